@@ -1,0 +1,222 @@
+//! An audit event: a record whose grammar has been checked and whose fields have been found.
+
+mod keys;
+mod kinds;
+pub(crate) mod request;
+mod spans;
+#[cfg(test)]
+mod tests;
+pub(crate) mod time;
+
+use std::borrow::Cow;
+
+pub(crate) use keys::{Field, Keys, RefField, UserField};
+pub use kinds::{Level, Stage};
+use spans::Spans;
+
+use crate::json::{Cause, Kind, Member, SyntaxError, Value, skip_space, value_end};
+
+/// The longest record that is read, well above what a server writes.
+pub(crate) const MAX_EVENT_BYTES: usize = 128 << 20;
+
+pub(crate) const API_VERSION: &str = "audit.k8s.io/v1";
+
+/// One audit event, as a view of its JSON text.
+#[derive(Debug, Clone)]
+pub struct Event<'a> {
+    text: &'a [u8],
+    fields: Spans<{ Field::ALL.len() }>,
+    user: Spans<{ UserField::ALL.len() }>,
+    object_ref: Spans<{ RefField::ALL.len() }>,
+}
+
+/// Why some bytes are no audit event.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error(transparent)]
+pub struct ParseError(pub(crate) Fault);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error(transparent)]
+    Syntax(#[from] SyntaxError),
+    #[error("not a JSON object")]
+    NoObject,
+    #[error("a JSON object, but no audit event")]
+    NoEvent,
+    #[error("longer than the limit of {} MiB for one event", MAX_EVENT_BYTES >> 20)]
+    TooLong,
+}
+
+impl<'a> Event<'a> {
+    /// Reads one event. It takes all that kube-apiserver can write, in any key order and spacing.
+    ///
+    /// # Errors
+    ///
+    /// If `text` is not one JSON object, or that object is no audit event.
+    #[inline]
+    pub fn parse(text: &'a [u8]) -> Result<Self, ParseError> {
+        if text.len() > MAX_EVENT_BYTES {
+            return Err(ParseError(Fault::TooLong));
+        }
+        let mut event = Self::unscanned(text);
+        event.scan().map_err(ParseError)?;
+        if event.is_audit_event() { Ok(event) } else { Err(ParseError(Fault::NoEvent)) }
+    }
+
+    /// Scans the result of editing an event, which may have grown past the size limit.
+    pub(crate) fn parse_edited(text: &'a [u8]) -> Self {
+        let mut event = Self::unscanned(text);
+        let scanned = event.scan();
+        debug_assert_eq!(scanned, Ok(()), "edits keep the JSON valid");
+        event
+    }
+
+    #[inline]
+    fn unscanned(text: &'a [u8]) -> Self {
+        Self { text, fields: Spans::EMPTY, user: Spans::EMPTY, object_ref: Spans::EMPTY }
+    }
+
+    fn scan(&mut self) -> Result<(), Fault> {
+        let Self { text, fields, user, object_ref } = self;
+        let text = *text;
+        let start = skip_space(text, 0);
+        if text.get(start) != Some(&b'{') {
+            return Err(Fault::NoObject);
+        }
+        let end = fields.scan(
+            text,
+            start,
+            #[inline(always)]
+            |field, at| match field {
+                Some(Field::User) => scan_inner::<UserField, _>(user, text, at),
+                Some(Field::ObjectRef) => scan_inner::<RefField, _>(object_ref, text, at),
+                _ => value_end(text, at, 1),
+            },
+        )?;
+        match skip_space(text, end) {
+            at if at < text.len() => Err(SyntaxError { at, cause: Cause::Trailing }.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Webhook items have no `kind` or `apiVersion`, and a core `v1` Event is something else.
+    fn is_audit_event(&self) -> bool {
+        if self.has_v1_header() {
+            return true;
+        }
+        let version = self.text(Field::ApiVersion);
+        let has = |field| self.get(field).is_some();
+        self.get(Field::Kind).is_none_or(|kind| kind.is("Event"))
+            && version.is_none_or(|version| version.starts_with(b"audit.k8s.io/"))
+            && has(Field::AuditId)
+            && (has(Field::Stage) || has(Field::Verb))
+    }
+
+    /// The text the event was read from.
+    pub fn as_bytes(&self) -> &'a [u8] {
+        self.text
+    }
+
+    /// The level the event was recorded at.
+    pub fn level(&self) -> Option<Level> {
+        self.get(Field::Level).and_then(Level::from_json)
+    }
+
+    /// The stage of the request that the event records.
+    pub fn stage(&self) -> Option<Stage> {
+        self.get(Field::Stage).and_then(Stage::from_json)
+    }
+
+    /// Whether the event says that it is an `Event` of `audit.k8s.io/v1`.
+    #[inline]
+    pub(crate) fn has_v1_header(&self) -> bool {
+        self.get(Field::Kind).is_some_and(|kind| kind.is("Event"))
+            && self.get(Field::ApiVersion).is_some_and(|version| version.is(API_VERSION))
+    }
+
+    /// The whole event as a value.
+    pub(crate) fn root(&self) -> Value<'a> {
+        Value::scanned(self.text.trim_ascii())
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, field: Field) -> Option<Value<'a>> {
+        self.fields.value(self.text, field)
+    }
+
+    /// A string field, unescaped.
+    #[inline]
+    pub(crate) fn text(&self, field: Field) -> Option<Cow<'a, [u8]>> {
+        self.get(field)?.as_bytes()
+    }
+
+    /// A field of `user`.
+    #[inline]
+    pub(crate) fn user(&self, field: UserField) -> Option<Value<'a>> {
+        self.user.value(self.text, field)
+    }
+
+    /// A field of `objectRef`.
+    #[inline]
+    pub(crate) fn object_ref(&self, field: RefField) -> Option<Value<'a>> {
+        self.object_ref.value(self.text, field)
+    }
+
+    #[inline]
+    pub(crate) fn is_resource_request(&self) -> bool {
+        self.get(Field::ObjectRef).is_some_and(|value| value.kind() == Kind::Object)
+    }
+
+    /// Every member with this key. Whoever removes something must not leave a repeat of it behind.
+    pub(crate) fn members(&self, field: Field) -> impl Iterator<Item = Member<'a>> + use<'a> {
+        let only = self.fields.member(self.text, field).filter(|_| !self.has_repeated_keys());
+        let all = self.has_repeated_keys().then(|| self.root().members());
+        let repeats = all.into_iter().flatten().filter(move |member| member.key.is(field.name()));
+        only.into_iter().chain(repeats)
+    }
+
+    /// Whether the event has a top-level key that is no [`Field`].
+    #[inline]
+    pub(crate) fn has_unknown_keys(&self) -> bool {
+        self.fields.has_unknown
+    }
+
+    /// Whether a [`Field`] occurs twice.
+    #[inline]
+    pub(crate) fn has_repeated_keys(&self) -> bool {
+        self.fields.has_repeat
+    }
+
+    /// `responseStatus.code`.
+    pub(crate) fn response_code(&self) -> Option<i64> {
+        self.get(Field::ResponseStatus)?.get("code")?.as_i64()
+    }
+
+    /// A timestamp field, in microseconds since 1970.
+    pub(crate) fn micros(&self, field: Field) -> Option<i64> {
+        time::parse(&self.text(field)?)
+    }
+
+    /// When the event happened: its stage time, else the time its request came in.
+    pub(crate) fn time(&self) -> Option<i64> {
+        self.micros(Field::StageTimestamp).or_else(|| self.micros(Field::RequestReceivedTimestamp))
+    }
+}
+
+#[inline(never)]
+fn scan_inner<K: Keys, const N: usize>(
+    spans: &mut Spans<N>,
+    text: &[u8],
+    at: usize,
+) -> Result<usize, SyntaxError> {
+    *spans = Spans::EMPTY;
+    if text.get(at) != Some(&b'{') {
+        return value_end(text, at, 1);
+    }
+    spans.scan(
+        text,
+        at,
+        #[inline(always)]
+        |_: Option<K>, at| value_end(text, at, 2),
+    )
+}

@@ -1,0 +1,99 @@
+use proptest::prelude::*;
+use serde_json::json;
+
+use super::request::ResourcePath;
+use super::*;
+use crate::json::tests::{any_json, seeded};
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn finds_every_field_in_any_order_and_spacing(
+        fields in prop::sample::subsequence(&Field::ALL[2..], 0..=17).prop_shuffle(),
+        values in prop::collection::vec(any_json(), 17),
+        space in "[ \t\r\n]{0,2}",
+    ) {
+        let mut members = vec![r#""kind":"Event""#.to_owned()];
+        for (field, value) in fields.iter().zip(&values) {
+            members.push(format!("\"{}\"{space}:{space}{value}", field.name()));
+        }
+        members.push(format!(r#""apiVersion":"{API_VERSION}""#));
+        let text = format!("{space}{{{space}{}{space}}}{space}", members.join(&format!("{space},{space}")));
+        let event = Event::parse(text.as_bytes()).unwrap();
+        let referee: serde_json::Value = serde_json::from_str(&text).unwrap();
+        for &field in Field::ALL {
+            let found = event.get(field).map(|value| serde_json::from_slice(value.raw()).unwrap());
+            prop_assert_eq!(found.as_ref(), referee.get(field.name()));
+        }
+    }
+}
+
+#[test]
+fn keys_inside_a_body_are_not_the_events() {
+    let text = br#"{"auditID":"a","requestObject":{"verb":"delete","user":{"username":"x"}},"verb":"get"}"#;
+    let event = Event::parse(text).unwrap();
+    assert_eq!(*event.text(Field::Verb).unwrap(), *b"get");
+    assert_eq!(event.user(UserField::Username), None);
+}
+
+#[test]
+fn the_last_of_a_repeated_key_counts_however_it_is_escaped() {
+    let text = br#"{"auditID":"a","verb":"get","user":{"uid":"1"},"\u0076erb":"list","user":{}}"#;
+    let event = Event::parse(text).unwrap();
+    assert_eq!(*event.text(Field::Verb).unwrap(), *b"list");
+    assert_eq!(event.user(UserField::Uid), None);
+    assert_eq!(event.members(Field::Verb).count(), 2);
+}
+
+#[test]
+fn other_json_is_no_event() {
+    let fault = |text: &str| Event::parse(text.as_bytes()).unwrap_err().0;
+    assert_eq!(fault("[]"), Fault::NoObject);
+    assert_eq!(fault("{}"), Fault::NoEvent);
+    assert_eq!(fault(r#"{"kind":"Event","apiVersion":"v1","reason":"Pulled"}"#), Fault::NoEvent);
+    assert_eq!(
+        fault(r#"{"auditID":"a","verb":"get",}"#).to_string(),
+        "expected a key in double quotes at byte 29"
+    );
+}
+
+#[test]
+fn a_create_cannot_choose_the_name_and_namespace_that_the_policy_sees() {
+    let target = |verb: &str, uri: &str| {
+        let object = json!({"namespace": "forged", "name": "from-body"});
+        let text = json!({"auditID": "a", "verb": verb, "requestURI": uri, "objectRef": object});
+        let text = text.to_string();
+        let target = Event::parse(text.as_bytes()).unwrap().target();
+        format!("{}|{}", target.namespace.escape_ascii(), target.name.escape_ascii())
+    };
+    assert_eq!(target("create", "/apis/rbac.authorization.k8s.io/v1/clusterroles?x=/a"), "|");
+    assert_eq!(target("create", "/api/v1/namespaces/shop/pods/w%65b/exec"), "shop|web");
+    assert_eq!(target("update", "/api/v1/namespaces/shop/finalize"), "shop|shop");
+    assert_eq!(target("list", "/api/v1/pods"), "forged|from-body");
+}
+
+#[test]
+fn discovery_paths_are_no_resources() {
+    for path in ["/", "/api", "/api/v1/", "/apis/apps/v1", "/healthz/a/b/c", "/api/v1/watch"] {
+        assert_eq!(ResourcePath::parse(path.as_bytes()), None, "{path}");
+    }
+}
+
+#[test]
+fn times_read_as_jiff_reads_them_and_write_back() {
+    for text in [
+        "2024-02-29T23:59:59.999999Z",
+        "1969-12-31T00:00:00.000001Z",
+        "0001-01-01T00:00:00.000000Z",
+    ] {
+        let micros = time::parse_server_form(text.as_bytes()).unwrap();
+        assert_eq!(micros, text.parse::<jiff::Timestamp>().unwrap().as_microsecond());
+        let mut out = Vec::new();
+        time::write(&mut out, micros);
+        assert_eq!(out, text.as_bytes());
+    }
+    assert_eq!(time::parse(b"1970-01-01T01:00:01+01:00"), Some(1_000_000));
+    assert_eq!(time::parse(b"2023-02-29T00:00:00.000000Z"), None);
+    assert_eq!(time::parse_server_form(b"2016-12-31T23:59:60.000000Z"), None);
+}

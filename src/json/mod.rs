@@ -1,0 +1,19 @@
+//! JSON as byte ranges: check the grammar, find values, splice changes. No tree, no copies.
+//!
+//! The grammar is Go's, because kube-apiserver logs a patch as the client's own bytes: strings may
+//! hold invalid UTF-8 and lone surrogates, numbers may have any size, and keys may repeat. A
+//! stricter reader would let any caller hide an event.
+
+mod edit;
+mod extent;
+mod scan;
+mod string;
+#[cfg(test)]
+pub(crate) mod tests;
+mod value;
+
+pub use edit::Edits;
+pub use extent::Extent;
+pub use scan::{Cause, MAX_DEPTH, ObjectScan, SyntaxError, skip_space, string_end, value_end};
+pub use string::{is_unicode, repair, write_string};
+pub use value::{Kind, Member, Value, write_compact};

@@ -1,0 +1,108 @@
+//! The text inside JSON strings: unescaping, escaping, and what Unicode cannot hold.
+
+use std::borrow::Cow;
+
+use super::scan::find_special;
+
+const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
+
+/// Decodes the `\uXXXX` that `text` starts with, and its second half if it is a surrogate pair.
+/// Returns the character (`None` for a lone surrogate) and the number of bytes it took.
+fn unicode_escape(text: &[u8]) -> (Option<char>, usize) {
+    let unit = |at: usize| {
+        let digits = text.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    match char::decode_utf16([0, 6].into_iter().map_while(unit)).next() {
+        Some(Ok(character)) => (Some(character), 6 * character.len_utf16()),
+        _ => (None, 6),
+    }
+}
+
+/// Unescapes the inside of a scanned string. Invalid UTF-8 stays; a lone surrogate becomes U+FFFD.
+#[inline]
+pub(super) fn unescape(inside: &[u8]) -> Cow<'_, [u8]> {
+    if find_special(inside, 0) == inside.len() {
+        return Cow::Borrowed(inside);
+    }
+    Cow::Owned(unescape_into_new(inside))
+}
+
+fn unescape_into_new(mut rest: &[u8]) -> Vec<u8> {
+    let mut out = Vec::with_capacity(rest.len());
+    loop {
+        let (plain, escape) = rest.split_at(find_special(rest, 0));
+        out.extend_from_slice(plain);
+        let mut length = 2;
+        match escape.get(1) {
+            None => return out,
+            Some(b'b') => out.push(0x08),
+            Some(b'f') => out.push(0x0c),
+            Some(b'n') => out.push(b'\n'),
+            Some(b'r') => out.push(b'\r'),
+            Some(b't') => out.push(b'\t'),
+            Some(b'u') => {
+                let character;
+                (character, length) = unicode_escape(escape);
+                let character = character.unwrap_or(char::REPLACEMENT_CHARACTER);
+                out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+            }
+            Some(&itself) => out.push(itself),
+        }
+        rest = &escape[length..];
+    }
+}
+
+/// The offsets of the escapes in valid JSON that are half a surrogate pair.
+fn lone_surrogates(json: &[u8]) -> impl Iterator<Item = usize> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let escape = at + memchr::memchr(b'\\', json.get(at..)?)?;
+            at = escape + 2;
+            if matches!(json.get(escape + 1..escape + 3), Some(b"ud" | b"uD")) {
+                let (character, length) = unicode_escape(&json[escape..]);
+                at = escape + length;
+                if character.is_none() {
+                    return Some(escape);
+                }
+            }
+        }
+    })
+}
+
+/// Whether valid JSON is free of invalid UTF-8 and lone surrogates, which strict readers refuse.
+pub fn is_unicode(json: &[u8]) -> bool {
+    simdutf8::basic::from_utf8(json).is_ok() && lone_surrogates(json).next().is_none()
+}
+
+/// Valid JSON with U+FFFD in place of invalid UTF-8 and lone surrogates.
+pub fn repair(json: &[u8]) -> String {
+    let (mut out, mut copied) = (Vec::with_capacity(json.len()), 0);
+    for escape in lone_surrogates(json) {
+        out.extend_from_slice(&json[copied..escape]);
+        out.extend_from_slice(REPLACEMENT);
+        copied = escape + 6;
+    }
+    out.extend_from_slice(&json[copied..]);
+    String::from_utf8_lossy(&out).into_owned()
+}
+
+/// Appends `text` as a JSON string, escaping only what the grammar demands.
+pub fn write_string(out: &mut Vec<u8>, mut text: &[u8]) {
+    out.push(b'"');
+    loop {
+        let (plain, rest) = text.split_at(find_special(text, 0));
+        out.extend_from_slice(plain);
+        let Some((&special, after)) = rest.split_first() else { break };
+        match special {
+            b'"' | b'\\' => out.extend_from_slice(&[b'\\', special]),
+            b'\n' => out.extend_from_slice(b"\\n"),
+            b'\r' => out.extend_from_slice(b"\\r"),
+            b'\t' => out.extend_from_slice(b"\\t"),
+            _ => out.extend_from_slice(format!("\\u{special:04x}").as_bytes()),
+        }
+        text = after;
+    }
+    out.push(b'"');
+}
