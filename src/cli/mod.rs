@@ -1,0 +1,88 @@
+//! The command line. Nothing outside this module knows clap.
+
+mod convert;
+mod filter;
+mod format;
+mod logging;
+mod manual;
+mod policy;
+mod processing;
+mod progress;
+mod report;
+mod selectors;
+mod serve;
+mod tail;
+mod units;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::output::StdoutClosed;
+
+/// Filter, archive and search Kubernetes audit logs
+#[derive(Parser)]
+#[command(
+    name = "audit-proc",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  audit-proc filter audit.log --verb delete -n shop
+  audit-proc convert /var/log/kubernetes/ --output archive/
+  audit-proc tail /var/log/kube-audit.log --policy builtin:default
+
+Exit status: 0 done; 1 done, but records were rejected or a policy has findings; 2 failed."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Filter(filter::Filter),
+    Convert(convert::Convert),
+    Tail(tail::Tail),
+    Serve(serve::Serve),
+    Report(report::Report),
+    Policy(policy::Policy),
+    Completions(manual::Completions),
+    Man(manual::Man),
+}
+
+/// How a command ended that did not fail.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Done {
+    Clean,
+    /// Records were rejected, or a policy has findings.
+    WithFindings,
+}
+
+const EXIT_FAILED: u8 = 2;
+
+/// Runs the `audit-proc` program.
+pub fn run() -> ExitCode {
+    let command = Cli::parse().command;
+    logging::start(matches!(command, Command::Tail(_) | Command::Serve(_)));
+    let result = match command {
+        Command::Filter(command) => command.run(),
+        Command::Convert(command) => command.run(),
+        Command::Tail(command) => command.run(),
+        Command::Serve(command) => command.run(),
+        Command::Report(command) => command.run(),
+        Command::Policy(command) => command.run(),
+        Command::Completions(command) => command.run(),
+        Command::Man(command) => command.run(),
+    };
+    match result {
+        Ok(Done::Clean) => ExitCode::SUCCESS,
+        Ok(Done::WithFindings) => ExitCode::from(1),
+        // A command whose supervisor must notice a closed stdout returns another error instead.
+        Err(error) if error.is::<StdoutClosed>() => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("{error:#}");
+            ExitCode::from(EXIT_FAILED)
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The unit of work: whole records, one to a line, and where they came from.
+
+use std::sync::Arc;
+
+use super::{Position, Reject};
+
+/// The usual size of a block. With its output, it fits in a core's own cache.
+pub const BLOCK_BYTES: usize = 256 << 10;
+
+#[derive(Debug, Default)]
+pub struct Block {
+    /// Initialised to its full length, so that it can be read into again and again.
+    buffer: Vec<u8>,
+    /// The bytes of `buffer` in use.
+    len: usize,
+    /// The input's name, for messages.
+    pub origin: Arc<str>,
+    pub lines: LineNumbers,
+    /// How far the input has got at the end of this block.
+    pub position: Option<Position>,
+    /// What the source itself could not read, such as a record past the size limit.
+    pub rejects: Vec<Reject>,
+    /// Records of other programs that the source left out.
+    pub skipped: u64,
+    /// Events that the source left out because they cannot match the selectors.
+    pub pruned: u64,
+    /// The bytes taken from storage for this block, before any decompression.
+    pub stored_bytes: u64,
+    /// The cluster that an earlier `convert` noted for these events.
+    pub cluster: Option<Arc<str>>,
+}
+
+/// Which line of the input each line of a block came from, counted from 1.
+#[derive(Debug)]
+pub enum LineNumbers {
+    From(u64),
+    Each(Vec<u64>),
+}
+
+impl Default for LineNumbers {
+    fn default() -> Self {
+        Self::From(1)
+    }
+}
+
+impl LineNumbers {
+    pub fn of(&self, index: usize) -> u64 {
+        match self {
+            Self::From(first) => first + index as u64,
+            Self::Each(lines) => lines.get(index).or(lines.last()).copied().unwrap_or(1),
+        }
+    }
+}
+
+impl Block {
+    /// The records. Each ends in a newline, except perhaps the last of an input.
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[..self.len]
+    }
+
+    /// Room for `bytes` more. [`Self::set_len`] then says how much of it was filled.
+    pub fn room(&mut self, bytes: usize) -> &mut [u8] {
+        let end = self.len + bytes;
+        if self.buffer.len() < end {
+            self.buffer.resize(end, 0);
+        }
+        &mut self.buffer[self.len..end]
+    }
+
+    pub fn set_len(&mut self, len: usize) {
+        self.len = len;
+    }
+
+    pub fn extend(&mut self, bytes: &[u8]) {
+        self.room(bytes.len()).copy_from_slice(bytes);
+        self.len += bytes.len();
+    }
+
+    /// Takes the bytes out without copying them, and leaves the block without a buffer.
+    pub fn take_bytes(&mut self) -> Vec<u8> {
+        let mut bytes = std::mem::take(&mut self.buffer);
+        bytes.truncate(std::mem::take(&mut self.len));
+        bytes
+    }
+
+    /// The inverse of [`Self::take_bytes`].
+    pub fn put_bytes(&mut self, bytes: Vec<u8>) {
+        self.len = bytes.len();
+        self.buffer = bytes;
+    }
+
+    /// Makes the block ready for reuse. The memory that a huge record needed is given back.
+    pub fn clear(&mut self) {
+        let mut buffer = std::mem::take(&mut self.buffer);
+        if buffer.len() > 8 * BLOCK_BYTES {
+            buffer = Vec::new();
+        }
+        *self = Self { buffer, ..Self::default() };
+    }
+}

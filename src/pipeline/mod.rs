@@ -1,0 +1,137 @@
+//! The one pipeline that every command runs.
+//!
+//! ```text
+//! sources -> blocks of whole records -> scan, select, policy, redact, encode -> sink, in order
+//! ```
+//!
+//! There is no reader thread and no writer thread. Every worker does whichever step is due, so a
+//! block is read, scanned and encoded while it is in one core's cache, and `--threads 1` is one
+//! thread.
+
+mod block;
+mod position;
+mod processor;
+mod rejects;
+mod schedule;
+mod tally;
+#[cfg(test)]
+mod tests;
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+pub use block::{BLOCK_BYTES, Block, LineNumbers};
+pub use position::{Position, Positions};
+pub use processor::{Kept, Outcome, Processor, Worker};
+pub use rejects::{Reject, RejectKeeper, Rejects};
+use schedule::{Finished, Schedule, Task};
+pub use tally::{Tally, Totals};
+
+/// Where blocks come from. A source opens nothing before its first `read`, as there may be
+/// thousands of them, and it is dropped after its last.
+pub trait Source: Send {
+    /// Fills the cleared `block` and returns `true`, or returns `false` at the end. A live source
+    /// waits for data, but gives an empty block now and then so that the sink can commit on time.
+    fn read(&mut self, block: &mut Block) -> Result<bool>;
+
+    /// Whether reading is heavy work, such as decompressing. A worker that finds such a source
+    /// busy starts on the next one instead of waiting.
+    fn is_slow(&self) -> bool {
+        false
+    }
+}
+
+/// The half of an output that runs in every worker: it turns one block's events into a batch.
+pub trait Encoder: Send {
+    type Batch: Send;
+
+    fn push(&mut self, event: &Kept);
+
+    /// What was pushed since the last call, and roughly the bytes of memory that it takes.
+    fn take(&mut self) -> (Self::Batch, usize);
+}
+
+/// Heavy work that a sink hands back, so that it is done while others go on writing.
+pub type Chore = Box<dyn FnOnce() + Send>;
+
+/// The half of an output that takes the batches one at a time, in input order.
+pub trait Sink: Send {
+    type Encoder: Encoder;
+
+    /// Whether it writes to stdout while the pipeline runs.
+    const STREAMS_TO_STDOUT: bool = false;
+
+    fn encoder(&self) -> Self::Encoder;
+
+    /// `position` is how far the input has got with this batch, if it keeps track.
+    fn write(&mut self, batch: Batch<Self>, position: Option<Position>) -> Result<Option<Chore>>;
+
+    /// Called once, if all sources were read to their end without an error.
+    fn finish(&mut self) -> Result<()>;
+}
+
+pub type Batch<S> = <<S as Sink>::Encoder as Encoder>::Batch;
+
+/// What a command does to events, and what it has seen so far.
+#[derive(Clone)]
+pub struct Pipeline {
+    pub processor: Arc<Processor>,
+    pub rejects: Arc<Rejects>,
+    pub totals: Arc<Totals>,
+    pub threads: NonZeroUsize,
+}
+
+impl Pipeline {
+    /// Runs `sources`, one after the other, into `sink`.
+    pub fn run<S: Sink>(&self, sources: Vec<Box<dyn Source>>, sink: &mut S) -> Result<()> {
+        let own_encoder = sink.encoder();
+        let other_encoders: Vec<_> = (1..self.threads.get()).map(|_| sink.encoder()).collect();
+        let schedule = Schedule::new(sources, &mut *sink);
+        std::thread::scope(|scope| {
+            for encoder in other_encoders {
+                let work = || self.work(&schedule, encoder);
+                if let Err(error) = std::thread::Builder::new().spawn_scoped(scope, work) {
+                    tracing::warn!("going on with fewer threads: {error}");
+                    break;
+                }
+            }
+            self.work(&schedule, own_encoder);
+        });
+        schedule.into_result()?;
+        sink.finish()
+    }
+
+    fn work<S: Sink>(&self, schedule: &Schedule<S>, mut encoder: S::Encoder) {
+        let _stop_all_on_panic = schedule.panic_guard();
+        let mut worker = Worker::default();
+        let mut block = Block::default();
+        while let Some(task) = schedule.next_task() {
+            match task {
+                Task::Read(turn) => {
+                    let Some(place) = schedule.read(turn, &mut block) else { continue };
+                    let outcome = worker.process(&self.processor, &mut block, &mut encoder);
+                    let (batch, bytes) = encoder.take();
+                    let position = block.position.take();
+                    block.clear();
+                    schedule.hand_in(place, Finished { batch, outcome, position }, bytes);
+                }
+                Task::Write(sink, Finished { batch, outcome, position }) => {
+                    let written = self.account(&outcome).and_then(|()| sink.write(batch, position));
+                    drop(outcome);
+                    if let Some(chore) = schedule.return_sink(sink, written) {
+                        chore();
+                    }
+                }
+            }
+        }
+    }
+
+    /// Counts a block's records and reports its rejects.
+    pub fn account(&self, outcome: &Outcome) -> Result<()> {
+        self.rejects.report(&outcome.origin, &outcome.rejects)?;
+        self.totals.add(&outcome.tally);
+        Ok(())
+    }
+}

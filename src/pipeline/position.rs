@@ -1,0 +1,28 @@
+//! How far an input has been read. Only the input understands it; the output saves it together
+//! with what it has written, and hands it back after a restart.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+#[derive(Debug, Clone)]
+pub struct Position {
+    /// Which input this is. A later position of the same stream replaces an earlier one.
+    pub stream: Arc<str>,
+    pub value: serde_json::Value,
+    /// A file that must be synced before the position is saved, or it could point past the end of
+    /// what survives a power loss.
+    pub unsynced: Option<Arc<File>>,
+}
+
+/// The latest position of each stream.
+pub type Positions = BTreeMap<Arc<str>, Position>;
+
+impl Position {
+    pub fn new(stream: Arc<str>, value: &impl Serialize) -> Self {
+        let value = serde_json::to_value(value).expect("a position is plain data");
+        Self { stream, value, unsynced: None }
+    }
+}

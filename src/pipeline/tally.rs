@@ -1,0 +1,51 @@
+//! Counts of what went through the pipeline.
+
+use std::sync::{Mutex, PoisonError};
+
+/// Events read are those kept and those dropped; rejected and skipped records are no events.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub struct Tally {
+    pub kept: u64,
+    /// By the selectors or the policy.
+    pub dropped: u64,
+    pub rejected: u64,
+    /// Lines of other programs, such as klog's among the events.
+    pub skipped: u64,
+    /// After decompression.
+    pub read_bytes: u64,
+    /// As JSON lines, after policy and redaction.
+    pub kept_bytes: u64,
+    pub dropped_bytes: u64,
+    pub rejected_bytes: u64,
+    /// Before decompression.
+    pub stored_bytes: u64,
+}
+
+impl Tally {
+    pub fn read(&self) -> u64 {
+        self.kept + self.dropped
+    }
+}
+
+/// The tally of a whole run, for the summary, the progress bar and the metrics.
+#[derive(Debug, Default)]
+pub struct Totals(Mutex<Tally>);
+
+impl Totals {
+    pub fn add(&self, more: &Tally) {
+        let mut total = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        total.kept += more.kept;
+        total.dropped += more.dropped;
+        total.rejected += more.rejected;
+        total.skipped += more.skipped;
+        total.read_bytes += more.read_bytes;
+        total.kept_bytes += more.kept_bytes;
+        total.dropped_bytes += more.dropped_bytes;
+        total.rejected_bytes += more.rejected_bytes;
+        total.stored_bytes += more.stored_bytes;
+    }
+
+    pub fn get(&self) -> Tally {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
