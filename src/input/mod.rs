@@ -1,18 +1,28 @@
 //! Files, folders and stdin as sources of blocks.
+//!
+//! ```text
+//! folder -> Input::open -> decode (gzip, zstd, UTF-16) -> one record to a line -> blocks
+//! ```
+//!
+//! Only that much is serial. The workers then take each record apart, in [`forms`].
 
+mod decode;
+mod folder;
 pub mod forms;
 pub mod lines;
+mod log;
+mod source;
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use crate::pipeline::{Block, Source};
+use crate::pipeline::Source;
 use crate::select::Selectors;
-use lines::{AtEnd, LineCutter};
+use crate::untrusted::printable;
 
 /// One file, or stdin.
 #[derive(Debug, Clone)]
@@ -22,6 +32,8 @@ pub struct Input {
     pub location: Location,
     /// The stored size, where it is known beforehand.
     pub size: Option<u64>,
+    /// It was found in a folder, not named: if it is no audit log, it is skipped with a note.
+    pub in_folder: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -30,49 +42,54 @@ pub enum Location {
     File(PathBuf),
 }
 
+pub type Reader = Box<dyn Read + Send>;
+
 /// The inputs that the command line names, in the order they are read. None means stdin.
 pub fn find(arguments: &[PathBuf]) -> Result<Vec<Input>> {
-    let stdin = || Input { name: "stdin".into(), location: Location::Stdin, size: None };
     if arguments.is_empty() {
-        return Ok(vec![stdin()]);
+        return Ok(vec![Input::stdin()]);
     }
-    let named = |path: &PathBuf| {
+    let mut inputs = Vec::new();
+    for path in arguments {
         if path == Path::new("-") {
-            return Ok(stdin());
+            inputs.push(Input::stdin());
+            continue;
         }
-        let name: Arc<str> = path.to_string_lossy().into();
-        let size = path.metadata().with_context(|| format!("cannot read {name}"))?.len();
-        Ok(Input { name, location: Location::File(path.clone()), size: Some(size) })
-    };
-    arguments.iter().map(named).collect()
+        let metadata = path.metadata().with_context(|| cannot_read(&path.to_string_lossy()))?;
+        if metadata.is_dir() {
+            inputs.extend(folder::list(path)?);
+        } else {
+            inputs.push(Input::file(path.clone(), metadata.is_file().then_some(metadata.len())));
+        }
+    }
+    Ok(inputs)
+}
+
+fn cannot_read(name: &str) -> String {
+    format!("cannot read {}", printable(name))
 }
 
 impl Input {
+    fn stdin() -> Self {
+        Self { name: "stdin".into(), location: Location::Stdin, size: None, in_folder: false }
+    }
+
+    fn file(path: PathBuf, size: Option<u64>) -> Self {
+        let name = path.to_string_lossy().into();
+        Self { name, location: Location::File(path), size, in_folder: false }
+    }
+
     /// The source may leave out events that cannot match `selectors`.
     pub fn source(&self, _selectors: &Selectors) -> Box<dyn Source> {
-        Box::new(Lines { input: self.clone(), reader: None, cutter: LineCutter::default() })
+        Box::new(source::InputSource::new(self.clone()))
     }
-}
 
-struct Lines {
-    input: Input,
-    reader: Option<Box<dyn Read + Send>>,
-    cutter: LineCutter,
-}
-
-impl Source for Lines {
-    fn read(&mut self, block: &mut Block) -> Result<bool> {
-        let cannot_read = || format!("cannot read {}", self.input.name);
-        let reader = match (&mut self.reader, &self.input.location) {
-            (Some(reader), _) => reader,
-            (none, Location::Stdin) => none.insert(Box::new(std::io::stdin())),
-            (none, Location::File(path)) => {
-                none.insert(Box::new(File::open(path).with_context(cannot_read)?))
-            }
-        };
-        let more = self.cutter.cut(reader, block, AtEnd::Finish).with_context(cannot_read)?;
-        block.origin = self.input.name.clone();
-        block.stored_bytes = block.bytes().len() as u64;
-        Ok(more)
+    /// The stored bytes, from their start.
+    pub fn open(&self) -> io::Result<Reader> {
+        match &self.location {
+            Location::Stdin => Ok(Box::new(io::stdin())),
+            Location::File(path) if self.in_folder => Ok(Box::new(folder::open_listed(path)?)),
+            Location::File(path) => Ok(Box::new(File::open(path)?)),
+        }
     }
 }
