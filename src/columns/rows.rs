@@ -1,0 +1,248 @@
+//! A block's events, cut down to what the columns need.
+//!
+//! Users, agents, annotations and most other fields repeat byte for byte, so a batch keeps each
+//! value's JSON once, and a row is only the numbers of its values.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use arrow::buffer::Buffer;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use super::schema::{Origin, repeats};
+use super::shape::columns_hold;
+use crate::event::{Event, Field, Keys, time};
+use crate::json::{self, Value};
+use crate::pipeline::{Encoder, Kept};
+
+/// The number of a value within its batch.
+pub(super) type ValueId = u32;
+
+pub(super) const ABSENT: ValueId = ValueId::MAX;
+
+/// No event has this time: it is far outside the years that RFC 3339 can write.
+const NO_TIME: i64 = i64::MIN;
+
+const SLOTS: usize = Field::ALL.len();
+
+pub(super) struct Row {
+    /// By [`slot`].
+    pub values: [ValueId; SLOTS],
+    received: i64,
+    staged: i64,
+}
+
+/// Where a row keeps the value for a column. Fields that need no value lend their place.
+pub(super) fn slot(origin: Origin) -> usize {
+    match origin {
+        Origin::Whole(field) | Origin::Member(field, _) => field.index(),
+        Origin::UnknownKeys => Field::Kind.index(),
+        Origin::RawEvent => Field::ApiVersion.index(),
+        Origin::Cluster => Field::StageTimestamp.index(),
+    }
+}
+
+impl Row {
+    pub fn time(&self, field: Field) -> Option<i64> {
+        let time = if field == Field::StageTimestamp { self.staged } else { self.received };
+        (time != NO_TIME).then_some(time)
+    }
+
+    /// The partition, in days since 1970. Day 0 stands in where an engine would not see a date.
+    pub fn day(&self) -> i64 {
+        const YEARS_1_TO_9999: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
+        let time = self.time(Field::StageTimestamp).or(self.time(Field::RequestReceivedTimestamp));
+        let day = time.map(|time| time.div_euclid(time::MICROS_PER_DAY));
+        day.filter(|day| YEARS_1_TO_9999.contains(day)).unwrap_or(0)
+    }
+}
+
+pub struct Rows {
+    pub(super) rows: Box<[Row]>,
+    /// All values, back to back: JSON for fields that repeat, and the column's bytes for the rest.
+    pub(super) bytes: Buffer,
+    /// Value `n` lies between `bounds[n]` and `bounds[n + 1]`.
+    pub(super) bounds: Box<[u32]>,
+}
+
+impl Rows {
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn memory(&self) -> usize {
+        size_of_val(&*self.rows) + self.bytes.len() + size_of_val(&*self.bounds) + size_of::<Self>()
+    }
+
+    pub(super) fn value(&self, id: ValueId) -> &[u8] {
+        value(&self.bytes, &self.bounds, id)
+    }
+}
+
+fn value<'a>(bytes: &'a [u8], bounds: &[u32], id: ValueId) -> &'a [u8] {
+    &bytes[bounds[id as usize] as usize..bounds[id as usize + 1] as usize]
+}
+
+/// A value that the batch already has.
+struct Seen {
+    hash: u64,
+    id: ValueId,
+    field: Field,
+    held_by_columns: bool,
+}
+
+pub struct RowEncoder {
+    rows: Vec<Row>,
+    bytes: Vec<u8>,
+    bounds: Vec<u32>,
+    seen: HashTable<Seen>,
+    hasher: RandomState,
+    /// `--cluster`, which overrides the one an event came with.
+    cluster: Option<Arc<str>>,
+    /// The last row's cluster and its value.
+    last_cluster: Option<(Arc<str>, ValueId)>,
+}
+
+impl RowEncoder {
+    pub fn new(cluster: Option<Arc<str>>) -> Self {
+        Self {
+            rows: Vec::new(),
+            bytes: Vec::new(),
+            bounds: vec![0],
+            seen: HashTable::new(),
+            hasher: RandomState::default(),
+            cluster,
+            last_cluster: None,
+        }
+    }
+
+    fn add(&mut self, bytes: &[u8]) -> ValueId {
+        self.bytes.extend_from_slice(bytes);
+        self.end_value()
+    }
+
+    fn end_value(&mut self) -> ValueId {
+        self.bounds.push(self.bytes.len() as u32);
+        self.bounds.len() as ValueId - 2
+    }
+
+    /// Like the functions below, returns the value and whether the columns can give it back.
+    #[inline]
+    fn add_repeating(&mut self, field: Field, json: Value) -> (ValueId, bool) {
+        let hash = self.hasher.hash_one(json.raw());
+        let is_it = |seen: &Seen| {
+            seen.field == field && value(&self.bytes, &self.bounds, seen.id) == json.raw()
+        };
+        if let Some(seen) = self.seen.find(hash, is_it) {
+            return (seen.id, seen.held_by_columns);
+        }
+        let (id, held_by_columns) = (self.add(json.raw()), columns_hold(field, json));
+        self.seen.insert_unique(hash, Seen { hash, id, field, held_by_columns }, |seen| seen.hash);
+        (id, held_by_columns)
+    }
+
+    fn add_json(&mut self, json: &[u8]) -> (ValueId, bool) {
+        if json::is_unicode(json) {
+            (self.add(json), true)
+        } else {
+            (self.add(json::repair(json).as_bytes()), false)
+        }
+    }
+
+    fn add_text(&mut self, json: Value) -> (ValueId, bool) {
+        let Some(text) = json.as_str() else { return (ABSENT, false) };
+        (self.add(text.as_bytes()), text.is_ascii() || json::is_unicode(json.raw()))
+    }
+
+    fn add_unknown_keys(&mut self, event: &Event) -> (ValueId, bool) {
+        let is_known =
+            |key: Value| key.as_bytes().is_some_and(|key| Field::from_name(&key).is_some());
+        let mut object = Vec::new();
+        for member in event.root().members().filter(|member| !is_known(member.key)) {
+            object.push(if object.is_empty() { b'{' } else { b',' });
+            object.extend([member.key.raw(), b":", member.value.raw()].into_iter().flatten());
+        }
+        object.push(b'}');
+        self.add_json(&object)
+    }
+
+    fn add_cluster(&mut self, own: Option<&Arc<str>>) -> ValueId {
+        let Some(name) = self.cluster.as_ref().or(own) else { return ABSENT };
+        if let Some((last, id)) = &self.last_cluster
+            && last == name
+        {
+            return *id;
+        }
+        let name = name.clone();
+        json::write_string(&mut self.bytes, name.as_bytes());
+        let id = self.end_value();
+        self.last_cluster = Some((name, id));
+        id
+    }
+}
+
+/// A time, and whether its column gives the same text back.
+fn time_of(event: &Event, field: Field) -> (i64, bool) {
+    let Some(value) = event.get(field) else { return (NO_TIME, true) };
+    if let [b'"', text @ .., b'"'] = value.raw()
+        && let Some(time) = time::parse_server_form(text)
+    {
+        return (time, true);
+    }
+    (event.micros(field).unwrap_or(NO_TIME), false)
+}
+
+impl Encoder for RowEncoder {
+    type Batch = Rows;
+
+    fn push(&mut self, kept: &Kept) {
+        let event = &*kept.event();
+        let mut lossless =
+            event.has_v1_header() && !event.has_repeated_keys() && event.get(Field::User).is_some();
+        let mut row = Row { values: [ABSENT; SLOTS], received: NO_TIME, staged: NO_TIME };
+        for &field in Field::ALL {
+            let Some(value) = event.get(field) else { continue };
+            let (place, held);
+            place = &mut row.values[field.index()];
+            match field {
+                Field::Kind | Field::ApiVersion => continue,
+                Field::RequestReceivedTimestamp => (row.received, held) = time_of(event, field),
+                Field::StageTimestamp => (row.staged, held) = time_of(event, field),
+                Field::AuditId => (*place, held) = self.add_text(value),
+                _ if repeats(field) => (*place, held) = self.add_repeating(field, value),
+                _ => (*place, held) = self.add_json(value.raw()),
+            }
+            lossless &= held;
+        }
+        if event.has_unknown_keys() {
+            let (id, held) = self.add_unknown_keys(event);
+            row.values[slot(Origin::UnknownKeys)] = id;
+            lossless &= held;
+        }
+        if !lossless {
+            row.values[slot(Origin::RawEvent)] = self.add(kept.json);
+        }
+        row.values[slot(Origin::Cluster)] = self.add_cluster(kept.cluster);
+        self.rows.push(row);
+    }
+
+    fn take(&mut self) -> (Rows, usize) {
+        // Batches wait for their row group, so they get memory of exactly their size.
+        let bytes = match self.bytes.len() {
+            ..0x40_0000 => self.bytes.clone(),
+            _ => std::mem::take(&mut self.bytes),
+        };
+        let rows = Rows {
+            rows: self.rows.drain(..).collect(),
+            bytes: Buffer::from_vec(bytes),
+            bounds: self.bounds.as_slice().into(),
+        };
+        self.bytes.clear();
+        self.bounds.truncate(1);
+        self.seen.clear();
+        self.last_cluster = None;
+        let memory = rows.memory();
+        (rows, memory)
+    }
+}

@@ -1,0 +1,155 @@
+//! The columns, and the part of an event that each one holds.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Fields, Schema, TimeUnit};
+
+use crate::event::Field;
+
+pub const FORMAT_KEY: &str = "audit-proc.format";
+pub const FORMAT: &str = "1";
+
+/// What a column is made from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Whole(Field),
+    Member(Field, &'static str),
+    /// The top-level keys that are no [`Field`], as one object.
+    UnknownKeys,
+    /// The whole event, if the other columns cannot give it back.
+    RawEvent,
+    Cluster,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    Text,
+    TextList,
+    TextMap,
+    ListMap,
+    Json,
+    Int,
+    Time,
+    Bytes,
+}
+
+#[derive(Debug)]
+pub struct Column {
+    pub name: &'static str,
+    pub origin: Origin,
+    pub shape: Shape,
+}
+
+const fn whole(name: &'static str, field: Field, shape: Shape) -> Column {
+    Column { name, origin: Origin::Whole(field), shape }
+}
+
+const fn member(name: &'static str, field: Field, key: &'static str, shape: Shape) -> Column {
+    Column { name, origin: Origin::Member(field, key), shape }
+}
+
+/// In file order. Columns that come from the same field stand together.
+pub static COLUMNS: [Column; 34] = {
+    use Field::*;
+    use Shape::*;
+    [
+        whole("audit_id", AuditId, Text),
+        whole("stage", Stage, Text),
+        whole("level", Level, Text),
+        whole("verb", Verb, Text),
+        whole("request_uri", RequestUri, Text),
+        whole("user_agent", UserAgent, Text),
+        whole("request_received_timestamp", RequestReceivedTimestamp, Time),
+        whole("stage_timestamp", StageTimestamp, Time),
+        member("user_name", User, "username", Text),
+        member("user_uid", User, "uid", Text),
+        member("user_groups", User, "groups", TextList),
+        member("user_extra", User, "extra", ListMap),
+        member("impersonated_user_name", ImpersonatedUser, "username", Text),
+        member("impersonated_user_uid", ImpersonatedUser, "uid", Text),
+        member("impersonated_user_groups", ImpersonatedUser, "groups", TextList),
+        member("impersonated_user_extra", ImpersonatedUser, "extra", ListMap),
+        member("impersonation_constraint", AuthenticationMetadata, "impersonationConstraint", Text),
+        whole("source_ips", SourceIps, TextList),
+        member("api_group", ObjectRef, API_GROUP, Text),
+        member("api_version", ObjectRef, "apiVersion", Text),
+        member("resource", ObjectRef, "resource", Text),
+        member("subresource", ObjectRef, "subresource", Text),
+        member("namespace", ObjectRef, "namespace", Text),
+        member("name", ObjectRef, "name", Text),
+        member("object_uid", ObjectRef, "uid", Text),
+        member("resource_version", ObjectRef, "resourceVersion", Text),
+        member("response_code", ResponseStatus, "code", Int),
+        whole("response_status", ResponseStatus, Json),
+        whole("request_object", RequestObject, Json),
+        whole("response_object", ResponseObject, Json),
+        whole("annotations", Annotations, TextMap),
+        Column { name: "extra_fields", origin: Origin::UnknownKeys, shape: Json },
+        Column { name: "raw_event", origin: Origin::RawEvent, shape: Bytes },
+        Column { name: "cluster", origin: Origin::Cluster, shape: Text },
+    ]
+};
+
+/// The server leaves this key out for the core group, which the column holds as `""`.
+pub const API_GROUP: &str = "apiGroup";
+
+impl Column {
+    pub fn field(&self) -> Option<Field> {
+        match self.origin {
+            Origin::Whole(field) | Origin::Member(field, _) => Some(field),
+            _ => None,
+        }
+    }
+
+    /// Whether few values fill most rows. The others are stored without a dictionary.
+    pub fn repeats(&self) -> bool {
+        self.shape != Shape::Time && self.field().map_or(self.origin == Origin::Cluster, repeats)
+    }
+}
+
+pub fn repeats(field: Field) -> bool {
+    !matches!(field, Field::AuditId | Field::RequestObject | Field::ResponseObject)
+}
+
+/// The columns that come from one field.
+pub fn columns_of(field: Field) -> &'static [Column] {
+    let from_field = |column: &Column| column.field() == Some(field);
+    let first = COLUMNS.iter().position(from_field).unwrap_or(0);
+    &COLUMNS[first..][..COLUMNS[first..].iter().take_while(|column| from_field(column)).count()]
+}
+
+pub fn list_item(item: DataType) -> FieldRef {
+    Arc::new(ArrowField::new("element", item, true))
+}
+
+pub fn map_entry_fields(key: DataType, value: DataType) -> Fields {
+    vec![ArrowField::new("key", key, false), ArrowField::new("value", value, true)].into()
+}
+
+pub fn map_entry(fields: Fields) -> FieldRef {
+    Arc::new(ArrowField::new("key_value", DataType::Struct(fields), false))
+}
+
+impl Shape {
+    /// The Arrow type, given the one to use for strings.
+    pub fn data_type(self, text: &DataType) -> DataType {
+        let map = |value| DataType::Map(map_entry(map_entry_fields(text.clone(), value)), false);
+        match self {
+            Self::Text | Self::Json => text.clone(),
+            Self::TextList => DataType::List(list_item(text.clone())),
+            Self::TextMap => map(text.clone()),
+            Self::ListMap => map(Self::TextList.data_type(text)),
+            Self::Int => DataType::Int32,
+            Self::Time => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+            Self::Bytes => DataType::Binary,
+        }
+    }
+}
+
+/// The schema as readers see it.
+pub static SCHEMA: LazyLock<Arc<Schema>> = LazyLock::new(|| {
+    let field = |column: &Column| {
+        ArrowField::new(column.name, column.shape.data_type(&DataType::Utf8), true)
+    };
+    Arc::new(Schema::new(COLUMNS.iter().map(field).collect::<Fields>()))
+});

@@ -1,0 +1,61 @@
+//! Whether the columns can give a value back. If not, the event also goes into `raw_event`.
+
+use super::schema::{API_GROUP, Column, Origin, Shape, columns_of};
+use crate::event::Field;
+use crate::json::{Kind, Value, is_unicode};
+
+pub fn columns_hold(field: Field, value: Value) -> bool {
+    is_unicode(value.raw())
+        && match columns_of(field) {
+            [.., Column { origin: Origin::Whole(_), shape, .. }] => has_shape(value, *shape),
+            members => has_members(field, value, members),
+        }
+}
+
+fn has_members(field: Field, object: Value, columns: &[Column]) -> bool {
+    let mut seen = 0_u32;
+    for member in object.members() {
+        let is_its =
+            |column: &Column| matches!(column.origin, Origin::Member(_, key) if member.key.is(key));
+        let Some(index) = columns.iter().position(is_its) else { return false };
+        // It would come back as an absent key.
+        let spells_out_core = member.value.raw() == b"\"\"" && member.key.is(API_GROUP);
+        if seen & (1 << index) != 0
+            || spells_out_core
+            || !has_shape(member.value, columns[index].shape)
+        {
+            return false;
+        }
+        seen |= 1 << index;
+    }
+    // With all columns null, an empty `user` is implied and `api_group` marks an empty `objectRef`.
+    object.kind() == Kind::Object && (seen != 0 || matches!(field, Field::User | Field::ObjectRef))
+}
+
+fn has_shape(value: Value, shape: Shape) -> bool {
+    let is_map_of = |inner| {
+        value.kind() == Kind::Object
+            && value.members().all(|member| has_shape(member.value, inner))
+            && !has_repeated_keys(value)
+    };
+    match shape {
+        Shape::Text => value.kind() == Kind::String,
+        Shape::TextList => {
+            value.kind() == Kind::Array && value.items().all(|item| item.kind() == Kind::String)
+        }
+        Shape::TextMap => is_map_of(Shape::Text),
+        Shape::ListMap => is_map_of(Shape::TextList),
+        Shape::Json | Shape::Bytes => true,
+        Shape::Int | Shape::Time => false,
+    }
+}
+
+fn has_repeated_keys(object: Value) -> bool {
+    let keys = || object.members().map(|member| member.key.as_bytes());
+    // The server sorts its keys.
+    if keys().is_sorted_by(|a, b| a < b) {
+        return false;
+    }
+    let mut seen = std::collections::HashSet::new();
+    !keys().all(|key| seen.insert(key))
+}
