@@ -5,11 +5,17 @@
 
 mod cli;
 
+mod columns;
+
+mod delivery;
+
 mod event;
 
 mod input;
 
 mod json;
+
+mod metrics;
 
 mod output;
 
@@ -20,6 +26,8 @@ mod policy;
 mod redact;
 
 mod select;
+
+mod signals;
 
 mod untrusted;
 

@@ -1,6 +1,7 @@
 //! The command line. Nothing outside this module knows clap.
 
 mod convert;
+mod dataset;
 mod filter;
 mod format;
 mod logging;
@@ -11,6 +12,7 @@ mod progress;
 mod report;
 mod selectors;
 mod serve;
+mod streaming;
 mod tail;
 mod units;
 

@@ -1,5 +1,8 @@
 //! What the tests share: running the program, test data, and waiting for conditions.
 
+pub mod dataset;
+pub mod running;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

@@ -1,0 +1,85 @@
+//! `--output`, and the options of Parquet output.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use super::units;
+use crate::delivery::FileMode;
+use crate::delivery::store::{LocalStore, Store};
+use crate::output::ParquetSettings;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Destination {
+    Stdout,
+    File(PathBuf),
+    Folder(PathBuf),
+    S3(String),
+}
+
+impl Destination {
+    pub fn parse(path: &Path) -> Result<Self> {
+        let text = path.to_string_lossy();
+        Ok(match text.split_once("://") {
+            Some(("s3", _)) if text.ends_with(".parquet") => {
+                bail!("{text}: S3 takes a dataset, not one file; name a prefix")
+            }
+            Some(("s3", _)) => Self::S3(text.into_owned()),
+            Some((scheme, _)) if !scheme.contains('/') => {
+                bail!("{text}: the only kind of URL that can be written to is s3://")
+            }
+            _ if text == "-" => Self::Stdout,
+            _ if text.ends_with(".parquet") => Self::File(path.to_owned()),
+            _ => Self::Folder(path.to_owned()),
+        })
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Parquet output")]
+pub struct DatasetArgs {
+    /// The value of the `cluster` column
+    #[arg(long, value_name = "NAME")]
+    pub cluster: Option<String>,
+    /// Start a new file of a dataset at about this size
+    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = units::size)]
+    max_file_size: u64,
+    /// Permissions of new files, in octal; new folders get the matching ones
+    #[arg(long, value_name = "MODE", default_value = "0600", value_parser = file_mode)]
+    pub file_mode: FileMode,
+}
+
+fn file_mode(text: &str) -> Result<FileMode, String> {
+    let mode = u32::from_str_radix(text, 8).ok().filter(|mode| mode & !0o177 == 0o600);
+    mode.map(FileMode).ok_or_else(|| {
+        "expected an octal mode that lets the owner read and write, such as 0640".into()
+    })
+}
+
+impl DatasetArgs {
+    pub fn settings(&self) -> ParquetSettings {
+        ParquetSettings {
+            cluster: self.cluster.as_deref().map(Arc::from),
+            mode: self.file_mode,
+            max_file_size: Some(self.max_file_size),
+            flush_interval: None,
+        }
+    }
+
+    pub fn open_store(&self, destination: &Destination) -> Result<Arc<dyn Store>> {
+        match destination {
+            Destination::Folder(folder) => Ok(Arc::new(LocalStore::open(folder, self.file_mode)?)),
+            Destination::S3(_) => todo!(),
+            Destination::Stdout => {
+                bail!("Parquet cannot go to stdout; name a .parquet file or a folder")
+            }
+            Destination::File(path) => {
+                bail!(
+                    "{} would be one file, which only `convert` writes; name a folder",
+                    path.display()
+                )
+            }
+        }
+    }
+}

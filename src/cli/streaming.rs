@@ -1,0 +1,115 @@
+//! What `tail` and `serve` share: their output, state, metrics and signals.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use super::dataset::{DatasetArgs, Destination};
+use super::format::FormatArgs;
+use super::processing::ProcessingArgs;
+use super::units;
+use crate::delivery::{Dataset, State};
+use crate::metrics::Metrics;
+use crate::output::{ParquetSettings, Style};
+use crate::pipeline::Pipeline;
+use crate::signals::{self, Signal, Stop};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct StreamingArgs {
+    /// A folder or s3://bucket/prefix for a Parquet dataset, or - for stdout
+    #[arg(long, short, value_name = "DEST", default_value = "-")]
+    output: PathBuf,
+    #[command(flatten)]
+    format: FormatArgs,
+    /// Where progress is saved; required with S3 [default: DEST/_state for a folder]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// Finish a Parquet file at the latest this long after its first event
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = units::duration)]
+    flush_interval: Duration,
+    /// Serve /metrics, /healthz and /readyz here, as in 127.0.0.1:9881
+    #[arg(long, value_name = "ADDR")]
+    pub metrics_listen: Option<SocketAddr>,
+    #[command(flatten)]
+    dataset: DatasetArgs,
+    #[command(flatten)]
+    pub processing: ProcessingArgs,
+}
+
+pub enum Output {
+    Stdout { style: Style, state: Option<Arc<State>> },
+    Dataset { dataset: Dataset, state: Arc<State> },
+}
+
+impl Output {
+    pub fn state(&self) -> Option<&Arc<State>> {
+        match self {
+            Self::Stdout { state, .. } => state.as_ref(),
+            Self::Dataset { state, .. } => Some(state),
+        }
+    }
+}
+
+/// A streaming command that is ready to read.
+pub struct Streaming {
+    pub pipeline: Pipeline,
+    pub output: Output,
+    /// Set by SIGINT or SIGTERM.
+    pub stop: Stop,
+    /// The command adds its own, and then calls [`Metrics::serve`].
+    pub metrics: Metrics,
+}
+
+impl StreamingArgs {
+    pub fn start(&self, command: &str) -> Result<Streaming> {
+        let pipeline = self.processing.pipeline(&[])?;
+        let stop = self.handle_signals(&pipeline)?;
+        let output = self.open_output(command)?;
+        let metrics = Metrics::new(pipeline.totals.clone(), output.state().cloned());
+        Ok(Streaming { pipeline, output, stop, metrics })
+    }
+
+    fn open_output(&self, command: &str) -> Result<Output> {
+        let destination = Destination::parse(&self.output)?;
+        let open_state = |folder: &PathBuf| State::open(folder, command).map(Arc::new);
+        let state_dir = match (&destination, &self.state_dir) {
+            (Destination::Stdout, folder) => {
+                let state = folder.as_ref().map(open_state).transpose()?;
+                return Ok(Output::Stdout { style: self.format.style(), state });
+            }
+            (Destination::S3(_), None) => {
+                bail!("S3 output needs --state-dir, on a disk that lasts")
+            }
+            (_, Some(folder)) => folder.clone(),
+            (_, None) => self.output.join("_state"),
+        };
+        let store = self.dataset.open_store(&destination)?;
+        let settings = ParquetSettings {
+            flush_interval: Some(self.flush_interval),
+            ..self.dataset.settings()
+        };
+        Ok(Output::Dataset { dataset: Dataset { store, settings }, state: open_state(&state_dir)? })
+    }
+
+    fn handle_signals(&self, pipeline: &Pipeline) -> Result<Stop> {
+        let stop = Stop::default();
+        let (stopper, processor) = (stop.clone(), pipeline.processor.clone());
+        let policy = self.processing.policy.clone();
+        signals::listen(move |signal| match (signal, &policy) {
+            (Signal::Stop, _) => stopper.set(),
+            (Signal::Reload, None) => tracing::info!("there is no --policy to reload"),
+            (Signal::Reload, Some(name)) => match crate::policy::load(name) {
+                Ok(policy) => {
+                    processor.set_policy(policy);
+                    tracing::info!("reloaded the policy {}", name.display());
+                }
+                Err(error) => tracing::error!("keeping the old policy: {error:#}"),
+            },
+        })?;
+        Ok(stop)
+    }
+}

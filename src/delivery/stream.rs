@@ -1,0 +1,168 @@
+//! Delivery for `tail` and `serve`, whose record is in the state folder.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use super::store::Store;
+use super::{Delivery, FileMode, FileName, State, disk, failpoint};
+use crate::output::{ParquetSettings, ParquetSink};
+use crate::pipeline::{Pipeline, Positions, Source};
+use crate::signals::Stop;
+
+/// Where a stream's files go, and how they are written.
+pub struct Dataset {
+    pub store: Arc<dyn Store>,
+    pub settings: ParquetSettings,
+}
+
+/// Runs a live source into a dataset until the source ends, which it must do once `stop` is set.
+///
+/// A fault is handled like a crash: all that is not committed is thrown away, and after a pause
+/// `open` is asked for a new source at the committed position. So there is one way to recover,
+/// and the crash tests cover it. An error from the first `open`, or after `stop`, is returned.
+pub fn deliver(
+    pipeline: &Pipeline,
+    state: &Arc<State>,
+    dataset: &Dataset,
+    stop: &Stop,
+    mut open: impl FnMut() -> Result<Box<dyn Source>>,
+) -> Result<()> {
+    let mut first_source = Some(open()?);
+    let mut backoff = Backoff::default();
+    loop {
+        let committed_before = state.last_commit();
+        let result = Streamed::recover(state, &dataset.store).and_then(|delivery| {
+            let source = first_source.take().map_or_else(&mut open, Ok)?;
+            pipeline.run(vec![source], &mut ParquetSink::new(dataset.settings.clone(), delivery))
+        });
+        let Err(error) = result else { return Ok(()) };
+        if stop.is_set() {
+            return Err(error
+                .context("stopped before the last commit; a restart goes on from the one before"));
+        }
+        if state.last_commit() != committed_before {
+            backoff = Backoff::default();
+        }
+        let pause = backoff.next_pause();
+        tracing::error!("{error:#}; the position is kept, trying again in {pause:.1?}");
+        stop.wait(pause);
+    }
+}
+
+/// Pauses that double up to a limit.
+#[derive(Debug, Default)]
+pub struct Backoff(Duration);
+
+impl Backoff {
+    pub fn next_pause(&mut self) -> Duration {
+        self.0 = (self.0 * 2).clamp(Duration::from_millis(200), Duration::from_secs(10));
+        self.0
+    }
+}
+
+struct Streamed {
+    state: Arc<State>,
+    store: Arc<dyn Store>,
+    staging: PathBuf,
+    /// Committed, and still staged. They pile up here while the store cannot be reached, so that
+    /// the input is read before it is rotated away.
+    unpublished: Vec<FileName>,
+    backoff: Backoff,
+    next_try: Instant,
+}
+
+impl Streamed {
+    fn recover(state: &Arc<State>, store: &Arc<dyn Store>) -> Result<Self> {
+        state.reload()?;
+        // A rename does not cross file systems, so a local dataset stages within itself.
+        let staging = match store.local_staging()? {
+            Some(staging) => staging.join(format!("stream-{}", state.writer())),
+            None => state.folder().join("staging"),
+        };
+        disk::create_folder(&staging, FileMode::PRIVATE)?;
+        disk::sync(disk::parent(&staging))?;
+
+        let staged = disk::list(&staging)?;
+        let mut unpublished = state.files();
+        unpublished.retain(|name| staged.contains(&staging.join(name.staged())));
+        let (state, store) = (state.clone(), store.clone());
+        let mut this = Self {
+            state,
+            store,
+            staging,
+            unpublished,
+            backoff: Backoff::default(),
+            next_try: Instant::now(),
+        };
+        this.remove_uncommitted()?;
+        this.tick();
+        Ok(this)
+    }
+
+    fn remove_uncommitted(&self) -> Result<()> {
+        let committed: Vec<_> =
+            self.unpublished.iter().map(|name| self.staging_path(name)).collect();
+        let staged = disk::list(&self.staging)?;
+        staged
+            .iter()
+            .filter(|path| !committed.contains(path))
+            .try_for_each(|path| disk::remove(path))
+    }
+
+    fn publish(&mut self) -> Result<()> {
+        while let Some(name) = self.unpublished.first() {
+            self.store.move_in(&self.staging_path(name), name.as_str())?;
+            failpoint::reach("file-published");
+            self.unpublished.remove(0);
+        }
+        Ok(())
+    }
+}
+
+impl Delivery for Streamed {
+    fn destination(&self) -> String {
+        self.staging.display().to_string()
+    }
+
+    fn staging_path(&self, name: &FileName) -> PathBuf {
+        self.staging.join(name.staged())
+    }
+
+    fn commit(&mut self, files: Vec<FileName>, reached: Positions) -> Result<()> {
+        disk::sync(&self.staging)?;
+        failpoint::reach("files-staged");
+        self.unpublished.extend(files);
+        self.state.commit(self.unpublished.clone(), &reached)?;
+        self.tick();
+        Ok(())
+    }
+
+    fn tick(&mut self) {
+        if self.unpublished.is_empty() || Instant::now() < self.next_try {
+            return;
+        }
+        match self.publish() {
+            Ok(()) => self.backoff = Backoff::default(),
+            Err(error) => {
+                let pause = self.backoff.next_pause();
+                self.next_try = Instant::now() + pause;
+                let (count, place) = (self.unpublished.len(), self.staging.display());
+                tracing::error!(
+                    "{error:#}; {count} files wait in {place}, trying again in {pause:.1?}"
+                );
+            }
+        }
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.publish().with_context(|| {
+            format!(
+                "committed files wait in {}; the next start publishes them",
+                self.staging.display()
+            )
+        })
+    }
+}
