@@ -1,0 +1,73 @@
+//! Visits all of a scanned value in one pass, however deep it is.
+
+use crate::json::{Member, Value, skip_space, string_end, value_end};
+
+pub struct Object<'a, 'm> {
+    /// The key that it stands under, alone or within arrays.
+    pub key: Option<Value<'a>>,
+    pub members: &'m [Member<'a>],
+    /// The number of containers around it.
+    pub depth: usize,
+}
+
+struct Open<'a> {
+    start: usize,
+    key: Option<Value<'a>>,
+    /// Where its members begin among those of all open objects. `None` for an array.
+    first_member: Option<usize>,
+}
+
+/// Calls `visit` with each object, inner ones first.
+pub fn objects<'a>(root: Value<'a>, mut visit: impl FnMut(Object<'a, '_>)) {
+    let text = root.raw();
+    let (mut open, mut members) = (Vec::<Open>::new(), Vec::new());
+    let (mut at, mut key) = (0, None);
+    while let Some(&byte) = text.get(at) {
+        let mut start = at;
+        at += 1;
+        match byte {
+            b',' | b':' | ..=b' ' => continue,
+            b'{' | b'[' => {
+                open.push(Open {
+                    start,
+                    key,
+                    first_member: (byte == b'{').then_some(members.len()),
+                });
+                continue;
+            }
+            b'}' | b']' => {
+                let Some(closed) = open.pop() else { return };
+                (start, key) = (closed.start, closed.key);
+                if let Some(first) = closed.first_member {
+                    visit(Object { key, members: &members[first..], depth: open.len() });
+                    members.truncate(first);
+                }
+            }
+            _ => at = value_end(text, start, 0).unwrap_or(text.len()),
+        }
+        let value = Value::scanned(&text[start..at]);
+        if is_key(text, at) {
+            key = Some(value);
+        } else if let (Some(Open { first_member: Some(_), .. }), Some(key)) = (open.last(), key) {
+            members.push(Member { key, value });
+        }
+    }
+}
+
+/// Each string that is no key.
+pub fn strings(root: Value<'_>) -> impl Iterator<Item = Value<'_>> {
+    let (text, mut at) = (root.raw(), 0);
+    std::iter::from_fn(move || {
+        loop {
+            let start = at + text[at..].iter().position(|&byte| byte == b'"')?;
+            at = string_end(text, start).ok()?;
+            if !is_key(text, at) {
+                return Some(Value::scanned(&text[start..at]));
+            }
+        }
+    })
+}
+
+fn is_key(text: &[u8], end: usize) -> bool {
+    text.get(skip_space(text, end)) == Some(&b':')
+}
