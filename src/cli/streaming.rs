@@ -11,7 +11,7 @@ use super::dataset::{DatasetArgs, Destination};
 use super::format::FormatArgs;
 use super::processing::ProcessingArgs;
 use super::units;
-use crate::delivery::{Dataset, State};
+use crate::delivery::{Dataset, KeptRejects, State};
 use crate::metrics::Metrics;
 use crate::output::{ParquetSettings, Style};
 use crate::pipeline::Pipeline;
@@ -69,6 +69,10 @@ impl StreamingArgs {
         let pipeline = self.processing.pipeline(&[])?;
         let stop = self.handle_signals(&pipeline)?;
         let output = self.open_output(command)?;
+        if let Some(state) = output.state() {
+            let kept = KeptRejects::open(state, self.processing.redacts())?;
+            pipeline.rejects.keep_in(Box::new(kept));
+        }
         let metrics = Metrics::new(pipeline.totals.clone(), output.state().cloned());
         Ok(Streaming { pipeline, output, stop, metrics })
     }

@@ -11,6 +11,7 @@
 
 pub mod disk;
 pub mod failpoint;
+mod kept_rejects;
 mod name;
 mod single_file;
 mod state;
@@ -22,6 +23,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub use disk::FileMode;
+pub use kept_rejects::KeptRejects;
 pub use name::{FileName, random_id};
 pub use single_file::SingleFile;
 pub use state::State;

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{FileMode, FileName, disk, failpoint, random_id};
+use super::{FileMode, FileName, disk, failpoint, kept_rejects, random_id};
 use crate::pipeline::Positions;
 
 const FORMAT: u32 = 1;
@@ -158,7 +158,9 @@ fn read_record(folder: &Path) -> Result<Option<Record>> {
     }
 
     let Some(text) = disk::read(&folder.join(RECORD_FILE))? else {
-        let was_used = ["spool", "staging"].iter().any(|name| folder.join(name).exists());
+        let was_used = ["spool", "staging", kept_rejects::FOLDER]
+            .iter()
+            .any(|name| folder.join(name).exists());
         return if was_used { Err(damaged(folder, &"it is missing")) } else { Ok(None) };
     };
     let unreadable = |error| damaged(folder, &error);
