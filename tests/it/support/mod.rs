@@ -1,6 +1,8 @@
 //! What the tests share: running the program, test data, and waiting for conditions.
 
 pub mod dataset;
+#[cfg(target_os = "linux")]
+pub mod power_loss;
 pub mod running;
 
 use std::io::Write;
