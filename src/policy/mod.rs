@@ -1,19 +1,170 @@
-//! Audit policies.
+//! Audit policies, applied as kube-apiserver would.
+//!
+//! ```text
+//! text -read-> Definition (rules, with their lines) -> Index (finds the rule) -> lower (edits)
+//! ```
 
-use crate::event::{Event, Level};
+mod definition;
+mod diagnostic;
+mod index;
+mod lower;
+mod managed_fields;
+pub(crate) mod read;
+mod request;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+
+pub(crate) use definition::{Definition, GroupResources, Rule, Selector, Text};
+pub use diagnostic::PolicyError;
+pub(crate) use diagnostic::{Code, Diagnostic, Severity, closest};
+use index::Index;
+pub(crate) use request::{Request, Resource, Subject, User};
+pub(crate) use source::{BUILTIN, builtin_text, load, text_of};
+
+use crate::event::{Event, Level, Stage};
 use crate::json::Edits;
 
-pub struct Policy {}
+/// An `audit.k8s.io/v1` Policy: which requests are recorded, and in how much detail.
+#[derive(Debug, Clone)]
+pub struct Policy {
+    definition: Definition,
+    index: Index,
+    /// One for each rule.
+    effects: Vec<Effect>,
+    warnings: Vec<Diagnostic>,
+}
 
-impl Policy {
-    /// Adds the edits that turn `event` into what the server would have logged, and returns the
-    /// level of the matching rule. `None`, with no edits, if it would not have been logged.
-    pub(crate) fn plan_edits(&self, _event: &Event, _edits: &mut Edits) -> Option<Level> {
-        todo!()
+/// What a rule does to a request that it matches, with the policy-wide settings folded in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Effect {
+    pub level: Level,
+    omitted: [bool; Stage::ALL.len()],
+    pub omit_managed_fields: bool,
+}
+
+impl Effect {
+    fn new(policy: &Definition, rule: &Rule) -> Self {
+        let omits =
+            |stage| policy.omit_stages.contains(&stage) || rule.omit_stages.contains(&stage);
+        Self {
+            level: rule.level,
+            omitted: Stage::ALL.map(omits),
+            omit_managed_fields: rule.omit_managed_fields.unwrap_or(policy.omit_managed_fields),
+        }
+    }
+
+    pub fn records(&self, stage: Stage) -> bool {
+        self.level > Level::None && !self.omitted[stage as usize]
+    }
+
+    /// Adds the edits that `event` needs, or returns `false` if it is not recorded at all.
+    #[inline]
+    pub fn plan_edits(&self, event: &Event, edits: &mut Edits) -> bool {
+        let recorded = self.level > Level::None
+            && !(self.omitted.contains(&true)
+                && event.stage().is_some_and(|stage| self.omitted[stage as usize]));
+        if recorded {
+            lower::plan_edits(event, self.level, edits);
+            if self.omit_managed_fields {
+                managed_fields::plan_edits(event, self.level, edits);
+            }
+        }
+        recorded
     }
 }
 
-/// Loads a file or `builtin:NAME`, and logs its warnings.
-pub fn load(_name: &std::path::Path) -> anyhow::Result<Policy> {
-    todo!()
+impl Policy {
+    /// Reads a policy in YAML or JSON, bare or inside a ConfigMap.
+    ///
+    /// # Errors
+    ///
+    /// If kube-apiserver would refuse the policy. Like the server, this ignores unknown keys;
+    /// [`Self::warnings`] lists them.
+    pub fn parse(text: impl AsRef<[u8]>) -> Result<Self, PolicyError> {
+        let (definition, warnings) = read::definition(text.as_ref())?;
+        let effects = definition.rules.iter().map(|rule| Effect::new(&definition, rule)).collect();
+        Ok(Self { index: Index::new(&definition.rules), effects, definition, warnings })
+    }
+
+    /// The built-in policy `default`, `security`, `metadata` or `everything`.
+    pub fn builtin(name: &str) -> Option<Self> {
+        Self::parse(builtin_text(name).ok()?).ok()
+    }
+
+    /// What was ignored or adapted in reading the policy, each with its line.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.warnings.iter().map(|warning| warning.located(None))
+    }
+
+    /// What kube-apiserver would have logged for `event` under this policy, as far as the event
+    /// recorded it: `None` if nothing, and the event's own bytes if nothing changes.
+    pub fn apply<'a>(&self, event: &Event<'a>) -> Option<Cow<'a, [u8]>> {
+        let mut edits = Edits::default();
+        self.plan_edits(event, &mut edits)?;
+        if edits.is_empty() {
+            return Some(Cow::Borrowed(event.as_bytes()));
+        }
+        let mut edited = Vec::new();
+        edits.apply(event.as_bytes(), &mut edited);
+        Some(Cow::Owned(edited))
+    }
+
+    /// Adds the edits that turn `event` into what the server would have logged, and returns the
+    /// level of the matching rule. `None`, with no edits, if it would not have been logged.
+    pub(crate) fn plan_edits(&self, event: &Event, edits: &mut Edits) -> Option<Level> {
+        let effect = self.effect(self.rule_for(event)?);
+        effect.plan_edits(event, edits).then_some(effect.level)
+    }
+
+    /// The position of the first rule that matches.
+    #[inline]
+    pub(crate) fn rule_for(&self, event: &Event) -> Option<usize> {
+        self.index.first_match(event)
+    }
+
+    pub(crate) fn effect(&self, rule: usize) -> &Effect {
+        &self.effects[rule]
+    }
+
+    pub(crate) fn rules(&self) -> &[Rule] {
+        &self.definition.rules
+    }
+
+    pub(crate) fn diagnostics(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+
+    /// Whether a rule asks for groups, which some forms of input do not record.
+    pub(crate) fn uses_user_groups(&self) -> bool {
+        self.rules().iter().any(|rule| !rule.user_groups.is_empty())
+    }
+
+    /// A hash of what the rules say, whatever the comments, layout and order within lists. It is
+    /// stored in datasets, so what goes into it must never change.
+    pub(crate) fn fingerprint(&self) -> String {
+        fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> std::collections::BTreeSet<T> {
+            items.collect()
+        }
+        let texts = |list: &[Text]| sorted(list.iter().map(|text| text.value.clone()));
+        let meaning = self.rules().iter().zip(&self.effects).map(|(rule, effect)| {
+            let stages = Stage::ALL.into_iter().filter(|&stage| effect.records(stage));
+            let resources = rule.resources.iter().map(|entry| {
+                (&entry.group.value, texts(&entry.resources), texts(&entry.resource_names))
+            });
+            let lists = [&rule.users, &rule.user_groups, &rule.verbs, &rule.namespaces];
+            serde_json::json!([
+                effect.level.name(),
+                sorted(stages.map(Stage::name)),
+                effect.omit_managed_fields && effect.level >= Level::Request,
+                lists.map(|list| texts(list)),
+                sorted(resources),
+                texts(&rule.non_resource_urls),
+            ])
+        });
+        let canonical = serde_json::Value::from_iter(meaning).to_string();
+        blake3::hash(canonical.as_bytes()).to_hex()[..32].to_owned()
+    }
 }

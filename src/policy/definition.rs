@@ -1,0 +1,135 @@
+//! A policy as it is written, and the plain statement of when a rule matches.
+//!
+//! [`super::index`] gives the same answers faster; this one can also say why.
+
+use super::{Request, Resource, Subject};
+use crate::event::{Level, Stage};
+
+#[derive(Debug, Clone, Default)]
+pub struct Definition {
+    pub rules: Vec<Rule>,
+    pub omit_stages: Vec<Stage>,
+    pub omit_managed_fields: bool,
+}
+
+/// A string of the policy, and the line it is on.
+#[derive(Debug, Clone, Default)]
+pub struct Text {
+    pub value: String,
+    pub line: usize,
+}
+
+/// An empty list asks for nothing.
+#[derive(Debug, Clone)]
+pub struct Rule {
+    pub line: usize,
+    pub level: Level,
+    pub users: Vec<Text>,
+    pub user_groups: Vec<Text>,
+    pub verbs: Vec<Text>,
+    pub namespaces: Vec<Text>,
+    pub resources: Vec<GroupResources>,
+    pub non_resource_urls: Vec<Text>,
+    pub omit_stages: Vec<Stage>,
+    pub omit_managed_fields: Option<bool>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct GroupResources {
+    pub group: Text,
+    pub resources: Vec<Text>,
+    pub resource_names: Vec<Text>,
+}
+
+/// A key of a rule that can keep it from matching.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Selector {
+    Users,
+    UserGroups,
+    Verbs,
+    Namespaces,
+    Resources,
+    ResourceNames,
+    NonResourceUrls,
+}
+
+fn allows(list: &[Text], value: &str) -> bool {
+    list.is_empty() || list.iter().any(|text| text.value == value)
+}
+
+impl Rule {
+    /// Whether it can match resource requests only.
+    pub fn is_for_resources(&self) -> bool {
+        !self.resources.is_empty() || !self.namespaces.is_empty()
+    }
+
+    pub fn matches(&self, request: &Request) -> bool {
+        self.obstacle(request).is_none()
+    }
+
+    /// The first selector that `request` fails.
+    pub fn obstacle(&self, request: &Request) -> Option<Selector> {
+        let user = request.user.as_ref();
+        let named = user.is_some_and(|user| allows(&self.users, &user.name));
+        let in_group = |group: &Text| user.is_some_and(|user| user.groups.contains(&group.value));
+        if !self.users.is_empty() && !named {
+            Some(Selector::Users)
+        } else if !self.user_groups.is_empty() && !self.user_groups.iter().any(in_group) {
+            Some(Selector::UserGroups)
+        } else if !allows(&self.verbs, &request.verb) {
+            Some(Selector::Verbs)
+        } else {
+            match &request.subject {
+                Subject::Resource(resource) => self.resource_obstacle(resource),
+                Subject::Path(path) => self.path_obstacle(path),
+            }
+        }
+    }
+
+    fn resource_obstacle(&self, resource: &Resource) -> Option<Selector> {
+        let mut covering = self.resources.iter().filter(|entry| entry.covers(resource)).peekable();
+        if !self.non_resource_urls.is_empty() {
+            Some(Selector::NonResourceUrls)
+        } else if !allows(&self.namespaces, &resource.namespace) {
+            Some(Selector::Namespaces)
+        } else if self.resources.is_empty() {
+            None
+        } else if covering.peek().is_none() {
+            Some(Selector::Resources)
+        } else {
+            let named = covering.any(|entry| allows(&entry.resource_names, &resource.name));
+            (!named).then_some(Selector::ResourceNames)
+        }
+    }
+
+    fn path_obstacle(&self, path: &str) -> Option<Selector> {
+        let fits = |url: &Text| match url.value.strip_suffix('*') {
+            Some(prefix) => path.starts_with(prefix),
+            None => path == url.value,
+        };
+        if !self.resources.is_empty() {
+            Some(Selector::Resources)
+        } else if !self.namespaces.is_empty() {
+            Some(Selector::Namespaces)
+        } else {
+            let urls = &self.non_resource_urls;
+            (!urls.is_empty() && !urls.iter().any(fits)).then_some(Selector::NonResourceUrls)
+        }
+    }
+}
+
+impl GroupResources {
+    /// Whether the group and a pattern match, whatever the name.
+    fn covers(&self, asked: &Resource) -> bool {
+        let Resource { group, resource, subresource, .. } = asked;
+        let fits = |pattern: &Text| match pattern.value.split_once('/') {
+            None => pattern.value == "*" || (pattern.value == *resource && subresource.is_empty()),
+            Some((parent, "*")) if parent == resource => true,
+            Some((parent, child)) => {
+                !child.is_empty() && child == subresource && (parent == "*" || parent == resource)
+            }
+        };
+        (self.group.value == "*" || self.group.value == *group)
+            && (self.resources.is_empty() || self.resources.iter().any(fits))
+    }
+}

@@ -1,0 +1,55 @@
+//! Takes out of an event what its new level does not record.
+
+use crate::event::{Event, Field, Level};
+use crate::json::{Edits, Member};
+
+/// These annotations hold a mutating webhook's patch, and the server adds them from Request up.
+const PATCH_ANNOTATION: &[u8] = b"patch.webhook.admission.k8s.io/";
+
+/// A level is never raised: what was not recorded cannot be added.
+#[inline]
+pub fn plan_edits(event: &Event, level: Level, edits: &mut Edits) {
+    if level == Level::RequestResponse {
+        return;
+    }
+    // Bodies go even if the event's own level denies having them.
+    remove(event, Field::ResponseObject, edits);
+    if level == Level::Metadata {
+        remove(event, Field::RequestObject, edits);
+    }
+    if event.level().is_some_and(|own| own <= level) && !event.has_repeated_keys() {
+        return;
+    }
+    let spelling: &[u8] = if level == Level::Metadata { b"\"Metadata\"" } else { b"\"Request\"" };
+    for own in event.members(Field::Level) {
+        if Level::from_json(own.value).is_some_and(|own| own > level) {
+            edits.replace(own.value, spelling);
+        }
+    }
+    if level == Level::Metadata {
+        event.members(Field::Annotations).for_each(|all| remove_patch_annotations(all, edits));
+    }
+}
+
+#[inline]
+fn remove(event: &Event, field: Field, edits: &mut Edits) {
+    if event.get(field).is_some() {
+        event.members(field).for_each(|member| edits.remove(member));
+    }
+}
+
+fn remove_patch_annotations(annotations: Member, edits: &mut Edits) {
+    let (mut any_removed, mut any_left) = (false, false);
+    for annotation in annotations.value.members() {
+        if annotation.key.as_bytes().is_some_and(|key| key.starts_with(PATCH_ANNOTATION)) {
+            edits.remove(annotation);
+            any_removed = true;
+        } else {
+            any_left = true;
+        }
+    }
+    // The server writes no empty map.
+    if any_removed && !any_left {
+        edits.remove(annotations);
+    }
+}

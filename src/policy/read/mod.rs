@@ -1,0 +1,89 @@
+//! Reads a policy the way kube-apiserver does: it takes what the server takes, with the same
+//! meaning, and refuses what the server refuses.
+//!
+//! ```text
+//! bytes -characters-> text -yaml or json-> tree -fields-> Definition
+//! ```
+
+mod characters;
+mod dialect;
+mod fields;
+mod json;
+mod metadata;
+mod rules;
+mod tree;
+mod yaml;
+
+use fields::Reader;
+pub use rules::is_dns_subdomain;
+use tree::{Data, Node};
+
+use super::{Code, Definition, Diagnostic, PolicyError, Severity};
+
+/// The policy in `bytes`, and its warnings and notes.
+pub fn definition(bytes: &[u8]) -> Result<(Definition, Vec<Diagnostic>), PolicyError> {
+    let mut diagnostics = Vec::new();
+    let read = characters::decode(bytes).and_then(|text| {
+        diagnostics = characters::lookalikes(&text);
+        // Behind a byte order mark the server does not see the brace, and reads YAML.
+        let root = document(&text, bytes.trim_ascii_start().starts_with(b"{"), &mut diagnostics)?;
+        match root.text_of("kind") {
+            Some("ConfigMap") => in_config_map(&root, &mut diagnostics),
+            _ => Ok(Reader(&mut diagnostics).policy(&root)),
+        }
+    });
+    let definition = read.unwrap_or_else(|error| {
+        diagnostics.push(error);
+        Definition::default()
+    });
+    diagnostics.sort();
+    // A node with an anchor is read once for each use.
+    diagnostics.dedup();
+    match diagnostics.first() {
+        Some(first) if first.severity == Severity::Error => Err(PolicyError::new(diagnostics)),
+        _ => Ok((definition, diagnostics)),
+    }
+}
+
+fn document(text: &str, is_json: bool, warnings: &mut Vec<Diagnostic>) -> Result<Node, Diagnostic> {
+    if is_json { json::parse(text) } else { yaml::parse(text, warnings) }
+}
+
+fn in_config_map(root: &Node, diagnostics: &mut Vec<Diagnostic>) -> Result<Definition, Diagnostic> {
+    let entries = root.get("data").map_or(&[][..], Node::entries);
+    let policies = entries.iter().filter_map(|(key, value)| match &value.data {
+        Data::String { text, verbatim } if text.contains("audit.k8s.io/") => {
+            text.contains("rules").then_some((key, value.line, text, *verbatim))
+        }
+        _ => None,
+    });
+    let policies: Vec<_> = policies.collect();
+    let [(key, first_line, text, verbatim)] = policies[..] else {
+        let cause = format!("this ConfigMap holds {} audit policies under data", policies.len());
+        return Err(Diagnostic::error(
+            Code::ConfigMap,
+            root.line,
+            cause,
+            "it must hold exactly one",
+        ));
+    };
+    diagnostics.push(Diagnostic::note(
+        Code::ConfigMap,
+        key.line,
+        format!("reading the policy {:?} of this ConfigMap", key.value),
+        "kube-apiserver must be given that file, not the ConfigMap",
+    ));
+
+    // A block's own line is its first that is not blank.
+    let blank = text.len() - text.trim_start_matches('\n').len();
+    let in_file =
+        |line: usize| first_line + if verbatim { line.saturating_sub(blank + 1) } else { 0 };
+    let moved =
+        |diagnostic: Diagnostic| Diagnostic { line: in_file(diagnostic.line), ..diagnostic };
+    let mut warnings = Vec::new();
+    let inner = document(text, text.trim_ascii_start().starts_with('{'), &mut warnings);
+    diagnostics.extend(warnings.into_iter().map(moved));
+    let mut inner = inner.map_err(moved)?;
+    inner.renumber(&in_file);
+    Ok(Reader(diagnostics).policy(&inner))
+}
