@@ -2,9 +2,12 @@
 
 use std::io::{self, Read};
 
-use super::forms;
+use super::forms::{self, split::starts_document};
 use crate::event::{Fault, MAX_EVENT_BYTES};
 use crate::pipeline::{BLOCK_BYTES, Block, LineNumbers, Reject};
+
+/// A longer line may be a whole list, which is better not held in memory.
+pub const LONG_LINE_BYTES: usize = 4 << 20;
 
 /// What the end of the stream means for a line that has no newline yet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,6 +29,16 @@ pub struct LineCutter {
     /// The stream is in the middle of a line that was refused as too long.
     refusing: bool,
     limit: usize,
+    stops_at_document: bool,
+    /// `unfinished` starts with a line that may be more or less than one record.
+    at_document: bool,
+}
+
+/// How much of a block has been gone through, line by line.
+#[derive(Default)]
+struct Counted {
+    bytes: usize,
+    lines: u64,
 }
 
 impl Default for LineCutter {
@@ -37,7 +50,31 @@ impl Default for LineCutter {
 impl LineCutter {
     /// For a stream that is at the start of line number `line`, `offset` bytes in.
     pub fn resume(offset: u64, line: u64) -> Self {
-        Self { unfinished: Vec::new(), offset, line, refusing: false, limit: MAX_EVENT_BYTES }
+        Self {
+            unfinished: Vec::new(),
+            offset,
+            line,
+            refusing: false,
+            limit: MAX_EVENT_BYTES,
+            stops_at_document: false,
+            at_document: false,
+        }
+    }
+
+    /// For a stream of which `unread` has been read, from the start of line number `line`. The
+    /// cutter stops before a line that is not simply one record: see [`Self::take_document`].
+    pub(super) fn until_document(unread: Vec<u8>, line: u64) -> Self {
+        Self { unfinished: unread, stops_at_document: true, ..Self::resume(0, line) }
+    }
+
+    /// If the last cut stopped at a document: what has been read from there, and its line number.
+    pub(super) fn take_document(&mut self) -> Option<(Vec<u8>, u64)> {
+        self.at_document.then(|| (std::mem::take(&mut self.unfinished), self.line))
+    }
+
+    /// The number of the next line.
+    pub(super) fn line(&self) -> u64 {
+        self.line
     }
 
     /// Where the next block starts, and its line number. `None` in the middle of a refused line.
@@ -60,7 +97,11 @@ impl LineCutter {
             block.extend(&self.unfinished);
             self.unfinished.clear();
         }
-        let whole = self.fill(from, block, end);
+        let mut counted = Counted::default();
+        let whole = self.fill(from, block, end, &mut counted);
+        // Lines that were counted, but are left for the next block.
+        let left = block.bytes().get(*whole.as_ref().unwrap_or(&0)..counted.bytes);
+        let lines = counted.lines - memchr::memchr_iter(b'\n', left.unwrap_or(b"")).count() as u64;
         match whole {
             Ok(0) | Err(_) if block.bytes().len() > BLOCK_BYTES => {
                 self.unfinished = block.take_bytes()
@@ -73,13 +114,19 @@ impl LineCutter {
         }
         block.lines = LineNumbers::From(self.line);
         self.offset += block.bytes().len() as u64;
-        self.line += memchr::memchr_iter(b'\n', block.bytes()).count() as u64;
+        self.line += lines;
         Ok(whole? > 0 || !block.rejects.is_empty())
     }
 
     /// Reads into `block`, and returns how many of its bytes are whole records.
-    fn fill(&mut self, from: &mut dyn Read, block: &mut Block, end: AtEnd) -> io::Result<usize> {
-        let mut searched = 0;
+    fn fill(
+        &mut self,
+        from: &mut dyn Read,
+        block: &mut Block,
+        end: AtEnd,
+        counted: &mut Counted,
+    ) -> io::Result<usize> {
+        let (mut searched, mut parted_at) = (0, 0);
         loop {
             if self.refusing && !block.bytes().is_empty() {
                 self.refuse(block, None);
@@ -87,17 +134,24 @@ impl LineCutter {
             }
             self.skip_hole(block, &mut searched);
             let bytes = block.bytes();
-            if let Some(last) = memchr::memrchr(b'\n', &bytes[searched..]) {
-                let lines = &bytes[..=searched + last];
+            self.count_lines(bytes, searched, counted);
+            let lines = &bytes[..counted.bytes];
+            // Parts of a record that never ends must not pile up.
+            if self.at_document || lines.len() > self.limit {
+                return Ok(lines.len());
+            }
+            // Nor may looking for their end take quadratic time.
+            if lines.len() > parted_at + if parted_at > BLOCK_BYTES { parted_at / 8 } else { 0 } {
                 match forms::whole_records_len(lines) {
-                    // Parts of a record that never ends must not pile up.
-                    0 if lines.len() > self.limit => return Ok(lines.len()),
-                    0 => {}
+                    0 => parted_at = lines.len(),
                     whole => return Ok(whole),
                 }
-            } else if bytes.len() > self.limit {
-                self.refuse(block, Some(Fault::TooLong.to_string()));
-                return Ok(0);
+            }
+            if bytes.len() - lines.len() > self.limit {
+                if lines.is_empty() {
+                    self.refuse(block, Some(Fault::TooLong.to_string()));
+                }
+                return Ok(counted.bytes);
             }
             searched = bytes.len();
 
@@ -113,6 +167,20 @@ impl LineCutter {
                 (0, AtEnd::Finish) => return Ok(searched),
             }
         }
+    }
+
+    /// Counts the lines that end from `from` on, up to the first document. Looking at each line's
+    /// ends takes no pass of its own.
+    fn count_lines(&mut self, bytes: &[u8], from: usize, counted: &mut Counted) {
+        for newline in memchr::memchr_iter(b'\n', &bytes[from..]).map(|at| from + at) {
+            let line = &bytes[counted.bytes..newline];
+            if self.stops_at_document && (line.len() > LONG_LINE_BYTES || starts_document(line)) {
+                self.at_document = true;
+                return;
+            }
+            *counted = Counted { bytes: newline + 1, lines: counted.lines + 1 };
+        }
+        self.at_document = self.stops_at_document && bytes.len() - counted.bytes > LONG_LINE_BYTES;
     }
 
     /// Copy-and-truncate leaves a run of NULs as long as the old file, which is no record.

@@ -7,11 +7,14 @@
 //! Only that much is serial. The workers then take each record apart, in [`forms`].
 
 mod decode;
+mod documents;
 mod folder;
 pub mod forms;
+mod identify;
 pub mod lines;
 mod log;
 mod source;
+mod vetting;
 
 use std::fs::File;
 use std::io::{self, Read};

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 
 use super::decode::{Content, decode};
 use super::log::Log;
+use super::vetting::Vetted;
 use super::{Input, cannot_read};
 use crate::pipeline::{Block, Source};
 
@@ -20,7 +21,9 @@ impl InputSource {
     fn open(&self) -> Result<Box<dyn Source>> {
         let input = &self.input;
         match input.open().and_then(decode).with_context(|| cannot_read(&input.name))? {
-            Content::Text(text) => Ok(Box::new(Log::new(input.clone(), text))),
+            Content::Text(text) => {
+                Ok(Box::new(Vetted::new(input.clone(), Log::new(input.name.clone(), text))))
+            }
             Content::Parquet(_) => bail!("{}: it is Parquet", cannot_read(&input.name)),
         }
     }

@@ -21,12 +21,13 @@ pub struct Processor {
     pub redactor: Option<Redactor>,
     /// Cleared once the warning has been given.
     pub warn_of_credentials: AtomicBool,
+    warned_of_groups: AtomicBool,
 }
 
 impl Processor {
     pub fn new(selectors: Selectors, redactor: Option<Redactor>) -> Self {
         let warn_of_credentials = AtomicBool::new(redactor.is_none());
-        Self { selectors, policy: RwLock::default(), redactor, warn_of_credentials }
+        Self { selectors, redactor, warn_of_credentials, ..Self::default() }
     }
 
     pub fn policy(&self) -> Option<Arc<Policy>> {
@@ -109,9 +110,10 @@ impl Worker {
                 rest.split_at(memchr::memchr(b'\n', rest).map_or(rest.len(), |n| n + 1));
             match Event::parse(line.strip_suffix(b"\n").unwrap_or(line)) {
                 Ok(ref event) if forms::is_plain(event) => pass.event(event),
-                _ => {
+                ref parsed => {
                     let number = block.lines.of(index);
-                    self.unwrapper.line(line, &mut |found| take(&mut pass, number, found));
+                    let take = &mut |found: Found| take(&mut pass, number, found);
+                    self.unwrapper.parsed_line(line, parsed, take);
                 }
             }
             (rest, index) = (after, index + 1);
@@ -119,8 +121,18 @@ impl Worker {
         let last = block.lines.of(index.saturating_sub(1));
         self.unwrapper.end_block(&mut |found| take(&mut pass, last, found));
 
+        if self.unwrapper.saw_events_without_groups()
+            && pass.policy.as_ref().is_some_and(|policy| policy.uses_user_groups())
+            && !processor.warned_of_groups.swap(true, Ordering::Relaxed)
+        {
+            tracing::warn!(
+                "GKE's log entries have no groups, so rules with userGroups never match"
+            );
+        }
+
         let mut tally = pass.tally;
         rejects.append(&mut block.rejects);
+        rejects.sort_by_key(|reject| reject.line);
         tally.read_bytes = block.bytes().len() as u64;
         tally.stored_bytes = block.stored_bytes;
         tally.rejected = rejects.iter().filter(|reject| reject.cause.is_some()).count() as u64;

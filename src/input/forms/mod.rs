@@ -1,6 +1,39 @@
 //! Finds the events in a line that is not simply one.
+//!
+//! Each wrapper is taken off by a small file of its own, and what is inside goes round again, so
+//! they nest in any order. Wrappers are read with the span scanner, and an event comes through
+//! with its own bytes, however odd they are.
 
-use crate::event::{Event, Field};
+mod aks;
+mod broken;
+mod container;
+mod envelope;
+mod foreign;
+mod gke;
+mod object;
+mod otlp;
+mod prefix;
+mod shipper;
+pub(super) mod split;
+mod torn;
+mod upgrade;
+
+pub use container::whole_records_len;
+pub(super) use foreign::has_audit_marks;
+pub(super) use upgrade::looks_compact;
+
+use crate::event::{Event, Fault, ParseError};
+use crate::json::{Cause, Kind, Value};
+use crate::pipeline::BLOCK_BYTES;
+use container::{Joiner, Piece};
+use envelope::{Envelope, Inside, LIST_KEYS, Provider};
+use prefix::Prefixed;
+use split::{Record, Splitter};
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+/// Bounds the recursion here, and the number of passes over a line.
+const MAX_WRAPPERS: usize = 16;
 
 /// What a line turned out to hold.
 pub enum Found<'a> {
@@ -17,41 +50,210 @@ pub enum Found<'a> {
 /// Whether a line that parsed as `event` can go on as it is.
 #[inline]
 pub fn is_plain(event: &Event) -> bool {
-    event.has_v1_header()
+    event.has_v1_header() && !event.as_bytes().ends_with(b"\r") && !upgrade::is_outdated(event)
 }
 
-/// How many bytes of `lines` can be cut off without parting the pieces of one record.
-pub fn whole_records_len(lines: &[u8]) -> usize {
-    lines.len()
+fn without_newline(line: &[u8]) -> &[u8] {
+    let line = line.strip_suffix(b"\n").unwrap_or(line);
+    line.strip_suffix(b"\r").unwrap_or(line)
 }
 
 #[derive(Default)]
 pub struct Unwrapper {
-    completed: Vec<u8>,
+    upgraded: Vec<u8>,
+    joiner: Joiner,
+    saw_gke: bool,
+}
+
+type Report<'r> = &'r mut dyn FnMut(Found);
+
+/// What is around a text.
+#[derive(Clone, Copy, Default)]
+struct Around<'a> {
+    /// What to keep if the text is rejected: with its wrappers, but without its neighbours.
+    record: &'a [u8],
+    wrappers: usize,
+    /// The text ends where its writer ended it, not where something may have cut it.
+    was_ended: bool,
+    /// It is in an envelope that other programs' lines are put in too.
+    is_shared: bool,
+    provider: Option<Provider>,
+}
+
+impl Around<'_> {
+    fn deeper(self) -> Self {
+        Self { wrappers: self.wrappers + 1, was_ended: false, ..self }
+    }
+
+    fn shared(self) -> Self {
+        Self { is_shared: true, ..self.deeper() }
+    }
+
+    fn reject(self, cause: impl ToString, found: Report) {
+        found(Found::Broken { record: self.record, cause: cause.to_string() });
+    }
 }
 
 impl Unwrapper {
     /// `line` has its newline, unless the input ended without one.
-    pub fn line(&mut self, line: &[u8], found: &mut dyn FnMut(Found)) {
+    pub fn line(&mut self, line: &[u8], found: Report) {
+        self.parsed_line(line, &Event::parse(line.strip_suffix(b"\n").unwrap_or(line)), found);
+    }
+
+    /// As [`Self::line`], for a caller that has already tried the line as an event.
+    pub fn parsed_line(&mut self, line: &[u8], parsed: &Result<Event, ParseError>, found: Report) {
         let record = line.strip_suffix(b"\n").unwrap_or(line);
-        match Event::parse(record) {
-            Ok(event) => {
-                self.completed.clear();
-                self.completed.push(b'{');
-                if event.get(Field::Kind).is_none() {
-                    self.completed.extend_from_slice(br#""kind":"Event","#);
-                }
-                if event.get(Field::ApiVersion).is_none() {
-                    self.completed.extend_from_slice(br#""apiVersion":"audit.k8s.io/v1","#);
-                }
-                crate::json::write_compact(&mut self.completed, &event.root().raw()[1..]);
-                found(Found::Event(&Event::parse_edited(&self.completed)));
-            }
-            Err(_) if record.trim_ascii().is_empty() => {}
-            Err(error) => found(Found::Broken { record, cause: error.to_string() }),
+        let around = Around { record, was_ended: record.len() < line.len(), ..Around::default() };
+        match parsed {
+            Ok(event) if is_plain(event) => found(Found::Event(event)),
+            Ok(event) => self.event(event, found),
+            Err(ParseError(Fault::NoEvent)) => self.object(record.trim_ascii(), around, found),
+            Err(ParseError(Fault::TooLong)) => around.reject(Fault::TooLong, found),
+            Err(_) => self.text(record, around, found),
         }
     }
 
     /// Gives up on a record whose last piece did not come.
-    pub fn end_block(&mut self, _found: &mut dyn FnMut(Found)) {}
+    pub fn end_block(&mut self, found: Report) {
+        while let Some((text, wrappers)) = self.joiner.take_unfinished() {
+            let around = Around { record: &text, wrappers, ..Around::default() };
+            self.text(&text, around.shared(), found);
+        }
+        if self.upgraded.capacity() > 8 * BLOCK_BYTES {
+            self.upgraded = Vec::new();
+        }
+    }
+
+    /// Whether any event came from a source that does not record the user's groups.
+    pub fn saw_events_without_groups(&self) -> bool {
+        self.saw_gke
+    }
+
+    fn text(&mut self, whole: &[u8], around: Around, found: Report) {
+        if around.wrappers > MAX_WRAPPERS {
+            return around
+                .reject(format!("more than {MAX_WRAPPERS} wrappers around a record"), found);
+        }
+        let start = whole.iter().position(|&byte| byte != 0 && !byte.is_ascii_whitespace());
+        let text = &whole[start.unwrap_or(whole.len())..];
+        // Its end is not trimmed: a piece of a line may end in a space.
+        let text = without_newline(text.strip_prefix(BOM).unwrap_or(text));
+        match text.first() {
+            None => {}
+            Some(b'{') => match Event::parse(text) {
+                Ok(event) => self.event(&event, found),
+                Err(ParseError(Fault::NoEvent)) => self.object(text.trim_ascii(), around, found),
+                Err(_) => self.documents(text, around, found),
+            },
+            Some(b'"') if let Ok(string) = Value::parse(text) => self.string(string, around, found),
+            _ if prefix::starts_json(text) => self.documents(text, around, found),
+            _ => match prefix::strip(text) {
+                Some(Prefixed::Json(json)) => self.text(json, around.deeper(), found),
+                Some(Prefixed::Piece(piece)) => self.piece(piece, around, found),
+                Some(Prefixed::ProgramLog) => program_log(text, around, found),
+                None if foreign::continues_program_log(whole) => program_log(text, around, found),
+                None if around.is_shared && !foreign::may_be_damaged_event(text) => {
+                    found(Found::Foreign);
+                }
+                None => self.torn(text.trim_ascii(), around, found),
+            },
+        }
+    }
+
+    fn event(&mut self, event: &Event, found: Report) {
+        let json = event.as_bytes();
+        if is_plain(event) && json.ends_with(b"}") && looks_compact(json) {
+            return found(Found::Event(event));
+        }
+        self.upgraded.clear();
+        upgrade::write(event, &mut self.upgraded);
+        found(Found::Event(&Event::parse_edited(&self.upgraded)));
+    }
+
+    /// `json` is a valid object, and no event.
+    fn object(&mut self, json: &[u8], around: Around, found: Report) {
+        if split::list_start(json).is_some() {
+            return self.documents(json, around, found);
+        }
+        match Envelope::new(Value::scanned(json)).open() {
+            Some(Inside::Payload(payload, provider)) => {
+                let around = Around { provider: provider.or(around.provider), ..around.shared() };
+                self.text(&payload.as_bytes().unwrap_or(payload.raw().into()), around, found);
+            }
+            Some(Inside::Piece(piece)) => self.piece(piece, around, found),
+            Some(Inside::Converted(Ok(json), provider)) => {
+                self.saw_gke |= provider == Some(Provider::Gke);
+                self.text(&json, around.shared(), found);
+            }
+            Some(Inside::Converted(Err(cause), _)) => around.reject(cause, found),
+            Some(Inside::Foreign) => found(Found::Foreign),
+            Some(Inside::Nothing) => {}
+            None if around.is_shared && !has_audit_marks(json) => found(Found::Foreign),
+            None => around.reject(Fault::NoEvent, found),
+        }
+    }
+
+    /// An event that was encoded twice, as by `jq .message` without `-r`.
+    fn string(&mut self, string: Value, around: Around, found: Report) {
+        debug_assert_eq!(string.kind(), Kind::String);
+        self.text(&string.as_bytes().unwrap_or_default(), around.deeper(), found);
+    }
+
+    fn piece(&mut self, piece: Piece, around: Around, found: Report) {
+        if let Some(line) = self.joiner.push(piece, around.wrappers) {
+            self.text(&line, Around { record: without_newline(&line), ..around.shared() }, found);
+        }
+    }
+
+    /// Lists, values that are run together, and broken JSON.
+    fn documents(&mut self, text: &[u8], around: Around, found: Report) {
+        let (mut splitter, mut rest) = (Splitter::default(), text);
+        while let Some((taken, record)) = splitter.step(rest, true) {
+            rest = &rest[taken..];
+            let alone =
+                |record| if taken == text.len() { around } else { Around { record, ..around } };
+            match record {
+                None => {}
+                Some(Record::Value { json, .. }) => self.text(json, alone(json).deeper(), found),
+                Some(Record::Rest(line)) => {
+                    let line = line.trim_ascii_end();
+                    let was_ended = around.was_ended && rest.is_empty();
+                    self.torn(line, Around { was_ended, ..alone(line) }, found);
+                }
+                Some(Record::Broken { record, cause }) => alone(record).reject(cause, found),
+            }
+        }
+    }
+
+    fn torn(&mut self, text: &[u8], around: Around, found: Report) {
+        if let Some(cause) = shipper::cause_of_cut(text) {
+            return around.reject(cause, found);
+        }
+        let fault = Event::parse(text).err().map_or(Fault::NoEvent, |error| error.0);
+        let is_cut = matches!(fault, Fault::Syntax(error) if error.cause == Cause::CutShort);
+        if around.provider == Some(Provider::Aks) && (is_cut || !text.ends_with(b"}")) {
+            return around.reject(aks::CAUSE_OF_CUT, found);
+        }
+        let (fragment, records) = torn::recover(text, around.was_ended);
+        if records.is_empty() {
+            return around.reject(fault, found);
+        }
+        let cause = format!(
+            "the line is torn after byte {}; the whole record behind the tear was recovered",
+            fragment.len()
+        );
+        found(Found::Broken { record: fragment, cause });
+        for record in records {
+            self.text(record, Around { record, ..around.deeper() }, found);
+        }
+    }
+}
+
+/// Such a line may quote what a caller sent, so an event in it is not taken; nor is it passed over.
+fn program_log(text: &[u8], around: Around, found: Report) {
+    if text.ends_with(b"}") && has_audit_marks(text) {
+        around.reject("an event inside a line of another program", found);
+    } else {
+        found(Found::Foreign);
+    }
 }

@@ -1,0 +1,194 @@
+//! GKE: Cloud Logging's entries, converted to events as far as they allow.
+
+use simd_json::prelude::*;
+use simd_json::tape;
+
+use super::envelope::{Envelope, Inside, Provider};
+use super::object::Object;
+use crate::event::Level;
+use crate::json::{self, Edits, Kind, Member, Value};
+
+pub fn open<'a>(envelope: &Envelope<'a>) -> Option<Inside<'a>> {
+    let payload = envelope.get("protoPayload")?;
+    if !payload.get("serviceName").is_some_and(|service| service.is("k8s.io")) {
+        return Some(Inside::Foreign);
+    }
+    Some(Inside::Converted(convert(envelope, payload), Some(Provider::Gke)))
+}
+
+fn convert(envelope: &Envelope, payload: Value) -> Result<Vec<u8>, String> {
+    // A caller writes the bodies, and can write what no tree will hold. They are copied as text.
+    let body = |key| payload.get(key).filter(|body| body.kind() != Kind::Null);
+    let (request, response) = (body("request"), body("response"));
+    let (mut edits, mut rest) = (Edits::default(), Vec::new());
+    request.into_iter().chain(response).for_each(|body| edits.replace(body, b"null"));
+    edits.apply(envelope.json.raw(), &mut rest);
+    let mut rest = json::repair(&rest).into_bytes();
+    let tape = simd_json::to_tape(&mut rest)
+        .map_err(|error| format!("a Cloud Logging entry that cannot be read: {error}"))?;
+    let entry = Entry(tape.as_value());
+
+    let level = match (request, response) {
+        (_, Some(_)) => Level::RequestResponse,
+        (Some(_), None) => Level::Request,
+        (None, None) => Level::Metadata,
+    };
+    let mut event = Object::default();
+    event.text("level", level.name());
+    entry.write_request(&mut event)?;
+    event.json("responseStatus", &entry.status());
+    for (key, body) in [("requestObject", request), ("responseObject", response)] {
+        if let Some(body) = body {
+            event.json(key, &without_type(body));
+        }
+    }
+    event.time("stageTimestamp", entry.text("timestamp"));
+    if let Some(labels) = envelope.get("labels") {
+        event.json("annotations", labels.raw());
+    }
+    Ok(event.finish())
+}
+
+fn without_type(body: Value) -> Vec<u8> {
+    let (mut edits, mut out) = (Edits::default(), Vec::new());
+    let is_type = |member: &Member| member.key.is("@type");
+    body.members().filter(is_type).for_each(|member| edits.remove(member));
+    edits.apply(body.raw(), &mut out);
+    out
+}
+
+struct Entry<'t>(tape::Value<'t, 't>);
+
+impl<'t> Entry<'t> {
+    fn get(&self, path: &str) -> Option<tape::Value<'t, 't>> {
+        path.split('.').try_fold(self.0, |value, key| value.get(key))
+    }
+
+    fn text(&self, path: &str) -> Option<&'t str> {
+        self.get(path)?.into_string()
+    }
+
+    fn is_set(&self, path: &str) -> bool {
+        self.get(path).and_then(|flag| flag.as_bool()) == Some(true)
+    }
+
+    fn write_request(&self, event: &mut Object) -> Result<(), String> {
+        let lacks = |field| format!("a Cloud Logging entry without {field}");
+        let id = self.text("operation.id").filter(|id| !id.is_empty()).or(self.text("insertId"));
+        event.text("auditID", id.ok_or_else(|| lacks("operation.id"))?);
+        let has_only_started = self.is_set("operation.first") && !self.is_set("operation.last");
+        event.text("stage", if has_only_started { "ResponseStarted" } else { "ResponseComplete" });
+
+        let method = self.text("protoPayload.methodName").ok_or_else(|| lacks("methodName"))?;
+        let (about, verb) = method.rsplit_once('.').unwrap_or(("", method));
+        let path = self.text("protoPayload.resourceName").unwrap_or_default();
+        let path = path.trim_start_matches('/');
+        let resource = if about == "io.k8s" { None } else { Resource::parse(path) };
+        let uri = resource.as_ref().map_or_else(|| uri([path]), |resource| resource.uri(verb));
+        event.text("requestURI", &*uri);
+        event.text("verb", verb);
+
+        let mut user = Object::default();
+        user.text("username", self.text("protoPayload.authenticationInfo.principalEmail"));
+        event.json("user", &user.finish());
+        if let Some(address) = self.text("protoPayload.requestMetadata.callerIp") {
+            event.json("sourceIPs", serde_json::json!([address]).to_string().as_bytes());
+        }
+        event.text("userAgent", self.text("protoPayload.requestMetadata.callerSuppliedUserAgent"));
+        if let Some(resource) = resource {
+            event.json("objectRef", &resource.object_ref());
+        }
+        Ok(())
+    }
+
+    fn status(&self) -> Vec<u8> {
+        let code = self.get("protoPayload.status.code").filter(|code| !code.is_null());
+        let number = |code: tape::Value| code.as_u64().or_else(|| code.as_str()?.parse().ok());
+        let code = http_code(code.map_or(Some(0), number));
+        let mut status = Object::default();
+        status.json("metadata", b"{}");
+        if code != 200 {
+            status.text("status", "Failure");
+            status.text("message", self.text("protoPayload.status.message"));
+        }
+        status.json("code", code.to_string().as_bytes());
+        status.finish()
+    }
+}
+
+/// gRPC's usual mapping. A code that is not known is still a failure.
+fn http_code(grpc: Option<u64>) -> u64 {
+    match grpc {
+        Some(0) => 200,
+        Some(1) => 499,
+        Some(3 | 9 | 11) => 400,
+        Some(4) => 504,
+        Some(5) => 404,
+        Some(6 | 10) => 409,
+        Some(7) => 403,
+        Some(8) => 429,
+        Some(12) => 501,
+        Some(14) => 503,
+        Some(16) => 401,
+        _ => 500,
+    }
+}
+
+/// `GROUP/VERSION/[namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]]`, with `""` for what is absent.
+struct Resource<'a> {
+    group: &'a str,
+    version: &'a str,
+    namespace: &'a str,
+    resource: &'a str,
+    name: &'a str,
+    subresource: &'a str,
+}
+
+impl<'a> Resource<'a> {
+    fn parse(path: &'a str) -> Option<Self> {
+        let parts: Vec<_> = path.split('/').take(8).collect();
+        let [group, version, rest @ ..] = &parts[..] else { return None };
+        let (namespace, rest) = match rest {
+            // As for the server, a Namespace is in itself.
+            ["namespaces", name] | ["namespaces", name, "status" | "finalize"] => (*name, rest),
+            ["namespaces", namespace, rest @ ..] => (*namespace, rest),
+            _ => ("", rest),
+        };
+        let part = |index| rest.get(index).copied().unwrap_or_default();
+        Some(Self {
+            group: if *group == "core" { "" } else { group },
+            version,
+            namespace,
+            resource: rest.first()?,
+            name: part(1),
+            subresource: part(2),
+        })
+    }
+
+    /// The path that the server was asked for, from which a policy takes the name and namespace.
+    fn uri(&self, verb: &str) -> String {
+        let root = if self.group.is_empty() { "api" } else { "apis" };
+        let is_scoped = !self.namespace.is_empty() && self.resource != "namespaces";
+        let scope = if is_scoped { ["namespaces", self.namespace] } else { [""; 2] };
+        let name = if verb == "create" && self.subresource.is_empty() { "" } else { self.name };
+        let parts = [root, self.group, self.version, scope[0], scope[1], self.resource, name];
+        uri(parts.into_iter().chain([self.subresource]).filter(|part| !part.is_empty()))
+    }
+
+    fn object_ref(&self) -> Vec<u8> {
+        let mut object = Object::default();
+        object.text("resource", self.resource);
+        object.text("namespace", self.namespace);
+        object.text("name", self.name);
+        object.text("apiGroup", self.group);
+        object.text("apiVersion", self.version);
+        object.text("subresource", self.subresource);
+        object.finish()
+    }
+}
+
+fn uri<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
+    use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+    const RESERVED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'?').add(b'#');
+    parts.into_iter().map(|part| format!("/{}", utf8_percent_encode(part, RESERVED))).collect()
+}

@@ -1,0 +1,43 @@
+//! Writes the JSON of an event that a provider has taken apart.
+
+use crate::event::time;
+use crate::json::{write_compact, write_string};
+
+/// A JSON object that is being written. Whatever is absent or empty is left out, as the server does.
+#[derive(Default)]
+pub struct Object(Vec<u8>);
+
+impl Object {
+    fn key(&mut self, key: &str) -> &mut Vec<u8> {
+        self.0.push(if self.0.is_empty() { b'{' } else { b',' });
+        write_string(&mut self.0, key.as_bytes());
+        self.0.push(b':');
+        &mut self.0
+    }
+
+    pub fn json(&mut self, key: &str, json: &[u8]) {
+        write_compact(self.key(key), json);
+    }
+
+    pub fn text<'a>(&mut self, key: &str, text: impl Into<Option<&'a str>>) {
+        if let Some(text) = text.into().filter(|text| !text.is_empty()) {
+            write_string(self.key(key), text.as_bytes());
+        }
+    }
+
+    /// Go reads a time only with six fraction digits. What is no time is kept as it is.
+    pub fn time(&mut self, key: &str, text: Option<&str>) {
+        let Some(micros) = text.and_then(|text| time::parse(text.as_bytes())) else {
+            return self.text(key, text);
+        };
+        let out = self.key(key);
+        out.push(b'"');
+        time::write(out, micros);
+        out.push(b'"');
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        self.0.extend_from_slice(if self.0.is_empty() { b"{}" } else { b"}" });
+        self.0
+    }
+}
