@@ -1,0 +1,163 @@
+"""The Helm chart: a real API server takes it, and its pods' commands do their job."""
+
+import json
+import os
+import shutil
+
+import pytest
+import yaml
+from harness import AUDIT_PROC, ROOT
+from harness.certificates import client_context
+from harness.cluster import cluster
+from harness.documents import code_blocks
+from harness.events import numbered, post
+from harness.image import entrypoint
+from harness.process import Monitored, free_port, get, run
+from harness.s3 import BUCKET
+
+CHART = ROOT / "deploy/helm/audit-proc"
+TOKEN = "a-token-for-this-test-only"
+SECRET_WRITE = json.dumps(json.loads(numbered([0], "secret")[0]) | {
+    "level": "Request", "verb": "create", "requestURI": "/api/v1/namespaces/shop/secrets",
+    "objectRef": {"resource": "secrets", "namespace": "shop", "apiVersion": "v1"},
+    "requestObject": {"kind": "Secret", "apiVersion": "v1", "data": {"password": "aHVudGVyMg=="}}}).encode()
+LINES = [*numbered(range(50)), SECRET_WRITE]
+
+
+@pytest.fixture
+def values():
+    return {
+        "output": f"s3://{BUCKET}/dataset", "cluster": "test", "flushInterval": "200ms",
+        "policy": (ROOT / "rules/everything.yaml").read_text(),
+        "bindAddress": "127.0.0.1", "metricsPort": free_port(),
+        "s3": {"credentialsSecret": "s3", "env": {"AWS_ALLOW_HTTP": True}},
+        "serve": {"port": free_port(), "tlsSecret": "tls", "clientCASecret": "ca", "tokenSecret": "token"},
+        "tail": {"enabled": True},
+        "backfill": {"enabled": True, "inputs": ["/input"], "inputClaim": "old-logs", "shards": 2},
+    }
+
+
+def helm(command, values, *args, status=0):
+    return run("helm", *command.split(), CHART, "--values=-", *args, stdin=json.dumps(values).encode(), status=status)
+
+
+def render(values):
+    return helm("template audit", values).stdout
+
+
+def test_helm_lint_passes(values):
+    helm("lint --strict", values)
+
+
+@pytest.mark.parametrize(("change", "advice"), [
+    ({"output": "/data"}, "set output"),
+    ({"cluster": ""}, "set cluster"),
+    ({"serve": {"tokenSecret": "token"}}, "set serve.tlsSecret"),
+    ({"serve": {"tlsSecret": "tls"}}, "set serve.clientCASecret or serve.tokenSecret"),
+    ({"backfill": {"enabled": True}}, "set backfill.inputs"),
+])
+def test_a_missing_value_is_named(values, change, advice):
+    assert advice in helm("template audit", values | change, status=1).stderr.decode()
+
+
+def test_a_real_api_server_accepts_the_chart(tmp_path, values):
+    with cluster(tmp_path, ROOT / "rules/metadata.yaml") as server:
+        config = f"--kubeconfig={server.kubeconfig}"
+
+        def try_out(values, namespace):
+            run("kubectl", config, f"--cache-dir={tmp_path}/cache", "apply", "--dry-run=server", "--validate=strict",
+                "--warnings-as-errors", f"--namespace={namespace}", "--filename=-", stdin=render(values))
+
+        for blocks in code_blocks("docs/deploy.md", "yaml").values():
+            try_out(yaml.safe_load(*blocks), "default")
+        try_out(values, "default")
+
+        # Only tail, which mounts the node's log, is outside the strictest Pod Security level.
+        strict = {"name": "strict", "labels": {"pod-security.kubernetes.io/warn": "restricted"}}
+        assert server.call("POST", "/api/v1/namespaces", {"metadata": strict}) == 201
+        try_out(values | {"tail": {"enabled": False}}, "strict")
+
+        helm("install audit", values, config)
+        helm("upgrade audit", values | {"policy": "builtin:default"}, config)
+        assert server.call("GET", "/apis/batch/v1/namespaces/default/jobs/audit-audit-proc-backfill-2") == 200
+
+
+class Pod:
+    """Does the kubelet's part: lays out the image and the volumes, and works out the command."""
+
+    def __init__(self, root, values, kind, contents):
+        """`contents` has the files of each Secret, host path and claim."""
+        objects = {item["kind"]: item for item in yaml.safe_load_all(render(values)) if item}
+        self.root, self.workload = root, objects[kind]["spec"]
+        self.spec = self.workload["template"]["spec"]
+        [self.container] = self.spec["containers"]
+        self.user = self.spec["securityContext"]["runAsUser"], self.spec["securityContext"]["runAsGroup"]
+        config = objects["ConfigMap"]
+        contents = contents | {config["metadata"]["name"]: config["data"]}
+        run(ROOT / "deploy/image/assemble", AUDIT_PROC, root)
+        volumes = {volume["name"]: volume for volume in self.spec["volumes"]}
+        for mount in self.container["volumeMounts"]:
+            self.mount(mount, volumes.get(mount["name"], {}), contents)
+
+    def mount(self, mount, volume, contents):
+        folder = self.root / mount["mountPath"].lstrip("/")
+        folder.mkdir(parents=True, exist_ok=True)
+        if not mount.get("readOnly"):
+            os.chown(folder, *self.user)
+            return
+        [source] = [value for key, value in volume.items() if key != "name"]
+        [name] = [source[key] for key in ("secretName", "name", "path", "claimName") if key in source]
+        for file, text in contents[name].items():
+            (folder / file).write_text(text)
+            (folder / file).chmod(0o600 if "hostPath" in volume else source.get("defaultMode", 0o644))
+            shutil.chown(folder / file, 0, self.spec["securityContext"].get("fsGroup", 0))
+
+    def command(self, index=0):
+        args = [arg.replace("$(JOB_COMPLETION_INDEX)", str(index)) for arg in self.container["args"]]
+        return [*entrypoint(self.root, "{}:{}".format(*self.user)), *args]
+
+    def assert_probes_pass(self):
+        ports = {port["name"]: port["containerPort"] for port in self.container["ports"]}
+        for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+            target = self.container[probe]["httpGet"]
+            assert get(ports[target["port"]], target["path"]) is not None, probe
+
+
+def assert_stored_and_redacted(minio):
+    rows = minio.read_dataset("dataset")
+    assert sorted(row["audit_id"] for row in rows) == sorted(json.loads(line)["auditID"] for line in LINES)
+    assert {row["cluster"] for row in rows} == {"test"}
+    [secret] = [row["request_object"] for row in rows if row["audit_id"] == "secret-0"]
+    assert "password" in secret and "aHVudGVyMg" not in secret
+
+
+def text_of(lines):
+    return b"".join(line + b"\n" for line in lines).decode()
+
+
+def test_the_stateful_sets_command_stores_what_it_is_sent(tmp_path, values, minio, certs):
+    pod = Pod(tmp_path / "root", values, "StatefulSet", {
+        "tls": {"tls.crt": (certs / "server.crt").read_text(), "tls.key": (certs / "server.key").read_text()},
+        "ca": {"ca.crt": (certs / "ca.crt").read_text()}, "token": {"token": TOKEN}})
+    with Monitored(values["metricsPort"], *pod.command(), env=minio.endpoint) as serve:
+        pod.assert_probes_pass()
+        assert post(values["serve"]["port"], LINES, client_context(certs), TOKEN)
+        serve.stop()
+    assert_stored_and_redacted(minio)
+
+
+def test_the_daemon_sets_command_stores_the_nodes_log(tmp_path, values, minio):
+    pod = Pod(tmp_path / "root", values, "DaemonSet", {"/var/log/kubernetes/audit": {"audit.log": text_of(LINES)}})
+    with Monitored(values["metricsPort"], *pod.command(), env=minio.endpoint) as tail:
+        pod.assert_probes_pass()
+        tail.wait_until("all is read", lambda: tail.metric("events_read_total") == len(LINES))
+        tail.stop()
+    assert_stored_and_redacted(minio)
+
+
+def test_the_jobs_commands_convert_all_logs_between_them(tmp_path, values, minio):
+    logs = {f"{number}.log": text_of(LINES[number::8]) for number in range(8)}
+    pod = Pod(tmp_path / "root", values, "Job", {"old-logs": logs})
+    for index in range(pod.workload["completions"]):
+        run(*pod.command(index), env=minio.endpoint)
+    assert_stored_and_redacted(minio)

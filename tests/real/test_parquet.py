@@ -1,0 +1,58 @@
+"""DuckDB and pyarrow read what `convert` writes, and find the JSON's values in every column."""
+
+import json
+import os
+from pathlib import Path
+
+import pyarrow.parquet
+import pytest
+from harness import AUDIT_PROC, SAMPLE
+from harness.events import numbered, write_log
+from harness.process import run
+from harness.rows import connect_duckdb, expected_row, lines_of, rows_of
+
+MORE_LOGS = [log for log in os.environ.get("MORE_LOGS", "").split(os.pathsep) if log]
+
+
+def newer_event():
+    """Fills the columns that the recorded server's events leave null."""
+    event = json.loads(numbered([0])[0])
+    person = {"username": "zoë", "uid": "7", "groups": ["dev"], "extra": {"scopes": ["a", "b"], "none": []}}
+    event |= {"user": person, "impersonatedUser": person | {"username": "bob"}, "later": {"key": [1, None]},
+              "authenticationMetadata": {"impersonationConstraint": "impersonate:user-info"}}
+    return json.dumps(event).encode()
+
+
+@pytest.fixture(scope="module", params=["probes", "sample", "newer", *MORE_LOGS])
+def converted(request, probes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parquet")
+    own = {"probes": probes, "sample": SAMPLE, "newer": write_log(folder / "newer.log", [newer_event()])}
+    log, file = own.get(request.param, Path(request.param)), folder / "events.parquet"
+    run(AUDIT_PROC, "convert", log, "--output", file, "--cluster=test")
+    return file, [expected_row(line, "test") for line in lines_of(log)]
+
+
+def assert_rows_in_order(table, expected):
+    for number, (row, wanted) in enumerate(zip(rows_of(table), expected, strict=True), 1):
+        assert row == wanted, f"line {number}"
+
+
+def test_pyarrow_finds_every_value(converted):
+    file, expected = converted
+    table = pyarrow.parquet.read_table(file)
+    table.validate(full=True)
+    assert_rows_in_order(table, expected)
+    assert pyarrow.parquet.read_metadata(file).metadata[b"audit-proc.format"] == b"1"
+
+
+def test_duckdb_finds_every_value(converted):
+    file, expected = converted
+    assert_rows_in_order(connect_duckdb().read_parquet(str(file)).to_arrow_table(), expected)
+
+
+@pytest.mark.parametrize("column", ["request_object", "response_object", "response_status", "extra_fields"])
+def test_duckdb_can_look_into_the_json_of_every_row(converted, column):
+    file, expected = converted
+    bodies = [json.loads(row[column] or "null") for row in expected]
+    kinds = connect_duckdb().execute(f"SELECT {column}->>'kind' FROM read_parquet(?)", [str(file)]).fetchall()
+    assert kinds == [(body.get("kind") if isinstance(body, dict) else None,) for body in bodies]
