@@ -30,6 +30,8 @@ mod delivery;
 
 mod event;
 
+mod follow;
+
 mod input;
 
 mod json;

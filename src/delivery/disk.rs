@@ -31,6 +31,20 @@ pub fn sync(path: &Path) -> Result<()> {
     synced.with_context(|| format!("cannot sync {}", path.display()))
 }
 
+/// Syncs a file that someone else chose. A pipe, a terminal or a read-only mount has nothing to sync.
+pub fn sync_foreign(file: &File) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, ReadOnlyFilesystem, Unsupported};
+    if !file.metadata()?.is_file() {
+        return Ok(());
+    }
+    match file.sync_data() {
+        Err(error) if matches!(error.kind(), InvalidInput | ReadOnlyFilesystem | Unsupported) => {
+            Ok(())
+        }
+        other => other,
+    }
+}
+
 /// Creates a folder and its missing parents, durably.
 pub fn create_folder(path: &Path, mode: FileMode) -> Result<()> {
     if path.is_dir() {

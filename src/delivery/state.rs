@@ -120,7 +120,7 @@ impl State {
         let mut record = Record { files, ..self.saved().0.clone() };
         for (stream, position) in reached {
             if let Some(input) = &position.unsynced {
-                input.sync_data().with_context(|| format!("cannot sync {stream}"))?;
+                disk::sync_foreign(input).with_context(|| format!("cannot sync {stream}"))?;
             }
             record.positions.insert(stream.to_string(), position.value.clone());
         }
@@ -129,6 +129,11 @@ impl State {
         failpoint::reach("record-saved");
         *self.saved() = (record, Some(SystemTime::now()));
         Ok(())
+    }
+
+    /// Saves positions that no new file goes with.
+    pub fn commit_positions(&self, reached: &Positions) -> Result<()> {
+        self.commit(self.files(), reached)
     }
 
     /// A commit that failed may have reached the disk all the same. This finds out, and makes sure

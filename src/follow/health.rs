@@ -1,0 +1,80 @@
+//! What an operator learns of the followed logs: gaps, and how much is still unread.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::fs::File;
+use std::io::Seek;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::gauge::ConstGauge;
+
+use super::listing::{Stamp, shown};
+use crate::event::time;
+
+#[derive(Debug, Clone, Default)]
+pub struct Health {
+    gaps: Counter,
+    /// By log, the files that are being read or wait for it. They are measured at each scrape, so
+    /// that the answer is right even while the reader is held up by its output.
+    open_files: Arc<Mutex<BTreeMap<PathBuf, Vec<Weak<File>>>>>,
+}
+
+/// A place where events may be missing.
+pub(super) struct Gap<'a> {
+    pub file: &'a Path,
+    /// What became of the file.
+    pub cause: &'a str,
+    pub last_time: Option<i64>,
+    pub next_time: Option<i64>,
+}
+
+impl Health {
+    pub(super) fn report(&self, Gap { file, cause, last_time, next_time }: Gap) {
+        let [last, next] = [last_time, next_time].map(|micros| match micros {
+            Some(micros) => format!("{:.6}", time::timestamp(micros)),
+            None => "an unknown time".to_owned(),
+        });
+        self.gaps.inc();
+        tracing::error!(
+            "gap: {} {cause}; events may be missing between the last one delivered, at {last}, \
+             and the next one found, at {next}",
+            shown(file)
+        );
+    }
+
+    pub(super) fn set_open_files(&self, log: &Path, files: Vec<Weak<File>>) {
+        self.open_files.lock().unwrap_or_else(PoisonError::into_inner).insert(log.into(), files);
+    }
+
+    fn bytes_behind(&self) -> u64 {
+        let logs = self.open_files.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let mut behind = 0;
+        for (log, files) in logs {
+            let mut unopened = Stamp::at(&log);
+            for mut file in files.iter().filter_map(Weak::upgrade) {
+                let (Ok(metadata), Ok(read)) = (file.metadata(), file.stream_position()) else {
+                    continue;
+                };
+                behind += metadata.len().saturating_sub(read);
+                unopened.take_if(|live| live.is_same_file(&Stamp::of(&metadata)));
+            }
+            behind += unopened.map_or(0, |live| live.size);
+        }
+        behind
+    }
+}
+
+impl Collector for Health {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let help = "Places in the logs where events may be missing.";
+        self.gaps.encode(encoder.encode_descriptor("gaps", help, None, MetricType::Counter)?)?;
+        let help = "Bytes of the logs that have not been read yet, as they are stored.";
+        let metric = encoder.encode_descriptor("behind_bytes", help, None, MetricType::Gauge)?;
+        ConstGauge::new(self.bytes_behind()).encode(metric)
+    }
+}
