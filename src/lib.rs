@@ -46,6 +46,8 @@ mod policy;
 
 mod redact;
 
+mod report;
+
 mod select;
 
 mod signals;

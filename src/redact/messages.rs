@@ -13,8 +13,8 @@ use crate::json::{Edits, Value};
 /// What follows these words comes from the object, or is an admission plug-in's free text.
 const LEAD_INS: &str = r"(Invalid|Unsupported|Duplicate) value: |denied (the )?request: |is unrecognized \([^)]*\): |yaml: |YAML: ";
 
-/// These are the first characters of a quotation.
-const OPENINGS: &str = r"map\[|@@ -";
+/// A quotation starts with these. The colon tells a Go map from the name of its type.
+const OPENINGS: &str = r"map\[[^:]*:|@@ -";
 
 static QUOTATION: LazyLock<Regex> =
     LazyLock::new(|| regex(&format!(r"(?-u)(?<lead_in>{LEAD_INS})|{OPENINGS}|\{{[^}}]")));

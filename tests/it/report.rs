@@ -1,1 +1,231 @@
+//! `audit-proc report`. `tests/real/test_report.py` checks its figures against SQL.
 
+use serde_json::{Value, json};
+
+use crate::support::{Folder, event, lines, probes, run, sample};
+
+const LISTS: [&str; 4] = ["users", "agents", "resources", "namespaces"];
+
+fn log(events: impl IntoIterator<Item = Value>) -> String {
+    events.into_iter().map(|event| format!("{event}\n")).collect()
+}
+
+fn report_with(options: &[&str], log: impl AsRef<[u8]>) -> Value {
+    let output = run(&[&["report", "--format", "json"], options].concat(), log).exits(0);
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+fn report(log: impl AsRef<[u8]>) -> Value {
+    report_with(&[], log)
+}
+
+fn sum(rows: &Value, figure: &str) -> u64 {
+    rows.as_array().unwrap().iter().map(|row| row[figure].as_u64().unwrap()).sum()
+}
+
+/// The values of these keys in each row.
+fn columns(rows: &Value, keys: &[&str]) -> Value {
+    let row = |row: &Value| keys.iter().map(|&key| row[key].clone()).collect::<Value>();
+    rows.as_array().unwrap().iter().map(row).collect()
+}
+
+fn session(number: u64, stage: &str, verb: &str, subresource: &str, query: &str) -> Value {
+    let changes = json!({
+        "stage": stage, "verb": verb,
+        "requestURI": format!("/api/v1/namespaces/shop/pods/web/{subresource}?{query}"),
+        "objectRef": {"resource": "pods", "namespace": "shop", "name": "web", "subresource": subresource},
+        "responseStatus": {"metadata": {}, "code": 101},
+        "stageTimestamp": format!("2026-03-01T12:00:0{number}.000000Z"),
+    });
+    event(number, changes)
+}
+
+#[test]
+fn every_ranking_and_the_timeline_add_up_to_the_log() {
+    let log = probes();
+    let report = report(&log);
+    assert_eq!((&report["events"], &report["requests"]), (&json!(774), &json!(390)));
+    assert_eq!(report["approximate"], json!({}));
+    for list in LISTS.into_iter().chain(["timeline"]) {
+        assert_eq!(sum(&report[list], "requests"), 390, "{list}");
+        assert_eq!(sum(&report[list], "bytes"), log.len() as u64, "{list}");
+    }
+}
+
+#[test]
+fn a_request_counts_once_whichever_stages_are_logged_and_in_any_order() {
+    let log = sample();
+    let users = |report: &Value| columns(&report["users"], &["name", "requests"]);
+    let sorted = |mut users: Value| {
+        users.as_array_mut().unwrap().sort_by_key(Value::to_string);
+        users
+    };
+    let expected = sorted(users(&report(&log)));
+    assert_eq!(sum(&report(&log)["users"], "requests"), 181);
+    for omitted in ["RequestReceived", "ResponseStarted", "ResponseComplete", "none"] {
+        let is_kept = |line: &&[u8]| {
+            !String::from_utf8_lossy(line).contains(&format!(r#""stage":"{omitted}""#))
+        };
+        let mut kept: Vec<_> = lines(&log).filter(is_kept).collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut kept);
+        assert_eq!(sorted(users(&report(kept.join(&b'\n')))), expected, "without {omitted}");
+    }
+}
+
+#[test]
+fn reusing_an_audit_id_hides_no_request() {
+    let at = |stage, micros| {
+        let time = format!("2026-03-01T12:00:00.00000{micros}Z");
+        event(7, json!({"stage": stage, "requestReceivedTimestamp": time}))
+    };
+    let events = [at("RequestReceived", 1), at("ResponseComplete", 2), at("ResponseComplete", 2)];
+    assert_eq!(report(log(events))["requests"], 3);
+}
+
+#[test]
+fn sessions_show_their_commands_and_whether_they_are_open() {
+    let shell = "command=sh&comm%61nd=-c&command=echo+it%27s%20me&container=app&stdin=true";
+    let report = report(log([
+        session(1, "RequestReceived", "create", "exec", shell),
+        session(1, "ResponseStarted", "create", "exec", shell),
+        session(2, "ResponseStarted", "get", "attach", "stdout=true"),
+        session(2, "ResponseComplete", "get", "attach", "stdout=true"),
+        session(3, "ResponseComplete", "get", "portforward", "ports=5432"),
+        session(4, "ResponseComplete", "get", "log", ""),
+    ]));
+    assert_eq!(
+        columns(&report["sessions"], &["type", "container", "command", "requests", "open"]),
+        json!([
+            ["portforward", "", "5432", 1, 0],
+            ["attach", "", "", 1, 0],
+            ["exec", "app", r"sh -c 'echo it'\''s me'", 1, 1],
+        ])
+    );
+    assert_eq!(report["latency"], json!([]));
+}
+
+#[test]
+fn an_rbac_change_gets_the_name_from_its_answer_and_counts_without_one() {
+    let change = |number, stage, name, namespace| {
+        let target = json!({"resource": "clusterroles", "apiGroup": "rbac.authorization.k8s.io",
+                            "name": name, "namespace": namespace});
+        let uri = "/apis/rbac.authorization.k8s.io/v1/clusterroles";
+        event(
+            number,
+            json!({"stage": stage, "verb": "create", "requestURI": uri, "objectRef": target}),
+        )
+    };
+    let report = report(log([
+        change(1, "RequestReceived", "", ""),
+        change(2, "RequestReceived", "", ""),
+        change(1, "ResponseComplete", "root", "decoy"),
+    ]));
+    let changes = columns(&report["rbac_changes"], &["namespace", "name", "requests"]);
+    assert_eq!(changes, json!([["", "", 1], ["", "root", 1]]));
+    assert_eq!(report["totals"]["rbac_changes"], 2);
+}
+
+#[test]
+fn errors_and_deprecated_calls_name_their_callers() {
+    let answer = |number, code| event(number, json!({"responseStatus": {"code": code}}));
+    let failed_login = json!({"stage": "ResponseStarted", "user": {}, "responseStatus": {"code": 401},
+                              "sourceIPs": ["192.0.2.1", "203.0.113.7"]});
+    let deprecated = json!({
+        "objectRef": {"resource": "cronjobs", "apiGroup": "batch", "apiVersion": "v1beta1"},
+        "annotations": {"k8s.io/deprecated": "true", "k8s.io/removed-release": "1.25"},
+    });
+    let answers = [answer(1, 403), answer(2, 404), answer(3, 429), answer(4, 500), answer(5, 503)];
+    let report =
+        report(log(answers.into_iter().chain([event(6, failed_login), event(7, deprecated)])));
+    assert_eq!(
+        columns(&report["errors"], &["user", "address", "401", "403", "429", "5xx"]),
+        json!([["alice", "", 0, 1, 1, 2], ["", "203.0.113.7", 1, 0, 0, 0]])
+    );
+    assert_eq!(
+        columns(&report["deprecated_apis"], &["api", "resource", "removed_in", "user", "requests"]),
+        json!([["batch/v1beta1", "cronjobs", "1.25", "alice", 1]])
+    );
+}
+
+#[test]
+fn too_many_users_make_the_list_approximate_but_the_same_on_any_threads() {
+    let (folder, template) = (Folder::new(), format!("{}\n", event(0, json!({}))));
+    let user = |number| if number % 20 == 0 { "busy".into() } else { format!("user-{number}") };
+    folder.write(
+        "audit.log",
+        (0..16_000).map(|n| template.replace("alice", &user(n))).collect::<String>(),
+    );
+    let [one, four] = ["1", "4"].map(|threads| {
+        folder
+            .run(&["report", "audit.log", "--format", "json", "--threads", threads])
+            .exits(0)
+            .text()
+    });
+    assert!(one == four);
+    let report: Value = serde_json::from_str(&one).unwrap();
+    assert_eq!(report["requests"], 16_000);
+    assert_eq!(columns(&report["users"], &["name", "requests"])[0], json!(["busy", 800]));
+    assert_eq!(report["approximate"]["users"]["requests"], 1);
+    assert!(
+        folder.run(&["report", "audit.log"]).text().contains("Approximate: too many different")
+    );
+}
+
+#[test]
+fn times_centuries_apart_or_missing_still_make_a_report() {
+    let at =
+        |time| json!({"requestReceivedTimestamp": "0001-01-01T00:00:00Z", "stageTimestamp": time});
+    let log = log([
+        event(1, at(json!("0001-01-01T00:00:00Z"))),
+        event(2, at(json!("9999-12-30T00:00:00Z"))),
+        event(3, json!({"requestReceivedTimestamp": null, "stageTimestamp": 5})),
+    ]);
+    let report = report(&log);
+    assert_eq!((&report["requests"], sum(&report["timeline"], "requests")), (&json!(3), 2));
+    assert!(report["timeline"].as_array().unwrap().len() <= 160);
+    for format in ["text", "html"] {
+        assert!(run(&["report", "--format", format], &log).exits(0).text().contains("9999-12-30"));
+    }
+}
+
+#[test]
+fn event_text_stays_text_on_a_page_and_in_a_terminal() {
+    let hostile = "\"'><script>alert(1)</script>\u{1b}[2J\u{202e}\n";
+    let mut attack = session(1, "ResponseComplete", "get", "exec", "command=%3Cscript%3E%1B%0A");
+    attack["user"]["username"] = hostile.into();
+    attack["userAgent"] = hostile.into();
+    attack["impersonatedUser"] = json!({"username": hostile, "groups": [hostile]});
+    attack["objectRef"]["namespace"] = hostile.into();
+    attack["responseStatus"]["code"] = 403.into();
+    let [text, html] = ["text", "html"]
+        .map(|format| run(&["report", "--format", format], attack.to_string()).exits(0).text());
+    assert!(text.contains(r"</script>\u{1b}[2J\u{202e}\n"));
+    assert!(html.contains("&quot;&#39;&gt;&lt;script&gt;") && !html.contains("<script"));
+    assert!(!(text + &html).contains(['\u{1b}', '\u{202e}']));
+    assert!(["src=", "url(", "http:", "https:"].iter().all(|link| !html.contains(link)));
+}
+
+#[test]
+fn the_report_is_of_what_filter_would_write() {
+    let options = ["--policy", "builtin:default", "--redact"];
+    let written = run(&[&["filter"], &options[..]].concat(), sample()).exits(0).stdout;
+    assert_eq!(report_with(&options, sample()), report(&written));
+    assert!(written.len() < sample().len());
+}
+
+#[test]
+fn top_limits_the_lists_and_says_what_it_left_out() {
+    assert_eq!(report_with(&["--top", "2"], sample())["users"].as_array().unwrap().len(), 2);
+    let output = run(&["report", "--top", "2"], probes()).exits(0);
+    assert!(output.text().contains("more (--top shows them)"));
+    assert!(!output.stderr.contains("credentials"));
+}
+
+#[test]
+fn an_empty_or_damaged_log_gets_its_report() {
+    assert_eq!(run(&["report"], "").exits(0).text(), "0 events, 0 requests, 0 B\n");
+    assert!(run(&["report", "--format", "html"], "").exits(0).text().ends_with("</html>\n"));
+    assert_eq!(report("")["users"], json!([]));
+    let damaged = log([event(1, json!({}))]) + "{\"kind\":\"Event\",\"auditID\":\n";
+    assert!(run(&["report"], damaged).exits(1).text().starts_with("1 event, 1 request"));
+}

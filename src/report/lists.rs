@@ -1,0 +1,137 @@
+//! The lists of the report: their columns, their figures and their order.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum List {
+    Users,
+    Agents,
+    Resources,
+    Namespaces,
+    Errors,
+    Sessions,
+    SecretReads,
+    RbacChanges,
+    Impersonations,
+    Deprecated,
+}
+
+/// Which of its events counts a request. The early stages lack what some lists are about.
+#[derive(Debug, Clone, Copy)]
+pub enum CountedAt {
+    FirstEvent,
+    FirstAnswer,
+    AnswerIfAny,
+    End,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Figure {
+    Requests,
+    Bytes,
+    Failed,
+    Unauthorized,
+    Forbidden,
+    Throttled,
+    ServerErrors,
+    /// Requests without a final stage.
+    Open,
+    Last,
+}
+
+pub struct Spec {
+    /// The list's key in JSON.
+    pub id: &'static str,
+    pub title: &'static str,
+    /// The JSON keys of the text columns.
+    pub columns: &'static [&'static str],
+    pub figures: &'static [Figure],
+    pub counted_at: CountedAt,
+    /// Rows with the most of this come first.
+    pub order: Figure,
+}
+
+impl List {
+    pub const ALL: [Self; 10] = [
+        Self::Users,
+        Self::Agents,
+        Self::Resources,
+        Self::Namespaces,
+        Self::Errors,
+        Self::Sessions,
+        Self::SecretReads,
+        Self::RbacChanges,
+        Self::Impersonations,
+        Self::Deprecated,
+    ];
+
+    /// Every request is in these, under one name. The others list requests of one kind.
+    pub fn is_ranking(self) -> bool {
+        matches!(self, Self::Users | Self::Agents | Self::Resources | Self::Namespaces)
+    }
+
+    #[inline]
+    pub fn spec(self) -> &'static Spec {
+        use Figure::*;
+        const RANKING: Spec = Spec {
+            id: "",
+            title: "",
+            columns: &["name"],
+            figures: &[Requests, Bytes],
+            counted_at: CountedAt::FirstEvent,
+            order: Requests,
+        };
+        match self {
+            Self::Users => &Spec { id: "users", title: "Users", ..RANKING },
+            Self::Agents => &Spec { id: "agents", title: "User agents", ..RANKING },
+            Self::Resources => &Spec { id: "resources", title: "Resources", ..RANKING },
+            Self::Namespaces => &Spec { id: "namespaces", title: "Namespaces", ..RANKING },
+            Self::Errors => &Spec {
+                id: "errors",
+                title: "Errors by caller",
+                columns: &["user", "address"],
+                figures: &[Unauthorized, Forbidden, Throttled, ServerErrors, Last],
+                counted_at: CountedAt::FirstAnswer,
+                order: Requests,
+            },
+            Self::Sessions => &Spec {
+                id: "sessions",
+                title: "Exec, attach and port-forward",
+                columns: &["user", "type", "namespace", "pod", "container", "command"],
+                figures: &[Requests, Failed, Open, Last],
+                counted_at: CountedAt::FirstEvent,
+                order: Last,
+            },
+            Self::SecretReads => &Spec {
+                id: "secret_reads",
+                title: "Secret reads",
+                columns: &["user", "verb", "namespace", "name"],
+                figures: &[Requests, Failed, Last],
+                counted_at: CountedAt::FirstEvent,
+                order: Requests,
+            },
+            Self::RbacChanges => &Spec {
+                id: "rbac_changes",
+                title: "RBAC changes",
+                columns: &["user", "verb", "resource", "namespace", "name"],
+                figures: &[Requests, Failed, Last],
+                counted_at: CountedAt::AnswerIfAny,
+                order: Last,
+            },
+            Self::Impersonations => &Spec {
+                id: "impersonations",
+                title: "Impersonation",
+                columns: &["user", "as_user", "as_groups"],
+                figures: &[Requests, Failed, Last],
+                counted_at: CountedAt::FirstAnswer,
+                order: Requests,
+            },
+            Self::Deprecated => &Spec {
+                id: "deprecated_apis",
+                title: "Deprecated APIs",
+                columns: &["api", "resource", "removed_in", "user", "agent"],
+                figures: &[Requests, Last],
+                counted_at: CountedAt::End,
+                order: Requests,
+            },
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Volume over time, in intervals that widen as the log's period grows.
+
+use super::counts::Counts;
+
+const MAX_INTERVALS: i64 = 160;
+
+/// In seconds. Each divides the next, so that widening is exact. Past a day they double.
+pub const WIDTHS: [i64; 13] =
+    [1, 5, 10, 30, 60, 300, 600, 1800, 3600, 10_800, 21_600, 43_200, 86_400];
+
+const MICROS: i64 = 1_000_000;
+
+pub struct Timeline {
+    seconds: i64,
+    /// The number of the first interval, counted from 1970.
+    first: i64,
+    intervals: Vec<Counts>,
+}
+
+impl Default for Timeline {
+    fn default() -> Self {
+        Self { seconds: WIDTHS[0], first: 0, intervals: Vec::new() }
+    }
+}
+
+impl Timeline {
+    #[inline]
+    pub fn add(&mut self, micros: i64, counts: &Counts) {
+        let index = |line: &Self| (micros.div_euclid(line.seconds * MICROS) - line.first) as usize;
+        if index(self) >= self.intervals.len() {
+            self.extend_to(micros);
+        }
+        let index = index(self);
+        self.intervals[index].add(counts);
+    }
+
+    #[cold]
+    fn extend_to(&mut self, micros: i64) {
+        let starts = || self.intervals().map(|(start, _)| start);
+        let (from, to) = (starts().fold(micros, i64::min), starts().fold(micros, i64::max));
+        let number = |time: i64, seconds: i64| time.div_euclid(seconds * MICROS);
+        let mut seconds = self.seconds;
+        while number(to, seconds) - number(from, seconds) >= MAX_INTERVALS {
+            seconds = WIDTHS.into_iter().find(|&wider| wider > seconds).unwrap_or(seconds * 2);
+        }
+        let first = number(from, seconds);
+        let mut intervals = vec![Counts::default(); (number(to, seconds) - first + 1) as usize];
+        for (start, counts) in self.intervals() {
+            intervals[(number(start, seconds) - first) as usize].add(counts);
+        }
+        *self = Self { seconds, first, intervals };
+    }
+
+    pub fn seconds(&self) -> i64 {
+        self.seconds
+    }
+
+    /// Each with its start in microseconds, in order and without gaps.
+    pub fn intervals(&self) -> impl Iterator<Item = (i64, &Counts)> {
+        (self.first..).map(|number| number * self.seconds * MICROS).zip(&self.intervals)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_event_lies_in_its_interval_whatever_the_period() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for reach in [1, 1 << 24, 1 << 36, 1 << 48, 1 << 57] {
+            let mut timeline = Timeline::default();
+            for _ in 0..500 {
+                let time = random.i64(-reach..reach);
+                timeline.add(time, &Counts { requests: 1, ..Counts::at(Some(time)) });
+            }
+            assert!(timeline.intervals().count() <= MAX_INTERVALS as usize);
+            assert_eq!(timeline.intervals().map(|(_, sum)| sum.requests).sum::<u64>(), 500);
+            for (start, sum) in timeline.intervals().filter(|(_, sum)| sum.requests > 0) {
+                assert!(start <= sum.first && sum.last < start + timeline.seconds() * MICROS);
+            }
+        }
+    }
+}
