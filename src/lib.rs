@@ -54,6 +54,8 @@ mod signals;
 
 mod untrusted;
 
+mod workbench;
+
 #[doc(hidden)]
 pub use cli::run as run_cli;
 pub use event::{Event, Level, ParseError, Stage};

@@ -9,7 +9,7 @@ mod diagnostic;
 mod index;
 mod lower;
 mod managed_fields;
-pub(crate) mod read;
+mod read;
 mod request;
 mod source;
 #[cfg(test)]
@@ -21,8 +21,9 @@ pub(crate) use definition::{Definition, GroupResources, Rule, Selector, Text};
 pub use diagnostic::PolicyError;
 pub(crate) use diagnostic::{Code, Diagnostic, Severity, closest};
 use index::Index;
-pub(crate) use request::{Request, Resource, Subject, User};
-pub(crate) use source::{BUILTIN, builtin_text, load, text_of};
+pub(crate) use read::is_dns_subdomain;
+pub(crate) use request::{Request, Resource, Subject, User, has_user};
+pub(crate) use source::{builtin_text, load, text_of};
 
 use crate::event::{Event, Level, Stage};
 use crate::json::Edits;

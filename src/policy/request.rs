@@ -36,7 +36,7 @@ pub struct Resource {
 }
 
 /// A failed login has `"user":{}`.
-pub(super) fn has_user(event: &Event) -> bool {
+pub fn has_user(event: &Event) -> bool {
     [UserField::Username, UserField::Uid, UserField::Groups]
         .into_iter()
         .any(|field| event.user(field).is_some())

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::{Policy, Severity};
 
 /// The name and text of each built-in policy.
-pub const BUILTIN: [(&str, &str); 4] = [
+const BUILTIN: [(&str, &str); 4] = [
     ("default", include_str!("../../rules/default.yaml")),
     ("security", include_str!("../../rules/security.yaml")),
     ("metadata", include_str!("../../rules/metadata.yaml")),

@@ -3,12 +3,16 @@
 //! Each method writes into what is already there, because Go does: `null` leaves a string as it
 //! is, and a key that a JSON file repeats is decoded on top of its earlier value.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::tree::{Data, Node, duplicate_key};
 use crate::policy::{Code, Diagnostic, Text, closest};
 
-pub struct Reader<'a>(pub &'a mut Vec<Diagnostic>);
+pub struct Reader<'a> {
+    pub diagnostics: &'a mut Vec<Diagnostic>,
+    /// Lines with a value of the wrong type. It is left empty, which must not be reported again.
+    pub mistyped: HashSet<usize>,
+}
 
 /// A kind of map, for the messages about keys that it does not have.
 pub struct Shape {
@@ -18,9 +22,13 @@ pub struct Shape {
     pub advice: &'static [(&'static [&'static str], &'static str)],
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    pub fn new(diagnostics: &'a mut Vec<Diagnostic>) -> Self {
+        Self { diagnostics, mistyped: HashSet::new() }
+    }
+
     pub fn invalid(&mut self, line: usize, cause: impl Into<String>, fix: impl Into<String>) {
-        self.0.push(Diagnostic::error(Code::Invalid, line, cause, fix));
+        self.diagnostics.push(Diagnostic::error(Code::Invalid, line, cause, fix));
     }
 
     pub fn wrong_type(&mut self, node: &Node, name: &str, expected: &str, fix: &str) {
@@ -32,8 +40,9 @@ impl Reader<'_> {
             Data::List(_) => "a list".into(),
             Data::Map(_) => "a map".into(),
         };
+        self.mistyped.insert(node.line);
         let cause = format!("{name} must be {expected}, not {found}");
-        self.0.push(Diagnostic::error(Code::WrongType, node.line, cause, fix));
+        self.diagnostics.push(Diagnostic::error(Code::WrongType, node.line, cause, fix));
     }
 
     /// The entries of a map whose keys `shape` has.
@@ -46,12 +55,12 @@ impl Reader<'_> {
         let mut known = Vec::new();
         for (key, value) in node.entries() {
             if let Some(earlier) = lines.insert(&key.value, key.line) {
-                self.0.push(duplicate_key(key, earlier));
+                self.diagnostics.push(duplicate_key(key, earlier));
             }
             if shape.keys.contains(&key.value.as_str()) {
                 known.push((key.value.as_str(), value));
             } else {
-                self.0.push(unknown_key(key, shape));
+                self.diagnostics.push(unknown_key(key, shape));
             }
         }
         known

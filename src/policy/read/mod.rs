@@ -29,7 +29,7 @@ pub fn definition(bytes: &[u8]) -> Result<(Definition, Vec<Diagnostic>), PolicyE
         let root = document(&text, bytes.trim_ascii_start().starts_with(b"{"), &mut diagnostics)?;
         match root.text_of("kind") {
             Some("ConfigMap") => in_config_map(&root, &mut diagnostics),
-            _ => Ok(Reader(&mut diagnostics).policy(&root)),
+            _ => Ok(Reader::new(&mut diagnostics).policy(&root)),
         }
     });
     let definition = read.unwrap_or_else(|error| {
@@ -85,5 +85,5 @@ fn in_config_map(root: &Node, diagnostics: &mut Vec<Diagnostic>) -> Result<Defin
     diagnostics.extend(warnings.into_iter().map(moved));
     let mut inner = inner.map_err(moved)?;
     inner.renumber(&in_file);
-    Ok(Reader(diagnostics).policy(&inner))
+    Ok(Reader::new(diagnostics).policy(&inner))
 }

@@ -3,7 +3,7 @@
 use super::fields::{Reader, Shape};
 use super::tree::{Data, Node};
 use crate::event::{API_VERSION, Level, Stage};
-use crate::policy::{Code, Definition, Diagnostic, GroupResources, Rule, Severity, Text, closest};
+use crate::policy::{Code, Definition, Diagnostic, GroupResources, Rule, Text, closest};
 
 const POLICY: Shape = Shape {
     name: "a policy",
@@ -92,7 +92,7 @@ impl Reader<'_> {
             }
         }
         let rules_line = root.get("rules").map_or(root.line, |rules| rules.line);
-        if drafts.is_empty() && !self.has_wrong_type(rules_line) {
+        if drafts.is_empty() && !self.mistyped.contains(&rules_line) {
             self.invalid(rules_line, "the policy has no rules", "add at least one under rules");
         }
         policy.omit_stages = self.stages(&stages);
@@ -111,6 +111,10 @@ impl Reader<'_> {
                 self.invalid(line_of("kind"), format!("kind is {kind:?}, not \"Policy\""), header);
                 return false;
             }
+            (Data::String { text, .. }, _) if text.starts_with("//") => {
+                self.invalid(root.line, "neither YAML nor JSON has // comments", "remove it");
+                return false;
+            }
             (Data::Null, _) => {
                 self.invalid(root.line, "the file, or its first YAML document, is empty", header);
                 return false;
@@ -125,7 +129,7 @@ impl Reader<'_> {
             Some(API_VERSION) => {}
             Some(old @ ("audit.k8s.io/v1beta1" | "audit.k8s.io/v1alpha1")) => {
                 let cause = format!("Kubernetes refuses {old} since 1.24");
-                self.0.push(Diagnostic::note(Code::OldVersion, line, cause, fix));
+                self.diagnostics.push(Diagnostic::note(Code::OldVersion, line, cause, fix));
             }
             Some(other) => self.invalid(line, format!("unknown apiVersion {other:?}"), fix),
             None => self.invalid(line, "apiVersion is missing", fix),
@@ -162,13 +166,6 @@ impl Reader<'_> {
         }
     }
 
-    /// A value of the wrong type is left empty, which must not be reported again.
-    fn has_wrong_type(&self, line: usize) -> bool {
-        self.0.iter().any(|each| {
-            (each.severity, each.code, each.line) == (Severity::Error, Code::WrongType, line)
-        })
-    }
-
     fn validated(&mut self, Draft { mut rule, level, omit_stages }: Draft) -> Rule {
         match Level::from_name(&level.value) {
             Some(known) => rule.level = known,
@@ -198,13 +195,13 @@ impl Reader<'_> {
         };
         if !value.is_empty() {
             self.invalid(*line, format!("unknown {what} {value:?}"), fix);
-        } else if !self.has_wrong_type(*line) {
+        } else if !self.mistyped.contains(line) {
             self.invalid(*line, format!("the {what} is missing"), fix);
         }
     }
 
     fn validate_url(&mut self, Text { value: url, line }: &Text) {
-        if url == "*" || (url.is_empty() && self.has_wrong_type(*line)) {
+        if url == "*" || (url.is_empty() && self.mistyped.contains(line)) {
             return;
         }
         if !url.starts_with('/') {

@@ -49,6 +49,7 @@ fn syntax_error(text: &str, error: &ScanError) -> Diagnostic {
     let line = error.marker().line();
     let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
     let fix = match error.kind() {
+        _ if source.starts_with("```") => "remove the Markdown fence around the policy",
         _ if source.contains("{{") || source.contains("{%") => "render this template first",
         ErrorKind::MissingAnchorOrAliasName | ErrorKind::UnknownAnchor => {
             "put a value that starts with * or & in quotes"

@@ -1,0 +1,94 @@
+//! `audit-proc policy check`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use super::{Done, Format};
+use crate::output::{StdoutClosed, write_stdout};
+use crate::policy::{Code, Diagnostic, Severity, text_of};
+use crate::workbench::check::{LATEST_MINOR, check};
+
+/// Find what kube-apiserver would refuse in a policy, and rules that do not do what they say
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  audit-proc policy check /etc/kubernetes/audit-policy.yaml
+  audit-proc policy check --kubernetes 1.35 --format json clusters/*/audit-policy.yaml
+
+Exit status: 0 no findings; 1 findings; 2 the server would refuse a policy.")]
+pub struct Check {
+    /// Policy files or builtin:NAME; - is stdin
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// The version of Kubernetes that is to load the policy [default: 1.36]
+    #[arg(long, value_name = "VERSION", value_parser = minor_version)]
+    kubernetes: Option<u32>,
+    /// How the findings are written
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    file: String,
+    #[serde(flatten)]
+    diagnostic: Diagnostic,
+}
+
+impl Check {
+    pub fn run(self) -> Result<Done> {
+        let findings = Vec::from_iter(self.files.iter().flat_map(|file| self.findings(file)));
+        let text = match self.format {
+            Format::Json => format!("{:#}\n", serde_json::json!({ "findings": findings })),
+            Format::Text => findings.iter().map(Finding::line).collect(),
+        };
+        // The exit status is the verdict, even if nobody reads on.
+        match write_stdout(text.as_bytes()) {
+            Err(error) if !error.is::<StdoutClosed>() => return Err(error),
+            _ => {}
+        }
+        match findings.iter().map(|finding| finding.diagnostic.severity).min() {
+            Some(Severity::Error) => bail!("kube-apiserver would not start with such a policy"),
+            Some(Severity::Warning) => Ok(Done::WithFindings),
+            Some(Severity::Note) | None => {
+                tracing::info!("no findings");
+                Ok(Done::Clean)
+            }
+        }
+    }
+
+    fn findings(&self, file: &Path) -> Vec<Finding> {
+        let is_stdin = file == Path::new("-");
+        let diagnostics = match text_of(if is_stdin { Path::new("/dev/stdin") } else { file }) {
+            Ok(text) => check(&text, self.kubernetes.unwrap_or(LATEST_MINOR)),
+            Err(error) => {
+                vec![Diagnostic::error(Code::Unreadable, 1, format!("{error:#}"), "check the name")]
+            }
+        };
+        let file = if is_stdin { "stdin".into() } else { file.to_string_lossy() };
+        let finding = |diagnostic| Finding { file: file.to_string(), diagnostic };
+        diagnostics.into_iter().map(finding).collect()
+    }
+}
+
+impl Finding {
+    /// As compilers write it, so that editors can jump there.
+    fn line(&self) -> String {
+        let severity = match self.diagnostic.severity {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
+            Severity::Note => "note",
+        };
+        let cause = format!("{severity}: {}", self.diagnostic.cause);
+        Diagnostic { cause, ..self.diagnostic.clone() }.located(Some(&self.file)) + "\n"
+    }
+}
+
+/// Takes `1.35`, and `v1.35.2-eks-1` as `kubectl version` prints it.
+fn minor_version(text: &str) -> Result<u32, String> {
+    let rest = text.strip_prefix('v').unwrap_or(text).strip_prefix("1.");
+    let minor = rest.and_then(|rest| rest.split(['.', '-', '+']).next()?.parse().ok());
+    minor.ok_or_else(|| "expected a version such as 1.35".into())
+}

@@ -1,0 +1,67 @@
+//! `audit-proc policy explain`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::{Done, Format, progress};
+use crate::output::write_stdout;
+use crate::pipeline::Pipeline;
+use crate::policy::{User, load};
+use crate::workbench::describe_request;
+use crate::workbench::explain::{Explainer, Explanation};
+
+/// Show which rule a request meets, and why each earlier rule does not match
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  audit-proc policy explain --policy policy.yaml --user alice --user-group dev \\
+      --verb create --uri /api/v1/namespaces/shop/pods/web/exec
+  grep 5c1e6f0a audit.log | audit-proc policy explain --policy builtin:default")]
+pub struct Explain {
+    /// Events to explain; stdin if there are none and no --uri
+    #[arg(value_name = "INPUT", conflicts_with = "uri")]
+    inputs: Vec<PathBuf>,
+    /// An audit Policy: a file, or builtin:default, security, metadata or everything
+    #[arg(long, value_name = "FILE")]
+    policy: PathBuf,
+    /// The path and query of a request to explain, instead of events
+    #[arg(long)]
+    uri: Option<String>,
+    /// Its Kubernetes verb or HTTP method [default: GET]
+    #[arg(long, requires = "uri")]
+    verb: Option<String>,
+    /// Its caller; with neither user nor group, the request is a failed login
+    #[arg(long, value_name = "NAME", requires = "uri")]
+    user: Option<String>,
+    /// A group of the caller, besides those that the server adds, such as system:authenticated
+    #[arg(long, value_name = "GROUP", requires = "uri")]
+    user_group: Vec<String>,
+    /// How explanations are written
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+impl Explain {
+    pub fn run(self) -> Result<Done> {
+        let policy = load(&self.policy)?;
+        let as_json = self.format == Format::Json;
+        let Some(uri) = &self.uri else {
+            let pipeline = Pipeline {
+                processor: Arc::default(),
+                rejects: Arc::default(),
+                totals: Arc::default(),
+                threads: NonZeroUsize::MIN,
+            };
+            let inputs = crate::input::find(&self.inputs)?;
+            return progress::run_inputs(&pipeline, &inputs, &mut Explainer::new(&policy, as_json));
+        };
+        let user = (self.user.is_some() || !self.user_group.is_empty())
+            .then(|| User::authenticated(&self.user.unwrap_or_default(), self.user_group));
+        let request = describe_request(user, self.verb.as_deref().unwrap_or("get"), uri)?;
+        let text = Explanation::of_request(&policy, &request).render(as_json);
+        write_stdout(text.as_bytes()).map(|()| Done::Clean)
+    }
+}

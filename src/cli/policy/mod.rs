@@ -1,0 +1,95 @@
+//! `audit-proc policy`: the workbench.
+
+mod check;
+mod explain;
+mod replay;
+mod suggest;
+
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+
+use anyhow::{Result, ensure};
+
+use super::processing::ProcessingArgs;
+use super::{Done, progress};
+use crate::output::write_stdout;
+use crate::pipeline::Sink;
+use crate::policy::builtin_text;
+
+/// Check, try out, explain and write audit policies, without an API server
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  audit-proc policy check policy.yaml
+  audit-proc policy replay --policy new.yaml --against old.yaml audit.log
+  audit-proc policy explain --policy policy.yaml --user alice --uri /api/v1/secrets
+  audit-proc policy suggest /var/log/kubernetes/ > policy.yaml
+  audit-proc policy show default")]
+pub struct Policy {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Check(check::Check),
+    Replay(replay::Replay),
+    Explain(explain::Explain),
+    Suggest(suggest::Suggest),
+    Show(Show),
+}
+
+/// Print a built-in policy
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  audit-proc policy show default > /etc/kubernetes/audit-policy.yaml")]
+struct Show {
+    /// default, security, metadata or everything
+    name: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Policy {
+    pub fn run(self) -> Result<Done> {
+        match self.command {
+            Command::Check(command) => command.run(),
+            Command::Replay(command) => command.run(),
+            Command::Explain(command) => command.run(),
+            Command::Suggest(command) => command.run(),
+            Command::Show(Show { name }) => {
+                let text = builtin_text(name.strip_prefix("builtin:").unwrap_or(&name))?;
+                write_stdout(text.as_bytes()).map(|()| Done::Clean)
+            }
+        }
+    }
+}
+
+/// The logs that a policy is measured on.
+#[derive(clap::Args)]
+#[command(
+    mut_arg("redact", |redact| redact.hide(true)),
+    mut_arg("redact_pattern", |pattern| pattern.hide(true))
+)]
+struct LogArgs {
+    /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
+    #[arg(value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    processing: ProcessingArgs,
+}
+
+impl LogArgs {
+    fn run_into(&self, sink: &mut impl Sink) -> Result<Done> {
+        ensure!(!self.processing.redacts(), "this command writes no events, so it cannot redact");
+        let inputs = crate::input::find(&self.inputs)?;
+        let pipeline = self.processing.pipeline(&inputs)?;
+        pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
+        progress::run_inputs(&pipeline, &inputs, sink)
+    }
+}

@@ -1,0 +1,49 @@
+//! `audit-proc policy replay`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::{Done, Format, LogArgs};
+use crate::output::write_stdout;
+use crate::policy::load;
+use crate::workbench::{Surveying, replay};
+
+/// Measure what a policy would keep of a log, rule by rule
+#[derive(clap::Args)]
+#[command(
+    mut_arg("policy", |policy| policy.required(true).help_heading(None)),
+    after_help = "\
+Examples:
+  audit-proc policy replay --policy builtin:default /var/log/kubernetes/
+  audit-proc policy replay --policy new.yaml --against old.yaml audit.log --format json"
+)]
+pub struct Replay {
+    /// Also show what --policy stops and starts recording, compared with this policy
+    #[arg(long, value_name = "OLD")]
+    against: Option<PathBuf>,
+    /// How the result is written
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    #[command(flatten)]
+    log: LogArgs,
+}
+
+impl Replay {
+    pub fn run(mut self) -> Result<Done> {
+        // The replay applies the policy itself, to see the events that it drops.
+        let policy = self.log.processing.policy.take().context("--policy is required")?;
+        let replay = replay::Replay {
+            policy: load(&policy)?,
+            against: self.against.as_deref().map(load).transpose()?,
+        };
+        let mut sink = Surveying::new(&replay);
+        let done = self.log.run_into(&mut sink)?;
+        let report = replay::Report::new(&replay, &sink.notes);
+        let text = match self.format {
+            Format::Json => serde_json::to_string_pretty(&report)? + "\n",
+            Format::Text => report.to_string(),
+        };
+        write_stdout(text.as_bytes()).map(|()| done)
+    }
+}
