@@ -1,0 +1,181 @@
+//! The values that selector flags take.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::{Facts, Text};
+use crate::event::Stage;
+
+/// One flag's values.
+#[derive(Debug, Clone)]
+pub struct Choice<P> {
+    wanted: Vec<P>,
+    unwanted: Vec<P>,
+}
+
+impl<P> Default for Choice<P> {
+    fn default() -> Self {
+        Self { wanted: Vec::new(), unwanted: Vec::new() }
+    }
+}
+
+impl<P> Choice<P> {
+    /// A value with a leading `!` is negated. An error names the value.
+    pub fn parse(
+        values: &[String],
+        pattern: impl Fn(&str) -> Result<P, String>,
+    ) -> Result<Self, String> {
+        let mut choice = Self::default();
+        for value in values {
+            let (list, text) = match value.strip_prefix('!') {
+                Some(negated) => (&mut choice.unwanted, negated),
+                None => (&mut choice.wanted, value.as_str()),
+            };
+            list.push(pattern(text).map_err(|cause| format!("{value:?}: {cause}"))?);
+        }
+        Ok(choice)
+    }
+
+    pub fn is_given(&self) -> bool {
+        !(self.wanted.is_empty() && self.unwanted.is_empty())
+    }
+
+    #[inline]
+    pub fn allows<'a>(&'a self, matches: impl Fn(&'a P) -> bool) -> bool {
+        (self.wanted.is_empty() || self.wanted.iter().any(&matches))
+            && !self.unwanted.iter().any(&matches)
+    }
+}
+
+/// Text in which `*` stands for any characters. Empty text matches only the empty pattern, so
+/// that `*` means "has one".
+#[derive(Debug, Clone)]
+pub struct Glob {
+    /// What is between the stars.
+    parts: Vec<String>,
+}
+
+impl Glob {
+    pub fn new(pattern: &str) -> Self {
+        Self { parts: pattern.split('*').map(str::to_owned).collect() }
+    }
+
+    pub fn matches(&self, text: &str) -> bool {
+        let [first, middle @ .., last] = &self.parts[..] else { return self.parts[0] == text };
+        let inside =
+            text.strip_prefix(first.as_str()).and_then(|rest| rest.strip_suffix(last.as_str()));
+        let after =
+            |rest: &'_ str, part: &String| rest.find(part.as_str()).map(|at| at + part.len());
+        let found = inside.and_then(|inside| {
+            middle.iter().try_fold(0, |at, part| Some(at + after(&inside[at..], part)?))
+        });
+        !text.is_empty() && found.is_some()
+    }
+}
+
+pub fn stage_pattern(text: &str) -> Result<Glob, String> {
+    let glob = Glob::new(text);
+    if Stage::ALL.iter().any(|stage| glob.matches(stage.name())) {
+        return Ok(glob);
+    }
+    Err(format!("no such stage; the stages are {}", Stage::ALL.map(Stage::name).join(", ")))
+}
+
+/// `RESOURCE[.GROUP][/SUBRESOURCE]`. What is left out matches anything.
+#[derive(Debug, Clone)]
+pub struct Resource {
+    parts: Vec<(Text, Glob)>,
+}
+
+impl Resource {
+    pub fn new(pattern: &str) -> Self {
+        let mut parts = Vec::new();
+        let mut resource = pattern;
+        for (separator, part) in [('/', Text::Subresource), ('.', Text::Group)] {
+            if let Some((before, after)) = resource.split_once(separator) {
+                parts.push((part, Glob::new(after)));
+                resource = before;
+            }
+        }
+        parts.insert(0, (Text::Resource, Glob::new(resource)));
+        Self { parts }
+    }
+
+    pub fn matches(&self, facts: &impl Facts) -> bool {
+        self.parts.iter().all(|(part, glob)| glob.matches(&facts.text(*part).unwrap_or_default()))
+    }
+}
+
+/// `403`, `5xx` or `4*`.
+#[derive(Debug, Clone)]
+pub struct Code(Vec<i64>);
+
+impl Code {
+    pub fn parse(pattern: &str) -> Result<Self, String> {
+        let glob = Glob::new(pattern);
+        let fits = |code: &i64| {
+            let digits = code.to_string();
+            let same = |(wanted, digit): (char, char)| {
+                wanted == digit || wanted.eq_ignore_ascii_case(&'x')
+            };
+            glob.matches(&digits)
+                || (pattern.len() == 3 && pattern.chars().zip(digits.chars()).all(same))
+        };
+        let codes: Vec<_> = (100..600).filter(fits).collect();
+        if codes.is_empty() {
+            return Err("expected an HTTP status such as 403, or a class such as 5xx".into());
+        }
+        Ok(Self(codes))
+    }
+
+    pub fn matches(&self, code: i64) -> bool {
+        self.0.binary_search(&code).is_ok()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Address {
+    Network(IpNet),
+    Spelling(Glob),
+}
+
+impl Address {
+    pub fn parse(pattern: &str) -> Result<Self, String> {
+        if pattern.contains('*') {
+            return Ok(Self::Spelling(Glob::new(pattern)));
+        }
+        let single = || pattern.parse::<IpAddr>().map(|address| address.to_canonical().into());
+        let network = pattern.parse().or_else(|_| single());
+        network
+            .map(Self::Network)
+            .map_err(|_| "expected an IP address, or a network such as 10.0.0.0/8".into())
+    }
+
+    pub fn matches(&self, text: &str) -> bool {
+        match self {
+            Self::Spelling(glob) => glob.matches(text),
+            Self::Network(network) => text.parse::<IpAddr>().is_ok_and(|address| {
+                network.contains(&address) || network.contains(&address.to_canonical())
+            }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::Glob;
+    use crate::json::tests::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(500))]
+
+        #[test]
+        fn a_glob_matches_what_its_regex_does(pattern in "[aé*]{0,5}", text in "[aé]{1,6}") {
+            let regex = regex::Regex::new(&format!("^{}$", pattern.replace('*', ".*"))).unwrap();
+            prop_assert_eq!(Glob::new(&pattern).matches(&text), regex.is_match(&text));
+        }
+    }
+}
