@@ -48,6 +48,8 @@ mod redact;
 
 mod report;
 
+mod s3;
+
 mod select;
 
 mod signals;

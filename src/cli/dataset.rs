@@ -7,8 +7,9 @@ use anyhow::{Result, bail};
 
 use super::units;
 use crate::delivery::FileMode;
-use crate::delivery::store::{LocalStore, Store};
+use crate::delivery::store::{LocalStore, STAGING, Store};
 use crate::output::ParquetSettings;
+use crate::s3::{self, Bucket};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Destination {
@@ -34,6 +35,17 @@ impl Destination {
             _ => Self::Folder(path.to_owned()),
         })
     }
+}
+
+/// What a command does while S3 cannot be reached.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outages {
+    /// Fails at the start, and later waits for S3.
+    Wait,
+    /// Fails at the start, where a wrong address is the likelier cause, and later goes on reading.
+    GoOnOnceStarted,
+    /// Goes on reading. A restart during an outage must not lose events.
+    GoOn,
 }
 
 #[derive(clap::Args)]
@@ -67,10 +79,26 @@ impl DatasetArgs {
         }
     }
 
-    pub fn open_store(&self, destination: &Destination) -> Result<Arc<dyn Store>> {
+    pub fn open_store(
+        &self,
+        destination: &Destination,
+        outages: Outages,
+    ) -> Result<Arc<dyn Store>> {
         match destination {
             Destination::Folder(folder) => Ok(Arc::new(LocalStore::open(folder, self.file_mode)?)),
-            Destination::S3(_) => todo!(),
+            Destination::S3(url) => {
+                let mut bucket = Bucket::new(url)?;
+                match bucket.check_writable(&format!("{STAGING}/write-check")) {
+                    Err(error) if outages == Outages::GoOn && s3::is_outage(&error) => {
+                        tracing::warn!("{error:#}; files wait on the local disk meanwhile");
+                    }
+                    checked => checked?,
+                }
+                if outages == Outages::Wait {
+                    bucket.patience = s3::PATIENCE;
+                }
+                Ok(Arc::new(bucket))
+            }
             Destination::Stdout => {
                 bail!("Parquet cannot go to stdout; name a .parquet file or a folder")
             }

@@ -1,5 +1,6 @@
 //! The options of every command that runs the pipeline.
 
+use std::collections::BTreeSet;
 use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::num::NonZeroUsize;
@@ -39,6 +40,19 @@ pub struct ProcessingArgs {
 impl ProcessingArgs {
     pub fn redacts(&self) -> bool {
         self.redact || !self.redact_pattern.is_empty()
+    }
+
+    /// A hash of all that decides which events are kept, and how. Datasets store it, so the same
+    /// options must give the same hash in every release.
+    pub fn fingerprint(&self, pipeline: &Pipeline) -> String {
+        let mut settings = BTreeSet::from_iter(self.selectors.given());
+        settings.extend(
+            pipeline.processor.policy().map(|policy| format!("policy={}", policy.fingerprint())),
+        );
+        settings.extend(self.redacts().then(|| "redact".to_owned()));
+        settings
+            .extend(self.redact_pattern.iter().map(|pattern| format!("redact-pattern={pattern}")));
+        blake3::hash(Vec::from_iter(settings).join("\0").as_bytes()).to_hex()[..32].to_owned()
     }
 
     /// `inputs` are only checked not to be the file for rejects, which would then never end.

@@ -1,8 +1,8 @@
 //! Runs the pipeline over inputs that end, with a progress bar and a closing summary.
 
 use std::io::{self, IsTerminal};
-use std::sync::OnceLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -24,32 +24,35 @@ pub fn suspend<T>(print: impl FnOnce() -> T) -> T {
     }
 }
 
-pub fn run_inputs(pipeline: &Pipeline, inputs: &[Input], sink: &mut impl Sink) -> Result<Done> {
-    let sources = inputs.iter().map(|input| input.source(&pipeline.processor.selectors));
-    run_sources(pipeline, sources.collect(), inputs.iter().map(|input| input.size).sum(), sink)
+pub fn run_inputs<S: Sink>(pipeline: &Pipeline, inputs: &[Input], sink: &mut S) -> Result<Done> {
+    let started = Instant::now();
+    let selectors = Arc::new(pipeline.processor.selectors.clone());
+    let sources = inputs.iter().flat_map(|input| input.sources(&selectors)).collect();
+    let size =
+        inputs.iter().filter(|input| input.may_match(&selectors)).map(|input| input.size).sum();
+    // Events that scroll by on the same screen would tear the bar.
+    let has_room = !(S::STREAMS_TO_STDOUT && stdout_may_reach_screen());
+    with_bar(pipeline, size, has_room, || pipeline.run(sources, sink))?;
+    Ok(summarise(pipeline, started))
 }
 
-/// `size` is the stored size of all sources, if that is known.
-pub fn run_sources<S: Sink>(
+/// `size` is the stored size of all that `run` will read, if that is known.
+pub fn with_bar(
     pipeline: &Pipeline,
-    sources: Vec<Box<dyn Source>>,
     size: Option<u64>,
-    sink: &mut S,
-) -> Result<Done> {
-    let started = Instant::now();
+    has_room: bool,
+    run: impl FnOnce() -> Result<()>,
+) -> Result<()> {
     let (running, ended) = mpsc::channel::<()>();
     let result = std::thread::scope(|scope| {
-        // Events that scroll by on the same screen would tear the bar.
-        if io::stderr().is_terminal() && !(S::STREAMS_TO_STDOUT && stdout_may_reach_screen()) {
+        if has_room && io::stderr().is_terminal() {
             scope.spawn(move || show_bar(&pipeline.totals, size, &ended));
         }
         let _running = running;
-        pipeline.run(sources, sink)
+        run()
     });
     pipeline.rejects.report_count();
-    result?;
-    summarise(pipeline, started);
-    Ok(if pipeline.totals.get().rejected > 0 { Done::WithFindings } else { Done::Clean })
+    result
 }
 
 /// A pipe often ends in `jq`, `less` or `head`.
@@ -82,7 +85,7 @@ fn show_bar(totals: &Totals, size: Option<u64>, ended: &mpsc::Receiver<()>) {
     }
 }
 
-pub fn summarise(pipeline: &Pipeline, started: Instant) {
+pub fn summarise(pipeline: &Pipeline, started: Instant) -> Done {
     let tally = pipeline.totals.get();
     let skipped = match tally.skipped {
         0 => String::new(),
@@ -97,4 +100,5 @@ pub fn summarise(pipeline: &Pipeline, started: Instant) {
         tally.rejected,
         started.elapsed().as_secs_f64(),
     );
+    if tally.rejected > 0 { Done::WithFindings } else { Done::Clean }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::dataset::{DatasetArgs, Destination};
+use super::dataset::{DatasetArgs, Destination, Outages};
 use super::format::FormatArgs;
 use super::processing::ProcessingArgs;
 use super::units;
@@ -91,7 +91,9 @@ impl StreamingArgs {
             (_, Some(folder)) => folder.clone(),
             (_, None) => self.output.join("_state"),
         };
-        let store = self.dataset.open_store(&destination)?;
+        let has_run = state_dir.join("state.json").exists();
+        let outages = if has_run { Outages::GoOn } else { Outages::GoOnOnceStarted };
+        let store = self.dataset.open_store(&destination, outages)?;
         let settings = ParquetSettings {
             flush_interval: Some(self.flush_interval),
             ..self.dataset.settings()

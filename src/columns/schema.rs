@@ -111,6 +111,15 @@ pub fn repeats(field: Field) -> bool {
     !matches!(field, Field::AuditId | Field::RequestObject | Field::ResponseObject)
 }
 
+/// For constants: a name that no column has fails the build.
+pub const fn index_of(name: &str) -> usize {
+    let mut index = 0;
+    while !COLUMNS[index].name.eq_ignore_ascii_case(name) {
+        index += 1;
+    }
+    index
+}
+
 /// The columns that come from one field.
 pub fn columns_of(field: Field) -> &'static [Column] {
     let from_field = |column: &Column| column.field() == Some(field);

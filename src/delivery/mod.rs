@@ -9,6 +9,7 @@
 //! Before step 2 a crash loses only staged files, whose events are read again. After it, the files
 //! are certain to be published and their events are never read again.
 
+pub mod converted;
 pub mod disk;
 pub mod failpoint;
 mod kept_rejects;

@@ -26,7 +26,7 @@ pub fn list(root: &Path) -> Result<Vec<Input>> {
         match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
             Ok((metadata, path)) if metadata.is_file() => {
                 let name = path.strip_prefix(root).unwrap_or(&path).to_string_lossy().into_owned();
-                files.push((name, (path, metadata)));
+                files.push((name.clone(), (name, path, metadata)));
             }
             Ok(_) => {}
             Err(error) => pass_over(error, root)?,
@@ -37,9 +37,13 @@ pub fn list(root: &Path) -> Result<Vec<Input>> {
     }
     let mut seen = HashSet::new();
     let files =
-        arrange(files).into_iter().filter(|(_, file)| seen.insert((file.dev(), file.ino())));
-    let input = |path, size| Input { in_folder: true, ..Input::file(path, Some(size)) };
-    Ok(files.map(|(path, file)| input(path, file.len())).collect())
+        arrange(files).into_iter().filter(|(.., file)| seen.insert((file.dev(), file.ino())));
+    let input = |(name_in_folder, path, file)| Input {
+        name_in_folder,
+        in_folder: true,
+        ..Input::file(path, &file)
+    };
+    Ok(files.map(input).collect())
 }
 
 /// A link that leads nowhere, or in a circle, hides no events. A folder that is closed to us may.
@@ -76,7 +80,7 @@ fn is_hidden(name: &str) -> bool {
     name.starts_with(['.', '_'])
 }
 
-fn uncompressed(name: &str) -> Option<&str> {
+pub fn uncompressed(name: &str) -> Option<&str> {
     COMPRESSED.iter().find_map(|extension| name.strip_suffix(extension))
 }
 

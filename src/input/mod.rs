@@ -13,16 +13,21 @@ pub mod forms;
 mod identify;
 pub mod lines;
 mod log;
+mod parquet;
+mod remote;
 mod source;
 mod vetting;
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
+use self::parquet::Share;
+use self::source::InputSource;
 use crate::pipeline::Source;
 use crate::select::Selectors;
 use crate::untrusted::printable;
@@ -32,9 +37,12 @@ use crate::untrusted::printable;
 pub struct Input {
     /// As shown in messages.
     pub name: Arc<str>,
+    /// The path below the folder it was found in, or else the last part of its name.
+    name_in_folder: String,
     pub location: Location,
     /// The stored size, where it is known beforehand.
     pub size: Option<u64>,
+    pub modified: Option<SystemTime>,
     /// It was found in a folder, not named: if it is no audit log, it is skipped with a note.
     pub in_folder: bool,
 }
@@ -43,6 +51,7 @@ pub struct Input {
 pub enum Location {
     Stdin,
     File(PathBuf),
+    S3(remote::Remote),
 }
 
 pub type Reader = Box<dyn Read + Send>;
@@ -58,11 +67,15 @@ pub fn find(arguments: &[PathBuf]) -> Result<Vec<Input>> {
             inputs.push(Input::stdin());
             continue;
         }
+        if let Some(url) = path.to_str().filter(|url| url.starts_with("s3://")) {
+            inputs.extend(remote::list(url)?);
+            continue;
+        }
         let metadata = path.metadata().with_context(|| cannot_read(&path.to_string_lossy()))?;
         if metadata.is_dir() {
             inputs.extend(folder::list(path)?);
         } else {
-            inputs.push(Input::file(path.clone(), metadata.is_file().then_some(metadata.len())));
+            inputs.push(Input::file(path.clone(), &metadata));
         }
     }
     Ok(inputs)
@@ -74,23 +87,54 @@ fn cannot_read(name: &str) -> String {
 
 impl Input {
     fn stdin() -> Self {
-        Self { name: "stdin".into(), location: Location::Stdin, size: None, in_folder: false }
+        Self {
+            name: "stdin".into(),
+            name_in_folder: String::new(),
+            location: Location::Stdin,
+            size: None,
+            modified: None,
+            in_folder: false,
+        }
     }
 
-    fn file(path: PathBuf, size: Option<u64>) -> Self {
-        let name = path.to_string_lossy().into();
-        Self { name, location: Location::File(path), size, in_folder: false }
+    fn file(path: PathBuf, metadata: &Metadata) -> Self {
+        Self {
+            name: path.to_string_lossy().into(),
+            name_in_folder: path.file_name().unwrap_or_default().display().to_string(),
+            location: Location::File(path),
+            size: metadata.is_file().then_some(metadata.len()),
+            modified: metadata.modified().ok(),
+            in_folder: false,
+        }
     }
 
-    /// The source may leave out events that cannot match `selectors`.
-    pub fn source(&self, _selectors: &Selectors) -> Box<dyn Source> {
-        Box::new(source::InputSource::new(self.clone()))
+    /// A name that stays the same when the file is compressed or its folder is moved.
+    pub fn plain_name(&self) -> &str {
+        folder::uncompressed(&self.name_in_folder).unwrap_or(&self.name_in_folder)
+    }
+
+    /// `false` if the name alone shows that no event in it can match.
+    pub fn may_match(&self, selectors: &Selectors) -> bool {
+        parquet::partition_may_match(self, selectors)
+    }
+
+    /// One source of all its records.
+    pub fn source(&self) -> Box<dyn Source> {
+        Box::new(InputSource::new(self.clone(), Arc::default(), Share::WHOLE))
+    }
+
+    /// Sources to be read one after the other, which may leave out events that cannot match.
+    pub fn sources(&self, selectors: &Arc<Selectors>) -> Vec<Box<dyn Source>> {
+        let source =
+            |share| Box::new(InputSource::new(self.clone(), selectors.clone(), share)) as _;
+        Share::all_of(self).filter(|_| self.may_match(selectors)).map(source).collect()
     }
 
     /// The stored bytes, from their start.
     pub fn open(&self) -> io::Result<Reader> {
         match &self.location {
             Location::Stdin => Ok(Box::new(io::stdin())),
+            Location::S3(object) => Ok(Box::new(object.reader())),
             Location::File(path) if self.in_folder => Ok(Box::new(folder::open_listed(path)?)),
             Location::File(path) => Ok(Box::new(File::open(path)?)),
         }

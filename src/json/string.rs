@@ -106,3 +106,21 @@ pub fn write_string(out: &mut Vec<u8>, mut text: &[u8]) {
     }
     out.push(b'"');
 }
+
+/// Appends `text` as kube-apiserver would, which also escapes what has a meaning in HTML.
+pub fn write_string_as_go(out: &mut Vec<u8>, text: &str) {
+    let start = out.len();
+    write_string(out, text.as_bytes());
+    // 0xe2 starts the line and paragraph separators. With no early exit this is vectorised.
+    if !text.bytes().fold(false, |found, byte| found | matches!(byte, b'<' | b'>' | b'&' | 0xe2)) {
+        return;
+    }
+    for character in String::from_utf8_lossy(&out.split_off(start)).chars() {
+        match character {
+            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
+                out.extend(format!("\\u{:04x}", u32::from(character)).bytes())
+            }
+            _ => out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes()),
+        }
+    }
+}

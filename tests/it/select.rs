@@ -108,7 +108,7 @@ fn who_deleted_it_has_one_answer_from_logs_and_from_a_dataset() {
     folder.run(&["convert", "logs", "-o", "dataset"]).exits(0);
     let ask = |input| {
         folder
-            .run(&["filter", input, "--verb", "delete", "--resource", "deployments", "-n", "shop"])
+            .run(&["filter", input, "--verb", "delete", "--resource", "deployments", "-n", "batch"])
             .exits(0)
     };
     assert_eq!(ask("logs").text(), ask("dataset").text());

@@ -1,8 +1,10 @@
 //! Where a dataset is kept. Keys are paths within it, with `/` between their parts.
 
 mod local;
+mod s3;
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::Result;
 
@@ -13,12 +15,25 @@ pub const STAGING: &str = "_staging";
 
 /// Nothing here overwrites, and every change can be repeated after a crash or a lost reply.
 pub trait Store: Send + Sync {
-    /// The folder or URL, for messages.
-    fn name(&self) -> String;
+    /// The path or URL of a key, for messages.
+    fn describe(&self, key: &str) -> String;
 
     /// The dataset's own [`STAGING`] folder, if it is on a file system.
     fn local_staging(&self) -> Result<Option<PathBuf>>;
 
     /// Makes a local file the object `key`, unless that exists, and removes the local file.
     fn move_in(&self, file: &Path, key: &str) -> Result<()>;
+
+    /// The same for an object. It is an error if neither key exists.
+    fn rename(&self, from: &str, to: &str) -> Result<()>;
+
+    /// Atomically makes the object `key`, unless that exists, and returns what it now holds.
+    fn create(&self, key: &str, bytes: &[u8]) -> Result<Vec<u8>>;
+
+    fn read(&self, key: &str) -> Result<Option<Vec<u8>>>;
+
+    /// The keys below `folder` at any depth, with the time each was last written.
+    fn list(&self, folder: &str) -> Result<Vec<(String, SystemTime)>>;
+
+    fn delete(&self, key: &str) -> Result<()>;
 }
