@@ -54,9 +54,13 @@ mod select;
 
 mod signals;
 
+mod spool;
+
 mod untrusted;
 
 mod workbench;
+
+mod webhook;
 
 #[doc(hidden)]
 pub use cli::run as run_cli;

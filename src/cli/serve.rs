@@ -1,10 +1,112 @@
-use super::Done;
+//! `audit-proc serve`.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::streaming::{Output, Streaming, StreamingArgs};
+use super::{Done, units};
+use crate::output::write_stdout;
+use crate::webhook::{self, Access, TlsFiles, Webhook};
+
+/// Be kube-apiserver's audit webhook backend
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  audit-proc serve --policy builtin:default
+  audit-proc serve --listen 0.0.0.0:9880 --output /var/lib/audit \\
+      --tls-cert server.crt --tls-key server.key --client-ca ca.crt --client-name kube-apiserver
+  audit-proc serve --print-kubeconfig https://audit.example.com:9880 > webhook.yaml")]
+pub struct Serve {
+    /// Where to take requests; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9880", value_parser = address)]
+    listen: SocketAddr,
+    /// Refuse a larger request, whose events are then lost
+    #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = units::size)]
+    max_body: u64,
+    /// Answer 503 while this much waits on disk to be committed
+    #[arg(long, value_name = "SIZE", default_value = "4GiB", value_parser = units::size)]
+    max_spool: u64,
+    /// Print the file for --audit-webhook-config-file, for a server reached at URL, and exit
+    #[arg(long, value_name = "URL")]
+    print_kubeconfig: Option<String>,
+    /// Where that file tells the API server to find ca.crt, client.crt, client.key or token
+    #[arg(long, value_name = "DIR", default_value = "/etc/kubernetes/audit")]
+    #[arg(requires = "print_kubeconfig")]
+    kubeconfig_dir: PathBuf,
+    #[command(flatten)]
+    access: AccessArgs,
+    #[command(flatten)]
+    streaming: StreamingArgs,
+}
 
 #[derive(clap::Args)]
-pub struct Serve {}
+#[command(next_help_heading = "Who may write (files are read again when they change)")]
+struct AccessArgs {
+    /// Serve HTTPS with this certificate chain (PEM)
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key (PEM)
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Require a client certificate issued by one of these CAs (PEM)
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    client_ca: Option<PathBuf>,
+    /// Require it to have one of these as its common name, or as a DNS or URI name
+    #[arg(long, value_name = "NAME", requires = "client_ca", value_delimiter = ',')]
+    client_name: Vec<String>,
+    /// Require a bearer token that is a line of this file
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Allow no authentication beyond loopback, or a token without TLS
+    #[arg(long)]
+    insecure: bool,
+}
+
+impl AccessArgs {
+    fn resolve(self) -> Access {
+        let Self { tls_cert, tls_key, client_ca, client_name, token_file, insecure } = self;
+        let tls = tls_cert.zip(tls_key).map(|(certificate, key)| TlsFiles {
+            certificate,
+            key,
+            client_ca,
+        });
+        Access { tls, client_names: client_name, token_file, insecure }
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let first = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    first
+        .ok_or_else(|| "expected an address and a port, such as 127.0.0.1:9880 or [::]:9880".into())
+}
 
 impl Serve {
-    pub fn run(self) -> anyhow::Result<Done> {
-        todo!()
+    pub fn run(self) -> Result<Done> {
+        let Self { listen, max_body, max_spool, .. } = self;
+        let access = self.access.resolve();
+        if let Some(url) = &self.print_kubeconfig {
+            write_stdout(webhook::kubeconfig(url, &self.kubeconfig_dir, &access)?.as_bytes())?;
+            return Ok(Done::Clean);
+        }
+
+        let gate = access.into_gate(listen)?;
+        let Streaming { pipeline, output, stop, metrics } = self.streaming.start("serve")?;
+        let (rejects, totals) = (pipeline.rejects.clone(), pipeline.totals.clone());
+        let metrics_listen = self.streaming.metrics_listen;
+        let webhook =
+            Webhook { listen, metrics_listen, gate, max_body, max_spool, pipeline, metrics, stop };
+        match &output {
+            Output::Stdout { style, state } => webhook.into_stdout(*style, state.as_deref())?,
+            Output::Dataset { dataset, state } => webhook.into_dataset(dataset, state)?,
+        }
+
+        rejects.report_count();
+        let total = totals.get();
+        let (read, kept, dropped, rejected) =
+            (total.read(), total.kept, total.dropped, total.rejected);
+        tracing::info!("stopped: {read} read, {kept} kept, {dropped} dropped, {rejected} rejected");
+        Ok(Done::Clean)
     }
 }

@@ -219,6 +219,7 @@ impl<D: Delivery> Sink for ParquetSink<D> {
         if batch.len() > 0 || position.is_some() {
             self.uncommitted_since.get_or_insert_with(Instant::now);
         }
+        let is_asked_for = position.as_ref().is_some_and(|position| position.commit_now);
         let gathered = &mut self.gathering;
         gathered.reached.extend(position.map(|position| (position.stream.clone(), position)));
         if batch.len() > 0 {
@@ -233,7 +234,9 @@ impl<D: Delivery> Sink for ParquetSink<D> {
 
         self.delivery.tick();
         let waited = self.uncommitted_since.map(|since| since.elapsed());
-        if waited.zip(self.settings.flush_interval).is_some_and(|(waited, limit)| waited >= limit) {
+        let is_due =
+            waited.zip(self.settings.flush_interval).is_some_and(|(waited, limit)| waited >= limit);
+        if is_due || is_asked_for {
             return self.commit_everything().map(|()| None);
         }
         self.append_encoded(false)?;

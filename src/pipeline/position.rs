@@ -15,6 +15,8 @@ pub struct Position {
     /// A file that must be synced before the position is saved, or it could point past the end of
     /// what survives a power loss.
     pub unsynced: Option<Arc<File>>,
+    /// Asks the output to commit up to here at once, because the input is short of space.
+    pub commit_now: bool,
 }
 
 /// The latest position of each stream.
@@ -23,6 +25,6 @@ pub type Positions = BTreeMap<Arc<str>, Position>;
 impl Position {
     pub fn new(stream: Arc<str>, value: &impl Serialize) -> Self {
         let value = serde_json::to_value(value).expect("a position is plain data");
-        Self { stream, value, unsynced: None }
+        Self { stream, value, unsynced: None, commit_now: false }
     }
 }

@@ -30,7 +30,7 @@ impl Reject {
         Self { line, cause: Some(cause), bytes }
     }
 
-    pub(super) fn memory(&self) -> usize {
+    pub fn memory(&self) -> usize {
         size_of::<Self>() + self.bytes.len() + self.cause.as_ref().map_or(0, String::len)
     }
 }

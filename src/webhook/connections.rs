@@ -1,0 +1,123 @@
+//! The cap on connections. At the cap, the one that has been of least use makes way for the new
+//! one, so that idle and stalled clients cannot keep the API server out.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::task::{AbortHandle, Id, JoinSet};
+
+/// For the handshake and the headers of the first request with good credentials.
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Longer than the 90 s after which Go closes an idle connection. If we closed first, a request
+/// could cross with that and would only be repeated ten seconds later.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// By how much a connection that has shown good credentials counts as more recently used.
+const HEAD_START: Duration = Duration::from_secs(10);
+
+const MAX_CONNECTIONS: usize = 1024;
+
+/// File descriptors left for the spool, the dataset and the metrics.
+const OTHER_FILES: usize = 64;
+
+/// How many connections there may be, if each of them also has a file open.
+pub fn cap() -> usize {
+    let limits = std::fs::read_to_string("/proc/self/limits").unwrap_or_default();
+    let open_files = limits.lines().find_map(|line| line.strip_prefix("Max open files"));
+    let open_files = open_files.and_then(|rest| rest.split_whitespace().next()?.parse().ok());
+    // Where there is no such file, the lowest limit that is common.
+    (open_files.unwrap_or(256usize).saturating_sub(OTHER_FILES) / 2).clamp(4, MAX_CONNECTIONS)
+}
+
+/// What a connection has been doing. Only requests with good credentials count.
+pub struct Activity(Mutex<Use>);
+
+struct Use {
+    last: Instant,
+    in_flight: usize,
+    is_trusted: bool,
+}
+
+impl Activity {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self(Mutex::new(Use { last: Instant::now(), in_flight: 0, is_trusted: false })))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Use> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The request lasts until the result is dropped.
+    pub fn begin_request(&self) -> impl Drop {
+        struct InFlight<'a>(&'a Activity);
+        impl Drop for InFlight<'_> {
+            fn drop(&mut self) {
+                let mut used = self.0.lock();
+                *used =
+                    Use { last: Instant::now(), in_flight: used.in_flight - 1, is_trusted: true };
+            }
+        }
+        let mut used = self.lock();
+        (used.last, used.in_flight) = (Instant::now(), used.in_flight + 1);
+        InFlight(self)
+    }
+
+    /// How long it has had no request in flight.
+    pub fn idle_for(&self) -> Duration {
+        let used = self.lock();
+        if used.in_flight > 0 { Duration::ZERO } else { used.last.elapsed() }
+    }
+
+    /// How much longer it may stay idle.
+    pub fn time_left(&self) -> Duration {
+        let limit = if self.lock().is_trusted { IDLE_TIMEOUT } else { FIRST_REQUEST_TIMEOUT };
+        limit.saturating_sub(self.idle_for())
+    }
+
+    fn worth(&self) -> Instant {
+        let used = self.lock();
+        if used.is_trusted { used.last + HEAD_START } else { used.last }
+    }
+}
+
+#[derive(Default)]
+pub struct Connections {
+    tasks: JoinSet<()>,
+    open: HashMap<Id, (Arc<Activity>, AbortHandle)>,
+}
+
+impl Connections {
+    pub fn len(&self) -> usize {
+        self.open.len()
+    }
+
+    /// Whether one that was closed may still hold its descriptor.
+    pub fn is_closing_one(&self) -> bool {
+        self.tasks.len() > self.open.len()
+    }
+
+    pub fn add(
+        &mut self,
+        activity: Arc<Activity>,
+        serve: impl Future<Output = ()> + Send + 'static,
+    ) {
+        let task = self.tasks.spawn(serve);
+        self.open.insert(task.id(), (activity, task));
+    }
+
+    pub fn close_least_useful(&mut self) {
+        let least = self.open.iter().min_by_key(|(_, (activity, _))| activity.worth());
+        if let Some((_, task)) = least.map(|(&id, _)| id).and_then(|id| self.open.remove(&id)) {
+            task.abort();
+        }
+    }
+
+    /// Waits for one to end. `None` if there is none.
+    pub async fn ended(&mut self) -> Option<()> {
+        let ended = self.tasks.join_next_with_id().await?;
+        self.open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+        Some(())
+    }
+}

@@ -1,0 +1,69 @@
+//! Reads a body, and gives up on a sender that is too slow.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+
+use super::budget::Budget;
+use super::refusal::Refusal;
+
+/// A sender that is slower than this, in bytes a second, falls behind.
+const PACE: f64 = 256.0 * 1024.0;
+
+/// The API server itself gives up after 30 s.
+const MAX_LAG: Duration = Duration::from_secs(30);
+
+/// The limit while other requests lack what this one holds.
+const MAX_LAG_IN_SHORTAGE: Duration = Duration::from_secs(1);
+
+const POLL: Duration = Duration::from_millis(200);
+
+pub struct Upload<'a> {
+    body: &'a mut Incoming,
+    max_bytes: u64,
+    budget: &'a Budget,
+    received: u64,
+    /// The time spent waiting for the sender that its bytes have not made up for. A fast start
+    /// earns no credit, and a trickle does not reset it.
+    lag: Duration,
+    has_ended: bool,
+}
+
+impl<'a> Upload<'a> {
+    pub fn new(body: &'a mut Incoming, max_bytes: u64, budget: &'a Budget) -> Self {
+        Self { body, max_bytes, budget, received: 0, lag: Duration::ZERO, has_ended: false }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended || self.body.is_end_stream()
+    }
+
+    /// The next bytes, which may be none.
+    pub async fn next(&mut self) -> Result<Bytes, Refusal> {
+        let asked = Instant::now();
+        let bytes = match tokio::time::timeout(POLL, self.body.frame()).await {
+            Ok(Some(frame)) => frame.map_err(Refusal::BrokeOff)?.into_data().unwrap_or_default(),
+            Ok(None) => {
+                self.has_ended = true;
+                return Ok(Bytes::new());
+            }
+            Err(_) => Bytes::new(),
+        };
+        self.received += bytes.len() as u64;
+        let made_up = Duration::from_secs_f64(bytes.len() as f64 / PACE);
+        self.lag = (self.lag + asked.elapsed()).saturating_sub(made_up);
+        if self.received > self.max_bytes {
+            Err(Refusal::TooLarge(self.max_bytes))
+        } else if self.is_too_slow() && !self.has_ended() {
+            Err(Refusal::TooSlow)
+        } else {
+            Ok(bytes)
+        }
+    }
+
+    fn is_too_slow(&self) -> bool {
+        self.lag > MAX_LAG || (self.lag > MAX_LAG_IN_SHORTAGE && self.budget.is_short())
+    }
+}
