@@ -24,6 +24,8 @@ pub enum Stop {
 
 pub struct Documents {
     buffer: Vec<u8>,
+    /// What one read fills. It is kept, because clearing it costs more than a short read does.
+    chunk: Vec<u8>,
     /// How much of `buffer` has been taken.
     taken: usize,
     /// The number of the line at `taken`.
@@ -33,7 +35,6 @@ pub struct Documents {
     eager_tries: u32,
     refusing: Option<Refusal>,
     compacted: Vec<u8>,
-    limit: usize,
 }
 
 /// How to find the end of a record that is past the limit.
@@ -75,6 +76,7 @@ impl Documents {
     pub fn new(unread: Vec<u8>, line: u64) -> Self {
         Self {
             buffer: unread,
+            chunk: Vec::new(),
             taken: 0,
             line,
             ended: false,
@@ -82,7 +84,6 @@ impl Documents {
             eager_tries: 0,
             refusing: None,
             compacted: Vec::new(),
-            limit: MAX_EVENT_BYTES,
         }
     }
 
@@ -136,7 +137,7 @@ impl Documents {
             if self.step(out) {
                 continue;
             }
-            if self.buffer.len() - self.taken > self.limit {
+            if self.buffer.len() - self.taken > MAX_EVENT_BYTES {
                 self.refuse(out.block);
             } else if self.ended {
                 return Ok(Stop::AtLine);
@@ -152,7 +153,7 @@ impl Documents {
     fn step(&mut self, out: &mut Filling) -> bool {
         let all = &self.buffer[self.taken..];
         // The splitter sees one byte past the end of a record.
-        let text = &all[..all.len().min(self.limit + 1)];
+        let text = &all[..all.len().min(MAX_EVENT_BYTES + 1)];
         let ended = self.ended && text.len() == all.len();
         let Some((taken, record)) = self.splitter.step(text, ended) else { return false };
         match record {
@@ -181,7 +182,7 @@ impl Documents {
         loop {
             let has_newline = memchr::memchr(b'\n', self.read(from)?).is_some();
             let len = self.buffer.len();
-            if self.ended || tried < BLOCK_BYTES / 4 || len >= 2 * tried || len > self.limit {
+            if self.ended || tried < BLOCK_BYTES / 4 || len >= 2 * tried || len > MAX_EVENT_BYTES {
                 return Ok(());
             }
             if has_newline && self.eager_tries < EAGER_TRIES {
@@ -194,18 +195,19 @@ impl Documents {
     /// Drops what has been taken, reads once, and returns what is new.
     fn read(&mut self, from: &mut dyn Read) -> io::Result<&[u8]> {
         self.buffer.drain(..std::mem::take(&mut self.taken));
-        let len = self.buffer.len();
-        self.buffer.resize(len + BLOCK_BYTES, 0);
-        let read = from.read(&mut self.buffer[len..]);
-        self.buffer.truncate(len + *read.as_ref().unwrap_or(&0));
-        self.ended = read? == 0;
-        Ok(&self.buffer[len..])
+        if self.chunk.is_empty() {
+            self.chunk = vec![0; BLOCK_BYTES];
+        }
+        let read = from.read(&mut self.chunk)?;
+        self.buffer.extend_from_slice(&self.chunk[..read]);
+        self.ended = read == 0;
+        Ok(&self.chunk[..read])
     }
 
     /// Passes on the start of an overlong record as a reject.
     fn refuse(&mut self, block: &mut Block) {
         self.buffer.drain(..std::mem::take(&mut self.taken));
-        let rest = self.buffer.split_off(self.limit);
+        let rest = self.buffer.split_off(MAX_EVENT_BYTES);
         let bytes = std::mem::replace(&mut self.buffer, rest);
         let is_json = json::value_end(&bytes, 0, 0).is_err_and(|e| e.cause == Cause::CutShort);
         let mut extent = is_json.then(Extent::default);

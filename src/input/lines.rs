@@ -210,17 +210,9 @@ impl LineCutter {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::input::tests::Trickle;
 
-    /// Gives at most `size` bytes to each read.
-    struct Trickle<'a>(&'a [u8], usize);
-
-    impl Read for Trickle<'_> {
-        fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-            self.0.read(&mut into[..self.1])
-        }
-    }
-
-    fn cut_all(cutter: &mut LineCutter, mut from: Trickle, end: AtEnd) -> (Vec<u8>, Vec<Reject>) {
+    fn cut_all(cutter: &mut LineCutter, mut from: impl Read, end: AtEnd) -> (Vec<u8>, Vec<Reject>) {
         let (mut block, mut records, mut rejects) = (Block::default(), Vec::new(), Vec::new());
         while cutter.cut(&mut from, &mut block, end).unwrap() {
             records.extend_from_slice(block.bytes());
@@ -233,9 +225,12 @@ mod tests {
     #[test]
     fn half_a_line_waits_for_its_rest() {
         let mut cutter = LineCutter::default();
-        assert_eq!(cut_all(&mut cutter, Trickle(b"\0\0\0one\ntw", 2), AtEnd::Wait).0, b"one\n");
+        assert_eq!(
+            cut_all(&mut cutter, Trickle(&b"\0\0\0one\ntw"[..], 2), AtEnd::Wait).0,
+            b"one\n"
+        );
         assert_eq!((cutter.boundary(), cutter.bytes_read()), (Some((7, 2)), 9));
-        assert_eq!(cut_all(&mut cutter, Trickle(b"o\nend", 9), AtEnd::Finish).0, b"two\nend");
+        assert_eq!(cut_all(&mut cutter, &b"o\nend"[..], AtEnd::Finish).0, b"two\nend");
     }
 
     #[test]

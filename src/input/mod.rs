@@ -16,6 +16,8 @@ mod log;
 mod parquet;
 mod remote;
 mod source;
+#[cfg(test)]
+mod tests;
 mod vetting;
 
 use std::fs::{File, Metadata};

@@ -61,8 +61,10 @@ impl Block {
     /// Room for `bytes` more. [`Self::set_len`] then says how much of it was filled.
     pub fn room(&mut self, bytes: usize) -> &mut [u8] {
         let end = self.len + bytes;
-        if self.buffer.len() < end {
-            self.buffer.resize(end, 0);
+        if self.buffer.is_empty() {
+            self.buffer = vec![0; end];
+        } else if self.buffer.len() < end {
+            self.buffer.extend_from_slice(&vec![0; end - self.buffer.len()]);
         }
         &mut self.buffer[self.len..end]
     }
@@ -72,7 +74,9 @@ impl Block {
     }
 
     pub fn extend(&mut self, bytes: &[u8]) {
-        self.room(bytes.len()).copy_from_slice(bytes);
+        let (fitting, more) = bytes.split_at(bytes.len().min(self.buffer.len() - self.len));
+        self.buffer[self.len..][..fitting.len()].copy_from_slice(fitting);
+        self.buffer.extend_from_slice(more);
         self.len += bytes.len();
     }
 

@@ -38,13 +38,14 @@ pub fn open<'a>(envelope: &Envelope<'a>) -> Option<Inside<'a>> {
     if envelope.get("AuditId").is_some() {
         return Some(Inside::Converted(Ok(convert_row(envelope)), None));
     }
-    let payload = envelope.get("log_s").or_else(|| {
-        let properties = envelope.get("properties")?;
-        // Some exports write `properties` as a string of JSON.
-        let is_string = properties.kind() == Kind::String;
-        if is_string { Some(properties) } else { properties.get("log") }
-    })?;
-    Some(Inside::Payload(payload, Some(Provider::Aks)))
+    let properties = envelope.get("properties");
+    if let Some(log) = envelope.get("log_s").or_else(|| properties?.get("log")) {
+        return Some(Inside::Payload(log, Some(Provider::Aks)));
+    }
+    // Some exports write `properties` as a string of JSON.
+    let properties = properties?.as_bytes()?;
+    let log = Value::parse(&properties).ok()?.get("log")?.as_bytes()?;
+    Some(Inside::Converted(Ok(log.into_owned()), Some(Provider::Aks)))
 }
 
 fn convert_row(row: &Envelope) -> Vec<u8> {

@@ -6,10 +6,12 @@ use std::borrow::Cow;
 use super::envelope::{Envelope, Inside};
 use super::prefix::{self, Prefixed};
 use super::{MAX_WRAPPERS, without_newline};
-use crate::json::{Cause, Value};
+use crate::json::Value;
 
 /// How far back from a whole line of stdout a piece of stderr is looked for.
 const STDERR_LOOKBACK: usize = 16;
+
+const DOCKER_PIECE_BYTES: usize = 16 << 10;
 
 pub struct Piece<'a> {
     is_stderr: bool,
@@ -21,7 +23,6 @@ pub struct Piece<'a> {
 enum End {
     Last,
     More,
-    /// No newline: from Docker, more is to come, but a shipper takes the newline off a whole line.
     /// It goes on a line that is open, and stands alone otherwise.
     Unmarked,
 }
@@ -39,13 +40,27 @@ pub fn open<'a>(envelope: &Envelope<'a>) -> Option<Inside<'a>> {
     let is_stderr = is_stderr(&envelope.get("stream")?.as_bytes()?)?;
     let tag = envelope.get("logtag").or(envelope.get("_p")).and_then(|end| tag(&end.as_bytes()?));
     let text = envelope.get("log").or(tag.and(envelope.get("message")))?.as_bytes()?;
-    let is_cut = || Value::parse(&text).is_err_and(|error| error.cause == Cause::CutShort);
-    let end = tag.unwrap_or_else(|| match text[..] {
-        [.., b'\n'] => End::Last,
-        [b'{', ..] if is_cut() => End::More,
-        _ => End::Unmarked,
-    });
+    let end = tag.unwrap_or_else(|| untagged_end(&text));
     Some(Inside::Piece(Piece { is_stderr, end, text }))
+}
+
+/// Docker ends the last piece with a newline, but a shipper may have taken that off.
+fn untagged_end(text: &[u8]) -> End {
+    if text.ends_with(b"\n") {
+        return End::Last;
+    }
+    let json = match prefix::strip(text) {
+        Some(Prefixed::Piece(_)) => return End::More,
+        Some(Prefixed::Json(json)) => json,
+        _ if prefix::starts_json(text) => text,
+        _ => return End::Unmarked,
+    };
+    match Value::parse(json) {
+        Err(_) => End::More,
+        Ok(_) if text.len() < DOCKER_PIECE_BYTES => End::Last,
+        // A caller can make a body fill one piece exactly.
+        Ok(_) => End::Unmarked,
+    }
 }
 
 fn is_stderr(stream: &[u8]) -> Option<bool> {

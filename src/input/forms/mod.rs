@@ -23,7 +23,7 @@ pub(super) use foreign::has_audit_marks;
 pub(super) use upgrade::looks_compact;
 
 use crate::event::{Event, Fault, ParseError};
-use crate::json::{Cause, Kind, Value};
+use crate::json::{Cause, Value};
 use crate::pipeline::BLOCK_BYTES;
 use container::{Joiner, Piece};
 use envelope::{Envelope, Inside, LIST_KEYS, Provider};
@@ -145,7 +145,10 @@ impl Unwrapper {
                 Err(ParseError(Fault::NoEvent)) => self.object(text.trim_ascii(), around, found),
                 Err(_) => self.documents(text, around, found),
             },
-            Some(b'"') if let Ok(string) = Value::parse(text) => self.string(string, around, found),
+            // Encoded twice, as by `jq .message` without `-r`.
+            Some(b'"') if let Some(inner) = Value::parse(text).ok().and_then(Value::as_bytes) => {
+                self.text(&inner, around.deeper(), found);
+            }
             _ if prefix::starts_json(text) => self.documents(text, around, found),
             _ => match prefix::strip(text) {
                 Some(Prefixed::Json(json)) => self.text(json, around.deeper(), found),
@@ -183,7 +186,7 @@ impl Unwrapper {
             Some(Inside::Piece(piece)) => self.piece(piece, around, found),
             Some(Inside::Converted(Ok(json), provider)) => {
                 self.saw_gke |= provider == Some(Provider::Gke);
-                self.text(&json, around.shared(), found);
+                self.text(&json, Around { provider, ..around.shared() }, found);
             }
             Some(Inside::Converted(Err(cause), _)) => around.reject(cause, found),
             Some(Inside::Foreign) => found(Found::Foreign),
@@ -191,12 +194,6 @@ impl Unwrapper {
             None if around.is_shared && !has_audit_marks(json) => found(Found::Foreign),
             None => around.reject(Fault::NoEvent, found),
         }
-    }
-
-    /// An event that was encoded twice, as by `jq .message` without `-r`.
-    fn string(&mut self, string: Value, around: Around, found: Report) {
-        debug_assert_eq!(string.kind(), Kind::String);
-        self.text(&string.as_bytes().unwrap_or_default(), around.deeper(), found);
     }
 
     fn piece(&mut self, piece: Piece, around: Around, found: Report) {

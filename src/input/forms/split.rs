@@ -8,8 +8,8 @@ use super::{BOM, LIST_KEYS};
 use crate::event::Event;
 use crate::json::{Cause, ObjectScan, SyntaxError, Value, skip_space, string_end, value_end};
 
-/// An object's list must start this near its own start.
-const LOOKAHEAD_BYTES: usize = 1 << 20;
+/// How much of a list or an envelope is looked at before it is entered.
+const LOOKAHEAD_BYTES: usize = 4 << 20;
 
 const MAX_OPEN: usize = 32;
 
@@ -172,18 +172,18 @@ impl Splitter {
             (Some(Open::Envelope), b'"') => self.member(text, ended),
             (Some(Open::Envelope), _) => Some(self.abandon()),
             (Some(Open::List), _) if starts_line && !self.expects_item => Some(self.abandon()),
-            (_, b'{') if has_room => self.object(text, ended),
+            (_, b'{') if has_room => self.container(text, ended),
             (_, b'[') if has_room => match opens_list(text) {
                 None if !ended => None,
                 Some(false) => self.value(text, value_end(text, 0, 0), ended),
-                _ => Some(self.enter(&[Open::List], 0)),
+                _ => self.container(text, ended),
             },
             _ => self.value(text, value_end(text, 0, 0), ended),
         }
     }
 
-    fn enter<'a>(&mut self, containers: &[Open], bracket: usize) -> Step<'a> {
-        self.open.extend(containers);
+    fn enter_list<'a>(&mut self, bracket: usize) -> Step<'a> {
+        self.open.push(Open::List);
         self.expects_item = true;
         (bracket + 1, None)
     }
@@ -195,17 +195,24 @@ impl Splitter {
         (0, (!is_explained).then_some(Record::Broken { record: b"", cause }))
     }
 
-    /// An object is an event, whatever lists it has, or else an envelope if it has one.
-    fn object<'a>(&mut self, text: &'a [u8], ended: bool) -> Option<Step<'a>> {
+    /// Enters a list, or an object that has one and is no event.
+    fn container<'a>(&mut self, text: &'a [u8], ended: bool) -> Option<Step<'a>> {
         let head = &text[..text.len().min(LOOKAHEAD_BYTES)];
         let mut scanned = value_end(head, 0, 0);
-        if is_cut_short(&scanned) && head.len() < LOOKAHEAD_BYTES && !ended {
+        let is_unfinished = is_cut_short(&scanned) && head.len() < LOOKAHEAD_BYTES;
+        if (is_unfinished || scanned == Ok(text.len())) && !ended {
             return None;
         }
-        if let Some(bracket) = list_start(head)
-            && !scanned.is_ok_and(|end| Event::parse(&head[..end]).is_ok())
+        let is_array = text.starts_with(b"[");
+        let is_one_record = |end| {
+            let is_in_body = matches!(text.get(end), Some(b',' | b']' | b'}'));
+            is_in_body && self.open.is_empty() || Event::parse(&text[..end]).is_ok()
+        };
+        if let Some(bracket) = if is_array { Some(0) } else { list_start(head) }
+            && !scanned.is_ok_and(is_one_record)
         {
-            return Some(self.enter(&[Open::Envelope, Open::List], bracket));
+            self.open.extend((!is_array).then_some(Open::Envelope));
+            return Some(self.enter_list(bracket));
         }
         if is_cut_short(&scanned) && head.len() < text.len() {
             scanned = value_end(text, 0, 0);
@@ -228,7 +235,7 @@ impl Splitter {
             value_end(text, start, 0)
         });
         match (scanned, list) {
-            (_, Some(bracket)) => Some(self.enter(&[Open::List], bracket)),
+            (_, Some(bracket)) => Some(self.enter_list(bracket)),
             (Ok(end), _) => (end < text.len() || ended).then_some((end, None)),
             (Err(error), _) => self.broken(text, error, ended),
         }

@@ -13,9 +13,13 @@ pub fn recover(line: &[u8], mut was_ended: bool) -> (&[u8], Vec<&[u8]>) {
     while let Some(start @ 1..) = last_object_start(fragment) {
         let (before, object) = fragment.split_at(start);
         let could_be_value = matches!(before.trim_ascii_end().last(), Some(b':' | b',' | b'['));
-        let is_record = (was_ended || !could_be_value)
-            && (Event::parse(object).is_ok()
-                || Value::parse(object).is_ok() && (!could_be_value || has_audit_marks(object)));
+        // Any object may be a value of the torn record, so one that is no event must be its like.
+        let is_envelope = || {
+            Value::parse(object).is_ok()
+                && (!could_be_value || line.get(..6) == object.get(..6) && has_audit_marks(object))
+        };
+        let is_record =
+            (was_ended || !could_be_value) && (Event::parse(object).is_ok() || is_envelope());
         if !is_record {
             break;
         }

@@ -4,10 +4,10 @@
 use crate::event::{API_VERSION, Event, Field, Keys, RefField, time};
 use crate::json::{Edits, Member, Value, write_compact, write_string};
 
-/// Whether the event needs more than its `kind` and `apiVersion`.
+/// Whether an event that says it is `v1` has an older shape all the same.
 #[inline]
 pub fn is_outdated(event: &Event) -> bool {
-    (event.has_unknown_keys() || !event.has_v1_header()) && Outdated::find(event).is_some()
+    event.has_unknown_keys() && Outdated::find(event).is_some()
 }
 
 /// Appends the event in its present shape, and compact.
