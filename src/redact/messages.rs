@@ -11,7 +11,7 @@ use super::{PLACEHOLDER, Rewrite, walk};
 use crate::json::{Edits, Value};
 
 /// What follows these words comes from the object, or is an admission plug-in's free text.
-const LEAD_INS: &str = r"(Invalid|Unsupported|Duplicate) value: |denied (the )?request: |is unrecognized \([^)]*\): |yaml: |YAML: ";
+const LEAD_INS: &str = r"(Invalid|Unsupported|Duplicate) value: |denied (the )?request: |is unrecognized \([^)]{0,80}\): |yaml: |YAML: ";
 
 /// A quotation starts with these. The colon tells a Go map from the name of its type.
 const OPENINGS: &str = r"map\[[^:]*:|@@ -";

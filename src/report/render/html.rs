@@ -216,14 +216,10 @@ fn table(
     for (tag, number, cells) in [("th", None, headings)].into_iter().chain(body) {
         out.push_str("<tr>");
         for cell in cells {
-            // A short word that is broken in two reads badly; a long one must break.
-            let long = if cell.text.len() > 32 { " long" } else { "" };
-            write!(
-                out,
-                r#"<{tag} class="{}{long}">{}</{tag}>"#,
-                class(cell.style),
-                Escaped(&cell.text)
-            )?;
+            // A short text reads badly when it is broken in two. A long one gets a box to wrap in.
+            let (open, close) = if cell.text.len() > 32 { ("<div>", "</div>") } else { ("", "") };
+            let (class, text) = (class(cell.style), Escaped(&cell.text));
+            write!(out, r#"<{tag} class="{class}">{open}{text}{close}</{tag}>"#)?;
         }
         writeln!(out, "{}</tr>", more(number))?;
     }
