@@ -130,15 +130,13 @@ fn plan_body(event: &Event, field: Field, sensitive: Option<Sensitive>, edits: &
         && event.get(Field::Verb).is_some_and(|verb| verb.is("patch"));
     for member in event.members(field) {
         let body = member.value;
-        let may_be_status = field == Field::ResponseObject && guard::failure(event, body);
-        match sensitive {
-            None if may_be_status || guard::body(body.raw()) => anywhere::plan(body, 0, edits),
-            None => {}
-            Some(sensitive) => {
-                if sensitive.plan_body(body, is_patch, edits).is_err() {
-                    edits.remove(member);
-                }
-            }
+        let may_be_status = || field == Field::ResponseObject && guard::failure(event, body);
+        if let Some(sensitive) = sensitive {
+            sensitive
+                .plan_body(body, is_patch, edits)
+                .unwrap_or_else(|Unsure| edits.remove(member));
+        } else if may_be_status() || guard::body(body.raw()) {
+            anywhere::plan(body, 0, edits);
         }
     }
 }

@@ -110,11 +110,8 @@ def subject(request, tmp_path_factory):
 def test_the_totals_agree(subject):
     report, database = subject
     totals = "SELECT count(*), sum(bytes), (SELECT count(*) FROM requests) FROM events"
-    assert database.sql(totals).fetchone() == (
-        report["events"],
-        report["bytes"],
-        report["requests"],
-    )
+    reported = (report["events"], report["bytes"], report["requests"])
+    assert database.sql(totals).fetchall() == [reported]
     assert report["approximate"] == {}
 
 
