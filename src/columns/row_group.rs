@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
-use arrow::array::{ArrayRef, BinaryViewBuilder, TimestampMicrosecondArray};
-use arrow::datatypes::Field as ArrowField;
+use arrow::array::{ArrayRef, BinaryViewBuilder, TimestampMicrosecondBuilder, new_null_array};
+use arrow::datatypes::{DataType, Field as ArrowField};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
@@ -18,8 +19,11 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
 
 use super::arrays::Distinct;
-use super::rows::{ABSENT, Row, Rows, slot};
-use super::schema::{API_GROUP, COLUMNS, Column, FORMAT, FORMAT_KEY, Origin, SCHEMA, Shape};
+use super::rows::{ABSENT, Rows, Times, slot};
+use super::schema::{
+    API_GROUP, COLUMNS, Column, FORMAT, FORMAT_KEY, Origin, SCHEMA, Shape, column_for,
+    column_groups,
+};
 use crate::event::Field;
 use crate::json::{Kind, Value};
 
@@ -43,6 +47,12 @@ static PROPERTIES: LazyLock<Arc<WriterProperties>> = LazyLock::new(|| {
         }
         if matches!(column.shape, Shape::Time | Shape::Int) {
             properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::Chunk);
+        }
+        // Bodies resemble others from far back, which takes a long page and a wider window to see.
+        if matches!(column.field(), Some(Field::RequestObject | Field::ResponseObject)) {
+            properties = properties
+                .set_column_compression(path(), zstd(3))
+                .set_column_data_page_size_limit(path(), 8 << 20);
         }
         if column.shape == Shape::Time {
             properties = properties.set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED);
@@ -78,51 +88,65 @@ impl RowGroup {
     }
 }
 
-/// The rows of one row group, in order, each with the index of its batch.
-type Picked<'a> = [(usize, &'a Row)];
+/// Rows that follow each other in one batch.
+struct Run<'a> {
+    batch: &'a Rows,
+    rows: Range<usize>,
+}
 
 /// Makes one row group of all the rows, or one for each day among them.
 pub fn encode_row_groups(batches: &[Rows], by_day: bool) -> Result<Vec<RowGroup>> {
-    let mut days: BTreeMap<i64, Vec<(usize, &Row)>> = BTreeMap::new();
-    for (index, batch) in batches.iter().enumerate() {
-        for run in batch.rows.chunk_by(|a, b| !by_day || a.day() == b.day()) {
-            let day = if by_day { run[0].day() } else { 0 };
-            days.entry(day).or_default().extend(run.iter().map(|row| (index, row)));
+    let day_of = |times: &Times| if by_day { times.day() } else { 0 };
+    let mut days: BTreeMap<i64, Vec<Run>> = BTreeMap::new();
+    for batch in batches {
+        let mut start = 0;
+        for run in batch.times.chunk_by(|a, b| day_of(a) == day_of(b)) {
+            days.entry(day_of(&run[0]))
+                .or_default()
+                .push(Run { batch, rows: start..start + run.len() });
+            start += run.len();
         }
     }
     let factory = ArrowRowGroupWriterFactory::try_new(&file_writer(io::sink())?, SCHEMA.clone())?;
-    let encode = |(day, rows): (i64, Vec<_>)| {
-        let mut out =
-            Chunks { writers: factory.create_column_writers(0)?.into_iter(), done: Vec::new() };
-        for columns in COLUMNS.chunk_by(|a, b| a.field().is_some() && a.field() == b.field()) {
-            match columns[0].origin {
-                Origin::Whole(field) if columns[0].shape == Shape::Time => {
-                    write_times(field, &rows, &mut out)?
-                }
-                _ if columns[0].repeats() => write_repeating(columns, batches, &rows, &mut out)?,
-                origin => write_unique(slot(origin), batches, &rows, &mut out)?,
-            }
-        }
-        Ok(RowGroup { day, chunks: out.done })
+    let encode = |(day, runs): (i64, Vec<Run>)| {
+        let chunks = encode_columns(&runs, factory.create_column_writers(0)?);
+        Ok(RowGroup { day, chunks: chunks.context("cannot encode a Parquet row group")? })
     };
     days.into_iter().map(encode).collect()
 }
 
+fn encode_columns(runs: &[Run], writers: Vec<ArrowColumnWriter>) -> Result<Vec<ArrowColumnChunk>> {
+    let rows = runs.iter().map(|run| run.rows.len()).sum();
+    let mut out = Chunks { rows, writers: writers.into_iter(), done: Vec::new() };
+    let pieces = runs.chunks((runs.len() * ROWS_AT_A_TIME).div_ceil(rows));
+    for columns in column_groups() {
+        let (first, slot) = (&columns[0], slot(columns[0].origin));
+        match first.origin {
+            Origin::Whole(field) if first.shape == Shape::Time => {
+                out.write_column(pieces.clone().map(|runs| Ok(times(field, runs))))?;
+            }
+            _ if !runs.iter().any(|run| run.batch.uses(slot)) => {
+                columns.iter().try_for_each(|column| out.write_nulls(column))?;
+            }
+            _ if first.repeats() => write_repeating(columns, slot, runs, &mut out)?,
+            _ => out.write_column(pieces.clone().map(|runs| views(slot, runs)))?,
+        }
+    }
+    Ok(out.done)
+}
+
 /// Takes the columns in file order.
 struct Chunks {
+    rows: usize,
     writers: std::vec::IntoIter<ArrowColumnWriter>,
     done: Vec<ArrowColumnChunk>,
 }
 
 impl Chunks {
-    fn write_column<T>(
-        &mut self,
-        rows: &[T],
-        array_of: impl Fn(&[T]) -> Result<ArrayRef>,
-    ) -> Result<()> {
+    fn write_column(&mut self, pieces: impl IntoIterator<Item = Result<ArrayRef>>) -> Result<()> {
         let mut writers = Vec::new();
-        for slice in rows.chunks(ROWS_AT_A_TIME) {
-            let array = array_of(slice)?;
+        for array in pieces {
+            let array = array?;
             let leaves =
                 compute_leaves(&ArrowField::new("", array.data_type().clone(), true), &array)?;
             if writers.is_empty() {
@@ -133,86 +157,79 @@ impl Chunks {
             }
         }
         for writer in writers {
-            self.done.push(writer.close().context("cannot encode a Parquet column")?);
+            self.done.push(writer.close()?);
         }
         Ok(())
     }
+
+    fn write_nulls(&mut self, column: &Column) -> Result<()> {
+        self.write_column([Ok(new_null_array(&column.shape.data_type(&DataType::Utf8), self.rows))])
+    }
 }
 
-fn write_times(field: Field, rows: &Picked, out: &mut Chunks) -> Result<()> {
-    out.write_column(rows, |rows| {
-        let times: TimestampMicrosecondArray =
-            rows.iter().map(|(_, row)| row.time(field)).collect();
-        Ok(Arc::new(times.with_timezone("UTC")))
-    })
+fn times(field: Field, runs: &[Run]) -> ArrayRef {
+    let mut times = TimestampMicrosecondBuilder::with_capacity(ROWS_AT_A_TIME).with_timezone("UTC");
+    for Run { batch, rows } in runs {
+        times.extend(batch.times[rows.clone()].iter().map(|times| times.get(field)));
+    }
+    Arc::new(times.finish())
 }
 
 /// The array points into the batches, so bodies are not copied on their way to the writer.
-fn write_unique(slot: usize, batches: &[Rows], rows: &Picked, out: &mut Chunks) -> Result<()> {
-    out.write_column(rows, |rows| {
-        let mut views = BinaryViewBuilder::with_capacity(rows.len());
-        for run in rows.chunk_by(|a, b| a.0 == b.0) {
-            let Rows { bytes, bounds, .. } = &batches[run[0].0];
-            let block = views.append_block(bytes.clone());
-            for (_, row) in run {
-                match row.values[slot] {
-                    ABSENT => views.append_null(),
-                    id => {
-                        let (start, end) = (bounds[id as usize], bounds[id as usize + 1]);
-                        views.try_append_view(block, start, end - start)?;
-                    }
-                }
+fn views(slot: usize, runs: &[Run]) -> Result<ArrayRef> {
+    let mut views = BinaryViewBuilder::with_capacity(runs.iter().map(|run| run.rows.len()).sum());
+    for Run { batch, rows } in runs {
+        let block = views.append_block(batch.bytes.clone());
+        for id in batch.ids(slot, rows.clone()) {
+            if id == ABSENT {
+                views.append_null();
+            } else {
+                let (start, end) = (batch.bounds[id as usize], batch.bounds[id as usize + 1]);
+                views.try_append_view(block, start, end - start)?;
             }
         }
-        Ok(Arc::new(views.finish()))
-    })
+    }
+    Ok(Arc::new(views.finish()))
 }
 
 /// Writes the columns that come from one field.
-fn write_repeating(
-    columns: &[Column],
-    batches: &[Rows],
-    rows: &Picked,
-    out: &mut Chunks,
-) -> Result<()> {
-    let (values, choices) = distinct_values(slot(columns[0].origin), batches, rows);
+fn write_repeating(columns: &[Column], slot: usize, runs: &[Run], out: &mut Chunks) -> Result<()> {
+    let (values, choices) = distinct_values(slot, runs);
     for (column, cells) in columns.iter().zip(cells(columns, &values)) {
+        if cells.iter().all(Option::is_none) {
+            out.write_nulls(column)?;
+            continue;
+        }
         let distinct = Distinct::parse(column.shape, &cells);
-        out.write_column(&choices, |choices| Ok(distinct.expand(choices)?))?;
+        // The writer remembers a dictionary's entries only if it gets at least as many rows.
+        let piece = ROWS_AT_A_TIME.max(4 * cells.len());
+        out.write_column(choices.chunks(piece).map(|choices| Ok(distinct.expand(choices)?)))?;
     }
     Ok(())
 }
 
 /// A slot's distinct values, of which the first is the absent one, and each row's index into them.
-fn distinct_values<'a>(
-    slot: usize,
-    batches: &'a [Rows],
-    rows: &Picked,
-) -> (Vec<Option<Value<'a>>>, Vec<u32>) {
+fn distinct_values<'a>(slot: usize, runs: &[Run<'a>]) -> (Vec<Option<Value<'a>>>, Vec<u32>) {
     let mut values = vec![None];
+    let mut choices = Vec::with_capacity(runs.iter().map(|run| run.rows.len()).sum());
     let mut by_text = foldhash::HashMap::default();
-    // For each value number, the batch it was last seen in and its index: most rows need no hash.
-    let mut by_id: Vec<(usize, u32)> = Vec::new();
-    let choice = |&(batch, row): &(usize, &Row)| {
-        let id = row.values[slot];
-        if id == ABSENT {
-            return 0;
-        }
-        if by_id.len() <= id as usize {
-            by_id.resize(id as usize + 1, (usize::MAX, 0));
-        }
-        let known = &mut by_id[id as usize];
-        if known.0 != batch {
-            let text = batches[batch].value(id);
-            let index = by_text.entry(text).or_insert_with(|| {
-                values.push(Some(Value::scanned(text)));
-                values.len() as u32 - 1
-            });
-            *known = (batch, *index);
-        }
-        known.1
-    };
-    let choices = rows.iter().map(choice).collect();
+    // For each value number, the run it was last seen in and its index: most rows need no hash.
+    let mut by_id: Vec<(u32, u32)> = Vec::new();
+    for (run, Run { batch, rows }) in (1..).zip(runs) {
+        by_id.resize(by_id.len().max(batch.bounds.len()), (0, 0));
+        choices.extend(batch.ids(slot, rows.clone()).map(|id| {
+            let Some(known) = by_id.get_mut(id as usize) else { return 0 };
+            if known.0 != run {
+                let text = batch.value(id);
+                let index = by_text.entry(text).or_insert_with(|| {
+                    values.push(Some(Value::scanned(text)));
+                    values.len() as u32 - 1
+                });
+                *known = (run, *index);
+            }
+            known.1
+        }));
+    }
     (values, choices)
 }
 
@@ -233,14 +250,10 @@ fn cells<'a>(columns: &[Column], values: &[Option<Value<'a>>]) -> Vec<Vec<Option
     }
     for (index, value) in values.iter().enumerate() {
         for member in value.iter().flat_map(|value| value.members()) {
-            let found = columns.iter().position(|column| match column.origin {
-                Origin::Member(_, API_GROUP) => {
-                    member.key.is(API_GROUP) && member.value.kind() == Kind::String
-                }
-                Origin::Member(_, key) => member.key.is(key),
-                _ => false,
-            });
-            if let Some(column) = found {
+            let Some(column) = column_for(member.key, columns) else { continue };
+            // A null `api_group` would turn the request into one for no resource.
+            let is_group = matches!(columns[column].origin, Origin::Member(_, API_GROUP));
+            if !is_group || member.value.kind() == Kind::String {
                 cells[column][index] = Some(member.value);
             }
         }

@@ -3,7 +3,9 @@
 //! Users, agents, annotations and most other fields repeat byte for byte, so a batch keeps each
 //! value's JSON once, and a row is only the numbers of its values.
 
+use std::borrow::Cow;
 use std::hash::BuildHasher;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::buffer::Buffer;
@@ -26,9 +28,8 @@ const NO_TIME: i64 = i64::MIN;
 
 const SLOTS: usize = Field::ALL.len();
 
-pub(super) struct Row {
-    /// By [`slot`].
-    pub values: [ValueId; SLOTS],
+#[derive(Clone, Copy)]
+pub(super) struct Times {
     received: i64,
     staged: i64,
 }
@@ -43,8 +44,8 @@ pub(super) fn slot(origin: Origin) -> usize {
     }
 }
 
-impl Row {
-    pub fn time(&self, field: Field) -> Option<i64> {
+impl Times {
+    pub fn get(&self, field: Field) -> Option<i64> {
         let time = if field == Field::StageTimestamp { self.staged } else { self.received };
         (time != NO_TIME).then_some(time)
     }
@@ -52,14 +53,17 @@ impl Row {
     /// The partition, in days since 1970. Day 0 stands in where an engine would not see a date.
     pub fn day(&self) -> i64 {
         const YEARS_1_TO_9999: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
-        let time = self.time(Field::StageTimestamp).or(self.time(Field::RequestReceivedTimestamp));
+        let time = self.get(Field::StageTimestamp).or(self.get(Field::RequestReceivedTimestamp));
         let day = time.map(|time| time.div_euclid(time::MICROS_PER_DAY));
         day.filter(|day| YEARS_1_TO_9999.contains(day)).unwrap_or(0)
     }
 }
 
 pub struct Rows {
-    pub(super) rows: Box<[Row]>,
+    pub(super) times: Box<[Times]>,
+    /// Each row's value for one [`slot`] after the other, as that is how they are read. Empty for
+    /// a slot that no row uses.
+    ids: [Box<[ValueId]>; SLOTS],
     /// All values, back to back: JSON for fields that repeat, and the column's bytes for the rest.
     pub(super) bytes: Buffer,
     /// Value `n` lies between `bounds[n]` and `bounds[n + 1]`.
@@ -68,11 +72,26 @@ pub struct Rows {
 
 impl Rows {
     pub fn len(&self) -> usize {
-        self.rows.len()
+        self.times.len()
     }
 
     pub fn memory(&self) -> usize {
-        size_of_val(&*self.rows) + self.bytes.len() + size_of_val(&*self.bounds) + size_of::<Self>()
+        let ids: usize = self.ids.iter().map(|ids| size_of_val(&**ids)).sum();
+        size_of::<Self>()
+            + size_of_val(&*self.times)
+            + ids
+            + self.bytes.len()
+            + size_of_val(&*self.bounds)
+    }
+
+    pub(super) fn uses(&self, slot: usize) -> bool {
+        !self.ids[slot].is_empty()
+    }
+
+    /// The values of these rows in one slot.
+    pub(super) fn ids(&self, slot: usize, rows: Range<usize>) -> impl Iterator<Item = ValueId> {
+        let ids = &self.ids[slot];
+        rows.map(|row| ids.get(row).copied().unwrap_or(ABSENT))
     }
 
     pub(super) fn value(&self, id: ValueId) -> &[u8] {
@@ -93,7 +112,8 @@ struct Seen {
 }
 
 pub struct RowEncoder {
-    rows: Vec<Row>,
+    rows: Vec<[ValueId; SLOTS]>,
+    times: Vec<Times>,
     bytes: Vec<u8>,
     bounds: Vec<u32>,
     seen: HashTable<Seen>,
@@ -108,6 +128,7 @@ impl RowEncoder {
     pub fn new(cluster: Option<Arc<str>>) -> Self {
         Self {
             rows: Vec::new(),
+            times: Vec::new(),
             bytes: Vec::new(),
             bounds: vec![0],
             seen: HashTable::new(),
@@ -151,8 +172,13 @@ impl RowEncoder {
     }
 
     fn add_text(&mut self, json: Value) -> (ValueId, bool) {
-        let Some(text) = json.as_str() else { return (ABSENT, false) };
-        (self.add(text.as_bytes()), text.is_ascii() || json::is_unicode(json.raw()))
+        match json.as_bytes() {
+            Some(Cow::Borrowed(text)) if text.is_ascii() => (self.add(text), true),
+            Some(text) => {
+                (self.add(String::from_utf8_lossy(&text).as_bytes()), json::is_unicode(json.raw()))
+            }
+            None => (ABSENT, false),
+        }
     }
 
     fn add_unknown_keys(&mut self, event: &Event) -> (ValueId, bool) {
@@ -200,15 +226,15 @@ impl Encoder for RowEncoder {
         let event = &*kept.event();
         let mut lossless =
             event.has_v1_header() && !event.has_repeated_keys() && event.get(Field::User).is_some();
-        let mut row = Row { values: [ABSENT; SLOTS], received: NO_TIME, staged: NO_TIME };
+        let (mut row, mut times) = ([ABSENT; SLOTS], Times { received: NO_TIME, staged: NO_TIME });
         for &field in Field::ALL {
             let Some(value) = event.get(field) else { continue };
             let (place, held);
-            place = &mut row.values[field.index()];
+            place = &mut row[field.index()];
             match field {
                 Field::Kind | Field::ApiVersion => continue,
-                Field::RequestReceivedTimestamp => (row.received, held) = time_of(event, field),
-                Field::StageTimestamp => (row.staged, held) = time_of(event, field),
+                Field::RequestReceivedTimestamp => (times.received, held) = time_of(event, field),
+                Field::StageTimestamp => (times.staged, held) = time_of(event, field),
                 Field::AuditId => (*place, held) = self.add_text(value),
                 _ if repeats(field) => (*place, held) = self.add_repeating(field, value),
                 _ => (*place, held) = self.add_json(value.raw()),
@@ -217,14 +243,15 @@ impl Encoder for RowEncoder {
         }
         if event.has_unknown_keys() {
             let (id, held) = self.add_unknown_keys(event);
-            row.values[slot(Origin::UnknownKeys)] = id;
+            row[slot(Origin::UnknownKeys)] = id;
             lossless &= held;
         }
         if !lossless {
-            row.values[slot(Origin::RawEvent)] = self.add(kept.json);
+            row[slot(Origin::RawEvent)] = self.add(kept.json);
         }
-        row.values[slot(Origin::Cluster)] = self.add_cluster(kept.cluster);
+        row[slot(Origin::Cluster)] = self.add_cluster(kept.cluster);
         self.rows.push(row);
+        self.times.push(times);
     }
 
     fn take(&mut self) -> (Rows, usize) {
@@ -233,11 +260,18 @@ impl Encoder for RowEncoder {
             ..0x40_0000 => self.bytes.clone(),
             _ => std::mem::take(&mut self.bytes),
         };
+        let ids = std::array::from_fn(|slot| {
+            let ids = self.rows.iter().map(|row| row[slot]);
+            if ids.clone().all(|id| id == ABSENT) { Box::default() } else { ids.collect() }
+        });
         let rows = Rows {
-            rows: self.rows.drain(..).collect(),
+            times: self.times.as_slice().into(),
+            ids,
             bytes: Buffer::from_vec(bytes),
             bounds: self.bounds.as_slice().into(),
         };
+        self.rows.clear();
+        self.times.clear();
         self.bytes.clear();
         self.bounds.truncate(1);
         self.seen.clear();

@@ -4,7 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Fields, Schema, TimeUnit};
 
-use crate::event::Field;
+use crate::event::{Field, Keys};
+use crate::json::Value;
 
 pub const FORMAT_KEY: &str = "audit-proc.format";
 pub const FORMAT: &str = "1";
@@ -122,9 +123,29 @@ pub const fn index_of(name: &str) -> usize {
 
 /// The columns that come from one field.
 pub fn columns_of(field: Field) -> &'static [Column] {
-    let from_field = |column: &Column| column.field() == Some(field);
-    let first = COLUMNS.iter().position(from_field).unwrap_or(0);
-    &COLUMNS[first..][..COLUMNS[first..].iter().take_while(|column| from_field(column)).count()]
+    static BY_FIELD: LazyLock<[&[Column]; Field::ALL.len()]> = LazyLock::new(|| {
+        let mut by_field = [&COLUMNS[..0]; Field::ALL.len()];
+        for columns in column_groups() {
+            if let Some(field) = columns[0].field() {
+                by_field[field.index()] = columns;
+            }
+        }
+        by_field
+    });
+    BY_FIELD[field.index()]
+}
+
+/// All columns, in file order, grouped by the value they are made from.
+pub fn column_groups() -> impl Iterator<Item = &'static [Column]> {
+    COLUMNS.chunk_by(|a, b| a.field().is_some() && a.field() == b.field())
+}
+
+/// Which of one field's columns holds the member with this key.
+pub fn column_for(key: Value, columns: &[Column]) -> Option<usize> {
+    let key = key.as_bytes()?;
+    columns.iter().position(
+        |column| matches!(column.origin, Origin::Member(_, own) if *own.as_bytes() == *key),
+    )
 }
 
 pub fn list_item(item: DataType) -> FieldRef {

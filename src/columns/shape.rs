@@ -1,6 +1,6 @@
 //! Whether the columns can give a value back. If not, the event also goes into `raw_event`.
 
-use super::schema::{API_GROUP, Column, Origin, Shape, columns_of};
+use super::schema::{API_GROUP, Column, Origin, Shape, column_for, columns_of};
 use crate::event::Field;
 use crate::json::{Kind, Value, is_unicode};
 
@@ -15,9 +15,7 @@ pub fn columns_hold(field: Field, value: Value) -> bool {
 fn has_members(field: Field, object: Value, columns: &[Column]) -> bool {
     let mut seen = 0_u32;
     for member in object.members() {
-        let is_its =
-            |column: &Column| matches!(column.origin, Origin::Member(_, key) if member.key.is(key));
-        let Some(index) = columns.iter().position(is_its) else { return false };
+        let Some(index) = column_for(member.key, columns) else { return false };
         // It would come back as an absent key.
         let spells_out_core = member.value.raw() == b"\"\"" && member.key.is(API_GROUP);
         if seen & (1 << index) != 0

@@ -1,6 +1,9 @@
 //! The text inside JSON strings: unescaping, escaping, and what Unicode cannot hold.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 use super::scan::find_special;
 
@@ -71,9 +74,16 @@ fn lone_surrogates(json: &[u8]) -> impl Iterator<Item = usize> {
     })
 }
 
+/// Bodies are full of `\"`, and one search for `\u` is quicker than a stop at each backslash.
+fn may_have_surrogates(json: &[u8]) -> bool {
+    static UNICODE_ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(b"\\u"));
+    memchr::memchr(b'\\', json).is_some_and(|first| UNICODE_ESCAPE.find(&json[first..]).is_some())
+}
+
 /// Whether valid JSON is free of invalid UTF-8 and lone surrogates, which strict readers refuse.
 pub fn is_unicode(json: &[u8]) -> bool {
-    simdutf8::basic::from_utf8(json).is_ok() && lone_surrogates(json).next().is_none()
+    let is_utf8 = json.is_ascii() || simdutf8::basic::from_utf8(json).is_ok();
+    is_utf8 && !(may_have_surrogates(json) && lone_surrogates(json).next().is_some())
 }
 
 /// Valid JSON with U+FFFD in place of invalid UTF-8 and lone surrogates.

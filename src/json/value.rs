@@ -90,7 +90,7 @@ impl<'a> Value<'a> {
         match self.0 {
             [b'"', inside @ .., b'"'] => {
                 inside == text.as_bytes()
-                    || (inside.len() > text.len() && *unescape(inside) == *text.as_bytes())
+                    || (may_be_escaped(inside, text) && *unescape(inside) == *text.as_bytes())
             }
             _ => false,
         }
@@ -134,6 +134,12 @@ impl<'a> Value<'a> {
     pub fn get(self, key: &str) -> Option<Value<'a>> {
         self.members().filter(|member| member.key.is(key)).last().map(|member| member.value)
     }
+}
+
+/// Rules out most other strings without a search for backslashes.
+#[inline]
+fn may_be_escaped(inside: &[u8], text: &str) -> bool {
+    inside.len() > text.len() && (inside[0] == b'\\' || inside.first() == text.as_bytes().first())
 }
 
 impl std::fmt::Debug for Value<'_> {
