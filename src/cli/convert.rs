@@ -135,7 +135,7 @@ impl Convert {
             1 => tracing::info!("1 input was in the dataset already"),
             count => tracing::info!("{count} inputs were in the dataset already"),
         }
-        Ok(progress::summarise(pipeline, started))
+        Ok(progress::summarise(pipeline, started, true))
     }
 }
 

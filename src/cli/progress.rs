@@ -33,7 +33,7 @@ pub fn run_inputs<S: Sink>(pipeline: &Pipeline, inputs: &[Input], sink: &mut S) 
     // Events that scroll by on the same screen would tear the bar.
     let has_room = !(S::STREAMS_TO_STDOUT && stdout_may_reach_screen());
     with_bar(pipeline, size, has_room, || pipeline.run(sources, sink))?;
-    Ok(summarise(pipeline, started))
+    Ok(summarise(pipeline, started, !S::JUDGES_EVENTS))
 }
 
 /// `size` is the stored size of all that `run` will read, if that is known.
@@ -85,18 +85,18 @@ fn show_bar(totals: &Totals, size: Option<u64>, ended: &mpsc::Receiver<()>) {
     }
 }
 
-pub fn summarise(pipeline: &Pipeline, started: Instant) -> Done {
+pub fn summarise(pipeline: &Pipeline, started: Instant, with_kept: bool) -> Done {
     let tally = pipeline.totals.get();
+    let kept = with_kept.then(|| format!("kept {}, dropped {}, ", tally.kept, tally.dropped));
     let skipped = match tally.skipped {
         0 => String::new(),
         count => format!(", skipped {count} other records"),
     };
     tracing::info!(
-        "read {} events ({}), kept {}, dropped {}, rejected {}{skipped} in {:.2} s",
+        "read {} events ({}), {}rejected {}{skipped} in {:.2} s",
         tally.read(),
         DecimalBytes(tally.read_bytes),
-        tally.kept,
-        tally.dropped,
+        kept.unwrap_or_default(),
         tally.rejected,
         started.elapsed().as_secs_f64(),
     );

@@ -78,7 +78,7 @@ impl Tail {
         };
         pipeline.rejects.report_count();
         result?;
-        progress::summarise(&pipeline, started);
+        progress::summarise(&pipeline, started, true);
         Ok(Done::Clean)
     }
 }

@@ -63,6 +63,9 @@ pub trait Sink: Send {
     /// Whether it writes to stdout while the pipeline runs.
     const STREAMS_TO_STDOUT: bool = false;
 
+    /// Whether it applies a policy of its own, so that the pipeline's "kept" would mislead.
+    const JUDGES_EVENTS: bool = false;
+
     fn encoder(&self) -> Self::Encoder;
 
     /// `position` is how far the input has got with this batch, if it keeps track.

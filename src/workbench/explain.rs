@@ -165,6 +165,8 @@ impl Encoder for Explainer<'_> {
 impl Sink for Explainer<'_> {
     type Encoder = Self;
 
+    const JUDGES_EVENTS: bool = true;
+
     const STREAMS_TO_STDOUT: bool = true;
 
     fn encoder(&self) -> Self {

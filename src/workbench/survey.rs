@@ -48,6 +48,8 @@ impl<S: Survey> Encoder for Surveying<'_, S> {
 impl<S: Survey> Sink for Surveying<'_, S> {
     type Encoder = Self;
 
+    const JUDGES_EVENTS: bool = true;
+
     fn encoder(&self) -> Self {
         Self::new(self.survey)
     }
