@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 
 use super::{Event, Field, RefField};
+use crate::json::{Value, unescape};
 
 /// The name and namespace of a resource request. Either is empty where the request has none.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -17,7 +18,12 @@ pub struct Target<'a> {
 impl<'a> Event<'a> {
     /// The percent-decoded path of `requestURI`, without its query.
     pub(crate) fn path(&self) -> Cow<'a, [u8]> {
-        match self.text(Field::RequestUri).unwrap_or_default() {
+        // The query is where the escapes are, so it is cut off before they are undone.
+        let uri = match self.get(Field::RequestUri).map(Value::raw) {
+            Some([b'"', uri @ .., b'"']) => without_query(uri),
+            _ => b"",
+        };
+        match unescape(uri) {
             Cow::Borrowed(uri) => decoded_path(uri),
             Cow::Owned(uri) => Cow::Owned(decoded_path(&uri).into_owned()),
         }
@@ -43,9 +49,13 @@ impl<'a> Event<'a> {
     }
 }
 
+fn without_query(uri: &[u8]) -> &[u8] {
+    &uri[..memchr::memchr(b'?', uri).unwrap_or(uri.len())]
+}
+
 /// The percent-decoded path of a request URI, without its query.
 pub fn decoded_path(uri: &[u8]) -> Cow<'_, [u8]> {
-    let path = &uri[..memchr::memchr(b'?', uri).unwrap_or(uri.len())];
+    let path = without_query(uri);
     if path.contains(&b'%') { percent_encoding::percent_decode(path).into() } else { path.into() }
 }
 

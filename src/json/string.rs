@@ -24,7 +24,7 @@ fn unicode_escape(text: &[u8]) -> (Option<char>, usize) {
 
 /// Unescapes the inside of a scanned string. Invalid UTF-8 stays; a lone surrogate becomes U+FFFD.
 #[inline]
-pub(super) fn unescape(inside: &[u8]) -> Cow<'_, [u8]> {
+pub fn unescape(inside: &[u8]) -> Cow<'_, [u8]> {
     if find_special(inside, 0) == inside.len() {
         return Cow::Borrowed(inside);
     }
