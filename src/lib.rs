@@ -32,6 +32,9 @@ mod event;
 
 mod follow;
 
+#[doc(hidden)]
+pub mod harness;
+
 mod input;
 
 mod json;

@@ -1,0 +1,195 @@
+"""Takes the figures of docs/performance.md. Start it through benches/run."""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import chart
+import engines
+import logs
+
+SELECT = logs.DATA / "select.yaml"
+POLICIES = logs.DATA.parent.parent / "tests/data/decisions"
+Job = Callable[[Path], object]
+
+
+@dataclass
+class Bench:
+    binary: Path
+    folder: Path
+    runs: int
+    speeds: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    def job(self, *arguments: str | Path) -> Job:
+        """audit-proc as a whole process, writing to a file."""
+
+        def run(out: Path) -> None:
+            is_convert = arguments[0] == "convert"
+            with open(os.devnull if is_convert else out, "wb") as stdout:
+                command = [self.binary, *arguments, *(["--output", out] if is_convert else [])]
+                subprocess.run(command, stdout=stdout, stderr=subprocess.DEVNULL, check=True)
+
+        return run
+
+    def out(self, name: str) -> Path:
+        return self.folder / f"out-{name.split()[0]}.parquet"
+
+    def race(self, jobs: dict[str, Job]) -> dict[str, float]:
+        """Median seconds, from runs that alternate. The last outputs stay for a look."""
+        times: dict[str, list[float]] = {name: [] for name in jobs}
+        for _ in range(self.runs):
+            for name, run in jobs.items():
+                self.out(name).unlink(missing_ok=True)
+                os.sync()
+                start = time.perf_counter()
+                run(self.out(name))
+                times[name].append(time.perf_counter() - start)
+        return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+    def peak(self, *arguments: str | Path) -> str:
+        shutil.rmtree(self.folder / "dataset", ignore_errors=True)
+        command = ["/usr/bin/time", "-f", "%e %M", self.binary, *arguments]
+        done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
+        seconds, kib = done.stderr.split()[-2:]
+        return f"{int(kib) * 1024 / 1e6:.0f} MB in {float(seconds):.1f} s"
+
+
+def peers(bench: Bench) -> None:
+    for job, title in [("select", "Filter with a policy"), ("parquet", "Convert to Parquet")]:
+        for corpus in logs.CORPORA:
+            log = logs.gigabyte(bench.folder, corpus)
+            own = bench.job("filter", "--policy", SELECT, log) if job == "select" else bench.job("convert", log)
+            seconds = bench.race({"audit-proc": own} | engines.peers(job, log))
+            if len(counts := {engines.rows(job, bench.out(name)) for name in seconds}) != 1:
+                raise SystemExit(f"row counts differ: {counts}")
+            speeds = {name: log.stat().st_size / 1e6 / time for name, time in seconds.items()}
+            bench.speeds[f"{title}, {'with' if corpus == 'full' else 'without'} bodies"] = speeds
+            for name, speed in speeds.items():
+                print(f"{job} {corpus}: {name}: {speed:.0f} MB/s, {bench.out(name).stat().st_size / 1e6:.1f} MB out")
+            if job == "parquet":
+                queries(bench, corpus)
+
+
+def queries(bench: Bench, corpus: str) -> None:
+    def asking(query: str, file: Path) -> Job:
+        return lambda _: engines.ask(query, file)
+
+    for title, (ours, theirs) in engines.QUERIES.items():
+        jobs = {"ours": asking(ours, bench.out("audit-proc")), "theirs": asking(theirs, bench.out("DuckDB"))}
+        print(f"query {corpus}: {title}:", {name: f"{time * 1e3:.0f} ms" for name, time in bench.race(jobs).items()})
+
+
+def threads(bench: Bench) -> None:
+    for corpus in logs.CORPORA:
+        log = logs.gigabyte(bench.folder, corpus)
+        for command in (["filter", "--policy", str(SELECT)], ["convert"]):
+            seconds = bench.race({count: bench.job(*command, log, "--threads", count) for count in "12"})
+            print(f"threads {corpus}: {command[0]}: {seconds['1']:.2f} s, two are {seconds['1'] / seconds['2']:.2f}x")
+
+
+def features(bench: Bench) -> None:
+    # The added rules match nothing, so the output stays that of `select`.
+    many = bench.folder / "200-rules.yaml"
+    shapes = [
+        '{level: None, users: ["system:serviceaccount:team-#:ci"], verbs: [get, list]}',
+        '{level: Metadata, namespaces: [team-#], resources: [{group: "", resources: [pods, "pods/*"]}]}',
+        '{level: Request, resources: [{group: g#.example.com, resources: ["*/status"], resourceNames: [n#]}]}',
+        '{level: None, userGroups: [team-#], nonResourceURLs: ["/teams/#/*"]}',
+    ]
+    rules = "".join(f"  - {shapes[n % 4].replace('#', str(n))}\n" for n in range(195))
+    many.write_text(SELECT.read_text().replace("rules:\n", "rules:\n" + rules))
+    for corpus in logs.CORPORA:
+        filtering = partial(bench.job, "filter", logs.gigabyte(bench.folder, corpus), "--policy")
+        seconds = bench.race({
+            "select": filtering(SELECT),
+            "200-rules": filtering(many),
+            "metadata.yaml": filtering(POLICIES / "metadata.yaml"),
+            "managed-fields.yaml": filtering(POLICIES / "managed-fields.yaml"),
+            "redact": filtering(SELECT, "--redact"),
+            "report": bench.job("report", logs.gigabyte(bench.folder, corpus)),
+        })
+        print(f"features {corpus}:", {name: f"{seconds['select'] / time:.0%}" for name, time in seconds.items()})
+
+
+def gzipped(bench: Bench) -> None:
+    for corpus in logs.CORPORA:
+        log = logs.gigabyte(bench.folder, corpus)
+        if not (packed := log.with_suffix(".log.gz")).exists():
+            subprocess.run(["gzip", "--keep", log], check=True)
+        alone = partial(subprocess.run, ["gzip", "-dc", packed], stdout=subprocess.DEVNULL, check=True)
+        jobs = {"audit-proc": bench.job("filter", "--policy", SELECT, packed), "gzip -dc": lambda _, run=alone: run()}
+        print(f"gzip {corpus}:", {name: f"{time:.2f} s" for name, time in bench.race(jobs).items()})
+
+
+def search(bench: Bench) -> None:
+    for corpus in logs.CORPORA:
+        dataset = bench.folder / "dataset"
+        shutil.rmtree(dataset, ignore_errors=True)
+        bench.job("convert", logs.gigabyte(bench.folder, corpus))(dataset)
+        seconds = bench.race({
+            "who": bench.job("filter", dataset, "--verb", "delete", "--resource", "deployments", "-n", "shop"),
+            "hour": bench.job("filter", dataset, "--since", "2026-12-25T15:00Z", "--until", "2026-12-25T16:00Z"),
+        })
+        print(f"search {corpus}:", {name: f"{time:.2f} s" for name, time in seconds.items()})
+
+
+def memory(bench: Bench) -> None:
+    dataset, file = bench.folder / "dataset", bench.out("memory")
+    for corpus in logs.CORPORA:
+        for times in (1, 10):
+            inputs = [logs.gigabyte(bench.folder, corpus)] * times
+            print(f"memory {corpus}, {times} GB: filter {bench.peak('filter', '--policy', SELECT, *inputs)};",
+                  f"convert {bench.peak('convert', *inputs, '--output', file, '--force')}")
+    for log in (logs.scattered(bench.folder), logs.one_large_event(bench.folder)):
+        print(f"memory {log.stem}: filter {bench.peak('filter', log)};",
+              f"convert {bench.peak('convert', log, '--output', dataset)}")
+
+
+def tail(bench: Bench) -> None:
+    live, dataset = bench.folder / "live.log", bench.folder / "dataset"
+    shutil.rmtree(dataset, ignore_errors=True)
+    live.write_bytes(b"")
+    lines = logs.recording("metadata").splitlines(keepends=True)
+    command: list[str | Path] = [bench.binary, "tail", live, "--output", dataset]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process, open(live, "ab", buffering=0) as log:
+        time.sleep(1)
+        for rate, seconds in ((0, 10), (5000, 60)):
+            start, before = time.monotonic(), cpu_seconds(process.pid)
+            for n in range(rate * seconds):
+                log.write(lines[n % len(lines)])
+                time.sleep(max(0, start + n / rate - time.monotonic()))
+            time.sleep(max(0, start + seconds - time.monotonic()))
+            share = (cpu_seconds(process.pid) - before) / (time.monotonic() - start)
+            kib = int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+            print(f"tail at {rate} events/s: {share:.2%} of a core, {kib * 1024 / 1e6:.0f} MB")
+        process.terminate()
+
+
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+SECTIONS = {section.__name__: section for section in (peers, threads, features, gzipped, search, memory, tail)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("folder", type=Path, help="for the logs and outputs")
+    parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--chart", type=Path, help="draw the result of `peers` into this SVG file")
+    args = parser.parse_args()
+    args.folder.mkdir(parents=True, exist_ok=True)
+    bench = Bench(args.binary, args.folder, args.runs)
+    for name in args.sections or SECTIONS:
+        SECTIONS[name](bench)
+    if args.chart:
+        args.chart.write_text(chart.svg(bench.speeds))

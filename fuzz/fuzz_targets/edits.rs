@@ -1,0 +1,43 @@
+//! Policies and redaction leave valid events, do all their work in one pass, and can be encoded.
+
+#![no_main]
+
+use std::num::NonZeroUsize;
+use std::sync::LazyLock;
+
+use audit_proc::harness::{self, Filter};
+use audit_proc::{Event, Policy};
+
+static FILTERS: LazyLock<[Filter; 4]> = LazyLock::new(|| {
+    let policy = |level| {
+        let head = "apiVersion: audit.k8s.io/v1\nomitManagedFields: true\n";
+        Some(Policy::parse(format!("{head}rules: [{{level: {level}}}]")).unwrap())
+    };
+    [
+        Filter::new(policy("Metadata"), None),
+        Filter::new(policy("Request"), None),
+        Filter::new(policy("RequestResponse"), Some(&[])),
+        Filter::new(None, Some(&["[0-9]{3}".to_owned()])),
+    ]
+    .map(Result::unwrap)
+});
+
+libfuzzer_sys::fuzz_target!(|line: &[u8]| {
+    let Ok(event) = Event::parse(line) else { return };
+    if line.contains(&b'\n') {
+        return;
+    }
+    for filter in &*FILTERS {
+        let edited = filter.lines(line);
+        serde_json::from_slice::<serde::de::IgnoredAny>(&edited).unwrap();
+        Event::parse(&edited).unwrap();
+        assert_eq!(
+            filter.lines(&edited).escape_ascii().to_string(),
+            edited.escape_ascii().to_string()
+        );
+    }
+    // Encoding is by far the slowest part.
+    if line.len() % 16 == 0 {
+        harness::encode(&[event], NonZeroUsize::MIN).unwrap();
+    }
+});

@@ -1,0 +1,79 @@
+//! Ways in for `benches/` and `fuzz/`. This is no part of the library's API.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::columns::{RowEncoder, RowGroup, encode_row_groups};
+use crate::delivery::State;
+use crate::json::Value;
+use crate::output::JsonLines;
+use crate::pipeline::{Block, Encoder, Kept, Processor, Source, Worker};
+use crate::redact::Redactor;
+use crate::signals::Stop;
+use crate::spool::{Reader, Seen, Spool};
+use crate::{Event, Policy};
+
+/// Whether the scanner takes `text` as one JSON value.
+pub fn is_json(text: &[u8]) -> bool {
+    Value::parse(text).is_ok()
+}
+
+/// Encodes and compresses events as one Parquet row group, and returns its size.
+pub fn encode(events: &[Event], events_in_a_block: NonZeroUsize) -> Result<u64> {
+    let mut encoder = RowEncoder::new(None);
+    let batch = |events: &[Event]| {
+        events.iter().for_each(|event| encoder.push(&Kept::unchanged(event)));
+        encoder.take().0
+    };
+    let batches: Vec<_> = events.chunks(events_in_a_block.get()).map(batch).collect();
+    Ok(encode_row_groups(&batches, true)?.iter().map(RowGroup::bytes).sum())
+}
+
+/// A worker with its settings.
+pub struct Filter(Processor);
+
+impl Filter {
+    /// `redact` has the extra patterns, if there is to be redaction.
+    pub fn new(policy: Option<Policy>, redact: Option<&[String]>) -> Result<Self> {
+        let processor = Processor::new(Default::default(), redact.map(Redactor::new).transpose()?);
+        policy.into_iter().for_each(|policy| processor.set_policy(policy));
+        Ok(Self(processor))
+    }
+
+    /// What is kept of these lines.
+    pub fn lines(&self, lines: &[u8]) -> Vec<u8> {
+        let (mut block, mut kept) = (Block::default(), JsonLines::default());
+        block.extend(lines);
+        Worker::default().process(&self.0, &mut block, &mut kept);
+        kept.take().0
+    }
+
+    /// What is kept of a file in any form.
+    pub fn file(&self, path: &Path) -> Result<Vec<u8>> {
+        let inputs = crate::input::find(&[PathBuf::from(path)])?;
+        let kept =
+            inputs.iter().map(|input| drain(&mut *input.source(), |lines| self.lines(lines)));
+        Ok(kept.collect::<Result<Vec<_>>>()?.concat())
+    }
+}
+
+/// Opens a state folder of `serve`, and returns the lines that wait in its spool.
+pub fn read_spool(state: &Path) -> Result<Vec<u8>> {
+    let state = Arc::new(State::open(state, "serve")?);
+    let spool = Spool::open(state.clone(), u64::MAX, &mut Seen::open(&state)?)?;
+    let closed = Stop::default();
+    closed.set();
+    drain(&mut Reader::new(spool, closed)?, <[u8]>::to_vec)
+}
+
+fn drain(source: &mut dyn Source, each: impl Fn(&[u8]) -> Vec<u8>) -> Result<Vec<u8>> {
+    let (mut block, mut all) = (Block::default(), Vec::new());
+    while source.read(&mut block)? {
+        all.extend(each(block.bytes()));
+        block.clear();
+    }
+    Ok(all)
+}
