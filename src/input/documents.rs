@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use super::forms::split::{Record, Splitter, starts_document};
-use super::forms::{looks_compact, whole_records_len};
+use super::forms::{looks_compact, torn, whole_records_len};
 use super::lines::LONG_LINE_BYTES;
 use crate::event::{Fault, MAX_EVENT_BYTES};
 use crate::json::{self, Cause, Extent};
@@ -34,7 +34,6 @@ pub struct Documents {
     splitter: Splitter,
     eager_tries: u32,
     refusing: Option<Refusal>,
-    compacted: Vec<u8>,
 }
 
 /// How to find the end of a record that is past the limit.
@@ -50,6 +49,7 @@ struct Filling<'a> {
     numbers: Vec<u64>,
     /// The size at which the block was last found to end among the pieces of one record.
     parted_at: usize,
+    compacted: Vec<u8>,
 }
 
 impl Filling<'_> {
@@ -69,6 +69,14 @@ impl Filling<'_> {
         self.block.extend(if newline { b"\n" } else { b"" });
         self.numbers.push(number);
     }
+
+    fn push_compact(&mut self, number: u64, json: &[u8]) {
+        let mut compacted = std::mem::take(&mut self.compacted);
+        compacted.clear();
+        json::write_compact(&mut compacted, json);
+        self.push(number, &compacted, true);
+        self.compacted = compacted;
+    }
 }
 
 impl Documents {
@@ -83,7 +91,6 @@ impl Documents {
             splitter: Splitter::default(),
             eager_tries: 0,
             refusing: None,
-            compacted: Vec::new(),
         }
     }
 
@@ -94,7 +101,7 @@ impl Documents {
 
     /// Fills the empty `block`, and reads only while it has nothing to give.
     pub fn cut(&mut self, from: &mut dyn Read, block: &mut Block) -> io::Result<Stop> {
-        let mut out = Filling { block, numbers: Vec::new(), parted_at: 0 };
+        let mut out = Filling { block, numbers: Vec::new(), parted_at: 0, compacted: Vec::new() };
         let stop = self.fill(from, &mut out);
         out.block.lines = LineNumbers::Each(out.numbers);
         stop
@@ -161,14 +168,12 @@ impl Documents {
             Some(Record::Value { json, is_line }) if is_line || looks_compact(json) => {
                 out.push(self.line, json, true);
             }
-            Some(Record::Value { json, .. }) => {
-                self.compacted.clear();
-                json::write_compact(&mut self.compacted, json);
-                out.push(self.line, &self.compacted, true);
-            }
+            Some(Record::Value { json, .. }) => out.push_compact(self.line, json),
             Some(Record::Rest(line)) => out.push(self.line, line, false),
             Some(Record::Broken { record, cause }) => {
-                out.block.rejects.push(Reject::new(self.line, cause, record));
+                let (fragment, recovered) = torn::recover(record, false);
+                out.block.rejects.push(Reject::new(self.line, cause, fragment));
+                recovered.into_iter().for_each(|json| out.push_compact(self.line, json));
             }
         }
         self.line += count_lines(&text[..taken]);

@@ -155,6 +155,19 @@ fn a_line_torn_anywhere_costs_no_other_event() {
 }
 
 #[test]
+fn what_is_behind_a_tear_is_recovered_in_other_forms_too() {
+    let docker = |text: &str| json!({"log": text, "stream": "stdout"});
+    let (a, b) = (event(1), event(2));
+    let line = format!("{a}\n");
+    let pieces = format!("{}\n{}\n{b}\n", docker(&line[..30]), docker(&line[30..]));
+    let list = format!("{}\n", json!({"items": [a, b]}));
+    for text in [pieces, list, format!("{a:#}\n{b:#}\n"), format!("node {a}\nnode {b}\n")] {
+        let reading = read(format!("{}{text}", &text[..13]).as_bytes(), usize::MAX);
+        assert_eq!((reading.ids.join(" "), reading.rejected), ("1 2".into(), 1), "{text}");
+    }
+}
+
+#[test]
 fn a_line_that_lost_its_start_forges_nothing() {
     let [a, b] = [1, 2].map(|id| event(id).to_string());
     for cut in 1..a.len() {

@@ -79,7 +79,7 @@ fn tag(tags: &[u8]) -> Option<End> {
 /// Puts lines together from their pieces.
 #[derive(Default)]
 pub struct Joiner {
-    /// Each by its stream, and by the number of wrappers around it, as framings can nest.
+    /// Each by its stream, and by its depth: the number of framings around its own.
     open: Vec<((bool, usize), Vec<u8>)>,
 }
 

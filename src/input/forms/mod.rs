@@ -15,7 +15,7 @@ mod otlp;
 mod prefix;
 mod shipper;
 pub(super) mod split;
-mod torn;
+pub(super) mod torn;
 mod upgrade;
 
 pub use container::whole_records_len;
@@ -73,6 +73,8 @@ struct Around<'a> {
     /// What to keep if the text is rejected: with its wrappers, but without its neighbours.
     record: &'a [u8],
     wrappers: usize,
+    /// How many of the wrappers are a container runtime's.
+    framings: usize,
     /// The text ends where its writer ended it, not where something may have cut it.
     was_ended: bool,
     /// It is in an envelope that other programs' lines are put in too.
@@ -115,8 +117,8 @@ impl Unwrapper {
 
     /// Gives up on a record whose last piece did not come.
     pub fn end_block(&mut self, found: Report) {
-        while let Some((text, wrappers)) = self.joiner.take_unfinished() {
-            let around = Around { record: &text, wrappers, ..Around::default() };
+        while let Some((text, framings)) = self.joiner.take_unfinished() {
+            let around = Around { record: &text, framings: framings + 1, ..Around::default() };
             self.text(&text, around.shared(), found);
         }
         if self.upgraded.capacity() > 8 * BLOCK_BYTES {
@@ -197,7 +199,8 @@ impl Unwrapper {
     }
 
     fn piece(&mut self, piece: Piece, around: Around, found: Report) {
-        if let Some(line) = self.joiner.push(piece, around.wrappers) {
+        if let Some(line) = self.joiner.push(piece, around.framings) {
+            let around = Around { framings: around.framings + 1, ..around };
             self.text(&line, Around { record: without_newline(&line), ..around.shared() }, found);
         }
     }
