@@ -1,0 +1,130 @@
+//! Exactly once, whenever the process dies.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::server::{Server, compress};
+use super::{TO_DATASET, WITH_STATE, numbers};
+use crate::support::running::Running;
+use crate::support::wait_until;
+
+/// `AUDIT_PROC_TEST_KILLS=200` makes the long run, and `AUDIT_PROC_TEST_SEED` another one.
+pub fn kills_and_seed() -> (u64, u64) {
+    let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
+    (setting("AUDIT_PROC_TEST_KILLS", 12), setting("AUDIT_PROC_TEST_SEED", 1))
+}
+
+type Rotate = fn(&mut Server) -> PathBuf;
+
+fn write_and_rotate(server: &mut Server, rotate: Rotate, mut random: Rng, stop: &AtomicBool) {
+    while !stop.load(Ordering::Relaxed) {
+        server.write(random.u64(..6));
+        let line = server.next_line();
+        let (start, rest) = line.split_at(random.usize(..line.len()));
+        server.write_bytes(start);
+        std::thread::sleep(Duration::from_millis(random.u64(..8)));
+        server.write_bytes(rest);
+        if random.u8(..16) == 0 {
+            let backup = rotate(server);
+            if random.bool() {
+                compress(&backup);
+            }
+        }
+    }
+}
+
+/// Kills `tail` at random moments beside a busy server. Returns all that it printed.
+fn kill_at_random(server: &mut Server, rotate: Rotate, arguments: &[&str]) -> Vec<u64> {
+    let (kills, seed) = kills_and_seed();
+    let (mut random, stop) = (Rng::with_seed(seed), AtomicBool::new(false));
+    let mut command = server.folder.command(arguments);
+    server.tail(arguments).kill();
+    let mut outputs = Vec::new();
+    std::thread::scope(|scope| {
+        let (own_random, stop) = (random.fork(), &stop);
+        scope.spawn(move || write_and_rotate(server, rotate, own_random, stop));
+        for _ in 0..kills {
+            let running = Running::start(&mut command);
+            let longest = if random.u8(..8) == 0 { 800 } else { 200 };
+            std::thread::sleep(Duration::from_millis(random.u64(..longest)));
+            outputs.push(running.kill());
+        }
+        stop.store(true, Ordering::Relaxed);
+    });
+    for output in &outputs {
+        let complains = output.stderr.contains("error") || output.stderr.contains("warning");
+        assert!(output.code.is_none() && !complains, "{}", output.stderr);
+    }
+    outputs.iter().flat_map(|output| numbers(&output.stdout)).collect()
+}
+
+fn assert_exactly_once_despite_kills(rotate: Rotate) {
+    let mut server = Server::new();
+    kill_at_random(&mut server, rotate, &TO_DATASET);
+    let running = server.tail(&TO_DATASET);
+    server.wait_until_stored();
+    running.terminate().exits(0);
+    assert_eq!(server.lost_and_doubled(), (vec![], vec![]));
+}
+
+#[test]
+fn random_kills_beside_the_servers_rotation_leave_each_event_once() {
+    assert_exactly_once_despite_kills(Server::rotate);
+}
+
+#[test]
+fn random_kills_beside_logrotate_leave_each_event_once() {
+    assert_exactly_once_despite_kills(Server::rotate_by_number);
+}
+
+#[test]
+fn random_kills_beside_copy_and_truncate_leave_each_event_once() {
+    assert_exactly_once_despite_kills(Server::copy_and_truncate);
+}
+
+#[test]
+fn random_kills_lose_nothing_on_stdout() {
+    let mut server = Server::new();
+    let mut printed = kill_at_random(&mut server, Server::rotate, &WITH_STATE);
+    server.write(1);
+    printed.extend(numbers(&server.catch_up(&[]).stdout));
+    printed.sort_unstable();
+    printed.dedup();
+    assert_eq!(printed, Vec::from_iter(0..server.written));
+}
+
+pub const STEPS: [&str; 5] =
+    ["file-written", "files-staged", "before-record", "record-saved", "file-published"];
+
+/// Writes and rotates until the program has been cut off.
+pub fn write_until_cut_off(server: &mut Server, mut running: Running) {
+    wait_until("tail is cut off", || {
+        server.write(1);
+        if server.written.is_multiple_of(7) {
+            compress(&server.rotate());
+        }
+        running.has_ended()
+    });
+    running.wait().exits(99);
+}
+
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build has fail points")]
+fn an_abort_at_each_step_of_the_commit_leaves_each_event_once() {
+    for step in STEPS {
+        let mut server = Server::new();
+        server.tail(&TO_DATASET).kill();
+        for count in 1..=3 {
+            let mut command = server.folder.command(&TO_DATASET);
+            command.env("AUDIT_PROC_ABORT_AT", format!("{step}:{count}"));
+            write_until_cut_off(&mut server, Running::start(&mut command));
+        }
+        let running = server.tail(&TO_DATASET);
+        server.wait_until_stored();
+        running.terminate().exits(0);
+        assert_eq!(server.lost_and_doubled(), (vec![], vec![]), "{step}");
+    }
+}
