@@ -1,6 +1,6 @@
 //! Delivery for `tail` and `serve`, whose record is in the state folder.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -79,7 +79,10 @@ impl Streamed {
         state.reload()?;
         // A rename does not cross file systems, so a local dataset stages within itself.
         let staging = match store.local_staging()? {
-            Some(staging) => staging.join(format!("stream-{}", state.writer())),
+            Some(staging) => {
+                sync_published(disk::parent(&staging), &state.files())?;
+                staging.join(format!("stream-{}", state.writer()))
+            }
             None => state.folder().join("staging"),
         };
         disk::create_folder(&staging, FileMode::PRIVATE)?;
@@ -120,6 +123,13 @@ impl Streamed {
         }
         Ok(())
     }
+}
+
+/// The last process may have been killed between a rename and its sync. The next commit makes the
+/// staging name's removal last, so the new name must last first.
+fn sync_published(dataset: &Path, names: &[FileName]) -> Result<()> {
+    let published = names.iter().map(|name| dataset.join(name.as_str()));
+    published.filter(|path| path.exists()).try_for_each(|path| disk::sync(disk::parent(&path)))
 }
 
 impl Delivery for Streamed {
