@@ -1,21 +1,26 @@
 //! What `tail` and `serve` share: their output, state, metrics and signals.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::dataset::{DatasetArgs, Destination, Outages};
 use super::format::FormatArgs;
-use super::processing::ProcessingArgs;
-use super::units;
+use super::processing::{ProcessingArgs, is_input};
+use super::{EXIT_FAILED, units};
 use crate::delivery::{Dataset, KeptRejects, State};
+use crate::input::Input;
 use crate::metrics::Metrics;
 use crate::output::{ParquetSettings, Style};
 use crate::pipeline::Pipeline;
 use crate::signals::{self, Signal, Stop};
+
+/// A second request to stop, this long after the first, ends a process whose output is stuck. That
+/// is as safe as a crash. One that comes sooner is an echo: `timeout` sends its signal twice.
+const INSISTING_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -66,7 +71,13 @@ pub struct Streaming {
 
 impl StreamingArgs {
     pub fn start(&self, command: &str) -> Result<Streaming> {
-        let pipeline = self.processing.pipeline(&[])?;
+        self.start_reading(command, &[])
+    }
+
+    /// `inputs` must not be written to, or the command would read its own output for ever.
+    pub fn start_reading(&self, command: &str, inputs: &[Input]) -> Result<Streaming> {
+        ensure!(!is_input(Path::new("/dev/stdout"), inputs), "stdout is also an input");
+        let pipeline = self.processing.pipeline(inputs)?;
         let stop = self.handle_signals(&pipeline)?;
         let output = self.open_output(command)?;
         if let Some(state) = output.state() {
@@ -105,7 +116,13 @@ impl StreamingArgs {
         let stop = Stop::default();
         let (stopper, processor) = (stop.clone(), pipeline.processor.clone());
         let policy = self.processing.policy.clone();
+        let mut stopping_since = None;
         signals::listen(move |signal| match (signal, &policy) {
+            (Signal::Stop, _)
+                if stopping_since.get_or_insert_with(Instant::now).elapsed() > INSISTING_AFTER =>
+            {
+                signal_hook::low_level::exit(EXIT_FAILED.into())
+            }
             (Signal::Stop, _) => stopper.set(),
             (Signal::Reload, None) => tracing::info!("there is no --policy to reload"),
             (Signal::Reload, Some(name)) => match crate::policy::load(name) {

@@ -9,6 +9,7 @@ use super::streaming::{Output, Streaming, StreamingArgs};
 use super::{Done, progress};
 use crate::delivery;
 use crate::follow::{self, Follower, Health, Settings, Start};
+use crate::input::{self, Input};
 use crate::output::Stdout;
 use crate::pipeline::Source;
 
@@ -47,7 +48,8 @@ enum Place {
 impl Tail {
     pub fn run(self) -> Result<Done> {
         let started = Instant::now();
-        let Streaming { pipeline, output, stop, mut metrics } = self.streaming.start("tail")?;
+        let Streaming { pipeline, output, stop, mut metrics } =
+            self.streaming.start_reading("tail", &self.present_inputs())?;
         let state = output.state();
         let settings = Settings {
             targets: follow::targets(&self.files, state.map(AsRef::as_ref))?,
@@ -80,6 +82,11 @@ impl Tail {
         result?;
         progress::summarise(&pipeline, started, true);
         Ok(Done::Clean)
+    }
+
+    fn present_inputs(&self) -> Vec<Input> {
+        let files = self.files.chunks(1).filter(|path| path[0].is_file());
+        files.flat_map(input::find).flatten().collect()
     }
 }
 

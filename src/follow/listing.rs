@@ -72,7 +72,7 @@ pub struct Lister {
     reported: HashSet<PathBuf>,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Entry {
     age: Age,
     path: PathBuf,
@@ -116,15 +116,16 @@ impl Lister {
             (Age::Dated(digits), Some(until)) => digits > until,
             _ => true,
         };
-        let entries = without_unfinished_archives(entries).into_iter().filter(wanted);
-        let Some(mut files) = self.look_at_backups(entries)? else { return Ok(None) };
+        let backups = without_unfinished_archives(entries.clone()).into_iter().filter(wanted);
+        let Some(mut files) = self.look_at_backups(backups)? else { return Ok(None) };
+        // A number, unlike a date, may have passed to another file meanwhile.
+        let is_numbered = entries.iter().any(|entry| matches!(entry.age, Age::Numbered(_)));
+        if is_numbered && self.entries(&target)? != entries {
+            return Ok(None);
+        }
         // A link may lead to a file with a backup's name.
         files.retain(|file| live.is_none_or(|live| !live.is_same_file(&file.stamp)));
-        let scheme = |file: &Found| (file.age.as_ref().map(std::mem::discriminant), suffix(file));
-        let is_mixed = files.windows(2).any(|pair| scheme(&pair[0]) != scheme(&pair[1]));
-        if is_mixed && files.iter().all(|file| file.head.time.is_some()) {
-            files.sort_by_key(|file| file.head.time);
-        }
+        order_mixed_schemes(&mut files);
         if let Some((stamp, head)) = live.zip(live_head.filter(|head| head.is_whole)) {
             files.push(Found { path: target, age: None, is_live: true, stamp, head: head.into() });
         }
@@ -220,9 +221,16 @@ fn is_lasting(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound)
 }
 
-/// Whether the time or number is at the end of the name, as opposed to before the extension.
-fn suffix(file: &Found) -> bool {
-    without_compression(&file_name(&file.path)).ends_with(|last: char| last.is_ascii_digit())
+/// If both the server and logrotate rotate a log, names do not tell the order. Events do.
+fn order_mixed_schemes(backups: &mut [Found]) {
+    let scheme = |file: &Found| {
+        let ends_in_digit = without_compression(&file_name(&file.path)).ends_with(char::is_numeric);
+        (file.age.as_ref().map(std::mem::discriminant), ends_in_digit)
+    };
+    let is_mixed = backups.windows(2).any(|pair| scheme(&pair[0]) != scheme(&pair[1]));
+    if is_mixed && backups.iter().all(|file| file.head.time.is_some()) {
+        backups.sort_by_key(|file| file.head.time);
+    }
 }
 
 /// Unlike `canonicalize`, this works while the file at the end is missing.

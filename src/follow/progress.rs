@@ -65,7 +65,8 @@ impl Cursor {
 
 impl Progress {
     pub fn is_done(&self, file: &Found) -> bool {
-        self.done.contains(&file.head.fingerprint)
+        date(file).is_some_and(|date| Some(date) <= self.done_until.as_ref())
+            || self.done.contains(&file.head.fingerprint)
     }
 
     /// Keeps the position small however many backups there are. `files` is the whole log.

@@ -76,6 +76,16 @@ impl FileReader {
     }
 
     pub fn read(&mut self, cursor: &mut Cursor, block: &mut Block) -> io::Result<Step> {
+        let step = self.try_read(cursor, block);
+        if matches!(step, Err(_) | Ok(Step::Replaced)) {
+            // The cursor has not moved, so the text must be opened there again.
+            block.clear();
+            (self.text, self.exhausted) = (None, None);
+        }
+        step
+    }
+
+    fn try_read(&mut self, cursor: &mut Cursor, block: &mut Block) -> io::Result<Step> {
         let stamp = Stamp::of(&self.file.metadata()?);
         if !self.is_superseded && self.exhausted == Some(stamp) {
             return Ok(Step::End);
@@ -105,16 +115,15 @@ impl FileReader {
 
         // Checked after reading, so that no truncation can slip in between.
         if is_plain && (self.file.metadata()?.len() < bytes_read || !self.holds(cursor)?) {
-            block.clear();
             return Ok(Step::Replaced);
         }
         self.exhausted = (!has_records || is_plain && bytes_read >= stamp.size).then_some(stamp);
         if let Some((offset, line)) = boundary {
-            if has_records {
-                self.advance(cursor, block.bytes(), offset, line)?;
-            }
             if is_plain && (1..=REREAD_BYTES).contains(&(bytes_read - offset)) {
                 self.text = Some(self.plain_text_at(offset, line)?);
+            }
+            if has_records {
+                self.advance(cursor, block.bytes(), offset, line)?;
             }
         }
         Ok(if has_records { Step::Records } else { Step::End })

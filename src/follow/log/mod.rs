@@ -99,7 +99,6 @@ impl Log {
             Err(error) => {
                 let pause = self.backoff.next_pause();
                 tracing::error!("{error:#}; trying again in {pause:.1?}");
-                block.clear();
                 (self.scanned, self.pace) = (None, Pace::Failed(Instant::now() + pause));
             }
         }

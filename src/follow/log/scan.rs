@@ -44,7 +44,7 @@ impl Log {
                 let cursor = &mut self.progress.cursors[index];
                 cursor.path = file.path.to_string_lossy().into_owned();
                 cursor.inode = file.stamp.inode;
-                cursor.finished &= !file.is_live;
+                cursor.finished &= !(file.is_live && file.head.packing == Packing::Plain);
             }
         }
         let next = files.iter().zip(&roles).find(|(_, role)| **role == Role::Unread);
@@ -152,7 +152,9 @@ impl Log {
             reader.file.seek(SeekFrom::Start(cursor.offset))?;
         }
         let is_spent = !is_plain && self.spent.contains(&reader.found.stamp);
-        Ok(!cursor.finished || reader.found.is_live || !(is_spent || reader.ends_at(cursor)?))
+        Ok(!cursor.finished
+            || reader.found.is_live && is_plain
+            || !(is_spent || reader.ends_at(cursor)?))
     }
 
     /// Is put off until there is a next file, since a log that is missing altogether may come back.

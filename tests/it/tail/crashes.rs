@@ -101,9 +101,10 @@ pub const STEPS: [&str; 5] =
 
 /// Writes and rotates until the program has been cut off.
 pub fn write_until_cut_off(server: &mut Server, mut running: Running) {
+    let rotate_at = server.written + 7;
     wait_until("tail is cut off", || {
         server.write(1);
-        if server.written.is_multiple_of(7) {
+        if server.written == rotate_at {
             compress(&server.rotate());
         }
         running.has_ended()

@@ -213,3 +213,25 @@ fn lines_of_many_megabytes_pass() {
     wait_until("all is printed", || running.stdout().len() >= expected.len());
     assert!(running.terminate().exits(0).stdout == expected.as_bytes());
 }
+
+#[test]
+fn half_a_line_that_is_taken_back_leaves_no_trace() {
+    for length in [100, 2 << 20] {
+        let mut server = Server::with_events(2);
+        let whole = server.folder.read(LOG).len();
+        server.write_bytes("x".repeat(length));
+        let running = server.tail(&["tail", LOG]);
+        server.wait_until_printed(&running);
+        server.cut_to(whole);
+        server.write(2);
+        server.finish(running).printed_quietly(0..4);
+    }
+}
+
+#[test]
+fn a_run_of_nuls_between_events_is_no_record() {
+    let mut server = Server::with_events(2);
+    server.write_bytes([0; 5000]);
+    server.write(2);
+    server.finish(server.tail(&["tail", LOG])).printed_quietly(0..4);
+}

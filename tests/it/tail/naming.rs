@@ -81,3 +81,12 @@ fn folders_and_stdin_are_refused() {
     folder.run(&["tail", "logs"]).exits(2).says("logs is no regular file");
     folder.run(&["tail", "-"]).exits(2).says("`filter` reads stdin");
 }
+
+#[test]
+fn a_log_is_never_its_own_output() {
+    let server = Server::with_events(1);
+    server.folder.run(&["tail", LOG, "--rejects", LOG]).exits(2).says("is also an input");
+    let log = std::fs::OpenOptions::new().append(true).open(&server.live).unwrap();
+    let output = server.folder.command(&["tail", LOG]).stdout(log).output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+}

@@ -180,3 +180,23 @@ fn an_unwritable_dataset_is_tried_until_it_clears() {
     running.terminate().exits(0);
     assert_eq!(server.lost_and_doubled(), (vec![], vec![]));
 }
+
+#[test]
+fn a_stuck_stdout_shows_as_a_backlog_and_yields_to_repeated_signals() {
+    let mut server = Server::with_events(1000);
+    let mut command = server.folder.command(&["tail", LOG, "--metrics-listen", "127.0.0.1:0"]);
+    command.args(["--threads", "1"]).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let mut messages = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let address = messages.next().unwrap().split_once("http://").unwrap().1.to_owned();
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    let before = metric(&address, "behind_bytes");
+    server.write(1);
+    let grown = metric(&address, "behind_bytes") - before;
+    let kill = format!("kill {}", child.id());
+    wait_until("tail gives in", || {
+        std::process::Command::new("sh").args(["-c", &kill]).status().unwrap();
+        child.try_wait().unwrap().is_some()
+    });
+    assert_eq!((grown as usize, child.wait().unwrap().code()), (line(1000).len(), Some(2)));
+}

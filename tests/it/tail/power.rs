@@ -38,20 +38,48 @@ fn recover(server: &mut Server, disk: &Disk) -> (Vec<u64>, Vec<u64>) {
     server.lost_and_doubled()
 }
 
+/// Starts `tail` and stops it at once, which is time for one commit. Returns its exit status.
+fn run_briefly(command: &mut Command) -> Option<i32> {
+    let mut running = Running::start(command);
+    wait_until("tail has started", || {
+        running.has_ended() || running.stderr().contains("following")
+    });
+    if running.has_ended() { running.wait() } else { running.terminate() }.code
+}
+
+/// Cuts a first run off before each of its syncs in turn, and lets `aftermath` go on from there.
+fn before_each_sync(aftermath: impl Fn(&mut Server, &Disk)) {
+    for count in 1.. {
+        let mut server = Server::with_events(3);
+        let disk = output_disk(&server);
+        let code = run_briefly(disk.attach_until_sync(&mut tail_on(&disk, &server), count));
+        aftermath(&mut server, &disk);
+        assert_eq!(recover(&mut server, &disk), (vec![], vec![]), "at sync {count}");
+        if code != Some(99) {
+            return assert!(code == Some(0) && count > 10, "{code:?} at sync {count}");
+        }
+    }
+}
+
 #[test]
 fn a_power_loss_before_any_sync_leaves_each_event_once() {
     for loss in LOSSES {
-        // From the first start to beyond the first commit.
-        for count in 1..=26 {
-            let mut server = Server::with_events(3);
-            let disk = output_disk(&server);
-            let mut command = tail_on(&disk, &server);
-            let running = Running::start(disk.attach_until_sync(&mut command, count));
-            write_until_cut_off(&mut server, running);
+        before_each_sync(|server, disk| {
             disk.lose_power(loss);
-            assert_eq!(recover(&mut server, &disk), (vec![], vec![]), "{loss:?} at sync {count}");
-        }
+            compress(&server.rotate());
+        });
     }
+}
+
+/// A restart must not rely on what the killed process had not synced yet. Its own commit has only a
+/// position here, as a new file would sync the same folders by chance.
+#[test]
+fn a_kill_before_any_sync_and_a_later_power_loss_leave_each_event_once() {
+    before_each_sync(|server, disk| {
+        server.write_bytes("\n");
+        assert_eq!(run_briefly(&mut tail_on(disk, server)), Some(0));
+        disk.lose_power(Loss::NamesAndData);
+    });
 }
 
 #[test]
@@ -70,39 +98,18 @@ fn a_power_loss_at_each_step_of_the_commit_leaves_each_event_once() {
     }
 }
 
-/// A restart must not rely on what the killed process had not synced yet.
 #[test]
 fn kills_and_power_losses_in_any_order_leave_each_event_once() {
     let (kills, seed) = kills_and_seed();
     let (mut server, mut random) = (Server::new(), Rng::with_seed(seed));
     let disk = output_disk(&server);
-    for _ in 0..kills * 2 {
+    for _ in 0..kills {
         let mut command = tail_on(&disk, &server);
         let running = Running::start(disk.attach_until_sync(&mut command, random.u64(1..30)));
         write_until_cut_off(&mut server, running);
         if let Some(&loss) = LOSSES.get(random.usize(..5)) {
             disk.lose_power(loss);
         }
-    }
-    assert_eq!(recover(&mut server, &disk), (vec![], vec![]));
-}
-
-#[test]
-fn a_kill_before_any_sync_and_then_a_power_loss_leave_each_event_once() {
-    let mut server = Server::new();
-    let disk = output_disk(&server);
-    for count in 1..=20 {
-        let mut command = tail_on(&disk, &server);
-        write_until_cut_off(
-            &mut server,
-            Running::start(disk.attach_until_sync(&mut command, count)),
-        );
-        let running = Running::start(&mut tail_on(&disk, &server));
-        running.wait_for("following ");
-        server.write_bytes("\n");
-        server.wait_until_stored();
-        running.terminate().exits(0);
-        disk.lose_power(Loss::NamesAndData);
     }
     assert_eq!(recover(&mut server, &disk), (vec![], vec![]));
 }

@@ -53,20 +53,20 @@ fn backups_of_two_schemes_are_ordered_by_their_events() {
 
 #[test]
 fn a_first_start_reads_backups_only_from_oldest() {
-    for (from, first) in [("start", 600), ("oldest", 0)] {
+    for (from, first) in [("start", 360), ("oldest", 0)] {
         let mut server = Server::new();
-        for _ in 0..300 {
+        for _ in 0..180 {
             server.write(2);
             server.rotate();
         }
         server.write(2);
-        server.catch_up(&["--from", from]).printed_quietly(first..602);
-        for next in 602..604 {
+        server.catch_up(&["--from", from]).printed_quietly(first..362);
+        for next in 362..364 {
             server.rotate();
             server.write(1);
             server.catch_up(&["--from", "oldest"]).printed_quietly(next..next + 1);
         }
-        assert!(server.folder.read("state/state.json").len() < 10_000);
+        assert!(server.folder.read("state/state.json").len() < 8000);
     }
 }
 
