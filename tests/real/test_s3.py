@@ -1,6 +1,9 @@
 """Datasets and logs in a real S3 server."""
 
 import gzip
+import json
+import random
+import re
 import signal
 from contextlib import ExitStack
 
@@ -88,6 +91,24 @@ def test_a_lost_reply_to_an_upload_makes_no_second_copy(tmp_path, minio, command
                 process.wait_until("all is stored", lambda: len(minio.read_dataset("dataset")) >= len(lines))
                 process.stop()
     assert any(path.endswith(".parquet") for path in lost)
+    assert_same_rows(minio.read_dataset("dataset"), map(expected_row, lines))
+
+
+def test_a_file_uploaded_in_parts_is_stored_once_although_replies_are_lost(tmp_path, minio):
+    noise = random.Random(1)
+    event = json.loads(numbered([0])[0])
+    lines = [json.dumps(event | {"requestObject": noise.randbytes(1 << 20).hex()}).encode() for _ in range(10)]
+    lost = set()
+
+    def once_for_each_step(path):
+        step = re.sub(r"uploadId=[^&]*", "uploadId", path)
+        is_first = step not in lost
+        lost.add(step)
+        return is_first
+
+    with lossy_proxy(minio, once_for_each_step) as proxy:
+        run(AUDIT_PROC, "convert", write_log(tmp_path / "audit.log", lines), "--output", DATASET, env=proxy)
+    assert any("partNumber=2" in step for step in lost) and any(step.endswith("?uploadId") for step in lost)
     assert_same_rows(minio.read_dataset("dataset"), map(expected_row, lines))
 
 

@@ -53,7 +53,7 @@ class Minio(Process):
 
 @contextmanager
 def lossy_proxy(minio: Minio, loses_reply: Callable[[str], bool]) -> Iterator[dict[str, str]]:
-    """Gives the proxy's endpoint. Once MinIO has stored an upload, `loses_reply` is asked with its path."""
+    """Gives the proxy's endpoint. Once MinIO has carried out a write, `loses_reply` is asked with its path."""
 
     class Handler(BaseHTTPRequestHandler):
         def forward(self) -> None:
@@ -64,7 +64,7 @@ def lossy_proxy(minio: Minio, loses_reply: Callable[[str], bool]) -> Iterator[di
             reply = upstream.getresponse()
             content = reply.read()
             upstream.close()
-            if self.command == "PUT" and reply.status == 200 and loses_reply(self.path):
+            if self.command in ("PUT", "POST") and reply.status == 200 and loses_reply(self.path):
                 return
             self.send_response_only(reply.status)
             for name, value in reply.getheaders():
