@@ -220,6 +220,10 @@ impl Bucket {
             let mut upload = self.client.put_multipart(path).await?;
             let sent = send_parts(file, &mut *upload).await;
             if sent.is_err() {
+                // After a lost reply to the last step, the retry is told that the upload is gone.
+                if if_found(self.client.head(path).await)?.is_some() {
+                    return Ok(());
+                }
                 upload.abort().await.ok();
             }
             sent
