@@ -108,3 +108,20 @@ impl Drop for Claim {
         self.space.used.fetch_sub(self.bytes, Relaxed);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_the_disk_cannot_hold_is_refused_and_brings_on_a_commit() {
+        let space = Space::new(&std::env::temp_dir(), 1 << 62);
+        let mut claim = space.claim(0);
+        claim.grow(100).unwrap();
+        assert!(!space.take_commit_wish(100, true));
+
+        assert!(claim.grow(1 << 61).unwrap_err().to_string().starts_with("the disk of"));
+        assert_eq!(space.used(), 100);
+        assert!(space.take_commit_wish(100, true));
+    }
+}

@@ -125,7 +125,12 @@ impl Handler {
         let mut piece = Vec::new();
         while piece.len() < BLOCK_BYTES && !upload.has_ended() {
             share.hold_and_wait(held + piece.capacity()).await?;
-            piece.extend_from_slice(&upload.next().await?);
+            let bytes = upload.next().await?;
+            if piece.len() + bytes.len() > piece.capacity() {
+                // It doubles, but not past a block: the budget is charged for the capacity.
+                piece.reserve_exact(bytes.len().max(piece.len().min(BLOCK_BYTES - piece.len())));
+            }
+            piece.extend_from_slice(&bytes);
         }
         share.hold(held + piece.capacity());
         Ok((piece, upload.has_ended()))

@@ -56,14 +56,14 @@ impl<'a> Upload<'a> {
         self.lag = (self.lag + asked.elapsed()).saturating_sub(made_up);
         if self.received > self.max_bytes {
             Err(Refusal::TooLarge(self.max_bytes))
-        } else if self.is_too_slow() && !self.has_ended() {
+        } else if self.has_ended() {
+            Ok(bytes)
+        } else if self.lag > MAX_LAG {
             Err(Refusal::TooSlow)
+        } else if self.lag > MAX_LAG_IN_SHORTAGE && self.budget.is_short() {
+            Err(Refusal::unavailable("the body is coming slowly, and others need its room"))
         } else {
             Ok(bytes)
         }
-    }
-
-    fn is_too_slow(&self) -> bool {
-        self.lag > MAX_LAG || (self.lag > MAX_LAG_IN_SHORTAGE && self.budget.is_short())
     }
 }
