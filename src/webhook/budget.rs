@@ -137,6 +137,7 @@ mod tests {
         drop(huge);
         assert!(next.hold(2 * LARGE));
         drop((large, next, small));
-        assert_eq!((budget.account().used, budget.account().has_exempt), (0, false));
+        let account = budget.account();
+        assert_eq!((account.used, account.has_exempt), (0, false));
     }
 }
