@@ -134,9 +134,14 @@ impl Head {
 }
 
 fn skip_hole(text: &mut impl BufRead) -> io::Result<u64> {
+    static NULS: [u8; 8192] = [0; 8192];
     let mut length = 0;
     loop {
-        let nuls = text.fill_buf()?.iter().take_while(|&&byte| byte == 0).count();
+        // A hole is as long as all that its writer wrote before, so it is compared in bulk.
+        let nuls = match text.fill_buf()? {
+            bytes if NULS.starts_with(bytes) => bytes.len(),
+            bytes => bytes.iter().take_while(|&&byte| byte == 0).count(),
+        };
         if nuls == 0 {
             return Ok(length);
         }

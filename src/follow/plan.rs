@@ -22,7 +22,10 @@ pub fn roles(progress: &Progress, files: &[Found], held: Option<usize>) -> Vec<R
     let is_in_backup =
         |cursor: &Cursor| files.iter().any(|it| !it.is_live && same_start(cursor, it));
 
-    plan.claim(|_, cursor, file| same_start(cursor, file) && file.stamp.inode == cursor.inode);
+    // An inode is proof only while its file is open. Otherwise it may have been used again.
+    plan.claim(|index, cursor, file| {
+        file.stamp.inode == cursor.inode && (held == Some(index) || same_start(cursor, file))
+    });
     plan.ignore_earlier_copies();
     // Compressed or copied since. If it is in a backup, a live file that looks the same is new.
     plan.claim(|_, cursor, file| match file.is_live {

@@ -49,7 +49,7 @@ impl Cursor {
             file: file.head.fingerprint,
             path: file.path.to_string_lossy().into_owned(),
             inode: file.stamp.inode,
-            offset: 0,
+            offset: file.head.hole,
             line: 1,
             trail: Trail::default(),
             time: None,

@@ -145,7 +145,8 @@ impl FileReader {
     /// The file's head as it is now, unless it has become another file.
     fn head_of(&self, cursor: &Cursor) -> io::Result<Option<Head>> {
         let is_own = |head: &Head| {
-            head.has_first_line_of(&cursor.file) || !self.found.head.is_whole && cursor.offset == 0
+            let was_unfinished = !self.found.head.is_whole && cursor.trail.last().is_none();
+            head.has_first_line_of(&cursor.file) || was_unfinished
         };
         Ok(Head::read(&self.file)?.filter(is_own))
     }

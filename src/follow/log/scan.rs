@@ -43,7 +43,7 @@ impl Log {
             if let Role::Begun(index) = *role {
                 let cursor = &mut self.progress.cursors[index];
                 cursor.path = file.path.to_string_lossy().into_owned();
-                cursor.inode = file.stamp.inode;
+                (cursor.file, cursor.inode) = (file.head.fingerprint, file.stamp.inode);
                 cursor.finished &= !(file.is_live && file.head.packing == Packing::Plain);
             }
         }

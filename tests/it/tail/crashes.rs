@@ -17,6 +17,11 @@ pub fn kills_and_seed() -> (u64, u64) {
     (setting("AUDIT_PROC_TEST_KILLS", 12), setting("AUDIT_PROC_TEST_SEED", 1))
 }
 
+/// Or has ended before that.
+pub fn has_started(running: &mut Running) -> bool {
+    running.has_ended() || running.stderr().contains("following")
+}
+
 type Rotate = fn(&mut Server) -> PathBuf;
 
 fn write_and_rotate(server: &mut Server, rotate: Rotate, mut random: Rng, stop: &AtomicBool) {
@@ -47,7 +52,11 @@ fn kill_at_random(server: &mut Server, rotate: Rotate, arguments: &[&str]) -> Ve
         let (own_random, stop) = (random.fork(), &stop);
         scope.spawn(move || write_and_rotate(server, rotate, own_random, stop));
         for _ in 0..kills {
-            let running = Running::start(&mut command);
+            let mut running = Running::start(&mut command);
+            // On a slow machine, every kill would otherwise come during start-up.
+            if random.u8(..4) > 0 {
+                wait_until("tail has started", || has_started(&mut running));
+            }
             let longest = if random.u8(..8) == 0 { 800 } else { 200 };
             std::thread::sleep(Duration::from_millis(random.u64(..longest)));
             outputs.push(running.kill());

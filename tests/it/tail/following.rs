@@ -11,10 +11,11 @@ use super::{LOG, numbers};
 use crate::support::running::Running;
 use crate::support::{event, probes, wait_until};
 
-/// A server with five events, and a `tail` that has printed them.
+/// A server with five events, and a `tail` that has printed them. It has one thread, as a second
+/// could go on reading for a moment after SIGSTOP.
 fn caught_up() -> (Server, Running) {
     let server = Server::with_events(5);
-    let running = server.tail(&["tail", LOG]);
+    let running = server.tail(&["tail", LOG, "--threads", "1"]);
     server.wait_until_printed(&running);
     (server, running)
 }
@@ -223,7 +224,10 @@ fn half_a_line_that_is_taken_back_leaves_no_trace() {
         let running = server.tail(&["tail", LOG]);
         server.wait_until_printed(&running);
         server.cut_to(whole);
-        server.write(2);
+        server.write(1);
+        server.wait_until_printed(&running);
+        server.rotate();
+        server.write(1);
         server.finish(running).printed_quietly(0..4);
     }
 }

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use fastrand::Rng;
 
-use super::crashes::{STEPS, kills_and_seed, write_until_cut_off};
+use super::crashes::{STEPS, has_started, kills_and_seed, write_until_cut_off};
 use super::server::{Server, compress};
 use super::{LOG, TO_DATASET, WITH_STATE, numbers};
 use crate::support::power_loss::{Disk, Fault, Loss};
@@ -41,9 +41,7 @@ fn recover(server: &mut Server, disk: &Disk) -> (Vec<u64>, Vec<u64>) {
 /// Starts `tail` and stops it at once, which is time for one commit. Returns its exit status.
 fn run_briefly(command: &mut Command) -> Option<i32> {
     let mut running = Running::start(command);
-    wait_until("tail has started", || {
-        running.has_ended() || running.stderr().contains("following")
-    });
+    wait_until("tail has started", || has_started(&mut running));
     if running.has_ended() { running.wait() } else { running.terminate() }.code
 }
 
