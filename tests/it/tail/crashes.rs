@@ -1,7 +1,7 @@
 //! Exactly once, whenever the process dies.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -24,8 +24,9 @@ pub fn has_started(running: &mut Running) -> bool {
 
 type Rotate = fn(&mut Server) -> PathBuf;
 
-fn write_and_rotate(server: &mut Server, rotate: Rotate, mut random: Rng, stop: &AtomicBool) {
-    while !stop.load(Ordering::Relaxed) {
+/// Works in a burst for each run of `tail`, so that a slow machine does not get a larger log.
+fn write_and_rotate(server: &mut Server, rotate: Rotate, mut random: Rng, runs: Receiver<()>) {
+    for _ in runs.into_iter().flat_map(|()| 0..30) {
         server.write(random.u64(..6));
         let line = server.next_line();
         let (start, rest) = line.split_at(random.usize(..line.len()));
@@ -44,24 +45,24 @@ fn write_and_rotate(server: &mut Server, rotate: Rotate, mut random: Rng, stop: 
 /// Kills `tail` at random moments beside a busy server. Returns all that it printed.
 fn kill_at_random(server: &mut Server, rotate: Rotate, arguments: &[&str]) -> Vec<u64> {
     let (kills, seed) = kills_and_seed();
-    let (mut random, stop) = (Rng::with_seed(seed), AtomicBool::new(false));
+    let mut random = Rng::with_seed(seed);
     let mut command = server.folder.command(arguments);
     server.tail(arguments).kill();
     let mut outputs = Vec::new();
     std::thread::scope(|scope| {
-        let (own_random, stop) = (random.fork(), &stop);
-        scope.spawn(move || write_and_rotate(server, rotate, own_random, stop));
+        let (own_random, (run_started, runs)) = (random.fork(), mpsc::channel());
+        scope.spawn(move || write_and_rotate(server, rotate, own_random, runs));
         for _ in 0..kills {
             let mut running = Running::start(&mut command);
             // On a slow machine, every kill would otherwise come during start-up.
             if random.u8(..4) > 0 {
                 wait_until("tail has started", || has_started(&mut running));
             }
+            run_started.send(()).unwrap();
             let longest = if random.u8(..8) == 0 { 800 } else { 200 };
             std::thread::sleep(Duration::from_millis(random.u64(..longest)));
             outputs.push(running.kill());
         }
-        stop.store(true, Ordering::Relaxed);
     });
     for output in &outputs {
         let complains = output.stderr.contains("error") || output.stderr.contains("warning");
@@ -91,7 +92,14 @@ fn random_kills_beside_logrotate_leave_each_event_once() {
 
 #[test]
 fn random_kills_beside_copy_and_truncate_leave_each_event_once() {
-    assert_exactly_once_despite_kills(Server::copy_and_truncate);
+    assert_exactly_once_despite_kills(|server| {
+        let backup = server.copy_and_truncate();
+        // Otherwise each file would start with a hole as long as the whole log.
+        if server.written.is_multiple_of(3) {
+            server.reopen();
+        }
+        backup
+    });
 }
 
 #[test]
