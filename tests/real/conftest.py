@@ -4,6 +4,11 @@ from harness.process import run
 from harness.s3 import BUCKET, Minio
 
 
+def pytest_collection_modifyitems(items):
+    # Last, because their builds replace the program in target/debug.
+    items.sort(key=lambda item: item.path.name == "test_packaging.py")
+
+
 @pytest.fixture(scope="session")
 def probes(tmp_path_factory):
     """What kube-apiserver logged for a list of ordinary and odd requests."""

@@ -1,7 +1,6 @@
 """What a real kube-apiserver logs is what `tail` and `serve` store."""
 
 import itertools
-import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -20,12 +19,9 @@ def policy(tmp_path):
     return write_policy(tmp_path / "policy.json", own_traffic, {"level": "RequestResponse"})
 
 
-def webhook_flags(folder, mode, server, credentials):
-    config = folder / "webhook.kubeconfig"
-    config.write_text(json.dumps({
-        "apiVersion": "v1", "kind": "Config", "current-context": "audit",
-        "clusters": [{"name": "audit", "cluster": server}], "users": [{"name": "audit", "user": credentials}],
-        "contexts": [{"name": "audit", "context": {"cluster": "audit", "user": "audit"}}]}))
+def webhook_flags(folder, mode, url, *access):
+    config = folder / "webhook.yaml"
+    config.write_bytes(run(AUDIT_PROC, "serve", "--print-kubeconfig", url, *access).stdout)
     return [f"--audit-webhook-config-file={config}", f"--audit-webhook-mode={mode}",
             "--audit-webhook-batch-max-wait=100ms", "--audit-webhook-initial-backoff=2s"]
 
@@ -38,7 +34,7 @@ def stop_when_stored(process, dataset, lines):
 
 def test_the_tailed_log_and_the_webhook_give_the_same_events(tmp_path, policy):
     port = free_port()
-    flags = webhook_flags(tmp_path, "batch", {"server": f"http://127.0.0.1:{port}"}, {})
+    flags = webhook_flags(tmp_path, "batch", f"http://127.0.0.1:{port}")
     with (streaming("serve", f"--listen=127.0.0.1:{port}", "--output", tmp_path / "served") as serve,
           cluster(tmp_path, policy, *flags) as server,
           streaming("tail", server.log, "--output", tmp_path / "tailed") as tail):
@@ -68,34 +64,27 @@ def test_tail_catches_up_on_files_rotated_and_gzipped_while_it_was_down(tmp_path
         wait_until("all backups are gzipped", lambda: list(server.log.parent.glob("*.log")) == [server.log])
         server.stop()
         # The last events may have caused one more rotation, whose .gz was then left unfinished.
-        files = [file for file in server.log.parent.iterdir() if not (file.suffix == ".gz" and has_twin(file))]
+        files = [file for file in server.log.parent.iterdir() if not file.with_suffix("").exists()]
         stop_when_stored(tail, dataset, lines_of(*files))
-
-
-def has_twin(archive):
-    return archive.with_suffix("").exists()
 
 
 @pytest.mark.parametrize("mode", ["batch", "blocking"])
 @pytest.mark.parametrize("proof", ["certificate", "token"])
 def test_serve_killed_in_mid_stream_stores_each_event_once(tmp_path, policy, certs, proof, mode):
     port, dataset = free_port(), tmp_path / "dataset"
-    (tmp_path / "token").write_text("a-token-for-this-test-only\n")
-    demand, credentials = {
-        "certificate": ([f"--client-ca={certs}/ca.crt", f"--client-name={CLIENT_NAME}"],
-                        {"client-certificate": f"{certs}/client.crt", "client-key": f"{certs}/client.key"}),
-        "token": ([f"--token-file={tmp_path}/token"], {"tokenFile": f"{tmp_path}/token"}),
-    }[proof]
-    backend = {"server": f"https://127.0.0.1:{port}", "certificate-authority": f"{certs}/ca.crt"}
+    (certs / "token").write_text("a-token-for-this-test-only\n")
+    demand = {"certificate": [f"--client-ca={certs}/ca.crt", f"--client-name={CLIENT_NAME}"],
+              "token": [f"--token-file={certs}/token"]}[proof]
+    access = [f"--tls-cert={certs}/server.crt", f"--tls-key={certs}/server.key", *demand]
+    flags = webhook_flags(tmp_path, mode, f"https://127.0.0.1:{port}", f"--kubeconfig-dir={certs}", *access)
     numbers, finish = itertools.count(), threading.Event()
 
     def keep_working():
         while not finish.is_set():
             server.work(next(numbers))
 
-    with (streaming("serve", f"--listen=127.0.0.1:{port}", f"--tls-cert={certs}/server.crt",
-                    f"--tls-key={certs}/server.key", *demand, "--output", dataset) as serve,
-          cluster(tmp_path, policy, *webhook_flags(tmp_path, mode, backend, credentials)) as server):
+    with (streaming("serve", f"--listen=127.0.0.1:{port}", *access, "--output", dataset) as serve,
+          cluster(tmp_path, policy, *flags) as server):
         with ThreadPoolExecutor() as pool:
             clients = [pool.submit(keep_working) for _ in range(3)]
             try:
