@@ -5,7 +5,7 @@ from harness.s3 import BUCKET, Minio
 
 
 def pytest_collection_modifyitems(items):
-    # Last, because their builds replace the program in target/debug.
+    # Last, because `cargo install` moves the program out of target/debug.
     items.sort(key=lambda item: item.path.name == "test_packaging.py")
 
 

@@ -57,7 +57,7 @@ def from_the_package(folder):
     cargo("package", "--locked", "--no-verify", "--allow-dirty")
     package = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]
     name = f"{package['name']}-{package['version']}"
-    # With the archive's old times, Cargo would take the checkout's build for this one.
+    # With the archive's old times, Cargo would take an earlier build for this one.
     run("tar", "--extract", "--touch", "--file", TARGET / f"package/{name}.crate", cwd=folder)
     return ["--path", folder / name]
 
@@ -79,7 +79,9 @@ def readme_examples():
 @pytest.mark.parametrize("source", [from_the_package, from_a_git_url])
 def test_an_installed_program_runs_the_readmes_examples(tmp_path, source):
     # The profile has no bearing on which files are packaged, and optimising takes minutes.
-    cargo("install", "--debug", "--locked", "--root", tmp_path, *source(tmp_path), cwd=tmp_path)
+    # A setting of its own keeps Cargo from later taking this build for the checkout's.
+    cargo("install", "--debug", "--config=profile.dev.package.audit-proc.debug-assertions=false", "--locked",
+          "--root", tmp_path, *source(tmp_path), cwd=tmp_path)
     elsewhere = tmp_path / "elsewhere"
     shutil.copytree(ROOT / "samples", elsewhere / "samples")
 
