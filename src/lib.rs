@@ -20,50 +20,29 @@
 //! ```
 
 #![warn(missing_docs)]
-#![allow(dead_code, unused_imports)]
 
 mod cli;
-
 mod columns;
-
 mod delivery;
-
 mod event;
-
 mod follow;
-
 #[doc(hidden)]
 pub mod harness;
-
 mod input;
-
 mod json;
-
 mod metrics;
-
 mod output;
-
 mod pipeline;
-
 mod policy;
-
 mod redact;
-
 mod report;
-
 mod s3;
-
 mod select;
-
 mod signals;
-
 mod spool;
-
 mod untrusted;
-
-mod workbench;
-
 mod webhook;
+mod workbench;
 
 #[doc(hidden)]
 pub use cli::run as run_cli;

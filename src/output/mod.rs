@@ -2,7 +2,6 @@
 
 mod parquet;
 mod stdout;
-
 mod text;
 
 pub use parquet::{ParquetSettings, ParquetSink};

@@ -1,25 +1,13 @@
 //! Tests that drive the real program. They are one binary, to be linked once.
 
-#![allow(dead_code)]
-
 mod convert;
-
 mod filter;
-
 mod forms;
-
 mod policy;
-
 mod redact;
-
 mod report;
-
 mod select;
-
 mod serve;
-
 mod support;
-
 mod tail;
-
 mod workbench;
