@@ -11,6 +11,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::selectors::SelectorArgs;
+use crate::delivery::disk;
 use crate::input::{Input, Location};
 use crate::pipeline::{Pipeline, Processor, Reject, RejectKeeper, Rejects};
 use crate::redact::Redactor;
@@ -57,6 +58,15 @@ impl ProcessingArgs {
 
     /// `inputs` are only checked not to be the file for rejects, which would then never end.
     pub fn pipeline(&self, inputs: &[Input]) -> Result<Pipeline> {
+        self.build(inputs, Rereadable::Yes)
+    }
+
+    /// For input that is gone once a position past it has been committed.
+    pub fn live_pipeline(&self, inputs: &[Input]) -> Result<Pipeline> {
+        self.build(inputs, Rereadable::No)
+    }
+
+    fn build(&self, inputs: &[Input], input: Rereadable) -> Result<Pipeline> {
         let redactor = self.redacts().then(|| Redactor::new(&self.redact_pattern)).transpose()?;
         let processor = Processor::new(self.selectors.resolve()?, redactor);
         if let Some(name) = &self.policy {
@@ -66,7 +76,7 @@ impl ProcessingArgs {
         let rejects = Rejects::default();
         if let Some(path) = &self.rejects {
             ensure!(!is_input(path, inputs), "--rejects {} is also an input", path.display());
-            rejects.keep_in(Box::new(RejectFile::open(path)?));
+            rejects.keep_in(Box::new(RejectFile::open(path, input)?));
         }
 
         let threads = self.threads.and_then(|threads| NonZeroUsize::new(threads.into()));
@@ -90,17 +100,28 @@ pub fn is_input(path: &Path, inputs: &[Input]) -> bool {
             .any(|input| matches!(&input.location, Location::File(other) if identity(other) == own))
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rereadable {
+    Yes,
+    No,
+}
+
 struct RejectFile {
     path: PathBuf,
     file: File,
+    syncs: bool,
 }
 
 impl RejectFile {
     /// Appends, so that a restarted `tail` keeps what it set aside before.
-    fn open(path: &Path) -> Result<Self> {
+    fn open(path: &Path, input: Rereadable) -> Result<Self> {
         let file = OpenOptions::new().create(true).append(true).mode(0o600).open(path);
         let file = file.with_context(|| format!("cannot open {} for rejects", path.display()))?;
-        Ok(Self { path: path.to_owned(), file })
+        let syncs = input == Rereadable::No && path.is_file();
+        if syncs {
+            disk::sync(disk::parent(&path.canonicalize()?))?;
+        }
+        Ok(Self { path: path.to_owned(), file, syncs })
     }
 }
 
@@ -110,6 +131,7 @@ impl RejectKeeper for RejectFile {
         let written = rejects.iter().try_for_each(|reject| out.write_all(&reject.bytes));
         written
             .and_then(|()| out.flush())
+            .and_then(|()| if self.syncs { self.file.sync_data() } else { Ok(()) })
             .with_context(|| format!("cannot write rejects to {}", self.path.display()))
     }
 }

@@ -10,7 +10,7 @@ use indicatif::{DecimalBytes, HumanCount, ProgressBar, ProgressStyle};
 
 use super::Done;
 use crate::input::Input;
-use crate::pipeline::{Pipeline, Sink, Source, Totals};
+use crate::pipeline::{Pipeline, Sink, Totals};
 
 const REDRAW_EVERY: Duration = Duration::from_millis(100);
 

@@ -77,7 +77,7 @@ impl StreamingArgs {
     /// `inputs` must not be written to, or the command would read its own output for ever.
     pub fn start_reading(&self, command: &str, inputs: &[Input]) -> Result<Streaming> {
         ensure!(!is_input(Path::new("/dev/stdout"), inputs), "stdout is also an input");
-        let pipeline = self.processing.pipeline(inputs)?;
+        let pipeline = self.processing.live_pipeline(inputs)?;
         let stop = self.handle_signals(&pipeline)?;
         let output = self.open_output(command)?;
         if let Some(state) = output.state() {

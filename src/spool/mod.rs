@@ -37,7 +37,7 @@ pub use reader::Reader;
 pub use seen::Seen;
 use space::Claim;
 pub use space::Space;
-pub use writer::{Admitted, Writer};
+pub use writer::Writer;
 
 use crate::delivery::State;
 

@@ -11,10 +11,10 @@ use super::{TO_DATASET, WITH_STATE, numbers};
 use crate::support::running::Running;
 use crate::support::wait_until;
 
-/// `AUDIT_PROC_TEST_KILLS=200` makes the long run, and `AUDIT_PROC_TEST_SEED` another one.
+/// `AUDIT_PROC_KILLS=200` makes the long run, and `AUDIT_PROC_TEST_SEED` another one.
 pub fn kills_and_seed() -> (u64, u64) {
     let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
-    (setting("AUDIT_PROC_TEST_KILLS", 12), setting("AUDIT_PROC_TEST_SEED", 1))
+    (setting("AUDIT_PROC_KILLS", 12), setting("AUDIT_PROC_TEST_SEED", 1))
 }
 
 /// Or has ended before that.
