@@ -25,10 +25,28 @@ fn unicode_escape(text: &[u8]) -> (Option<char>, usize) {
 /// Unescapes the inside of a scanned string. Invalid UTF-8 stays; a lone surrogate becomes U+FFFD.
 #[inline]
 pub fn unescape(inside: &[u8]) -> Cow<'_, [u8]> {
-    if find_special(inside, 0) == inside.len() {
+    if !has_backslash(inside) {
         return Cow::Borrowed(inside);
     }
     Cow::Owned(unescape_into_new(inside))
+}
+
+/// Most strings are too short for a vector, so this takes whole words, of which the last overlaps.
+#[inline]
+fn has_backslash(text: &[u8]) -> bool {
+    const EACH_BYTE: u64 = u64::MAX / 0xff;
+    let in_word = |word: &[u8; 8]| {
+        let zero_where_found = u64::from_ne_bytes(*word) ^ (EACH_BYTE * u64::from(b'\\'));
+        zero_where_found.wrapping_sub(EACH_BYTE) & !zero_where_found & (EACH_BYTE * 0x80) != 0
+    };
+    match (text.last_chunk(), text) {
+        (Some(last), _) => in_word(last) || text.as_chunks().0.iter().any(in_word),
+        (None, &[a, b, c, d, ..]) => {
+            let last = text.len() - 1;
+            in_word(&[a, b, c, d, text[last - 3], text[last - 2], text[last - 1], text[last]])
+        }
+        (None, short) => matches!(short, [b'\\', ..] | [_, b'\\', ..] | [_, _, b'\\']),
+    }
 }
 
 fn unescape_into_new(mut rest: &[u8]) -> Vec<u8> {

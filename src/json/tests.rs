@@ -175,3 +175,12 @@ fn repair_replaces_only_what_unicode_cannot_hold() {
     let item = Value::parse(odd).unwrap().items().next().unwrap();
     assert_eq!(item.as_str().unwrap(), "😀 \\ud800 \u{fffd}A \u{fffd} \u{fffd}");
 }
+
+#[test]
+fn an_escape_is_undone_at_any_place_in_a_string_of_any_length() {
+    for (before, after) in (0..20).flat_map(|before| (0..20).map(move |after| (before, after))) {
+        let (before, after) = ("]".repeat(before), "Ü".repeat(after / 2) + &"[".repeat(after % 2));
+        let json = format!(r#""{before}\t{after}""#);
+        assert_eq!(Value::scanned(json.as_bytes()).as_str().unwrap(), format!("{before}\t{after}"));
+    }
+}

@@ -116,6 +116,11 @@ impl Policy {
     /// Adds the edits that turn `event` into what the server would have logged, and returns the
     /// level of the matching rule. `None`, with no edits, if it would not have been logged.
     pub(crate) fn plan_edits(&self, event: &Event, edits: &mut Edits) -> Option<Level> {
+        // Most policies omit RequestReceived, which is half of all events: those need no rule.
+        let omitted = &self.definition.omit_stages;
+        if !omitted.is_empty() && event.stage().is_some_and(|stage| omitted.contains(&stage)) {
+            return None;
+        }
         let effect = self.effect(self.rule_for(event)?);
         effect.plan_edits(event, edits).then_some(effect.level)
     }

@@ -43,6 +43,11 @@ impl<P> Choice<P> {
 
     #[inline]
     pub fn allows<'a>(&'a self, matches: impl Fn(&'a P) -> bool) -> bool {
+        !self.is_given() || self.weigh(matches)
+    }
+
+    #[inline(never)]
+    fn weigh<'a>(&'a self, matches: impl Fn(&'a P) -> bool) -> bool {
         (self.wanted.is_empty() || self.wanted.iter().any(&matches))
             && !self.unwanted.iter().any(&matches)
     }
