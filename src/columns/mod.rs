@@ -8,6 +8,7 @@
 
 mod arrays;
 mod assemble;
+mod plain;
 mod prune;
 mod read;
 mod row_group;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
-use arrow::array::{ArrayRef, BinaryViewBuilder, TimestampMicrosecondBuilder, new_null_array};
+use arrow::array::{ArrayRef, TimestampMicrosecondBuilder, new_null_array};
 use arrow::datatypes::{DataType, Field as ArrowField};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{
@@ -16,9 +16,10 @@ use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::ColumnPath;
+use parquet::schema::types::{ColumnPath, SchemaDescriptor};
 
 use super::arrays::Distinct;
+use super::plain::{PlainChunk, PlainWriter};
 use super::rows::{ABSENT, Rows, Times, slot};
 use super::schema::{
     API_GROUP, COLUMNS, Column, FORMAT, FORMAT_KEY, Origin, SCHEMA, Shape, column_for,
@@ -31,11 +32,10 @@ use crate::json::{Kind, Value};
 const ROWS_AT_A_TIME: usize = 4096;
 
 static PROPERTIES: LazyLock<Arc<WriterProperties>> = LazyLock::new(|| {
-    let zstd = |level| Compression::ZSTD(ZstdLevel::try_new(level).unwrap_or_default());
     let mut properties = WriterProperties::builder()
         .set_created_by(concat!("audit-proc version ", env!("CARGO_PKG_VERSION")).to_owned())
         .set_key_value_metadata(Some(vec![KeyValue::new(FORMAT_KEY.to_owned(), FORMAT.to_owned())]))
-        .set_compression(zstd(1))
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_write_batch_size(ROWS_AT_A_TIME)
         .set_data_page_row_count_limit(usize::MAX)
         .set_dictionary_page_size_limit(16 << 20)
@@ -47,12 +47,6 @@ static PROPERTIES: LazyLock<Arc<WriterProperties>> = LazyLock::new(|| {
         }
         if matches!(column.shape, Shape::Time | Shape::Int) {
             properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::Chunk);
-        }
-        // Bodies resemble others from far back, which takes a long page and a wider window to see.
-        if matches!(column.field(), Some(Field::RequestObject | Field::ResponseObject)) {
-            properties = properties
-                .set_column_compression(path(), zstd(3))
-                .set_column_data_page_size_limit(path(), 8 << 20);
         }
         if column.shape == Shape::Time {
             properties = properties.set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED);
@@ -70,18 +64,30 @@ pub fn file_writer<W: Write + Send>(out: W) -> Result<SerializedFileWriter<W>> {
 pub struct RowGroup {
     /// In days since 1970.
     pub day: i64,
-    chunks: Vec<ArrowColumnChunk>,
+    chunks: Vec<Chunk>,
+}
+
+enum Chunk {
+    Arrow(ArrowColumnChunk),
+    Plain(PlainChunk),
 }
 
 impl RowGroup {
     pub fn bytes(&self) -> u64 {
-        self.chunks.iter().map(|chunk| chunk.close().bytes_written).sum()
+        let bytes = |chunk: &Chunk| match chunk {
+            Chunk::Arrow(chunk) => chunk.close().bytes_written,
+            Chunk::Plain(chunk) => chunk.summary.bytes_written,
+        };
+        self.chunks.iter().map(bytes).sum()
     }
 
     pub fn append_to<W: Write + Send>(self, file: &mut SerializedFileWriter<W>) -> Result<()> {
         let mut group = file.next_row_group()?;
         for chunk in self.chunks {
-            chunk.append_to_row_group(&mut group)?;
+            match chunk {
+                Chunk::Arrow(chunk) => chunk.append_to_row_group(&mut group)?,
+                Chunk::Plain(chunk) => group.append_column(&chunk.pages, chunk.summary)?,
+            }
         }
         group.close()?;
         Ok(())
@@ -107,42 +113,63 @@ pub fn encode_row_groups(batches: &[Rows], by_day: bool) -> Result<Vec<RowGroup>
             start += run.len();
         }
     }
-    let factory = ArrowRowGroupWriterFactory::try_new(&file_writer(io::sink())?, SCHEMA.clone())?;
+    let file = file_writer(io::sink())?;
+    let factory = ArrowRowGroupWriterFactory::try_new(&file, SCHEMA.clone())?;
+    let mut plain = PlainWriter::new()?;
     let encode = |(day, runs): (i64, Vec<Run>)| {
-        let chunks = encode_columns(&runs, factory.create_column_writers(0)?);
-        Ok(RowGroup { day, chunks: chunks.context("cannot encode a Parquet row group")? })
+        let mut out = Chunks {
+            rows: runs.iter().map(|run| run.rows.len()).sum(),
+            schema: file.schema_descr(),
+            writers: factory.create_column_writers(0)?.into_iter(),
+            plain: &mut plain,
+            done: Vec::new(),
+        };
+        encode_columns(&runs, &mut out).context("cannot encode a Parquet row group")?;
+        Ok(RowGroup { day, chunks: out.done })
     };
     days.into_iter().map(encode).collect()
 }
 
-fn encode_columns(runs: &[Run], writers: Vec<ArrowColumnWriter>) -> Result<Vec<ArrowColumnChunk>> {
-    let rows = runs.iter().map(|run| run.rows.len()).sum();
-    let mut out = Chunks { rows, writers: writers.into_iter(), done: Vec::new() };
-    let pieces = runs.chunks((runs.len() * ROWS_AT_A_TIME).div_ceil(rows));
+fn encode_columns(runs: &[Run], out: &mut Chunks) -> Result<()> {
     for columns in column_groups() {
         let (first, slot) = (&columns[0], slot(columns[0].origin));
         match first.origin {
             Origin::Whole(field) if first.shape == Shape::Time => {
-                out.write_column(pieces.clone().map(|runs| Ok(times(field, runs))))?;
+                out.write_column([Ok(times(field, runs, out.rows))])?;
             }
             _ if !runs.iter().any(|run| run.batch.uses(slot)) => {
                 columns.iter().try_for_each(|column| out.write_nulls(column))?;
             }
-            _ if first.repeats() => write_repeating(columns, slot, runs, &mut out)?,
-            _ => out.write_column(pieces.clone().map(|runs| views(slot, runs)))?,
+            _ if first.repeats() => write_repeating(columns, slot, runs, out)?,
+            _ => out.write_plain(slot, runs)?,
         }
     }
-    Ok(out.done)
+    Ok(())
 }
 
 /// Takes the columns in file order.
-struct Chunks {
+struct Chunks<'a> {
     rows: usize,
+    schema: &'a SchemaDescriptor,
     writers: std::vec::IntoIter<ArrowColumnWriter>,
-    done: Vec<ArrowColumnChunk>,
+    plain: &'a mut PlainWriter,
+    done: Vec<Chunk>,
 }
 
-impl Chunks {
+impl Chunks<'_> {
+    fn write_plain(&mut self, slot: usize, runs: &[Run]) -> Result<()> {
+        let mut values = Vec::with_capacity(self.rows);
+        for Run { batch, rows } in runs {
+            values.extend(
+                batch.ids(slot, rows.clone()).map(|id| (id != ABSENT).then(|| batch.value(id))),
+            );
+        }
+        drop(self.writers.next());
+        let chunk = self.plain.write(self.schema.column(self.done.len()), &values)?;
+        self.done.push(Chunk::Plain(chunk));
+        Ok(())
+    }
+
     fn write_column(&mut self, pieces: impl IntoIterator<Item = Result<ArrayRef>>) -> Result<()> {
         let mut writers = Vec::new();
         for array in pieces {
@@ -157,7 +184,7 @@ impl Chunks {
             }
         }
         for writer in writers {
-            self.done.push(writer.close()?);
+            self.done.push(Chunk::Arrow(writer.close()?));
         }
         Ok(())
     }
@@ -167,29 +194,12 @@ impl Chunks {
     }
 }
 
-fn times(field: Field, runs: &[Run]) -> ArrayRef {
-    let mut times = TimestampMicrosecondBuilder::with_capacity(ROWS_AT_A_TIME).with_timezone("UTC");
+fn times(field: Field, runs: &[Run], rows: usize) -> ArrayRef {
+    let mut times = TimestampMicrosecondBuilder::with_capacity(rows).with_timezone("UTC");
     for Run { batch, rows } in runs {
         times.extend(batch.times[rows.clone()].iter().map(|times| times.get(field)));
     }
     Arc::new(times.finish())
-}
-
-/// The array points into the batches, so bodies are not copied on their way to the writer.
-fn views(slot: usize, runs: &[Run]) -> Result<ArrayRef> {
-    let mut views = BinaryViewBuilder::with_capacity(runs.iter().map(|run| run.rows.len()).sum());
-    for Run { batch, rows } in runs {
-        let block = views.append_block(batch.bytes.clone());
-        for id in batch.ids(slot, rows.clone()) {
-            if id == ABSENT {
-                views.append_null();
-            } else {
-                let (start, end) = (batch.bounds[id as usize], batch.bounds[id as usize + 1]);
-                views.try_append_view(block, start, end - start)?;
-            }
-        }
-    }
-    Ok(Arc::new(views.finish()))
 }
 
 /// Writes the columns that come from one field.
@@ -216,7 +226,7 @@ fn distinct_values<'a>(slot: usize, runs: &[Run<'a>]) -> (Vec<Option<Value<'a>>>
     // For each value number, the run it was last seen in and its index: most rows need no hash.
     let mut by_id: Vec<(u32, u32)> = Vec::new();
     for (run, Run { batch, rows }) in (1..).zip(runs) {
-        by_id.resize(by_id.len().max(batch.bounds.len()), (0, 0));
+        by_id.resize(by_id.len().max(batch.value_count()), (0, 0));
         choices.extend(batch.ids(slot, rows.clone()).map(|id| {
             let Some(known) = by_id.get_mut(id as usize) else { return 0 };
             if known.0 != run {

@@ -8,7 +8,6 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::buffer::Buffer;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
@@ -16,7 +15,7 @@ use super::schema::{Origin, repeats};
 use super::shape::columns_hold;
 use crate::event::{Event, Field, Keys, time};
 use crate::json::{self, Value};
-use crate::pipeline::{Encoder, Kept};
+use crate::pipeline::{BLOCK_BYTES, Encoder, Kept};
 
 /// The number of a value within its batch.
 pub(super) type ValueId = u32;
@@ -65,9 +64,9 @@ pub struct Rows {
     /// a slot that no row uses.
     ids: [Box<[ValueId]>; SLOTS],
     /// All values, back to back: JSON for fields that repeat, and the column's bytes for the rest.
-    pub(super) bytes: Buffer,
+    bytes: Box<[u8]>,
     /// Value `n` lies between `bounds[n]` and `bounds[n + 1]`.
-    pub(super) bounds: Box<[u32]>,
+    bounds: Box<[u32]>,
 }
 
 impl Rows {
@@ -82,6 +81,10 @@ impl Rows {
             + ids
             + self.bytes.len()
             + size_of_val(&*self.bounds)
+    }
+
+    pub(super) fn value_count(&self) -> usize {
+        self.bounds.len() - 1
     }
 
     pub(super) fn uses(&self, slot: usize) -> bool {
@@ -118,6 +121,8 @@ pub struct RowEncoder {
     bounds: Vec<u32>,
     seen: HashTable<Seen>,
     hasher: RandomState,
+    /// The latest value in each slot. The stages of a request are often neighbours.
+    previous: [Option<(ValueId, bool)>; SLOTS],
     /// `--cluster`, which overrides the one an event came with.
     cluster: Option<Arc<str>>,
     /// The last row's cluster and its value.
@@ -133,6 +138,7 @@ impl RowEncoder {
             bounds: vec![0],
             seen: HashTable::new(),
             hasher: RandomState::default(),
+            previous: [None; SLOTS],
             cluster,
             last_cluster: None,
         }
@@ -150,7 +156,17 @@ impl RowEncoder {
 
     /// Like the functions below, returns the value and whether the columns can give it back.
     #[inline]
-    fn add_repeating(&mut self, field: Field, json: Value) -> (ValueId, bool) {
+    fn add_repeating(&mut self, event: &Event, field: Field, json: Value) -> (ValueId, bool) {
+        if let Some(previous) = self.previous[field.index()]
+            && value(&self.bytes, &self.bounds, previous.0) == json.raw()
+        {
+            return previous;
+        }
+        let found = self.find_or_add(event, field, json);
+        *self.previous[field.index()].insert(found)
+    }
+
+    fn find_or_add(&mut self, event: &Event, field: Field, json: Value) -> (ValueId, bool) {
         let hash = self.hasher.hash_one(json.raw());
         let is_it = |seen: &Seen| {
             seen.field == field && value(&self.bytes, &self.bounds, seen.id) == json.raw()
@@ -158,7 +174,7 @@ impl RowEncoder {
         if let Some(seen) = self.seen.find(hash, is_it) {
             return (seen.id, seen.held_by_columns);
         }
-        let (id, held_by_columns) = (self.add(json.raw()), columns_hold(field, json));
+        let (id, held_by_columns) = (self.add(json.raw()), columns_hold(event, field, json));
         self.seen.insert_unique(hash, Seen { hash, id, field, held_by_columns }, |seen| seen.hash);
         (id, held_by_columns)
     }
@@ -223,6 +239,9 @@ impl Encoder for RowEncoder {
     type Batch = Rows;
 
     fn push(&mut self, kept: &Kept) {
+        if self.rows.is_empty() {
+            self.bytes.reserve(BLOCK_BYTES);
+        }
         let event = &*kept.event();
         let mut lossless =
             event.has_v1_header() && !event.has_repeated_keys() && event.get(Field::User).is_some();
@@ -236,7 +255,7 @@ impl Encoder for RowEncoder {
                 Field::RequestReceivedTimestamp => (times.received, held) = time_of(event, field),
                 Field::StageTimestamp => (times.staged, held) = time_of(event, field),
                 Field::AuditId => (*place, held) = self.add_text(value),
-                _ if repeats(field) => (*place, held) = self.add_repeating(field, value),
+                _ if repeats(field) => (*place, held) = self.add_repeating(event, field, value),
                 _ => (*place, held) = self.add_json(value.raw()),
             }
             lossless &= held;
@@ -255,11 +274,8 @@ impl Encoder for RowEncoder {
     }
 
     fn take(&mut self) -> (Rows, usize) {
-        // Batches wait for their row group, so they get memory of exactly their size.
-        let bytes = match self.bytes.len() {
-            ..0x40_0000 => self.bytes.clone(),
-            _ => std::mem::take(&mut self.bytes),
-        };
+        // Batches wait for their row group, so they give back the memory they have no use for.
+        let bytes = std::mem::take(&mut self.bytes).into_boxed_slice();
         let ids = std::array::from_fn(|slot| {
             let ids = self.rows.iter().map(|row| row[slot]);
             if ids.clone().all(|id| id == ABSENT) { Box::default() } else { ids.collect() }
@@ -267,12 +283,12 @@ impl Encoder for RowEncoder {
         let rows = Rows {
             times: self.times.as_slice().into(),
             ids,
-            bytes: Buffer::from_vec(bytes),
+            bytes,
             bounds: self.bounds.as_slice().into(),
         };
         self.rows.clear();
         self.times.clear();
-        self.bytes.clear();
+        self.previous = [None; SLOTS];
         self.bounds.truncate(1);
         self.seen.clear();
         self.last_cluster = None;

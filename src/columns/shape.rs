@@ -1,33 +1,40 @@
 //! Whether the columns can give a value back. If not, the event also goes into `raw_event`.
 
-use super::schema::{API_GROUP, Column, Origin, Shape, column_for, columns_of};
-use crate::event::Field;
+use super::schema::{Column, Origin, Shape, column_for, columns_of};
+use crate::event::{Event, Field, Keys, RefField};
 use crate::json::{Kind, Value, is_unicode};
 
-pub fn columns_hold(field: Field, value: Value) -> bool {
+/// `value` is that field of `event`.
+pub fn columns_hold(event: &Event, field: Field, value: Value) -> bool {
     is_unicode(value.raw())
         && match columns_of(field) {
             [.., Column { origin: Origin::Whole(_), shape, .. }] => has_shape(value, *shape),
+            _ if field == Field::ObjectRef => holds_object_ref(event),
             members => has_members(field, value, members),
         }
+}
+
+/// It differs from request to request, so this goes by the event's scan and makes none of its own.
+fn holds_object_ref(event: &Event) -> bool {
+    let mut values = RefField::ALL.iter().filter_map(|&key| event.object_ref(key));
+    // An empty group would come back as an absent key.
+    let spells_out_core = event.object_ref(RefField::ApiGroup).is_some_and(|group| group.is(""));
+    event.has_regular_object_ref()
+        && values.all(|value| value.kind() == Kind::String)
+        && !spells_out_core
 }
 
 fn has_members(field: Field, object: Value, columns: &[Column]) -> bool {
     let mut seen = 0_u32;
     for member in object.members() {
         let Some(index) = column_for(member.key, columns) else { return false };
-        // It would come back as an absent key.
-        let spells_out_core = member.value.raw() == b"\"\"" && member.key.is(API_GROUP);
-        if seen & (1 << index) != 0
-            || spells_out_core
-            || !has_shape(member.value, columns[index].shape)
-        {
+        if seen & (1 << index) != 0 || !has_shape(member.value, columns[index].shape) {
             return false;
         }
         seen |= 1 << index;
     }
-    // With all columns null, an empty `user` is implied and `api_group` marks an empty `objectRef`.
-    object.kind() == Kind::Object && (seen != 0 || matches!(field, Field::User | Field::ObjectRef))
+    // With all columns null, an object is absent, but an empty `user` is implied.
+    object.kind() == Kind::Object && (seen != 0 || field == Field::User)
 }
 
 fn has_shape(value: Value, shape: Shape) -> bool {

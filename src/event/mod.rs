@@ -187,6 +187,11 @@ impl<'a> Event<'a> {
         self.fields.has_repeat
     }
 
+    /// Whether `objectRef` is an object of [`RefField`]s, none of them twice.
+    pub(crate) fn has_regular_object_ref(&self) -> bool {
+        self.is_resource_request() && !self.object_ref.has_unknown && !self.object_ref.has_repeat
+    }
+
     /// `responseStatus.code`.
     pub(crate) fn response_code(&self) -> Option<i64> {
         self.get(Field::ResponseStatus)?.get("code")?.as_i64()

@@ -89,6 +89,7 @@ pub struct Pipeline {
 impl Pipeline {
     /// Runs `sources`, one after the other, into `sink`.
     pub fn run<S: Sink>(&self, sources: Vec<Box<dyn Source>>, sink: &mut S) -> Result<()> {
+        keep_freed_memory();
         let own_encoder = sink.encoder();
         let other_encoders: Vec<_> = (1..self.threads.get()).map(|_| sink.encoder()).collect();
         let schedule = Schedule::new(sources, &mut *sink);
@@ -137,4 +138,10 @@ impl Pipeline {
         self.totals.add(&outcome.tally);
         Ok(())
     }
+}
+
+/// glibc gives freed memory back to the kernel, and faults it in again for the next batch, unless
+/// it has seen a larger block freed: its thresholds follow the largest, up to 32 MiB. So show it one.
+fn keep_freed_memory() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
 }
