@@ -33,7 +33,8 @@ class Bench:
         def run(out: Path) -> None:
             is_convert = arguments[0] == "convert"
             with open(os.devnull if is_convert else out, "wb") as stdout:
-                command = [self.binary, *arguments, *(["--output", out] if is_convert else [])]
+                output: list[str | Path] = ["--output", out] if is_convert else []
+                command = [self.binary, *arguments, *output]
                 subprocess.run(command, stdout=stdout, stderr=subprocess.DEVNULL, check=True)
 
         return run
@@ -119,12 +120,14 @@ def features(bench: Bench) -> None:
 
 
 def gzipped(bench: Bench) -> None:
+    def gunzip(packed: Path) -> Job:
+        return lambda _: subprocess.run(["gzip", "-dc", packed], stdout=subprocess.DEVNULL, check=True)
+
     for corpus in logs.CORPORA:
         log = logs.gigabyte(bench.folder, corpus)
         if not (packed := log.with_suffix(".log.gz")).exists():
             subprocess.run(["gzip", "--keep", log], check=True)
-        alone = partial(subprocess.run, ["gzip", "-dc", packed], stdout=subprocess.DEVNULL, check=True)
-        jobs = {"audit-proc": bench.job("filter", "--policy", SELECT, packed), "gzip -dc": lambda _, run=alone: run()}
+        jobs = {"audit-proc": bench.job("filter", "--policy", SELECT, packed), "gzip -dc": gunzip(packed)}
         print(f"gzip {corpus}:", {name: f"{time:.2f} s" for name, time in bench.race(jobs).items()})
 
 

@@ -6,9 +6,10 @@
 //!
 //! Reading goes from [`read`], which uses [`prune`] to fetch as little as it can, to [`assemble`].
 
-mod arrays;
 mod assemble;
-mod plain;
+mod chunk;
+mod hybrid;
+mod leaf;
 mod prune;
 mod read;
 mod row_group;

@@ -1,64 +1,47 @@
 //! Joins batches of rows into encoded and compressed row groups.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::Write;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
-use arrow::array::{ArrayRef, TimestampMicrosecondBuilder, new_null_array};
-use arrow::datatypes::{DataType, Field as ArrowField};
 use parquet::arrow::ArrowSchemaConverter;
-use parquet::arrow::arrow_writer::{
-    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
-};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::{ColumnPath, SchemaDescriptor};
+use parquet::schema::types::SchemaDescriptor;
 
-use super::arrays::Distinct;
-use super::plain::{PlainChunk, PlainWriter};
+use super::chunk::{Chunk, ChunkWriter, Compressor, time_chunk};
+use super::leaf::leaves;
 use super::rows::{ABSENT, Rows, Times, slot};
 use super::schema::{
-    API_GROUP, COLUMNS, Column, FORMAT, FORMAT_KEY, Origin, SCHEMA, Shape, column_for,
-    column_groups,
+    API_GROUP, Column, FORMAT, FORMAT_KEY, Origin, SCHEMA, Shape, column_for, column_groups,
 };
-use crate::event::Field;
 use crate::json::{Kind, Value};
 
-/// Rows are handed to the Parquet writer in slices that stay in the cache.
-const ROWS_AT_A_TIME: usize = 4096;
+static PARQUET_SCHEMA: LazyLock<SchemaDescriptor> = LazyLock::new(|| {
+    ArrowSchemaConverter::new().convert(&SCHEMA).expect("Parquet has all these types")
+});
 
+/// For the file, and for the columns of times.
 static PROPERTIES: LazyLock<Arc<WriterProperties>> = LazyLock::new(|| {
-    let mut properties = WriterProperties::builder()
+    let properties = WriterProperties::builder()
         .set_created_by(concat!("audit-proc version ", env!("CARGO_PKG_VERSION")).to_owned())
         .set_key_value_metadata(Some(vec![KeyValue::new(FORMAT_KEY.to_owned(), FORMAT.to_owned())]))
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
-        .set_write_batch_size(ROWS_AT_A_TIME)
-        .set_data_page_row_count_limit(usize::MAX)
-        .set_dictionary_page_size_limit(16 << 20)
-        .set_statistics_enabled(EnabledStatistics::None);
-    for column in &COLUMNS {
-        let path = || ColumnPath::from(column.name);
-        if !column.repeats() {
-            properties = properties.set_column_dictionary_enabled(path(), false);
-        }
-        if matches!(column.shape, Shape::Time | Shape::Int) {
-            properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::Chunk);
-        }
-        if column.shape == Shape::Time {
-            properties = properties.set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED);
-        }
-    }
+        .set_dictionary_enabled(false)
+        .set_encoding(Encoding::DELTA_BINARY_PACKED)
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true)
+        .set_data_page_row_count_limit(usize::MAX);
     Arc::new(properties.build())
 });
 
 /// Starts a file of format 1.
 pub fn file_writer<W: Write + Send>(out: W) -> Result<SerializedFileWriter<W>> {
-    let schema = ArrowSchemaConverter::new().convert(&SCHEMA)?;
-    Ok(SerializedFileWriter::new(out, schema.root_schema_ptr(), PROPERTIES.clone())?)
+    Ok(SerializedFileWriter::new(out, PARQUET_SCHEMA.root_schema_ptr(), PROPERTIES.clone())?)
 }
 
 pub struct RowGroup {
@@ -67,27 +50,15 @@ pub struct RowGroup {
     chunks: Vec<Chunk>,
 }
 
-enum Chunk {
-    Arrow(ArrowColumnChunk),
-    Plain(PlainChunk),
-}
-
 impl RowGroup {
     pub fn bytes(&self) -> u64 {
-        let bytes = |chunk: &Chunk| match chunk {
-            Chunk::Arrow(chunk) => chunk.close().bytes_written,
-            Chunk::Plain(chunk) => chunk.summary.bytes_written,
-        };
-        self.chunks.iter().map(bytes).sum()
+        self.chunks.iter().map(|chunk| chunk.summary.bytes_written).sum()
     }
 
     pub fn append_to<W: Write + Send>(self, file: &mut SerializedFileWriter<W>) -> Result<()> {
         let mut group = file.next_row_group()?;
         for chunk in self.chunks {
-            match chunk {
-                Chunk::Arrow(chunk) => chunk.append_to_row_group(&mut group)?,
-                Chunk::Plain(chunk) => group.append_column(&chunk.pages, chunk.summary)?,
-            }
+            group.append_column(&chunk.pages, chunk.summary)?;
         }
         group.close()?;
         Ok(())
@@ -113,109 +84,61 @@ pub fn encode_row_groups(batches: &[Rows], by_day: bool) -> Result<Vec<RowGroup>
             start += run.len();
         }
     }
-    let file = file_writer(io::sink())?;
-    let factory = ArrowRowGroupWriterFactory::try_new(&file, SCHEMA.clone())?;
-    let mut plain = PlainWriter::new()?;
+    let mut compressor = Compressor::new()?;
     let encode = |(day, runs): (i64, Vec<Run>)| {
-        let mut out = Chunks {
-            rows: runs.iter().map(|run| run.rows.len()).sum(),
-            schema: file.schema_descr(),
-            writers: factory.create_column_writers(0)?.into_iter(),
-            plain: &mut plain,
-            done: Vec::new(),
-        };
-        encode_columns(&runs, &mut out).context("cannot encode a Parquet row group")?;
-        Ok(RowGroup { day, chunks: out.done })
+        let chunks = encode_columns(&runs, &mut compressor);
+        Ok(RowGroup { day, chunks: chunks.context("cannot encode a Parquet row group")? })
     };
     days.into_iter().map(encode).collect()
 }
 
-fn encode_columns(runs: &[Run], out: &mut Chunks) -> Result<()> {
+/// One chunk for each leaf column, in file order.
+fn encode_columns(runs: &[Run], compressor: &mut Compressor) -> Result<Vec<Chunk>> {
+    let rows = runs.iter().map(|run| run.rows.len()).sum();
+    let mut chunks = Vec::new();
+    let next_leaf = |chunks: &Vec<Chunk>| PARQUET_SCHEMA.column(chunks.len());
     for columns in column_groups() {
         let (first, slot) = (&columns[0], slot(columns[0].origin));
-        match first.origin {
-            Origin::Whole(field) if first.shape == Shape::Time => {
-                out.write_column([Ok(times(field, runs, out.rows))])?;
+        if let (Shape::Time, Some(field)) = (first.shape, first.field()) {
+            let times = runs.iter().flat_map(|run| &run.batch.times[run.rows.clone()]);
+            chunks.push(time_chunk(
+                next_leaf(&chunks),
+                PROPERTIES.clone(),
+                times.map(|times| times.get(field)),
+            )?);
+        } else if !runs.iter().any(|run| run.batch.uses(slot)) {
+            let zeros = vec![0; rows];
+            for _ in columns.iter().flat_map(|column| leaves(column.shape, &[])) {
+                let mut chunk = ChunkWriter::new(next_leaf(&chunks), compressor);
+                chunk.write_keys(&zeros, &zeros, &[])?;
+                chunks.push(chunk.finish(rows)?);
             }
-            _ if !runs.iter().any(|run| run.batch.uses(slot)) => {
-                columns.iter().try_for_each(|column| out.write_nulls(column))?;
+        } else if first.repeats() {
+            let (values, choices) = distinct_values(slot, runs);
+            let cells = columns.iter().zip(cells(columns, &values));
+            for leaf in cells.flat_map(|(column, cells)| leaves(column.shape, &cells)) {
+                let mut chunk = ChunkWriter::new(next_leaf(&chunks), compressor);
+                leaf.write(&choices, &mut chunk)?;
+                chunks.push(chunk.finish(rows)?);
             }
-            _ if first.repeats() => write_repeating(columns, slot, runs, out)?,
-            _ => out.write_plain(slot, runs)?,
+        } else {
+            let mut chunk = ChunkWriter::new(next_leaf(&chunks), compressor);
+            chunk.write_plain(&own_values(slot, runs))?;
+            chunks.push(chunk.finish(rows)?);
         }
     }
-    Ok(())
+    Ok(chunks)
 }
 
-/// Takes the columns in file order.
-struct Chunks<'a> {
-    rows: usize,
-    schema: &'a SchemaDescriptor,
-    writers: std::vec::IntoIter<ArrowColumnWriter>,
-    plain: &'a mut PlainWriter,
-    done: Vec<Chunk>,
-}
-
-impl Chunks<'_> {
-    fn write_plain(&mut self, slot: usize, runs: &[Run]) -> Result<()> {
-        let mut values = Vec::with_capacity(self.rows);
-        for Run { batch, rows } in runs {
-            values.extend(
-                batch.ids(slot, rows.clone()).map(|id| (id != ABSENT).then(|| batch.value(id))),
-            );
-        }
-        drop(self.writers.next());
-        let chunk = self.plain.write(self.schema.column(self.done.len()), &values)?;
-        self.done.push(Chunk::Plain(chunk));
-        Ok(())
-    }
-
-    fn write_column(&mut self, pieces: impl IntoIterator<Item = Result<ArrayRef>>) -> Result<()> {
-        let mut writers = Vec::new();
-        for array in pieces {
-            let array = array?;
-            let leaves =
-                compute_leaves(&ArrowField::new("", array.data_type().clone(), true), &array)?;
-            if writers.is_empty() {
-                writers.extend(self.writers.by_ref().take(leaves.len()));
-            }
-            for (writer, leaf) in writers.iter_mut().zip(&leaves) {
-                writer.write(leaf)?;
-            }
-        }
-        for writer in writers {
-            self.done.push(Chunk::Arrow(writer.close()?));
-        }
-        Ok(())
-    }
-
-    fn write_nulls(&mut self, column: &Column) -> Result<()> {
-        self.write_column([Ok(new_null_array(&column.shape.data_type(&DataType::Utf8), self.rows))])
-    }
-}
-
-fn times(field: Field, runs: &[Run], rows: usize) -> ArrayRef {
-    let mut times = TimestampMicrosecondBuilder::with_capacity(rows).with_timezone("UTC");
+/// Each row's value in a slot whose values do not repeat.
+fn own_values<'a>(slot: usize, runs: &[Run<'a>]) -> Vec<Option<&'a [u8]>> {
+    let mut values = Vec::with_capacity(runs.iter().map(|run| run.rows.len()).sum());
     for Run { batch, rows } in runs {
-        times.extend(batch.times[rows.clone()].iter().map(|times| times.get(field)));
+        values.extend(
+            batch.ids(slot, rows.clone()).map(|id| (id != ABSENT).then(|| batch.value(id))),
+        );
     }
-    Arc::new(times.finish())
-}
-
-/// Writes the columns that come from one field.
-fn write_repeating(columns: &[Column], slot: usize, runs: &[Run], out: &mut Chunks) -> Result<()> {
-    let (values, choices) = distinct_values(slot, runs);
-    for (column, cells) in columns.iter().zip(cells(columns, &values)) {
-        if cells.iter().all(Option::is_none) {
-            out.write_nulls(column)?;
-            continue;
-        }
-        let distinct = Distinct::parse(column.shape, &cells);
-        // The writer remembers a dictionary's entries only if it gets at least as many rows.
-        let piece = ROWS_AT_A_TIME.max(4 * cells.len());
-        out.write_column(choices.chunks(piece).map(|choices| Ok(distinct.expand(choices)?)))?;
-    }
-    Ok(())
+    values
 }
 
 /// A slot's distinct values, of which the first is the absent one, and each row's index into them.

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Fields, Schema, TimeUnit};
+use arrow::datatypes::{DataType, Field as ArrowField, Fields, Schema, TimeUnit};
 
 use crate::event::{Field, Keys};
 use crate::json::Value;
@@ -104,7 +104,7 @@ impl Column {
 
     /// Whether few values fill most rows. The others are stored without a dictionary.
     pub fn repeats(&self) -> bool {
-        self.shape != Shape::Time && self.field().map_or(self.origin == Origin::Cluster, repeats)
+        self.field().map_or(self.origin == Origin::Cluster, repeats)
     }
 }
 
@@ -148,27 +148,25 @@ pub fn column_for(key: Value, columns: &[Column]) -> Option<usize> {
     )
 }
 
-pub fn list_item(item: DataType) -> FieldRef {
-    Arc::new(ArrowField::new("element", item, true))
-}
-
-pub fn map_entry_fields(key: DataType, value: DataType) -> Fields {
-    vec![ArrowField::new("key", key, false), ArrowField::new("value", value, true)].into()
-}
-
-pub fn map_entry(fields: Fields) -> FieldRef {
-    Arc::new(ArrowField::new("key_value", DataType::Struct(fields), false))
-}
-
 impl Shape {
-    /// The Arrow type, given the one to use for strings.
-    pub fn data_type(self, text: &DataType) -> DataType {
-        let map = |value| DataType::Map(map_entry(map_entry_fields(text.clone(), value)), false);
+    fn data_type(self) -> DataType {
+        let map = |value: Self| {
+            let entry = vec![
+                ArrowField::new("key", DataType::Utf8, false),
+                ArrowField::new("value", value.data_type(), true),
+            ];
+            DataType::Map(
+                ArrowField::new("key_value", DataType::Struct(entry.into()), false).into(),
+                false,
+            )
+        };
         match self {
-            Self::Text | Self::Json => text.clone(),
-            Self::TextList => DataType::List(list_item(text.clone())),
-            Self::TextMap => map(text.clone()),
-            Self::ListMap => map(Self::TextList.data_type(text)),
+            Self::Text | Self::Json => DataType::Utf8,
+            Self::TextList => {
+                DataType::List(ArrowField::new("element", DataType::Utf8, true).into())
+            }
+            Self::TextMap => map(Self::Text),
+            Self::ListMap => map(Self::TextList),
             Self::Int => DataType::Int32,
             Self::Time => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
             Self::Bytes => DataType::Binary,
@@ -178,8 +176,6 @@ impl Shape {
 
 /// The schema as readers see it.
 pub static SCHEMA: LazyLock<Arc<Schema>> = LazyLock::new(|| {
-    let field = |column: &Column| {
-        ArrowField::new(column.name, column.shape.data_type(&DataType::Utf8), true)
-    };
+    let field = |column: &Column| ArrowField::new(column.name, column.shape.data_type(), true);
     Arc::new(Schema::new(COLUMNS.iter().map(field).collect::<Fields>()))
 });

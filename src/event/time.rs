@@ -36,7 +36,7 @@ pub fn parse_server_form(text: &[u8]) -> Option<i64> {
     if hour > 23 || minute > 59 || second > 59 {
         return None;
     }
-    let midnight = Offset::UTC.to_timestamp(date.at(0, 0, 0, 0)).ok()?.as_second();
+    let midnight = date.duration_since(Date::constant(1970, 1, 1)).as_secs();
     let seconds = midnight + i64::from(hour * 3600 + minute * 60 + second);
     let micros = seconds * 1_000_000 + i64::from(number(20, 6));
     (micros <= Timestamp::MAX.as_microsecond()).then_some(micros)
