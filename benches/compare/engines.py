@@ -83,8 +83,8 @@ def peers(job: str, log: Path) -> dict[str, Callable[[Path], object]]:
 def rows(job: str, out: Path) -> int:
     if job == "select":
         return out.read_bytes().count(b"\n")
-    return int(duckdb.sql(f"SELECT count(*) FROM read_parquet('{out}')").fetchall()[0][0])
+    return int(duckdb.execute(f"SELECT count(*) FROM read_parquet('{out}')").fetchall()[0][0])
 
 
 def ask(query: str, file: Path) -> object:
-    return duckdb.sql(query.format(file)).fetchall()
+    return duckdb.execute(query.format(file)).fetchall()
