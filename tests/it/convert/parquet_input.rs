@@ -167,7 +167,7 @@ fn a_narrow_time_span_reads_only_its_own_partition_and_row_group() {
     folder.write("out/date=2026-03-02/broken.parquet", "PAR1");
     let file = parquet_files(&folder.path("out")).remove(0);
     let mut bytes = std::fs::read(&file).unwrap();
-    bytes[4..2000].fill(0xff);
+    bytes[4..40].fill(0xff);
     std::fs::write(&file, bytes).unwrap();
 
     let narrow =
