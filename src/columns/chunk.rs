@@ -24,6 +24,9 @@ use super::hybrid;
 /// smaller pages than level 3 does with its own, and is faster.
 const PAGE_BYTES_LOG: u32 = 23;
 
+/// Values that are longer than this on average are taken for bodies.
+const BODY_BYTES: usize = 128;
+
 pub struct Chunk {
     pub pages: Bytes,
     pub summary: ColumnCloseResult,
@@ -33,14 +36,20 @@ pub struct Chunk {
 pub struct Compressor(CCtx<'static>);
 
 impl Compressor {
-    pub fn new() -> Result<Self> {
+    pub fn new() -> Self {
+        Self(CCtx::create())
+    }
+
+    /// 0 stands for the level's own setting, whose smaller tables suit short values.
+    fn tune(&mut self, for_bodies: bool) -> Result<()> {
         use CParameter::{CompressionLevel, HashLog, WindowLog};
-        let mut zstd = CCtx::create();
-        for setting in [CompressionLevel(1), WindowLog(PAGE_BYTES_LOG), HashLog(16)] {
-            zstd.set_parameter(setting)
+        let (window, table) = if for_bodies { (PAGE_BYTES_LOG, 16) } else { (0, 0) };
+        for setting in [CompressionLevel(1), WindowLog(window), HashLog(table)] {
+            self.0
+                .set_parameter(setting)
                 .map_err(|code| anyhow!(zstd::zstd_safe::get_error_name(code)))?;
         }
-        Ok(Self(zstd))
+        Ok(())
     }
 
     /// Compresses `prefixed`, each behind its length, and then `rest`. That is the layout of both
@@ -52,6 +61,7 @@ impl Compressor {
     ) -> Result<(Bytes, usize)> {
         let size = prefixed.clone().map(|bytes| size_of::<u32>() + bytes.len()).sum::<usize>()
             + rest.len();
+        self.tune(rest.is_empty() && size > BODY_BYTES * prefixed.clone().count())?;
         let mut zstd = zstd::Encoder::with_context(Vec::new(), &mut self.0);
         zstd.set_pledged_src_size(Some(size as u64))?;
         let mut out = BufWriter::with_capacity(4 << 10, zstd);

@@ -84,7 +84,7 @@ pub fn encode_row_groups(batches: &[Rows], by_day: bool) -> Result<Vec<RowGroup>
             start += run.len();
         }
     }
-    let mut compressor = Compressor::new()?;
+    let mut compressor = Compressor::new();
     let encode = |(day, runs): (i64, Vec<Run>)| {
         let chunks = encode_columns(&runs, &mut compressor);
         Ok(RowGroup { day, chunks: chunks.context("cannot encode a Parquet row group")? })

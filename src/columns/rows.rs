@@ -4,6 +4,7 @@
 //! value's JSON once, and a row is only the numbers of its values.
 
 use std::borrow::Cow;
+use std::convert::Infallible;
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
@@ -155,7 +156,7 @@ impl RowEncoder {
     }
 
     /// Like the functions below, returns the value and whether the columns can give it back.
-    #[inline]
+    #[inline(always)]
     fn add_repeating(&mut self, event: &Event, field: Field, json: Value) -> (ValueId, bool) {
         if let Some(previous) = self.previous[field.index()]
             && value(&self.bytes, &self.bounds, previous.0) == json.raw()
@@ -246,20 +247,31 @@ impl Encoder for RowEncoder {
         let mut lossless =
             event.has_v1_header() && !event.has_repeated_keys() && event.get(Field::User).is_some();
         let (mut row, mut times) = ([ABSENT; SLOTS], Times { received: NO_TIME, staged: NO_TIME });
-        for &field in Field::ALL {
-            let Some(value) = event.get(field) else { continue };
-            let (place, held);
-            place = &mut row[field.index()];
-            match field {
-                Field::Kind | Field::ApiVersion => continue,
-                Field::RequestReceivedTimestamp => (times.received, held) = time_of(event, field),
-                Field::StageTimestamp => (times.staged, held) = time_of(event, field),
-                Field::AuditId => (*place, held) = self.add_text(value),
-                _ if repeats(field) => (*place, held) = self.add_repeating(event, field, value),
-                _ => (*place, held) = self.add_json(value.raw()),
-            }
-            lossless &= held;
-        }
+        let Ok(()) = Field::each_in_order::<Infallible>(
+            #[inline(always)]
+            |field, _| {
+                let Some(value) = event.get(field) else { return Ok(()) };
+                let (place, held);
+                place = &mut row[field.index()];
+                match field {
+                    Field::Kind | Field::ApiVersion => return Ok(()),
+                    Field::RequestReceivedTimestamp => {
+                        (times.received, held) = time_of(event, field)
+                    }
+                    Field::StageTimestamp
+                        if Some(value) == event.get(Field::RequestReceivedTimestamp) =>
+                    {
+                        (times.staged, held) = (times.received, true);
+                    }
+                    Field::StageTimestamp => (times.staged, held) = time_of(event, field),
+                    Field::AuditId => (*place, held) = self.add_text(value),
+                    _ if repeats(field) => (*place, held) = self.add_repeating(event, field, value),
+                    _ => (*place, held) = self.add_json(value.raw()),
+                }
+                lossless &= held;
+                Ok(())
+            },
+        );
         if event.has_unknown_keys() {
             let (id, held) = self.add_unknown_keys(event);
             row[slot(Origin::UnknownKeys)] = id;

@@ -20,7 +20,7 @@ const ROW_GROUP_ROWS: usize = 128 << 10;
 const ROW_GROUP_MEMORY: usize = 32 << 20;
 
 /// The footers of open files stay in memory. Input that jumps between days makes many row groups.
-const MAX_OPEN_ROW_GROUPS: usize = 1500;
+const MAX_OPEN_ROW_GROUPS: usize = 900;
 
 /// About what one row group adds to a file's footer.
 const FOOTER_BYTES: u64 = 5000;

@@ -12,6 +12,9 @@ use crate::policy::Policy;
 use crate::redact::{self, Redactor};
 use crate::select::Selectors;
 
+/// A buffer above this size is not kept for reuse.
+const HUGE_BYTES: usize = 8 * BLOCK_BYTES;
+
 /// The settings that all workers share. The default passes every event unchanged, in silence.
 #[derive(Default)]
 pub struct Processor {
@@ -96,6 +99,7 @@ impl Worker {
             cluster: block.cluster.as_ref(),
             buffers: &mut self.buffers,
             encoder,
+            put_off: Vec::new(),
             tally: Tally { skipped: block.skipped, dropped: block.pruned, ..Tally::default() },
         };
         let mut take = |pass: &mut Pass<_>, line, found: Found| match found {
@@ -130,15 +134,21 @@ impl Worker {
             );
         }
 
-        let mut tally = pass.tally;
+        let Pass { mut tally, put_off, .. } = pass;
         rejects.append(&mut block.rejects);
         rejects.sort_by_key(|reject| reject.line);
         tally.read_bytes = block.bytes().len() as u64;
         tally.stored_bytes = block.stored_bytes;
         tally.rejected = rejects.iter().filter(|reject| reject.cause.is_some()).count() as u64;
         tally.rejected_bytes = rejects.iter().map(|reject| reject.bytes.len() as u64).sum();
-        if self.buffers.lowered.capacity() + self.buffers.redacted.capacity() > 8 * BLOCK_BYTES {
+        if self.buffers.lowered.capacity() + self.buffers.redacted.capacity() > HUGE_BYTES {
             self.buffers = Buffers::default();
+        }
+        if !put_off.is_empty() {
+            drop(block.take_bytes());
+        }
+        for json in put_off {
+            encoder.push(&Kept { json: &json, scanned: None, cluster: block.cluster.as_ref() });
         }
         Outcome { origin: block.origin.clone(), tally, rejects }
     }
@@ -151,6 +161,9 @@ struct Pass<'a, E> {
     cluster: Option<&'a Arc<str>>,
     buffers: &'a mut Buffers,
     encoder: &'a mut E,
+    /// A huge event that was changed, and all kept after it. They are encoded once the block has
+    /// been freed, or that event would be in memory three times.
+    put_off: Vec<Vec<u8>>,
     tally: Tally,
 }
 
@@ -183,10 +196,11 @@ impl<E: Encoder> Pass<'_, E> {
             if !edits.is_empty() {
                 lowered.clear();
                 edits.apply(kept.json, lowered);
-                (kept.json, kept.scanned) = (lowered, None);
+                (kept.json, kept.scanned) = (lowered.as_slice(), None);
             }
         }
 
+        let mut is_redacted = false;
         if let Some(redactor) = redactor {
             if redactor.may_change(event, level) {
                 redactor.plan_edits(&kept.event(), edits);
@@ -194,7 +208,7 @@ impl<E: Encoder> Pass<'_, E> {
             if !edits.is_empty() {
                 redacted.clear();
                 edits.apply(kept.json, redacted);
-                (kept.json, kept.scanned) = (redacted, None);
+                (kept.json, kept.scanned, is_redacted) = (redacted.as_slice(), None, true);
             }
         } else if warn_of_credentials.load(Ordering::Relaxed)
             && redact::carries_credentials(event, level)
@@ -205,7 +219,14 @@ impl<E: Encoder> Pass<'_, E> {
             );
         }
 
-        self.encoder.push(&kept);
-        Some(kept.json.len())
+        let length = kept.json.len();
+        if length > HUGE_BYTES && kept.scanned.is_none() {
+            self.put_off.push(std::mem::take(if is_redacted { redacted } else { lowered }));
+        } else if self.put_off.is_empty() {
+            self.encoder.push(&kept);
+        } else {
+            self.put_off.push(kept.json.to_vec());
+        }
+        Some(length)
     }
 }

@@ -208,3 +208,19 @@ fn a_dataset_of_format_1_opens_whole_and_is_resumed() {
         .says("kept 1,");
     assert_eq!(numbers(&folder.path("out/date=2026-03-01")), [5]);
 }
+
+#[test]
+fn a_changed_event_larger_than_a_page_keeps_its_place() {
+    let body = json!({"metadata": {"managedFields": []}, "text": "x".repeat(9 << 20)});
+    let mut huge = event(1, json!({"level": "RequestResponse", "responseObject": body}));
+    let folder = Folder::new();
+    folder.write("in.log", format!("{}{huge}\n{}", numbered([0]), numbered(2..4)));
+    folder.write("policy.yaml", repository_file("tests/data/decisions/managed-fields.yaml"));
+    folder.run(&["convert", "in.log", "-o", "out.parquet", "--policy", "policy.yaml"]).exits(0);
+
+    huge["responseObject"]["metadata"] = json!({});
+    let expected = format!("{}{huge}\n{}", numbered([0]), numbered(2..4));
+    assert!(
+        folder.run(&["filter", "out.parquet"]).exits(0).events() == events(expected.as_bytes())
+    );
+}
