@@ -8,12 +8,13 @@ use std::io::{BufWriter, Write};
 
 use anyhow::{Result, anyhow};
 use bytes::Bytes;
-use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::basic::{Compression, Encoding, Type, ZstdLevel};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::{ColumnCloseResult, ColumnWriterImpl};
 use parquet::data_type::Int64Type;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::WriterPropertiesPtr;
+use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 use zstd::zstd_safe::{CCtx, CParameter};
@@ -81,6 +82,7 @@ pub struct ChunkWriter<'a> {
     uncompressed_bytes: usize,
     /// Nulls and empty lists count too.
     entries: usize,
+    nulls: usize,
     /// The size of the dictionary page, which comes first, and the bits of a key into it.
     dictionary: Option<(usize, u32)>,
 }
@@ -88,7 +90,15 @@ pub struct ChunkWriter<'a> {
 impl<'a> ChunkWriter<'a> {
     pub fn new(column: ColumnDescPtr, compressor: &'a mut Compressor) -> Self {
         let pages = TrackedWrite::new(Vec::new());
-        Self { column, compressor, pages, uncompressed_bytes: 0, entries: 0, dictionary: None }
+        Self {
+            column,
+            compressor,
+            pages,
+            uncompressed_bytes: 0,
+            entries: 0,
+            nulls: 0,
+            dictionary: None,
+        }
     }
 
     fn write(&mut self, page: Page, size: usize) -> Result<()> {
@@ -127,6 +137,7 @@ impl<'a> ChunkWriter<'a> {
             let page;
             (page, rows) = rows.split_at(rows.iter().take_while(fits).count().max(1));
             let defined: Vec<_> = page.iter().map(|value| u8::from(value.is_some())).collect();
+            self.nulls += page.iter().filter(|value| value.is_none()).count();
             let mut levels = Vec::new();
             hybrid::encode(&mut levels, &defined, 1);
             let parts = std::iter::once(&levels[..]).chain(page.iter().copied().flatten());
@@ -166,6 +177,7 @@ impl<'a> ChunkWriter<'a> {
         };
         let levels: Vec<_> =
             kinds.into_iter().filter(|&(_, highest)| highest > 0).map(encode).collect();
+        self.nulls += definition.len() - keys.len();
         let (mut values, mut encoding) = (Vec::new(), Encoding::PLAIN);
         if let Some((_, bits)) = self.dictionary {
             values.push(bits as u8);
@@ -180,7 +192,14 @@ impl<'a> ChunkWriter<'a> {
         let pages = Bytes::from(self.pages.into_inner()?);
         let mut encodings = vec![Encoding::PLAIN, Encoding::RLE];
         encodings.extend(self.dictionary.map(|_| Encoding::RLE_DICTIONARY));
+        // With this count, an engine need not read a column that holds only nulls.
+        let nulls = Some(self.nulls as u64);
+        let statistics = match self.column.physical_type() {
+            Type::INT32 => Statistics::int32(None, None, None, nulls, false),
+            _ => Statistics::byte_array(None, None, None, nulls, false),
+        };
         let metadata = ColumnChunkMetaData::builder(self.column)
+            .set_statistics(statistics)
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_encodings(encodings)
             .set_num_values(self.entries as i64)
