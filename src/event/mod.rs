@@ -9,6 +9,7 @@ mod tests;
 pub(crate) mod time;
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 pub(crate) use keys::{Field, Keys, RefField, UserField};
 pub use kinds::{Level, Stage};
@@ -69,6 +70,27 @@ impl<'a> Event<'a> {
         let scanned = event.scan();
         debug_assert_eq!(scanned, Ok(()), "edits keep the JSON valid");
         event
+    }
+
+    /// A webhook's item, written to `out` behind the `kind` and `apiVersion` it lacks, without a
+    /// second scan. `None` if it has either.
+    pub(crate) fn with_header<'o>(&self, out: &'o mut Vec<u8>) -> Option<Event<'o>> {
+        const ALONE: &[u8] = br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1"}"#;
+        static HEADER: LazyLock<Event> = LazyLock::new(|| Event::parse_edited(ALONE));
+
+        let lacks_both = self.get(Field::Kind).or(self.get(Field::ApiVersion)).is_none();
+        let members = self.text.strip_prefix(b"{").filter(|_| lacks_both)?;
+        out.clear();
+        for part in [&ALONE[..ALONE.len() - 1], b",", members] {
+            out.extend_from_slice(part);
+        }
+        let mut event =
+            Event { text: out, fields: self.fields, user: self.user, object_ref: self.object_ref };
+        event.fields.shift(ALONE.len() - 1);
+        event.user.shift(ALONE.len() - 1);
+        event.object_ref.shift(ALONE.len() - 1);
+        event.fields.fill_from(&HEADER.fields);
+        Some(event)
     }
 
     #[inline]

@@ -67,6 +67,21 @@ impl<const N: usize> Spans<N> {
         Ok(object.end())
     }
 
+    /// For when `bytes` have been put in ahead of all members.
+    pub fn shift(&mut self, bytes: usize) {
+        for span in self.spans.iter_mut().filter(|span| span.end != 0) {
+            let by = bytes as u32;
+            *span = Span { key: span.key + by, start: span.start + by, end: span.end + by };
+        }
+    }
+
+    /// Takes over the members of `other` that this object lacks.
+    pub fn fill_from(&mut self, other: &Self) {
+        for (own, other) in self.spans.iter_mut().zip(other.spans).filter(|(own, _)| own.end == 0) {
+            *own = other;
+        }
+    }
+
     #[inline]
     pub fn value<'a>(&self, text: &'a [u8], key: impl Keys) -> Option<Value<'a>> {
         let Span { start, end, .. } = self.spans[key.index()];

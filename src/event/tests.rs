@@ -97,3 +97,16 @@ fn times_read_as_jiff_reads_them_and_write_back() {
     assert_eq!(time::parse(b"2023-02-29T00:00:00.000000Z"), None);
     assert_eq!(time::parse_server_form(b"2016-12-31T23:59:60.000000Z"), None);
 }
+
+#[test]
+fn adding_the_header_gives_what_a_new_scan_would() {
+    let item = br#"{"auditID":"a","verb":"get","user":{"uid":"1"},"objectRef":{"name":"web"}}"#;
+    let (mut text, mut unused) = (Vec::new(), Vec::new());
+    let completed = Event::parse(item).unwrap().with_header(&mut text).unwrap();
+    assert!(completed.has_v1_header());
+    assert_eq!(
+        format!("{completed:?}"),
+        format!("{:?}", Event::parse(completed.as_bytes()).unwrap())
+    );
+    assert!(completed.with_header(&mut unused).is_none());
+}

@@ -167,8 +167,15 @@ impl Unwrapper {
 
     fn event(&mut self, event: &Event, found: Report) {
         let json = event.as_bytes();
-        if is_plain(event) && json.ends_with(b"}") && looks_compact(json) {
+        let is_compact = json.ends_with(b"}") && looks_compact(json);
+        if is_compact && is_plain(event) {
             return found(Found::Event(event));
+        }
+        if is_compact
+            && !event.has_unknown_keys()
+            && let Some(completed) = event.with_header(&mut self.upgraded)
+        {
+            return found(Found::Event(&completed));
         }
         self.upgraded.clear();
         upgrade::write(event, &mut self.upgraded);
