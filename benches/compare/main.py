@@ -5,6 +5,7 @@ import os
 import shutil
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -56,10 +57,14 @@ class Bench:
 
     def peak(self, *arguments: str | Path) -> str:
         shutil.rmtree(self.folder / "dataset", ignore_errors=True)
-        command = ["/usr/bin/time", "-f", "%e %M", self.binary, *arguments]
-        done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
-        seconds, kib = done.stderr.split()[-2:]
-        return f"{int(kib) * 1024 / 1e6:.0f} MB in {float(seconds):.1f} s"
+        return peak(self.binary, *arguments)
+
+
+def peak(*command: str | Path) -> str:
+    timed = ["/usr/bin/time", "-f", "%e %M", *command]
+    done = subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
+    seconds, kib = done.stderr.split()[-2:]
+    return f"{int(kib) * 1024 / 1e6:.0f} MB in {float(seconds):.1f} s"
 
 
 def peers(bench: Bench) -> None:
@@ -93,6 +98,24 @@ def threads(bench: Bench) -> None:
         for command in (["filter", "--policy", str(SELECT)], ["convert"]):
             seconds = bench.race({count: bench.job(*command, log, "--threads", count) for count in "12"})
             print(f"threads {corpus}: {command[0]}: {seconds['1']:.2f} s, two are {seconds['1'] / seconds['2']:.2f}x")
+            print(f"threads {corpus}: {command[0]}: serial steps:", serial_shares(bench, log, seconds["1"]))
+
+
+def serial_shares(bench: Bench, log: Path, one_thread: float) -> dict[str, str]:
+    """Reading the input and writing the last output, in blocks and with nothing else, as shares of a run."""
+    output = memoryview(bench.out("1").read_bytes())
+    block = bytearray(256 << 10)
+
+    def read(_: Path) -> None:
+        with open(log, "rb", buffering=0) as file:
+            while file.readinto(block):
+                pass
+
+    def write(out: Path) -> None:
+        with open(out, "wb", buffering=0) as file:
+            file.writelines(output[at : at + len(block)] for at in range(0, len(output), len(block)))
+
+    return {name: f"{time / one_thread:.0%}" for name, time in bench.race({"read": read, "write": write}).items()}
 
 
 def features(bench: Bench) -> None:
@@ -155,6 +178,17 @@ def memory(bench: Bench) -> None:
               f"convert {bench.peak('convert', log, '--output', dataset)}")
 
 
+def engines_memory(bench: Bench) -> None:
+    """Each job in a Python process of its own, which has loaded both engines."""
+    log = logs.gigabyte(bench.folder, "full").resolve()
+    program = "import engines, sys; engines.peers(sys.argv[1], sys.argv[2])[sys.argv[3]](sys.argv[4])"
+    for job in ("select", "parquet"):
+        for name in engines.peers(job, log):
+            bench.out(name).unlink(missing_ok=True)
+            script = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r}); {program}"
+            print(f"memory full: {job}: {name}:", peak(sys.executable, "-c", script, job, log, name, bench.out(name)))
+
+
 def tail(bench: Bench) -> None:
     live, dataset = bench.folder / "live.log", bench.folder / "dataset"
     shutil.rmtree(dataset, ignore_errors=True)
@@ -180,7 +214,7 @@ def cpu_seconds(pid: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-SECTIONS = {section.__name__: section for section in (peers, threads, features, gzipped, search, memory, tail)}
+SECTIONS = {it.__name__: it for it in (peers, threads, features, gzipped, search, memory, engines_memory, tail)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
