@@ -166,6 +166,8 @@ fn a_narrow_time_span_reads_only_its_own_partition_and_row_group() {
     // What is never read can be broken without anyone noticing.
     folder.write("out/date=2026-03-02/broken.parquet", "PAR1");
     let file = parquet_files(&folder.path("out")).remove(0);
+    let reader = SerializedFileReader::new(std::fs::File::open(&file).unwrap()).unwrap();
+    let in_first_group = reader.metadata().row_group(0).num_rows() as usize;
     let mut bytes = std::fs::read(&file).unwrap();
     bytes[4..40].fill(0xff);
     std::fs::write(&file, bytes).unwrap();
@@ -174,7 +176,7 @@ fn a_narrow_time_span_reads_only_its_own_partition_and_row_group() {
         folder.run(&["filter", "out", "--since", "2026-03-01T07:00:00Z", "--until", "2026-03-02"]);
     assert_eq!(narrow.exits(0).events().len(), 1000);
     let all = folder.run(&["filter", "out"]).exits(1).says("this row group").says("broken.parquet");
-    assert!((4000..8000).contains(&all.events().len()));
+    assert_eq!(all.events().len(), 8000 - in_first_group);
 }
 
 #[test]
