@@ -103,9 +103,11 @@ impl Reader {
         let kept = self.spool.state.folder().join(format!("damaged-{:020}", self.offset));
         disk::remove(&kept)?;
         let mut copy = disk::create_file(&kept, FileMode::PRIVATE)?;
+        // Between two `File`s, `io::copy` takes a shortcut that fails if a signal interrupts it.
+        let from: &mut dyn Read = &mut segment.take(bytes);
         segment
             .seek(SeekFrom::Start(at))
-            .and_then(|_| io::copy(&mut segment.take(bytes), &mut copy))
+            .and_then(|_| io::copy(from, &mut copy))
             .and_then(|_| copy.sync_all())
             .with_context(|| format!("cannot keep damaged bytes in {}", kept.display()))?;
         disk::sync(disk::parent(&kept))?;
