@@ -37,7 +37,7 @@ libfuzzer_sys::fuzz_target!(|line: &[u8]| {
         );
     }
     // Encoding is by far the slowest part.
-    if line.len() % 16 == 0 {
+    if line.len().is_multiple_of(16) {
         harness::encode(&[event], NonZeroUsize::MIN).unwrap();
     }
 });
