@@ -102,8 +102,8 @@ impl StreamingArgs {
             (_, Some(folder)) => folder.clone(),
             (_, None) => self.output.join("_state"),
         };
-        let has_run = state_dir.join("state.json").exists();
-        let outages = if has_run { Outages::GoOn } else { Outages::GoOnOnceStarted };
+        let outages =
+            if State::exists(&state_dir) { Outages::GoOn } else { Outages::GoOnOnceStarted };
         let store = self.dataset.open_store(&destination, outages)?;
         let settings = ParquetSettings {
             flush_interval: Some(self.flush_interval),

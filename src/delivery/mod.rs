@@ -53,3 +53,12 @@ pub trait Delivery: Send {
         Ok(())
     }
 }
+
+/// The format number of a record. It is read first, since a later format may have any other shape.
+fn format_of(record: &[u8]) -> serde_json::Result<u32> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    serde_json::from_slice(record).map(|Versioned { format }| format)
+}

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{FileMode, FileName, disk, failpoint, kept_rejects, random_id};
+use super::{FileMode, FileName, disk, failpoint, format_of, kept_rejects, random_id};
 use crate::pipeline::Positions;
 
 const FORMAT: u32 = 1;
@@ -77,12 +77,17 @@ impl State {
 
         // The last process may have been killed before it synced what this one is about to rely on.
         disk::sync(disk::parent(folder))?;
-        if folder.join(RECORD_FILE).exists() {
+        if Self::exists(folder) {
             disk::sync(folder)?;
         } else {
             write_record(folder, &record)?;
         }
         Ok(Self { folder: folder.to_owned(), saved: Mutex::new((record, None)), _lock: lock })
+    }
+
+    /// Whether a command has been started on this folder before.
+    pub fn exists(folder: &Path) -> bool {
+        folder.join(RECORD_FILE).exists()
     }
 
     pub fn folder(&self) -> &Path {
@@ -157,11 +162,6 @@ fn write_record(folder: &Path, record: &Record) -> Result<()> {
 }
 
 fn read_record(folder: &Path) -> Result<Option<Record>> {
-    #[derive(Deserialize)]
-    struct Version {
-        format: u32,
-    }
-
     let Some(text) = disk::read(&folder.join(RECORD_FILE))? else {
         let was_used = ["spool", "staging", kept_rejects::FOLDER]
             .iter()
@@ -169,7 +169,7 @@ fn read_record(folder: &Path) -> Result<Option<Record>> {
         return if was_used { Err(damaged(folder, &"it is missing")) } else { Ok(None) };
     };
     let unreadable = |error| damaged(folder, &error);
-    let Version { format } = serde_json::from_slice(&text).map_err(unreadable)?;
+    let format = format_of(&text).map_err(unreadable)?;
     ensure!(
         format <= FORMAT,
         "{} has state format {format}, from a newer audit-proc; this one reads format {FORMAT}. \

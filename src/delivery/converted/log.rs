@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::delivery::FileName;
 use crate::delivery::store::Store;
+use crate::delivery::{FileName, format_of};
 use crate::untrusted::printable;
 
 const FOLDER: &str = "_converted";
@@ -118,13 +118,8 @@ impl Log {
 }
 
 fn parse(store: &dyn Store, key: &str, text: &[u8]) -> Result<Record> {
-    #[derive(Deserialize)]
-    struct Version {
-        format: u32,
-    }
-
     let unreadable = || damaged(store, key, "it is no record of `convert`");
-    let Version { format } = serde_json::from_slice(text).with_context(unreadable)?;
+    let format = format_of(text).with_context(unreadable)?;
     ensure!(
         format == FORMAT,
         "{} has format {format}, and this audit-proc reads format {FORMAT}; use a newer one",
