@@ -151,3 +151,12 @@ pub fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         other => other.map(Some),
     }
 }
+
+/// Tells the kernel that a synced file will not be read again, so that its pages serve the next
+/// writes. Only a hint: a failure changes nothing.
+pub fn drop_cache(path: &Path) {
+    #[cfg(target_os = "linux")]
+    if let Ok(file) = File::open(path) {
+        rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).ok();
+    }
+}

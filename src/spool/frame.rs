@@ -9,7 +9,7 @@
 //! | | The payload |
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
@@ -83,7 +83,7 @@ pub fn read(file: &File, rest: &mut Range<u64>, payload: &mut Vec<u8>) -> io::Re
 }
 
 /// Changes `rest` and `payload` only if it finds a frame.
-fn read_whole(file: &File, rest: &mut Range<u64>, payload: &mut Vec<u8>) -> io::Result<Piece> {
+fn read_whole(mut file: &File, rest: &mut Range<u64>, payload: &mut Vec<u8>) -> io::Result<Piece> {
     let payload_start = rest.start + HEADER_BYTES as u64;
     if payload_start > rest.end {
         return Ok(Piece::Torn);
@@ -98,8 +98,12 @@ fn read_whole(file: &File, rest: &mut Range<u64>, payload: &mut Vec<u8>) -> io::
     }
 
     let before = payload.len();
-    payload.resize(before + length as usize, 0);
-    file.read_exact_at(&mut payload[before..], payload_start)?;
+    // Unlike `read_exact_at`, this needs no zeros written first.
+    payload.reserve(length as usize);
+    file.seek(SeekFrom::Start(payload_start))?;
+    if file.take(length.into()).read_to_end(payload)? < length as usize {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
     if checksum(&header, &payload[before..]) != header[4..8] {
         payload.truncate(before);
         return Ok(Piece::Damaged);

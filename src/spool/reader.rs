@@ -28,6 +28,8 @@ pub struct Reader {
     /// The offset at which it last asked for a commit.
     asked_at: u64,
     is_caught_up: bool,
+    /// Where the segment starts that was read last.
+    cached: Option<u64>,
 }
 
 /// What the stream has at some offset.
@@ -46,7 +48,7 @@ impl Reader {
             // What an earlier reader passed on was not committed, perhaps for want of disk.
             spool.space.hurry();
         }
-        Ok(Self { spool, closed, offset, asked_at: offset, is_caught_up: false })
+        Ok(Self { spool, closed, offset, asked_at: offset, is_caught_up: false, cached: None })
     }
 
     fn ahead(&self) -> Ahead {
@@ -61,6 +63,9 @@ impl Reader {
     }
 
     fn read_segment(&mut self, segment: Range<u64>, block: &mut Block) -> Result<()> {
+        if let Some(done) = self.cached.replace(segment.start).filter(|&at| at != segment.start) {
+            disk::drop_cache(&self.spool.segment_path(done));
+        }
         let path = self.spool.segment_path(segment.start);
         let cannot_read = || format!("cannot read {}", path.display());
         let Some(file) = disk::if_found(File::open(&path)).with_context(cannot_read)? else {

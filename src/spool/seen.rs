@@ -100,9 +100,10 @@ impl Seen {
         self.with_journal(Journal::write);
     }
 
-    /// Makes what is remembered outlast a power loss.
-    pub fn save_durably(&mut self) {
+    /// Makes what is remembered outlast a power loss, and says whether that worked.
+    pub fn save_durably(&mut self) -> bool {
         self.with_journal(|journal| journal.write().and_then(|()| journal.sync()));
+        self.journal.as_ref().is_some_and(|journal| !journal.is_failing)
     }
 
     /// A failure stops nothing: on a full disk, removing segments is the only way on.

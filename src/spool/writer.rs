@@ -14,6 +14,8 @@ pub struct Writer {
     spool: Arc<Spool>,
     /// The last segment and where it starts, while more may be appended to it.
     open: Option<(u64, File)>,
+    /// The IDs of the batches before this offset are on disk outside the spool.
+    ids_saved_to: u64,
 }
 
 /// A batch that has room in the spool.
@@ -25,7 +27,7 @@ pub struct Admitted {
 
 impl Writer {
     pub fn new(spool: Arc<Spool>) -> Self {
-        Self { spool, open: None }
+        Self { spool, open: None, ids_saved_to: 0 }
     }
 
     pub fn admit(&self, id: BatchId, lines: Vec<u8>) -> Result<Admitted> {
@@ -96,7 +98,9 @@ impl Writer {
             return Ok(false);
         };
         // The segment may be the only place on disk that has its batches' IDs.
-        seen.save_durably();
+        if oldest.end > self.ids_saved_to && seen.save_durably() {
+            self.ids_saved_to = committed;
+        }
         self.open.take_if(|(start, _)| *start == oldest.start);
         disk::remove(&self.spool.segment_path(oldest.start))?;
         failpoint::reach("segment-removed");
