@@ -64,6 +64,15 @@ impl<'a> Event<'a> {
         if event.is_audit_event() { Ok(event) } else { Err(ParseError(Fault::NoEvent)) }
     }
 
+    /// The event whose brace is the first byte of `text`, if it is whole. So one scan of a list's
+    /// item finds both its fields and its end.
+    #[inline]
+    pub(crate) fn at_start_of(text: &'a [u8]) -> Option<Self> {
+        let mut event = Self::unscanned(&text[..text.len().min(MAX_EVENT_BYTES)]);
+        event.text = &text[..event.scan_object(0).ok()?];
+        event.is_audit_event().then_some(event)
+    }
+
     /// Scans the result of editing an event, which may have grown past the size limit.
     pub(crate) fn parse_edited(text: &'a [u8]) -> Self {
         let mut event = Self::unscanned(text);
@@ -84,12 +93,15 @@ impl<'a> Event<'a> {
         for part in [&ALONE[..ALONE.len() - 1], b",", members] {
             out.extend_from_slice(part);
         }
-        let mut event =
-            Event { text: out, fields: self.fields, user: self.user, object_ref: self.object_ref };
-        event.fields.shift(ALONE.len() - 1);
-        event.user.shift(ALONE.len() - 1);
-        event.object_ref.shift(ALONE.len() - 1);
-        event.fields.fill_from(&HEADER.fields);
+        let by = ALONE.len() - 1;
+        let mut event = Event {
+            text: out,
+            fields: self.fields.shifted(by),
+            user: self.user.shifted(by),
+            object_ref: self.object_ref.shifted(by),
+        };
+        event.fields.copy_member(&HEADER.fields, Field::Kind);
+        event.fields.copy_member(&HEADER.fields, Field::ApiVersion);
         Some(event)
     }
 
@@ -99,13 +111,21 @@ impl<'a> Event<'a> {
     }
 
     fn scan(&mut self) -> Result<(), Fault> {
+        let end = self.scan_object(skip_space(self.text, 0))?;
+        match skip_space(self.text, end) {
+            at if at < self.text.len() => Err(SyntaxError { at, cause: Cause::Trailing }.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns the offset past the closing brace.
+    fn scan_object(&mut self, start: usize) -> Result<usize, Fault> {
         let Self { text, fields, user, object_ref } = self;
         let text = *text;
-        let start = skip_space(text, 0);
         if text.get(start) != Some(&b'{') {
             return Err(Fault::NoObject);
         }
-        let end = fields.scan(
+        Ok(fields.scan(
             text,
             start,
             #[inline(always)]
@@ -114,11 +134,7 @@ impl<'a> Event<'a> {
                 Some(Field::ObjectRef) => scan_inner::<RefField, _>(object_ref, text, at),
                 _ => value_end(text, at, 1),
             },
-        )?;
-        match skip_space(text, end) {
-            at if at < text.len() => Err(SyntaxError { at, cause: Cause::Trailing }.into()),
-            _ => Ok(()),
-        }
+        )?)
     }
 
     /// Webhook items have no `kind` or `apiVersion`, and a core `v1` Event is something else.

@@ -67,19 +67,19 @@ impl<const N: usize> Spans<N> {
         Ok(object.end())
     }
 
-    /// For when `bytes` have been put in ahead of all members.
-    pub fn shift(&mut self, bytes: usize) {
-        for span in self.spans.iter_mut().filter(|span| span.end != 0) {
-            let by = bytes as u32;
-            *span = Span { key: span.key + by, start: span.start + by, end: span.end + by };
-        }
+    /// The same members, once `bytes` have been put in ahead of them.
+    #[inline]
+    pub fn shifted(&self, bytes: usize) -> Self {
+        let shift = |Span { key, start, end }| {
+            let by = if end == 0 { 0 } else { bytes as u32 };
+            Span { key: key + by, start: start + by, end: end + by }
+        };
+        Self { spans: self.spans.map(shift), ..*self }
     }
 
-    /// Takes over the members of `other` that this object lacks.
-    pub fn fill_from(&mut self, other: &Self) {
-        for (own, other) in self.spans.iter_mut().zip(other.spans).filter(|(own, _)| own.end == 0) {
-            *own = other;
-        }
+    #[inline]
+    pub fn copy_member(&mut self, other: &Self, key: impl Keys) {
+        self.spans[key.index()] = other.spans[key.index()];
     }
 
     #[inline]

@@ -110,3 +110,16 @@ fn adding_the_header_gives_what_a_new_scan_would() {
     );
     assert!(completed.with_header(&mut unused).is_none());
 }
+
+#[test]
+fn an_event_at_the_start_of_a_text_is_the_one_that_it_is_alone() {
+    let item = r#"{"auditID":"a","verb":"get","user":{"uid":"}"},"later":[{}] }"#;
+    let list = format!("{item},{item}]}}");
+    assert_eq!(
+        format!("{:?}", Event::at_start_of(list.as_bytes())),
+        format!("{:?}", Some(Event::parse(item.as_bytes()).unwrap()))
+    );
+    for other in [&item[..item.len() - 1], &list[item.len()..], r#"{"verb":"get"},"#, ""] {
+        assert!(Event::at_start_of(other.as_bytes()).is_none(), "{other}");
+    }
+}

@@ -1,6 +1,6 @@
 //! Finds where a value ends in text that arrives piece by piece.
 
-use super::scan::{find_special, value_end};
+use super::scan::find_special;
 
 /// Follows strings and brackets only. It does not check the grammar, so that one broken item of a
 /// list can be set aside without losing those behind it.
@@ -15,14 +15,6 @@ impl Extent {
     /// Takes the next piece of one value; the first piece starts at the value's first byte. If the
     /// value ends in this piece, returns how many of the piece's bytes belong to it.
     pub fn feed(&mut self, piece: &[u8]) -> Option<usize> {
-        // Most values are valid objects that lie in one piece, which the scanner walks faster.
-        if self.depth == 0
-            && !self.in_string
-            && piece.first() == Some(&b'{')
-            && let Ok(end) = value_end(piece, 0, 0)
-        {
-            return Some(end);
-        }
         let mut at = 0;
         loop {
             if self.after_backslash {

@@ -33,7 +33,7 @@ impl Encoder for JsonLines {
     type Batch = Vec<u8>;
 
     fn push(&mut self, event: &Kept) {
-        if self.0.is_empty() {
+        if self.0.capacity() == 0 {
             self.0.reserve(BLOCK_BYTES.max(event.json.len() + 1));
         }
         self.0.extend_from_slice(event.json);
@@ -62,6 +62,13 @@ pub struct StdoutEncoder {
     lines: JsonLines,
 }
 
+impl StdoutEncoder {
+    /// Has room for `bytes` in its first batch.
+    pub fn with_capacity(style: Style, bytes: usize) -> Self {
+        Self { style, lines: JsonLines(Vec::with_capacity(bytes)) }
+    }
+}
+
 impl Encoder for StdoutEncoder {
     type Batch = Vec<u8>;
 
@@ -85,7 +92,7 @@ impl Sink for Stdout {
     const STREAMS_TO_STDOUT: bool = true;
 
     fn encoder(&self) -> StdoutEncoder {
-        StdoutEncoder { style: self.0, lines: JsonLines::default() }
+        StdoutEncoder::with_capacity(self.0, 0)
     }
 
     fn write(&mut self, lines: Vec<u8>, _: Option<Position>) -> Result<Option<Chore>> {

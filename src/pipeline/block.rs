@@ -7,6 +7,9 @@ use super::{Position, Reject};
 /// The usual size of a block. With its output, it fits in a core's own cache.
 pub const BLOCK_BYTES: usize = 256 << 10;
 
+/// A buffer above this size is not kept for reuse.
+pub const HUGE_BYTES: usize = 8 * BLOCK_BYTES;
+
 #[derive(Debug, Default)]
 pub struct Block {
     /// Initialised to its full length, so that it can be read into again and again.
@@ -96,7 +99,7 @@ impl Block {
     /// Makes the block ready for reuse. The memory that a huge record needed is given back.
     pub fn clear(&mut self) {
         let mut buffer = std::mem::take(&mut self.buffer);
-        if buffer.len() > 8 * BLOCK_BYTES {
+        if buffer.len() > HUGE_BYTES {
             buffer = Vec::new();
         }
         *self = Self { buffer, ..Self::default() };

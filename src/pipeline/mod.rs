@@ -16,18 +16,20 @@ mod schedule;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod worker;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use block::{BLOCK_BYTES, Block, LineNumbers};
+pub use block::{BLOCK_BYTES, Block, HUGE_BYTES, LineNumbers};
 pub use position::{Position, Positions};
-pub use processor::{Kept, Outcome, Processor, Worker};
+pub use processor::{Buffers, Kept, Pass, Processor};
 pub use rejects::{Reject, RejectKeeper, Rejects};
 use schedule::{Finished, Schedule, Task};
 pub use tally::{Tally, Totals};
+pub use worker::{Outcome, Worker};
 
 /// Where blocks come from. A source opens nothing before its first `read`, as there may be
 /// thousands of them, and it is dropped after its last.

@@ -1,19 +1,15 @@
-//! What happens to each record: scan, select, policy, redact.
+//! What happens to each event: select, policy, redact, encode.
 
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
-use super::{BLOCK_BYTES, Block, Encoder, Reject, Tally};
+use super::{Encoder, HUGE_BYTES, Tally};
 use crate::event::Event;
-use crate::input::forms::{self, Found, Unwrapper};
 use crate::json::Edits;
 use crate::policy::Policy;
 use crate::redact::{self, Redactor};
 use crate::select::Selectors;
-
-/// A buffer above this size is not kept for reuse.
-const HUGE_BYTES: usize = 8 * BLOCK_BYTES;
 
 /// The settings that all workers share. The default passes every event unchanged, in silence.
 #[derive(Default)]
@@ -40,6 +36,16 @@ impl Processor {
     pub fn set_policy(&self, policy: Policy) {
         *self.policy.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(policy));
     }
+
+    pub(super) fn warn_of_missing_groups(&self) {
+        if self.policy().is_some_and(|policy| policy.uses_user_groups())
+            && !self.warned_of_groups.swap(true, Ordering::Relaxed)
+        {
+            tracing::warn!(
+                "GKE's log entries have no groups, so rules with userGroups never match"
+            );
+        }
+    }
 }
 
 /// An event on its way to the output.
@@ -62,113 +68,55 @@ impl<'a> Kept<'a> {
     }
 }
 
-/// What became of one block's records.
-#[derive(Debug, Default)]
-pub struct Outcome {
-    pub origin: Arc<str>,
-    pub tally: Tally,
-    pub rejects: Vec<Reject>,
-}
-
-/// One thread's reusable buffers.
+/// Where events are edited. A thread reuses them from pass to pass.
 #[derive(Default)]
-pub struct Worker {
-    unwrapper: Unwrapper,
-    buffers: Buffers,
-}
-
-#[derive(Default)]
-struct Buffers {
+pub struct Buffers {
     edits: Edits,
     lowered: Vec<u8>,
     redacted: Vec<u8>,
 }
 
-impl Worker {
-    /// Pushes the events of `block` that are kept into `encoder`.
-    pub fn process(
-        &mut self,
-        processor: &Processor,
-        block: &mut Block,
-        encoder: &mut impl Encoder,
-    ) -> Outcome {
-        let mut rejects = Vec::new();
-        let mut pass = Pass {
-            processor,
-            policy: processor.policy(),
-            cluster: block.cluster.as_ref(),
-            buffers: &mut self.buffers,
-            encoder,
-            put_off: Vec::new(),
-            tally: Tally { skipped: block.skipped, dropped: block.pruned, ..Tally::default() },
-        };
-        let mut take = |pass: &mut Pass<_>, line, found: Found| match found {
-            Found::Event(event) => pass.event(event),
-            Found::Foreign => pass.tally.skipped += 1,
-            Found::Broken { record, cause } => rejects.push(Reject::new(line, cause, record)),
-        };
-
-        let (mut rest, mut index) = (block.bytes(), 0);
-        while !rest.is_empty() {
-            let (line, after) =
-                rest.split_at(memchr::memchr(b'\n', rest).map_or(rest.len(), |n| n + 1));
-            match Event::parse(line.strip_suffix(b"\n").unwrap_or(line)) {
-                Ok(ref event) if forms::is_plain(event) => pass.event(event),
-                ref parsed => {
-                    let number = block.lines.of(index);
-                    let take = &mut |found: Found| take(&mut pass, number, found);
-                    self.unwrapper.parsed_line(line, parsed, take);
-                }
-            }
-            (rest, index) = (after, index + 1);
-        }
-        let last = block.lines.of(index.saturating_sub(1));
-        self.unwrapper.end_block(&mut |found| take(&mut pass, last, found));
-
-        if self.unwrapper.saw_events_without_groups()
-            && pass.policy.as_ref().is_some_and(|policy| policy.uses_user_groups())
-            && !processor.warned_of_groups.swap(true, Ordering::Relaxed)
-        {
-            tracing::warn!(
-                "GKE's log entries have no groups, so rules with userGroups never match"
-            );
-        }
-
-        let Pass { mut tally, put_off, .. } = pass;
-        rejects.append(&mut block.rejects);
-        rejects.sort_by_key(|reject| reject.line);
-        tally.read_bytes = block.bytes().len() as u64;
-        tally.stored_bytes = block.stored_bytes;
-        tally.rejected = rejects.iter().filter(|reject| reject.cause.is_some()).count() as u64;
-        tally.rejected_bytes = rejects.iter().map(|reject| reject.bytes.len() as u64).sum();
-        if self.buffers.lowered.capacity() + self.buffers.redacted.capacity() > HUGE_BYTES {
-            self.buffers = Buffers::default();
-        }
-        if !put_off.is_empty() {
-            drop(block.take_bytes());
-        }
-        for json in put_off {
-            encoder.push(&Kept { json: &json, scanned: None, cluster: block.cluster.as_ref() });
-        }
-        Outcome { origin: block.origin.clone(), tally, rejects }
-    }
-}
-
-/// The work on one block.
-struct Pass<'a, E> {
+/// The work on the events of one block, or of one piece of a request.
+pub struct Pass<'a, E> {
     processor: &'a Processor,
     policy: Option<Arc<Policy>>,
-    cluster: Option<&'a Arc<str>>,
+    cluster: Option<Arc<str>>,
     buffers: &'a mut Buffers,
     encoder: &'a mut E,
-    /// A huge event that was changed, and all kept after it. They are encoded once the block has
+    /// A huge event that was changed, and all kept after it. They are encoded once the input has
     /// been freed, or that event would be in memory three times.
     put_off: Vec<Vec<u8>>,
     tally: Tally,
 }
 
-impl<E: Encoder> Pass<'_, E> {
-    fn event(&mut self, event: &Event) {
+impl<'a, E: Encoder> Pass<'a, E> {
+    pub fn new(
+        processor: &'a Processor,
+        cluster: Option<Arc<str>>,
+        buffers: &'a mut Buffers,
+        encoder: &'a mut E,
+    ) -> Self {
+        let (policy, put_off, tally) = (processor.policy(), Vec::new(), Tally::default());
+        Self { processor, policy, cluster, buffers, encoder, put_off, tally }
+    }
+
+    /// Whether the input should be freed before [`Self::finish`].
+    pub fn has_put_off(&self) -> bool {
+        !self.put_off.is_empty()
+    }
+
+    /// Returns the counts of the events kept and dropped.
+    pub fn finish(self) -> Tally {
+        if self.buffers.lowered.capacity() + self.buffers.redacted.capacity() > HUGE_BYTES {
+            *self.buffers = Buffers::default();
+        }
+        for json in self.put_off {
+            self.encoder.push(&Kept { json: &json, scanned: None, cluster: self.cluster.as_ref() });
+        }
+        self.tally
+    }
+
+    pub fn event(&mut self, event: &Event) {
         match self.kept_length(event) {
             Some(length) => {
                 self.tally.kept += 1;
@@ -188,7 +136,7 @@ impl<E: Encoder> Pass<'_, E> {
         if !selectors.matches(event) {
             return None;
         }
-        let mut kept = Kept { cluster: self.cluster, ..Kept::unchanged(event) };
+        let mut kept = Kept { cluster: self.cluster.as_ref(), ..Kept::unchanged(event) };
 
         let mut level = None;
         if let Some(policy) = &self.policy {

@@ -2,6 +2,8 @@
 
 use std::sync::{Mutex, PoisonError};
 
+use super::Reject;
+
 /// Events read are those kept and those dropped; rejected and skipped records are no events.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub struct Tally {
@@ -24,6 +26,11 @@ pub struct Tally {
 impl Tally {
     pub fn read(&self) -> u64 {
         self.kept + self.dropped
+    }
+
+    pub fn count_reject(&mut self, reject: &Reject) {
+        self.rejected += u64::from(reject.cause.is_some());
+        self.rejected_bytes += reject.bytes.len() as u64;
     }
 }
 

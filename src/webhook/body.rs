@@ -2,18 +2,20 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use crate::event::{Event, MAX_EVENT_BYTES};
+use crate::event::{Event, Fault, MAX_EVENT_BYTES};
 use crate::json::{Extent, Value};
 use crate::untrusted::printable;
 
 /// How much of an item past the size limit is kept with the rejects.
-pub const KEPT_OF_LONG_ITEM: usize = 64 << 10;
+const KEPT_OF_LONG_ITEM: usize = 64 << 10;
 
 pub enum Item<'a> {
-    /// Its grammar has not been checked.
-    Whole(&'a [u8]),
-    /// The start of one that is past the size limit.
-    TooLong(&'a [u8]),
+    Event(&'a Event<'a>),
+    /// In a log this might be another program's line, but here it was sent as an event.
+    Unreadable {
+        record: &'a [u8],
+        cause: String,
+    },
 }
 
 /// Finds the `items` of an `EventList` by following strings and brackets, so that a broken item
@@ -53,6 +55,11 @@ impl Splitter {
     pub fn feed(&mut self, mut piece: &[u8], take: &mut impl FnMut(Item)) -> Result<()> {
         while let Some(&byte) = piece.first() {
             let used = match (self.token.as_mut().map(|token| token.feed(piece)), self.place) {
+                // Nearly every item is whole and valid, and needs no other scan than this.
+                (None, Place::Items) if let Some(event) = &Event::at_start_of(piece) => {
+                    take(Item::Event(event));
+                    event.as_bytes().len()
+                }
                 (None, _) => self.between_tokens(byte)?,
                 (Some(end), Place::Items) => self.within_item(piece, end, take),
                 (Some(end), _) => self.within_outline(piece, end),
@@ -80,8 +87,7 @@ impl Splitter {
             return Ok(());
         }
         ensure!(!self.has_items, "it has `items`, but no `kind`");
-        Event::parse(&self.outline)?;
-        take(Item::Whole(&self.outline));
+        take(Item::Event(&Event::parse(&self.outline)?));
         Ok(())
     }
 
@@ -150,7 +156,7 @@ impl Splitter {
         let used = end.unwrap_or(piece.len());
         self.token.take_if(|_| end.is_some());
         if end.is_some() && self.partial.is_empty() {
-            take(Item::Whole(&piece[..used]));
+            take_whole(&piece[..used], take);
             return used;
         }
         if !self.is_too_long {
@@ -161,10 +167,21 @@ impl Splitter {
         }
         if end.is_some() {
             let item = std::mem::take(&mut self.partial);
-            let is_too_long = std::mem::take(&mut self.is_too_long);
-            take(if is_too_long { Item::TooLong(&item) } else { Item::Whole(&item) });
+            if std::mem::take(&mut self.is_too_long) {
+                let cause = format!("{}; {} KiB are kept", Fault::TooLong, item.len() >> 10);
+                take(Item::Unreadable { record: &item, cause });
+            } else {
+                take_whole(&item, take);
+            }
         }
         used
+    }
+}
+
+fn take_whole(record: &[u8], take: &mut impl FnMut(Item)) {
+    match &Event::parse(record) {
+        Ok(event) => take(Item::Event(event)),
+        Err(error) => take(Item::Unreadable { record, cause: error.to_string() }),
     }
 }
 
@@ -195,11 +212,16 @@ mod tests {
     fn split(body: &[u8], piece_size: usize) -> Result<Vec<String>> {
         let (mut splitter, mut items) = (Splitter::default(), Vec::new());
         let mut take = |item: Item| match item {
-            Item::Whole(bytes) => items.push(String::from_utf8_lossy(bytes).into_owned()),
-            Item::TooLong(start) => items.push(format!("too long, kept {}", start.len())),
+            Item::Event(event) => items.push(String::from_utf8_lossy(event.as_bytes()).into()),
+            Item::Unreadable { record, .. } => items.push(String::from_utf8_lossy(record).into()),
         };
         body.chunks(piece_size).try_for_each(|piece| splitter.feed(piece, &mut take))?;
         splitter.finish(&mut take).map(|()| items)
+    }
+
+    fn any_item() -> impl Strategy<Value = serde_json::Value> {
+        let event = |body| json!({"auditID": "a", "verb": "get", "requestObject": body});
+        prop_oneof![any_json(), any_json().prop_map(event)]
     }
 
     proptest! {
@@ -207,9 +229,9 @@ mod tests {
 
         #[test]
         fn finds_the_items_however_the_body_is_cut(
-            items in proptest::collection::vec(any_json(), 0..4),
+            items in proptest::collection::vec(any_item(), 0..4),
             other in any_json(),
-            size in 1..60usize,
+            size in prop_oneof![1..60usize, 60..2000usize],
         ) {
             let list = json!({"a": {"items": [1]}, "items": items, "kind": "EventList", "z": other});
             let parse = |text: &String| serde_json::from_str::<serde_json::Value>(text).unwrap();
@@ -237,17 +259,16 @@ mod tests {
         let long = "x".repeat(MAX_EVENT_BYTES);
         let mut splitter = Splitter::default();
         let mut kept = Vec::new();
-        let mut take = |item: Item| {
-            kept.push(match item {
-                Item::Whole(bytes) => Ok(bytes.len()),
-                Item::TooLong(start) => Err(start.len()),
-            });
+        let mut take = |item: Item| match item {
+            Item::Event(event) => kept.push(Ok(event.as_bytes().len())),
+            Item::Unreadable { record, cause } => kept.push(Err((record.len(), cause))),
         };
         splitter.feed(br#"{"kind":"EventList","items":[""#, &mut take).unwrap();
         splitter.feed(long.as_bytes(), &mut take).unwrap();
         assert!(splitter.memory() < 1 << 20);
-        splitter.feed(br#"",{}]}"#, &mut take).unwrap();
-        assert_eq!(kept, [Err(KEPT_OF_LONG_ITEM), Ok(2)]);
+        splitter.feed(br#"",{"auditID":"a","verb":"get"}]}"#, &mut take).unwrap();
+        let cause = "longer than the limit of 128 MiB for one event; 64 KiB are kept";
+        assert_eq!(kept, [Err((64 << 10, cause.into())), Ok(28)]);
     }
 
     #[test]

@@ -1,16 +1,12 @@
 //! Turns one request's body into the lines to store. This is the CPU work of a request.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::body::{Item, KEPT_OF_LONG_ITEM, Splitter};
+use super::body::{Item, Splitter};
 use super::refusal::Refusal;
-use crate::event::{Event, Fault, Field};
-use crate::json::write_compact;
-use crate::output::{Stdout, Style};
-use crate::pipeline::{
-    BLOCK_BYTES, Block, Encoder, LineNumbers, Pipeline, Reject, Sink, Totals, Worker,
-};
+use crate::input::forms::Upgrader;
+use crate::output::{StdoutEncoder, Style};
+use crate::pipeline::{BLOCK_BYTES, Buffers, Encoder, Pass, Pipeline, Reject, Tally, Totals};
 use crate::spool::{BatchId, Overflow, Staging};
 
 /// A batch stays in memory up to this size, which ordinary ones do not reach.
@@ -79,48 +75,45 @@ impl Intake {
     }
 
     pub fn feed(&mut self, piece: &[u8], is_last: bool) -> Result<(), Refusal> {
-        thread_local!(static SCRATCH: RefCell<(Worker, Block)> = RefCell::default());
-
         self.hasher.update(piece);
-        SCRATCH.with_borrow_mut(|(worker, block)| {
-            block.clear();
-            self.split(piece, is_last, block).map_err(Refusal::Malformed)?;
-            self.process(worker, block);
-            if block.bytes().len() > IN_MEMORY {
-                (*worker, *block) = Default::default();
-            }
-            Ok(())
-        })?;
+        self.process(piece, is_last).map_err(Refusal::Malformed)?;
         self.shed().map_err(Refusal::unavailable)
     }
 
-    /// Puts the events that end in `piece` into `block`, each numbered by its place in the list.
-    fn split(&mut self, piece: &[u8], is_last: bool, block: &mut Block) -> anyhow::Result<()> {
-        let mut numbers = Vec::new();
+    /// Adds the items that end in `piece` to the batch. A reject is numbered by its place in the list.
+    fn process(&mut self, piece: &[u8], is_last: bool) -> anyhow::Result<()> {
+        let Self { setup, splitter, items, batch, .. } = self;
+        let (mut upgrader, mut buffers) = (Upgrader::default(), Buffers::default());
+        // An item grows by its `kind` and `apiVersion`.
+        let mut encoder = StdoutEncoder::with_capacity(setup.style, piece.len() + piece.len() / 8);
+        let mut tally = Tally::default();
+        let mut pass = Pass::new(&setup.pipeline.processor, None, &mut buffers, &mut encoder);
         let mut take = |item: Item| {
-            self.items += 1;
-            match add_item(block, item) {
-                Ok(()) => numbers.push(self.items),
-                Err((cause, record)) => block.rejects.push(Reject::new(self.items, cause, &record)),
+            *items += 1;
+            match item {
+                Item::Event(event) => {
+                    tally.read_bytes += event.as_bytes().len() as u64 + 1;
+                    upgrader.upgrade(event, |event| pass.event(event));
+                }
+                Item::Unreadable { record, cause } => {
+                    let reject = Reject::new(*items, cause, &on_one_line(record));
+                    tally.read_bytes += record.len() as u64 + 1;
+                    tally.count_reject(&reject);
+                    batch.rejects.push(reject);
+                }
             }
         };
-        self.splitter.feed(piece, &mut take)?;
+        splitter.feed(piece, &mut take)?;
         if is_last {
-            self.splitter.finish(&mut take)?;
+            splitter.finish(&mut take)?;
         }
-        block.lines = LineNumbers::Each(numbers);
-        Ok(())
-    }
-
-    fn process(&mut self, worker: &mut Worker, block: &mut Block) {
-        let mut encoder = Stdout(self.setup.style).encoder();
-        let outcome = worker.process(&self.setup.pipeline.processor, block, &mut encoder);
-        self.batch.totals.add(&outcome.tally);
-        self.batch.rejects.extend(outcome.rejects);
+        batch.totals.add(&pass.finish());
+        batch.totals.add(&tally);
         match encoder.take() {
-            (lines, _) if self.batch.lines.is_empty() => self.batch.lines = lines,
-            (lines, _) => self.batch.lines.extend_from_slice(&lines),
+            (lines, _) if batch.lines.is_empty() => batch.lines = lines,
+            (lines, _) => batch.lines.extend_from_slice(&lines),
         }
+        Ok(())
     }
 
     /// Moves out of memory what has grown too large for it.
@@ -140,28 +133,6 @@ impl Intake {
     }
 }
 
-/// Adds an event as one line. Anything else is returned with the cause: in a log it might be
-/// another program's line and be skipped, but here it was sent as an event.
-fn add_item(block: &mut Block, item: Item) -> Result<(), (String, Vec<u8>)> {
-    let one_line = |record: &[u8]| {
-        record.iter().map(|&byte| if byte == b'\n' { b' ' } else { byte }).collect()
-    };
-    let record = match item {
-        Item::Whole(record) => record,
-        Item::TooLong(start) => {
-            let kept = KEPT_OF_LONG_ITEM >> 10;
-            return Err((format!("{}; {kept} KiB are kept", Fault::TooLong), one_line(start)));
-        }
-    };
-    let event = Event::parse(record).map_err(|error| (error.to_string(), one_line(record)))?;
-    // An item without `kind` is compacted when it is given one.
-    if event.get(Field::Kind).is_some() || memchr::memchr(b'\n', record).is_some() {
-        let mut lines = block.take_bytes();
-        write_compact(&mut lines, record);
-        block.put_bytes(lines);
-    } else {
-        block.extend(record);
-    }
-    block.extend(b"\n");
-    Ok(())
+fn on_one_line(record: &[u8]) -> Vec<u8> {
+    record.iter().map(|&byte| if byte == b'\n' { b' ' } else { byte }).collect()
 }

@@ -30,6 +30,9 @@ const STORE_TIMEOUT: Duration = Duration::from_secs(25);
 /// resets the connection, and it would never see the answer.
 const LINGER: Duration = Duration::from_secs(5);
 
+/// A body up to this size, which takes in 400 events without bodies, is worked on in one piece.
+const ONE_PIECE_BYTES: u64 = 512 << 10;
+
 /// How many large batches are synced at once.
 pub const SYNC_THREADS: usize = 4;
 
@@ -97,10 +100,13 @@ impl Handler {
         let _busy = peer.activity.begin_request();
         let origin = format!("batch from {}", peer.address).into();
         let mut intake = Intake::new(self.setup.clone(), origin, body.size_hint().lower());
+        let piece_bytes = body.size_hint().exact().filter(|&bytes| bytes <= ONE_PIECE_BYTES);
+        let piece_bytes = piece_bytes.map_or(BLOCK_BYTES, |bytes| bytes as usize);
         let mut upload = Upload::new(body, self.max_body, &self.budget);
         let (mut share, mut place) = (self.budget.share(), None);
         loop {
-            let (piece, is_last) = self.gather(&mut upload, &mut share, intake.memory()).await?;
+            let piece = gather(&mut upload, piece_bytes, &mut share, intake.memory()).await?;
+            let is_last = upload.has_ended();
             let work = move || intake.feed(&piece, is_last).map(|()| (intake, share));
             (intake, share) = off_thread(&self.workers, work).await?;
             if intake.has_overflowed() && place.is_none() {
@@ -113,27 +119,6 @@ impl Handler {
                 return stored.map_err(|_| Refusal::unavailable("the output is too slow"))?;
             }
         }
-    }
-
-    /// The next block's worth of the body, and whether that is its end.
-    async fn gather(
-        &self,
-        upload: &mut Upload<'_>,
-        share: &mut Share,
-        held: usize,
-    ) -> Result<(Vec<u8>, bool), Refusal> {
-        let mut piece = Vec::new();
-        while piece.len() < BLOCK_BYTES && !upload.has_ended() {
-            share.hold_and_wait(held + piece.capacity()).await?;
-            let bytes = upload.next().await?;
-            if piece.len() + bytes.len() > piece.capacity() {
-                // It doubles, but not past a block: the budget is charged for the capacity.
-                piece.reserve_exact(bytes.len().max(piece.len().min(BLOCK_BYTES - piece.len())));
-            }
-            piece.extend_from_slice(&bytes);
-        }
-        share.hold(held + piece.capacity());
-        Ok((piece, upload.has_ended()))
     }
 
     async fn store(&self, intake: Intake, share: Share) -> Result<(), Refusal> {
@@ -165,6 +150,29 @@ impl Handler {
         }
         response
     }
+}
+
+/// The next `wanted` bytes of the body or a few more, or else all that is left. `held` is the
+/// memory that the request has already.
+async fn gather(
+    upload: &mut Upload<'_>,
+    wanted: usize,
+    share: &mut Share,
+    held: usize,
+) -> Result<Vec<u8>, Refusal> {
+    let mut piece = Vec::new();
+    while piece.len() < wanted && !upload.has_ended() {
+        share.hold_and_wait(held + piece.capacity()).await?;
+        let bytes = upload.next().await?;
+        let needed = piece.len() + bytes.len();
+        if needed > piece.capacity() {
+            // The budget is charged for the capacity, so it follows what has really come.
+            piece.reserve_exact((4 * needed).min(wanted).max(needed) - piece.len());
+        }
+        piece.extend_from_slice(&bytes);
+    }
+    share.hold(held + piece.capacity());
+    Ok(piece)
 }
 
 /// Runs `work` away from the I/O threads, once one of `turns` is free.

@@ -21,10 +21,10 @@ mod upgrade;
 pub use container::whole_records_len;
 pub(super) use foreign::has_audit_marks;
 pub(super) use upgrade::looks_compact;
+pub use upgrade::{Upgrader, is_plain};
 
 use crate::event::{Event, Fault, ParseError};
 use crate::json::{Cause, Value};
-use crate::pipeline::BLOCK_BYTES;
 use container::{Joiner, Piece};
 use envelope::{Envelope, Inside, LIST_KEYS, Provider};
 use prefix::Prefixed;
@@ -47,12 +47,6 @@ pub enum Found<'a> {
     },
 }
 
-/// Whether a line that parsed as `event` can go on as it is.
-#[inline]
-pub fn is_plain(event: &Event) -> bool {
-    event.has_v1_header() && !event.as_bytes().ends_with(b"\r") && !upgrade::is_outdated(event)
-}
-
 fn without_newline(line: &[u8]) -> &[u8] {
     let line = line.strip_suffix(b"\n").unwrap_or(line);
     line.strip_suffix(b"\r").unwrap_or(line)
@@ -60,7 +54,7 @@ fn without_newline(line: &[u8]) -> &[u8] {
 
 #[derive(Default)]
 pub struct Unwrapper {
-    upgraded: Vec<u8>,
+    upgrader: Upgrader,
     joiner: Joiner,
     saw_gke: bool,
 }
@@ -121,9 +115,6 @@ impl Unwrapper {
             let around = Around { record: &text, framings: framings + 1, ..Around::default() };
             self.text(&text, around.shared(), found);
         }
-        if self.upgraded.capacity() > 8 * BLOCK_BYTES {
-            self.upgraded = Vec::new();
-        }
     }
 
     /// Whether any event came from a source that does not record the user's groups.
@@ -166,20 +157,7 @@ impl Unwrapper {
     }
 
     fn event(&mut self, event: &Event, found: Report) {
-        let json = event.as_bytes();
-        let is_compact = json.ends_with(b"}") && looks_compact(json);
-        if is_compact && is_plain(event) {
-            return found(Found::Event(event));
-        }
-        if is_compact
-            && !event.has_unknown_keys()
-            && let Some(completed) = event.with_header(&mut self.upgraded)
-        {
-            return found(Found::Event(&completed));
-        }
-        self.upgraded.clear();
-        upgrade::write(event, &mut self.upgraded);
-        found(Found::Event(&Event::parse_edited(&self.upgraded)));
+        self.upgrader.upgrade(event, |event| found(Found::Event(event)));
     }
 
     /// `json` is a valid object, and no event.

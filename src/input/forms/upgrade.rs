@@ -3,15 +3,44 @@
 
 use crate::event::{API_VERSION, Event, Field, Keys, RefField, time};
 use crate::json::{Edits, Member, Value, write_compact, write_string};
+use crate::pipeline::HUGE_BYTES;
 
-/// Whether an event that says it is `v1` has an older shape all the same.
+/// Whether a line that parsed as `event` can go on as it is.
 #[inline]
-pub fn is_outdated(event: &Event) -> bool {
-    event.has_unknown_keys() && Outdated::find(event).is_some()
+pub fn is_plain(event: &Event) -> bool {
+    // It may say that it is `v1` and have an older shape all the same.
+    let is_outdated = || event.has_unknown_keys() && Outdated::find(event).is_some();
+    event.has_v1_header() && !event.as_bytes().ends_with(b"\r") && !is_outdated()
 }
 
-/// Appends the event in its present shape, and compact.
-pub fn write(event: &Event, out: &mut Vec<u8>) {
+/// Holds the text of one upgraded event at a time.
+#[derive(Default)]
+pub struct Upgrader(Vec<u8>);
+
+impl Upgrader {
+    /// Gives `take` the event in its present shape, on one line, with `kind` and `apiVersion`.
+    pub fn upgrade(&mut self, event: &Event, take: impl FnOnce(&Event)) {
+        let json = event.as_bytes();
+        let is_compact = json.ends_with(b"}") && looks_compact(json);
+        if is_compact && is_plain(event) {
+            take(event);
+        } else if is_compact
+            && !event.has_unknown_keys()
+            && let Some(completed) = &event.with_header(&mut self.0)
+        {
+            take(completed);
+        } else {
+            self.0.clear();
+            write(event, &mut self.0);
+            take(&Event::parse_edited(&self.0));
+        }
+        if self.0.capacity() > HUGE_BYTES {
+            self.0 = Vec::new();
+        }
+    }
+}
+
+fn write(event: &Event, out: &mut Vec<u8>) {
     out.push(b'{');
     if event.get(Field::Kind).is_none() {
         out.extend_from_slice(br#""kind":"Event","#);

@@ -1,0 +1,72 @@
+//! Finds the events in a block's lines, and sends them through the processor.
+
+use std::sync::Arc;
+
+use super::{Block, Buffers, Encoder, Pass, Processor, Reject, Tally};
+use crate::event::Event;
+use crate::input::forms::{self, Found, Unwrapper};
+
+/// What became of one block's records.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub origin: Arc<str>,
+    pub tally: Tally,
+    pub rejects: Vec<Reject>,
+}
+
+/// One thread's reusable buffers.
+#[derive(Default)]
+pub struct Worker {
+    unwrapper: Unwrapper,
+    buffers: Buffers,
+}
+
+impl Worker {
+    /// Pushes the events of `block` that are kept into `encoder`.
+    pub fn process(
+        &mut self,
+        processor: &Processor,
+        block: &mut Block,
+        encoder: &mut impl Encoder,
+    ) -> Outcome {
+        let (mut rejects, mut skipped) = (Vec::new(), block.skipped);
+        let mut pass = Pass::new(processor, block.cluster.clone(), &mut self.buffers, encoder);
+        let mut take = |pass: &mut Pass<_>, line, found: Found| match found {
+            Found::Event(event) => pass.event(event),
+            Found::Foreign => skipped += 1,
+            Found::Broken { record, cause } => rejects.push(Reject::new(line, cause, record)),
+        };
+
+        let (mut rest, mut index) = (block.bytes(), 0);
+        while !rest.is_empty() {
+            let (line, after) =
+                rest.split_at(memchr::memchr(b'\n', rest).map_or(rest.len(), |n| n + 1));
+            match Event::parse(line.strip_suffix(b"\n").unwrap_or(line)) {
+                Ok(ref event) if forms::is_plain(event) => pass.event(event),
+                ref parsed => {
+                    let number = block.lines.of(index);
+                    let take = &mut |found: Found| take(&mut pass, number, found);
+                    self.unwrapper.parsed_line(line, parsed, take);
+                }
+            }
+            (rest, index) = (after, index + 1);
+        }
+        let last = block.lines.of(index.saturating_sub(1));
+        self.unwrapper.end_block(&mut |found| take(&mut pass, last, found));
+        if self.unwrapper.saw_events_without_groups() {
+            processor.warn_of_missing_groups();
+        }
+
+        let read_bytes = block.bytes().len() as u64;
+        if pass.has_put_off() {
+            drop(block.take_bytes());
+        }
+        let mut tally =
+            Tally { skipped, read_bytes, stored_bytes: block.stored_bytes, ..pass.finish() };
+        tally.dropped += block.pruned;
+        rejects.append(&mut block.rejects);
+        rejects.sort_by_key(|reject| reject.line);
+        rejects.iter().for_each(|reject| tally.count_reject(reject));
+        Outcome { origin: block.origin.clone(), tally, rejects }
+    }
+}
