@@ -133,15 +133,33 @@ fn a_stalled_upload_gives_up_the_spool_to_a_good_client() {
 }
 
 #[test]
-fn a_client_that_never_finishes_its_headers_is_cut_off() {
+fn a_stalled_upload_gives_up_its_memory_to_a_good_client() {
+    let folder = Folder::new();
+    let server = Server::start(&folder, &["--verb", "delete"]);
+    // An item is held whole, and the budget has no room for two of these.
+    let body = list([item(0, 70 << 20)]);
+    let mut stalled = client::begin_post(&server.address, body.as_bytes(), body.len() - 1000);
+    server.store(batch(1..3));
+    retry(&server, &body);
+    client::reply(&mut stalled).unwrap().is(503).says("others need its room");
+    drop(stalled);
+    server.stop().says("3 read");
+}
+
+#[test]
+fn clients_that_never_finish_their_headers_or_body_are_cut_off() {
     let server = Server::start(&Folder::new(), &[]);
     let mut good = client::connect(&server.address).unwrap();
     let mut send =
         |body: String| client::exchange(&mut good, &client::head(body.len(), ""), body.as_bytes());
     send(batch(0..1)).unwrap().is(200);
-    let mut stalled = client::connect(&server.address).unwrap();
-    std::io::Write::write_all(&mut stalled, b"POST / HTTP/1.1\r\nhost").unwrap();
-    assert_eq!(stalled.read(&mut [0]).unwrap(), 0);
+    let mut in_body = client::begin_post(&server.address, batch(7..9).as_bytes(), 700);
+    let mut in_headers = client::connect(&server.address).unwrap();
+    std::io::Write::write_all(&mut in_headers, b"POST / HTTP/1.1\r\nhost").unwrap();
+    assert_eq!(in_headers.read(&mut [0]).unwrap(), 0);
+    client::reply(&mut in_body).unwrap().is(408).says("too slowly");
     // The API server's connection may stay idle for longer.
     send(batch(1..2)).unwrap().is(200);
+    drop(in_body);
+    assert_eq!(printed(&server.stop().stdout), [0, 1]);
 }
