@@ -1,7 +1,7 @@
 //! A load generator for `serve`, which writes Parquet with syncing on.
 //!
 //! ```text
-//! cargo bench --bench webhook [-- [--seconds 60] [--rate 150000] [--senders 200] [--log FILE]]
+//! cargo bench --bench webhook [-- OPTIONS]
 //! ```
 //!
 //! The events are those of `--log`, or else the sample's, cut down to the `Metadata` level. Each is
@@ -22,7 +22,6 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_audit-proc");
 const BATCH_EVENTS: usize = 400;
-const CONNECTIONS: usize = 8;
 const LARGE_BODY: usize = 10_000_000;
 const ID_KEY: &[u8] = br#""auditID":""#;
 
@@ -34,6 +33,9 @@ struct Options {
     /// Events a second of the sustained load
     #[arg(long, default_value_t = 150_000)]
     rate: u64,
+    /// The most batches in flight; the API server itself has no limit
+    #[arg(long, default_value_t = 32)]
+    connections: usize,
     /// How many 10 MB bodies are sent at once
     #[arg(long, default_value_t = 200)]
     senders: usize,
@@ -46,7 +48,7 @@ struct Options {
 }
 
 /// A request's body, and where its audit IDs are.
-#[derive(Clone)]
+#[derive(Default)]
 struct Body {
     bytes: Vec<u8>,
     ids: Vec<usize>,
@@ -66,6 +68,12 @@ impl Body {
         bytes.pop();
         bytes.extend_from_slice(b"]}\n");
         Self { bytes, ids }
+    }
+
+    /// Reuses the buffers, since the sender's time is taken from the server's.
+    fn copy_from(&mut self, other: &Self) {
+        self.bytes.clone_from(&other.bytes);
+        self.ids.clone_from(&other.ids);
     }
 
     fn renew_ids(&mut self, random: &mut fastrand::Rng) {
@@ -220,20 +228,20 @@ fn at_once<T: Send>(count: usize, work: impl Fn(usize) -> Result<T> + Sync) -> R
 }
 
 /// Sends batches on a fixed schedule. A batch's time counts from when it was due.
-fn paced(bodies: &[Body], rate: u64, length: Duration) -> Result<()> {
+fn paced(bodies: &[Body], rate: u64, connections: usize, length: Duration) -> Result<()> {
     println!("{rate} events/s for {length:?}, in batches of {BATCH_EVENTS}:");
     let server = Server::start()?;
     let (started, next) = (Instant::now(), AtomicU64::new(0));
     let send = |index| {
         let (mut client, mut times) = (Client::new(&server), Vec::new());
-        let mut random = fastrand::Rng::with_seed(index as u64);
+        let (mut body, mut random) = (Body::default(), fastrand::Rng::with_seed(index as u64));
         loop {
             let number = next.fetch_add(1, Ordering::Relaxed);
             let due = Duration::from_secs(number * BATCH_EVENTS as u64).div_f64(rate as f64);
             if due.max(started.elapsed()) >= length {
                 return Ok((times, client.refusals));
             }
-            let mut body = bodies[number as usize % bodies.len()].clone();
+            body.copy_from(&bodies[number as usize % bodies.len()]);
             body.renew_ids(&mut random);
             sleep(due.saturating_sub(started.elapsed()));
             client.store(&[&body.bytes])?;
@@ -242,7 +250,7 @@ fn paced(bodies: &[Body], rate: u64, length: Duration) -> Result<()> {
     };
     let (sent, spool) = scope(|scope| {
         let watcher = scope.spawn(|| watch_spool(&server, started, length));
-        (at_once(CONNECTIONS, send), watcher.join().expect("the watcher panicked"))
+        (at_once(connections, send), watcher.join().expect("the watcher panicked"))
     });
     let elapsed = started.elapsed().as_secs_f64();
     let (times, refusals): (Vec<_>, Vec<usize>) = sent?.into_iter().unzip();
@@ -306,7 +314,7 @@ fn main() -> Result<()> {
         |number| Body::new(items.iter().cycle().skip(number * BATCH_EVENTS).take(BATCH_EVENTS));
     let bodies: Vec<_> = (0..items.len().div_ceil(BATCH_EVENTS).min(200)).map(body).collect();
     let length = Duration::from_secs(options.seconds);
-    paced(&bodies, options.rate, length)?;
-    paced(&bodies, 4000, length / 2)?;
+    paced(&bodies, options.rate, options.connections, length)?;
+    paced(&bodies, 4000, options.connections, length / 2)?;
     crowd(&items, options.senders)
 }
