@@ -67,6 +67,11 @@ impl Space {
         is_due
     }
 
+    /// Whether the spool is past half of its limit, or its disk is close to refusing a batch.
+    pub(super) fn is_short(&self) -> bool {
+        self.used() > self.limit / 2 || !self.has_disk_for(4 * self.segment_bytes())
+    }
+
     fn has_disk_for(&self, bytes: u64) -> bool {
         // Some file systems give no figures. A write will tell.
         let disk = rustix::fs::statvfs(&self.folder).ok().filter(|disk| disk.f_blocks > 0);
@@ -123,5 +128,14 @@ mod tests {
         assert!(claim.grow(1 << 61).unwrap_err().to_string().starts_with("the disk of"));
         assert_eq!(space.used(), 100);
         assert!(space.take_commit_wish(100, true));
+    }
+
+    #[test]
+    fn room_is_short_past_half_of_the_limit() {
+        let space = Space::new(&std::env::temp_dir(), 1000);
+        let _half = space.claim(500);
+        assert!(!space.is_short());
+        let _more = space.claim(1);
+        assert!(space.is_short());
     }
 }

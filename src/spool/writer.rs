@@ -88,6 +88,10 @@ impl Writer {
         synced.end = start + segment.bytes();
     }
 
+    pub fn is_short_of_room(&self) -> bool {
+        self.spool.space.is_short()
+    }
+
     /// Removes the oldest segment if all of it is committed, and says whether it did. One at a
     /// time, because requests wait meanwhile.
     pub fn free_segment(&mut self, seen: &mut Seen) -> Result<bool> {

@@ -22,6 +22,10 @@ use crate::spool::{BatchId, Seen, Writer};
 /// How often an idle recorder looks for segments to free.
 const TICK: Duration = Duration::from_millis(50);
 
+/// Removing a segment can hold up the disk for as long as several syncs, and a commit frees dozens.
+/// So after each, requests have the disk for this many times as long, unless room is short.
+const REST_AFTER_FREEING: u32 = 4;
+
 /// A server that is not ready gets no requests, and only a request can show that a fault is over.
 const UNREADY_FOR: Duration = Duration::from_secs(10);
 
@@ -45,15 +49,20 @@ pub struct Recorder<'a> {
 impl Recorder<'_> {
     /// Stores in `spool`, or else on stdout. Runs until all senders are gone, or stdout fails.
     pub fn run(&mut self, jobs: Receiver<Job>, mut spool: Option<&mut Writer>) -> Result<()> {
-        let mut waiting = Vec::new();
+        let (mut waiting, mut free_at) = (Vec::new(), None::<Instant>);
         loop {
-            let has_freed = spool.as_mut().is_some_and(|spool| self.free_segment(spool));
+            if let Some(spool) = &mut spool
+                && free_at.is_none_or(|at| at <= Instant::now())
+            {
+                free_at = self.free_segment(spool);
+            }
             self.seen.age(Instant::now());
             let is_failing = self.failed_at.is_some_and(|at| at.elapsed() < UNREADY_FOR);
             self.ready.store(!is_failing && !self.stop.is_set(), Ordering::Relaxed);
 
             if waiting.is_empty() {
-                match jobs.recv_timeout(if has_freed { Duration::ZERO } else { TICK }) {
+                let until_free = free_at.map(|at| at.saturating_duration_since(Instant::now()));
+                match jobs.recv_timeout(until_free.unwrap_or(TICK).min(TICK)) {
                     Ok(job) => waiting.push(job),
                     Err(RecvTimeoutError::Timeout) => continue,
                     Err(RecvTimeoutError::Disconnected) => return Ok(()),
@@ -68,14 +77,18 @@ impl Recorder<'_> {
         }
     }
 
-    /// Says whether there was one to free.
-    fn free_segment(&mut self, spool: &mut Writer) -> bool {
+    /// If there was one to free, returns when to go on with the next.
+    fn free_segment(&mut self, spool: &mut Writer) -> Option<Instant> {
+        let started = Instant::now();
         let has_freed = spool.free_segment(self.seen).unwrap_or_else(|error| {
             self.counters.log.warn("free", format_args!("{error:#}"));
             false
         });
-        self.failed_at.take_if(|_| has_freed);
-        has_freed
+        has_freed.then(|| {
+            self.failed_at = None;
+            let rest = if spool.is_short_of_room() { 0 } else { REST_AFTER_FREEING };
+            Instant::now() + started.elapsed() * rest
+        })
     }
 
     /// Answers resends, and takes out one copy of every other batch. A second copy stays, to be
