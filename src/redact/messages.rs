@@ -21,10 +21,11 @@ static QUOTATION: LazyLock<Regex> =
 
 /// Whether any string in this JSON text may hold a quotation.
 pub fn may_quote(json: &[u8]) -> bool {
+    // The brace is sought apart: a literal of one byte would slow the search for all the others.
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| regex(&format!("(?-u){LEAD_INS}|{OPENINGS}")));
     // Within a string, a quote has a backslash before it.
-    static IN_JSON: LazyLock<Regex> =
-        LazyLock::new(|| regex(&format!(r#"(?-u){LEAD_INS}|{OPENINGS}|\{{[^}}"]"#)));
-    IN_JSON.is_match(json)
+    let opens_quotation = |at: usize| json.get(at + 1).is_some_and(|next| !b"}\"".contains(next));
+    memchr::memchr_iter(b'{', json).any(opens_quotation) || WORDS.is_match(json)
 }
 
 /// Plans the edits to a Status. If the request `is_sensitive`, whatever it quotes is.
