@@ -13,19 +13,26 @@ pub fn encode<T: Copy + Eq + Into<u32>>(out: &mut Vec<u8>, values: &[T], bits: u
     let (mut unwritten, mut at) = (0, 0);
     while let Some(window) = values.get(at..at + SHORTEST_RUN) {
         let value = window[0];
-        if window.iter().fold(false, |differs, &other| differs | (other != value)) {
+        if !is_run_of(value, window) {
             at += SHORTEST_RUN;
             continue;
         }
         write_packed(out, &values[unwritten..at], bits);
-        let length =
-            values[at..].iter().position(|&other| other != value).unwrap_or(values.len() - at);
+        let windows = values[at..].chunks_exact(SHORTEST_RUN);
+        let mut length = SHORTEST_RUN * windows.take_while(|next| is_run_of(value, next)).count();
+        length += values[at + length..].iter().take_while(|&&other| other == value).count();
         write_varint(out, length << 1);
         out.extend_from_slice(&value.into().to_le_bytes()[..bits.div_ceil(8) as usize]);
         at += length;
         unwritten = at;
     }
     write_packed(out, &values[unwritten..], bits);
+}
+
+/// Without an early exit, so that it is vectorised.
+#[inline(always)]
+fn is_run_of<T: Copy + Eq>(value: T, window: &[T]) -> bool {
+    window.iter().fold(true, |is_run, &other| is_run & (other == value))
 }
 
 /// Pads to a whole group, so only the last values of a page may be fewer than a multiple of eight.
@@ -35,18 +42,31 @@ fn write_packed<T: Copy + Into<u32>>(out: &mut Vec<u8>, values: &[T], bits: u32)
     }
     let groups = values.len().div_ceil(8);
     write_varint(out, groups << 1 | 1);
-    let end = out.len() + groups * bits as usize;
-    let (mut pending, mut pending_bits) = (0_u64, 0);
-    for &value in values {
-        pending |= u64::from(value.into()) << pending_bits;
-        pending_bits += bits;
-        if pending_bits >= 32 {
-            out.extend_from_slice(&(pending as u32).to_le_bytes());
-            (pending, pending_bits) = (pending >> 32, pending_bits - 32);
-        }
+    let (start, group_bytes) = (out.len(), bits as usize);
+    // A group is written as whole words, whose spare bytes the next group overwrites.
+    out.resize(start + groups * group_bytes + 2 * size_of::<u128>(), 0);
+    let (whole, rest) = values.as_chunks();
+    let padded = [std::array::from_fn(|index| rest.get(index).map_or(0, |&value| value.into()))];
+    let all = whole.iter().map(|group: &[T; 8]| group.map(T::into)).chain(padded).take(groups);
+    all.enumerate()
+        .for_each(|(index, group)| pack(group, bits, &mut out[start + index * group_bytes..]));
+    out.truncate(start + groups * group_bytes);
+}
+
+#[inline(always)]
+fn pack(group: [u32; 8], bits: u32, out: &mut [u8]) {
+    let join =
+        |values: &[u32]| values.iter().rfold(0, |word, &value| word << bits | u64::from(value));
+    if bits <= 8 {
+        return out[..8].copy_from_slice(&join(&group).to_le_bytes());
     }
-    out.extend_from_slice(&pending.to_le_bytes());
-    out.resize(end, 0);
+    let (mut pending, mut at) = (0, 0);
+    for pair in group.chunks_exact(2) {
+        let word = pending | u128::from(join(pair)) << (at % 8);
+        out[at as usize / 8..][..16].copy_from_slice(&word.to_le_bytes());
+        pending = word >> ((at % 8 + 2 * bits) / 8 * 8);
+        at += 2 * bits;
+    }
 }
 
 fn write_varint(out: &mut Vec<u8>, mut number: usize) {
@@ -68,5 +88,20 @@ mod tests {
         out.clear();
         super::encode(&mut out, &[vec![300_u32; 100], vec![1]].concat(), 9);
         assert_eq!(out, [200, 1, 44, 1, 0b11, 1, 0, 0, 0, 0, 0, 0, 0, 0]);
+    }
+
+    #[test]
+    fn every_width_puts_each_bit_in_its_place() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (bits, count) in (1..=32).flat_map(|bits| [1, 8, 27].map(|count| (bits, count))) {
+            let values: Vec<_> = (0..count).map(|_| random.u32(..) >> (32 - bits)).collect();
+            let mut expected = vec![0; values.len().div_ceil(8) * bits];
+            for at in 0..count * bits {
+                expected[at / 8] |= ((values[at / bits] >> (at % bits)) as u8 & 1) << (at % 8);
+            }
+            let mut out = Vec::new();
+            super::encode(&mut out, &values, bits as u32);
+            assert_eq!(out[1..], expected, "{count} values of {bits} bits");
+        }
     }
 }

@@ -187,19 +187,21 @@ impl<'a> Leaf<'a> {
     }
 
     fn write_page(&self, entries: &[u32], repeats: bool, chunk: &mut ChunkWriter) -> Result<()> {
-        let entry = |&index: &u32| self.entries[index as usize];
+        let known = self.entries.as_slice();
         let mut repetition = vec![0; entries.len()];
         if repeats {
-            repetition = entries.iter().map(|index| entry(index).levels.repetition).collect();
+            for (level, &index) in repetition.iter_mut().zip(entries) {
+                *level = known[index as usize].levels.repetition;
+            }
         }
-        // Nulls come at random, so their keys are overwritten rather than branched around.
-        let (mut keys, mut count) = (vec![0; entries.len()], 0);
-        let definition = entries.iter().map(entry).map(|entry| {
-            keys[count] = entry.key;
+        let (mut definition, mut keys) = (vec![0; entries.len()], vec![0; entries.len()]);
+        let mut count = 0;
+        for (level, &index) in definition.iter_mut().zip(entries) {
+            let entry = known[index as usize];
+            // Nulls come at random, so their keys are overwritten rather than branched around.
+            (*level, keys[count]) = (entry.levels.definition, entry.key);
             count += usize::from(entry.has_key);
-            entry.levels.definition
-        });
-        let definition: Vec<_> = definition.collect();
+        }
         chunk.write_keys(&repetition, &definition, &keys[..count])
     }
 }

@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 use std::convert::Infallible;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -99,20 +99,26 @@ impl Rows {
     }
 
     pub(super) fn value(&self, id: ValueId) -> &[u8] {
-        value(&self.bytes, &self.bounds, id)
+        &self.bytes[self.bounds[id as usize] as usize..self.bounds[id as usize + 1] as usize]
     }
 }
 
-fn value<'a>(bytes: &'a [u8], bounds: &[u32], id: ValueId) -> &'a [u8] {
-    &bytes[bounds[id as usize] as usize..bounds[id as usize + 1] as usize]
-}
-
 /// A value that the batch already has.
+#[derive(Clone, Copy)]
 struct Seen {
-    hash: u64,
+    /// Where it lies in the batch's bytes, which saves a look at the bounds.
+    start: u32,
+    length: u32,
     id: ValueId,
     field: Field,
     held_by_columns: bool,
+}
+
+impl Seen {
+    #[inline(always)]
+    fn is(&self, json: &[u8], bytes: &[u8]) -> bool {
+        self.length as usize == json.len() && bytes[self.start as usize..].starts_with(json)
+    }
 }
 
 pub struct RowEncoder {
@@ -120,10 +126,12 @@ pub struct RowEncoder {
     times: Vec<Times>,
     bytes: Vec<u8>,
     bounds: Vec<u32>,
-    seen: HashTable<Seen>,
+    /// Each with its hash.
+    seen: HashTable<(u64, Seen)>,
     hasher: RandomState,
     /// The latest value in each slot. The stages of a request are often neighbours.
-    previous: [Option<(ValueId, bool)>; SLOTS],
+    previous: [Option<Seen>; SLOTS],
+    server_times: time::ServerTimes,
     /// `--cluster`, which overrides the one an event came with.
     cluster: Option<Arc<str>>,
     /// The last row's cluster and its value.
@@ -140,6 +148,7 @@ impl RowEncoder {
             seen: HashTable::new(),
             hasher: RandomState::default(),
             previous: [None; SLOTS],
+            server_times: Default::default(),
             cluster,
             last_cluster: None,
         }
@@ -158,26 +167,46 @@ impl RowEncoder {
     /// Like the functions below, returns the value and whether the columns can give it back.
     #[inline(always)]
     fn add_repeating(&mut self, event: &Event, field: Field, json: Value) -> (ValueId, bool) {
-        if let Some(previous) = self.previous[field.index()]
-            && value(&self.bytes, &self.bounds, previous.0) == json.raw()
-        {
-            return previous;
-        }
-        let found = self.find_or_add(event, field, json);
-        *self.previous[field.index()].insert(found)
+        let seen = match self.previous[field.index()] {
+            Some(previous) if previous.is(json.raw(), &self.bytes) => previous,
+            _ => {
+                let found = self.find_or_add(event, field, json);
+                *self.previous[field.index()].insert(found)
+            }
+        };
+        (seen.id, seen.held_by_columns)
     }
 
-    fn find_or_add(&mut self, event: &Event, field: Field, json: Value) -> (ValueId, bool) {
-        let hash = self.hasher.hash_one(json.raw());
-        let is_it = |seen: &Seen| {
-            seen.field == field && value(&self.bytes, &self.bounds, seen.id) == json.raw()
-        };
-        if let Some(seen) = self.seen.find(hash, is_it) {
-            return (seen.id, seen.held_by_columns);
+    fn find_or_add(&mut self, event: &Event, field: Field, json: Value) -> Seen {
+        // Without the length that `hash_one` would put first.
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(json.raw());
+        let hash = hasher.finish();
+        let is_it =
+            |(_, seen): &(u64, Seen)| seen.field == field && seen.is(json.raw(), &self.bytes);
+        match self.seen.find(hash, is_it) {
+            Some(&(_, seen)) => seen,
+            None => self.add_unseen(event, field, json, hash),
         }
+    }
+
+    #[inline(never)]
+    fn add_unseen(&mut self, event: &Event, field: Field, json: Value, hash: u64) -> Seen {
+        let (start, length) = (self.bytes.len() as u32, json.raw().len() as u32);
         let (id, held_by_columns) = (self.add(json.raw()), columns_hold(event, field, json));
-        self.seen.insert_unique(hash, Seen { hash, id, field, held_by_columns }, |seen| seen.hash);
-        (id, held_by_columns)
+        let seen = Seen { start, length, id, field, held_by_columns };
+        self.seen.insert_unique(hash, (hash, seen), |&(hash, _)| hash);
+        seen
+    }
+
+    #[inline(always)]
+    fn time_of(&mut self, json: Value) -> (i64, bool) {
+        if let [b'"', text @ .., b'"'] = json.raw()
+            && let Some(time) = self.server_times.parse(text)
+        {
+            return (time, true);
+        }
+        (json.as_bytes().and_then(|text| time::parse(&text)).unwrap_or(NO_TIME), false)
     }
 
     fn add_json(&mut self, json: &[u8]) -> (ValueId, bool) {
@@ -225,17 +254,6 @@ impl RowEncoder {
     }
 }
 
-/// A time, and whether its column gives the same text back.
-fn time_of(event: &Event, field: Field) -> (i64, bool) {
-    let Some(value) = event.get(field) else { return (NO_TIME, true) };
-    if let [b'"', text @ .., b'"'] = value.raw()
-        && let Some(time) = time::parse_server_form(text)
-    {
-        return (time, true);
-    }
-    (event.micros(field).unwrap_or(NO_TIME), false)
-}
-
 impl Encoder for RowEncoder {
     type Batch = Rows;
 
@@ -255,15 +273,13 @@ impl Encoder for RowEncoder {
                 place = &mut row[field.index()];
                 match field {
                     Field::Kind | Field::ApiVersion => return Ok(()),
-                    Field::RequestReceivedTimestamp => {
-                        (times.received, held) = time_of(event, field)
-                    }
+                    Field::RequestReceivedTimestamp => (times.received, held) = self.time_of(value),
                     Field::StageTimestamp
                         if Some(value) == event.get(Field::RequestReceivedTimestamp) =>
                     {
                         (times.staged, held) = (times.received, true);
                     }
-                    Field::StageTimestamp => (times.staged, held) = time_of(event, field),
+                    Field::StageTimestamp => (times.staged, held) = self.time_of(value),
                     Field::AuditId => (*place, held) = self.add_text(value),
                     _ if repeats(field) => (*place, held) = self.add_repeating(event, field, value),
                     _ => (*place, held) = self.add_json(value.raw()),

@@ -87,7 +87,7 @@ fn times_read_as_jiff_reads_them_and_write_back() {
         "1969-12-31T00:00:00.000001Z",
         "0001-01-01T00:00:00.000000Z",
     ] {
-        let micros = time::parse_server_form(text.as_bytes()).unwrap();
+        let micros = time::ServerTimes::default().parse(text.as_bytes()).unwrap();
         assert_eq!(micros, text.parse::<jiff::Timestamp>().unwrap().as_microsecond());
         let mut out = Vec::new();
         time::write(&mut out, micros);
@@ -95,7 +95,7 @@ fn times_read_as_jiff_reads_them_and_write_back() {
     }
     assert_eq!(time::parse(b"1970-01-01T01:00:01+01:00"), Some(1_000_000));
     assert_eq!(time::parse(b"2023-02-29T00:00:00.000000Z"), None);
-    assert_eq!(time::parse_server_form(b"2016-12-31T23:59:60.000000Z"), None);
+    assert_eq!(time::ServerTimes::default().parse(b"2016-12-31T23:59:60.000000Z"), None);
 }
 
 #[test]
@@ -121,5 +121,24 @@ fn an_event_at_the_start_of_a_text_is_the_one_that_it_is_alone() {
     );
     for other in [&item[..item.len() - 1], &list[item.len()..], r#"{"verb":"get"},"#, ""] {
         assert!(Event::at_start_of(other.as_bytes()).is_none(), "{other}");
+    }
+}
+
+#[test]
+fn the_time_before_has_no_bearing_on_a_time() {
+    let mut times = time::ServerTimes::default();
+    for base in ["2024-02-29T23:59:59.999999Z", "9999-12-30T22:00:00.999999Z"] {
+        for (at, byte) in (0..base.len()).flat_map(|at| b"0169 :/Z".map(|byte| (at, byte))) {
+            let mut text = base.as_bytes().to_vec();
+            text[at] = byte;
+            let referee = str::from_utf8(&text).unwrap().parse::<jiff::Timestamp>().ok();
+            let expected = referee.map(|time| time.as_microsecond()).filter(|&micros| {
+                let mut written = Vec::new();
+                time::write(&mut written, micros);
+                written == text
+            });
+            assert!(times.parse(base.as_bytes()).is_some());
+            assert_eq!(times.parse(&text), expected, "{}", text.escape_ascii());
+        }
     }
 }

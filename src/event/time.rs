@@ -6,40 +6,50 @@ use jiff::tz::Offset;
 
 pub const MICROS_PER_DAY: i64 = 86_400_000_000;
 
-const SERVER_FORM: &[u8; 27] = b"0000-00-00T00:00:00.000000Z";
-
 /// Reads any RFC 3339 time.
 #[inline]
 pub fn parse(text: &[u8]) -> Option<i64> {
-    parse_server_form(text).or_else(|| {
+    ServerTimes::default().parse(text).or_else(|| {
         let time: Timestamp = str::from_utf8(text).ok()?.parse().ok()?;
         Some(time.as_microsecond())
     })
 }
 
 /// Reads a time only if [`write`] gives the same text back: UTC with six fraction digits.
-#[inline]
-pub fn parse_server_form(text: &[u8]) -> Option<i64> {
-    let text: &[u8; 27] = text.try_into().ok()?;
-    // Without an early exit, so that the compiler checks all bytes at once.
-    let fits = text.iter().zip(SERVER_FORM).fold(true, |fits, (&byte, &form)| {
-        fits & (byte.wrapping_sub(form) <= if form == b'0' { 9 } else { 0 })
-    });
-    if !fits {
-        return None;
+/// Neighbours in a log share their minute, so the last one is remembered.
+#[derive(Default)]
+pub struct ServerTimes {
+    last_minute: Option<([u8; 16], i64)>,
+}
+
+impl ServerTimes {
+    #[inline]
+    pub fn parse(&mut self, text: &[u8]) -> Option<i64> {
+        let (minute, rest) = text.split_first_chunk()?;
+        let start = match self.last_minute {
+            Some((last, start)) if last == *minute => start,
+            _ => self.last_minute.insert((*minute, start_of_minute(minute)?)).1,
+        };
+        let &[b':', tens @ b'0'..=b'5', ones, b'.', a, b, c, d, e, f, b'Z'] = rest else {
+            return None;
+        };
+        let micros = start + i64::from(number([tens, ones, a, b, c, d, e, f])?);
+        (micros <= Timestamp::MAX.as_microsecond()).then_some(micros)
     }
-    let number = |at: usize, digits: usize| {
-        text[at..at + digits].iter().fold(0, |sum, digit| sum * 10 + i32::from(digit - b'0'))
-    };
-    let date = Date::new(number(0, 4) as i16, number(5, 2) as i8, number(8, 2) as i8).ok()?;
-    let (hour, minute, second) = (number(11, 2), number(14, 2), number(17, 2));
-    if hour > 23 || minute > 59 || second > 59 {
-        return None;
-    }
+}
+
+fn start_of_minute(text: &[u8; 16]) -> Option<i64> {
+    let [a, b, c, d, b'-', e, f, b'-', g, h, b'T', i, j, b':', k, l] = *text else { return None };
+    let (year, month, day) = (number([a, b, c, d])?, number([e, f])?, number([g, h])?);
+    let date = Date::new(year as i16, month as i8, day as i8).ok()?;
+    let (hour @ ..24, minute @ ..60) = (number([i, j])?, number([k, l])?) else { return None };
     let midnight = date.duration_since(Date::constant(1970, 1, 1)).as_secs();
-    let seconds = midnight + i64::from(hour * 3600 + minute * 60 + second);
-    let micros = seconds * 1_000_000 + i64::from(number(20, 6));
-    (micros <= Timestamp::MAX.as_microsecond()).then_some(micros)
+    Some((midnight + i64::from(hour * 3600 + minute * 60)) * 1_000_000)
+}
+
+#[inline(always)]
+fn number<const N: usize>(digits: [u8; N]) -> Option<u32> {
+    digits.iter().try_fold(0, |sum, &digit| Some(sum * 10 + char::from(digit).to_digit(10)?))
 }
 
 /// Appends a time as the server writes it, without quotes.

@@ -85,12 +85,12 @@ impl<'a> Value<'a> {
     }
 
     /// Whether this is the string `text`, however it is escaped. `text` has no backslash.
-    #[inline]
+    #[inline(always)]
     pub fn is(self, text: &str) -> bool {
         match self.0 {
             [b'"', inside @ .., b'"'] => {
                 inside == text.as_bytes()
-                    || (may_be_escaped(inside, text) && *unescape(inside) == *text.as_bytes())
+                    || (inside.len() > text.len() && unescapes_to(inside, text))
             }
             _ => false,
         }
@@ -136,10 +136,11 @@ impl<'a> Value<'a> {
     }
 }
 
-/// Rules out most other strings without a search for backslashes.
-#[inline]
-fn may_be_escaped(inside: &[u8], text: &str) -> bool {
-    inside.len() > text.len() && (inside[0] == b'\\' || inside.first() == text.as_bytes().first())
+/// Kept apart, so that [`Value::is`] inlines as a comparison with a constant.
+fn unescapes_to(inside: &[u8], text: &str) -> bool {
+    // This rules out most other strings without a search for backslashes.
+    let may_be = inside.starts_with(b"\\") || inside.first() == text.as_bytes().first();
+    may_be && *unescape(inside) == *text.as_bytes()
 }
 
 impl std::fmt::Debug for Value<'_> {
