@@ -80,7 +80,7 @@ impl Intake {
         self.shed().map_err(Refusal::unavailable)
     }
 
-    /// Adds the items that end in `piece` to the batch. A reject is numbered by its place in the list.
+    /// Adds the items that end in `piece` to the batch. A reject gets its number in the list.
     fn process(&mut self, piece: &[u8], is_last: bool) -> anyhow::Result<()> {
         let Self { setup, splitter, items, batch, .. } = self;
         let (mut upgrader, mut buffers) = (Upgrader::default(), Buffers::default());

@@ -100,8 +100,11 @@ impl Handler {
         let _busy = peer.activity.begin_request();
         let origin = format!("batch from {}", peer.address).into();
         let mut intake = Intake::new(self.setup.clone(), origin, body.size_hint().lower());
-        let piece_bytes = body.size_hint().exact().filter(|&bytes| bytes <= ONE_PIECE_BYTES);
-        let piece_bytes = piece_bytes.map_or(BLOCK_BYTES, |bytes| bytes as usize);
+        let piece_bytes = match body.size_hint().exact() {
+            // One more than there is, so that the piece lasts until the body says that it has ended.
+            Some(bytes @ ..=ONE_PIECE_BYTES) => bytes as usize + 1,
+            _ => BLOCK_BYTES,
+        };
         let mut upload = Upload::new(body, self.max_body, &self.budget);
         let (mut share, mut place) = (self.budget.share(), None);
         loop {

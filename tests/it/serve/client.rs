@@ -1,4 +1,4 @@
-//! An HTTP/1.1 client that can stop at any byte.
+//! An HTTP client that can stop at any byte.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -49,6 +49,20 @@ pub fn post(address: &str, body: &[u8]) -> io::Result<Reply> {
 pub fn begin_post(address: &str, body: &[u8], sent: usize) -> TcpStream {
     let mut stream = connect(address).unwrap();
     stream.write_all(&[head(body.len(), "").as_bytes(), &body[..sent]].concat()).unwrap();
+    stream
+}
+
+/// Announces a body of no bytes over HTTP/2, and never ends it.
+pub fn begin_empty_http2_post(address: &str) -> TcpStream {
+    let preface = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+    let no_settings = [0, 0, 0, 4, 0, 0, 0, 0, 0];
+    let headers_of_stream_1 = [0, 0, 6, 1, 4, 0, 0, 0, 1];
+    // POST, http, / and `content-length: 0`, from HPACK's static table.
+    let fields = [0x83, 0x86, 0x84, 0x5c, 1, b'0'];
+    let mut stream = connect(address).unwrap();
+    stream
+        .write_all(&[&preface[..], &no_settings, &headers_of_stream_1, &fields].concat())
+        .unwrap();
     stream
 }
 

@@ -154,12 +154,16 @@ fn clients_that_never_finish_their_headers_or_body_are_cut_off() {
         |body: String| client::exchange(&mut good, &client::head(body.len(), ""), body.as_bytes());
     send(batch(0..1)).unwrap().is(200);
     let mut in_body = client::begin_post(&server.address, batch(7..9).as_bytes(), 700);
+    let before_end = client::begin_empty_http2_post(&server.address);
     let mut in_headers = client::connect(&server.address).unwrap();
     std::io::Write::write_all(&mut in_headers, b"POST / HTTP/1.1\r\nhost").unwrap();
     assert_eq!(in_headers.read(&mut [0]).unwrap(), 0);
     client::reply(&mut in_body).unwrap().is(408).says("too slowly");
+    wait_until("both bodies are given up", || {
+        server.metric(r#"webhook_requests_total{code="408"}"#) == 2.0
+    });
     // The API server's connection may stay idle for longer.
     send(batch(1..2)).unwrap().is(200);
-    drop(in_body);
+    drop((in_body, before_end));
     assert_eq!(printed(&server.stop().stdout), [0, 1]);
 }
