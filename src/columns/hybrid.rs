@@ -42,31 +42,18 @@ fn write_packed<T: Copy + Into<u32>>(out: &mut Vec<u8>, values: &[T], bits: u32)
     }
     let groups = values.len().div_ceil(8);
     write_varint(out, groups << 1 | 1);
-    let (start, group_bytes) = (out.len(), bits as usize);
-    // A group is written as whole words, whose spare bytes the next group overwrites.
-    out.resize(start + groups * group_bytes + 2 * size_of::<u128>(), 0);
-    let (whole, rest) = values.as_chunks();
-    let padded = [std::array::from_fn(|index| rest.get(index).map_or(0, |&value| value.into()))];
-    let all = whole.iter().map(|group: &[T; 8]| group.map(T::into)).chain(padded).take(groups);
-    all.enumerate()
-        .for_each(|(index, group)| pack(group, bits, &mut out[start + index * group_bytes..]));
-    out.truncate(start + groups * group_bytes);
-}
-
-#[inline(always)]
-fn pack(group: [u32; 8], bits: u32, out: &mut [u8]) {
-    let join =
-        |values: &[u32]| values.iter().rfold(0, |word, &value| word << bits | u64::from(value));
-    if bits <= 8 {
-        return out[..8].copy_from_slice(&join(&group).to_le_bytes());
+    let end = out.len() + groups * bits as usize;
+    let (mut pending, mut pending_bits) = (0_u64, 0);
+    for &value in values {
+        pending |= u64::from(value.into()) << pending_bits;
+        pending_bits += bits;
+        if pending_bits >= 32 {
+            out.extend_from_slice(&(pending as u32).to_le_bytes());
+            (pending, pending_bits) = (pending >> 32, pending_bits - 32);
+        }
     }
-    let (mut pending, mut at) = (0, 0);
-    for pair in group.chunks_exact(2) {
-        let word = pending | u128::from(join(pair)) << (at % 8);
-        out[at as usize / 8..][..16].copy_from_slice(&word.to_le_bytes());
-        pending = word >> ((at % 8 + 2 * bits) / 8 * 8);
-        at += 2 * bits;
-    }
+    out.extend_from_slice(&pending.to_le_bytes());
+    out.resize(end, 0);
 }
 
 fn write_varint(out: &mut Vec<u8>, mut number: usize) {

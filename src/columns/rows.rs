@@ -164,7 +164,7 @@ impl RowEncoder {
         self.bounds.len() as ValueId - 2
     }
 
-    /// Like the functions below, returns the value and whether the columns can give it back.
+    /// Like `add_json` and the others, returns the value and whether the columns can give it back.
     #[inline(always)]
     fn add_repeating(&mut self, event: &Event, field: Field, json: Value) -> (ValueId, bool) {
         let seen = match self.previous[field.index()] {
@@ -199,6 +199,7 @@ impl RowEncoder {
         seen
     }
 
+    /// A time, and whether its column gives the same text back.
     #[inline(always)]
     fn time_of(&mut self, json: Value) -> (i64, bool) {
         if let [b'"', text @ .., b'"'] = json.raw()

@@ -154,6 +154,7 @@ pub fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Tells the kernel that a synced file will not be read again, so that its pages serve the next
 /// writes. Only a hint: a failure changes nothing.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub fn drop_cache(path: &Path) {
     #[cfg(target_os = "linux")]
     if let Ok(file) = File::open(path) {

@@ -33,9 +33,8 @@ impl Encoder for JsonLines {
     type Batch = Vec<u8>;
 
     fn push(&mut self, event: &Kept) {
-        if self.0.capacity() == 0 {
-            self.0.reserve(BLOCK_BYTES.max(event.json.len() + 1));
-        }
+        let least = if self.0.capacity() == 0 { BLOCK_BYTES } else { 0 };
+        self.0.reserve(least.max(event.json.len() + 1));
         self.0.extend_from_slice(event.json);
         self.0.push(b'\n');
     }

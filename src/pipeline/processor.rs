@@ -68,7 +68,7 @@ impl<'a> Kept<'a> {
     }
 }
 
-/// Where events are edited. A thread reuses them from pass to pass.
+/// Where events are edited. They can be reused from pass to pass.
 #[derive(Default)]
 pub struct Buffers {
     edits: Edits,
