@@ -26,14 +26,15 @@ fn events_are_committed_on_time_and_their_batch_is_known_after_its_segment_is_go
     let folder = Folder::new();
     let options = ["-o", "out", "--flush-interval", "200ms"];
     let server = Server::start(&folder, &options);
-    server.store(batch(0..5));
-    wait_until("the segment is freed", || spool_files(&folder, ".seg").is_empty());
+    for numbers in [0..2, 2..5] {
+        server.store(batch(numbers));
+        wait_until("the segment is freed", || spool_files(&folder, ".seg").is_empty());
+    }
     server.running.kill();
 
     let server = Server::start(&folder, &options);
-    server.store(batch(0..5));
-    server.store(batch(5..7));
-    assert_eq!(server.metric("webhook_resends_total"), 1.0);
+    [0..2, 2..5, 5..7].into_iter().for_each(|numbers| server.store(batch(numbers)));
+    assert_eq!(server.metric("webhook_resends_total"), 2.0);
     wait_until("they are published", || stored(&folder) == all(0..7));
 }
 
