@@ -123,16 +123,20 @@ impl Lister {
         if is_numbered && self.entries(&target)? != entries {
             return Ok(None);
         }
+        // Copy-and-truncate keeps the inode. A head that was read across it is that of no file.
+        if !starts_alike(live_head.as_ref(), self.look_at_live()?.2.as_ref()) {
+            return Ok(None);
+        }
         // A link may lead to a file with a backup's name.
         files.retain(|file| live.is_none_or(|live| !live.is_same_file(&file.stamp)));
         order_mixed_schemes(&mut files);
-        if let Some((stamp, head)) = live.zip(live_head.filter(|head| head.is_whole)) {
+        if let Some((stamp, head)) = live.zip(live_head) {
             files.push(Found { path: target, age: None, is_live: true, stamp, head: head.into() });
         }
         Ok(Some(Listing { files, live }))
     }
 
-    /// The path that links lead to, and what is there.
+    /// The path that links lead to, what is there, and its head once that has a whole line.
     fn look_at_live(&self) -> Result<(PathBuf, Option<Stamp>, Option<Head>)> {
         let cannot = || cannot_read(&self.live);
         let target = follow_links(&self.live);
@@ -143,7 +147,11 @@ impl Lister {
         let Some((file, stamp)) = open(&target).with_context(cannot)? else {
             return Ok((target, None, None));
         };
-        Ok((target, Some(stamp), Head::read(&file).with_context(cannot)?))
+        Ok((
+            target,
+            Some(stamp),
+            Head::read(&file).with_context(cannot)?.filter(|head| head.is_whole),
+        ))
     }
 
     /// Backups lie beside the path that the writer uses, which may be either end of a link.
@@ -217,6 +225,15 @@ impl Lister {
     }
 }
 
+fn starts_alike(before: Option<&Head>, after: Option<&Head>) -> bool {
+    match (before, after) {
+        (Some(before), Some(after)) => {
+            after.hole == before.hole && after.continues(&before.fingerprint)
+        }
+        _ => before.is_none() && after.is_none(),
+    }
+}
+
 fn is_lasting(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound)
 }
@@ -266,4 +283,38 @@ fn without_unfinished_archives(mut entries: Vec<Entry>) -> Vec<Entry> {
         plain == path || !paths.contains(plain)
     });
     entries
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Seek, Write};
+
+    use super::*;
+
+    #[test]
+    fn a_truncation_during_a_listing_gives_no_head_that_the_file_never_had() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut lister = Lister::new(folder.path().join("audit.log"));
+        let mut log = File::create(&lister.live).unwrap();
+        // It takes many reads, between any two of which the file may change.
+        let padding = " ".repeat(200_000);
+        let time = "2026-03-01T12:00:00.000000Z";
+        let line =
+            format!(r#"{{"auditID":"a","verb":"get",{padding}"stageTimestamp":"{time}"}}"#) + "\n";
+        let is_real = |found: &Found| found.head.time.is_some();
+        for round in 0..300 {
+            log.set_len(0).and_then(|()| log.rewind()).unwrap();
+            log.write_all(line.as_bytes()).unwrap();
+            assert!(is_real(&lister.list(None).unwrap().unwrap().files[0]));
+            std::thread::scope(|scope| {
+                // The writer goes on at its old offset, as after copy-and-truncate.
+                let writer =
+                    scope.spawn(|| log.set_len(0).and_then(|()| log.write_all(line.as_bytes())));
+                while !writer.is_finished() {
+                    let listing = lister.list(None).unwrap();
+                    assert!(listing.iter().flat_map(|it| &it.files).all(is_real), "round {round}");
+                }
+            });
+        }
+    }
 }
