@@ -26,6 +26,9 @@ const TICK: Duration = Duration::from_millis(50);
 /// So after each, requests have the disk for this many times as long, unless room is short.
 const REST_AFTER_FREEING: u32 = 4;
 
+/// A removal that met a stalled disk must not put off the others while the spool fills.
+const LONGEST_REST: Duration = Duration::from_millis(250);
+
 /// A server that is not ready gets no requests, and only a request can show that a fault is over.
 const UNREADY_FOR: Duration = Duration::from_secs(10);
 
@@ -87,7 +90,7 @@ impl Recorder<'_> {
         has_freed.then(|| {
             self.failed_at = None;
             let rest = if spool.is_short_of_room() { 0 } else { REST_AFTER_FREEING };
-            Instant::now() + started.elapsed() * rest
+            Instant::now() + (started.elapsed() * rest).min(LONGEST_REST)
         })
     }
 
