@@ -352,6 +352,19 @@ fn a_log_that_starts_badly_is_still_a_log() {
 }
 
 #[test]
+fn an_indented_event_that_is_cut_behind_any_line_does_not_pass_off_its_body_as_an_event() {
+    let pretty = |number, body| format!("{:#}\n", event(number, json!({"requestObject": body})));
+    let inner = json!({"auditID": "666", "verb": "get"});
+    for body in [inner.clone(), json!({"items": [inner]})] {
+        let (first, torn, last) = (pretty(1, json!({})), pretty(2, body), pretty(3, json!({})));
+        for (end, _) in torn.trim_end().match_indices('\n') {
+            let output = run(&["filter"], [&first, &torn[..=end], &last].concat()).exits(1);
+            assert_eq!(ids(&output), "1 3", "{}", &torn[..end]);
+        }
+    }
+}
+
+#[test]
 fn a_cut_archive_gives_all_that_is_readable_and_says_so() {
     let (folder, log) = (Folder::new(), probes());
     folder.write("next.log", numbered([1]));
