@@ -104,6 +104,8 @@ fn half_a_line_is_completed_across_a_restart() {
 #[test]
 fn files_with_the_same_first_line_are_told_apart() {
     let mut server = delivered(1);
+    // A later file that got this inode would pass for it, and the line they share would change places.
+    let _keeps_its_inode = std::fs::File::open(server.folder.path(LOG)).unwrap();
     for _ in 0..3 {
         server.write(2);
         compress(&server.rotate());
