@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::columns::{RowEncoder, RowGroup, encode_row_groups};
-use crate::delivery::State;
+use crate::dataset::columns::{RowEncoder, RowGroup, encode_row_groups};
 use crate::json::Value;
-use crate::output::JsonLines;
+use crate::pipeline::JsonLines;
 use crate::pipeline::{Block, Encoder, Kept, Processor, Source, Worker};
-use crate::redact::Redactor;
-use crate::signals::Stop;
-use crate::spool::{Reader, Seen, Spool};
+use crate::route::redact::Redactor;
+use crate::source::spool::{Reader, RecentBatches, Spool};
+use crate::state::State;
+use crate::sys::signals::Stop;
 use crate::{Event, Policy};
 
 /// Whether the scanner takes `text` as one JSON value.
@@ -53,7 +53,7 @@ impl Filter {
 
     /// What is kept of a file in any form.
     pub fn file(&self, path: &Path) -> Result<Vec<u8>> {
-        let inputs = crate::input::find(&[PathBuf::from(path)])?;
+        let inputs = crate::source::files::find(&[PathBuf::from(path)])?;
         let kept =
             inputs.iter().map(|input| drain(&mut *input.source(), |lines| self.lines(lines)));
         Ok(kept.collect::<Result<Vec<_>>>()?.concat())
@@ -63,7 +63,7 @@ impl Filter {
 /// Opens a state folder of `serve`, and returns the lines that wait in its spool.
 pub fn read_spool(state: &Path) -> Result<Vec<u8>> {
     let state = Arc::new(State::open(state, "serve")?);
-    let spool = Spool::open(state.clone(), u64::MAX, &mut Seen::open(&state)?)?;
+    let spool = Spool::open(state.clone(), u64::MAX, &mut RecentBatches::open(&state)?)?;
     let closed = Stop::default();
     closed.set();
     drain(&mut Reader::new(spool, closed)?, <[u8]>::to_vec)

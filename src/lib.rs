@@ -21,30 +21,24 @@
 
 #![warn(missing_docs)]
 
+mod analysis;
 mod cli;
-mod columns;
-mod delivery;
+mod dataset;
 mod event;
-mod follow;
+mod forms;
 #[doc(hidden)]
 pub mod harness;
-mod input;
 mod json;
-mod metrics;
 mod output;
 mod pipeline;
-mod policy;
-mod redact;
-mod report;
-mod s3;
-mod select;
-mod signals;
-mod spool;
-mod untrusted;
-mod webhook;
-mod workbench;
+mod route;
+mod run;
+mod serve;
+mod source;
+mod state;
+mod sys;
 
 #[doc(hidden)]
 pub use cli::run as run_cli;
 pub use event::{Event, Level, ParseError, Stage};
-pub use policy::{Policy, PolicyError};
+pub use route::policy::{Policy, PolicyError};

@@ -1,19 +1,13 @@
 //! `audit-proc convert`.
 
-use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use super::dataset::{DatasetArgs, Destination, Outages};
+use super::dataset::DatasetArgs;
 use super::processing::ProcessingArgs;
-use super::{Done, EXIT_FAILED, progress};
-use crate::delivery::converted::Conversion;
-use crate::delivery::{SingleFile, disk};
-use crate::input::{self, Input};
-use crate::output::{ParquetSettings, ParquetSink};
-use crate::pipeline::Pipeline;
-use crate::signals::{self, Signal};
+use crate::run::Done;
+use crate::run::convert::{ConvertConfig, Shard};
 
 /// Write the events of files, folders or stdin to Parquet
 ///
@@ -43,122 +37,10 @@ pub struct Convert {
     processing: ProcessingArgs,
 }
 
-#[derive(Debug, Clone, Copy)]
-struct Shard {
-    index: u64,
-    count: u64,
-}
-
-impl Shard {
-    fn parse(text: &str) -> Result<Self, String> {
-        let numbers = text.split_once('/').and_then(|(i, n)| i.parse().ok().zip(n.parse().ok()));
-        let shard = numbers
-            .filter(|(index, count)| index < count)
-            .map(|(index, count)| Self { index, count });
-        shard.ok_or_else(|| "expected I/N with I from 0 to N-1, such as 0/4".into())
-    }
-
-    /// Goes by the name alone, so a file stays in its share when it grows, is compressed, gets
-    /// neighbours, or is mounted elsewhere.
-    fn takes(self, input: &Input) -> bool {
-        let hash = blake3::hash(input.plain_name().as_bytes());
-        let number = hash.as_bytes().first_chunk().copied().map_or(0, u64::from_le_bytes);
-        number % self.count == self.index
-    }
-}
-
 impl Convert {
     pub fn run(self) -> Result<Done> {
-        let destination = Destination::parse(&self.output)?;
-        for input in &self.inputs {
-            let (output, shown) = (self.output.display(), input.display());
-            let inside = resolved(&self.output).starts_with(resolved(input));
-            ensure!(!inside, "the output {output} is inside the input {shown}; put it elsewhere");
-            let inside = resolved(input).starts_with(resolved(&self.output));
-            let own_files =
-                inside && input.iter().any(|part| part.to_string_lossy().starts_with("date="));
-            ensure!(
-                !own_files,
-                "the input {shown} is part of the output {output}; write to another dataset"
-            );
-        }
-        let mut inputs = input::find(&self.inputs)?;
-        let pipeline = self.processing.pipeline(&inputs)?;
-        if let Some(shard) = self.shard {
-            ensure!(
-                inputs.iter().all(|input| input.size.is_some()),
-                "--shard needs files, not stdin or a pipe"
-            );
-            inputs.retain(|input| shard.takes(input));
-        }
-        match &destination {
-            Destination::File(path) => self.write_file(&pipeline, &inputs, path),
-            _ => self.write_dataset(&pipeline, inputs, &destination),
-        }
+        let Self { inputs, output, force, shard, dataset, processing } = self;
+        let (dataset, processing) = (dataset.config(), processing.config());
+        ConvertConfig { inputs, output, force, shard, dataset, processing }.run()
     }
-
-    fn write_file(&self, pipeline: &Pipeline, inputs: &[Input], path: &Path) -> Result<Done> {
-        let file = SingleFile::new(path, self.force, self.dataset.file_mode)?;
-        let staged = file.staged().to_owned();
-        on_interrupt(move || drop(disk::remove(&staged)))?;
-        let settings = ParquetSettings { max_file_size: None, ..self.dataset.settings() };
-        progress::run_inputs(pipeline, inputs, &mut ParquetSink::new(settings, file))
-    }
-
-    fn write_dataset(
-        &self,
-        pipeline: &Pipeline,
-        mut inputs: Vec<Input>,
-        destination: &Destination,
-    ) -> Result<Done> {
-        let started = Instant::now();
-        let store = self.dataset.open_store(destination, Outages::Wait)?;
-        inputs.retain(|input| input.may_match(&pipeline.processor.selectors));
-        let settings = self.processing.fingerprint(pipeline);
-        let conversion = Conversion::start(store, settings, self.dataset.cluster.clone())?;
-        let interrupted = conversion.clone();
-        on_interrupt(move || interrupted.abandon())?;
-
-        let size = inputs.iter().map(|input| input.size).sum();
-        let result = progress::with_bar(pipeline, size, true, || {
-            while !inputs.is_empty() {
-                let mut sink = ParquetSink::new(self.dataset.settings(), conversion.clone());
-                pipeline.run(conversion.sources(inputs), &mut sink)?;
-                inputs = conversion.take_postponed();
-            }
-            Ok(())
-        });
-        conversion.abandon();
-        result?;
-        match conversion.unchanged_inputs() {
-            0 => {}
-            1 => tracing::info!("1 input was in the dataset already"),
-            count => tracing::info!("{count} inputs were in the dataset already"),
-        }
-        Ok(progress::summarise(pipeline, started, true))
-    }
-}
-
-/// Ends the program at once, since a worker may be waiting for stdin.
-fn on_interrupt(clean_up: impl Fn() + Send + 'static) -> Result<()> {
-    signals::listen(move |signal| {
-        // Catching SIGHUP hides whether `nohup` had it ignored, so it always is.
-        if signal == Signal::Stop {
-            clean_up();
-            tracing::error!("interrupted; no unfinished file is left");
-            std::process::exit(EXIT_FAILED.into());
-        }
-    })
-}
-
-/// The path with links resolved as far as it exists. A URL stays as it is.
-fn resolved(path: &Path) -> PathBuf {
-    let is_local = !path.starts_with("s3:/");
-    let absolute = std::path::absolute(path).ok().filter(|_| is_local);
-    let real = absolute.as_ref().and_then(|absolute| {
-        absolute.ancestors().find_map(|known| {
-            Some(known.canonicalize().ok()?.join(absolute.strip_prefix(known).ok()?))
-        })
-    });
-    real.unwrap_or_else(|| path.to_owned())
 }

@@ -1,65 +1,21 @@
-//! `--output`, and the options of Parquet output.
-
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
-use anyhow::{Result, bail};
+//! The options of Parquet output.
 
 use super::units;
-use crate::delivery::FileMode;
-use crate::delivery::store::{LocalStore, STAGING, Store};
-use crate::output::ParquetSettings;
-use crate::s3::{self, Bucket};
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Destination {
-    Stdout,
-    File(PathBuf),
-    Folder(PathBuf),
-    S3(String),
-}
-
-impl Destination {
-    pub fn parse(path: &Path) -> Result<Self> {
-        let text = path.to_string_lossy();
-        Ok(match text.split_once("://") {
-            Some(("s3", _)) if text.ends_with(".parquet") => {
-                bail!("{text}: S3 takes a dataset, not one file; name a prefix")
-            }
-            Some(("s3", _)) => Self::S3(text.into_owned()),
-            Some((scheme, _)) if !scheme.contains('/') => {
-                bail!("{text}: the only kind of URL that can be written to is s3://")
-            }
-            _ if text == "-" => Self::Stdout,
-            _ if text.ends_with(".parquet") => Self::File(path.to_owned()),
-            _ => Self::Folder(path.to_owned()),
-        })
-    }
-}
-
-/// What a command does while S3 cannot be reached.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Outages {
-    /// Fails at the start, and later waits for S3.
-    Wait,
-    /// Fails at the start, where a wrong address is the likelier cause, and later goes on reading.
-    GoOnOnceStarted,
-    /// Goes on reading. A restart during an outage must not lose events.
-    GoOn,
-}
+use crate::run::DatasetConfig;
+use crate::sys::disk::FileMode;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Parquet output")]
 pub struct DatasetArgs {
     /// The value of the `cluster` column
     #[arg(long, value_name = "NAME")]
-    pub cluster: Option<String>,
+    cluster: Option<String>,
     /// Start a new file of a dataset at about this size
     #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = units::size)]
     max_file_size: u64,
     /// Permissions of new files, in octal; new folders get the matching ones
     #[arg(long, value_name = "MODE", default_value = "0600", value_parser = file_mode)]
-    pub file_mode: FileMode,
+    file_mode: FileMode,
 }
 
 fn file_mode(text: &str) -> Result<FileMode, String> {
@@ -70,44 +26,11 @@ fn file_mode(text: &str) -> Result<FileMode, String> {
 }
 
 impl DatasetArgs {
-    pub fn settings(&self) -> ParquetSettings {
-        ParquetSettings {
-            cluster: self.cluster.as_deref().map(Arc::from),
-            mode: self.file_mode,
-            max_file_size: Some(self.max_file_size),
-            flush_interval: None,
-        }
-    }
-
-    pub fn open_store(
-        &self,
-        destination: &Destination,
-        outages: Outages,
-    ) -> Result<Arc<dyn Store>> {
-        match destination {
-            Destination::Folder(folder) => Ok(Arc::new(LocalStore::open(folder, self.file_mode)?)),
-            Destination::S3(url) => {
-                let mut bucket = Bucket::new(url)?;
-                match bucket.check_writable(&format!("{STAGING}/write-check")) {
-                    Err(error) if outages == Outages::GoOn && s3::is_outage(&error) => {
-                        tracing::warn!("{error:#}; files wait on the local disk meanwhile");
-                    }
-                    checked => checked?,
-                }
-                if outages == Outages::Wait {
-                    bucket.patience = s3::PATIENCE;
-                }
-                Ok(Arc::new(bucket))
-            }
-            Destination::Stdout => {
-                bail!("Parquet cannot go to stdout; name a .parquet file or a folder")
-            }
-            Destination::File(path) => {
-                bail!(
-                    "{} would be one file, which only `convert` writes; name a folder",
-                    path.display()
-                )
-            }
+    pub fn config(&self) -> DatasetConfig {
+        DatasetConfig {
+            cluster: self.cluster.clone(),
+            max_file_size: self.max_file_size,
+            file_mode: self.file_mode,
         }
     }
 }

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::format::FormatArgs;
 use super::processing::ProcessingArgs;
-use super::{Done, progress};
 use crate::output::Stdout;
+use crate::run::{Done, progress};
 
 /// Write the events of files, folders or stdin that pass the selectors and the policy
 #[derive(clap::Args)]
@@ -28,8 +28,8 @@ pub struct Filter {
 
 impl Filter {
     pub fn run(self) -> Result<Done> {
-        let inputs = crate::input::find(&self.inputs)?;
-        let pipeline = self.processing.pipeline(&inputs)?;
-        progress::run_inputs(&pipeline, &inputs, &mut Stdout(self.format.style()))
+        let inputs = crate::source::files::find(&self.inputs)?;
+        let pipeline = self.processing.config().pipeline(&inputs)?;
+        progress::run_inputs(&pipeline, &inputs, &mut Stdout::new(self.format.style()))
     }
 }

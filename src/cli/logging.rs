@@ -11,7 +11,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use super::progress;
+use crate::run::progress;
 
 /// Commands that keep running put the time before each message.
 pub fn start(with_time: bool) {

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 
-use super::{Cli, Done};
-use crate::output::write_stdout;
+use super::Cli;
+use crate::run::Done;
+use crate::sys::stdout::write_stdout;
 
 /// Print a shell's completion script
 #[derive(clap::Args)]

@@ -8,7 +8,6 @@ mod logging;
 mod manual;
 mod policy;
 mod processing;
-mod progress;
 mod report;
 mod selectors;
 mod serve;
@@ -20,7 +19,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::output::StdoutClosed;
+use crate::run::{Done, EXIT_FAILED};
+use crate::sys::stdout::StdoutClosed;
 
 /// Filter, archive and search Kubernetes audit logs
 #[derive(Parser)]
@@ -52,16 +52,6 @@ enum Command {
     Completions(manual::Completions),
     Man(manual::Man),
 }
-
-/// How a command ended that did not fail.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Done {
-    Clean,
-    /// Records were rejected, or a policy has findings.
-    WithFindings,
-}
-
-const EXIT_FAILED: u8 = 2;
 
 /// Runs the `audit-proc` program.
 pub fn run() -> ExitCode {

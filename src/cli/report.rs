@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering;
 use anyhow::Result;
 
 use super::processing::ProcessingArgs;
-use super::{Done, progress};
-use crate::output::write_stdout;
-use crate::report;
+use crate::analysis::report;
+use crate::run::{Done, progress};
+use crate::sys::stdout::write_stdout;
 
 /// Sum up logs: volume, top callers, errors, exec, Secret reads, RBAC changes and latency
 #[derive(clap::Args)]
@@ -43,8 +43,8 @@ enum Format {
 
 impl Report {
     pub fn run(self) -> Result<Done> {
-        let inputs = crate::input::find(&self.inputs)?;
-        let pipeline = self.processing.pipeline(&inputs)?;
+        let inputs = crate::source::files::find(&self.inputs)?;
+        let pipeline = self.processing.config().pipeline(&inputs)?;
         // No body gets into a report.
         pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
         let mut report = report::Report::default();

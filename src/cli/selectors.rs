@@ -1,13 +1,11 @@
 //! The selector flags.
 
-use anyhow::{Result, anyhow, ensure};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
-use regex::bytes::Regex;
 
 use super::units;
-use crate::select::{Address, Choice, Code, Glob, Resource, Selectors, stage_pattern};
+use crate::route::select::SelectorValues;
 
 #[derive(clap::Args)]
 #[command(
@@ -68,66 +66,20 @@ fn time(text: &str) -> Result<i64, String> {
 }
 
 impl SelectorArgs {
-    pub fn resolve(&self) -> Result<Selectors> {
-        fn choice<P>(
-            flag: &str,
-            values: &[String],
-            pattern: impl Fn(&str) -> Result<P, String>,
-        ) -> Result<Choice<P>> {
-            Choice::parse(values, pattern).map_err(|cause| anyhow!("--{flag} {cause}"))
+    pub fn values(&self) -> SelectorValues {
+        SelectorValues {
+            user: self.user.clone(),
+            user_group: self.user_group.clone(),
+            verb: self.verb.clone(),
+            namespace: self.namespace.clone(),
+            resource: self.resource.clone(),
+            name: self.name.clone(),
+            stage: self.stage.clone(),
+            code: self.code.clone(),
+            source_ip: self.source_ip.clone(),
+            since: self.since,
+            until: self.until,
+            grep: self.grep.clone(),
         }
-        let glob = |text: &str| Ok(Glob::new(text));
-        let span = self.since.unwrap_or(i64::MIN)..self.until.unwrap_or(i64::MAX);
-        ensure!(span.start <= span.end, "--since is later than --until");
-        Ok(Selectors {
-            user: choice("user", &self.user, glob)?,
-            user_group: choice("user-group", &self.user_group, glob)?,
-            verb: choice("verb", &self.verb, glob)?,
-            namespace: choice("namespace", &self.namespace, glob)?,
-            resource: choice("resource", &self.resource, |text| Ok(Resource::new(text)))?,
-            name: choice("name", &self.name, glob)?,
-            stage: choice("stage", &self.stage, stage_pattern)?,
-            code: choice("code", &self.code, Code::parse)?,
-            source_ip: choice("source-ip", &self.source_ip, Address::parse)?,
-            time: self.since.or(self.until).map(|_| span),
-            grep: choice("grep", &self.grep, |text| {
-                Regex::new(text).map_err(|error| error.to_string())
-            })?,
-        })
-    }
-
-    /// Each flag that is given with each of its values, in no order.
-    pub fn given(&self) -> Vec<String> {
-        let Self {
-            user,
-            user_group,
-            verb,
-            namespace,
-            resource,
-            name,
-            stage,
-            code,
-            source_ip,
-            since,
-            until,
-            grep,
-        } = self;
-        let lists = [
-            ("user", user),
-            ("user-group", user_group),
-            ("verb", verb),
-            ("namespace", namespace),
-            ("resource", resource),
-            ("name", name),
-            ("stage", stage),
-            ("code", code),
-            ("source-ip", source_ip),
-            ("grep", grep),
-        ];
-        let texts = lists
-            .into_iter()
-            .flat_map(|(flag, values)| values.iter().map(move |value| format!("{flag}={value}")));
-        let times = [("since", since), ("until", until)].into_iter();
-        texts.chain(times.filter_map(|(flag, time)| Some(format!("{flag}={}", (*time)?)))).collect()
     }
 }

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::streaming::{Output, Streaming, StreamingArgs};
-use super::{Done, units};
-use crate::output::write_stdout;
-use crate::webhook::{self, Access, TlsFiles, Webhook};
+use super::streaming::StreamingArgs;
+use super::units;
+use crate::run::{self, Done};
+use crate::serve::{Access, ServerConfig, TlsFiles, kubeconfig};
+use crate::sys::stdout::write_stdout;
 
 /// Be kube-apiserver's audit webhook backend
 #[derive(clap::Args)]
@@ -87,26 +88,15 @@ impl Serve {
         let Self { listen, max_body, max_spool, .. } = self;
         let access = self.access.resolve();
         if let Some(url) = &self.print_kubeconfig {
-            write_stdout(webhook::kubeconfig(url, &self.kubeconfig_dir, &access)?.as_bytes())?;
+            write_stdout(kubeconfig(url, &self.kubeconfig_dir, &access)?.as_bytes())?;
             return Ok(Done::Clean);
         }
 
         let gate = access.into_gate(listen)?;
-        let Streaming { pipeline, output, stop, metrics } = self.streaming.start("serve")?;
-        let (rejects, totals) = (pipeline.rejects.clone(), pipeline.totals.clone());
-        let metrics_listen = self.streaming.metrics_listen;
-        let webhook =
-            Webhook { listen, metrics_listen, gate, max_body, max_spool, pipeline, metrics, stop };
-        match &output {
-            Output::Stdout { style, state } => webhook.into_stdout(*style, state.as_deref())?,
-            Output::Dataset { dataset, state } => webhook.into_dataset(dataset, state)?,
-        }
-
-        rejects.report_count();
-        let total = totals.get();
-        let (read, kept, dropped, rejected) =
-            (total.read(), total.kept, total.dropped, total.rejected);
-        tracing::info!("stopped: {read} read, {kept} kept, {dropped} dropped, {rejected} rejected");
-        Ok(Done::Clean)
+        run::serve::run(
+            &self.streaming.config(),
+            ServerConfig { listen, gate, max_body },
+            max_spool,
+        )
     }
 }

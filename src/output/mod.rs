@@ -1,8 +1,10 @@
-//! The sinks that write events.
+//! Where kept events go: stdout, or a dataset.
 
-mod parquet;
+mod checkpoints;
+pub mod dataset;
+mod live;
 mod stdout;
 mod text;
 
-pub use parquet::{ParquetSettings, ParquetSink};
-pub use stdout::{JsonLines, Stdout, StdoutClosed, StdoutEncoder, Style, write_stdout};
+pub use live::{Fatal, LiveOutput};
+pub use stdout::{ResumableStdout, Stdout, StdoutEncoder, Style};

@@ -1,54 +1,17 @@
 //! Events on stdout, as JSON lines or as text.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::AsFd;
-use std::sync::LazyLock;
+use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 
+use super::checkpoints::Checkpoints;
+use super::live::{Fatal, LiveOutput};
 use super::text;
-use crate::pipeline::{BLOCK_BYTES, Chore, Encoder, Kept, Position, Sink};
-
-/// The reader has gone, as after `| head`. For most commands that is no failure.
-#[derive(Debug, thiserror::Error)]
-#[error("stdout was closed")]
-pub struct StdoutClosed;
-
-/// Writes at once. Rust's own stdout would search every batch for its last newline.
-pub fn write_stdout(bytes: &[u8]) -> Result<()> {
-    static STDOUT: LazyLock<io::Result<File>> =
-        LazyLock::new(|| io::stdout().as_fd().try_clone_to_owned().map(File::from));
-    let failed = |error: &io::Error| match error.kind() {
-        io::ErrorKind::BrokenPipe => StdoutClosed.into(),
-        _ => anyhow!("cannot write to stdout: {error}"),
-    };
-    STDOUT.as_ref().map_err(failed)?.write_all(bytes).map_err(|error| failed(&error))
-}
-
-#[derive(Debug, Default)]
-pub struct JsonLines(Vec<u8>);
-
-impl Encoder for JsonLines {
-    type Batch = Vec<u8>;
-
-    fn push(&mut self, event: &Kept) {
-        let least = if self.0.capacity() == 0 { BLOCK_BYTES } else { 0 };
-        self.0.reserve(least.max(event.json.len() + 1));
-        self.0.extend_from_slice(event.json);
-        self.0.push(b'\n');
-    }
-
-    fn take(&mut self) -> (Vec<u8>, usize) {
-        let mut lines = std::mem::take(&mut self.0);
-        // A search keeps few events of a block, and many such batches may be waiting.
-        if lines.len() < BLOCK_BYTES / 8 {
-            lines = lines.as_slice().to_vec();
-        }
-        let bytes = lines.capacity();
-        (lines, bytes)
-    }
-}
+use crate::pipeline::{DeferredWork, Encoder, JsonLines, Kept, Pipeline, Position, Sink, Source};
+use crate::state::State;
+use crate::sys::backoff::Backoff;
+use crate::sys::signals::Stop;
+use crate::sys::stdout::{StdoutClosed, sync_stdout, write_and_advance};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Style {
@@ -83,22 +46,76 @@ impl Encoder for StdoutEncoder {
     }
 }
 
-pub struct Stdout(pub Style);
+pub struct Stdout<'a> {
+    style: Style,
+    /// With these, a failed write is tried again until a stop, and positions are noted.
+    resumable: Option<(&'a Checkpoints, &'a Stop)>,
+}
 
-impl Sink for Stdout {
+impl Stdout<'_> {
+    pub fn new(style: Style) -> Self {
+        Self { style, resumable: None }
+    }
+}
+
+impl Sink for Stdout<'_> {
     type Encoder = StdoutEncoder;
 
     const STREAMS_TO_STDOUT: bool = true;
 
     fn encoder(&self) -> StdoutEncoder {
-        StdoutEncoder::with_capacity(self.0, 0)
+        StdoutEncoder::with_capacity(self.style, 0)
     }
 
-    fn write(&mut self, lines: Vec<u8>, _: Option<Position>) -> Result<Option<Chore>> {
-        write_stdout(&lines).map(|()| None)
+    /// After a fault it goes on at the very byte where it stopped, so no line is torn.
+    fn write(
+        &mut self,
+        lines: Vec<u8>,
+        position: Option<Position>,
+    ) -> Result<Option<DeferredWork>> {
+        let (mut rest, mut backoff) = (&lines[..], Backoff::default());
+        while let Err(error) = write_and_advance(&mut rest) {
+            let Some((_, stop)) = self.resumable else { return Err(error) };
+            if error.is::<StdoutClosed>() {
+                // The supervisor must notice, so this is a failure, unlike after `| head`.
+                bail!(Fatal("stdout was closed; a restart goes on from the saved position".into()));
+            }
+            if backoff.log_and_pause(&error, stop) {
+                return Err(error);
+            }
+        }
+        if let (Some((checkpoints, _)), Some(position)) = (self.resumable, position) {
+            checkpoints.note_delivered(position);
+        }
+        Ok(None)
     }
 
     fn finish(&mut self) -> Result<()> {
         Ok(())
+    }
+}
+
+/// Stdout with a saved position.
+pub struct ResumableStdout {
+    style: Style,
+    checkpoints: Checkpoints,
+    stop: Stop,
+}
+
+impl ResumableStdout {
+    pub fn new(style: Style, state: Arc<State>, stop: Stop) -> Self {
+        Self { style, checkpoints: Checkpoints::new(state, sync_stdout), stop }
+    }
+}
+
+impl LiveOutput for ResumableStdout {
+    fn recover(&mut self) -> Result<()> {
+        self.checkpoints.save()
+    }
+
+    fn run(&mut self, pipeline: &Pipeline, source: Box<dyn Source>) -> Result<()> {
+        let mut sink =
+            Stdout { style: self.style, resumable: Some((&self.checkpoints, &self.stop)) };
+        self.checkpoints.while_saving(|| pipeline.run(vec![source], &mut sink))
     }
 }

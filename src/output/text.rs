@@ -3,8 +3,8 @@
 use unicode_width::UnicodeWidthStr;
 
 use crate::event::{Event, Field, Stage, time};
-use crate::select::{Facts, Text};
-use crate::untrusted::printable;
+use crate::route::select::{Facts, Text};
+use crate::sys::untrusted::printable;
 
 /// Where each column starts. Nothing is cut: a long value pushes the next ones along, until the
 /// room in a later column takes it up.

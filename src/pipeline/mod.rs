@@ -9,6 +9,7 @@
 //! thread.
 
 mod block;
+mod json_lines;
 mod position;
 mod processor;
 mod rejects;
@@ -24,7 +25,8 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use block::{BLOCK_BYTES, Block, HUGE_BYTES, LineNumbers};
-pub use position::{Position, Positions};
+pub use json_lines::JsonLines;
+pub use position::{Position, PositionValue, Positions};
 pub use processor::{Buffers, Kept, Pass, Processor};
 pub use rejects::{Reject, RejectKeeper, Rejects};
 use schedule::{Finished, Schedule, Task};
@@ -56,7 +58,7 @@ pub trait Encoder: Send {
 }
 
 /// Heavy work that a sink hands back, so that it is done while others go on writing.
-pub type Chore = Box<dyn FnOnce() + Send>;
+pub type DeferredWork = Box<dyn FnOnce() + Send>;
 
 /// The half of an output that takes the batches one at a time, in input order.
 pub trait Sink: Send {
@@ -71,7 +73,11 @@ pub trait Sink: Send {
     fn encoder(&self) -> Self::Encoder;
 
     /// `position` is how far the input has got with this batch, if it keeps track.
-    fn write(&mut self, batch: Batch<Self>, position: Option<Position>) -> Result<Option<Chore>>;
+    fn write(
+        &mut self,
+        batch: Batch<Self>,
+        position: Option<Position>,
+    ) -> Result<Option<DeferredWork>>;
 
     /// Called once, if all sources were read to their end without an error.
     fn finish(&mut self) -> Result<()>;
@@ -126,8 +132,8 @@ impl Pipeline {
                 Task::Write(sink, Finished { batch, outcome, position }) => {
                     let written = self.account(&outcome).and_then(|()| sink.write(batch, position));
                     drop(outcome);
-                    if let Some(chore) = schedule.return_sink(sink, written) {
-                        chore();
+                    if let Some(deferred_work) = schedule.return_sink(sink, written) {
+                        deferred_work();
                     }
                 }
             }

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone)]
 pub struct Position {
     /// Which input this is. A later position of the same stream replaces an earlier one.
     pub stream: Arc<str>,
-    pub value: serde_json::Value,
+    pub value: PositionValue,
     /// A file that must be synced before the position is saved, or it could point past the end of
     /// what survives a power loss.
     pub unsynced: Option<Arc<File>>,
@@ -19,12 +20,23 @@ pub struct Position {
     pub commit_now: bool,
 }
 
+/// The part of a position that is saved. Each source defines what is in it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct PositionValue(serde_json::Value);
+
+impl PositionValue {
+    pub fn decode<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        T::deserialize(&self.0)
+    }
+}
+
 /// The latest position of each stream.
 pub type Positions = BTreeMap<Arc<str>, Position>;
 
 impl Position {
     pub fn new(stream: Arc<str>, value: &impl Serialize) -> Self {
-        let value = serde_json::to_value(value).expect("a position is plain data");
+        let value = PositionValue(serde_json::to_value(value).expect("a position is plain data"));
         Self { stream, value, unsynced: None, commit_now: false }
     }
 }

@@ -7,9 +7,9 @@ use std::sync::{Arc, PoisonError, RwLock};
 use super::{Encoder, HUGE_BYTES, Tally};
 use crate::event::Event;
 use crate::json::Edits;
-use crate::policy::Policy;
-use crate::redact::{self, Redactor};
-use crate::select::Selectors;
+use crate::route::policy::Policy;
+use crate::route::redact::{self, Redactor};
+use crate::route::select::Selectors;
 
 /// The settings that all workers share. The default passes every event unchanged, in silence.
 #[derive(Default)]

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::untrusted::printable;
+use crate::sys::untrusted::printable;
 
 /// How many rejects are reported one by one before they are only counted.
 const SHOWN: u64 = 10;

@@ -8,7 +8,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Error, Result, anyhow};
 
-use super::{Batch, Block, Chore, Outcome, Position, Sink, Source};
+use super::{Batch, Block, DeferredWork, Outcome, Position, Sink, Source};
 
 /// A source is not read while this much waits to be written ahead of its next block.
 const WAITING_BYTES: usize = 12 << 20;
@@ -182,7 +182,11 @@ impl<'s, S: Sink> Schedule<'s, S> {
         });
     }
 
-    pub fn return_sink(&self, sink: &'s mut S, written: Result<Option<Chore>>) -> Option<Chore> {
+    pub fn return_sink(
+        &self,
+        sink: &'s mut S,
+        written: Result<Option<DeferredWork>>,
+    ) -> Option<DeferredWork> {
         self.change(|state| {
             state.sink = Some(sink);
             written.unwrap_or_else(|error| {

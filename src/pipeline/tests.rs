@@ -1,7 +1,6 @@
 use anyhow::bail;
 
 use super::*;
-use crate::output::JsonLines;
 
 /// Gives numbered events, one to a block, and then ends or fails.
 struct Numbers {
@@ -42,7 +41,7 @@ impl Sink for Collected {
         JsonLines::default()
     }
 
-    fn write(&mut self, batch: Vec<u8>, _: Option<Position>) -> Result<Option<Chore>> {
+    fn write(&mut self, batch: Vec<u8>, _: Option<Position>) -> Result<Option<DeferredWork>> {
         self.text.extend(batch);
         Ok(Some(Box::new(std::thread::yield_now)))
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Block, Buffers, Encoder, Pass, Processor, Reject, Tally};
 use crate::event::Event;
-use crate::input::forms::{self, Found, Unwrapper};
+use crate::forms::{self, Found, Unwrapper};
 
 /// What became of one block's records.
 #[derive(Debug, Default)]

@@ -3,6 +3,7 @@
 mod convert;
 mod filter;
 mod forms;
+mod layers;
 mod policy;
 mod redact;
 mod report;

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Done, Format, progress};
-use crate::output::write_stdout;
+use super::{Done, Format};
+use crate::analysis::workbench::describe_request;
+use crate::analysis::workbench::explain::{Explainer, Explanation};
 use crate::pipeline::Pipeline;
-use crate::policy::{User, load};
-use crate::workbench::describe_request;
-use crate::workbench::explain::{Explainer, Explanation};
+use crate::route::policy::{User, load};
+use crate::run::progress;
+use crate::sys::stdout::write_stdout;
 
 /// Show which rule a request meets, and why each earlier rule does not match
 #[derive(clap::Args)]
@@ -55,7 +56,7 @@ impl Explain {
                 totals: Arc::default(),
                 threads: NonZeroUsize::MIN,
             };
-            let inputs = crate::input::find(&self.inputs)?;
+            let inputs = crate::source::files::find(&self.inputs)?;
             return progress::run_inputs(&pipeline, &inputs, &mut Explainer::new(&policy, as_json));
         };
         let user = (self.user.is_some() || !self.user_group.is_empty())

@@ -11,10 +11,10 @@ use std::sync::atomic::Ordering;
 use anyhow::{Result, ensure};
 
 use super::processing::ProcessingArgs;
-use super::{Done, progress};
-use crate::output::write_stdout;
 use crate::pipeline::Sink;
-use crate::policy::builtin_text;
+use crate::route::policy::builtin_text;
+use crate::run::{Done, progress};
+use crate::sys::stdout::write_stdout;
 
 /// Check, try out, explain and write audit policies, without an API server
 #[derive(clap::Args)]
@@ -86,9 +86,12 @@ struct LogArgs {
 
 impl LogArgs {
     fn run_into(&self, sink: &mut impl Sink) -> Result<Done> {
-        ensure!(!self.processing.redacts(), "this command writes no events, so it cannot redact");
-        let inputs = crate::input::find(&self.inputs)?;
-        let pipeline = self.processing.pipeline(&inputs)?;
+        ensure!(
+            !self.processing.config().route.redacts(),
+            "this command writes no events, so it cannot redact"
+        );
+        let inputs = crate::source::files::find(&self.inputs)?;
+        let pipeline = self.processing.config().pipeline(&inputs)?;
         pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
         progress::run_inputs(&pipeline, &inputs, sink)
     }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::{Done, Format, LogArgs};
-use crate::output::write_stdout;
-use crate::policy::load;
-use crate::workbench::{Surveying, replay};
+use crate::analysis::workbench::{Surveying, replay};
+use crate::route::policy::load;
+use crate::sys::stdout::write_stdout;
 
 /// Measure what a policy would keep of a log, rule by rule
 #[derive(clap::Args)]

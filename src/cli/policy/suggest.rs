@@ -3,9 +3,9 @@
 use anyhow::{Result, ensure};
 
 use super::{Done, LogArgs};
-use crate::output::write_stdout;
-use crate::workbench::Surveying;
-use crate::workbench::suggest::Suggester;
+use crate::analysis::workbench::Surveying;
+use crate::analysis::workbench::suggest::Suggester;
+use crate::sys::stdout::write_stdout;
 
 /// Write a policy that leaves out this cluster's routine traffic
 #[derive(clap::Args)]

@@ -1,0 +1,75 @@
+//! The workers' half of the report: boils each event down to a row of a digest.
+
+use std::hash::BuildHasher;
+
+use foldhash::quality::RandomState;
+
+use super::digest::{Digest, DigestBuilder, Row};
+use super::group_keys::{self, Request};
+use super::latency::Sample;
+use super::ledger::{Phase, Sighting};
+use crate::event::{Event, Field, Stage};
+use crate::pipeline::{Encoder, Kept};
+
+pub struct Digester {
+    hasher: RandomState,
+    digest: DigestBuilder,
+}
+
+impl Digester {
+    pub fn new(hasher: RandomState) -> Self {
+        Self { digest: DigestBuilder::new(hasher.clone()), hasher }
+    }
+}
+
+impl Encoder for Digester {
+    type Batch = Digest;
+
+    fn push(&mut self, kept: &Kept) {
+        let event = &*kept.event();
+        let phase = match event.stage() {
+            Some(Stage::RequestReceived) => Phase::Received,
+            Some(Stage::ResponseStarted) => Phase::Started,
+            _ => Phase::Ended,
+        };
+        let request = Request::of(event, response_code(event));
+        group_keys::collect(&request, &mut self.digest);
+
+        let (received, staged) = times(event);
+        let is_long_running = request.is_long_running();
+        let latency = received.zip(staged).filter(|_| phase == Phase::Ended && !is_long_running);
+        // A client chooses its ID, but not the microsecond at which the server receives it.
+        let id = event.text(Field::AuditId).unwrap_or_default();
+        let hash = self.hasher.hash_one((&id, received, &request.user, &request.verb));
+        let sighting =
+            Sighting { request: hash, received: received.unwrap_or(0), phase, is_long_running };
+        self.digest.end_row(Row {
+            sighting,
+            time: staged.or(received),
+            bytes: kept.json.len() as u32 + 1,
+            code: request.code,
+            latency: latency.and_then(|(from, to)| Sample::new(&request.verb, to - from)),
+        });
+    }
+
+    fn take(&mut self) -> (Digest, usize) {
+        self.digest.take()
+    }
+}
+
+/// The receive time and the stage time, which are the same at the first stage.
+#[inline]
+fn times(event: &Event) -> (Option<i64>, Option<i64>) {
+    let received = event.micros(Field::RequestReceivedTimestamp);
+    let is_same = event.get(Field::RequestReceivedTimestamp) == event.get(Field::StageTimestamp);
+    (received, if is_same { received } else { event.micros(Field::StageTimestamp) })
+}
+
+#[inline]
+fn response_code(event: &Event) -> u16 {
+    match event.get(Field::ResponseStatus).map(|status| status.raw()) {
+        None => 0,
+        Some(br#"{"metadata":{},"code":200}"#) => 200,
+        Some(_) => event.response_code().and_then(|code| code.try_into().ok()).unwrap_or(0),
+    }
+}

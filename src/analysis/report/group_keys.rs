@@ -1,0 +1,165 @@
+//! Which rows of which lists an event counts for. The columns are those of [`List::spec`].
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+use super::counts::is_error;
+use super::digest::DigestBuilder;
+use super::lists::List;
+use crate::event::{Event, Field, RefField, UserField};
+use crate::json::Value;
+
+type Text<'a> = Cow<'a, [u8]>;
+
+/// The fields that more than one list needs. Absent ones are empty.
+pub struct Request<'a> {
+    event: &'a Event<'a>,
+    pub user: Text<'a>,
+    pub verb: Text<'a>,
+    agent: Text<'a>,
+    group: Text<'a>,
+    resource: Text<'a>,
+    subresource: Text<'a>,
+    namespace: Text<'a>,
+    pub code: u16,
+}
+
+#[inline]
+fn text(value: Option<Value<'_>>) -> Text<'_> {
+    value.and_then(Value::as_bytes).unwrap_or_default()
+}
+
+impl<'a> Request<'a> {
+    #[inline]
+    pub fn of(event: &'a Event<'a>, code: u16) -> Self {
+        Self {
+            event,
+            user: text(event.user(UserField::Username)),
+            verb: text(event.get(Field::Verb)),
+            agent: text(event.get(Field::UserAgent)),
+            group: text(event.object_ref(RefField::ApiGroup)),
+            resource: text(event.object_ref(RefField::Resource)),
+            subresource: text(event.object_ref(RefField::Subresource)),
+            namespace: namespace(event),
+            code,
+        }
+    }
+
+    /// As kube-apiserver defines it. These last as long as the client likes.
+    #[inline]
+    pub fn is_long_running(&self) -> bool {
+        matches!(&*self.verb, b"watch" | b"proxy")
+            || matches!(
+                &*self.subresource,
+                b"attach" | b"exec" | b"proxy" | b"log" | b"portforward"
+            )
+            || self.resource.is_empty() && self.event.path().starts_with(b"/debug/pprof/")
+    }
+
+    fn name(&self) -> Text<'a> {
+        text(self.event.object_ref(RefField::Name))
+    }
+}
+
+/// A caller can put any namespace in the body of a cluster-scoped object, and so in `objectRef`.
+#[inline]
+fn namespace<'a>(event: &Event<'a>) -> Text<'a> {
+    let logged = text(event.object_ref(RefField::Namespace));
+    let may_be_from_body = !logged.is_empty()
+        && event.get(Field::Verb).is_some_and(|verb| verb.is("create") || verb.is("update"));
+    if may_be_from_body { event.target().namespace } else { logged }
+}
+
+#[inline]
+pub fn collect(request: &Request, digest: &mut DigestBuilder) {
+    let Request { event, user, verb, agent, group, resource, subresource, namespace, code } =
+        request;
+    digest.add_key(List::Users, &[user]);
+    digest.add_key(List::Agents, &[agent]);
+    digest.add_key(List::Resources, &[resource, group, subresource]);
+    digest.add_key(List::Namespaces, &[namespace]);
+
+    if is_error(*code) {
+        // Only the last address is the peer's own; the client can send the others as headers.
+        let is_nameless = matches!(&**user, b"" | b"system:anonymous");
+        let addresses = event.get(Field::SourceIps).filter(|_| is_nameless);
+        digest.add_key(List::Errors, &[user, &text(addresses.and_then(|all| all.items().last()))]);
+    }
+    match (&**group, &**resource, &**subresource, &**verb) {
+        (b"", b"pods", b"exec" | b"attach" | b"portforward", b"get" | b"create") => {
+            session(request, digest);
+        }
+        (b"", b"secrets", _, b"get" | b"list" | b"watch") => {
+            digest.add_key(List::SecretReads, &[user, verb, namespace, &request.name()]);
+        }
+        (
+            b"rbac.authorization.k8s.io",
+            ..,
+            b"create" | b"update" | b"patch" | b"delete" | b"deletecollection",
+        ) => digest.add_key(List::RbacChanges, &[user, verb, resource, namespace, &request.name()]),
+        _ => {}
+    }
+    if let Some(other) = event.get(Field::ImpersonatedUser).filter(|other| other.raw() != b"null") {
+        let groups = other.get("groups").into_iter().flat_map(Value::items);
+        let groups: Vec<_> = groups.filter_map(Value::as_bytes).collect();
+        let columns: [&[u8]; 3] = [user, &text(other.get("username")), &groups.join(&b", "[..])];
+        digest.add_key(List::Impersonations, &columns);
+    }
+    if let Some(annotations) = event.get(Field::Annotations) {
+        deprecation(request, annotations, digest);
+    }
+}
+
+#[inline]
+fn deprecation(request: &Request, annotations: Value, digest: &mut DigestBuilder) {
+    static WORD: LazyLock<Finder> = LazyLock::new(|| Finder::new("deprecated"));
+    if WORD.find(annotations.raw()).is_none()
+        || !annotations.get("k8s.io/deprecated").is_some_and(|flag| flag.is("true"))
+    {
+        return;
+    }
+    let Request { user, agent, group, resource, .. } = request;
+    let version = text(request.event.object_ref(RefField::ApiVersion));
+    let api = if group.is_empty() { version } else { [&**group, &version].join(&b'/').into() };
+    let removal = text(annotations.get("k8s.io/removed-release"));
+    digest.add_key(List::Deprecated, &[&api, resource, &removal, user, agent]);
+}
+
+fn session(request: &Request, digest: &mut DigestBuilder) {
+    let Request { user, subresource, namespace, .. } = request;
+    let uri = text(request.event.get(Field::RequestUri));
+    let container = parameters(&uri, b"container").next().unwrap_or_default();
+    let words =
+        parameters(&uri, if **subresource == *b"portforward" { b"ports" } else { b"command" });
+    let command = words.map(shell_quoted).collect::<Vec<_>>().join(&b' ');
+    digest.add_key(
+        List::Sessions,
+        &[user, subresource, namespace, &request.name(), &container, &command],
+    );
+}
+
+/// The decoded values of a query parameter. Its name may be encoded too.
+fn parameters(uri: &[u8], name: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let decode = |part: &[u8]| -> Vec<u8> {
+        let spaced: Vec<_> =
+            part.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
+        percent_encoding::percent_decode(&spaced).collect()
+    };
+    let query = uri.splitn(2, |&byte| byte == b'?').nth(1).unwrap_or_default();
+    query.split(|&byte| byte == b'&').filter_map(move |pair| {
+        let mut parts = pair.splitn(2, |&byte| byte == b'=');
+        (decode(parts.next()?) == name).then(|| decode(parts.next().unwrap_or_default()))
+    })
+}
+
+/// So that the reader sees where each argument ends.
+fn shell_quoted(word: Vec<u8>) -> Vec<u8> {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(byte);
+    if !word.is_empty() && word.iter().all(is_plain) {
+        return word;
+    }
+    let pieces: Vec<_> = word.split(|&byte| byte == b'\'').collect();
+    [&b"'"[..], &pieces.join(&br"'\''"[..]), b"'"].concat()
+}

@@ -1,0 +1,121 @@
+//! Numbers, times and remarks as people read them.
+
+use indicatif::HumanCount;
+
+use crate::analysis::report::lists::List;
+use crate::analysis::report::summary::Report;
+use crate::event::time;
+
+pub fn count(count: u64) -> String {
+    HumanCount(count).to_string()
+}
+
+/// `1 request`, `2 requests`.
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// Three digits, in the first of `units` that needs no more. Each unit is 1000 of the one before.
+fn scaled(mut value: f64, units: &[&str]) -> String {
+    let mut unit = 0;
+    while value >= 999.5 && unit + 1 < units.len() {
+        (value, unit) = (value / 1000.0, unit + 1);
+    }
+    let decimals = if value.fract() == 0.0 {
+        0
+    } else {
+        usize::from(value < 99.95) + usize::from(value < 9.995)
+    };
+    let digits = format!("{value:.decimals$}");
+    let digits =
+        if decimals > 0 { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits };
+    format!("{digits}{}", units[unit])
+}
+
+pub fn short_count(count: u64) -> String {
+    scaled(count as f64, &["", "k", "M", "G"])
+}
+
+pub fn bytes(bytes: u64) -> String {
+    scaled(bytes as f64, &[" B", " kB", " MB", " GB", " TB", " PB"])
+}
+
+pub fn millis(millis: f64) -> String {
+    scaled(millis, &[" ms", " s"])
+}
+
+pub fn share(part: u64, whole: u64) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+/// `5 minutes`, `3 hours`: rounded, in the largest unit that keeps two or more, or is exact.
+pub fn duration(seconds: i64) -> String {
+    let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
+    let fitting = units.into_iter().find(|&(unit, _)| seconds >= 2 * unit || seconds == unit);
+    let (unit, noun) = fitting.unwrap_or((1, "second"));
+    counted(((seconds + unit / 2) / unit) as u64, noun)
+}
+
+/// `minute` or `5 minutes`, to follow `per`.
+pub fn interval(report: &Report) -> String {
+    let words = duration(report.timeline.seconds());
+    words.strip_prefix("1 ").unwrap_or(&words).to_owned()
+}
+
+pub fn moment(micros: i64) -> String {
+    time::timestamp(micros).strftime("%F %T").to_string()
+}
+
+pub fn period(report: &Report) -> String {
+    let Some((first, last)) = report.total.period() else { return "No dated events".into() };
+    format!("{} to {} UTC ({})", moment(first), moment(last), duration((last - first) / 1_000_000))
+}
+
+/// The bytes of a day at this rate, if the log is long enough to tell.
+pub fn daily_bytes(report: &Report) -> Option<String> {
+    let (first, last) = report.total.period().filter(|(first, last)| last - first >= 60_000_000)?;
+    let days = (last - first) as f64 / time::MICROS_PER_DAY as f64;
+    Some(format!("{} a day", bytes((report.total.bytes as f64 / days) as u64)))
+}
+
+pub fn doubt(report: &Report) -> Option<String> {
+    let doubtful = Some(report.ledger.doubtful()).filter(|&doubtful| doubtful > 0)?;
+    let requests = counted(doubtful, "request");
+    Some(format!(
+        "Approximate: up to {requests} may be counted twice, as their stages lie far apart."
+    ))
+}
+
+pub fn shortfall(report: &Report, list: List) -> Option<String> {
+    let shortfall = report.table(list).rows.shortfall?;
+    let size =
+        if list.is_ranking() { format!(" and {}", bytes(shortfall.bytes)) } else { String::new() };
+    Some(format!(
+        "Approximate: too many different values to keep. A row may be missing or short by up to {}{size}.",
+        counted(shortfall.requests, "request")
+    ))
+}
+
+/// What it means that a column is empty.
+pub fn when_empty(list: List, column: &str) -> &'static str {
+    match (list, column) {
+        (List::Users, _) | (_, "user") => "(not authenticated)",
+        (List::Agents, _) | (_, "agent") => "(none)",
+        (List::Resources, _) => "(non-resource URLs)",
+        (List::Namespaces, _) => "(no namespace)",
+        (List::SecretReads, _) => "(all)",
+        (_, "removed_in") => "(not set)",
+        _ => "-",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn figures_have_three_digits_and_a_unit() {
+        let sizes = [0, 999, 1000, 1234, 100_400, 999_600, 88_909_149].map(super::bytes);
+        assert_eq!(sizes, ["0 B", "999 B", "1 kB", "1.23 kB", "100 kB", "1 MB", "88.9 MB"]);
+        let durations = [0, 60, 90, 152, 86_400].map(super::duration);
+        assert_eq!(durations, ["0 seconds", "1 minute", "90 seconds", "3 minutes", "1 day"]);
+    }
+}

@@ -1,0 +1,12 @@
+//! A Parquet dataset: its columns, the names of its files, where it is kept, and what it records.
+
+pub mod columns;
+pub mod converted;
+mod delivery;
+mod name;
+mod sink;
+pub mod store;
+
+pub use delivery::Delivery;
+pub use name::FileName;
+pub use sink::{ParquetSettings, ParquetSink};

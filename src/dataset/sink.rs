@@ -1,0 +1,252 @@
+//! The Parquet sink: gathers rows into row groups, row groups into files, and files into commits.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use parquet::file::writer::SerializedFileWriter;
+
+use crate::dataset::columns::{RowEncoder, RowGroup, Rows, encode_row_groups, file_writer};
+use crate::dataset::{Delivery, FileName};
+use crate::pipeline::{DeferredWork, Position, Positions, Sink};
+use crate::sys::disk::FileMode;
+use crate::sys::{disk, failpoint};
+
+/// A row group is closed at either of these. Each worker can be encoding one.
+const ROW_GROUP_ROWS: usize = 128 << 10;
+const ROW_GROUP_MEMORY: usize = 32 << 20;
+
+/// The footers of open files stay in memory. Input that jumps between days makes many row groups.
+const MAX_OPEN_ROW_GROUPS: usize = 900;
+
+/// About what one row group adds to a file's footer.
+const FOOTER_BYTES: u64 = 5000;
+
+#[derive(Debug, Clone)]
+pub struct ParquetSettings {
+    pub cluster: Option<Arc<str>>,
+    pub mode: FileMode,
+    /// `None` writes all rows to one file, whatever their day and size.
+    pub max_file_size: Option<u64>,
+    /// How long anything may wait for its commit.
+    pub flush_interval: Option<Duration>,
+}
+
+pub struct ParquetSink<D> {
+    settings: ParquetSettings,
+    delivery: D,
+    gathering: Gathered,
+    /// Row groups on their way, in input order, each with the position at its end.
+    encoding: VecDeque<(Arc<Mutex<Job>>, Positions)>,
+    /// By day.
+    files: BTreeMap<i64, OpenFile>,
+    /// The position at the end of what `files` hold.
+    reached: Positions,
+    uncommitted_since: Option<Instant>,
+}
+
+#[derive(Default)]
+struct Gathered {
+    batches: Vec<Rows>,
+    rows: usize,
+    memory: usize,
+    reached: Positions,
+}
+
+/// Is run by whoever gets to it first: the worker that was handed it, or the sink that needs it.
+struct Job {
+    batches: Vec<Rows>,
+    by_day: bool,
+    encoded: Option<Result<Vec<RowGroup>>>,
+}
+
+impl Job {
+    fn take_result(&mut self) -> Result<Vec<RowGroup>> {
+        let batches = std::mem::take(&mut self.batches);
+        self.encoded.take().unwrap_or_else(|| encode_row_groups(&batches, self.by_day))
+    }
+}
+
+struct OpenFile {
+    name: FileName,
+    writer: SerializedFileWriter<Appender>,
+}
+
+impl OpenFile {
+    fn size(&self) -> u64 {
+        self.writer.bytes_written() as u64
+            + FOOTER_BYTES * self.writer.flushed_row_groups().len() as u64
+    }
+}
+
+/// Holds no descriptor between writes, since more days may be open than a process may have files.
+struct Appender {
+    path: PathBuf,
+    buffer: Vec<u8>,
+}
+
+impl Write for Appender {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.buffer.len() >= 1 << 20 {
+            self.flush()?;
+        }
+        self.buffer.extend_from_slice(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let buffer = std::mem::take(&mut self.buffer);
+        OpenOptions::new().append(true).open(&self.path)?.write_all(&buffer)
+    }
+}
+
+impl<D: Delivery> ParquetSink<D> {
+    pub fn new(settings: ParquetSettings, delivery: D) -> Self {
+        Self {
+            settings,
+            delivery,
+            gathering: Gathered::default(),
+            encoding: VecDeque::new(),
+            files: BTreeMap::new(),
+            reached: Positions::new(),
+            uncommitted_since: None,
+        }
+    }
+
+    fn is_dataset(&self) -> bool {
+        self.settings.max_file_size.is_some()
+    }
+
+    fn close_row_group(&mut self) -> DeferredWork {
+        let Gathered { batches, reached, .. } = std::mem::take(&mut self.gathering);
+        let job = Arc::new(Mutex::new(Job { batches, by_day: self.is_dataset(), encoded: None }));
+        self.encoding.push_back((job.clone(), reached));
+        Box::new(move || {
+            let mut job = job.lock().unwrap_or_else(PoisonError::into_inner);
+            job.encoded = Some(job.take_result());
+        })
+    }
+
+    /// Appends the row groups that are ready, or with `wait`, all of them.
+    fn append_encoded(&mut self, wait: bool) -> Result<()> {
+        let is_due = |(job, _): &mut (Arc<Mutex<Job>>, _)| {
+            wait || job.try_lock().is_ok_and(|job| job.encoded.is_some())
+        };
+        while let Some((job, reached)) = self.encoding.pop_front_if(is_due) {
+            let groups = job.lock().unwrap_or_else(PoisonError::into_inner).take_result()?;
+            if self.would_overflow(&groups) {
+                self.commit_files()?;
+            }
+            for group in groups {
+                let file = self.file(group.day)?;
+                let written =
+                    group.append_to(&mut file.writer).and_then(|()| Ok(file.writer.flush()?));
+                written.with_context(|| self.cannot_write())?;
+            }
+            self.reached.extend(reached);
+        }
+        Ok(())
+    }
+
+    fn would_overflow(&self, groups: &[RowGroup]) -> bool {
+        let Some(limit) = self.settings.max_file_size else { return false };
+        let open: usize =
+            self.files.values().map(|file| file.writer.flushed_row_groups().len()).sum();
+        let too_big = |group: &RowGroup| {
+            self.files
+                .get(&group.day)
+                .is_some_and(|file| file.size() + group.bytes() + FOOTER_BYTES > limit)
+        };
+        open + groups.len() > MAX_OPEN_ROW_GROUPS || groups.iter().any(too_big)
+    }
+
+    fn file(&mut self, day: i64) -> Result<&mut OpenFile> {
+        match self.files.entry(day) {
+            Entry::Occupied(open) => Ok(open.into_mut()),
+            Entry::Vacant(place) => {
+                let name = FileName::new(day)?;
+                let path = self.delivery.staging_path(&name);
+                disk::create_file(&path, self.settings.mode)?;
+                let writer = file_writer(Appender { path, buffer: Vec::new() })?;
+                Ok(place.insert(OpenFile { name, writer }))
+            }
+        }
+    }
+
+    fn cannot_write(&self) -> String {
+        format!("cannot write to {}", self.delivery.destination())
+    }
+
+    /// A position covers the files of all days, so all of them are finished together.
+    fn commit_files(&mut self) -> Result<()> {
+        let mut names = Vec::new();
+        for OpenFile { name, writer } in std::mem::take(&mut self.files).into_values() {
+            let mut file = writer.into_inner().with_context(|| self.cannot_write())?;
+            file.flush().with_context(|| self.cannot_write())?;
+            failpoint::reach("file-written");
+            disk::sync(&file.path)?;
+            names.push(name);
+        }
+        if names.is_empty() && self.reached.is_empty() {
+            return Ok(());
+        }
+        self.delivery.commit(names, std::mem::take(&mut self.reached))
+    }
+
+    fn commit_everything(&mut self) -> Result<()> {
+        drop(self.close_row_group());
+        self.append_encoded(true)?;
+        if !self.is_dataset() {
+            // An input without events still gives a file, with the schema and no rows.
+            self.file(0)?;
+        }
+        self.uncommitted_since = None;
+        self.commit_files()
+    }
+}
+
+impl<D: Delivery> Sink for ParquetSink<D> {
+    type Encoder = RowEncoder;
+
+    fn encoder(&self) -> RowEncoder {
+        RowEncoder::new(self.settings.cluster.clone())
+    }
+
+    fn write(&mut self, batch: Rows, position: Option<Position>) -> Result<Option<DeferredWork>> {
+        if batch.len() > 0 || position.is_some() {
+            self.uncommitted_since.get_or_insert_with(Instant::now);
+        }
+        let is_asked_for = position.as_ref().is_some_and(|position| position.commit_now);
+        let gathered = &mut self.gathering;
+        gathered.reached.extend(position.map(|position| (position.stream.clone(), position)));
+        if batch.len() > 0 {
+            gathered.rows += batch.len();
+            gathered.memory += batch.memory();
+            gathered.batches.push(batch);
+        }
+        // Rows only shrink when they are encoded, so a row group of this size fits in a file.
+        let fits_file = self.settings.max_file_size.unwrap_or(u64::MAX);
+        let is_full = gathered.rows >= ROW_GROUP_ROWS
+            || gathered.memory as u64 >= fits_file.min(ROW_GROUP_MEMORY as u64);
+
+        self.delivery.tick();
+        let waited = self.uncommitted_since.map(|since| since.elapsed());
+        let is_due =
+            waited.zip(self.settings.flush_interval).is_some_and(|(waited, limit)| waited >= limit);
+        if is_due || is_asked_for {
+            return self.commit_everything().map(|()| None);
+        }
+        self.append_encoded(false)?;
+        Ok(is_full.then(|| self.close_row_group()))
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.commit_everything()?;
+        self.delivery.finish()
+    }
+}

@@ -1,0 +1,91 @@
+//! A dataset in a folder.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+
+use super::{STAGING, Store};
+use crate::sys::disk;
+use crate::sys::disk::FileMode;
+use crate::sys::random::random_id;
+
+pub struct LocalStore {
+    root: PathBuf,
+    mode: FileMode,
+}
+
+impl LocalStore {
+    pub fn open(root: &Path, mode: FileMode) -> Result<Self> {
+        let store = Self { root: root.to_owned(), mode };
+        store.local_staging()?;
+        Ok(store)
+    }
+
+    /// Syncs even a folder that was there: whoever made it may have been killed before doing so.
+    fn ensure_folder(&self, folder: &Path) -> Result<()> {
+        disk::create_folder(folder, self.mode)?;
+        disk::sync(disk::parent(folder))
+    }
+}
+
+impl Store for LocalStore {
+    fn describe(&self, key: &str) -> String {
+        self.root.join(key).display().to_string()
+    }
+
+    fn local_staging(&self) -> Result<Option<PathBuf>> {
+        let staging = self.root.join(STAGING);
+        self.ensure_folder(&staging).map(|()| Some(staging))
+    }
+
+    fn move_in(&self, file: &Path, key: &str) -> Result<()> {
+        let target = self.root.join(key);
+        self.ensure_folder(disk::parent(&target))?;
+        match disk::rename_if_absent(file, &target) {
+            Ok(true) => Ok(()),
+            Err(error) if !target.exists() => Err(error),
+            // An earlier try got this far, or another process has finished it.
+            _ => disk::sync(disk::parent(&target)).and_then(|()| disk::remove(file)),
+        }
+    }
+
+    fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.move_in(&self.root.join(from), to)
+    }
+
+    fn create(&self, key: &str, bytes: &[u8]) -> Result<Vec<u8>> {
+        let draft = self.root.join(STAGING).join(format!("{}.draft", random_id()?));
+        disk::write_new(&draft, bytes, self.mode)?;
+        self.move_in(&draft, key)?;
+        self.read(key)?.with_context(|| format!("{} is gone", self.describe(key)))
+    }
+
+    /// What is read may be acted on, so it is made to last: its writer may have died unsynced.
+    fn read(&self, key: &str) -> Result<Option<Vec<u8>>> {
+        let path = self.root.join(key);
+        let bytes = disk::read(&path)?;
+        if bytes.is_some() {
+            disk::sync(disk::parent(&path))?;
+        }
+        Ok(bytes)
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<(String, SystemTime)>> {
+        let mut keys = Vec::new();
+        for path in disk::list(&self.root.join(folder))? {
+            let key = format!("{folder}/{}", path.file_name().unwrap_or_default().display());
+            // Other writers rename and remove while this runs.
+            match disk::if_found(path.metadata())? {
+                Some(entry) if entry.is_dir() => keys.extend(self.list(&key)?),
+                Some(entry) => keys.push((key, entry.modified()?)),
+                None => {}
+            }
+        }
+        Ok(keys)
+    }
+
+    fn delete(&self, key: &str) -> Result<()> {
+        disk::remove(&self.root.join(key))
+    }
+}

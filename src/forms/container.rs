@@ -1,0 +1,36 @@
+//! A container runtime's pieces of a line, in a JSON envelope.
+
+use super::envelope::{Envelope, Inside};
+use super::piece::{End, Piece, is_stderr, tag};
+use super::prefix::{self, Prefixed};
+use crate::json::Value;
+
+const DOCKER_PIECE_BYTES: usize = 16 << 10;
+
+/// Docker's `json-file`, and what Fluent Bit or Fluentd make of either framing.
+pub fn open<'a>(envelope: &Envelope<'a>) -> Option<Inside<'a>> {
+    let is_stderr = is_stderr(&envelope.get("stream")?.as_bytes()?)?;
+    let tag = envelope.get("logtag").or(envelope.get("_p")).and_then(|end| tag(&end.as_bytes()?));
+    let text = envelope.get("log").or(tag.and(envelope.get("message")))?.as_bytes()?;
+    let end = tag.unwrap_or_else(|| untagged_end(&text));
+    Some(Inside::Piece(Piece { is_stderr, end, text }))
+}
+
+/// Docker ends the last piece with a newline, but a shipper may have taken that off.
+fn untagged_end(text: &[u8]) -> End {
+    if text.ends_with(b"\n") {
+        return End::Last;
+    }
+    let json = match prefix::strip(text) {
+        Some(Prefixed::Piece(_)) => return End::More,
+        Some(Prefixed::Json(json)) => json,
+        _ if prefix::starts_json(text) => text,
+        _ => return End::Unmarked,
+    };
+    match Value::parse(json) {
+        Err(_) => End::More,
+        Ok(_) if text.len() < DOCKER_PIECE_BYTES => End::Last,
+        // A caller can make a body fill one piece exactly.
+        Ok(_) => End::Unmarked,
+    }
+}

@@ -1,0 +1,68 @@
+//! The framing of container runtimes, CRI's and Docker's, which cut a long line into pieces. The
+//! pieces of stdout and of stderr interleave.
+
+use std::borrow::Cow;
+
+pub struct Piece<'a> {
+    pub is_stderr: bool,
+    pub end: End,
+    pub text: Cow<'a, [u8]>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Last,
+    More,
+    /// It goes on a line that is open, and stands alone otherwise.
+    Unmarked,
+}
+
+/// `text` is what follows the time in `TIME STREAM TAG TEXT`.
+pub fn cri_piece(text: &[u8]) -> Option<Piece<'_>> {
+    let mut words = text.splitn(3, |&byte| byte == b' ');
+    let is_stderr = is_stderr(words.next()?)?;
+    let end = tag(words.next()?)?;
+    Some(Piece { is_stderr, end, text: words.next().unwrap_or_default().into() })
+}
+
+pub fn is_stderr(stream: &[u8]) -> Option<bool> {
+    matches!(stream, b"stdout" | b"stderr").then(|| stream == b"stderr")
+}
+
+/// CRI allows for more tags behind a colon.
+pub fn tag(tags: &[u8]) -> Option<End> {
+    match tags {
+        [b'F'] | [b'F', b':', ..] => Some(End::Last),
+        [b'P'] | [b'P', b':', ..] => Some(End::More),
+        _ => None,
+    }
+}
+
+/// Puts lines together from their pieces.
+#[derive(Default)]
+pub struct Joiner {
+    /// Each by its stream, and by its depth: the number of framings around its own.
+    open: Vec<((bool, usize), Vec<u8>)>,
+}
+
+impl Joiner {
+    /// The whole line, if `piece` completes one.
+    pub fn push<'a>(&mut self, piece: Piece<'a>, depth: usize) -> Option<Cow<'a, [u8]>> {
+        let key = (piece.is_stderr, depth);
+        let Some(index) = self.open.iter().position(|(open, _)| *open == key) else {
+            if piece.end != End::More {
+                return Some(piece.text);
+            }
+            self.open.push((key, piece.text.into_owned()));
+            return None;
+        };
+        self.open[index].1.extend_from_slice(&piece.text);
+        (piece.end == End::Last).then(|| self.open.remove(index).1.into())
+    }
+
+    /// A line whose last piece has not come, and its depth.
+    pub fn take_unfinished(&mut self) -> Option<(Vec<u8>, usize)> {
+        let ((_, depth), text) = (!self.open.is_empty()).then(|| self.open.remove(0))?;
+        Some((text, depth))
+    }
+}

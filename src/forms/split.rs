@@ -1,0 +1,301 @@
+//! Parts JSON documents into records, whatever their layout: pretty-printed, run together, or
+//! items of an array or of an envelope's list. A list is entered, not held, so it may be of any size.
+//!
+//! No step depends on how much of the text has arrived, so the records are always the same.
+
+use super::broken::{self, Reach};
+use super::envelope::LIST_KEYS;
+use super::text::{BOM, opens_list};
+use crate::event::Event;
+use crate::json::{Cause, ObjectScan, SyntaxError, Value, skip_space, string_end, value_end};
+
+/// How much of a list or an envelope is looked at before it is entered.
+const LOOKAHEAD_BYTES: usize = 4 << 20;
+
+const MAX_OPEN: usize = 32;
+
+/// How much may be scanned in vain, beyond a multiple of what has been taken.
+const WASTE_ALLOWANCE: u64 = 16 << 20;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Record<'a> {
+    /// Valid JSON. With `is_line`, nothing else is on its one line.
+    Value {
+        json: &'a [u8],
+        is_line: bool,
+    },
+    /// The rest of a line, with its newline if it has one, that is no valid JSON.
+    Rest(&'a [u8]),
+    Broken {
+        record: &'a [u8],
+        cause: String,
+    },
+}
+
+/// How many bytes were taken, and the record among them.
+pub type Step<'a> = (usize, Option<Record<'a>>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Open {
+    List,
+    /// The object around a list.
+    Envelope,
+}
+
+#[derive(Debug, Default)]
+pub struct Splitter {
+    open: Vec<Open>,
+    /// The white space that the current line starts with.
+    indent: usize,
+    past_indent: bool,
+    /// The last thing in the open list was its bracket, a comma or something broken.
+    expects_item: bool,
+    /// What is open has had a reject, which explains why it may never close.
+    is_damaged: bool,
+    taken: u64,
+    wasted: u64,
+}
+
+/// Whether the line, given without its newline, may be more or less than one record.
+#[inline]
+pub fn starts_document(line: &[u8]) -> bool {
+    match line.trim_ascii() {
+        [b'{', .., b'}'] => false,
+        [b'{' | 0, ..] | [b'['] | [b'"', .., b'{' | b'['] => true,
+        line @ [b'[', ..] => opens_list(line) != Some(false),
+        line => line.starts_with(BOM),
+    }
+}
+
+/// The offset of the bracket of the list in an envelope, of which `text` may be only the start.
+pub fn list_start(text: &[u8]) -> Option<usize> {
+    let mut object = ObjectScan::open(text, 0);
+    loop {
+        let key = Value::scanned(&text[object.next_key().ok()??]);
+        let start = object.value_start();
+        if holds_list(key, &text[start..]) {
+            return Some(start);
+        }
+        let end = value_end(text, start, 0).ok()?;
+        if key.is("auditID") || key.is("kind") && Value::scanned(&text[start..end]).is("Event") {
+            return None;
+        }
+        object.value_ended(end).ok()?;
+    }
+}
+
+fn holds_list(key: Value, value: &[u8]) -> bool {
+    value.starts_with(b"[") && LIST_KEYS.iter().any(|name| key.is(name))
+}
+
+fn is_cut_short<T>(scanned: &Result<T, SyntaxError>) -> bool {
+    matches!(scanned, Err(SyntaxError { cause: Cause::CutShort, .. }))
+}
+
+impl Splitter {
+    /// Whether a line is about to start, outside any document.
+    pub fn is_between_lines(&self) -> bool {
+        self.open.is_empty() && !self.past_indent && self.indent == 0
+    }
+
+    /// Takes the next thing from `text`, which starts where the last step ended. `None` asks for
+    /// more text or, if it has `ended`, says that all is done.
+    pub fn step<'a>(&mut self, text: &'a [u8], ended: bool) -> Option<Step<'a>> {
+        let Some(&first) = text.first() else {
+            return (ended && !self.open.is_empty()).then(|| self.abandon());
+        };
+        let (taken, record) = match first {
+            b' ' | b'\t' | b'\r' | b'\n' => return Some((self.skip_blank(text), None)),
+            0 => return Some((text.iter().take_while(|&&byte| byte == 0).count(), None)),
+            _ if text.starts_with(BOM) => return Some((BOM.len(), None)),
+            _ if !ended && BOM.starts_with(text) => return None,
+            _ => self.token(first, text, ended)?,
+        };
+        self.pass(&text[..taken]);
+        Some((taken, record))
+    }
+
+    /// Goes on behind a record that the caller has refused.
+    pub fn resume_after_refusal(&mut self) {
+        self.note_damage();
+        self.is_damaged = !self.open.is_empty();
+        self.past_indent = true;
+    }
+
+    /// Stops behind a newline, where the caller may take over.
+    fn skip_blank(&mut self, text: &[u8]) -> usize {
+        let blank = text.iter().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r')).count();
+        if text.get(blank) == Some(&b'\n') {
+            (self.indent, self.past_indent) = (0, false);
+            return blank + 1;
+        }
+        self.indent += if self.past_indent { 0 } else { blank };
+        blank
+    }
+
+    fn pass(&mut self, taken: &[u8]) {
+        self.taken += taken.len() as u64;
+        self.is_damaged &= !self.open.is_empty();
+        match taken.last() {
+            Some(b'\n') => (self.indent, self.past_indent) = (0, false),
+            Some(_) => self.past_indent = true,
+            None => {}
+        }
+    }
+
+    fn token<'a>(&mut self, first: u8, text: &'a [u8], ended: bool) -> Option<Step<'a>> {
+        let has_room = self.open.len() < MAX_OPEN;
+        let starts_line = !self.past_indent && self.indent == 0;
+        match (self.open.last(), first) {
+            (Some(Open::List), b']') | (Some(Open::Envelope), b'}') => {
+                self.open.pop();
+                self.expects_item = false;
+                Some((1, None))
+            }
+            (Some(_), b',') => {
+                self.expects_item = true;
+                Some((1, None))
+            }
+            (Some(Open::Envelope), b'"') => self.member(text, ended),
+            (Some(Open::Envelope), _) => Some(self.abandon()),
+            (Some(Open::List), _) if starts_line && !self.expects_item => Some(self.abandon()),
+            (_, b'{') if has_room => self.container(text, ended),
+            (_, b'[') if has_room => match opens_list(text) {
+                None if !ended => None,
+                Some(false) => self.value(text, value_end(text, 0, 0), ended),
+                _ => self.container(text, ended),
+            },
+            _ => self.value(text, value_end(text, 0, 0), ended),
+        }
+    }
+
+    fn enter_list<'a>(&mut self, bracket: usize) -> Step<'a> {
+        self.open.push(Open::List);
+        self.expects_item = true;
+        (bracket + 1, None)
+    }
+
+    fn abandon<'a>(&mut self) -> Step<'a> {
+        self.open.clear();
+        let cause = "the list is cut short; the items before the cut were read".into();
+        let is_explained = std::mem::take(&mut self.is_damaged);
+        (0, (!is_explained).then_some(Record::Broken { record: b"", cause }))
+    }
+
+    /// Enters a list, or an object that has one and is no event.
+    fn container<'a>(&mut self, text: &'a [u8], ended: bool) -> Option<Step<'a>> {
+        let head = &text[..text.len().min(LOOKAHEAD_BYTES)];
+        let mut scanned = value_end(head, 0, 0);
+        let is_unfinished = is_cut_short(&scanned) && head.len() < LOOKAHEAD_BYTES;
+        if (is_unfinished || scanned == Ok(text.len())) && !ended {
+            return None;
+        }
+        let is_array = text.starts_with(b"[");
+        let is_one_record = |end| {
+            let is_in_body = matches!(text.get(end), Some(b',' | b']' | b'}'));
+            is_in_body && self.open.is_empty() || Event::parse(&text[..end]).is_ok()
+        };
+        if let Some(bracket) = if is_array { Some(0) } else { list_start(head) }
+            && !scanned.is_ok_and(is_one_record)
+        {
+            self.open.extend((!is_array).then_some(Open::Envelope));
+            return Some(self.enter_list(bracket));
+        }
+        if is_cut_short(&scanned) && head.len() < text.len() {
+            scanned = value_end(text, 0, 0);
+        }
+        self.value(text, scanned, ended)
+    }
+
+    /// A member of an envelope that comes behind its list.
+    fn member<'a>(&mut self, text: &'a [u8], ended: bool) -> Option<Step<'a>> {
+        let mut list = None;
+        let scanned = string_end(text, 0).and_then(|key_end| {
+            let colon = skip_space(text, key_end);
+            if text.get(colon).is_some_and(|&byte| byte != b':') {
+                return Err(SyntaxError { at: colon, cause: Cause::Colon });
+            }
+            let start = skip_space(text, colon + 1).min(text.len());
+            if holds_list(Value::scanned(&text[..key_end]), &text[start..]) {
+                return Ok(*list.insert(start));
+            }
+            value_end(text, start, 0)
+        });
+        match (scanned, list) {
+            (_, Some(bracket)) => Some(self.enter_list(bracket)),
+            (Ok(end), _) => (end < text.len() || ended).then_some((end, None)),
+            (Err(error), _) => self.broken(text, error, ended),
+        }
+    }
+
+    /// What follows a value is checked too. If a line lost its start, it may begin with a body
+    /// that looks like an event, and then a comma or a bracket gives that away.
+    fn value<'a>(
+        &mut self,
+        text: &'a [u8],
+        scanned: Result<usize, SyntaxError>,
+        ended: bool,
+    ) -> Option<Step<'a>> {
+        let end = match scanned {
+            Ok(end) => end,
+            Err(error) => return self.broken(text, error, ended),
+        };
+        let past_blank =
+            |at: usize| at + text[at..].iter().take_while(|byte| b" \t\r".contains(byte)).count();
+        let mut next = past_blank(end);
+        let mut taken = end;
+        if self.open.is_empty() && text.get(next) == Some(&b',') {
+            (taken, next) = (next + 1, past_blank(next + 1));
+        }
+        let ends_line = match text.get(next) {
+            None if !ended => return None,
+            None | Some(b'\n') => true,
+            Some(b',' | b']') if !self.open.is_empty() => false,
+            Some(b'{' | b'[' | 0 | 0xef) if taken == end && text[0] == b'{' => false,
+            Some(_) => {
+                return self.broken(text, SyntaxError { at: next, cause: Cause::Trailing }, ended);
+            }
+        };
+        let json = &text[..end];
+        let is_line = ends_line
+            && self.open.is_empty()
+            && !self.past_indent
+            && memchr::memchr(b'\n', json).is_none();
+        self.expects_item = false;
+        Some((taken, Some(Record::Value { json, is_line })))
+    }
+
+    fn broken<'a>(&mut self, text: &'a [u8], error: SyntaxError, ended: bool) -> Option<Step<'a>> {
+        if error.cause == Cause::CutShort && !ended {
+            return None;
+        }
+        // What the failed scan ran over is scanned again, which input could be built to repeat.
+        let is_wasteful = self.wasted > WASTE_ALLOWANCE + 8 * self.taken;
+        let at_least = if is_wasteful { error.at } else { 0 };
+        let in_list = self.open.last() == Some(&Open::List);
+        let reach =
+            broken::reach(text, ended, broken::Start { in_list, indent: self.indent, at_least })?;
+        let (Reach::Line(end) | Reach::Item(end)) = reach;
+        self.wasted += error.at.saturating_sub(end) as u64;
+        self.note_damage();
+        let record = match reach {
+            Reach::Line(_) => Record::Rest(&text[..end]),
+            Reach::Item(_) => Record::Broken {
+                record: text[..end].trim_ascii_end(),
+                cause: describe(text, error),
+            },
+        };
+        Some((end, Some(record)))
+    }
+
+    fn note_damage(&mut self) {
+        (self.is_damaged, self.expects_item) = (true, true);
+    }
+}
+
+fn describe(text: &[u8], error: SyntaxError) -> String {
+    match memchr::memchr_iter(b'\n', &text[..error.at]).count() {
+        0 => error.to_string(),
+        lines => format!("{}, {lines} lines into this record", error.cause),
+    }
+}

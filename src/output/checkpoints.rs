@@ -1,0 +1,73 @@
+//! Delivery at least once: a position is saved only after its events were handed over.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::pipeline::{Position, Positions};
+use crate::state::State;
+use crate::sys::backoff::Backoff;
+use crate::sys::signals::Stop;
+
+/// A crash repeats the events of about this long.
+const SAVE_EVERY: Duration = Duration::from_millis(500);
+
+pub struct Checkpoints {
+    state: Arc<State>,
+    /// Makes what was handed over last, before a position past it is saved.
+    sync_output: fn() -> Result<()>,
+    /// Delivered, and not saved yet.
+    delivered: Mutex<Positions>,
+}
+
+impl Checkpoints {
+    pub fn new(state: Arc<State>, sync_output: fn() -> Result<()>) -> Self {
+        Self { state, sync_output, delivered: Mutex::default() }
+    }
+
+    /// Notes that all events before `position` have been handed over.
+    pub fn note_delivered(&self, position: Position) {
+        self.delivered().insert(position.stream.clone(), position);
+    }
+
+    /// Runs `deliver`, and saves positions meanwhile and afterwards. That is done on a thread of
+    /// its own, so that a slow disk does not delay events.
+    pub fn while_saving(&self, deliver: impl FnOnce() -> Result<()>) -> Result<()> {
+        let ended = Stop::default();
+        let keep_saving = || {
+            let mut backoff = Backoff::default();
+            while !ended.wait(SAVE_EVERY) {
+                match self.save() {
+                    Ok(()) => backoff = Backoff::default(),
+                    Err(error) => _ = backoff.log_and_pause(&error, &ended),
+                }
+            }
+        };
+        std::thread::scope(|scope| {
+            std::thread::Builder::new().spawn_scoped(scope, keep_saving)?;
+            let _end = ended.set_on_drop();
+            deliver()
+        })?;
+        self.save()
+    }
+
+    pub fn save(&self) -> Result<()> {
+        let mut reached = std::mem::take(&mut *self.delivered());
+        if reached.is_empty() {
+            return Ok(());
+        }
+        let saved = (self.sync_output)().and_then(|()| self.state.commit_positions(&reached));
+        if saved.is_err() {
+            // Positions that were noted meanwhile are later, and take the place of these.
+            let mut delivered = self.delivered();
+            reached.append(&mut delivered);
+            *delivered = reached;
+        }
+        saved
+    }
+
+    fn delivered(&self) -> MutexGuard<'_, Positions> {
+        self.delivered.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,114 @@
+//! The folder in which one run writes its files: `_staging/convert-<id>` in a local dataset, or a
+//! temporary one for S3. A lock on a file in it tells other runs that its owner is alive.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Result, bail};
+
+use crate::dataset::FileName;
+use crate::dataset::store::{STAGING, Store};
+use crate::sys::disk;
+use crate::sys::disk::FileMode;
+use crate::sys::random::random_id;
+
+const PREFIX: &str = "convert-";
+
+/// Whether a key of the dataset is in some run's folder.
+pub fn holds(key: &str) -> bool {
+    key.starts_with(&format!("{STAGING}/{PREFIX}"))
+}
+
+pub struct RunFolder {
+    path: PathBuf,
+    in_dataset: bool,
+    /// The folder may hold files that a record names. Those must stay for the next run.
+    committing: Mutex<bool>,
+    _lock: File,
+}
+
+impl RunFolder {
+    fn lock(path: PathBuf, in_dataset: bool) -> Option<Self> {
+        let lock = disk::try_lock(&path.join("lock")).ok()??;
+        let still_there = path.join("lock").exists();
+        still_there.then(|| Self { path, in_dataset, committing: Mutex::new(false), _lock: lock })
+    }
+
+    pub fn create(store: &dyn Store) -> Result<Self> {
+        let staging = store.local_staging()?;
+        let parent = staging.clone().unwrap_or_else(std::env::temp_dir);
+        // Between its creation and its lock, another run can take the folder for a dead one's.
+        for _ in 0..5 {
+            let path = parent.join(format!("{PREFIX}{}", random_id()?));
+            disk::create_folder(&path, FileMode::PRIVATE)?;
+            if let Some(folder) = Self::lock(path, staging.is_some()) {
+                return Ok(folder);
+            }
+        }
+        bail!("cannot lock a file in {}", parent.display())
+    }
+
+    /// Each is locked, and marked as holding committed files until [`Self::remove`] is called.
+    pub fn of_dead_runs(store: &dyn Store) -> Result<Vec<Self>> {
+        let Some(staging) = store.local_staging()? else { return Ok(Vec::new()) };
+        let is_a_runs = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
+        };
+        let dead = disk::list(&staging)?
+            .into_iter()
+            .filter(is_a_runs)
+            .filter_map(|path| Self::lock(path, true));
+        Ok(dead.inspect(|folder| folder.set_committing(true)).collect())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn is_in_dataset(&self) -> bool {
+        self.in_dataset
+    }
+
+    pub fn id(&self) -> String {
+        self.path.file_name().unwrap_or_default().display().to_string()
+    }
+
+    /// The key under which a file is staged in the dataset.
+    pub fn key(&self, name: &FileName) -> String {
+        format!("{STAGING}/{}/{}", self.id(), name.staged())
+    }
+
+    fn set_committing(&self, committing: bool) {
+        *self.committing.lock().unwrap_or_else(PoisonError::into_inner) = committing;
+    }
+
+    /// After a failure nobody knows whether the record was saved, so the files stay.
+    pub fn while_committing(&self, commit: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.set_committing(true);
+        if !self.path.exists() {
+            bail!("{} has been removed", self.path.display());
+        }
+        commit()?;
+        self.set_committing(false);
+        Ok(())
+    }
+
+    pub fn remove_unless_committing(&self) {
+        let committing = self.committing.lock().unwrap_or_else(PoisonError::into_inner);
+        if !(*committing && self.in_dataset) {
+            self.remove();
+        }
+    }
+
+    /// What cannot be removed now is removed by a later run.
+    pub fn remove(&self) {
+        std::fs::remove_dir_all(&self.path).ok();
+    }
+}
+
+impl Drop for RunFolder {
+    fn drop(&mut self) {
+        self.remove_unless_committing();
+    }
+}

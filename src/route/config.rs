@@ -1,0 +1,33 @@
+//! Selectors, policy and redaction as the user gave them.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::policy::Policy;
+use super::select::SelectorValues;
+
+#[derive(Debug, Default, Clone)]
+pub struct RouteConfig {
+    pub selectors: SelectorValues,
+    /// A file, or `builtin:NAME`.
+    pub policy: Option<PathBuf>,
+    pub redact: bool,
+    pub redact_patterns: Vec<String>,
+}
+
+impl RouteConfig {
+    pub fn redacts(&self) -> bool {
+        self.redact || !self.redact_patterns.is_empty()
+    }
+
+    /// A hash of all that decides which events are kept, and how. `policy` is the one that was
+    /// loaded. Datasets store the hash, so the same options must give the same one in every release.
+    pub fn fingerprint(&self, policy: Option<&Policy>) -> String {
+        let mut settings = BTreeSet::from_iter(self.selectors.given());
+        settings.extend(policy.map(|policy| format!("policy={}", policy.fingerprint())));
+        settings.extend(self.redacts().then(|| "redact".to_owned()));
+        let patterns = self.redact_patterns.iter();
+        settings.extend(patterns.map(|pattern| format!("redact-pattern={pattern}")));
+        blake3::hash(Vec::from_iter(settings).join("\0").as_bytes()).to_hex()[..32].to_owned()
+    }
+}

@@ -1,0 +1,63 @@
+//! Quick tests that rule credentials out. They may say yes in vain, but never no by mistake.
+
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+use super::body_guard::{has_escaped_letter, may_hold_credentials};
+use super::messages;
+use super::sensitive::Sensitive;
+use crate::event::{Event, Field, Level};
+use crate::json::Value;
+
+pub const WEBHOOK_PATCH_PREFIX: &[u8] = b"patch.webhook.admission.k8s.io";
+
+static WEBHOOK_PATCH: LazyLock<Finder> = LazyLock::new(|| Finder::new(WEBHOOK_PATCH_PREFIX));
+
+/// Whether lowering an event to `level` keeps what is recorded from level `from` up.
+#[inline]
+pub fn keeps(level: Option<Level>, from: Level) -> bool {
+    level.is_none_or(|level| level >= from)
+}
+
+/// All that is left of the event at `level`, but for its annotations.
+#[inline]
+pub fn event(event: &Event, level: Option<Level>) -> bool {
+    let request = event.get(Field::RequestObject).filter(|_| keeps(level, Level::Request));
+    let response =
+        event.get(Field::ResponseObject).filter(|_| keeps(level, Level::RequestResponse));
+    let in_bodies = match Sensitive::of(event) {
+        Some(Sensitive::OAuthToken) => true,
+        Some(_) => request.or(response).is_some(),
+        None => {
+            request.is_some_and(|request| may_hold_credentials(request.raw()))
+                || response.is_some_and(|response| {
+                    may_hold_credentials(response.raw()) || failure(event, response)
+                })
+        }
+    };
+    in_bodies || event.has_repeated_keys() || detailed_status(event).is_some_and(quotes)
+}
+
+pub fn annotations(event: &Event) -> bool {
+    event
+        .get(Field::Annotations)
+        .is_some_and(|map| WEBHOOK_PATCH.find(map.raw()).is_some() || has_escaped_letter(map.raw()))
+}
+
+/// Whether the response may be a Status that quotes something. Servers before 1.24 have the
+/// message only there.
+pub fn failure(event: &Event, response: Value) -> bool {
+    (detailed_status(event).is_some() || response.raw().starts_with(br#"{"kind":"Status""#))
+        && quotes(response)
+}
+
+#[inline]
+fn detailed_status<'a>(event: &Event<'a>) -> Option<Value<'a>> {
+    const BARE: &str = r#"{"metadata":{},"code":200}"#;
+    event.get(Field::ResponseStatus).filter(|status| status.raw().len() > BARE.len())
+}
+
+fn quotes(status: Value) -> bool {
+    messages::may_quote(status.raw()) || has_escaped_letter(status.raw())
+}

@@ -1,0 +1,104 @@
+//! Error text. The server quotes what it could not take, as JSON, Go syntax, a diff or hex, and at
+//! every level. We do not parse those: we find where the quotation starts.
+
+use std::sync::LazyLock;
+
+use memchr::memmem;
+use regex::bytes::Regex;
+
+use super::names::{self, URL_WITH_PASSWORD, regex};
+use super::rewrite::{PLACEHOLDER, Rewrite};
+use super::walk;
+use crate::json::{Edits, Value};
+
+/// What follows these words comes from the object, or is an admission plug-in's free text.
+const LEAD_INS: &str = r"(Invalid|Unsupported|Duplicate) value: |denied (the )?request: |is unrecognized \([^)]{0,80}\): |yaml: |YAML: ";
+
+/// A quotation starts with these. The colon tells a Go map from the name of its type.
+const OPENINGS: &str = r"map\[[^:]*:|@@ -";
+
+static QUOTATION: LazyLock<Regex> =
+    LazyLock::new(|| regex(&format!(r"(?-u)(?<lead_in>{LEAD_INS})|{OPENINGS}|\{{[^}}]")));
+
+/// Whether any string in this JSON text may hold a quotation.
+pub fn may_quote(json: &[u8]) -> bool {
+    // The brace is sought apart: a literal of one byte would slow the search for all the others.
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| regex(&format!("(?-u){LEAD_INS}|{OPENINGS}")));
+    // Within a string, a quote has a backslash before it.
+    let opens_quotation = |at: usize| json.get(at + 1).is_some_and(|next| !b"}\"".contains(next));
+    memchr::memchr_iter(b'{', json).any(opens_quotation) || WORDS.is_match(json)
+}
+
+/// Plans the edits to a Status. If the request `is_sensitive`, whatever it quotes is.
+pub fn plan(status: Value, is_sensitive: bool, edits: &mut Edits) {
+    walk::objects(status, |object| {
+        for member in object.members.iter().filter(|member| member.key.is("message")) {
+            rewrite(member.value, is_sensitive).plan(member.value, edits);
+        }
+    });
+}
+
+pub fn rewrite(message: Value, is_sensitive: bool) -> Rewrite {
+    let Some(text) = message.as_bytes() else { return Rewrite::Keep };
+    if !QUOTATION.is_match(&text) || !(is_sensitive || mentions_credentials(&text)) {
+        return Rewrite::Keep;
+    }
+    let cut = without_quotations(&text);
+    if cut == *text { Rewrite::Keep } else { Rewrite::Text(cut) }
+}
+
+fn mentions_credentials(text: &[u8]) -> bool {
+    static SURE: LazyLock<Regex> = LazyLock::new(|| {
+        regex(&format!(r#"{URL_WITH_PASSWORD}|\b[kK]ind[\\"']*: ?[\\"']*Secret(List)?\b"#))
+    });
+    static NAMED: LazyLock<Regex> =
+        LazyLock::new(|| regex(r#"(?-u)\b[nN]ame[\\"']*[:=][\s\\"']*([\w.-]+)"#));
+    let has_value = memmem::find(text, b"alue").is_some();
+    SURE.is_match(text)
+        || has_value && NAMED.captures_iter(text).any(|name| names::is_credential_text(&name[1]))
+        || has_nameless_value(text)
+}
+
+/// A hunk of a Pod's diff can start between a variable's name and its value.
+fn has_nameless_value(text: &[u8]) -> bool {
+    static NEXT: LazyLock<Regex> = LazyLock::new(|| regex(r#"\n@@ -|"Name":|"Value": "[^"]"#));
+    let mut marks = NEXT.find_iter(text).map(|mark| mark.as_bytes());
+    let mut previous = marks.next().unwrap_or_default();
+    marks.any(|mark| {
+        std::mem::replace(&mut previous, mark).starts_with(b"\n") && mark.starts_with(b"\"Value")
+    })
+}
+
+/// Only a value in Go's quotes has an end we can trust, and the cause that follows it stays.
+fn without_quotations(mut rest: &[u8]) -> Vec<u8> {
+    let mut out = Vec::new();
+    while let Some(found) = QUOTATION.captures(rest) {
+        let lead_in = found.name("lead_in");
+        let start = lead_in.map_or(found.get_match().start(), |lead_in| lead_in.end());
+        let (before, quotation) = rest.split_at(start);
+        out.extend_from_slice(before);
+        let is_value = lead_in.is_some_and(|words| words.as_bytes().ends_with(b"value: "));
+        match quoted_length(quotation).filter(|_| is_value) {
+            Some(length) => {
+                let inside = if length > 2 { PLACEHOLDER } else { b"" };
+                out.extend_from_slice(&[b"\"", inside, b"\""].concat());
+                rest = &quotation[length..];
+            }
+            None => return [&out, PLACEHOLDER].concat(),
+        }
+    }
+    [&out, rest].concat()
+}
+
+/// The length of the quoted string that `text` starts with, if a colon or the end follows it.
+fn quoted_length(text: &[u8]) -> Option<usize> {
+    let mut at = 1;
+    text.first().filter(|&&byte| byte == b'"')?;
+    loop {
+        match text.get(at)? {
+            b'"' => return matches!(text.get(at + 1), None | Some(b':')).then_some(at + 1),
+            b'\\' => at += 2,
+            _ => at += 1,
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! `--redact-pattern`: text to remove from the values of strings.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+use memchr::memmem;
+use regex::bytes::Regex;
+
+use super::rewrite::{MARK, PLACEHOLDER, Rewrite, is_any};
+use super::walk;
+use crate::json::{Edits, Kind, Value};
+
+/// Without these an event could no longer be read, or placed in time. No client chooses them.
+const STRUCTURE: &[&str] =
+    &["kind", "apiVersion", "level", "stage", "requestReceivedTimestamp", "stageTimestamp"];
+
+/// Removing a match can make a new one, as `\bx` does in `xx`. A string that still has one after
+/// this many rounds is replaced whole.
+const MAX_ROUNDS: usize = 4;
+
+pub struct Patterns(Vec<Regex>);
+
+impl Patterns {
+    pub fn new(patterns: &[String]) -> Result<Self> {
+        let compile = |pattern: &String| {
+            Regex::new(pattern).with_context(|| format!("invalid --redact-pattern {pattern:?}"))
+        };
+        patterns.iter().map(compile).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Removes the matches, and `literal`, from the strings of `event`.
+    pub fn plan(&self, event: Value, literal: Option<&[u8]>, edits: &mut Edits) {
+        let mut plan_strings = |value| {
+            for string in walk::strings(value) {
+                self.rewrite(&string.as_bytes().unwrap_or_default(), literal).plan(string, edits);
+            }
+        };
+        for field in event.members().filter(|field| !is_any(field.key, STRUCTURE)) {
+            if field.key.is("annotations") && field.value.kind() == Kind::Object {
+                let others = field.value.members().filter(|annotation| !annotation.key.is(MARK));
+                others.for_each(|annotation| plan_strings(annotation.value));
+            } else {
+                plan_strings(field.value);
+            }
+        }
+    }
+
+    fn rewrite(&self, text: &[u8], literal: Option<&[u8]>) -> Rewrite {
+        let Some(mut text) = self.without_matches(text, literal) else { return Rewrite::Keep };
+        for _ in 0..MAX_ROUNDS {
+            match self.without_matches(&text, literal) {
+                Some(shorter) => text = shorter,
+                None => return Rewrite::Text(text),
+            }
+        }
+        Rewrite::Blank
+    }
+
+    /// `None` if nothing matches outside of placeholders.
+    fn without_matches(&self, text: &[u8], literal: Option<&[u8]>) -> Option<Vec<u8>> {
+        let matches = self.0.iter().flat_map(|regex| regex.find_iter(text)).map(|m| m.range());
+        let literals = literal.into_iter().flat_map(|literal| occurrences(text, literal));
+        let mut ranges: Vec<_> = matches.chain(literals).filter(|m| !m.is_empty()).collect();
+        if ranges.is_empty() {
+            return None;
+        }
+        // A match that reaches into a placeholder merges with it.
+        ranges.extend(occurrences(text, PLACEHOLDER));
+        ranges.sort_unstable_by_key(|range| range.start);
+        let (mut out, mut copied) = (Vec::with_capacity(text.len()), 0);
+        for range in ranges {
+            if range.start > copied || copied == 0 {
+                out.extend_from_slice(&text[copied..range.start]);
+                out.extend_from_slice(PLACEHOLDER);
+            }
+            copied = copied.max(range.end);
+        }
+        out.extend_from_slice(&text[copied..]);
+        (out != text).then_some(out)
+    }
+}
+
+fn occurrences<'a>(text: &'a [u8], needle: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
+    memmem::find_iter(text, needle).map(|start| start..start + needle.len())
+}

@@ -1,0 +1,98 @@
+//! Where `--output` leads, and how a dataset there is opened.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use crate::dataset::ParquetSettings;
+use crate::dataset::store::{LocalStore, STAGING, Store};
+use crate::sys::disk::FileMode;
+use crate::sys::s3::{self, Bucket};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Destination {
+    Stdout,
+    File(PathBuf),
+    Folder(PathBuf),
+    S3(String),
+}
+
+impl Destination {
+    pub fn parse(path: &Path) -> Result<Self> {
+        let text = path.to_string_lossy();
+        Ok(match text.split_once("://") {
+            Some(("s3", _)) if text.ends_with(".parquet") => {
+                bail!("{text}: S3 takes a dataset, not one file; name a prefix")
+            }
+            Some(("s3", _)) => Self::S3(text.into_owned()),
+            Some((scheme, _)) if !scheme.contains('/') => {
+                bail!("{text}: the only kind of URL that can be written to is s3://")
+            }
+            _ if text == "-" => Self::Stdout,
+            _ if text.ends_with(".parquet") => Self::File(path.to_owned()),
+            _ => Self::Folder(path.to_owned()),
+        })
+    }
+}
+
+/// What a command does while S3 cannot be reached.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outages {
+    /// Fails at the start, and later waits for S3.
+    Wait,
+    /// Fails at the start, where a wrong address is the likelier cause, and later goes on reading.
+    GoOnOnceStarted,
+    /// Goes on reading. A restart during an outage must not lose events.
+    GoOn,
+}
+
+#[derive(Debug, Clone)]
+pub struct DatasetConfig {
+    pub cluster: Option<String>,
+    pub max_file_size: u64,
+    pub file_mode: FileMode,
+}
+
+impl DatasetConfig {
+    pub fn settings(&self) -> ParquetSettings {
+        ParquetSettings {
+            cluster: self.cluster.as_deref().map(Arc::from),
+            mode: self.file_mode,
+            max_file_size: Some(self.max_file_size),
+            flush_interval: None,
+        }
+    }
+
+    pub fn open_store(
+        &self,
+        destination: &Destination,
+        outages: Outages,
+    ) -> Result<Arc<dyn Store>> {
+        match destination {
+            Destination::Folder(folder) => Ok(Arc::new(LocalStore::open(folder, self.file_mode)?)),
+            Destination::S3(url) => {
+                let mut bucket = Bucket::new(url)?;
+                match bucket.check_writable(&format!("{STAGING}/write-check")) {
+                    Err(error) if outages == Outages::GoOn && s3::is_outage(&error) => {
+                        tracing::warn!("{error:#}; files wait on the local disk meanwhile");
+                    }
+                    checked => checked?,
+                }
+                if outages == Outages::Wait {
+                    bucket.patience = s3::PATIENCE;
+                }
+                Ok(Arc::new(bucket))
+            }
+            Destination::Stdout => {
+                bail!("Parquet cannot go to stdout; name a .parquet file or a folder")
+            }
+            Destination::File(path) => {
+                bail!(
+                    "{} would be one file, which only `convert` writes; name a folder",
+                    path.display()
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! Turns a configuration into sources and outputs, and runs them.
+
+pub mod convert;
+mod destination;
+pub mod live;
+mod metrics;
+mod processing;
+pub mod progress;
+mod retry;
+pub mod serve;
+pub mod tail;
+
+pub use destination::DatasetConfig;
+pub use processing::Processing;
+
+/// How a command ended that did not fail.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Done {
+    Clean,
+    /// Records were rejected, or a policy has findings.
+    WithFindings,
+}
+
+pub const EXIT_FAILED: u8 = 2;

@@ -1,0 +1,106 @@
+//! Builds the pipeline that a command runs.
+
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::pipeline::{Pipeline, Processor, Reject, RejectKeeper, Rejects};
+use crate::route::RouteConfig;
+use crate::route::redact::Redactor;
+use crate::source::files::{Input, Location};
+use crate::sys::disk;
+
+#[derive(Debug, Clone)]
+pub struct Processing {
+    pub route: RouteConfig,
+    /// `None` means one for each CPU.
+    pub threads: Option<NonZeroUsize>,
+    /// A file for the bytes of the records that cannot be read.
+    pub rejects: Option<PathBuf>,
+}
+
+impl Processing {
+    /// `inputs` are only checked not to be the file for rejects, which would then never end.
+    pub fn pipeline(&self, inputs: &[Input]) -> Result<Pipeline> {
+        self.build(inputs, Rereadable::Yes)
+    }
+
+    /// For input that is gone once a position past it has been committed.
+    pub fn live_pipeline(&self, inputs: &[Input]) -> Result<Pipeline> {
+        self.build(inputs, Rereadable::No)
+    }
+
+    fn build(&self, inputs: &[Input], input: Rereadable) -> Result<Pipeline> {
+        let redactor =
+            self.route.redacts().then(|| Redactor::new(&self.route.redact_patterns)).transpose()?;
+        let processor = Processor::new(self.route.selectors.resolve()?, redactor);
+        if let Some(name) = &self.route.policy {
+            processor.set_policy(crate::route::policy::load(name)?);
+        }
+
+        let rejects = Rejects::default();
+        if let Some(path) = &self.rejects {
+            ensure!(!is_input(path, inputs), "--rejects {} is also an input", path.display());
+            rejects.keep_in(Box::new(RejectFile::open(path, input)?));
+        }
+
+        let threads = self.threads.or_else(|| std::thread::available_parallelism().ok());
+        Ok(Pipeline {
+            processor: Arc::new(processor),
+            rejects: Arc::new(rejects),
+            totals: Arc::default(),
+            threads: threads.unwrap_or(NonZeroUsize::MIN),
+        })
+    }
+}
+
+/// Whether `path` is one of the input files, under any name.
+pub fn is_input(path: &Path, inputs: &[Input]) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let own = identity(path);
+    own.is_some()
+        && inputs
+            .iter()
+            .any(|input| matches!(&input.location, Location::File(other) if identity(other) == own))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rereadable {
+    Yes,
+    No,
+}
+
+struct RejectFile {
+    path: PathBuf,
+    file: File,
+    syncs: bool,
+}
+
+impl RejectFile {
+    /// Appends, so that a restarted `tail` keeps what it set aside before.
+    fn open(path: &Path, input: Rereadable) -> Result<Self> {
+        let file = OpenOptions::new().create(true).append(true).mode(0o600).open(path);
+        let file = file.with_context(|| format!("cannot open {} for rejects", path.display()))?;
+        let syncs = input == Rereadable::No && path.is_file();
+        if syncs {
+            disk::sync(disk::parent(&path.canonicalize()?))?;
+        }
+        Ok(Self { path: path.to_owned(), file, syncs })
+    }
+}
+
+impl RejectKeeper for RejectFile {
+    fn keep(&mut self, _origin: &str, rejects: &[Reject]) -> Result<()> {
+        let mut out = std::io::BufWriter::new(&self.file);
+        let written = rejects.iter().try_for_each(|reject| out.write_all(&reject.bytes));
+        written
+            .and_then(|()| out.flush())
+            .and_then(|()| if self.syncs { self.file.sync_data() } else { Ok(()) })
+            .with_context(|| format!("cannot write rejects to {}", self.path.display()))
+    }
+}

@@ -1,0 +1,104 @@
+//! Runs the pipeline over inputs that end, with a progress bar and a closing summary.
+
+use std::io::{self, IsTerminal};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use indicatif::{DecimalBytes, HumanCount, ProgressBar, ProgressStyle};
+
+use super::Done;
+use crate::pipeline::{Pipeline, Sink, Totals};
+use crate::source::files::Input;
+
+const REDRAW_EVERY: Duration = Duration::from_millis(100);
+
+static BAR: OnceLock<ProgressBar> = OnceLock::new();
+
+/// Takes the bar off the screen while `print` runs.
+pub fn suspend<T>(print: impl FnOnce() -> T) -> T {
+    match BAR.get() {
+        Some(bar) => bar.suspend(print),
+        None => print(),
+    }
+}
+
+pub fn run_inputs<S: Sink>(pipeline: &Pipeline, inputs: &[Input], sink: &mut S) -> Result<Done> {
+    let started = Instant::now();
+    let selectors = Arc::new(pipeline.processor.selectors.clone());
+    let sources = inputs.iter().flat_map(|input| input.sources(&selectors)).collect();
+    let size =
+        inputs.iter().filter(|input| input.may_match(&selectors)).map(|input| input.size).sum();
+    // Events that scroll by on the same screen would tear the bar.
+    let has_room = !(S::STREAMS_TO_STDOUT && stdout_may_reach_screen());
+    with_bar(pipeline, size, has_room, || pipeline.run(sources, sink))?;
+    Ok(summarise(pipeline, started, !S::JUDGES_EVENTS))
+}
+
+/// `size` is the stored size of all that `run` will read, if that is known.
+pub fn with_bar(
+    pipeline: &Pipeline,
+    size: Option<u64>,
+    has_room: bool,
+    run: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let (running, ended) = mpsc::channel::<()>();
+    let result = std::thread::scope(|scope| {
+        if has_room && io::stderr().is_terminal() {
+            scope.spawn(move || show_bar(&pipeline.totals, size, &ended));
+        }
+        let _running = running;
+        run()
+    });
+    pipeline.rejects.report_count();
+    result
+}
+
+/// A pipe often ends in `jq`, `less` or `head`.
+fn stdout_may_reach_screen() -> bool {
+    use std::os::fd::AsFd;
+    use std::os::unix::fs::FileTypeExt;
+    let stdout = io::stdout().as_fd().try_clone_to_owned().map(std::fs::File::from);
+    let is_pipe =
+        stdout.and_then(|file| file.metadata()).is_ok_and(|file| file.file_type().is_fifo());
+    is_pipe || io::stdout().is_terminal()
+}
+
+fn show_bar(totals: &Totals, size: Option<u64>, ended: &mpsc::Receiver<()>) {
+    let (bar, template) = match size {
+        Some(size) => (
+            ProgressBar::new(size),
+            "{wide_bar} {percent:>3}%  {decimal_bytes_per_sec}  {msg}  {eta} left",
+        ),
+        None => (ProgressBar::no_length(), "{decimal_bytes}  {decimal_bytes_per_sec}  {msg}"),
+    };
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    let bar = BAR.get_or_init(|| bar.with_style(style));
+    loop {
+        let tally = totals.get();
+        bar.set_position(tally.stored_bytes);
+        bar.set_message(format!("{} events", HumanCount(tally.read())));
+        if ended.recv_timeout(REDRAW_EVERY) != Err(RecvTimeoutError::Timeout) {
+            return bar.finish_and_clear();
+        }
+    }
+}
+
+pub fn summarise(pipeline: &Pipeline, started: Instant, with_kept: bool) -> Done {
+    let tally = pipeline.totals.get();
+    let kept = with_kept.then(|| format!("kept {}, dropped {}, ", tally.kept, tally.dropped));
+    let skipped = match tally.skipped {
+        0 => String::new(),
+        count => format!(", skipped {count} other records"),
+    };
+    tracing::info!(
+        "read {} events ({}), {}rejected {}{skipped} in {:.2} s",
+        tally.read(),
+        DecimalBytes(tally.read_bytes),
+        kept.unwrap_or_default(),
+        tally.rejected,
+        started.elapsed().as_secs_f64(),
+    );
+    if tally.rejected > 0 { Done::WithFindings } else { Done::Clean }
+}

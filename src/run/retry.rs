@@ -1,0 +1,46 @@
+//! The one loop that keeps an output going through faults.
+
+use anyhow::Result;
+
+use crate::output::{Fatal, LiveOutput};
+use crate::pipeline::{Pipeline, Source};
+use crate::state::State;
+use crate::sys::backoff::Backoff;
+use crate::sys::signals::Stop;
+
+/// Runs a live source into `output` until the source ends, which it must do once `stop` is set.
+///
+/// A fault is handled like a crash: all that is not committed is thrown away, and after a pause
+/// `open` is asked for a new source at the committed position. So there is one way to recover,
+/// and the crash tests cover it. An error from the first `open`, or after `stop`, is returned.
+pub fn deliver(
+    pipeline: &Pipeline,
+    output: &mut dyn LiveOutput,
+    state: &State,
+    stop: &Stop,
+    mut open: impl FnMut() -> Result<Box<dyn Source>>,
+) -> Result<()> {
+    let mut first_source = Some(open()?);
+    let mut backoff = Backoff::default();
+    loop {
+        let committed_before = state.last_commit();
+        let result = output.recover().and_then(|()| {
+            let source = first_source.take().map_or_else(&mut open, Ok)?;
+            output.run(pipeline, source)
+        });
+        let Err(error) = result else { return Ok(()) };
+        if error.is::<Fatal>() {
+            return Err(error);
+        }
+        if stop.is_set() {
+            return Err(error
+                .context("stopped before the last commit; a restart goes on from the one before"));
+        }
+        if state.last_commit() != committed_before {
+            backoff = Backoff::default();
+        }
+        let pause = backoff.next_pause();
+        tracing::error!("{error:#}; the position is kept, trying again in {pause:.1?}");
+        stop.wait(pause);
+    }
+}

@@ -1,0 +1,138 @@
+//! Turns one request's body into the lines to store. This is the CPU work of a request.
+
+use std::sync::Arc;
+
+use super::body::{Item, Splitter};
+use super::refusal::Refusal;
+use crate::forms::Upgrader;
+use crate::output::{StdoutEncoder, Style};
+use crate::pipeline::{BLOCK_BYTES, Buffers, Encoder, Pass, Pipeline, Reject, Tally, Totals};
+use crate::source::spool::{BatchId, Overflow, Staging};
+
+/// A batch stays in memory up to this size, which ordinary ones do not reach.
+const IN_MEMORY: usize = 2 << 20;
+
+/// Rejects wait for their batch to be stored, so that a resend does not repeat them, but no more
+/// than this.
+const WAITING_REJECTS: usize = 1 << 20;
+
+/// What all requests share.
+pub struct Setup {
+    pub pipeline: Pipeline,
+    pub style: Style,
+    /// `None` if there is no disk for large batches.
+    pub staging: Option<Staging>,
+}
+
+/// All that a request leaves, after selectors, policy and redaction.
+pub struct Batch {
+    pub origin: Arc<str>,
+    pub lines: Vec<u8>,
+    /// A finished batch that has this has no `lines`.
+    pub overflow: Option<Overflow>,
+    pub rejects: Vec<Reject>,
+    pub totals: Totals,
+}
+
+pub struct Intake {
+    setup: Arc<Setup>,
+    splitter: Splitter,
+    hasher: blake3::Hasher,
+    items: u64,
+    in_memory_limit: usize,
+    batch: Batch,
+}
+
+impl Intake {
+    pub fn new(setup: Arc<Setup>, origin: Arc<str>, declared_bytes: u64) -> Self {
+        // A body that will not fit anyway leaves the memory to others.
+        let in_memory_limit =
+            if declared_bytes > IN_MEMORY as u64 { BLOCK_BYTES } else { IN_MEMORY };
+        let (lines, rejects) = (Vec::new(), Vec::new());
+        let batch = Batch { origin, lines, overflow: None, rejects, totals: Totals::default() };
+        let (splitter, hasher) = Default::default();
+        Self { setup, splitter, hasher, items: 0, in_memory_limit, batch }
+    }
+
+    pub fn memory(&self) -> usize {
+        self.splitter.memory() + self.batch.lines.capacity() + self.rejects_memory()
+    }
+
+    fn rejects_memory(&self) -> usize {
+        self.batch.rejects.iter().map(Reject::memory).sum()
+    }
+
+    pub fn has_overflowed(&self) -> bool {
+        self.batch.overflow.is_some()
+    }
+
+    pub fn id(&self) -> BatchId {
+        BatchId::of(&self.hasher)
+    }
+
+    pub fn into_batch(self) -> Batch {
+        self.batch
+    }
+
+    pub fn feed(&mut self, piece: &[u8], is_last: bool) -> Result<(), Refusal> {
+        self.hasher.update(piece);
+        self.process(piece, is_last).map_err(Refusal::Malformed)?;
+        self.shed().map_err(Refusal::unavailable)
+    }
+
+    /// Adds the items that end in `piece` to the batch. A reject gets its number in the list.
+    fn process(&mut self, piece: &[u8], is_last: bool) -> anyhow::Result<()> {
+        let Self { setup, splitter, items, batch, .. } = self;
+        let (mut upgrader, mut buffers) = (Upgrader::default(), Buffers::default());
+        // An item grows by its `kind` and `apiVersion`.
+        let mut encoder = StdoutEncoder::with_capacity(setup.style, piece.len() + piece.len() / 8);
+        let mut tally = Tally::default();
+        let mut pass = Pass::new(&setup.pipeline.processor, None, &mut buffers, &mut encoder);
+        let mut take = |item: Item| {
+            *items += 1;
+            match item {
+                Item::Event(event) => {
+                    tally.read_bytes += event.as_bytes().len() as u64 + 1;
+                    upgrader.upgrade(event, |event| pass.event(event));
+                }
+                Item::Unreadable { record, cause } => {
+                    let reject = Reject::new(*items, cause, &on_one_line(record));
+                    tally.read_bytes += record.len() as u64 + 1;
+                    tally.count_reject(&reject);
+                    batch.rejects.push(reject);
+                }
+            }
+        };
+        splitter.feed(piece, &mut take)?;
+        if is_last {
+            splitter.finish(&mut take)?;
+        }
+        batch.totals.add(&pass.finish());
+        batch.totals.add(&tally);
+        match encoder.take() {
+            (lines, _) if batch.lines.is_empty() => batch.lines = lines,
+            (lines, _) => batch.lines.extend_from_slice(&lines),
+        }
+        Ok(())
+    }
+
+    /// Moves out of memory what has grown too large for it.
+    fn shed(&mut self) -> anyhow::Result<()> {
+        if self.rejects_memory() > WAITING_REJECTS {
+            let rejects = std::mem::take(&mut self.batch.rejects);
+            self.setup.pipeline.rejects.report(&self.batch.origin, &rejects)?;
+        }
+        let Batch { lines, overflow, .. } = &mut self.batch;
+        if overflow.is_none() && lines.len() > self.in_memory_limit {
+            *overflow = self.setup.staging.as_ref().map(Staging::create).transpose()?;
+        }
+        match overflow {
+            Some(overflow) if !lines.is_empty() => overflow.append(&std::mem::take(lines)),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn on_one_line(record: &[u8]) -> Vec<u8> {
+    record.iter().map(|&byte| if byte == b'\n' { b' ' } else { byte }).collect()
+}

@@ -1,0 +1,163 @@
+//! The one thread that stores batches and answers for them. As all of them pass through here in
+//! turn, a resend is known even while its first copy is in flight.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use tokio::sync::oneshot;
+
+use super::budget::Share;
+use super::intake::Batch;
+use super::metrics::Counters;
+use super::refusal::Refusal;
+use crate::pipeline::Pipeline;
+use crate::source::spool::{BatchId, RecentBatches, Writer};
+use crate::sys::signals::Stop;
+use crate::sys::stdout::write_stdout;
+
+/// How often an idle recorder looks for segments to free.
+const TICK: Duration = Duration::from_millis(50);
+
+/// Removing a segment can hold up the disk for as long as several syncs, and a commit frees dozens.
+/// So after each, requests have the disk for this many times as long, unless room is short.
+const REST_AFTER_FREEING: u32 = 4;
+
+/// A removal that met a stalled disk must not put off the others while the spool fills.
+const LONGEST_REST: Duration = Duration::from_millis(250);
+
+/// A server that is not ready gets no requests, and only a request can show that a fault is over.
+const UNREADY_FOR: Duration = Duration::from_secs(10);
+
+pub struct Job {
+    pub id: BatchId,
+    pub batch: Batch,
+    pub answer: oneshot::Sender<Result<(), Refusal>>,
+    pub _share: Share,
+}
+
+pub struct Recorder<'a> {
+    pub recent: &'a mut RecentBatches,
+    pub pipeline: Pipeline,
+    pub counters: Arc<Counters>,
+    pub ready: Arc<AtomicBool>,
+    pub stop: Stop,
+    /// When a batch was last refused, unless there has been reason for hope since.
+    pub failed_at: Option<Instant>,
+}
+
+impl Recorder<'_> {
+    /// Stores in `spool`, or else on stdout. Runs until all senders are gone, or stdout fails.
+    pub fn run(&mut self, jobs: Receiver<Job>, mut spool: Option<&mut Writer>) -> Result<()> {
+        let (mut waiting, mut free_at) = (Vec::new(), None::<Instant>);
+        loop {
+            if let Some(spool) = &mut spool
+                && free_at.is_none_or(|at| at <= Instant::now())
+            {
+                free_at = self.free_segment(spool);
+            }
+            self.recent.age(Instant::now());
+            let is_failing = self.failed_at.is_some_and(|at| at.elapsed() < UNREADY_FOR);
+            self.ready.store(!is_failing && !self.stop.is_set(), Ordering::Relaxed);
+
+            if waiting.is_empty() {
+                let until_free = free_at.map(|at| at.saturating_duration_since(Instant::now()));
+                match jobs.recv_timeout(until_free.unwrap_or(TICK).min(TICK)) {
+                    Ok(job) => waiting.push(job),
+                    Err(RecvTimeoutError::Timeout) => continue,
+                    Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                }
+            }
+            waiting.extend(jobs.try_iter());
+            let fresh = self.take_fresh(&mut waiting);
+            match &mut spool {
+                Some(spool) => self.spool_all(fresh, spool),
+                None => fresh.into_iter().try_for_each(|job| self.print(job))?,
+            }
+        }
+    }
+
+    /// If there was one to free, returns when to go on with the next.
+    fn free_segment(&mut self, spool: &mut Writer) -> Option<Instant> {
+        let started = Instant::now();
+        let has_freed = spool.free_segment(self.recent).unwrap_or_else(|error| {
+            self.counters.log.warn("free", format_args!("{error:#}"));
+            false
+        });
+        has_freed.then(|| {
+            self.failed_at = None;
+            let rest = if spool.is_short_of_room() { 0 } else { REST_AFTER_FREEING };
+            Instant::now() + (started.elapsed() * rest).min(LONGEST_REST)
+        })
+    }
+
+    /// Answers resends, and takes out one copy of every other batch. A second copy stays, to be
+    /// judged once the fate of the first is known.
+    fn take_fresh(&self, waiting: &mut Vec<Job>) -> Vec<Job> {
+        for resend in waiting.extract_if(.., |job| self.recent.contains(job.id)) {
+            self.counters.resends.inc();
+            resend.answer.send(Ok(())).ok();
+        }
+        let mut ids = HashSet::new();
+        waiting.extract_if(.., |job| ids.insert(job.id)).collect()
+    }
+
+    fn spool_all(&mut self, jobs: Vec<Job>, spool: &mut Writer) {
+        let (mut group, mut admitted) = (Vec::new(), Vec::new());
+        for mut job in jobs {
+            if let Some(overflow) = job.batch.overflow.take() {
+                let stored = self.keep_rejects(&job).and_then(|()| spool.adopt(overflow));
+                self.answer(job, &stored);
+                continue;
+            }
+            let batch = spool.admit(job.id, std::mem::take(&mut job.batch.lines));
+            match batch.and_then(|batch| self.keep_rejects(&job).map(|()| batch)) {
+                Ok(batch) => {
+                    admitted.push(batch);
+                    group.push(job);
+                }
+                Err(error) => self.answer(job, &Err(error)),
+            }
+        }
+        if !group.is_empty() {
+            let stored = spool.append(admitted);
+            group.into_iter().for_each(|job| self.answer(job, &stored));
+        }
+    }
+
+    /// Unlike a disk, stdout does not recover, and it may have been left in mid-line.
+    fn print(&mut self, mut job: Job) -> Result<()> {
+        if let failed @ Err(_) = self.keep_rejects(&job) {
+            self.answer(job, &failed);
+            return Ok(());
+        }
+        let written = match job.batch.overflow.take() {
+            Some(overflow) => overflow.replay(write_stdout),
+            None => write_stdout(&job.batch.lines),
+        };
+        if written.is_ok() {
+            self.recent.insert(job.id);
+            self.recent.save();
+        }
+        self.answer(job, &written);
+        // Without its type, a closed stdout is a failure, which the supervisor will notice.
+        written.map_err(|error| anyhow!("{error:#}"))
+    }
+
+    fn keep_rejects(&self, job: &Job) -> Result<()> {
+        self.pipeline.rejects.report(&job.batch.origin, &job.batch.rejects)
+    }
+
+    fn answer(&mut self, job: Job, stored: &Result<()>) {
+        if stored.is_ok() {
+            self.recent.insert(job.id);
+            self.pipeline.totals.add(&job.batch.totals.get());
+        }
+        self.failed_at = stored.is_err().then(Instant::now);
+        // The sender may have gone. It will send the batch again.
+        job.answer.send(stored.as_ref().copied().map_err(Refusal::unavailable)).ok();
+    }
+}

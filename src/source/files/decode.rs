@@ -1,0 +1,142 @@
+//! Turns stored bytes into UTF-8 text, going by their content alone.
+
+use std::io::{self, BufReader, Cursor, Read};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::source::Reader;
+
+/// Firehose gzips what CloudWatch has gzipped. An archive can also be made to hold itself.
+const MAX_LAYERS: usize = 8;
+
+const READ_AHEAD_BYTES: usize = 128 << 10;
+
+/// What an input turned out to be under its compression.
+pub enum Content {
+    Text(Text),
+    /// The bytes, from their start.
+    Parquet(Reader),
+}
+
+pub struct Text {
+    pub reader: Reader,
+    /// Whether reading it decompresses or transcodes.
+    pub is_slow: bool,
+    pub watch: Arc<Watch>,
+}
+
+/// What happens below the text while it is read.
+#[derive(Debug, Default)]
+pub struct Watch {
+    stored_bytes: AtomicU64,
+    /// An error of the storage ends the run. One of a decompressor only ends its archive.
+    storage_failed: AtomicBool,
+    damage: OnceLock<String>,
+}
+
+impl Watch {
+    /// The bytes taken from storage since the last call.
+    pub fn take_stored_bytes(&self) -> u64 {
+        self.stored_bytes.swap(0, Ordering::Relaxed)
+    }
+
+    /// Why the text ended early, if it did.
+    pub fn damage(&self) -> Option<&str> {
+        self.damage.get().map(String::as_str)
+    }
+}
+
+pub fn decode(stored: Reader) -> io::Result<Content> {
+    let watch = Arc::new(Watch::default());
+    let mut reader: Reader = Box::new(Stored { reader: stored, watch: watch.clone() });
+    let mut layers = 0;
+    loop {
+        let mut magic = Vec::new();
+        reader.by_ref().take(4).read_to_end(&mut magic)?;
+        reader = Box::new(Cursor::new(magic.clone()).chain(reader));
+        let buffered = |reader| BufReader::with_capacity(READ_AHEAD_BYTES, reader);
+        let (format, decoder): (_, Reader) = match magic[..] {
+            [b'P', b'A', b'R', b'1'] => return Ok(Content::Parquet(reader)),
+            [0x1f, 0x8b, ..] if layers < MAX_LAYERS => {
+                ("gzip", Box::new(flate2::bufread::MultiGzDecoder::new(buffered(reader))))
+            }
+            // The second is a skippable frame, with which pzstd starts.
+            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] if layers < MAX_LAYERS => {
+                let mut decoder = zstd::Decoder::with_buffer(buffered(reader))?;
+                decoder.window_log_max(31)?;
+                ("zstd", Box::new(decoder))
+            }
+            _ => return Ok(Content::Text(text(reader, &magic, layers > 0, watch))),
+        };
+        reader = Box::new(Archive { decoder, format, watch: watch.clone() });
+        layers += 1;
+    }
+}
+
+/// UTF-8 is never passed through a decoder, which would repair what must stay as it is.
+fn text(reader: Reader, magic: &[u8], is_slow: bool, watch: Arc<Watch>) -> Text {
+    let encoding: &Encoding = match magic {
+        [0xff, 0xfe, 1..=255, _] | [0xff, 0xfe] | [1..=255, 0, 1..=255, 0] => UTF_16LE,
+        [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255] => UTF_16BE,
+        _ => return Text { reader, is_slow, watch },
+    };
+    let decoder = DecodeReaderBytesBuilder::new()
+        .encoding(Some(encoding))
+        .build_with_buffer(reader, vec![0; READ_AHEAD_BYTES])
+        .expect("the buffer is large enough");
+    Text { reader: Box::new(decoder), is_slow: true, watch }
+}
+
+struct Stored {
+    reader: Reader,
+    watch: Arc<Watch>,
+}
+
+impl Read for Stored {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.reader.read(into) {
+                // A terminal would wait for a second end of input.
+                Ok(0) if !into.is_empty() => self.reader = Box::new(io::empty()),
+                Ok(read) => {
+                    self.watch.stored_bytes.fetch_add(read as u64, Ordering::Relaxed);
+                    return Ok(read);
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) => {
+                    self.watch.storage_failed.store(true, Ordering::Relaxed);
+                    return Err(error);
+                }
+            }
+            return Ok(0);
+        }
+    }
+}
+
+/// Ends where its decoder fails, so that all before the damage is still read.
+struct Archive {
+    decoder: Reader,
+    format: &'static str,
+    watch: Arc<Watch>,
+}
+
+impl Read for Archive {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let error = match self.decoder.read(into) {
+            Err(error) if !self.watch.storage_failed.load(Ordering::Relaxed) => error,
+            other => return other,
+        };
+        let format = self.format;
+        self.watch.damage.get_or_init(|| match error.kind() {
+            io::ErrorKind::UnexpectedEof => {
+                format!("the {format} archive is cut short; all before the cut was read")
+            }
+            _ => format!("the {format} archive is damaged ({error}); reading stopped here"),
+        });
+        self.decoder = Box::new(io::empty());
+        Ok(0)
+    }
+}

@@ -1,0 +1,209 @@
+//! Our own Parquet as a source: its rows become JSON lines again.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use bytes::Bytes;
+use jiff::civil::Date;
+use jiff::tz::Offset;
+
+use super::{Input, Location, cannot_read};
+use crate::dataset::columns::{
+    Assembler, ParquetFile, SelectedRows, StorageError, Stored, Table, Unreadable,
+};
+use crate::event::time::MICROS_PER_DAY;
+use crate::pipeline::{Block, LineNumbers, Reject, Source};
+use crate::route::select::Selectors;
+use crate::source::Reader;
+use crate::sys::untrusted::printable;
+
+/// A part of a file's row groups. The parts of one file are sources of their own, so that they are
+/// decoded in parallel.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Share {
+    pub index: usize,
+    pub count: usize,
+}
+
+impl Share {
+    pub const WHOLE: Self = Self { index: 0, count: 1 };
+
+    /// Goes by the name and size, as no file is opened ahead of its turn.
+    pub fn all_of(input: &Input) -> impl Iterator<Item = Self> + use<> {
+        let is_local = matches!(input.location, Location::File(_));
+        let size = input.size.filter(|_| is_local && input.name.ends_with(".parquet")).unwrap_or(0);
+        let count = (size >> 20).clamp(1, 128) as usize;
+        (0..count).map(move |index| Self { index, count })
+    }
+}
+
+/// Whether a file's `date=` folder leaves room for an event that the selectors want.
+pub fn partition_may_match(input: &Input, selectors: &Selectors) -> bool {
+    let folder = Path::new(&*input.name).parent().and_then(Path::file_name);
+    let date =
+        folder.and_then(|folder| folder.to_str()?.strip_prefix("date=")?.parse::<Date>().ok());
+    let midnight = date.and_then(|date| Offset::UTC.to_timestamp(date.at(0, 0, 0, 0)).ok());
+    // Day 0 also takes the events whose time fits no partition.
+    match midnight.map(|midnight| midnight.as_microsecond()) {
+        Some(start) if start != 0 && input.name.ends_with(".parquet") => {
+            selectors.may_match_times(start, start + MICROS_PER_DAY - 1)
+        }
+        _ => true,
+    }
+}
+
+struct StoredFile(File, u64);
+
+impl Stored for StoredFile {
+    fn size(&self) -> u64 {
+        self.1
+    }
+
+    fn read_range(&self, range: Range<u64>) -> Result<Bytes, StorageError> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.0
+            .read_exact_at(&mut bytes, range.start)
+            .map_err(|error| StorageError(error.into()))?;
+        Ok(bytes.into())
+    }
+}
+
+/// Parquet is read from its end, so a pipe or a compressed file is first copied to a temporary one.
+fn stored(input: &Input, mut content: Reader) -> Result<Box<dyn Stored>> {
+    let mut magic = [0; 4];
+    if input.size.is_some() && input.open()?.read_exact(&mut magic).is_ok() && magic == *b"PAR1" {
+        match &input.location {
+            Location::S3(object) => return Ok(Box::new(object.clone())),
+            Location::File(path) => {
+                return Ok(Box::new(StoredFile(File::open(path)?, path.metadata()?.len())));
+            }
+            Location::Stdin => {}
+        }
+    }
+    let mut copy = tempfile::tempfile().context("cannot create a temporary file")?;
+    let size = io::copy(&mut content, &mut copy)?;
+    Ok(Box::new(StoredFile(copy, size)))
+}
+
+pub struct ParquetSource {
+    input: Input,
+    selectors: Arc<Selectors>,
+    share: Share,
+    unopened: Option<Box<dyn Stored>>,
+    file: Option<ParquetFile>,
+    /// The row groups that are still to be started.
+    groups: Range<usize>,
+    rows: Option<SelectedRows>,
+    /// The table being written, and its next row.
+    table: Option<(Table, usize)>,
+    assembler: Assembler,
+    /// Stands in for a line number in messages.
+    row_number: u64,
+}
+
+impl ParquetSource {
+    pub fn new(
+        input: Input,
+        content: Reader,
+        selectors: Arc<Selectors>,
+        share: Share,
+    ) -> Result<Self> {
+        let stored = stored(&input, content).with_context(|| cannot_read(&input.name))?;
+        let (unopened, assembler) = (Some(stored), Assembler::default());
+        Ok(Self {
+            input,
+            selectors,
+            share,
+            unopened,
+            file: None,
+            groups: 0..0,
+            rows: None,
+            table: None,
+            assembler,
+            row_number: 1,
+        })
+    }
+
+    fn step(&mut self, block: &mut Block) -> Result<bool> {
+        if let Some(stored) = self.unopened.take() {
+            let file = ParquetFile::open(stored)?;
+            let edge = |index| file.row_groups() * index / self.share.count;
+            self.groups = edge(self.share.index)..edge(self.share.index + 1);
+            block.stored_bytes = self.input.size.unwrap_or(0) / self.share.count as u64;
+            self.file = Some(file);
+            // An early first block tells the scheduler that the next source is worth starting.
+            return Ok(true);
+        }
+        if self.table.is_none()
+            && let Some(rows) = &mut self.rows
+        {
+            self.table = rows.next_table()?.map(|table| (table, 0));
+        }
+        if self.table.is_some() {
+            self.write_rows(block);
+            return Ok(true);
+        }
+        self.rows = None;
+        let Some((file, group)) = self.file.as_ref().zip(self.groups.next()) else {
+            return Ok(false);
+        };
+        self.row_number = 1 + (0..group).map(|before| file.rows_in(before)).sum::<u64>();
+        block.pruned = self.rows.insert(file.read(group, &self.selectors)?).pruned;
+        Ok(true)
+    }
+
+    /// A block has one cluster, so it ends where that changes.
+    fn write_rows(&mut self, block: &mut Block) {
+        let Some((table, first)) = self.table.take() else { return };
+        let cluster = |row| self.assembler.cluster(&table, row);
+        let end =
+            (first..table.rows).find(|&row| cluster(row) != cluster(first)).unwrap_or(table.rows);
+        let mut lines = block.take_bytes();
+        (first..end).for_each(|row| self.assembler.write_event(&mut lines, &table, row));
+        block.put_bytes(lines);
+        block.cluster = (first..end).next().and_then(cluster).map(Into::into);
+        block.lines = LineNumbers::From(self.row_number);
+        self.row_number += (end - first) as u64;
+        self.table = (end < table.rows).then_some((table, end));
+    }
+
+    /// Damage costs a row group, or without a footer the file, and all else is still read.
+    fn pass_over(&mut self, error: anyhow::Error, block: &mut Block) -> Result<bool> {
+        let is_foreign = matches!(error.downcast_ref(), Some(Unreadable::Foreign));
+        if self.file.is_none() && self.share.index > 0 && !error.is::<StorageError>() {
+            return Ok(false);
+        } else if is_foreign && self.input.in_folder {
+            tracing::info!("skipped {}: {error}", printable(&self.input.name));
+            return Ok(false);
+        } else if error.is::<Unreadable>() || error.is::<StorageError>() {
+            return Err(error.context(cannot_read(&self.input.name)));
+        }
+        let lost = if self.file.is_some() { "the rest of this row group" } else { "all of it" };
+        let cause =
+            format!("the Parquet file is damaged or cut short, and {lost} is left out: {error:#}");
+        block.rejects.push(Reject::new(self.row_number, cause, b""));
+        (self.rows, self.table) = (None, None);
+        Ok(true)
+    }
+}
+
+impl Source for ParquetSource {
+    fn read(&mut self, block: &mut Block) -> Result<bool> {
+        block.origin = self.input.name.clone();
+        // The parquet crate does not promise an error for every kind of damage.
+        let stepped = catch_unwind(AssertUnwindSafe(|| self.step(block)));
+        stepped
+            .unwrap_or_else(|_| Err(anyhow!("the decoder gave up")))
+            .or_else(|error| self.pass_over(error, block))
+    }
+
+    fn is_slow(&self) -> bool {
+        true
+    }
+}

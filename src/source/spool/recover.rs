@@ -1,0 +1,126 @@
+//! Opens the spool after a stop or a crash.
+
+use std::fs::{File, OpenOptions};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use super::frame::{self, Piece};
+use super::{RecentBatches, Space, Spool, overflow, recent, segment_start};
+use crate::state::State;
+use crate::sys::disk;
+use crate::sys::disk::FileMode;
+
+const FORMAT: &str = "1";
+
+impl Spool {
+    /// Opens or creates the spool of `state`, and tells `recent` of the recent batches in it.
+    pub fn open(state: Arc<State>, limit: u64, recent: &mut RecentBatches) -> Result<Arc<Self>> {
+        let folder = Self::folder_in(&state);
+        disk::create_folder(&folder, FileMode::PRIVATE)?;
+        check_format(&folder)?;
+        let spool = Self {
+            space: Space::new(&folder, limit),
+            folder,
+            state,
+            synced: Default::default(),
+            read: Default::default(),
+            damaged_bytes: Default::default(),
+        };
+
+        let mut starts = Vec::new();
+        for path in disk::list(&spool.folder)? {
+            starts.extend(segment_start(&path));
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if name.starts_with(overflow::PREFIX) {
+                disk::remove(&path)?;
+            }
+        }
+        spool.synced().end = spool.committed()?;
+        for (index, &start) in starts.iter().enumerate() {
+            spool.recover_segment(start, starts.get(index + 1).map(|next| next - start), recent)?;
+        }
+        // The last process may have been killed before it synced what this one is about to rely on.
+        disk::sync(&spool.folder)?;
+        disk::sync(spool.state.folder())?;
+        Ok(Arc::new(spool))
+    }
+
+    /// `up_to_next` is the distance to the next segment, if there is one.
+    fn recover_segment(
+        &self,
+        start: u64,
+        up_to_next: Option<u64>,
+        recent: &mut RecentBatches,
+    ) -> Result<()> {
+        let path = self.segment_path(start);
+        let length = recover_file(&path, up_to_next, recent);
+        let length = length.with_context(|| format!("cannot recover {}", path.display()))?;
+        if length == 0 && up_to_next.is_none() {
+            disk::remove(&path)?;
+        }
+        let mut synced = self.synced();
+        if length > 0 || up_to_next.is_some() {
+            synced.segments.insert(start, self.space.claim(length));
+        }
+        synced.end = synced.end.max(start + length);
+        Ok(())
+    }
+}
+
+fn check_format(folder: &Path) -> Result<()> {
+    let path = folder.join("format");
+    let Some(text) = disk::read(&path)? else {
+        return disk::replace(&path, format!("{FORMAT}\n").as_bytes());
+    };
+    ensure!(
+        text.trim_ascii() == FORMAT.as_bytes(),
+        "{} has spool format {}; this audit-proc reads format {FORMAT}. Run the version that \
+         wrote it, or use another --state-dir",
+        folder.display(),
+        text.trim_ascii().escape_ascii()
+    );
+    Ok(())
+}
+
+/// Returns how many of the file's bytes count.
+fn recover_file(
+    path: &Path,
+    up_to_next: Option<u64>,
+    recent: &mut RecentBatches,
+) -> std::io::Result<u64> {
+    let file = OpenOptions::new().read(true).write(true).open(path)?;
+    let metadata = file.metadata()?;
+    let is_recent = recent::time_left(&metadata).is_some();
+    if let Some(up_to_next) = up_to_next {
+        let length = metadata.len().min(up_to_next);
+        if is_recent {
+            scan(&file, length, recent)?;
+        }
+        return Ok(length);
+    }
+
+    let length = scan(&file, metadata.len(), recent)?;
+    if length < metadata.len() {
+        let (path, torn) = (path.display(), metadata.len() - length);
+        tracing::warn!("{path}: trimmed {torn} bytes of a write that was cut off");
+        file.set_len(length)?;
+    }
+    file.sync_all().map(|()| length)
+}
+
+/// Remembers the batches in a file, and returns its length without a torn end.
+fn scan(file: &File, length: u64, recent: &mut RecentBatches) -> std::io::Result<u64> {
+    let (mut rest, mut payload) = (0..length, Vec::new());
+    while !rest.is_empty() {
+        let at = rest.start;
+        payload.clear();
+        match frame::read(file, &mut rest, &mut payload)? {
+            Piece::Frame(Some(id)) if !recent.contains(id) => recent.insert(id),
+            Piece::Frame(_) | Piece::Damaged => {}
+            Piece::Torn => return Ok(at),
+        }
+    }
+    Ok(length)
+}

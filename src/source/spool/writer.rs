@@ -1,0 +1,127 @@
+//! Appends batches to the spool, and frees what has been committed.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::frame::{self, BatchId};
+use super::{Claim, Overflow, RecentBatches, Spool};
+use crate::sys::disk::FileMode;
+use crate::sys::{disk, failpoint};
+
+pub struct Writer {
+    spool: Arc<Spool>,
+    /// The last segment and where it starts, while more may be appended to it.
+    open: Option<(u64, File)>,
+    /// The IDs of the batches before this offset are on disk outside the spool.
+    ids_saved_to: u64,
+}
+
+/// A batch that has room in the spool.
+pub struct Admitted {
+    id: BatchId,
+    lines: Vec<u8>,
+    claim: Claim,
+}
+
+impl Writer {
+    pub fn new(spool: Arc<Spool>) -> Self {
+        Self { spool, open: None, ids_saved_to: 0 }
+    }
+
+    pub fn admit(&self, id: BatchId, lines: Vec<u8>) -> Result<Admitted> {
+        let mut claim = self.spool.space.claim(0);
+        claim.grow(frame::size(&lines))?;
+        Ok(Admitted { id, lines, claim })
+    }
+
+    /// Stores all of the batches with one sync, or none of them.
+    pub fn append(&mut self, batches: Vec<Admitted>) -> Result<()> {
+        let end = self.spool.synced().end;
+        let has_room = |(start, _): &(u64, File)| end - start < self.spool.space.segment_bytes();
+        let (start, file) = match self.open.take().filter(has_room) {
+            Some(open) => open,
+            None => (
+                end,
+                self.create_segment(end)
+                    .inspect_err(|_| self.spool.space.request_early_commit())?,
+            ),
+        };
+        if let Err(error) = write_and_sync(&file, &batches) {
+            // After a failed sync the file's cache cannot be trusted, so it is never written again.
+            // If it cannot even be cut, the next segment's name says where it ends.
+            file.set_len(end - start).ok();
+            self.spool.space.request_early_commit();
+            let path = self.spool.segment_path(start);
+            return Err(error).with_context(|| format!("cannot write {}", path.display()));
+        }
+        self.open = Some((start, file));
+        self.publish(start, batches.into_iter().map(|batch| batch.claim));
+        Ok(())
+    }
+
+    /// Makes a finished overflow file the next segment.
+    pub fn adopt(&mut self, Overflow { path, claim, .. }: Overflow) -> Result<()> {
+        self.open = None;
+        let start = self.spool.synced().end;
+        let segment = self.spool.segment_path(start);
+        let renamed = path.context("the batch was not staged for the spool")?.persist(&segment);
+        renamed.with_context(|| format!("cannot create {}", segment.display()))?;
+        failpoint::reach("overflow-renamed");
+        disk::sync(&self.spool.folder).inspect_err(|_| drop(disk::remove(&segment)))?;
+        self.publish(start, [claim]);
+        Ok(())
+    }
+
+    fn create_segment(&self, start: u64) -> Result<File> {
+        let path = self.spool.segment_path(start);
+        // A failed write may have left one of this name.
+        disk::remove(&path)?;
+        let file = disk::create_file(&path, FileMode::PRIVATE)?;
+        failpoint::reach("segment-created");
+        disk::sync(&self.spool.folder).map(|()| file)
+    }
+
+    /// Shows the reader more of the segment at `start`.
+    fn publish(&self, start: u64, claims: impl IntoIterator<Item = Claim>) {
+        failpoint::reach("spool-synced");
+        let mut synced = self.spool.synced();
+        let segment = synced.segments.entry(start).or_insert_with(|| self.spool.space.claim(0));
+        claims.into_iter().for_each(|claim| segment.absorb(claim));
+        synced.end = start + segment.bytes();
+    }
+
+    pub fn is_short_of_room(&self) -> bool {
+        self.spool.space.is_short()
+    }
+
+    /// Removes the oldest segment if all of it is committed, and says whether it did. One at a
+    /// time, because requests wait meanwhile.
+    pub fn free_segment(&mut self, recent: &mut RecentBatches) -> Result<bool> {
+        let committed = self.spool.committed()?;
+        let oldest =
+            self.spool.synced().segments.first_key_value().map(|(&at, size)| at..at + size.bytes());
+        let Some(oldest) = oldest.filter(|oldest| oldest.end <= committed) else {
+            return Ok(false);
+        };
+        // The segment may be the only place on disk that has its batches' IDs.
+        if oldest.end > self.ids_saved_to && recent.save_durably() {
+            self.ids_saved_to = committed;
+        }
+        self.open.take_if(|(start, _)| *start == oldest.start);
+        disk::remove(&self.spool.segment_path(oldest.start))?;
+        failpoint::reach("segment-removed");
+        self.spool.synced().segments.remove(&oldest.start);
+        Ok(true)
+    }
+}
+
+fn write_and_sync(file: &File, batches: &[Admitted]) -> std::io::Result<()> {
+    let mut out = BufWriter::with_capacity(64 << 10, file);
+    batches.iter().try_for_each(|batch| frame::write(&mut out, Some(batch.id), &batch.lines))?;
+    out.flush()?;
+    failpoint::reach("spool-written");
+    file.sync_data()
+}

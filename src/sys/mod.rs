@@ -1,0 +1,12 @@
+//! What all else stands on: the disk, S3, stdout, signals, and text that cannot be trusted.
+
+pub mod backoff;
+pub mod disk;
+pub mod failpoint;
+pub mod random;
+pub mod s3;
+pub mod signals;
+pub mod stdout;
+pub mod stored_format;
+pub mod threads;
+pub mod untrusted;

@@ -1,0 +1,62 @@
+//! SIGINT, SIGTERM and SIGHUP.
+
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
+
+/// A request to finish, which any thread can make or wait for.
+#[derive(Debug, Clone, Default)]
+pub struct Stop(Arc<(Mutex<bool>, Condvar)>);
+
+impl Stop {
+    pub fn set(&self) {
+        *self.0.0.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        self.0.1.notify_all();
+    }
+
+    /// Returns a guard that sets it, however its scope ends.
+    pub fn set_on_drop(&self) -> impl Drop + use<> {
+        struct Guard(Stop);
+        impl Drop for Guard {
+            fn drop(&mut self) {
+                self.0.set();
+            }
+        }
+        Guard(self.clone())
+    }
+
+    pub fn is_set(&self) -> bool {
+        *self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Sleeps until it is set, but no longer than `timeout`. Returns whether it is set.
+    pub fn wait(&self, timeout: Duration) -> bool {
+        let is_set = self.0.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let waited = self.0.1.wait_timeout_while(is_set, timeout, |is_set| !*is_set);
+        *waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Signal {
+    /// SIGINT or SIGTERM.
+    Stop,
+    /// SIGHUP.
+    Reload,
+}
+
+/// From now on, calls `handle` on a thread of its own for each signal.
+pub fn listen(mut handle: impl FnMut(Signal) + Send + 'static) -> Result<()> {
+    // With SIGXFSZ caught, a write past `ulimit -f` fails like one to a full disk.
+    let mut signals =
+        Signals::new([SIGINT, SIGTERM, SIGHUP, SIGXFSZ]).context("cannot catch signals")?;
+    let thread = std::thread::Builder::new().spawn(move || {
+        for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
+            handle(if signal == SIGHUP { Signal::Reload } else { Signal::Stop });
+        }
+    });
+    thread.map(drop).context("cannot catch signals")
+}
