@@ -1,9 +1,11 @@
 //! The command line. Nothing outside this module knows clap.
 
+mod config_file;
 mod convert;
 mod dataset;
 mod filter;
 mod format;
+mod forward;
 mod logging;
 mod manual;
 mod policy;

@@ -16,6 +16,17 @@ use anyhow::Result;
 use super::name::FileName;
 use crate::pipeline::Positions;
 
+/// A staged file that is complete and synced.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct WrittenFile {
+    pub name: FileName,
+    pub size: u64,
+    pub sha256: [u8; 32],
+    pub rows: u64,
+    /// The earliest and the latest event time, in microseconds. `None` if no row has a time.
+    pub times: Option<(i64, i64)>,
+}
+
 /// Steps 2 and 3, which differ in where the record is kept.
 pub trait Delivery: Send {
     /// For messages.
@@ -24,8 +35,8 @@ pub trait Delivery: Send {
     /// Where to write the file that is to be published as `name`.
     fn staging_path(&self, name: &FileName) -> PathBuf;
 
-    /// Takes files that are complete and synced, and the positions that they reach.
-    fn commit(&mut self, files: Vec<FileName>, reached: Positions) -> Result<()>;
+    /// Takes the files of one commit, and the positions that they reach.
+    fn commit(&mut self, files: Vec<WrittenFile>, reached: Positions) -> Result<()>;
 
     /// Is called often, for work that was put off.
     fn tick(&mut self) {}

@@ -7,6 +7,6 @@ mod name;
 mod sink;
 pub mod store;
 
-pub use delivery::Delivery;
+pub use delivery::{Delivery, WrittenFile};
 pub use name::FileName;
 pub use sink::{ParquetSettings, ParquetSink};

@@ -10,9 +10,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use parquet::file::writer::SerializedFileWriter;
+use ring::digest;
 
-use crate::dataset::columns::{RowEncoder, RowGroup, Rows, encode_row_groups, file_writer};
-use crate::dataset::{Delivery, FileName};
+use crate::dataset::columns::{
+    RowEncoder, RowGroup, Rows, encode_row_groups, file_writer, span_of_both,
+};
+use crate::dataset::{Delivery, FileName, WrittenFile};
 use crate::pipeline::{DeferredWork, Position, Positions, Sink};
 use crate::sys::disk::FileMode;
 use crate::sys::{disk, failpoint};
@@ -75,6 +78,7 @@ impl Job {
 struct OpenFile {
     name: FileName,
     writer: SerializedFileWriter<Appender>,
+    times: Option<(i64, i64)>,
 }
 
 impl OpenFile {
@@ -88,6 +92,9 @@ impl OpenFile {
 struct Appender {
     path: PathBuf,
     buffer: Vec<u8>,
+    /// The length and the hash of all that was written.
+    size: u64,
+    sha256: digest::Context,
 }
 
 impl Write for Appender {
@@ -96,6 +103,8 @@ impl Write for Appender {
             self.flush()?;
         }
         self.buffer.extend_from_slice(bytes);
+        self.size += bytes.len() as u64;
+        self.sha256.update(bytes);
         Ok(bytes.len())
     }
 
@@ -144,6 +153,7 @@ impl<D: Delivery> ParquetSink<D> {
             }
             for group in groups {
                 let file = self.file(group.day)?;
+                file.times = file.times.into_iter().chain(group.times).reduce(span_of_both);
                 let written =
                     group.append_to(&mut file.writer).and_then(|()| Ok(file.writer.flush()?));
                 written.with_context(|| self.cannot_write())?;
@@ -172,8 +182,9 @@ impl<D: Delivery> ParquetSink<D> {
                 let name = FileName::new(day)?;
                 let path = self.delivery.staging_path(&name);
                 disk::create_file(&path, self.settings.mode)?;
-                let writer = file_writer(Appender { path, buffer: Vec::new() })?;
-                Ok(place.insert(OpenFile { name, writer }))
+                let sha256 = digest::Context::new(&digest::SHA256);
+                let writer = file_writer(Appender { path, buffer: Vec::new(), size: 0, sha256 })?;
+                Ok(place.insert(OpenFile { name, writer, times: None }))
             }
         }
     }
@@ -184,18 +195,21 @@ impl<D: Delivery> ParquetSink<D> {
 
     /// A position covers the files of all days, so all of them are finished together.
     fn commit_files(&mut self) -> Result<()> {
-        let mut names = Vec::new();
-        for OpenFile { name, writer } in std::mem::take(&mut self.files).into_values() {
+        let mut written = Vec::new();
+        for OpenFile { name, writer, times } in std::mem::take(&mut self.files).into_values() {
+            let rows =
+                writer.flushed_row_groups().iter().map(|group| group.num_rows() as u64).sum();
             let mut file = writer.into_inner().with_context(|| self.cannot_write())?;
             file.flush().with_context(|| self.cannot_write())?;
             failpoint::reach("file-written");
             disk::sync(&file.path)?;
-            names.push(name);
+            let sha256 = file.sha256.finish().as_ref().try_into()?;
+            written.push(WrittenFile { name, size: file.size, sha256, rows, times });
         }
-        if names.is_empty() && self.reached.is_empty() {
+        if written.is_empty() && self.reached.is_empty() {
             return Ok(());
         }
-        self.delivery.commit(names, std::mem::take(&mut self.reached))
+        self.delivery.commit(written, std::mem::take(&mut self.reached))
     }
 
     fn commit_everything(&mut self) -> Result<()> {

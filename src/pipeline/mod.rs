@@ -9,6 +9,7 @@
 //! thread.
 
 mod block;
+mod gaps;
 mod json_lines;
 mod position;
 mod processor;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use block::{BLOCK_BYTES, Block, HUGE_BYTES, LineNumbers};
+pub use gaps::{Gap, Gaps};
 pub use json_lines::JsonLines;
 pub use position::{Position, PositionValue, Positions};
 pub use processor::{Buffers, Kept, Pass, Processor};

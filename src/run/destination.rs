@@ -16,6 +16,8 @@ pub enum Destination {
     File(PathBuf),
     Folder(PathBuf),
     S3(String),
+    /// An `http://` or `https://` URL.
+    Http(String),
 }
 
 impl Destination {
@@ -26,8 +28,9 @@ impl Destination {
                 bail!("{text}: S3 takes a dataset, not one file; name a prefix")
             }
             Some(("s3", _)) => Self::S3(text.into_owned()),
+            Some(("http" | "https", _)) => Self::Http(text.into_owned()),
             Some((scheme, _)) if !scheme.contains('/') => {
-                bail!("{text}: the only kind of URL that can be written to is s3://")
+                bail!("{text}: the URLs that can be written to are s3://, http:// and https://")
             }
             _ if text == "-" => Self::Stdout,
             _ if text.ends_with(".parquet") => Self::File(path.to_owned()),
@@ -86,6 +89,11 @@ impl DatasetConfig {
             }
             Destination::Stdout => {
                 bail!("Parquet cannot go to stdout; name a .parquet file or a folder")
+            }
+            Destination::Http(_) => {
+                bail!(
+                    "Parquet cannot go to an HTTP receiver; `filter --output URL` sends events there"
+                )
             }
             Destination::File(path) => {
                 bail!(

@@ -1,7 +1,9 @@
 //! Turns a configuration into sources and outputs, and runs them.
 
 pub mod convert;
+pub mod dataset;
 mod destination;
+pub mod filter;
 pub mod live;
 mod metrics;
 mod processing;
@@ -10,7 +12,7 @@ mod retry;
 pub mod serve;
 pub mod tail;
 
-pub use destination::DatasetConfig;
+pub use destination::{DatasetConfig, Destination};
 pub use processing::Processing;
 
 /// How a command ended that did not fail.

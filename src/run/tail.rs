@@ -25,7 +25,7 @@ pub fn run(config: &LiveConfig, files: &[PathBuf], start: Start) -> Result<Done>
         state: state.cloned(),
         heartbeat: heartbeat(config, &output),
         stop: stop.clone(),
-        health: Health::default(),
+        health: Health::new(Default::default()),
     };
     metrics.registry.register_collector(Box::new(settings.health.clone()));
     metrics.serve(config.metrics_listen)?;

@@ -1,9 +1,14 @@
 //! Tests that drive the real program. They are one binary, to be linked once.
 
 mod convert;
+mod dataset;
 mod filter;
+mod folders;
 mod forms;
+mod forward;
+mod integrity;
 mod layers;
+mod outputs;
 mod policy;
 mod redact;
 mod report;

@@ -19,5 +19,5 @@ mod shape;
 
 pub use assemble::{Assembler, Table};
 pub use read::{ParquetFile, SelectedRows, StorageError, Stored, Unreadable};
-pub use row_group::{RowGroup, encode_row_groups, file_writer};
+pub use row_group::{RowGroup, encode_row_groups, file_writer, span_of_both};
 pub use rows::{RowEncoder, Rows};

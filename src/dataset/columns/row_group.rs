@@ -47,6 +47,8 @@ pub fn file_writer<W: Write + Send>(out: W) -> Result<SerializedFileWriter<W>> {
 pub struct RowGroup {
     /// In days since 1970.
     pub day: i64,
+    /// The earliest and the latest event time, in microseconds.
+    pub times: Option<(i64, i64)>,
     chunks: Vec<Chunk>,
 }
 
@@ -63,6 +65,11 @@ impl RowGroup {
         group.close()?;
         Ok(())
     }
+}
+
+/// The shortest span of time that covers two others.
+pub fn span_of_both(one: (i64, i64), other: (i64, i64)) -> (i64, i64) {
+    (one.0.min(other.0), one.1.max(other.1))
 }
 
 /// Rows that follow each other in one batch.
@@ -87,7 +94,10 @@ pub fn encode_row_groups(batches: &[Rows], by_day: bool) -> Result<Vec<RowGroup>
     let mut compressor = Compressor::new();
     let encode = |(day, runs): (i64, Vec<Run>)| {
         let chunks = encode_columns(&runs, &mut compressor);
-        Ok(RowGroup { day, chunks: chunks.context("cannot encode a Parquet row group")? })
+        let rows = runs.iter().flat_map(|run| &run.batch.times[run.rows.clone()]);
+        let times =
+            rows.filter_map(Times::event_time).map(|time| (time, time)).reduce(span_of_both);
+        Ok(RowGroup { day, times, chunks: chunks.context("cannot encode a Parquet row group")? })
     };
     days.into_iter().map(encode).collect()
 }

@@ -50,11 +50,14 @@ impl Times {
         (time != NO_TIME).then_some(time)
     }
 
+    pub fn event_time(&self) -> Option<i64> {
+        self.get(Field::StageTimestamp).or(self.get(Field::RequestReceivedTimestamp))
+    }
+
     /// The partition, in days since 1970. Day 0 stands in where an engine would not see a date.
     pub fn day(&self) -> i64 {
         const YEARS_1_TO_9999: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
-        let time = self.get(Field::StageTimestamp).or(self.get(Field::RequestReceivedTimestamp));
-        let day = time.map(|time| time.div_euclid(time::MICROS_PER_DAY));
+        let day = self.event_time().map(|time| time.div_euclid(time::MICROS_PER_DAY));
         day.filter(|day| YEARS_1_TO_9999.contains(day)).unwrap_or(0)
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::dataset::{Delivery, FileName};
+use crate::dataset::{Delivery, FileName, WrittenFile};
 use crate::pipeline::Positions;
 use crate::sys::disk;
 use crate::sys::disk::FileMode;
@@ -48,7 +48,7 @@ impl Delivery for SingleFile {
         self.staged.clone()
     }
 
-    fn commit(&mut self, _: Vec<FileName>, _: Positions) -> Result<()> {
+    fn commit(&mut self, _: Vec<WrittenFile>, _: Positions) -> Result<()> {
         if self.overwrite {
             let renamed = std::fs::rename(&self.staged, &self.path);
             renamed.with_context(|| format!("cannot replace {}", self.path.display()))?;

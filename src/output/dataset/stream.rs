@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use crate::dataset::store::Store;
-use crate::dataset::{Delivery, FileName};
+use crate::dataset::{Delivery, FileName, WrittenFile};
 use crate::dataset::{ParquetSettings, ParquetSink};
 use crate::output::LiveOutput;
 use crate::pipeline::{Pipeline, Positions, Source};
@@ -120,7 +120,8 @@ impl Delivery for Streamed {
         self.staging.join(name.staged())
     }
 
-    fn commit(&mut self, files: Vec<FileName>, reached: Positions) -> Result<()> {
+    fn commit(&mut self, files: Vec<WrittenFile>, reached: Positions) -> Result<()> {
+        let files: Vec<_> = files.into_iter().map(|file| file.name).collect();
         disk::sync(&self.staging)?;
         failpoint::reach("files-staged");
         self.unpublished.extend(files);

@@ -10,15 +10,16 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
 use super::listing::{Stamp, shown};
 use crate::event::time;
+use crate::pipeline::{self, Gaps};
 
 #[derive(Debug, Clone, Default)]
 pub struct Health {
-    gaps: Counter,
+    gaps: Arc<Gaps>,
     /// By log, the files that are being read or wait for it. They are measured at each scrape, so
     /// that the answer is right even while the reader is held up by its output.
     open_files: Arc<Mutex<BTreeMap<PathBuf, Vec<Weak<File>>>>>,
@@ -34,12 +35,17 @@ pub(super) struct Gap<'a> {
 }
 
 impl Health {
+    pub fn new(gaps: Arc<Gaps>) -> Self {
+        Self { gaps, open_files: Arc::default() }
+    }
+
     pub(super) fn report(&self, Gap { file, cause, last_time, next_time }: Gap) {
         let [last, next] = [last_time, next_time].map(|micros| match micros {
             Some(micros) => format!("{:.6}", time::timestamp(micros)),
             None => "an unknown time".to_owned(),
         });
-        self.gaps.inc();
+        let what = format!("{} {cause}", shown(file));
+        self.gaps.note(pipeline::Gap { cause: what, after: last_time, before: next_time });
         tracing::error!(
             "gap: {} {cause}; events may be missing between the last one delivered, at {last}, \
              and the next one found, at {next}",
@@ -51,7 +57,7 @@ impl Health {
         self.open_files.lock().unwrap_or_else(PoisonError::into_inner).insert(log.into(), files);
     }
 
-    fn bytes_behind(&self) -> u64 {
+    pub fn bytes_behind(&self) -> u64 {
         let logs = self.open_files.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let mut behind = 0;
         for (log, files) in logs {
@@ -72,7 +78,8 @@ impl Health {
 impl Collector for Health {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let help = "Places in the logs where events may be missing.";
-        self.gaps.encode(encoder.encode_descriptor("gaps", help, None, MetricType::Counter)?)?;
+        let gaps = ConstCounter::new(self.gaps.count());
+        gaps.encode(encoder.encode_descriptor("gaps", help, None, MetricType::Counter)?)?;
         let help = "Bytes of the logs that have not been read yet, as they are stored.";
         let metric = encoder.encode_descriptor("behind_bytes", help, None, MetricType::Gauge)?;
         ConstGauge::new(self.bytes_behind()).encode(metric)

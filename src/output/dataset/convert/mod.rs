@@ -18,7 +18,7 @@ use self::resume::{Claims, Resuming};
 use self::run_folder::RunFolder;
 use crate::dataset::converted::{ConvertRecord, ConvertedLog};
 use crate::dataset::store::{STAGING, Store};
-use crate::dataset::{Delivery, FileName};
+use crate::dataset::{Delivery, FileName, WrittenFile};
 use crate::pipeline::{Positions, Source};
 use crate::source::files::Input;
 use crate::sys::{disk, failpoint};
@@ -118,7 +118,8 @@ impl Delivery for Conversion {
         self.0.folder.path().join(name.staged())
     }
 
-    fn commit(&mut self, files: Vec<FileName>, reached: Positions) -> Result<()> {
+    fn commit(&mut self, files: Vec<WrittenFile>, reached: Positions) -> Result<()> {
+        let files: Vec<_> = files.into_iter().map(|file| file.name).collect();
         let Shared { store, folder, .. } = &*self.0;
         for name in &files {
             self.0.stage(&self.staging_path(name), name)?;

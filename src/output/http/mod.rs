@@ -1,0 +1,1 @@
+//! Forwards events to a receiver over HTTP.

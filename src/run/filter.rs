@@ -1,0 +1,1 @@
+//! `filter`: stored events to stdout, or to a receiver.

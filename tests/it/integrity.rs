@@ -1,0 +1,1 @@
+//! Damage to a Parquet file never passes for events.
