@@ -41,6 +41,11 @@ pub trait Delivery: Send {
     /// Is called often, for work that was put off.
     fn tick(&mut self) {}
 
+    /// Is called on every write, for work that was put off. An error ends the run.
+    fn poll(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Is called after the last commit.
     fn finish(&mut self) -> Result<()> {
         Ok(())

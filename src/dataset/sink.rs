@@ -249,6 +249,7 @@ impl<D: Delivery> Sink for ParquetSink<D> {
             || gathered.memory as u64 >= fits_file.min(ROW_GROUP_MEMORY as u64);
 
         self.delivery.tick();
+        self.delivery.poll()?;
         let waited = self.uncommitted_since.map(|since| since.elapsed());
         let is_due =
             waited.zip(self.settings.flush_interval).is_some_and(|(waited, limit)| waited >= limit);

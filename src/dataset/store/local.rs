@@ -1,11 +1,10 @@
 //! A dataset in a folder.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use super::{STAGING, Store};
+use super::{Listed, STAGING, Store};
 use crate::sys::disk;
 use crate::sys::disk::FileMode;
 use crate::sys::random::random_id;
@@ -27,6 +26,10 @@ impl LocalStore {
         disk::create_folder(folder, self.mode)?;
         disk::sync(disk::parent(folder))
     }
+}
+
+fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().display().to_string()
 }
 
 impl Store for LocalStore {
@@ -71,18 +74,43 @@ impl Store for LocalStore {
         Ok(bytes)
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<(String, SystemTime)>> {
-        let mut keys = Vec::new();
+    /// The answer may be acted on, so it is made to last, as in [`Self::read`].
+    fn exists(&self, key: &str) -> Result<bool> {
+        let path = self.root.join(key);
+        let exists =
+            path.try_exists().with_context(|| format!("cannot look up {}", path.display()))?;
+        if exists {
+            disk::sync(disk::parent(&path))?;
+        }
+        Ok(exists)
+    }
+
+    fn list_after(&self, folder: &str, after: &str) -> Result<Vec<Listed>> {
+        let mut objects = Vec::new();
         for path in disk::list(&self.root.join(folder))? {
-            let key = format!("{folder}/{}", path.file_name().unwrap_or_default().display());
+            let slash = if folder.is_empty() { "" } else { "/" };
+            let key = format!("{folder}{slash}{}", name_of(&path));
+            // If `after` starts with this key, the key may be a folder with later objects in it.
+            if *key <= *after && !after.starts_with(&key) {
+                continue;
+            }
             // Other writers rename and remove while this runs.
-            match disk::if_found(path.metadata())? {
-                Some(entry) if entry.is_dir() => keys.extend(self.list(&key)?),
-                Some(entry) => keys.push((key, entry.modified()?)),
-                None => {}
+            let entry = disk::if_found(path.metadata());
+            match entry.with_context(|| format!("cannot look up {}", path.display()))? {
+                Some(entry) if entry.is_dir() => objects.extend(self.list_after(&key, after)?),
+                Some(entry) if *key > *after => {
+                    objects.push(Listed { key, size: entry.len(), modified: entry.modified()? });
+                }
+                _ => {}
             }
         }
-        Ok(keys)
+        objects.sort_by(|one, other| one.key.cmp(&other.key));
+        Ok(objects)
+    }
+
+    fn list_folders(&self, folder: &str) -> Result<Vec<String>> {
+        let paths = disk::list(&self.root.join(folder))?;
+        Ok(paths.iter().filter(|path| path.is_dir()).map(|path| name_of(path)).collect())
     }
 
     fn delete(&self, key: &str) -> Result<()> {

@@ -13,6 +13,14 @@ pub use local::LocalStore;
 /// The folder for files that are not published yet. Engines skip names that start with `_`.
 pub const STAGING: &str = "_staging";
 
+/// An object in a listing.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Listed {
+    pub key: String,
+    pub size: u64,
+    pub modified: SystemTime,
+}
+
 /// Nothing here overwrites, and every change can be repeated after a crash or a lost reply.
 pub trait Store: Send + Sync {
     /// The path or URL of a key, for messages.
@@ -24,7 +32,8 @@ pub trait Store: Send + Sync {
     /// Makes a local file the object `key`, unless that exists, and removes the local file.
     fn move_in(&self, file: &Path, key: &str) -> Result<()>;
 
-    /// The same for an object. It is an error if neither key exists.
+    /// The same for an object in [`STAGING`]. It is an error if neither key exists. This needs no
+    /// right to delete: without one, `from` stays in the bucket but is no longer listed.
     fn rename(&self, from: &str, to: &str) -> Result<()>;
 
     /// Atomically makes the object `key`, unless that exists, and returns what it now holds.
@@ -32,8 +41,36 @@ pub trait Store: Send + Sync {
 
     fn read(&self, key: &str) -> Result<Option<Vec<u8>>>;
 
+    /// [`Self::read`] for each key, in their order. On S3, many are fetched at once.
+    fn read_many(&self, keys: &[String]) -> Result<Vec<Option<Vec<u8>>>> {
+        keys.iter().map(|key| self.read(key)).collect()
+    }
+
+    fn exists(&self, key: &str) -> Result<bool>;
+
     /// The keys below `folder` at any depth, with the time each was last written.
-    fn list(&self, folder: &str) -> Result<Vec<(String, SystemTime)>>;
+    fn list(&self, folder: &str) -> Result<Vec<(String, SystemTime)>> {
+        let objects = self.list_after(folder, "")?;
+        Ok(objects.into_iter().map(|object| (object.key, object.modified)).collect())
+    }
+
+    /// The objects below `folder` at any depth whose keys sort after `after`, in that order.
+    /// An empty `folder` is the whole dataset, and an empty `after` leaves nothing out.
+    fn list_after(&self, folder: &str, after: &str) -> Result<Vec<Listed>>;
+
+    /// The names of the folders directly in `folder`, in order.
+    fn list_folders(&self, folder: &str) -> Result<Vec<String>>;
 
     fn delete(&self, key: &str) -> Result<()>;
+
+    /// Deletes an object in [`STAGING`], or without the right to, takes it out of listings.
+    fn discard(&self, key: &str) -> Result<()> {
+        self.delete(key)
+    }
+
+    /// Tries whether [`Self::create`] really leaves an existing object alone. It does not on an S3
+    /// server that ignores `If-None-Match`.
+    fn check_create_is_exclusive(&self) -> Result<bool> {
+        Ok(true)
+    }
 }

@@ -1,13 +1,23 @@
 //! A dataset under an S3 prefix.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::sync::Once;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use bytes::Bytes;
 
-use super::Store;
+use super::{Listed, STAGING, Store};
 use crate::sys::disk;
-use crate::sys::s3::Bucket;
+use crate::sys::random::random_id;
+use crate::sys::s3::{Bucket, is_outage};
+
+/// How many objects [`Store::read_many`] fetches at once.
+const PARALLEL_READS: usize = 32;
+
+/// An empty object with this added to a staged object's key says that the latter counts as deleted.
+/// Otherwise a later run would publish it again, perhaps after it has been compacted or pruned.
+const DISCARDED: &str = ".discarded";
 
 impl Store for Bucket {
     fn describe(&self, key: &str) -> String {
@@ -24,8 +34,8 @@ impl Store for Bucket {
     }
 
     fn rename(&self, from: &str, to: &str) -> Result<()> {
-        ensure!(Bucket::rename(self, from, to)?, "{} is gone", self.url(from));
-        Ok(())
+        ensure!(self.copy(from, to)?, "{} is gone", self.url(from));
+        self.discard(from)
     }
 
     fn create(&self, key: &str, bytes: &[u8]) -> Result<Vec<u8>> {
@@ -45,14 +55,83 @@ impl Store for Bucket {
         Ok(Bucket::read(self, key)?.map(Vec::from))
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<(String, SystemTime)>> {
-        Ok(Bucket::list(self, folder)?
-            .into_iter()
-            .map(|object| (object.key, object.modified))
-            .collect())
+    fn read_many(&self, keys: &[String]) -> Result<Vec<Option<Vec<u8>>>> {
+        let read_share = |share: &[String]| -> Result<Vec<_>> {
+            share.iter().map(|key| Store::read(self, key)).collect()
+        };
+        std::thread::scope(|scope| {
+            let shares = keys.chunks(keys.len().div_ceil(PARALLEL_READS).max(1));
+            let readers: Vec<_> = shares.map(|share| scope.spawn(|| read_share(share))).collect();
+            let mut contents = Vec::with_capacity(keys.len());
+            for reader in readers {
+                contents.extend(reader.join().map_err(|_| anyhow!("the S3 client gave up"))??);
+            }
+            Ok(contents)
+        })
+    }
+
+    fn exists(&self, key: &str) -> Result<bool> {
+        Ok(self.find(key)?.is_some())
+    }
+
+    fn list_after(&self, folder: &str, after: &str) -> Result<Vec<Listed>> {
+        let objects = Bucket::list_after(self, folder, after)?;
+        let staged = objects.iter().filter(|object| object.key.starts_with(STAGING));
+        let discarded: HashSet<_> =
+            staged.filter_map(|object| object.key.strip_suffix(DISCARDED)).collect();
+        let mut listed = Vec::new();
+        for object in &objects {
+            let key = &object.key;
+            // Consoles make an empty object to stand for a folder.
+            let is_folder = object.size == 0 && (key.is_empty() || key.ends_with('/'));
+            if !is_folder && !discarded.contains(key.strip_suffix(DISCARDED).unwrap_or(key)) {
+                listed.push(Listed {
+                    key: key.clone(),
+                    size: object.size,
+                    modified: object.modified,
+                });
+            }
+        }
+        Ok(listed)
+    }
+
+    fn list_folders(&self, folder: &str) -> Result<Vec<String>> {
+        let name = |key: &String| Some(key.strip_suffix('/')?.rsplit('/').next()?.to_owned());
+        let mut names: Vec<_> = self.list_level(folder)?.folders.iter().filter_map(name).collect();
+        names.retain(|name| !name.is_empty());
+        names.sort();
+        Ok(names)
     }
 
     fn delete(&self, key: &str) -> Result<()> {
         Bucket::delete(self, key)
+    }
+
+    fn discard(&self, key: &str) -> Result<()> {
+        static WARNING: Once = Once::new();
+        match Bucket::delete(self, key) {
+            Err(refusal) if !is_outage(&refusal) => {
+                Bucket::create(self, &format!("{key}{DISCARDED}"), &Bytes::new())?;
+                WARNING.call_once(|| {
+                    tracing::warn!(
+                        "{refusal:#}; nothing is lost, but copies stay in {} until a lifecycle \
+                         rule expires them",
+                        self.url(STAGING)
+                    );
+                });
+                Ok(())
+            }
+            deleted => deleted,
+        }
+    }
+
+    fn check_create_is_exclusive(&self) -> Result<bool> {
+        // The key is this run's own, so that no other run deletes it between the two writes.
+        let key = format!("{STAGING}/exclusive-check-{}", random_id()?);
+        Bucket::create(self, &key, &Bytes::new())?;
+        let created_twice = Bucket::create(self, &key, &Bytes::new())?;
+        // A writer need not have the right to delete.
+        Bucket::delete(self, &key).ok();
+        Ok(!created_twice)
     }
 }

@@ -1,19 +1,25 @@
 //! A prefix of an S3 bucket, behind blocking calls. The usual `AWS_*` variables configure it.
 
+mod failure;
+mod listing;
+
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::sync::LazyLock;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
-use futures_util::TryStreamExt;
-use object_store::aws::{AmazonS3, AmazonS3Builder};
-use object_store::path::Path;
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey, Checksum};
+use object_store::list::PaginatedListOptions;
+use object_store::path::{Path, PathPart};
 use object_store::{Error, GetOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
 use tokio::runtime::Runtime;
 
+use self::failure::{Failure, is_missing_object};
+use self::listing::KeepListings;
+pub use self::listing::{Listing, Object};
 use crate::sys::backoff::Backoff;
 use crate::sys::untrusted::printable;
 
@@ -33,54 +39,15 @@ pub struct Bucket {
     /// `s3://bucket/prefix`, with no slash at its end.
     url: String,
     prefix: String,
+    /// An S3 Express bucket cannot start a listing after a key.
+    is_express: bool,
     /// How long a call is tried again while S3 cannot be reached.
     pub patience: Duration,
 }
 
-#[derive(Debug, Clone)]
-pub struct Object {
-    /// Below the prefix.
-    pub key: String,
-    pub size: u64,
-    pub modified: SystemTime,
-    e_tag: Option<String>,
-}
-
-/// Whether S3 gave no clear answer, as opposed to a refusal.
+/// Whether S3 gave no clear answer, so that waiting may help. All else is a lasting refusal.
 pub fn is_outage(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(|failure: &Failure| failure.is_outage)
-}
-
-/// object_store's messages already hold their causes, so this one has no chain to repeat them.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-struct Failure {
-    message: String,
-    is_outage: bool,
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        let mut root: &dyn std::error::Error = &error;
-        while let Some(cause) = root.source() {
-            root = cause;
-        }
-        let hint = match error {
-            Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => {
-                "access denied; check the AWS credentials and the bucket's policy: "
-            }
-            Error::NotFound { .. } => "no such bucket or object: ",
-            _ => "",
-        };
-        let (mut message, root) = (format!("{hint}{error}"), root.to_string());
-        if !message.contains(&root) {
-            message = format!("{message}: {root}");
-        }
-        Self {
-            message: printable(&message).into_owned(),
-            is_outage: matches!(error, Error::Generic { .. }),
-        }
-    }
 }
 
 impl Bucket {
@@ -90,7 +57,8 @@ impl Bucket {
         let rest = url.strip_prefix("s3://").unwrap_or_default();
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
         ensure!(!bucket.is_empty(), "{url}: expected s3://bucket/prefix");
-        Path::parse(prefix).with_context(|| format!("{url} is no valid S3 prefix"))?;
+        let prefix = prefix.trim_start_matches('/');
+        request_path(prefix).with_context(|| format!("{url} is no valid S3 prefix"))?;
         let plain_http = ["AWS_ENDPOINT_URL", "AWS_ENDPOINT"]
             .iter()
             .any(|name| std::env::var(name).is_ok_and(|endpoint| endpoint.starts_with("http://")));
@@ -107,14 +75,26 @@ impl Bucket {
             retry_timeout: Duration::from_secs(10),
             ..RetryConfig::default()
         };
-        let client =
-            AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(quick_retries).build();
-        let client =
-            client.map_err(Failure::from).with_context(|| format!("cannot set up {url}"))?;
+        let mut builder = AmazonS3Builder::from_env()
+            .with_bucket_name(bucket)
+            .with_retry(quick_retries)
+            .with_http_connector(KeepListings);
+        // A bucket with Object Lock refuses an upload without a checksum. This one costs nothing,
+        // since the request's signature needs the same hash.
+        if builder.get_config_value(&AmazonS3ConfigKey::Checksum).is_none() {
+            builder = builder.with_checksum_algorithm(Checksum::SHA256);
+        }
+        let is_express =
+            builder.get_config_value(&AmazonS3ConfigKey::S3Express).is_some_and(|on| on == "true");
+        let client = builder
+            .build()
+            .map_err(Failure::from)
+            .with_context(|| format!("cannot set up {url}"))?;
         Ok(Self {
             client,
             url: url.to_owned(),
             prefix: prefix.to_owned(),
+            is_express,
             patience: Duration::ZERO,
         })
     }
@@ -123,8 +103,19 @@ impl Bucket {
         format!("{}/{key}", self.url).trim_end_matches('/').to_owned()
     }
 
-    fn path(&self, key: &str) -> Result<Path, Error> {
-        Ok(Path::parse(format!("{}/{key}", self.prefix))?)
+    /// The key from the bucket's root.
+    fn whole_key(&self, key: &str) -> String {
+        let slash = if self.prefix.is_empty() || key.is_empty() { "" } else { "/" };
+        format!("{}{slash}{key}", self.prefix)
+    }
+
+    fn path(&self, key: &str) -> Result<Path> {
+        request_path(&self.whole_key(key))
+    }
+
+    /// Fails for a key that can be listed, but not named in a request.
+    pub fn check_key(&self, key: &str) -> Result<()> {
+        self.path(key).map(drop)
     }
 
     fn call<T>(
@@ -135,10 +126,11 @@ impl Bucket {
     ) -> Result<T> {
         let runtime =
             RUNTIME.as_ref().map_err(|error| anyhow!("cannot start the S3 client: {error}"))?;
+        let cannot = || format!("cannot {action} {}", printable(&self.url(key)));
+        let path = self.path(key).with_context(cannot)?;
         let (started, mut backoff) = (Instant::now(), Backoff::default());
         loop {
-            let result = runtime.block_on(async { request(&self.path(key)?).await });
-            let cannot = || format!("cannot {action} {}", printable(&self.url(key)));
+            let result = runtime.block_on(request(&path));
             match result.map_err(Failure::from).with_context(cannot) {
                 Err(error) if is_outage(&error) && started.elapsed() < self.patience => {
                     let pause = backoff.next_pause();
@@ -150,24 +142,59 @@ impl Bucket {
         }
     }
 
-    /// Every object below `folder`, at any depth.
+    /// Every object below `folder`, at any depth, in the order of their keys.
     pub fn list(&self, folder: &str) -> Result<Vec<Object>> {
-        self.call("list", folder, async |path| {
-            self.client.list(Some(path)).map_ok(|meta| self.object(meta)).try_collect().await
-        })
+        Ok(self.listing(folder, PaginatedListOptions::default())?.objects)
+    }
+
+    /// Those of [`Self::list`] whose keys sort after `after`. The others cost nothing.
+    pub fn list_after(&self, folder: &str, after: &str) -> Result<Vec<Object>> {
+        let offset = (!self.is_express && !after.is_empty()).then(|| self.whole_key(after));
+        let options = PaginatedListOptions { offset, ..Default::default() };
+        let mut objects = self.listing(folder, options)?.objects;
+        objects.retain(|object| *object.key > *after);
+        Ok(objects)
+    }
+
+    /// What lies directly in `folder`.
+    pub fn list_level(&self, folder: &str) -> Result<Listing> {
+        let options = PaginatedListOptions { delimiter: Some("/".into()), ..Default::default() };
+        self.listing(folder, options)
+    }
+
+    fn listing(&self, folder: &str, options: PaginatedListOptions) -> Result<Listing> {
+        let with_slash = |key: String| if key.is_empty() { key } else { key + "/" };
+        let start = with_slash(self.whole_key(folder));
+        let mut listing = self.call("list", folder, async |_| {
+            listing::list(&self.client, &start, options.clone()).await
+        })?;
+        let prefix = with_slash(self.prefix.clone());
+        let keys = listing.objects.iter_mut().map(|object| &mut object.key);
+        for key in keys.chain(&mut listing.folders) {
+            *key = key.strip_prefix(&prefix).unwrap_or(key).to_owned();
+        }
+        listing.objects.sort_by(|one, other| one.key.cmp(&other.key));
+        listing.folders.sort();
+        Ok(listing)
     }
 
     pub fn find(&self, key: &str) -> Result<Option<Object>> {
         let found =
             self.call("look up", key, async |path| if_found(self.client.head(path).await))?;
-        Ok(found.map(|meta| self.object(meta)))
+        Ok(found.map(|meta| Object {
+            key: key.to_owned(),
+            size: meta.size,
+            modified: meta.last_modified.into(),
+            e_tag: meta.e_tag,
+        }))
     }
 
-    fn object(&self, meta: object_store::ObjectMeta) -> Object {
-        let whole: &str = meta.location.as_ref();
-        let key =
-            whole.strip_prefix(&self.prefix).unwrap_or(whole).trim_start_matches('/').to_owned();
-        Object { key, size: meta.size, modified: meta.last_modified.into(), e_tag: meta.e_tag }
+    /// Without the right to list, S3 answers "access denied" for an object that is not there.
+    async fn is_known_to_exist(&self, path: &Path) -> Result<bool, Error> {
+        match if_found(self.client.head(path).await) {
+            Err(Error::PermissionDenied { .. }) => Ok(false),
+            found => Ok(found?.is_some()),
+        }
     }
 
     pub fn read(&self, key: &str) -> Result<Option<Bytes>> {
@@ -214,14 +241,14 @@ impl Bucket {
             return Ok(());
         }
         self.call("write", key, async |path| {
-            if if_found(self.client.head(path).await)?.is_some() {
+            if self.is_known_to_exist(path).await? {
                 return Ok(());
             }
             let mut upload = self.client.put_multipart(path).await?;
             let sent = send_parts(file, &mut *upload).await;
             if sent.is_err() {
                 // After a lost reply to the last step, the retry is told that the upload is gone.
-                if if_found(self.client.head(path).await)?.is_some() {
+                if self.is_known_to_exist(path).await? {
                     return Ok(());
                 }
                 upload.abort().await.ok();
@@ -230,13 +257,15 @@ impl Bucket {
         })
     }
 
-    /// Moves an object within the bucket. Returns `false` if there is no such object.
-    pub fn rename(&self, from: &str, to: &str) -> Result<bool> {
-        let exists = self.find(to)?.is_some();
-        let copy = async |path: &Path| if_found(self.client.copy(&self.path(from)?, path).await);
+    /// Copies an object within the bucket, unless `to` exists. Returns `false` if neither does.
+    pub fn copy(&self, from: &str, to: &str) -> Result<bool> {
+        let source = self.path(from)?;
+        let copy = async |path: &Path| if_found(self.client.copy(&source, path).await);
+        if self.find(to)?.is_some() || self.call("write", to, copy)?.is_some() {
+            return Ok(true);
+        }
         // Another process may have moved it in between.
-        let moved = exists || self.call("write", to, copy)?.is_some() || self.find(to)?.is_some();
-        self.delete(from).map(|()| moved)
+        Ok(self.find(to)?.is_some())
     }
 
     pub fn delete(&self, key: &str) -> Result<()> {
@@ -245,13 +274,24 @@ impl Bucket {
 
     /// Finds wrong credentials or a missing bucket before there is anything to lose.
     pub fn check_writable(&self, key: &str) -> Result<()> {
-        self.call("write to", "", async |_| {
-            self.client.put(&self.path(key)?, Bytes::new().into()).await
-        })?;
+        let path = self.path(key)?;
+        self.call("write to", "", async |_| self.client.put(&path, Bytes::new().into()).await)?;
         // A writer need not have the right to delete.
         self.delete(key).ok();
         Ok(())
     }
+}
+
+/// `Path::parse` would refuse the empty part in `a//b`, which S3 allows.
+fn request_path(key: &str) -> Result<Path> {
+    let parts = key.split('/').map_while(|part| PathPart::parse(part).ok());
+    let path = parts.fold(Path::default(), Path::join);
+    ensure!(
+        path.as_ref() == key,
+        "a key cannot be requested if it starts with a slash, or has a control character or \
+         a part that is `.` or `..`; copy the object to another key"
+    );
+    Ok(path)
 }
 
 async fn send_parts(
@@ -271,7 +311,7 @@ async fn send_parts(
 
 fn if_found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
-        Err(Error::NotFound { .. }) => Ok(None),
+        Err(error) if is_missing_object(&error) => Ok(None),
         other => other.map(Some),
     }
 }
