@@ -3,6 +3,7 @@
 pub mod columns;
 pub mod converted;
 mod delivery;
+pub mod manifest;
 mod name;
 mod sink;
 pub mod store;

@@ -1,0 +1,216 @@
+//! One record: a line of JSON and, if it is signed, a second line with the signature of the first.
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::hash::Sha256;
+use super::head::Head;
+use super::keys::{PublicKey, SigningKey};
+use crate::dataset::{FileName, WrittenFile};
+use crate::pipeline::Gap;
+
+/// Engines skip names that start with `_`.
+pub const FOLDER: &str = "_manifest";
+/// The folder in [`FOLDER`] that holds the days' chains, and so no writer's name.
+pub const DAYS: &str = "days";
+pub const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Command {
+    Tail,
+    Serve,
+    Convert,
+    Seal,
+    Compact,
+    Prune,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Record {
+    pub format: u32,
+    /// The chain's folder below [`FOLDER`].
+    pub writer: String,
+    pub sequence: u64,
+    /// The hash of the record before this one.
+    pub previous: Option<Sha256>,
+    pub time: Timestamp,
+    pub command: Command,
+    /// The fingerprint of the key that signs it.
+    pub key: Option<Sha256>,
+    /// It is the first record of a process.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub opens: bool,
+    /// It is the last record of a process that ended in order.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub closes: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub added: Vec<ListedFile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<Gap>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rejects: u64,
+    /// `compact`: the files whose rows are now in `added`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaced: Vec<ReplacedFile>,
+    /// `compact --dedupe`: how many rows were dropped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub duplicates: Option<u64>,
+    /// `prune`: the files that it removes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expired: Vec<FileName>,
+    /// `prune`: the files that it would have removed, had they not been missing already.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub absent: Vec<FileName>,
+    /// `seal`: other chains, whose gaps, silence and lack of signatures are accepted up to here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub accepted: Vec<Head>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ListedFile {
+    pub path: FileName,
+    pub size: u64,
+    pub sha256: Sha256,
+    pub rows: u64,
+    /// The earliest and the latest event time, in microseconds.
+    pub times: Option<(i64, i64)>,
+}
+
+impl From<&WrittenFile> for ListedFile {
+    fn from(file: &WrittenFile) -> Self {
+        let WrittenFile { name, size, sha256, rows, times } = file.clone();
+        Self { path: name, size, sha256: Sha256(sha256), rows, times }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReplacedFile {
+    pub path: FileName,
+    pub sha256: Sha256,
+    pub rows: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SignatureLine {
+    signature: String,
+}
+
+/// A record as it is to be stored.
+#[derive(Debug, Clone)]
+pub struct SignedRecord {
+    pub key: RecordKey,
+    pub bytes: Vec<u8>,
+    /// The chain's head once this record is committed.
+    pub head: Head,
+}
+
+impl Record {
+    /// A record that says nothing yet.
+    pub fn after(head: &Head, writer: &str, command: Command) -> Self {
+        Self {
+            format: FORMAT,
+            writer: writer.to_owned(),
+            sequence: head.sequence + 1,
+            previous: (head.sequence > 0).then_some(head.sha256),
+            time: Timestamp::now(),
+            command,
+            key: None,
+            opens: false,
+            closes: false,
+            added: Vec::new(),
+            gaps: Vec::new(),
+            rejects: 0,
+            replaced: Vec::new(),
+            duplicates: None,
+            expired: Vec::new(),
+            absent: Vec::new(),
+            accepted: Vec::new(),
+        }
+    }
+
+    pub fn sign(&mut self, key: Option<&SigningKey>) -> Result<SignedRecord> {
+        self.key = key.map(|key| key.public_key().fingerprint);
+        let mut bytes = serde_json::to_vec(self)?;
+        bytes.push(b'\n');
+        if let Some(key) = key {
+            let signature = BASE64_STANDARD.encode(key.sign(&bytes));
+            serde_json::to_writer(&mut bytes, &SignatureLine { signature })?;
+            bytes.push(b'\n');
+        }
+        let head = Head {
+            writer: self.writer.clone(),
+            sequence: self.sequence,
+            sha256: Sha256::of(&bytes),
+        };
+        Ok(SignedRecord { key: RecordKey::of(&head), bytes, head })
+    }
+
+    /// Reads a record's file. The signature is not checked.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let (line, _) = split_signature(bytes);
+        let parsed = serde_json::from_slice::<Self>(line);
+        let format = match &parsed {
+            Ok(record) => record.format,
+            Err(_) => crate::sys::stored_format::format_of(line).unwrap_or(FORMAT),
+        };
+        ensure!(
+            format == FORMAT,
+            "it has format {format}, and this audit-proc reads format {FORMAT}; use a newer one"
+        );
+        parsed.context("it is no manifest record")
+    }
+
+    pub fn is_signed_by(bytes: &[u8], key: &PublicKey) -> bool {
+        let (line, rest) = split_signature(bytes);
+        let Ok(SignatureLine { signature }) = serde_json::from_slice(rest) else { return false };
+        BASE64_STANDARD.decode(signature).is_ok_and(|signature| key.has_signed(line, &signature))
+    }
+}
+
+fn split_signature(bytes: &[u8]) -> (&[u8], &[u8]) {
+    bytes.split_at(memchr::memchr(b'\n', bytes).map_or(bytes.len(), |newline| newline + 1))
+}
+
+/// A record's path within its dataset.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RecordKey(String);
+
+impl RecordKey {
+    /// A day's records compete for their number, so their names hold nothing else. A writer's hold
+    /// their hash, so that two copies of one state folder leave a visible fork and lose no record.
+    pub fn of(Head { writer, sequence, sha256 }: &Head) -> Self {
+        if writer.contains('/') {
+            Self(format!("{FOLDER}/{writer}/{sequence:010}.jsonl"))
+        } else {
+            Self(format!("{FOLDER}/{writer}/{sequence:010}-{}.jsonl", sha256.short()))
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The name while it is staged.
+    pub fn staged(&self) -> String {
+        self.0.replace('/', "_").replace(".jsonl", ".part")
+    }
+}
+
+/// Keys are read back from other records, which must not be able to point outside the manifest.
+impl TryFrom<String> for RecordKey {
+    type Error = String;
+
+    fn try_from(key: String) -> Result<Self, String> {
+        let fits = key.starts_with("_manifest/") && key.ends_with(".jsonl") && !key.contains("..");
+        if fits { Ok(Self(key)) } else { Err(format!("{key:?} is no record of a manifest")) }
+    }
+}

@@ -1,0 +1,59 @@
+//! The records of `tail`, `serve` and `convert`. Nothing here touches the store, because a live
+//! writer commits while the store cannot be reached.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::head::Head;
+use super::keys::SigningKey;
+use super::record::{Command, DAYS, ListedFile, Record, SignedRecord};
+use crate::dataset::WrittenFile;
+use crate::pipeline::Gap;
+
+/// `tail` and `serve` add a record at least this often, so that silence can be told from loss.
+pub const IDLE_INTERVAL: Duration = Duration::from_secs(3600);
+
+#[derive(Debug, Clone)]
+pub struct Writer {
+    id: String,
+    command: Command,
+    key: Option<SigningKey>,
+}
+
+/// What has happened since the last record. The default is an idle record.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Commit<'a> {
+    pub files: &'a [WrittenFile],
+    pub gaps: &'a [Gap],
+    pub rejects: u64,
+    /// It is the first record of this process.
+    pub opens: bool,
+    /// It is the last one.
+    pub closes: bool,
+}
+
+impl Writer {
+    pub fn new(id: &str, command: Command, key: Option<SigningKey>) -> Result<Self> {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+        ensure!(
+            !id.is_empty() && id != DAYS && id.bytes().all(is_plain),
+            "{id:?} cannot be the name of a writer"
+        );
+        Ok(Self { id: id.to_owned(), command, key })
+    }
+
+    /// The record that follows `head`. The head of another writer starts a new chain.
+    pub fn record(&self, head: &Head, commit: Commit) -> Result<SignedRecord> {
+        let head = if head.writer == self.id { head } else { &Head::default() };
+        let mut record = Record {
+            opens: commit.opens || head.sequence == 0,
+            closes: commit.closes,
+            added: commit.files.iter().map(ListedFile::from).collect(),
+            gaps: commit.gaps.to_vec(),
+            rejects: commit.rejects,
+            ..Record::after(head, &self.id, self.command)
+        };
+        record.sign(self.key.as_ref())
+    }
+}
