@@ -1,5 +1,7 @@
 //! The options of Parquet output.
 
+use std::path::PathBuf;
+
 use super::units;
 use crate::run::DatasetConfig;
 use crate::sys::disk::FileMode;
@@ -16,6 +18,9 @@ pub struct DatasetArgs {
     /// Permissions of new files, in octal; new folders get the matching ones
     #[arg(long, value_name = "MODE", default_value = "0600", value_parser = file_mode)]
     file_mode: FileMode,
+    /// Sign the dataset's manifest with this Ed25519 private key (PEM)
+    #[arg(long, value_name = "FILE")]
+    sign_key: Option<PathBuf>,
 }
 
 fn file_mode(text: &str) -> Result<FileMode, String> {
@@ -31,6 +36,7 @@ impl DatasetArgs {
             cluster: self.cluster.clone(),
             max_file_size: self.max_file_size,
             file_mode: self.file_mode,
+            sign_key: self.sign_key.clone(),
         }
     }
 }

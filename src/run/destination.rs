@@ -55,6 +55,8 @@ pub struct DatasetConfig {
     pub cluster: Option<String>,
     pub max_file_size: u64,
     pub file_mode: FileMode,
+    /// The Ed25519 key that signs the manifest.
+    pub sign_key: Option<PathBuf>,
 }
 
 impl DatasetConfig {
