@@ -1,13 +1,18 @@
 //! `audit-proc filter`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 
 use super::format::FormatArgs;
+use super::forward::ForwardArgs;
 use super::processing::ProcessingArgs;
-use crate::output::Stdout;
-use crate::run::{Done, progress};
+use super::units;
+use crate::output::http::Receiver;
+use crate::run::{Destination, Done, filter};
+
+const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(60);
 
 /// Write the events of files, folders or stdin that pass the selectors and the policy
 #[derive(clap::Args)]
@@ -15,21 +20,46 @@ use crate::run::{Done, progress};
 Examples:
   audit-proc filter audit.log --policy builtin:default > kept.log
   audit-proc filter /var/log/kubernetes/ --verb delete --resource deployments -n shop
-  kubectl logs -n kube-system kube-apiserver-cp0 | audit-proc filter --code 403 --since 2h")]
+  kubectl logs -n kube-system kube-apiserver-cp0 | audit-proc filter --code 403 --since 2h
+  audit-proc filter archive/ --since 7d --output https://search:9200/audit --protocol opensearch")]
 pub struct Filter {
     /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
+    /// Send the events to this http:// or https:// receiver, or - for stdout
+    #[arg(long, short, value_name = "URL", default_value = "-")]
+    output: PathBuf,
     #[command(flatten)]
     format: FormatArgs,
     #[command(flatten)]
     processing: ProcessingArgs,
+    #[command(flatten)]
+    forward: ForwardArgs,
+    /// Give up once the receiver has been failing for this long [default: 1m]
+    #[arg(long, value_name = "TIME", value_parser = units::duration, help_heading = "HTTP output")]
+    retry_for: Option<Duration>,
 }
 
 impl Filter {
     pub fn run(self) -> Result<Done> {
-        let inputs = crate::source::files::find(&self.inputs)?;
-        let pipeline = self.processing.config().pipeline(&inputs)?;
-        progress::run_inputs(&pipeline, &inputs, &mut Stdout::new(self.format.style()))
+        let processing = self.processing.config();
+        match Destination::parse(&self.output)? {
+            Destination::Stdout => {
+                if let Some(flag) = self.forward.given_flag() {
+                    bail!("{flag} needs --output with an http:// or https:// URL");
+                }
+                ensure!(self.retry_for.is_none(), "--retry-for needs --output with a URL");
+                filter::to_stdout(&self.inputs, &processing, self.format.style())
+            }
+            Destination::Http(url) => {
+                let receiver = Receiver::open(&url, &self.forward.config())?;
+                let retry_for = self.retry_for.unwrap_or(DEFAULT_RETRY_FOR);
+                filter::to_receiver(&self.inputs, &processing, receiver, retry_for)
+            }
+            _ => bail!(
+                "the --output of `filter` is an http:// or https:// URL; use `> FILE` for JSON \
+                 lines, or `convert` for Parquet"
+            ),
+        }
     }
 }

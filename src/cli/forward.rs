@@ -1,1 +1,130 @@
 //! The options of an HTTP output.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::units;
+use crate::output::http::{Compression, CredentialFiles, HttpConfig, Protocol};
+
+/// Splunk Cloud and nginx take no more by default.
+const DEFAULT_BATCH_BYTES: usize = 1_000_000;
+const MAX_BATCH_BYTES: u64 = 64 << 20;
+const DEFAULT_BATCH_TIME: Duration = Duration::from_millis(500);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+// No flag has a default that clap knows of, so that `given_flag` can tell which were given.
+#[derive(clap::Args)]
+#[command(next_help_heading = "HTTP output")]
+pub struct ForwardArgs {
+    /// What the receiver at the URL speaks [default: jsonl]
+    #[arg(long, value_enum)]
+    protocol: Option<ProtocolName>,
+    /// Send this file's token as `Authorization: Bearer`, or `Splunk` for splunk
+    #[arg(long, value_name = "FILE")]
+    output_token_file: Option<PathBuf>,
+    /// Send this file's headers, one `Name: value` to a line
+    #[arg(long, value_name = "FILE")]
+    output_header_file: Option<PathBuf>,
+    /// Trust only these CAs, in PEM [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    output_ca: Option<PathBuf>,
+    /// A client certificate for mutual TLS, in PEM
+    #[arg(long, value_name = "FILE")]
+    output_cert: Option<PathBuf>,
+    /// The key of --output-cert, in PEM
+    #[arg(long, value_name = "FILE")]
+    output_key: Option<PathBuf>,
+    /// The most bytes in a request, before compression [default: 1MB]
+    #[arg(long, value_name = "SIZE", value_parser = batch_size)]
+    batch_size: Option<usize>,
+    /// Send a batch at the latest this long after its first event [default: 500ms]
+    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    batch_time: Option<Duration>,
+    /// The time limit of one request [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    output_timeout: Option<Duration>,
+    /// How requests are compressed [default: gzip, but none for webhook]
+    #[arg(long, value_enum)]
+    compression: Option<CompressionName>,
+    /// Do not mend events that strict JSON readers refuse; for another audit-proc serve
+    #[arg(long)]
+    verbatim: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ProtocolName {
+    /// JSON lines: Vector, Fluent Bit, VictoriaLogs
+    Jsonl,
+    /// An EventList, as kube-apiserver sends it: Falco, audit-proc serve
+    Webhook,
+    /// The bulk API of OpenSearch and Elasticsearch, to the index or data stream in the URL
+    Opensearch,
+    /// Splunk's HTTP Event Collector
+    Splunk,
+    /// OTLP/HTTP logs: the OpenTelemetry Collector, Loki
+    Otlp,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum CompressionName {
+    Gzip,
+    None,
+}
+
+fn batch_size(text: &str) -> Result<usize, String> {
+    match units::size(text)? {
+        bytes @ ..=MAX_BATCH_BYTES => Ok(bytes as usize),
+        _ => Err(format!("expected at most {}MiB", MAX_BATCH_BYTES >> 20)),
+    }
+}
+
+impl ForwardArgs {
+    pub fn config(&self) -> HttpConfig {
+        let protocol = match self.protocol {
+            None | Some(ProtocolName::Jsonl) => Protocol::JsonLines,
+            Some(ProtocolName::Webhook) => Protocol::Webhook,
+            Some(ProtocolName::Opensearch) => Protocol::OpenSearch,
+            Some(ProtocolName::Splunk) => Protocol::Splunk,
+            Some(ProtocolName::Otlp) => Protocol::Otlp,
+        };
+        let compression = match self.compression {
+            // kube-apiserver never compresses, so its receivers do not expect it.
+            None if protocol == Protocol::Webhook => Compression::None,
+            None | Some(CompressionName::Gzip) => Compression::Gzip,
+            Some(CompressionName::None) => Compression::None,
+        };
+        HttpConfig {
+            protocol,
+            credentials: CredentialFiles {
+                token: self.output_token_file.clone(),
+                headers: self.output_header_file.clone(),
+                ca: self.output_ca.clone(),
+                certificate: self.output_cert.clone(),
+                key: self.output_key.clone(),
+            },
+            batch_bytes: self.batch_size.unwrap_or(DEFAULT_BATCH_BYTES),
+            batch_time: self.batch_time.unwrap_or(DEFAULT_BATCH_TIME),
+            timeout: self.output_timeout.unwrap_or(DEFAULT_TIMEOUT),
+            compression,
+            verbatim: self.verbatim,
+        }
+    }
+
+    /// One of these flags that was given, with its dashes, for refusing it with other outputs.
+    pub fn given_flag(&self) -> Option<&'static str> {
+        let flags = [
+            ("--protocol", self.protocol.is_some()),
+            ("--output-token-file", self.output_token_file.is_some()),
+            ("--output-header-file", self.output_header_file.is_some()),
+            ("--output-ca", self.output_ca.is_some()),
+            ("--output-cert", self.output_cert.is_some()),
+            ("--output-key", self.output_key.is_some()),
+            ("--batch-size", self.batch_size.is_some()),
+            ("--batch-time", self.batch_time.is_some()),
+            ("--output-timeout", self.output_timeout.is_some()),
+            ("--compression", self.compression.is_some()),
+            ("--verbatim", self.verbatim),
+        ];
+        flags.into_iter().find(|&(_, is_given)| is_given).map(|(name, _)| name)
+    }
+}

@@ -1,1 +1,47 @@
 //! `filter`: stored events to stdout, or to a receiver.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::processing::Processing;
+use super::{Done, progress};
+use crate::output::http::{Forwarder, Receiver};
+use crate::output::{Stdout, Style};
+use crate::source::files;
+
+pub fn to_stdout(inputs: &[PathBuf], processing: &Processing, style: Style) -> Result<Done> {
+    let inputs = files::find(inputs)?;
+    let pipeline = processing.pipeline(&inputs)?;
+    progress::run_inputs(&pipeline, &inputs, &mut Stdout::new(style))
+}
+
+pub fn to_receiver(
+    inputs: &[PathBuf],
+    processing: &Processing,
+    receiver: Receiver,
+    retry_for: Duration,
+) -> Result<Done> {
+    let inputs = files::find(inputs)?;
+    let pipeline = processing.pipeline(&inputs)?;
+    let url = receiver.shown_url().to_owned();
+    let mut forwarder = Forwarder::new(receiver, &pipeline, retry_for)?;
+    let done = progress::run_inputs(&pipeline, &inputs, &mut forwarder);
+    let drained = forwarder.drain();
+
+    // After a failure too, the user needs to know how much has arrived.
+    let sent = forwarder.sent();
+    let mut summary =
+        format!("{url} accepted {} events and refused {}", sent.accepted, sent.refused);
+    if sent.mended > 0 {
+        summary += &format!("; {} were mended for strict JSON readers", sent.mended);
+    }
+    if sent.as_text > 0 {
+        summary += &format!("; {} were sent again as text", sent.as_text);
+    }
+    tracing::info!("{summary}");
+    let done = done?;
+    drained?;
+    Ok(if sent.refused > 0 { Done::WithFindings } else { done })
+}

@@ -1,1 +1,24 @@
-//! Forwards events to a receiver over HTTP.
+//! Forwards events to a receiver over HTTP, at least once and in order.
+//!
+//! ```text
+//! workers: mend, encode -> queue: batches by size and time -> sender: one request at a time
+//! ```
+//!
+//! A protocol only lays out records and reads answers. The sender does all retrying and splitting.
+
+mod answer;
+mod config;
+mod credentials;
+mod encoder;
+mod forwarder;
+mod mend;
+mod patience;
+mod protocol;
+mod queue;
+mod receiver;
+mod records;
+mod sender;
+
+pub use config::{Compression, CredentialFiles, HttpConfig, Protocol};
+pub use forwarder::{Forwarder, LiveForwarder};
+pub use receiver::Receiver;

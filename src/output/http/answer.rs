@@ -1,0 +1,106 @@
+//! What a receiver answered, and what that means for the events of the request.
+
+use reqwest::StatusCode;
+
+pub struct Answer {
+    pub status: StatusCode,
+    pub body: Vec<u8>,
+    /// Whether the body was longer than what has been read of it.
+    pub is_cut: bool,
+}
+
+/// Why events were not taken, although nothing is wrong with them. They are sent again.
+#[derive(Debug, Clone)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub cause: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FailureKind {
+    /// It is likely to end by itself.
+    Outage,
+    Credentials,
+    /// The URL or a setting of either side is wrong, so somebody must act.
+    Setup,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, cause: String) -> Self {
+        Self { kind, cause }
+    }
+}
+
+#[derive(Debug)]
+pub enum Verdict {
+    Accepted,
+    Failed(Failure),
+    /// The request was refused for good, because of events that the receiver does not name.
+    Refused(String),
+    TooLarge(String),
+    /// The receiver took all but `count` events. It does not say which, and forbids a resend.
+    PartlyRefused {
+        count: u64,
+        cause: String,
+    },
+    /// One for each event of the request, in order.
+    Each(Vec<Fate>),
+}
+
+#[derive(Debug)]
+pub enum Fate {
+    Accepted,
+    Failed(Failure),
+    Refused(String),
+    /// The event does not fit the index's mapping, but might as text.
+    Unmappable(String),
+    /// The receiver stopped at an earlier event.
+    Unread,
+}
+
+impl Answer {
+    /// The status and the body. [`super::receiver::Receiver`] makes such text safe to show.
+    pub fn describe(&self) -> String {
+        let start = String::from_utf8_lossy(&self.body[..self.body.len().min(16 << 10)]);
+        match start.trim() {
+            "" => format!("answered {}", self.status),
+            text => format!("answered {}: {text}", self.status),
+        }
+    }
+
+    pub fn failure(&self, kind: FailureKind) -> Verdict {
+        Verdict::Failed(Failure::new(kind, self.describe()))
+    }
+
+    /// For a success that is not in the protocol's words, such as a proxy's login page.
+    pub fn not_from(&self, expected: &str) -> Verdict {
+        let cause =
+            format!("is no {expected}; check the URL and --protocol. It {}", self.describe());
+        Verdict::Failed(Failure::new(FailureKind::Setup, cause))
+    }
+
+    /// What the status alone says. Only those that blame the body can cost an event.
+    pub fn verdict_by_status(&self) -> Verdict {
+        let with_hint = |hint: &str| {
+            let cause = format!("{hint}. It {}", self.describe());
+            Verdict::Failed(Failure::new(FailureKind::Setup, cause))
+        };
+        match self.status.as_u16() {
+            200..=299 => Verdict::Accepted,
+            300..=399 => with_hint("redirects, which is never followed; give the final URL"),
+            400 if self.asks_for_https() => with_hint("expects https://"),
+            400 | 422 => Verdict::Refused(self.describe()),
+            413 => Verdict::TooLarge(self.describe()),
+            415 => with_hint("does not take such a body; check --protocol and --compression"),
+            401 | 403 | 407 => self.failure(FailureKind::Credentials),
+            408 | 409 | 423 | 425 | 429 | 500..=599 => self.failure(FailureKind::Outage),
+            _ => self.failure(FailureKind::Setup),
+        }
+    }
+
+    /// Go's servers and nginx answer plain HTTP on a TLS port with a 400 in these words.
+    fn asks_for_https(&self) -> bool {
+        let phrases = ["HTTP request to an HTTPS server", "HTTP request was sent to HTTPS port"];
+        phrases.iter().any(|phrase| memchr::memmem::find(&self.body, phrase.as_bytes()).is_some())
+    }
+}

@@ -1,0 +1,147 @@
+//! The bulk API of OpenSearch and Elasticsearch.
+
+use anyhow::{Result, ensure};
+
+use crate::event::{Event, Field, Keys, UserField, time};
+use crate::json::{self, Value};
+use crate::output::http::answer::{Answer, Failure, FailureKind, Fate, Verdict};
+use crate::output::http::mend::Mender;
+
+/// Of the hash that is a document's `_id`. 160 bits leave no room for a made-up collision.
+const ID_HEX_DIGITS: usize = 40;
+
+pub fn bulk_path(path: &str) -> Result<String> {
+    let path = path.trim_end_matches('/');
+    let index = path.strip_suffix("/_bulk").unwrap_or(path);
+    ensure!(
+        !index.is_empty(),
+        "--protocol opensearch needs the index or data stream in the URL, as in \
+         https://search.example.com:9200/k8s-audit"
+    );
+    Ok(format!("{index}/_bulk"))
+}
+
+/// The action's line, and the start of the document, which the event's members follow.
+pub fn write_start(out: &mut Vec<u8>, event: &Event) {
+    write_action(out, event);
+    out.push(b'{');
+    if !event.has_unknown_keys() || event.root().get("@timestamp").is_none() {
+        write_timestamp(out, event);
+    }
+}
+
+/// `create` fails if the `_id` is taken, so a resend is stored once. The `_id` comes from the bytes
+/// before mending, which keeps two events apart that differ only in what was mended.
+fn write_action(out: &mut Vec<u8>, event: &Event) {
+    out.extend_from_slice(br#"{"create":{"_id":""#);
+    out.extend_from_slice(&blake3::hash(event.root().raw()).to_hex().as_bytes()[..ID_HEX_DIGITS]);
+    out.extend_from_slice(b"\"}}\n");
+}
+
+/// A data stream takes no document without it.
+fn write_timestamp(out: &mut Vec<u8>, event: &Event) {
+    out.extend_from_slice(br#""@timestamp":""#);
+    time::write(out, event.time().unwrap_or_else(|| jiff::Timestamp::now().as_microsecond()));
+    out.extend_from_slice(b"\",");
+}
+
+/// The record for an event that does not fit the index's mapping: the fields whose shape no caller
+/// can choose, and the whole event as one string.
+pub fn write_as_text(out: &mut Vec<u8>, original: &[u8]) {
+    const OF_FIXED_SHAPE: [Field; 8] = [
+        Field::Level,
+        Field::AuditId,
+        Field::Stage,
+        Field::RequestUri,
+        Field::Verb,
+        Field::SourceIps,
+        Field::UserAgent,
+        Field::ObjectRef,
+    ];
+    write_action(out, &Event::parse_edited(original));
+    let mended = Mender::default().mend(original);
+    let event = Event::parse_edited(&mended);
+    out.push(b'{');
+    write_timestamp(out, &event);
+    for field in OF_FIXED_SHAPE {
+        if let Some(value) = event.get(field) {
+            out.extend([b"\"", field.name().as_bytes(), b"\":", value.raw(), b","].concat());
+        }
+    }
+    if let Some(name) = event.user(UserField::Username) {
+        out.extend([br#""user":{"username":"#, name.raw(), b"},"].concat());
+    }
+    if let Some(code) = event.response_code() {
+        out.extend(format!(r#""responseStatus":{{"code":{code}}},"#).bytes());
+    }
+    out.extend_from_slice(br#""eventText":"#);
+    json::write_string(out, &mended);
+    out.extend_from_slice(b"}\n");
+}
+
+pub fn verdict(answer: &Answer, count: usize) -> Verdict {
+    let reply = Value::parse(&answer.body).ok();
+    let field = |key| reply.and_then(|reply| reply.get(key));
+    if !answer.status.is_success() {
+        // The server judges documents one by one, so its own 400 for all of them blames the URL.
+        let is_from_server = field("error").is_some_and(|error| {
+            let has_no_handler = error.as_str().is_some_and(|text| text.starts_with("no handler"));
+            has_no_handler || error.get("root_cause").is_some()
+        });
+        return match answer.status.as_u16() {
+            400 if is_from_server => answer.failure(FailureKind::Setup),
+            _ => answer.verdict_by_status(),
+        };
+    }
+    if answer.is_cut && memchr::memmem::find(&answer.body, br#""errors":true"#).is_some() {
+        return Verdict::Refused("answered with errors that are too long to read".into());
+    }
+    if field("errors").is_some_and(|errors| errors.raw() == b"false") {
+        return Verdict::Accepted;
+    }
+    let fates: Option<Vec<Fate>> = field("items").and_then(|all| all.items().map(fate).collect());
+    match fates {
+        Some(fates) if fates.len() == count => Verdict::Each(fates),
+        _ => answer.not_from("bulk API"),
+    }
+}
+
+fn fate(item: Value) -> Option<Fate> {
+    let result = item.members().next()?.value;
+    let status = result.get("status")?.as_i64()?;
+    // A 409 says that an earlier request has stored this event.
+    if matches!(status, 200..=299 | 409) {
+        return Some(Fate::Accepted);
+    }
+    let error = |key| result.get("error").and_then(|error| error.get(key)?.as_str());
+    let (kind, reason) = (error("type").unwrap_or_default(), error("reason").unwrap_or_default());
+    let cause = format!("answered {status} for an event: {kind}: {reason}");
+    let failure = match (status, &*kind) {
+        (408 | 429 | 500.., _) | (_, "cluster_block_exception") => FailureKind::Outage,
+        (401 | 403, _) => FailureKind::Credentials,
+        (400, _) if blames_the_index(&kind, &reason) => FailureKind::Setup,
+        (400, _) if blames_the_mapping(&kind) => return Some(Fate::Unmappable(cause)),
+        (400 | 413 | 422, _) => return Some(Fate::Refused(cause)),
+        _ => FailureKind::Setup,
+    };
+    Some(Fate::Failed(Failure::new(failure, cause)))
+}
+
+/// Whether every other event would get this 400 too. Only the start of a reason is looked at,
+/// because the rest can quote the event.
+fn blames_the_index(kind: &str, reason: &str) -> bool {
+    match kind {
+        "index_closed_exception" | "invalid_index_name_exception" | "validation_exception" => true,
+        "illegal_argument_exception" => ["no write index", "pipeline with id", "Validation Failed"]
+            .iter()
+            .any(|start| reason.starts_with(start)),
+        _ => false,
+    }
+}
+
+fn blames_the_mapping(kind: &str) -> bool {
+    matches!(
+        kind,
+        "mapper_parsing_exception" | "document_parsing_exception" | "illegal_argument_exception"
+    )
+}

@@ -1,0 +1,173 @@
+//! Gathers records into batches, which wait here for the sender.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+
+use super::config::HttpConfig;
+use super::protocol::MAX_ENVELOPE_BYTES;
+use super::receiver::Receiver;
+use super::records::{Record, Records};
+use crate::pipeline::{Position, Positions};
+
+/// The pipeline waits while this many full batches do. Workers compress them meanwhile.
+const MAX_WAITING_BATCHES: usize = 3;
+
+/// This bounds a bulk API's answer, which has an item for each event.
+const MAX_BATCH_EVENTS: usize = 10_000;
+
+/// A run of 413s from a proxy that is later put right must not leave batches of one event.
+const MIN_LOWERED_BATCH_BYTES: usize = 32 << 10;
+
+#[derive(Default)]
+pub struct Batch {
+    pub records: Records,
+    /// Every event before these positions is in this batch or an earlier one.
+    pub positions: Positions,
+    body: OnceLock<Bytes>,
+}
+
+impl Batch {
+    /// Is made once, by a worker or by the sender, whichever asks first.
+    pub fn body(&self, receiver: &Receiver) -> &Bytes {
+        self.body.get_or_init(|| receiver.body(&self.records))
+    }
+}
+
+/// The sender has ended, and has the error that says why.
+#[derive(Debug, thiserror::Error)]
+#[error("the output's sender has stopped")]
+pub struct Abandoned;
+
+pub struct Queue {
+    batch_time: Duration,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    batch_bytes: usize,
+    full: VecDeque<Arc<Batch>>,
+    filling: Batch,
+    /// When `filling` must leave, if anything is in it.
+    due: Option<Instant>,
+    events_queued: u64,
+    is_closed: bool,
+    is_abandoned: bool,
+}
+
+impl State {
+    fn has_room_for(&self, record: &Record) -> bool {
+        let records = &self.filling.records;
+        let bytes = MAX_ENVELOPE_BYTES + records.bytes().len() + record.bytes.len();
+        records.is_empty() || (bytes <= self.batch_bytes && records.len() < MAX_BATCH_EVENTS)
+    }
+
+    fn take_filling(&mut self) -> Arc<Batch> {
+        self.due = None;
+        Arc::new(std::mem::take(&mut self.filling))
+    }
+}
+
+impl Queue {
+    pub fn new(config: &HttpConfig) -> Self {
+        let state = State { batch_bytes: config.batch_bytes, ..State::default() };
+        Self { batch_time: config.batch_time, state: state.into(), changed: Condvar::new() }
+    }
+
+    /// Adds a block's records and the position after them, waiting for room. Returns the batch that
+    /// they filled last, if any.
+    pub fn push(
+        &self,
+        records: &Records,
+        position: Option<Position>,
+    ) -> Result<Option<Arc<Batch>>, Abandoned> {
+        let mut state = self.lock();
+        let mut filled = None;
+        for record in records.iter() {
+            while !state.has_room_for(&record) && !state.is_abandoned {
+                if state.full.len() < MAX_WAITING_BATCHES {
+                    let batch = state.take_filling();
+                    state.full.push_back(batch.clone());
+                    filled = Some(batch);
+                    self.changed.notify_all();
+                } else {
+                    state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+                }
+            }
+            state.events_queued += 1;
+            let number = state.events_queued;
+            state.filling.records.push(Record { number, ..record });
+            self.start_clock(&mut state);
+        }
+        if let Some(position) = position {
+            self.start_clock(&mut state);
+            if position.commit_now {
+                state.due = Some(Instant::now());
+                self.changed.notify_all();
+            }
+            state.filling.positions.insert(position.stream.clone(), position);
+        }
+        if state.is_abandoned { Err(Abandoned) } else { Ok(filled) }
+    }
+
+    fn start_clock(&self, state: &mut State) {
+        if state.due.is_none() {
+            state.due = Some(Instant::now() + self.batch_time);
+            self.changed.notify_all();
+        }
+    }
+
+    /// Waits for a batch that is full or due. `None` means that the queue is closed and empty.
+    pub fn next(&self) -> Option<Arc<Batch>> {
+        let mut state = self.lock();
+        loop {
+            if let Some(batch) = state.full.pop_front() {
+                self.changed.notify_all();
+                return Some(batch);
+            }
+            let time_left = state.due.map(|due| due.saturating_duration_since(Instant::now()));
+            state = match time_left {
+                None if state.is_closed => return None,
+                None => self.changed.wait(state).unwrap_or_else(PoisonError::into_inner),
+                Some(left) if left.is_zero() || state.is_closed => {
+                    return Some(state.take_filling());
+                }
+                Some(left) => {
+                    self.changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0
+                }
+            };
+        }
+    }
+
+    /// Keeps later batches below a size that the receiver has found too large.
+    pub fn note_too_large(&self, bytes: usize) {
+        let mut state = self.lock();
+        state.batch_bytes = state.batch_bytes.min((bytes / 2).max(MIN_LOWERED_BATCH_BYTES));
+    }
+
+    /// Nothing more will be pushed.
+    pub fn close(&self) {
+        self.lock().is_closed = true;
+        self.changed.notify_all();
+    }
+
+    /// Returns a guard for the sender, so that `push` fails however the sender ends.
+    pub fn abandon_on_drop(&self) -> impl Drop {
+        struct Guard<'a>(&'a Queue);
+        impl Drop for Guard<'_> {
+            fn drop(&mut self) {
+                self.0.lock().is_abandoned = true;
+                self.0.changed.notify_all();
+            }
+        }
+        Guard(self)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
