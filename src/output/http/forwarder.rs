@@ -15,7 +15,7 @@ use super::sender::{Sender, Sent};
 use crate::output::checkpoints::Checkpoints;
 use crate::output::health::OutputHealth;
 use crate::output::live::LiveOutput;
-use crate::pipeline::{DeferredWork, Pipeline, Position, Sink, Source};
+use crate::pipeline::{DeferredWork, Pipeline, Position, Rejects, Sink, Source};
 use crate::state::State;
 use crate::sys::signals::Stop;
 
@@ -33,12 +33,12 @@ impl Forwarder {
     /// credentials or the URL are wrong.
     pub fn new(receiver: Receiver, pipeline: &Pipeline, retry_for: Duration) -> Result<Self> {
         let patience = Patience::for_outages_of(retry_for);
-        Self::start(Arc::new(receiver), pipeline, Arc::default(), None, patience)
+        Self::start(Arc::new(receiver), pipeline.rejects.clone(), Arc::default(), None, patience)
     }
 
     fn start(
         receiver: Arc<Receiver>,
-        pipeline: &Pipeline,
+        refused: Arc<Rejects>,
         health: Arc<OutputHealth>,
         checkpoints: Option<Arc<Checkpoints>>,
         patience: Patience,
@@ -47,7 +47,7 @@ impl Forwarder {
         let mut sender = Sender {
             receiver: receiver.clone(),
             queue: queue.clone(),
-            rejects: pipeline.rejects.clone(),
+            rejects: refused,
             health,
             checkpoints,
             patience,
@@ -116,19 +116,22 @@ pub struct LiveForwarder {
     receiver: Arc<Receiver>,
     checkpoints: Option<Arc<Checkpoints>>,
     health: Arc<OutputHealth>,
+    refused: Arc<Rejects>,
     stop: Stop,
 }
 
 impl LiveForwarder {
+    /// `refused` gets the events that the receiver refuses for good.
     pub fn new(
         receiver: Receiver,
         state: Option<Arc<State>>,
         health: Arc<OutputHealth>,
+        refused: Arc<Rejects>,
         stop: Stop,
     ) -> Self {
         // What a receiver has accepted is its own to keep, so there is nothing to sync.
         let checkpoints = state.map(|state| Arc::new(Checkpoints::new(state, || Ok(()))));
-        Self { receiver: Arc::new(receiver), checkpoints, health, stop }
+        Self { receiver: Arc::new(receiver), checkpoints, health, refused, stop }
     }
 }
 
@@ -140,7 +143,7 @@ impl LiveOutput for LiveForwarder {
     fn run(&mut self, pipeline: &Pipeline, source: Box<dyn Source>) -> Result<()> {
         let mut sink = Forwarder::start(
             self.receiver.clone(),
-            pipeline,
+            self.refused.clone(),
             self.health.clone(),
             self.checkpoints.clone(),
             Patience::until(self.stop.clone()),
