@@ -16,7 +16,7 @@ mod yaml;
 
 use fields::Reader;
 pub use rules::is_dns_subdomain;
-use tree::{Data, Node};
+pub use tree::{Data, Node};
 
 use super::{Code, Definition, Diagnostic, PolicyError, Severity};
 
@@ -43,6 +43,13 @@ pub fn definition(bytes: &[u8]) -> Result<(Definition, Vec<Diagnostic>), PolicyE
         Some(first) if first.severity == Severity::Error => Err(PolicyError::new(diagnostics)),
         _ => Ok((definition, diagnostics)),
     }
+}
+
+/// Any YAML document, with its line numbers.
+pub fn yaml_tree(bytes: &[u8], warnings: &mut Vec<Diagnostic>) -> Result<Node, Diagnostic> {
+    let text = characters::decode(bytes)?;
+    warnings.extend(characters::lookalikes(&text));
+    yaml::parse(&text, warnings)
 }
 
 fn document(text: &str, is_json: bool, warnings: &mut Vec<Diagnostic>) -> Result<Node, Diagnostic> {
