@@ -160,3 +160,25 @@ fn the_production_policies_keep_failed_logins_and_secret_access_but_no_secret() 
         );
     }
 }
+
+#[test]
+fn lowering_to_metadata_removes_the_mark_of_truncated_bodies() {
+    let line = |level: &str, annotations: Value| {
+        let mut event = event(1, json!({"level": level, "annotations": annotations}));
+        event.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+        format!("{event}\n")
+    };
+    let lowered =
+        |line: &str| run(&["filter", "--policy", "builtin:metadata"], line).exits(0).text();
+    let marked = json!({"audit.k8s.io/truncated": "true"});
+    for level in ["Request", "RequestResponse"] {
+        assert_eq!(lowered(&line(level, marked.clone())), line("Metadata", Value::Null));
+        let with_others = json!({"a": "1", "audit.k8s.io/truncated": "true", "z": "2"});
+        assert_eq!(
+            lowered(&line(level, with_others)),
+            line("Metadata", json!({"a": "1", "z": "2"}))
+        );
+    }
+    let untouched = line("Metadata", marked);
+    assert_eq!(lowered(&untouched), untouched);
+}

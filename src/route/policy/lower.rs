@@ -6,6 +6,9 @@ use crate::json::{Edits, Member};
 /// These annotations hold a mutating webhook's patch, and the server adds them from Request up.
 const PATCH_ANNOTATION: &[u8] = b"patch.webhook.admission.k8s.io/";
 
+/// Says that the bodies were too large to log. At Metadata the server has none to leave out.
+const TRUNCATED_ANNOTATION: &[u8] = b"audit.k8s.io/truncated";
+
 /// A level is never raised: what was not recorded cannot be added.
 #[inline]
 pub fn plan_edits(event: &Event, level: Level, edits: &mut Edits) {
@@ -27,7 +30,7 @@ pub fn plan_edits(event: &Event, level: Level, edits: &mut Edits) {
         }
     }
     if level == Level::Metadata {
-        event.members(Field::Annotations).for_each(|all| remove_patch_annotations(all, edits));
+        event.members(Field::Annotations).for_each(|all| remove_body_annotations(all, edits));
     }
 }
 
@@ -38,10 +41,11 @@ fn remove(event: &Event, field: Field, edits: &mut Edits) {
     }
 }
 
-fn remove_patch_annotations(annotations: Member, edits: &mut Edits) {
+fn remove_body_annotations(annotations: Member, edits: &mut Edits) {
     let (mut any_removed, mut any_left) = (false, false);
     for annotation in annotations.value.members() {
-        if annotation.key.as_bytes().is_some_and(|key| key.starts_with(PATCH_ANNOTATION)) {
+        let key = annotation.key.as_bytes().unwrap_or_default();
+        if key.starts_with(PATCH_ANNOTATION) || *key == *TRUNCATED_ANNOTATION {
             edits.remove(annotation);
             any_removed = true;
         } else {
