@@ -5,15 +5,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use parquet::file::writer::SerializedFileWriter;
 use ring::digest;
 
 use crate::dataset::columns::{
-    RowEncoder, RowGroup, Rows, encode_row_groups, file_writer, span_of_both,
+    Encoded, FileWriter, Job, MAX_ENCODED_DAYS, RowEncoder, RowGroup, Rows, span_of_both,
 };
 use crate::dataset::{Delivery, FileName, WrittenFile};
 use crate::pipeline::{DeferredWork, Position, Positions, Sink};
@@ -48,7 +47,9 @@ pub struct ParquetSink<D> {
     encoding: VecDeque<(Arc<Mutex<Job>>, Positions)>,
     /// By day.
     files: BTreeMap<i64, OpenFile>,
-    /// The position at the end of what `files` hold.
+    /// Complete and synced, and waiting for the next commit.
+    finished: Vec<WrittenFile>,
+    /// The position at the end of what `files` and `finished` hold.
     reached: Positions,
     uncommitted_since: Option<Instant>,
 }
@@ -61,30 +62,15 @@ struct Gathered {
     reached: Positions,
 }
 
-/// Is run by whoever gets to it first: the worker that was handed it, or the sink that needs it.
-struct Job {
-    batches: Vec<Rows>,
-    by_day: bool,
-    encoded: Option<Result<Vec<RowGroup>>>,
-}
-
-impl Job {
-    fn take_result(&mut self) -> Result<Vec<RowGroup>> {
-        let batches = std::mem::take(&mut self.batches);
-        self.encoded.take().unwrap_or_else(|| encode_row_groups(&batches, self.by_day))
-    }
-}
-
 struct OpenFile {
     name: FileName,
-    writer: SerializedFileWriter<Appender>,
+    writer: FileWriter<Appender>,
     times: Option<(i64, i64)>,
 }
 
 impl OpenFile {
     fn size(&self) -> u64 {
-        self.writer.bytes_written() as u64
-            + FOOTER_BYTES * self.writer.flushed_row_groups().len() as u64
+        self.writer.bytes_written() + FOOTER_BYTES * self.writer.row_groups() as u64
     }
 }
 
@@ -122,6 +108,7 @@ impl<D: Delivery> ParquetSink<D> {
             gathering: Gathered::default(),
             encoding: VecDeque::new(),
             files: BTreeMap::new(),
+            finished: Vec::new(),
             reached: Positions::new(),
             uncommitted_since: None,
         }
@@ -133,40 +120,47 @@ impl<D: Delivery> ParquetSink<D> {
 
     fn close_row_group(&mut self) -> DeferredWork {
         let Gathered { batches, reached, .. } = std::mem::take(&mut self.gathering);
-        let job = Arc::new(Mutex::new(Job { batches, by_day: self.is_dataset(), encoded: None }));
+        let job = Arc::new(Mutex::new(Job::Waiting { batches, by_day: self.is_dataset() }));
         self.encoding.push_back((job.clone(), reached));
         Box::new(move || {
-            let mut job = job.lock().unwrap_or_else(PoisonError::into_inner);
-            job.encoded = Some(job.take_result());
+            // If the sink has panicked in this job, the run is ending anyway.
+            if let Ok(mut job) = job.lock() {
+                job.run();
+            }
         })
     }
 
     /// Appends the row groups that are ready, or with `wait`, all of them.
     fn append_encoded(&mut self, wait: bool) -> Result<()> {
-        let is_due = |(job, _): &mut (Arc<Mutex<Job>>, _)| {
-            wait || job.try_lock().is_ok_and(|job| job.encoded.is_some())
-        };
+        let is_due = |(job, _): &mut (Arc<Mutex<Job>>, _)| wait || Job::has_ended(job);
         while let Some((job, reached)) = self.encoding.pop_front_if(is_due) {
-            let groups = job.lock().unwrap_or_else(PoisonError::into_inner).take_result()?;
-            if self.would_overflow(&groups) {
+            let Encoded { groups, mut rest } = Job::take_result(&job)?;
+            if self.would_overflow(&groups) || !rest.is_empty() {
                 self.commit_files()?;
             }
-            for group in groups {
-                let file = self.file(group.day)?;
-                file.times = file.times.into_iter().chain(group.times).reduce(span_of_both);
-                let written =
-                    group.append_to(&mut file.writer).and_then(|()| Ok(file.writer.flush()?));
-                written.with_context(|| self.cannot_write())?;
+            self.append(groups)?;
+            // No position lies between these days, so their files wait for one commit.
+            while !rest.is_empty() {
+                self.finish_files()?;
+                self.append(rest.encode_days(MAX_ENCODED_DAYS)?)?;
             }
             self.reached.extend(reached);
         }
         Ok(())
     }
 
+    fn append(&mut self, groups: Vec<RowGroup>) -> Result<()> {
+        for group in groups {
+            let file = self.file(group.day)?;
+            file.times = file.times.into_iter().chain(group.times).reduce(span_of_both);
+            file.writer.append(group).with_context(|| self.cannot_write())?;
+        }
+        Ok(())
+    }
+
     fn would_overflow(&self, groups: &[RowGroup]) -> bool {
         let Some(limit) = self.settings.max_file_size else { return false };
-        let open: usize =
-            self.files.values().map(|file| file.writer.flushed_row_groups().len()).sum();
+        let open: usize = self.files.values().map(|file| file.writer.row_groups()).sum();
         let too_big = |group: &RowGroup| {
             self.files
                 .get(&group.day)
@@ -183,7 +177,8 @@ impl<D: Delivery> ParquetSink<D> {
                 let path = self.delivery.staging_path(&name);
                 disk::create_file(&path, self.settings.mode)?;
                 let sha256 = digest::Context::new(&digest::SHA256);
-                let writer = file_writer(Appender { path, buffer: Vec::new(), size: 0, sha256 })?;
+                let writer =
+                    FileWriter::new(Appender { path, buffer: Vec::new(), size: 0, sha256 })?;
                 Ok(place.insert(OpenFile { name, writer, times: None }))
             }
         }
@@ -193,23 +188,25 @@ impl<D: Delivery> ParquetSink<D> {
         format!("cannot write to {}", self.delivery.destination())
     }
 
-    /// A position covers the files of all days, so all of them are finished together.
-    fn commit_files(&mut self) -> Result<()> {
-        let mut written = Vec::new();
+    fn finish_files(&mut self) -> Result<()> {
         for OpenFile { name, writer, times } in std::mem::take(&mut self.files).into_values() {
-            let rows =
-                writer.flushed_row_groups().iter().map(|group| group.num_rows() as u64).sum();
-            let mut file = writer.into_inner().with_context(|| self.cannot_write())?;
-            file.flush().with_context(|| self.cannot_write())?;
+            let rows = writer.rows();
+            let file = writer.finish().with_context(|| self.cannot_write())?;
             failpoint::reach("file-written");
             disk::sync(&file.path)?;
             let sha256 = file.sha256.finish().as_ref().try_into()?;
-            written.push(WrittenFile { name, size: file.size, sha256, rows, times });
+            self.finished.push(WrittenFile { name, size: file.size, sha256, rows, times });
         }
-        if written.is_empty() && self.reached.is_empty() {
+        Ok(())
+    }
+
+    /// A position covers the files of all days, so all of them are committed together.
+    fn commit_files(&mut self) -> Result<()> {
+        self.finish_files()?;
+        if self.finished.is_empty() && self.reached.is_empty() {
             return Ok(());
         }
-        self.delivery.commit(written, std::mem::take(&mut self.reached))
+        self.delivery.commit(std::mem::take(&mut self.finished), std::mem::take(&mut self.reached))
     }
 
     fn commit_everything(&mut self) -> Result<()> {

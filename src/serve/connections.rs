@@ -45,6 +45,7 @@ impl Activity {
         Arc::new(Self(Mutex::new(Use { last: Instant::now(), in_flight: 0, is_trusted: false })))
     }
 
+    /// No panic can leave a [`Use`] half changed, and it only decides which connection is closed.
     fn lock(&self) -> MutexGuard<'_, Use> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -1,21 +1,31 @@
 //! Named steps at which a test can cut the program off.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
 /// In a debug build, `AUDIT_PROC_ABORT_AT=name:3` ends the process the third time it reaches the
 /// step `name`, with no clean-up and exit status 99. A release build has none of this.
 #[inline]
 pub fn reach(step: &str) {
-    if cfg!(debug_assertions) {
-        abort_if_due(step);
+    static REACHED: AtomicU64 = AtomicU64::new(0);
+    if cfg!(debug_assertions) && is_due("AUDIT_PROC_ABORT_AT", step, &REACHED) {
+        signal_hook::low_level::exit(99);
     }
 }
 
-fn abort_if_due(step: &str) {
-    use std::sync::atomic::{AtomicU64, Ordering};
+/// Likewise, `AUDIT_PROC_PANIC_AT=name:3` makes the thread that reaches the step panic. It first
+/// stalls, as slow work would, so that the other threads run up against whatever it holds.
+#[inline]
+pub fn may_panic(step: &str) {
     static REACHED: AtomicU64 = AtomicU64::new(0);
-
-    let Ok(setting) = std::env::var("AUDIT_PROC_ABORT_AT") else { return };
-    let (name, count) = setting.split_once(':').unwrap_or((&setting, "1"));
-    if name == step && count.parse() == Ok(REACHED.fetch_add(1, Ordering::Relaxed) + 1) {
-        signal_hook::low_level::exit(99);
+    if cfg!(debug_assertions) && is_due("AUDIT_PROC_PANIC_AT", step, &REACHED) {
+        std::thread::sleep(Duration::from_secs(1));
+        panic!("a test asked for a panic at {step}");
     }
+}
+
+fn is_due(variable: &str, step: &str, reached: &AtomicU64) -> bool {
+    let Ok(setting) = std::env::var(variable) else { return false };
+    let (name, count) = setting.split_once(':').unwrap_or((&setting, "1"));
+    name == step && count.parse() == Ok(reached.fetch_add(1, Ordering::Relaxed) + 1)
 }

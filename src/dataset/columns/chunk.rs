@@ -30,7 +30,15 @@ const BODY_BYTES: usize = 128;
 
 pub struct Chunk {
     pub pages: Bytes,
+    /// The CRC-32 of `pages`, with their headers.
+    pub checksum: u32,
     pub summary: ColumnCloseResult,
+}
+
+impl Chunk {
+    fn new(pages: Bytes, summary: ColumnCloseResult) -> Self {
+        Self { checksum: crc32fast::hash(&pages), pages, summary }
+    }
 }
 
 /// Is reused from page to page.
@@ -216,7 +224,7 @@ impl<'a> ChunkWriter<'a> {
             column_index: None,
             offset_index: None,
         };
-        Ok(Chunk { pages, summary })
+        Ok(Chunk::new(pages, summary))
     }
 }
 
@@ -234,5 +242,5 @@ pub fn time_chunk(
     let mut writer = ColumnWriterImpl::<Int64Type>::new(column, properties, page_writer);
     writer.write_batch(&times, Some(&defined), None)?;
     let summary = writer.close()?;
-    Ok(Chunk { pages: pages.into_inner()?.into(), summary })
+    Ok(Chunk::new(pages.into_inner()?.into(), summary))
 }

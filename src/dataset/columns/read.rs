@@ -1,8 +1,6 @@
 //! Reads a file of format 1, fetching only the row groups and columns that are needed.
 
-use std::ops::Range;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use bytes::{Buf, Bytes};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -14,20 +12,11 @@ use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::assemble::Table;
+use super::checksums::Footer;
 use super::prune::{group_may_match, rows_that_may_match, selector_columns};
 use super::schema::{COLUMNS, FORMAT, FORMAT_KEY};
+use super::stored::Stored;
 use crate::route::select::Selectors;
-
-/// Bytes that can be read at any offset.
-pub trait Stored: Send {
-    fn size(&self) -> u64;
-    fn read_range(&self, range: Range<u64>) -> Result<Bytes, StorageError>;
-}
-
-/// A failure of the disk or the network, as opposed to damage in the file.
-#[derive(Debug, thiserror::Error)]
-#[error("{0:#}")]
-pub struct StorageError(pub anyhow::Error);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
@@ -42,6 +31,8 @@ pub enum Unreadable {
 pub struct ParquetFile {
     stored: Box<dyn Stored>,
     metadata: ArrowReaderMetadata,
+    /// By row group and then by column. Files of release 0.1 and rewritten ones have none.
+    chunk_checksums: Option<Vec<u32>>,
 }
 
 /// The rows of one row group that may match.
@@ -60,15 +51,8 @@ impl SelectedRows {
 
 impl ParquetFile {
     pub fn open(stored: Box<dyn Stored>) -> Result<Self> {
-        let size = stored.size();
-        let tail = stored.read_range(size.saturating_sub(8)..size)?;
-        let length = tail
-            .strip_suffix(b"PAR1")
-            .and_then(|length| length.try_into().ok())
-            .map(u32::from_le_bytes);
-        let start = length.and_then(|length| (size - 8).checked_sub(length.into()));
-        let footer = stored.read_range(start.context("its footer is missing")?..size - 8)?;
-        let metadata = ParquetMetaDataReader::decode_metadata(&footer)?;
+        let Footer { thrift, chunk_checksums } = Footer::read(&*stored)?;
+        let metadata = ParquetMetaDataReader::decode_metadata(&thrift)?;
 
         let mut pairs = metadata.file_metadata().key_value_metadata().into_iter().flatten();
         let format = pairs.find(|pair| pair.key == FORMAT_KEY).and_then(|pair| pair.value.clone());
@@ -77,11 +61,11 @@ impl ParquetFile {
         }
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let metadata = ArrowReaderMetadata::try_new(metadata.into(), options)?;
-        // A file that an engine has rewritten has the columns, but no longer the footer's key.
+        // A file that an engine has rewritten has the columns, but perhaps not the footer's key.
         let has_columns =
             COLUMNS.iter().all(|column| metadata.schema().column_with_name(column.name).is_some());
         ensure!(has_columns, Unreadable::Foreign);
-        Ok(Self { stored, metadata })
+        Ok(Self { stored, metadata, chunk_checksums })
     }
 
     pub fn row_groups(&self) -> usize {
@@ -128,23 +112,37 @@ impl ParquetFile {
         Ok(Some(RowSelection::from_filters(&matches)))
     }
 
-    /// Fetches the span of these columns in one read, since on S3 each read is a request.
+    /// Fetches the span of these columns in one read, since on S3 each read is a request, and
+    /// checks them.
     fn reader<'a>(
         &self,
         group: usize,
         columns: impl IntoIterator<Item = &'a str>,
     ) -> Result<ParquetRecordBatchReaderBuilder<Window>> {
         let mask = ProjectionMask::columns(self.metadata.parquet_schema(), columns);
-        let chunks = self.metadata.metadata().row_group(group).columns().iter().enumerate();
-        let (mut start, mut end) = (u64::MAX, 0);
-        for (_, chunk) in chunks.filter(|(leaf, _)| mask.leaf_included(*leaf)) {
+        let chunks = self.metadata.metadata().row_group(group).columns();
+        let mut wanted = Vec::new();
+        for (leaf, chunk) in chunks.iter().enumerate().filter(|(leaf, _)| mask.leaf_included(*leaf))
+        {
             let offset =
                 u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()))?;
-            (start, end) =
-                (start.min(offset), end.max(offset + u64::try_from(chunk.compressed_size())?));
+            wanted.push((leaf, offset..offset + u64::try_from(chunk.compressed_size())?));
         }
+        let start = wanted.iter().map(|(_, place)| place.start).min().unwrap_or(u64::MAX);
+        let end = wanted.iter().map(|(_, place)| place.end).max().unwrap_or(0);
         ensure!(start <= end && end <= self.stored.size(), "a column lies outside the file");
         let window = Window { start, bytes: self.stored.read_range(start..end)? };
+
+        if let Some(checksums) = &self.chunk_checksums {
+            for (leaf, place) in wanted {
+                let pages = window.get_bytes(place.start, (place.end - place.start) as usize)?;
+                ensure!(
+                    checksums.get(group * chunks.len() + leaf) == Some(&crc32fast::hash(&pages)),
+                    "the column {} has a wrong checksum",
+                    chunks[leaf].column_path()
+                );
+            }
+        }
         let reader =
             ParquetRecordBatchReaderBuilder::new_with_metadata(window, self.metadata.clone());
         Ok(reader.with_row_groups(vec![group]).with_projection(mask))

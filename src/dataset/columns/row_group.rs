@@ -1,7 +1,6 @@
 //! Joins batches of rows into encoded and compressed row groups.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
@@ -10,9 +9,9 @@ use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
+use super::checksums;
 use super::chunk::{Chunk, ChunkWriter, Compressor, time_chunk};
 use super::leaf::leaves;
 use super::rows::{ABSENT, Rows, Times, slot};
@@ -21,15 +20,18 @@ use super::schema::{
 };
 use crate::json::{Kind, Value};
 
-static PARQUET_SCHEMA: LazyLock<SchemaDescriptor> = LazyLock::new(|| {
+pub(super) static PARQUET_SCHEMA: LazyLock<SchemaDescriptor> = LazyLock::new(|| {
     ArrowSchemaConverter::new().convert(&SCHEMA).expect("Parquet has all these types")
 });
 
 /// For the file, and for the columns of times.
-static PROPERTIES: LazyLock<Arc<WriterProperties>> = LazyLock::new(|| {
+pub(super) static PROPERTIES: LazyLock<Arc<WriterProperties>> = LazyLock::new(|| {
+    // The key of the checksums must be the last one: see `checksums::announces_checksums`.
+    let metadata = [(FORMAT_KEY, FORMAT), (checksums::KEY, checksums::ALGORITHM)];
+    let metadata = metadata.map(|(key, value)| KeyValue::new(key.to_owned(), value.to_owned()));
     let properties = WriterProperties::builder()
-        .set_created_by(concat!("audit-proc version ", env!("CARGO_PKG_VERSION")).to_owned())
-        .set_key_value_metadata(Some(vec![KeyValue::new(FORMAT_KEY.to_owned(), FORMAT.to_owned())]))
+        .set_created_by(format!("{}{}", checksums::CREATOR, env!("CARGO_PKG_VERSION")))
+        .set_key_value_metadata(Some(metadata.into()))
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_dictionary_enabled(false)
         .set_encoding(Encoding::DELTA_BINARY_PACKED)
@@ -39,31 +41,17 @@ static PROPERTIES: LazyLock<Arc<WriterProperties>> = LazyLock::new(|| {
     Arc::new(properties.build())
 });
 
-/// Starts a file of format 1.
-pub fn file_writer<W: Write + Send>(out: W) -> Result<SerializedFileWriter<W>> {
-    Ok(SerializedFileWriter::new(out, PARQUET_SCHEMA.root_schema_ptr(), PROPERTIES.clone())?)
-}
-
 pub struct RowGroup {
     /// In days since 1970.
     pub day: i64,
     /// The earliest and the latest event time, in microseconds.
     pub times: Option<(i64, i64)>,
-    chunks: Vec<Chunk>,
+    pub(super) chunks: Vec<Chunk>,
 }
 
 impl RowGroup {
     pub fn bytes(&self) -> u64 {
         self.chunks.iter().map(|chunk| chunk.summary.bytes_written).sum()
-    }
-
-    pub fn append_to<W: Write + Send>(self, file: &mut SerializedFileWriter<W>) -> Result<()> {
-        let mut group = file.next_row_group()?;
-        for chunk in self.chunks {
-            group.append_column(&chunk.pages, chunk.summary)?;
-        }
-        group.close()?;
-        Ok(())
     }
 }
 
@@ -78,28 +66,59 @@ struct Run<'a> {
     rows: Range<usize>,
 }
 
-/// Makes one row group of all the rows, or one for each day among them.
+/// Makes one row group of all the rows, or one for each day among them, however many those are.
 pub fn encode_row_groups(batches: &[Rows], by_day: bool) -> Result<Vec<RowGroup>> {
-    let day_of = |times: &Times| if by_day { times.day() } else { 0 };
-    let mut days: BTreeMap<i64, Vec<Run>> = BTreeMap::new();
-    for batch in batches {
-        let mut start = 0;
-        for run in batch.times.chunk_by(|a, b| day_of(a) == day_of(b)) {
-            days.entry(day_of(&run[0]))
-                .or_default()
-                .push(Run { batch, rows: start..start + run.len() });
-            start += run.len();
+    RowsByDay::new(batches, by_day).encode_days(usize::MAX)
+}
+
+/// Rows that are still to be encoded, into one row group for each day.
+pub struct RowsByDay<Batches = Vec<Rows>> {
+    batches: Batches,
+    /// Each day's runs, as an index into `batches` and the rows there.
+    days: BTreeMap<i64, Vec<(usize, Range<usize>)>>,
+}
+
+impl<Batches: AsRef<[Rows]> + Default> RowsByDay<Batches> {
+    /// Without `by_day`, all rows count as day 0.
+    pub fn new(batches: Batches, by_day: bool) -> Self {
+        let day_of = |times: &Times| if by_day { times.day() } else { 0 };
+        let mut days: BTreeMap<i64, Vec<_>> = BTreeMap::new();
+        for (index, batch) in batches.as_ref().iter().enumerate() {
+            let mut start = 0;
+            for run in batch.times.chunk_by(|a, b| day_of(a) == day_of(b)) {
+                days.entry(day_of(&run[0])).or_default().push((index, start..start + run.len()));
+                start += run.len();
+            }
         }
+        Self { batches, days }
     }
-    let mut compressor = Compressor::new();
-    let encode = |(day, runs): (i64, Vec<Run>)| {
-        let chunks = encode_columns(&runs, &mut compressor);
-        let rows = runs.iter().flat_map(|run| &run.batch.times[run.rows.clone()]);
-        let times =
-            rows.filter_map(Times::event_time).map(|time| (time, time)).reduce(span_of_both);
-        Ok(RowGroup { day, times, chunks: chunks.context("cannot encode a Parquet row group")? })
-    };
-    days.into_iter().map(encode).collect()
+
+    pub fn is_empty(&self) -> bool {
+        self.days.is_empty()
+    }
+
+    /// Takes out the earliest days, up to `most` of them, and encodes them.
+    pub fn encode_days(&mut self, most: usize) -> Result<Vec<RowGroup>> {
+        let mut compressor = Compressor::new();
+        let mut groups = Vec::new();
+        while groups.len() < most
+            && let Some((day, places)) = self.days.pop_first()
+        {
+            let run =
+                |(index, rows): (usize, _)| Run { batch: &self.batches.as_ref()[index], rows };
+            let runs: Vec<_> = places.into_iter().map(run).collect();
+            let chunks = encode_columns(&runs, &mut compressor)
+                .context("cannot encode a Parquet row group")?;
+            let rows = runs.iter().flat_map(|run| &run.batch.times[run.rows.clone()]);
+            let times =
+                rows.filter_map(Times::event_time).map(|time| (time, time)).reduce(span_of_both);
+            groups.push(RowGroup { day, times, chunks });
+        }
+        if self.is_empty() {
+            self.batches = Batches::default();
+        }
+        Ok(groups)
+    }
 }
 
 /// One chunk for each leaf column, in file order.

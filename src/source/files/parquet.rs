@@ -1,12 +1,13 @@
 //! Our own Parquet as a source: its rows become JSON lines again.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
@@ -75,9 +76,10 @@ impl Stored for StoredFile {
 }
 
 /// Parquet is read from its end, so a pipe or a compressed file is first copied to a temporary one.
-fn stored(input: &Input, mut content: Reader) -> Result<Box<dyn Stored>> {
-    let mut magic = [0; 4];
-    if input.size.is_some() && input.open()?.read_exact(&mut magic).is_ok() && magic == *b"PAR1" {
+/// `magic` has been read from `content` already.
+fn stored(input: &Input, magic: [u8; 4], content: Reader) -> Result<Box<dyn Stored>> {
+    let mut on_disk = [0; 4];
+    if input.size.is_some() && input.open()?.read_exact(&mut on_disk).is_ok() && on_disk == magic {
         match &input.location {
             Location::S3(object) => return Ok(Box::new(object.clone())),
             Location::File(path) => {
@@ -87,7 +89,7 @@ fn stored(input: &Input, mut content: Reader) -> Result<Box<dyn Stored>> {
         }
     }
     let mut copy = tempfile::tempfile().context("cannot create a temporary file")?;
-    let size = io::copy(&mut content, &mut copy)?;
+    let size = io::copy(&mut magic.chain(content), &mut copy)?;
     Ok(Box::new(StoredFile(copy, size)))
 }
 
@@ -96,6 +98,7 @@ pub struct ParquetSource {
     selectors: Arc<Selectors>,
     share: Share,
     unopened: Option<Box<dyn Stored>>,
+    has_damaged_magic: bool,
     file: Option<ParquetFile>,
     /// The row groups that are still to be started.
     groups: Range<usize>,
@@ -110,17 +113,20 @@ pub struct ParquetSource {
 impl ParquetSource {
     pub fn new(
         input: Input,
-        content: Reader,
+        mut content: Reader,
         selectors: Arc<Selectors>,
         share: Share,
     ) -> Result<Self> {
-        let stored = stored(&input, content).with_context(|| cannot_read(&input.name))?;
+        let mut magic = [0; 4];
+        content.read_exact(&mut magic).with_context(|| cannot_read(&input.name))?;
+        let stored = stored(&input, magic, content).with_context(|| cannot_read(&input.name))?;
         let (unopened, assembler) = (Some(stored), Assembler::default());
         Ok(Self {
             input,
             selectors,
             share,
             unopened,
+            has_damaged_magic: magic != *b"PAR1",
             file: None,
             groups: 0..0,
             rows: None,
@@ -137,6 +143,10 @@ impl ParquetSource {
             self.groups = edge(self.share.index)..edge(self.share.index + 1);
             block.stored_bytes = self.input.size.unwrap_or(0) / self.share.count as u64;
             self.file = Some(file);
+            if self.has_damaged_magic && self.share.index == 0 {
+                let cause = "the Parquet file's first bytes are damaged; its events are still read";
+                block.rejects.push(Reject::new(self.row_number, cause.to_owned(), b""));
+            }
             // An early first block tells the scheduler that the next source is worth starting.
             return Ok(true);
         }
@@ -193,14 +203,29 @@ impl ParquetSource {
     }
 }
 
+/// The parquet crate may panic at damage that no checksum has caught, in a file that has none.
+/// That is bad input like any other, so the panic's own message is not printed.
+fn panic_as_error<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let print = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !IS_DECODING.get() {
+                print(panic);
+            }
+        }));
+    });
+    IS_DECODING.set(true);
+    let decoded = panic::catch_unwind(AssertUnwindSafe(decode));
+    IS_DECODING.set(false);
+    decoded.unwrap_or_else(|_| Err(anyhow!("the decoder gave up")))
+}
+
 impl Source for ParquetSource {
     fn read(&mut self, block: &mut Block) -> Result<bool> {
         block.origin = self.input.name.clone();
-        // The parquet crate does not promise an error for every kind of damage.
-        let stepped = catch_unwind(AssertUnwindSafe(|| self.step(block)));
-        stepped
-            .unwrap_or_else(|_| Err(anyhow!("the decoder gave up")))
-            .or_else(|error| self.pass_over(error, block))
+        panic_as_error(|| self.step(block)).or_else(|error| self.pass_over(error, block))
     }
 
     fn is_slow(&self) -> bool {

@@ -90,3 +90,11 @@ impl Read for RangeReader {
         (&mut self.fetched).reader().read(into)
     }
 }
+
+impl Input {
+    /// Why this object, which S3 has listed, cannot be fetched.
+    pub fn unreadable_key(&self) -> Option<String> {
+        let Location::S3(Remote { bucket, object }) = &self.location else { return None };
+        bucket.check_key(&object.key).err().map(|cause| cause.to_string())
+    }
+}

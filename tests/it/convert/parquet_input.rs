@@ -181,8 +181,8 @@ fn a_narrow_time_span_reads_only_its_own_partition_and_row_group() {
 
 #[test]
 fn a_newer_format_is_refused() {
-    let (folder, _) = through_parquet(numbered(0..3).as_bytes());
-    let mut bytes = folder.read("out.parquet");
+    // In a file with checksums, this change would be damage.
+    let mut bytes = repository_file("tests/data/formats/parquet-1/probes.parquet");
     let key = memchr::memmem::find(&bytes, b"audit-proc.format").unwrap();
     let version = key + memchr::memchr(b'1', &bytes[key..]).unwrap();
     bytes[version] = b'2';

@@ -1,0 +1,16 @@
+//! Where a file's bytes come from.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+/// Bytes that can be read at any offset.
+pub trait Stored: Send {
+    fn size(&self) -> u64;
+    fn read_range(&self, range: Range<u64>) -> Result<Bytes, StorageError>;
+}
+
+/// A failure of the disk or the network, as opposed to damage in the file.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+pub struct StorageError(pub anyhow::Error);
