@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from harness import AUDIT_PROC, ROOT, SAMPLE
 from harness.certificates import CLIENT_NAME
-from harness.cluster import cluster, write_policy
+from harness.cluster import cluster, webhook_flags, write_policy
 from harness.process import free_port, run, streaming, wait_until
 from harness.rows import assert_same_rows, expected_row, lines_of, read_dataset
 
@@ -17,13 +17,6 @@ def policy(tmp_path):
     # The server's own watches end after it has shut its webhook down, so only its log would have them.
     own_traffic = {"level": "None", "users": ["system:apiserver"]}
     return write_policy(tmp_path / "policy.json", own_traffic, {"level": "RequestResponse"})
-
-
-def webhook_flags(folder, mode, url, *access):
-    config = folder / "webhook.yaml"
-    config.write_bytes(run(AUDIT_PROC, "serve", "--print-kubeconfig", url, *access).stdout)
-    return [f"--audit-webhook-config-file={config}", f"--audit-webhook-mode={mode}",
-            "--audit-webhook-batch-max-wait=100ms", "--audit-webhook-initial-backoff=2s"]
 
 
 def stop_when_stored(process, dataset, lines):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from . import AUDIT_PROC
 from .process import Process, free_port, run
 
 # Each user's token is its name. "visitor" is in no group, and so is refused everything.
@@ -16,6 +17,14 @@ TOKENS = 'admin,admin,uid-0,"system:masters"\nvisitor,visitor,uid-1\n'
 def write_policy(path: Path, *rules: dict[str, object]) -> Path:
     path.write_text(json.dumps({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules}))
     return path
+
+
+def webhook_flags(folder: Path, mode: str, url: str, *access: str) -> list[str]:
+    """The API server's flags for sending its events to a `serve` at `url`."""
+    config = folder / "webhook.yaml"
+    config.write_bytes(run(AUDIT_PROC, "serve", "--print-kubeconfig", url, *access).stdout)
+    return [f"--audit-webhook-config-file={config}", f"--audit-webhook-mode={mode}",
+            "--audit-webhook-batch-max-wait=100ms", "--audit-webhook-initial-backoff=2s"]
 
 
 class ApiServer(Process):
