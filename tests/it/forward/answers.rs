@@ -113,7 +113,7 @@ fn a_400_for_a_batch_costs_only_the_events_at_fault() {
 
 #[test]
 fn the_rejects_keep_a_mended_event_as_it_was_logged() {
-    let input = [numbered([0]).as_bytes(), b"{\"auditID\":\"\xff\",\"verb\":\"get\"}\n"].concat();
+    let input = numbered(0..2).replacen("alice", r"\ud800", 1).into_bytes();
     for (protocol, status) in [("opensearch", 400), ("otlp", 400), ("otlp", 500)] {
         let folder = Folder::new();
         let receiver = Receiver::answering(move |_| Reply::status(status));

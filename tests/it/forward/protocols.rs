@@ -11,7 +11,8 @@ use crate::support::{event, lines, numbered, probes, wait_until};
 const BULK_SUCCESS: &str = r#"{"took":1,"errors":false,"items":[]}"#;
 
 fn with_body(body: &[u8]) -> Vec<u8> {
-    [br#"{"auditID":"1","verb":"patch","requestObject":"#, body, b"}\n"].concat()
+    let header = br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1","#;
+    [&header[..], br#""auditID":"1","verb":"patch","requestObject":"#, body, b"}\n"].concat()
 }
 
 fn only_request(url_end: &str, options: &[&str], input: impl AsRef<[u8]>) -> Request {
