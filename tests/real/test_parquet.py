@@ -45,6 +45,16 @@ def test_pyarrow_finds_every_value(converted):
     assert pyarrow.parquet.read_metadata(file).metadata[b"audit-proc.format"] == b"1"
 
 
+def test_a_file_that_pyarrow_rewrote_with_our_metadata_is_not_called_damaged(tmp_path):
+    ours, rewritten = tmp_path / "ours.parquet", tmp_path / "rewritten.parquet"
+    run(AUDIT_PROC, "convert", SAMPLE, "--output", ours)
+    table = pyarrow.parquet.ParquetFile(ours).read()
+    table = table.replace_schema_metadata(pyarrow.parquet.read_metadata(ours).metadata)
+    pyarrow.parquet.write_table(table, rewritten, compression="zstd", row_group_size=100)
+    assert pyarrow.parquet.read_metadata(rewritten).metadata[b"audit-proc.checksums"] == b"crc32"
+    assert run(AUDIT_PROC, "filter", rewritten).stdout == SAMPLE.read_bytes()
+
+
 def test_duckdb_finds_every_value(converted):
     file, expected = converted
     assert_rows_in_order(connect_duckdb().read_parquet(str(file)).to_arrow_table(), expected)

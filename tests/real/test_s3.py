@@ -112,6 +112,23 @@ def test_a_file_uploaded_in_parts_is_stored_once_although_replies_are_lost(tmp_p
     assert_same_rows(minio.read_dataset("dataset"), map(expected_row, lines))
 
 
+def test_a_bucket_with_object_lock_takes_small_files_and_files_in_parts(tmp_path, minio):
+    minio.configure("locked", x_amz_bucket_object_lock_enabled="true")
+    minio.configure("locked", "object-lock", b"<ObjectLockConfiguration><ObjectLockEnabled>Enabled</ObjectLockEnabled>"
+                    b"<Rule><DefaultRetention><Mode>COMPLIANCE</Mode><Days>1</Days></DefaultRetention></Rule>"
+                    b"</ObjectLockConfiguration>")
+    noise, event = random.Random(1), json.loads(numbered([0])[0])
+    large = [json.dumps(event | {"requestObject": noise.randbytes(1 << 20).hex()}).encode() for _ in range(10)]
+    paths = []
+
+    with lossy_proxy(minio, lambda path: paths.append(path) is not None) as proxy:
+        for name, lines in (("small.log", numbered(range(1, 4))), ("large.log", large)):
+            run(AUDIT_PROC, "convert", write_log(tmp_path / name, lines), "--output=s3://locked/dataset", env=proxy)
+    assert any("partNumber=2" in path for path in paths)
+    found = run(AUDIT_PROC, "filter", "s3://locked/dataset", env=minio.endpoint).stdout.splitlines()
+    assert_same_rows(map(expected_row, found), map(expected_row, numbered(range(1, 4)) + large))
+
+
 def test_logs_and_datasets_are_read_from_s3(tmp_path, minio):
     lines = lines_of(SAMPLE)
     minio.put("logs/a.log", SAMPLE.read_bytes())

@@ -18,6 +18,11 @@ impl LocalStore {
     pub fn open(root: &Path, mode: FileMode) -> Result<Self> {
         let store = Self { root: root.to_owned(), mode };
         store.local_staging()?;
+        // Whoever made the dataset's folder may have been killed before syncing it. A folder that
+        // this user cannot read was not made by such a process.
+        for folder in std::path::absolute(root)?.ancestors().skip(1) {
+            disk::sync(folder).ok();
+        }
         Ok(store)
     }
 

@@ -1,10 +1,14 @@
 """MinIO, and a proxy that loses its replies."""
 
+import base64
+import hashlib
+import hmac
 import http.client
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -41,6 +45,27 @@ class Minio(Process):
     def put(self, key: str, content: bytes) -> None:
         with self.files.open_output_stream(f"{BUCKET}/{key}", compression=None) as stream:
             stream.write(content)
+
+    def configure(self, bucket: str, setting: str = "", body: bytes = b"", **extra_headers: str) -> None:
+        """A signed PUT, for the settings of a bucket that pyarrow has no call for."""
+        now, digest = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime()), hashlib.sha256(body).hexdigest()
+        headers = {name.replace("_", "-"): value for name, value in extra_headers.items()}
+        headers |= {"host": f"127.0.0.1:{self.port}", "x-amz-date": now, "x-amz-content-sha256": digest,
+                    "content-md5": base64.b64encode(hashlib.md5(body).digest()).decode()}
+        query, names = setting and f"{setting}=", ";".join(sorted(headers))
+        lines = [f"{name}:{value}" for name, value in sorted(headers.items())]
+        request = "\n".join(["PUT", f"/{bucket}", query, *lines, "", names, digest])
+        scope = f"{now[:8]}/{os.environ['AWS_REGION']}/s3/aws4_request"
+        text = f"AWS4-HMAC-SHA256\n{now}\n{scope}\n{hashlib.sha256(request.encode()).hexdigest()}"
+        signature = f"AWS4{os.environ['AWS_SECRET_ACCESS_KEY']}".encode()
+        for part in [*scope.split("/"), text]:
+            signature = hmac.digest(signature, part.encode(), "sha256")
+        headers["authorization"] = (f"AWS4-HMAC-SHA256 Credential={os.environ['AWS_ACCESS_KEY_ID']}/{scope}, "
+                                    f"SignedHeaders={names}, Signature={signature.hex()}")
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
+            connection.request("PUT", f"/{bucket}?{query}", body, headers)
+            reply = connection.getresponse()
+            assert reply.status == 200, reply.read()
 
     def parquet_files(self, prefix: str) -> list[str]:
         found = self.files.get_file_info(pyarrow.fs.FileSelector(f"{BUCKET}/{prefix}", True, recursive=True))

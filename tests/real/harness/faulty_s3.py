@@ -1,0 +1,121 @@
+"""A small S3 on loopback that gives the answers which MinIO cannot be made to give.
+
+It has no uploads in parts and no paging, and checks no signature.
+"""
+
+import hashlib
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, unquote, urlsplit
+from xml.sax.saxutils import escape
+
+from .s3 import endpoint
+
+Answer = tuple[int, bytes, dict[str, str]]
+
+
+def error(status: int, code: str) -> Answer:
+    return status, f"<Error><Code>{code}</Code><Message>no</Message></Error>".encode(), {}
+
+
+def e_tag(content: bytes) -> str:
+    return f'"{hashlib.md5(content).hexdigest()}"'
+
+
+class FaultyS3(ThreadingHTTPServer):
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.endpoint = endpoint(self.server_port)
+        self.objects: dict[str, bytes] = {}
+        # By the kind of request: list, read or write. Each answer is given once, and the last for good.
+        self.faults: dict[str, list[Answer | None]] = {}
+        self.needs_checksum = False
+        self.refuses_delete = False
+        self.ignores_if_none_match = False
+
+    def fault(self, kind: str) -> Answer | None:
+        answers = self.faults.get(kind, [None])
+        return answers.pop(0) if len(answers) > 1 else answers[0]
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: FaultyS3
+
+    def log_message(self, *_: object, **__: object) -> None:
+        pass
+
+    def answer(self) -> None:
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        url = urlsplit(self.path)
+        query, key = dict(parse_qsl(url.query, True)), unquote(url.path)[1:].partition("/")[2]
+        if "list-type" in query:
+            answer = self.server.fault("list") or self.listing(query)
+        elif "delete" in query:
+            answer = self.delete(re.findall("<Key>(.*?)</Key>", body.decode())[0])
+        elif self.command == "PUT":
+            answer = self.server.fault("write") or self.write(key, body)
+        else:
+            answer = self.server.fault("read") or self.read(key)
+        status, content, headers = answer
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": str(len(content))}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(content)
+
+    do_GET = do_HEAD = do_PUT = do_POST = answer
+
+    def listing(self, query: dict[str, str]) -> Answer:
+        prefix, entries = query.get("prefix", ""), {}
+        for key, content in sorted(self.server.objects.items()):
+            if not key.startswith(prefix) or key <= query.get("start-after", ""):
+                continue
+            name, slash, _ = key.removeprefix(prefix).partition("/")
+            if slash and "delimiter" in query:
+                entries[f"{name}/"] = f"<CommonPrefixes><Prefix>{escape(prefix + name)}/</Prefix></CommonPrefixes>"
+            else:
+                entries[key] = (f"<Contents><Key>{escape(key)}</Key><Size>{len(content)}</Size><ETag>{e_tag(content)}"
+                                "</ETag><LastModified>2026-03-01T00:00:00Z</LastModified></Contents>")
+        return 200, f"<ListBucketResult>{''.join(entries.values())}</ListBucketResult>".encode(), {}
+
+    def delete(self, key: str) -> Answer:
+        if self.server.refuses_delete:
+            refusal = f"<Key>{key}</Key><Code>AccessDenied</Code><Message>Access Denied</Message>"
+            return 200, f"<DeleteResult><Error>{refusal}</Error></DeleteResult>".encode(), {}
+        self.server.objects.pop(key, None)
+        return 200, f"<DeleteResult><Deleted><Key>{key}</Key></Deleted></DeleteResult>".encode(), {}
+
+    def write(self, key: str, body: bytes) -> Answer:
+        objects = self.server.objects
+        if source := self.headers.get("x-amz-copy-source"):
+            objects[key] = objects[unquote(source).partition("/")[2]]
+            return 200, b"<CopyObjectResult/>", {}
+        if self.server.needs_checksum and "x-amz-checksum-sha256" not in self.headers:
+            return error(400, "InvalidRequest")
+        if "If-None-Match" in self.headers and key in objects and not self.server.ignores_if_none_match:
+            return error(412, "PreconditionFailed")
+        objects[key] = body
+        return 200, b"", {"ETag": e_tag(body)}
+
+    def read(self, key: str) -> Answer:
+        if (content := self.server.objects.get(key)) is None:
+            return error(404, "NoSuchKey")
+        headers = {"ETag": e_tag(content)}
+        if span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+            headers["Content-Range"] = f"bytes {span[1]}-{span[2]}/{len(content)}"
+            return 206, content[int(span[1]):int(span[2]) + 1], headers
+        return 200, content, headers
+
+
+@contextmanager
+def faulty_s3() -> Iterator[FaultyS3]:
+    with FaultyS3() as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
