@@ -11,7 +11,7 @@ use crate::json::Value;
 use crate::pipeline::JsonLines;
 use crate::pipeline::{Block, Encoder, Kept, Processor, Source, Worker};
 use crate::route::redact::Redactor;
-use crate::source::spool::{Reader, RecentBatches, Spool};
+use crate::source::spool::{Consumer, Reader, RecentBatches, Spool, WhenBehind};
 use crate::state::State;
 use crate::sys::signals::Stop;
 use crate::{Event, Policy};
@@ -63,10 +63,12 @@ impl Filter {
 /// Opens a state folder of `serve`, and returns the lines that wait in its spool.
 pub fn read_spool(state: &Path) -> Result<Vec<u8>> {
     let state = Arc::new(State::open(state, "serve")?);
-    let spool = Spool::open(state.clone(), u64::MAX, &mut RecentBatches::open(&state)?)?;
+    let consumer = Consumer::new("fuzz", state.clone(), WhenBehind::Block, Arc::default());
+    let spool =
+        Spool::open(state.clone(), vec![consumer], u64::MAX, &mut RecentBatches::open(&state)?)?;
     let closed = Stop::default();
     closed.set();
-    drain(&mut Reader::new(spool, closed)?, <[u8]>::to_vec)
+    drain(&mut Reader::new(spool, 0, closed)?, <[u8]>::to_vec)
 }
 
 fn drain(source: &mut dyn Source, each: impl Fn(&[u8]) -> Vec<u8>) -> Result<Vec<u8>> {

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::Writer;
-use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
@@ -46,6 +46,14 @@ where
             Level::ERROR => out.write_str("error: ")?,
             Level::WARN => out.write_str("warning: ")?,
             _ => {}
+        }
+        for span in context.event_scope().into_iter().flat_map(|scope| scope.from_root()) {
+            // Only our own spans say something to a user: the name of an output.
+            if let Some(fields) = span.extensions().get::<FormattedFields<N>>()
+                && span.metadata().target().starts_with("audit_proc")
+            {
+                write!(out, "{fields}: ")?;
+            }
         }
         context.format_fields(out.by_ref(), event)?;
         writeln!(out)

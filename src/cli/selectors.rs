@@ -51,7 +51,7 @@ pub struct SelectorArgs {
 }
 
 /// In microseconds, rounded up, so that it compares with event times as the exact time would.
-fn time(text: &str) -> Result<i64, String> {
+pub(super) fn time(text: &str) -> Result<i64, String> {
     let parsed = if let Ok(ago) = units::duration(text) {
         Timestamp::now().checked_sub(ago)
     } else if text.len() <= "2026-03-01".len() {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::streaming::StreamingArgs;
+use super::streaming::{self, StreamingArgs};
 use super::units;
 use crate::run::{self, Done};
 use crate::serve::{Access, ServerConfig, TlsFiles, kubeconfig};
@@ -18,6 +18,7 @@ Examples:
   audit-proc serve --policy builtin:default
   audit-proc serve --listen 0.0.0.0:9880 --output /var/lib/audit \\
       --tls-cert server.crt --tls-key server.key --client-ca ca.crt --client-name kube-apiserver
+  audit-proc serve --config outputs.yaml --state-dir /var/lib/audit-proc
   audit-proc serve --print-kubeconfig https://audit.example.com:9880 > webhook.yaml")]
 pub struct Serve {
     /// Where to take requests; port 0 picks a free one
@@ -93,10 +94,10 @@ impl Serve {
         }
 
         let gate = access.into_gate(listen)?;
-        run::serve::run(
-            &self.streaming.config(),
-            ServerConfig { listen, gate, max_body },
-            max_spool,
-        )
+        let config = self.streaming.config()?;
+        if self.streaming.check {
+            return streaming::check(&config);
+        }
+        run::serve::run(&config, ServerConfig { listen, gate, max_body }, max_spool)
     }
 }

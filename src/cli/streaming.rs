@@ -2,47 +2,68 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use super::dataset::DatasetArgs;
-use super::format::FormatArgs;
+use anyhow::{Result, bail};
+
+use super::config_file::{self, OutputArgs};
 use super::processing::ProcessingArgs;
-use super::units;
-use crate::run::live::LiveConfig;
+use crate::run::config::LiveConfig;
+use crate::run::{Done, Processing};
+use crate::sys::stdout::write_stdout;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct StreamingArgs {
-    /// A folder or s3://bucket/prefix for a Parquet dataset, or - for stdout
-    #[arg(long, short, value_name = "DEST", default_value = "-")]
-    output: PathBuf,
-    #[command(flatten)]
-    format: FormatArgs,
-    /// Where progress is saved; required with S3 [default: DEST/_state for a folder]
+    /// Several named outputs, in YAML; each has these long flags as its keys
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["output", "when_behind"])]
+    config: Option<PathBuf>,
+    /// Report every error in the options and the files that they name, and exit
+    #[arg(long)]
+    pub check: bool,
+    /// Where progress is saved; required with S3 and --config [default: DEST/_state for a folder]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
-    /// Finish a Parquet file at the latest this long after its first event
-    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = units::duration)]
-    flush_interval: Duration,
+    /// The output that takes over the position of a run without --config, or the reverse
+    #[arg(long, value_name = "NAME")]
+    take_over: Option<String>,
+    /// Give up a committed file that is lost, or an earlier dataset for which files still wait
+    #[arg(long, value_name = "FILE|DEST")]
+    abandon: Vec<String>,
     /// Serve /metrics, /healthz and /readyz here, as in 127.0.0.1:9881
     #[arg(long, value_name = "ADDR")]
     metrics_listen: Option<SocketAddr>,
     #[command(flatten)]
-    dataset: DatasetArgs,
+    output: OutputArgs,
     #[command(flatten)]
     processing: ProcessingArgs,
 }
 
 impl StreamingArgs {
-    pub fn config(&self) -> LiveConfig {
-        LiveConfig {
-            output: self.output.clone(),
-            style: self.format.style(),
-            state_dir: self.state_dir.clone(),
-            flush_interval: self.flush_interval,
-            metrics_listen: self.metrics_listen,
-            dataset: self.dataset.config(),
+    pub fn config(&self) -> Result<LiveConfig> {
+        let outputs = match (&self.config, self.output.given_http_flag()) {
+            (Some(_), Some(flag)) => {
+                bail!("with --config, {flag} belongs to an output in that file")
+            }
+            (Some(path), None) => {
+                config_file::read(path, &self.output.config(None, Processing::default())?)?
+            }
+            (None, _) => vec![self.output.config(None, Processing::default())?],
+        };
+        Ok(LiveConfig {
+            outputs,
             processing: self.processing.config(),
-        }
+            state_dir: self.state_dir.clone(),
+            metrics_listen: self.metrics_listen,
+            take_over: self.take_over.clone(),
+            abandon: self.abandon.clone(),
+        })
     }
+}
+
+/// `--check`.
+pub fn check(config: &LiveConfig) -> Result<Done> {
+    config.check()?;
+    let names: Vec<_> = config.outputs.iter().map(|output| output.label()).collect();
+    write_stdout(format!("no errors; the outputs are {}\n", names.join(", ")).as_bytes())?;
+    Ok(Done::Clean)
 }

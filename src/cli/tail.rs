@@ -4,22 +4,23 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::streaming::StreamingArgs;
+use super::streaming::{self, StreamingArgs};
 use crate::run::{self, Done};
 use crate::source::follow::Start;
 
-/// Follow live logs through rotation, to stdout or exactly once into a Parquet dataset
+/// Follow live logs through rotation, to stdout, a receiver, or exactly once into a dataset
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   audit-proc tail /var/log/kube-audit.log --from end --verb delete
   audit-proc tail /var/log/kube-audit.log --policy builtin:default --output archive/
   audit-proc tail /var/log/kube-audit.log --from oldest --state-dir state/ | your-shipper
+  audit-proc tail /var/log/kube-audit.log --config outputs.yaml --state-dir state/
 
-SIGHUP reloads the policy. SIGINT and SIGTERM finish the open files and stop.")]
+SIGHUP reloads the policies. SIGINT and SIGTERM finish the open files and stop.")]
 pub struct Tail {
     /// The files that servers write to; their backups are found beside them
-    #[arg(value_name = "FILE", required = true)]
+    #[arg(value_name = "FILE", required_unless_present = "check")]
     files: Vec<PathBuf>,
     /// Where to begin a log that has no saved position
     #[arg(long, value_enum, value_name = "WHERE", default_value_t = Place::Start)]
@@ -40,11 +41,15 @@ enum Place {
 
 impl Tail {
     pub fn run(self) -> Result<Done> {
+        let config = self.streaming.config()?;
+        if self.streaming.check {
+            return streaming::check(&config);
+        }
         let start = match self.from {
             Place::Start => Start::LiveFile,
             Place::End => Start::End,
             Place::Oldest => Start::OldestBackup,
         };
-        run::tail::run(&self.streaming.config(), &self.files, start)
+        run::tail::run(&config, &self.files, start)
     }
 }

@@ -44,12 +44,14 @@ impl Checkpoints {
                 }
             }
         };
-        std::thread::scope(|scope| {
-            std::thread::Builder::new().spawn_scoped(scope, keep_saving)?;
+        let span = tracing::Span::current();
+        let delivered = std::thread::scope(|scope| {
+            std::thread::Builder::new().spawn_scoped(scope, || span.in_scope(keep_saving))?;
             let _end = ended.set_on_drop();
             deliver()
-        })?;
-        self.save()
+        });
+        // What was delivered before a failure need not be repeated.
+        delivered.and(self.save())
     }
 
     pub fn save(&self) -> Result<()> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::checkpoints::Checkpoints;
+use super::health::OutputHealth;
 use super::live::{Fatal, LiveOutput};
 use super::text;
 use crate::pipeline::{DeferredWork, Encoder, JsonLines, Kept, Pipeline, Position, Sink, Source};
@@ -48,8 +49,8 @@ impl Encoder for StdoutEncoder {
 
 pub struct Stdout<'a> {
     style: Style,
-    /// With these, a failed write is tried again until a stop, and positions are noted.
-    resumable: Option<(&'a Checkpoints, &'a Stop)>,
+    /// With this, a failed write is tried again until a stop, and positions are noted.
+    resumable: Option<&'a ResumableStdout>,
 }
 
 impl Stdout<'_> {
@@ -75,17 +76,21 @@ impl Sink for Stdout<'_> {
     ) -> Result<Option<DeferredWork>> {
         let (mut rest, mut backoff) = (&lines[..], Backoff::default());
         while let Err(error) = write_and_advance(&mut rest) {
-            let Some((_, stop)) = self.resumable else { return Err(error) };
+            let Some(resumable) = self.resumable else { return Err(error) };
+            resumable.health.note_failure();
             if error.is::<StdoutClosed>() {
                 // The supervisor must notice, so this is a failure, unlike after `| head`.
                 bail!(Fatal("stdout was closed; a restart goes on from the saved position".into()));
             }
-            if backoff.log_and_pause(&error, stop) {
+            if backoff.log_and_pause(&error, &resumable.stop) {
                 return Err(error);
             }
         }
-        if let (Some((checkpoints, _)), Some(position)) = (self.resumable, position) {
-            checkpoints.note_delivered(position);
+        if let Some(resumable) = self.resumable {
+            resumable.health.note_success();
+            position
+                .into_iter()
+                .for_each(|position| resumable.checkpoints.note_delivered(position));
         }
         Ok(None)
     }
@@ -95,16 +100,28 @@ impl Sink for Stdout<'_> {
     }
 }
 
+/// Without a saved position there is nothing to recover.
+impl LiveOutput for Stdout<'_> {
+    fn recover(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn run(&mut self, pipeline: &Pipeline, source: Box<dyn Source>) -> Result<()> {
+        pipeline.run(vec![source], self)
+    }
+}
+
 /// Stdout with a saved position.
 pub struct ResumableStdout {
     style: Style,
     checkpoints: Checkpoints,
+    health: Arc<OutputHealth>,
     stop: Stop,
 }
 
 impl ResumableStdout {
-    pub fn new(style: Style, state: Arc<State>, stop: Stop) -> Self {
-        Self { style, checkpoints: Checkpoints::new(state, sync_stdout), stop }
+    pub fn new(style: Style, state: Arc<State>, health: Arc<OutputHealth>, stop: Stop) -> Self {
+        Self { style, checkpoints: Checkpoints::new(state, sync_stdout), health, stop }
     }
 }
 
@@ -114,8 +131,7 @@ impl LiveOutput for ResumableStdout {
     }
 
     fn run(&mut self, pipeline: &Pipeline, source: Box<dyn Source>) -> Result<()> {
-        let mut sink =
-            Stdout { style: self.style, resumable: Some((&self.checkpoints, &self.stop)) };
+        let mut sink = Stdout { style: self.style, resumable: Some(self) };
         self.checkpoints.while_saving(|| pipeline.run(vec![source], &mut sink))
     }
 }

@@ -103,9 +103,11 @@ impl Pipeline {
         let own_encoder = sink.encoder();
         let other_encoders: Vec<_> = (1..self.threads.get()).map(|_| sink.encoder()).collect();
         let schedule = Schedule::new(sources, &mut *sink);
+        // The span says which output a message is about.
+        let span = tracing::Span::current();
         std::thread::scope(|scope| {
             for encoder in other_encoders {
-                let work = || self.work(&schedule, encoder);
+                let work = || span.in_scope(|| self.work(&schedule, encoder));
                 if let Err(error) = std::thread::Builder::new().spawn_scoped(scope, work) {
                     tracing::warn!("going on with fewer threads: {error}");
                     break;

@@ -14,6 +14,8 @@ use crate::route::select::Selectors;
 /// The settings that all workers share. The default passes every event unchanged, in silence.
 #[derive(Default)]
 pub struct Processor {
+    /// Sees each event first. It holds what the command line asks of all outputs.
+    pub common: Option<Arc<Processor>>,
     pub selectors: Selectors,
     /// Read once for each block, so a reload takes effect between blocks.
     policy: RwLock<Option<Arc<Policy>>>,
@@ -38,6 +40,9 @@ impl Processor {
     }
 
     pub(super) fn warn_of_missing_groups(&self) {
+        if let Some(common) = &self.common {
+            common.warn_of_missing_groups();
+        }
         if self.policy().is_some_and(|policy| policy.uses_user_groups())
             && !self.warned_of_groups.swap(true, Ordering::Relaxed)
         {
@@ -71,15 +76,93 @@ impl<'a> Kept<'a> {
 /// Where events are edited. They can be reused from pass to pass.
 #[derive(Default)]
 pub struct Buffers {
+    common: EditBuffers,
+    own: EditBuffers,
+}
+
+#[derive(Default)]
+struct EditBuffers {
     edits: Edits,
     lowered: Vec<u8>,
     redacted: Vec<u8>,
 }
 
-/// The work on the events of one block, or of one piece of a request.
-pub struct Pass<'a, E> {
+/// Which buffer holds an event that is kept.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Edited {
+    No,
+    Lowered,
+    Redacted,
+}
+
+impl EditBuffers {
+    fn holding(&mut self, edited: Edited) -> Option<&mut Vec<u8>> {
+        match edited {
+            Edited::No => None,
+            Edited::Lowered => Some(&mut self.lowered),
+            Edited::Redacted => Some(&mut self.redacted),
+        }
+    }
+}
+
+/// A processor, with the policy that it has for one pass.
+struct Route<'a> {
     processor: &'a Processor,
     policy: Option<Arc<Policy>>,
+}
+
+impl<'a> Route<'a> {
+    fn of(processor: &'a Processor) -> Self {
+        Self { processor, policy: processor.policy() }
+    }
+
+    /// `None` if the event is dropped.
+    #[inline]
+    fn apply(&self, event: &Event, buffers: &mut EditBuffers) -> Option<Edited> {
+        let EditBuffers { edits, lowered, redacted } = buffers;
+        let Processor { selectors, redactor, warn_of_credentials, .. } = self.processor;
+        if !selectors.matches(event) {
+            return None;
+        }
+        let mut kept = Kept::unchanged(event);
+        let mut edited = Edited::No;
+
+        let mut level = None;
+        if let Some(policy) = &self.policy {
+            level = Some(policy.plan_edits(event, edits)?);
+            if !edits.is_empty() {
+                lowered.clear();
+                edits.apply(kept.json, lowered);
+                kept = Kept { json: lowered, scanned: None, cluster: None };
+                edited = Edited::Lowered;
+            }
+        }
+
+        if let Some(redactor) = redactor {
+            if redactor.may_change(event, level) {
+                redactor.plan_edits(&kept.event(), edits);
+            }
+            if !edits.is_empty() {
+                redacted.clear();
+                edits.apply(kept.json, redacted);
+                edited = Edited::Redacted;
+            }
+        } else if warn_of_credentials.load(Ordering::Relaxed)
+            && redact::carries_credentials(event, level)
+            && warn_of_credentials.swap(false, Ordering::Relaxed)
+        {
+            tracing::warn!(
+                "the output holds credentials, such as Secret values; --redact removes them"
+            );
+        }
+        Some(edited)
+    }
+}
+
+/// The work on the events of one block, or of one piece of a request.
+pub struct Pass<'a, E> {
+    common: Option<Route<'a>>,
+    own: Route<'a>,
     cluster: Option<Arc<str>>,
     buffers: &'a mut Buffers,
     encoder: &'a mut E,
@@ -96,8 +179,16 @@ impl<'a, E: Encoder> Pass<'a, E> {
         buffers: &'a mut Buffers,
         encoder: &'a mut E,
     ) -> Self {
-        let (policy, put_off, tally) = (processor.policy(), Vec::new(), Tally::default());
-        Self { processor, policy, cluster, buffers, encoder, put_off, tally }
+        let (common, own) = (processor.common.as_deref().map(Route::of), Route::of(processor));
+        Self {
+            common,
+            own,
+            cluster,
+            buffers,
+            encoder,
+            put_off: Vec::new(),
+            tally: Tally::default(),
+        }
     }
 
     /// Whether the input should be freed before [`Self::finish`].
@@ -107,8 +198,10 @@ impl<'a, E: Encoder> Pass<'a, E> {
 
     /// Returns the counts of the events kept and dropped.
     pub fn finish(self) -> Tally {
-        if self.buffers.lowered.capacity() + self.buffers.redacted.capacity() > HUGE_BYTES {
-            *self.buffers = Buffers::default();
+        for buffers in [&mut self.buffers.common, &mut self.buffers.own] {
+            if buffers.lowered.capacity() + buffers.redacted.capacity() > HUGE_BYTES {
+                *buffers = EditBuffers::default();
+            }
         }
         for json in self.put_off {
             self.encoder.push(&Kept { json: &json, scanned: None, cluster: self.cluster.as_ref() });
@@ -131,50 +224,32 @@ impl<'a, E: Encoder> Pass<'a, E> {
 
     /// Encodes the event and returns its length, or `None` if it is dropped.
     fn kept_length(&mut self, event: &Event) -> Option<usize> {
-        let Buffers { edits, lowered, redacted } = self.buffers;
-        let Processor { selectors, redactor, warn_of_credentials, .. } = self.processor;
-        if !selectors.matches(event) {
-            return None;
-        }
-        let mut kept = Kept { cluster: self.cluster.as_ref(), ..Kept::unchanged(event) };
-
-        let mut level = None;
-        if let Some(policy) = &self.policy {
-            level = Some(policy.plan_edits(event, edits)?);
-            if !edits.is_empty() {
-                lowered.clear();
-                edits.apply(kept.json, lowered);
-                (kept.json, kept.scanned) = (lowered.as_slice(), None);
+        let narrowed;
+        let mut event = event;
+        if let Some(common) = &self.common {
+            let edited = common.apply(event, &mut self.buffers.common)?;
+            if let Some(json) = self.buffers.common.holding(edited) {
+                narrowed = Event::parse_edited(json);
+                event = &narrowed;
             }
         }
 
-        let mut is_redacted = false;
-        if let Some(redactor) = redactor {
-            if redactor.may_change(event, level) {
-                redactor.plan_edits(&kept.event(), edits);
+        let edited = self.own.apply(event, &mut self.buffers.own)?;
+        let cluster = self.cluster.as_ref();
+        let kept = match self.buffers.own.holding(edited) {
+            Some(json) if json.len() > HUGE_BYTES => {
+                let length = json.len();
+                self.put_off.push(std::mem::take(json));
+                return Some(length);
             }
-            if !edits.is_empty() {
-                redacted.clear();
-                edits.apply(kept.json, redacted);
-                (kept.json, kept.scanned, is_redacted) = (redacted.as_slice(), None, true);
-            }
-        } else if warn_of_credentials.load(Ordering::Relaxed)
-            && redact::carries_credentials(event, level)
-            && warn_of_credentials.swap(false, Ordering::Relaxed)
-        {
-            tracing::warn!(
-                "the output holds credentials, such as Secret values; --redact removes them"
-            );
-        }
-
-        let length = kept.json.len();
-        if length > HUGE_BYTES && kept.scanned.is_none() {
-            self.put_off.push(std::mem::take(if is_redacted { redacted } else { lowered }));
-        } else if self.put_off.is_empty() {
+            Some(json) => Kept { json, scanned: None, cluster },
+            None => Kept { cluster, ..Kept::unchanged(event) },
+        };
+        if self.put_off.is_empty() {
             self.encoder.push(&kept);
         } else {
             self.put_off.push(kept.json.to_vec());
         }
-        Some(length)
+        Some(kept.json.len())
     }
 }

@@ -37,6 +37,18 @@ impl Destination {
             _ => Self::Folder(path.to_owned()),
         })
     }
+
+    pub fn is_dataset(&self) -> bool {
+        matches!(self, Self::Folder(_) | Self::S3(_))
+    }
+
+    /// Finds wrong credentials or a missing bucket before there is anything to lose.
+    pub fn check_writable(&self) -> Result<()> {
+        match self {
+            Self::S3(url) => Bucket::new(url)?.check_writable(&format!("{STAGING}/write-check")),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// What a command does while S3 cannot be reached.
@@ -44,10 +56,8 @@ impl Destination {
 pub enum Outages {
     /// Fails at the start, and later waits for S3.
     Wait,
-    /// Fails at the start, where a wrong address is the likelier cause, and later goes on reading.
-    GoOnOnceStarted,
-    /// Goes on reading. A restart during an outage must not lose events.
-    GoOn,
+    /// Asks nothing of S3 at the start, and lets each later request fail.
+    Fail,
 }
 
 #[derive(Debug, Clone)]
@@ -78,13 +88,8 @@ impl DatasetConfig {
             Destination::Folder(folder) => Ok(Arc::new(LocalStore::open(folder, self.file_mode)?)),
             Destination::S3(url) => {
                 let mut bucket = Bucket::new(url)?;
-                match bucket.check_writable(&format!("{STAGING}/write-check")) {
-                    Err(error) if outages == Outages::GoOn && s3::is_outage(&error) => {
-                        tracing::warn!("{error:#}; files wait on the local disk meanwhile");
-                    }
-                    checked => checked?,
-                }
                 if outages == Outages::Wait {
+                    destination.check_writable()?;
                     bucket.patience = s3::PATIENCE;
                 }
                 Ok(Arc::new(bucket))

@@ -1,127 +1,112 @@
-//! What `tail` and `serve` share: their output, state, metrics and signals.
+//! What `tail` and `serve` share: they start up alike, and run each output on its own threads.
 
-use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use tracing::Span;
 
-use super::EXIT_FAILED;
-use super::destination::{DatasetConfig, Destination, Outages};
-use super::metrics::Metrics;
-use super::processing::{Processing, is_input};
-use crate::dataset::ParquetSettings;
-use crate::output::Style;
-use crate::output::dataset::LiveDataset;
-use crate::pipeline::Pipeline;
+use super::config::LiveConfig;
+use super::outputs::{Opener, Output};
+use super::processing::is_input;
+use super::retry;
+use super::signals::{self, Policies};
+use crate::dataset::manifest::Command;
+use crate::pipeline::{Pipeline, Source};
 use crate::source::files::Input;
-use crate::state::{KeptRejects, State};
-use crate::sys::signals::{self, Signal, Stop};
+use crate::state::State;
+use crate::sys::signals::Stop;
+use crate::sys::{open_files, threads};
 
-/// A second request to stop, this long after the first, ends a process whose output is stuck. That
-/// is as safe as a crash. One that comes sooner is an echo: `timeout` sends its signal twice.
-const INSISTING_AFTER: Duration = Duration::from_secs(1);
-
-pub struct LiveConfig {
-    pub output: PathBuf,
-    pub style: Style,
-    pub state_dir: Option<PathBuf>,
-    pub flush_interval: Duration,
-    pub metrics_listen: Option<SocketAddr>,
-    pub dataset: DatasetConfig,
-    pub processing: Processing,
+/// A command that is ready to read.
+pub struct Live {
+    /// Does what the command line asks of all outputs.
+    pub common: Pipeline,
+    /// The state folder's own.
+    pub state: Option<Arc<State>>,
+    pub outputs: Vec<Output>,
 }
 
-pub enum Output {
-    Stdout { style: Style, state: Option<Arc<State>> },
-    Dataset { dataset: LiveDataset, state: Arc<State> },
+/// SIGINT and SIGTERM set `stop`, and the outputs finish once `finish` is set. `inputs` must not be
+/// written to, or the command would read its own output for ever.
+pub fn start(
+    config: &LiveConfig,
+    command: Command,
+    inputs: &[Input],
+    stop: &Stop,
+    finish: &Stop,
+) -> Result<Live> {
+    ensure!(!is_input(Path::new("/dev/stdout"), inputs), "stdout is also an input");
+    open_files::raise_limit();
+    let processing = &config.processing;
+    let common = processing.pipeline_of(processing.processor()?, processing.live_rejects(inputs)?);
+    let policies = Policies::default();
+    policies.add(processing.route.policy.as_ref(), &common.processor, Span::none());
+    signals::handle(stop.clone(), policies.clone())?;
+
+    let opener = Opener { config, command, common: &common, inputs, stop: finish };
+    let (state, outputs) = opener.open()?;
+    for (own, output) in config.outputs.iter().zip(&outputs) {
+        policies.add(
+            own.processing.route.policy.as_ref(),
+            &output.pipeline.processor,
+            output.span.clone(),
+        );
+    }
+    Ok(Live { common, state, outputs })
 }
 
-impl Output {
-    pub fn state(&self) -> Option<&Arc<State>> {
-        match self {
-            Self::Stdout { state, .. } => state.as_ref(),
-            Self::Dataset { state, .. } => Some(state),
+/// Runs all outputs until `finish` is set and their sources end. `open` gives a source at the saved
+/// position of the output with that index. One that fails for good leaves the others running;
+/// `stop` is set when none is left.
+pub fn run_outputs(
+    outputs: &mut [Output],
+    open: &(dyn Fn(usize) -> Result<Box<dyn Source>> + Sync),
+    stop: &Stop,
+    finish: &Stop,
+) -> Result<()> {
+    let mut first_sources = Vec::new();
+    for (index, output) in outputs.iter().enumerate() {
+        first_sources.push(output.span.in_scope(|| open(index))?);
+    }
+    let (count, running) = (outputs.len(), AtomicUsize::new(outputs.len()));
+    let run = |index: usize, output: &mut Output, first_source| {
+        let _entered = output.span.clone().entered();
+        let _stop_on_panic = stop.set_on_panic();
+        let result = retry::deliver(output, finish, first_source, || open(index));
+        if running.fetch_sub(1, Ordering::Relaxed) == 1 {
+            stop.set();
         }
-    }
-}
-
-/// A streaming command that is ready to read.
-pub struct Streaming {
-    pub pipeline: Pipeline,
-    pub output: Output,
-    /// Set by SIGINT or SIGTERM.
-    pub stop: Stop,
-    /// The command adds its own, and then calls [`Metrics::serve`].
-    pub metrics: Metrics,
-}
-
-impl LiveConfig {
-    pub fn start(&self, command: &str) -> Result<Streaming> {
-        self.start_reading(command, &[])
-    }
-
-    /// `inputs` must not be written to, or the command would read its own output for ever.
-    pub fn start_reading(&self, command: &str, inputs: &[Input]) -> Result<Streaming> {
-        ensure!(!is_input(Path::new("/dev/stdout"), inputs), "stdout is also an input");
-        let pipeline = self.processing.live_pipeline(inputs)?;
-        let stop = self.handle_signals(&pipeline)?;
-        let output = self.open_output(command)?;
-        if let Some(state) = output.state() {
-            let kept = KeptRejects::open(state, self.processing.route.redacts())?;
-            pipeline.rejects.keep_in(Box::new(kept));
+        if let Err(error) = &result
+            && count > 1
+        {
+            output.health.note_failure();
+            tracing::error!("{error:#}");
         }
-        let metrics = Metrics::new(pipeline.totals.clone(), output.state().cloned());
-        Ok(Streaming { pipeline, output, stop, metrics })
-    }
+        result
+    };
 
-    fn open_output(&self, command: &str) -> Result<Output> {
-        let destination = Destination::parse(&self.output)?;
-        let open_state = |folder: &PathBuf| State::open(folder, command).map(Arc::new);
-        let state_dir = match (&destination, &self.state_dir) {
-            (Destination::Stdout, folder) => {
-                let state = folder.as_ref().map(open_state).transpose()?;
-                return Ok(Output::Stdout { style: self.style, state });
-            }
-            (Destination::S3(_), None) => {
-                bail!("S3 output needs --state-dir, on a disk that lasts")
-            }
-            (_, Some(folder)) => folder.clone(),
-            (_, None) => self.output.join("_state"),
-        };
-        let outages =
-            if State::exists(&state_dir) { Outages::GoOn } else { Outages::GoOnOnceStarted };
-        let store = self.dataset.open_store(&destination, outages)?;
-        let settings = ParquetSettings {
-            flush_interval: Some(self.flush_interval),
-            ..self.dataset.settings()
-        };
-        let state = open_state(&state_dir)?;
-        Ok(Output::Dataset { dataset: LiveDataset::new(state.clone(), store, settings), state })
+    let mut results = std::thread::scope(|scope| {
+        let _stop_on_failure = stop.set_on_drop();
+        let mut started = Vec::new();
+        for (index, (output, source)) in outputs.iter_mut().zip(first_sources).enumerate() {
+            let thread =
+                std::thread::Builder::new().spawn_scoped(scope, move || run(index, output, source));
+            started.push(thread.context("cannot start a thread")?);
+        }
+        anyhow::Ok(Vec::from_iter(started.into_iter().map(threads::join)))
+    })?;
+    outputs
+        .iter()
+        .for_each(|output| output.span.in_scope(|| output.pipeline.rejects.report_count()));
+    if count == 1 {
+        return results.remove(0);
     }
-
-    fn handle_signals(&self, pipeline: &Pipeline) -> Result<Stop> {
-        let stop = Stop::default();
-        let (stopper, processor) = (stop.clone(), pipeline.processor.clone());
-        let policy = self.processing.route.policy.clone();
-        let mut stopping_since = None;
-        signals::listen(move |signal| match (signal, &policy) {
-            (Signal::Stop, _)
-                if stopping_since.get_or_insert_with(Instant::now).elapsed() > INSISTING_AFTER =>
-            {
-                signal_hook::low_level::exit(EXIT_FAILED.into())
-            }
-            (Signal::Stop, _) => stopper.set(),
-            (Signal::Reload, None) => tracing::info!("there is no --policy to reload"),
-            (Signal::Reload, Some(name)) => match crate::route::policy::load(name) {
-                Ok(policy) => {
-                    processor.set_policy(policy);
-                    tracing::info!("reloaded the policy {}", name.display());
-                }
-                Err(error) => tracing::error!("keeping the old policy: {error:#}"),
-            },
-        })?;
-        Ok(stop)
+    match results.iter().filter(|result| result.is_err()).count() {
+        0 => Ok(()),
+        failed => Err(anyhow!(
+            "{failed} of {count} outputs did not deliver all; a restart goes on from their saved positions"
+        )),
     }
 }

@@ -1,15 +1,19 @@
 //! Turns a configuration into sources and outputs, and runs them.
 
+mod assign;
+pub mod config;
 pub mod convert;
 pub mod dataset;
 mod destination;
 pub mod filter;
-pub mod live;
+mod live;
 mod metrics;
+mod outputs;
 mod processing;
 pub mod progress;
 mod retry;
 pub mod serve;
+mod signals;
 pub mod tail;
 
 pub use destination::{DatasetConfig, Destination};

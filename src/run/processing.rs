@@ -15,7 +15,7 @@ use crate::route::redact::Redactor;
 use crate::source::files::{Input, Location};
 use crate::sys::disk;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Default, Clone)]
 pub struct Processing {
     pub route: RouteConfig,
     /// `None` means one for each CPU.
@@ -27,35 +27,42 @@ pub struct Processing {
 impl Processing {
     /// `inputs` are only checked not to be the file for rejects, which would then never end.
     pub fn pipeline(&self, inputs: &[Input]) -> Result<Pipeline> {
-        self.build(inputs, Rereadable::Yes)
+        Ok(self.pipeline_of(self.processor()?, self.open_rejects(inputs, Rereadable::Yes)?))
+    }
+
+    pub fn processor(&self) -> Result<Processor> {
+        let route = &self.route;
+        let redactor =
+            route.redacts().then(|| Redactor::new(&route.redact_patterns)).transpose()?;
+        let processor = Processor::new(route.selectors.resolve()?, redactor);
+        if let Some(name) = &route.policy {
+            processor.set_policy(crate::route::policy::load(name)?);
+        }
+        Ok(processor)
     }
 
     /// For input that is gone once a position past it has been committed.
-    pub fn live_pipeline(&self, inputs: &[Input]) -> Result<Pipeline> {
-        self.build(inputs, Rereadable::No)
+    pub(super) fn live_rejects(&self, inputs: &[Input]) -> Result<Rejects> {
+        self.open_rejects(inputs, Rereadable::No)
     }
 
-    fn build(&self, inputs: &[Input], input: Rereadable) -> Result<Pipeline> {
-        let redactor =
-            self.route.redacts().then(|| Redactor::new(&self.route.redact_patterns)).transpose()?;
-        let processor = Processor::new(self.route.selectors.resolve()?, redactor);
-        if let Some(name) = &self.route.policy {
-            processor.set_policy(crate::route::policy::load(name)?);
-        }
-
+    fn open_rejects(&self, inputs: &[Input], input: Rereadable) -> Result<Rejects> {
         let rejects = Rejects::default();
         if let Some(path) = &self.rejects {
             ensure!(!is_input(path, inputs), "--rejects {} is also an input", path.display());
             rejects.keep_in(Box::new(RejectFile::open(path, input)?));
         }
+        Ok(rejects)
+    }
 
+    pub(super) fn pipeline_of(&self, processor: Processor, rejects: Rejects) -> Pipeline {
         let threads = self.threads.or_else(|| std::thread::available_parallelism().ok());
-        Ok(Pipeline {
+        Pipeline {
             processor: Arc::new(processor),
             rejects: Arc::new(rejects),
             totals: Arc::default(),
             threads: threads.unwrap_or(NonZeroUsize::MIN),
-        })
+        }
     }
 }
 

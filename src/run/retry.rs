@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use crate::output::{Fatal, LiveOutput};
-use crate::pipeline::{Pipeline, Source};
-use crate::state::State;
+use super::outputs::Output;
+use crate::output::Fatal;
+use crate::pipeline::Source;
 use crate::sys::backoff::Backoff;
 use crate::sys::signals::Stop;
 
@@ -12,21 +12,22 @@ use crate::sys::signals::Stop;
 ///
 /// A fault is handled like a crash: all that is not committed is thrown away, and after a pause
 /// `open` is asked for a new source at the committed position. So there is one way to recover,
-/// and the crash tests cover it. An error from the first `open`, or after `stop`, is returned.
+/// and the crash tests cover it. An error after `stop`, or without a saved position, is returned.
 pub fn deliver(
-    pipeline: &Pipeline,
-    output: &mut dyn LiveOutput,
-    state: &State,
+    output: &mut Output,
     stop: &Stop,
+    first_source: Box<dyn Source>,
     mut open: impl FnMut() -> Result<Box<dyn Source>>,
 ) -> Result<()> {
-    let mut first_source = Some(open()?);
+    let Output { delivery, pipeline, state, health, .. } = output;
+    let Some(state) = state else { return delivery.run(pipeline, first_source) };
+    let mut first_source = Some(first_source);
     let mut backoff = Backoff::default();
     loop {
         let committed_before = state.last_commit();
-        let result = output.recover().and_then(|()| {
+        let result = delivery.recover().and_then(|()| {
             let source = first_source.take().map_or_else(&mut open, Ok)?;
-            output.run(pipeline, source)
+            delivery.run(pipeline, source)
         });
         let Err(error) = result else { return Ok(()) };
         if error.is::<Fatal>() {
@@ -39,6 +40,7 @@ pub fn deliver(
         if state.last_commit() != committed_before {
             backoff = Backoff::default();
         }
+        health.note_failure();
         let pause = backoff.next_pause();
         tracing::error!("{error:#}; the position is kept, trying again in {pause:.1?}");
         stop.wait(pause);

@@ -1,73 +1,105 @@
-//! `serve`: the webhook into the spool and from there into a dataset, or straight to stdout.
+//! `serve`: the webhook into the spool and from there into outputs, or straight to stdout.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::live::{LiveConfig, Output, Streaming};
-use super::{Done, retry};
-use crate::pipeline::Pipeline;
+use super::Done;
+use super::config::LiveConfig;
+use super::destination::Destination;
+use super::live::{self, Live};
+use super::metrics::{Lag, Metrics};
+use super::outputs::Output;
+use crate::dataset::manifest::Command;
+use crate::pipeline::Source;
 use crate::serve::{ServerConfig, SpoolMetrics, Storage, Webhook};
-use crate::source::spool::{self, Reader, RecentBatches, Space, Spool, Staging, Writer};
+use crate::source::spool::{Consumer, Reader, RecentBatches, Space, Spool, Staging, Writer};
 use crate::state::State;
 use crate::sys::signals::Stop;
-use crate::sys::{disk, threads};
+use crate::sys::threads;
 
-/// Serves until a signal stops it, and then commits all that was acknowledged.
+/// Serves until a signal stops it, and then delivers all that was acknowledged.
 pub fn run(config: &LiveConfig, server: ServerConfig, max_spool: u64) -> Result<Done> {
-    let Streaming { pipeline, output, stop, mut metrics } = config.start("serve")?;
-    let ready = metrics.ready.clone();
-    let mut recent =
-        output.state().map(|state| RecentBatches::open(state)).transpose()?.unwrap_or_default();
-    let webhook = Webhook::bind(server, pipeline.clone(), &mut metrics.registry)?;
-    match output {
-        Output::Stdout { style, state } => {
-            let staging = scratch_staging(state.as_deref(), max_spool)?;
-            metrics.serve(config.metrics_listen)?;
-            webhook.serve(Storage::Stdout(style), staging, &mut recent, ready, &stop)?;
-        }
-        Output::Dataset { mut dataset, state } => {
-            let spool = Spool::open(state.clone(), max_spool, &mut recent)?;
-            let figures = SpoolMetrics { spool: spool.clone(), limit: max_spool };
-            metrics.registry.register_collector(Box::new(figures));
-            metrics.serve(config.metrics_listen)?;
-            // What is in the spool has been filtered and counted already.
-            let pass_through =
-                Pipeline { processor: Arc::default(), totals: Arc::default(), ..pipeline.clone() };
-            let (mut writer, closed) = (Writer::new(spool.clone()), Stop::default());
-            std::thread::scope(|scope| {
-                let delivery = threads::spawn_essential(scope, &stop, || {
-                    retry::deliver(&pass_through, &mut dataset, &state, &closed, || {
-                        Ok(Box::new(Reader::new(spool.clone(), closed.clone())?))
-                    })
-                })?;
-                let closing = closed.set_on_drop();
-                let (storage, staging) = (Storage::Spool(&mut writer), Some(spool.staging()));
-                let served = webhook.serve(storage, staging, &mut recent, ready, &stop);
-                drop(closing);
-                served.and(threads::join(delivery))
+    // `closed` is set once the last request has been answered.
+    let (stop, closed) = (Stop::default(), Stop::default());
+    let Live { common, state, mut outputs } =
+        live::start(config, Command::Serve, &[], &stop, &closed)?;
+    let main = config.main_output();
+    let mut metrics = Metrics::new(common.totals.clone(), outputs[main].state.clone());
+    let probes = metrics.probes.clone();
+    let mut recent = state.as_deref().map(RecentBatches::open).transpose()?.unwrap_or_default();
+    let webhook = Webhook::bind(server, common.clone(), &mut metrics.registry)?;
+
+    let is_plain_stdout =
+        !config.has_names() && config.outputs[0].destination == Destination::Stdout;
+    if let Some(state) = state.clone().filter(|_| !is_plain_stdout) {
+        let consumers = consumers(config, &outputs);
+        let spool = Spool::open(state, consumers, max_spool, &mut recent)?;
+        let figures = SpoolMetrics { spool: spool.clone(), limit: max_spool, main_consumer: main };
+        metrics.registry.register_collector(Box::new(figures));
+        metrics.add_outputs(config, &outputs, |index| Lag::InSpool(spool.clone(), index));
+        metrics.serve(config.metrics_listen)?;
+
+        let mut writer = Writer::new(spool.clone());
+        let open = |index| {
+            Ok(Box::new(Reader::new(spool.clone(), index, closed.clone())?) as Box<dyn Source>)
+        };
+        let result = std::thread::scope(|scope| {
+            let delivery = threads::spawn_essential(scope, &stop, || {
+                live::run_outputs(&mut outputs, &open, &stop, &closed)
             })?;
-            while writer.free_segment(&mut recent)? {}
-        }
+            let closing = closed.set_on_drop();
+            let (storage, staging) = (Storage::Spool(&mut writer), Some(spool.staging()));
+            let served = webhook.serve(storage, staging, &mut recent, probes, &stop);
+            drop(closing);
+            served.and(threads::join(delivery))
+        });
+        result.and(free_delivered(&mut writer, &mut recent))?;
+    } else {
+        let staging = scratch_staging(state.as_deref(), max_spool)?;
+        metrics.serve(config.metrics_listen)?;
+        let storage = Storage::Stdout(config.outputs[0].style);
+        webhook.serve(storage, staging, &mut recent, probes, &stop)?;
     }
 
-    pipeline.rejects.report_count();
-    let total = pipeline.totals.get();
+    common.rejects.report_count();
+    let total = common.totals.get();
     let (read, kept, dropped, rejected) = (total.read(), total.kept, total.dropped, total.rejected);
     tracing::info!("stopped: {read} read, {kept} kept, {dropped} dropped, {rejected} rejected");
     Ok(Done::Clean)
 }
 
+fn consumers(config: &LiveConfig, outputs: &[Output]) -> Vec<Consumer> {
+    let mut consumers = Vec::new();
+    for (own, output) in config.outputs.iter().zip(outputs) {
+        let state: Arc<State> =
+            output.state.clone().expect("with a state folder, each output has a state");
+        consumers.push(Consumer::new(
+            own.label(),
+            state,
+            own.when_behind(),
+            output.health.gaps.clone(),
+        ));
+    }
+    consumers
+}
+
+fn free_delivered(writer: &mut Writer, recent: &mut RecentBatches) -> Result<()> {
+    while writer.free_segment(recent)? {}
+    Ok(())
+}
+
 /// Where large batches wait on their way to stdout. `None` if no folder can be written.
 fn scratch_staging(state: Option<&State>, limit: u64) -> Result<Option<Staging>> {
-    if let Some(folder) = state.map(Spool::folder_in)
-        && disk::list(&folder)?.iter().any(|path| spool::segment_start(path).is_some())
+    if let Some(state) = state
+        && Spool::has_segments(state)?
     {
+        let folder = Spool::folder_in(state);
         let folder = folder.display();
         tracing::warn!("{folder} holds events that wait for a run with --output");
     }
     let folder = state.map_or_else(std::env::temp_dir, |state| state.folder().to_owned());
-    let staging = Staging::scratch(Space::new(&folder, limit));
+    let staging = Staging::scratch(Space::new(&folder, limit, 0));
     let is_usable = staging.create().inspect_err(|error| {
         tracing::warn!("{error:#}; large batches will wait in memory. Set TMPDIR or --state-dir");
     });

@@ -1,51 +1,56 @@
-//! `tail`: live logs into an output.
+//! `tail`: live logs into outputs. Each output follows the logs by itself, so the logs are the
+//! buffer of one that falls behind.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::live::{LiveConfig, Output, Streaming};
-use super::{Done, progress, retry};
-use crate::output::{ResumableStdout, Stdout};
-use crate::pipeline::Source;
+use super::config::{LiveConfig, OutputConfig};
+use super::live::{self, Live};
+use super::metrics::{Lag, Metrics};
+use super::{Done, progress};
+use crate::dataset::manifest::Command;
 use crate::source::files::{self, Input};
 use crate::source::follow::{self, Follower, Health, Settings, Start};
+use crate::sys::signals::Stop;
 
 const LONGEST_HEARTBEAT: Duration = Duration::from_millis(400);
 
 pub fn run(config: &LiveConfig, files: &[PathBuf], start: Start) -> Result<Done> {
-    let started = Instant::now();
-    let Streaming { pipeline, output, stop, mut metrics } =
-        config.start_reading("tail", &present_inputs(files))?;
-    let state = output.state();
-    let settings = Settings {
-        targets: follow::targets(files, state.map(AsRef::as_ref))?,
-        start,
-        state: state.cloned(),
-        heartbeat: heartbeat(config, &output),
-        stop: stop.clone(),
-        health: Health::new(Default::default()),
-    };
-    metrics.registry.register_collector(Box::new(settings.health.clone()));
+    let (started, stop) = (Instant::now(), Stop::default());
+    let Live { mut outputs, .. } =
+        live::start(config, Command::Tail, &present_inputs(files), &stop, &stop)?;
+    let mut followers = Vec::new();
+    for (own, output) in config.outputs.iter().zip(&outputs) {
+        let state = output.state.as_deref();
+        let is_added = state.is_some_and(|state| state.record().starts_at_present);
+        followers.push(Settings {
+            targets: follow::targets(files, state)?,
+            start: if is_added { Start::End } else { start },
+            state: output.state.clone(),
+            heartbeat: heartbeat(own),
+            stop: stop.clone(),
+            health: Health::new(output.health.gaps.clone()),
+        });
+    }
+
+    let main = config.main_output();
+    let mut metrics =
+        Metrics::new(outputs[main].pipeline.totals.clone(), outputs[main].state.clone());
+    metrics.registry.register_collector(Box::new(followers[main].health.clone()));
+    metrics.add_outputs(config, &outputs, |index| Lag::InLogs(followers[index].health.clone()));
     metrics.serve(config.metrics_listen)?;
 
-    let open = || Ok(Box::new(Follower::open(&settings)?) as Box<dyn Source>);
-    let result = match output {
-        Output::Dataset { mut dataset, state } => {
-            retry::deliver(&pipeline, &mut dataset, &state, &stop, open)
-        }
-        Output::Stdout { style, state: Some(state) } => {
-            let mut stdout = ResumableStdout::new(style, state.clone(), stop.clone());
-            retry::deliver(&pipeline, &mut stdout, &state, &stop, open)
-        }
-        Output::Stdout { style, state: None } => {
-            pipeline.run(vec![open()?], &mut Stdout::new(style))
-        }
-    };
-    pipeline.rejects.report_count();
-    result?;
-    progress::summarise(&pipeline, started, true);
+    live::run_outputs(
+        &mut outputs,
+        &|index| Ok(Box::new(Follower::open(&followers[index])?)),
+        &stop,
+        &stop,
+    )?;
+    for output in &outputs {
+        output.span.in_scope(|| progress::summarise(&output.pipeline, started, true));
+    }
     Ok(Done::Clean)
 }
 
@@ -55,11 +60,9 @@ fn present_inputs(paths: &[PathBuf]) -> Vec<Input> {
 }
 
 /// Often enough for files to be finished on time, and seldom enough to cost nothing when idle.
-fn heartbeat(config: &LiveConfig, output: &Output) -> Duration {
-    match output {
-        Output::Dataset { .. } => {
-            (config.flush_interval / 20).clamp(Duration::from_millis(1), LONGEST_HEARTBEAT)
-        }
-        Output::Stdout { .. } => LONGEST_HEARTBEAT,
+fn heartbeat(output: &OutputConfig) -> Duration {
+    if !output.destination.is_dataset() {
+        return LONGEST_HEARTBEAT;
     }
+    (output.flush_interval / 20).clamp(Duration::from_millis(1), LONGEST_HEARTBEAT)
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::net::SocketAddr;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -21,6 +21,19 @@ use crate::source::spool::Spool;
 
 const ACKNOWLEDGEMENT_SECONDS: [f64; 13] =
     [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0];
+
+/// What `/readyz` and `/healthz` answer.
+pub struct Probes {
+    pub is_ready: AtomicBool,
+    /// Is cleared only by a fault that a restart would cure.
+    pub is_healthy: AtomicBool,
+}
+
+impl Default for Probes {
+    fn default() -> Self {
+        Self { is_ready: AtomicBool::new(true), is_healthy: AtomicBool::new(true) }
+    }
+}
 
 pub struct Counters {
     requests: Family<[(&'static str, u16); 1], Counter>,
@@ -106,6 +119,8 @@ impl Throttle {
 pub struct SpoolMetrics {
     pub spool: Arc<Spool>,
     pub limit: u64,
+    /// The consumer whose unread bytes stand for the spool's.
+    pub main_consumer: usize,
 }
 
 impl fmt::Debug for SpoolMetrics {
@@ -122,11 +137,15 @@ impl Collector for SpoolMetrics {
         for (name, help, bytes) in [
             ("spool_bytes", "Size of the spool on disk.", self.spool.bytes()),
             ("spool_limit_bytes", "The value of --max-spool.", self.limit),
-            ("spool_unread_bytes", "Spooled, and not yet converted.", self.spool.unread_bytes()),
+            (
+                "spool_unread_bytes",
+                "Spooled, and not yet converted.",
+                self.spool.unread_bytes(self.main_consumer),
+            ),
         ] {
             encode(name, help, &ConstGauge::new(bytes as f64))?;
         }
-        let damaged = ConstCounter::new(self.spool.damaged_bytes.load(Ordering::Relaxed));
+        let damaged = ConstCounter::new(self.spool.damaged_bytes());
         encode("spool_damaged_bytes", "Found damaged in the spool, or missing.", &damaged)
     }
 }

@@ -1,7 +1,7 @@
 //! kube-apiserver's webhook backend.
 //!
 //! ```text
-//! server -> request -> intake       -> recorder -> spool -> delivery -> dataset
+//! server -> request -> intake       -> recorder -> spool -> outputs
 //! (I/O threads)        (--threads)     (1 thread)  or stdout
 //! ```
 //!
@@ -24,7 +24,6 @@ mod watched;
 
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result};
@@ -38,7 +37,7 @@ use budget::Budget;
 use intake::Setup;
 pub use kubeconfig::kubeconfig;
 use metrics::Counters;
-pub use metrics::SpoolMetrics;
+pub use metrics::{Probes, SpoolMetrics};
 use recorder::Recorder;
 use request::{Handler, SYNC_THREADS};
 pub use tls::TlsFiles;
@@ -78,13 +77,13 @@ impl Webhook {
         Ok(Self { config, pipeline, counters, runtime, listener })
     }
 
-    /// Serves until `stop` is set, or stdout fails. `ready` is what `/readyz` answers.
+    /// Serves until `stop` is set, or stdout fails.
     pub fn serve(
         self,
         storage: Storage,
         staging: Option<Staging>,
         recent: &mut RecentBatches,
-        ready: Arc<AtomicBool>,
+        probes: Arc<Probes>,
         stop: &Stop,
     ) -> Result<()> {
         let Self { config, pipeline, counters, runtime, listener } = self;
@@ -98,7 +97,7 @@ impl Webhook {
             recent,
             pipeline: pipeline.clone(),
             counters: counters.clone(),
-            ready,
+            probes,
             stop: stop.clone(),
             failed_at: None,
         };

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 
 use super::budget::Share;
 use super::intake::Batch;
-use super::metrics::Counters;
+use super::metrics::{Counters, Probes};
 use super::refusal::Refusal;
 use crate::pipeline::Pipeline;
 use crate::source::spool::{BatchId, RecentBatches, Writer};
@@ -43,7 +43,7 @@ pub struct Recorder<'a> {
     pub recent: &'a mut RecentBatches,
     pub pipeline: Pipeline,
     pub counters: Arc<Counters>,
-    pub ready: Arc<AtomicBool>,
+    pub probes: Arc<Probes>,
     pub stop: Stop,
     /// When a batch was last refused, unless there has been reason for hope since.
     pub failed_at: Option<Instant>,
@@ -54,14 +54,20 @@ impl Recorder<'_> {
     pub fn run(&mut self, jobs: Receiver<Job>, mut spool: Option<&mut Writer>) -> Result<()> {
         let (mut waiting, mut free_at) = (Vec::new(), None::<Instant>);
         loop {
-            if let Some(spool) = &mut spool
-                && free_at.is_none_or(|at| at <= Instant::now())
-            {
-                free_at = self.free_segment(spool);
+            if let Some(spool) = &mut spool {
+                if free_at.is_none_or(|at| at <= Instant::now()) {
+                    free_at = self.free_segment(spool);
+                }
+                if let Err(error) = spool.skip_if_full(self.recent) {
+                    self.counters.log.warn("skip", format_args!("{error:#}"));
+                }
             }
+            let is_in_place = spool.as_ref().is_none_or(|spool| spool.check_in_place().is_ok());
             self.recent.age(Instant::now());
             let is_failing = self.failed_at.is_some_and(|at| at.elapsed() < UNREADY_FOR);
-            self.ready.store(!is_failing && !self.stop.is_set(), Ordering::Relaxed);
+            let is_ready = is_in_place && !is_failing && !self.stop.is_set();
+            self.probes.is_ready.store(is_ready, Ordering::Relaxed);
+            self.probes.is_healthy.store(is_in_place, Ordering::Relaxed);
 
             if waiting.is_empty() {
                 let until_free = free_at.map(|at| at.saturating_duration_since(Instant::now()));
@@ -72,6 +78,11 @@ impl Recorder<'_> {
                 }
             }
             waiting.extend(jobs.try_iter());
+            // A resend is refused too, as its first copy went with the spool.
+            if let Some(gone @ Err(_)) = spool.as_ref().map(|spool| spool.check_in_place()) {
+                waiting.drain(..).for_each(|job| self.answer(job, &gone));
+                continue;
+            }
             let fresh = self.take_fresh(&mut waiting);
             match &mut spool {
                 Some(spool) => self.spool_all(fresh, spool),

@@ -107,7 +107,8 @@ async fn connection(
         Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {}
         Err(error) => {
             handler.counters.failed_handshakes.inc();
-            let message = format_args!("TLS handshake with {} failed: {error}", peer.address);
+            let cause = tls::handshake_failure(&error);
+            let message = format_args!("TLS handshake with {} failed: {cause}", peer.address);
             handler.counters.log.warn("handshake", message);
         }
     }

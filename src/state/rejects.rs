@@ -9,6 +9,7 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -43,30 +44,54 @@ struct Unfinished {
     start: Vec<u8>,
 }
 
-pub struct KeptRejects {
-    folder: PathBuf,
+/// Whether a reject's bytes are kept beside its note.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RejectBytes {
+    Keep,
+    /// For `--redact`: a record that cannot be read cannot be redacted.
+    Omit,
+}
+
+/// The rejects of one state. Its keepers take turns.
+#[derive(Clone)]
+pub struct KeptRejects(Arc<Mutex<RejectFiles>>);
+
+struct Keeper {
+    files: Arc<Mutex<RejectFiles>>,
     /// The most that is kept of one record, so that it cannot push all others out.
     record_limit: usize,
-    limit: usize,
     unfinished: Option<Unfinished>,
     notes: Vec<u8>,
     records: Vec<u8>,
 }
 
+struct RejectFiles {
+    folder: PathBuf,
+    limit: usize,
+}
+
 impl KeptRejects {
-    /// A rejected record cannot be redacted, so with `redact` only its note is kept.
-    pub fn open(state: &State, redact: bool) -> Result<Self> {
+    pub fn open(state: &State) -> Result<Self> {
         let folder = state.folder().join(FOLDER);
         disk::create_folder(&folder, FileMode::PRIVATE)?;
         disk::sync(state.folder())?;
-        Ok(Self {
-            folder,
-            record_limit: if redact { 0 } else { LIMIT / 8 },
-            limit: LIMIT,
-            unfinished: None,
-            notes: Vec::new(),
-            records: Vec::new(),
-        })
+        Ok(Self(Arc::new(Mutex::new(RejectFiles { folder, limit: LIMIT }))))
+    }
+
+    pub fn keeper(&self, bytes: RejectBytes) -> Box<dyn RejectKeeper> {
+        Box::new(self.keeper_with_limit(if bytes == RejectBytes::Keep { LIMIT / 8 } else { 0 }))
+    }
+
+    fn keeper_with_limit(&self, record_limit: usize) -> Keeper {
+        let (notes, records) = (Vec::new(), Vec::new());
+        Keeper { files: self.0.clone(), record_limit, unfinished: None, notes, records }
+    }
+}
+
+impl Keeper {
+    /// An append mends half a line that a panic has left, so poison is passed over.
+    fn files(&self) -> MutexGuard<'_, RejectFiles> {
+        self.files.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn add(&mut self, origin: &str, reject: &Reject) -> Result<()> {
@@ -96,7 +121,8 @@ impl KeptRejects {
             self.records.extend(start);
             self.records.push(b'\n');
         }
-        if self.notes.len() + self.records.len() > self.limit / 8 { self.save() } else { Ok(()) }
+        let most_waiting = self.files().limit / 8;
+        if self.notes.len() + self.records.len() > most_waiting { self.save() } else { Ok(()) }
     }
 
     fn save(&mut self) -> Result<()> {
@@ -104,9 +130,15 @@ impl KeptRejects {
         if notes.is_empty() {
             return Ok(());
         }
+        self.files().append(&notes, &records)
+    }
+}
+
+impl RejectFiles {
+    fn append(&self, notes: &[u8], records: &[u8]) -> Result<()> {
         self.make_room(notes.len() + records.len())
-            .and_then(|()| append(&self.folder.join(RECORDS), &records))
-            .and_then(|()| append(&self.folder.join(NOTES), &notes))
+            .and_then(|()| append(&self.folder.join(RECORDS), records))
+            .and_then(|()| append(&self.folder.join(NOTES), notes))
             .with_context(|| format!("cannot keep rejects in {}", self.folder.display()))?;
         disk::sync(&self.folder)
     }
@@ -144,7 +176,7 @@ fn append(path: &Path, lines: &[u8]) -> io::Result<()> {
         .inspect_err(|_| drop(file.set_len(length)))
 }
 
-impl RejectKeeper for KeptRejects {
+impl RejectKeeper for Keeper {
     fn keep(&mut self, origin: &str, rejects: &[Reject]) -> Result<()> {
         rejects.iter().try_for_each(|reject| self.add(origin, reject))?;
         self.save()
@@ -155,34 +187,36 @@ impl RejectKeeper for KeptRejects {
 mod tests {
     use super::*;
 
-    fn keeper(folder: &Path, redact: bool) -> KeptRejects {
-        KeptRejects::open(&State::open(folder, "tail").unwrap(), redact).unwrap()
+    fn keeper(folder: &Path, record_limit: usize, limit: usize) -> Keeper {
+        let kept = KeptRejects::open(&State::open(folder, "tail").unwrap()).unwrap();
+        kept.0.lock().unwrap().limit = limit;
+        kept.keeper_with_limit(record_limit)
     }
 
     #[test]
     fn a_record_in_pieces_has_one_note_and_keeps_its_start() {
         let folder = tempfile::tempdir().unwrap();
-        let mut kept = KeptRejects { record_limit: 6, ..keeper(folder.path(), false) };
+        let mut kept = keeper(folder.path(), 6, LIMIT);
         for (cause, piece) in [(Some("long"), "abcd"), (None, "efgh"), (None, "ij\n")] {
             let reject = Reject { line: 7, cause: cause.map(Into::into), bytes: piece.into() };
             kept.keep("a.log", &[reject]).unwrap();
         }
         let note: serde_json::Value =
-            serde_json::from_slice(&fs::read(kept.folder.join(NOTES)).unwrap()).unwrap();
+            serde_json::from_slice(&fs::read(kept.files().folder.join(NOTES)).unwrap()).unwrap();
         assert_eq!((&note["line"], &note["length"]), (&7.into(), &10.into()));
         assert_eq!(note["blake3"], blake3::hash(b"abcdefghij").to_string());
-        assert_eq!(fs::read(kept.folder.join(RECORDS)).unwrap(), b"abcdef\n");
+        assert_eq!(fs::read(kept.files().folder.join(RECORDS)).unwrap(), b"abcdef\n");
     }
 
     #[test]
     fn the_newest_are_kept_within_the_limit() {
         let folder = tempfile::tempdir().unwrap();
-        let mut kept = KeptRejects { limit: 8000, ..keeper(folder.path(), false) };
+        let mut kept = keeper(folder.path(), 1000, 8000);
         let reject = |line| Reject::new(line, "broken".into(), format!("record {line}").as_bytes());
         kept.keep("a.log", &(1..=200).map(reject).collect::<Vec<_>>()).unwrap();
-        let files = disk::list(&kept.folder).unwrap();
+        let files = disk::list(&kept.files().folder).unwrap();
         let size: u64 = files.iter().map(|file| file.metadata().unwrap().len()).sum();
         assert!(files.len() == 4 && size <= 8000, "{files:?} take {size}");
-        assert!(fs::read(kept.folder.join(RECORDS)).unwrap().ends_with(b"record 200\n"));
+        assert!(fs::read(kept.files().folder.join(RECORDS)).unwrap().ends_with(b"record 200\n"));
     }
 }

@@ -3,7 +3,7 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -143,6 +143,36 @@ pub fn try_lock(path: &Path) -> Result<Option<File>> {
         Err(fs::TryLockError::WouldBlock) => Ok(None),
         Err(fs::TryLockError::Error(error)) => Err(error).with_context(cannot),
     }
+}
+
+/// An open file or folder. While it is held, its inode cannot go to another.
+pub struct HeldFile {
+    path: PathBuf,
+    file: File,
+    identity: (u64, u64),
+}
+
+impl HeldFile {
+    pub fn new(path: PathBuf, file: File) -> Result<Self> {
+        let metadata =
+            file.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Self { path, file, identity: (metadata.dev(), metadata.ino()) })
+    }
+
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// Whether its path still leads to it.
+    pub fn is_in_place(&self) -> bool {
+        self.path.metadata().is_ok_and(|now| (now.dev(), now.ino()) == self.identity)
+    }
+}
+
+/// The bytes that may still be written to the disk of `path`. Some file systems give no figures.
+pub fn free_bytes(path: &Path) -> Option<u64> {
+    let disk = rustix::fs::statvfs(path).ok().filter(|disk| disk.f_blocks > 0)?;
+    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 pub fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -19,13 +19,11 @@ impl Stop {
 
     /// Returns a guard that sets it, however its scope ends.
     pub fn set_on_drop(&self) -> impl Drop + use<> {
-        struct Guard(Stop);
-        impl Drop for Guard {
-            fn drop(&mut self) {
-                self.0.set();
-            }
-        }
-        Guard(self.clone())
+        StopGuard { stop: self.clone(), only_on_panic: false }
+    }
+
+    pub fn set_on_panic(&self) -> impl Drop + use<> {
+        StopGuard { stop: self.clone(), only_on_panic: true }
     }
 
     pub fn is_set(&self) -> bool {
@@ -37,6 +35,19 @@ impl Stop {
         let is_set = self.0.0.lock().unwrap_or_else(PoisonError::into_inner);
         let waited = self.0.1.wait_timeout_while(is_set, timeout, |is_set| !*is_set);
         *waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+}
+
+struct StopGuard {
+    stop: Stop,
+    only_on_panic: bool,
+}
+
+impl Drop for StopGuard {
+    fn drop(&mut self) {
+        if !self.only_on_panic || std::thread::panicking() {
+            self.stop.set();
+        }
     }
 }
 

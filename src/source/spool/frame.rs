@@ -59,42 +59,74 @@ pub enum Piece {
     Frame(Option<BatchId>),
     /// Bytes that are no frame.
     Damaged,
-    /// The same, but they look like a write that was cut off: they run to the end, and do not
-    /// start with a frame of full length.
+    /// The same, but they run to the end, and are what a write leaves that was cut off.
     Torn,
 }
 
 /// Reads the piece at the start of `rest`, and moves `rest` past it. A frame's payload is
 /// appended to `payload`.
 pub fn read(file: &File, rest: &mut Range<u64>, payload: &mut Vec<u8>) -> io::Result<Piece> {
-    let piece = read_whole(file, rest, payload)?;
-    if let Piece::Frame(_) = piece {
-        return Ok(piece);
+    if let Some(id) = read_whole(file, rest, payload)? {
+        return Ok(Piece::Frame(id));
     }
+    let (unread, mut has_magic) = (rest.clone(), false);
     loop {
         rest.start = find_magic(file, rest.start + 1..rest.end)?;
         if rest.is_empty() {
-            return Ok(piece);
+            let is_torn = !has_magic && is_cut_off_write(file, unread)?;
+            return Ok(if is_torn { Piece::Torn } else { Piece::Damaged });
         }
-        if let Piece::Frame(_) = read_whole(file, &mut rest.clone(), &mut Vec::new())? {
+        has_magic = true;
+        if read_whole(file, &mut rest.clone(), &mut Vec::new())?.is_some() {
             return Ok(Piece::Damaged);
         }
     }
 }
 
-/// Changes `rest` and `payload` only if it finds a frame.
-fn read_whole(mut file: &File, rest: &mut Range<u64>, payload: &mut Vec<u8>) -> io::Result<Piece> {
+fn declared_length(header: &[u8; HEADER_BYTES]) -> u32 {
+    u32::from_le_bytes([header[8], header[9], header[10], header[11]])
+}
+
+/// Whether `range`, which holds no frame, is surely not a whole one with a damaged header. That
+/// may have been acknowledged, so any doubt counts as damage.
+fn is_cut_off_write(file: &File, range: Range<u64>) -> io::Result<bool> {
+    let Some(payload_bytes) = (range.end - range.start).checked_sub(HEADER_BYTES as u64) else {
+        return Ok(true);
+    };
+    let (mut header, mut last) = ([0; HEADER_BYTES], [0]);
+    file.read_exact_at(&mut header, range.start)?;
+    file.read_exact_at(&mut last, range.end - 1)?;
+    // After a power loss, a file may have grown by bytes that were never written.
+    if header == [0; HEADER_BYTES] {
+        return Ok(last == [0]);
+    }
+    if !header.starts_with(MAGIC) || u64::from(declared_length(&header)) <= payload_bytes {
+        return Ok(false);
+    }
+    // The length may be what is damaged. A whole payload is empty, or ends in a newline.
+    if payload_bytes > 0 {
+        return Ok(last != *b"\n");
+    }
+    header[8..12].fill(0);
+    Ok(checksum(&header, &[]) != header[4..8])
+}
+
+/// If `rest` starts with a frame, returns its ID. Only then are `rest` and `payload` changed.
+fn read_whole(
+    mut file: &File,
+    rest: &mut Range<u64>,
+    payload: &mut Vec<u8>,
+) -> io::Result<Option<Option<BatchId>>> {
     let payload_start = rest.start + HEADER_BYTES as u64;
     if payload_start > rest.end {
-        return Ok(Piece::Torn);
+        return Ok(None);
     }
     let mut header = [0; HEADER_BYTES];
     file.read_exact_at(&mut header, rest.start)?;
-    let [_, _, _, _, _, _, _, _, a, b, c, d, id @ ..] = header;
-    let length = u32::from_le_bytes([a, b, c, d]);
+    let length = declared_length(&header);
     let end = payload_start + u64::from(length);
     if !header.starts_with(MAGIC) || end > rest.end {
-        return Ok(Piece::Torn);
+        return Ok(None);
     }
 
     let before = payload.len();
@@ -106,10 +138,10 @@ fn read_whole(mut file: &File, rest: &mut Range<u64>, payload: &mut Vec<u8>) -> 
     }
     if checksum(&header, &payload[before..]) != header[4..8] {
         payload.truncate(before);
-        return Ok(Piece::Damaged);
+        return Ok(None);
     }
     rest.start = end;
-    Ok(Piece::Frame(Some(BatchId(id)).filter(|&id| id != BatchId::NONE)))
+    Ok(Some(header.last_chunk().copied().map(BatchId).filter(|&id| id != BatchId::NONE)))
 }
 
 /// The offset of the first magic number in `range`, or else its end.
@@ -155,6 +187,19 @@ mod tests {
             bytes[at] ^= 0x10;
             let pieces = vec![Piece::Frame(None), Piece::Damaged, Piece::Frame(None)];
             assert_eq!(read_all(&bytes), (pieces, b"one\nthree\n".to_vec()), "byte {at}");
+        }
+    }
+
+    #[test]
+    fn a_change_to_any_bit_of_the_last_frame_is_damage_and_no_tear() {
+        for last_payload in [&b"two\n"[..], b""] {
+            let mut whole = three_frames()[..32].to_vec();
+            write(&mut whole, Some(BatchId([7; 16])), last_payload).unwrap();
+            for bit in 32 * 8..whole.len() * 8 {
+                let mut bytes = whole.clone();
+                bytes[bit / 8] ^= 1 << (bit % 8);
+                assert_eq!(read_all(&bytes).0, [Piece::Frame(None), Piece::Damaged], "bit {bit}");
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! The spool: where `serve` keeps acknowledged events until they are in committed Parquet files.
+//! The spool: where `serve` keeps acknowledged events until every output has them.
 //!
 //! # Format 1
 //!
@@ -10,12 +10,18 @@
 //! A batch is stored whole or not at all. A small one is a single frame. A large one is written to
 //! a file of its own, which becomes a segment by being renamed.
 //!
+//! # Consumers
+//!
+//! Each output reads the stream as a [`Consumer`] with a position of its own. A segment is freed
+//! once all have committed it, or, when room runs out, once all that may not skip have.
+//!
 //! # Recovery
 //!
 //! An unfinished frame at the end of the last segment was never acknowledged, and is trimmed at
 //! start. Anything else that is no frame is damage: the reader reports it, sets the bytes aside
 //! and goes on at the next frame.
 
+mod consumer;
 mod frame;
 mod overflow;
 mod reader;
@@ -26,11 +32,11 @@ mod writer;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
+pub use consumer::{Consumer, WhenBehind};
 pub use frame::BatchId;
 pub use overflow::{Overflow, Staging};
 pub use reader::Reader;
@@ -40,22 +46,25 @@ pub use space::Space;
 pub use writer::Writer;
 
 use crate::state::State;
+use crate::sys::disk::{self, HeldFile};
 
-/// The spool's name in the state folder, and among the state's positions.
+/// The spool's name in the state folder.
 const NAME: &str = "spool";
 
-/// What the writer and the reader share.
+/// What the writer and the readers share.
 pub struct Spool {
     folder: PathBuf,
+    held_folder: HeldFile,
+    /// Of the whole state folder.
     state: Arc<State>,
     space: Arc<Space>,
     synced: Mutex<Synced>,
-    /// How far the reader has got.
-    read: AtomicU64,
-    pub damaged_bytes: AtomicU64,
+    consumers: Vec<Consumer>,
+    /// The lengths of the damaged stretches, by offset. The first reader to meet one reports it.
+    damage: Mutex<BTreeMap<u64, u64>>,
 }
 
-/// The part of the stream that is on disk for certain. The reader sees no more than this.
+/// The part of the stream that is on disk for certain. Readers see no more than this.
 #[derive(Default)]
 struct Synced {
     /// By the offset at which they start. Each has claimed as many bytes as it holds.
@@ -77,9 +86,36 @@ impl Spool {
         self.space.used()
     }
 
-    /// Bytes that the reader has yet to pass on.
-    pub fn unread_bytes(&self) -> u64 {
-        self.synced().end.saturating_sub(self.read.load(std::sync::atomic::Ordering::Relaxed))
+    /// Whether the spool of `state` has any events, delivered or not.
+    pub fn has_segments(state: &State) -> Result<bool> {
+        Ok(disk::list(&Self::folder_in(state))?.iter().any(|path| segment_start(path).is_some()))
+    }
+
+    /// In the order in which they were given to [`Self::open`].
+    pub fn consumer(&self, index: usize) -> &Consumer {
+        &self.consumers[index]
+    }
+
+    /// Bytes that a consumer has yet to read.
+    pub fn unread_bytes(&self, index: usize) -> u64 {
+        let next = *self.consumers[index].next();
+        self.synced().end.saturating_sub(next)
+    }
+
+    pub fn damaged_bytes(&self) -> u64 {
+        self.damage().values().sum()
+    }
+
+    /// Fails if a batch that was stored now would not be found by the next process.
+    pub fn check_in_place(&self) -> Result<()> {
+        self.state.check_in_place()?;
+        let (is_in_place, shown) = (self.held_folder.is_in_place(), self.folder.display());
+        ensure!(is_in_place, "{shown} was removed or moved; put it back, or restart");
+        Ok(())
+    }
+
+    fn damage(&self) -> MutexGuard<'_, BTreeMap<u64, u64>> {
+        self.damage.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn synced(&self) -> MutexGuard<'_, Synced> {
@@ -90,13 +126,17 @@ impl Spool {
         self.folder.join(format!("{start:020}.seg"))
     }
 
-    /// Everything before this offset is in committed files.
-    fn committed(&self) -> Result<u64> {
-        Ok(self.state.position(NAME)?.unwrap_or(0))
+    /// The offset before which these consumers need nothing any more.
+    fn committed_by(&self, is_among: impl Fn(&Consumer) -> bool) -> Result<u64> {
+        let mut least = self.synced().end;
+        for consumer in self.consumers.iter().filter(|consumer| is_among(consumer)) {
+            least = least.min(consumer.committed()?);
+        }
+        Ok(least)
     }
 }
 
 /// Where the segment at `path` starts, if it is one.
-pub fn segment_start(path: &Path) -> Option<u64> {
+fn segment_start(path: &Path) -> Option<u64> {
     path.file_name()?.to_str()?.strip_suffix(".seg")?.parse().ok()
 }

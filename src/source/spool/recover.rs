@@ -7,26 +7,34 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::frame::{self, Piece};
-use super::{RecentBatches, Space, Spool, overflow, recent, segment_start};
+use super::{Consumer, RecentBatches, Space, Spool, overflow, recent, segment_start};
 use crate::state::State;
 use crate::sys::disk;
-use crate::sys::disk::FileMode;
+use crate::sys::disk::{FileMode, HeldFile};
 
 const FORMAT: &str = "1";
 
 impl Spool {
     /// Opens or creates the spool of `state`, and tells `recent` of the recent batches in it.
-    pub fn open(state: Arc<State>, limit: u64, recent: &mut RecentBatches) -> Result<Arc<Self>> {
+    pub fn open(
+        state: Arc<State>,
+        consumers: Vec<Consumer>,
+        limit: u64,
+        recent: &mut RecentBatches,
+    ) -> Result<Arc<Self>> {
         let folder = Self::folder_in(&state);
         disk::create_folder(&folder, FileMode::PRIVATE)?;
         check_format(&folder)?;
+        let opened =
+            File::open(&folder).with_context(|| format!("cannot open {}", folder.display()));
         let spool = Self {
-            space: Space::new(&folder, limit),
+            space: Space::new(&folder, limit, consumers.len()),
+            held_folder: HeldFile::new(folder.clone(), opened?)?,
             folder,
             state,
             synced: Default::default(),
-            read: Default::default(),
-            damaged_bytes: Default::default(),
+            consumers,
+            damage: Default::default(),
         };
 
         let mut starts = Vec::new();
@@ -37,13 +45,18 @@ impl Spool {
                 disk::remove(&path)?;
             }
         }
-        spool.synced().end = spool.committed()?;
+        for consumer in &spool.consumers {
+            let mut synced = spool.synced();
+            synced.end = synced.end.max(consumer.committed()?);
+        }
         for (index, &start) in starts.iter().enumerate() {
             spool.recover_segment(start, starts.get(index + 1).map(|next| next - start), recent)?;
         }
         // The last process may have been killed before it synced what this one is about to rely on.
         disk::sync(&spool.folder)?;
         disk::sync(spool.state.folder())?;
+        let end = spool.synced().end;
+        spool.consumers.iter().try_for_each(|consumer| consumer.begin(end))?;
         Ok(Arc::new(spool))
     }
 

@@ -7,6 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, bail};
 
+use crate::sys::disk;
+
 /// Segments are only freed once Parquet files have been written, so room is left for those.
 const HEADROOM: u64 = 64 << 20;
 
@@ -20,8 +22,11 @@ pub struct Space {
     pub(super) folder: PathBuf,
     limit: u64,
     used: AtomicU64,
-    /// Set by a refusal: the bytes that the reader may pass on before it has to ask for a commit.
-    commit_within: AtomicU64,
+    /// The part of `used` that only outputs which may skip still need.
+    reclaimable: AtomicU64,
+    /// For each reader, set by a refusal: the bytes that it may pass on before it has to ask for
+    /// a commit.
+    commit_within: Vec<AtomicU64>,
 }
 
 /// Bytes of a [`Space`], which are given back when it is dropped.
@@ -31,9 +36,14 @@ pub struct Claim {
 }
 
 impl Space {
-    pub fn new(folder: &Path, limit: u64) -> Arc<Self> {
-        let (used, commit_within) = (AtomicU64::new(0), AtomicU64::new(NO_EARLY_COMMIT));
-        Arc::new(Self { folder: folder.to_owned(), limit, used, commit_within })
+    pub fn new(folder: &Path, limit: u64, readers: usize) -> Arc<Self> {
+        let commit_within = (0..readers).map(|_| AtomicU64::new(NO_EARLY_COMMIT)).collect();
+        let (used, reclaimable) = Default::default();
+        Arc::new(Self { folder: folder.to_owned(), limit, used, reclaimable, commit_within })
+    }
+
+    pub(super) fn set_reclaimable(&self, bytes: u64) {
+        self.reclaimable.store(bytes, Relaxed);
     }
 
     pub(super) fn used(&self) -> u64 {
@@ -53,18 +63,35 @@ impl Space {
 
     /// After a fault, small commits are the ones most likely to fit on the disk.
     pub(super) fn request_early_commit(&self) {
-        self.commit_within.fetch_min(self.segment_bytes(), Relaxed);
+        self.request_commit_within(self.segment_bytes());
+    }
+
+    fn request_commit_within(&self, bytes: u64) {
+        for within in &self.commit_within {
+            within.fetch_min(bytes, Relaxed);
+        }
     }
 
     /// Whether a reader that has passed on `uncommitted` bytes should now ask for a commit.
-    pub(super) fn should_commit_now(&self, uncommitted: u64, is_caught_up: bool) -> bool {
-        let within = self.commit_within.load(Relaxed);
+    pub(super) fn should_commit_now(
+        &self,
+        reader: usize,
+        uncommitted: u64,
+        is_caught_up: bool,
+    ) -> bool {
+        let within = self.commit_within[reader].load(Relaxed);
         let is_due = uncommitted >= within.min(self.limit / 4)
             || (is_caught_up && within != NO_EARLY_COMMIT);
         if is_due {
-            self.commit_within.store(NO_EARLY_COMMIT, Relaxed);
+            self.commit_within[reader].store(NO_EARLY_COMMIT, Relaxed);
         }
         is_due
+    }
+
+    /// Whether one more segment may not fit, so that outputs which may skip have to.
+    pub(super) fn is_nearly_full(&self) -> bool {
+        self.used() > self.limit - self.segment_bytes()
+            || !self.has_disk_for(4 * self.segment_bytes())
     }
 
     /// Whether the spool is past half of its limit, or its disk is close to refusing a batch.
@@ -73,10 +100,9 @@ impl Space {
     }
 
     fn has_disk_for(&self, bytes: u64) -> bool {
-        // Some file systems give no figures. A write will tell.
-        let disk = rustix::fs::statvfs(&self.folder).ok().filter(|disk| disk.f_blocks > 0);
         let needed = bytes + self.used().clamp(LEAST_HEADROOM, HEADROOM);
-        disk.is_none_or(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) >= needed)
+        // Where the file system gives no figures, a write will tell.
+        disk::free_bytes(&self.folder).is_none_or(|free| free >= needed)
     }
 }
 
@@ -93,10 +119,13 @@ impl Claim {
             space.request_early_commit();
             bail!("the disk of {} is full", space.folder.display());
         }
-        let fits = |used: u64| used + bytes <= space.limit || used - self.bytes <= space.limit / 2;
+        let fits = |used: u64| {
+            let needed = used.saturating_sub(space.reclaimable.load(Relaxed));
+            needed + bytes <= space.limit || needed.saturating_sub(self.bytes) <= space.limit / 2
+        };
         if space.used.try_update(Relaxed, Relaxed, |used| fits(used).then(|| used + bytes)).is_err()
         {
-            space.commit_within.fetch_min(space.limit, Relaxed);
+            space.request_commit_within(space.limit);
             bail!("the spool is full (--max-spool is {} bytes)", space.limit);
         }
         self.bytes += bytes;
@@ -120,19 +149,19 @@ mod tests {
 
     #[test]
     fn what_the_disk_cannot_hold_is_refused_and_brings_on_a_commit() {
-        let space = Space::new(&std::env::temp_dir(), 1 << 62);
+        let space = Space::new(&std::env::temp_dir(), 1 << 62, 1);
         let mut claim = space.claim(0);
         claim.grow(100).unwrap();
-        assert!(!space.should_commit_now(100, true));
+        assert!(!space.should_commit_now(0, 100, true));
 
         assert!(claim.grow(1 << 61).unwrap_err().to_string().starts_with("the disk of"));
         assert_eq!(space.used(), 100);
-        assert!(space.should_commit_now(100, true));
+        assert!(space.should_commit_now(0, 100, true));
     }
 
     #[test]
     fn room_is_short_past_half_of_the_limit() {
-        let space = Space::new(&std::env::temp_dir(), 1000);
+        let space = Space::new(&std::env::temp_dir(), 1000, 1);
         let _half = space.claim(500);
         assert!(!space.is_short());
         let _more = space.claim(1);

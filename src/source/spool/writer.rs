@@ -2,19 +2,20 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
+use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::frame::{self, BatchId};
-use super::{Claim, Overflow, RecentBatches, Spool};
-use crate::sys::disk::FileMode;
+use super::{Claim, Consumer, Overflow, RecentBatches, Spool, WhenBehind};
+use crate::sys::disk::{FileMode, HeldFile};
 use crate::sys::{disk, failpoint};
 
 pub struct Writer {
     spool: Arc<Spool>,
     /// The last segment and where it starts, while more may be appended to it.
-    open: Option<(u64, File)>,
+    open: Option<(u64, HeldFile)>,
     /// The IDs of the batches before this offset are on disk outside the spool.
     ids_saved_to: u64,
 }
@@ -40,7 +41,8 @@ impl Writer {
     /// Stores all of the batches with one sync, or none of them.
     pub fn append(&mut self, batches: Vec<Admitted>) -> Result<()> {
         let end = self.spool.synced().end;
-        let has_room = |(start, _): &(u64, File)| end - start < self.spool.space.segment_bytes();
+        let has_room =
+            |(start, _): &(u64, HeldFile)| end - start < self.spool.space.segment_bytes();
         let (start, file) = match self.open.take().filter(has_room) {
             Some(open) => open,
             None => (
@@ -49,14 +51,17 @@ impl Writer {
                     .inspect_err(|_| self.spool.space.request_early_commit())?,
             ),
         };
-        if let Err(error) = write_and_sync(&file, &batches) {
+        if let Err(error) = write_and_sync(file.file(), &batches) {
             // After a failed sync the file's cache cannot be trusted, so it is never written again.
             // If it cannot even be cut, the next segment's name says where it ends.
-            file.set_len(end - start).ok();
+            file.file().set_len(end - start).ok();
             self.spool.space.request_early_commit();
             let path = self.spool.segment_path(start);
             return Err(error).with_context(|| format!("cannot write {}", path.display()));
         }
+        // A write to a file that has been removed succeeds, and nobody can ever read it.
+        let path = self.spool.segment_path(start);
+        ensure!(file.is_in_place(), "{} was removed or moved", path.display());
         self.open = Some((start, file));
         self.publish(start, batches.into_iter().map(|batch| batch.claim));
         Ok(())
@@ -71,20 +76,22 @@ impl Writer {
         renamed.with_context(|| format!("cannot create {}", segment.display()))?;
         failpoint::reach("overflow-renamed");
         disk::sync(&self.spool.folder).inspect_err(|_| drop(disk::remove(&segment)))?;
+        self.spool.check_in_place()?;
         self.publish(start, [claim]);
         Ok(())
     }
 
-    fn create_segment(&self, start: u64) -> Result<File> {
+    fn create_segment(&self, start: u64) -> Result<HeldFile> {
         let path = self.spool.segment_path(start);
         // A failed write may have left one of this name.
         disk::remove(&path)?;
         let file = disk::create_file(&path, FileMode::PRIVATE)?;
         failpoint::reach("segment-created");
-        disk::sync(&self.spool.folder).map(|()| file)
+        disk::sync(&self.spool.folder)?;
+        HeldFile::new(path, file)
     }
 
-    /// Shows the reader more of the segment at `start`.
+    /// Shows the readers more of the segment at `start`.
     fn publish(&self, start: u64, claims: impl IntoIterator<Item = Claim>) {
         failpoint::reach("spool-synced");
         let mut synced = self.spool.synced();
@@ -97,24 +104,64 @@ impl Writer {
         self.spool.space.is_short()
     }
 
-    /// Removes the oldest segment if all of it is committed, and says whether it did. One at a
-    /// time, because requests wait meanwhile.
+    pub fn check_in_place(&self) -> Result<()> {
+        self.spool.check_in_place()
+    }
+
+    /// Removes the oldest segment if every output has committed it, and says whether it did. One
+    /// at a time, because requests wait meanwhile.
     pub fn free_segment(&mut self, recent: &mut RecentBatches) -> Result<bool> {
-        let committed = self.spool.committed()?;
-        let oldest =
-            self.spool.synced().segments.first_key_value().map(|(&at, size)| at..at + size.bytes());
-        let Some(oldest) = oldest.filter(|oldest| oldest.end <= committed) else {
+        let committed = self.spool.committed_by(|_| true)?;
+        let Some(oldest) = self.oldest_segment().filter(|oldest| oldest.end <= committed) else {
             return Ok(false);
         };
-        // The segment may be the only place on disk that has its batches' IDs.
-        if oldest.end > self.ids_saved_to && recent.save_durably() {
-            self.ids_saved_to = committed;
+        self.remove(oldest, recent).map(|()| true)
+    }
+
+    /// While the spool is nearly full, removes segments that only outputs which may skip still
+    /// need. Those that remain are no reason to refuse a sender.
+    pub fn skip_if_full(&mut self, recent: &mut RecentBatches) -> Result<()> {
+        let spool = self.spool.clone();
+        let may_skip = |consumer: &&Consumer| consumer.when_behind == WhenBehind::Skip;
+        let skipping: Vec<_> = spool.consumers.iter().filter(may_skip).collect();
+        if skipping.is_empty() {
+            return Ok(());
         }
-        self.open.take_if(|(start, _)| *start == oldest.start);
-        disk::remove(&self.spool.segment_path(oldest.start))?;
+        let needed_from =
+            spool.committed_by(|consumer| consumer.when_behind == WhenBehind::Block)?;
+        while let Some(oldest) = self.oldest_segment()
+            && oldest.end <= needed_from
+            // The newest segment stays, so that a batch larger than the spool gets its chance.
+            && oldest.end < spool.synced().end
+            && spool.space.is_nearly_full()
+        {
+            skipping.iter().try_for_each(|consumer| consumer.skip_to(oldest.end))?;
+            self.remove(oldest, recent)?;
+        }
+        skipping.iter().try_for_each(|consumer| consumer.report_overdue_skip())?;
+        let synced = spool.synced();
+        let unneeded =
+            synced.segments.iter().take_while(|(start, size)| *start + size.bytes() <= needed_from);
+        spool.space.set_reclaimable(unneeded.map(|(_, size)| size.bytes()).sum());
+        Ok(())
+    }
+
+    fn oldest_segment(&self) -> Option<Range<u64>> {
+        let synced = self.spool.synced();
+        synced.segments.first_key_value().map(|(&start, size)| start..start + size.bytes())
+    }
+
+    fn remove(&mut self, segment: Range<u64>, recent: &mut RecentBatches) -> Result<()> {
+        self.spool.check_in_place()?;
+        // The segment may be the only place on disk that has its batches' IDs.
+        if segment.end > self.ids_saved_to && recent.save_durably() {
+            self.ids_saved_to = self.spool.synced().end;
+        }
+        self.open.take_if(|(start, _)| *start == segment.start);
+        disk::remove(&self.spool.segment_path(segment.start))?;
         failpoint::reach("segment-removed");
-        self.spool.synced().segments.remove(&oldest.start);
-        Ok(true)
+        self.spool.synced().segments.remove(&segment.start);
+        Ok(())
     }
 }
 

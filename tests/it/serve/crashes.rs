@@ -6,6 +6,8 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::*;
+use crate::forward::receiver::Receiver;
+use crate::outputs::{WITH_CONFIG, received, two_datasets_and_a_failing_receiver};
 use crate::support::wait_until;
 
 const SENDERS: u64 = 4;
@@ -65,6 +67,8 @@ struct Trial {
     folder: Folder,
     senders: Vec<Sender>,
     random: fastrand::Rng,
+    /// With this, the server has a second dataset too.
+    receiver: Option<Receiver>,
 }
 
 impl Trial {
@@ -77,7 +81,17 @@ impl Trial {
             unacknowledged: None,
             last_acknowledged: None,
         };
-        Self { folder: Folder::new(), senders: (0..SENDERS).map(sender).collect(), random }
+        Self {
+            folder: Folder::new(),
+            senders: (0..SENDERS).map(sender).collect(),
+            random,
+            receiver: None,
+        }
+    }
+
+    fn with_three_outputs(self) -> Self {
+        let receiver = two_datasets_and_a_failing_receiver(&self.folder, ["out", "second"]);
+        Self { receiver: Some(receiver), ..self }
     }
 
     /// Runs the server under load until it ends by itself, or has acknowledged `batches` and is
@@ -106,30 +120,41 @@ impl Trial {
             });
             running.kill()
         });
-        assert!(!output.stderr.contains("error"), "{}", output.stderr);
+        let is_unexpected =
+            |line: &str| line.contains("error") && !line.contains("events are held");
+        assert!(!output.stderr.lines().any(is_unexpected), "{}", output.stderr);
         output.code
     }
 
     fn command(&self) -> Command {
-        command(&self.folder, &OPTIONS)
+        match self.receiver {
+            None => command(&self.folder, &OPTIONS),
+            Some(_) => {
+                command(&self.folder, &[&WITH_CONFIG[..], &["--max-spool", "3MiB"]].concat())
+            }
+        }
     }
 
-    /// Lets the senders finish, and returns what they sent and what is stored.
-    fn finish(self) -> (Vec<u64>, Vec<u64>) {
+    /// Lets the senders finish, and compares what they sent with what each output has.
+    #[track_caller]
+    fn check(self) {
+        self.receiver.iter().for_each(Receiver::accept);
         let server = Server::from(&mut self.command());
         for body in self.senders.iter().filter_map(|sender| sender.unacknowledged.as_ref()) {
             wait_until("the batch is taken", || server.post(body).status == 200);
         }
+        wait_until("the spool is drained", || spool_files(&self.folder, ".seg").is_empty());
         server.stop();
-        assert!(spool_files(&self.folder, ".seg").is_empty());
-        (self.senders.into_iter().flat_map(|sender| sender.numbers).collect(), stored(&self.folder))
-    }
-
-    #[track_caller]
-    fn check(self) {
-        let (sent, stored) = self.finish();
+        let sent: Vec<u64> = self.senders.into_iter().flat_map(|sender| sender.numbers).collect();
         assert!(!sent.is_empty());
-        assert!(sent == stored, "{} events were sent, and {} stored", sent.len(), stored.len());
+        let compare = |got: Vec<u64>, output| {
+            assert!(sent == got, "{} events were sent, and {output} has {}", sent.len(), got.len());
+        };
+        compare(stored(&self.folder), "the dataset");
+        if let Some(receiver) = &self.receiver {
+            compare(dataset::numbers(&self.folder.path("second")), "the second dataset");
+            compare(received(receiver), "the receiver");
+        }
     }
 }
 
@@ -139,8 +164,16 @@ fn kills() -> u64 {
 
 #[test]
 fn kills_in_mid_stream_lose_and_repeat_nothing() {
-    let mut trial = Trial::new(1, 150);
-    for _ in 0..kills() {
+    kill_in_mid_stream(Trial::new(1, 150), kills());
+}
+
+#[test]
+fn kills_in_mid_stream_cost_none_of_three_outputs_an_event() {
+    kill_in_mid_stream(Trial::new(1, 150).with_three_outputs(), kills().min(30));
+}
+
+fn kill_in_mid_stream(mut trial: Trial, kills: u64) {
+    for _ in 0..kills {
         let batches = trial.random.u64(1..60);
         assert_eq!(trial.round(&mut trial.command(), batches), None);
     }
@@ -148,21 +181,34 @@ fn kills_in_mid_stream_lose_and_repeat_nothing() {
 }
 
 #[cfg(debug_assertions)]
-#[test]
-fn an_abort_at_each_durable_step_loses_and_repeats_nothing() {
-    let small = "segment-created spool-written spool-synced seen-written segment-removed \
-                 file-written files-staged before-record record-saved file-published";
-    let large = "overflow-written overflow-synced overflow-renamed";
-    for (steps, large_one_in) in [(small, u32::MAX), (large, 8)] {
-        let mut trial = Trial::new(2, large_one_in);
+mod aborts {
+    use super::*;
+
+    const STEPS: &str = "segment-created spool-written spool-synced seen-written segment-removed \
+        file-written files-staged before-record record-saved manifest-published file-published";
+    const STEPS_OF_LARGE_BATCHES: &str = "overflow-written overflow-synced overflow-renamed";
+
+    fn abort_at_each(mut trial: Trial, steps: &str, counts: std::ops::RangeInclusive<u64>) {
         for step in steps.split(' ') {
-            for count in 1..=kills().div_ceil(50) {
+            for count in counts.clone() {
                 let mut command = trial.command();
                 command.env("AUDIT_PROC_ABORT_AT", format!("{step}:{count}"));
                 assert_eq!(trial.round(&mut command, u64::MAX), Some(99), "{step}");
             }
         }
         trial.check();
+    }
+
+    /// The first commit of a run has no events, so each step is also cut off the second time.
+    #[test]
+    fn at_each_durable_step_lose_and_repeat_nothing() {
+        abort_at_each(Trial::new(2, u32::MAX), STEPS, 1..=kills().div_ceil(50).max(2));
+        abort_at_each(Trial::new(2, 8), STEPS_OF_LARGE_BATCHES, 1..=kills().div_ceil(50));
+    }
+
+    #[test]
+    fn at_each_durable_step_cost_none_of_three_outputs_an_event() {
+        abort_at_each(Trial::new(2, u32::MAX).with_three_outputs(), STEPS, 3..=3);
     }
 }
 
@@ -173,10 +219,18 @@ mod power_loss {
 
     #[test]
     fn loses_and_repeats_nothing() {
-        let mut trial = Trial::new(3, 100);
+        cut_power_at_random(Trial::new(3, 100), kills(), 130);
+    }
+
+    #[test]
+    fn costs_none_of_three_outputs_an_event() {
+        cut_power_at_random(Trial::new(3, 100).with_three_outputs(), kills().min(30), 200);
+    }
+
+    fn cut_power_at_random(mut trial: Trial, cuts: u64, most_syncs: u64) {
         let disk = Disk::new(&trial.folder.path(""));
-        for _ in 0..kills() {
-            let (mut command, syncs) = (trial.command(), trial.random.u64(1..100));
+        for _ in 0..cuts {
+            let (mut command, syncs) = (trial.command(), trial.random.u64(1..most_syncs));
             assert_eq!(
                 trial.round(disk.attach_until_sync(&mut command, syncs), u64::MAX),
                 Some(99)

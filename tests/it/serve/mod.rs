@@ -3,6 +3,7 @@
 mod access;
 mod client;
 mod crashes;
+mod outputs;
 mod overload;
 mod requests;
 mod spool;
@@ -65,9 +66,7 @@ impl Server {
 
     #[track_caller]
     fn metric(&self, name: &str) -> f64 {
-        let (text, prefix) = (self.get("/metrics").body, format!("audit_proc_{name} "));
-        let value = text.lines().find_map(|line| line.strip_prefix(&prefix));
-        value.unwrap_or_else(|| panic!("no {name} in {text}")).parse().unwrap()
+        self.running.metric(name)
     }
 
     #[track_caller]
@@ -117,7 +116,9 @@ fn printed(stdout: &[u8]) -> Vec<u64> {
 
 /// The spool's files that have `part` in their name, in order.
 fn spool_files(folder: &Folder, part: &str) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(folder.path("out/_state/spool")).unwrap();
+    let with_config = folder.path("state/spool");
+    let spool = if with_config.exists() { with_config } else { folder.path("out/_state/spool") };
+    let entries = std::fs::read_dir(spool).unwrap();
     let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     paths.retain(|path| path.file_name().unwrap().to_str().unwrap().contains(part));
     paths.sort();

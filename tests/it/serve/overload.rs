@@ -44,7 +44,10 @@ fn a_spool_that_cannot_drain_answers_503_until_it_can() {
     let folder = Folder::new();
     let server = Server::start(&folder, &["-o", "out", "--max-spool", "32KiB"]);
     // A folder in the way of the next record makes every commit fail.
-    std::fs::create_dir(folder.path("out/_state/state.json.next")).unwrap();
+    let obstruct = || std::fs::create_dir(folder.path("out/_state/state.json.next")).is_ok();
+    wait_until("the first record is published", || {
+        server.running.stderr().contains("published") && obstruct()
+    });
     let (next, reply) = fill(&server);
     reply.says("the spool is full");
     server.store(batch(0..10));

@@ -120,6 +120,65 @@ fn damage_is_reported_and_set_aside_and_costs_no_other_batch() {
 }
 
 #[test]
+fn damage_to_the_last_frames_header_is_kept_and_counted_like_any_other() {
+    // The magic number, and the high byte of the length.
+    for byte in [1, 11] {
+        let folder = Folder::new();
+        spool_and_kill(&folder, &[0..3, 3..6]);
+        edit(&spool_files(&folder, ".seg")[0], |bytes| {
+            let last_frame = bytes.len() / 2;
+            bytes[last_frame + byte] ^= 1;
+        });
+        let server = Server::start(&folder, &DATASET);
+        let kept = server.running.wait_for("the bytes are kept in ");
+        wait_until("it is counted", || server.metric("spool_damaged_bytes_total") > 0.0);
+        assert!(!server.stop().stderr.contains("trimmed"));
+        assert!(String::from_utf8_lossy(&folder.read(&kept)).contains(r#""auditID":"5""#));
+    }
+}
+
+#[test]
+fn no_batch_is_acknowledged_while_the_spool_is_not_in_its_place() {
+    for moved in ["out", "out/_state/spool"] {
+        let folder = Folder::new();
+        let server = Server::start(&folder, &DATASET);
+        server.store(batch(0..3));
+        fs::rename(folder.path(moved), folder.path("away")).unwrap();
+        for body in [batch(3..6), batch(0..3), large_batch(6..8)] {
+            server.post(body).is(503);
+        }
+        wait_until("it says so", || server.get("/healthz").status == 503);
+        server.get("/readyz").is(503);
+
+        fs::rename(folder.path("away"), folder.path(moved)).unwrap();
+        server.store(batch(3..6));
+        server.get("/healthz").is(200);
+        server.running.kill();
+        Server::start(&folder, &DATASET).stop();
+        assert_eq!(stored(&folder), all(0..6), "{moved}");
+    }
+}
+
+#[test]
+fn no_batch_is_acknowledged_into_a_removed_folder_or_segment() {
+    let folder = Folder::new();
+    let server = Server::start(&folder, &DATASET);
+    server.store(batch(0..3));
+    fs::remove_file(&spool_files(&folder, ".seg")[0]).unwrap();
+    server.post(batch(3..6)).is(503).says("was removed");
+    server.store(batch(3..6));
+
+    // A new server at the same path must get nothing from the old one.
+    wait_until("it is removed", || fs::remove_dir_all(folder.path("out")).is_ok());
+    let successor = Server::start(&folder, &DATASET);
+    server.post(batch(6..9)).is(503).says("was removed or moved");
+    successor.store(batch(9..12));
+    server.running.terminate().exits(2);
+    successor.stop();
+    assert_eq!(stored(&folder), all(9..12));
+}
+
+#[test]
 fn a_missing_or_shortened_segment_is_reported() {
     let folder = Folder::new();
     for batches in [[0..1, 1..2], [2..3, 3..4], [4..5, 5..6], [6..7, 7..8]] {
@@ -136,13 +195,7 @@ fn a_missing_or_shortened_segment_is_reported() {
 #[test]
 fn a_spool_of_format_1_is_read_and_one_of_a_later_format_is_refused() {
     let folder = Folder::new();
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/formats/spool-1");
-    for file in walkdir::WalkDir::new(&fixture).into_iter().flatten() {
-        let name = file.path().strip_prefix(&fixture).unwrap().to_str().unwrap();
-        if file.file_type().is_file() {
-            folder.write(name, fs::read(file.path()).unwrap());
-        }
-    }
+    folder.copy_fixture("spool-1");
     let options = ["-o", "out", "--state-dir", "state"];
     let server = Server::start(&folder, &options);
     server.store(folder.read("committed.json"));

@@ -65,6 +65,17 @@ impl Folder {
         std::fs::read(self.path(name)).unwrap()
     }
 
+    /// Copies in all that a folder of `tests/data/formats/` holds.
+    pub fn copy_fixture(&self, name: &str) {
+        let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/formats").join(name);
+        for file in walkdir::WalkDir::new(&fixture).into_iter().map(Result::unwrap) {
+            let name = file.path().strip_prefix(&fixture).unwrap().to_str().unwrap();
+            if file.file_type().is_file() {
+                self.write(name, std::fs::read(file.path()).unwrap());
+            }
+        }
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = audit_proc();
         command.current_dir(self.0.path()).args(arguments);

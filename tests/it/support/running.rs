@@ -1,6 +1,7 @@
 //! A program that keeps running while the test works.
 
-use std::io::Read;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -39,11 +40,21 @@ impl Collected {
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
+        let mut running = Self::with_unread_stdout(command);
+        running.stdout = Collected::from(running.child.stdout.take().unwrap());
+        running
+    }
+
+    /// Its stdout is a pipe that stays open, and fills up.
+    pub fn with_unread_stdout(command: &mut Command) -> Self {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
-        let stdout = Collected::from(child.stdout.take().unwrap());
         let stderr = Collected::from(child.stderr.take().unwrap());
-        Self { child, stdout, stderr }
+        Self { child, stdout: Collected::from(std::io::empty()), stderr }
+    }
+
+    pub fn close_unread_stdout(&mut self) {
+        self.child.stdout.take().unwrap();
     }
 
     pub fn stdin(&mut self) -> &mut std::process::ChildStdin {
@@ -68,6 +79,26 @@ impl Running {
             rest().is_some()
         });
         rest().unwrap()
+    }
+
+    /// The whole answer of its metrics port, head and body.
+    pub fn get(&self, path: &str) -> String {
+        let mut stream = TcpStream::connect(self.wait_for("metrics on http://")).unwrap();
+        stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: test\r\n\r\n").as_bytes()).unwrap();
+        std::io::read_to_string(stream).unwrap()
+    }
+
+    /// `name` has no `audit_proc_` before it.
+    #[track_caller]
+    pub fn metric(&self, name: &str) -> f64 {
+        let (answer, prefix) = (self.get("/metrics"), format!("audit_proc_{name} "));
+        let value = answer.lines().find_map(|line| line.strip_prefix(&prefix));
+        value.unwrap_or_else(|| panic!("no {name} in {answer}")).parse().unwrap()
+    }
+
+    #[track_caller]
+    pub fn output_metric(&self, output: &str, name: &str) -> f64 {
+        self.metric(&format!("output_{name}{{output=\"{output}\"}}"))
     }
 
     pub fn has_ended(&mut self) -> bool {

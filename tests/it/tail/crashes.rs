@@ -1,15 +1,18 @@
 //! Exactly once, whenever the process dies.
 
 use std::path::PathBuf;
-use std::sync::mpsc::{self, Receiver};
+use std::process::Command;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use fastrand::Rng;
 
 use super::server::{Server, compress};
-use super::{TO_DATASET, WITH_STATE, numbers};
+use super::{LOG, TO_DATASET, WITH_STATE, numbers};
+use crate::forward::receiver::Receiver;
+use crate::outputs::{received, two_datasets_and_a_failing_receiver};
 use crate::support::running::Running;
-use crate::support::wait_until;
+use crate::support::{dataset, wait_until};
 
 /// `AUDIT_PROC_KILLS=200` makes the long run, and `AUDIT_PROC_TEST_SEED` another one.
 pub fn kills_and_seed() -> (u64, u64) {
@@ -25,7 +28,12 @@ pub fn has_started(running: &mut Running) -> bool {
 type Rotate = fn(&mut Server) -> PathBuf;
 
 /// Works in a burst for each run of `tail`, so that a slow machine does not get a larger log.
-fn write_and_rotate(server: &mut Server, rotate: Rotate, mut random: Rng, runs: Receiver<()>) {
+fn write_and_rotate(
+    server: &mut Server,
+    rotate: Rotate,
+    mut random: Rng,
+    runs: mpsc::Receiver<()>,
+) {
     for _ in runs.into_iter().flat_map(|()| 0..30) {
         server.write(random.u64(..6));
         let line = server.next_line();
@@ -65,7 +73,8 @@ fn kill_at_random(server: &mut Server, rotate: Rotate, arguments: &[&str]) -> Ve
         }
     });
     for output in &outputs {
-        let complains = output.stderr.contains("error") || output.stderr.contains("warning");
+        let mut messages = output.stderr.lines().filter(|line| !line.contains("events are held"));
+        let complains = messages.any(|line| line.contains("error") || line.contains("warning"));
         assert!(output.code.is_none() && !complains, "{}", output.stderr);
     }
     outputs.iter().flat_map(|output| numbers(&output.stdout)).collect()
@@ -113,8 +122,60 @@ fn random_kills_lose_nothing_on_stdout() {
     assert_eq!(printed, Vec::from_iter(0..server.written));
 }
 
-pub const STEPS: [&str; 5] =
-    ["file-written", "files-staged", "before-record", "record-saved", "file-published"];
+/// The state and both datasets are in `out`, which the tests of power loss make a disk.
+pub const THREE_OUTPUTS: [&str; 6] =
+    ["tail", LOG, "--config=outputs.yaml", "--state-dir=out/state", "--from", "oldest"];
+
+pub fn three_outputs(server: &Server) -> Receiver {
+    two_datasets_and_a_failing_receiver(&server.folder, ["out/first", "out/second"])
+}
+
+/// Lets `command` catch up. The datasets must then have each event once, and the receiver each.
+pub fn check_three_outputs(server: &mut Server, receiver: &Receiver, command: &mut Command) {
+    receiver.accept();
+    server.write(1);
+    let running = Running::start(command);
+    let last = server.written - 1;
+    let stored = || ["out/first", "out/second"].map(|it| dataset::numbers(&server.folder.path(it)));
+    let all = || stored().into_iter().chain([received(receiver)]);
+    wait_until("all have the last event", || all().all(|numbers| numbers.contains(&last)));
+    running.terminate().exits(0);
+    all().for_each(|numbers| assert_eq!(numbers, Vec::from_iter(0..=last)));
+}
+
+#[test]
+fn random_kills_cost_none_of_three_outputs_an_event() {
+    let mut server = Server::new();
+    let receiver = three_outputs(&server);
+    kill_at_random(&mut server, Server::rotate, &THREE_OUTPUTS);
+    let mut command = server.folder.command(&THREE_OUTPUTS);
+    check_three_outputs(&mut server, &receiver, &mut command);
+}
+
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build has fail points")]
+fn an_abort_at_each_step_costs_none_of_three_outputs_an_event() {
+    let mut server = Server::new();
+    let receiver = three_outputs(&server);
+    for step in STEPS {
+        for count in [2, 7] {
+            let mut command = server.folder.command(&THREE_OUTPUTS);
+            command.env("AUDIT_PROC_ABORT_AT", format!("{step}:{count}"));
+            write_until_cut_off(&mut server, Running::start(&mut command));
+        }
+    }
+    let mut command = server.folder.command(&THREE_OUTPUTS);
+    check_three_outputs(&mut server, &receiver, &mut command);
+}
+
+pub const STEPS: [&str; 6] = [
+    "file-written",
+    "files-staged",
+    "before-record",
+    "record-saved",
+    "manifest-published",
+    "file-published",
+];
 
 /// Writes and rotates until the program has been cut off.
 pub fn write_until_cut_off(server: &mut Server, mut running: Running) {

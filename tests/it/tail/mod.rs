@@ -4,10 +4,12 @@ mod crashes;
 mod following;
 mod naming;
 mod operating;
+mod outputs;
 #[cfg(target_os = "linux")]
 mod power;
+mod publishing;
 mod resuming;
-mod server;
+pub mod server;
 
 use std::ops::Range;
 

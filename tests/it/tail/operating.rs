@@ -1,7 +1,7 @@
 //! State, rejects, metrics and signals.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader};
 use std::net::TcpStream;
 use std::process::Stdio;
 
@@ -9,20 +9,8 @@ use serde_json::json;
 
 use super::server::{Server, compress, line};
 use super::{LOG, TO_DATASET, WITH_STATE, numbers};
+use crate::support::running::Running;
 use crate::support::{event, events, repository_file, wait_until};
-
-fn get(address: &str, path: &str) -> String {
-    let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
-    stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: test\r\n\r\n").as_bytes()).unwrap();
-    stream.read_to_string(&mut answer).unwrap();
-    answer
-}
-
-fn metric(address: &str, name: &str) -> f64 {
-    let answer = get(address, "/metrics");
-    let value = answer.lines().find_map(|line| line.strip_prefix(&format!("audit_proc_{name} ")));
-    value.unwrap_or_else(|| panic!("no {name} in {answer}")).parse().unwrap()
-}
 
 #[test]
 fn metrics_count_events_bytes_gaps_and_the_backlog() {
@@ -31,7 +19,6 @@ fn metrics_count_events_bytes_gaps_and_the_backlog() {
     server.write_bytes(format!("{unwanted}broken\nhalf"));
     let options = ["--metrics-listen", "127.0.0.1:0", "--verb", "get"];
     let running = server.tail(&[&TO_DATASET[..], &options].concat());
-    let address = running.wait_for("metrics on http://");
     server.wait_until_stored();
     let size = line(0).len() * 3;
     let expected = [
@@ -45,13 +32,13 @@ fn metrics_count_events_bytes_gaps_and_the_backlog() {
         ("rejected_bytes_total", 7),
         ("gaps_total", 0),
     ];
-    assert_eq!(expected.map(|(name, _)| (name, metric(&address, name) as usize)), expected);
-    wait_until("half a line is behind", || metric(&address, "behind_bytes") == 4.0);
-    assert!(metric(&address, "last_commit_timestamp_seconds") > 1.7e9);
+    assert_eq!(expected.map(|(name, _)| (name, running.metric(name) as usize)), expected);
+    wait_until("half a line is behind", || running.metric("behind_bytes") == 4.0);
+    assert!(running.metric("last_commit_timestamp_seconds") > 1.7e9);
 
     server.cut_to(0);
     server.write(1);
-    wait_until("the gap is counted", || metric(&address, "gaps_total") == 1.0);
+    wait_until("the gap is counted", || running.metric("gaps_total") == 1.0);
 }
 
 #[test]
@@ -61,7 +48,7 @@ fn idle_clients_do_not_keep_a_health_check_out() {
     let address = running.wait_for("metrics on http://");
     let _idle: Vec<_> = (0..100).map(|_| TcpStream::connect(&address).unwrap()).collect();
     for (path, status) in [("/healthz", 200), ("/readyz", 200), ("/other", 404)] {
-        assert!(get(&address, path).starts_with(&format!("HTTP/1.1 {status}")), "{path}");
+        assert!(running.get(path).starts_with(&format!("HTTP/1.1 {status}")), "{path}");
     }
     let taken = server.folder.run(&["tail", LOG, "--metrics-listen", &address]);
     taken.exits(2).says("cannot serve metrics on");
@@ -123,7 +110,7 @@ fn damaged_or_newer_state_is_refused_and_left_alone() {
         (String::new(), "is damaged"),
         (good[..good.len() / 2].to_owned(), "is damaged"),
         (good.replace("\"line\":4", "\"line\":5"), "checksum is wrong"),
-        (good.replace("\"format\":1", "\"format\":2"), "from a newer audit-proc"),
+        (good.replace("\"format\":2", "\"format\":3"), "from a newer audit-proc"),
     ];
     for (text, message) in cases {
         server.folder.write("state/state.json", &text);
@@ -181,22 +168,32 @@ fn an_unwritable_dataset_is_tried_until_it_clears() {
     assert_eq!(server.lost_and_doubled(), (vec![], vec![]));
 }
 
+/// Starts `tail` with a stdout that nobody reads, and waits until that is full.
+fn tail_into_stuck_stdout(server: &Server, arguments: &[&str]) -> Running {
+    let mut command = server.folder.command(arguments);
+    let running =
+        Running::with_unread_stdout(command.args(["--threads=1", "--metrics-listen=127.0.0.1:0"]));
+    wait_until("more is read than a pipe holds", || running.metric("kept_bytes_total") > 70_000.0);
+    running
+}
+
 #[test]
 fn a_stuck_stdout_shows_as_a_backlog_and_yields_to_repeated_signals() {
     let mut server = Server::with_events(1000);
-    let mut command = server.folder.command(&["tail", LOG, "--metrics-listen", "127.0.0.1:0"]);
-    command.args(["--threads", "1"]).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().unwrap();
-    let mut messages = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
-    let address = messages.next().unwrap().split_once("http://").unwrap().1.to_owned();
-    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-    let before = metric(&address, "behind_bytes");
+    let mut running = tail_into_stuck_stdout(&server, &["tail", LOG]);
+    let before = running.metric("behind_bytes");
     server.write(1);
-    let grown = metric(&address, "behind_bytes") - before;
-    let kill = format!("kill {}", child.id());
+    assert_eq!((running.metric("behind_bytes") - before) as usize, line(1000).len());
     wait_until("tail gives in", || {
-        std::process::Command::new("sh").args(["-c", &kill]).status().unwrap();
-        child.try_wait().unwrap().is_some()
+        running.signal("TERM");
+        running.has_ended()
     });
-    assert_eq!((grown as usize, child.wait().unwrap().code()), (line(1000).len(), Some(2)));
+    assert!(!running.wait().exits(2).stderr.contains("not done"));
+}
+
+#[test]
+fn one_signal_ends_a_process_whose_stdout_is_stuck_and_loses_nothing() {
+    let server = Server::with_events(1000);
+    tail_into_stuck_stdout(&server, &WITH_STATE).terminate().exits(2).says("not done 13s after");
+    server.catch_up(&[]).printed(0..1000);
 }

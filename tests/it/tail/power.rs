@@ -5,7 +5,10 @@ use std::process::{Command, Stdio};
 
 use fastrand::Rng;
 
-use super::crashes::{STEPS, has_started, kills_and_seed, write_until_cut_off};
+use super::crashes::{
+    STEPS, THREE_OUTPUTS, check_three_outputs, has_started, kills_and_seed, three_outputs,
+    write_until_cut_off,
+};
 use super::server::{Server, compress};
 use super::{LOG, TO_DATASET, WITH_STATE, numbers};
 use crate::support::power_loss::{Disk, Fault, Loss};
@@ -103,13 +106,30 @@ fn kills_and_power_losses_in_any_order_leave_each_event_once() {
     let disk = output_disk(&server);
     for _ in 0..kills {
         let mut command = tail_on(&disk, &server);
-        let running = Running::start(disk.attach_until_sync(&mut command, random.u64(1..30)));
+        let running = Running::start(disk.attach_until_sync(&mut command, random.u64(1..60)));
         write_until_cut_off(&mut server, running);
         if let Some(&loss) = LOSSES.get(random.usize(..5)) {
             disk.lose_power(loss);
         }
     }
     assert_eq!(recover(&mut server, &disk), (vec![], vec![]));
+}
+
+#[test]
+fn kills_and_power_losses_cost_none_of_three_outputs_an_event() {
+    let (kills, seed) = kills_and_seed();
+    let (mut server, mut random) = (Server::new(), Rng::with_seed(seed));
+    let (disk, receiver) = (output_disk(&server), three_outputs(&server));
+    for _ in 0..kills {
+        let mut command = server.folder.command(&THREE_OUTPUTS);
+        let running = Running::start(disk.attach_until_sync(&mut command, random.u64(1..150)));
+        write_until_cut_off(&mut server, running);
+        if let Some(&loss) = LOSSES.get(random.usize(..3)) {
+            disk.lose_power(loss);
+        }
+    }
+    let mut command = server.folder.command(&THREE_OUTPUTS);
+    check_three_outputs(&mut server, &receiver, disk.attach(&mut command));
 }
 
 #[test]

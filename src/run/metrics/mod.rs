@@ -1,11 +1,13 @@
 //! Prometheus metrics and health checks.
 
+mod outputs;
+mod pipeline;
+
 use std::convert::Infallible;
-use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, UNIX_EPOCH};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue};
@@ -13,16 +15,18 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
-use prometheus_client::metrics::MetricType;
-use prometheus_client::metrics::counter::ConstCounter;
-use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::encoding::text;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::task::AbortHandle;
 
+pub use self::outputs::Lag;
+use self::outputs::OutputMetrics;
+use self::pipeline::PipelineMetrics;
+use super::config::LiveConfig;
+use super::outputs::Output;
 use crate::pipeline::Totals;
+use crate::serve::Probes;
 use crate::state::State;
 
 /// A connection serves one request and has this long for it.
@@ -37,15 +41,24 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 pub struct Metrics {
     /// Puts `audit_proc_` before every name.
     pub registry: Registry,
-    /// What `/readyz` answers.
-    pub ready: Arc<AtomicBool>,
+    pub probes: Arc<Probes>,
 }
 
 impl Metrics {
     pub fn new(totals: Arc<Totals>, state: Option<Arc<State>>) -> Self {
         let mut registry = Registry::with_prefix("audit_proc");
         registry.register_collector(Box::new(PipelineMetrics { totals, state }));
-        Self { registry, ready: Arc::new(AtomicBool::new(true)) }
+        Self { registry, probes: Arc::default() }
+    }
+
+    /// `lag` says where to measure the lag of the output with that index.
+    pub fn add_outputs(
+        &mut self,
+        config: &LiveConfig,
+        outputs: &[Output],
+        lag: impl Fn(usize) -> Lag,
+    ) {
+        self.registry.register_collector(Box::new(OutputMetrics::new(config, outputs, lag)));
     }
 
     /// Binds `address`, if there is one, and answers there on a thread of its own from now on.
@@ -92,8 +105,11 @@ impl Metrics {
         }
         match request.uri().path() {
             "/metrics" => self.scrape(),
-            "/readyz" if !self.ready.load(Ordering::Relaxed) => {
+            "/readyz" if !self.probes.is_ready.load(Ordering::Relaxed) => {
                 plain(StatusCode::SERVICE_UNAVAILABLE, "not ready")
+            }
+            "/healthz" if !self.probes.is_healthy.load(Ordering::Relaxed) => {
+                plain(StatusCode::SERVICE_UNAVAILABLE, "the spool is gone")
             }
             "/healthz" | "/readyz" => plain(StatusCode::OK, "ok"),
             _ => plain(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz"),
@@ -118,44 +134,4 @@ fn respond(status: StatusCode, content_type: &'static str, body: String) -> Resp
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
-}
-
-/// The metrics of every streaming command. They are read at each scrape, and cost nothing between.
-struct PipelineMetrics {
-    totals: Arc<Totals>,
-    state: Option<Arc<State>>,
-}
-
-impl fmt::Debug for PipelineMetrics {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.totals.fmt(out)
-    }
-}
-
-impl Collector for PipelineMetrics {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let tally = self.totals.get();
-        let counters = [
-            ("events_read", "Events read, whether kept or dropped.", tally.read()),
-            ("events_kept", "Events passed on to the output.", tally.kept),
-            ("events_dropped", "Events left out by the selectors or the policy.", tally.dropped),
-            ("records_rejected", "Records that could not be read as events.", tally.rejected),
-            ("records_skipped", "Records of other programs among the events.", tally.skipped),
-            ("read_bytes", "Bytes read, after decompression.", tally.read_bytes),
-            ("kept_bytes", "Bytes of kept events, after policy and redaction.", tally.kept_bytes),
-            ("dropped_bytes", "Bytes of dropped events.", tally.dropped_bytes),
-            ("rejected_bytes", "Bytes of rejected records.", tally.rejected_bytes),
-        ];
-        for (name, help, value) in counters {
-            let metric = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
-            ConstCounter::new(value).encode(metric)?;
-        }
-
-        let Some(state) = &self.state else { return Ok(()) };
-        let since_1970 = state.last_commit().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        let name = "last_commit_timestamp_seconds";
-        let help = "When this process last saved a position; 0 if it has not yet.";
-        let metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-        ConstGauge::new(since_1970.unwrap_or_default().as_secs_f64()).encode(metric)
-    }
 }

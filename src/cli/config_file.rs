@@ -1,1 +1,0 @@
-//! `--config`: several named outputs.

@@ -1,0 +1,227 @@
+//! One output's keys. Each becomes a flag for clap, so there is one vocabulary and one parser.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::error::{ContextKind, ErrorKind};
+use clap::{Arg, ArgAction, Args, CommandFactory, Parser};
+
+use super::output::{LiveDatasetArgs, OutputArgs};
+use crate::cli::dataset::DatasetArgs;
+use crate::cli::format::FormatArgs;
+use crate::cli::forward::ForwardArgs;
+use crate::cli::processing::ProcessingArgs;
+use crate::route::policy::{Data, Node, Policy, closest, text_of};
+use crate::route::redact::Redactor;
+use crate::run::Destination;
+use crate::run::config::OutputConfig;
+
+#[derive(Parser)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+struct Keys {
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    processing: ProcessingArgs,
+}
+
+/// Causes, each with its line.
+#[derive(Default)]
+pub struct Errors(Vec<(usize, String)>);
+
+impl Errors {
+    pub fn add(&mut self, line: usize, cause: impl Into<String>) {
+        self.0.push((line.max(1), cause.into()));
+    }
+
+    /// A node with an anchor is read once for each use, and its errors are given once.
+    pub fn by_line(mut self) -> Vec<(usize, String)> {
+        self.0.sort();
+        self.0.dedup();
+        self.0
+    }
+}
+
+/// A key that was understood, as the flag that it stands for.
+struct Flag<'a> {
+    key: &'a str,
+    line: usize,
+    argument: String,
+}
+
+/// `None` if it has no usable destination. `line` is that of its name.
+pub fn read_output(
+    name: &str,
+    line: usize,
+    node: &Node,
+    defaults: &OutputConfig,
+    errors: &mut Errors,
+) -> Option<OutputConfig> {
+    let errors_before = errors.0.len();
+    let mut flags = read_flags(node, errors);
+    let Some(output) = flags.iter().find(|flag| flag.key == "output") else {
+        if !node.entries().iter().any(|(key, _)| key.value == "output") {
+            errors.add(
+                line,
+                format!("{name} lacks the key \"output\": a folder, s3://, a URL, or -"),
+            );
+        }
+        return None;
+    };
+    let output_line = output.line;
+    let destination =
+        Destination::parse(output.argument.trim_start_matches("--output=").as_ref()).ok()?;
+    flags.retain(|flag| {
+        let misplaced = kind_needed_by(flag.key, &destination);
+        misplaced
+            .inspect(|kind| errors.add(flag.line, format!("{} applies only to {kind}", flag.key)))
+            .is_none()
+    });
+
+    let configured = parse(flags.iter().map(|flag| &flag.argument))
+        .and_then(|keys| keys.output.config(Some(name.to_owned()), keys.processing.config()));
+    let mut config = configured.inspect_err(|error| errors.add(line, format!("{error:#}"))).ok()?;
+    let checked =
+        config.processing.route.selectors.resolve().and_then(|_| config.check_destination());
+    // With a key left out for its own error, those that go with it would be reported in vain.
+    if let Err(error) = checked
+        && errors.0.len() == errors_before
+    {
+        let cause = format!("{error:#}");
+        let is_named = |flag: &&Flag| {
+            let value = flag.argument.split_once('=').map_or("", |(_, value)| value);
+            flag.key != "output"
+                && (cause.contains(flag.key) || value.contains(['/', '.']) && cause.contains(value))
+        };
+        errors
+            .add(flags.iter().find(is_named).map_or(output_line, |flag| flag.line), cause.as_str());
+    }
+    inherit(&mut config, defaults, |key| flags.iter().all(|flag| flag.key != key));
+    Some(config)
+}
+
+/// Each value is tried alone, so that an error has its line and hides no other.
+fn read_flags<'a>(node: &'a Node, errors: &mut Errors) -> Vec<Flag<'a>> {
+    let command = Keys::command();
+    let mut flags = Vec::new();
+    for (key, value) in node.entries() {
+        let Some(definition) =
+            command.get_arguments().find(|arg| arg.get_long() == Some(&key.value))
+        else {
+            let known: Vec<_> = command.get_arguments().filter_map(Arg::get_long).collect();
+            let hint = match closest(&key.value, &known) {
+                Some(known) => format!("did you mean {known:?}?"),
+                None => "the keys are the long flags of an output, without their dashes".to_owned(),
+            };
+            errors.add(key.line, format!("unknown key {:?}; {hint}", key.value));
+            continue;
+        };
+        let values = match &value.data {
+            // Without a value a selector would be no selector, and keep every event.
+            Data::List(items)
+                if matches!(definition.get_action(), ArgAction::Append) && !items.is_empty() =>
+            {
+                &items[..]
+            }
+            _ => std::slice::from_ref(value),
+        };
+        for value in values {
+            let line = if matches!(value.data, Data::String { .. } | Data::Number(_)) {
+                value.line
+            } else {
+                key.line
+            };
+            match checked_argument(&key.value, definition, value) {
+                Ok(argument) => {
+                    flags.extend(argument.map(|argument| Flag { key: &key.value, line, argument }))
+                }
+                Err(error) => {
+                    errors.add(line, format!("{}: {error:#}", key.value).replace('\n', "; "))
+                }
+            }
+        }
+    }
+    flags
+}
+
+/// `None` for a switch that is off.
+fn checked_argument(key: &str, definition: &Arg, value: &Node) -> Result<Option<String>> {
+    let text = match (&value.data, definition.get_action().takes_values()) {
+        (Data::Bool(is_on, _), false) => return Ok(is_on.then(|| format!("--{key}"))),
+        (_, false) => bail!("expected true or false"),
+        (Data::String { text, .. } | Data::Number(text) | Data::Bool(_, text), true) => text,
+        (Data::List(items), true) if !items.is_empty() => bail!("expected one value, not a list"),
+        (Data::Map(_), true) => bail!("expected a value, not keys"),
+        _ => bail!("it has no value"),
+    };
+    let argument = format!("--{key}={text}");
+    let processing = parse([&argument])?.processing.config();
+    processing.route.selectors.resolve()?;
+    Redactor::new(&processing.route.redact_patterns)?;
+    let path = Path::new(text);
+    match key {
+        "output" => Destination::parse(path).map(drop)?,
+        "policy" => Policy::parse(text_of(path)?).map(drop).with_context(|| text.clone())?,
+        "rejects" => {}
+        _ if definition.get_value_names().is_some_and(|names| names[0] == "FILE") => {
+            let file = std::fs::File::open(path).with_context(|| format!("cannot read {text}"))?;
+            ensure!(!file.metadata()?.is_dir(), "{text} is a folder");
+        }
+        _ => {}
+    }
+    Ok(Some(argument))
+}
+
+fn parse<'a>(arguments: impl IntoIterator<Item = &'a String>) -> Result<Keys> {
+    Keys::try_parse_from(arguments).map_err(|error| {
+        let context = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+        let (value, valid) = (context(ContextKind::InvalidValue), context(ContextKind::ValidValue));
+        match (std::error::Error::source(&error), error.kind()) {
+            (Some(cause), _) => anyhow!("cannot use {value:?}: {cause}"),
+            (None, ErrorKind::InvalidValue) if value.is_empty() => anyhow!("it has no value"),
+            (None, ErrorKind::InvalidValue) => {
+                anyhow!("cannot use {value:?}; choose one of {valid}")
+            }
+            (None, kind) => anyhow!("{kind}"),
+        }
+    })
+}
+
+/// The kind of output that `key` is for, if `destination` is not of that kind.
+fn kind_needed_by(key: &str, destination: &Destination) -> Option<&'static str> {
+    fn has<A: Args>(key: &str) -> bool {
+        A::augment_args(clap::Command::default())
+            .get_arguments()
+            .any(|arg| arg.get_long() == Some(key))
+    }
+    if has::<DatasetArgs>(key) || has::<LiveDatasetArgs>(key) {
+        (!destination.is_dataset()).then_some("a dataset")
+    } else if has::<ForwardArgs>(key) {
+        (!matches!(destination, Destination::Http(_))).then_some("an http:// or https:// output")
+    } else if has::<FormatArgs>(key) {
+        (*destination != Destination::Stdout).then_some("stdout")
+    } else {
+        None
+    }
+}
+
+/// Takes from the command line what the output does not set itself.
+fn inherit(config: &mut OutputConfig, defaults: &OutputConfig, lacks: impl Fn(&str) -> bool) {
+    fn take<T: Clone>(is_lacking: bool, own: &mut T, default: &T) {
+        if is_lacking {
+            own.clone_from(default);
+        }
+    }
+    take(lacks("format"), &mut config.style, &defaults.style);
+    if !config.destination.is_dataset() {
+        return;
+    }
+    let (own, common) = (&mut config.dataset, &defaults.dataset);
+    take(lacks("cluster"), &mut own.cluster, &common.cluster);
+    take(lacks("max-file-size"), &mut own.max_file_size, &common.max_file_size);
+    take(lacks("file-mode"), &mut own.file_mode, &common.file_mode);
+    take(lacks("sign-key"), &mut own.sign_key, &common.sign_key);
+    take(lacks("flush-interval"), &mut config.flush_interval, &defaults.flush_interval);
+    take(lacks("manifest-interval"), &mut config.manifest_interval, &defaults.manifest_interval);
+    take(lacks("max-unpublished"), &mut config.max_unpublished, &defaults.max_unpublished);
+}

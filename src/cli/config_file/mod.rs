@@ -1,0 +1,103 @@
+//! `--config`: several named outputs. Reading goes on after an error, so that all are reported.
+
+mod keys;
+mod output;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use self::keys::{Errors, read_output};
+pub use self::output::OutputArgs;
+use crate::route::policy::{Data, Node, yaml_tree};
+use crate::run::Destination;
+use crate::run::config::OutputConfig;
+use crate::sys::untrusted::printable;
+
+/// Far above any real configuration. It stops a log that was given in its place.
+const MAX_BYTES: u64 = 1 << 20;
+
+/// Each output has threads and buffers of its own.
+const MAX_OUTPUTS: usize = 32;
+
+const EXAMPLE: &str = "as in `outputs: {archive: {output: /var/lib/audit}}`";
+
+/// An output takes from `defaults` the options of a dataset or of stdout that it does not set.
+pub fn read(path: &Path, defaults: &OutputConfig) -> Result<Vec<OutputConfig>> {
+    let (shown, mut text) = (path.display(), Vec::new());
+    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut text));
+    let length = read.with_context(|| format!("cannot read the configuration {shown}"))?;
+    ensure!(length as u64 <= MAX_BYTES, "{shown} is over 1 MiB, so it is no configuration");
+
+    // What is a warning in a policy, such as a repeated key, would here lose an output or a setting.
+    let (mut diagnostics, mut errors) = (Vec::new(), Errors::default());
+    let mut outputs = Vec::new();
+    match yaml_tree(&text, &mut diagnostics) {
+        Ok(root) => outputs = read_outputs(&root, defaults, &mut errors),
+        Err(diagnostic) => diagnostics.push(diagnostic),
+    }
+    for diagnostic in diagnostics {
+        errors.add(diagnostic.line, format!("{}; {}", diagnostic.cause, diagnostic.fix));
+    }
+    let errors = errors.by_line();
+    if errors.is_empty() {
+        return Ok(outputs);
+    }
+    let located = |(line, cause): &(usize, String)| {
+        printable(&format!("{shown}:{line}: {cause}")).into_owned()
+    };
+    bail!(
+        "cannot use this configuration\n{}",
+        Vec::from_iter(errors.iter().map(located)).join("\n")
+    )
+}
+
+fn read_outputs(root: &Node, defaults: &OutputConfig, errors: &mut Errors) -> Vec<OutputConfig> {
+    let mut named = None;
+    for (key, value) in root.entries() {
+        if key.value == "outputs" {
+            named = Some((key.line, value));
+        } else {
+            errors.add(
+                key.line,
+                format!("unknown key {:?}; the only key at the top is \"outputs\"", key.value),
+            );
+        }
+    }
+    let (line, entries) = named.map_or((root.line, &[][..]), |(line, node)| (line, node.entries()));
+    if entries.is_empty() {
+        errors.add(line, format!("expected outputs by name, {EXAMPLE}"));
+    } else if entries.len() > MAX_OUTPUTS {
+        errors.add(line, format!("there may be at most {MAX_OUTPUTS} outputs"));
+        return Vec::new();
+    }
+
+    let mut outputs: Vec<OutputConfig> = Vec::new();
+    for (name, node) in entries {
+        if !is_valid_name(&name.value) {
+            let rule = "use up to 63 letters, digits, - and _";
+            errors.add(name.line, format!("{:?} cannot name an output; {rule}", name.value));
+        }
+        if !matches!(node.data, Data::Map(_)) {
+            errors.add(name.line, format!("expected the keys of {}, {EXAMPLE}", name.value));
+            continue;
+        }
+        let Some(output) = read_output(&name.value, name.line, node, defaults, errors) else {
+            continue;
+        };
+        let is_stdout = |output: &OutputConfig| output.destination == Destination::Stdout;
+        if is_stdout(&output) && outputs.iter().any(is_stdout) {
+            errors.add(name.line, "only one output can be stdout, or their lines would be mixed");
+        }
+        outputs.push(output);
+    }
+    outputs
+}
+
+/// A name becomes a folder's name and a metric's label.
+fn is_valid_name(name: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
+    (1..=63).contains(&name.len()) && name.bytes().all(is_allowed)
+}

@@ -1,0 +1,92 @@
+//! The options of one output of `tail` or `serve`. They are its flags, and its keys in `--config`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use crate::cli::dataset::DatasetArgs;
+use crate::cli::format::FormatArgs;
+use crate::cli::forward::ForwardArgs;
+use crate::cli::units;
+use crate::dataset::manifest::IDLE_INTERVAL;
+use crate::run::config::OutputConfig;
+use crate::run::{Destination, Processing};
+use crate::source::spool::WhenBehind;
+
+#[derive(clap::Args)]
+pub struct OutputArgs {
+    /// A folder or s3://bucket/prefix for a Parquet dataset, a receiver's URL, or - for stdout
+    #[arg(long, short, value_name = "DEST", default_value = "-")]
+    output: PathBuf,
+    /// What this output of `serve` does when the spool is full [default: skip; a dataset blocks]
+    #[arg(long, value_enum, value_name = "WHAT")]
+    when_behind: Option<Behind>,
+    #[command(flatten)]
+    format: FormatArgs,
+    #[command(flatten)]
+    dataset: DatasetArgs,
+    #[command(flatten)]
+    live_dataset: LiveDatasetArgs,
+    #[command(flatten)]
+    forward: ForwardArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Parquet output")]
+pub struct LiveDatasetArgs {
+    /// Finish a Parquet file at the latest this long after its first event
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = units::duration)]
+    flush_interval: Duration,
+    /// Add a record to the manifest at least this often, even without events
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = manifest_interval)]
+    manifest_interval: Duration,
+    /// Pause reading while this much is committed and cannot be published
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = units::size)]
+    max_unpublished: u64,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Behind {
+    /// Keep its events, and answer 503 to senders
+    Block,
+    /// Drop its oldest events, and count the gap
+    Skip,
+}
+
+fn manifest_interval(text: &str) -> Result<Duration, String> {
+    match units::duration(text)? {
+        interval if interval <= IDLE_INTERVAL => Ok(interval),
+        _ => Err("expected at most 1h, since `dataset verify` reports a longer silence".into()),
+    }
+}
+
+impl OutputArgs {
+    pub fn given_http_flag(&self) -> Option<&'static str> {
+        self.forward.given_flag()
+    }
+
+    pub fn config(&self, name: Option<String>, processing: Processing) -> Result<OutputConfig> {
+        let destination = Destination::parse(&self.output)?;
+        if let Some(flag) = self.given_http_flag()
+            && !matches!(destination, Destination::Http(_))
+        {
+            bail!("{flag} needs an --output that is an http:// or https:// URL");
+        }
+        Ok(OutputConfig {
+            name,
+            destination,
+            processing,
+            when_behind: self.when_behind.map(|behind| match behind {
+                Behind::Block => WhenBehind::Block,
+                Behind::Skip => WhenBehind::Skip,
+            }),
+            style: self.format.style(),
+            http: self.forward.config(),
+            dataset: self.dataset.config(),
+            flush_interval: self.live_dataset.flush_interval,
+            manifest_interval: self.live_dataset.manifest_interval,
+            max_unpublished: self.live_dataset.max_unpublished,
+        })
+    }
+}

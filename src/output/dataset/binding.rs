@@ -1,0 +1,149 @@
+//! Ties a state to its dataset, so that no change of `--output` can cost a committed file.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use crate::dataset::store::{STAGING, Store};
+use crate::state::{CommitRecord, DatasetKey, LeftBehind, State};
+use crate::sys::disk;
+use crate::sys::s3::Bucket;
+
+fn is_s3(location: &str) -> bool {
+    location.starts_with("s3://")
+}
+
+/// A rename does not cross file systems, so a local dataset stages within itself.
+fn local_staging(location: &str, writer: &str) -> PathBuf {
+    Path::new(location).join(STAGING).join(format!("stream-{writer}"))
+}
+
+/// Where the files of `record` wait on their way to `location`.
+fn staging_folder(state_root: &Path, record: &CommitRecord, location: &str) -> PathBuf {
+    if is_s3(location) {
+        state_root.join(&record.staging)
+    } else {
+        local_staging(location, &record.writer)
+    }
+}
+
+/// Whether `record` was last used with the dataset at `location`. A local one may have been moved
+/// since, and is then known by the writer's staging folder in it. That folder is also all there is
+/// to go by for a record of format 1.
+pub fn is_dataset_of(state_root: &Path, record: &CommitRecord, location: &str) -> bool {
+    match &record.dataset {
+        Some(known) if known == location => true,
+        Some(known) if is_s3(known) || is_s3(location) => false,
+        _ => staging_folder(state_root, record, location).is_dir(),
+    }
+}
+
+/// Makes `location` the dataset of `state`, and returns the folder in which its files are staged.
+/// `abandon` has the files and datasets that the user has given up.
+pub fn bind(
+    state: &State,
+    store: &dyn Store,
+    location: &str,
+    abandon: &[String],
+) -> Result<PathBuf> {
+    let old = state.record();
+    let mut record = CommitRecord::clone(&old);
+    if !is_dataset_of(state.root(), &old, location) {
+        refuse_to_forget(state.root(), &old, abandon)?;
+        if old.dataset.is_some() || !old.files.is_empty() {
+            record = old.with_new_writer()?;
+        }
+        if old.dataset.is_none() && !old.files.is_empty() {
+            record.left_behind = Some(leave_behind(&old));
+        }
+    }
+    let has_returned = |left: &mut LeftBehind| local_staging(location, &left.writer).is_dir();
+    if let Some(left) = record.left_behind.take_if(has_returned) {
+        publish_left_behind(&left, store, location)?;
+    }
+
+    let staging = staging_folder(state.root(), &record, location);
+    let mut given_up = Vec::new();
+    for key in record.files.iter().filter(|key| !staging.join(key.staged()).exists()) {
+        if abandon.iter().any(|name| name == key.as_str()) {
+            tracing::warn!("giving up {}, which was committed and is lost", key.as_str());
+            given_up.push(key.clone());
+        // If the store cannot say, the publisher asks again.
+        } else if !store.exists(key.as_str()).unwrap_or(true) {
+            bail!(missing_file(key, store, &staging));
+        }
+    }
+    record.files.retain(|key| !given_up.contains(key));
+    if old.dataset.as_deref() != Some(location) || !given_up.is_empty() {
+        record.dataset = Some(location.to_owned());
+        state.update(|saved| *saved = record)?;
+    }
+    Ok(staging)
+}
+
+pub fn missing_file(key: &DatasetKey, store: &dyn Store, staging: &Path) -> String {
+    format!(
+        "{} was committed, but is neither there nor staged as {}. Restore it, or start with \
+         --abandon {} to go on without it",
+        store.describe(key.as_str()),
+        staging.join(key.staged()).display(),
+        key.as_str()
+    )
+}
+
+/// Fails if `record`, whose dataset is about to be given up, has files that are not published.
+pub fn refuse_to_forget(
+    state_root: &Path,
+    record: &CommitRecord,
+    abandon: &[String],
+) -> Result<()> {
+    // Format 1 does not name its dataset. Only files for S3 wait in the state folder.
+    let location = record.dataset.as_deref().unwrap_or("s3://");
+    let staging = staging_folder(state_root, record, location);
+    let is_waiting = |key: &&DatasetKey| {
+        staging.join(key.staged()).exists()
+            || record.dataset.is_some() && !is_published(location, key).unwrap_or(false)
+    };
+    // Without a Parquet file among them, the rest of a manifest only says that nothing happened.
+    if !record.files.iter().filter(|key| key.is_parquet()).any(|key| is_waiting(&key)) {
+        return Ok(());
+    }
+    let count = record.files.iter().filter(|key| key.is_parquet()).count();
+    let place = staging.display();
+    if abandon.iter().any(|name| name.trim_end_matches('/') == location.trim_end_matches('/')) {
+        tracing::warn!("giving up {location}; the files that were meant for it stay in {place}");
+        return Ok(());
+    }
+    bail!(
+        "{count} committed files wait in {place} for the earlier output {location}. Start with that \
+         output until they are published, or with --abandon {location} to leave them there"
+    )
+}
+
+fn is_published(location: &str, key: &DatasetKey) -> Result<bool> {
+    if is_s3(location) {
+        return Store::exists(&Bucket::new(location)?, key.as_str());
+    }
+    Ok(Path::new(location).join(key.as_str()).try_exists()?)
+}
+
+fn leave_behind(record: &CommitRecord) -> LeftBehind {
+    tracing::warn!(
+        "the last commit, of {} files, went to another dataset. If that has any left in \
+         {STAGING}/stream-{}, a start with it as the output publishes them",
+        record.files.len(),
+        record.writer
+    );
+    LeftBehind { writer: record.writer.clone(), files: record.files.clone() }
+}
+
+fn publish_left_behind(left: &LeftBehind, store: &dyn Store, location: &str) -> Result<()> {
+    let staging = local_staging(location, &left.writer);
+    for key in &left.files {
+        let staged = staging.join(key.staged());
+        if staged.exists() {
+            store.move_in(&staged, key.as_str())?;
+        }
+    }
+    disk::sync(&staging)
+}

@@ -1,0 +1,181 @@
+//! Publishes committed files on a thread of its own, so that a store that hangs holds up neither
+//! reading, nor committing, nor the end of the process.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::binding::missing_file;
+use crate::dataset::store::Store;
+use crate::output::OutputHealth;
+use crate::state::{DatasetKey, State};
+use crate::sys::backoff::Backoff;
+use crate::sys::{disk, failpoint};
+
+/// While a long backlog is published, the commit record is brought up to date this often.
+const FORGET_EVERY: Duration = Duration::from_secs(1);
+
+/// How long a stop waits for the last files.
+const LAST_TRY: Duration = Duration::from_secs(10);
+
+/// What is committed and not published.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Backlog {
+    /// Parquet files and manifest records.
+    pub files: u64,
+    pub bytes: u64,
+    pub oldest: Option<SystemTime>,
+}
+
+enum Request {
+    Publish,
+    /// Try at once, even during a pause, and answer with the result.
+    PublishAndAnswer(Sender<Result<()>>),
+}
+
+/// The thread ends when the last clone is dropped. Its queue is the state's list of files.
+#[derive(Clone)]
+pub struct Publisher {
+    state: Arc<State>,
+    staging: PathBuf,
+    requests: Sender<Request>,
+}
+
+struct Worker {
+    state: Arc<State>,
+    store: Arc<dyn Store>,
+    staging: PathBuf,
+    health: Arc<OutputHealth>,
+}
+
+impl Publisher {
+    pub fn start(
+        state: Arc<State>,
+        store: Arc<dyn Store>,
+        staging: PathBuf,
+        health: Arc<OutputHealth>,
+    ) -> Result<Self> {
+        let (requests, received) = mpsc::channel();
+        let worker = Worker { state: state.clone(), store, staging: staging.clone(), health };
+        let span = tracing::Span::current();
+        let work = move || span.in_scope(|| worker.run(&received));
+        std::thread::Builder::new().spawn(work).context("cannot start a thread")?;
+        Ok(Self { state, staging, requests })
+    }
+
+    /// Says that the state may have new files.
+    pub fn wake(&self) -> Result<()> {
+        self.requests.send(Request::Publish).map_err(|_| anyhow!("the publisher has failed"))
+    }
+
+    /// Makes a last try to publish all, and waits for it for a limited time.
+    pub fn finish(&self) -> Result<()> {
+        let (answer, answered) = mpsc::channel();
+        self.requests.send(Request::PublishAndAnswer(answer)).ok();
+        let result = answered.recv_timeout(LAST_TRY);
+        let result = result.unwrap_or_else(|_| Err(anyhow!("not done after {LAST_TRY:?}")));
+        let place = self.staging.display();
+        result.with_context(|| {
+            format!("committed files wait in {place}; the next start publishes them")
+        })
+    }
+
+    pub fn backlog(&self) -> Backlog {
+        let mut backlog = Backlog::default();
+        for key in &self.state.record().files {
+            let staged = self.staging.join(key.staged()).metadata().ok();
+            let written = staged.as_ref().and_then(|file| file.modified().ok());
+            backlog.files += 1;
+            backlog.bytes += staged.map_or(0, |file| file.len());
+            backlog.oldest = backlog.oldest.into_iter().chain(written).min();
+        }
+        backlog
+    }
+}
+
+impl Worker {
+    fn run(&self, requests: &Receiver<Request>) {
+        let (mut backoff, mut next_try) = (Backoff::default(), None::<Instant>);
+        loop {
+            let pause =
+                next_try.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+            match requests.recv_timeout(pause) {
+                Err(RecvTimeoutError::Disconnected) => return,
+                Ok(Request::PublishAndAnswer(answer)) => _ = answer.send(self.publish_all()),
+                Ok(Request::Publish) if next_try.is_some_and(|at| at > Instant::now()) => {}
+                Ok(Request::Publish) | Err(RecvTimeoutError::Timeout) => {
+                    next_try = self.publish_or_report(&mut backoff);
+                }
+            }
+        }
+    }
+
+    /// After a failure, returns when to try again.
+    fn publish_or_report(&self, backoff: &mut Backoff) -> Option<Instant> {
+        let Err(error) = self.publish_all() else {
+            *backoff = Backoff::default();
+            self.health.note_success();
+            return None;
+        };
+        self.health.note_failure();
+        let pause = backoff.next_pause();
+        let (count, place) = (self.state.record().files.len(), self.staging.display());
+        tracing::error!("{error:#}; {count} files wait in {place}, trying again in {pause:.1?}");
+        Some(Instant::now() + pause)
+    }
+
+    /// The order matters: a manifest record must be in the dataset before its files.
+    fn publish_all(&self) -> Result<()> {
+        let record = self.state.record();
+        let (mut published, mut forgotten_at) = (HashSet::new(), Instant::now());
+        let mut result = Ok(());
+        for key in &record.files {
+            let staged = self.staging.join(key.staged());
+            if staged.exists() {
+                if let Err(error) = self.store.move_in(&staged, key.as_str()) {
+                    return self.forget(&published).and(Err(error));
+                }
+                failpoint::reach(if key.is_parquet() {
+                    "file-published"
+                } else {
+                    "manifest-published"
+                });
+            } else if let Err(error) = self.confirm_published(key) {
+                // It stays in the record, and does not hold up the files behind it.
+                result = Err(error);
+                continue;
+            }
+            published.insert(key.as_str());
+            if forgotten_at.elapsed() > FORGET_EVERY {
+                self.forget(&std::mem::take(&mut published))?;
+                forgotten_at = Instant::now();
+            }
+        }
+        self.forget(&published)?;
+        if result.is_ok() && record.files.iter().any(|key| !key.is_parquet()) {
+            tracing::info!("published {}", record.head);
+        }
+        result
+    }
+
+    /// For a file that is not staged. The last process may have published it and then been killed,
+    /// even between the rename and its sync.
+    fn confirm_published(&self, key: &DatasetKey) -> Result<()> {
+        ensure!(self.store.exists(key.as_str())?, missing_file(key, &*self.store, &self.staging));
+        match self.store.local_staging()? {
+            Some(staging) => disk::sync(disk::parent(&disk::parent(&staging).join(key.as_str()))),
+            None => Ok(()),
+        }
+    }
+
+    fn forget(&self, published: &HashSet<&str>) -> Result<()> {
+        if published.is_empty() {
+            return Ok(());
+        }
+        self.state.update(|record| record.files.retain(|key| !published.contains(key.as_str())))
+    }
+}

@@ -1,0 +1,103 @@
+//! What `tail` and `serve` are asked to do, from flags or from a file.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+
+use super::destination::{DatasetConfig, Destination};
+use super::processing::Processing;
+use crate::dataset::manifest::SigningKey;
+use crate::output::Style;
+use crate::output::http::{HttpConfig, Receiver};
+use crate::source::spool::WhenBehind;
+
+pub struct LiveConfig {
+    /// Either one without a name, or any number with names.
+    pub outputs: Vec<OutputConfig>,
+    /// Applies to all outputs.
+    pub processing: Processing,
+    pub state_dir: Option<PathBuf>,
+    pub metrics_listen: Option<SocketAddr>,
+    /// The named output that a position passes to or from, when `--config` comes or goes.
+    pub take_over: Option<String>,
+    /// Committed files, and datasets with such files, that the user has given up.
+    pub abandon: Vec<String>,
+}
+
+pub struct OutputConfig {
+    pub name: Option<String>,
+    pub destination: Destination,
+    /// Narrows what [`LiveConfig::processing`] keeps.
+    pub processing: Processing,
+    pub when_behind: Option<WhenBehind>,
+    pub style: Style,
+    pub http: HttpConfig,
+    pub dataset: DatasetConfig,
+    pub flush_interval: Duration,
+    pub manifest_interval: Duration,
+    pub max_unpublished: u64,
+}
+
+impl LiveConfig {
+    pub fn has_names(&self) -> bool {
+        self.outputs.iter().any(|output| output.name.is_some())
+    }
+
+    /// The output that metrics without an `output` label describe: the first dataset, if any.
+    pub fn main_output(&self) -> usize {
+        self.outputs.iter().position(|output| output.destination.is_dataset()).unwrap_or(0)
+    }
+
+    /// Reads every file that a start would read, but opens no state and no connection.
+    pub fn check(&self) -> Result<()> {
+        self.processing.processor()?;
+        for output in &self.outputs {
+            output.check_destination()?;
+            output.processing.processor()?;
+        }
+        Ok(())
+    }
+}
+
+impl OutputConfig {
+    /// Its name in metrics and messages.
+    pub fn label(&self) -> &str {
+        self.name.as_deref().unwrap_or("default")
+    }
+
+    pub fn when_behind(&self) -> WhenBehind {
+        let default =
+            if self.destination.is_dataset() { WhenBehind::Block } else { WhenBehind::Skip };
+        self.when_behind.unwrap_or(default)
+    }
+
+    pub fn signing_key(&self) -> Result<Option<SigningKey>> {
+        self.dataset.sign_key.as_deref().map(SigningKey::load).transpose()
+    }
+
+    pub fn check_destination(&self) -> Result<()> {
+        match &self.destination {
+            Destination::Stdout | Destination::Folder(_) => {}
+            Destination::S3(url) => crate::sys::s3::Bucket::new(url).map(drop)?,
+            Destination::Http(url) => Receiver::open(url, &self.http).map(drop)?,
+            Destination::File(path) => {
+                bail!(
+                    "{} would be one file, which only `convert` writes; name a folder",
+                    path.display()
+                )
+            }
+        }
+        let is_dataset = self.destination.is_dataset();
+        ensure!(
+            !is_dataset || self.when_behind() == WhenBehind::Block,
+            "a dataset gets every event, so when-behind cannot be skip"
+        );
+        ensure!(
+            self.signing_key()?.is_none() || is_dataset,
+            "sign-key signs a dataset's manifest, and this output is no dataset"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,305 @@
+//! Opens the outputs of `tail` and `serve`, each with its own state and pipeline.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use anyhow::{Context, Result, bail};
+use tracing::Span;
+
+use super::assign::{Wanted, assign_states, has_run};
+use super::config::{LiveConfig, OutputConfig};
+use super::destination::{Destination, Outages};
+use super::processing::Processing;
+use crate::dataset::ParquetSettings;
+use crate::dataset::manifest::Command;
+use crate::dataset::store::Store;
+use crate::output::dataset::{LiveDataset, LiveDatasetSettings, Publisher};
+use crate::output::http::{LiveForwarder, Receiver};
+use crate::output::{LiveOutput, OutputHealth, ResumableStdout, Stdout};
+use crate::pipeline::{Pipeline, Processor};
+use crate::source::files::Input;
+use crate::state::{KeptRejects, RejectBytes, State};
+use crate::sys::s3;
+use crate::sys::signals::Stop;
+
+/// An output that is ready for a source.
+pub struct Output {
+    pub delivery: Box<dyn LiveOutput>,
+    pub pipeline: Pipeline,
+    pub state: Option<Arc<State>>,
+    pub health: Arc<OutputHealth>,
+    pub publisher: Option<Publisher>,
+    /// Puts its name before its messages.
+    pub span: Span,
+}
+
+/// What all outputs of one run are opened with.
+pub struct Opener<'a> {
+    pub config: &'a LiveConfig,
+    pub command: Command,
+    /// Does what the command line asks of all outputs.
+    pub common: &'a Pipeline,
+    /// The logs that are followed, which no output may write to.
+    pub inputs: &'a [Input],
+    /// Is set when the outputs are to finish.
+    pub stop: &'a Stop,
+}
+
+/// A destination that is open, though nothing has been asked of it over the network.
+enum Target {
+    Stdout,
+    Dataset(Arc<dyn Store>),
+    Receiver(Box<Receiver>),
+}
+
+impl Opener<'_> {
+    /// Returns the state folder's own state, if there is a state folder, and the outputs.
+    pub fn open(&self) -> Result<(Option<Arc<State>>, Vec<Output>)> {
+        let configs = &self.config.outputs;
+        let state_dir = self.state_dir()?;
+        let mut targets = Vec::new();
+        for config in configs {
+            targets.push(about(config, open_target(config))?);
+        }
+        let Some(state_dir) = state_dir else {
+            let (target, location) = targets.remove(0);
+            return Ok((None, vec![self.open_output(0, target, location, None)?]));
+        };
+
+        let command = if self.command == Command::Tail { "tail" } else { "serve" };
+        let root = Arc::new(State::open(&state_dir, command)?);
+        let wanted = configs.iter().zip(&targets).map(|(config, (_, location))| Wanted {
+            name: config.name.as_deref(),
+            location,
+            is_dataset: config.destination.is_dataset(),
+        });
+        let (take_over, abandon) = (self.config.take_over.as_deref(), &self.config.abandon);
+        let states = assign_states(&root, &Vec::from_iter(wanted), take_over, abandon)?;
+        let is_restart = states.iter().any(|state| has_run(&state.record()));
+        let root_rejects = KeptRejects::open(&root)?;
+        self.common
+            .rejects
+            .keep_in(root_rejects.keeper(reject_bytes(self.config.outputs.iter(), self.config)));
+
+        let mut outputs = Vec::new();
+        for (index, ((target, location), state)) in targets.into_iter().zip(states).enumerate() {
+            let config = &configs[index];
+            about(config, check_new_destination(config, &location, &state, is_restart))?;
+            let rejects = if config.name.is_some() {
+                KeptRejects::open(&state)?
+            } else {
+                root_rejects.clone()
+            };
+            let opened = self.open_output(index, target, location, Some((state, rejects)));
+            outputs.push(about(config, opened)?);
+        }
+        Ok((Some(root), outputs))
+    }
+
+    fn state_dir(&self) -> Result<Option<PathBuf>> {
+        if let Some(folder) = &self.config.state_dir {
+            return Ok(Some(folder.clone()));
+        }
+        match &self.config.outputs[0].destination {
+            _ if self.config.has_names() => {
+                bail!("--config needs --state-dir, on a disk that lasts")
+            }
+            Destination::Folder(folder) => Ok(Some(folder.join("_state"))),
+            Destination::S3(_) => bail!("S3 output needs --state-dir, on a disk that lasts"),
+            Destination::Http(_) if self.command == Command::Serve => {
+                bail!("an HTTP output of `serve` needs --state-dir for its spool")
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn open_output(
+        &self,
+        index: usize,
+        target: Target,
+        location: String,
+        saved: Option<(Arc<State>, KeptRejects)>,
+    ) -> Result<Output> {
+        let config = &self.config.outputs[index];
+        let span = match &config.name {
+            Some(name) => tracing::info_span!("output", message = %format_args!("output {name}")),
+            None => Span::none(),
+        };
+        let _entered = span.clone().entered();
+        let (state, kept_rejects) = saved.unzip();
+        let processing = self.processing_of(index);
+        let pipeline = self.pipeline(config, &processing, kept_rejects.as_ref())?;
+        let (health, stop) = (Arc::<OutputHealth>::default(), self.stop.clone());
+
+        let mut publisher = None;
+        let delivery: Box<dyn LiveOutput> = match (target, state.clone()) {
+            (Target::Stdout, None) => Box::new(Stdout::new(config.style)),
+            (Target::Stdout, Some(state)) => {
+                Box::new(ResumableStdout::new(config.style, state, health.clone(), stop))
+            }
+            (Target::Receiver(receiver), state) => {
+                // These events have been redacted already, so their bytes are always kept.
+                let refused = processing.live_rejects(self.inputs)?;
+                kept_rejects
+                    .iter()
+                    .for_each(|kept| refused.keep_in(kept.keeper(RejectBytes::Keep)));
+                Box::new(LiveForwarder::new(
+                    *receiver,
+                    state,
+                    health.clone(),
+                    Arc::new(refused),
+                    stop,
+                ))
+            }
+            (Target::Dataset(store), state) => {
+                let state = state.context("a dataset needs a state folder")?;
+                // `serve` meets its rejects before the spool.
+                let counting = if self.command == Command::Serve { self.common } else { &pipeline };
+                let settings = LiveDatasetSettings {
+                    location: location.clone(),
+                    parquet: ParquetSettings {
+                        flush_interval: Some(config.flush_interval),
+                        ..config.dataset.settings()
+                    },
+                    command: self.command,
+                    signing_key: config.signing_key()?,
+                    manifest_interval: config.manifest_interval,
+                    max_unpublished: config.max_unpublished,
+                    totals: counting.totals.clone(),
+                    health: health.clone(),
+                    stop,
+                };
+                let dataset = LiveDataset::open(state, store, settings, &self.config.abandon)?;
+                publisher = Some(dataset.publisher().clone());
+                Box::new(dataset)
+            }
+        };
+        if let Some(state) = &state {
+            note_destination(state, location, publisher.is_some())?;
+        }
+        Ok(Output { delivery, pipeline, state, health, publisher, span })
+    }
+
+    /// An output's own processing, with what it inherits from the command line. Every output of
+    /// `tail` meets the same unreadable records, so only one of them appends to `--rejects`.
+    fn processing_of(&self, index: usize) -> Processing {
+        let (own, common) = (&self.config.outputs[index].processing, &self.config.processing);
+        let inherits_rejects = self.command == Command::Serve || index == self.config.main_output();
+        Processing {
+            route: own.route.clone(),
+            threads: own.threads.or(common.threads),
+            rejects: own.rejects.clone().or(common.rejects.clone().filter(|_| inherits_rejects)),
+        }
+    }
+
+    fn pipeline(
+        &self,
+        config: &OutputConfig,
+        processing: &Processing,
+        kept: Option<&KeptRejects>,
+    ) -> Result<Pipeline> {
+        let is_spooled = self.command == Command::Serve;
+        if config.name.is_none() {
+            // What is in the spool has been filtered and counted already.
+            let pass_through = Pipeline {
+                processor: Arc::default(),
+                totals: Arc::default(),
+                ..self.common.clone()
+            };
+            return Ok(if is_spooled { pass_through } else { self.common.clone() });
+        }
+
+        let mut processor: Processor = processing.processor()?;
+        processor.common = (!is_spooled).then(|| self.common.processor.clone());
+        // Only the last step knows whether credentials reach this output.
+        self.common.processor.warn_of_credentials.store(false, Ordering::Relaxed);
+        if self.config.processing.route.redacts() {
+            processor.warn_of_credentials.store(false, Ordering::Relaxed);
+        }
+        let rejects = processing.live_rejects(self.inputs)?;
+        if let Some(kept) = kept {
+            rejects.keep_in(kept.keeper(reject_bytes([config].into_iter(), self.config)));
+        }
+        Ok(processing.pipeline_of(processor, rejects))
+    }
+}
+
+/// A record that cannot be read cannot be redacted. Its bytes are kept only if one of `outputs`
+/// would have got it unredacted anyway.
+fn reject_bytes<'a>(
+    mut outputs: impl Iterator<Item = &'a OutputConfig>,
+    config: &LiveConfig,
+) -> RejectBytes {
+    if config.processing.route.redacts() || outputs.all(|output| output.processing.route.redacts())
+    {
+        RejectBytes::Omit
+    } else {
+        RejectBytes::Keep
+    }
+}
+
+fn about<T>(config: &OutputConfig, result: Result<T>) -> Result<T> {
+    match &config.name {
+        Some(name) => result.with_context(|| format!("output {name}")),
+        None => result,
+    }
+}
+
+/// Also returns the text by which a state knows the destination.
+fn open_target(config: &OutputConfig) -> Result<(Target, String)> {
+    config.check_destination()?;
+    let open_store =
+        || config.dataset.open_store(&config.destination, Outages::Fail).map(Target::Dataset);
+    Ok(match &config.destination {
+        Destination::Stdout => (Target::Stdout, "-".to_owned()),
+        Destination::S3(url) => (open_store()?, url.trim_end_matches('/').to_owned()),
+        Destination::Folder(path) | Destination::File(path) => {
+            let store = open_store()?;
+            let absolute =
+                path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?;
+            (store, absolute.to_string_lossy().into_owned())
+        }
+        Destination::Http(url) => {
+            let receiver = Receiver::open(url, &config.http)?;
+            let location = receiver.shown_url().to_string();
+            (Target::Receiver(Box::new(receiver)), location)
+        }
+    })
+}
+
+/// A bucket that has worked before is not asked: a restart during an outage must not lose events,
+/// and the publisher names any fault. At a first start, a wrong address is the likelier cause.
+fn check_new_destination(
+    config: &OutputConfig,
+    location: &str,
+    state: &State,
+    is_restart: bool,
+) -> Result<()> {
+    if state.record().dataset.as_deref() == Some(location) {
+        return Ok(());
+    }
+    match config.destination.check_writable() {
+        Err(error) if is_restart && s3::is_outage(&error) => {
+            tracing::warn!("{error:#}; files wait on the local disk meanwhile");
+            Ok(())
+        }
+        checked => checked,
+    }
+}
+
+fn note_destination(state: &State, location: String, is_dataset: bool) -> Result<()> {
+    let record = state.record();
+    if !is_dataset
+        && let Some(dataset) = record.dataset.as_ref().filter(|_| !record.files.is_empty())
+    {
+        tracing::warn!(
+            "{} committed files wait for a run with the output {dataset}",
+            record.files.len()
+        );
+    }
+    if record.destination.as_ref() == Some(&location) {
+        return Ok(());
+    }
+    state.update(|record| record.destination = Some(location))
+}

@@ -1,0 +1,99 @@
+//! What `tail` and `serve` do on SIGINT, SIGTERM and SIGHUP.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tracing::Span;
+
+use super::EXIT_FAILED;
+use crate::pipeline::Processor;
+use crate::route::policy;
+use crate::sys::signals::{self, Signal, Stop};
+
+/// A process whose output is stuck ends itself this long after a request to stop. That is as safe
+/// as a crash, and comes before a supervisor's SIGKILL.
+const STOP_WITHIN: Duration = Duration::from_secs(13);
+
+/// A second request, this long after the first, ends it at once. One that comes sooner is an echo:
+/// `timeout` sends its signal twice.
+const INSISTING_AFTER: Duration = Duration::from_secs(1);
+
+struct LoadedPolicy {
+    name: PathBuf,
+    processor: Arc<Processor>,
+    span: Span,
+}
+
+/// The policies that SIGHUP reloads.
+#[derive(Clone, Default)]
+pub struct Policies(Arc<Mutex<Vec<LoadedPolicy>>>);
+
+impl Policies {
+    pub fn add(&self, name: Option<&PathBuf>, processor: &Arc<Processor>, span: Span) {
+        let loaded = name.map(|name| LoadedPolicy {
+            name: name.clone(),
+            processor: processor.clone(),
+            span,
+        });
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).extend(loaded);
+    }
+
+    fn reload(&self) {
+        let policies = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if policies.is_empty() {
+            tracing::info!("there is no --policy to reload");
+        }
+        for LoadedPolicy { name, processor, span } in policies.iter() {
+            span.in_scope(|| match policy::load(name) {
+                Ok(policy) => {
+                    processor.set_policy(policy);
+                    tracing::info!("reloaded the policy {}", name.display());
+                }
+                Err(error) => tracing::error!("keeping the old policy: {error:#}"),
+            });
+        }
+    }
+}
+
+/// From now on, SIGINT and SIGTERM set `stop`.
+pub fn handle(stop: Stop, policies: Policies) -> Result<()> {
+    let mut stopping_since: Option<Instant> = None;
+    signals::listen(move |signal| match (signal, stopping_since) {
+        // A reload may wait for a file or for stderr, and must not keep a stop from being seen.
+        (Signal::Reload, _) => {
+            let policies = policies.clone();
+            in_background(move || policies.reload());
+        }
+        (Signal::Stop, None) => {
+            stopping_since = Some(Instant::now());
+            stop.set();
+            in_background(exit_when_overdue);
+        }
+        (Signal::Stop, Some(since)) if since.elapsed() > INSISTING_AFTER => exit_at_once(),
+        (Signal::Stop, Some(_)) => {}
+    })
+}
+
+fn in_background(work: impl FnOnce() + Send + 'static) {
+    if let Err(error) = std::thread::Builder::new().spawn(work) {
+        tracing::error!("cannot act on the signal: {error}");
+    }
+}
+
+fn exit_when_overdue() {
+    std::thread::sleep(STOP_WITHIN);
+    // Stderr may be the very pipe that is stuck, so nothing waits for this message.
+    in_background(|| {
+        tracing::error!(
+            "not done {STOP_WITHIN:?} after the signal; a restart goes on from the saved position"
+        );
+    });
+    std::thread::sleep(Duration::from_millis(200));
+    exit_at_once();
+}
+
+fn exit_at_once() -> ! {
+    signal_hook::low_level::exit(EXIT_FAILED.into())
+}
