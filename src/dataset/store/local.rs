@@ -1,10 +1,11 @@
 //! A dataset in a folder.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use super::{Listed, STAGING, Store};
+use super::{STAGING, Store};
 use crate::sys::disk;
 use crate::sys::disk::FileMode;
 use crate::sys::random::random_id;
@@ -31,10 +32,6 @@ impl LocalStore {
         disk::create_folder(folder, self.mode)?;
         disk::sync(disk::parent(folder))
     }
-}
-
-fn name_of(path: &Path) -> String {
-    path.file_name().unwrap_or_default().display().to_string()
 }
 
 impl Store for LocalStore {
@@ -90,32 +87,21 @@ impl Store for LocalStore {
         Ok(exists)
     }
 
-    fn list_after(&self, folder: &str, after: &str) -> Result<Vec<Listed>> {
-        let mut objects = Vec::new();
+    fn list(&self, folder: &str) -> Result<Vec<(String, SystemTime)>> {
+        let mut keys = Vec::new();
         for path in disk::list(&self.root.join(folder))? {
             let slash = if folder.is_empty() { "" } else { "/" };
-            let key = format!("{folder}{slash}{}", name_of(&path));
-            // If `after` starts with this key, the key may be a folder with later objects in it.
-            if *key <= *after && !after.starts_with(&key) {
-                continue;
-            }
+            let key = format!("{folder}{slash}{}", path.file_name().unwrap_or_default().display());
             // Other writers rename and remove while this runs.
             let entry = disk::if_found(path.metadata());
             match entry.with_context(|| format!("cannot look up {}", path.display()))? {
-                Some(entry) if entry.is_dir() => objects.extend(self.list_after(&key, after)?),
-                Some(entry) if *key > *after => {
-                    objects.push(Listed { key, size: entry.len(), modified: entry.modified()? });
-                }
-                _ => {}
+                Some(entry) if entry.is_dir() => keys.extend(self.list(&key)?),
+                Some(entry) => keys.push((key, entry.modified()?)),
+                None => {}
             }
         }
-        objects.sort_by(|one, other| one.key.cmp(&other.key));
-        Ok(objects)
-    }
-
-    fn list_folders(&self, folder: &str) -> Result<Vec<String>> {
-        let paths = disk::list(&self.root.join(folder))?;
-        Ok(paths.iter().filter(|path| path.is_dir()).map(|path| name_of(path)).collect())
+        keys.sort();
+        Ok(keys)
     }
 
     fn delete(&self, key: &str) -> Result<()> {

@@ -13,14 +13,6 @@ pub use local::LocalStore;
 /// The folder for files that are not published yet. Engines skip names that start with `_`.
 pub const STAGING: &str = "_staging";
 
-/// An object in a listing.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Listed {
-    pub key: String,
-    pub size: u64,
-    pub modified: SystemTime,
-}
-
 /// Nothing here overwrites, and every change can be repeated after a crash or a lost reply.
 pub trait Store: Send + Sync {
     /// The path or URL of a key, for messages.
@@ -49,17 +41,7 @@ pub trait Store: Send + Sync {
     fn exists(&self, key: &str) -> Result<bool>;
 
     /// The keys below `folder` at any depth, with the time each was last written.
-    fn list(&self, folder: &str) -> Result<Vec<(String, SystemTime)>> {
-        let objects = self.list_after(folder, "")?;
-        Ok(objects.into_iter().map(|object| (object.key, object.modified)).collect())
-    }
-
-    /// The objects below `folder` at any depth whose keys sort after `after`, in that order.
-    /// An empty `folder` is the whole dataset, and an empty `after` leaves nothing out.
-    fn list_after(&self, folder: &str, after: &str) -> Result<Vec<Listed>>;
-
-    /// The names of the folders directly in `folder`, in order.
-    fn list_folders(&self, folder: &str) -> Result<Vec<String>>;
+    fn list(&self, folder: &str) -> Result<Vec<(String, SystemTime)>>;
 
     fn delete(&self, key: &str) -> Result<()>;
 

@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 
-use super::{Listed, STAGING, Store};
+use super::{STAGING, Store};
 use crate::sys::disk;
 use crate::sys::random::random_id;
 use crate::sys::s3::{Bucket, is_outage};
@@ -74,8 +75,8 @@ impl Store for Bucket {
         Ok(self.find(key)?.is_some())
     }
 
-    fn list_after(&self, folder: &str, after: &str) -> Result<Vec<Listed>> {
-        let objects = Bucket::list_after(self, folder, after)?;
+    fn list(&self, folder: &str) -> Result<Vec<(String, SystemTime)>> {
+        let objects = Bucket::list(self, folder)?;
         let staged = objects.iter().filter(|object| object.key.starts_with(STAGING));
         let discarded: HashSet<_> =
             staged.filter_map(|object| object.key.strip_suffix(DISCARDED)).collect();
@@ -85,22 +86,10 @@ impl Store for Bucket {
             // Consoles make an empty object to stand for a folder.
             let is_folder = object.size == 0 && (key.is_empty() || key.ends_with('/'));
             if !is_folder && !discarded.contains(key.strip_suffix(DISCARDED).unwrap_or(key)) {
-                listed.push(Listed {
-                    key: key.clone(),
-                    size: object.size,
-                    modified: object.modified,
-                });
+                listed.push((key.clone(), object.modified));
             }
         }
         Ok(listed)
-    }
-
-    fn list_folders(&self, folder: &str) -> Result<Vec<String>> {
-        let name = |key: &String| Some(key.strip_suffix('/')?.rsplit('/').next()?.to_owned());
-        let mut names: Vec<_> = self.list_level(folder)?.folders.iter().filter_map(name).collect();
-        names.retain(|name| !name.is_empty());
-        names.sort();
-        Ok(names)
     }
 
     fn delete(&self, key: &str) -> Result<()> {

@@ -17,6 +17,7 @@ const WRONG_REGION: &str = "the bucket is in another region; set AWS_REGION to t
 pub struct Failure {
     message: String,
     pub is_outage: bool,
+    pub is_gone: bool,
 }
 
 impl From<Error> for Failure {
@@ -39,7 +40,8 @@ impl From<Error> for Failure {
         if let Some(cause) = answer.cause().or_else(|| cause_without_answer(&message)) {
             message = format!("{cause}: {message}");
         }
-        Self { message: printable(&message).into_owned(), is_outage }
+        let is_gone = is_missing_object(&error) || matches!(error, Error::Precondition { .. });
+        Self { message: printable(&message).into_owned(), is_outage, is_gone }
     }
 }
 

@@ -39,8 +39,6 @@ pub struct Bucket {
     /// `s3://bucket/prefix`, with no slash at its end.
     url: String,
     prefix: String,
-    /// An S3 Express bucket cannot start a listing after a key.
-    is_express: bool,
     /// How long a call is tried again while S3 cannot be reached.
     pub patience: Duration,
 }
@@ -48,6 +46,11 @@ pub struct Bucket {
 /// Whether S3 gave no clear answer, so that waiting may help. All else is a lasting refusal.
 pub fn is_outage(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(|failure: &Failure| failure.is_outage)
+}
+
+/// Whether an object has been deleted or replaced since it was listed.
+pub fn is_gone(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|failure: &Failure| failure.is_gone)
 }
 
 impl Bucket {
@@ -84,8 +87,6 @@ impl Bucket {
         if builder.get_config_value(&AmazonS3ConfigKey::Checksum).is_none() {
             builder = builder.with_checksum_algorithm(Checksum::SHA256);
         }
-        let is_express =
-            builder.get_config_value(&AmazonS3ConfigKey::S3Express).is_some_and(|on| on == "true");
         let client = builder
             .build()
             .map_err(Failure::from)
@@ -94,7 +95,6 @@ impl Bucket {
             client,
             url: url.to_owned(),
             prefix: prefix.to_owned(),
-            is_express,
             patience: Duration::ZERO,
         })
     }
@@ -145,15 +145,6 @@ impl Bucket {
     /// Every object below `folder`, at any depth, in the order of their keys.
     pub fn list(&self, folder: &str) -> Result<Vec<Object>> {
         Ok(self.listing(folder, PaginatedListOptions::default())?.objects)
-    }
-
-    /// Those of [`Self::list`] whose keys sort after `after`. The others cost nothing.
-    pub fn list_after(&self, folder: &str, after: &str) -> Result<Vec<Object>> {
-        let offset = (!self.is_express && !after.is_empty()).then(|| self.whole_key(after));
-        let options = PaginatedListOptions { offset, ..Default::default() };
-        let mut objects = self.listing(folder, options)?.objects;
-        objects.retain(|object| *object.key > *after);
-        Ok(objects)
     }
 
     /// What lies directly in `folder`.
