@@ -8,9 +8,10 @@ use anyhow::{Result, ensure};
 use super::destination::{DatasetConfig, Destination, Outages};
 use super::processing::Processing;
 use super::{Done, EXIT_FAILED, progress};
+use crate::dataset::manifest::SigningKey;
 use crate::dataset::{ParquetSettings, ParquetSink};
 use crate::output::dataset::SingleFile;
-use crate::output::dataset::convert::Conversion;
+use crate::output::dataset::convert::{Conversion, ConversionConfig};
 use crate::pipeline::Pipeline;
 use crate::source::files::{self, Input};
 use crate::sys::disk;
@@ -81,6 +82,11 @@ impl ConvertConfig {
     }
 
     fn write_file(&self, pipeline: &Pipeline, inputs: &[Input], path: &Path) -> Result<Done> {
+        ensure!(
+            self.dataset.sign_key.is_none(),
+            "--sign-key signs the manifest of a dataset, and one .parquet file has none; name a \
+             folder or an s3:// prefix"
+        );
         let file = SingleFile::new(path, self.force, self.dataset.file_mode)?;
         let staged = file.staged().to_owned();
         on_interrupt(move || drop(disk::remove(&staged)))?;
@@ -95,25 +101,39 @@ impl ConvertConfig {
         destination: &Destination,
     ) -> Result<Done> {
         let started = Instant::now();
+        let sign_key = self.dataset.sign_key.as_deref().map(SigningKey::load).transpose()?;
         let store = self.dataset.open_store(destination, Outages::Wait)?;
+        if !store.check_create_is_exclusive()? {
+            let danger = format!(
+                "the server of {} ignores If-None-Match, so two `convert`s at the same time can \
+                 duplicate or lose events",
+                self.output.display()
+            );
+            ensure!(self.shard.is_none(), "{danger}; convert there without --shard");
+            tracing::warn!("{danger}; run only one at a time");
+        }
         inputs.retain(|input| input.may_match(&pipeline.processor.selectors));
-        let settings = self.processing.route.fingerprint(pipeline.processor.policy().as_deref());
-        let conversion = Conversion::start(store, settings, self.dataset.cluster.clone())?;
+        let config = ConversionConfig {
+            settings: self.processing.route.fingerprint(pipeline.processor.policy().as_deref()),
+            cluster: self.dataset.cluster.clone(),
+            sign_key,
+            totals: pipeline.totals.clone(),
+        };
+        let conversion = Conversion::start(store, config)?;
         let interrupted = conversion.clone();
         on_interrupt(move || interrupted.abandon())?;
 
         let size = inputs.iter().map(|input| input.size).sum();
         let result = progress::with_bar(pipeline, size, true, || {
-            while !inputs.is_empty() {
-                let mut sink = ParquetSink::new(self.dataset.settings(), conversion.clone());
-                pipeline.run(conversion.sources(inputs), &mut sink)?;
-                inputs = conversion.take_postponed();
-            }
-            Ok(())
+            let mut sink = ParquetSink::new(self.dataset.settings(), conversion.clone());
+            pipeline.run(conversion.sources(inputs), &mut sink)?;
+            let mut sink = ParquetSink::new(self.dataset.settings(), conversion.clone());
+            pipeline.run(conversion.postponed_sources()?, &mut sink)
         });
         conversion.abandon();
-        result?;
-        match conversion.unchanged_inputs() {
+        result.inspect_err(|_| conversion.log_head())?;
+        conversion.close()?;
+        match conversion.unchanged_inputs()? {
             0 => {}
             1 => tracing::info!("1 input was in the dataset already"),
             count => tracing::info!("{count} inputs were in the dataset already"),

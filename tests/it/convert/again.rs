@@ -1,25 +1,9 @@
 //! Running `convert` into a dataset again adds what is missing, and nothing else.
 
-use std::io::Write;
-
-use crate::support::dataset::numbers;
+use super::crashes::assert_manifest_lists_the_files;
+use super::{assert_holds, convert, gzip};
 use crate::support::running::Running;
-use crate::support::{Folder, Output, numbered, run_command};
-
-fn convert(folder: &Folder, more: &[&str]) -> Output {
-    folder.run(&[&["convert", "logs", "-o", "out"], more].concat())
-}
-
-#[track_caller]
-fn assert_holds(folder: &Folder, expected: impl IntoIterator<Item = u64>) {
-    assert!(numbers(&folder.path("out")) == expected.into_iter().collect::<Vec<_>>());
-}
-
-fn gzip(text: &str) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(text.as_bytes()).unwrap();
-    encoder.finish().unwrap()
-}
+use crate::support::{Folder, numbered, run_command};
 
 #[test]
 fn a_file_that_has_grown_and_been_gzipped_is_resumed() {
@@ -103,7 +87,9 @@ fn stdin_and_another_cluster_are_always_added() {
 #[test]
 #[cfg(debug_assertions)]
 fn an_abort_at_any_step_is_made_good_by_the_next_run() {
-    for step in ["file-written", "files-staged", "record-saved", "file-published"] {
+    for step in
+        ["file-written", "files-staged", "record-saved", "manifest-published", "file-published"]
+    {
         let folder = Folder::new();
         folder.write("logs/a.log", numbered(0..1500));
         folder.write("logs/b.log.gz", gzip(&numbered(1500..3000)));
@@ -115,6 +101,7 @@ fn an_abort_at_any_step_is_made_good_by_the_next_run() {
         }
         folder.run(&arguments).exits(0);
         assert_holds(&folder, 0..3000);
+        assert_manifest_lists_the_files(&folder.path("out"));
         assert_eq!(std::fs::read_dir(folder.path("out/_staging")).unwrap().count(), 0);
     }
 }
@@ -152,7 +139,7 @@ fn a_damaged_or_newer_record_is_refused() {
     folder.write("logs/audit.log", numbered(0..3));
     folder.write("out/_converted/0000000001.json", "{");
     convert(&folder, &[]).exits(2).says("0000000001.json").says("Restore it");
-    folder.write("out/_converted/0000000001.json", r#"{"format":2}"#);
+    folder.write("out/_converted/0000000001.json", r#"{"format":3}"#);
     convert(&folder, &[]).exits(2).says("use a newer one");
     assert_holds(&folder, []);
 }

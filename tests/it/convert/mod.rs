@@ -1,17 +1,46 @@
 //! `convert`, and Parquet as input.
 
 mod again;
+mod crashes;
+mod history;
+mod identity;
 mod parquet_input;
 
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::json;
 
 use crate::support::dataset::{column, numbers, parquet_files};
 use crate::support::running::Running;
-use crate::support::{Folder, event, numbered, run_command, wait_until};
+use crate::support::{Folder, Output, event, numbered, run_command, wait_until};
+
+fn convert(folder: &Folder, more: &[&str]) -> Output {
+    folder.run(&[&["convert", "logs", "-o", "out"], more].concat())
+}
+
+#[track_caller]
+fn assert_holds(folder: &Folder, expected: impl IntoIterator<Item = u64>) {
+    assert!(numbers(&folder.path("out")) == expected.into_iter().collect::<Vec<_>>());
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn files_below(folder: &Path) -> Vec<PathBuf> {
+    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
+    entries.map(walkdir::DirEntry::into_path).filter(|path| path.is_file()).collect()
+}
+
+fn record_count(folder: &Folder) -> usize {
+    let files = files_below(&folder.path("out/_converted"));
+    files.iter().filter(|file| file.extension().is_some()).count()
+}
 
 /// The files under a folder that hold rows, finished or not.
 fn leftovers(folder: &Folder) -> Vec<String> {

@@ -1,30 +1,52 @@
 //! Delivery for `convert` into a dataset, which can be run again and adds no duplicates.
 //!
-//! The commit records are in the dataset itself ([`crate::dataset::converted`]), because the next run may be on another
-//! machine. There is no lock: a record takes the next free number, and a run that finds its number
-//! taken by a record about one of its own inputs gives up.
+//! The commit records are in the dataset itself ([`crate::dataset::converted`]), because the next
+//! run may be on another machine. There is no lock: a record takes the next free number, and a run
+//! that finds its number taken by a record about one of its own inputs gives up.
 
+mod first_event;
+mod followed;
+mod format_1;
+mod prefix;
+mod publish;
 mod resume;
 mod run_folder;
+mod start;
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
 
-use self::resume::{Claims, Resuming};
-use self::run_folder::RunFolder;
-use crate::dataset::converted::{ConvertRecord, ConvertedLog};
-use crate::dataset::store::{STAGING, Store};
+pub use self::followed::mark_followed;
+use self::format_1::StoredEvents;
+use self::resume::Resuming;
+use self::run_folder::{RunFolder, staged_key};
+use self::start::Claims;
+use crate::dataset::converted::{
+    ConvertRecord, ConvertedLog, FORMAT, ManifestRecord, Prefix, Records,
+};
+use crate::dataset::manifest::{Command, Commit, Head, SignedRecord, SigningKey, Writer};
+use crate::dataset::store::Store;
 use crate::dataset::{Delivery, FileName, WrittenFile};
-use crate::pipeline::{Positions, Source};
+use crate::pipeline::{Positions, Source, Totals};
 use crate::source::files::Input;
 use crate::sys::{disk, failpoint};
 
-/// An uploaded file waits for its record for minutes at most. Older ones are from a dead run.
-const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
+/// A run that finds this many records outside the index saves the index, even if it adds nothing.
+const MAX_UNINDEXED_RECORDS: usize = 8;
+
+pub struct ConversionConfig {
+    /// A hash of all that decides which events are kept, and how.
+    pub settings: String,
+    pub cluster: Option<String>,
+    pub sign_key: Option<SigningKey>,
+    /// The manifest records how many records were rejected.
+    pub totals: Arc<Totals>,
+}
 
 /// One run of `convert` into a dataset.
 #[derive(Clone)]
@@ -33,70 +55,159 @@ pub struct Conversion(Arc<Shared>);
 struct Shared {
     store: Arc<dyn Store>,
     folder: RunFolder,
-    /// A hash of all that decides which events are kept, and how.
     settings: String,
     cluster: Option<String>,
-    log: Mutex<ConvertedLog>,
+    totals: Arc<Totals>,
+    manifest: Writer,
+    /// Whoever needs one of the others as well locks that one first.
+    records: Mutex<Records>,
     claims: Mutex<Claims>,
+    format_1_events: Mutex<StoredEvents>,
+    committed: Mutex<Committed>,
+}
+
+/// What this run has saved so far.
+#[derive(Default)]
+struct Committed {
+    has_records: bool,
+    head: Head,
+    rejects: u64,
+    /// By the input's stream of positions.
+    reached: HashMap<Arc<str>, Prefix>,
+    /// Positions that are not saved yet. Those of inputs with nothing new wait for a commit that
+    /// adds something, so that a run that adds nothing writes nothing.
+    unsaved: Positions,
+}
+
+/// The position of one input.
+#[derive(Serialize, Deserialize)]
+struct Progress {
+    /// The key of its [`ConvertedLog`].
+    key: String,
+    cluster: String,
+    name: String,
+    first_event: String,
+    /// The converted prefix that it goes on from.
+    from: Option<Prefix>,
+    reached: Prefix,
+    /// Whether it has records that the dataset did not have.
+    has_news: bool,
+    /// Once it has been read to its end: a hash of its name, size and time of change.
+    whole: Option<String>,
+}
+
+impl Progress {
+    fn apply_to(&self, log: &mut ConvertedLog) {
+        log.advance(&self.name, self.from.as_ref(), &self.reached);
+        log.whole.extend(self.whole.clone().map(|version| (self.name.clone(), version)));
+    }
+}
+
+/// A thread that panicked may have left the value half-changed, and nothing may be committed then.
+fn lock<T>(mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
+    mutex.lock().map_err(|_| anyhow!("a worker has failed"))
 }
 
 impl Conversion {
-    /// Reads the records, and finishes or clears away what runs that died have left.
-    pub fn start(store: Arc<dyn Store>, settings: String, cluster: Option<String>) -> Result<Self> {
-        // In this order: a run that is found dead here can add no record after the log is read.
+    /// Finds the last record, and finishes or clears away what runs that died have left.
+    pub fn start(store: Arc<dyn Store>, config: ConversionConfig) -> Result<Self> {
+        // In this order: a run that is found dead here can add no record after they are read.
         let dead = RunFolder::of_dead_runs(&*store)?;
-        let staged = store.list(STAGING)?;
-        let log = ConvertedLog::read(&*store)?;
-        let is_remote = store.local_staging()?.is_none();
-        for (key, written) in staged.iter().filter(|(key, _)| run_folder::holds(key)) {
-            if let Some(name) = log.final_name(key.rsplit('/').next().unwrap_or_default()) {
-                store.rename(key, name.as_str())?;
-            } else if is_remote && written.elapsed().is_ok_and(|age| age > ABANDONED_AFTER) {
-                store.delete(key)?;
-            }
+        let mut records = Records::open(store.clone())?;
+        let unconfirmed = records.take_unconfirmed();
+        publish::others(&*store, &unconfirmed)?;
+
+        let folder = RunFolder::create(&*store)?;
+        let has_finished_a_run = unconfirmed.values().any(|record| record.format == FORMAT);
+        if has_finished_a_run || unconfirmed.len() >= MAX_UNINDEXED_RECORDS {
+            records.save_index(&folder.id())?;
         }
         dead.iter().for_each(RunFolder::remove);
 
-        let folder = RunFolder::create(&*store)?;
-        let (log, claims) = (Mutex::new(log), Mutex::default());
-        Ok(Self(Arc::new(Shared { store, folder, settings, cluster, log, claims })))
+        let ConversionConfig { settings, cluster, sign_key, totals } = config;
+        Ok(Self(Arc::new(Shared {
+            manifest: Writer::new(&folder.id(), Command::Convert, sign_key)?,
+            store,
+            folder,
+            settings,
+            cluster,
+            totals,
+            records: Mutex::new(records),
+            claims: Mutex::default(),
+            format_1_events: Mutex::default(),
+            committed: Mutex::default(),
+        })))
     }
 
     /// Sources for the events of `inputs` that the dataset does not have yet. They prune no rows,
-    /// because an input is known by its first record and its position by a count of records.
+    /// because an input is known by its first event and its position by a hash of all records.
     pub fn sources(&self, inputs: Vec<Input>) -> Vec<Box<dyn Source>> {
-        let source = |input: Input| match input.size {
+        let source = |(index, input): (usize, Input)| match input.size {
             // Stdin and pipes cannot be read twice.
             None => input.source(),
-            Some(_) => Box::new(Resuming::new(input, self.0.clone())),
+            Some(_) => Box::new(Resuming::new(input, index, self.0.clone(), true)),
         };
-        inputs.into_iter().map(source).collect()
+        inputs.into_iter().enumerate().map(source).collect()
     }
 
-    /// The inputs that were put off because another one starts with the same record. What they add
-    /// is known once that one has been committed.
-    pub fn take_postponed(&self) -> Vec<Input> {
-        self.0.claims().next_round()
+    /// Sources for the inputs that [`Self::sources`] put off, because another one starts with the
+    /// same event. They must be run after those have been committed.
+    pub fn postponed_sources(&self) -> Result<Vec<Box<dyn Source>>> {
+        let mut postponed = std::mem::take(&mut lock(&self.0.claims)?.postponed);
+        postponed.sort_by_key(|(index, _)| *index);
+        let source =
+            |(index, input)| Box::new(Resuming::new(input, index, self.0.clone(), false)) as _;
+        Ok(postponed.into_iter().map(source).collect())
     }
 
     /// How many inputs had nothing new.
-    pub fn unchanged_inputs(&self) -> usize {
-        self.0.claims().unchanged
+    pub fn unchanged_inputs(&self) -> Result<usize> {
+        Ok(lock(&self.0.claims)?.unchanged)
     }
 
-    /// Removes the staged files that no record names, for a run that ends early.
+    /// Closes the manifest's chain and brings the index up to date, after the last commit.
+    pub fn close(&self) -> Result<()> {
+        let Shared { store, folder, manifest, .. } = &*self.0;
+        let committed = lock(&self.0.committed)?;
+        if committed.head.sequence > 0 {
+            let rejects = self.0.totals.get().rejected - committed.rejects;
+            let closing = Commit { closes: true, rejects, ..Commit::default() };
+            let SignedRecord { key, bytes, head } = manifest.record(&committed.head, closing)?;
+            store.create(key.as_str(), &bytes)?;
+            tracing::info!("closed the manifest at {head}");
+        }
+        failpoint::reach("manifest-closed");
+
+        let mut records = lock(&self.0.records)?;
+        if committed.has_records || records.was_rebuilt() {
+            let unconfirmed = records.take_unconfirmed();
+            if !unconfirmed.is_empty() {
+                publish::others(&**store, &unconfirmed)?;
+            }
+            records.save_index(&folder.id())?;
+        }
+        Ok(())
+    }
+
+    /// Logs how far the manifest has got, for a run that has failed and cannot close it.
+    pub fn log_head(&self) {
+        if let Ok(committed) = lock(&self.0.committed)
+            && committed.head.sequence > 0
+        {
+            tracing::info!("the manifest ends at {}", committed.head);
+        }
+    }
+
+    /// Removes the staged files that no record names.
     pub fn abandon(&self) {
         self.0.folder.remove_unless_committing();
     }
 }
 
 impl Shared {
-    fn log(&self) -> MutexGuard<'_, ConvertedLog> {
-        self.log.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn claims(&self) -> MutexGuard<'_, Claims> {
-        self.claims.lock().unwrap_or_else(PoisonError::into_inner)
+    fn new_log(&self, cluster: &str) -> ConvertedLog {
+        let (cluster, settings) = (cluster.to_owned(), self.settings.clone());
+        ConvertedLog { cluster, settings, ..ConvertedLog::default() }
     }
 
     /// Puts a finished file where any later run can find it.
@@ -105,7 +216,80 @@ impl Shared {
             ensure!(file.exists(), "{} has been removed", file.display());
             return disk::sync(disk::parent(file));
         }
-        self.store.move_in(file, &self.folder.key(name))
+        self.store.move_in(file, &staged_key(&self.folder.id(), name))
+    }
+
+    /// What the dataset holds of the inputs' logs once their progress is committed.
+    fn logs_after(
+        &self,
+        inputs: &[(Arc<str>, Progress)],
+    ) -> Result<BTreeMap<String, ConvertedLog>> {
+        let mut records = lock(&self.records)?;
+        let mut logs = BTreeMap::new();
+        for (_, progress) in inputs {
+            let log = match logs.entry(progress.key.clone()) {
+                Entry::Occupied(log) => log.into_mut(),
+                Entry::Vacant(place) => {
+                    let log = records.log(&progress.key)?;
+                    place.insert(log.unwrap_or_else(|| self.new_log(&progress.cluster)))
+                }
+            };
+            progress.apply_to(log);
+        }
+        logs.values_mut().for_each(ConvertedLog::forget_outgrown);
+        Ok(logs)
+    }
+
+    fn commit(&self, committed: &mut Committed, files: &[WrittenFile]) -> Result<()> {
+        let mut inputs = Vec::new();
+        for (stream, position) in &committed.unsaved {
+            let mut progress: Progress = position.value.decode()?;
+            if let Some(earlier) = committed.reached.get(stream) {
+                progress.from = Some(earlier.clone());
+            }
+            inputs.push((stream.clone(), progress));
+        }
+        if files.is_empty() && !inputs.iter().any(|(_, progress)| progress.has_news) {
+            return Ok(());
+        }
+
+        let mut new_inputs = Vec::new();
+        for (stream, progress) in &inputs {
+            if progress.has_news && !committed.reached.contains_key(stream) {
+                new_inputs.push((progress.name.as_str(), progress.first_event.as_str()));
+            }
+        }
+        followed::warn_of_followed(&*self.store, &new_inputs)?;
+
+        let rejects = self.totals.get().rejected - committed.rejects;
+        let mut head = committed.head.clone();
+        let mut manifest = None;
+        if !files.is_empty() || rejects > 0 {
+            let signed =
+                self.manifest.record(&head, Commit { files, rejects, ..Commit::default() })?;
+            head = signed.head;
+            manifest = Some(ManifestRecord { key: signed.key, text: signed.bytes.try_into()? });
+        }
+        let record = Arc::new(ConvertRecord {
+            format: FORMAT,
+            run: self.folder.id(),
+            files: files.iter().map(|file| file.name.clone()).collect(),
+            manifest,
+            logs: self.logs_after(&inputs)?,
+            format_1_inputs: BTreeMap::new(),
+        });
+        self.folder.while_committing(|| {
+            let number = lock(&self.records)?.append(record.clone())?;
+            failpoint::reach("record-saved");
+            publish::own(&*self.store, number, &record)
+        })?;
+
+        committed.has_records = true;
+        committed.head = head;
+        committed.rejects += rejects;
+        committed.unsaved.clear();
+        committed.reached.extend(inputs.into_iter().map(|(stream, it)| (stream, it.reached)));
+        Ok(())
     }
 }
 
@@ -119,25 +303,12 @@ impl Delivery for Conversion {
     }
 
     fn commit(&mut self, files: Vec<WrittenFile>, reached: Positions) -> Result<()> {
-        let files: Vec<_> = files.into_iter().map(|file| file.name).collect();
-        let Shared { store, folder, .. } = &*self.0;
-        for name in &files {
-            self.0.stage(&self.staging_path(name), name)?;
+        for file in &files {
+            self.0.stage(&self.staging_path(&file.name), &file.name)?;
         }
         failpoint::reach("files-staged");
-
-        let inputs = reached.into_iter().map(|(id, at)| Ok((id.to_string(), at.value.decode()?)));
-        let inputs = inputs.collect::<Result<BTreeMap<_, _>>>()?;
-        folder.while_committing(|| {
-            self.0
-                .log()
-                .append(&**store, ConvertRecord::new(folder.id(), files.clone(), inputs))?;
-            failpoint::reach("record-saved");
-            for name in &files {
-                store.rename(&folder.key(name), name.as_str())?;
-                failpoint::reach("file-published");
-            }
-            Ok(())
-        })
+        let mut committed = lock(&self.0.committed)?;
+        committed.unsaved.extend(reached);
+        self.0.commit(&mut committed, &files)
     }
 }

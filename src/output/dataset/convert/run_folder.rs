@@ -20,10 +20,16 @@ pub fn holds(key: &str) -> bool {
     key.starts_with(&format!("{STAGING}/{PREFIX}"))
 }
 
+/// The key under which the run `run` stages a file in the dataset.
+pub fn staged_key(run: &str, name: &FileName) -> String {
+    format!("{STAGING}/{run}/{}", name.staged())
+}
+
 pub struct RunFolder {
     path: PathBuf,
     in_dataset: bool,
-    /// The folder may hold files that a record names. Those must stay for the next run.
+    /// The folder may hold files that a record names. Those must stay for the next run. A panic
+    /// cannot leave a `bool` half-changed, so a poisoned lock is used all the same.
     committing: Mutex<bool>,
     _lock: File,
 }
@@ -72,11 +78,6 @@ impl RunFolder {
 
     pub fn id(&self) -> String {
         self.path.file_name().unwrap_or_default().display().to_string()
-    }
-
-    /// The key under which a file is staged in the dataset.
-    pub fn key(&self, name: &FileName) -> String {
-        format!("{STAGING}/{}/{}", self.id(), name.staged())
     }
 
     fn set_committing(&self, committing: bool) {

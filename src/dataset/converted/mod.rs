@@ -1,0 +1,249 @@
+//! The commit records of `convert`: `_converted/0000000001.json`, and so on.
+//!
+//! Each is written once, under the next free number, and never changed. It names the files of one
+//! commit, and says for each input how far the dataset then reaches. A run reads only the records
+//! that the index does not cover yet, and those that the index names for its own inputs.
+//!
+//! Releases that know only format 1 read every record and refuse any other format, so they cannot
+//! add an input again that a later release has converted.
+
+mod index;
+mod record;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+
+use self::index::{BrokenIndex, Entries, Index, starting_with};
+use self::record::NewerFormat;
+pub use self::record::{
+    ConvertRecord, ConvertedLog, FORMAT, Format1Position, ManifestRecord, Prefix, format_1_key,
+    hash, log_key,
+};
+use crate::dataset::store::Store;
+use crate::sys::untrusted::printable;
+
+const FOLDER: &str = "_converted";
+
+/// How many numbers are tried at once, at first and at most, in search of the last record.
+const FIRST_PROBES: u64 = 3;
+const MAX_READS: u64 = 4096;
+
+/// Records by their numbers.
+pub type Numbered = BTreeMap<u64, Arc<ConvertRecord>>;
+
+pub struct Records {
+    store: Arc<dyn Store>,
+    index: Index,
+    /// The highest number that is taken.
+    last: u64,
+    /// The index keys of the records that the index does not cover.
+    unindexed: Entries,
+    /// The records among those that other runs wrote, and whose files may still be staged.
+    unconfirmed: Numbered,
+    /// The logs that other runs have committed since this one looked them up.
+    contested: HashSet<String>,
+    /// All that were asked for. `None` is one that has expired.
+    read: HashMap<u64, Option<Arc<ConvertRecord>>>,
+    was_rebuilt: bool,
+}
+
+/// What the index and the records know under one key.
+pub struct Found {
+    pub key: String,
+    pub number: u64,
+    /// `None` if it has expired.
+    pub record: Option<Arc<ConvertRecord>>,
+}
+
+pub fn record_key(number: u64) -> String {
+    format!("{FOLDER}/{number:010}.json")
+}
+
+impl Records {
+    pub fn open(store: Arc<dyn Store>) -> Result<Self> {
+        let (index, covered) = Index::open(store.clone())?;
+        let mut records = Self {
+            store,
+            index,
+            last: covered.unwrap_or(0),
+            unindexed: Entries::new(),
+            unconfirmed: Numbered::new(),
+            contested: HashSet::new(),
+            read: HashMap::new(),
+            was_rebuilt: false,
+        };
+        if covered.is_some() {
+            records.catch_up()?;
+        } else {
+            let numbers = records.list_numbers()?;
+            for (number, record) in records.read_all(&numbers)? {
+                records.add_foreign(number, record);
+            }
+        }
+        Ok(records)
+    }
+
+    fn list_numbers(&self) -> Result<Vec<u64>> {
+        let list = || -> Result<Vec<u64>> {
+            let number = |key: &str| {
+                key.strip_prefix(FOLDER)?.strip_prefix('/')?.strip_suffix(".json")?.parse().ok()
+            };
+            Ok(self.store.list(FOLDER)?.iter().filter_map(|(key, _)| number(key)).collect())
+        };
+        let numbers = list()?;
+        let last = numbers.iter().copied().max().unwrap_or(0);
+        if numbers.len() as u64 == last {
+            return Ok(numbers);
+        }
+        // A listing may miss a record that is written meanwhile, and yet show the one after it.
+        Ok(list()?.into_iter().filter(|number| *number <= last).collect())
+    }
+
+    /// Those of the records that exist.
+    fn read_all(&mut self, numbers: &[u64]) -> Result<Numbered> {
+        let unread = numbers.iter().filter(|number| !self.read.contains_key(number));
+        let unread: Vec<u64> = unread.copied().collect();
+        for numbers in unread.chunks(MAX_READS as usize) {
+            let keys: Vec<_> = numbers.iter().copied().map(record_key).collect();
+            for (&number, text) in numbers.iter().zip(self.store.read_many(&keys)?) {
+                if let Some(text) = text {
+                    self.read.insert(number, Some(Arc::new(self.parse(number, &text)?)));
+                } else if number <= self.last {
+                    self.read.insert(number, None);
+                }
+            }
+        }
+        let record = |number: &u64| Some((*number, self.read.get(number)?.clone()?));
+        Ok(numbers.iter().filter_map(record).collect())
+    }
+
+    fn parse(&self, number: u64, text: &[u8]) -> Result<ConvertRecord> {
+        ConvertRecord::parse(text).or_else(|error| {
+            let place = self.store.describe(&record_key(number));
+            ensure!(!error.is::<NewerFormat>(), "cannot use {place}: {error}");
+            bail!(
+                "cannot use {place}: {}. Restore it, or remove it to forget what it says was \
+                 converted, after which those inputs would be added again",
+                printable(&format!("{error:#}"))
+            )
+        })
+    }
+
+    /// Reads the records that follow the last known one.
+    fn catch_up(&mut self) -> Result<()> {
+        let mut probes = FIRST_PROBES;
+        loop {
+            let mut numbers: Vec<u64> =
+                (1..=probes).filter_map(|step| self.last.checked_add(step)).collect();
+            let Some(highest) = self.read_all(&numbers)?.into_keys().last() else { return Ok(()) };
+            // A number before it that was free has either been taken since, or lost its record.
+            numbers.retain(|number| *number <= highest);
+            for (number, record) in self.read_all(&numbers)? {
+                self.add_foreign(number, record);
+            }
+            probes = (2 * numbers.len() as u64).clamp(FIRST_PROBES, MAX_READS);
+        }
+    }
+
+    fn add(&mut self, number: u64, record: Arc<ConvertRecord>) {
+        self.last = self.last.max(number);
+        self.unindexed.extend(record.index_keys(number).into_iter().map(|key| (key, number)));
+        self.read.insert(number, Some(record));
+    }
+
+    fn add_foreign(&mut self, number: u64, record: Arc<ConvertRecord>) {
+        self.contested.extend(record.logs.keys().cloned());
+        self.unconfirmed.insert(number, record.clone());
+        self.add(number, record);
+    }
+
+    /// Other runs' records that are not known to be published. The caller must see to that before
+    /// [`Self::save_index`], since no later run looks at the files of an indexed record.
+    pub fn take_unconfirmed(&mut self) -> Numbered {
+        std::mem::take(&mut self.unconfirmed)
+    }
+
+    /// Makes the index cover all records that this run has read or written.
+    pub fn save_index(&mut self, run: &str) -> Result<()> {
+        ensure!(self.unconfirmed.is_empty(), "unpublished records cannot be indexed");
+        self.with_index(|this| this.index.update(&this.unindexed, this.last, run))?;
+        self.unindexed.clear();
+        Ok(())
+    }
+
+    /// Where `task` finds the index broken, all records are read, and it is tried again without.
+    fn with_index<T>(&mut self, task: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
+        match task(self) {
+            Err(error) if error.is::<BrokenIndex>() => {
+                tracing::info!("{error}, so the index of converted inputs is built again");
+                self.index.clear();
+                self.was_rebuilt = true;
+                let mut numbers = self.list_numbers()?;
+                numbers.retain(|number| *number <= self.last);
+                for (number, record) in self.read_all(&numbers)? {
+                    self.add(number, record);
+                }
+                task(self)
+            }
+            result => result,
+        }
+    }
+
+    /// Whether the next run would have to read all records, unless this one saves the index.
+    pub fn was_rebuilt(&self) -> bool {
+        self.was_rebuilt
+    }
+
+    /// The keys that start with `start`, each with its record.
+    pub fn find(&mut self, start: &str) -> Result<Vec<Found>> {
+        let mut entries = self.with_index(|this| this.index.find(start))?;
+        entries.extend(starting_with(&self.unindexed, start));
+        let records = self.read_all(&Vec::from_iter(entries.values().copied()))?;
+        let found = |(key, number)| Found { key, number, record: records.get(&number).cloned() };
+        Ok(entries.into_iter().map(found).collect())
+    }
+
+    /// What the dataset holds of the log `key`. A commit of it fails if that changes from now on.
+    pub fn watch(&mut self, key: &str) -> Result<Option<ConvertedLog>> {
+        self.contested.remove(key);
+        self.log(key)
+    }
+
+    /// What the dataset holds of the log `key`.
+    pub fn log(&mut self, key: &str) -> Result<Option<ConvertedLog>> {
+        let record = self.find(key)?.pop().and_then(|found| found.record);
+        Ok(record.and_then(|record| record.logs.get(key).cloned()))
+    }
+
+    /// Saves `record` under the next free number, and returns that.
+    pub fn append(&mut self, record: Arc<ConvertRecord>) -> Result<u64> {
+        let text = serde_json::to_vec(&*record)?;
+        loop {
+            let contested = record.logs.iter().find(|(key, _)| self.contested.contains(*key));
+            if let Some((_, log)) = contested {
+                bail!(
+                    "another `convert` has meanwhile written {} to this dataset; \
+                     run again to add what is still missing",
+                    printable(log.name())
+                );
+            }
+            ensure!(
+                self.unconfirmed.values().all(|other| other.format == FORMAT),
+                "another `convert`, of an earlier release, has meanwhile written to this dataset; \
+                 run again to add what is still missing"
+            );
+            let number = self.last.saturating_add(1);
+            ensure!(number > self.last, "{} has no free number", self.store.describe(FOLDER));
+            let held = self.store.create(&record_key(number), &text)?;
+            if held == text {
+                self.add(number, record);
+                return Ok(number);
+            }
+            let other = self.parse(number, &held)?;
+            self.add_foreign(number, Arc::new(other));
+            self.catch_up()?;
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! One commit of `convert`, in both formats. `docs/convert.md` describes them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::dataset::FileName;
+use crate::dataset::manifest::RecordKey;
+use crate::sys::stored_format::format_of;
+
+pub const FORMAT: u32 = 2;
+
+/// A log that is converted every minute would otherwise make each record longer than the last.
+const OUTGROWN_PREFIXES_KEPT: usize = 32;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ConvertRecord {
+    pub format: u32,
+    /// The name of the folder in which its files are staged.
+    pub run: String,
+    pub files: Vec<FileName>,
+    /// It is kept here whole, so that whoever publishes the files can publish it too.
+    pub manifest: Option<ManifestRecord>,
+    /// By [`log_key`].
+    pub logs: BTreeMap<String, ConvertedLog>,
+    /// What a record of format 1 has in place of `logs`, by a hash of first line and cluster.
+    #[serde(skip)]
+    pub format_1_inputs: BTreeMap<String, Format1Position>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ManifestRecord {
+    pub key: RecordKey,
+    pub text: String,
+}
+
+/// All that the dataset holds of the inputs that start with one event, for one cluster. A record
+/// repeats what earlier ones said of it, so only the latest is ever read.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct ConvertedLog {
+    pub cluster: String,
+    /// A hash of the policy, selectors and redaction.
+    pub settings: String,
+    /// By the number of records, and then by the hash of them all.
+    pub prefixes: BTreeMap<u64, BTreeMap<String, PrefixUse>>,
+    /// The inputs that were read to their end, each with a hash of its name, size and time.
+    pub whole: BTreeMap<String, String>,
+}
+
+/// The records of an input from its first event up to some point.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Prefix {
+    pub records: u64,
+    pub hash: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct PrefixUse {
+    /// The inputs that were converted up to here and no further.
+    pub inputs: BTreeSet<String>,
+    /// The dataset also holds a longer prefix that starts with this one.
+    pub continued: bool,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Format1Position {
+    pub name: String,
+    pub settings: String,
+    /// Counts lines from the first one that is not blank.
+    pub records: u64,
+    /// The length and hash of the last of these lines.
+    pub last_length: usize,
+    pub last_hash: String,
+    /// If the input was read to its end: a hash of its name, size and time of change.
+    pub whole: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Format1Record {
+    run: String,
+    files: Vec<FileName>,
+    inputs: BTreeMap<String, Format1Position>,
+}
+
+/// The hash that records use for all but a prefix.
+pub fn hash(parts: &[&[u8]]) -> String {
+    let mut hasher = blake3::Hasher::new();
+    for part in parts {
+        hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
+    }
+    hasher.finalize().to_hex()[..32].to_owned()
+}
+
+/// Starts with the hash of the first event, so that one look-up finds the log for all clusters.
+pub fn log_key(first_event: &str, cluster: &str) -> String {
+    format!("{first_event}-{}", &hash(&[cluster.as_bytes()])[..16])
+}
+
+/// The start of the index keys for an input of format 1, or for its `whole`. No hash starts with
+/// `v`, so in a dataset without such records the look-up ends at the index's root.
+pub fn format_1_key(hash: &str) -> String {
+    format!("v{hash}-")
+}
+
+/// The index key for an input that is a file of another dataset, where names are unique.
+pub fn parquet_key(input_name: &str) -> String {
+    let file_name = input_name.rsplit('/').next().unwrap_or_default();
+    format!("p{}", hash(&[file_name.as_bytes()]))
+}
+
+impl ConvertRecord {
+    pub fn parse(text: &[u8]) -> Result<Self> {
+        let record = Self::parse_any_format(text)?;
+        // A record must not be able to point outside the dataset.
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
+        ensure!(record.run.bytes().all(is_plain), "{:?} is no name of a run", record.run);
+        Ok(record)
+    }
+
+    fn parse_any_format(text: &[u8]) -> Result<Self> {
+        let unreadable = "it is no record of `convert`";
+        match format_of(text).context(unreadable)? {
+            FORMAT => serde_json::from_slice(text).context(unreadable),
+            1 => {
+                let old: Format1Record = serde_json::from_slice(text).context(unreadable)?;
+                Ok(Self {
+                    format: 1,
+                    run: old.run,
+                    files: old.files,
+                    manifest: None,
+                    logs: BTreeMap::new(),
+                    format_1_inputs: old.inputs,
+                })
+            }
+            format => bail!(NewerFormat(format)),
+        }
+    }
+
+    /// The keys under which the index is to find this record. In format 2 a later record takes over
+    /// the key. In format 1 each record has only one position, so its keys end in its number.
+    pub fn index_keys(&self, number: u64) -> Vec<String> {
+        let mut keys: Vec<String> = self.logs.keys().cloned().collect();
+        let mut names: Vec<&String> = Vec::new();
+        for log in self.logs.values() {
+            let uses = log.prefixes.values().flat_map(BTreeMap::values);
+            names.extend(uses.flat_map(|prefix| &prefix.inputs));
+        }
+        for (id, position) in &self.format_1_inputs {
+            for hash in std::iter::once(id).chain(&position.whole) {
+                keys.push(format!("{}{number}", format_1_key(hash)));
+            }
+            names.push(&position.name);
+        }
+        names.retain(|name| name.ends_with(".parquet"));
+        keys.extend(names.into_iter().map(|name| parquet_key(name)));
+        keys
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it has format {0}, and this audit-proc reads formats 1 and {FORMAT}; use a newer one")]
+pub struct NewerFormat(u32);
+
+impl ConvertedLog {
+    /// Notes that the input `name` has gone on from the prefix `from` to the prefix `to`.
+    pub fn advance(&mut self, name: &str, from: Option<&Prefix>, to: &Prefix) {
+        if let Some(from) = from.filter(|from| from.records < to.records) {
+            let passed = self.prefix_use(from);
+            passed.continued = true;
+            passed.inputs.remove(name);
+        }
+        self.prefix_use(to).inputs.insert(name.to_owned());
+    }
+
+    fn prefix_use(&mut self, prefix: &Prefix) -> &mut PrefixUse {
+        self.prefixes.entry(prefix.records).or_default().entry(prefix.hash.clone()).or_default()
+    }
+
+    /// Forgets the shortest of the prefixes at which no known input ends any more. They would only
+    /// serve to recognise an old copy of a log.
+    pub fn forget_outgrown(&mut self) {
+        let mut outgrown = 0;
+        for by_hash in self.prefixes.values_mut().rev() {
+            by_hash.retain(|_, prefix| {
+                outgrown += usize::from(prefix.inputs.is_empty());
+                !prefix.inputs.is_empty() || outgrown <= OUTGROWN_PREFIXES_KEPT
+            });
+        }
+        self.prefixes.retain(|_, by_hash| !by_hash.is_empty());
+    }
+
+    /// The name of an input that reaches furthest, for messages.
+    pub fn name(&self) -> &str {
+        let uses = self.prefixes.values().rev().flat_map(BTreeMap::values);
+        uses.flat_map(|prefix| &prefix.inputs).next().map_or("", String::as_str)
+    }
+}
