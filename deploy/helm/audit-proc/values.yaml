@@ -1,4 +1,4 @@
-# The dataset to write: s3://bucket/prefix. Required.
+# The dataset to write: s3://bucket/prefix. Required, unless only serve and tail run, with `config`.
 output: ""
 # The value of the `cluster` column, which tells the writers of one dataset apart. Required.
 cluster: ""
@@ -9,6 +9,20 @@ policy: ""
 redact: true
 # serve and tail finish a Parquet file at the latest this long after its first event.
 flushInterval: 5m
+
+# Several outputs for serve and tail, in place of `output`: the content of a --config file, as YAML
+# or as text (--set-file config=FILE). `policy` and `redact` above apply to all of them.
+config:
+# Files that `config` names, such as policies, by name. Each is /etc/audit-proc/config/NAME.
+configFiles: {}
+# Secrets that `config` names. Each key is a file, /etc/audit-proc/secrets/SECRET/KEY.
+configSecrets: []
+
+signing:
+  # A Secret with key.pem, the Ed25519 key that signs the dataset's manifest.
+  keySecret: ""
+  # The PEM text of every public key that has signed it, the present one included.
+  publicKeys: []
 
 image:
   # Where you pushed the image that the Dockerfile builds.
@@ -58,6 +72,8 @@ serve:
   storage:
     size: 10Gi
     className: ""
+  # Each worker thread holds rows in memory, so raise limits.memory with it. 0 is one for each CPU.
+  threads: 4
   extraArgs: []
   resources:
     requests: {cpu: 100m, memory: 256Mi}
@@ -77,14 +93,19 @@ tail:
   stateDir: /var/lib/audit-proc
   # The owner of the log, which the server creates with mode 0600. Must be able to write stateDir.
   runAsUser: 0
+  threads: 2
   extraArgs: []
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 1Gi}
+  # An empty value for this label stands for any: kubeadm sets "", and k3s and RKE2 set "true".
   nodeSelector:
     node-role.kubernetes.io/control-plane: ""
   tolerations:
     - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+    # k3s and RKE2 keep other pods off their servers with these.
+    - {key: CriticalAddonsOnly, operator: Exists}
+    - {key: node-role.kubernetes.io/etcd, operator: Exists}
 
 # Converts old logs, as an Indexed Job.
 backfill:
@@ -96,9 +117,37 @@ backfill:
   # Each shard takes a share of the input files.
   shards: 4
   parallelism: 4
+  threads: 4
   extraArgs: []
   resources:
     requests: {cpu: "2", memory: 512Mi}
     limits: {memory: 2Gi}
+  nodeSelector: {}
+  tolerations: []
+
+# Looks after the dataset in `output`, with a CronJob for each command. Schedules are in UTC.
+dataset:
+  verify:
+    enabled: false
+    schedule: "0 5 * * *"
+    # A PersistentVolumeClaim that keeps the manifest's heads from run to run, to find a rollback.
+    headsClaim: ""
+    extraArgs: []
+  compact:
+    enabled: false
+    schedule: "0 2 * * *"
+    dedupe: false
+    extraArgs: []
+  prune:
+    enabled: false
+    schedule: "0 1 * * *"
+    # Older days are deleted, as in 400d. Required.
+    keep: ""
+    extraArgs: []
+  # In place of s3.credentialsSecret, so that only these jobs need the right to delete.
+  credentialsSecret: ""
+  resources:
+    requests: {cpu: 500m, memory: 512Mi}
+    limits: {memory: 1Gi}
   nodeSelector: {}
   tolerations: []

@@ -20,9 +20,18 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- if and .Values.policy (not (hasPrefix "builtin:" .Values.policy)) }}true{{ end -}}
 {{- end }}
 
-{{/* The checksum makes a new policy restart the pods. */}}
+{{/* The name of the Secret with the signing key, or empty. */}}
+{{- define "audit-proc.keySecret" -}}
+{{- (.Values.signing).keySecret | default "" -}}
+{{- end }}
+
+{{/* The checksums make a new policy or config restart the pods. */}}
 {{- define "audit-proc.podAnnotations" -}}
-{{- merge (dict "checksum/policy" (sha256sum .Values.policy)) .Values.podAnnotations | toYaml -}}
+{{- $checksums := dict "checksum/policy" (sha256sum .Values.policy) -}}
+{{- if .Values.config -}}
+{{- $_ := list .Values.config .Values.configFiles | toJson | sha256sum | set $checksums "checksum/config" -}}
+{{- end -}}
+{{- merge $checksums .Values.podAnnotations | toYaml -}}
 {{- end }}
 
 {{/* What all pods share. Takes the root and the workload's values. */}}
@@ -33,7 +42,18 @@ serviceAccountName: {{ include "audit-proc.name" $root }}
 automountServiceAccountToken: false
 enableServiceLinks: false
 imagePullSecrets: {{ toJson $root.Values.image.pullSecrets }}
-nodeSelector: {{ toJson $workload.nodeSelector }}
+{{- /* A nodeSelector cannot ask for a label with any value. */}}
+{{- $controlPlane := "node-role.kubernetes.io/control-plane" }}
+{{- $selector := $workload.nodeSelector | default dict }}
+{{- if and (hasKey $selector $controlPlane) (not (get $selector $controlPlane)) }}
+{{- $selector = omit $selector $controlPlane }}
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions: [{key: {{ $controlPlane }}, operator: Exists}]
+{{- end }}
+nodeSelector: {{ toJson $selector }}
 tolerations: {{ toJson $workload.tolerations }}
 {{- end }}
 
@@ -43,21 +63,23 @@ runAsUser: 65532
 runAsGroup: 65532
 {{- end }}
 
-{{/* What all containers share. */}}
+{{/* What all containers share. Takes the root and the workload's values. */}}
 {{- define "audit-proc.container" -}}
-image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
-imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- $root := index . 0 -}}
+{{- $workload := index . 1 -}}
+image: "{{ $root.Values.image.repository }}:{{ $root.Values.image.tag | default $root.Chart.AppVersion }}"
+imagePullPolicy: {{ $root.Values.image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
   seccompProfile: {type: RuntimeDefault}
-{{- with .Values.s3.credentialsSecret }}
+{{- with $workload.credentialsSecret | default $root.Values.s3.credentialsSecret }}
 envFrom:
   - secretRef: {name: {{ quote . }}}
 {{- end }}
-{{- with .Values.s3.env }}
+{{- with $root.Values.s3.env }}
 env:
   {{- range $name, $value := . }}
   - {name: {{ quote $name }}, value: {{ quote $value }}}
@@ -65,11 +87,29 @@ env:
 {{- end }}
 {{- end }}
 
-{{- define "audit-proc.args" -}}
+{{- define "audit-proc.dataset" -}}
 {{- if not (hasPrefix "s3://" .Values.output) }}
 {{- fail "set output to the dataset's s3://bucket/prefix" }}
 {{- end -}}
-- {{ printf "--output=%s" .Values.output | quote }}
+{{ .Values.output }}
+{{- end }}
+
+{{/*
+A workload's last arguments. Without --threads there is a worker for each CPU of the node, whatever
+the memory limit. The flag may only be given once, so extraArgs win.
+*/}}
+{{- define "audit-proc.lastArgs" -}}
+{{- $args := .extraArgs | default list -}}
+{{- if and .threads (not (regexMatch "(^| )--threads\\b" (join " " $args))) -}}
+{{- $args = prepend $args (printf "--threads=%d" (int .threads)) -}}
+{{- end -}}
+{{- range $args }}
+- {{ quote . }}
+{{- end }}
+{{- end }}
+
+{{/* What serve, tail and convert share. */}}
+{{- define "audit-proc.args" -}}
 - {{ required "set cluster to a name for this cluster" .Values.cluster | toString | printf "--cluster=%s" | quote }}
 {{- if include "audit-proc.ownPolicy" . }}
 - --policy=/etc/audit-proc/policy/policy.yaml
@@ -79,10 +119,18 @@ env:
 {{- if .Values.redact }}
 - --redact
 {{- end }}
+{{- if include "audit-proc.keySecret" . }}
+- --sign-key=/etc/audit-proc/sign-key/key.pem
+{{- end }}
 {{- end }}
 
 {{/* The state is one level down, where it has no lost+found beside it and keeps its own mode. */}}
 {{- define "audit-proc.streamingArgs" -}}
+{{- if .Values.config -}}
+- --config=/etc/audit-proc/config/config.yaml
+{{- else -}}
+- {{ include "audit-proc.dataset" . | printf "--output=%s" | quote }}
+{{- end }}
 {{ include "audit-proc.args" . }}
 - --state-dir=/var/lib/audit-proc/state
 - --flush-interval={{ .Values.flushInterval }}
@@ -109,6 +157,7 @@ readinessProbe:
 {{- if include "audit-proc.ownPolicy" . }}
 - {name: policy, mountPath: /etc/audit-proc/policy, readOnly: true}
 {{- end }}
+{{- include "audit-proc.keyMount" . }}
 {{- end }}
 
 {{- define "audit-proc.volumes" -}}
@@ -116,5 +165,45 @@ readinessProbe:
 {{- if include "audit-proc.ownPolicy" . }}
 - name: policy
   configMap: {name: {{ include "audit-proc.name" . }}-policy}
+{{- end }}
+{{- include "audit-proc.keyVolume" . }}
+{{- end }}
+
+{{- define "audit-proc.keyMount" -}}
+{{- if include "audit-proc.keySecret" . }}
+- {name: sign-key, mountPath: /etc/audit-proc/sign-key, readOnly: true}
+{{- end }}
+{{- end }}
+
+{{- define "audit-proc.keyVolume" -}}
+{{- with include "audit-proc.keySecret" . }}
+- name: sign-key
+  secret:
+    secretName: {{ quote . }}
+    items: [{key: key.pem, path: key.pem}]
+    defaultMode: 0440
+{{- end }}
+{{- end }}
+
+{{/* Volumes are numbered, since a Secret's name may be too long for one, or have dots. */}}
+{{- define "audit-proc.streamingMounts" -}}
+{{ include "audit-proc.mounts" . }}
+{{- if .Values.config }}
+- {name: config, mountPath: /etc/audit-proc/config, readOnly: true}
+{{- range $index, $name := .Values.configSecrets }}
+- {name: secret-{{ $index }}, mountPath: {{ printf "/etc/audit-proc/secrets/%s" $name | quote }}, readOnly: true}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "audit-proc.streamingVolumes" -}}
+{{ include "audit-proc.volumes" . }}
+{{- if .Values.config }}
+- name: config
+  configMap: {name: {{ include "audit-proc.name" . }}-config}
+{{- range $index, $name := .Values.configSecrets }}
+- name: secret-{{ $index }}
+  secret: {secretName: {{ quote $name }}, defaultMode: 0440}
+{{- end }}
 {{- end }}
 {{- end }}

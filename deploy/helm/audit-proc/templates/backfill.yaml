@@ -36,19 +36,21 @@ spec:
       restartPolicy: Never
       securityContext:
         {{- include "audit-proc.nonRoot" . | nindent 8 }}
+        {{- if include "audit-proc.keySecret" . }}
+        fsGroup: 65532
+        {{- end }}
       containers:
         - name: convert
-          {{- include "audit-proc.container" . | nindent 10 }}
+          {{- include "audit-proc.container" (list . $backfill) | nindent 10 }}
           args:
             - convert
             {{- range $backfill.inputs }}
             - {{ quote . }}
             {{- end }}
             - --shard=$(JOB_COMPLETION_INDEX)/{{ $backfill.shards }}
+            - {{ include "audit-proc.dataset" . | printf "--output=%s" | quote }}
             {{- include "audit-proc.args" . | nindent 12 }}
-            {{- range $backfill.extraArgs }}
-            - {{ quote . }}
-            {{- end }}
+            {{- include "audit-proc.lastArgs" $backfill | trim | nindent 12 }}
           resources: {{ toJson $backfill.resources }}
           volumeMounts:
             {{- include "audit-proc.mounts" . | nindent 12 }}

@@ -42,7 +42,7 @@ spec:
               app.kubernetes.io/component: serve
       containers:
         - name: serve
-          {{- include "audit-proc.container" . | nindent 10 }}
+          {{- include "audit-proc.container" (list . $serve) | nindent 10 }}
           args:
             - serve
             - "--listen={{ .Values.bindAddress }}:{{ $serve.port }}"
@@ -59,9 +59,7 @@ spec:
             {{- end }}
             - --max-spool={{ $serve.maxSpool }}
             {{- include "audit-proc.streamingArgs" . | nindent 12 }}
-            {{- range $serve.extraArgs }}
-            - {{ quote . }}
-            {{- end }}
+            {{- include "audit-proc.lastArgs" $serve | trim | nindent 12 }}
           ports:
             - {name: webhook, containerPort: {{ $serve.port }}}
             - {name: metrics, containerPort: {{ .Values.metricsPort }}}
@@ -72,7 +70,7 @@ spec:
               sleep: {seconds: 10}
           resources: {{ toJson $serve.resources }}
           volumeMounts:
-            {{- include "audit-proc.mounts" . | nindent 12 }}
+            {{- include "audit-proc.streamingMounts" . | nindent 12 }}
             - {name: state, mountPath: /var/lib/audit-proc}
             - {name: tls, mountPath: /etc/audit-proc/tls, readOnly: true}
             {{- if $serve.clientCASecret }}
@@ -82,7 +80,7 @@ spec:
             - {name: token, mountPath: /etc/audit-proc/token, readOnly: true}
             {{- end }}
       volumes:
-        {{- include "audit-proc.volumes" . | nindent 8 }}
+        {{- include "audit-proc.streamingVolumes" . | nindent 8 }}
         - name: tls
           secret:
             secretName: {{ required "set serve.tlsSecret to a Secret with tls.crt and tls.key" $serve.tlsSecret | quote }}

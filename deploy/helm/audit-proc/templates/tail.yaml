@@ -25,27 +25,27 @@ spec:
       securityContext:
         runAsUser: {{ int $tail.runAsUser }}
         runAsGroup: 65532
+        # Lets any runAsUser read the mounted Secrets. It has no effect on host paths.
+        fsGroup: 65532
       containers:
         - name: tail
-          {{- include "audit-proc.container" . | nindent 10 }}
+          {{- include "audit-proc.container" (list . $tail) | nindent 10 }}
           args:
             - tail
             - {{ printf "/var/log/audit/%s" (base $tail.logPath) | quote }}
             - --from={{ $tail.from }}
             {{- include "audit-proc.streamingArgs" . | nindent 12 }}
-            {{- range $tail.extraArgs }}
-            - {{ quote . }}
-            {{- end }}
+            {{- include "audit-proc.lastArgs" $tail | trim | nindent 12 }}
           ports:
             - {name: metrics, containerPort: {{ .Values.metricsPort }}}
           {{- include "audit-proc.probes" . | nindent 10 }}
           resources: {{ toJson $tail.resources }}
           volumeMounts:
-            {{- include "audit-proc.mounts" . | nindent 12 }}
+            {{- include "audit-proc.streamingMounts" . | nindent 12 }}
             - {name: logs, mountPath: /var/log/audit, readOnly: true}
             - {name: state, mountPath: /var/lib/audit-proc}
       volumes:
-        {{- include "audit-proc.volumes" . | nindent 8 }}
+        {{- include "audit-proc.streamingVolumes" . | nindent 8 }}
         - name: logs
           hostPath: {path: {{ dir $tail.logPath | quote }}, type: Directory}
         - name: state
