@@ -9,5 +9,5 @@ mod sink;
 pub mod store;
 
 pub use delivery::{Delivery, WrittenFile};
-pub use name::FileName;
+pub use name::{FileName, UNDATED, day_folder, day_of_key, span_of_day};
 pub use sink::{ParquetSettings, ParquetSink};

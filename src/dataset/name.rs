@@ -1,6 +1,7 @@
 //! The names of a dataset's files.
 
 use anyhow::Result;
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use crate::event::time;
@@ -11,6 +12,9 @@ use crate::sys::random::random_id;
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct FileName(String);
+
+/// The day that also takes the events whose time is missing or fits no other day.
+pub const UNDATED: Date = Date::constant(1970, 1, 1);
 
 impl FileName {
     /// `day` counts from 1970.
@@ -24,10 +28,32 @@ impl FileName {
         &self.0
     }
 
+    pub fn day(&self) -> Option<Date> {
+        day_of_key(&self.0)
+    }
+
     /// The name while it is staged. No engine's `*.parquet` matches it.
     pub fn staged(&self) -> String {
         self.0.replace('/', "_").replace(".parquet", ".part")
     }
+}
+
+/// The folder of one day's files.
+pub fn day_folder(day: Date) -> String {
+    format!("date={day}")
+}
+
+/// The day of a `date=` folder, or of a key in one.
+pub fn day_of_key(key: &str) -> Option<Date> {
+    let date = key.split('/').next()?.strip_prefix("date=")?;
+    // The parser also takes other spellings, which would be other folders.
+    date.parse().ok().filter(|_| date.len() == "2026-03-01".len() && date.as_bytes()[4] == b'-')
+}
+
+/// The first and the last microsecond of a day.
+pub fn span_of_day(day: Date) -> (i64, i64) {
+    let start = day.duration_since(UNDATED).as_secs() * 1_000_000;
+    (start, start + time::MICROS_PER_DAY - 1)
 }
 
 /// Names are read back from records, which must not be able to point outside the dataset.

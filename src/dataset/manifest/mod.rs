@@ -9,14 +9,28 @@
 //! are removed. So a file without a record is never a writer's work in progress. No record is ever
 //! changed or removed. `docs/dataset.md` has the format.
 
+mod chain;
+mod day;
+mod finding;
 mod hash;
 mod head;
+mod history;
+mod inventory;
 mod keys;
 mod record;
+mod root;
 mod writer;
 
+pub use chain::{Chain, StoredRecord, Trust};
+pub use day::{Fate, files_to_read, read_day_chain};
+pub use finding::{Finding, Kind};
 pub use hash::Sha256;
 pub use head::Head;
+pub use history::History;
+pub use inventory::{Inventory, Listing, Snapshot};
 pub use keys::{PublicKey, SigningKey};
-pub use record::{Command, FOLDER, ListedFile, Record, RecordKey, ReplacedFile, SignedRecord};
+pub use record::{
+    Command, FOLDER, ListedFile, Record, RecordKey, ReplacedFile, SignedRecord, day_chain,
+};
+pub use root::{Entry, Root};
 pub use writer::{Commit, IDLE_INTERVAL, Writer};

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::hash::Sha256;
@@ -17,7 +18,12 @@ pub const FOLDER: &str = "_manifest";
 pub const DAYS: &str = "days";
 pub const FORMAT: u32 = 1;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// The name of the chain in which `compact` and `prune` record what they do to one day.
+pub fn day_chain(day: Date) -> String {
+    format!("{DAYS}/{day}")
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Command {
     Tail,
@@ -26,6 +32,24 @@ pub enum Command {
     Seal,
     Compact,
     Prune,
+}
+
+impl Command {
+    /// Whether it keeps running, and so adds a record even when it is idle.
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Tail | Self::Serve)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tail => "tail",
+            Self::Serve => "serve",
+            Self::Convert => "convert",
+            Self::Seal => "seal",
+            Self::Compact => "compact",
+            Self::Prune => "prune",
+        }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -58,13 +82,16 @@ pub struct Record {
     /// `compact --dedupe`: how many rows were dropped.
     #[serde(default, skip_serializing_if = "is_default")]
     pub duplicates: Option<u64>,
+    /// `compact`: the record before this one is void, because one of its files was lost unpublished.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cancels: bool,
     /// `prune`: the files that it removes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub expired: Vec<FileName>,
     /// `prune`: the files that it would have removed, had they not been missing already.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub absent: Vec<FileName>,
-    /// `seal`: other chains, whose gaps, silence and lack of signatures are accepted up to here.
+    /// `seal`: other chains, whose gaps, silence, forks and lack of signatures are accepted up to here.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub accepted: Vec<Head>,
 }
@@ -130,6 +157,7 @@ impl Record {
             rejects: 0,
             replaced: Vec::new(),
             duplicates: None,
+            cancels: false,
             expired: Vec::new(),
             absent: Vec::new(),
             accepted: Vec::new(),
@@ -165,7 +193,45 @@ impl Record {
             format == FORMAT,
             "it has format {format}, and this audit-proc reads format {FORMAT}; use a newer one"
         );
-        parsed.context("it is no manifest record")
+        let mut record = parsed.context("it is no manifest record")?;
+        record.check_shape()?;
+        // A year's records are in memory at once.
+        record.added.shrink_to_fit();
+        Ok(record)
+    }
+
+    /// Only a day's own chain may remove its files, and a compaction must account for every row.
+    fn check_shape(&self) -> Result<()> {
+        ensure!((self.sequence > 1) == self.previous.is_some(), "it names no record before it");
+        ensure!(self.sequence > 0, "its number is 0");
+        let edits_a_day = matches!(self.command, Command::Compact | Command::Prune);
+        ensure!(edits_a_day == self.writer.contains('/'), "its command does not fit its chain");
+        let is_compaction = self.command == Command::Compact;
+        ensure!(
+            (is_compaction || self.replaced.is_empty() && !self.cancels)
+                && (self.command == Command::Prune || self.expired.is_empty() && self.absent.is_empty())
+                && (self.command != Command::Prune || self.added.is_empty())
+                && (self.command == Command::Seal || self.accepted.is_empty()),
+            "it says what its command cannot do"
+        );
+        if edits_a_day {
+            let added = self.added.iter().map(|file| &file.path);
+            let is_own = |file: &FileName| file.day().is_some_and(|day| day_chain(day) == self.writer);
+            ensure!(added.chain(self.removed()).all(is_own), "it names a file of another day");
+        }
+        if is_compaction {
+            let before: u128 = self.replaced.iter().map(|file| u128::from(file.rows)).sum();
+            let after: u128 = self.added.iter().map(|file| u128::from(file.rows)).sum();
+            let dropped = u128::from(self.duplicates.unwrap_or(0));
+            ensure!(before == after + dropped, "its counts of rows do not add up");
+            ensure!(self.added.is_empty() == self.replaced.is_empty(), "it merges nothing");
+        }
+        Ok(())
+    }
+
+    /// The files that it says are no longer part of the dataset.
+    pub fn removed(&self) -> impl Iterator<Item = &FileName> {
+        self.replaced.iter().map(|file| &file.path).chain(&self.expired).chain(&self.absent)
     }
 
     pub fn is_signed_by(bytes: &[u8], key: &PublicKey) -> bool {

@@ -1,0 +1,81 @@
+//! What a check of a dataset has to say.
+
+use serde::Serialize;
+
+/// `docs/dataset.md` explains each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Changed,
+    Missing,
+    Unlisted,
+    Unpublished,
+    Leftover,
+    BadRecord,
+    BrokenChain,
+    ForkedChain,
+    BadSignature,
+    UnknownKey,
+    Unsigned,
+    RolledBack,
+    WriterRemoved,
+    Gap,
+    NotClosed,
+    Restarted,
+    Unfinished,
+    Sealed,
+    Pruned,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Changed => "changed",
+            Self::Missing => "missing",
+            Self::Unlisted => "unlisted",
+            Self::Unpublished => "unpublished",
+            Self::Leftover => "leftover",
+            Self::BadRecord => "bad-record",
+            Self::BrokenChain => "broken-chain",
+            Self::ForkedChain => "forked-chain",
+            Self::BadSignature => "bad-signature",
+            Self::UnknownKey => "unknown-key",
+            Self::Unsigned => "unsigned",
+            Self::RolledBack => "rolled-back",
+            Self::WriterRemoved => "writer-removed",
+            Self::Gap => "gap",
+            Self::NotClosed => "not-closed",
+            Self::Restarted => "restarted",
+            Self::Unfinished => "unfinished",
+            Self::Sealed => "sealed",
+            Self::Pruned => "pruned",
+        }
+    }
+}
+
+impl Serialize for Kind {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+/// Its texts come from the dataset, and are not yet printable.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Finding {
+    pub kind: Kind,
+    /// The key of the file, record or chain.
+    pub path: String,
+    pub message: String,
+}
+
+impl Finding {
+    pub fn new(kind: Kind, path: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { kind, path: path.into(), message: message.into() }
+    }
+}
+
+impl std::fmt::Display for Finding {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let text = format!("{}: {}: {}", self.kind.name(), self.path, self.message);
+        out.write_str(&crate::sys::untrusted::printable(&text))
+    }
+}

@@ -1,0 +1,174 @@
+//! The files that a dataset has, beside those that its manifest says it should have.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::civil::Date;
+
+use super::chain::{Chain, StoredRecord};
+use super::day::{Fate, fates};
+use super::history::History;
+use super::keys::PublicKey;
+use super::record::{FOLDER, ListedFile, day_chain};
+use super::root::{Entry, Root};
+use crate::dataset::day_of_key;
+use crate::dataset::store::STAGING;
+
+/// No writer takes this long to upload one commit, unless it has stopped.
+const LONGEST_UPLOAD: Duration = Duration::from_secs(3600);
+
+/// What was found in a dataset, while others may have been writing to it.
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    /// All that our readers or an engine's `**/*.parquet` would read, by key.
+    pub files: HashMap<String, Entry>,
+    /// The last parts of the keys in [`STAGING`]. `None` without the right to see them.
+    staged: Option<HashSet<String>>,
+    pub history: History,
+}
+
+impl Snapshot {
+    /// Files are listed before records, so a file that a writer has published has its record.
+    pub fn take(
+        root: &Root,
+        keys: &[PublicKey],
+        wants_day: impl Fn(Date) -> bool,
+        earlier: History,
+    ) -> Result<Self> {
+        let (mut files, mut folders) = root.list_level("")?;
+        folders.retain(|folder| {
+            ![FOLDER, STAGING].contains(&&**folder) && day_of_key(folder).is_none_or(&wants_day)
+        });
+        let listed = root.in_parallel(&folders, |folder| match root.list(folder) {
+            // Only root can open a volume's `lost+found`, and no reader opens a hidden folder.
+            Err(error) if is_denied(&error) && (is_hidden(folder) || folder == "lost+found") => {
+                Ok(Vec::new())
+            }
+            listed => listed,
+        })?;
+        files.extend(listed.into_iter().flatten());
+        let history = History::read(root, keys, earlier)?;
+
+        // A writer's staging folder is private, even in a dataset that a group may read.
+        let staged = match root.list(STAGING) {
+            Err(error) if is_denied(&error) => None,
+            listed => Some(listed?),
+        };
+        let name = |entry: &Entry| entry.key.rsplit('/').next().unwrap_or_default().to_owned();
+        let names = staged.as_ref().map(|staged| staged.iter().map(name).collect());
+        files.extend(staged.into_iter().flatten());
+
+        files.retain(|file| file.key.ends_with(".parquet") || !is_hidden(&file.key));
+        let files = files.into_iter().map(|file| (file.key.clone(), file)).collect();
+        Ok(Self { files, staged: names, history })
+    }
+}
+
+fn is_hidden(key: &str) -> bool {
+    key.split('/').any(|part| part.starts_with(['.', '_']))
+}
+
+fn is_denied(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::PermissionDenied)
+}
+
+/// What one record says of a file that it adds.
+#[derive(Debug, Clone, Copy)]
+pub struct Listing<'a> {
+    pub file: &'a ListedFile,
+    pub stored: &'a StoredRecord,
+    pub chain: &'a Chain,
+}
+
+pub struct Inventory<'a> {
+    pub root: &'a Root,
+    pub snapshot: &'a Snapshot,
+    /// Every file that was ever added, by key.
+    pub listed: HashMap<&'a str, Listing<'a>>,
+    /// Further listings of a file, which disagree with the one in `listed`.
+    pub contradictions: Vec<Listing<'a>>,
+    /// Only trusted records decide a fate.
+    pub fates: HashMap<&'a str, Fate>,
+}
+
+impl<'a> Inventory<'a> {
+    pub fn new(root: &'a Root, snapshot: &'a Snapshot) -> Self {
+        let mut inventory = Self {
+            root,
+            snapshot,
+            listed: HashMap::with_capacity(snapshot.files.len()),
+            contradictions: Vec::new(),
+            fates: HashMap::new(),
+        };
+        // Where two records list one file, a trusted one goes first.
+        for is_trusted in [true, false] {
+            for chain in snapshot.history.chains.values() {
+                let records = chain.records.iter().filter(|stored| stored.trust.holds() == is_trusted);
+                records.for_each(|stored| inventory.add(chain, stored));
+            }
+        }
+        for chain in snapshot.history.chains.values().filter(|chain| chain.is_of_a_day()) {
+            let trusted = chain.records.iter().filter(|stored| stored.trust.holds());
+            let records: Vec<_> = trusted.map(|stored| &stored.record).collect();
+            inventory.fates.extend(fates(&records, |key| snapshot.files.contains_key(key)));
+        }
+        inventory
+    }
+
+    fn add(&mut self, chain: &'a Chain, stored: &'a StoredRecord) {
+        for file in &stored.record.added {
+            let listing = Listing { file, stored, chain };
+            if self.listed.entry(file.path.as_str()).or_insert(listing).file != file {
+                self.contradictions.push(listing);
+            }
+        }
+    }
+
+    /// The files that should be there now, by day and in order of name.
+    pub fn current_by_day(&self) -> BTreeMap<Date, Vec<Listing<'a>>> {
+        let mut days = BTreeMap::<_, Vec<Listing>>::new();
+        for (key, listing) in self.listed.iter().filter(|(key, _)| !self.fates.contains_key(*key)) {
+            if let Some(day) = day_of_key(key) {
+                days.entry(day).or_default().push(*listing);
+            }
+        }
+        for listings in days.values_mut() {
+            listings.sort_by_key(|listing| listing.file.path.as_str());
+        }
+        days
+    }
+
+    /// The files that no record names, in order of name.
+    pub fn unlisted(&self) -> Vec<&'a Entry> {
+        let is_named = |key: &str| self.listed.contains_key(key) || self.fates.contains_key(key);
+        let mut files: Vec<_> = self.snapshot.files.values().filter(|file| !is_named(&file.key)).collect();
+        files.sort_by_key(|file| &file.key);
+        files
+    }
+
+    pub fn day_chain(&self, day: Date) -> Option<&'a Chain> {
+        self.snapshot.history.chains.get(&day_chain(day))
+    }
+
+    pub fn is_staged(&self, listing: &Listing) -> bool {
+        let staged = self.snapshot.staged.as_ref();
+        staged.is_some_and(|staged| staged.contains(&listing.file.path.staged()))
+    }
+
+    /// Whether the file's writer may be about to publish it, for the first time or again after a
+    /// crash. A writer publishes in order, so that can only be a file of its last record.
+    pub fn may_be_in_flight(&self, listing: &Listing) -> bool {
+        let Listing { stored, chain, .. } = listing;
+        let is_last = chain.records.last().is_some_and(|last| last.sha256 == stored.sha256);
+        // `tail` and `serve` stage their uploads in their state folders.
+        let is_unseen = self.snapshot.staged.is_none()
+            || matches!(self.root, Root::S3(_)) && stored.record.command.is_live();
+        is_last
+            && !chain.is_of_a_day()
+            && !stored.record.closes
+            && (self.is_staged(listing)
+                || is_unseen && stored.was_stored_within(self.root, LONGEST_UPLOAD))
+    }
+}
