@@ -2,5 +2,5 @@
 
 mod aggregator;
 pub mod report;
-mod table;
+pub mod table;
 pub mod workbench;

@@ -3,6 +3,7 @@
 mod config_file;
 mod convert;
 mod dataset;
+mod dataset_commands;
 mod filter;
 mod format;
 mod forward;
@@ -36,7 +37,7 @@ Examples:
   audit-proc convert /var/log/kubernetes/ --output archive/
   audit-proc tail /var/log/kube-audit.log --policy builtin:default
 
-Exit status: 0 done; 1 done, but records were rejected or a policy has findings; 2 failed."
+Exit status: 0 done; 1 done, but records were rejected or a check has findings; 2 failed."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -51,6 +52,7 @@ enum Command {
     Serve(serve::Serve),
     Report(report::Report),
     Policy(policy::Policy),
+    Dataset(dataset_commands::Dataset),
     Completions(manual::Completions),
     Man(manual::Man),
 }
@@ -66,6 +68,7 @@ pub fn run() -> ExitCode {
         Command::Serve(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Policy(command) => command.run(),
+        Command::Dataset(command) => command.run(),
         Command::Completions(command) => command.run(),
         Command::Man(command) => command.run(),
     };

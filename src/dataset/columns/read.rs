@@ -68,6 +68,13 @@ impl ParquetFile {
         Ok(Self { stored, metadata, chunk_checksums })
     }
 
+    /// Whether audit-proc has written it, so that its events give back all that it holds.
+    pub fn is_as_written(&self) -> bool {
+        let facts = self.metadata.metadata().file_metadata();
+        facts.key_value_metadata().into_iter().flatten().any(|pair| pair.key == FORMAT_KEY)
+            && self.metadata.schema().fields().len() == COLUMNS.len()
+    }
+
     pub fn row_groups(&self) -> usize {
         self.metadata.metadata().num_row_groups()
     }

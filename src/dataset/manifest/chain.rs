@@ -52,8 +52,13 @@ impl StoredRecord {
 
     fn parse(entry: &Entry, bytes: &[u8]) -> Result<Self> {
         let (record, sha256) = (Record::parse(bytes)?, Sha256::of(bytes));
-        let stored =
-            Self { entry: entry.clone(), sha256, record, trust: Trust::Unchecked, is_disowned: false };
+        let stored = Self {
+            entry: entry.clone(),
+            sha256,
+            record,
+            trust: Trust::Unchecked,
+            is_disowned: false,
+        };
         let Record { writer, sequence, .. } = &stored.record;
         ensure!(
             chain_of(&entry.key) == writer && sequence_of(&entry.key) == Some(*sequence),
@@ -69,6 +74,22 @@ impl StoredRecord {
     pub fn head(&self) -> Head {
         let Record { writer, sequence, .. } = &self.record;
         Head { writer: writer.clone(), sequence: *sequence, sha256: self.sha256 }
+    }
+
+    /// Why it is not trusted, if it is not.
+    pub fn distrust(&self) -> Option<Finding> {
+        let key = self.record.key.unwrap_or_default().short();
+        let (kind, message) = match self.trust {
+            Trust::Unchecked | Trust::Signed | Trust::Covered => return None,
+            Trust::Unsigned => (Kind::Unsigned, "it is unsigned".to_owned()),
+            Trust::UnknownKey => {
+                (Kind::UnknownKey, format!("it is signed with key {key}, which was not given"))
+            }
+            Trust::BadSignature => {
+                (Kind::BadSignature, format!("it is wrongly signed for key {key}"))
+            }
+        };
+        Some(Finding::new(kind, &*self.entry.key, message))
     }
 
     /// By the record's own time, which only its signer can set.

@@ -77,7 +77,8 @@ pub fn files_to_read<'a>(
     let records: Vec<_> = records.iter().map(|stored| &stored.record).collect();
     let fates = fates(&records, |key| listed.contains(key));
     let added = records.iter().flat_map(|record| &record.added).map(|file| file.path.as_str());
-    let replaced = records.iter().flat_map(|record| &record.replaced).map(|file| file.path.as_str());
+    let replaced =
+        records.iter().flat_map(|record| &record.replaced).map(|file| file.path.as_str());
     let mut needed = added.chain(replaced).filter(|key| !fates.contains_key(key));
     if let Some(key) = needed.find(|key| !listed.contains(key)) {
         return Err(key.to_owned());

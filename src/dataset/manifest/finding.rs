@@ -2,6 +2,9 @@
 
 use serde::Serialize;
 
+use super::hash::Sha256;
+use super::record::ListedFile;
+
 /// `docs/dataset.md` explains each.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -70,6 +73,32 @@ pub struct Finding {
 impl Finding {
     pub fn new(kind: Kind, path: impl Into<String>, message: impl Into<String>) -> Self {
         Self { kind, path: path.into(), message: message.into() }
+    }
+
+    pub fn unlisted(key: &str) -> Self {
+        Self::new(Kind::Unlisted, key, "no record lists it")
+    }
+
+    /// Takes the size and hash that a listed file was found to have, if it was found.
+    pub fn unless_same(file: &ListedFile, found: Option<(u64, Sha256)>) -> Option<Self> {
+        let key = file.path.as_str();
+        match found {
+            None => Some(Self::new(Kind::Missing, key, "it is not there")),
+            Some(found) if found == (file.size, file.sha256) => None,
+            Some((size, sha256)) => {
+                let message = format!(
+                    "it has {size} bytes with SHA-256 {}..., and its record says {} with {}...",
+                    sha256.short(),
+                    file.size,
+                    file.sha256.short()
+                );
+                Some(Self::new(Kind::Changed, key, message))
+            }
+        }
+    }
+
+    pub fn is_change(&self) -> bool {
+        self.kind == Kind::Changed
     }
 }
 

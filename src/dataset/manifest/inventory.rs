@@ -14,7 +14,7 @@ use super::keys::PublicKey;
 use super::record::{FOLDER, ListedFile, day_chain};
 use super::root::{Entry, Root};
 use crate::dataset::day_of_key;
-use crate::dataset::store::STAGING;
+use crate::dataset::store::{STAGING, Store};
 
 /// No writer takes this long to upload one commit, unless it has stopped.
 const LONGEST_UPLOAD: Duration = Duration::from_secs(3600);
@@ -56,8 +56,15 @@ impl Snapshot {
             Err(error) if is_denied(&error) => None,
             listed => Some(listed?),
         };
-        let name = |entry: &Entry| entry.key.rsplit('/').next().unwrap_or_default().to_owned();
-        let names = staged.as_ref().map(|staged| staged.iter().map(name).collect());
+        let last_part = |key: &str| key.rsplit('/').next().unwrap_or_default().to_owned();
+        let name = |entry: &Entry| last_part(&entry.key);
+        let mut names: Option<HashSet<_>> =
+            staged.as_ref().map(|staged| staged.iter().map(name).collect());
+        if let (Root::S3(bucket), Some(names)) = (root, &mut names) {
+            // The store leaves out the copies that a writer without the right to delete is done with.
+            let waiting = Store::list(&**bucket, STAGING)?;
+            *names = waiting.iter().map(|(key, _)| last_part(key)).collect();
+        }
         files.extend(staged.into_iter().flatten());
 
         files.retain(|file| file.key.ends_with(".parquet") || !is_hidden(&file.key));
@@ -71,7 +78,9 @@ fn is_hidden(key: &str) -> bool {
 }
 
 fn is_denied(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::PermissionDenied)
+    error
+        .downcast_ref()
+        .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::PermissionDenied)
 }
 
 /// What one record says of a file that it adds.
@@ -88,7 +97,7 @@ pub struct Inventory<'a> {
     /// Every file that was ever added, by key.
     pub listed: HashMap<&'a str, Listing<'a>>,
     /// Further listings of a file, which disagree with the one in `listed`.
-    pub contradictions: Vec<Listing<'a>>,
+    pub contradictions: HashMap<&'a str, Listing<'a>>,
     /// Only trusted records decide a fate.
     pub fates: HashMap<&'a str, Fate>,
 }
@@ -99,13 +108,14 @@ impl<'a> Inventory<'a> {
             root,
             snapshot,
             listed: HashMap::with_capacity(snapshot.files.len()),
-            contradictions: Vec::new(),
+            contradictions: HashMap::new(),
             fates: HashMap::new(),
         };
         // Where two records list one file, a trusted one goes first.
         for is_trusted in [true, false] {
             for chain in snapshot.history.chains.values() {
-                let records = chain.records.iter().filter(|stored| stored.trust.holds() == is_trusted);
+                let records =
+                    chain.records.iter().filter(|stored| stored.trust.holds() == is_trusted);
                 records.for_each(|stored| inventory.add(chain, stored));
             }
         }
@@ -121,7 +131,7 @@ impl<'a> Inventory<'a> {
         for file in &stored.record.added {
             let listing = Listing { file, stored, chain };
             if self.listed.entry(file.path.as_str()).or_insert(listing).file != file {
-                self.contradictions.push(listing);
+                self.contradictions.insert(file.path.as_str(), listing);
             }
         }
     }
@@ -143,7 +153,8 @@ impl<'a> Inventory<'a> {
     /// The files that no record names, in order of name.
     pub fn unlisted(&self) -> Vec<&'a Entry> {
         let is_named = |key: &str| self.listed.contains_key(key) || self.fates.contains_key(key);
-        let mut files: Vec<_> = self.snapshot.files.values().filter(|file| !is_named(&file.key)).collect();
+        let mut files: Vec<_> =
+            self.snapshot.files.values().filter(|file| !is_named(&file.key)).collect();
         files.sort_by_key(|file| &file.key);
         files
     }

@@ -209,15 +209,18 @@ impl Record {
         let is_compaction = self.command == Command::Compact;
         ensure!(
             (is_compaction || self.replaced.is_empty() && !self.cancels)
-                && (self.command == Command::Prune || self.expired.is_empty() && self.absent.is_empty())
+                && (self.command == Command::Prune
+                    || self.expired.is_empty() && self.absent.is_empty())
                 && (self.command != Command::Prune || self.added.is_empty())
                 && (self.command == Command::Seal || self.accepted.is_empty()),
             "it says what its command cannot do"
         );
         if edits_a_day {
             let added = self.added.iter().map(|file| &file.path);
-            let is_own = |file: &FileName| file.day().is_some_and(|day| day_chain(day) == self.writer);
+            let is_own =
+                |file: &FileName| file.day().is_some_and(|day| day_chain(day) == self.writer);
             ensure!(added.chain(self.removed()).all(is_own), "it names a file of another day");
+            ensure!(self.gaps.is_empty(), "it says what its command cannot do");
         }
         if is_compaction {
             let before: u128 = self.replaced.iter().map(|file| u128::from(file.rows)).sum();

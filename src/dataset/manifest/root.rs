@@ -17,7 +17,7 @@ use walkdir::WalkDir;
 use super::hash::Sha256;
 use crate::dataset::store::{LocalStore, Store};
 use crate::sys::disk::{self, FileMode};
-use crate::sys::s3::{Bucket, Object};
+use crate::sys::s3::{self, Bucket, Listing, Object};
 use crate::sys::untrusted::printable;
 
 /// On S3 the time goes into waiting, so more requests run at once than there are CPUs.
@@ -56,6 +56,13 @@ impl Root {
         Ok(Self::Local(location.to_owned()))
     }
 
+    /// From now on an outage of S3 is waited out. At the start, a wrong address is likelier.
+    pub fn wait_out_outages(&mut self) {
+        if let Self::S3(bucket) = self {
+            Arc::make_mut(bucket).patience = s3::PATIENCE;
+        }
+    }
+
     /// The path or URL of a key, made printable.
     pub fn describe(&self, key: &str) -> String {
         let place = match self {
@@ -85,7 +92,11 @@ impl Root {
         let root = match self {
             Self::Local(root) => root,
             Self::S3(bucket) => {
-                let (objects, folders) = bucket.list_level(folder)?;
+                let Listing { objects, mut folders } = bucket.list_level(folder)?;
+                // The nameless folder in `prefix//a` keeps its slash, to differ from the root.
+                for key in folders.iter_mut().filter(|key| *key != "/") {
+                    key.pop();
+                }
                 return Ok((entries_of(objects), folders));
             }
         };
@@ -142,7 +153,11 @@ impl Root {
     }
 
     /// Hands a file to `take` piece by piece. Returns `false` if the file is gone.
-    fn read_pieces(&self, entry: &Entry, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<bool> {
+    fn read_pieces(
+        &self,
+        entry: &Entry,
+        mut take: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<bool> {
         let cannot = || self.cannot_read(&entry.key);
         match (self, &entry.object) {
             (Self::Local(root), _) => {

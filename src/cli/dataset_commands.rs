@@ -1,0 +1,202 @@
+//! `audit-proc dataset verify|compact|prune|seal`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use jiff::civil::Date;
+
+use super::{selectors, units};
+use crate::dataset::manifest::{PublicKey, SigningKey};
+use crate::event::time;
+use crate::run::Done;
+use crate::run::dataset::{self, Period};
+
+/// Verify a dataset against its manifest, merge its small files, or expire its old days
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  audit-proc dataset verify archive/ --public-key audit.pub
+  audit-proc dataset compact s3://audit/prod --sign-key audit.key
+  audit-proc dataset prune archive/ --keep 400d --sign-key audit.key")]
+pub struct Dataset {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Verify(Verify),
+    Compact(Compact),
+    Prune(Prune),
+    Seal(Seal),
+}
+
+/// Report changed, missing and unlisted files, broken chains, gaps and silent writers
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  audit-proc dataset verify archive/ --public-key audit.pub
+  audit-proc dataset verify s3://audit/prod --public-key audit.pub --heads heads --save-heads heads
+
+Exit status: 0 no findings; 1 findings; 2 failed.")]
+struct Verify {
+    /// A folder or an s3:// prefix
+    dataset: PathBuf,
+    /// An Ed25519 public key in PEM that records may be signed with; can be repeated
+    #[arg(long, value_name = "FILE")]
+    public_key: Vec<PathBuf>,
+    #[command(flatten)]
+    period: PeriodArgs,
+    /// Heads that the dataset must still have: a file from --save-heads, or a writer's log
+    #[arg(long, value_name = "FILE")]
+    heads: Vec<PathBuf>,
+    /// Write the last record of each chain to this file, to be kept away from the dataset
+    #[arg(long, value_name = "FILE")]
+    save_heads: Option<PathBuf>,
+    /// How the result is written to stdout
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// A summary for people
+    Text,
+    /// One object
+    Json,
+}
+
+/// Merge each day's small files in place, in time order
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  audit-proc dataset compact archive/ --sign-key audit.key --since 7d
+  audit-proc dataset compact s3://audit/prod --dedupe --dry-run
+
+Exit status: 0 done; 1 done, but files that do not fit the manifest were left alone; 2 failed.")]
+struct Compact {
+    #[command(flatten)]
+    edit: EditArgs,
+    /// A public key that the inputs' records may be signed with, besides the signing key's own
+    #[arg(long, value_name = "FILE")]
+    public_key: Vec<PathBuf>,
+    #[command(flatten)]
+    period: PeriodArgs,
+    /// Drop rows that equal another of their day in every column; rewrites large files too
+    #[arg(long)]
+    dedupe: bool,
+    /// Say what would be merged, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// Remove whole days, and record it
+#[derive(clap::Args)]
+#[command(
+    group = clap::ArgGroup::new("retention").required(true),
+    after_help = "\
+Examples:
+  audit-proc dataset prune archive/ --keep 400d --sign-key audit.key
+  audit-proc dataset prune s3://audit/prod --before 2026-01-01 --dry-run"
+)]
+struct Prune {
+    #[command(flatten)]
+    edit: EditArgs,
+    /// Remove the days that ended longer ago than this, as in 90d
+    #[arg(long, value_name = "DURATION", value_parser = units::duration, group = "retention")]
+    keep: Option<Duration>,
+    /// Remove the days before this UTC date
+    #[arg(long, value_name = "DATE", value_parser = date, group = "retention")]
+    before: Option<Date>,
+    /// Say what would be removed, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// Take files that no record lists into the manifest, and accept recorded gaps and silent writers
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  audit-proc dataset seal archive/ --sign-key audit.key
+
+Run `verify` first: a seal vouches for the files as they are now.")]
+struct Seal {
+    #[command(flatten)]
+    edit: EditArgs,
+}
+
+#[derive(clap::Args)]
+struct EditArgs {
+    /// A folder or an s3:// prefix
+    dataset: PathBuf,
+    /// Sign the manifest's records with this Ed25519 private key in PEM
+    #[arg(long, value_name = "FILE")]
+    sign_key: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+struct PeriodArgs {
+    /// Only the days from this time on: RFC 3339, a UTC date, or how long ago, as in 7d
+    #[arg(long, value_name = "TIME", value_parser = selectors::time)]
+    since: Option<i64>,
+    /// Only the days that start before this time
+    #[arg(long, value_name = "TIME", value_parser = selectors::time)]
+    until: Option<i64>,
+}
+
+fn date(text: &str) -> Result<Date, String> {
+    crate::dataset::day_of_key(&format!("date={text}"))
+        .filter(|_| !text.contains('/'))
+        .ok_or_else(|| "expected a date such as 2026-03-01".into())
+}
+
+fn public_keys(paths: &[PathBuf]) -> Result<Vec<PublicKey>> {
+    let keys = paths.iter().map(|path| PublicKey::load_all(path)).collect::<Result<Vec<_>>>()?;
+    Ok(keys.concat())
+}
+
+impl EditArgs {
+    fn resolve(&self) -> Result<(&Path, Option<SigningKey>)> {
+        Ok((&self.dataset, self.sign_key.as_deref().map(SigningKey::load).transpose()?))
+    }
+}
+
+impl Dataset {
+    pub fn run(self) -> Result<Done> {
+        match self.command {
+            Command::Verify(flags) => dataset::Verify {
+                keys: public_keys(&flags.public_key)?,
+                period: Period::new(flags.period.since, flags.period.until)?,
+                heads: flags.heads,
+                save_heads: flags.save_heads,
+                as_json: flags.format == Format::Json,
+            }
+            .run(&flags.dataset),
+            Command::Compact(flags) => {
+                let (location, key) = flags.edit.resolve()?;
+                let mut trusted = public_keys(&flags.public_key)?;
+                trusted.extend(key.as_ref().map(SigningKey::public_key));
+                let period = Period::new(flags.period.since, flags.period.until)?;
+                let (dedupe, dry_run) = (flags.dedupe, flags.dry_run);
+                dataset::Compact { key, trusted, period, dedupe, dry_run }.run(location)
+            }
+            Command::Prune(flags) => {
+                let (location, key) = flags.edit.resolve()?;
+                let before = match flags.before {
+                    Some(before) => before,
+                    None => {
+                        let start = Timestamp::now().checked_sub(flags.keep.unwrap_or_default());
+                        time::date(start.context("--keep is too long")?.as_microsecond())
+                    }
+                };
+                dataset::Prune { key, before, dry_run: flags.dry_run }.run(location)
+            }
+            Command::Seal(flags) => {
+                let (location, key) = flags.edit.resolve()?;
+                dataset::seal(location, key.as_ref())
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Which files of a day are to be merged, as far as the manifest can tell.
+
+use anyhow::Result;
+use jiff::civil::Date;
+
+use super::merge::MAX_FILE_SIZE;
+use crate::dataset::manifest::{
+    Chain, Command, Entry, Finding, Head, Inventory, Kind, ListedFile, Listing, Sha256,
+};
+
+const SMALL_FILE: u64 = MAX_FILE_SIZE / 2;
+
+pub struct Plan {
+    pub day: Date,
+    /// Of the day's chain. The plan holds for as long as that stays the same.
+    pub head: Head,
+    pub inputs: Vec<Input>,
+    /// About the files that are left alone.
+    pub findings: Vec<Finding>,
+}
+
+pub struct Input {
+    pub entry: Entry,
+    pub file: ListedFile,
+    /// The record of the compaction that wrote it, and whether that dropped duplicates.
+    compaction: Option<(Sha256, bool)>,
+}
+
+impl Plan {
+    pub fn new(
+        inventory: &Inventory,
+        day: Date,
+        current: &[Listing],
+        dedupe: bool,
+    ) -> Result<Self> {
+        let head = inventory.day_chain(day).map(Chain::head).unwrap_or_default();
+        let mut plan = Self { day, head, inputs: Vec::new(), findings: Vec::new() };
+        for listing in current {
+            let Listing { file, stored, .. } = listing;
+            let key = file.path.as_str();
+            // Its writer could publish it a second time after a crash.
+            if inventory.may_be_in_flight(listing) {
+                continue;
+            }
+            // It may have been published since the day was listed.
+            let entry = match inventory.snapshot.files.get(key) {
+                Some(entry) => Some(entry.clone()),
+                None => inventory.root.find(key)?,
+            };
+            let Some(entry) = entry else {
+                plan.findings.extend(Finding::unless_same(file, None));
+                continue;
+            };
+            if let Some(finding) = stored.distrust() {
+                let message = format!("its record {}: {}", finding.path, finding.message);
+                plan.findings.push(Finding::new(finding.kind, key, message));
+            } else if stored.is_disowned || inventory.contradictions.contains_key(key) {
+                let message = format!("another record contradicts its record {}", stored.entry.key);
+                plan.findings.push(Finding::new(Kind::BrokenChain, key, message));
+            } else if file.rows > 0 && (dedupe || file.size < SMALL_FILE) {
+                let compaction = (stored.record.command == Command::Compact)
+                    .then_some((stored.sha256, stored.record.duplicates.is_some()));
+                plan.inputs.push(Input { entry, file: (*file).clone(), compaction });
+            }
+        }
+        Ok(plan)
+    }
+}
+
+/// Whether merging would give anything but the same files again.
+pub fn is_worthwhile(inputs: &[&Input], dedupe: bool) -> bool {
+    let Some(first) = inputs.first() else { return false };
+    match first.compaction {
+        Some((_, was_deduped))
+            if inputs.iter().all(|input| input.compaction == first.compaction) =>
+        {
+            dedupe && !was_deduped
+        }
+        _ => dedupe || inputs.len() > 1,
+    }
+}

@@ -1,0 +1,128 @@
+//! Changes to one day, each of which is first recorded in the day's chain.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use jiff::civil::Date;
+
+use crate::dataset::manifest::{
+    Chain, Command, FOLDER, Finding, Head, Inventory, Record, Root, SigningKey, day_chain,
+    read_day_chain,
+};
+use crate::dataset::store::{STAGING, Store};
+use crate::dataset::{FileName, day_folder, day_of_key};
+use crate::sys::{disk, failpoint};
+
+/// How often a day is looked at anew because another process has changed it.
+pub const MAX_ROUNDS: usize = 20;
+
+/// Another process has added to the day's chain, so what was planned for the day is out of date.
+#[derive(Debug, thiserror::Error)]
+#[error("another compaction or prune keeps changing this day")]
+pub struct Overtaken;
+
+pub const STAGED_PREFIX: &str = "compact-";
+
+/// Where a compaction's file waits for its record.
+pub fn staged_key(name: &FileName) -> String {
+    format!("{STAGING}/{STAGED_PREFIX}{}", name.staged())
+}
+
+/// The days that have files or records.
+pub fn all_days(inventory: &Inventory) -> BTreeSet<Date> {
+    let present = inventory.snapshot.files.keys().map(String::as_str);
+    present.chain(inventory.listed.keys().copied()).filter_map(day_of_key).collect()
+}
+
+/// Why nothing can be added to a day's chain, if anything is wrong with it.
+pub fn fault_of(chain: &Chain) -> Option<Finding> {
+    chain
+        .faults
+        .first()
+        .cloned()
+        .or_else(|| chain.records.iter().find_map(|stored| stored.distrust()))
+}
+
+pub struct DayEditor<'a> {
+    pub root: &'a Root,
+    pub store: Arc<dyn Store>,
+    key: Option<&'a SigningKey>,
+    pub day: Date,
+    head: Head,
+}
+
+impl<'a> DayEditor<'a> {
+    /// New files get the permissions of the file `like`.
+    pub fn new(
+        root: &'a Root,
+        key: Option<&'a SigningKey>,
+        day: Date,
+        head: Head,
+        like: &str,
+    ) -> Result<Self> {
+        Ok(Self { root, store: root.store(like)?, key, day, head })
+    }
+
+    pub fn next_record(&self, command: Command) -> Record {
+        Record::after(&self.head, &day_chain(self.day), command)
+    }
+
+    /// Fails with [`Overtaken`] if another record has taken the number.
+    pub fn append(&mut self, mut record: Record) -> Result<()> {
+        let signed = record.sign(self.key)?;
+        if self.store.create(signed.key.as_str(), &signed.bytes)? != signed.bytes {
+            bail!(Overtaken);
+        }
+        self.head = signed.head;
+        Ok(())
+    }
+
+    /// Removes files that a record has removed, and then records that they are gone.
+    pub fn remove_and_close(&mut self, command: Command, keys: &[&str]) -> Result<()> {
+        let step = format!("{}-file-removed", command.name());
+        self.root.in_parallel(keys, |key| {
+            self.store.delete(key)?;
+            failpoint::reach(&step);
+            Ok(())
+        })?;
+        if let Root::Local(root) = self.root {
+            let folder = root.join(day_folder(self.day));
+            // After a power loss, the closing record must not be there with the files.
+            match disk::sync(&folder) {
+                Err(_) if !folder.exists() => {}
+                synced => synced?,
+            }
+            if command == Command::Prune {
+                // It stays if anything is left in it.
+                std::fs::remove_dir(&folder).ok();
+            }
+        }
+        self.append(Record { closes: true, ..self.next_record(command) })?;
+        tracing::info!("{}", self.head);
+        Ok(())
+    }
+
+    /// Turns a failure into [`Overtaken`] if another process is the likely cause.
+    pub fn explain<T>(&self, result: Result<T>) -> Result<T> {
+        match result {
+            Err(_) if has_moved_on(self.root, self.day, &self.head)? => bail!(Overtaken),
+            result => result,
+        }
+    }
+}
+
+pub fn has_moved_on(root: &Root, day: Date, head: &Head) -> Result<bool> {
+    let records = read_day_chain(root, day)?;
+    Ok(records.last().is_some_and(|last| last.record.sequence > head.sequence))
+}
+
+/// The day's chain is its lock, which needs a store that never overwrites a record.
+pub fn warn_unless_exclusive(root: &Root) -> Result<()> {
+    if matches!(root, Root::S3(_)) && !root.store(FOLDER)?.check_create_is_exclusive()? {
+        tracing::warn!(
+            "this S3 server ignores If-None-Match, so run only one compact or prune at a time"
+        );
+    }
+    Ok(())
+}
