@@ -1,9 +1,9 @@
 //! Records that could not be read: reporting them, and keeping their bytes.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use crate::sys::untrusted::printable;
 
@@ -15,6 +15,7 @@ const QUIET_FOR: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Reject {
+    /// Counted from 1. It is 0 if the reject is about the input as a whole.
     pub line: u64,
     /// `None` marks more bytes of the reject before this one. That is how a record past the size
     /// limit is passed on without being held whole.
@@ -28,6 +29,12 @@ impl Reject {
     pub fn new(line: u64, cause: String, record: &[u8]) -> Self {
         let bytes = if record.is_empty() { Vec::new() } else { [record, b"\n"].concat() };
         Self { line, cause: Some(cause), bytes }
+    }
+
+    /// An input that could not be read, or not to its end. It is reported however many there are,
+    /// since it leaves no bytes to keep.
+    pub fn of_input(cause: String) -> Self {
+        Self::new(0, cause, b"")
     }
 
     pub fn memory(&self) -> usize {
@@ -52,21 +59,32 @@ struct Reporter {
 }
 
 impl Rejects {
+    /// After a keeper has panicked, rejects may be missing, so no position may move past them.
+    fn reporter(&self) -> Result<MutexGuard<'_, Reporter>> {
+        self.0.lock().map_err(|_| anyhow!("a worker has failed while it kept rejects"))
+    }
+
     pub fn keep_in(&self, keeper: Box<dyn RejectKeeper>) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).keepers.push(keeper);
+        if let Ok(mut reporter) = self.reporter() {
+            reporter.keepers.push(keeper);
+        }
     }
 
     pub fn report(&self, origin: &str, rejects: &[Reject]) -> Result<()> {
-        if rejects.is_empty() {
+        if rejects.is_empty() && !self.0.is_poisoned() {
             return Ok(());
         }
-        let mut reporter = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut reporter = self.reporter()?;
         if reporter.counting_since.is_none_or(|since| since.elapsed() > QUIET_FOR) {
             reporter.report_count();
             reporter.counting_since = Some(Instant::now());
         }
         for Reject { line, cause, .. } in rejects {
             let Some(cause) = cause else { continue };
+            if *line == 0 {
+                tracing::warn!("{}: {}", printable(origin), printable(cause));
+                continue;
+            }
             reporter.counted += 1;
             if reporter.counted <= SHOWN {
                 tracing::warn!("{}:{line}: {}", printable(origin), printable(cause));
@@ -77,7 +95,9 @@ impl Rejects {
 
     /// Says how many rejects were not reported one by one.
     pub fn report_count(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).report_count();
+        if let Ok(mut reporter) = self.reporter() {
+            reporter.report_count();
+        }
     }
 }
 
@@ -87,5 +107,28 @@ impl Reporter {
         if unshown > 0 {
             tracing::warn!("{unshown} more records were rejected; --rejects FILE keeps them all");
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct PanicsOnce(bool);
+
+    impl RejectKeeper for PanicsOnce {
+        fn keep(&mut self, _: &str, _: &[Reject]) -> Result<()> {
+            assert!(std::mem::replace(&mut self.0, true), "the first rejects are lost");
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn no_block_passes_after_a_keeper_has_panicked() {
+        let (rejects, lost) = (Rejects::default(), [Reject::new(1, "broken".into(), b"{")]);
+        rejects.keep_in(Box::new(PanicsOnce(false)));
+        assert!(std::panic::catch_unwind(|| rejects.report("log", &lost)).is_err());
+        assert!(rejects.report("log", &[]).is_err());
+        assert!(rejects.report("log", &lost).is_err());
     }
 }

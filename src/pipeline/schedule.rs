@@ -4,7 +4,7 @@
 //! the one lock is never held during I/O.
 
 use std::collections::VecDeque;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, LockResult, Mutex, MutexGuard};
 
 use anyhow::{Error, Result, anyhow};
 
@@ -107,6 +107,18 @@ impl<'s, S: Sink> State<'s, S> {
     }
 }
 
+/// A panic under the lock may have lost a block. No worker may write the one after it, even in the
+/// moment before the panicking worker's guard runs.
+fn failed_if_poisoned<'g, 's, S: Sink>(
+    locked: LockResult<MutexGuard<'g, State<'s, S>>>,
+) -> MutexGuard<'g, State<'s, S>> {
+    locked.unwrap_or_else(|poisoned| {
+        let mut state = poisoned.into_inner();
+        state.failure.get_or_insert_with(|| anyhow!("a worker has failed"));
+        state
+    })
+}
+
 impl<'s, S: Sink> Schedule<'s, S> {
     pub fn new(sources: Vec<Box<dyn Source>>, sink: &'s mut S) -> Self {
         let lane = |source| Lane {
@@ -123,7 +135,7 @@ impl<'s, S: Sink> Schedule<'s, S> {
     }
 
     fn lock(&self) -> MutexGuard<'_, State<'s, S>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        failed_if_poisoned(self.state.lock())
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut State<'s, S>) -> T) -> T {
@@ -149,7 +161,7 @@ impl<'s, S: Sink> Schedule<'s, S> {
                 return Some(task);
             }
             state.sleepers += 1;
-            state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+            state = failed_if_poisoned(self.changed.wait(state));
             state.sleepers -= 1;
         }
     }

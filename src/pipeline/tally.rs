@@ -34,7 +34,8 @@ impl Tally {
     }
 }
 
-/// The tally of a whole run, for the summary, the progress bar and the metrics.
+/// The tally of a whole run, for the summary, the progress bar and the metrics. No position
+/// depends on it, so it stays usable after a panic.
 #[derive(Debug, Default)]
 pub struct Totals(Mutex<Tally>);
 

@@ -1,8 +1,13 @@
 //! Where blocks come from: stored files, live logs, and the spool of `serve`.
 
+mod backup_names;
+mod compression;
+pub mod descriptors;
 pub mod files;
+mod first_event;
 pub mod follow;
 mod lines;
+mod local_file;
 pub mod spool;
 
 /// A stream of bytes, perhaps behind a decompressor.

@@ -338,7 +338,13 @@ fn what_is_no_audit_log_is_named_and_in_a_folder_skipped() {
         folder.write("logs/b", numbered([1]));
         let named = folder.run(&["filter", "logs/a"]).exits(2).says(seems);
         assert_eq!((named.stderr.lines().count(), &named.text()[..]), (1, ""));
-        let found = folder.run(&["filter", "logs"]).exits(0).says("skipped logs/a").says(seems);
+        let found = folder.run(&["filter", "logs"]).says(seems);
+        let found = match seems {
+            "--audit-log-format=json" | "CSV" | "tar archive" => {
+                found.exits(1).says("logs/a: skipped, but it may hold events")
+            }
+            _ => found.exits(0).says("skipped logs/a"),
+        };
         assert_eq!(ids(&found), "1");
     }
 }

@@ -1,6 +1,6 @@
 //! Turns stored bytes into UTF-8 text, going by their content alone.
 
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, Read};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -8,9 +8,7 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::source::Reader;
-
-/// Firehose gzips what CloudWatch has gzipped. An archive can also be made to hold itself.
-const MAX_LAYERS: usize = 8;
+use crate::source::compression::{Compression, Unpacked, unpack_with};
 
 const READ_AHEAD_BYTES: usize = 128 << 10;
 
@@ -51,34 +49,19 @@ impl Watch {
 
 pub fn decode(stored: Reader) -> io::Result<Content> {
     let watch = Arc::new(Watch::default());
-    let mut reader: Reader = Box::new(Stored { reader: stored, watch: watch.clone() });
-    let mut layers = 0;
-    loop {
-        let mut magic = Vec::new();
-        reader.by_ref().take(4).read_to_end(&mut magic)?;
-        reader = Box::new(Cursor::new(magic.clone()).chain(reader));
-        let buffered = |reader| BufReader::with_capacity(READ_AHEAD_BYTES, reader);
-        let (format, decoder): (_, Reader) = match magic[..] {
-            [b'P', b'A', b'R', b'1'] => return Ok(Content::Parquet(reader)),
-            [0x1f, 0x8b, ..] if layers < MAX_LAYERS => {
-                ("gzip", Box::new(flate2::bufread::MultiGzDecoder::new(buffered(reader))))
-            }
-            // The second is a skippable frame, with which pzstd starts.
-            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] if layers < MAX_LAYERS => {
-                let mut decoder = zstd::Decoder::with_buffer(buffered(reader))?;
-                decoder.window_log_max(31)?;
-                ("zstd", Box::new(decoder))
-            }
-            _ => return Ok(Content::Text(text(reader, &magic, layers > 0, watch))),
-        };
-        reader = Box::new(Archive { decoder, format, watch: watch.clone() });
-        layers += 1;
-    }
+    let stored = Box::new(Stored { reader: stored, watch: watch.clone() });
+    let Unpacked { reader, start, layers } = unpack_with(stored, |compression, decoder| {
+        Box::new(Archive { decoder, compression, watch: watch.clone() })
+    })?;
+    Ok(match &start[..] {
+        [b'P', b'A', b'R', b'1', ..] => Content::Parquet(reader),
+        _ => Content::Text(text(reader, &start, !layers.is_empty(), watch)),
+    })
 }
 
 /// UTF-8 is never passed through a decoder, which would repair what must stay as it is.
 fn text(reader: Reader, magic: &[u8], is_slow: bool, watch: Arc<Watch>) -> Text {
-    let encoding: &Encoding = match magic {
+    let encoding: &Encoding = match magic[..magic.len().min(4)] {
         [0xff, 0xfe, 1..=255, _] | [0xff, 0xfe] | [1..=255, 0, 1..=255, 0] => UTF_16LE,
         [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255] => UTF_16BE,
         _ => return Text { reader, is_slow, watch },
@@ -119,7 +102,7 @@ impl Read for Stored {
 /// Ends where its decoder fails, so that all before the damage is still read.
 struct Archive {
     decoder: Reader,
-    format: &'static str,
+    compression: Compression,
     watch: Arc<Watch>,
 }
 
@@ -129,13 +112,7 @@ impl Read for Archive {
             Err(error) if !self.watch.storage_failed.load(Ordering::Relaxed) => error,
             other => return other,
         };
-        let format = self.format;
-        self.watch.damage.get_or_init(|| match error.kind() {
-            io::ErrorKind::UnexpectedEof => {
-                format!("the {format} archive is cut short; all before the cut was read")
-            }
-            _ => format!("the {format} archive is damaged ({error}); reading stopped here"),
-        });
+        self.watch.damage.get_or_init(|| self.compression.describe_damage(&error));
         self.decoder = Box::new(io::empty());
         Ok(0)
     }

@@ -1,7 +1,7 @@
 //! Files, folders and stdin as sources of blocks.
 //!
 //! ```text
-//! folder -> Input::open -> decode (gzip, zstd, UTF-16) -> one record to a line -> blocks
+//! folder -> Input::open -> decode (compression, UTF-16) -> one record to a line -> blocks
 //! ```
 //!
 //! Only that much is serial. The workers then take each record apart, in [`crate::forms`].
@@ -10,15 +10,19 @@ mod decode;
 mod documents;
 mod folder;
 mod identify;
+mod listed;
+mod order;
 mod parquet;
 mod remote;
+mod sample;
 mod source;
+mod successors;
 #[cfg(test)]
 pub(super) mod tests;
 mod text;
 mod vetting;
 
-use std::fs::{File, Metadata};
+use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,11 +30,15 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
+pub use self::listed::ListedFile;
 use self::parquet::Share;
 use self::source::InputSource;
+use self::successors::Successors;
 use crate::pipeline::Source;
 use crate::route::select::Selectors;
 use crate::source::Reader;
+use crate::source::backup_names::without_compression;
+use crate::source::local_file::Stamp;
 use crate::sys::untrusted::printable;
 
 /// One file, or stdin.
@@ -51,33 +59,47 @@ pub struct Input {
 #[derive(Debug, Clone)]
 pub enum Location {
     Stdin,
-    File(PathBuf),
+    File(ListedFile),
     S3(remote::Remote),
 }
 
 /// The inputs that the command line names, in the order they are read. None means stdin.
+///
+/// Local files are held open until their inputs are dropped, so that rotation cannot take them.
 pub fn find(arguments: &[PathBuf]) -> Result<Vec<Input>> {
     if arguments.is_empty() {
         return Ok(vec![Input::stdin()]);
     }
-    let mut inputs = Vec::new();
+    // All names are looked up before any file is opened. If each then opens as the same file, no
+    // rotation has passed a file from one name to another meanwhile.
+    let mut local = Vec::new();
     for path in arguments {
-        if path == Path::new("-") {
-            inputs.push(Input::stdin());
-            continue;
-        }
-        if let Some(url) = path.to_str().filter(|url| url.starts_with("s3://")) {
-            inputs.extend(remote::list(url)?);
-            continue;
-        }
-        let metadata = path.metadata().with_context(|| cannot_read(&path.to_string_lossy()))?;
-        if metadata.is_dir() {
-            inputs.extend(folder::list(path)?);
-        } else {
-            inputs.push(Input::file(path.clone(), &metadata));
+        let is_local = path != Path::new("-") && s3_url(path).is_none();
+        let metadata = is_local.then(|| path.metadata()).transpose();
+        local.push(metadata.with_context(|| cannot_read(&path.to_string_lossy()))?);
+    }
+    let successors = Arc::<Successors>::default();
+    let mut found = vec![Vec::new(); arguments.len()];
+    for ((path, metadata), inputs) in arguments.iter().zip(&local).zip(&mut found) {
+        let Some(metadata) = metadata.as_ref().filter(|it| !it.is_dir()) else { continue };
+        let file = ListedFile::new(path.clone(), metadata, &successors);
+        let is_settled = file.was(&Stamp::of(metadata));
+        inputs.push(Input::listed(file, metadata));
+        inputs.extend((!is_settled).then(|| Input::unsettled(path)));
+    }
+    for ((path, metadata), inputs) in arguments.iter().zip(&local).zip(&mut found) {
+        match (s3_url(path), metadata) {
+            (Some(url), _) => *inputs = remote::list(url)?,
+            (None, None) => inputs.push(Input::stdin()),
+            (None, Some(it)) if it.is_dir() => *inputs = folder::list(path, &successors)?,
+            (None, Some(_)) => {}
         }
     }
-    Ok(inputs)
+    Ok(found.into_iter().flatten().collect())
+}
+
+fn s3_url(path: &Path) -> Option<&str> {
+    path.to_str().filter(|url| url.starts_with("s3://"))
 }
 
 fn cannot_read(name: &str) -> String {
@@ -96,20 +118,33 @@ impl Input {
         }
     }
 
-    fn file(path: PathBuf, metadata: &Metadata) -> Self {
+    fn listed(file: ListedFile, metadata: &Metadata) -> Self {
         Self {
-            name: path.to_string_lossy().into(),
-            name_in_folder: path.file_name().unwrap_or_default().display().to_string(),
-            location: Location::File(path),
+            name: file.to_string_lossy().into(),
+            name_in_folder: file.file_name().unwrap_or_default().display().to_string(),
+            location: Location::File(file),
             size: metadata.is_file().then_some(metadata.len()),
             modified: metadata.modified().ok(),
             in_folder: false,
         }
     }
 
+    /// An input that only reports that `path` did not keep still while it was listed.
+    fn unsettled(path: &Path) -> Self {
+        let location = Location::File(ListedFile::unsettled(path.to_owned()));
+        Self { name: path.to_string_lossy().into(), location, size: Some(0), ..Self::stdin() }
+    }
+
+    fn local_file(&self) -> Option<&ListedFile> {
+        match &self.location {
+            Location::File(file) => Some(file),
+            _ => None,
+        }
+    }
+
     /// A name that stays the same when the file is compressed or its folder is moved.
     pub fn plain_name(&self) -> &str {
-        folder::uncompressed(&self.name_in_folder).unwrap_or(&self.name_in_folder)
+        without_compression(&self.name_in_folder)
     }
 
     /// `false` if the name alone shows that no event in it can match.
@@ -134,8 +169,7 @@ impl Input {
         match &self.location {
             Location::Stdin => Ok(Box::new(io::stdin())),
             Location::S3(object) => Ok(Box::new(object.reader())),
-            Location::File(path) if self.in_folder => Ok(Box::new(folder::open_listed(path)?)),
-            Location::File(path) => Ok(Box::new(File::open(path)?)),
+            Location::File(file) => file.reader(),
         }
     }
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::decode::{Content, decode};
+use super::listed::Missed;
 use super::parquet::{ParquetSource, Share};
 use super::text::TextSource;
 use super::vetting::Vetted;
 use super::{Input, cannot_read};
-use crate::pipeline::{Block, Source};
+use crate::pipeline::{Block, Reject, Source};
 use crate::route::select::Selectors;
 
 pub struct InputSource {
@@ -17,11 +18,13 @@ pub struct InputSource {
     selectors: Arc<Selectors>,
     share: Share,
     opened: Option<Box<dyn Source>>,
+    /// The rest of the input has been reported as missing.
+    is_missed: bool,
 }
 
 impl InputSource {
     pub fn new(input: Input, selectors: Arc<Selectors>, share: Share) -> Self {
-        Self { input, selectors, share, opened: None }
+        Self { input, selectors, share, opened: None, is_missed: false }
     }
 
     /// `None` if the input is read whole by the source of its first share.
@@ -41,14 +44,28 @@ impl InputSource {
             )?)),
         })
     }
-}
 
-impl Source for InputSource {
-    fn read(&mut self, block: &mut Block) -> Result<bool> {
+    fn try_read(&mut self, block: &mut Block) -> Result<bool> {
         if self.opened.is_none() {
             self.opened = self.open()?;
         }
         self.opened.as_mut().map_or(Ok(false), |source| source.read(block))
+    }
+}
+
+impl Source for InputSource {
+    fn read(&mut self, block: &mut Block) -> Result<bool> {
+        if self.is_missed {
+            return Ok(false);
+        }
+        self.try_read(block).or_else(|error| {
+            let Some(missed) = Missed::cause_of(&error) else { return Err(error) };
+            self.is_missed = true;
+            block.clear();
+            block.origin = self.input.name.clone();
+            block.rejects.push(Reject::of_input(missed.to_string()));
+            Ok(true)
+        })
     }
 
     fn is_slow(&self) -> bool {

@@ -29,6 +29,16 @@ impl TextSource {
         Self { name, text, mode: Mode::Lines(LineCutter::until_document(Vec::new(), 1)) }
     }
 
+    /// Whether the text has ended at damage in its archive.
+    pub fn is_damaged(&self) -> bool {
+        self.text.watch.damage().is_some()
+    }
+
+    /// Leaves the rest unread.
+    pub fn end(&mut self) {
+        self.mode = Mode::Ended;
+    }
+
     fn fill(&mut self, block: &mut Block) -> io::Result<bool> {
         let from = &mut self.text.reader;
         while block.bytes().is_empty() && block.rejects.is_empty() {

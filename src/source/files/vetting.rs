@@ -6,10 +6,11 @@ use std::collections::VecDeque;
 use anyhow::{Result, bail};
 
 use super::Input;
-use super::identify::{HEAD_BYTES, known_kind, packed_format};
+use super::identify::{OtherKind, known_kind, with_events, without_events};
 use super::text::TextSource;
 use crate::forms::{Found, Unwrapper, has_audit_marks};
 use crate::pipeline::{Block, Reject, Source};
+use crate::source::compression::{HEAD_BYTES, is_binary, unsupported_format};
 use crate::sys::untrusted::printable;
 
 const MAX_HELD_BYTES: usize = 8 << 20;
@@ -80,16 +81,16 @@ impl Evidence {
     }
 
     /// What the whole input seems to be. `None` if it is empty.
-    fn verdict(&self) -> Option<&'static str> {
+    fn verdict(&self) -> Option<OtherKind> {
         let RecordCounts { foreign, broken, .. } = self.seen;
         (foreign + broken > 0).then(|| {
-            known_kind(&self.head).unwrap_or(match self.head.trim_ascii_start() {
+            known_kind(&self.head).unwrap_or(without_events(match self.head.trim_ascii_start() {
                 _ if foreign >= broken => {
                     "only the lines of other programs, with no event among them"
                 }
                 [b'{' | b'[', ..] => "JSON of another kind: nothing in it has an auditID",
                 _ => "text, where JSON events were expected",
-            })
+            }))
         })
     }
 }
@@ -110,11 +111,13 @@ impl Vetted {
         loop {
             let mut block = Block::default();
             if !self.log.read(&mut block)? {
-                return evidence.verdict().map_or(Ok(true), |kind| self.refuse(kind));
+                let empty = self.is_named_parquet().then_some(without_events("empty"));
+                let verdict = evidence.verdict().or(empty);
+                return verdict.map_or(Ok(true), |kind| self.refuse(kind, &evidence));
             }
             evidence.examine(&block);
-            if let Some(kind) = packed_format(&evidence.head) {
-                return self.refuse(kind);
+            if let Some(format) = unsupported_format(&evidence.head) {
+                return self.refuse(with_events(format), &evidence);
             }
             self.hold(block);
             if evidence.shows_audit_log() {
@@ -125,7 +128,7 @@ impl Vetted {
                 continue;
             }
             if let Some(kind) = known_kind(&evidence.head) {
-                return self.refuse(kind);
+                return self.refuse(kind, &evidence);
             }
             if !self.input.in_folder {
                 self.evidence = Some(evidence);
@@ -155,13 +158,33 @@ impl Vetted {
         }
     }
 
-    fn refuse(&self, kind: &str) -> Result<bool> {
-        let name = printable(&self.input.name);
+    /// What has that name in a dataset, and is no Parquet, has been damaged.
+    fn is_named_parquet(&self) -> bool {
+        self.input.in_folder && self.input.name.ends_with(".parquet")
+    }
+
+    /// Ends the input. `true` if there is a reject to give first.
+    fn refuse(&mut self, kind: OtherKind, evidence: &Evidence) -> Result<bool> {
+        let (name, description) = (printable(&self.input.name), kind.description);
         if !self.input.in_folder {
-            bail!("{name} is no Kubernetes audit log: it seems to be {kind}");
+            bail!("{name} is no Kubernetes audit log: it seems to be {description}");
         }
-        tracing::info!("skipped {name}, which is no audit log: it seems to be {kind}");
-        Ok(false)
+        let file_name = self.input.name.rsplit('/').next().unwrap_or_default();
+        let is_packed_log = is_binary(&evidence.head)
+            && [".log", ".json"].iter().any(|extension| file_name.contains(extension));
+        // Nothing is known of what lies behind the damage in an archive.
+        let is_damaged = self.log.is_damaged() || self.is_named_parquet();
+        if !(kind.may_hold_events || is_packed_log || is_damaged) {
+            tracing::info!("skipped {name}, which is no audit log: it seems to be {description}");
+            return Ok(false);
+        }
+        let cause = format!("skipped, but it may hold events: it seems to be {description}");
+        let mut block = Block::default();
+        block.origin = self.input.name.clone();
+        block.rejects.push(Reject::of_input(cause));
+        self.held = VecDeque::from([block]);
+        self.log.end();
+        Ok(true)
     }
 }
 
