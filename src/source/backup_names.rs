@@ -42,6 +42,11 @@ enum Mark {
 }
 
 impl Mark {
+    /// kube-apiserver gives the time to the millisecond, which logrotate cannot.
+    fn is_by_server(&self) -> bool {
+        matches!(self, Self::Time { written, .. } if written.len() == "20260723183212345".len())
+    }
+
     fn parse(text: &str) -> Option<Self> {
         const YEAR: &str = r"(?:19|20)\d\d";
         const CLOCK: &str = r"(?:[-._T:+]?\d)*Z?";
@@ -115,9 +120,8 @@ impl Age {
         self.marks.len() > 2
     }
 
-    /// kube-apiserver puts the time, to the millisecond, before the extension.
     pub fn is_by_server(&self) -> bool {
-        self.time_digits().is_some_and(|digits| digits.len() == "20260723183212345".len())
+        self.marks[0].is_by_server()
     }
 
     fn has_scheme_of(&self, other: &Self) -> bool {
@@ -192,7 +196,7 @@ fn without_last_mark(outer: &Reading) -> Vec<Reading> {
     if !extension.is_empty() {
         for (rest, mark) in final_marks(stem) {
             add(format!("{rest}{extension}"), &mark, true, false);
-            if !NOT_ADDED_BY_ROTATION.contains(&extension) {
+            if !NOT_ADDED_BY_ROTATION.contains(&extension) && !mark.is_by_server() {
                 add(rest.to_owned(), &mark, false, true);
             }
         }

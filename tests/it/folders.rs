@@ -14,7 +14,7 @@ const DESCRIPTOR_LIMITS: [u32; 2] = [256, 32];
 
 const GONE: &str = "was deleted or truncated after the command started";
 
-fn with_descriptors(folder: &Folder, limit: u32, arguments: &[&str]) -> Command {
+pub fn with_descriptors(folder: &Folder, limit: u32, arguments: &[&str]) -> Command {
     let mut command = Command::new("sh");
     command.args(["-c", &format!(r#"ulimit -n {limit} && exec "$0" "$@""#)]);
     command.arg(env!("CARGO_BIN_EXE_audit-proc")).args(arguments).args(["--threads", "1"]);

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use crate::dataset::columns::starts_like_parquet;
 use crate::source::Reader;
 use crate::source::compression::{Compression, Unpacked, unpack_with};
 
@@ -53,10 +54,10 @@ pub fn decode(stored: Reader) -> io::Result<Content> {
     let Unpacked { reader, start, layers } = unpack_with(stored, |compression, decoder| {
         Box::new(Archive { decoder, compression, watch: watch.clone() })
     })?;
-    Ok(match &start[..] {
-        [b'P', b'A', b'R', b'1', ..] => Content::Parquet(reader),
-        _ => Content::Text(text(reader, &start, !layers.is_empty(), watch)),
-    })
+    if starts_like_parquet(&start) {
+        return Ok(Content::Parquet(reader));
+    }
+    Ok(Content::Text(text(reader, &start, !layers.is_empty(), watch)))
 }
 
 /// UTF-8 is never passed through a decoder, which would repair what must stay as it is.

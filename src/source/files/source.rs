@@ -58,14 +58,19 @@ impl Source for InputSource {
         if self.is_missed {
             return Ok(false);
         }
-        self.try_read(block).or_else(|error| {
-            let Some(missed) = Missed::cause_of(&error) else { return Err(error) };
-            self.is_missed = true;
-            block.clear();
-            block.origin = self.input.name.clone();
-            block.rejects.push(Reject::of_input(missed.to_string()));
-            Ok(true)
-        })
+        let unreadable = self.opened.is_none().then(|| self.input.unreadable_key()).flatten();
+        let cause = match unreadable {
+            Some(cause) => cause,
+            None => match self.try_read(block) {
+                Err(error) if let Some(missed) = Missed::cause_of(&error) => missed.to_string(),
+                result => return result,
+            },
+        };
+        self.is_missed = true;
+        block.clear();
+        block.origin = self.input.name.clone();
+        block.rejects.push(Reject::of_input(cause));
+        Ok(true)
     }
 
     fn is_slow(&self) -> bool {

@@ -1,17 +1,18 @@
 //! How a file starts, which is what it is known by.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
-use std::os::unix::fs::FileExt;
+use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::Event;
+use crate::forms::has_audit_marks;
 use crate::source::Reader;
-
-/// Of a longer first line, only this much counts.
-const FIRST_LINE_BYTES: u64 = 1 << 20;
+use crate::source::compression::{
+    self, Compression, HEAD_BYTES, Unpacked, is_damage, up_to_damage,
+};
+use crate::source::first_event::{FIRST_LINE_BYTES, event_time, read_line, skip_hole};
+use crate::source::local_file::ReadAt;
 
 /// This much after the first line tells apart two files that share it.
 const FOLLOWING_BYTES: usize = 2048;
@@ -22,27 +23,25 @@ const OPENING_BYTES: usize = 256;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Packing {
     Plain,
+    /// One layer of gzip, which ends with the length of its text.
     Gzip,
-    Zstd,
+    Other,
 }
 
 impl Packing {
-    fn of(file: &File) -> io::Result<Self> {
-        let mut magic = [0; 4];
-        file.read_at(&mut magic, 0)?;
-        Ok(match magic {
-            [0x1f, 0x8b, ..] => Self::Gzip,
-            [0x28, 0xb5, 0x2f, 0xfd] => Self::Zstd,
-            _ => Self::Plain,
-        })
+    fn of(layers: &[Compression]) -> Self {
+        match layers {
+            [] => Self::Plain,
+            [Compression::Gzip] => Self::Gzip,
+            _ => Self::Other,
+        }
     }
 
     pub fn unpack(self, stored: impl Read + Send + 'static) -> io::Result<Reader> {
-        Ok(match self {
-            Self::Plain => Box::new(stored),
-            Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(stored)),
-            Self::Zstd => Box::new(zstd::Decoder::new(stored)?),
-        })
+        match self {
+            Self::Plain => Ok(Box::new(stored)),
+            Self::Gzip | Self::Other => Ok(compression::unpack(stored)?.reader),
+        }
     }
 
     /// The text from its start, leaving the file's own offset alone.
@@ -51,32 +50,14 @@ impl Packing {
     }
 }
 
-/// Reads a file from an offset of its own.
-pub struct ReadAt(pub Arc<File>, pub u64);
-
-impl Read for ReadAt {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.0.read_at(into, self.1).inspect(|read| self.1 += *read as u64)
+/// For a file that has no [`Head`]: why not, unless it is simply empty.
+pub fn why_unreadable(file: &Arc<File>) -> io::Result<Option<String>> {
+    let Unpacked { reader, layers, .. } = compression::unpack(ReadAt(file.clone(), 0))?;
+    match (skip_hole(&mut BufReader::new(reader)), layers.last()) {
+        (Ok(_), _) => Ok(None),
+        (Err(error), Some(layer)) if is_damage(&error) => Ok(Some(layer.describe_damage(&error))),
+        (Err(error), _) => Err(error),
     }
-}
-
-/// Whether an error is a decompressor's, which no retry will cure.
-pub fn is_damage(error: &io::Error) -> bool {
-    error.raw_os_error().is_none()
-}
-
-/// Takes damage for the end of the text.
-pub fn up_to_damage<T: Default>(result: io::Result<T>) -> io::Result<T> {
-    result.or_else(|error| if is_damage(&error) { Ok(T::default()) } else { Err(error) })
-}
-
-pub fn event_time(line: &[u8]) -> Option<i64> {
-    Event::parse(line.trim_ascii_end()).ok()?.time()
-}
-
-/// Appends the next line, or as much of it as counts.
-pub fn read_line(text: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<()> {
-    up_to_damage(text.take(FIRST_LINE_BYTES).read_until(b'\n', line)).map(drop)
 }
 
 #[derive(Debug)]
@@ -89,6 +70,8 @@ pub struct Head {
     pub hole: u64,
     /// Of the first event.
     pub time: Option<i64>,
+    /// What it seems to be, if it is packed in a way that cannot be undone.
+    pub foreign_format: Option<&'static str>,
     opening: Vec<u8>,
     following: Vec<u8>,
 }
@@ -96,8 +79,8 @@ pub struct Head {
 impl Head {
     /// `None` if the file has no text yet.
     pub fn read(file: &Arc<File>) -> io::Result<Option<Self>> {
-        let packing = Packing::of(file)?;
-        let mut text = packing.peek(file)?;
+        let Unpacked { reader, layers, .. } = compression::unpack(ReadAt(file.clone(), 0))?;
+        let (packing, mut text) = (Packing::of(&layers), BufReader::new(reader));
         let hole = up_to_damage(skip_hole(&mut text))?;
         let (mut line, mut following) = (Vec::new(), Vec::new());
         read_line(&mut text, &mut line)?;
@@ -111,7 +94,10 @@ impl Head {
             following: hash(&following) as u32,
         };
         let (time, opening) = (event_time(&line), line[..line.len().min(OPENING_BYTES)].to_vec());
-        let head = Self { packing, fingerprint, is_whole, hole, time, opening, following };
+        let foreign_format =
+            foreign_format(&[&line[..line.len().min(HEAD_BYTES)], &following].concat());
+        let head =
+            Self { packing, fingerprint, is_whole, hole, time, foreign_format, opening, following };
         Ok((!line.is_empty()).then_some(head))
     }
 
@@ -133,21 +119,10 @@ impl Head {
     }
 }
 
-fn skip_hole(text: &mut impl BufRead) -> io::Result<u64> {
-    static NULS: [u8; 8192] = [0; 8192];
-    let mut length = 0;
-    loop {
-        // A hole is as long as all that its writer wrote before, so it is compared in bulk.
-        let nuls = match text.fill_buf()? {
-            bytes if NULS.starts_with(bytes) => bytes.len(),
-            bytes => bytes.iter().take_while(|&&byte| byte == 0).count(),
-        };
-        if nuls == 0 {
-            return Ok(length);
-        }
-        text.consume(nuls);
-        length += nuls as u64;
-    }
+fn foreign_format(start: &[u8]) -> Option<&'static str> {
+    let is_binary = || compression::is_binary(start) && !has_audit_marks(start);
+    compression::unsupported_format(start)
+        .or_else(|| is_binary().then_some("binary data, perhaps compressed or encrypted"))
 }
 
 fn hash(bytes: &[u8]) -> u128 {
@@ -160,7 +135,7 @@ fn hash(bytes: &[u8]) -> u128 {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Fingerprint {
-    first_line: u128,
+    pub first_line: u128,
     pub following_len: usize,
     following: u32,
 }

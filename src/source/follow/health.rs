@@ -13,16 +13,25 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
-use super::listing::{Stamp, shown};
+use super::listing::shown;
 use crate::event::time;
 use crate::pipeline::{self, Gaps};
+use crate::source::local_file::Stamp;
 
 #[derive(Debug, Clone, Default)]
 pub struct Health {
     gaps: Arc<Gaps>,
-    /// By log, the files that are being read or wait for it. They are measured at each scrape, so
-    /// that the answer is right even while the reader is held up by its output.
-    open_files: Arc<Mutex<BTreeMap<PathBuf, Vec<Weak<File>>>>>,
+    /// By log. Only a metric depends on it, so it stays usable after a panic.
+    unread: Arc<Mutex<BTreeMap<PathBuf, Unread>>>,
+}
+
+#[derive(Debug, Clone)]
+struct Unread {
+    /// The files that are being read or wait for it. They are measured at each scrape, so that the
+    /// answer is right even while the reader is held up by its output.
+    open_files: Vec<Weak<File>>,
+    /// The size of the backups that are not open yet.
+    backlog_bytes: u64,
 }
 
 /// A place where events may be missing.
@@ -36,7 +45,7 @@ pub(super) struct Gap<'a> {
 
 impl Health {
     pub fn new(gaps: Arc<Gaps>) -> Self {
-        Self { gaps, open_files: Arc::default() }
+        Self { gaps, unread: Arc::default() }
     }
 
     pub(super) fn report(&self, Gap { file, cause, last_time, next_time }: Gap) {
@@ -53,16 +62,18 @@ impl Health {
         );
     }
 
-    pub(super) fn set_open_files(&self, log: &Path, files: Vec<Weak<File>>) {
-        self.open_files.lock().unwrap_or_else(PoisonError::into_inner).insert(log.into(), files);
+    pub(super) fn set_unread(&self, log: &Path, open_files: Vec<Weak<File>>, backlog_bytes: u64) {
+        let unread = Unread { open_files, backlog_bytes };
+        self.unread.lock().unwrap_or_else(PoisonError::into_inner).insert(log.into(), unread);
     }
 
     pub fn bytes_behind(&self) -> u64 {
-        let logs = self.open_files.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let logs = self.unread.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let mut behind = 0;
-        for (log, files) in logs {
+        for (log, Unread { open_files, backlog_bytes }) in logs {
+            behind += backlog_bytes;
             let mut unopened = Stamp::at(&log);
-            for mut file in files.iter().filter_map(Weak::upgrade) {
+            for mut file in open_files.iter().filter_map(Weak::upgrade) {
                 let (Ok(metadata), Ok(read)) = (file.metadata(), file.stream_position()) else {
                     continue;
                 };

@@ -3,19 +3,25 @@
 //! A *log* is a live file and the *backups* that rotation makes of it. Names and inodes change, so
 //! a file is known by how it starts ([`head`]). A log's position ([`position`]) says how far each
 //! of its files has been read, and one rule covers every kind of rotation, crash and downtime:
-//! list the files ([`listing`]), match them with the position ([`plan`]), and read what is left of
+//! list the files ([`lister`]), match them with the position ([`plan`]), and read what is left of
 //! each, oldest first ([`reader`]). [`log`] applies it whenever the files have moved.
 
+mod folders;
 mod head;
 mod health;
+mod lister;
 mod listing;
 mod log;
-mod names;
 mod plan;
 mod position;
 mod reader;
+mod reported;
+mod saved;
+mod siblings;
 mod start;
+mod targets;
 mod trail;
+mod upgrade;
 mod wake;
 
 use std::sync::Arc;
@@ -25,7 +31,8 @@ use anyhow::Result;
 
 pub use health::Health;
 use log::FollowedLog;
-pub use start::{Start, Target, targets};
+pub use start::Start;
+pub use targets::{Target, targets};
 use wake::Waker;
 
 use crate::pipeline::{Block, Source};
@@ -54,8 +61,9 @@ pub struct Settings {
 }
 
 pub struct Follower {
-    /// The first has the next turn.
     logs: Vec<FollowedLog>,
+    /// The index of the log that has the next turn.
+    next_log: usize,
     waker: Waker,
     heartbeat: Duration,
     stop: Stop,
@@ -70,6 +78,7 @@ impl Follower {
         let paths = settings.targets.iter().map(|target| target.path.clone()).collect();
         Ok(Self {
             logs: start::open_logs(settings)?,
+            next_log: 0,
             waker: Waker::new(paths),
             heartbeat: settings.heartbeat,
             stop: settings.stop.clone(),
@@ -86,10 +95,11 @@ impl Follower {
 
     /// The logs take turns, so that the backlog of one does not hold up another.
     fn read_any(&mut self, block: &mut Block) -> bool {
-        let Some(index) = self.logs.iter_mut().position(|log| log.read(block)) else {
+        let mut in_turn = (self.next_log..self.logs.len()).chain(0..self.next_log);
+        let Some(index) = in_turn.find(|&index| self.logs[index].read(block)) else {
             return false;
         };
-        self.logs.rotate_left(index + 1);
+        self.next_log = index + 1;
         self.last_block = Instant::now();
         true
     }

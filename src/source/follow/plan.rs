@@ -1,6 +1,7 @@
 //! Matches a log's files with its position. There is no I/O here.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use super::listing::Found;
 use super::position::{FilePosition, LogPosition};
@@ -17,6 +18,9 @@ pub enum Role {
 
 /// The role of each file. `held` is a cursor whose file is known to be open and unharmed.
 pub fn roles(position: &LogPosition, files: &[Found], held: Option<usize>) -> Vec<Role> {
+    let done: HashSet<_> = position.done.iter().collect();
+    let is_done =
+        |file: &Found| position.is_done_by_date(file) || done.contains(&file.head.fingerprint);
     let mut plan = Plan { position, files, roles: vec![Role::Unread; files.len()] };
     let same_start = |cursor: &FilePosition, file: &Found| file.head.continues(&cursor.file);
     let is_in_backup =
@@ -30,14 +34,14 @@ pub fn roles(position: &LogPosition, files: &[Found], held: Option<usize>) -> Ve
     // Compressed or copied since. If it is in a backup, a live file that looks the same is new.
     plan.claim(|_, cursor, file| match file.is_live {
         true => same_start(cursor, file) && !is_in_backup(cursor),
-        false => same_start(cursor, file) && !position.is_done(file),
+        false => same_start(cursor, file) && !is_done(file),
     });
     // Cut short within its fingerprint.
     plan.claim(|index, cursor, file| {
         let is_missing = !cursor.finished && held != Some(index);
-        is_missing && file.head.has_first_line_of(&cursor.file) && !position.is_done(file)
+        is_missing && file.head.has_first_line_of(&cursor.file) && !is_done(file)
     });
-    plan.ignore_what_is_known();
+    plan.ignore_what_is_known(is_done);
     plan.roles
 }
 
@@ -65,7 +69,7 @@ impl Plan<'_> {
 
     /// Of backups that start alike, the latest has all that the others have.
     fn ignore_earlier_copies(&mut self) {
-        let mut later = std::collections::HashSet::new();
+        let mut later = HashSet::new();
         for (role, file) in self.roles.iter_mut().zip(self.files).rev() {
             if !file.is_live && !later.insert(file.head.fingerprint) && *role == Role::Unread {
                 *role = Role::Ignored;
@@ -73,11 +77,11 @@ impl Plan<'_> {
         }
     }
 
-    fn ignore_what_is_known(&mut self) {
+    fn ignore_what_is_known(&mut self, is_done: impl Fn(&Found) -> bool) {
         let live = self.files.last().filter(|file| file.is_live);
         for (role, file) in self.roles.iter_mut().zip(self.files) {
             let is_known = || {
-                self.position.is_done(file)
+                is_done(file)
                     || self.position.cursors.iter().any(|it| it.file == file.head.fingerprint)
                     // Copy-and-truncate has not come to its second half yet.
                     || live.is_some_and(|live| file.head.is_copy_of(&live.head))

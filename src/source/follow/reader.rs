@@ -5,13 +5,16 @@ use std::io::{self, BufRead, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 
-use super::head::{self, Head, Packing, ReadAt, event_time};
-use super::listing::{Found, Stamp};
+use super::head::{Head, Packing};
+use super::listing::Found;
 use super::position::FilePosition;
 use super::trail::{Landmark, skip};
 use crate::pipeline::Block;
 use crate::source::Reader;
+use crate::source::compression::is_damage;
+use crate::source::first_event::{event_time, read_line};
 use crate::source::lines::{AtEnd, LineCutter};
+use crate::source::local_file::{ReadAt, Stamp};
 
 /// An unfinished line up to this size is read again from its start, in case it was taken back.
 const REREAD_BYTES: u64 = 1 << 20;
@@ -71,7 +74,7 @@ impl FileReader {
                 self.file.read_at(&mut length, size.saturating_sub(4))?;
                 u32::from_le_bytes(length) == cursor.offset as u32
             }
-            Packing::Zstd => false,
+            Packing::Other => false,
         })
     }
 
@@ -106,7 +109,7 @@ impl FileReader {
         let cut = cutter.cut(text, block, if is_complete { AtEnd::Finish } else { AtEnd::Wait });
         let (boundary, bytes_read) = (cutter.boundary(), cutter.bytes_read());
         let has_records = match cut {
-            Err(error) if !is_plain && head::is_damage(&error) => {
+            Err(error) if !is_plain && is_damage(&error) => {
                 self.exhausted = Some(stamp);
                 return Ok(Step::Damaged(error));
             }
@@ -202,7 +205,7 @@ impl FileReader {
             line += 1;
         }
         let mut next = Vec::new();
-        head::read_line(&mut text, &mut next)?;
+        read_line(&mut text, &mut next)?;
         Ok(self.head_of(cursor)?.map(|head| {
             let cursor =
                 FilePosition { file: head.fingerprint, offset, line, trail, ..cursor.clone() };

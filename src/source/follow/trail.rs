@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::head::up_to_damage;
+use crate::source::compression::up_to_damage;
 
 /// This many of the latest records all have their landmark.
 const DENSE: usize = 1000;

@@ -7,6 +7,9 @@ use std::time::Duration;
 
 use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
+/// Each change event makes us look at every log, so more logs than this are only polled.
+const MAX_WATCHED: usize = 64;
+
 pub struct Waker {
     paths: Vec<PathBuf>,
     watcher: Option<RecommendedWatcher>,
@@ -22,7 +25,11 @@ impl Waker {
         let sender = _sender.clone();
         let on_change = move |_| sender.try_send(()).unwrap_or_default();
         let config = Config::default().with_event_kinds(EventKindMask::CORE);
-        let watcher = RecommendedWatcher::new(on_change, config).ok();
+        let watcher = if paths.len() <= MAX_WATCHED {
+            RecommendedWatcher::new(on_change, config).ok()
+        } else {
+            None
+        };
         Self { paths, watcher, is_listening: false, changes, _sender }
     }
 

@@ -1,5 +1,6 @@
 //! Follows one log: works through a queue of its files, and plans anew when they have moved.
 
+mod backlog;
 mod scan;
 
 use std::collections::VecDeque;
@@ -10,11 +11,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
+use self::backlog::Waiting;
 use super::health::{Gap, Health};
-use super::listing::{Lister, Stamp, cannot_read};
-use super::position::{FilePosition, LogPosition};
+use super::lister::Lister;
+use super::listing::cannot_read;
+use super::position::{FilePosition, KnownBackups, LogPosition};
 use super::reader::{FileReader, Step};
 use crate::pipeline::{Block, Position};
+use crate::source::local_file::Stamp;
 use crate::sys::backoff::Backoff;
 use crate::sys::disk;
 
@@ -29,6 +33,13 @@ pub struct FollowedLog {
     health: Health,
     /// The files that have, or may get, unread text. The first is being read.
     queue: VecDeque<FileReader>,
+    /// How many unread files `queue` may have.
+    queued_files: usize,
+    /// The unread files that come after those of `queue`.
+    backlog: VecDeque<Waiting>,
+    /// The size of the backups in `backlog`.
+    backlog_bytes: u64,
+    known_backups: KnownBackups,
     /// `None` if the queue is out of date.
     scanned: Option<Scanned>,
     /// Archives that have nothing more to give.
@@ -64,6 +75,7 @@ impl FollowedLog {
         position: LogPosition,
         stream: Option<Arc<str>>,
         health: Health,
+        queued_files: usize,
     ) -> Self {
         Self {
             lister,
@@ -71,6 +83,10 @@ impl FollowedLog {
             stream,
             health,
             queue: VecDeque::new(),
+            queued_files,
+            backlog: VecDeque::new(),
+            backlog_bytes: 0,
+            known_backups: KnownBackups::default(),
             scanned: None,
             spent: VecDeque::new(),
             unsynced: None,
@@ -198,9 +214,7 @@ impl FollowedLog {
         {
             scanned.finished.push((reader.found.path, reader.found.stamp));
         }
-        if self.queue.is_empty() {
-            self.scanned = None;
-        }
+        self.refill_queue();
     }
 
     fn rewind(&mut self, index: usize) -> Result<()> {

@@ -2,19 +2,18 @@
 
 use std::collections::VecDeque;
 use std::io::{Seek, SeekFrom};
-use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 
+use super::backlog::Waiting;
 use super::{FollowedLog, Scanned};
 use crate::source::follow::head::Packing;
 use crate::source::follow::listing::{Found, Listing, cannot_read, shown};
 use crate::source::follow::plan::{self, Role};
+use crate::source::follow::position::{KnownBackups, LINGERING};
 use crate::source::follow::reader::FileReader;
-
-/// This many unread files are opened at once, which saves them from being deleted unread.
-const QUEUED_FILES: usize = 32;
+use crate::source::follow::siblings::report_siblings;
 
 /// A listing is tried this often in a row if files move under it, and then again at the next poll.
 const ATTEMPTS: usize = 5;
@@ -33,8 +32,12 @@ impl FollowedLog {
     }
 
     /// Returns `false` if a file has moved since the listing.
-    fn plan(&mut self, Listing { mut files, live }: Listing) -> Result<bool> {
-        let held = self.compact(&files);
+    fn plan(&mut self, Listing { mut files, live, has_unreadable }: Listing) -> Result<bool> {
+        report_siblings(&mut self.lister, &self.position, &files);
+        self.position.drop_done_by_number(&mut files);
+        self.known_backups = KnownBackups::new(&files, has_unreadable);
+        let held = self.compact();
+        self.position.drop_done_by_number(&mut files);
         let mut roles = plan::roles(&self.position, &files, held);
         let lost = self.add_strays(&mut files, &mut roles, held);
         let Some(mut queue) = self.open_files(&files, &roles)? else { return Ok(false) };
@@ -58,9 +61,8 @@ impl FollowedLog {
             self.keep_reading(reader, &mut queue, is_overtaken);
         }
 
-        let open_files = queue.iter().map(|reader| Arc::downgrade(&reader.file)).collect();
-        self.health.set_open_files(&self.lister.live, open_files);
         self.queue = queue;
+        self.publish_open_files();
         let finished = (files.into_iter().zip(roles))
             .filter(
                 |(_, role)| matches!(role, Role::Begun(it) if self.position.cursors[*it].finished),
@@ -76,7 +78,7 @@ impl FollowedLog {
 
     /// Compacts the position, which renumbers its cursors. Leaves only the file that was being read
     /// in the queue, if it is unharmed, and returns its cursor.
-    fn compact(&mut self, files: &[Found]) -> Option<usize> {
+    fn compact(&mut self) -> Option<usize> {
         let cursors = &self.position.cursors;
         let held = self.queue.pop_front().and_then(|reader| {
             let index = reader.cursor?;
@@ -84,7 +86,9 @@ impl FollowedLog {
             is_held.then(|| (reader, cursors[..index].iter().filter(|it| !it.finished).count()))
         });
         self.queue.clear();
-        self.position.compact(files);
+        self.backlog.clear();
+        self.backlog_bytes = 0;
+        self.position.compact(&mut self.known_backups);
         let (mut reader, rank) = held?;
         let cursors = self.position.cursors.iter().enumerate();
         reader.cursor = cursors.filter(|(_, it)| !it.finished).nth(rank).map(|(index, _)| index);
@@ -120,25 +124,39 @@ impl FollowedLog {
         lost
     }
 
-    /// Opens the files that may have unread text. `None` if one has moved.
-    fn open_files(&self, files: &[Found], roles: &[Role]) -> Result<Option<VecDeque<FileReader>>> {
+    /// Opens the first files that may have unread text, and puts those after them in the backlog.
+    /// `None` if one has moved.
+    fn open_files(
+        &mut self,
+        files: &[Found],
+        roles: &[Role],
+    ) -> Result<Option<VecDeque<FileReader>>> {
         let newest = roles.iter().rposition(|role| *role != Role::Ignored);
-        let mut queue = VecDeque::new();
+        let (mut queue, mut unread) = (VecDeque::new(), 0);
         for (place, (found, role)) in files.iter().zip(roles).enumerate() {
+            let is_superseded = newest != Some(place);
+            let is_full =
+                unread == self.queued_files || queue.len() > self.queued_files + LINGERING;
             let index = match *role {
                 Role::Ignored => continue,
+                Role::Unread if is_full => {
+                    self.backlog_bytes += if found.is_live { 0 } else { found.stamp.size };
+                    self.backlog.push_back(Waiting { found: found.clone(), is_superseded });
+                    continue;
+                }
                 Role::Unread => None,
+                // The index of its cursor would not last, so the next scan must queue it.
+                Role::Begun(_) if !self.backlog.is_empty() => break,
+                Role::Begun(_) if queue.len() > self.queued_files + LINGERING => break,
                 Role::Begun(index) => Some(index),
             };
             let Some(file) = found.open()? else { return Ok(None) };
             let mut reader = FileReader::new(found.clone(), file, index);
-            reader.is_superseded = newest != Some(place);
+            reader.is_superseded = is_superseded;
             if self.may_have_more(&mut reader).with_context(|| cannot_read(&found.path))? {
                 queue.push_back(reader);
             }
-            if queue.len() == QUEUED_FILES {
-                break;
-            }
+            unread += usize::from(index.is_none());
         }
         Ok(Some(queue))
     }
