@@ -6,8 +6,12 @@ use audit_proc::harness::read_spool;
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     // A fuzzer cannot guess a checksum, so the text is also tried as a record that has one.
-    let head = format!(r#"{{"format":1,"checksum":"{:08x}","record":"#, crc32fast::hash(text));
-    for content in [text.to_vec(), [head.as_bytes(), text, b"}"].concat()] {
+    let as_record = |format: u32| {
+        let checksum = crc32fast::hash(text);
+        let head = format!(r#"{{"format":{format},"checksum":"{checksum:08x}","record":"#);
+        [head.as_bytes(), text, b"}"].concat()
+    };
+    for content in [text.to_vec(), as_record(1), as_record(2)] {
         let state = tempfile::tempdir().unwrap();
         let path = state.path().join("state.json");
         std::fs::write(&path, &content).unwrap();

@@ -43,8 +43,7 @@ enum Format {
 
 impl Report {
     pub fn run(self) -> Result<Done> {
-        let inputs = crate::source::files::find(&self.inputs)?;
-        let pipeline = self.processing.config().pipeline(&inputs)?;
+        let (inputs, pipeline) = self.processing.config().open(&self.inputs)?;
         // No body gets into a report.
         pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
         let mut report = report::Report::default();

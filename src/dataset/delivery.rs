@@ -38,9 +38,6 @@ pub trait Delivery: Send {
     /// Takes the files of one commit, and the positions that they reach.
     fn commit(&mut self, files: Vec<WrittenFile>, reached: Positions) -> Result<()>;
 
-    /// Is called often, for work that was put off.
-    fn tick(&mut self) {}
-
     /// Is called on every write, for work that was put off. An error ends the run.
     fn poll(&mut self) -> Result<()> {
         Ok(())

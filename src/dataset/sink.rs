@@ -245,7 +245,6 @@ impl<D: Delivery> Sink for ParquetSink<D> {
         let is_full = gathered.rows >= ROW_GROUP_ROWS
             || gathered.memory as u64 >= fits_file.min(ROW_GROUP_MEMORY as u64);
 
-        self.delivery.tick();
         self.delivery.poll()?;
         let waited = self.uncommitted_since.map(|since| since.elapsed());
         let is_due =

@@ -6,7 +6,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::output::dataset::{is_dataset_of, refuse_to_forget};
 use crate::source::spool::Spool;
@@ -38,6 +38,10 @@ pub fn assign_states(
     take_over: Option<&str>,
     abandon: &[String],
 ) -> Result<Vec<Arc<State>>> {
+    if let Some(name) = take_over.filter(|_| wanted[0].name.is_some()) {
+        let is_configured = wanted.iter().any(|output| output.name == take_over);
+        ensure!(is_configured, "--take-over {name}: the config has no output of that name");
+    }
     let mut formers = former_outputs(root)?;
     let has_spooled = Spool::has_segments(root)?;
     let is_first_start = !has_spooled && !formers.iter().any(|it| has_run(&it.state.record()));
@@ -55,7 +59,9 @@ pub fn assign_states(
         let free: Vec<usize> = (0..wanted.len()).filter(is_free).collect();
         if let Some(index) = successor(former, wanted, &free, take_over, root.root()) {
             let (new, old) = (describe(wanted[index].name), describe(former.name.as_deref()));
-            messages.push(format!("{new} takes over the position of {old}"));
+            if !is_first_start {
+                messages.push(format!("{new} takes over the position of {old}"));
+            }
             inherited[index] = Some(record);
             continue;
         }

@@ -13,7 +13,7 @@ use crate::dataset::{ParquetSettings, ParquetSink};
 use crate::output::dataset::SingleFile;
 use crate::output::dataset::convert::{Conversion, ConversionConfig};
 use crate::pipeline::Pipeline;
-use crate::source::files::{self, Input};
+use crate::source::files::Input;
 use crate::sys::disk;
 use crate::sys::signals::{self, Signal};
 
@@ -66,8 +66,7 @@ impl ConvertConfig {
                 "the input {shown} is part of the output {output}; write to another dataset"
             );
         }
-        let mut inputs = files::find(&self.inputs)?;
-        let pipeline = self.processing.pipeline(&inputs)?;
+        let (mut inputs, pipeline) = self.processing.open(&self.inputs)?;
         if let Some(shard) = self.shard {
             ensure!(
                 inputs.iter().all(|input| input.size.is_some()),

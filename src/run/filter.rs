@@ -9,11 +9,9 @@ use super::processing::Processing;
 use super::{Done, progress};
 use crate::output::http::{Forwarder, Receiver};
 use crate::output::{Stdout, Style};
-use crate::source::files;
 
 pub fn to_stdout(inputs: &[PathBuf], processing: &Processing, style: Style) -> Result<Done> {
-    let inputs = files::find(inputs)?;
-    let pipeline = processing.pipeline(&inputs)?;
+    let (inputs, pipeline) = processing.open(inputs)?;
     progress::run_inputs(&pipeline, &inputs, &mut Stdout::new(style))
 }
 
@@ -23,8 +21,7 @@ pub fn to_receiver(
     receiver: Receiver,
     retry_for: Duration,
 ) -> Result<Done> {
-    let inputs = files::find(inputs)?;
-    let pipeline = processing.pipeline(&inputs)?;
+    let (inputs, pipeline) = processing.open(inputs)?;
     let url = receiver.shown_url().to_owned();
     let mut forwarder = Forwarder::new(receiver, &pipeline, retry_for)?;
     let done = progress::run_inputs(&pipeline, &inputs, &mut forwarder);

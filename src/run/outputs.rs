@@ -20,6 +20,7 @@ use crate::output::{LiveOutput, OutputHealth, ResumableStdout, Stdout};
 use crate::pipeline::{Pipeline, Processor};
 use crate::source::files::Input;
 use crate::state::{KeptRejects, RejectBytes, State};
+use crate::sys::plural::counted;
 use crate::sys::s3;
 use crate::sys::signals::Stop;
 
@@ -29,6 +30,7 @@ pub struct Output {
     pub pipeline: Pipeline,
     pub state: Option<Arc<State>>,
     pub health: Arc<OutputHealth>,
+    /// Only a dataset has one.
     pub publisher: Option<Publisher>,
     /// Puts its name before its messages.
     pub span: Span,
@@ -293,10 +295,8 @@ fn note_destination(state: &State, location: String, is_dataset: bool) -> Result
     if !is_dataset
         && let Some(dataset) = record.dataset.as_ref().filter(|_| !record.files.is_empty())
     {
-        tracing::warn!(
-            "{} committed files wait for a run with the output {dataset}",
-            record.files.len()
-        );
+        let files = counted(record.files.len(), "committed file");
+        tracing::warn!("keeping {files} for a run with the output {dataset}");
     }
     if record.destination.as_ref() == Some(&location) {
         return Ok(());

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use crate::pipeline::{Pipeline, Processor, Reject, RejectKeeper, Rejects};
 use crate::route::RouteConfig;
 use crate::route::redact::Redactor;
-use crate::source::files::{Input, Location};
+use crate::source::files::{self, Input, Location};
 use crate::sys::disk;
 
 #[derive(Debug, Default, Clone)]
@@ -25,9 +25,12 @@ pub struct Processing {
 }
 
 impl Processing {
-    /// `inputs` are only checked not to be the file for rejects, which would then never end.
-    pub fn pipeline(&self, inputs: &[Input]) -> Result<Pipeline> {
-        Ok(self.pipeline_of(self.processor()?, self.open_rejects(inputs, Rereadable::Yes)?))
+    /// Finds the inputs that `arguments` name, and builds the pipeline for them.
+    pub fn open(&self, arguments: &[PathBuf]) -> Result<(Vec<Input>, Pipeline)> {
+        let processor = self.processor()?;
+        let inputs = files::find_for(arguments, &processor.selectors)?;
+        let rejects = self.open_rejects(&inputs, Rereadable::Yes)?;
+        Ok((inputs, self.pipeline_of(processor, rejects)))
     }
 
     pub fn processor(&self) -> Result<Processor> {
@@ -46,6 +49,7 @@ impl Processing {
         self.open_rejects(inputs, Rereadable::No)
     }
 
+    /// `inputs` are only checked not to be the file for rejects, which would then never end.
     fn open_rejects(&self, inputs: &[Input], input: Rereadable) -> Result<Rejects> {
         let rejects = Rejects::default();
         if let Some(path) = &self.rejects {

@@ -2,7 +2,6 @@
 
 mod backup_names;
 mod compression;
-pub mod descriptors;
 pub mod files;
 mod first_event;
 pub mod follow;

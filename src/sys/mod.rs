@@ -4,6 +4,7 @@ pub mod backoff;
 pub mod disk;
 pub mod failpoint;
 pub mod open_files;
+pub mod plural;
 pub mod random;
 pub mod s3;
 pub mod signals;

@@ -146,7 +146,7 @@ fn a_parquet_file_that_vanishes_is_never_passed_over() {
                 fs::remove_file(it.folder.path("a.parquet")).unwrap();
             });
         match limit {
-            32 => drop(output.exits(1).says(GONE)),
+            32 => drop(output.exits(1).says("was removed or replaced after the command started")),
             _ => assert_eq!(ids(&output.exits(0)), "0 1 2"),
         }
     }

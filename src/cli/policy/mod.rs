@@ -90,8 +90,7 @@ impl LogArgs {
             !self.processing.config().route.redacts(),
             "this command writes no events, so it cannot redact"
         );
-        let inputs = crate::source::files::find(&self.inputs)?;
-        let pipeline = self.processing.config().pipeline(&inputs)?;
+        let (inputs, pipeline) = self.processing.config().open(&self.inputs)?;
         pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
         progress::run_inputs(&pipeline, &inputs, sink)
     }

@@ -1,8 +1,9 @@
 //! Rows back to events, with the keys in the server's order and the server's escapes.
 
 use anyhow::{Context, Result};
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{Int32Type, TimestampMicrosecondType};
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int32Type, TimestampMicrosecondType};
+use arrow_array::{Array, ArrayRef, RecordBatch};
 
 use super::schema::{API_GROUP, COLUMNS, Origin, SCHEMA, Shape};
 use crate::event::{Field, Keys, RefField, time};
@@ -18,9 +19,9 @@ pub struct Table {
 impl Table {
     /// Another program may have rewritten the file with other, equivalent types.
     pub fn new(batch: &RecordBatch) -> Result<Self> {
-        let cast = |field: &arrow::datatypes::FieldRef| {
+        let cast = |field: &arrow_schema::FieldRef| {
             let Some(array) = batch.column_by_name(field.name()) else { return Ok(None) };
-            let array = arrow::compute::cast(array, field.data_type());
+            let array = arrow_cast::cast(array, field.data_type());
             array
                 .map(Some)
                 .with_context(|| format!("the column {} has the wrong type", field.name()))

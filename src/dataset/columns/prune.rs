@@ -3,9 +3,10 @@
 
 use std::borrow::Cow;
 
-use arrow::array::{Array, AsArray, BooleanArray};
-use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{Int32Type, TimestampMicrosecondType};
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int32Type, TimestampMicrosecondType};
+use arrow_array::{Array, BooleanArray};
+use arrow_buffer::BooleanBuffer;
 use parquet::basic::{LogicalType, TimeUnit};
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics;

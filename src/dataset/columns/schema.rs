@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::{DataType, Field as ArrowField, Fields, Schema, TimeUnit};
+use arrow_schema::{DataType, Field as ArrowField, Fields, Schema, TimeUnit};
 
 use crate::event::{Field, Keys};
 use crate::json::Value;

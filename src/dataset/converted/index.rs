@@ -10,11 +10,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::record::hash;
 use crate::dataset::store::Store;
+use crate::sys::threads::in_parallel;
 
 const NODES: &str = "_converted/index";
 const ROOTS: &str = "_converted/roots";
@@ -25,6 +26,7 @@ const MAX_LEAF_KEYS: usize = 512;
 /// Keys that start alike for this long stay in one leaf, so a look-up by their start finds all.
 const MAX_DEPTH: usize = 16;
 
+/// Each write waits for a sync or for S3, so several are made at once.
 const PARALLEL_WRITES: usize = 32;
 
 /// Record numbers by key.
@@ -115,7 +117,7 @@ impl Index {
         let mut new_nodes = Vec::new();
         let old_root = self.root.clone();
         let root = self.insert(old_root.as_deref(), 0, entries.clone(), run, &mut new_nodes)?;
-        create_all(&*self.store, &new_nodes)?;
+        in_parallel(&new_nodes, PARALLEL_WRITES, |(key, text)| self.store.create(key, text))?;
         let key = format!("{ROOTS}/{covered:010}-{root}");
         self.store.create(&key, b"")?;
         self.root = Some(root);
@@ -164,21 +166,4 @@ impl Index {
         self.nodes.insert(name.clone(), Arc::new(node));
         Ok(name)
     }
-}
-
-/// Each write waits for a sync or for S3, so several are made at once.
-fn create_all(store: &dyn Store, objects: &[(String, Vec<u8>)]) -> Result<()> {
-    let create_share = |share: &[(String, Vec<u8>)]| {
-        share.iter().try_for_each(|(key, text)| store.create(key, text).map(drop))
-    };
-    std::thread::scope(|scope| {
-        let mut writers = Vec::new();
-        for share in objects.chunks(objects.len().div_ceil(PARALLEL_WRITES).max(1)) {
-            writers.push(std::thread::Builder::new().spawn_scoped(scope, || create_share(share))?);
-        }
-        for writer in writers {
-            writer.join().map_err(|_| anyhow!("a thread has failed"))??;
-        }
-        Ok(())
-    })
 }

@@ -14,8 +14,10 @@ use anyhow::{Context, Result};
 use jiff::civil::Date;
 
 use super::chain::StoredRecord;
-use super::record::{FOLDER, Record, day_chain};
+use super::record::{DAYS, FOLDER, Record, day_chain};
 use super::root::Root;
+use crate::dataset::FileName;
+use crate::dataset::store::Store;
 
 /// Why a file that a record has named is not part of the dataset.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,6 +64,34 @@ pub fn read_day_chain(root: &Root, day: Date) -> Result<Vec<StoredRecord>> {
         records.extend(StoredRecord::read(root, entry)?.transpose().with_context(cannot)?);
     }
     Ok(records)
+}
+
+/// The days that `compact` or `prune` has worked on.
+pub fn edited_days(root: &Root) -> Result<HashSet<Date>> {
+    let (_, chains) = root.list_level(&format!("{FOLDER}/{DAYS}"))?;
+    Ok(chains.iter().filter_map(|chain| chain.rsplit('/').next()?.parse().ok()).collect())
+}
+
+/// Whether `compact` or `prune` has recorded that it removes the file.
+pub fn was_removed(store: &dyn Store, name: &FileName) -> Result<bool> {
+    let Some(day) = name.day() else { return Ok(false) };
+    let records = store.list(&format!("{FOLDER}/{}", day_chain(day)))?;
+    let keys: Vec<String> = records.into_iter().map(|(key, _)| key).collect();
+    // A damaged record is for `dataset verify` to report.
+    let mut records =
+        store.read_many(&keys)?.into_iter().flatten().flat_map(|it| Record::parse(&it));
+    Ok(records.any(|record| record.removed().any(|removed| removed == name)))
+}
+
+/// The files whose rows compactions have moved into `name`, at first or second hand.
+pub fn origins(name: &str, records: &[StoredRecord]) -> HashSet<FileName> {
+    let mut origins = HashSet::new();
+    for StoredRecord { record, .. } in records.iter().rev() {
+        if record.added.iter().any(|it| it.path.as_str() == name || origins.contains(&it.path)) {
+            origins.extend(record.replaced.iter().map(|file| file.path.clone()));
+        }
+    }
+    origins
 }
 
 /// Of the keys in a day's folder, those that hold each of its events once. The records must have

@@ -7,10 +7,9 @@ use std::num::NonZeroUsize;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use ring::digest;
 use walkdir::WalkDir;
 
@@ -18,11 +17,10 @@ use super::hash::Sha256;
 use crate::dataset::store::{LocalStore, Store};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::s3::{self, Bucket, Listing, Object};
+use crate::sys::threads;
 use crate::sys::untrusted::printable;
 
-/// On S3 the time goes into waiting, so more requests run at once than there are CPUs.
-const REQUESTS_AT_ONCE: usize = 16;
-const S3_RANGE: u64 = 4 << 20;
+const S3_RANGE: u64 = 2 << 20;
 
 #[derive(Debug, Clone)]
 pub enum Root {
@@ -221,25 +219,8 @@ impl Root {
         work: impl Fn(&I) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let cpus = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let threads = if matches!(self, Self::S3(_)) { REQUESTS_AT_ONCE } else { cpus };
-        let results: Vec<_> = items.iter().map(|_| std::sync::Mutex::new(None)).collect();
-        let next = AtomicUsize::new(0);
-        let take_items = || -> Result<()> {
-            loop {
-                let index = next.fetch_add(1, Ordering::Relaxed);
-                let Some(item) = items.get(index) else { return Ok(()) };
-                let result = work(item).inspect_err(|_| next.store(items.len(), Ordering::Relaxed));
-                *results[index].lock().expect("no other thread has this item") = Some(result?);
-            }
-        };
-        std::thread::scope(|scope| {
-            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, take_items).ok();
-            let others: Vec<_> = (1..threads.min(items.len())).filter_map(spawn).collect();
-            take_items()?;
-            others.into_iter().try_for_each(crate::sys::threads::join)
-        })?;
-        let taken = results.into_iter().map(|result| result.into_inner().ok().flatten());
-        taken.map(|result| result.ok_or_else(|| anyhow!("a thread has failed"))).collect()
+        let threads = if matches!(self, Self::S3(_)) { s3::REQUESTS_AT_ONCE } else { cpus };
+        threads::in_parallel(items, threads, work)
     }
 }
 

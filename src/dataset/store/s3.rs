@@ -5,16 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
 use super::{STAGING, Store};
 use crate::sys::disk;
 use crate::sys::random::random_id;
-use crate::sys::s3::{Bucket, is_outage};
-
-/// How many objects [`Store::read_many`] fetches at once.
-const PARALLEL_READS: usize = 32;
+use crate::sys::s3::{Bucket, REQUESTS_AT_ONCE, is_outage};
+use crate::sys::threads::in_parallel;
 
 /// An empty object with this added to a staged object's key says that the latter counts as deleted.
 /// Otherwise a later run would publish it again, perhaps after it has been compacted or pruned.
@@ -57,18 +55,7 @@ impl Store for Bucket {
     }
 
     fn read_many(&self, keys: &[String]) -> Result<Vec<Option<Vec<u8>>>> {
-        let read_share = |share: &[String]| -> Result<Vec<_>> {
-            share.iter().map(|key| Store::read(self, key)).collect()
-        };
-        std::thread::scope(|scope| {
-            let shares = keys.chunks(keys.len().div_ceil(PARALLEL_READS).max(1));
-            let readers: Vec<_> = shares.map(|share| scope.spawn(|| read_share(share))).collect();
-            let mut contents = Vec::with_capacity(keys.len());
-            for reader in readers {
-                contents.extend(reader.join().map_err(|_| anyhow!("the S3 client gave up"))??);
-            }
-            Ok(contents)
-        })
+        in_parallel(keys, REQUESTS_AT_ONCE, |key| Store::read(self, key))
     }
 
     fn exists(&self, key: &str) -> Result<bool> {

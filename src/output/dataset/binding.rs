@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use crate::dataset::store::{STAGING, Store};
+use crate::dataset::manifest::{self, was_removed};
+use crate::dataset::store::{LocalStore, STAGING, Store};
 use crate::state::{CommitRecord, DatasetKey, LeftBehind, State};
-use crate::sys::disk;
+use crate::sys::disk::{self, FileMode};
+use crate::sys::plural::counted;
 use crate::sys::s3::Bucket;
 
 fn is_s3(location: &str) -> bool {
@@ -69,7 +71,7 @@ pub fn bind(
             tracing::warn!("giving up {}, which was committed and is lost", key.as_str());
             given_up.push(key.clone());
         // If the store cannot say, the publisher asks again.
-        } else if !store.exists(key.as_str()).unwrap_or(true) {
+        } else if !was_published(store, key).unwrap_or(true) {
             bail!(missing_file(key, store, &staging));
         }
     }
@@ -79,6 +81,15 @@ pub fn bind(
         state.update(|saved| *saved = record)?;
     }
     Ok(staging)
+}
+
+/// A writer that was killed may find that its last files have been compacted or pruned since.
+pub fn was_published(store: &dyn Store, key: &DatasetKey) -> Result<bool> {
+    match key {
+        _ if store.exists(key.as_str())? => Ok(true),
+        DatasetKey::Parquet(name) => was_removed(store, name),
+        DatasetKey::Manifest(_) => Ok(false),
+    }
 }
 
 pub fn missing_file(key: &DatasetKey, store: &dyn Store, staging: &Path) -> String {
@@ -102,36 +113,40 @@ pub fn refuse_to_forget(
     let staging = staging_folder(state_root, record, location);
     let is_waiting = |key: &&DatasetKey| {
         staging.join(key.staged()).exists()
-            || record.dataset.is_some() && !is_published(location, key).unwrap_or(false)
+            || record.dataset.is_some() && !was_published_in(location, key).unwrap_or(false)
     };
     // Without a Parquet file among them, the rest of a manifest only says that nothing happened.
     if !record.files.iter().filter(|key| key.is_parquet()).any(|key| is_waiting(&key)) {
         return Ok(());
     }
-    let count = record.files.iter().filter(|key| key.is_parquet()).count();
+    let files =
+        counted(record.files.iter().filter(|key| key.is_parquet()).count(), "committed file");
     let place = staging.display();
     if abandon.iter().any(|name| name.trim_end_matches('/') == location.trim_end_matches('/')) {
         tracing::warn!("giving up {location}; the files that were meant for it stay in {place}");
         return Ok(());
     }
     bail!(
-        "{count} committed files wait in {place} for the earlier output {location}. Start with that \
-         output until they are published, or with --abandon {location} to leave them there"
+        "{place} holds {files} for the earlier output {location}. Start with that output until all \
+         is published, or with --abandon {location} to leave it there"
     )
 }
 
-fn is_published(location: &str, key: &DatasetKey) -> Result<bool> {
+fn was_published_in(location: &str, key: &DatasetKey) -> Result<bool> {
     if is_s3(location) {
-        return Store::exists(&Bucket::new(location)?, key.as_str());
+        return was_published(&Bucket::new(location)?, key);
     }
-    Ok(Path::new(location).join(key.as_str()).try_exists()?)
+    // To open the store would make the folder again.
+    let folder = Path::new(location);
+    Ok(folder.join(manifest::FOLDER).is_dir()
+        && was_published(&LocalStore::open(folder, FileMode::PRIVATE)?, key)?)
 }
 
 fn leave_behind(record: &CommitRecord) -> LeftBehind {
     tracing::warn!(
-        "the last commit, of {} files, went to another dataset. If that has any left in \
+        "the last commit, of {}, went to another dataset. If that has any left in \
          {STAGING}/stream-{}, a start with it as the output publishes them",
-        record.files.len(),
+        counted(record.files.len(), "file"),
         record.writer
     );
     LeftBehind { writer: record.writer.clone(), files: record.files.clone() }

@@ -9,12 +9,13 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::binding::missing_file;
+use super::binding::{missing_file, was_published};
 use crate::dataset::store::Store;
 use crate::output::OutputHealth;
 use crate::state::{DatasetKey, State};
 use crate::sys::backoff::Backoff;
-use crate::sys::{disk, failpoint};
+use crate::sys::failpoint;
+use crate::sys::plural::counted;
 
 /// While a long backlog is published, the commit record is brought up to date this often.
 const FORGET_EVERY: Duration = Duration::from_secs(1);
@@ -40,6 +41,7 @@ enum Request {
 /// The thread ends when the last clone is dropped. Its queue is the state's list of files.
 #[derive(Clone)]
 pub struct Publisher {
+    pub store: Arc<dyn Store>,
     state: Arc<State>,
     staging: PathBuf,
     requests: Sender<Request>,
@@ -60,11 +62,12 @@ impl Publisher {
         health: Arc<OutputHealth>,
     ) -> Result<Self> {
         let (requests, received) = mpsc::channel();
-        let worker = Worker { state: state.clone(), store, staging: staging.clone(), health };
+        let worker =
+            Worker { state: state.clone(), store: store.clone(), staging: staging.clone(), health };
         let span = tracing::Span::current();
         let work = move || span.in_scope(|| worker.run(&received));
         std::thread::Builder::new().spawn(work).context("cannot start a thread")?;
-        Ok(Self { state, staging, requests })
+        Ok(Self { store, state, staging, requests })
     }
 
     /// Says that the state may have new files.
@@ -123,8 +126,9 @@ impl Worker {
         };
         self.health.note_failure();
         let pause = backoff.next_pause();
-        let (count, place) = (self.state.record().files.len(), self.staging.display());
-        tracing::error!("{error:#}; {count} files wait in {place}, trying again in {pause:.1?}");
+        let (files, place) =
+            (counted(self.state.record().files.len(), "file"), self.staging.display());
+        tracing::error!("{error:#}; {files} kept in {place}, trying again in {pause:.1?}");
         Some(Instant::now() + pause)
     }
 
@@ -162,14 +166,10 @@ impl Worker {
         result
     }
 
-    /// For a file that is not staged. The last process may have published it and then been killed,
-    /// even between the rename and its sync.
+    /// For a file that is not staged. The last process may have published it and then been killed.
     fn confirm_published(&self, key: &DatasetKey) -> Result<()> {
-        ensure!(self.store.exists(key.as_str())?, missing_file(key, &*self.store, &self.staging));
-        match self.store.local_staging()? {
-            Some(staging) => disk::sync(disk::parent(&disk::parent(&staging).join(key.as_str()))),
-            None => Ok(()),
-        }
+        ensure!(was_published(&*self.store, key)?, missing_file(key, &*self.store, &self.staging));
+        Ok(())
     }
 
     fn forget(&self, published: &HashSet<&str>) -> Result<()> {

@@ -83,9 +83,3 @@ fn warn_of(findings: &[Finding], consequence: &str) -> Done {
     }
     if findings.is_empty() { Done::Clean } else { Done::WithFindings }
 }
-
-/// As in `1 file` or `2 files`.
-fn counted(count: impl TryInto<u64>, thing: &str) -> String {
-    let count = count.try_into().unwrap_or(u64::MAX);
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
-}

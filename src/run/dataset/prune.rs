@@ -9,7 +9,7 @@ use jiff::civil::Date;
 use super::day_editor::{
     DayEditor, MAX_ROUNDS, Overtaken, all_days, fault_of, staged_key, warn_unless_exclusive,
 };
-use super::{counted, open, print, require_key_if_signed, warn_of};
+use super::{open, print, require_key_if_signed, warn_of};
 use crate::dataset::manifest::{
     Chain, Command, Fate, Finding, History, Inventory, Kind, Listing, Record, SigningKey, Snapshot,
 };
@@ -17,6 +17,7 @@ use crate::dataset::{FileName, UNDATED, day_of_key};
 use crate::event::time;
 use crate::run::Done;
 use crate::sys::failpoint;
+use crate::sys::plural::counted;
 
 pub struct Prune {
     pub key: Option<SigningKey>,

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::events::FileCopy;
-use super::{counted, open, print, require_key_if_signed, warn_of};
+use super::{open, print, require_key_if_signed, warn_of};
 use crate::dataset::columns::{StorageError, Stored, span_of_both};
 use crate::dataset::manifest::{
     Chain, Command, Entry, Finding, Head, History, Inventory, Kind, ListedFile, Record, Root,
@@ -16,6 +16,7 @@ use crate::dataset::{FileName, UNDATED, span_of_day};
 use crate::event::Event;
 use crate::run::Done;
 use crate::sys::failpoint;
+use crate::sys::plural::counted;
 use crate::sys::random::random_id;
 use crate::sys::untrusted::printable;
 

@@ -9,11 +9,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
+use super::compacted::Listing;
 use super::listed::ListedFile;
-pub use super::order::arrange;
-use super::order::is_hidden;
+use super::order::{arrange, is_hidden};
+use super::parquet::day_may_match;
 use super::successors::Successors;
 use super::{Input, cannot_read};
+use crate::dataset::{day_of_key, manifest};
+use crate::route::select::Selectors;
 use crate::source::local_file::Stamp;
 use crate::sys::untrusted::printable;
 
@@ -25,15 +28,18 @@ const ATTEMPTS: usize = 40;
 const ATTEMPTS_WITH_NEW_FILES: usize = 5;
 
 /// One pass over a folder and all below it.
+#[derive(Default)]
 struct Walk {
     files: Vec<(PathBuf, Metadata)>,
     /// Links that lead nowhere, or in a circle. They hide no events.
     dead_ends: Vec<String>,
+    day_folders: Vec<PathBuf>,
+    has_left_out_days: bool,
 }
 
 /// Every file under `root` that is to be read. One that links lead to twice is read once.
-pub fn list(root: &Path, successors: &Arc<Successors>) -> Result<Vec<Input>> {
-    let mut walk = Walk::new(root)?;
+pub fn list(root: &Path, selectors: &Selectors, successors: &Arc<Successors>) -> Result<Listing> {
+    let mut walk = Walk::new(root, selectors)?;
     let mut earlier: HashMap<Stamp, ListedFile> = HashMap::new();
     let mut inputs = Vec::new();
     for attempt in 1..=ATTEMPTS {
@@ -47,7 +53,7 @@ pub fn list(root: &Path, successors: &Arc<Successors>) -> Result<Vec<Input>> {
         let files: Vec<_> = walk.files.iter().map(list_file).collect();
         inputs = walk.inputs(root, &files);
 
-        let again = Walk::new(root)?;
+        let again = Walk::new(root, selectors)?;
         let may_have_more = attempt >= ATTEMPTS_WITH_NEW_FILES;
         if again.still_has(&walk, &files) && (may_have_more || again.files.len() == files.len()) {
             break;
@@ -60,21 +66,32 @@ pub fn list(root: &Path, successors: &Arc<Successors>) -> Result<Vec<Input>> {
     for name in &walk.dead_ends {
         tracing::info!("skipped {}: it leads to no file", printable(name));
     }
-    if inputs.is_empty() {
+    if inputs.is_empty() && !walk.has_left_out_days {
         tracing::warn!("{} has no files to read", printable(&root.to_string_lossy()));
     }
-    Ok(inputs)
+    Ok(Listing { inputs, day_folders: walk.day_folders })
 }
 
 impl Walk {
-    fn new(root: &Path) -> Result<Self> {
-        let entries = WalkDir::new(root).follow_links(true).min_depth(1).sort_by_file_name();
-        let is_shown = |entry: &walkdir::DirEntry| !is_hidden(&entry.file_name().to_string_lossy());
-        let mut walk = Self { files: Vec::new(), dead_ends: Vec::new() };
-        for entry in entries.into_iter().filter_entry(is_shown) {
+    fn new(root: &Path, selectors: &Selectors) -> Result<Self> {
+        let entries = WalkDir::new(root).follow_links(true).sort_by_file_name();
+        let mut has_left_out_days = false;
+        let is_wanted = |entry: &walkdir::DirEntry| {
+            let name = entry.file_name().to_string_lossy();
+            // Outside a dataset, such a folder may hold logs of any time.
+            let is_other_day = !day_may_match(&name, selectors)
+                && entry.path().with_file_name(manifest::FOLDER).is_dir();
+            has_left_out_days |= is_other_day;
+            !is_other_day && (entry.depth() == 0 || !is_hidden(&name))
+        };
+        let mut walk = Self::default();
+        for entry in entries.into_iter().filter_entry(is_wanted) {
             match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
                 Ok((metadata, path)) if metadata.is_file() => walk.files.push((path, metadata)),
-                Ok(_) => {}
+                Ok((_, path)) => {
+                    let day = path.file_name().and_then(|name| day_of_key(name.to_str()?));
+                    walk.day_folders.extend(day.map(|_| path));
+                }
                 Err(error) => {
                     let name = error.path().unwrap_or(root).to_string_lossy().into_owned();
                     match error.into_io_error() {
@@ -86,7 +103,7 @@ impl Walk {
                 }
             }
         }
-        Ok(walk)
+        Ok(Self { has_left_out_days, ..walk })
     }
 
     /// `files` are this pass's own, in the same order.

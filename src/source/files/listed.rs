@@ -13,10 +13,12 @@ use std::sync::{Arc, Mutex, Weak};
 
 use super::sample::{Located, Sample};
 use super::successors::Successors;
+use crate::dataset::columns::StorageError;
+use crate::source::Reader;
 use crate::source::compression::is_damage;
 use crate::source::local_file::Stamp;
-use crate::source::{Reader, descriptors};
 use crate::sys::disk::if_found;
+use crate::sys::{open_files, s3};
 
 /// At most this many files are held open, and never more than half of what the process may have.
 const MAX_HELD: usize = 8192;
@@ -33,13 +35,26 @@ pub enum Missed {
         "files were rotated while they were being listed, so some may be missing or read twice"
     )]
     Unsettled,
+    #[error(
+        "it was removed or replaced after the command started, as `dataset compact` and `prune` \
+         do; what had not been read of it is missing, so run again"
+    )]
+    Removed,
 }
 
 impl Missed {
+    /// S3's own error for an object that has gone since it was listed becomes [`Self::Removed`].
+    pub fn or_other(error: anyhow::Error) -> anyhow::Error {
+        if s3::is_gone(&error) { Self::Removed.into() } else { error }
+    }
+
     pub fn cause_of(error: &anyhow::Error) -> Option<Self> {
         error.chain().find_map(|cause| match cause.downcast_ref::<io::Error>() {
             Some(error) => error.get_ref()?.downcast_ref().copied(),
-            None => cause.downcast_ref().copied(),
+            None => match cause.downcast_ref() {
+                Some(StorageError(inner)) => Self::cause_of(inner),
+                None => cause.downcast_ref().copied(),
+            },
         })
     }
 }
@@ -62,8 +77,6 @@ enum Content {
     Pinned(Arc<Pinned>),
     /// A pipe or a device, or a file that could not be opened. It is opened in its turn.
     ByName,
-    /// Stands for whatever a listing may lack.
-    Unsettled,
 }
 
 #[derive(Debug)]
@@ -93,7 +106,7 @@ impl Held {
 
     /// Under a very low limit, the workers and the output need all of it.
     fn share() -> usize {
-        descriptors::limit().saturating_sub(32) / 2
+        open_files::limit().saturating_sub(32) / 2
     }
 }
 
@@ -126,10 +139,6 @@ impl ListedFile {
             _ => Content::ByName,
         };
         Self { path, content }
-    }
-
-    pub(super) fn unsettled(path: PathBuf) -> Self {
-        Self { path, content: Content::Unsettled }
     }
 
     pub(super) fn renamed(&self, path: PathBuf) -> Self {
@@ -176,13 +185,12 @@ impl ListedFile {
         let pinned = match &self.content {
             Content::Pinned(pinned) => pinned.clone(),
             Content::ByName => return Ok(Box::new(self.open_by_name()?)),
-            Content::Unsettled => return Err(Missed::Unsettled.into()),
         };
         // What is written to an empty file may be a copy of another input.
         if pinned.sample.as_ref().is_some_and(Sample::is_empty) {
             return Ok(Box::new(io::empty()));
         }
-        let place = pinned.locate(&self.path, 0)?.ok_or(Missed::Gone)?;
+        let place = pinned.locate(&self.path, 0)?.ok_or_else(|| self.missed())?;
         Ok(Box::new(ListedReader { path: self.path.clone(), pinned, place, offset: 0 }))
     }
 
@@ -191,12 +199,16 @@ impl ListedFile {
         let Some(pinned) = self.pinned() else { return self.open_by_name().map(Arc::new) };
         match pinned.locate(&self.path, 0)? {
             Some(Located::Stored(file)) => Ok(file),
-            _ => Err(Missed::Gone.into()),
+            _ => Err(self.missed().into()),
         }
     }
 
+    fn missed(&self) -> Missed {
+        if is_parquet(&self.path) { Missed::Removed } else { Missed::Gone }
+    }
+
     fn open_by_name(&self) -> io::Result<File> {
-        Ok(if_found(File::open(&self.path))?.ok_or(Missed::Gone)?)
+        Ok(if_found(File::open(&self.path))?.ok_or_else(|| self.missed())?)
     }
 }
 
@@ -204,8 +216,7 @@ impl Pinned {
     fn new(path: &Path, successors: Arc<Successors>) -> io::Result<Self> {
         let file = Arc::new(File::open(path)?);
         let stamp = Stamp::of(&file.metadata()?);
-        let is_parquet = path.extension().is_some_and(|extension| extension == "parquet");
-        let sample = if is_parquet { None } else { Some(Sample::of(&file, stamp.size)?) };
+        let sample = if is_parquet(path) { None } else { Some(Sample::of(&file, stamp.size)?) };
         let open = Mutex::new(Arc::downgrade(&file));
         Ok(Self { stamp, sample, _held: Held::new(&file), open, successors })
     }
@@ -236,6 +247,10 @@ impl Pinned {
         }
         Ok(located)
     }
+}
+
+fn is_parquet(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "parquet")
 }
 
 /// On NFS, an open file does not outlive its deletion by another host.

@@ -6,6 +6,7 @@
 //!
 //! Only that much is serial. The workers then take each record apart, in [`crate::forms`].
 
+mod compacted;
 mod decode;
 mod documents;
 mod folder;
@@ -22,6 +23,7 @@ pub(super) mod tests;
 mod text;
 mod vetting;
 
+use std::collections::HashMap;
 use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -30,7 +32,9 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
+use self::compacted::{CompactedDay, drop_named_twice, list_current};
 pub use self::listed::ListedFile;
+use self::listed::Missed;
 use self::parquet::Share;
 use self::source::InputSource;
 use self::successors::Successors;
@@ -54,6 +58,7 @@ pub struct Input {
     pub modified: Option<SystemTime>,
     /// It was found in a folder, not named: if it is no audit log, it is skipped with a note.
     pub in_folder: bool,
+    compacted_day: Option<CompactedDay>,
 }
 
 #[derive(Debug, Clone)]
@@ -61,12 +66,19 @@ pub enum Location {
     Stdin,
     File(ListedFile),
     S3(remote::Remote),
+    /// It stands for events that cannot be read, and says why.
+    Unreadable(String),
 }
 
 /// The inputs that the command line names, in the order they are read. None means stdin.
 ///
 /// Local files are held open until their inputs are dropped, so that rotation cannot take them.
 pub fn find(arguments: &[PathBuf]) -> Result<Vec<Input>> {
+    find_for(arguments, &Selectors::default())
+}
+
+/// As [`find`], but does not even list the days of a dataset that `selectors` rule out.
+pub fn find_for(arguments: &[PathBuf], selectors: &Selectors) -> Result<Vec<Input>> {
     if arguments.is_empty() {
         return Ok(vec![Input::stdin()]);
     }
@@ -80,18 +92,28 @@ pub fn find(arguments: &[PathBuf]) -> Result<Vec<Input>> {
     }
     let successors = Arc::<Successors>::default();
     let mut found = vec![Vec::new(); arguments.len()];
-    for ((path, metadata), inputs) in arguments.iter().zip(&local).zip(&mut found) {
+    let (mut named, mut places) = (Vec::new(), HashMap::new());
+    for (place, (path, metadata)) in arguments.iter().zip(&local).enumerate() {
         let Some(metadata) = metadata.as_ref().filter(|it| !it.is_dir()) else { continue };
         let file = ListedFile::new(path.clone(), metadata, &successors);
         let is_settled = file.was(&Stamp::of(metadata));
-        inputs.push(Input::listed(file, metadata));
-        inputs.extend((!is_settled).then(|| Input::unsettled(path)));
+        named.push(Input::listed(file, metadata));
+        found[place].extend((!is_settled).then(|| Input::unsettled(path)));
+        places.entry(path.as_path()).or_insert_with(Vec::new).push(place);
+    }
+    drop_named_twice(&mut named)?;
+    for input in named {
+        if let Some(place) = places.get_mut(input.path()).and_then(Vec::pop) {
+            found[place].insert(0, input);
+        }
     }
     for ((path, metadata), inputs) in arguments.iter().zip(&local).zip(&mut found) {
         match (s3_url(path), metadata) {
-            (Some(url), _) => *inputs = remote::list(url)?,
+            (Some(url), _) => *inputs = remote::find(url, selectors)?,
             (None, None) => inputs.push(Input::stdin()),
-            (None, Some(it)) if it.is_dir() => *inputs = folder::list(path, &successors)?,
+            (None, Some(it)) if it.is_dir() => {
+                *inputs = list_current(|| folder::list(path, selectors, &successors))?;
+            }
             (None, Some(_)) => {}
         }
     }
@@ -115,6 +137,7 @@ impl Input {
             size: None,
             modified: None,
             in_folder: false,
+            compacted_day: None,
         }
     }
 
@@ -126,13 +149,24 @@ impl Input {
             size: metadata.is_file().then_some(metadata.len()),
             modified: metadata.modified().ok(),
             in_folder: false,
+            compacted_day: None,
         }
     }
 
-    /// An input that only reports that `path` did not keep still while it was listed.
+    /// An input that only reports why the events of `name` cannot be read.
+    fn unreadable(name: &str, cause: String) -> Self {
+        let location = Location::Unreadable(cause);
+        Self { name: name.into(), location, size: Some(0), ..Self::stdin() }
+    }
+
+    /// Reports that `path` did not keep still while it was listed.
     fn unsettled(path: &Path) -> Self {
-        let location = Location::File(ListedFile::unsettled(path.to_owned()));
-        Self { name: path.to_string_lossy().into(), location, size: Some(0), ..Self::stdin() }
+        Self::unreadable(&path.to_string_lossy(), Missed::Unsettled.to_string())
+    }
+
+    /// Its path or its URL.
+    fn path(&self) -> &Path {
+        self.local_file().map_or(Path::new(&*self.name), AsRef::as_ref)
     }
 
     fn local_file(&self) -> Option<&ListedFile> {
@@ -170,6 +204,7 @@ impl Input {
             Location::Stdin => Ok(Box::new(io::stdin())),
             Location::S3(object) => Ok(Box::new(object.reader())),
             Location::File(file) => file.reader(),
+            Location::Unreadable(cause) => Err(io::Error::other(cause.clone())),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Our own Parquet as a source: its rows become JSON lines again.
 
 use std::cell::Cell;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
@@ -11,14 +12,12 @@ use std::sync::{Arc, Once};
 
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
-use jiff::civil::Date;
-use jiff::tz::Offset;
 
 use super::{Input, Location, cannot_read};
 use crate::dataset::columns::{
     Assembler, ParquetFile, SelectedRows, StorageError, Stored, Table, Unreadable,
 };
-use crate::event::time::MICROS_PER_DAY;
+use crate::dataset::{UNDATED, day_of_key, span_of_day};
 use crate::pipeline::{Block, LineNumbers, Reject, Source};
 use crate::route::select::Selectors;
 use crate::source::Reader;
@@ -46,20 +45,19 @@ impl Share {
 
 /// Whether a file's `date=` folder leaves room for an event that the selectors want.
 pub fn partition_may_match(input: &Input, selectors: &Selectors) -> bool {
-    let folder = Path::new(&*input.name).parent().and_then(Path::file_name);
-    let date =
-        folder.and_then(|folder| folder.to_str()?.strip_prefix("date=")?.parse::<Date>().ok());
-    let midnight = date.and_then(|date| Offset::UTC.to_timestamp(date.at(0, 0, 0, 0)).ok());
-    // Day 0 also takes the events whose time fits no partition.
-    match midnight.map(|midnight| midnight.as_microsecond()) {
-        Some(start) if start != 0 && input.name.ends_with(".parquet") => {
-            selectors.may_match_times(start, start + MICROS_PER_DAY - 1)
-        }
-        _ => true,
-    }
+    let folder = input.path().parent().and_then(Path::file_name).and_then(OsStr::to_str);
+    !input.name.ends_with(".parquet") || folder.is_none_or(|name| day_may_match(name, selectors))
 }
 
-struct StoredFile(File, u64);
+/// The same for a folder of this name in a dataset.
+pub fn day_may_match(folder: &str, selectors: &Selectors) -> bool {
+    day_of_key(folder).filter(|&day| day != UNDATED).is_none_or(|day| {
+        let (first, last) = span_of_day(day);
+        selectors.may_match_times(first, last)
+    })
+}
+
+struct StoredFile(Arc<File>, u64);
 
 impl Stored for StoredFile {
     fn size(&self) -> u64 {
@@ -82,15 +80,17 @@ fn stored(input: &Input, magic: [u8; 4], content: Reader) -> Result<Box<dyn Stor
     if input.size.is_some() && input.open()?.read_exact(&mut on_disk).is_ok() && on_disk == magic {
         match &input.location {
             Location::S3(object) => return Ok(Box::new(object.clone())),
-            Location::File(path) => {
-                return Ok(Box::new(StoredFile(File::open(path)?, path.metadata()?.len())));
+            Location::File(listed) => {
+                let file = listed.open_stored()?;
+                let size = file.metadata()?.len();
+                return Ok(Box::new(StoredFile(file, size)));
             }
-            Location::Stdin => {}
+            Location::Stdin | Location::Unreadable(_) => {}
         }
     }
     let mut copy = tempfile::tempfile().context("cannot create a temporary file")?;
     let size = io::copy(&mut magic.chain(content), &mut copy)?;
-    Ok(Box::new(StoredFile(copy, size)))
+    Ok(Box::new(StoredFile(Arc::new(copy), size)))
 }
 
 pub struct ParquetSource {

@@ -1,5 +1,6 @@
 //! Objects on S3 as inputs.
 
+use std::cell::Cell;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,9 +8,16 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use bytes::{Buf, Bytes};
 
-use super::{Input, Location, folder};
+use super::compacted::{Listing, list_current};
+use super::listed::Missed;
+use super::order::{arrange, is_hidden};
+use super::parquet::day_may_match;
+use super::{Input, Location};
 use crate::dataset::columns::{StorageError, Stored};
+use crate::dataset::{day_of_key, manifest};
+use crate::route::select::Selectors;
 use crate::sys::s3::{self, Bucket, Object};
+use crate::sys::threads::in_parallel;
 
 /// Enough to tell what an object is. Each later read is larger, up to the limit.
 const FIRST_READ: u64 = 64 << 10;
@@ -22,18 +30,51 @@ pub struct Remote {
 }
 
 /// The object with this URL, or else those below it, by the rules for folders.
-pub fn list(url: &str) -> Result<Vec<Input>> {
-    let mut bucket = Bucket::new(url)?;
-    let below = bucket.list("");
+pub fn find(url: &str, selectors: &Selectors) -> Result<Vec<Input>> {
+    let bucket = Bucket::new(url)?;
     let names_object = url.trim_end_matches('/').matches('/').count() > 2 && !url.ends_with('/');
-    let objects = match below {
-        Ok(objects) if !objects.is_empty() || !names_object => objects,
+    let is_empty = |top: &s3::Listing| top.objects.is_empty() && top.folders.is_empty();
+    let top = match bucket.list_level("") {
+        Ok(top) if !is_empty(&top) || !names_object => top,
         // The right to read one object does not include the right to list.
-        _ if names_object && let Ok(Some(object)) = bucket.find("") => vec![object],
+        _ if names_object && let Ok(Some(object)) = bucket.find("") => {
+            return Ok(inputs_of(url, bucket, vec![object]));
+        }
         other => other?,
     };
-    ensure!(!objects.is_empty(), "there is nothing at {url}");
+    ensure!(!is_empty(&top), "there is nothing at {url}");
 
+    let first_listing = Cell::new(Some(top));
+    list_current(|| {
+        let top = first_listing.take().map_or_else(|| bucket.list_level(""), Ok)?;
+        let days = top.folders.iter().filter(|folder| day_of_key(folder).is_some());
+        let days = days.filter(|folder| day_may_match(folder, selectors));
+        let day_folders = days.map(|folder| bucket.url(folder).into()).collect();
+        let inputs = inputs_of(url, bucket.clone(), list_below(&bucket, top, selectors)?);
+        Ok(Listing { inputs, day_folders })
+    })
+}
+
+/// A dataset's manifest can have more objects than all its days, and a search may want one day.
+fn list_below(bucket: &Bucket, top: s3::Listing, selectors: &Selectors) -> Result<Vec<Object>> {
+    let s3::Listing { mut objects, folders } = top;
+    let mut folders: Vec<&str> = folders.iter().map(String::as_str).collect();
+    if !folders.contains(&&*format!("{}/", manifest::FOLDER)) {
+        return if folders.is_empty() { Ok(objects) } else { bucket.list("") };
+    }
+    folders.retain(|folder| !is_hidden(folder));
+    if folders.iter().all(|folder| day_may_match(folder, selectors)) {
+        folders.retain(|folder| !folder.starts_with("date="));
+        folders.push("date=");
+    } else {
+        folders.retain(|folder| day_may_match(folder, selectors));
+    }
+    let listed = in_parallel(&folders, s3::REQUESTS_AT_ONCE, |start| bucket.list_by_start(start))?;
+    objects.extend(listed.into_iter().flatten());
+    Ok(objects)
+}
+
+fn inputs_of(url: &str, mut bucket: Bucket, objects: Vec<Object>) -> Vec<Input> {
     bucket.patience = s3::PATIENCE;
     let bucket = Arc::new(bucket);
     let input = |object: Object| Input {
@@ -45,11 +86,12 @@ pub fn list(url: &str) -> Result<Vec<Input>> {
         size: Some(object.size),
         modified: Some(object.modified),
         in_folder: !object.key.is_empty(),
+        compacted_day: None,
         location: Location::S3(Remote { bucket: bucket.clone(), object }),
     };
     // Consoles make an empty object to stand for a folder.
     let files = objects.into_iter().filter(|object| object.size > 0 || object.key.is_empty());
-    Ok(folder::arrange(files.map(|object| (object.key.clone(), input(object))).collect()))
+    arrange(files.map(|object| (object.key.clone(), input(object))).collect())
 }
 
 impl Remote {
@@ -68,7 +110,7 @@ impl Stored for Remote {
         if range.is_empty() {
             return Ok(Bytes::new());
         }
-        self.bucket.read_range(&self.object, range).map_err(StorageError)
+        self.bucket.read_range(&self.object, range).map_err(Missed::or_other).map_err(StorageError)
     }
 }
 
@@ -84,7 +126,11 @@ impl Read for RangeReader {
         if self.fetched.is_empty() {
             let length = (16 * self.offset).clamp(FIRST_READ, LARGEST_READ);
             let end = (self.offset + length).min(self.remote.size());
-            self.fetched = self.remote.read_range(self.offset..end).map_err(io::Error::other)?;
+            let fetched = self.remote.read_range(self.offset..end);
+            self.fetched = fetched.map_err(|error| match Missed::cause_of(&error.0) {
+                Some(missed) => missed.into(),
+                None => io::Error::other(error),
+            })?;
             self.offset += self.fetched.len() as u64;
         }
         (&mut self.fetched).reader().read(into)
@@ -92,9 +138,14 @@ impl Read for RangeReader {
 }
 
 impl Input {
-    /// Why this object, which S3 has listed, cannot be fetched.
-    pub fn unreadable_key(&self) -> Option<String> {
-        let Location::S3(Remote { bucket, object }) = &self.location else { return None };
-        bucket.check_key(&object.key).err().map(|cause| cause.to_string())
+    /// The cause, if it is known beforehand that this input cannot be read.
+    pub(super) fn why_unreadable(&self) -> Option<String> {
+        match &self.location {
+            Location::S3(Remote { bucket, object }) => {
+                bucket.check_key(&object.key).err().map(|cause| cause.to_string())
+            }
+            Location::Unreadable(cause) => Some(cause.clone()),
+            Location::Stdin | Location::File(_) => None,
+        }
     }
 }

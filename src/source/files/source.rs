@@ -58,7 +58,7 @@ impl Source for InputSource {
         if self.is_missed {
             return Ok(false);
         }
-        let unreadable = self.opened.is_none().then(|| self.input.unreadable_key()).flatten();
+        let unreadable = self.opened.is_none().then(|| self.input.why_unreadable()).flatten();
         let cause = match unreadable {
             Some(cause) => cause,
             None => match self.try_read(block) {

@@ -20,8 +20,8 @@ use super::targets::Target;
 use super::upgrade::upgrade;
 use crate::pipeline::{Position, Positions};
 use crate::source::backup_names::backup_age;
-use crate::source::descriptors;
 use crate::source::local_file::follow_links;
+use crate::sys::open_files;
 
 /// A log has up to this many unread files open at once, which saves them from being deleted unread.
 const MAX_QUEUED_FILES: usize = 32;
@@ -38,7 +38,7 @@ pub enum Start {
 /// a crash before the first commit, and a rotation, would turn unread events into an old backup.
 pub(super) fn open_logs(settings: &Settings) -> Result<Vec<FollowedLog>> {
     let (state, targets) = (settings.state.as_deref(), &settings.targets);
-    let queued_files = (descriptors::limit() / 8 / targets.len().max(1)).clamp(1, MAX_QUEUED_FILES);
+    let queued_files = (open_files::limit() / 8 / targets.len().max(1)).clamp(1, MAX_QUEUED_FILES);
     let names = |target: &Target| [file_name(&target.path), file_name(&follow_links(&target.path))];
     let folders = Arc::new(Folders::new(targets.iter().flat_map(names).collect(), targets.len()));
     let mut saved = SavedLogs::new(state)?;

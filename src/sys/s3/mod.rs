@@ -26,6 +26,9 @@ use crate::sys::untrusted::printable;
 /// Larger files are uploaded in parts of this size, so that none is held in memory whole.
 const PART_BYTES: u64 = 8 << 20;
 
+/// On S3 the time goes into waiting, so more requests run at once than there are CPUs.
+pub const REQUESTS_AT_ONCE: usize = 32;
+
 /// How long a command that has nothing else to do waits for an outage to end.
 pub const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -144,22 +147,26 @@ impl Bucket {
 
     /// Every object below `folder`, at any depth, in the order of their keys.
     pub fn list(&self, folder: &str) -> Result<Vec<Object>> {
-        Ok(self.listing(folder, PaginatedListOptions::default())?.objects)
+        self.list_by_start(&with_slash(folder))
     }
 
-    /// What lies directly in `folder`.
+    /// Every object whose key starts so, in the order of their keys.
+    pub fn list_by_start(&self, start: &str) -> Result<Vec<Object>> {
+        Ok(self.listing(start, PaginatedListOptions::default())?.objects)
+    }
+
+    /// What lies directly in `folder`. The folders in it end in a slash.
     pub fn list_level(&self, folder: &str) -> Result<Listing> {
         let options = PaginatedListOptions { delimiter: Some("/".into()), ..Default::default() };
-        self.listing(folder, options)
+        self.listing(&with_slash(folder), options)
     }
 
-    fn listing(&self, folder: &str, options: PaginatedListOptions) -> Result<Listing> {
-        let with_slash = |key: String| if key.is_empty() { key } else { key + "/" };
-        let start = with_slash(self.whole_key(folder));
-        let mut listing = self.call("list", folder, async |_| {
-            listing::list(&self.client, &start, options.clone()).await
+    fn listing(&self, start: &str, options: PaginatedListOptions) -> Result<Listing> {
+        let prefix = with_slash(&self.prefix);
+        let whole_start = format!("{prefix}{start}");
+        let mut listing = self.call("list", start.trim_end_matches('/'), async |_| {
+            listing::list(&self.client, &whole_start, options.clone()).await
         })?;
-        let prefix = with_slash(self.prefix.clone());
         let keys = listing.objects.iter_mut().map(|object| &mut object.key);
         for key in keys.chain(&mut listing.folders) {
             *key = key.strip_prefix(&prefix).unwrap_or(key).to_owned();
@@ -271,6 +278,10 @@ impl Bucket {
         self.delete(key).ok();
         Ok(())
     }
+}
+
+fn with_slash(folder: &str) -> String {
+    if folder.is_empty() { String::new() } else { format!("{folder}/") }
 }
 
 /// `Path::parse` would refuse the empty part in `a//b`, which S3 allows.

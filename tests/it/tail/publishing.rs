@@ -50,7 +50,7 @@ fn refusal(server: &Server, output: &str) -> Output {
 #[test]
 fn another_dataset_is_refused_while_files_wait_and_taken_once_none_do() {
     let mut server = with_a_waiting_file();
-    refusal(&server, "other").says("1 committed files wait in").says("--abandon");
+    refusal(&server, "other").says("holds 1 committed file for").says("--abandon");
     store_one_more(&mut server, "out", &[]);
     store_one_more(&mut server, "other", &[]);
     store_one_more(&mut server, "out", &[]);
@@ -63,7 +63,7 @@ fn waiting_files_outlast_a_run_to_stdout_and_a_move_of_their_dataset() {
     let mut server = with_a_waiting_file();
     server.write(1);
     let running = server.tail(&arguments("-", &[]));
-    assert_eq!(numbers(&server.finish(running).says("files wait for a run with").stdout), [3]);
+    assert_eq!(numbers(&server.finish(running).says("for a run with").stdout), [3]);
     fs::rename(server.folder.path("out"), server.folder.path("moved")).unwrap();
     store_one_more(&mut server, "moved", &[]);
     assert_eq!(dataset::numbers(&server.folder.path("moved")), [0, 1, 2, 4]);
@@ -85,7 +85,7 @@ fn a_dataset_that_is_given_up_keeps_its_staged_files() {
 fn a_committed_file_that_is_lost_is_an_error_until_it_is_given_up() {
     let mut server = with_a_waiting_file();
     fs::remove_file(&staged_files(&server)[0]).unwrap();
-    refusal(&server, "other").says("1 committed files wait");
+    refusal(&server, "other").says("holds 1 committed file for");
     let stderr = refusal(&server, "out").says("is neither there nor staged").stderr;
     let name = stderr.split_once("--abandon ").unwrap().1.split(' ').next().unwrap();
     store_one_more(&mut server, "out", &["--abandon", name]).says("giving up date=");

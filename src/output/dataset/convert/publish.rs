@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use super::run_folder::{self, staged_key};
 use crate::dataset::FileName;
 use crate::dataset::converted::{ConvertRecord, FORMAT, Numbered, record_key};
-use crate::dataset::manifest;
+use crate::dataset::manifest::was_removed;
 use crate::dataset::store::{STAGING, Store};
 use crate::sys::failpoint;
 use crate::sys::untrusted::printable;
@@ -109,22 +109,4 @@ fn publish_file(
         );
     }
     Ok(())
-}
-
-/// Whether `dataset compact` or `dataset prune` has recorded that it removes the file.
-fn was_removed(store: &dyn Store, name: &FileName) -> Result<bool> {
-    let folder = name.as_str().split('/').next().unwrap_or_default();
-    let chain = format!("{}/days/{}", manifest::FOLDER, folder.trim_start_matches("date="));
-    let keys: Vec<String> = store.list(&chain)?.into_iter().map(|(key, _)| key).collect();
-    for bytes in store.read_many(&keys)?.into_iter().flatten() {
-        // A damaged record is for `dataset verify` to report.
-        let Ok(record) = manifest::Record::parse(&bytes) else { continue };
-        if record.replaced.iter().any(|file| file.path == *name)
-            || record.expired.contains(name)
-            || record.absent.contains(name)
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }

@@ -19,7 +19,7 @@ use super::day_editor::{
     warn_unless_exclusive,
 };
 use super::events::FileCopy;
-use super::{Period, counted, open, print, require_key_if_signed, warn_of};
+use super::{Period, open, print, require_key_if_signed, warn_of};
 use crate::dataset::columns::Stored;
 use crate::dataset::day_of_key;
 use crate::dataset::manifest::{
@@ -27,6 +27,7 @@ use crate::dataset::manifest::{
     SigningKey, Snapshot,
 };
 use crate::run::Done;
+use crate::sys::plural::counted;
 use crate::sys::{disk, failpoint};
 
 /// How many inputs are fetched side by side.

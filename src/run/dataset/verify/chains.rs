@@ -8,7 +8,8 @@ use crate::dataset::manifest::{
 };
 use crate::event::time;
 use crate::pipeline::Gap;
-use crate::run::dataset::{Period, counted};
+use crate::run::dataset::Period;
+use crate::sys::plural::counted;
 
 const ACCEPTED: &str = "; accepted by `dataset seal`";
 

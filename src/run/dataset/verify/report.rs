@@ -12,7 +12,7 @@ use super::{Verdict, Verify};
 use crate::analysis::table::{Cell, Layout, Style, write_table};
 use crate::dataset::manifest::{Chain, Command, Finding, Inventory, Sha256};
 use crate::event::time;
-use crate::run::dataset::counted;
+use crate::sys::plural::counted;
 use crate::sys::untrusted::printable;
 
 /// `convert` makes a writer of each run, so the text lists only this many, the latest.
