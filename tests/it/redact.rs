@@ -175,6 +175,46 @@ fn no_spelling_of_a_patch_hides_a_credential() {
 }
 
 #[test]
+fn credentials_go_from_env_in_every_shape_and_their_names_stay() {
+    let secret = json!({"kind": "Secret", "data": {"keep": "CANARY"}});
+    let add = |path: &str, value| json!([{"op": "add", "path": path, "value": value}]);
+    let variable = |value: &str| json!({"env": [{"name": "keep", "value": value}]});
+    let bodies = [
+        variable("jdbc:postgresql://db/shop?user=app&password=CANARY"),
+        variable("https://CANARY@git.example.com/shop.git"),
+        variable("app:CANARY@tcp(db)/shop"),
+        json!({"manifests": json!([secret]).to_string()}),
+        json!({"manifests": [secret.to_string()]}),
+        json!({"patch": add("/spec/env/-", json!({"name": "keep_TOKEN", "value": "CANARY"})).to_string()}),
+        json!({"env": ["keep=1", "DB_PASSWORD=CANARY", "URL=https://app:CANARY@db"]}),
+        json!({"env": "keep_PASSWORD=CANARY"}),
+        json!({"env": {"DB_PASSWORD": {"value": "CANARY"}, "MODE": {"value": "keep"}}}),
+        json!({"env": {"keep": {"value": "https://app:CANARY@db"}, "PIN_SECRET": 7351902468_u64}}),
+        json!({"env": [{"key": "DB_PASSWORD", "value": "CANARY", "note": "keep"}]}),
+        add("/keep/env/DB_PASSWORD", json!("CANARY")),
+        add("/keep/env/DB_PASSWORD", json!({"value": "CANARY"})),
+        add("/keep/env/URL", json!("https://app:CANARY@db/?a=b")),
+        add("/spec/env/-", json!("keep_PASSWORD=CANARY")),
+        add("/spec/env", json!(["keep=1", "DB_PASSWORD=CANARY"])),
+        add("/spec/env", json!({"DB_PASSWORD": {"value": "CANARY"}, "MODE": {"value": "keep"}})),
+    ];
+    let log = bodies.map(|body| patch_line("widgets", &body.to_string())).join("\n");
+    for line in lines(&redact_with(&[], log)) {
+        let text = String::from_utf8_lossy(line);
+        assert!(!holds_credentials(line) && text.contains("keep"), "{text}");
+    }
+
+    let harmless = [
+        variable("postgres://app@db/shop?sslmode=require"),
+        json!({"env": ["MODE=fast", "DB_PASSWORD=", "DB_PASSWORD"], "labels": {"env": "prod"}}),
+        json!({"env": {"DB_PASSWORD": {"valueFrom": {"secretKeyRef": {"key": "password"}}}}}),
+        add("/spec/env/MODE", json!("fast")),
+    ];
+    let log = harmless.map(|body| patch_line("widgets", &body.to_string()) + "\n").concat();
+    assert_eq!(String::from_utf8(redact_with(&[], &log)).unwrap(), log);
+}
+
+#[test]
 fn nesting_as_deep_as_the_server_allows_is_walked() {
     let entry = r#"{"env":[{"name":"TOKEN","value":"CANARY"}]}"#;
     let shells = [

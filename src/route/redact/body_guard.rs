@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
-use super::names;
+use super::rewrite::Rewrite;
+use super::{env, names};
 use crate::json::{Kind, Member, Value, value_end};
 
 struct Needles {
@@ -49,8 +50,11 @@ fn has_suspect_env(text: &[u8]) -> bool {
             checked = end;
             Value::scanned(&text[at + 4..end]).items().any(is_suspect_entry)
         }
-        // A label, and the name of a managed field.
-        ([.., b'"', b'e'], [b'"', b':', b'"', ..]) | ([.., b'"', b'f', b':', b'e'], _) => false,
+        // This is nearly always a label.
+        ([.., b'"', b'e'], [b'"', b':', b'"', ..]) => value_end(text, at + 4, 0)
+            .map_or(true, |end| is_suspect_assignment(Value::scanned(&text[at + 4..end]))),
+        // This is the name of a managed field.
+        ([.., b'"', b'f', b':', b'e'], _) => false,
         ([.., b'e' | b'E'], [b'"' | b'\'' | b'\\' | b'/' | b':' | b'[', ..]) => true,
         _ => false,
     })
@@ -62,10 +66,14 @@ fn is_suspect_entry(entry: Value) -> bool {
     for Member { key, value } in entry.members() {
         match key.raw() {
             br#""name""# => is_credential |= names::is_credential(value),
-            br#""value""# if !names::is_url_with_password(value) => has_value = true,
+            br#""value""# if !names::holds_credential(value) => has_value = true,
             br#""valueFrom""# => {}
             _ => return true,
         }
     }
-    is_credential && has_value || entry.kind() == Kind::Array
+    is_credential && has_value || entry.kind() == Kind::Array || is_suspect_assignment(entry)
+}
+
+fn is_suspect_assignment(value: Value) -> bool {
+    !matches!(env::rewrite_assignment(value), Rewrite::Keep)
 }

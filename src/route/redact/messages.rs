@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use memchr::memmem;
 use regex::bytes::Regex;
 
-use super::names::{self, URL_WITH_PASSWORD, regex};
+use super::names::{self, regex};
 use super::rewrite::{PLACEHOLDER, Rewrite};
 use super::walk;
 use crate::json::{Edits, Value};
@@ -48,13 +48,13 @@ pub fn rewrite(message: Value, is_sensitive: bool) -> Rewrite {
 }
 
 fn mentions_credentials(text: &[u8]) -> bool {
-    static SURE: LazyLock<Regex> = LazyLock::new(|| {
-        regex(&format!(r#"{URL_WITH_PASSWORD}|\b[kK]ind[\\"']*: ?[\\"']*Secret(List)?\b"#))
-    });
+    static SECRET: LazyLock<Regex> =
+        LazyLock::new(|| regex(r#"(?-u)\b[kK]ind[\\"']*: ?[\\"']*Secret(List)?\b"#));
     static NAMED: LazyLock<Regex> =
         LazyLock::new(|| regex(r#"(?-u)\b[nN]ame[\\"']*[:=][\s\\"']*([\w.-]+)"#));
     let has_value = memmem::find(text, b"alue").is_some();
-    SURE.is_match(text)
+    SECRET.is_match(text)
+        || names::text_holds_credential(text)
         || has_value && NAMED.captures_iter(text).any(|name| names::is_credential_text(&name[1]))
         || has_nameless_value(text)
 }

@@ -6,6 +6,7 @@
 
 mod anywhere;
 mod body_guard;
+mod env;
 mod guard;
 mod messages;
 mod names;

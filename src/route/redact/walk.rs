@@ -2,9 +2,15 @@
 
 use crate::json::{Member, Value, skip_space, string_end, value_end};
 
+/// Looking into a member scans it again. Below this depth it is replaced whole instead, or
+/// objects within such objects would take quadratic time.
+pub const MAX_RESCAN_DEPTH: usize = 32;
+
 pub struct Object<'a, 'm> {
     /// The key that it stands under, alone or within arrays.
     pub key: Option<Value<'a>>,
+    /// The key of the object that it is a member of.
+    pub parent_key: Option<Value<'a>>,
     pub members: &'m [Member<'a>],
     /// The number of containers around it.
     pub depth: usize,
@@ -39,7 +45,14 @@ pub fn objects<'a>(root: Value<'a>, mut visit: impl FnMut(Object<'a, '_>)) {
                 let Some(closed) = open.pop() else { return };
                 (start, key) = (closed.start, closed.key);
                 if let Some(first) = closed.first_member {
-                    visit(Object { key, members: &members[first..], depth: open.len() });
+                    let parent = open.last().filter(|parent| parent.first_member.is_some());
+                    let parent_key = parent.and_then(|parent| parent.key);
+                    visit(Object {
+                        key,
+                        parent_key,
+                        members: &members[first..],
+                        depth: open.len(),
+                    });
                     members.truncate(first);
                 }
             }
@@ -52,6 +65,11 @@ pub fn objects<'a>(root: Value<'a>, mut visit: impl FnMut(Object<'a, '_>)) {
             members.push(Member { key, value });
         }
     }
+}
+
+/// The value of `key`, and its repeats.
+pub fn values_of<'a>(members: &[Member<'a>], key: &str) -> impl Iterator<Item = Value<'a>> {
+    members.iter().filter(move |member| member.key.is(key)).map(|member| member.value)
 }
 
 /// Each string that is no key.
