@@ -36,6 +36,11 @@ impl Stamp {
     pub fn is_same_file(&self, other: &Self) -> bool {
         self.identity() == other.identity()
     }
+
+    /// Whether all but the identity is the same.
+    pub fn looks_like(&self, other: &Self) -> bool {
+        (self.size, self.modified) == (other.size, other.modified)
+    }
 }
 
 /// Reads a file from an offset of its own.

@@ -188,7 +188,7 @@ fn more_files_than_descriptors_are_all_found_after_a_shift() {
 #[test]
 fn a_listing_that_races_with_rotation_misses_and_doubles_nothing() {
     let mut server = with_two_backups();
-    for round in 0..25 {
+    for round in 0..40 {
         let before = server.written;
         let mut command = server.folder.command(&["filter", "logs"]);
         let output = std::thread::scope(|scope| {

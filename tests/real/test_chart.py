@@ -7,12 +7,13 @@ import shutil
 import pytest
 import yaml
 from harness import AUDIT_PROC, ROOT
-from harness.certificates import client_context
+from harness.certificates import client_context, signing_key
 from harness.cluster import cluster
 from harness.documents import code_blocks
 from harness.events import numbered, post
 from harness.image import entrypoint
 from harness.process import Monitored, free_port, get, run
+from harness.receiver import receiver
 from harness.s3 import BUCKET
 
 CHART = ROOT / "deploy/helm/audit-proc"
@@ -24,9 +25,22 @@ SECRET_WRITE = json.dumps(json.loads(numbered([0], "secret")[0]) | {
 LINES = [*numbered(range(50)), SECRET_WRITE]
 
 
+@pytest.fixture(scope="module")
+def keys(tmp_path_factory):
+    return signing_key(tmp_path_factory.mktemp("keys"))
+
+
 @pytest.fixture
-def values():
+def secrets(keys):
+    return {"signing": {"key.pem": keys[0].read_text()}}
+
+
+@pytest.fixture
+def values(keys):
     return {
+        "signing": {"keySecret": "signing", "publicKeys": [keys[1].read_text()]},
+        "dataset": {"verify": {"enabled": True, "headsClaim": "heads"}, "compact": {"enabled": True},
+                    "prune": {"enabled": True, "keep": "1d"}},
         "output": f"s3://{BUCKET}/dataset", "cluster": "test", "flushInterval": "200ms",
         "policy": (ROOT / "rules/everything.yaml").read_text(),
         "bindAddress": "127.0.0.1", "metricsPort": free_port(),
@@ -45,6 +59,13 @@ def render(values):
     return helm("template audit", values).stdout
 
 
+def by_name(values):
+    """The workloads, by the ends of their names. That of `serve` has no end."""
+    items = (item for item in yaml.safe_load_all(render(values)) if item)
+    return {item["metadata"]["name"].removeprefix("audit-audit-proc")[1:] or "serve": item for item in items
+            if item["kind"] in ("StatefulSet", "DaemonSet", "Job", "CronJob")}
+
+
 def test_helm_lint_passes(values):
     helm("lint --strict", values)
 
@@ -55,9 +76,23 @@ def test_helm_lint_passes(values):
     ({"serve": {"tokenSecret": "token"}}, "set serve.tlsSecret"),
     ({"serve": {"tlsSecret": "tls"}}, "set serve.clientCASecret or serve.tokenSecret"),
     ({"backfill": {"enabled": True}}, "set backfill.inputs"),
+    ({"dataset": {"prune": {"enabled": True}}}, "set dataset.prune.keep"),
+    ({"signing": {"keySecret": "signing"}}, "set signing.publicKeys"),
+    ({"configSecrets": ["siem"]}, "set config"),
 ])
 def test_a_missing_value_is_named(values, change, advice):
     assert advice in helm("template audit", values | change, status=1).stderr.decode()
+
+
+def test_tail_fits_the_control_plane_nodes_of_any_distribution_and_threads_are_limited(values):
+    specs = {name: item["spec"]["template"]["spec"] for name, item in by_name(values).items()
+             if name in ("serve", "tail", "backfill-1")}
+    [term] = specs["tail"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][
+        "nodeSelectorTerms"]
+    assert term == {"matchExpressions": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}]}
+    assert specs["tail"]["nodeSelector"] == {}
+    assert [sum(arg.startswith("--threads=") for arg in spec["containers"][0]["args"])
+            for spec in specs.values()] == [1, 1, 1]
 
 
 def test_a_real_api_server_accepts_the_chart(tmp_path, values):
@@ -85,15 +120,15 @@ def test_a_real_api_server_accepts_the_chart(tmp_path, values):
 class Pod:
     """Does the kubelet's part: lays out the image and the volumes, and works out the command."""
 
-    def __init__(self, root, values, kind, contents):
+    def __init__(self, root, values, name, contents):
         """`contents` has the files of each Secret, host path and claim."""
-        objects = {item["kind"]: item for item in yaml.safe_load_all(render(values)) if item}
-        self.root, self.workload = root, objects[kind]["spec"]
+        workload = by_name(values)[name]["spec"]
+        self.root, self.workload = root, workload.get("jobTemplate", {}).get("spec", workload)
         self.spec = self.workload["template"]["spec"]
         [self.container] = self.spec["containers"]
         self.user = self.spec["securityContext"]["runAsUser"], self.spec["securityContext"]["runAsGroup"]
-        config = objects["ConfigMap"]
-        contents = contents | {config["metadata"]["name"]: config["data"]}
+        contents = contents | {item["metadata"]["name"]: item["data"] for item in yaml.safe_load_all(render(values))
+                               if item and item["kind"] == "ConfigMap"}
         run(ROOT / "deploy/image/assemble", AUDIT_PROC, root)
         volumes = {volume["name"]: volume for volume in self.spec["volumes"]}
         for mount in self.container["volumeMounts"]:
@@ -135,8 +170,8 @@ def text_of(lines):
     return b"".join(line + b"\n" for line in lines).decode()
 
 
-def test_the_stateful_sets_command_stores_what_it_is_sent(tmp_path, values, minio, certs):
-    pod = Pod(tmp_path / "root", values, "StatefulSet", {
+def test_the_stateful_sets_command_stores_what_it_is_sent(tmp_path, values, secrets, minio, certs):
+    pod = Pod(tmp_path / "root", values, "serve", secrets | {
         "tls": {"tls.crt": (certs / "server.crt").read_text(), "tls.key": (certs / "server.key").read_text()},
         "ca": {"ca.crt": (certs / "ca.crt").read_text()}, "token": {"token": TOKEN}})
     with Monitored(values["metricsPort"], *pod.command(), env=minio.endpoint) as serve:
@@ -146,18 +181,36 @@ def test_the_stateful_sets_command_stores_what_it_is_sent(tmp_path, values, mini
     assert_stored_and_redacted(minio)
 
 
-def test_the_daemon_sets_command_stores_the_nodes_log(tmp_path, values, minio):
-    pod = Pod(tmp_path / "root", values, "DaemonSet", {"/var/log/kubernetes/audit": {"audit.log": text_of(LINES)}})
-    with Monitored(values["metricsPort"], *pod.command(), env=minio.endpoint) as tail:
-        pod.assert_probes_pass()
-        tail.wait_until("all is read", lambda: tail.metric("events_read_total") == len(LINES))
-        tail.stop()
+def test_the_daemon_sets_command_stores_the_nodes_log_and_forwards_it_by_a_config(tmp_path, values, secrets, minio):
+    tokens = []
+    with receiver(lambda path, headers, body: tokens.append(headers["Authorization"]) or (200, b"")) as url:
+        values |= {"configSecrets": ["siem"], "config": {"outputs": {
+            "archive": {"output": values["output"]},
+            "siem": {"output": url, "output-token-file": "/etc/audit-proc/secrets/siem/token"}}}}
+        pod = Pod(tmp_path / "root", values, "tail", secrets | {
+            "/var/log/kubernetes/audit": {"audit.log": text_of(LINES)}, "siem": {"token": TOKEN}})
+        with Monitored(values["metricsPort"], *pod.command(), env=minio.endpoint) as tail:
+            pod.assert_probes_pass()
+            tail.wait_until("all is read", lambda: tokens and tail.metric("events_read_total") == len(LINES))
+            tail.stop()
+    assert set(tokens) == {f"Bearer {TOKEN}"}
     assert_stored_and_redacted(minio)
 
 
-def test_the_jobs_commands_convert_all_logs_between_them(tmp_path, values, minio):
+def test_the_jobs_convert_all_logs_between_them_and_the_cron_jobs_look_after_them(tmp_path, values, secrets, minio):
     logs = {f"{number}.log": text_of(LINES[number::8]) for number in range(8)}
-    pod = Pod(tmp_path / "root", values, "Job", {"old-logs": logs})
+    pod = Pod(tmp_path / "root", values, "backfill-1", secrets | {"old-logs": logs})
     for index in range(pod.workload["completions"]):
         run(*pod.command(index), env=minio.endpoint)
     assert_stored_and_redacted(minio)
+
+    def run_job(name, status=0):
+        job = Pod(tmp_path / name, values, name, secrets)
+        return run(*job.command(), env=minio.endpoint, status=status).stdout.decode()
+
+    assert "merged" in run_job("compact")
+    assert_stored_and_redacted(minio)
+    assert "removed" in run_job("prune") and minio.parquet_files("dataset") == []
+    assert "checked with key" in run_job("verify")
+    minio.files.delete_dir(f"{BUCKET}/dataset")
+    assert "writer-removed" in run_job("verify", status=1)

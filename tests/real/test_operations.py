@@ -5,6 +5,7 @@ import re
 import shlex
 from string import Template
 
+import pytest
 from harness import AUDIT_PROC, ROOT
 from harness.events import numbered, write_log
 from harness.process import Monitored, Process, free_port, get, run, streaming
@@ -51,7 +52,11 @@ def test_prometheus_finds_the_alerts_metrics_and_fires_on_a_gap(tmp_path):
             prometheus.wait_until("an alert fires", prometheus.firing)
             assert prometheus.firing() == ["AuditProcGap"]
             prometheus.wait_until("each rule has been evaluated without an error", lambda: all(
-                rule["health"] == "ok" for rule in prometheus.ask("rules")["groups"][0]["rules"]))
+                rule["health"] == "ok" for group in prometheus.ask("rules")["groups"] for rule in group["rules"]))
+
+
+def test_the_alerts_fire_on_their_faults_and_not_on_a_healthy_process():
+    run("promtool", "test", "rules", ALERTS.with_suffix(".test.yaml"))
 
 
 def test_systemd_finds_no_fault_in_the_unit(tmp_path):
@@ -60,11 +65,14 @@ def test_systemd_finds_no_fault_in_the_unit(tmp_path):
     assert UNIT.name not in run("systemd-analyze", "verify", unit).stderr.decode()
 
 
-def test_the_units_command_stores_the_log(tmp_path):
+@pytest.mark.parametrize("drop_in", ["", UNIT.with_name("config.conf").read_text()], ids=["alone", "with a config"])
+def test_the_units_command_stores_the_log(tmp_path, drop_in):
     port, lines = free_port(), numbered(range(10))
-    unit = re.sub(r"/var/(lib|log)/", f"{tmp_path}/\\1/", UNIT.read_text()).replace(":9881", f":{port}")
+    unit = re.sub(r"/var/(lib|log)/", f"{tmp_path}/\\1/", UNIT.read_text() + drop_in).replace(":9881", f":{port}")
+    unit = unit.replace("/etc/audit-proc/", f"{tmp_path}/")
+    (tmp_path / "config.yaml").write_text(f"outputs: {{archive: {{output: {tmp_path}/lib/audit-proc/dataset}}}}")
     variables = dict(shlex.split(setting)[0].split("=", 1) for setting in re.findall("^Environment=(.*)", unit, re.M))
-    [command] = re.findall("^ExecStart=(.*)", unit, re.M)
+    command = re.findall("^ExecStart=(.*)", unit, re.M)[-1]
     _, *args = Template(command).substitute(variables, STATE_DIRECTORY=tmp_path / "lib/audit-proc").split()
 
     write_log(tmp_path / "log/kubernetes/audit/audit.log", lines)

@@ -55,7 +55,8 @@ fn has_login(text: &[u8]) -> bool {
         regex(
             r#"(?x-u)
               :// [^/@:\s]* : ( [^/@\s]+ | [^\d\s"][^@\s"]* ) @  # Digits before a slash are a port.
-            | (^|[\s"'=]) [\w.-]+ : \S+ @ ( \w*\( | / | [\w.-]+ (/ | :\d{2,5} ($|[/?"'\s\\])) )
+            | (^|[\s"'=]) [\w.-]+ : \S+ @ ( \w*\( | / )         # Go's driver for MySQL has these.
+            | (^|[\s"'=]) [\w.-]+ : [^/\s]+ @ [\w.-]+ ( / | :\d{2,5} ($|[/?"'\s\\]) )
             | jdbc:oracle:\w+: \w+ / \S+ @"#,
         )
     });

@@ -17,14 +17,15 @@ use super::successors::Successors;
 use super::{Input, cannot_read};
 use crate::dataset::{day_of_key, manifest};
 use crate::route::select::Selectors;
+use crate::source::backup_names::readings;
 use crate::source::local_file::Stamp;
 use crate::sys::untrusted::printable;
 
 /// A folder is listed up to this often, until two passes agree.
 const ATTEMPTS: usize = 40;
 
-/// From this attempt on, passes agree even if the second has more files: some folders never stop
-/// getting new ones.
+/// From this attempt on, passes agree even if the second has more files, unless those are backups:
+/// some folders never stop getting new files.
 const ATTEMPTS_WITH_NEW_FILES: usize = 5;
 
 /// One pass over a folder and all below it.
@@ -43,24 +44,23 @@ pub fn list(root: &Path, selectors: &Selectors, successors: &Arc<Successors>) ->
     let mut earlier: HashMap<Stamp, ListedFile> = HashMap::new();
     let mut inputs = Vec::new();
     for attempt in 1..=ATTEMPTS {
-        let list_file = |(path, metadata): &(PathBuf, Metadata)| {
-            let stamp = Stamp::of(metadata);
-            match earlier.get(&stamp).filter(|file| file.was(&stamp)) {
+        let list_file =
+            |(path, metadata): &(PathBuf, Metadata)| match earlier.get(&Stamp::of(metadata)) {
                 Some(file) => file.renamed(path.clone()),
                 None => ListedFile::new(path.clone(), metadata, successors),
-            }
-        };
+            };
         let files: Vec<_> = walk.files.iter().map(list_file).collect();
         inputs = walk.inputs(root, &files);
 
         let again = Walk::new(root, selectors)?;
-        let may_have_more = attempt >= ATTEMPTS_WITH_NEW_FILES;
-        if again.still_has(&walk, &files) && (may_have_more || again.files.len() == files.len()) {
+        let has_all = again.files.len() == files.len()
+            || attempt >= ATTEMPTS_WITH_NEW_FILES && !again.has_more_backups_than(&walk);
+        if again.still_has(&walk, &files) && has_all {
             break;
         } else if attempt == ATTEMPTS {
             inputs.push(Input::unsettled(root));
         }
-        earlier = walk.files.iter().map(|(_, metadata)| Stamp::of(metadata)).zip(files).collect();
+        earlier = files.into_iter().filter_map(|file| Some((file.stamp()?, file))).collect();
         walk = again;
     }
     for name in &walk.dead_ends {
@@ -120,6 +120,18 @@ impl Walk {
         let mut inputs = arrange(named);
         inputs.retain(|input| input.local_file().is_none_or(|it| seen.insert(identities[&**it])));
         inputs
+    }
+
+    /// A pass can miss a file that is being renamed, which then looks like a new one.
+    fn has_more_backups_than(&self, before: &Self) -> bool {
+        let known: HashSet<&Path> = before.files.iter().map(|(path, _)| &**path).collect();
+        let mut new = self.files.iter().map(|(path, _)| path).filter(|it| !known.contains(&***it));
+        new.any(|path| {
+            let readings = readings(&path.file_name().unwrap_or_default().to_string_lossy());
+            readings.iter().any(|it| {
+                it.is_evident() && it.age.has_number() || path.with_file_name(&it.log).exists()
+            })
+        })
     }
 
     /// Whether each of `files`, which were opened after the pass `before`, has kept its name.

@@ -77,6 +77,8 @@ enum Content {
     Pinned(Arc<Pinned>),
     /// A pipe or a device, or a file that could not be opened. It is opened in its turn.
     ByName,
+    /// It lost its name before it could be opened. Another file may have that name by now.
+    Moved,
 }
 
 #[derive(Debug)]
@@ -136,6 +138,7 @@ impl ListedFile {
         // An error counts only if the file's turn comes, and opening it then gives it again.
         let content = match pinned {
             Some(Ok(pinned)) => Content::Pinned(Arc::new(pinned)),
+            Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => Content::Moved,
             _ => Content::ByName,
         };
         Self { path, content }
@@ -155,19 +158,31 @@ impl ListedFile {
     /// Whether `now`, which is what its path leads to, is still this file. It may have grown.
     pub(super) fn is_still(&self, now: &Stamp) -> bool {
         let Some(pinned) = self.pinned() else { return true };
-        // Some file systems make up inode numbers.
-        if (now.size, now.modified) == (pinned.stamp.size, pinned.stamp.modified) {
-            return true;
+        match &pinned.sample {
+            _ if *now == pinned.stamp => true,
+            // Some file systems make up inode numbers, and two backups can agree in all else.
+            Some(sample) if !sample.is_empty() => {
+                (now.is_same_file(&pinned.stamp) || now.looks_like(&pinned.stamp))
+                    && self.has(sample)
+            }
+            Some(_) => now.looks_like(&pinned.stamp),
+            None => now.is_same_file(&pinned.stamp) || now.looks_like(&pinned.stamp),
         }
-        let has_sample = |sample: &Sample| !sample.is_empty() && self.has(sample);
-        now.is_same_file(&pinned.stamp) && pinned.sample.as_ref().is_none_or(has_sample)
+    }
+
+    /// As it was when it was opened.
+    pub(super) fn stamp(&self) -> Option<Stamp> {
+        self.pinned().map(|pinned| pinned.stamp)
     }
 
     /// Whether `path` led to this file when it had the stamp `before`.
     pub(super) fn was(&self, before: &Stamp) -> bool {
-        let Some(Pinned { stamp, .. }) = self.pinned().map(Arc::as_ref) else { return true };
-        stamp.is_same_file(before) && stamp.size >= before.size
-            || (stamp.size, stamp.modified) == (before.size, before.modified)
+        let stamp = match &self.content {
+            Content::Pinned(pinned) => pinned.stamp,
+            Content::ByName => return true,
+            Content::Moved => return false,
+        };
+        stamp.is_same_file(before) && stamp.size >= before.size || stamp.looks_like(before)
     }
 
     /// Whether this is a copy of all of `original`, or of its start.
@@ -185,6 +200,7 @@ impl ListedFile {
         let pinned = match &self.content {
             Content::Pinned(pinned) => pinned.clone(),
             Content::ByName => return Ok(Box::new(self.open_by_name()?)),
+            Content::Moved => return Err(self.missed().into()),
         };
         // What is written to an empty file may be a copy of another input.
         if pinned.sample.as_ref().is_some_and(Sample::is_empty) {

@@ -127,7 +127,8 @@ fn a_removed_dataset_must_not_have_waiting_files() {
         .folder
         .run(&arguments(&[]))
         .exits(2)
-        .says("cannot remove the output archive: 1 committed");
+        .says("cannot remove the output archive: ")
+        .says("holds 1 committed file");
 }
 
 #[test]

@@ -25,3 +25,11 @@ def client_context(folder: Path) -> ssl.SSLContext:
     context = ssl.create_default_context(cafile=folder / "ca.crt")
     context.load_cert_chain(folder / "client.crt", folder / "client.key")
     return context
+
+
+def signing_key(folder: Path) -> tuple[Path, Path]:
+    """A key for the manifest, and its public half."""
+    key, public_key = folder / "audit.key", folder / "audit.pub"
+    run("openssl", "genpkey", "-algorithm", "ed25519", "-out", key)
+    run("openssl", "pkey", "-in", key, "-pubout", "-out", public_key)
+    return key, public_key

@@ -35,6 +35,8 @@ class FaultyS3(ThreadingHTTPServer):
         self.needs_checksum = False
         self.refuses_delete = False
         self.ignores_if_none_match = False
+        self.requests = 0
+        self.keys_listed = 0
 
     def fault(self, kind: str) -> Answer | None:
         answers = self.faults.get(kind, [None])
@@ -49,6 +51,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.requests += 1
         url = urlsplit(self.path)
         query, key = dict(parse_qsl(url.query, True)), unquote(url.path)[1:].partition("/")[2]
         if "list-type" in query:
@@ -80,6 +83,7 @@ class Handler(BaseHTTPRequestHandler):
             else:
                 entries[key] = (f"<Contents><Key>{escape(key)}</Key><Size>{len(content)}</Size><ETag>{e_tag(content)}"
                                 "</ETag><LastModified>2026-03-01T00:00:00Z</LastModified></Contents>")
+        self.server.keys_listed += len(entries)
         return 200, f"<ListBucketResult>{''.join(entries.values())}</ListBucketResult>".encode(), {}
 
     def delete(self, key: str) -> Answer:

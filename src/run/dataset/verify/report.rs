@@ -240,7 +240,8 @@ impl Report {
         if let Some((first, last)) = self.pruned_days.first().zip(self.pruned_days.last()) {
             let (files, days) =
                 (counted(self.expired_files, "file"), counted(self.pruned_days.len(), "day"));
-            facts.push(("Pruned", format!("{files} of {days}, {first} to {last}")));
+            let span = if first == last { first.clone() } else { format!("{first} to {last}") };
+            facts.push(("Pruned", format!("{files} of {days}: {span}")));
         }
         facts
     }
