@@ -3,68 +3,21 @@
 import argparse
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import chart
 import engines
 import logs
+from archive_care import compaction, history, manifest
+from growth import growth
+from timing import Bench, Job, peak
 
 SELECT = logs.DATA / "select.yaml"
 POLICIES = logs.DATA.parent.parent / "tests/data/decisions"
-Job = Callable[[Path], object]
-
-
-@dataclass
-class Bench:
-    binary: Path
-    folder: Path
-    runs: int
-    speeds: dict[str, dict[str, float]] = field(default_factory=dict)
-
-    def job(self, *arguments: str | Path) -> Job:
-        """audit-proc as a whole process, writing to a file."""
-
-        def run(out: Path) -> None:
-            is_convert = arguments[0] == "convert"
-            with open(os.devnull if is_convert else out, "wb") as stdout:
-                output: list[str | Path] = ["--output", out] if is_convert else []
-                command = [self.binary, *arguments, *output]
-                subprocess.run(command, stdout=stdout, stderr=subprocess.DEVNULL, check=True)
-
-        return run
-
-    def out(self, name: str) -> Path:
-        return self.folder / f"out-{name.split()[0]}.parquet"
-
-    def race(self, jobs: dict[str, Job]) -> dict[str, float]:
-        """Median seconds, from runs that alternate. The last outputs stay for a look."""
-        times: dict[str, list[float]] = {name: [] for name in jobs}
-        for _ in range(self.runs):
-            for name, run in jobs.items():
-                self.out(name).unlink(missing_ok=True)
-                os.sync()
-                start = time.perf_counter()
-                run(self.out(name))
-                times[name].append(time.perf_counter() - start)
-        return {name: statistics.median(seconds) for name, seconds in times.items()}
-
-    def peak(self, *arguments: str | Path) -> str:
-        shutil.rmtree(self.folder / "dataset", ignore_errors=True)
-        return peak(self.binary, *arguments)
-
-
-def peak(*command: str | Path) -> str:
-    timed = ["/usr/bin/time", "-f", "%e %M", *command]
-    done = subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
-    seconds, kib = done.stderr.split()[-2:]
-    return f"{int(kib) * 1024 / 1e6:.0f} MB in {float(seconds):.1f} s"
 
 
 def peers(bench: Bench) -> None:
@@ -214,7 +167,8 @@ def cpu_seconds(pid: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-SECTIONS = {it.__name__: it for it in (peers, threads, features, gzipped, search, memory, engines_memory, tail)}
+SECTIONS = {it.__name__: it for it in (
+    peers, threads, features, gzipped, search, memory, engines_memory, tail, growth, manifest, history, compaction)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -222,10 +176,11 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, help="for the logs and outputs")
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--before", type=Path, help="an earlier release, for `manifest` to compare with")
     parser.add_argument("--chart", type=Path, help="draw the result of `peers` into this SVG file")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
-    bench = Bench(args.binary, args.folder, args.runs)
+    bench = Bench(args.binary.resolve(), args.folder.resolve(), args.runs, args.before)
     for name in args.sections or SECTIONS:
         SECTIONS[name](bench)
     if args.chart:

@@ -1,0 +1,68 @@
+"""Runs programs, and takes their time and memory."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+Job = Callable[[Path], object]
+
+
+@dataclass
+class Bench:
+    binary: Path
+    folder: Path
+    runs: int
+    # An earlier release, to compare with.
+    before: Path | None
+    speeds: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    def job(self, *arguments: str | Path) -> Job:
+        """audit-proc as a whole process, writing to a file."""
+
+        def run(out: Path) -> None:
+            is_convert = arguments[0] == "convert"
+            with open(os.devnull if is_convert else out, "wb") as stdout:
+                output: list[str | Path] = ["--output", out] if is_convert else []
+                command = [self.binary, *arguments, *output]
+                subprocess.run(command, stdout=stdout, stderr=subprocess.DEVNULL, check=True)
+
+        return run
+
+    def empty_folder(self, name: str) -> Path:
+        shutil.rmtree(self.folder / name, ignore_errors=True)
+        (self.folder / name).mkdir()
+        return self.folder / name
+
+    def run(self, *arguments: str | Path) -> None:
+        subprocess.run([self.binary, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+
+    def out(self, name: str) -> Path:
+        return self.folder / f"out-{name.split()[0]}.parquet"
+
+    def race(self, jobs: dict[str, Job]) -> dict[str, float]:
+        """Median seconds, from runs that alternate. The last outputs stay for a look."""
+        times: dict[str, list[float]] = {name: [] for name in jobs}
+        for _ in range(self.runs):
+            for name, run in jobs.items():
+                self.out(name).unlink(missing_ok=True)
+                os.sync()
+                start = time.perf_counter()
+                run(self.out(name))
+                times[name].append(time.perf_counter() - start)
+        return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+    def peak(self, *arguments: str | Path) -> str:
+        shutil.rmtree(self.folder / "dataset", ignore_errors=True)
+        return peak(self.binary, *arguments)
+
+
+def peak(*command: str | Path) -> str:
+    timed = ["/usr/bin/time", "-f", "%e %M", *command]
+    done = subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
+    seconds, kib = done.stderr.split()[-2:]
+    return f"{int(kib) * 1024 / 1e6:.0f} MB in {float(seconds):.1f} s"
