@@ -12,7 +12,7 @@ import pytest
 from harness import AUDIT_PROC, SAMPLE
 from harness.certificates import signing_key
 from harness.documents import code_blocks
-from harness.events import Sender, numbered, write_log
+from harness.events import numbered, post, write_log
 from harness.faulty_s3 import faulty_s3
 from harness.process import Process, free_port, run, streaming, wait_until
 from harness.rows import assert_same_rows, expected_row, lines_of, rows_of
@@ -76,15 +76,21 @@ def test_beside_three_writers_and_killed_compactions_each_read_that_succeeds_has
     archive = Archive(tmp_path, DATASET, minio.endpoint)
     archive.convert()
     ports = {name: free_port() for name in ("east", "west", "north")}
-    finish, reads = threading.Event(), []
+    finish, reads, lines = threading.Event(), [], list(archive.lines)
 
     def read_in_a_loop():
         while not finish.is_set():
             reads.append(subprocess.run([AUDIT_PROC, "filter", DATASET], env=writers[0].env, capture_output=True))
 
-    def wait_for_files_and_reads():
-        files, count = len(minio.parquet_files("dataset")), len(reads)
-        wait_until("there is more", lambda: len(minio.parquet_files("dataset")) >= files + 9 and len(reads) > count + 1)
+    def write():
+        """The writers commit these while the next command runs."""
+        for name, port in ports.items():
+            batch = numbered(range(len(lines), len(lines) + 30), name)
+            assert post(port, batch)
+            lines.extend(batch)
+
+    def wait_for_commits_and_a_read():
+        wait_until("a read has all", lambda: reads and reads[-1].stdout.count(b"\n") >= len(lines))
 
     with ExitStack() as running:
         writers = [running.enter_context(streaming(
@@ -93,19 +99,19 @@ def test_beside_three_writers_and_killed_compactions_each_read_that_succeeds_has
         reader = threading.Thread(target=read_in_a_loop)
         reader.start()
         running.callback(finish.set)
-        with ExitStack() as sending:
-            senders = [sending.enter_context(Sender(port, name)) for name, port in ports.items()]
-            for step in STEPS:
-                wait_for_files_and_reads()
-                archive.kill_after(minio, step, "compact")
-                wait_for_files_and_reads()
-                archive.verify()
-                archive.edit("compact")
+        for step in STEPS:
+            write()
+            wait_for_commits_and_a_read()
+            write()
+            archive.kill_after(minio, step, "compact")
+            archive.verify()
+            wait_for_commits_and_a_read()
+            write()
+            archive.edit("compact")
         for writer in writers:
             writer.stop()
     reader.join()
 
-    lines = archive.lines + [line for sender in senders for line in sender.acknowledged]
     assert_same_rows(minio.read_dataset("dataset"), map(expected_row, lines))
     assert archive.verify()["events"] == len(lines)
     committed = set(ids(archive.lines))
