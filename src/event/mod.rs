@@ -11,6 +11,8 @@ pub(crate) mod time;
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use regex::bytes::Regex;
+
 pub(crate) use keys::{Field, Keys, RefField, UserField};
 pub use kinds::{Level, Stage};
 use spans::Spans;
@@ -219,6 +221,14 @@ impl<'a> Event<'a> {
         self.fields.has_unknown
     }
 
+    /// The members that a shipper has added, or that a later version of Kubernetes has.
+    pub(crate) fn unknown_members(&self) -> impl Iterator<Item = Member<'a>> + use<'a> {
+        let all = self.has_unknown_keys().then(|| self.root().members());
+        let is_known =
+            |key: Value| key.as_bytes().is_some_and(|key| Field::from_name(&key).is_some());
+        all.into_iter().flatten().filter(move |member| !is_known(member.key))
+    }
+
     /// Whether a [`Field`] occurs twice.
     #[inline]
     pub(crate) fn has_repeated_keys(&self) -> bool {
@@ -244,6 +254,13 @@ impl<'a> Event<'a> {
     pub(crate) fn time(&self) -> Option<i64> {
         self.micros(Field::StageTimestamp).or_else(|| self.micros(Field::RequestReceivedTimestamp))
     }
+}
+
+/// Whether a member that is no [`Field`] may hold a copy of a body, or of a part of one.
+pub(crate) fn mentions_body(Member { key, value }: Member) -> bool {
+    static BODY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i-u)re(quest|sponse)_?object").expect("it is valid"));
+    BODY.is_match(key.raw()) || BODY.is_match(value.raw())
 }
 
 #[inline(never)]

@@ -1,7 +1,8 @@
 //! A container runtime's pieces of a line, in a JSON envelope.
 
 use super::envelope::{Envelope, Inside};
-use super::piece::{End, Piece, is_stderr, tag};
+use super::foreign::has_audit_marks;
+use super::piece::{End, Piece, stream, tag};
 use super::prefix::{self, Prefixed};
 use crate::json::Value;
 
@@ -9,11 +10,19 @@ const DOCKER_PIECE_BYTES: usize = 16 << 10;
 
 /// Docker's `json-file`, and what Fluent Bit or Fluentd make of either framing.
 pub fn open<'a>(envelope: &Envelope<'a>) -> Option<Inside<'a>> {
-    let is_stderr = is_stderr(&envelope.get("stream")?.as_bytes()?)?;
+    let stream = stream(&envelope.get("stream")?.as_bytes()?)?;
     let tag = envelope.get("logtag").or(envelope.get("_p")).and_then(|end| tag(&end.as_bytes()?));
     let text = envelope.get("log").or(tag.and(envelope.get("message")))?.as_bytes()?;
+    if !has_audit_marks(&text)
+        && text.len() < DOCKER_PIECE_BYTES
+        && tag.is_none()
+        && has_audit_marks(envelope.json.raw())
+    {
+        // The event is in another member.
+        return None;
+    }
     let end = tag.unwrap_or_else(|| untagged_end(&text));
-    Some(Inside::Piece(Piece { is_stderr, end, text }))
+    Some(Inside::Piece(Piece { stream, end, text }))
 }
 
 /// Docker ends the last piece with a newline, but a shipper may have taken that off.

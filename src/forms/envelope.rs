@@ -2,11 +2,14 @@
 
 use std::borrow::Cow;
 
+use super::object::Object;
 use super::piece::Piece;
+use super::table::Columns;
 use crate::json::Value;
 
-/// The keys under which envelopes list their records: `EventList`, Event Hubs, the AWS command
-/// line, CloudWatch subscriptions, Cloud Logging's API, and the three levels of OTLP.
+/// The splitter enters a list under one of these keys however small it is, since its items are a
+/// log's records, and the positions that `convert` has stored count each of them: `EventList`, Event
+/// Hubs, the AWS command line, CloudWatch subscriptions, Cloud Logging's API, and OTLP's three levels.
 pub const LIST_KEYS: [&str; 8] = [
     "items",
     "records",
@@ -18,6 +21,16 @@ pub const LIST_KEYS: [&str; 8] = [
     "logRecords",
 ];
 
+/// Around a part of a larger record, this says that its neighbours may be other programs' lines.
+pub const ITEM_KEY: &str = "audit-proc/item";
+
+/// The record for a part of a larger one.
+pub fn as_item(json: &[u8]) -> Vec<u8> {
+    let mut item = Object::default();
+    item.json(ITEM_KEY, json);
+    item.finish()
+}
+
 /// Far more than any envelope has.
 const MAX_MEMBERS: usize = 512;
 
@@ -27,8 +40,13 @@ pub struct Envelope<'a> {
 }
 
 pub enum Inside<'a> {
-    /// A string or an object, to be unwrapped in turn.
+    /// It is to be unwrapped in turn.
     Payload(Value<'a>, Option<Provider>),
+    /// Each may hold an event, or a copy of the same one.
+    Several(Vec<Value<'a>>),
+    Table(Columns, Value<'a>),
+    /// A record of another program that has the marks of an event, and may be quoting a caller.
+    Quotation,
     Piece(Piece<'a>),
     /// JSON that was put together from the envelope's own fields, or why it could not be.
     Converted(Result<Vec<u8>, String>, Option<Provider>),

@@ -5,15 +5,24 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::envelope::{Envelope, Inside};
+use crate::json::Value;
 
 /// Whether `text` has a key that only an audit event has, at any depth of escaping.
 pub fn has_audit_marks(text: &[u8]) -> bool {
     static MARKS: LazyLock<Regex> = LazyLock::new(|| {
-        let keys = "auditID|AuditId|stageTimestamp|requestReceivedTimestamp";
+        let keys = "(?i:audit_?id)|stageTimestamp|requestReceivedTimestamp";
         let header = r#"Event[\\" ]*,\s*[\\" ]*apiVersion[\\" ]*:[\\" ]*audit"#;
-        Regex::new(&format!(r#"(?-u)"(?:(?:{keys})\\*"|{header})"#)).expect("it is valid")
+        Regex::new(&format!(r#"(?-u)[".](?:(?:{keys})\\*"|{header})"#)).expect("it is valid")
     });
     MARKS.is_match(text)
+}
+
+/// The same, or a key of the records that GKE and Security Lake make of events.
+pub fn may_hold_events(text: &[u8]) -> bool {
+    static CONVERTED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?-u)"(?:protoPayload|class_uid)\\*""#).expect("it is valid")
+    });
+    has_audit_marks(text) || CONVERTED.is_match(text)
 }
 
 /// Whether `text` starts as what kube-apiserver and its neighbours write beside their events.
@@ -27,9 +36,12 @@ pub fn is_program_log(text: &[u8]) -> bool {
     }
 }
 
-/// klog's traces, flag warnings, logrus, Go's `log`, and the headers of `tail` and `journalctl`.
-const STARTS: [&str; 7] =
-    ["Trace[", "Flag --", "time=\"", "http: ", "==> ", "-- Logs begin", "-- Boot "];
+/// klog's traces, flag warnings, logfmt, Go's `log`, and the headers of `tail`, `journalctl` and `aws`.
+#[rustfmt::skip]
+const STARTS: [&str; 14] = [
+    "Trace[", "Flag --", "time=\"", "ts=", "level=", "http: ", "==> ", "-- Logs begin", "-- Boot ",
+    "-- Journal begins", "-- No entries", "-- Reboot", "SEARCHEDLOGSTREAMS\t", "NEXTTOKEN\t",
+];
 
 /// Whether `line` goes on with a klog message of several lines.
 pub fn continues_program_log(line: &[u8]) -> bool {
@@ -46,9 +58,16 @@ pub fn may_be_damaged_event(text: &[u8]) -> bool {
         || has_audit_marks(text)
 }
 
-/// `--logging-format=json`, and etcd's client.
+/// A structured logger's record, as from `--logging-format=json`, etcd or an admission webhook.
 pub fn open<'a>(envelope: &Envelope<'a>) -> Option<Inside<'a>> {
-    let has = |key| envelope.get(key).is_some();
-    let is_log = has("msg") && (has("ts") || has("time")) && !has_audit_marks(envelope.json.raw());
-    is_log.then_some(Inside::Foreign)
+    let has_any = |keys: &[&str]| keys.iter().any(|key| envelope.get(key).is_some());
+    let has_marks = has_audit_marks(envelope.json.raw());
+    if has_any(&["msg"]) && has_any(&["ts", "time", "level", "caller"]) {
+        return Some(if has_marks { Inside::Quotation } else { Inside::Foreign });
+    }
+    let is_prose = |text: &[u8]| !text.is_empty() && !has_audit_marks(text);
+    let has_prose =
+        envelope.get("message").and_then(Value::as_bytes).is_some_and(|it| is_prose(&it));
+    (has_marks && has_prose && has_any(&["level", "severity", "logger", "caller"]))
+        .then_some(Inside::Quotation)
 }

@@ -1,5 +1,6 @@
 //! GKE: Cloud Logging's entries, converted to events as far as they allow.
 
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 use simd_json::prelude::*;
 use simd_json::tape;
 
@@ -7,6 +8,9 @@ use super::envelope::{Envelope, Inside, Provider};
 use super::object::Object;
 use crate::event::Level;
 use crate::json::{self, Edits, Kind, Member, Value};
+
+/// Cloud Logging splits a large entry, and each piece has only a part of the bodies.
+const PIECE_ANNOTATION: &str = "audit-proc/piece";
 
 pub fn open<'a>(envelope: &Envelope<'a>) -> Option<Inside<'a>> {
     let payload = envelope.get("protoPayload")?;
@@ -35,16 +39,26 @@ fn convert(envelope: &Envelope, payload: Value) -> Result<Vec<u8>, String> {
     };
     let mut event = Object::default();
     event.text("level", level.name());
-    entry.write_request(&mut event)?;
-    event.json("responseStatus", &entry.status());
+    let command =
+        envelope.get("labels").and_then(|all| all.get("command.gke.io/command")?.as_str());
+    entry.write_request(&mut event, command.as_deref().unwrap_or_default())?;
+    let labels = envelope.get("labels");
+    let decision = labels.and_then(|labels| labels.get("authorization.k8s.io/decision"));
+    event.json("responseStatus", &entry.status(decision.is_some_and(|it| it.is("allow"))));
     for (key, body) in [("requestObject", request), ("responseObject", response)] {
         if let Some(body) = body {
             event.json(key, &without_type(body));
         }
     }
     event.time("stageTimestamp", entry.text("timestamp"));
-    if let Some(labels) = envelope.get("labels") {
-        event.json("annotations", labels.raw());
+    let mut annotations = Object::default();
+    for Member { key, value } in labels.into_iter().flat_map(Value::members) {
+        annotations.json(&key.as_str().unwrap_or_default(), value.raw());
+    }
+    let piece = entry.piece();
+    annotations.text(PIECE_ANNOTATION, piece.as_deref());
+    if labels.is_some() || piece.is_some() {
+        event.json("annotations", &annotations.finish());
     }
     Ok(event.finish())
 }
@@ -72,7 +86,18 @@ impl<'t> Entry<'t> {
         self.get(path).and_then(|flag| flag.as_bool()) == Some(true)
     }
 
-    fn write_request(&self, event: &mut Object) -> Result<(), String> {
+    /// Protobuf's JSON may write a number as a string.
+    fn number(&self, path: &str) -> Option<u64> {
+        self.get(path).and_then(|number| number.as_u64().or_else(|| number.as_str()?.parse().ok()))
+    }
+
+    fn piece(&self) -> Option<String> {
+        let count = self.number("split.totalSplits").filter(|count| *count > 1)?;
+        Some(format!("{} of {count}", self.number("split.index").unwrap_or(0).saturating_add(1)))
+    }
+
+    /// `command` is that of an exec, which the server has in the URL.
+    fn write_request(&self, event: &mut Object, command: &str) -> Result<(), String> {
         let lacks = |field| format!("a Cloud Logging entry without {field}");
         let id = self.text("operation.id").filter(|id| !id.is_empty()).or(self.text("insertId"));
         event.text("auditID", id.ok_or_else(|| lacks("operation.id"))?);
@@ -84,13 +109,23 @@ impl<'t> Entry<'t> {
         let path = self.text("protoPayload.resourceName").unwrap_or_default();
         let path = path.trim_start_matches('/');
         let resource = if about == "io.k8s" { None } else { Resource::parse(path) };
-        let uri = resource.as_ref().map_or_else(|| uri([path]), |resource| resource.uri(verb));
+        let mut uri = resource.as_ref().map_or_else(|| uri([path]), |resource| resource.uri(verb));
+        for (index, word) in command.split_whitespace().enumerate() {
+            let word = utf8_percent_encode(word, NON_ALPHANUMERIC);
+            uri += &format!("{}command={word}", if index == 0 { '?' } else { '&' });
+        }
         event.text("requestURI", &*uri);
         event.text("verb", verb);
 
         let mut user = Object::default();
         user.text("username", self.text("protoPayload.authenticationInfo.principalEmail"));
         event.json("user", &user.finish());
+        let impersonated = self.text("protoPayload.authenticationInfo.authoritySelector");
+        if let Some(name) = impersonated.filter(|name| !name.is_empty()) {
+            let mut user = Object::default();
+            user.text("username", name);
+            event.json("impersonatedUser", &user.finish());
+        }
         if let Some(address) = self.text("protoPayload.requestMetadata.callerIp") {
             event.json("sourceIPs", serde_json::json!([address]).to_string().as_bytes());
         }
@@ -101,13 +136,21 @@ impl<'t> Entry<'t> {
         Ok(())
     }
 
-    fn status(&self) -> Vec<u8> {
-        let code = self.get("protoPayload.status.code").filter(|code| !code.is_null());
-        let number = |code: tape::Value| code.as_u64().or_else(|| code.as_str()?.parse().ok());
-        let code = http_code(code.map_or(Some(0), number));
+    fn status(&self, was_allowed: bool) -> Vec<u8> {
+        const UNKNOWN: u64 = 2;
+        let path = "protoPayload.status.code";
+        let grpc =
+            self.get(path).filter(|code| !code.is_null()).map_or(Some(0), |_| self.number(path));
+        let method = self.text("protoPayload.methodName").unwrap_or_default();
+        let is_stream = [".pods.exec.", ".pods.attach.", ".pods.portforward."]
+            .iter()
+            .any(|it| method.contains(it));
+        // gRPC has no code for "switching protocols".
+        let code =
+            if grpc == Some(UNKNOWN) && is_stream && was_allowed { 101 } else { http_code(grpc) };
         let mut status = Object::default();
         status.json("metadata", b"{}");
-        if code != 200 {
+        if code >= 400 {
             status.text("status", "Failure");
             status.text("message", self.text("protoPayload.status.message"));
         }
@@ -188,7 +231,6 @@ impl<'a> Resource<'a> {
 }
 
 fn uri<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
-    use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
     const RESERVED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'?').add(b'#');
     parts.into_iter().map(|part| format!("/{}", utf8_percent_encode(part, RESERVED))).collect()
 }

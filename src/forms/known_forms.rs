@@ -1,17 +1,31 @@
 //! The list of envelopes that can be opened. Each form is a file with an `open` function.
 
 use super::envelope::{Envelope, Inside};
-use super::{aks, container, foreign, gke, otlp, shipper};
+use super::foreign::may_hold_events;
+use super::{aks, container, foreign, gke, journald, ocsf, otlp, search};
 use crate::json::Value;
 
-/// The first to know the envelope opens it.
-const FORMS: [for<'a> fn(&Envelope<'a>) -> Option<Inside<'a>>; 7] =
-    [empty_list, gke::open, aks::open, otlp::open, container::open, shipper::open, foreign::open];
+type Form = for<'a> fn(&Envelope<'a>) -> Option<Inside<'a>>;
 
-/// `None` if the object `json` is of no known form.
+/// The first to know the envelope opens it. These need more than [`search`] does.
+#[rustfmt::skip]
+const FORMS: [Form; 9] = [
+    search::open_item, empty_list, gke::open, ocsf::open, foreign::open, aks::open, otlp::open,
+    container::open, journald::open,
+];
+
+/// `None` if the object `json` holds nothing that is known.
 pub fn open_envelope(json: Value<'_>) -> Option<Inside<'_>> {
     let envelope = Envelope::new(json);
-    FORMS.iter().find_map(|open| open(&envelope))
+    match FORMS.iter().find_map(|open| open(&envelope)) {
+        // The event is somewhere else, and must not be skipped as another program's line.
+        Some(Inside::Payload(line, _))
+            if !may_hold_events(line.raw()) && may_hold_events(json.raw()) =>
+        {
+            search::open(&envelope)
+        }
+        inside => inside.or_else(|| search::open(&envelope)),
+    }
 }
 
 /// Go writes an empty list as `null`.

@@ -1,7 +1,7 @@
 //! Writes the JSON of an event that a provider has taken apart.
 
 use crate::event::time;
-use crate::json::{write_compact, write_string};
+use crate::json::{Value, write_compact, write_string};
 
 /// A JSON object that is being written. Whatever is absent or empty is left out, as the server does.
 #[derive(Default)]
@@ -22,6 +22,13 @@ impl Object {
     pub fn text<'a>(&mut self, key: &str, text: impl Into<Option<&'a str>>) {
         if let Some(text) = text.into().filter(|text| !text.is_empty()) {
             write_string(self.key(key), text.as_bytes());
+        }
+    }
+
+    pub fn list<'a>(&mut self, key: &str, items: impl Iterator<Item = Value<'a>>) {
+        let items: Vec<_> = items.map(Value::raw).collect();
+        if !items.is_empty() {
+            self.json(key, &[b"[", &items.join(&b',')[..], b"]"].concat());
         }
     }
 

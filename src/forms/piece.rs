@@ -1,12 +1,20 @@
-//! The framing of container runtimes, CRI's and Docker's, which cut a long line into pieces. The
-//! pieces of stdout and of stderr interleave.
+//! The framing of container runtimes, CRI's and Docker's, and journald's, which cut a long line into
+//! pieces. The pieces of different streams interleave.
 
 use std::borrow::Cow;
 
 pub struct Piece<'a> {
-    pub is_stderr: bool,
+    pub stream: Stream,
     pub end: End,
     pub text: Cow<'a, [u8]>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+    /// With a hash of its ID.
+    Journal(u32),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,13 +28,17 @@ pub enum End {
 /// `text` is what follows the time in `TIME STREAM TAG TEXT`.
 pub fn cri_piece(text: &[u8]) -> Option<Piece<'_>> {
     let mut words = text.splitn(3, |&byte| byte == b' ');
-    let is_stderr = is_stderr(words.next()?)?;
+    let stream = stream(words.next()?)?;
     let end = tag(words.next()?)?;
-    Some(Piece { is_stderr, end, text: words.next().unwrap_or_default().into() })
+    Some(Piece { stream, end, text: words.next().unwrap_or_default().into() })
 }
 
-pub fn is_stderr(stream: &[u8]) -> Option<bool> {
-    matches!(stream, b"stdout" | b"stderr").then(|| stream == b"stderr")
+pub fn stream(name: &[u8]) -> Option<Stream> {
+    match name {
+        b"stdout" => Some(Stream::Stdout),
+        b"stderr" => Some(Stream::Stderr),
+        _ => None,
+    }
 }
 
 /// CRI allows for more tags behind a colon.
@@ -42,13 +54,13 @@ pub fn tag(tags: &[u8]) -> Option<End> {
 #[derive(Default)]
 pub struct Joiner {
     /// Each by its stream, and by its depth: the number of framings around its own.
-    open: Vec<((bool, usize), Vec<u8>)>,
+    open: Vec<((Stream, usize), Vec<u8>)>,
 }
 
 impl Joiner {
     /// The whole line, if `piece` completes one.
     pub fn push<'a>(&mut self, piece: Piece<'a>, depth: usize) -> Option<Cow<'a, [u8]>> {
-        let key = (piece.is_stderr, depth);
+        let key = (piece.stream, depth);
         let Some(index) = self.open.iter().position(|(open, _)| *open == key) else {
             if piece.end != End::More {
                 return Some(piece.text);

@@ -1,10 +1,15 @@
 //! Parts JSON documents into records, whatever their layout: pretty-printed, run together, or
 //! items of an array or of an envelope's list. A list is entered, not held, so it may be of any size.
+//! So is any other record that is large or cut short because of a list somewhere in it.
 //!
 //! No step depends on how much of the text has arrived, so the records are always the same.
 
 use super::broken::{self, Reach};
-use super::envelope::LIST_KEYS;
+use super::envelope::{LIST_KEYS, as_item};
+use super::field_names::is_callers;
+use super::foreign::may_hold_events;
+use super::large::{holds_containers, leads_to_list};
+use super::table::Columns;
 use super::text::{BOM, opens_list};
 use crate::event::Event;
 use crate::json::{Cause, ObjectScan, SyntaxError, Value, skip_space, string_end, value_end};
@@ -24,6 +29,8 @@ pub enum Record<'a> {
         json: &'a [u8],
         is_line: bool,
     },
+    /// A part of a large record, as a record of its own on one line.
+    Item(Vec<u8>),
     /// The rest of a line, with its newline if it has one, that is no valid JSON.
     Rest(&'a [u8]),
     Broken {
@@ -40,11 +47,23 @@ enum Open {
     List,
     /// The object around a list.
     Envelope,
+    /// A list within a large record. Its items are given whole, unless they are large themselves.
+    LargeList,
+    /// The object around such a list.
+    LargeEnvelope,
+}
+
+impl Open {
+    fn is_list(self) -> bool {
+        matches!(self, Self::List | Self::LargeList)
+    }
 }
 
 #[derive(Debug, Default)]
 pub struct Splitter {
     open: Vec<Open>,
+    /// The last list of names in the open envelope, which may be those of its rows.
+    columns: Option<Columns>,
     /// The white space that the current line starts with.
     indent: usize,
     past_indent: bool,
@@ -77,7 +96,10 @@ pub fn list_start(text: &[u8]) -> Option<usize> {
             return Some(start);
         }
         let end = value_end(text, start, 0).ok()?;
-        if key.is("auditID") || key.is("kind") && Value::scanned(&text[start..end]).is("Event") {
+        let is_event =
+            key.is("auditID") || key.is("kind") && Value::scanned(&text[start..end]).is("Event");
+        // What comes before the list is passed over, so it must hold no event.
+        if is_event || may_hold_events(&text[start..end]) {
             return None;
         }
         object.value_ended(end).ok()?;
@@ -146,9 +168,12 @@ impl Splitter {
     fn token<'a>(&mut self, first: u8, text: &'a [u8], ended: bool) -> Option<Step<'a>> {
         let has_room = self.open.len() < MAX_OPEN;
         let starts_line = !self.past_indent && self.indent == 0;
-        match (self.open.last(), first) {
-            (Some(Open::List), b']') | (Some(Open::Envelope), b'}') => {
+        let innermost = self.open.last().copied();
+        let in_envelope = innermost.is_some_and(|open| !open.is_list());
+        match (innermost, first) {
+            (Some(_), b']' | b'}') if in_envelope == (first == b'}') => {
                 self.open.pop();
+                self.columns.take_if(|_| in_envelope);
                 self.expects_item = false;
                 Some((1, None))
             }
@@ -156,9 +181,10 @@ impl Splitter {
                 self.expects_item = true;
                 Some((1, None))
             }
-            (Some(Open::Envelope), b'"') => self.member(text, ended),
-            (Some(Open::Envelope), _) => Some(self.abandon()),
-            (Some(Open::List), _) if starts_line && !self.expects_item => Some(self.abandon()),
+            (_, b'"') if in_envelope => self.member(text, ended),
+            _ if in_envelope => Some(self.abandon()),
+            (Some(_), _) if starts_line && !self.expects_item => Some(self.abandon()),
+            (Some(Open::LargeList), _) => self.item(text, ended),
             (_, b'{') if has_room => self.container(text, ended),
             (_, b'[') if has_room => match opens_list(text) {
                 None if !ended => None,
@@ -177,6 +203,7 @@ impl Splitter {
 
     fn abandon<'a>(&mut self) -> Step<'a> {
         self.open.clear();
+        self.columns = None;
         let cause = "the list is cut short; the items before the cut were read".into();
         let is_explained = std::mem::take(&mut self.is_damaged);
         (0, (!is_explained).then_some(Record::Broken { record: b"", cause }))
@@ -201,31 +228,82 @@ impl Splitter {
             self.open.extend((!is_array).then_some(Open::Envelope));
             return Some(self.enter_list(bracket));
         }
+        if is_cut_short(&scanned) && leads_to_list(head) {
+            return Some(self.enter_large(text, 0));
+        }
         if is_cut_short(&scanned) && head.len() < text.len() {
             scanned = value_end(text, 0, 0);
         }
         self.value(text, scanned, ended)
     }
 
-    /// A member of an envelope that comes behind its list.
+    fn enter_large<'a>(&mut self, text: &[u8], start: usize) -> Step<'a> {
+        self.open.push(if text[start] == b'[' { Open::LargeList } else { Open::LargeEnvelope });
+        self.expects_item = true;
+        (start + 1, None)
+    }
+
+    /// Whether the value at the start of `text` is to be entered. `None` if more text is needed.
+    fn is_large(&self, text: &[u8], ended: bool) -> Option<bool> {
+        let head = &text[..text.len().min(LOOKAHEAD_BYTES)];
+        if !is_cut_short(&value_end(head, 0, 0)) {
+            return Some(false);
+        }
+        (ended || head.len() == LOOKAHEAD_BYTES)
+            .then(|| self.open.len() < MAX_OPEN && leads_to_list(head))
+    }
+
+    fn item<'a>(&mut self, text: &'a [u8], ended: bool) -> Option<Step<'a>> {
+        let is_row = text[0] == b'[' && (self.columns.is_some() || !holds_containers(text));
+        if !is_row && self.is_large(text, ended)? {
+            return Some(self.enter_large(text, 0));
+        }
+        Some(match self.value(text, value_end(text, 0, 0), ended)? {
+            (taken, Some(Record::Value { json, .. })) => {
+                let row = self.columns.as_ref().and_then(|it| it.name_cells(Value::scanned(json)));
+                (taken, Some(Record::Item(as_item(row.as_deref().unwrap_or(json)))))
+            }
+            other => other,
+        })
+    }
+
+    /// A member of an envelope that has been entered.
     fn member<'a>(&mut self, text: &'a [u8], ended: bool) -> Option<Step<'a>> {
-        let mut list = None;
-        let scanned = string_end(text, 0).and_then(|key_end| {
+        let key_and_start = string_end(text, 0).and_then(|key_end| {
             let colon = skip_space(text, key_end);
             if text.get(colon).is_some_and(|&byte| byte != b':') {
                 return Err(SyntaxError { at: colon, cause: Cause::Colon });
             }
-            let start = skip_space(text, colon + 1).min(text.len());
-            if holds_list(Value::scanned(&text[..key_end]), &text[start..]) {
-                return Ok(*list.insert(start));
-            }
-            value_end(text, start, 0)
+            Ok((Value::scanned(&text[..key_end]), skip_space(text, colon + 1).min(text.len())))
         });
-        match (scanned, list) {
-            (_, Some(bracket)) => Some(self.enter_list(bracket)),
-            (Ok(end), _) => (end < text.len() || ended).then_some((end, None)),
-            (Err(error), _) => self.broken(text, error, ended),
+        let (key, start) = match key_and_start {
+            Ok(found) => found,
+            Err(error) => return self.broken(text, error, ended),
+        };
+        if self.open.last() == Some(&Open::Envelope) && holds_list(key, &text[start..]) {
+            return Some(self.enter_list(start));
         }
+        let may_be_searched = !is_callers(&key.as_bytes().unwrap_or_default());
+        if may_be_searched && self.is_large(&text[start..], ended)? {
+            return Some(self.enter_large(text, start));
+        }
+        let end = match value_end(text, start, 0) {
+            Ok(end) if end < text.len() || ended => end,
+            Ok(_) => return None,
+            Err(error) => return self.broken(text, error, ended),
+        };
+        let value = Value::scanned(&text[start..end]);
+        if let Some(columns) = Columns::of(value) {
+            self.columns = Some(columns);
+            return Some((end, None));
+        }
+        if self.columns.is_some()
+            && value.items().next().is_some_and(|row| row.raw().starts_with(b"["))
+        {
+            return Some(self.enter_large(text, start));
+        }
+        let has_events = may_be_searched && may_hold_events(value.raw());
+        Some((end, has_events.then(|| Record::Item(as_item(value.raw())))))
     }
 
     /// What follows a value is checked too. If a line lost its start, it may begin with a body
@@ -272,7 +350,7 @@ impl Splitter {
         // What the failed scan ran over is scanned again, which input could be built to repeat.
         let is_wasteful = self.wasted > WASTE_ALLOWANCE + 8 * self.taken;
         let at_least = if is_wasteful { error.at } else { 0 };
-        let in_list = self.open.last() == Some(&Open::List);
+        let in_list = self.open.last().is_some_and(|open| open.is_list());
         let reach =
             broken::reach(text, ended, broken::Start { in_list, indent: self.indent, at_least })?;
         let (Reach::Line(end) | Reach::Item(end)) = reach;

@@ -1,5 +1,9 @@
 //! A write that failed half-way leaves a fragment, and the next record follows on the same line.
 
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
 use super::foreign::has_audit_marks;
 use crate::event::Event;
 use crate::json::Value;
@@ -7,7 +11,8 @@ use crate::json::Value;
 /// Splits a broken line into its fragment and the whole records that run from there to its end.
 ///
 /// A line that was cut right behind a body ends in an object too, and the caller wrote that one.
-/// So an object that stands where a value could counts only if the line `was_ended` by its writer.
+/// So an object that stands where a value could counts only if the line `was_ended` by its writer,
+/// and not even then where a body can hold the very bytes of an event.
 pub fn recover(line: &[u8], mut was_ended: bool) -> (&[u8], Vec<&[u8]>) {
     let (mut fragment, mut records) = (line, Vec::new());
     while let Some(start @ 1..) = last_object_start(fragment) {
@@ -18,8 +23,8 @@ pub fn recover(line: &[u8], mut was_ended: bool) -> (&[u8], Vec<&[u8]>) {
             Value::parse(object).is_ok()
                 && (!could_be_value || line.get(..6) == object.get(..6) && has_audit_marks(object))
         };
-        let is_record =
-            (was_ended || !could_be_value) && (Event::parse(object).is_ok() || is_envelope());
+        let is_apart = !could_be_value || was_ended && !could_be_in_body(before, object);
+        let is_record = is_apart && (Event::parse(object).is_ok() || is_envelope());
         if !is_record {
             break;
         }
@@ -28,6 +33,26 @@ pub fn recover(line: &[u8], mut was_ended: bool) -> (&[u8], Vec<&[u8]>) {
     }
     records.reverse();
     (fragment, records)
+}
+
+/// The server writes bodies anew, with sorted keys where it does not know them. Only a patch and a
+/// few fields keep a caller's bytes, and so can start as the server's own line does.
+fn could_be_in_body(before: &[u8], object: &[u8]) -> bool {
+    static BODY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i-u)re(quest|sponse)_?object").expect("it is valid"));
+    static CALLERS_BYTES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?-u)"verb": ?"patch"|([oO]bject|"data|"parameters)": ?$"#)
+            .expect("it is valid")
+    });
+    let is_as_server = |text: &[u8]| text.starts_with(br#"{"kind":"Event","apiVersion":"audit"#);
+    BODY.is_match(before)
+        && (CALLERS_BYTES.is_match(before) || !is_as_server(before) || !is_as_server(object))
+}
+
+/// What CloudWatch puts at the end of a message that it has cut.
+pub fn cause_of_cut(text: &[u8]) -> Option<&'static str> {
+    text.ends_with(b"[Truncated...]")
+        .then_some("the event was cut by CloudWatch's limit on the size of a log message")
 }
 
 /// Matches the last brace backwards, which takes one pass however many braces there are to try.

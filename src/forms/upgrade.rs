@@ -1,18 +1,32 @@
-//! Brings an event to the shape of `audit.k8s.io/v1`: a webhook's item, `v1beta1`, `v1alpha1`, and
-//! OpenShift's ViaQ.
+//! Brings an event to the shape of `audit.k8s.io/v1`: a webhook's item, `v1beta1`, `v1alpha1`,
+//! OpenShift's ViaQ, and whatever an exporter has reshaped.
 
+use super::reshaped::{has_mangled_annotations, has_server_shape, restore};
 use crate::event::{API_VERSION, Event, Field, Keys, RefField, time};
 use crate::json::{Edits, Member, Value, write_compact, write_string};
 
 /// A buffer that one huge event has grown past this size is not kept for the next.
 const MAX_KEPT_BUFFER: usize = 2 << 20;
 
-/// Whether a line that parsed as `event` can go on as it is.
+/// Whether a line that parsed as `event` can go on as it is. It may say no in vain.
 #[inline]
 pub fn is_plain(event: &Event) -> bool {
-    // It may say that it is `v1` and have an older shape all the same.
+    event.has_v1_header() && !event.as_bytes().ends_with(b"\r") && has_server_shape(event)
+}
+
+/// Whether it has today's header and none of an older version's members, whatever it says itself.
+pub fn is_current(event: &Event) -> bool {
     let is_outdated = || event.has_unknown_keys() && Outdated::find(event).is_some();
     event.has_v1_header() && !event.as_bytes().ends_with(b"\r") && !is_outdated()
+}
+
+/// Gives `take` the event as it was before an exporter reshaped it, if one has.
+pub fn with_restored(event: &Event, take: impl FnOnce(&Event)) {
+    let may_be_reshaped = !has_server_shape(event) || has_mangled_annotations(event);
+    match may_be_reshaped.then(|| restore(event.root())).flatten() {
+        Some(restored) if restored.has_changed => take(&Event::parse_edited(&restored.json)),
+        _ => take(event),
+    }
 }
 
 /// Holds the text of one upgraded event at a time.
@@ -22,9 +36,10 @@ pub struct Upgrader(Vec<u8>);
 impl Upgrader {
     /// Gives `take` the event in its present shape, on one line, with `kind` and `apiVersion`.
     pub fn upgrade(&mut self, event: &Event, take: impl FnOnce(&Event)) {
+        let take = |event: &Event| with_restored(event, take);
         let json = event.as_bytes();
         let is_compact = json.ends_with(b"}") && looks_compact(json);
-        if is_compact && is_plain(event) {
+        if is_compact && is_current(event) {
             take(event);
         } else if is_compact
             && !event.has_unknown_keys()

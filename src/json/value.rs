@@ -149,6 +149,25 @@ impl std::fmt::Debug for Value<'_> {
     }
 }
 
+/// Each string that is no key.
+pub fn strings(root: Value<'_>) -> impl Iterator<Item = Value<'_>> {
+    let (text, mut at) = (root.raw(), 0);
+    std::iter::from_fn(move || {
+        loop {
+            let start = at + text[at..].iter().position(|&byte| byte == b'"')?;
+            at = string_end(text, start).ok()?;
+            if !is_key(text, at) {
+                return Some(Value::scanned(&text[start..at]));
+            }
+        }
+    })
+}
+
+/// Whether the string that ends there is a key.
+pub fn is_key(text: &[u8], end: usize) -> bool {
+    text.get(skip_space(text, end)) == Some(&b':')
+}
+
 /// Appends `json` without the white space between its tokens. From a broken string on, the bytes
 /// are copied as they are.
 pub fn write_compact(out: &mut Vec<u8>, json: &[u8]) {

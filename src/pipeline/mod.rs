@@ -147,6 +147,7 @@ impl Pipeline {
     /// Counts a block's records and reports its rejects.
     pub fn account(&self, outcome: &Outcome) -> Result<()> {
         self.rejects.report(&outcome.origin, &outcome.rejects)?;
+        self.rejects.count_unreadable(&outcome.origin, &outcome.unreadable)?;
         self.totals.add(&outcome.tally);
         Ok(())
     }

@@ -1,10 +1,13 @@
 //! Records that could not be read: reporting them, and keeping their bytes.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
+use crate::forms::Unreadable;
+use crate::sys::plural::counted;
 use crate::sys::untrusted::printable;
 
 /// How many rejects are reported one by one before they are only counted.
@@ -56,9 +59,24 @@ struct Reporter {
     keepers: Vec<Box<dyn RejectKeeper>>,
     counted: u64,
     counting_since: Option<Instant>,
+    /// Events that were kept although a part of them cannot be read.
+    unreadable: BTreeMap<Unreadable, Occurrences>,
+    /// The input has no end to wait for.
+    is_live: bool,
+}
+
+struct Occurrences {
+    first_place: String,
+    count: u64,
+    is_reported: bool,
 }
 
 impl Rejects {
+    /// For `tail` and `serve`, which warn of unreadable parts when they first meet one.
+    pub fn for_live_input() -> Self {
+        Self(Mutex::new(Reporter { is_live: true, ..Reporter::default() }))
+    }
+
     /// After a keeper has panicked, rejects may be missing, so no position may move past them.
     fn reporter(&self) -> Result<MutexGuard<'_, Reporter>> {
         self.0.lock().map_err(|_| anyhow!("a worker has failed while it kept rejects"))
@@ -93,15 +111,43 @@ impl Rejects {
         reporter.keepers.iter_mut().try_for_each(|keeper| keeper.keep(origin, rejects))
     }
 
+    pub fn count_unreadable(&self, origin: &str, parts: &[(u64, Unreadable)]) -> Result<()> {
+        if parts.is_empty() {
+            return Ok(());
+        }
+        let mut reporter = self.reporter()?;
+        for (line, part) in parts {
+            let first = || Occurrences {
+                first_place: format!("{}:{line}", printable(origin)),
+                count: 0,
+                is_reported: false,
+            };
+            reporter.unreadable.entry(*part).or_insert_with(first).count += 1;
+        }
+        if reporter.is_live {
+            reporter.report_unreadable();
+        }
+        Ok(())
+    }
+
     /// Says how many rejects were not reported one by one.
     pub fn report_count(&self) {
         if let Ok(mut reporter) = self.reporter() {
             reporter.report_count();
+            reporter.report_unreadable();
         }
     }
 }
 
 impl Reporter {
+    fn report_unreadable(&mut self) {
+        for (part, seen) in self.unreadable.iter_mut().filter(|(_, seen)| !seen.is_reported) {
+            let (events, place) = (counted(seen.count, "event"), &seen.first_place);
+            tracing::warn!("{events}, the first at {place}, with {}", part.consequence());
+            seen.is_reported = true;
+        }
+    }
+
     fn report_count(&mut self) {
         let unshown = std::mem::take(&mut self.counted).saturating_sub(SHOWN);
         if unshown > 0 {

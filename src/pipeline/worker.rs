@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Block, Buffers, Encoder, Pass, Processor, Reject, Tally};
 use crate::event::Event;
-use crate::forms::{self, Found, Unwrapper};
+use crate::forms::{self, Found, Unreadable, Unwrapper};
 
 /// What became of one block's records.
 #[derive(Debug, Default)]
@@ -12,6 +12,8 @@ pub struct Outcome {
     pub origin: Arc<str>,
     pub tally: Tally,
     pub rejects: Vec<Reject>,
+    /// Of events that were passed on, with their lines.
+    pub unreadable: Vec<(u64, Unreadable)>,
 }
 
 /// One thread's reusable buffers.
@@ -30,9 +32,13 @@ impl Worker {
         encoder: &mut impl Encoder,
     ) -> Outcome {
         let (mut rejects, mut skipped) = (Vec::new(), block.skipped);
+        let mut unreadable = Vec::new();
         let mut pass = Pass::new(processor, block.cluster.clone(), &mut self.buffers, encoder);
         let mut take = |pass: &mut Pass<_>, line, found: Found| match found {
-            Found::Event(event) => pass.event(event),
+            Found::Event(event) => {
+                unreadable.extend(Unreadable::find(event).map(|part| (line, part)));
+                pass.event(event);
+            }
             Found::Foreign => skipped += 1,
             Found::Broken { record, cause } => rejects.push(Reject::new(line, cause, record)),
         };
@@ -67,6 +73,6 @@ impl Worker {
         rejects.append(&mut block.rejects);
         rejects.sort_by_key(|reject| reject.line);
         rejects.iter().for_each(|reject| tally.count_reject(reject));
-        Outcome { origin: block.origin.clone(), tally, rejects }
+        Outcome { origin: block.origin.clone(), tally, rejects, unreadable }
     }
 }

@@ -66,6 +66,18 @@ impl ConvertConfig {
                 "the input {shown} is part of the output {output}; write to another dataset"
             );
         }
+        let extension =
+            self.output.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_of_a_file =
+            ["csv", "tsv", "json", "jsonl", "ndjson", "log", "txt", "gz", "zst", "xlsx"]
+                .contains(&&*extension);
+        if is_of_a_file && !self.output.is_dir() {
+            tracing::warn!(
+                "{} will be a folder of Parquet files, as only a name that ends in .parquet gives one \
+                 file; for text, use `filter`",
+                self.output.display()
+            );
+        }
         let (mut inputs, pipeline) = self.processing.open(&self.inputs)?;
         if let Some(shard) = self.shard {
             ensure!(

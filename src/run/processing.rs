@@ -51,7 +51,8 @@ impl Processing {
 
     /// `inputs` are only checked not to be the file for rejects, which would then never end.
     fn open_rejects(&self, inputs: &[Input], input: Rereadable) -> Result<Rejects> {
-        let rejects = Rejects::default();
+        let rejects =
+            if input == Rereadable::Yes { Rejects::default() } else { Rejects::for_live_input() };
         if let Some(path) = &self.rejects {
             ensure!(!is_input(path, inputs), "--rejects {} is also an input", path.display());
             rejects.keep_in(Box::new(RejectFile::open(path, input)?));

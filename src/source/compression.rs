@@ -139,10 +139,17 @@ pub fn up_to_damage<T: Default>(result: io::Result<T>) -> io::Result<T> {
     result.or_else(|error| if is_damage(&error) { Ok(T::default()) } else { Err(error) })
 }
 
+/// How much of a text [`is_tar`] wants to see.
+pub const TAR_MAGIC_END: usize = 263;
+
+pub fn is_tar(head: &[u8]) -> bool {
+    matches!(head.get(256..TAR_MAGIC_END), Some(b"\0ustar\0" | b"\0ustar "))
+}
+
 /// Names a format that may well hold a log but is not read, and says what to do about it.
 pub fn unsupported_format(head: &[u8]) -> Option<&'static str> {
     Some(match head {
-        [b'P', b'K', 3, 4, ..] => "a zip archive; unpack it and name the folder",
+        [b'P', b'K', 3, 4, ..] => "a zip archive, which `filter` and `convert` read",
         [b'7', b'z', 0xbc, 0xaf, ..] => "a 7z archive; unpack it and name the folder",
         [b'R', b'a', b'r', b'!', 0x1a, ..] => "a RAR archive; unpack it and name the folder",
         [0x04, 0x22, 0x4d, 0x18, ..] | [0x02, 0x21, 0x4c, 0x18, ..] => {
@@ -155,9 +162,7 @@ pub fn unsupported_format(head: &[u8]) -> Option<&'static str> {
         [0xff, 6, 0, 0, b's', b'N', ..] => "compressed with Snappy; decompress it first",
         [0xff, 0xfe, 0, 0, ..] | [0xfe, 0xff, 0, 0, ..] => "UTF-32; save it as UTF-8",
         _ if Compression::of(head).is_some() => "compressed too many times over",
-        _ if matches!(head.get(256..263), Some(b"\0ustar\0" | b"\0ustar ")) => {
-            "a tar archive; unpack it and name the folder"
-        }
+        _ if is_tar(head) => "a tar archive, which `filter` and `convert` read",
         _ => return None,
     })
 }

@@ -1,12 +1,13 @@
 //! Reads a file of format 1, fetching only the row groups and columns that are needed.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use bytes::{Buf, Bytes};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
     ParquetRecordBatchReaderBuilder, RowSelection,
 };
+use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::reader::{ChunkReader, Length};
@@ -26,6 +27,8 @@ pub enum Unreadable {
         "it has Parquet format {0:?}, and this audit-proc reads format {FORMAT}; use a newer one"
     )]
     Newer(String),
+    #[error("it is compressed with {0}; write it with Snappy, gzip, LZ4 or zstd")]
+    Codec(&'static str),
 }
 
 pub struct ParquetFile {
@@ -65,6 +68,13 @@ impl ParquetFile {
         let has_columns =
             COLUMNS.iter().all(|column| metadata.schema().column_with_name(column.name).is_some());
         ensure!(has_columns, Unreadable::Foreign);
+        for chunk in metadata.metadata().row_groups().iter().flat_map(|group| group.columns()) {
+            match chunk.compression() {
+                Compression::BROTLI(_) => bail!(Unreadable::Codec("Brotli")),
+                Compression::LZO => bail!(Unreadable::Codec("LZO")),
+                _ => {}
+            }
+        }
         Ok(Self { stored, metadata, chunk_checksums })
     }
 

@@ -1,6 +1,6 @@
 //! Takes out of an event what its new level does not record.
 
-use crate::event::{Event, Field, Level};
+use crate::event::{Event, Field, Level, mentions_body};
 use crate::json::{Edits, Member};
 
 /// These annotations hold a mutating webhook's patch, and the server adds them from Request up.
@@ -19,6 +19,12 @@ pub fn plan_edits(event: &Event, level: Level, edits: &mut Edits) {
     remove(event, Field::ResponseObject, edits);
     if level == Level::Metadata {
         remove(event, Field::RequestObject, edits);
+    }
+    if event.has_unknown_keys() {
+        event
+            .unknown_members()
+            .filter(|&member| mentions_body(member))
+            .for_each(|copy| edits.remove(copy));
     }
     if event.level().is_some_and(|own| own <= level) && !event.has_repeated_keys() {
         return;

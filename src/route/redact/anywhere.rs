@@ -4,7 +4,7 @@
 use super::rewrite::{MAX_NESTING, Rewrite, Unsure, blank, is_any, rewrite_embedded};
 use super::walk::{self, MAX_RESCAN_DEPTH, Object, values_of};
 use super::{body_guard, env, messages};
-use crate::json::{Edits, Kind, Member, Value};
+use crate::json::{Edits, Kind, Member, Value, strings};
 
 /// `nesting` counts the strings that `body` lies within.
 pub fn plan(body: Value, nesting: usize, edits: &mut Edits) {
@@ -17,7 +17,7 @@ pub fn plan(body: Value, nesting: usize, edits: &mut Edits) {
         }
     });
     rewrites.extend(
-        walk::strings(body)
+        strings(body)
             .map(|string| (string, rewrite_document(string, nesting)))
             .filter(|(_, rewrite)| !matches!(rewrite, Rewrite::Keep)),
     );

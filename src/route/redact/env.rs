@@ -32,8 +32,10 @@ fn plan_value(value: Value, has_credential_name: bool, edits: &mut Edits) {
 
 /// `{"name": NAME, "value": VALUE}`, or `{NAME: VALUE}` as some custom resources have it.
 fn plan_entry(members: &[Member], edits: &mut Edits) {
-    let mut own_names = values_of(members, "name").chain(values_of(members, "key"));
-    let is_credential = own_names.any(names::is_credential);
+    let own_names = values_of(members, "name").chain(values_of(members, "key"));
+    // Splunk makes one list of all names, and one of all values.
+    let is_credential =
+        own_names.flat_map(|name| name.items().chain([name])).any(names::is_credential);
     for &Member { key, value } in members {
         let is_named = if key.is("value") {
             is_credential

@@ -36,7 +36,10 @@ pub fn event(event: &Event, level: Option<Level>) -> bool {
                 })
         }
     };
-    in_bodies || event.has_repeated_keys() || detailed_status(event).is_some_and(quotes)
+    in_bodies
+        || event.has_repeated_keys()
+        || event.has_unknown_keys()
+        || detailed_status(event).is_some_and(quotes)
 }
 
 pub fn annotations(event: &Event) -> bool {

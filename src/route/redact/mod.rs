@@ -19,7 +19,7 @@ use std::borrow::Cow;
 
 use anyhow::Result;
 
-use crate::event::{Event, Field, Level, RefField};
+use crate::event::{Event, Field, Level, RefField, mentions_body};
 use crate::json::{Edits, Kind, Value};
 use guard::{WEBHOOK_PATCH_PREFIX, keeps};
 use patterns::Patterns;
@@ -103,6 +103,17 @@ fn plan_credentials(event: &Event, level: Option<Level>, edits: &mut Edits) {
     for status in event.members(Field::ResponseStatus) {
         messages::plan(status.value, sensitive.is_some(), edits);
     }
+    // A shipper's own member may hold a copy of anything, in any shape.
+    for member in event.unknown_members() {
+        let is_container = matches!(member.value.kind(), Kind::Object | Kind::Array);
+        let may_be_copy =
+            is_container || member.value.raw().contains(&b'{') || mentions_body(member);
+        if may_be_copy
+            && (sensitive.is_some() || body_guard::may_hold_credentials(member.value.raw()))
+        {
+            edits.remove(member);
+        }
+    }
     if keeps(level, Level::Request) {
         plan_body(event, Field::RequestObject, sensitive, edits);
         plan_webhook_patches(event, edits);
@@ -124,6 +135,10 @@ fn plan_body(event: &Event, field: Field, sensitive: Option<Sensitive>, edits: &
                 .plan_body(body, is_patch, edits)
                 .unwrap_or_else(|Unsure| edits.remove(member));
         } else if may_be_status() || body_guard::may_hold_credentials(body.raw()) {
+            // An exporter has turned the body into text, and cut it or left JSON's syntax.
+            if body.as_bytes().is_some_and(|text| Value::parse(&text).is_err()) {
+                edits.remove(member);
+            }
             anywhere::plan(body, 0, edits);
         }
     }

@@ -7,8 +7,7 @@ use memchr::memmem;
 use regex::bytes::Regex;
 
 use super::rewrite::{MARK, PLACEHOLDER, Rewrite, is_any};
-use super::walk;
-use crate::json::{Edits, Kind, Value};
+use crate::json::{Edits, Kind, Value, strings};
 
 /// Without these an event could no longer be read, or placed in time. No client chooses them.
 const STRUCTURE: &[&str] =
@@ -35,7 +34,7 @@ impl Patterns {
     /// Removes the matches, and `literal`, from the strings of `event`.
     pub fn plan(&self, event: Value, literal: Option<&[u8]>, edits: &mut Edits) {
         let mut plan_strings = |value| {
-            for string in walk::strings(value) {
+            for string in strings(value) {
                 self.rewrite(&string.as_bytes().unwrap_or_default(), literal).plan(string, edits);
             }
         };

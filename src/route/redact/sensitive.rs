@@ -3,7 +3,7 @@
 
 use super::rewrite::{MAX_NESTING, Rewrite, Unsure, blank, is_any, rewrite_embedded};
 use super::{body_guard, messages};
-use crate::event::{Event, RefField};
+use crate::event::{Event, Field, RefField};
 use crate::json::{Edits, Kind, Member, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -13,6 +13,8 @@ pub enum Sensitive {
     Token,
     OAuthToken,
     OAuthClient,
+    /// An exporter has left too little of `objectRef` to say that it is none of those.
+    Unknown,
 }
 
 type Planned = Result<(), Unsure>;
@@ -45,6 +47,7 @@ impl Sensitive {
                 Some(Self::OAuthToken)
             }
             b"oauthclients" => Some(Self::OAuthClient),
+            b"" if may_be_any(event) => Some(Self::Unknown),
             _ => None,
         }
     }
@@ -53,11 +56,19 @@ impl Sensitive {
         let mut shape = Shape { sensitive: self, nesting: 0, edits };
         match body.kind() {
             Kind::Null => Ok(()),
+            _ if self == Self::Unknown => Err(Unsure),
             Kind::Array => shape.json_patch(body),
             _ if is_patch => shape.object(body),
             _ => shape.document(body),
         }
     }
+}
+
+fn may_be_any(event: &Event) -> bool {
+    let uri = event.text(Field::RequestUri).unwrap_or_default();
+    let is_in_uri = |word: &&str| memchr::memmem::find(&uri, word.as_bytes()).is_some();
+    event.get(Field::ObjectRef).is_some_and(|it| !matches!(it.kind(), Kind::Object | Kind::Null))
+        || uri.starts_with(b"/api") && ["/secrets", "/token", "oauth"].iter().any(is_in_uri)
 }
 
 struct Shape<'e> {

@@ -1,6 +1,6 @@
 //! Visits all of a scanned value in one pass, however deep it is.
 
-use crate::json::{Member, Value, skip_space, string_end, value_end};
+use crate::json::{Member, Value, is_key, value_end};
 
 /// Looking into a member scans it again. Below this depth it is replaced whole instead, or
 /// objects within such objects would take quadratic time.
@@ -70,22 +70,4 @@ pub fn objects<'a>(root: Value<'a>, mut visit: impl FnMut(Object<'a, '_>)) {
 /// The value of `key`, and its repeats.
 pub fn values_of<'a>(members: &[Member<'a>], key: &str) -> impl Iterator<Item = Value<'a>> {
     members.iter().filter(move |member| member.key.is(key)).map(|member| member.value)
-}
-
-/// Each string that is no key.
-pub fn strings(root: Value<'_>) -> impl Iterator<Item = Value<'_>> {
-    let (text, mut at) = (root.raw(), 0);
-    std::iter::from_fn(move || {
-        loop {
-            let start = at + text[at..].iter().position(|&byte| byte == b'"')?;
-            at = string_end(text, start).ok()?;
-            if !is_key(text, at) {
-                return Some(Value::scanned(&text[start..at]));
-            }
-        }
-    })
-}
-
-fn is_key(text: &[u8], end: usize) -> bool {
-    text.get(skip_space(text, end)) == Some(&b':')
 }

@@ -7,9 +7,10 @@ use std::sync::{Arc, OnceLock};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::expansion::Expansion;
 use crate::dataset::columns::starts_like_parquet;
 use crate::source::Reader;
-use crate::source::compression::{Compression, Unpacked, unpack_with};
+use crate::source::compression::{Compression, TAR_MAGIC_END, Unpacked, is_tar, unpack_with};
 
 const READ_AHEAD_BYTES: usize = 128 << 10;
 
@@ -18,6 +19,16 @@ pub enum Content {
     Text(Text),
     /// The bytes, from their start.
     Parquet(Reader),
+    Archive(Archive),
+}
+
+/// A tar or a zip.
+pub struct Archive {
+    pub is_zip: bool,
+    pub is_compressed: bool,
+    /// The bytes, from their start.
+    pub reader: Reader,
+    pub expansion: Arc<Expansion>,
 }
 
 pub struct Text {
@@ -48,16 +59,41 @@ impl Watch {
     }
 }
 
-pub fn decode(stored: Reader) -> io::Result<Content> {
-    let watch = Arc::new(Watch::default());
-    let stored = Box::new(Stored { reader: stored, watch: watch.clone() });
-    let Unpacked { reader, start, layers } = unpack_with(stored, |compression, decoder| {
-        Box::new(Archive { decoder, compression, watch: watch.clone() })
+/// `outer` is the expansion of the archive that the input is a member of.
+pub fn decode(stored: Reader, outer: Option<&Arc<Expansion>>) -> io::Result<Content> {
+    let (watch, expansion) = (Arc::new(Watch::default()), outer.cloned().unwrap_or_default());
+    let counted_in = outer.is_none().then(|| expansion.clone());
+    let stored = Box::new(Stored { reader: stored, watch: watch.clone(), counted_in });
+    let Unpacked { mut reader, start, layers } = unpack_with(stored, |compression, decoder| {
+        Box::new(Decompressed { decoder, compression, watch: watch.clone() })
     })?;
+    if outer.is_some() || layers.len() > 1 {
+        reader = expansion.limit(reader);
+    }
     if starts_like_parquet(&start) {
         return Ok(Content::Parquet(reader));
     }
-    Ok(Content::Text(text(reader, &start, !layers.is_empty(), watch)))
+    let is_compressed = !layers.is_empty();
+    let (is_zip, head) = (start.starts_with(b"PK\x03\x04"), read_tar_header(&mut reader)?);
+    let is_archive = is_zip || is_tar(&head);
+    let reader = Box::new(io::Cursor::new(head).chain(reader));
+    if is_archive {
+        return Ok(Content::Archive(Archive { is_zip, is_compressed, reader, expansion }));
+    }
+    Ok(Content::Text(text(reader, &start, is_compressed, watch)))
+}
+
+/// Stops early at the start of JSON or the end of a line, so that a slow pipe is not kept waiting.
+fn read_tar_header(reader: &mut Reader) -> io::Result<Vec<u8>> {
+    let (mut head, mut length) = (vec![0; TAR_MAGIC_END], 0);
+    while length < head.len() && !head[..length].contains(&b'\n') && !head.starts_with(b"{\"") {
+        match reader.read(&mut head[length..])? {
+            0 => break,
+            read => length += read,
+        }
+    }
+    head.truncate(length);
+    Ok(head)
 }
 
 /// UTF-8 is never passed through a decoder, which would repair what must stay as it is.
@@ -77,6 +113,7 @@ fn text(reader: Reader, magic: &[u8], is_slow: bool, watch: Arc<Watch>) -> Text 
 struct Stored {
     reader: Reader,
     watch: Arc<Watch>,
+    counted_in: Option<Arc<Expansion>>,
 }
 
 impl Read for Stored {
@@ -87,6 +124,7 @@ impl Read for Stored {
                 Ok(0) if !into.is_empty() => self.reader = Box::new(io::empty()),
                 Ok(read) => {
                     self.watch.stored_bytes.fetch_add(read as u64, Ordering::Relaxed);
+                    self.counted_in.iter().for_each(|expansion| expansion.add_stored(read as u64));
                     return Ok(read);
                 }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
@@ -101,13 +139,13 @@ impl Read for Stored {
 }
 
 /// Ends where its decoder fails, so that all before the damage is still read.
-struct Archive {
+struct Decompressed {
     decoder: Reader,
     compression: Compression,
     watch: Arc<Watch>,
 }
 
-impl Read for Archive {
+impl Read for Decompressed {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let error = match self.decoder.read(into) {
             Err(error) if !self.watch.storage_failed.load(Ordering::Relaxed) => error,

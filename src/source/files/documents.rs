@@ -169,6 +169,7 @@ impl Documents {
                 out.push(self.line, json, true);
             }
             Some(Record::Value { json, .. }) => out.push_compact(self.line, json),
+            Some(Record::Item(json)) => out.push(self.line, &json, true),
             Some(Record::Rest(line)) => out.push(self.line, line, false),
             Some(Record::Broken { record, cause }) => {
                 let (fragment, recovered) = torn::recover(record, false);

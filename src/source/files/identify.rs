@@ -20,7 +20,7 @@ pub const fn without_events(description: &'static str) -> OtherKind {
 }
 
 /// The first pattern that matches counts.
-const KINDS: [(&str, OtherKind); 9] = [
+const KINDS: [(&str, OtherKind); 11] = [
     (
         r"type=\w+ msg=audit\(",
         without_events(
@@ -53,7 +53,21 @@ const KINDS: [(&str, OtherKind); 9] = [
          kube-apiserver's --audit-log-path",
         ),
     ),
-    (r#"""auditID""|\A[^{\n]*,"?AuditId"?,"#, with_events("CSV; export it as JSON")),
+    (
+        r#"""auditID""|\A[^{\n]*,"?AuditId"?,"#,
+        with_events("CSV with no event in its first 4 MiB; export it as JSON"),
+    ),
+    (
+        r"(?m)^(protoPayload|insertId): ?",
+        with_events("the YAML of `gcloud logging read`; pass --format=json to it"),
+    ),
+    (
+        r#"\A[^\n]*"auditID"[^\n]*"(remoteAddr|requestTimestamp)""#,
+        without_events(
+            "Rancher's own API audit log; Kubernetes writes its own to the file that \
+         kube-apiserver's --audit-log-path names",
+        ),
+    ),
     (r"(?m)^[- ]*auditID: ", with_events("YAML; audit events are read as JSON")),
     (r"\AH4sI", with_events("gzip in base64; pipe it in through `base64 -d`")),
     (r"[\x01-\x08\x0e-\x1a][^\n]*[\x00-\x08\x0e-\x1a]", without_events("binary data")),

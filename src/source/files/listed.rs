@@ -40,6 +40,13 @@ pub enum Missed {
          do; what had not been read of it is missing, so run again"
     )]
     Removed,
+    #[error(
+        "it expands to over 1 GiB and 500 times its size, or to over 250,000 files, which is the \
+         limit; the rest is not read. If it really is a log, unpack it and name the folder"
+    )]
+    Expands,
+    #[error("its archive is damaged or cut short here, so it may be wrong or incomplete")]
+    Damaged,
 }
 
 impl Missed {
@@ -48,9 +55,20 @@ impl Missed {
         if s3::is_gone(&error) { Self::Removed.into() } else { error }
     }
 
+    /// A decompressor's error becomes [`Self::Damaged`], which costs one input and not the run.
+    pub fn unless_of_storage(error: io::Error) -> io::Error {
+        let is_of_storage =
+            error.get_ref().is_some_and(|it| it.is::<StorageError>() || it.is::<Self>());
+        if is_of_storage || !is_damage(&error) { error } else { Self::Damaged.into() }
+    }
+
+    pub fn inside(error: &io::Error) -> Option<Self> {
+        error.get_ref()?.downcast_ref().copied()
+    }
+
     pub fn cause_of(error: &anyhow::Error) -> Option<Self> {
         error.chain().find_map(|cause| match cause.downcast_ref::<io::Error>() {
-            Some(error) => error.get_ref()?.downcast_ref().copied(),
+            Some(error) => Self::inside(error),
             None => match cause.downcast_ref() {
                 Some(StorageError(inner)) => Self::cause_of(inner),
                 None => cause.downcast_ref().copied(),

@@ -1,19 +1,23 @@
 //! Files, folders and stdin as sources of blocks.
 //!
 //! ```text
-//! folder -> Input::open -> decode (compression, UTF-16) -> one record to a line -> blocks
+//! folder, tar, zip -> Input::open -> decode (compression, UTF-16) -> one record to a line -> blocks
 //! ```
 //!
 //! Only that much is serial. The workers then take each record apart, in [`crate::forms`].
 
+mod archive;
 mod compacted;
+mod csv_rows;
 mod decode;
 mod documents;
+mod expansion;
 mod folder;
 mod identify;
 mod listed;
 mod order;
 mod parquet;
+mod ranges;
 mod remote;
 mod sample;
 mod source;
@@ -25,7 +29,7 @@ mod vetting;
 
 use std::collections::HashMap;
 use std::fs::Metadata;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -33,11 +37,14 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 
 use self::compacted::{CompactedDay, drop_named_twice, list_current};
+use self::decode::{Content, decode};
 pub use self::listed::ListedFile;
 use self::listed::Missed;
 use self::parquet::Share;
+use self::ranges::{RangeReader, StoredFile};
 use self::source::InputSource;
 use self::successors::Successors;
+use crate::dataset::columns::Stored;
 use crate::pipeline::Source;
 use crate::route::select::Selectors;
 use crate::source::Reader;
@@ -66,6 +73,7 @@ pub enum Location {
     Stdin,
     File(ListedFile),
     S3(remote::Remote),
+    Member(archive::Member),
     /// It stands for events that cannot be read, and says why.
     Unreadable(String),
 }
@@ -117,7 +125,8 @@ pub fn find_for(arguments: &[PathBuf], selectors: &Selectors) -> Result<Vec<Inpu
             (None, Some(_)) => {}
         }
     }
-    Ok(found.into_iter().flatten().collect())
+    let unpacked = |input: Input| archive::members_by_name(&input).unwrap_or_else(|| vec![input]);
+    Ok(found.into_iter().flatten().flat_map(unpacked).collect())
 }
 
 fn s3_url(path: &Path) -> Option<&str> {
@@ -176,6 +185,40 @@ impl Input {
         }
     }
 
+    fn member(&self) -> Option<&archive::Member> {
+        match &self.location {
+            Location::Member(member) => Some(member),
+            _ => None,
+        }
+    }
+
+    fn decode(&self) -> io::Result<Content> {
+        decode(self.open()?, self.member().map(|member| &member.expansion))
+    }
+
+    /// `None` if it cannot be read at any offset.
+    fn stored(&self) -> io::Result<Option<Box<dyn Stored>>> {
+        Ok(match &self.location {
+            Location::S3(object) => Some(Box::new(object.clone())),
+            Location::File(file) if self.size.is_some() => {
+                Some(Box::new(StoredFile::new(file.open_stored()?)?))
+            }
+            _ => None,
+        })
+    }
+
+    /// For a format that is read from its end. `content` starts with `magic`, and is copied to a
+    /// temporary file if it comes from a pipe or out of compression.
+    fn stored_or_copy(&self, magic: &[u8], content: impl Read) -> Result<Box<dyn Stored>> {
+        let length = magic.len() as u64;
+        match self.stored()? {
+            Some(stored) if stored.size() >= length && stored.read_range(0..length)? == magic => {
+                Ok(stored)
+            }
+            _ => Ok(Box::new(StoredFile::temporary_copy(content)?)),
+        }
+    }
+
     /// A name that stays the same when the file is compressed or its folder is moved.
     pub fn plain_name(&self) -> &str {
         without_compression(&self.name_in_folder)
@@ -202,7 +245,8 @@ impl Input {
     pub fn open(&self) -> io::Result<Reader> {
         match &self.location {
             Location::Stdin => Ok(Box::new(io::stdin())),
-            Location::S3(object) => Ok(Box::new(object.reader())),
+            Location::S3(object) => Ok(Box::new(RangeReader::whole(Arc::new(object.clone())))),
+            Location::Member(member) => member.open(),
             Location::File(file) => file.reader(),
             Location::Unreadable(cause) => Err(io::Error::other(cause.clone())),
         }

@@ -2,16 +2,13 @@
 
 use std::cell::Cell;
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::{Arc, Once};
 
 use anyhow::{Context, Result, anyhow};
-use bytes::Bytes;
 
 use super::{Input, Location, cannot_read};
 use crate::dataset::columns::{
@@ -57,42 +54,6 @@ pub fn day_may_match(folder: &str, selectors: &Selectors) -> bool {
     })
 }
 
-struct StoredFile(Arc<File>, u64);
-
-impl Stored for StoredFile {
-    fn size(&self) -> u64 {
-        self.1
-    }
-
-    fn read_range(&self, range: Range<u64>) -> Result<Bytes, StorageError> {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.0
-            .read_exact_at(&mut bytes, range.start)
-            .map_err(|error| StorageError(error.into()))?;
-        Ok(bytes.into())
-    }
-}
-
-/// Parquet is read from its end, so a pipe or a compressed file is first copied to a temporary one.
-/// `magic` has been read from `content` already.
-fn stored(input: &Input, magic: [u8; 4], content: Reader) -> Result<Box<dyn Stored>> {
-    let mut on_disk = [0; 4];
-    if input.size.is_some() && input.open()?.read_exact(&mut on_disk).is_ok() && on_disk == magic {
-        match &input.location {
-            Location::S3(object) => return Ok(Box::new(object.clone())),
-            Location::File(listed) => {
-                let file = listed.open_stored()?;
-                let size = file.metadata()?.len();
-                return Ok(Box::new(StoredFile(file, size)));
-            }
-            Location::Stdin | Location::Unreadable(_) => {}
-        }
-    }
-    let mut copy = tempfile::tempfile().context("cannot create a temporary file")?;
-    let size = io::copy(&mut magic.chain(content), &mut copy)?;
-    Ok(Box::new(StoredFile(Arc::new(copy), size)))
-}
-
 pub struct ParquetSource {
     input: Input,
     selectors: Arc<Selectors>,
@@ -119,7 +80,9 @@ impl ParquetSource {
     ) -> Result<Self> {
         let mut magic = [0; 4];
         content.read_exact(&mut magic).with_context(|| cannot_read(&input.name))?;
-        let stored = stored(&input, magic, content).with_context(|| cannot_read(&input.name))?;
+        let stored = input
+            .stored_or_copy(&magic, magic.chain(content))
+            .with_context(|| cannot_read(&input.name))?;
         let (unopened, assembler) = (Some(stored), Assembler::default());
         Ok(Self {
             input,

@@ -1,12 +1,11 @@
 //! Objects on S3 as inputs.
 
 use std::cell::Cell;
-use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 
 use super::compacted::{Listing, list_current};
 use super::listed::Missed;
@@ -18,10 +17,6 @@ use crate::dataset::{day_of_key, manifest};
 use crate::route::select::Selectors;
 use crate::sys::s3::{self, Bucket, Object};
 use crate::sys::threads::in_parallel;
-
-/// Enough to tell what an object is. Each later read is larger, up to the limit.
-const FIRST_READ: u64 = 64 << 10;
-const LARGEST_READ: u64 = 8 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Remote {
@@ -94,13 +89,6 @@ fn inputs_of(url: &str, mut bucket: Bucket, objects: Vec<Object>) -> Vec<Input> 
     arrange(files.map(|object| (object.key.clone(), input(object))).collect())
 }
 
-impl Remote {
-    /// Reads range by range, so that a broken connection costs one range and not the object.
-    pub fn reader(&self) -> impl Read + Send + use<> {
-        RangeReader { remote: self.clone(), offset: 0, fetched: Bytes::new() }
-    }
-}
-
 impl Stored for Remote {
     fn size(&self) -> u64 {
         self.object.size
@@ -114,29 +102,6 @@ impl Stored for Remote {
     }
 }
 
-struct RangeReader {
-    remote: Remote,
-    /// Where the next range starts.
-    offset: u64,
-    fetched: Bytes,
-}
-
-impl Read for RangeReader {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        if self.fetched.is_empty() {
-            let length = (16 * self.offset).clamp(FIRST_READ, LARGEST_READ);
-            let end = (self.offset + length).min(self.remote.size());
-            let fetched = self.remote.read_range(self.offset..end);
-            self.fetched = fetched.map_err(|error| match Missed::cause_of(&error.0) {
-                Some(missed) => missed.into(),
-                None => io::Error::other(error),
-            })?;
-            self.offset += self.fetched.len() as u64;
-        }
-        (&mut self.fetched).reader().read(into)
-    }
-}
-
 impl Input {
     /// The cause, if it is known beforehand that this input cannot be read.
     pub(super) fn why_unreadable(&self) -> Option<String> {
@@ -145,7 +110,7 @@ impl Input {
                 bucket.check_key(&object.key).err().map(|cause| cause.to_string())
             }
             Location::Unreadable(cause) => Some(cause.clone()),
-            Location::Stdin | Location::File(_) => None,
+            Location::Stdin | Location::File(_) | Location::Member(_) => None,
         }
     }
 }

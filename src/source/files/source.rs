@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::decode::{Content, decode};
+use super::archive::{self, Members};
+use super::decode::Content;
 use super::listed::Missed;
 use super::parquet::{ParquetSource, Share};
 use super::text::TextSource;
@@ -30,8 +31,14 @@ impl InputSource {
     /// `None` if the input is read whole by the source of its first share.
     fn open(&self) -> Result<Option<Box<dyn Source>>> {
         let input = &self.input;
-        Ok(match input.open().and_then(decode).with_context(|| cannot_read(&input.name))? {
-            Content::Text(_) if self.share.index > 0 => None,
+        Ok(match input.decode().with_context(|| cannot_read(&input.name))? {
+            Content::Text(_) | Content::Archive(_) if self.share.index > 0 => None,
+            Content::Archive(archive) => Some(Box::new(ArchiveSource {
+                members: archive::members(input, archive)
+                    .with_context(|| cannot_read(&input.name))?,
+                selectors: self.selectors.clone(),
+                current: None,
+            })),
             Content::Text(text) => Some(Box::new(Vetted::new(
                 input.clone(),
                 TextSource::new(input.name.clone(), text),
@@ -47,6 +54,10 @@ impl InputSource {
 
     fn try_read(&mut self, block: &mut Block) -> Result<bool> {
         if self.opened.is_none() {
+            // The member that was being read when its archive met the limit has said so for all.
+            if self.input.member().is_some_and(|member| member.expansion.is_refused()) {
+                return Ok(false);
+            }
             self.opened = self.open()?;
         }
         self.opened.as_mut().map_or(Ok(false), |source| source.read(block))
@@ -62,7 +73,15 @@ impl Source for InputSource {
         let cause = match unreadable {
             Some(cause) => cause,
             None => match self.try_read(block) {
-                Err(error) if let Some(missed) = Missed::cause_of(&error) => missed.to_string(),
+                Err(error) if let Some(missed) = Missed::cause_of(&error) => {
+                    if let Some(member) =
+                        self.input.member().filter(|_| matches!(missed, Missed::Expands))
+                    {
+                        member.expansion.note_refusal();
+                    }
+                    self.opened = None;
+                    missed.to_string()
+                }
                 result => return result,
             },
         };
@@ -74,6 +93,33 @@ impl Source for InputSource {
     }
 
     fn is_slow(&self) -> bool {
-        self.opened.as_ref().is_some_and(|source| source.is_slow())
+        // To start on the next member would mean decompressing all before it once more.
+        let shares_a_stream = self.input.member().is_some_and(|it| it.offset_in_stream.is_some());
+        !shares_a_stream && self.opened.as_ref().is_some_and(|source| source.is_slow())
+    }
+}
+
+/// An archive that was not known to be one when the inputs were listed: a pipe, or one in another.
+struct ArchiveSource {
+    members: Members,
+    selectors: Arc<Selectors>,
+    current: Option<Box<InputSource>>,
+}
+
+impl Source for ArchiveSource {
+    fn read(&mut self, block: &mut Block) -> Result<bool> {
+        loop {
+            if let Some(source) = &mut self.current
+                && source.read(block)?
+            {
+                return Ok(true);
+            }
+            block.clear();
+            // The last member must let go of the stream before the next one is looked for.
+            self.current = None;
+            let Some(member) = self.members.next() else { return Ok(false) };
+            self.current =
+                Some(Box::new(InputSource::new(member, self.selectors.clone(), Share::WHOLE)));
+        }
     }
 }

@@ -59,7 +59,7 @@ impl Reading {
 
 fn read(text: &[u8], size: usize) -> Reading {
     let stored = Box::new(Trickle(Cursor::new(text.to_vec()), size));
-    let Content::Text(text) = decode(stored).unwrap() else { panic!("it is text") };
+    let Content::Text(text) = decode(stored, None).unwrap() else { panic!("it is text") };
     let (mut log, mut block) = (TextSource::new("test".into(), text), Block::default());
     let mut reading = Reading::default();
     while log.read(&mut block).unwrap() {

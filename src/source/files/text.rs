@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::cannot_read;
+use super::csv_rows::{CsvRows, sniff};
 use super::decode::Text;
 use super::documents::{Documents, Stop};
 use crate::pipeline::{Block, Reject, Source};
@@ -17,8 +18,10 @@ pub struct TextSource {
     mode: Mode,
 }
 
-/// A stream can change between the first two at any line, so no line decides for a whole file.
+/// A stream can change between lines and documents at any line. Only a table is one throughout.
 enum Mode {
+    Start,
+    Table(Box<CsvRows>),
     Lines(LineCutter),
     Documents(Box<Documents>),
     Ended,
@@ -26,7 +29,7 @@ enum Mode {
 
 impl TextSource {
     pub fn new(name: Arc<str>, text: Text) -> Self {
-        Self { name, text, mode: Mode::Lines(LineCutter::until_document(Vec::new(), 1)) }
+        Self { name, text, mode: Mode::Start }
     }
 
     /// Whether the text has ended at damage in its archive.
@@ -40,10 +43,25 @@ impl TextSource {
     }
 
     fn fill(&mut self, block: &mut Block) -> io::Result<bool> {
-        let from = &mut self.text.reader;
+        let Text { reader: from, watch, .. } = &mut self.text;
+        let end_at = |line, block: &mut Block| {
+            block.rejects.extend(watch.damage().map(|cause| Reject::new(line, cause.into(), b"")));
+            Mode::Ended
+        };
         while block.bytes().is_empty() && block.rejects.is_empty() {
             self.mode = match std::mem::replace(&mut self.mode, Mode::Ended) {
                 Mode::Ended => return Ok(false),
+                Mode::Start => match sniff(from)? {
+                    (head, None) => Mode::Lines(LineCutter::until_document(head, 1)),
+                    (head, Some(dialect)) => {
+                        let rest = std::mem::replace(from, Box::new(io::empty()));
+                        Mode::Table(Box::new(CsvRows::new(&head, rest, dialect)))
+                    }
+                },
+                Mode::Table(mut rows) => match rows.cut(block)? {
+                    true => Mode::Table(rows),
+                    false => end_at(rows.line(), block),
+                },
                 Mode::Lines(mut cutter) => {
                     let more = cutter.cut(from, block, AtEnd::Finish)?;
                     if let Some((unread, line)) = cutter.take_document() {
@@ -51,10 +69,7 @@ impl TextSource {
                     } else if more {
                         Mode::Lines(cutter)
                     } else {
-                        let damage = self.text.watch.damage();
-                        let reject = |cause: &str| Reject::new(cutter.line(), cause.into(), b"");
-                        block.rejects.extend(damage.map(reject));
-                        Mode::Ended
+                        end_at(cutter.line(), block)
                     }
                 }
                 Mode::Documents(mut documents) => match documents.cut(from, block)? {
