@@ -13,8 +13,8 @@ const MAX_EVICTING_ROWS: usize = if cfg!(test) { 64 } else { 14_000 };
 const MAX_EVICTING_KEY_BYTES: usize = 2 << 20;
 
 /// The most exact rows, and the longest key of one: together about 50 MB.
-const MAX_EXACT_ROWS: usize = 100_000;
-const MAX_EXACT_KEY_BYTES: usize = 512;
+pub const MAX_EXACT_ROWS: usize = 100_000;
+pub const MAX_EXACT_KEY_BYTES: usize = 512;
 
 /// Longer text is cut. The server itself cuts a user agent at half of this.
 const MAX_COLUMN_BYTES: usize = 2048;
@@ -76,16 +76,25 @@ pub struct Aggregator<V> {
 impl<V: Default + AddAssign> Aggregator<V> {
     /// Adds to an exact row. The number of rows is bounded once it is added to a total with `+=`.
     pub fn add<const N: usize>(&mut self, columns: [&str; N], value: V) {
+        self.update(columns, |sum| *sum += value);
+    }
+
+    /// Like [`Self::add`], for a sum that is cheaper to change in place.
+    pub fn update<const N: usize>(&mut self, columns: [&str; N], change: impl FnOnce(&mut V)) {
         if columns.iter().map(|column| column.len() + 1).sum::<usize>() > MAX_EXACT_KEY_BYTES + 1 {
-            *self.rest.get_or_insert_default() += value;
-            return;
+            return change(self.rest.get_or_insert_default());
         }
         self.key.clear();
         write_key(&mut self.key, &columns.map(str::as_bytes));
         match self.rows.get_mut(&self.key[..]) {
-            Some(sum) => *sum += value,
-            None => drop(self.rows.insert(self.key[..].into(), value)),
+            Some(sum) => change(sum),
+            None => change(self.rows.entry(self.key[..].into()).or_default()),
         }
+    }
+
+    /// Whether all that was added has an exact row, however it was split into blocks.
+    pub fn is_complete(&self) -> bool {
+        self.rest.is_none() && self.rows.len() <= MAX_EXACT_ROWS
     }
 
     /// In no order.

@@ -1,6 +1,12 @@
 //! Sinks that count events instead of writing them. They share one aggregator and one table renderer.
 
 mod aggregator;
+mod period;
+pub mod rbac;
 pub mod report;
+mod survey;
 pub mod table;
 pub mod workbench;
+mod yaml;
+
+pub use survey::Surveying;

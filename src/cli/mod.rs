@@ -11,6 +11,7 @@ mod logging;
 mod manual;
 mod policy;
 mod processing;
+mod rbac;
 mod report;
 mod selectors;
 mod serve;
@@ -51,6 +52,7 @@ enum Command {
     Tail(tail::Tail),
     Serve(serve::Serve),
     Report(report::Report),
+    Rbac(rbac::Rbac),
     Policy(policy::Policy),
     Dataset(dataset_commands::Dataset),
     Completions(manual::Completions),
@@ -67,6 +69,7 @@ pub fn run() -> ExitCode {
         Command::Tail(command) => command.run(),
         Command::Serve(command) => command.run(),
         Command::Report(command) => command.run(),
+        Command::Rbac(command) => command.run(),
         Command::Policy(command) => command.run(),
         Command::Dataset(command) => command.run(),
         Command::Completions(command) => command.run(),

@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::survey::text;
+use crate::analysis::survey::text;
 use crate::event::{Event, Field, Level, Stage};
 use crate::pipeline::{DeferredWork, Encoder, Kept, Position, Sink};
 use crate::route::policy::{Policy, Request, Rule, Selector, Subject};

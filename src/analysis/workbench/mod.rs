@@ -5,10 +5,8 @@ mod described;
 pub mod explain;
 pub mod replay;
 pub mod suggest;
-mod survey;
 
 pub use described::describe_request;
-pub use survey::Surveying;
 
 const READ_VERBS: [&str; 3] = ["get", "list", "watch"];
 const WRITE_VERBS: [&str; 5] = ["create", "update", "patch", "delete", "deletecollection"];

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::{Done, Format, LogArgs};
-use crate::analysis::workbench::{Surveying, replay};
+use crate::analysis::Surveying;
+use crate::analysis::workbench::replay;
 use crate::route::policy::load;
 use crate::sys::stdout::write_stdout;
 

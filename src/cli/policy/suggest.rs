@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::{Done, LogArgs};
-use crate::analysis::workbench::Surveying;
+use crate::analysis::Surveying;
 use crate::analysis::workbench::suggest::Suggester;
 use crate::sys::stdout::write_stdout;
 

@@ -10,8 +10,8 @@ pub use report::Report;
 use serde::Serialize;
 
 use super::WRITE_VERBS;
-use super::survey::{OutputSizer, Survey, ends_request, line_bytes, text};
 use crate::analysis::aggregator::Aggregator;
+use crate::analysis::survey::{OutputSizer, Survey, ends_request, line_bytes, text};
 use crate::event::{Event, Field, Level, RefField, Stage, UserField};
 use crate::route::policy::Policy;
 

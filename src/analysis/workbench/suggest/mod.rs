@@ -12,8 +12,8 @@ use std::ops::AddAssign;
 
 use routine::Routine;
 
-use super::survey::{OutputSizer, Survey, ends_request, line_bytes, text};
 use crate::analysis::aggregator::Aggregator;
+use crate::analysis::survey::{OutputSizer, Survey, ends_request, line_bytes, text};
 use crate::event::{Event, Field, UserField};
 use crate::json::Value;
 use crate::route::policy::Policy;

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::analysis::survey::text;
 use crate::analysis::workbench::READ_VERBS;
-use crate::analysis::workbench::survey::text;
 use crate::event::{Event, RefField};
 use crate::route::policy::is_dns_subdomain;
 

@@ -15,7 +15,7 @@ mod tree;
 mod yaml;
 
 use fields::Reader;
-pub use rules::is_dns_subdomain;
+pub use rules::{is_dns_label, is_dns_subdomain};
 pub use tree::{Data, Node};
 
 use super::{Code, Definition, Diagnostic, PolicyError, Severity};

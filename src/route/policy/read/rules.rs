@@ -230,6 +230,15 @@ impl Reader<'_> {
     }
 }
 
+/// Whether a namespace can have this name.
+pub fn is_dns_label(name: &str) -> bool {
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    (1..=63).contains(&name.len())
+        && name.bytes().all(is_allowed)
+        && !name.starts_with('-')
+        && !name.ends_with('-')
+}
+
 pub fn is_dns_subdomain(name: &str) -> bool {
     let is_label = |label: &str| {
         label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))

@@ -15,6 +15,11 @@ pub trait Survey: Sync {
     type Notes: Default + Send + AddAssign;
 
     fn note(&self, event: &Event, sizer: &mut OutputSizer, notes: &mut Self::Notes);
+
+    /// Sees the total after each block. An error ends the run.
+    fn check_limits(&self, _total: &Self::Notes) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A survey as a sink.
@@ -54,6 +59,7 @@ impl<S: Survey> Sink for Surveying<'_, S> {
 
     fn write(&mut self, notes: S::Notes, _: Option<Position>) -> Result<Option<DeferredWork>> {
         self.notes += notes;
+        self.survey.check_limits(&self.notes)?;
         Ok(None)
     }
 

@@ -1,0 +1,111 @@
+//! How often a right was used, and on which objects. No sum depends on the order of the events.
+
+use std::ops::AddAssign;
+
+use super::names::{FEW_NAMES, looks_generated};
+
+/// When an event happened, and at which stage.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub time: Option<i64>,
+    pub is_start: bool,
+}
+
+#[derive(Default)]
+pub struct Usage {
+    pub total: EventCounts,
+    /// Some request had no name, so no list of names would allow it.
+    pub has_unnamed: bool,
+    /// The names were too many, or one looked generated.
+    has_varying_names: bool,
+    /// Empty once either of the above holds.
+    pub names: Vec<(Box<str>, EventCounts)>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct EventCounts {
+    /// Indexed by whether the check was implied, and then by whether the stage is ResponseStarted.
+    events: [[u64; 2]; 2],
+    last: Option<i64>,
+}
+
+/// What a rule's comment says.
+#[derive(Clone, Copy, Default)]
+pub struct Uses {
+    direct: u64,
+    implied: u64,
+    pub last: Option<i64>,
+}
+
+impl Usage {
+    pub fn note(&mut self, name: &str, is_implied: bool, moment: Moment) {
+        let mut counts = EventCounts { last: moment.time, ..EventCounts::default() };
+        counts.events[usize::from(is_implied)][usize::from(moment.is_start)] = 1;
+        self.total += counts;
+        if name.is_empty() {
+            self.has_unnamed = true;
+            self.names = Vec::new();
+        } else {
+            self.add_name(name, counts);
+        }
+    }
+
+    fn add_name(&mut self, name: &str, counts: EventCounts) {
+        if self.has_unnamed || self.has_varying_names {
+            return;
+        }
+        if let Some((_, sum)) = self.names.iter_mut().find(|(known, _)| **known == *name) {
+            *sum += counts;
+        } else if self.names.len() == FEW_NAMES || looks_generated(name) {
+            self.has_varying_names = true;
+            self.names = Vec::new();
+        } else {
+            // Most rights have one name, and there can be very many rights.
+            self.names.reserve_exact(1);
+            self.names.push((name.into(), counts));
+        }
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.total += more.total;
+        self.has_unnamed |= more.has_unnamed;
+        self.has_varying_names |= more.has_varying_names;
+        if self.has_unnamed || self.has_varying_names {
+            self.names = Vec::new();
+        }
+        more.names.iter().for_each(|(name, counts)| self.add_name(name, *counts));
+    }
+}
+
+impl EventCounts {
+    /// A watch has an event at its start and one at its end, and a log may hold either or both.
+    pub fn uses(&self) -> Uses {
+        let [direct, implied] = self.events.map(|[ended, started]| ended.max(started));
+        Uses { direct, implied, last: self.last }
+    }
+}
+
+impl AddAssign for EventCounts {
+    fn add_assign(&mut self, more: Self) {
+        let sums = self.events.as_flattened_mut().iter_mut();
+        sums.zip(more.events.as_flattened()).for_each(|(sum, more)| *sum += more);
+        self.last = self.last.max(more.last);
+    }
+}
+
+impl Uses {
+    /// An implied verb mostly shares its rule with the request's own, and must not count it twice.
+    pub fn count(&self) -> u64 {
+        if self.direct > 0 { self.direct } else { self.implied }
+    }
+}
+
+impl AddAssign for Uses {
+    fn add_assign(&mut self, more: Self) {
+        self.direct += more.direct;
+        self.implied += more.implied;
+        self.last = self.last.max(more.last);
+    }
+}

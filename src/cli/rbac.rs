@@ -1,0 +1,118 @@
+//! `audit-proc rbac`.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+
+use anyhow::{Result, ensure};
+
+use super::processing::ProcessingArgs;
+use crate::analysis::Surveying;
+use crate::analysis::rbac::{self, Grants, Notes, Plan, RightsSurvey, Unused};
+use crate::route::select::SelectorValues;
+use crate::run::{Done, Processing, progress};
+use crate::sys::stdout::write_stdout;
+
+/// Write the Roles and bindings that allow what a user did, or list the rights it never used
+#[derive(clap::Args)]
+#[command(
+    mut_arg("user", |user| user.required(true).help_heading(None).help(
+        "The user, or system:serviceaccount:NAMESPACE:NAME; * is a wildcard, a leading ! negates"
+    )),
+    mut_arg("redact", |redact| redact.hide(true)),
+    mut_arg("redact_pattern", |pattern| pattern.hide(true)),
+    after_help = "\
+Examples:
+  audit-proc rbac audit.log --user system:serviceaccount:shop:deployer > rbac.yaml
+  audit-proc rbac archive/ --since 30d --user 'system:serviceaccount:shop:*' --names never
+  kubectl get roles,clusterroles,rolebindings,clusterrolebindings -A -o yaml > granted.yaml
+  audit-proc rbac archive/ --user alice --against granted.yaml
+
+Exit status: 0 done; 1 done, with warnings or unused rights to look at; 2 failed."
+)]
+pub struct Rbac {
+    /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
+    #[arg(value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// When rules list resourceNames
+    #[arg(long, value_enum, value_name = "WHEN", default_value_t = Names::Auto)]
+    names: Names,
+    /// List what the roles and bindings in this file grant and the log never uses
+    #[arg(long, value_name = "FILE", conflicts_with = "names")]
+    against: Option<PathBuf>,
+    #[command(flatten)]
+    processing: ProcessingArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Names {
+    /// Where they are few and stable
+    Auto,
+    /// Wherever they can work
+    Always,
+    /// Nowhere
+    Never,
+}
+
+impl Rbac {
+    pub fn run(self) -> Result<Done> {
+        let mut config = self.processing.config();
+        ensure!(!config.route.redacts(), "this command writes no events, so it cannot redact");
+        // The survey applies --user itself: it tells a caller from the user that it impersonates,
+        // and it takes the period from the whole log.
+        let users = std::mem::take(&mut config.route.selectors.user);
+        match &self.against {
+            Some(file) => self.compare(&config, users, file),
+            None => self.generate(&config, users),
+        }
+    }
+
+    fn generate(&self, config: &Processing, users: Vec<String>) -> Result<Done> {
+        let names = match self.names {
+            Names::Auto => rbac::Names::Auto,
+            Names::Always => rbac::Names::Always,
+            Names::Never => rbac::Names::Never,
+        };
+        let (notes, done) = self.read(config, &RightsSurvey::to_generate(users.clone(), names)?)?;
+        let plan = Plan::new(&notes, is_narrowed(config));
+        ensure!(
+            !plan.is_empty(),
+            "the log has no allowed request for --user {}; a service account is called \
+             system:serviceaccount:NAMESPACE:NAME, and `audit-proc report` lists the callers",
+            users.join(" ")
+        );
+        let warnings = plan.warnings();
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        if !plan.has_objects() {
+            tracing::info!("there are no objects to apply");
+        }
+        write_stdout(plan.to_string().as_bytes())?;
+        Ok(if warnings.is_empty() { done } else { Done::WithFindings })
+    }
+
+    fn compare(&self, config: &Processing, users: Vec<String>, file: &Path) -> Result<Done> {
+        let is_stdin = file == Path::new("-");
+        let reads_stdin = self.inputs.is_empty() || self.inputs.iter().any(|input| input == file);
+        ensure!(!(is_stdin && reads_stdin), "--against - reads stdin, so the log must be a file");
+        let grants = Grants::load(if is_stdin { Path::new("/dev/stdin") } else { file })?;
+        let survey = RightsSurvey::to_compare(users, &grants)?;
+        let (notes, done) = self.read(config, &survey)?;
+        let unused = Unused::new(&survey, &notes, &grants, is_narrowed(config))?;
+        write_stdout(unused.to_string().as_bytes())?;
+        Ok(if unused.has_findings() { Done::WithFindings } else { done })
+    }
+
+    fn read(&self, config: &Processing, survey: &RightsSurvey) -> Result<(Notes, Done)> {
+        let (inputs, pipeline) = config.open(&self.inputs)?;
+        // No body gets into the output.
+        pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
+        let mut sink = Surveying::new(survey);
+        let done = progress::run_inputs(&pipeline, &inputs, &mut sink)?;
+        Ok((sink.notes, done))
+    }
+}
+
+/// Whether anything but the period keeps events from being seen.
+fn is_narrowed(config: &Processing) -> bool {
+    let timeless = SelectorValues { since: None, until: None, ..config.route.selectors.clone() };
+    config.route.policy.is_some() || !timeless.given().is_empty()
+}
