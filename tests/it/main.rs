@@ -10,6 +10,7 @@ mod integrity;
 mod layers;
 mod outputs;
 mod policy;
+mod rbac;
 mod redact;
 mod report;
 mod select;

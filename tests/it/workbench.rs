@@ -1,11 +1,14 @@
 //! `policy check`, `replay`, `explain`, `suggest` and `show`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use audit_proc::{Event, Level, Policy};
 use serde_json::{Value, json};
 
 use crate::policy::{HEADER, members};
-use crate::support::{Folder, Output, event, lines, probes, repository_file, run, sample};
+use crate::support::{
+    Folder, Output, event, lines, numbered, probes, repository_file, run, sample,
+};
 
 /// Records all that matters and no credential, so that it adds no finding of its own.
 const LAST_RULE: &str = "- level: Metadata\n";
@@ -72,6 +75,18 @@ fn check_finds_values_that_no_request_has_and_no_others() {
         ("resources: [{resources: [confgimaps]}]", "unknown-resource"),
         ("resources: [{group: '*', resources: [networkpolicy]}]", "unknown-resource"),
         ("resources: [{group: example.com, resources: [Widgets]}]", "unknown-resource"),
+        ("resources: [{resources: [replicacontrollers]}]", "unknown-resource"),
+        ("resources: [{group: apps, resources: [rollouts]}]", "unknown-resource"),
+        ("resources: [{resources: [pods/logs]}]", "unknown-resource"),
+        ("resources: [{resources: [pods/resize, nodes/*, '*/scale', '*']}]", ""),
+        (
+            "resources: [{group: '*', resources: [rollouts]}, {group: node.k8s.io, resources: [next]}]",
+            "",
+        ),
+        ("nonResourceURLs: ['/api/v1/nodes*']", "resource-url"),
+        ("nonResourceURLs: [/apis/apps/v1/deployments]", "resource-url"),
+        ("nonResourceURLs: ['/api/v1/*']", "resource-url"),
+        ("nonResourceURLs: [/api/v1, '/api/*', '/apis/apps/*', '/apis/apps/v1*', /a/b/c/d]", ""),
         ("resources: [{resources: [deployments/scale]}]", "wrong-group"),
         ("resources: [{group: core}]", "wrong-group"),
         ("resources: [{group: rbac}]", "wrong-group"),
@@ -147,8 +162,31 @@ fn check_finds_what_no_rule_records() {
     assert_eq!(findings("- {level: Metadata, resources: [{resources: [pods]}]}").len(), 3);
     assert_eq!(
         findings(&format!("- {{level: None, verbs: [get, list, watch]}}\n{LAST_RULE}")),
-        ["4 not-recorded"]
+        ["4 not-recorded", "4 not-recorded"]
     );
+}
+
+#[test]
+fn check_finds_a_stream_that_is_recorded_for_only_one_of_its_verbs() {
+    let essentials = "- {level: Metadata, resources: [{resources: [secrets]}, {group: rbac.authorization.k8s.io}]}\n";
+    let exec = |verbs: &str| {
+        format!(
+            "- {{level: Metadata, verbs: [{verbs}], resources: [{{resources: [pods/exec]}}]}}\n"
+        )
+    };
+    let drop_reads = |selectors: &str| format!("- {{level: None, verbs: [get]{selectors}}}\n");
+    for (rules, expected) in [
+        (exec("create"), "5 not-recorded"),
+        (exec("get"), "5 not-recorded"),
+        (exec("create, get"), ""),
+        (exec("create") + LAST_RULE, ""),
+        (drop_reads("") + LAST_RULE, "5 not-recorded"),
+        (drop_reads(", resources: [{resources: [pods]}]") + LAST_RULE, ""),
+        // Exec is safe here, but attach and port-forward are not.
+        (exec("create, get") + &drop_reads("") + LAST_RULE, "6 not-recorded"),
+    ] {
+        assert_eq!(findings(&format!("{essentials}{rules}")).join(", "), expected, "{rules}");
+    }
 }
 
 #[test]
@@ -212,6 +250,65 @@ fn a_replay_names_unused_rules_the_rate_a_lower_bound_and_what_changes() {
     assert_eq!(report["against"]["stops"]["rows"], row(&log[0]));
     assert_eq!(report["against"]["starts"]["rows"], row(&log[1]));
     assert_eq!(report["against"]["raises"]["rows"][0]["verb"], "list");
+}
+
+#[test]
+fn a_replay_describes_rules_in_one_unit_and_counts_nodes_as_one() {
+    let by_node =
+        |number| event(number, json!({"user": {"username": format!("system:node:n{number}")}}));
+    let rules = "\
+- {level: None, verbs: [get, list, watch], namespaces: [shop], resources: [{resources: [pods]}]}
+- {level: Metadata, users: [a, b, \"c\\e\", d], resources: [{group: apps}]}
+- {level: Metadata, userGroups: [\"dev\\e[2J\"]}
+";
+    let folder = bench(rules, json_lines(&Vec::from_iter((0..30).map(by_node))));
+    let arguments = [
+        "policy",
+        "replay",
+        "--policy",
+        "policy.yaml",
+        "--against",
+        "builtin:metadata",
+        "audit.log",
+    ];
+    let text = folder.run(&arguments).exits(0).text();
+    for expected in ["reads of pods in shop\n", "*.apps by a, b +2\n", r"by group dev\u{1b}[2J"] {
+        assert!(text.contains(expected), "no {expected:?} in {text}");
+    }
+    let sizes = regex::Regex::new(r"\d ([kMGT]?B|bytes)\b").unwrap();
+    let units =
+        BTreeSet::from_iter(sizes.captures_iter(&text).map(|size| size.extract::<1>().1[0]));
+    assert_eq!(units, BTreeSet::from(["kB"]), "{text}");
+
+    let report = json_of(&folder.run(&[&arguments[..], &["--format", "json"]].concat()));
+    assert_eq!(report["rules"][0]["description"], "reads of pods in shop");
+    let [row] = &report["against"]["stops"]["rows"].as_array().unwrap()[..] else {
+        panic!("{report}")
+    };
+    assert_eq!((&row["user"], &row["requests"]), (&json!("system:node:*"), &json!(30)));
+}
+
+#[test]
+fn a_replay_names_the_old_rules_whose_requests_the_log_cannot_show() {
+    let folder = bench("- {level: None, users: [quiet]}\n- {level: Metadata}\n", numbered(0..1));
+    let old_rules = "\
+- {level: None, users: [quiet]}
+- {level: None, users: [alice]}
+- {level: None, users: [bob]}
+- {level: Metadata, verbs: [get]}
+";
+    folder.write("old.yaml", format!("{HEADER}rules:\n{old_rules}"));
+    let arguments =
+        ["policy", "replay", "--policy", "policy.yaml", "--against", "old.yaml", "audit.log"];
+    let report = json_of(&folder.run(&[&arguments[..], &["--format", "json"]].concat()));
+    // Both policies drop the first rule's requests, and the log shows the second's.
+    let expected = json!([
+        {"rule": null, "line": null, "description": "requests that match no rule"},
+        {"rule": 3, "line": 6, "description": "everything by bob"},
+    ]);
+    assert_eq!(report["against"]["blind_spots"], expected);
+    let text = folder.run(&arguments).exits(0).text();
+    assert!(text.contains("this log cannot show") && text.contains("everything by bob"), "{text}");
 }
 
 const EXPLAINED_RULES: &str = "\
@@ -296,7 +393,8 @@ fn protection(event: &BTreeMap<String, String>) -> Option<bool> {
         Some(false)
     } else {
         let is_exec = ["exec", "attach", "portforward"].contains(&part("subresource"));
-        (!is_machine || is_exec || (is_write && !is_bookkeeping)).then_some(true)
+        (!is_machine || is_exec || (is_write && !is_bookkeeping))
+            .then_some(part("resource") != "configmaps")
     }
 }
 
@@ -354,6 +452,140 @@ fn frequent_requests_are_dropped_only_if_they_are_routine() {
     assert!(policy.is_ascii() && !policy.contains('\u{1b}'));
     let kept = filter_suggested(&folder, "audit.log").text();
     assert!(kept == json_lines(&protected).repeat(12), "{policy}");
+}
+
+#[test]
+fn a_none_rule_covers_only_the_verbs_and_namespaces_that_are_routine() {
+    let read = |verb: &str, resource: &str, namespace: &str| {
+        let object = json!({"resource": resource, "namespace": namespace, "name": "a"});
+        event(0, json!({"user": {"username": "system:app"}, "verb": verb, "objectRef": object}))
+    };
+    let routine = [read("get", "configmaps", "shop"), read("list", "pods", "batch")];
+    let rare = read("get", "configmaps", "kube-system");
+    let (folder, policy) = suggest(json_lines(&routine).repeat(12) + &format!("{rare}\n"));
+    let others = [
+        rare,
+        read("get", "configmaps", "batch"),
+        read("list", "configmaps", "shop"),
+        read("list", "pods", ""),
+    ];
+    folder.write("other.log", json_lines(&routine) + &json_lines(&others));
+    assert_eq!(filter_suggested(&folder, "other.log").events(), others, "{policy}");
+}
+
+#[test]
+fn a_suggestion_without_a_base_states_its_period_and_what_it_cannot_see() {
+    let late = event(1, json!({"stageTimestamp": "2026-03-01T15:00:00.000000Z"}));
+    let output = run(&["policy", "suggest"], format!("{late}\n{}", numbered(2..3)));
+    let policy = output.exits(0).says("--base").text();
+    assert!(policy.contains("2026-03-01T12:00:00Z to 2026-03-01T15:00:00Z (3 hours)"), "{policy}");
+    assert!(policy.contains("cannot show the requests\n# that its own policy dropped"), "{policy}");
+}
+
+#[test]
+fn a_suggestion_on_a_base_saves_on_the_real_traffic_what_it_says() {
+    let (folder, _) = suggest(sample().repeat(4));
+    let recorded = folder.run(&["filter", "--policy", "builtin:default", "audit.log"]).stdout;
+    let output = run(&["policy", "suggest", "--base", "builtin:default"], &recorded).exits(0);
+    assert!(!output.stderr.contains("warning"), "{}", output.stderr);
+    let policy = output.text();
+    folder.write("suggested.yaml", &policy);
+    folder.run(&["policy", "check", "--kubernetes", "1.30", "suggested.yaml"]).exits(0);
+    // The whole traffic includes what the recording lacks.
+    let (kept, before) = (filter_suggested(&folder, "audit.log").stdout.len(), recorded.len());
+    let claim = format!("keeps {kept} of that log's {before} bytes, where the base keeps {before}");
+    assert!(kept < before && policy.contains(&claim), "no {claim:?} in {policy}");
+}
+
+fn random_base(random: &mut fastrand::Rng) -> Value {
+    fn some(random: &mut fastrand::Rng, values: &str) -> Vec<String> {
+        let values = Vec::from_iter(values.split(' '));
+        let count = random.usize(..6).saturating_sub(2);
+        (0..count).map(|_| values[random.usize(..values.len())].to_owned()).collect()
+    }
+    let stages = "RequestReceived ResponseStarted ResponseComplete";
+    let rule = |random: &mut fastrand::Rng| {
+        let mut rule = json!({
+            "level": random.choice(["None", "Metadata", "Request", "RequestResponse"]),
+            "verbs": some(random, "get list watch create update patch delete *"),
+        });
+        let (key, values) = [
+            (
+                "users",
+                "admin alice@example.com system:apiserver system:serviceaccount:shop:deployer",
+            ),
+            ("userGroups", "system:nodes system:serviceaccounts system:authenticated"),
+            ("omitStages", stages),
+        ][random.usize(..3)];
+        rule[key] = json!(some(random, values));
+        if random.u8(..6) == 0 {
+            rule["nonResourceURLs"] = json!(some(random, "* /api* /healthz /version"));
+            return rule;
+        }
+        rule["namespaces"] = json!(some(random, " shop kube-system"));
+        let groups = some(random, "  * apps rbac.authorization.k8s.io authentication.k8s.io");
+        rule["resources"] = Value::from_iter(groups.into_iter().map(|group| {
+            let patterns = "* pods pods/* */status */proxy */token secrets secrets/* configmaps serviceaccounts/*";
+            let resources = some(random, patterns);
+            let is_named = !resources.is_empty() && random.u8(..4) == 0;
+            let names = if is_named { some(random, "web settings *") } else { Vec::new() };
+            json!({"group": group, "resources": resources, "resourceNames": names})
+        }));
+        rule
+    };
+    let rules = Vec::from_iter((0..random.usize(1..12)).map(|_| rule(random)));
+    let omitted = Vec::from_iter(some(random, stages).into_iter().take(1));
+    json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": omitted, "rules": rules})
+}
+
+#[test]
+fn a_suggestion_on_a_base_records_the_lower_of_the_base_and_the_standard_level() {
+    let log = [probes(), sample()].concat();
+    let events = Vec::from_iter(lines(&log).map(|line| Event::parse(line).unwrap()));
+    let levels = |policy: &[u8]| {
+        let policy = Policy::parse(policy).unwrap();
+        Vec::from_iter(events.iter().map(|event| match policy.apply(event) {
+            Some(logged) => Event::parse(&logged).unwrap().level().unwrap(),
+            None => Level::None,
+        }))
+    };
+    let standard = levels(&run(&["policy", "suggest"], numbered(0..1)).stdout);
+    // Nothing is learned about these, and a request for a URL has no body at any level.
+    let is_exact = Vec::from_iter(lines(&log).map(members).map(|event| {
+        !event["user"].contains("\"username\":\"system:")
+            && event.contains_key("objectRef")
+            && event["stage"] != "\"RequestReceived\""
+    }));
+
+    let folder = bench("", sample().repeat(2));
+    let mut random = fastrand::Rng::with_seed(19);
+    let recorded = (0..20)
+        .map(|number| repository_file(&format!("tests/data/decisions/random-{number:02}.yaml")));
+    let generated = (0..40).map(|_| random_base(&mut random).to_string().into_bytes());
+    let mut seen = BTreeSet::new();
+    for base in recorded.chain(generated) {
+        folder.write("base.yaml", &base);
+        let output =
+            folder.run(&["policy", "suggest", "--base", "base.yaml", "audit.log"]).exits(0);
+        let (before, after) = (levels(&base), levels(&output.stdout));
+        for index in 0..events.len() {
+            let holds = match is_exact[index] {
+                true => after[index] == before[index].min(standard[index]),
+                false => after[index] <= before[index],
+            };
+            let event = events[index].as_bytes().escape_ascii();
+            assert!(
+                holds,
+                "{event} is at {} under\n{}\nfrom\n{}",
+                after[index],
+                output.text(),
+                base.escape_ascii()
+            );
+            seen.insert((before[index], after[index]));
+        }
+    }
+    // Each level was lowered to each lower one, and each but the highest was also kept.
+    assert_eq!(seen.len(), 9, "{seen:?}");
 }
 
 #[test]

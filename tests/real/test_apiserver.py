@@ -1,10 +1,12 @@
 """What a real kube-apiserver logs is what `tail` and `serve` store."""
 
 import itertools
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 from harness import AUDIT_PROC, ROOT, SAMPLE
 from harness.certificates import CLIENT_NAME
 from harness.cluster import cluster, webhook_flags, write_policy
@@ -110,3 +112,16 @@ def test_the_server_starts_with_a_built_in_policy(tmp_path, name):
 
 def test_the_server_starts_with_a_suggested_policy(tmp_path, probes):
     assert_server_logs_a_write_under(run(AUDIT_PROC, "policy", "suggest", SAMPLE, probes).stdout, tmp_path)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_server_starts_with_a_policy_suggested_on_a_random_base(tmp_path, probes, seed):
+    files = sorted(ROOT.glob("tests/data/decisions/random-*.yaml"))
+    rules = [rule for file in files for rule in yaml.safe_load(file.read_text())["rules"]]
+    # Servers before 1.36 refuse the group "*".
+    rules = [rule for rule in rules if all(entry.get("group") != "*" for entry in rule.get("resources", []))]
+    own_write = {"level": "RequestResponse", "users": ["admin"], "verbs": ["create"]}
+    base = write_policy(tmp_path / "base.json", own_write, *random.Random(seed).sample(rules, 40))
+    suggested = run(AUDIT_PROC, "policy", "suggest", "--base", base, SAMPLE, probes).stdout
+    assert b"lowered from" in suggested
+    assert_server_logs_a_write_under(suggested, tmp_path)

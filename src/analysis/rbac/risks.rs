@@ -7,6 +7,7 @@ pub fn risk(right: &Right) -> Option<&'static str> {
     // A constrained impersonator can do no more than the verb behind the last colon.
     let verb = right.verb.rsplit(':').next().unwrap_or_default();
     let writes = matches!(verb, "create" | "update" | "patch");
+    let deletes = verb.starts_with("delete");
     let is_unnamed = right.name.is_empty();
     Some(match (right.group, right.resource, right.subresource) {
         _ if right.is_impersonation() => "acts as somebody else, with their rights",
@@ -31,20 +32,20 @@ pub fn risk(right: &Right) -> Option<&'static str> {
         | ("batch", "cronjobs" | "jobs", "")
             if writes =>
         {
-            "runs pods, which can use the namespace's service accounts and Secrets"
+            "runs pods with the namespace's service accounts and Secrets"
         }
         ("", "persistentvolumes", "") if writes => "can turn a node's files into a volume",
         ("", "namespaces", "") if writes && verb != "create" => {
             "can switch off a namespace's Pod Security labels"
         }
-        ("rbac.authorization.k8s.io", ..) if writes => {
-            "changes RBAC. It also needs the rights that it hands out, which are not generated"
+        ("rbac.authorization.k8s.io", ..) if writes || deletes => {
+            "changes RBAC; any rights that it hands out it must also hold, and those have no rule"
         }
-        ("admissionregistration.k8s.io", _, "") if writes || verb.starts_with("delete") => {
+        ("admissionregistration.k8s.io", _, "") if writes || deletes => {
             "changes admission, which sees and alters other requests"
         }
         ("certificates.k8s.io", "certificatesigningrequests", "approval") if writes => {
-            "approves certificates. It also needs approve on their signer, which is not generated"
+            "approves certificates; it also needs approve on their signer, and that has no rule"
         }
         _ => return None,
     })

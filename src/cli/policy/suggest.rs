@@ -1,10 +1,13 @@
 //! `audit-proc policy suggest`.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 
 use super::{Done, LogArgs};
 use crate::analysis::Surveying;
-use crate::analysis::workbench::suggest::Suggester;
+use crate::analysis::workbench::suggest::{Suggester, Suggestion};
+use crate::route::policy::load;
 use crate::sys::stdout::write_stdout;
 
 /// Write a policy that leaves out this cluster's routine traffic
@@ -13,20 +16,30 @@ use crate::sys::stdout::write_stdout;
     mut_arg("policy", |policy| policy.hide(true)),
     after_help = "\
 Examples:
-  audit-proc policy suggest /var/log/kubernetes/ > policy.yaml
+  audit-proc policy suggest /var/log/kubernetes/ --base /etc/kubernetes/audit-policy.yaml > policy.yaml
   audit-proc policy suggest archive/ --since 7d > policy.yaml"
 )]
 pub struct Suggest {
+    /// The policy that the log was recorded under; the result never records more than it does
+    #[arg(long, value_name = "POLICY")]
+    base: Option<PathBuf>,
     #[command(flatten)]
     log: LogArgs,
 }
 
 impl Suggest {
     pub fn run(self) -> Result<Done> {
-        let suggester = Suggester::new();
+        let suggester = Suggester::new(self.base.as_deref().map(load).transpose()?)?;
         let mut sink = Surveying::new(&suggester);
         let done = self.log.run_into(&mut sink)?;
-        ensure!(!sink.notes.is_empty(), "there are no events to suggest a policy from");
-        write_stdout(sink.notes.to_string().as_bytes()).map(|()| done)
+        let suggestion = Suggestion { suggester: &suggester, notes: &sink.notes };
+        ensure!(!suggestion.is_empty(), "there are no events to suggest a policy from");
+        if self.base.is_none() {
+            tracing::warn!(
+                "a log cannot show what its own policy dropped, and the suggested policy records \
+                 all of that; give the present policy as --base, or the log may grow"
+            );
+        }
+        write_stdout(suggestion.to_string().as_bytes()).map(|()| done)
     }
 }

@@ -35,6 +35,7 @@ pub enum Code {
     UnknownVerb,
     UnknownResource,
     WrongGroup,
+    ResourceUrl,
     NamedCreate,
     ShadowedRule,
     CredentialsLogged,

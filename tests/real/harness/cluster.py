@@ -10,8 +10,9 @@ from pathlib import Path
 from . import AUDIT_PROC
 from .process import Process, free_port, run
 
-# Each user's token is its name. "visitor" is in no group, and so is refused everything.
-TOKENS = 'admin,admin,uid-0,"system:masters"\nvisitor,visitor,uid-1\n'
+# Each user's token is its name. "visitor" and "user-N" are in no group, and so are refused everything.
+TOKENS = 'admin,admin,uid-0,"system:masters"\nvisitor,visitor,uid-1\n' + "".join(
+    f"user-{number},user-{number},uid-user-{number}\n" for number in range(200))
 
 
 def write_policy(path: Path, *rules: dict[str, object]) -> Path:
@@ -70,6 +71,10 @@ class ApiServer(Process):
             return reply.status
         finally:
             connection.close()
+
+    def kubectl(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        return run("kubectl", f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.kubeconfig}-cache", *arguments,
+                   stdin=stdin).stdout
 
     def work(self, number: int, padding: int = 100) -> None:
         """A round of requests that succeed and fail in different ways."""

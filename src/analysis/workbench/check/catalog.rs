@@ -62,6 +62,27 @@ const GROUPS: &[(&str, &str)] = &[
     ),
 ];
 
+/// The core resources that have subresources, with those.
+const CORE_SUBRESOURCES: &[(&str, &str)] = &[
+    ("namespaces", "finalize status"),
+    ("nodes", "proxy status"),
+    ("persistentvolumeclaims", "status"),
+    ("persistentvolumes", "status"),
+    (
+        "pods",
+        "attach binding ephemeralcontainers eviction exec log portforward proxy resize status",
+    ),
+    ("replicationcontrollers", "scale status"),
+    ("resourcequotas", "status"),
+    ("serviceaccounts", "token"),
+    ("services", "proxy status"),
+];
+
+pub fn core_subresources(resource: &str) -> impl Iterator<Item = &'static str> {
+    let chosen = CORE_SUBRESOURCES.iter().filter(move |&&(known, _)| known == resource);
+    chosen.flat_map(|(_, subresources)| subresources.split(' '))
+}
+
 pub fn groups() -> impl Iterator<Item = &'static str> {
     GROUPS.iter().map(|&(group, _)| group)
 }

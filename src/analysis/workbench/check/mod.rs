@@ -9,6 +9,7 @@ mod witness;
 
 pub use catalog::{HTTP_VERBS, RESOURCE_VERBS};
 pub use spelling::is_spelled_right;
+pub use witness::Witnesses;
 
 use crate::route::policy::{Code, Diagnostic, Policy, Severity};
 

@@ -1,7 +1,7 @@
 //! What follows from the order of the rules: which are never reached, and what becomes of
 //! credentials and of the requests that an investigation needs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::witness::{Access, Witnesses};
 use crate::analysis::workbench::{READ_VERBS, WRITE_VERBS};
@@ -33,6 +33,16 @@ const TOKEN_REVIEW: Access = Access {
 
 const EXEC: Access =
     Access { resource: "pods", subresource: "exec", ..secrets(&["create", "get"]) };
+
+/// The streams into a pod, each as SPDY and as WebSocket asks for it.
+const STREAMS: [[Access; 2]; 3] = [stream("exec"), stream("attach"), stream("portforward")];
+
+const fn stream(subresource: &'static str) -> [Access; 2] {
+    [
+        Access { verbs: &["create"], subresource, ..EXEC },
+        Access { verbs: &["get"], subresource, ..EXEC },
+    ]
+}
 
 /// Each credential, with the requests that carry it and the level from which it is logged.
 const CREDENTIALS: [(&str, &[(Access, Level)]); 3] = [
@@ -71,6 +81,7 @@ pub fn check(policy: &Policy) -> Vec<Diagnostic> {
         found.extend(CREDENTIALS.iter().filter_map(|(what, ways)| search.leak(rule, what, ways)));
     }
     found.extend(ESSENTIALS.iter().filter_map(|(what, add, ways)| search.gap(what, add, ways)));
+    found.extend(search.half_recorded_streams());
     found
 }
 
@@ -125,6 +136,40 @@ impl Search<'_> {
         Some(Diagnostic::warning(Code::CredentialsLogged, self.line(rule), cause, fix))
     }
 
+    fn records_stream(&self, rule: usize) -> bool {
+        let stages = [Stage::RequestReceived, Stage::ResponseStarted, Stage::ResponseComplete];
+        stages.into_iter().any(|stage| self.policy.effect(rule).records(stage))
+    }
+
+    /// Streams that are recorded under one of their two verbs only, so that a client can pick the
+    /// other. There is one finding for each rule that is to blame.
+    fn half_recorded_streams(&self) -> Vec<Diagnostic> {
+        let rules = self.policy.rules();
+        let mut found = BTreeMap::new();
+        for [spdy, websocket] in &STREAMS {
+            for (access, other_verb) in [(spdy, "get"), (websocket, "create")] {
+                for rule in (0..rules.len()).filter(|&rule| self.records_stream(rule)) {
+                    let requests = self.requests(rule, access).take(MAX_TRIED);
+                    let reaching = requests.filter(|each| self.caught_before(rule, each).is_none());
+                    let mut twins =
+                        reaching.map(|each| Request { verb: other_verb.into(), ..each });
+                    let missed =
+                        twins.find_map(|twin| match self.caught_before(rules.len(), &twin) {
+                            Some(other) if self.records_stream(other) => None,
+                            dropper => Some((twin, dropper)),
+                        });
+                    if let Some((twin, dropper)) = missed {
+                        // A later rule drops only what this one has failed to take.
+                        let culprit = dropper.map_or(rule, |dropper| dropper.min(rule));
+                        let finding = || half_recorded(self.line(culprit), &twin, access.verbs[0]);
+                        found.entry(culprit).or_insert_with(finding);
+                    }
+                }
+            }
+        }
+        found.into_values().collect()
+    }
+
     fn gap(&self, what: &str, add: &str, ways: &[Access]) -> Option<Diagnostic> {
         let rules = 0..self.policy.rules().len();
         let mut last_to_drop = None;
@@ -149,4 +194,18 @@ impl Search<'_> {
         let fix = format!("add a rule with level: Metadata for {add}{place}");
         Some(Diagnostic::warning(Code::NotRecorded, line, format!("no rule records {what}"), fix))
     }
+}
+
+fn half_recorded(line: usize, missed: &Request, recorded_verb: &str) -> Diagnostic {
+    let who = match recorded_verb {
+        "create" => "kubectl 1.30 and later use get",
+        _ => "older clients use create",
+    };
+    let cause = format!(
+        "a stream into a pod is recorded only for the verb {recorded_verb}, but {who}, \
+         and nothing records: {missed}"
+    );
+    let fix =
+        "record pods/exec, pods/attach and pods/portforward for both get and create, here or above";
+    Diagnostic::warning(Code::NotRecorded, line, cause, fix)
 }

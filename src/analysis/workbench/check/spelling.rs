@@ -1,6 +1,7 @@
 //! Values in a rule that no request ever has.
 
 use super::catalog::{self, HTTP_VERBS, RESOURCE_VERBS};
+use crate::event::request::ResourcePath;
 use crate::route::policy::{Code, Diagnostic, GroupResources, Rule, Text, closest};
 
 pub fn check(rule: &Rule) -> Vec<Diagnostic> {
@@ -10,6 +11,7 @@ pub fn check(rule: &Rule) -> Vec<Diagnostic> {
     found.extend(literal_stars("verbs", &rule.verbs));
     found.extend(literal_stars("namespaces", &rule.namespaces));
     found.extend(rule.verbs.iter().filter_map(|verb| unknown_verb(rule, verb)));
+    found.extend(rule.non_resource_urls.iter().filter_map(resource_url));
     for entry in &rule.resources {
         found.extend(literal_stars("resourceNames", &entry.resource_names));
         found.extend(unknown_group(&entry.group));
@@ -112,12 +114,53 @@ fn bad_pattern(group: &str, Text { value: pattern, line }: &Text) -> Option<Diag
         return warning(Code::UnknownResource, cause, format!("did you mean {corrected:?}?"));
     }
 
-    let mut own = catalog::resources(group).peekable();
-    let is_elsewhere = own.peek().is_some() && own.all(|known| known != resource);
-    let home = catalog::group_of(resource).filter(|_| is_elsewhere)?;
+    let own = Vec::from_iter(catalog::resources(group));
+    if own.is_empty() || resource == "*" {
+        return None;
+    }
     let here = if group.is_empty() { "the core group".into() } else { format!("group {group:?}") };
-    let cause = format!("{resource:?} is not in {here}");
-    warning(Code::WrongGroup, cause, format!("list it in an entry with group: {home:?}"))
+    if own.contains(&resource) {
+        let known = Vec::from_iter(catalog::core_subresources(resource));
+        if !group.is_empty() || matches!(subresource, "" | "*") || known.contains(&subresource) {
+            return None;
+        }
+        let fix = match (closest(subresource, &known), &known[..]) {
+            (Some(likely), _) => format!("did you mean \"{resource}/{likely}\"?"),
+            (None, []) => format!("write {resource:?}"),
+            (None, _) => format!("use one of {}", known.join(", ")),
+        };
+        let cause = format!("the API server has no subresource {subresource:?} of {resource}");
+        return warning(Code::UnknownResource, cause, fix);
+    }
+    if let Some(home) = catalog::group_of(resource) {
+        let cause = format!("{resource:?} is not in {here}");
+        return warning(
+            Code::WrongGroup,
+            cause,
+            format!("list it in an entry with group: {home:?}"),
+        );
+    }
+    // A custom resource's group must have a dot, so only a group without one is known in full.
+    if group.contains('.') || group == "*" {
+        return None;
+    }
+    let similarity = |known: &&&str| (strsim::sorensen_dice(known, resource) * 100.0) as u32;
+    let fix = match own.iter().max_by_key(similarity).filter(|best| similarity(best) >= 70) {
+        Some(likely) => format!("did you mean {likely:?}?"),
+        None => "`kubectl api-resources` lists each resource with its group".into(),
+    };
+    warning(Code::UnknownResource, format!("{here} has no resource {resource:?}"), fix)
+}
+
+/// The server takes a path below an API version for a resource request.
+fn resource_url(Text { value: url, line }: &Text) -> Option<Diagnostic> {
+    let example = url.replace('*', "x");
+    let path = ResourcePath::parse(example.as_bytes())?;
+    let group = String::from_utf8_lossy(path.group);
+    let cause =
+        format!("{url:?} is a path of resources, and nonResourceURLs never matches their requests");
+    let fix = format!("use resources, with group: {group:?}");
+    Some(Diagnostic::warning(Code::ResourceUrl, *line, cause, fix))
 }
 
 /// The built-in resource that `word` is the singular of, or one slip away from.

@@ -1,9 +1,11 @@
 //! What a policy would keep of a log, rule by rule, and how that differs from another policy.
 
+mod blind_spots;
+mod describe;
 mod report;
 mod text;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
 
 pub use report::Report;
@@ -11,9 +13,12 @@ use serde::Serialize;
 
 use super::WRITE_VERBS;
 use crate::analysis::aggregator::Aggregator;
+use crate::analysis::period::Period;
 use crate::analysis::survey::{OutputSizer, Survey, ends_request, line_bytes, text};
 use crate::event::{Event, Field, Level, RefField, Stage, UserField};
 use crate::route::policy::Policy;
+
+const ALL_NODES: &str = "system:node:*";
 
 pub struct Replay {
     pub policy: Policy,
@@ -29,8 +34,9 @@ pub struct Notes {
     old: Volume,
     /// By [`Change`], then by user, verb, API group, resource or path, and subresource.
     changes: [Aggregator<Amount>; Change::ALL.len()],
-    /// The first and last time, in microseconds.
-    span: Option<(i64, i64)>,
+    /// The old policy's rules that any event matched.
+    old_rules: BTreeSet<Option<usize>>,
+    period: Period,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize)]
@@ -102,21 +108,17 @@ impl Survey for Replay {
     fn note(&self, event: &Event, sizer: &mut OutputSizer, notes: &mut Notes) {
         let new = Verdict::new(&self.policy, event, sizer);
         *notes.rules.entry(new.rule).or_default() += new.volume;
-        notes.extend_span(event.time().map(|time| (time, time)));
+        notes.period.include(event.time());
         if let Some(against) = &self.against {
             let old = Verdict::new(against, event, sizer);
             notes.old += old.volume;
+            notes.old_rules.insert(old.rule);
             notes.compare(event, &old, &new);
         }
     }
 }
 
 impl Notes {
-    fn extend_span(&mut self, more: Option<(i64, i64)>) {
-        let spans = self.span.into_iter().chain(more);
-        self.span = spans.reduce(|one, other| (one.0.min(other.0), one.1.max(other.1)));
-    }
-
     fn compare(&mut self, event: &Event, old: &Verdict, new: &Verdict) {
         let change = match (old.level, new.level) {
             (old, new) if old == new => return,
@@ -132,12 +134,14 @@ impl Notes {
             resource = String::from_utf8_lossy(&event.path()).into_owned().into();
         }
         let (user, verb) = (text(event.user(UserField::Username)), text(event.get(Field::Verb)));
+        // A large cluster's nodes would otherwise fill the list with one row each.
+        let user = if user.starts_with("system:node:") { ALL_NODES } else { &user };
         let amount = Amount {
             requests: ends_request(event).into(),
             events: 1,
             bytes: old.volume.kept_bytes.abs_diff(new.volume.kept_bytes),
         };
-        self.changes[change as usize].add([&user, &verb, &group, &resource, &subresource], amount);
+        self.changes[change as usize].add([user, &verb, &group, &resource, &subresource], amount);
     }
 }
 
@@ -147,7 +151,8 @@ impl AddAssign for Notes {
             *self.rules.entry(rule).or_default() += volume;
         }
         self.old += more.old;
-        self.extend_span(more.span);
+        self.old_rules.extend(more.old_rules);
+        self.period += more.period;
         self.changes.iter_mut().zip(more.changes).for_each(|(total, more)| *total += more);
     }
 }

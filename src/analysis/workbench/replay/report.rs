@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
+use super::blind_spots::{BlindSpot, blind_spots};
+use super::describe::describe_rule;
 use super::{Amount, Change, Notes, Replay, Volume};
 use crate::analysis::aggregator::Aggregator;
 use crate::event::time::MICROS_PER_DAY;
@@ -42,6 +44,8 @@ pub(super) struct RuleVolume {
     pub rule: usize,
     pub line: usize,
     pub level: &'static str,
+    /// What the rule matches, in words.
+    pub description: String,
     #[serde(flatten)]
     pub volume: Volume,
 }
@@ -54,6 +58,7 @@ pub(super) struct Comparison {
     pub starts: Changes,
     pub lowers: Changes,
     pub raises: Changes,
+    pub blind_spots: Vec<BlindSpot>,
 }
 
 #[derive(Serialize)]
@@ -78,7 +83,7 @@ pub(super) struct Row {
 
 impl Report {
     pub fn new(replay: &Replay, notes: &Notes) -> Self {
-        let micros = notes.span.map_or(0, |(first, last)| last - first);
+        let micros = notes.period.micros();
         let volume_of = |rule| notes.rules.get(&rule).copied().unwrap_or_default();
         let mut all = Volume::default();
         notes.rules.values().for_each(|&volume| all += volume);
@@ -86,12 +91,15 @@ impl Report {
             rule: position + 1,
             line: rule.line,
             level: rule.level.name(),
+            description: describe_rule(rule),
             volume: volume_of(Some(position)),
         });
-        let against = replay.against.as_ref().map(|_| {
+        let against = replay.against.as_ref().map(|old| {
             let [stops, starts, lowers, raises] =
                 Change::ALL.map(|change| Changes::new(&notes.changes[change as usize]));
-            Comparison { total: Total::new(notes.old, micros), stops, starts, lowers, raises }
+            let blind_spots = blind_spots(old, &replay.policy, &notes.old_rules);
+            let total = Total::new(notes.old, micros);
+            Comparison { total, stops, starts, lowers, raises, blind_spots }
         });
         Self {
             total: Total::new(all, micros),

@@ -2,9 +2,10 @@
 
 use std::fmt::{self, Formatter};
 
-use indicatif::{DecimalBytes, HumanDuration};
+use indicatif::HumanDuration;
 
 use super::Volume;
+use super::blind_spots::BlindSpot;
 use super::report::{Changes, Comparison, Report, Row, Total};
 use crate::analysis::table::{Cell, Layout, Style, write_table};
 use crate::analysis::workbench::percent;
@@ -12,45 +13,81 @@ use crate::sys::untrusted::printable;
 
 const ROWS_SHOWN: usize = 20;
 
+/// All sizes of one replay are in one unit, so that they can be compared at a glance.
+#[derive(Clone, Copy)]
+struct Unit {
+    name: &'static str,
+    bytes: u64,
+}
+
+impl Unit {
+    /// The largest of which the input has ten.
+    fn for_input(input_bytes: u64) -> Self {
+        let units = [("GB", 1_000_000_000), ("MB", 1_000_000)];
+        let fitting = units.into_iter().find(|(_, bytes)| input_bytes >= 10 * bytes);
+        let (name, bytes) = fitting.unwrap_or(("kB", 1000));
+        Self { name, bytes }
+    }
+
+    fn size(self, bytes: u64) -> String {
+        let amount = bytes as f64 / self.bytes as f64;
+        if bytes > 0 && amount < 0.01 {
+            return format!("<0.01 {}", self.name);
+        }
+        format!("{amount:.2} {}", self.name)
+    }
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.write_rules(f)?;
         let Volume { events, bytes, .. } = self.total.volume;
+        let unit = Unit::for_input(bytes);
+        self.write_rules(f, unit)?;
         let span = HumanDuration(std::time::Duration::from_secs_f64(self.seconds));
-        writeln!(f, "\nInput: {events} events, {}, over {span}", exact(bytes))?;
-        write_total(f, "Kept", &self.total)?;
-        let Some(Comparison { total, stops, starts, lowers, raises }) = &self.against else {
-            return Ok(());
-        };
-        write_total(f, "Kept by the old policy", total)?;
-        write_changes(f, "Stops recording", stops)?;
-        write_changes(f, "Starts recording", starts)?;
-        write_changes(f, "Records at a lower level", lowers)?;
-        write_changes(f, "Records at a higher level", raises)
+        writeln!(f, "\nInput: {events} events, {}, over {span}", unit.size(bytes))?;
+        write_total(f, unit, "Kept", &self.total)?;
+        if let Some(Comparison { total, stops, starts, lowers, raises, blind_spots }) =
+            &self.against
+        {
+            write_total(f, unit, "Kept by the old policy", total)?;
+            write_changes(f, unit, "Stops recording", stops)?;
+            write_changes(f, unit, "Starts recording", starts)?;
+            write_changes(f, unit, "Records at a lower level", lowers)?;
+            write_changes(f, unit, "Records at a higher level", raises)?;
+            write_blind_spots(f, blind_spots)?;
+        }
+        writeln!(
+            f,
+            "\nA replay cannot see requests that were dropped when the log was recorded.\n\
+             If the policy records any of those, a server will write more than this."
+        )
     }
 }
 
 impl Report {
-    fn write_rules(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let row = |rule: String, line: String, level: &str, volume: &Volume| {
+    fn write_rules(&self, f: &mut Formatter<'_>, unit: Unit) -> fmt::Result {
+        let row = |[rule, line, level, description]: [&str; 4], volume: &Volume| {
             let at_least = if volume.lacking_bodies > 0 { ">= " } else { "" };
-            [
-                rule,
-                line,
-                level.to_owned(),
+            let words = [rule, line, level].map(word);
+            let numbers = [
                 volume.events.to_string(),
                 volume.kept_events.to_string(),
-                format!("{at_least}{}", volume.kept_bytes),
+                format!("{at_least}{}", unit.size(volume.kept_bytes)),
                 percent(volume.kept_bytes, self.total.volume.kept_bytes),
-            ]
+            ];
+            Vec::from_iter(words.into_iter().chain(numbers.map(number)).chain([word(description)]))
         };
         let mut rows = Vec::from_iter(self.rules.iter().map(|each| {
-            row(each.rule.to_string(), each.line.to_string(), each.level, &each.volume)
+            let (rule, line) = (each.rule.to_string(), each.line.to_string());
+            row([&rule, &line, each.level, &each.description], &each.volume)
         }));
         if self.unmatched.events > 0 {
-            rows.push(row("none".into(), "-".into(), "None", &self.unmatched));
+            rows.push(row(["none", "-", "None", "requests that match no rule"], &self.unmatched));
         }
-        write_rows(f, ["Rule", "Line", "Level", "Matched", "Kept", "Bytes kept", "Share"], rows)?;
+        let mut headings =
+            headings(["Rule", "Line", "Level"], ["Matched", "Kept", "Size kept", "Share"]);
+        headings.push(word("Requests"));
+        write_table(f, &LAYOUT, &headings, &rows)?;
 
         let unused = self.rules.iter().filter(|each| each.volume.events == 0);
         let unused =
@@ -59,20 +96,16 @@ impl Report {
     }
 }
 
-fn exact(bytes: u64) -> String {
-    format!("{bytes} bytes ({})", DecimalBytes(bytes))
-}
-
-fn write_total(f: &mut Formatter<'_>, title: &str, total: &Total) -> fmt::Result {
+fn write_total(f: &mut Formatter<'_>, unit: Unit, title: &str, total: &Total) -> fmt::Result {
     let Volume { bytes, kept_events, kept_bytes, lacking_bodies, .. } = total.volume;
     let share = percent(kept_bytes, bytes);
-    writeln!(f, "{title}: {kept_events} events, {}, {share} of the input", exact(kept_bytes))?;
+    writeln!(f, "{title}: {kept_events} events, {}, {share} of the input", unit.size(kept_bytes))?;
     if let Some(rate) = &total.kept_per_day {
         writeln!(
             f,
             "  At this rate: {} events and {} per day",
             rate.events,
-            DecimalBytes(rate.bytes)
+            unit.size(rate.bytes)
         )?;
     }
     if total.lower_bound {
@@ -85,22 +118,21 @@ fn write_total(f: &mut Formatter<'_>, title: &str, total: &Total) -> fmt::Result
     Ok(())
 }
 
-fn write_changes(f: &mut Formatter<'_>, title: &str, changes: &Changes) -> fmt::Result {
+fn write_changes(f: &mut Formatter<'_>, unit: Unit, title: &str, changes: &Changes) -> fmt::Result {
     let Changes { total, rows, unlisted } = changes;
     if total.events == 0 {
-        return writeln!(f, "\n{title}: nothing");
+        return writeln!(f, "\n{title}: nothing that this log shows");
     }
-    let bytes = exact(total.bytes);
-    writeln!(f, "\n{title}: {} requests, {} events, {bytes}", total.requests, total.events)?;
+    let size = unit.size(total.bytes);
+    writeln!(f, "\n{title}: {} requests, {} events, {size}", total.requests, total.events)?;
     let cells = rows.iter().take(ROWS_SHOWN).map(|Row { user, verb, resource, amount }| {
         let user = if user.is_empty() { "(failed login)" } else { user };
-        let [user, verb, resource] =
-            [user, verb, resource].map(|text| printable(text).into_owned());
-        let [requests, events, bytes] =
-            [amount.requests, amount.events, amount.bytes].map(|n| n.to_string());
-        [user, verb, resource, requests, events, bytes]
+        let numbers =
+            [amount.requests.to_string(), amount.events.to_string(), unit.size(amount.bytes)];
+        Vec::from_iter([user, verb, resource].map(word).into_iter().chain(numbers.map(number)))
     });
-    write_rows(f, ["User", "Verb", "Resource", "Requests", "Events", "Bytes"], cells.collect())?;
+    let headings = headings(["User", "Verb", "Resource"], ["Requests", "Events", "Size"]);
+    write_table(f, &LAYOUT, &headings, &Vec::from_iter(cells))?;
     if rows.len() > ROWS_SHOWN {
         writeln!(f, "and {} more rows; --format json has them all", rows.len() - ROWS_SHOWN)?;
     }
@@ -109,16 +141,33 @@ fn write_changes(f: &mut Formatter<'_>, title: &str, changes: &Changes) -> fmt::
     })
 }
 
-/// The first three columns are words, and the others numbers.
-fn write_rows<const N: usize>(
-    f: &mut Formatter<'_>,
-    headings: [&str; N],
-    rows: Vec<[String; N]>,
-) -> fmt::Result {
-    let cell =
-        |(column, text)| Cell::new(text, if column < 3 { Style::Text } else { Style::Number });
-    let cells = |row: [String; N]| Vec::from_iter(row.into_iter().enumerate().map(cell));
-    let layout = Layout { indent: "", max_padded_width: usize::MAX };
-    let rows: Vec<_> = rows.into_iter().map(cells).collect();
-    write_table(f, &layout, &cells(headings.map(String::from)), &rows)
+fn write_blind_spots(f: &mut Formatter<'_>, spots: &[BlindSpot]) -> fmt::Result {
+    if spots.is_empty() {
+        return Ok(());
+    }
+    writeln!(
+        f,
+        "\nAlso starts recording, in amounts that this log cannot show, some or all of what these \
+         rules of the old policy drop:"
+    )?;
+    let or_dash =
+        |value: Option<usize>| value.map_or_else(|| "-".into(), |value| value.to_string());
+    let rows = spots.iter().map(|BlindSpot { rule, line, description }| {
+        Vec::from([&or_dash(*rule), &or_dash(*line), description].map(|text| word(text)))
+    });
+    write_table(f, &LAYOUT, &headings(["Rule", "Line", "Requests"], []), &Vec::from_iter(rows))
+}
+
+const LAYOUT: Layout = Layout { indent: "", max_padded_width: usize::MAX };
+
+fn word(text: &str) -> Cell {
+    Cell::new(printable(text), Style::Text)
+}
+
+fn number(text: impl Into<String>) -> Cell {
+    Cell::new(text, Style::Number)
+}
+
+fn headings<const N: usize>(words: [&str; 3], numbers: [&str; N]) -> Vec<Cell> {
+    words.map(word).into_iter().chain(numbers.map(number)).collect()
 }

@@ -1,11 +1,28 @@
-//! The part of a suggested policy that is the same for every cluster.
+//! The part of a suggested policy that does not depend on the log.
 //!
-//! It has no `group: "*"`, so that servers before 1.36 take it.
+//! The standard frame has no `group: "*"`, so that servers before 1.36 take it.
 
-use crate::analysis::workbench::WRITE_VERBS;
+use anyhow::Result;
+
 use crate::route::policy::Policy;
 
-pub const HEADER: &str = "\
+pub struct Frame {
+    pub header: String,
+    pub rules: Vec<FrameRule>,
+    /// The learned rules go before the rule at this position.
+    pub learned_at: usize,
+    pub policy: Policy,
+}
+
+pub struct FrameRule {
+    pub comment: String,
+    /// What a rule of the standard frame is about, in a few words. `None` if it has no say in the
+    /// level, because a later rule would give the same.
+    pub topic: Option<&'static str>,
+    pub text: String,
+}
+
+const HEADER: &str = "\
 apiVersion: audit.k8s.io/v1
 kind: Policy
 # The later stages repeat all that this one says. ResponseStarted must stay: it is the only
@@ -15,9 +32,10 @@ omitManagedFields: true
 rules:
 ";
 
-/// Each rule's comment and text.
-pub const RULES: [(&str, &str); 5] = [
+/// Each rule's topic, comment and text.
+const RULES: [(Option<&str>, &str, &str); 6] = [
     (
+        Some("credentials"),
         "Credentials: always record the access, never the body.",
         r#"  - level: Metadata
     resources:
@@ -29,6 +47,7 @@ pub const RULES: [(&str, &str); 5] = [
 "#,
     ),
     (
+        Some("ways into a container or a node"),
         "Ways into a container or a node, whoever takes them.",
         r#"  - level: Request
     resources:
@@ -37,6 +56,7 @@ pub const RULES: [(&str, &str); 5] = [
 "#,
     ),
     (
+        None,
         "Changes to RBAC and admission, whoever makes them.",
         "  - level: Request
     verbs: [create, update, patch, delete, deletecollection]
@@ -46,23 +66,41 @@ pub const RULES: [(&str, &str); 5] = [
 ",
     ),
     (
+        Some("ConfigMaps"),
+        "ConfigMaps often hold credentials too, so their bodies are left out.",
+        r#"  - level: Metadata
+    resources:
+      - group: ""
+        resources: [configmaps]
+"#,
+    ),
+    (
+        Some("changes"),
         "Every other change, with its request body.",
         "  - level: Request
     verbs: [create, update, patch, delete, deletecollection]
 ",
     ),
-    ("Every other read.", "  - level: Metadata\n"),
+    (Some("reads"), "Every other read.", "  - level: Metadata\n"),
 ];
 
-/// This many of the rules come before the learned ones.
-pub const PROTECTING: usize = 3;
+/// This many of the standard rules match what no learned rule may drop.
+const PROTECTING: usize = 3;
 
-pub fn policy() -> Policy {
-    let text = HEADER.to_owned() + &RULES.map(|(_, rule)| rule).concat();
-    Policy::parse(text).expect("the frame is a valid policy")
-}
+impl Frame {
+    pub fn new(header: String, rules: Vec<FrameRule>, learned_at: usize) -> Result<Self> {
+        let text = header.clone() + &String::from_iter(rules.iter().map(|rule| rule.text.as_str()));
+        let policy = Policy::parse(text)?;
+        Ok(Self { header, rules, learned_at, policy })
+    }
 
-/// The rule that a request with this verb meets when it passes the protecting and learned ones.
-pub fn closing_rule(verb: &str) -> usize {
-    PROTECTING + usize::from(!WRITE_VERBS.contains(&verb))
+    pub fn standard() -> Self {
+        let rules = RULES.map(|(topic, comment, text)| FrameRule {
+            comment: comment.into(),
+            topic,
+            text: text.into(),
+        });
+        Self::new(HEADER.into(), rules.into(), PROTECTING)
+            .expect("the standard frame is a valid policy")
+    }
 }

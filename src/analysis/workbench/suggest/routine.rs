@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::analysis::survey::text;
 use crate::analysis::workbench::READ_VERBS;
 use crate::event::{Event, RefField};
-use crate::route::policy::is_dns_subdomain;
+use crate::route::policy::{is_dns_label, is_dns_subdomain};
 
 pub const READS: &str = "Reads";
 pub const BOOKKEEPING: &str = "Heartbeats, Events, status reports and access reviews";
@@ -14,12 +14,14 @@ pub const POLLS: &str = "Health checks, metrics and discovery";
 const HEALTH_URLS: [&str; 4] = ["/healthz*", "/livez*", "/readyz*", "/version*"];
 const OTHER_URLS: [&str; 3] = ["/metrics*", "/api*", "/openapi/*"];
 
-/// Requests of one class can share a rule: any of its verbs on any of its resources is routine.
+/// Only requests of one class share a rule.
 pub struct Routine<'a> {
     pub class: &'static str,
     pub group: Cow<'a, str>,
     /// For `resources`, or in the class [`POLLS`] for `nonResourceURLs`.
     pub pattern: Cow<'a, str>,
+    /// Empty for a request that is in no namespace, or across all of them.
+    pub namespace: String,
 }
 
 /// `system:admin` is the person who installed OpenShift or k3s. A name with a star would read as
@@ -35,23 +37,30 @@ impl<'a> Routine<'a> {
             let path = event.path();
             let mut urls = HEALTH_URLS.iter().chain(OTHER_URLS.iter().filter(|_| !is_anonymous));
             let url = urls.find(|url| path.starts_with(url.trim_end_matches('*').as_bytes()))?;
-            let routine = Self { class: POLLS, group: "".into(), pattern: Cow::Borrowed(url) };
+            let routine = Self {
+                class: POLLS,
+                group: "".into(),
+                pattern: Cow::Borrowed(url),
+                namespace: String::new(),
+            };
             return matches!(verb, "get" | "head").then_some(routine);
         }
 
         let [group, resource, subresource] =
             [RefField::ApiGroup, RefField::Resource, RefField::Subresource]
                 .map(|field| text(event.object_ref(field)));
+        let namespace = String::from_utf8(event.target().namespace.into_owned()).ok()?;
         // Anyone can ask for the resource `*`, which in a rule would mean all of them.
         if is_anonymous
             || !is_dns_subdomain(&resource)
             || !(group.is_empty() || is_dns_subdomain(&group))
+            || !(namespace.is_empty() || is_dns_label(&namespace))
         {
             return None;
         }
         // Other subresources may be a console or hand out a credential.
         let class =
-            if READ_VERBS.contains(&verb) && matches!(&*subresource, "" | "status" | "sizer") {
+            if READ_VERBS.contains(&verb) && matches!(&*subresource, "" | "status" | "scale") {
                 READS
             } else if matches!(verb, "create" | "update" | "patch")
                 && is_bookkeeping(&group, &resource, &subresource)
@@ -65,7 +74,7 @@ impl<'a> Routine<'a> {
         } else {
             format!("{resource}/{subresource}").into()
         };
-        Some(Self { class, group, pattern })
+        Some(Self { class, group, pattern, namespace })
     }
 }
 

@@ -6,51 +6,82 @@ use indicatif::DecimalBytes;
 
 use super::choose::Learned;
 use super::routine::POLLS;
-use super::{ALL_NODES, NODES_GROUP, Notes, Weight, frame};
+use super::{ALL_NODES, NODES_GROUP, Notes, Suggester, Weight};
 use crate::analysis::workbench::percent;
+use crate::analysis::yaml::{quoted, quoted_list};
 
-impl fmt::Display for Notes {
+const WITHOUT_BASE: &str = "\
+#
+# WARNING: that saving holds only if the log was recorded in full. A log cannot show the requests
+# that its own policy dropped, nor the bodies that it left out. This policy records them, so a server
+# may write far MORE than before. To rule that out, suggest again with --base and the present policy.
+";
+
+const WITH_BASE: &str = "\
+#
+# No request is recorded at a higher level, or at more stages, than under the base policy.
+# What the base drops stays dropped, even a request that an investigation would need.
+# The sizes hold if the log has all that the base records.
+";
+
+const CLOSING: &str = "\
+#
+# Read each None rule before use: whoever steals that identity is as unseen in
+# those requests as its owner. The first matching rule wins.
+";
+
+pub struct Suggestion<'a> {
+    pub suggester: &'a Suggester,
+    pub notes: &'a Notes,
+}
+
+impl fmt::Display for Suggestion<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let learned = self.learned_rules();
-        let input: u64 = self.frame.iter().map(|weight| weight.bytes).sum();
-        let mut framed = self.frame;
-        for (left, taken) in learned.iter().flat_map(|rule| rule.taken_from.iter().enumerate()) {
-            framed[left].requests -= taken.requests;
-            framed[left].bytes -= taken.bytes;
-            framed[left].kept_bytes -= taken.kept_bytes;
+        let (frame, learned) = (self.suggester.frame(), self.notes.learned_rules());
+        let before = self.notes.frame.total().bytes;
+        let mut framed = vec![Weight::default(); frame.rules.len()];
+        for &(rule, weight) in &self.notes.frame.0 {
+            framed[rule] = weight;
         }
-        self.write_summary(f, input, framed.iter().map(|weight| weight.kept_bytes).sum())?;
-        f.write_str(frame::HEADER)?;
-        for (position, ((comment, rule), weight)) in frame::RULES.iter().zip(framed).enumerate() {
-            if position == frame::PROTECTING {
-                learned.iter().try_for_each(|rule| write_learned(f, rule, input))?;
+        for &(rule, taken) in learned.iter().flat_map(|rule| &rule.weight.0) {
+            framed[rule].requests -= taken.requests;
+            framed[rule].bytes -= taken.bytes;
+            framed[rule].kept_bytes -= taken.kept_bytes;
+        }
+        self.write_summary(f, before, framed.iter().map(|weight| weight.kept_bytes).sum())?;
+        f.write_str(&frame.header)?;
+        for (position, (rule, weight)) in frame.rules.iter().zip(framed).enumerate() {
+            if position == frame.learned_at {
+                learned.iter().try_for_each(|rule| write_learned(f, rule, before))?;
             }
-            write_comment(f, comment, weight, input)?;
-            f.write_str(rule)?;
+            write_comment(f, &rule.comment, weight, before)?;
+            f.write_str(&rule.text)?;
         }
         Ok(())
     }
 }
 
-impl Notes {
+impl Suggestion<'_> {
     pub fn is_empty(&self) -> bool {
-        self.frame.iter().all(|weight| weight.bytes == 0)
+        self.notes.bytes == 0
     }
 
-    fn write_summary(&self, f: &mut Formatter<'_>, input: u64, kept: u64) -> fmt::Result {
-        let requests: u64 = self.frame.iter().map(|weight| weight.requests).sum();
-        let saved = percent(input.saturating_sub(kept), input);
-        writeln!(f, "# Suggested by audit-proc from a log of {requests} requests.")?;
-        writeln!(f, "# It keeps {kept} of that log's {input} bytes, a saving of {saved}.")?;
-        writeln!(f, "# Where that log has no request bodies, a server will write more than this.")?;
-        if self.candidates.rest.is_some() {
+    fn write_summary(&self, f: &mut Formatter<'_>, before: u64, kept: u64) -> fmt::Result {
+        let Notes { requests, bytes, period, .. } = self.notes;
+        let saved = percent(before.saturating_sub(kept), before);
+        writeln!(f, "# Suggested by audit-proc from a log of {requests} requests,")?;
+        writeln!(f, "# from {period}.")?;
+        write!(f, "# It keeps {kept} of that log's {bytes} bytes")?;
+        let has_base = self.suggester.base.is_some();
+        if has_base {
+            write!(f, ", where the base keeps {before}")?;
+        }
+        writeln!(f, ", a saving of {saved}.")?;
+        if !self.notes.candidates.is_complete() {
             writeln!(f, "# The log was too varied to count in full: the savings are approximate.")?;
         }
-        writeln!(
-            f,
-            "#\n# Read each None rule before use: whoever steals that identity is as unseen in"
-        )?;
-        writeln!(f, "# those requests as its owner. The first matching rule wins.")
+        f.write_str(if has_base { WITH_BASE } else { WITHOUT_BASE })?;
+        f.write_str(CLOSING)
     }
 }
 
@@ -61,33 +92,26 @@ fn write_comment(f: &mut Formatter<'_>, what: &str, weight: Weight, input: u64) 
 }
 
 fn write_learned(f: &mut Formatter<'_>, rule: &Learned, input: u64) -> fmt::Result {
-    write_comment(f, &format!("{}.", rule.class), Weight { kept_bytes: 0, ..rule.weight }, input)?;
+    let weight = Weight { kept_bytes: 0, ..rule.weight.total() };
+    write_comment(f, &format!("{}.", rule.class), weight, input)?;
     writeln!(f, "  - level: None")?;
     match rule.caller {
-        ALL_NODES => writeln!(f, "    userGroups: {}", list([&NODES_GROUP]))?,
-        user => writeln!(f, "    users: {}", list([&user]))?,
+        ALL_NODES => writeln!(f, "    userGroups: {}", quoted_list([NODES_GROUP]))?,
+        user => writeln!(f, "    users: {}", quoted_list([user]))?,
     }
-    writeln!(f, "    verbs: {}", list(&rule.verbs))?;
+    writeln!(f, "    verbs: {}", quoted_list(&rule.verbs))?;
     if rule.class == POLLS {
-        return writeln!(f, "    nonResourceURLs: {}", list(rule.patterns.values().flatten()));
+        let urls = quoted_list(rule.patterns.values().flatten());
+        return writeln!(f, "    nonResourceURLs: {urls}");
     }
+    writeln!(f, "    namespaces: {}", quoted_list(&rule.namespaces))?;
     writeln!(f, "    resources:")?;
     rule.patterns.iter().try_for_each(|(group, patterns)| {
-        writeln!(f, "      - group: {}\n        resources: {}", quoted(group), list(patterns))
+        writeln!(
+            f,
+            "      - group: {}\n        resources: {}",
+            quoted(group),
+            quoted_list(patterns)
+        )
     })
-}
-
-fn list<'a>(items: impl IntoIterator<Item = &'a &'a str>) -> String {
-    format!("[{}]", Vec::from_iter(items.into_iter().map(|item| quoted(item))).join(", "))
-}
-
-/// In printable ASCII, so that neither YAML nor a terminal reads anything into it.
-fn quoted(text: &str) -> String {
-    let escape = |character| match character {
-        '"' | '\\' => format!("\\{character}"),
-        ' '..='~' => character.to_string(),
-        ..='\u{ffff}' => format!("\\u{:04x}", u32::from(character)),
-        _ => format!("\\U{:08x}", u32::from(character)),
-    };
-    format!("\"{}\"", String::from_iter(text.chars().map(escape)))
 }
