@@ -114,7 +114,9 @@ fn a_wider_right_takes_in_the_narrower_and_their_uses() {
     let text = output.text();
     assert!(text.contains("# 3 uses, last at 2026-03-02T08:00:00Z.\n"), "{text}");
     assert!(text.contains("2026-03-01T12:00:00Z to 2026-03-04T12:00:00Z (3 days)"), "{text}");
-    assert!(text.contains("A log cannot show"));
+    assert!(text.contains("A log cannot show") && text.contains("No list was seen"));
+    let restarted = generate(&requests(&["watch shop pods", "list - pods"]), &[]);
+    assert!(!restarted.exits(0).text().contains("No list was seen"));
 }
 
 #[test]

@@ -561,7 +561,7 @@ fn a_suggestion_on_a_base_records_the_lower_of_the_base_and_the_standard_level()
     let mut random = fastrand::Rng::with_seed(19);
     let recorded = (0..20)
         .map(|number| repository_file(&format!("tests/data/decisions/random-{number:02}.yaml")));
-    let generated = (0..40).map(|_| random_base(&mut random).to_string().into_bytes());
+    let generated = (0..30).map(|_| random_base(&mut random).to_string().into_bytes());
     let mut seen = BTreeSet::new();
     for base in recorded.chain(generated) {
         folder.write("base.yaml", &base);

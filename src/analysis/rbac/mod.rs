@@ -70,7 +70,7 @@ pub struct Notes {
 
 #[derive(Default)]
 struct LeftOut {
-    /// The first right that was left out, quoted.
+    /// One right that was left out, quoted. It is the least, so that the events' order has no say.
     example: String,
 }
 
@@ -116,13 +116,10 @@ impl RightsSurvey {
             }
             Purpose::Generate(names) => {
                 if let Some(cause) = right.why_no_rule_fits(identity) {
-                    return notes.left_out.update([identity, cause], |left_out| {
-                        if left_out.example.is_empty() {
-                            let text = right.to_string();
-                            let cut = String::from_iter(text.chars().take(MAX_EXAMPLE_CHARS));
-                            left_out.example = quoted(&cut);
-                        }
-                    });
+                    let text = String::from_iter(right.to_string().chars().take(MAX_EXAMPLE_CHARS));
+                    return notes
+                        .left_out
+                        .add([identity, cause], LeftOut { example: quoted(&text) });
                 }
                 (right, loose_name) = names.split(right);
             }
@@ -238,7 +235,7 @@ impl AddAssign for Notes {
 
 impl AddAssign for LeftOut {
     fn add_assign(&mut self, more: Self) {
-        if self.example.is_empty() {
+        if self.example.is_empty() || more.example < self.example {
             *self = more;
         }
     }

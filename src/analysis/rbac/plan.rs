@@ -32,6 +32,8 @@ pub(super) struct RoleRule<'a> {
     pub verbs: Vec<&'a str>,
     pub names: Vec<&'a str>,
     pub evidence: Evidence,
+    /// It allows a watch, and no rule allows the list that usually goes before one.
+    pub lacks_list: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -139,12 +141,12 @@ fn roles<'a>(rights: &BTreeMap<Right<'a>, Evidence>) -> BTreeMap<&'a str, Vec<Ro
     }
     let mut roles = BTreeMap::<_, Vec<_>>::new();
     for ((target, _, verbs), (names, evidence)) in rules {
-        roles.entry(target.namespace).or_default().push(RoleRule {
-            target,
-            verbs,
-            names,
-            evidence,
-        });
+        let may_list = [target.namespace, ""]
+            .into_iter()
+            .any(|namespace| rights.contains_key(&Right { namespace, verb: "list", ..target }));
+        let lacks_list = verbs.contains(&"watch") && !verbs.contains(&"list") && !may_list;
+        let rule = RoleRule { target, verbs, names, evidence, lacks_list };
+        roles.entry(target.namespace).or_default().push(rule);
     }
     roles
 }

@@ -141,13 +141,19 @@ fn write_role(
 }
 
 fn write_rule(f: &mut Formatter<'_>, rule: &RoleRule) -> fmt::Result {
-    let RoleRule { target, verbs, names, evidence } = rule;
+    let RoleRule { target, verbs, names, evidence, lacks_list } = rule;
     let last = evidence.uses.last.map_or_else(|| "an unknown time".into(), to_the_second);
     write!(f, "  # {}, last at {last}.", counted(evidence.uses.count(), "use"))?;
     if evidence.has_dropped_names {
         write!(f, " For any name, since those seen are many or may change.")?;
     }
     writeln!(f)?;
+    if *lacks_list {
+        writeln!(
+            f,
+            "  # No list was seen, but most clients that watch also list when they start."
+        )?;
+    }
     for risk in risks(rule) {
         writeln!(f, "  # WARNING: this rule {risk}.")?;
     }

@@ -17,7 +17,7 @@ impl fmt::Display for Unused<'_> {
         writeln!(f, "Granted and never used in a log of {}.", self.period)?;
         writeln!(
             f,
-            "A right may still be needed if the audit policy drops its use, or if it is rarely used."
+            "A right may still be needed: the audit policy may drop its use, or only a restart use it."
         )?;
         if self.is_narrowed {
             writeln!(
