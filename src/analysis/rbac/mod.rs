@@ -36,9 +36,6 @@ use crate::event::{Event, Field, Stage, UserField};
 use crate::json::Value;
 use crate::route::select::{SelectorValues, Selectors};
 
-/// An example of a request is cut to this many characters.
-const MAX_EXAMPLE_CHARS: usize = 200;
-
 /// Notes which rights some identities used.
 pub struct RightsSurvey {
     /// Only `user` is set.
@@ -62,16 +59,8 @@ pub struct Notes {
     rights: Aggregator<Usage>,
     /// By identity and group. Unless grants are compared, only `system:masters` is noted.
     memberships: Aggregator<u64>,
-    /// Rights that no rule can grant, by identity and cause.
-    left_out: Aggregator<LeftOut>,
     /// The ID of the first request that did not fit into a row.
     oversized: Option<String>,
-}
-
-#[derive(Default)]
-struct LeftOut {
-    /// One right that was left out, quoted. It is the least, so that the events' order has no say.
-    example: String,
 }
 
 impl RightsSurvey {
@@ -114,15 +103,7 @@ impl RightsSurvey {
                     right.name = "";
                 }
             }
-            Purpose::Generate(names) => {
-                if let Some(cause) = right.why_no_rule_fits(identity) {
-                    let text = String::from_iter(right.to_string().chars().take(MAX_EXAMPLE_CHARS));
-                    return notes
-                        .left_out
-                        .add([identity, cause], LeftOut { example: quoted(&text) });
-                }
-                (right, loose_name) = names.split(right);
-            }
+            Purpose::Generate(names) => (right, loose_name) = names.split(right),
         }
         let Right { namespace, group, resource, subresource, name, verb } = right;
         let columns = [identity, namespace, group, resource, subresource, name, verb];
@@ -181,9 +162,7 @@ impl Survey for RightsSurvey {
             );
         }
         ensure!(
-            total.rights.is_complete()
-                && total.memberships.is_complete()
-                && total.left_out.is_complete(),
+            total.rights.is_complete() && total.memberships.is_complete(),
             "the log has more than {MAX_EXACT_ROWS} different rights, and the result would be \
              incomplete; choose fewer identities with --user{}",
             match self.purpose {
@@ -197,9 +176,7 @@ impl Survey for RightsSurvey {
 
 impl Notes {
     fn has_uncounted(&self) -> bool {
-        self.rights.rest.is_some()
-            || self.memberships.rest.is_some()
-            || self.left_out.rest.is_some()
+        self.rights.rest.is_some() || self.memberships.rest.is_some()
     }
 
     /// Each identity with the rights that it used, all in order.
@@ -228,15 +205,6 @@ impl AddAssign for Notes {
         self.has_events |= more.has_events;
         self.rights += more.rights;
         self.memberships += more.memberships;
-        self.left_out += more.left_out;
         self.oversized = self.oversized.take().or(more.oversized);
-    }
-}
-
-impl AddAssign for LeftOut {
-    fn add_assign(&mut self, more: Self) {
-        if self.example.is_empty() || more.example < self.example {
-            *self = more;
-        }
     }
 }

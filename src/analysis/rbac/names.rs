@@ -25,7 +25,8 @@ impl Names {
             && right.group.is_empty()
             && right.name == right.namespace;
         match self {
-            _ if right.is_for_url() => (right, ""),
+            // An unfit name stays, so that its right is left out instead of widened.
+            _ if right.is_for_url() || right.has_unfit_name() => (right, ""),
             Self::Never => (unnamed, ""),
             // A Role in the namespace would allow the same, but cannot be made until that exists.
             _ if is_own_namespace => (Right { namespace: "", ..right }, ""),

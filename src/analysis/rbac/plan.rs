@@ -20,8 +20,8 @@ pub struct Plan<'a> {
 pub(super) struct IdentityPlan<'a> {
     /// By namespace. The empty one is the ClusterRole.
     pub roles: BTreeMap<&'a str, Vec<RoleRule<'a>>>,
-    /// Each cause, with a quoted example.
-    pub left_out: Vec<(&'a str, &'a str)>,
+    /// Each cause for which rights got no rule, with an example.
+    pub left_out: BTreeMap<&'static str, Right<'a>>,
     pub bypasses_rbac: bool,
 }
 
@@ -54,12 +54,14 @@ impl<'a> Plan<'a> {
     pub fn new(notes: &'a Notes, is_narrowed: bool) -> Self {
         let mut identities = BTreeMap::<_, IdentityPlan>::new();
         for (identity, mut used) in notes.rights_by_identity() {
+            let plan = identities.entry(identity).or_default();
             used.retain(|(right, _)| !right.is_granted_by_default(identity));
-            let rights = without_covered(with_chosen_names(&used));
-            identities.entry(identity).or_default().roles = roles(&rights);
-        }
-        for ([identity, cause], left_out) in notes.left_out.sorted_rows() {
-            identities.entry(identity).or_default().left_out.push((cause, &left_out.example));
+            used.retain(|&(right, _)| {
+                let Some(cause) = right.why_no_rule_fits(identity) else { return true };
+                plan.left_out.entry(cause).or_insert(right);
+                false
+            });
+            plan.roles = roles(&without_covered(with_chosen_names(&used)));
         }
         for [identity, group] in notes.memberships() {
             identities.entry(identity).or_default().bypasses_rbac |= group == MASTERS_GROUP;

@@ -71,24 +71,27 @@ impl Right<'_> {
     /// A caller chooses its URL and its method, so a right can hold what a rule would read as more.
     pub fn why_no_rule_fits(&self, identity: &str) -> Option<&'static str> {
         let Self { namespace, group, resource, subresource, name, verb } = *self;
-        let has = |text: &str, byte: u8| text.bytes().any(|each| each == byte);
-        let cause = if self.is_for_url() && !name.starts_with('/') {
+        Some(if self.is_for_url() && !name.starts_with('/') {
             "they name neither a resource nor a path"
         } else if name == "*"
-            || (self.is_for_url() && has(name, b'*'))
-            || [group, resource, subresource, verb].iter().any(|part| has(part, b'*'))
+            || (self.is_for_url() && name.contains('*'))
+            || [group, resource, subresource, verb].iter().any(|part| part.contains('*'))
         {
             "a rule could read their * as a wildcard"
-        } else if !self.has_known_verb() || has(resource, b'/') {
+        } else if !self.has_known_verb() || resource.contains('/') {
             "RBAC has no rule for their verb or resource"
         } else if !namespace.is_empty() && !is_dns_label(namespace) {
             "no namespace can have that name"
-        } else if [identity, group, resource, subresource, name].iter().any(|part| is_lossy(part)) {
+        } else if [identity, group, resource, subresource, name].into_iter().any(is_lossy) {
             "they are not valid UTF-8"
         } else {
             return None;
-        };
-        (!self.is_granted_by_default(identity)).then_some(cause)
+        })
+    }
+
+    /// Whether [`Self::why_no_rule_fits`] would object to the name of the object.
+    pub fn has_unfit_name(&self) -> bool {
+        self.name == "*" || is_lossy(self.name)
     }
 
     /// `escalate` and `bind` are not among these, so no event can bring them into a rule.

@@ -69,6 +69,7 @@ impl Plan<'_> {
 fn identity_warnings(identity: &str, plan: &IdentityPlan) -> Vec<String> {
     let who = quoted(identity);
     let mut warnings = Vec::from_iter(plan.left_out.iter().map(|(cause, example)| {
+        let example = quoted(&example.to_string());
         format!("{who} gets no rule for requests such as {example}: {cause}")
     }));
     if plan.bypasses_rbac {
