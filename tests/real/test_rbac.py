@@ -1,6 +1,5 @@
 """A real kube-apiserver judges what `rbac` generates: it must be enough, and no more."""
 
-import copy
 import itertools
 import json
 import random
@@ -135,19 +134,19 @@ def create(server, objects):
         assert server.call("POST", f"/apis/rbac.authorization.k8s.io/v1/{scope}{each['kind'].lower()}s", each) == 201
 
 
-def role_and_binding(user, name, rules, namespace=None):
+def role_and_binding(users, name, rules, namespace=None):
     kind, metadata = ("Role" if namespace else "ClusterRole"), {"name": name, "namespace": namespace}
     return [{"kind": kind, "metadata": metadata, "rules": rules},
             {"kind": f"{kind}Binding", "metadata": metadata, "roleRef": {"kind": kind, "name": name},
-             "subjects": [{"kind": "User", "name": user}]}]
+             "subjects": [{"kind": "User", "name": user} for user in users]}]
 
 
 def wait_until_rbac_is_in_force(server):
     """The server learns of each kind's changes in order, so one more object of each kind marks the end."""
     user = next(SPARE_USERS)
     for resource, namespace in [("nodes", None), ("pods", "shop")]:
-        create(server, role_and_binding(user, user, [{"apiGroups": [""], "resources": [resource], "verbs": ["list"]}],
-                                        namespace))
+        rule = {"apiGroups": [""], "resources": [resource], "verbs": ["list"]}
+        create(server, role_and_binding([user], user, [rule], namespace))
     paths = ["/api/v1/nodes", "/api/v1/namespaces/shop/pods"]
     server.wait_until("RBAC is in force", lambda: all(server.call("GET", path, token=user) == 200 for path in paths))
 
@@ -208,26 +207,26 @@ def test_every_neighbouring_request_is_refused(server, recording):
     assert [step for step in neighbours if step.send(server, WORKLOAD) != 403] == []
 
 
-def weakened(roles):
-    """The roles, each time without one verb, resource, URL or name."""
-    for role_index, role in enumerate(roles):
-        for rule_index, rule in enumerate(role["rules"]):
-            for key in sorted(rule.keys() - {"apiGroups"}):
-                for value in rule[key]:
-                    weaker = copy.deepcopy(roles)
-                    rules = weaker[role_index]["rules"]
-                    rules[rule_index][key].remove(value)
-                    if not rules[rule_index][key]:
-                        del rules[rule_index]
-                    yield f"{value} of {rule} in {role['metadata']}", rule, weaker
+def weakened(rules):
+    """The rules, each time without one verb, resource, URL or name."""
+    for index, rule in enumerate(rules):
+        for key in sorted(rule.keys() - {"apiGroups"}):
+            for value in rule[key]:
+                rest = [other for other in rule[key] if other != value]
+                yield value, rule, rules[:index] + ([rule | {key: rest}] if rest else []) + rules[index + 1:]
 
 
 def test_taking_away_any_one_verb_resource_or_name_refuses_a_request(server, recording):
-    roles = [each for each in recording.objects if "rules" in each]
-    cases = [(next(SPARE_USERS), *case) for case in [("nothing", {}, roles), *weakened(roles)]]
-    for user, _, _, weaker in cases:
-        for role in weaker:
-            create(server, role_and_binding(user, user, role["rules"], role["metadata"].get("namespace")))
+    roles = {each["metadata"].get("namespace"): each["rules"] for each in recording.objects if "rules" in each}
+    # Each case is a user who has one role in a weaker form, and the others whole. The first has all of them whole.
+    cases = [(next(SPARE_USERS), "no role", "nothing", {})]
+    for namespace, rules in roles.items():
+        for value, rule, weaker in weakened(rules):
+            cases.append((user := next(SPARE_USERS), namespace, value, rule))
+            create(server, role_and_binding([user], user, weaker, namespace))
+    for namespace, rules in roles.items():
+        others = [user for user, changed, _, _ in cases if changed != namespace]
+        create(server, role_and_binding(others, "whole", rules, namespace))
     wait_until_rbac_is_in_force(server)
 
     def is_refused_something(user, rule):
@@ -237,7 +236,7 @@ def test_taking_away_any_one_verb_resource_or_name_refuses_a_request(server, rec
         return any(step.send(server, user) == 403 for step in steps)
 
     assert len(cases) > 50
-    assert [taken for user, taken, rule, _ in cases if not is_refused_something(user, rule)] == ["nothing"]
+    assert [case for case in cases if not is_refused_something(case[0], case[3])] == cases[:1]
 
 
 def test_what_kubectl_prints_shows_the_rights_that_were_never_used(server, recording):
@@ -248,8 +247,8 @@ def test_what_kubectl_prints_shows_the_rights_that_were_never_used(server, recor
 
     assert "to Role audit-proc:user-0: used" in compare(status=0)
     # No request of the other tests needs these.
-    create(server, role_and_binding(WORKLOAD, "idle", [{"apiGroups": ["batch"], "resources": ["jobs"],
-                                                        "verbs": ["get"]}], "media"))
+    idle_rule = {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["get"]}
+    create(server, role_and_binding([WORKLOAD], "idle", [idle_rule], "media"))
     lines = [" ".join(line.split()) for line in compare(status=1).splitlines()]
     assert "RoleBinding media/idle to Role idle: never used" in lines and "jobs.batch get never" in lines
 
