@@ -13,6 +13,7 @@ import chart
 import engines
 import logs
 from archive_care import compaction, history, manifest
+from exports import exports, plain_lines
 from growth import growth
 from timing import Bench, Job, peak
 
@@ -95,6 +96,15 @@ def features(bench: Bench) -> None:
         print(f"features {corpus}:", {name: f"{seconds['select'] / time:.0%}" for name, time in seconds.items()})
 
 
+def rbac(bench: Bench) -> None:
+    for corpus in logs.CORPORA:
+        log = logs.gigabyte(bench.folder, corpus)
+        jobs = {user: bench.job("rbac", log, "--user", user, may_warn=True) for user in ("system:kube-scheduler", "*")}
+        seconds = bench.race(jobs | {"report": bench.job("report", log)})
+        print(f"rbac {corpus}:", {name: f"{time:.2f} s" for name, time in seconds.items()},
+              peak(bench.binary, "rbac", log, "--user", "*", may_warn=True))
+
+
 def gzipped(bench: Bench) -> None:
     def gunzip(packed: Path) -> Job:
         return lambda _: subprocess.run(["gzip", "-dc", packed], stdout=subprocess.DEVNULL, check=True)
@@ -168,7 +178,8 @@ def cpu_seconds(pid: int) -> float:
 
 
 SECTIONS = {it.__name__: it for it in (
-    peers, threads, features, gzipped, search, memory, engines_memory, tail, growth, manifest, history, compaction)}
+    peers, threads, features, rbac, gzipped, search, exports, plain_lines, memory, engines_memory, tail,
+    growth, manifest, history, compaction)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -176,7 +187,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, help="for the logs and outputs")
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--before", type=Path, help="an earlier release, for `manifest` to compare with")
+    parser.add_argument("--before", type=Path, help="an earlier release, for `manifest` and `plain_lines` to compare with")
     parser.add_argument("--chart", type=Path, help="draw the result of `peers` into this SVG file")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)

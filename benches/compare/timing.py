@@ -21,7 +21,7 @@ class Bench:
     before: Path | None
     speeds: dict[str, dict[str, float]] = field(default_factory=dict)
 
-    def job(self, *arguments: str | Path) -> Job:
+    def job(self, *arguments: str | Path, may_warn: bool = False) -> Job:
         """audit-proc as a whole process, writing to a file."""
 
         def run(out: Path) -> None:
@@ -29,7 +29,7 @@ class Bench:
             with open(os.devnull if is_convert else out, "wb") as stdout:
                 output: list[str | Path] = ["--output", out] if is_convert else []
                 command = [self.binary, *arguments, *output]
-                subprocess.run(command, stdout=stdout, stderr=subprocess.DEVNULL, check=True)
+                check(subprocess.run(command, stdout=stdout, stderr=subprocess.DEVNULL), may_warn)
 
         return run
 
@@ -61,8 +61,14 @@ class Bench:
         return peak(self.binary, *arguments)
 
 
-def peak(*command: str | Path) -> str:
+def check(done: subprocess.CompletedProcess[bytes], may_warn: bool) -> None:
+    if not (may_warn and done.returncode == 1):
+        done.check_returncode()
+
+
+def peak(*command: str | Path, may_warn: bool = False) -> str:
     timed = ["/usr/bin/time", "-f", "%e %M", *command]
-    done = subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
+    done = subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    check(done, may_warn)
     seconds, kib = done.stderr.split()[-2:]
     return f"{int(kib) * 1024 / 1e6:.0f} MB in {float(seconds):.1f} s"

@@ -1,7 +1,7 @@
 //! A container runtime's pieces of a line, in a JSON envelope.
 
 use super::envelope::{Envelope, Inside};
-use super::foreign::has_audit_marks;
+use super::marks::has_audit_marks;
 use super::piece::{End, Piece, stream, tag};
 use super::prefix::{self, Prefixed};
 use crate::json::Value;

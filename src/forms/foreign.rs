@@ -1,29 +1,8 @@
 //! Tells the lines of other programs, which are skipped, from damaged events, which are rejected.
 
-use std::sync::LazyLock;
-
-use regex::bytes::Regex;
-
 use super::envelope::{Envelope, Inside};
+use super::marks::has_audit_marks;
 use crate::json::Value;
-
-/// Whether `text` has a key that only an audit event has, at any depth of escaping.
-pub fn has_audit_marks(text: &[u8]) -> bool {
-    static MARKS: LazyLock<Regex> = LazyLock::new(|| {
-        let keys = "(?i:audit_?id)|stageTimestamp|requestReceivedTimestamp";
-        let header = r#"Event[\\" ]*,\s*[\\" ]*apiVersion[\\" ]*:[\\" ]*audit"#;
-        Regex::new(&format!(r#"(?-u)[".](?:(?:{keys})\\*"|{header})"#)).expect("it is valid")
-    });
-    MARKS.is_match(text)
-}
-
-/// The same, or a key of the records that GKE and Security Lake make of events.
-pub fn may_hold_events(text: &[u8]) -> bool {
-    static CONVERTED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?-u)"(?:protoPayload|class_uid)\\*""#).expect("it is valid")
-    });
-    has_audit_marks(text) || CONVERTED.is_match(text)
-}
 
 /// Whether `text` starts as what kube-apiserver and its neighbours write beside their events.
 pub fn is_program_log(text: &[u8]) -> bool {

@@ -1,7 +1,7 @@
 //! The list of envelopes that can be opened. Each form is a file with an `open` function.
 
 use super::envelope::{Envelope, Inside};
-use super::foreign::may_hold_events;
+use super::marks::may_hold_events;
 use super::{aks, container, foreign, gke, journald, ocsf, otlp, search};
 use crate::json::Value;
 

@@ -17,6 +17,7 @@ mod gke;
 mod journald;
 mod known_forms;
 mod large;
+mod marks;
 mod object;
 mod ocsf;
 mod otlp;
@@ -35,8 +36,8 @@ mod upgrade;
 
 pub use envelope::as_item;
 pub use field_names::{is_callers, prefix_of_audit_id};
-pub use foreign::has_audit_marks;
 pub use framing::whole_records_len;
+pub use marks::has_audit_marks;
 pub use reshaped::Unreadable;
 pub use unwrapper::{Found, Unwrapper};
 pub use upgrade::{Upgrader, is_plain, looks_compact};

@@ -7,7 +7,7 @@ use memchr::memmem;
 
 use super::envelope::{Envelope, ITEM_KEY, Inside};
 use super::field_names::is_callers;
-use super::foreign::{has_audit_marks, may_hold_events};
+use super::marks::{has_audit_marks, may_hold_events};
 use super::object::Object;
 use super::reshaped::restore;
 use super::table::Columns;

@@ -7,8 +7,8 @@
 use super::broken::{self, Reach};
 use super::envelope::{LIST_KEYS, as_item};
 use super::field_names::is_callers;
-use super::foreign::may_hold_events;
 use super::large::{holds_containers, leads_to_list};
+use super::marks::may_hold_events;
 use super::table::Columns;
 use super::text::{BOM, opens_list};
 use crate::event::Event;

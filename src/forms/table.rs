@@ -1,6 +1,6 @@
 //! Rows whose cells are named once, in a header or in a list beside them.
 
-use super::foreign::may_hold_events;
+use super::marks::may_hold_events;
 use super::object::Object;
 use crate::json::{Kind, Value};
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::foreign::has_audit_marks;
+use super::marks::has_audit_marks;
 use crate::event::Event;
 use crate::json::Value;
 

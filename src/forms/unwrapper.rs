@@ -1,8 +1,9 @@
 //! Takes one wrapper after another off a line, until its events are left.
 
 use super::envelope::{Inside, Provider};
-use super::foreign::{self, has_audit_marks, may_hold_events};
+use super::foreign;
 use super::known_forms::open_envelope;
+use super::marks::{has_audit_marks, may_hold_events};
 use super::piece::{Joiner, Piece};
 use super::prefix::{self, Prefixed};
 use super::reshaped::restore;
@@ -33,6 +34,22 @@ pub struct Unwrapper {
     upgrader: Upgrader,
     joiner: Joiner,
     saw_gke: bool,
+}
+
+/// The members of one record, by what each holds.
+#[derive(Default)]
+struct Members<'a> {
+    events: Vec<Candidate<'a>>,
+    /// With their causes.
+    broken: Vec<(Value<'a>, String)>,
+    /// Each holds several records.
+    lists: Vec<(Value<'a>, Vec<Held>)>,
+}
+
+/// A [`Found`] that has to wait.
+enum Held {
+    Event(Vec<u8>),
+    Broken(Vec<u8>, String),
 }
 
 type Report<'r> = &'r mut dyn FnMut(Found);
@@ -237,40 +254,27 @@ impl Unwrapper {
         }
     }
 
-    /// The members that hold one event each, and those that are broken with their causes. A member
-    /// with more than that is a list of records, and is reported at once.
-    fn candidates<'v>(
-        &mut self,
-        members: &[Value<'v>],
-        around: Around,
-        found: Report,
-    ) -> (Vec<Candidate<'v>>, Vec<(Value<'v>, String)>) {
-        let (mut events, mut broken) = (Vec::new(), Vec::new());
+    /// Nothing is reported yet, since any member may turn out to be a caller's text from another.
+    fn look_into<'v>(&mut self, members: &[Value<'v>], around: Around) -> Members<'v> {
+        let mut sorted = Members::default();
         for &member in members {
-            let (mut own, mut count) = (None, 0);
-            self.value(member, around, &mut |it| {
-                count += usize::from(!matches!(it, Found::Foreign));
-                match it {
-                    Found::Event(event) if count == 1 => own = Some(Ok(event.as_bytes().to_vec())),
-                    Found::Broken { cause, .. } if count == 1 => own = Some(Err(cause)),
-                    Found::Foreign => {}
-                    later => {
-                        match own.take() {
-                            Some(Ok(json)) => found(Found::Event(&Event::parse_edited(&json))),
-                            Some(Err(cause)) => around.reject(cause, found),
-                            None => {}
-                        }
-                        found(later);
-                    }
-                }
+            let mut held = Vec::new();
+            self.value(member, around, &mut |found| match found {
+                Found::Event(event) => held.push(Held::Event(event.as_bytes().to_vec())),
+                Found::Broken { record, cause } => held.push(Held::Broken(record.to_vec(), cause)),
+                Found::Foreign => {}
             });
-            match own {
-                Some(Ok(json)) => events.push(Candidate { member, json }),
-                Some(Err(cause)) => broken.push((member, cause)),
+            match held.pop() {
                 None => {}
+                Some(last) if !held.is_empty() => {
+                    held.push(last);
+                    sorted.lists.push((member, held));
+                }
+                Some(Held::Event(json)) => sorted.events.push(Candidate { member, json }),
+                Some(Held::Broken(_, cause)) => sorted.broken.push((member, cause)),
             }
         }
-        (events, broken)
+        sorted
     }
 
     /// The members of one record that each have the marks of an event.
@@ -278,14 +282,22 @@ impl Unwrapper {
         if members.len() > MAX_COPIES {
             return members.iter().for_each(|&member| self.value(member, around, found));
         }
-        let (events, mut broken) = self.candidates(members, around, found);
+        let Members { events, mut broken, mut lists } = self.look_into(members, around);
+        let is_quoted = |member| events.iter().any(|it| search::quotes(&it.json, member));
         // Labels may repeat the audit ID, and are no damaged event for that.
         let no_event = Fault::NoEvent.to_string();
         broken.retain(|(member, cause)| {
-            (events.is_empty() || *cause != no_event)
-                && !events.iter().any(|it| search::quotes(&it.json, *member))
+            (events.is_empty() || *cause != no_event) && !is_quoted(*member)
         });
         // With the server's line cut, any other event in the record may be a caller's text.
+        let has_cut_line = broken.iter().any(|(member, _)| member.kind() == Kind::String);
+        lists.retain(|(member, _)| !has_cut_line && !is_quoted(*member));
+        for held in lists.into_iter().flat_map(|(_, held)| held) {
+            match held {
+                Held::Event(json) => found(Found::Event(&Event::parse_edited(&json))),
+                Held::Broken(record, cause) => found(Found::Broken { record: &record, cause }),
+            }
+        }
         match broken.into_iter().next() {
             Some((_, cause)) => around.reject(cause, found),
             None => search::without_copies(events)
@@ -298,15 +310,17 @@ impl Unwrapper {
     /// `object`. That line is the truth. Returns whether the record has been reported.
     fn own_line(&mut self, object: Value, event: &Event, around: Around, found: Report) -> bool {
         let is_merged = object != event.root() || event.has_unknown_keys();
-        let mut members = if is_merged { search::marked_members(object) } else { return false };
+        // Without an audit ID, nothing shows that a line is this event's own.
+        let id = is_merged.then(|| event.get(Field::AuditId)?.as_bytes()).flatten();
+        let Some(id) = id else { return false };
+        let mut members = search::marked_members(object);
         members.truncate(MAX_COPIES);
         members.retain(|&member| !search::quotes(event.root().raw(), member));
-        let (lines, broken) = self.candidates(&members, around, &mut |_| {});
+        let Members { events: lines, broken, .. } = self.look_into(&members, around);
         if let Some(line) = lines.iter().find(|line| line.is_same_event_as(event)) {
             found(Found::Event(&Event::parse_edited(&line.json)));
             return true;
         }
-        let id = event.get(Field::AuditId).and_then(Value::as_bytes).unwrap_or_default();
         let is_own = |line: &Value| {
             line.kind() == Kind::String && memchr::memmem::find(line.raw(), &id).is_some()
         };

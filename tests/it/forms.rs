@@ -318,19 +318,16 @@ fn a_policy_with_groups_gets_one_warning_for_gke() {
 
 #[test]
 fn what_is_no_audit_log_is_named_and_in_a_folder_skipped() {
-    let tar =
-        [&b"audit.log"[..], &[0; 248], b"ustar\0", &[0; 249], numbered([1]).as_bytes()].concat();
-    let others: [(&[u8], &str); 10] = [
+    let others: [(&[u8], &str); 9] = [
         (b"type=SYSCALL msg=audit(1364481363.243:24287): arch=c000003e\n", "Linux auditd"),
         (br#"{"kind":"AdmissionReview","request":{"uid":"1"}}"#, "AdmissionReview"),
         (b"2026-03-01T12:00:00Z AUDIT: id=\"1\" stage=\"Panic\"\n", "--audit-log-format=json"),
         (b"apiVersion: audit.k8s.io/v1\nkind: Policy\n", "--policy"),
         (br#"{"kind":"Event","apiVersion":"v1","message":"x","involvedObject":{}}"#, "kubectl get"),
         (b"I0301 12:00:00.000000 1 a.go:1] started\n", "other programs"),
-        (b"time,message\n1,\"{\"\"auditID\"\":\"\"1\"\"}\"\n", "CSV"),
         (b"{\n  \"name\": \"x\"\n}\n", "JSON of another kind"),
         (b"Notes\n", "text"),
-        (&tar, "tar archive"),
+        (b"7z\xbc\xaf\x27\x1c", "7z archive"),
     ];
     for (content, seems) in others {
         let folder = Folder::new();
@@ -340,7 +337,7 @@ fn what_is_no_audit_log_is_named_and_in_a_folder_skipped() {
         assert_eq!((named.stderr.lines().count(), &named.text()[..]), (1, ""));
         let found = folder.run(&["filter", "logs"]).says(seems);
         let found = match seems {
-            "--audit-log-format=json" | "CSV" | "tar archive" => {
+            "--audit-log-format=json" | "7z archive" => {
                 found.exits(1).says("logs/a: skipped, but it may hold events")
             }
             _ => found.exits(0).says("skipped logs/a"),

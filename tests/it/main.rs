@@ -2,6 +2,7 @@
 
 mod convert;
 mod dataset;
+mod exports;
 mod filter;
 mod folders;
 mod forms;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pyarrow.parquet
@@ -66,3 +67,31 @@ def test_duckdb_can_look_into_the_json_of_every_row(converted, column):
     bodies = [json.loads(row[column] or "null") for row in expected]
     kinds = connect_duckdb().execute(f"SELECT {column}->>'kind' FROM read_parquet(?)", [str(file)]).fetchall()
     assert kinds == [(body.get("kind") if isinstance(body, dict) else None,) for body in bodies]
+
+
+def by_duckdb(source, target, options=""):
+    connect_duckdb().sql(f"COPY (FROM '{source}') TO '{target}' (FORMAT parquet{options})")
+
+
+def by_pyarrow(compression):
+    return lambda source, target: pyarrow.parquet.write_table(
+        pyarrow.parquet.read_table(source), target, compression=compression, use_deprecated_int96_timestamps=True)
+
+
+@pytest.mark.parametrize("rewrite", [by_duckdb, by_pyarrow("gzip"), by_pyarrow("lz4")])
+def test_a_file_that_an_engine_has_rewritten_gives_the_same_events(tmp_path, probes, rewrite):
+    run(AUDIT_PROC, "convert", probes, "--output", tmp_path / "own.parquet")
+    rewrite(tmp_path / "own.parquet", tmp_path / "theirs.parquet")
+    assert run(AUDIT_PROC, "filter", tmp_path / "theirs.parquet").stdout == probes.read_bytes()
+
+
+def test_a_compression_that_is_not_read_is_named(tmp_path, probes):
+    run(AUDIT_PROC, "convert", probes, "--output", tmp_path / "own.parquet")
+    by_duckdb(tmp_path / "own.parquet", tmp_path / "theirs.parquet", ", COMPRESSION brotli")
+    assert b"compressed with Brotli" in run(AUDIT_PROC, "filter", tmp_path / "theirs.parquet", status=2).stderr
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar", "xztar"])
+def test_an_archive_from_another_program_gives_the_same_events(tmp_path, probes, kind):
+    archive = shutil.make_archive(tmp_path / "bundle", kind, probes.parent)
+    assert run(AUDIT_PROC, "filter", archive).stdout == probes.read_bytes()

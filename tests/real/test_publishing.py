@@ -97,4 +97,5 @@ def test_a_restarted_serve_that_is_refused_keeps_the_data_names_the_cause_and_sh
 
         s3.faults = {}
         serve.stop()
-        assert sorted(run(AUDIT_PROC, "filter", DATASET, env=s3.endpoint).stdout.splitlines()) == sorted(writer.lines)
+        stored = run(AUDIT_PROC, "filter", DATASET, env=s3.endpoint).stdout.splitlines()
+    assert_same_rows(map(expected_row, stored), map(expected_row, writer.lines))

@@ -113,6 +113,7 @@ pub struct CsvRows {
     row: ByteRecord,
     /// The lines of the preamble.
     lines_before: u64,
+    has_crlf: bool,
 }
 
 impl CsvRows {
@@ -120,15 +121,22 @@ impl CsvRows {
     pub fn new(head: &[u8], text: Reader, Dialect { delimiter, has_quotes }: Dialect) -> Self {
         let start = without_preamble(head).to_vec();
         let lines_before = u64::from(head[..head.len() - start.len()].contains(&b'\n'));
+        let has_crlf = memchr::memchr(b'\n', &start).is_some_and(|at| start[..at].ends_with(b"\r"));
         let text = RowLimit { text: Box::new(Cursor::new(start).chain(text)), left: 0 };
         let mut builder = csv::ReaderBuilder::new();
         builder.has_headers(false).flexible(true).delimiter(delimiter).quoting(has_quotes);
         let rows = builder.buffer_capacity(64 << 10).from_reader(text);
-        Self { rows, header: None, row: ByteRecord::new(), lines_before }
+        Self { rows, header: None, row: ByteRecord::new(), lines_before, has_crlf }
     }
 
     pub fn line(&self) -> u64 {
         self.lines_before + self.rows.position().line()
+    }
+
+    /// The crate's own position of a row lies before any empty lines, and before the `\n` of a `\r\n`.
+    fn first_line_of_row(&self) -> u64 {
+        let inner = memchr::memchr_iter(b'\n', self.row.as_slice()).count() as u64;
+        self.line().saturating_sub(inner + u64::from(!self.has_crlf))
     }
 
     /// Fills the empty `block`. Returns `false` once the table has ended.
@@ -143,6 +151,7 @@ impl CsvRows {
                     other => io::Error::other(format!("{other:?}")),
                 }
             })?;
+            let line = line.max(self.first_line_of_row());
             if self.rows.get_ref().left == 0 {
                 let cause =
                     format!("{}, as after an unclosed quote; the rest is not read", Fault::TooLong);

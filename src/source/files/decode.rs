@@ -78,6 +78,7 @@ pub fn decode(stored: Reader, outer: Option<&Arc<Expansion>>) -> io::Result<Cont
     let is_archive = is_zip || is_tar(&head);
     let reader = Box::new(io::Cursor::new(head).chain(reader));
     if is_archive {
+        let reader = Box::new(reader.chain(FailIfDamaged(watch)));
         return Ok(Content::Archive(Archive { is_zip, is_compressed, reader, expansion }));
     }
     Ok(Content::Text(text(reader, &start, is_compressed, watch)))
@@ -154,5 +155,14 @@ impl Read for Decompressed {
         self.watch.damage.get_or_init(|| self.compression.describe_damage(&error));
         self.decoder = Box::new(io::empty());
         Ok(0)
+    }
+}
+
+/// Stands behind the bytes of an archive, whose last file may look whole in spite of the damage.
+struct FailIfDamaged(Arc<Watch>);
+
+impl Read for FailIfDamaged {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        self.0.damage().map_or(Ok(0), |damage| Err(io::Error::other(damage)))
     }
 }

@@ -20,7 +20,8 @@ struct RotatedLog {
 }
 
 pub fn is_hidden(name: &str) -> bool {
-    name.starts_with(['.', '_'])
+    // A key on S3 can have `.` or `..` as a part.
+    name.starts_with(['.', '_']) && ![".", ".."].contains(&name.trim_end_matches('/'))
 }
 
 /// Takes files with their `/`-separated names below a folder, and gives those to read, in order:

@@ -90,6 +90,7 @@ fn layouts() -> Vec<String> {
         format!("[\n{a},\n{b},\n{c}\n]\n"),
         format!("{:#}\n", json!({"a": 1, "items": [a, b, c], "z": {"y": [2]}})),
         format!("{}\n{}\n", json!({"items": [a, b]}), json!({"items": [c]})),
+        format!("{:#}\n", json!({"hits": {"hits": [{"doc": a}, {"doc": b}, {"doc": c}]}})),
         format!("node {a}\n{b:#}\nnode {c}\n"),
         format!("1Z stdout P {start}\n1Z stderr F x\n1Z stdout F {end}\n{b}\n{c}\n"),
         format!("{:#}\n", json!([docker(start), docker(&format!("{end}\n")), b, c])),
@@ -143,14 +144,19 @@ fn a_line_torn_anywhere_costs_no_other_event() {
     let [a, b, c] = [1, 2, 3].map(|id| event(id).to_string());
     for cut in 1..a.len() {
         let reading = read(format!("{}{b}\n{c}\n", &a[..cut]).as_bytes(), usize::MAX);
-        assert_eq!((reading.ids.join(" "), reading.rejected), ("2 3".into(), 1), "{}", &a[..cut]);
+        // Where a body could go on with an object, a whole event there may be the caller's.
+        let is_in_body =
+            a[..cut].contains(r#""requestObject":"#) && a[..cut].ends_with([':', ',', '[']);
+        let expected = if is_in_body { "3" } else { "2 3" };
+        assert_eq!(
+            (reading.ids.join(" "), reading.rejected),
+            (expected.into(), 1),
+            "{}",
+            &a[..cut]
+        );
 
-        // A newline right behind a body is just what a whole event behind a tear looks like.
-        if !a[..cut].ends_with(r#""get"}"#) {
-            let reading = read(format!("{}\n{b}\n{c}\n", &a[..cut]).as_bytes(), usize::MAX);
-            let found = (reading.ids.join(" "), reading.rejected);
-            assert_eq!(found, ("2 3".into(), 1), "{}", &a[..cut]);
-        }
+        let reading = read(format!("{}\n{b}\n{c}\n", &a[..cut]).as_bytes(), usize::MAX);
+        assert_eq!((reading.ids.join(" "), reading.rejected), ("2 3".into(), 1), "{}", &a[..cut]);
     }
 }
 

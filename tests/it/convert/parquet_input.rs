@@ -111,13 +111,15 @@ fn any_event() -> impl Strategy<Value = Value> {
 #[test]
 fn any_event_comes_back_equal() {
     let (strategy, mut runner) = (any_event(), TestRunner::deterministic());
-    let originals: Vec<_> =
+    let made: Vec<_> =
         (0..2000).map(|_| strategy.new_tree(&mut runner).unwrap().current()).collect();
-    let (folder, back) = through_parquet(
-        originals.iter().map(|event| format!("{event}\n")).collect::<String>().as_bytes(),
-    );
+    let lines: String = made.iter().map(|event| format!("{event}\n")).collect();
+    // A few look as if an exporter had reshaped them, and are restored before they are stored.
+    let originals = run(&["filter"], &lines).events();
+    assert!(made.iter().zip(&originals).filter(|(made, read)| made == read).count() > 1800);
+    let (folder, back) = through_parquet(lines.as_bytes());
     let back = events(&back);
-    assert_eq!(back.len(), originals.len());
+    assert_eq!((back.len(), originals.len()), (made.len(), made.len()));
     originals.iter().zip(&back).for_each(|(original, back)| assert_eq!(back, original));
     assert!((100..1900).contains(&raw_events(&folder)), "both ways back must be tried");
 }

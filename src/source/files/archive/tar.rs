@@ -94,7 +94,7 @@ pub fn entries(input: &Input, archive: Archive) -> Result<Entries> {
     let stored = if archive.is_compressed { None } else { input.stored()?.map(Arc::from) };
     let mut idle = Vec::new();
     if stored.is_none() {
-        // The archive's own reader takes damage to its compression for the end, and a new one says so.
+        // A file's size counts towards the limit from the start, so its reader must not count again.
         let reader =
             if input.size.is_some() { unpack(input.open()?)?.reader } else { archive.reader };
         idle.push(Stream { bytes: Bytes::Piped(archive.expansion.limit(reader)), offset: 0 });

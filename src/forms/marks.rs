@@ -1,0 +1,23 @@
+//! The keys by which text shows that an event is somewhere in it.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+/// Whether `text` has a key that only an audit event has, at any depth of escaping.
+pub fn has_audit_marks(text: &[u8]) -> bool {
+    static MARKS: LazyLock<Regex> = LazyLock::new(|| {
+        let keys = "(?i:audit_?id)|stageTimestamp|requestReceivedTimestamp";
+        let header = r#"Event[\\" ]*,\s*[\\" ]*apiVersion[\\" ]*:[\\" ]*audit"#;
+        Regex::new(&format!(r#"(?-u)[".](?:(?:{keys})\\*"|{header})"#)).expect("it is valid")
+    });
+    MARKS.is_match(text)
+}
+
+/// The same, or a key of the records that GKE and Security Lake make of events.
+pub fn may_hold_events(text: &[u8]) -> bool {
+    static CONVERTED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?-u)"(?:protoPayload|class_uid)\\*""#).expect("it is valid")
+    });
+    has_audit_marks(text) || CONVERTED.is_match(text)
+}

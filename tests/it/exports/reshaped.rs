@@ -1,0 +1,82 @@
+//! Events whose keys or values an exporter has changed.
+
+use serde_json::{Value, json};
+
+use crate::support::{event, run};
+
+fn filtered(options: &[&str], record: &Value) -> Value {
+    run(&[&["filter"], options].concat(), format!("{record}\n")).exits(0).events().remove(0)
+}
+
+#[test]
+fn each_kind_of_reshaping_is_undone() {
+    let whole = event(1, json!({"sourceIPs": ["192.0.2.1"], "responseStatus": {"code": 200}}));
+    let changes = [
+        json!({"responseStatus": {"code": "200"}}),
+        json!({"stageTimestamp": "2026-03-01T13:00:00.002+0100", "requestReceivedTimestamp": 1_772_366_400_000_u64}),
+        json!({"user": {"username": "alice", "groups": "[\"dev\"]"}, "host": "cp0"}),
+        json!({"user": null, "user_username": "alice", "user.groups{}": "dev"}),
+        json!({"sourceIPs": null, "sourceIPs.0": "192.0.2.1"}),
+        json!({"verb": ["get"], "sourceIPs": "192.0.2.1"}),
+    ];
+    for change in changes {
+        let mut reshaped = whole.clone();
+        reshaped.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
+        assert_eq!(filtered(&[], &reshaped), whole, "{change}");
+    }
+}
+
+#[test]
+fn a_patch_that_is_a_string_and_a_standard_time_keep_their_bytes() {
+    let changes = json!({"verb": "patch", "requestObject": "{\"a\":1}", "stageTimestamp": "2026-03-01T13:00:00+01:00"});
+    let line = format!("{}\n", event(1, changes));
+    assert_eq!(run(&["filter"], &line).exits(0).text(), line);
+}
+
+#[test]
+fn what_cannot_be_read_is_kept_and_gets_one_warning_with_its_count_and_place() {
+    let odd = json!({"user": "alice", "objectRef": "pods/web", "responseStatus": {"code": "OK"},
+                     "stageTimestamp": "01/02/2026, 1:00:00 PM", "requestReceivedTimestamp": null});
+    let log = format!("{}\n{}", event(1, json!({})), format!("{}\n", event(2, odd)).repeat(3));
+    let output = run(&["filter"], &log).exits(0);
+    for part in ["a user", "an objectRef", "a status code", "a time"] {
+        assert_eq!(
+            output.stderr.matches(&format!("3 events, the first at stdin:2, with {part}")).count(),
+            1
+        );
+    }
+    assert_eq!(output.text(), log);
+}
+
+#[test]
+fn redaction_and_a_lower_level_remove_what_they_cannot_vouch_for() {
+    let (patch, secrets) =
+        (json!({"data": {"password": "CANARY"}}), json!({"resource": "secrets"}));
+    let changes = [
+        json!({"objectRef": "map[resource:secrets]", "requestObject": patch}),
+        json!({"objectRef": null, "requestURI": "/api/v1/namespaces/a/secrets/db", "requestObject": patch}),
+        json!({"objectRef": secrets, "requestObject": "{\"data\":{\"password\":\"CANARY"}),
+        json!({"requestObject": "{\"env\":[{\"name\":\"TOKEN\",\"value\":\"CANARY"}),
+        json!({"objectRef": secrets, "requestObject": {}, "requestObject.data.password": "CANARY"}),
+        json!({"objectRef": secrets, "copy": {"requestObject": patch}}),
+        json!({"requestObject.spec.containers{}.env{}.name": ["A", "TOKEN"], "requestObject.spec.containers{}.env{}.value": ["1", "CANARY"]}),
+    ];
+    for change in changes {
+        let record = event(1, change);
+        assert!(filtered(&[], &record).to_string().contains("CANARY"), "{record}");
+        for option in ["--redact", "--policy=builtin:metadata"] {
+            assert!(
+                !filtered(&[option], &record).to_string().contains("CANARY"),
+                "{option}: {record}"
+            );
+        }
+    }
+}
+
+#[test]
+fn keys_that_were_parsed_from_a_cut_line_do_not_pass_for_a_whole_event() {
+    let whole = event(1, json!({}));
+    let cut =
+        json!({"auditID": "1", "stage": "ResponseComplete", "_raw": &whole.to_string()[..200]});
+    run(&["filter"], format!("{whole}\n{}\n", json!({"result": cut}))).exits(1).says("kept 1");
+}
