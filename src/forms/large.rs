@@ -29,6 +29,8 @@ fn unfinished_member(text: &[u8]) -> Option<&[u8]> {
         let start = object.value_start();
         match value_end(text, start, 0) {
             Ok(end) => object.value_ended(end).ok()?,
+            // A reply's `body` is an object. A list there is more likely the copy of a JSON Patch.
+            Err(_) if key.is("body") && text.get(start) == Some(&b'[') => return None,
             Err(error) => return text.get(start..).filter(|_| error.cause == Cause::CutShort),
         }
     }

@@ -156,7 +156,9 @@ fn nor_does_one_come_out_of_a_record_that_is_cut() {
             input += &format!("{record}\n{}", numbered([1]));
         }
         let output = run(&["filter"], &input).exits(1);
-        assert!(!ids(&output).contains("planted"), "{}", output.text());
+        let is_forged = |input: &str| ids(&run(&["filter"], input)).contains("planted");
+        let culprit = || input.split_inclusive('\n').find(|line| is_forged(line));
+        assert!(!ids(&output).contains("planted"), "{:?}", culprit());
         assert_eq!(ids(&output).matches('1').count(), 61);
     }
 }

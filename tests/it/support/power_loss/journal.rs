@@ -1,19 +1,25 @@
 //! What has been synced, kept in a folder that the test and the preloaded library share.
 //!
-//! `file-<inode>` is a file's content at its last sync. `folder-<inode>` is a folder's entries at
-//! its last sync, as lines of `<snapshot name> <entry name>`. `pin-<inode>` is a hard link that
-//! keeps the inode's number from being used again.
+//! `file-<inode>` is a file's content at its last sync. `folder-<inode>-<birth>` is a folder's
+//! entries at its last sync, as lines of `<snapshot name> <entry name>`. `pin-<inode>` is a hard link
+//! that keeps the inode's number from being used again.
 
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 /// In the journal: `<call> <errno> <part of a path>` makes those calls fail while it is there.
 pub const FAULT_FILE: &str = "fault";
 
 pub fn snapshot_name(metadata: &Metadata) -> String {
-    format!("{}-{}", if metadata.is_dir() { "folder" } else { "file" }, metadata.ino())
+    if !metadata.is_dir() {
+        return format!("file-{}", metadata.ino());
+    }
+    // A folder cannot be pinned, so a new one may get the number of one that was removed.
+    let birth = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    format!("folder-{}-{}", metadata.ino(), birth.unwrap_or_default().as_nanos())
 }
 
 /// Notes that the file or folder at `path` is now on the disk as it is. `path` may be a link in
