@@ -55,6 +55,7 @@ def plain_lines(bench: Bench) -> None:
         return
     programs = {"before": replace(bench, binary=bench.before), "now": bench}
     for corpus in logs.CORPORA:
-        command: list[str | Path] = ["filter", "--policy", logs.DATA / "select.yaml", logs.gigabyte(bench.folder, corpus)]
+        log = logs.gigabyte(bench.folder, corpus)
+        command: list[str | Path] = ["filter", "--policy", logs.DATA / "select.yaml", log]
         seconds = replace(bench, runs=3 * bench.runs).race({name: it.job(*command) for name, it in programs.items()})
         print(f"plain lines {corpus}:", {name: f"{time:.3f} s" for name, time in seconds.items()})

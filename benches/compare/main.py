@@ -187,7 +187,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, help="for the logs and outputs")
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--before", type=Path, help="an earlier release, for `manifest` and `plain_lines` to compare with")
+    parser.add_argument("--before", type=Path, help="an earlier release, for `manifest` and `plain_lines`")
     parser.add_argument("--chart", type=Path, help="draw the result of `peers` into this SVG file")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)

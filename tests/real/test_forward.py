@@ -66,8 +66,9 @@ def test_under_the_template_no_body_conflicts_adds_a_field_or_hides_its_event(op
     [fields] = opensearch.call("GET", "/k8s-audit-odd/_mapping").values()
     assert fields["mappings"]["properties"].keys() == json.loads(TEMPLATE.read_text())["template"]["mappings"][
         "properties"].keys()
-    for query in [{"bool": {"must_not": {"exists": {"field": "requestURI"}}}}, {"match": {"requestURI.text": "intruder"}},
-                  {"match": {"userAgent.text": "intruder"}}, {"term": {"user.username": "mallory"}}]:
+    for query in [{"bool": {"must_not": {"exists": {"field": "requestURI"}}}},
+                  {"match": {"requestURI.text": "intruder"}}, {"match": {"userAgent.text": "intruder"}},
+                  {"term": {"user.username": "mallory"}}]:
         assert len(opensearch.search("k8s-audit-odd", query)) == 1
 
 
