@@ -44,8 +44,8 @@ def exports(bench: Bench) -> None:
     for write in (as_csv, as_tar, as_search_reply):
         write(log, export)
         done = subprocess.run([bench.binary, "filter", export, "--verb=none"], capture_output=True, check=True)
-        if f"read {count:,} events".encode() not in done.stderr:
-            raise SystemExit(f"{write.__name__}: {count:,} events were written, but: {done.stderr.decode()}")
+        if f"read {count} events".encode() not in done.stderr:
+            raise SystemExit(f"{write.__name__}: {count} events were written, but: {done.stderr.decode()}")
         print(f"exports: {write.__name__}, {export.stat().st_size / 1e9:.1f} GB:", bench.peak("filter", export))
     export.unlink()
 
