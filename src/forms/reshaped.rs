@@ -2,6 +2,9 @@
 //! flattened it, or turned its values into text. What is ambiguous stays as it came.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 use super::field_names::{prefix_of_audit_id, split_field};
 use super::object::Object;
@@ -264,9 +267,8 @@ fn has_mangled_domain(key: &[u8]) -> bool {
 
 /// Whether the annotations need [`restore`], which [`has_server_shape`] does not take the time to see.
 pub fn has_mangled_annotations(event: &Event) -> bool {
-    event
-        .get(Field::Annotations)
-        .is_some_and(|all| memchr::memmem::find(all.raw(), b"_k8s_io/").is_some())
+    static MANGLED: LazyLock<Finder> = LazyLock::new(|| Finder::new("_k8s_io/"));
+    event.get(Field::Annotations).is_some_and(|all| MANGLED.find(all.raw()).is_some())
 }
 
 fn mend_time(value: Value, found: &Found, edits: &mut Edits) {

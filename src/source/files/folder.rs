@@ -74,7 +74,8 @@ pub fn list(root: &Path, selectors: &Selectors, successors: &Arc<Successors>) ->
 
 impl Walk {
     fn new(root: &Path, selectors: &Selectors) -> Result<Self> {
-        let entries = WalkDir::new(root).follow_links(true).sort_by_file_name();
+        // If walkdir were to sort, it would list each folder whole before it is left out.
+        let entries = WalkDir::new(root).follow_links(true);
         let mut has_left_out_days = false;
         let is_wanted = |entry: &walkdir::DirEntry| {
             let name = entry.file_name().to_string_lossy();
@@ -103,6 +104,8 @@ impl Walk {
                 }
             }
         }
+        walk.files.sort_by(|(one, _), (other, _)| one.cmp(other));
+        walk.dead_ends.sort();
         Ok(Self { has_left_out_days, ..walk })
     }
 
