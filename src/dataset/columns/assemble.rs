@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, TimestampMicrosecondType};
 use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::DataType;
 
 use super::schema::{API_GROUP, COLUMNS, Origin, SCHEMA, Shape};
 use crate::event::{Field, Keys, RefField, time};
@@ -21,7 +22,13 @@ impl Table {
     pub fn new(batch: &RecordBatch) -> Result<Self> {
         let cast = |field: &arrow_schema::FieldRef| {
             let Some(array) = batch.column_by_name(field.name()) else { return Ok(None) };
-            let array = arrow_cast::cast(array, field.data_type());
+            // Spark's INT96 has no zone, and Arrow could add one only with a database of zones.
+            let array = match field.data_type() {
+                DataType::Timestamp(unit, _) => {
+                    arrow_cast::cast(array, &DataType::Timestamp(*unit, None))
+                }
+                wanted => arrow_cast::cast(array, wanted),
+            };
             array
                 .map(Some)
                 .with_context(|| format!("the column {} has the wrong type", field.name()))

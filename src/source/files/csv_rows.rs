@@ -161,7 +161,7 @@ impl CsvRows {
                 self.header = Some(self.row.clone());
             } else if has_more
                 && Some(&self.row) != self.header.as_ref()
-                && !self.row.as_slice().is_empty()
+                && !self.row.as_slice().trim_ascii().is_empty()
             {
                 match self.as_json() {
                     Ok(json) => {

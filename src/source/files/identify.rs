@@ -20,7 +20,7 @@ pub const fn without_events(description: &'static str) -> OtherKind {
 }
 
 /// The first pattern that matches counts.
-const KINDS: [(&str, OtherKind); 11] = [
+const KINDS: [(&str, OtherKind); 12] = [
     (
         r"type=\w+ msg=audit\(",
         without_events(
@@ -54,9 +54,13 @@ const KINDS: [(&str, OtherKind); 11] = [
         ),
     ),
     (
-        r#"""auditID""|\A[^{\n]*,"?AuditId"?,"#,
-        with_events("CSV with no event in its first 4 MiB; export it as JSON"),
+        r#"(?i)\A[^{]*[,;\t] *"? *audit[ _]?id *"?[,;\t]"#,
+        with_events(
+            "CSV with a header that is not as it was exported; it must be the first line, with \
+         no spaces in or around its names, and lines must not end in CR alone",
+        ),
     ),
+    (r#"""auditID"""#, with_events("CSV with no event in its first 4 MiB; export it as JSON")),
     (
         r"(?m)^(protoPayload|insertId): ?",
         with_events("the YAML of `gcloud logging read`; pass --format=json to it"),

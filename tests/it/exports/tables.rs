@@ -17,7 +17,7 @@ fn a_column_of_events_is_read_in_every_dialect() {
     let (pretty, klog) =
         (quoted(&format!("{:#}", events[1])), "\"I0301 12:00:00.000000 1 a.go:1] up\"");
     let tables = [
-        format!("time,message\n1,{klog}\n1,{a}\n\n2,{pretty}"),
+        format!("time,message\n1,{klog}\n1,{a}\n\n  \n2,{pretty}"),
         format!("\u{feff}sep=;\r\n\"time\";\"the line\";n\r\n1,5;{a};\r\n2,5;{b};x\r\n"),
         format!("message\n{a}\nmessage\n{b}\n"),
         format!("1,{a}\n2,{b}\n"),
@@ -55,6 +55,17 @@ fn a_damaged_row_is_named_and_costs_no_other() {
     let output =
         run(&["filter"], table).exits(1).says("stdin:3: the row has 1 cells").says("stdin:5: ");
     assert_eq!(ids(&output), "1 3");
+}
+
+#[test]
+fn a_table_with_an_edited_header_is_named_and_never_passed_over() {
+    let table = String::from_utf8(export("aks-portal-export.csv")).unwrap();
+    for edited in [format!("Audit, March\n\n{table}"), table.replacen("AuditId", "Audit Id", 1)] {
+        let folder = Folder::new();
+        folder.write("logs/a.csv", edited);
+        folder.write("logs/b.log", numbered([1]));
+        folder.run(&["filter", "logs"]).exits(1).says("it must be the first line");
+    }
 }
 
 #[test]
