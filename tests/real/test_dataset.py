@@ -74,13 +74,16 @@ def ids(lines):
 
 def test_beside_three_writers_and_killed_compactions_each_read_that_succeeds_has_each_event_once(tmp_path, minio):
     archive = Archive(tmp_path, DATASET, minio.endpoint)
+    # A writer's latest commit is not merged, so the first compaction needs two files besides.
+    archive.convert()
     archive.convert()
     ports = {name: free_port() for name in ("east", "west", "north")}
     finish, reads, lines = threading.Event(), [], list(archive.lines)
 
     def read_in_a_loop():
         while not finish.is_set():
-            reads.append(subprocess.run([AUDIT_PROC, "filter", DATASET], env=writers[0].env, capture_output=True))
+            reads.append(subprocess.run([AUDIT_PROC, "filter", DATASET], env=writers[0].env, capture_output=True,
+                                        timeout=120))
 
     def write():
         """The writers commit these while the next command runs."""
