@@ -2,11 +2,13 @@
 
 mod config_file;
 mod convert;
+mod count;
 mod dataset;
 mod dataset_commands;
 mod filter;
 mod format;
 mod forward;
+mod history;
 mod logging;
 mod manual;
 mod policy;
@@ -51,6 +53,8 @@ enum Command {
     Convert(convert::Convert),
     Tail(tail::Tail),
     Serve(serve::Serve),
+    History(history::History),
+    Count(count::Count),
     Report(report::Report),
     Rbac(rbac::Rbac),
     Policy(policy::Policy),
@@ -68,6 +72,8 @@ pub fn run() -> ExitCode {
         Command::Convert(command) => command.run(),
         Command::Tail(command) => command.run(),
         Command::Serve(command) => command.run(),
+        Command::History(command) => command.run(),
+        Command::Count(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Rbac(command) => command.run(),
         Command::Policy(command) => command.run(),

@@ -2,7 +2,9 @@
 
 mod keys;
 mod kinds;
+pub(crate) mod path;
 pub(crate) mod request;
+pub(crate) mod resources;
 mod spans;
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,1 @@
+//! `count`: requests and bytes for each combination of some fields.

@@ -1,0 +1,1 @@
+//! `history`: the changes to one object.

@@ -1,0 +1,67 @@
+//! A dotted path into an event, as in `requestObject.spec.volumes.hostPath.path`.
+
+use super::{Event, Field, Keys};
+use crate::json::{Kind, Value};
+
+/// A key with dots stands in brackets: `annotations[authorization.k8s.io/decision]`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct DottedPath {
+    pub keys: Vec<String>,
+}
+
+/// Following a path recurses once for each key.
+const MAX_KEYS: usize = 64;
+
+impl DottedPath {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mut keys = Vec::new();
+        let mut rest = text;
+        loop {
+            let (key, after) = match rest.strip_prefix('[') {
+                Some(inside) => inside.split_once(']').ok_or("a [ has no ]")?,
+                None => rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len())),
+            };
+            if key.is_empty() {
+                return Err("a key of the path is empty".to_owned());
+            }
+            if keys.len() == MAX_KEYS {
+                return Err(format!("a path has at most {MAX_KEYS} keys"));
+            }
+            keys.push(key.to_owned());
+            rest = match after.as_bytes().first() {
+                None => return Ok(Self { keys }),
+                Some(b'.') => &after[1..],
+                Some(b'[') => after,
+                Some(_) => return Err("expected a dot after ]".to_owned()),
+            };
+        }
+    }
+
+    /// The values at the path, in order. It goes through each list on its way, but a list at its
+    /// end is one value.
+    pub fn values<'a>(&self, event: &Event<'a>) -> Vec<Value<'a>> {
+        let first = &self.keys[0];
+        let top = match Field::from_name(first.as_bytes()) {
+            Some(field) => event.get(field),
+            None => member(event.root(), first),
+        };
+        let mut values = Vec::from_iter(top);
+        for key in &self.keys[1..] {
+            let mut inner = Vec::new();
+            for value in values {
+                match value.kind() {
+                    Kind::Array => inner.extend(value.items().filter_map(|item| member(item, key))),
+                    _ => inner.extend(member(value, key)),
+                }
+            }
+            values = inner;
+        }
+        values
+    }
+}
+
+/// Unlike [`Value::get`], this takes a key with a backslash.
+fn member<'a>(object: Value<'a>, key: &str) -> Option<Value<'a>> {
+    let is_key = |found: Value| found.as_bytes().is_some_and(|found| *found == *key.as_bytes());
+    object.members().filter(|member| is_key(member.key)).last().map(|member| member.value)
+}

@@ -1,0 +1,1 @@
+//! The built-in resources of Kubernetes, under every name that kubectl takes for them.

@@ -1,0 +1,1 @@
+//! `audit-proc history`.

@@ -1,0 +1,1 @@
+//! Searching a log: hints, order, `count` and the formats for people.
