@@ -6,6 +6,7 @@ import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from . import AUDIT_PROC
 from .process import Process, free_port, run
@@ -59,6 +60,11 @@ class ApiServer(Process):
 
     def call(self, method: str, path: str, body: object = None, token: str = "admin",
              headers: dict[str, str] | None = None) -> int:
+        return self.send(method, path, body, token, headers)[0]
+
+    def send(self, method: str, path: str, body: object = None, token: str = "admin",
+             headers: dict[str, str] | None = None) -> tuple[int, Any]:
+        """The status code and the answer, which is parsed if it is JSON."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE  # the server has signed its own certificate
@@ -67,8 +73,9 @@ class ApiServer(Process):
         try:
             connection.request(method, path, None if body is None else json.dumps(body), sent)
             reply = connection.getresponse()
-            reply.read()
-            return reply.status
+            answer = reply.read()
+            is_json = answer and reply.getheader("Content-Type") == "application/json"
+            return reply.status, json.loads(answer) if is_json else answer
         finally:
             connection.close()
 
