@@ -49,9 +49,10 @@ impl Filter {
                     bail!("{flag} needs --output with an http:// or https:// URL");
                 }
                 ensure!(self.retry_for.is_none(), "--retry-for needs --output with a URL");
-                filter::to_stdout(&self.inputs, &processing, self.format.style())
+                filter::to_stdout(&self.inputs, &processing, self.format.style()?)
             }
             Destination::Http(url) => {
+                self.format.refuse_columns()?;
                 let receiver = Receiver::open(&url, &self.forward.config())?;
                 let retry_for = self.retry_for.unwrap_or(DEFAULT_RETRY_FOR);
                 filter::to_receiver(&self.inputs, &processing, receiver, retry_for)

@@ -2,32 +2,76 @@
 
 use std::io::IsTerminal;
 
-use crate::output::Style;
+use anyhow::{Result, bail, ensure};
+
+use crate::output::{NamedField, Style, Terminal};
+
+const DEFAULT_COLUMNS: [&str; 11] = [
+    "time",
+    "user",
+    "impersonated",
+    "verb",
+    "resource",
+    "namespace",
+    "name",
+    "code",
+    "stage",
+    "uri",
+    "audit-id",
+];
+
+/// For a terminal that does not tell its width.
+const DEFAULT_WIDTH: usize = 100;
 
 #[derive(clap::Args)]
 pub struct FormatArgs {
     /// How events are written to stdout
     #[arg(long, value_enum, default_value_t = Format::Auto)]
     format: Format,
+    /// The columns of CSV, as in time,user,verb,object,code or requestObject.spec.replicas
+    #[arg(long, value_name = "FIELD", value_delimiter = ',', value_parser = NamedField::column)]
+    columns: Vec<NamedField>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
-    /// Text on a terminal, JSON otherwise
+    /// CSV with --columns; otherwise text on a terminal, and JSON anywhere else
     Auto,
     /// One event to a line
     Json,
     /// Time, user, verb, object, code and duration in columns
     Text,
+    /// A header, and a row for each event
+    Csv,
+    /// A document for each event
+    Yaml,
 }
 
 impl FormatArgs {
-    pub fn style(&self) -> Style {
-        let terminal = std::io::stdout().is_terminal();
-        let no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        match (self.format, terminal) {
-            (Format::Json, _) | (Format::Auto, false) => Style::Json,
-            _ => Style::Text { colour: terminal && !no_colour },
-        }
+    pub fn style(&self) -> Result<Style> {
+        let is_terminal = std::io::stdout().is_terminal();
+        Ok(match (self.format, !self.columns.is_empty()) {
+            (Format::Auto | Format::Csv, true) => Style::Csv(self.columns.as_slice().into()),
+            (_, true) => bail!("--columns needs --format csv"),
+            (Format::Csv, _) => {
+                Style::Csv(DEFAULT_COLUMNS.into_iter().flat_map(NamedField::column).collect())
+            }
+            (Format::Auto | Format::Text, _) if is_terminal => Style::Terminal(terminal()),
+            (Format::Text, _) => Style::Text,
+            (Format::Auto | Format::Json, _) => Style::Json,
+            (Format::Yaml, _) => Style::Yaml,
+        })
     }
+
+    /// For an output that gets whole events, where nobody must think that columns were left out.
+    pub fn refuse_columns(&self) -> Result<()> {
+        ensure!(self.columns.is_empty(), "--columns applies only to stdout");
+        Ok(())
+    }
+}
+
+fn terminal() -> Terminal {
+    let size = terminal_size::terminal_size_of(std::io::stdout());
+    let no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    Terminal::new(size.map_or(DEFAULT_WIDTH, |(width, _)| width.0.into()), !no_colour)
 }

@@ -1,13 +1,22 @@
 //! Where kept events go: stdout, a dataset, or a receiver over HTTP.
 
 mod checkpoints;
+mod csv;
 pub mod dataset;
+mod fields;
 mod health;
 pub mod http;
 mod live;
+mod remarks;
 mod stdout;
+mod style;
+mod terminal;
 mod text;
 
+pub use csv::write_csv_row;
+pub use fields::NamedField;
 pub use health::OutputHealth;
 pub use live::{Fatal, LiveOutput};
-pub use stdout::{ResumableStdout, Stdout, StdoutEncoder, Style};
+pub use stdout::{ResumableStdout, Stdout};
+pub use style::{StdoutEncoder, Style};
+pub use terminal::Terminal;

@@ -1,4 +1,4 @@
-//! Events on stdout, as JSON lines or as text.
+//! Events on stdout, in one of the [`Style`]s.
 
 use std::sync::Arc;
 
@@ -7,55 +7,29 @@ use anyhow::{Result, bail};
 use super::checkpoints::Checkpoints;
 use super::health::OutputHealth;
 use super::live::{Fatal, LiveOutput};
-use super::text;
-use crate::pipeline::{DeferredWork, Encoder, JsonLines, Kept, Pipeline, Position, Sink, Source};
+use super::style::{StdoutEncoder, Style};
+use crate::pipeline::{DeferredWork, Pipeline, Position, Sink, Source};
 use crate::state::State;
 use crate::sys::backoff::Backoff;
 use crate::sys::signals::Stop;
-use crate::sys::stdout::{StdoutClosed, sync_stdout, write_and_advance};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Style {
-    Json,
-    Text { colour: bool },
-}
-
-pub struct StdoutEncoder {
-    style: Style,
-    lines: JsonLines,
-}
-
-impl StdoutEncoder {
-    /// Has room for `bytes` in its first batch.
-    pub fn with_capacity(style: Style, bytes: usize) -> Self {
-        Self { style, lines: JsonLines(Vec::with_capacity(bytes)) }
-    }
-}
-
-impl Encoder for StdoutEncoder {
-    type Batch = Vec<u8>;
-
-    fn push(&mut self, event: &Kept) {
-        match self.style {
-            Style::Json => self.lines.push(event),
-            Style::Text { colour } => text::write_line(&mut self.lines.0, &event.event(), colour),
-        }
-    }
-
-    fn take(&mut self) -> (Vec<u8>, usize) {
-        self.lines.take()
-    }
-}
+use crate::sys::stdout::{StdoutClosed, sync_stdout, write_and_advance, write_stdout};
 
 pub struct Stdout<'a> {
     style: Style,
+    /// Is emptied once it has been written.
+    header: Vec<u8>,
     /// With this, a failed write is tried again until a stop, and positions are noted.
     resumable: Option<&'a ResumableStdout>,
 }
 
 impl Stdout<'_> {
     pub fn new(style: Style) -> Self {
-        Self { style, resumable: None }
+        Self { style, header: Vec::new(), resumable: None }
+    }
+
+    /// Writes the style's header before the first event.
+    pub fn with_header(style: Style) -> Self {
+        Self { header: style.header(), ..Self::new(style) }
     }
 }
 
@@ -65,7 +39,7 @@ impl Sink for Stdout<'_> {
     const STREAMS_TO_STDOUT: bool = true;
 
     fn encoder(&self) -> StdoutEncoder {
-        StdoutEncoder::with_capacity(self.style, 0)
+        StdoutEncoder::with_capacity(self.style.clone(), 0)
     }
 
     /// After a fault it goes on at the very byte where it stopped, so no line is torn.
@@ -74,6 +48,9 @@ impl Sink for Stdout<'_> {
         lines: Vec<u8>,
         position: Option<Position>,
     ) -> Result<Option<DeferredWork>> {
+        if !lines.is_empty() {
+            write_stdout(&std::mem::take(&mut self.header))?;
+        }
         let (mut rest, mut backoff) = (&lines[..], Backoff::default());
         while let Err(error) = write_and_advance(&mut rest) {
             let Some(resumable) = self.resumable else { return Err(error) };
@@ -95,8 +72,9 @@ impl Sink for Stdout<'_> {
         Ok(None)
     }
 
+    /// A reader of CSV expects the header even if there are no rows.
     fn finish(&mut self) -> Result<()> {
-        Ok(())
+        if matches!(self.style, Style::Csv(_)) { write_stdout(&self.header) } else { Ok(()) }
     }
 }
 
@@ -131,7 +109,7 @@ impl LiveOutput for ResumableStdout {
     }
 
     fn run(&mut self, pipeline: &Pipeline, source: Box<dyn Source>) -> Result<()> {
-        let mut sink = Stdout { style: self.style, resumable: Some(self) };
+        let mut sink = Stdout { resumable: Some(self), ..Stdout::new(self.style.clone()) };
         self.checkpoints.while_saving(|| pipeline.run(vec![source], &mut sink))
     }
 }

@@ -1,8 +1,9 @@
-//! One aligned line for each event: time, user, verb, object, code and duration.
+//! One aligned line for each event: time, user, verb, object, code, duration and remarks.
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::event::{Event, Field, Stage, time};
+use super::{fields, remarks};
+use crate::event::{Event, time};
 use crate::route::select::{Facts, Text};
 use crate::sys::untrusted::printable;
 
@@ -13,100 +14,74 @@ const VERB: usize = USER + 38;
 const OBJECT: usize = VERB + 8;
 const CODE: usize = OBJECT + 50;
 const DURATION: usize = CODE + 4;
+const REMARKS: usize = DURATION + 8;
 
-const PLAIN: &str = "";
-const DIM: &str = "2";
-const RED: &str = "31";
-const GREEN: &str = "32";
-const YELLOW: &str = "33";
-const CYAN: &str = "36";
-
-/// Appends the event's line, with its newline.
-pub fn write_line(out: &mut Vec<u8>, event: &Event, colour: bool) {
-    let text = |fact| Facts::text(event, fact).filter(|text| !text.is_empty());
-    let mut line = Line { out, width: 0, colour };
-
-    let when = event.time().map(|micros| format!("{:.3}", time::timestamp(micros)));
-    line.cell(0, DIM, when.as_deref());
-
-    let user = match (text(Text::User), text(Text::ImpersonatedUser)) {
-        (Some(user), Some(other)) => Some(format!("{user} as {other}").into()),
-        (user, _) => user,
-    };
-    line.cell(USER, CYAN, user.as_deref());
-
-    let verb = text(Text::Verb);
-    let verb_colour = match verb.as_deref() {
-        Some("delete" | "deletecollection") => RED,
-        Some("create" | "update" | "patch") => YELLOW,
-        _ => PLAIN,
-    };
-    line.cell(VERB, verb_colour, verb.as_deref());
-    line.cell(OBJECT, PLAIN, Some(&object(event)));
-
-    let code = event.response_code();
-    let code_colour = match code {
-        Some(401 | 403 | 500..) => RED,
-        Some(400..) => YELLOW,
-        _ => GREEN,
-    };
-    line.cell(CODE, code_colour, code.map(|code| code.to_string()).as_deref());
-    line.cell(DURATION, DIM, Some(&format!("{:>7}", duration(event).as_deref().unwrap_or("-"))));
-    out.push(b'\n');
+/// What both text formats show of an event. Each is printable, and `-` if there is no value.
+pub struct Cells {
+    pub user: String,
+    pub verb: String,
+    pub object: String,
+    pub code: String,
+    pub duration: String,
 }
 
-/// `pods/exec shop/web`, `deployments.apps shop/`, or the path of a non-resource request.
-fn object(event: &Event) -> String {
-    if !event.is_resource_request() {
-        return String::from_utf8_lossy(&event.path()).into_owned();
-    }
-    let text = |fact| Facts::text(event, fact).unwrap_or_default();
-    let mut object = text(Text::Resource).into_owned();
-    for (separator, part) in [('.', text(Text::Group)), ('/', text(Text::Subresource))] {
-        if !part.is_empty() {
-            object.push(separator);
-            object.push_str(&part);
+impl Cells {
+    pub fn of(event: &Event) -> Self {
+        let text = |fact| Facts::text(event, fact).filter(|text| !text.is_empty());
+        let user = match (text(Text::User), text(Text::ImpersonatedUser)) {
+            (Some(user), Some(other)) => Some(format!("{user} as {other}").into()),
+            (user, _) => user,
+        };
+        Self {
+            user: shown(user),
+            verb: shown(text(Text::Verb)),
+            object: shown(Some(fields::object(event))),
+            code: shown(event.response_code().map(|code| code.to_string())),
+            duration: shown(fields::duration_micros(event).map(duration)),
         }
     }
-    match (&*text(Text::Namespace), &*text(Text::Name)) {
-        ("", "") => object,
-        ("", name) => format!("{object} {name}"),
-        (namespace, name) => format!("{object} {namespace}/{name}"),
+}
+
+pub fn shown(text: Option<impl AsRef<str>>) -> String {
+    match text.as_ref().map(AsRef::as_ref) {
+        None | Some("") => "-".to_owned(),
+        Some(text) => printable(text).into_owned(),
     }
 }
 
-fn duration(event: &Event) -> Option<String> {
-    if event.stage() == Some(Stage::RequestReceived) {
-        return None;
-    }
-    let micros =
-        event.micros(Field::StageTimestamp)? - event.micros(Field::RequestReceivedTimestamp)?;
+fn duration(micros: i64) -> String {
     let seconds = micros as f64 / 1e6;
-    Some(match micros {
+    match micros {
         ..1_000_000 => format!("{:.1}ms", seconds * 1e3),
         1_000_000..60_000_000 => format!("{seconds:.2}s"),
         60_000_000..3_600_000_000 => format!("{:.1}m", seconds / 60.0),
         _ => format!("{:.1}h", seconds / 3600.0),
-    })
-}
-
-struct Line<'a> {
-    out: &'a mut Vec<u8>,
-    /// In terminal cells.
-    width: usize,
-    colour: bool,
-}
-
-impl Line<'_> {
-    fn cell(&mut self, start: usize, style: &str, text: Option<&str>) {
-        let text = printable(text.filter(|text| !text.is_empty()).unwrap_or("-"));
-        let gap = start.saturating_sub(self.width).max(usize::from(start > 0));
-        self.out.resize(self.out.len() + gap, b' ');
-        if self.colour && style != PLAIN {
-            self.out.extend_from_slice(format!("\x1b[{style}m{text}\x1b[0m").as_bytes());
-        } else {
-            self.out.extend_from_slice(text.as_bytes());
-        }
-        self.width += gap + text.width();
     }
+}
+
+/// Appends the event's line, with its newline.
+pub fn write_line(out: &mut Vec<u8>, event: &Event) {
+    // In terminal cells.
+    let mut width = 0;
+    let mut write_cell = |start: usize, text: &str| {
+        let gap = start.saturating_sub(width).max(usize::from(start > 0));
+        out.resize(out.len() + gap, b' ');
+        out.extend_from_slice(text.as_bytes());
+        width += gap + text.width();
+    };
+    let cells = Cells::of(event);
+    write_cell(0, &shown(event.time().map(|micros| format!("{:.3}", time::timestamp(micros)))));
+    write_cell(USER, &cells.user);
+    write_cell(VERB, &cells.verb);
+    write_cell(OBJECT, &cells.object);
+    write_cell(CODE, &cells.code);
+    write_cell(DURATION, &format!("{:>7}", cells.duration));
+    for remark in [remarks::unfinished_stage(event), remarks::dry_run(event)].into_iter().flatten()
+    {
+        write_cell(REMARKS, &format!("({remark})"));
+    }
+    if let Some(command) = remarks::exec_command(event) {
+        write_cell(REMARKS, &printable(&command));
+    }
+    out.push(b'\n');
 }

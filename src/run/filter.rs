@@ -1,6 +1,7 @@
 //! `filter`: stored events to stdout, or to a receiver.
 
 use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,7 +13,10 @@ use crate::output::{Stdout, Style};
 
 pub fn to_stdout(inputs: &[PathBuf], processing: &Processing, style: Style) -> Result<Done> {
     let (inputs, pipeline) = processing.open(inputs)?;
-    progress::run_inputs(&pipeline, &inputs, &mut Stdout::new(style))
+    if !style.may_show_credentials() {
+        pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
+    }
+    progress::run_inputs(&pipeline, &inputs, &mut Stdout::with_header(style))
 }
 
 pub fn to_receiver(

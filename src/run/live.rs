@@ -8,15 +8,18 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tracing::Span;
 
 use super::config::LiveConfig;
+use super::destination::Destination;
 use super::outputs::{Opener, Output};
 use super::processing::is_input;
 use super::retry;
 use super::signals::{self, Policies};
 use crate::dataset::manifest::Command;
+use crate::output::Style;
 use crate::pipeline::{Pipeline, Source};
 use crate::source::files::Input;
 use crate::state::State;
 use crate::sys::signals::Stop;
+use crate::sys::stdout::{stdout_file, write_stdout};
 use crate::sys::{open_files, threads};
 
 /// A command that is ready to read.
@@ -53,8 +56,25 @@ pub fn start(
             &output.pipeline.processor,
             output.span.clone(),
         );
+        if own.destination == Destination::Stdout {
+            start_stdout(&own.style)?;
+            if !own.style.may_show_credentials() {
+                let last_step = if own.name.is_some() { &output.pipeline } else { &common };
+                last_step.processor.warn_of_credentials.store(false, Ordering::Relaxed);
+            }
+        }
     }
     Ok(Live { common, state, outputs })
+}
+
+/// Writes the style's header, unless a restart appends to a file that has it already.
+fn start_stdout(style: &Style) -> Result<()> {
+    let is_appending = stdout_file()?.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
+    if is_appending {
+        return Ok(());
+    }
+    // Without its type, a closed stdout is a failure, which the supervisor will notice.
+    write_stdout(&style.header()).map_err(|error| anyhow!("{error:#}"))
 }
 
 /// Runs all outputs until `finish` is set and their sources end. `open` gives a source at the saved

@@ -136,9 +136,9 @@ impl Opener<'_> {
 
         let mut publisher = None;
         let delivery: Box<dyn LiveOutput> = match (target, state.clone()) {
-            (Target::Stdout, None) => Box::new(Stdout::new(config.style)),
+            (Target::Stdout, None) => Box::new(Stdout::new(config.style.clone())),
             (Target::Stdout, Some(state)) => {
-                Box::new(ResumableStdout::new(config.style, state, health.clone(), stop))
+                Box::new(ResumableStdout::new(config.style.clone(), state, health.clone(), stop))
             }
             (Target::Receiver(receiver), state) => {
                 // These events have been redacted already, so their bytes are always kept.

@@ -58,7 +58,7 @@ pub fn run(config: &LiveConfig, server: ServerConfig, max_spool: u64) -> Result<
     } else {
         let staging = scratch_staging(state.as_deref(), max_spool)?;
         metrics.serve(config.metrics_listen)?;
-        let storage = Storage::Stdout(config.outputs[0].style);
+        let storage = Storage::Stdout(config.outputs[0].style.clone());
         webhook.serve(storage, staging, &mut recent, probes, &stop)?;
     }
 

@@ -85,7 +85,8 @@ impl Intake {
         let Self { setup, splitter, items, batch, .. } = self;
         let (mut upgrader, mut buffers) = (Upgrader::default(), Buffers::default());
         // An item grows by its `kind` and `apiVersion`.
-        let mut encoder = StdoutEncoder::with_capacity(setup.style, piece.len() + piece.len() / 8);
+        let mut encoder =
+            StdoutEncoder::with_capacity(setup.style.clone(), piece.len() + piece.len() / 8);
         let mut tally = Tally::default();
         let mut pass = Pass::new(&setup.pipeline.processor, None, &mut buffers, &mut encoder);
         let mut take = |item: Item| {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 /// Characters that move the cursor, start an escape sequence, reorder text or cannot be seen.
-fn is_unsafe(character: char) -> bool {
+pub fn is_unsafe(character: char) -> bool {
     character.is_control()
         || matches!(
             character,

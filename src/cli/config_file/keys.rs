@@ -212,7 +212,7 @@ fn inherit(config: &mut OutputConfig, defaults: &OutputConfig, lacks: impl Fn(&s
             own.clone_from(default);
         }
     }
-    take(lacks("format"), &mut config.style, &defaults.style);
+    take(lacks("format") && lacks("columns"), &mut config.style, &defaults.style);
     if !config.destination.is_dataset() {
         return;
     }

@@ -73,6 +73,9 @@ impl OutputArgs {
         {
             bail!("{flag} needs an --output that is an http:// or https:// URL");
         }
+        if destination != Destination::Stdout {
+            self.format.refuse_columns()?;
+        }
         Ok(OutputConfig {
             name,
             destination,
@@ -81,7 +84,7 @@ impl OutputArgs {
                 Behind::Block => WhenBehind::Block,
                 Behind::Skip => WhenBehind::Skip,
             }),
-            style: self.format.style(),
+            style: self.format.style()?,
             http: self.forward.config(),
             dataset: self.dataset.config(),
             flush_interval: self.live_dataset.flush_interval,

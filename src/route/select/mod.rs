@@ -3,6 +3,7 @@
 //! Of one flag's values, some positive one (if there are any) and no negated one must match.
 //! Different flags must all match.
 
+mod credential;
 mod facts;
 mod pattern;
 mod values;
@@ -11,6 +12,7 @@ use std::ops::Range;
 
 use regex::bytes::Regex;
 
+pub use credential::credentials_used;
 pub use facts::{Facts, List, Text};
 use pattern::{Address, Choice, Code, Glob, Resource};
 pub use values::SelectorValues;

@@ -29,12 +29,12 @@ mod vetting;
 
 use std::collections::HashMap;
 use std::fs::Metadata;
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use self::compacted::{CompactedDay, drop_named_twice, list_current};
 use self::decode::{Content, decode};
@@ -88,6 +88,10 @@ pub fn find(arguments: &[PathBuf]) -> Result<Vec<Input>> {
 /// As [`find`], but does not even list the days of a dataset that `selectors` rule out.
 pub fn find_for(arguments: &[PathBuf], selectors: &Selectors) -> Result<Vec<Input>> {
     if arguments.is_empty() {
+        ensure!(
+            !io::stdin().is_terminal(),
+            "no input; name a file, a folder or an s3:// prefix, pipe a log in, or give - to paste one"
+        );
         return Ok(vec![Input::stdin()]);
     }
     // All names are looked up before any file is opened. If each then opens as the same file, no

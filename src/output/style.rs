@@ -1,0 +1,80 @@
+//! The formats in which events go to stdout.
+
+use std::sync::Arc;
+
+use super::csv::write_csv_row;
+use super::fields::NamedField;
+use super::terminal::Terminal;
+use super::text;
+use crate::json::write_yaml;
+use crate::pipeline::{Encoder, JsonLines, Kept};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Style {
+    Json,
+    /// Text for a pipe or a file, with one line for each event.
+    Text,
+    /// Text that is fitted to a terminal.
+    Terminal(Terminal),
+    Csv(Arc<[NamedField]>),
+    Yaml,
+}
+
+impl Style {
+    /// What stands before the first event. Most styles have nothing there.
+    pub fn header(&self) -> Vec<u8> {
+        let mut header = Vec::new();
+        match self {
+            Self::Terminal(terminal) => terminal.write_header(&mut header),
+            Self::Csv(columns) => write_csv_row(&mut header, columns.iter().map(NamedField::name)),
+            Self::Json | Self::Text | Self::Yaml => {}
+        }
+        header
+    }
+
+    /// Whether it prints a part of an event in which credentials can be.
+    pub fn may_show_credentials(&self) -> bool {
+        match self {
+            Self::Json | Self::Yaml => true,
+            Self::Text | Self::Terminal(_) => false,
+            Self::Csv(columns) => columns.iter().any(NamedField::may_hold_credentials),
+        }
+    }
+}
+
+pub struct StdoutEncoder {
+    style: Style,
+    lines: JsonLines,
+}
+
+impl StdoutEncoder {
+    /// Has room for `bytes` in its first batch.
+    pub fn with_capacity(style: Style, bytes: usize) -> Self {
+        Self { style, lines: JsonLines(Vec::with_capacity(bytes)) }
+    }
+}
+
+impl Encoder for StdoutEncoder {
+    type Batch = Vec<u8>;
+
+    fn push(&mut self, kept: &Kept) {
+        let out = &mut self.lines.0;
+        match &self.style {
+            Style::Json => self.lines.push(kept),
+            Style::Text => text::write_line(out, &kept.event()),
+            Style::Terminal(terminal) => terminal.write_event(out, &kept.event()),
+            Style::Csv(columns) => {
+                let (event, cluster) = (kept.event(), kept.cluster.map(|name| &**name));
+                write_csv_row(out, columns.iter().map(|column| column.text(&event, cluster)));
+            }
+            Style::Yaml => {
+                out.extend_from_slice(b"---\n");
+                write_yaml(out, kept.event().root());
+            }
+        }
+    }
+
+    fn take(&mut self) -> (Vec<u8>, usize) {
+        self.lines.take()
+    }
+}

@@ -1,0 +1,13 @@
+//! The ID by which kube-apiserver names a token or a client certificate, as in `JTI=8e847e36-…`.
+
+use crate::event::{Event, UserField};
+use crate::json::Value;
+
+/// The key in `user.extra` of each request that was made with the credential.
+pub const USED_CREDENTIAL: &str = "authentication.kubernetes.io/credential-id";
+
+/// The IDs of the credential that the caller logged in with. A server writes at most one.
+pub fn credentials_used<'a>(event: &Event<'a>) -> impl Iterator<Item = Value<'a>> + use<'a> {
+    let ids = event.user(UserField::Extra).and_then(|extra| extra.get(USED_CREDENTIAL));
+    ids.into_iter().flat_map(Value::items)
+}
