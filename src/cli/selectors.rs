@@ -1,7 +1,7 @@
 //! The selector flags.
 
 use jiff::Timestamp;
-use jiff::civil::Date;
+use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
 use super::units;
@@ -24,7 +24,7 @@ pub struct SelectorArgs {
     /// The namespace that a policy would see; '' is cluster-wide
     #[arg(long, short, value_name = "NAME", value_delimiter = ',')]
     namespace: Vec<String>,
-    /// As in pods (with its subresources), pods/exec or deployments.apps
+    /// As in pods (with its subresources), pods/exec, deployments.apps, deploy or Deployment
     #[arg(long, value_delimiter = ',')]
     resource: Vec<String>,
     /// The object's name
@@ -39,7 +39,13 @@ pub struct SelectorArgs {
     /// Any of the source addresses, as in 10.1.2.3 or 10.0.0.0/8
     #[arg(long, value_name = "ADDR", value_delimiter = ',')]
     source_ip: Vec<String>,
-    /// From this time on: RFC 3339, a UTC date, or how long ago, as in 2h
+    /// The request's auditID
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    audit_id: Vec<String>,
+    /// The ID of a token that was used or minted, with or without JTI=
+    #[arg(long, value_name = "JTI", value_delimiter = ',')]
+    credential: Vec<String>,
+    /// From this time on, as in '2026-03-01 12:00' (UTC), today, or 2h for how long ago
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<i64>,
     /// Before this time
@@ -52,16 +58,38 @@ pub struct SelectorArgs {
 
 /// In microseconds, rounded up, so that it compares with event times as the exact time would.
 pub(super) fn time(text: &str) -> Result<i64, String> {
-    let parsed = if let Ok(ago) = units::duration(text) {
-        Timestamp::now().checked_sub(ago)
-    } else if text.len() <= "2026-03-01".len() {
-        text.parse::<Date>().and_then(|date| Offset::UTC.to_timestamp(date.at(0, 0, 0, 0)))
-    } else {
-        text.parse()
+    let time = timestamp(text.trim(), Timestamp::now()).ok_or(
+        "expected a time such as 2026-03-01T12:00:00Z, '2026-03-01 12:00' (UTC), 2026-03-01, \
+         today or 'yesterday 14:00', or how long ago, such as 90m, 2h or 7d",
+    )?;
+    Ok((time.as_nanosecond() + 999).div_euclid(1000) as i64)
+}
+
+/// A time without an offset is in UTC, as all that we print is.
+fn timestamp(text: &str, now: Timestamp) -> Option<Timestamp> {
+    if let Ok(ago) = units::duration(text.strip_suffix(" ago").unwrap_or(text)) {
+        return now.checked_sub(ago).ok();
+    }
+    if let Ok(time) = text.parse() {
+        return Some(time);
+    }
+    let upper = text.to_ascii_uppercase();
+    let mut words = upper.strip_suffix("UTC").unwrap_or(&upper).split_whitespace();
+    let today = Offset::UTC.to_datetime(now).date();
+    let mut joined = match words.next()? {
+        "TODAY" => today.to_string(),
+        "YESTERDAY" => today.yesterday().ok()?.to_string(),
+        date => date.to_owned(),
     };
-    let micros = parsed.map(|time| (time.as_nanosecond() + 999).div_euclid(1000) as i64);
-    micros.map_err(|error| {
-        format!("expected a time such as 2026-03-01T12:00:00Z, a date, or a duration such as 2h ({error})")
+    for word in words {
+        let is_offset = word.starts_with(['+', '-', 'Z']);
+        joined += if is_offset { "" } else { "T" };
+        joined += word;
+    }
+    joined.parse().ok().or_else(|| {
+        // The parser of times without an offset would pass over a zone in brackets.
+        let time: DateTime = joined.parse().ok().filter(|_| !joined.contains('['))?;
+        Offset::UTC.to_timestamp(time).ok()
     })
 }
 
@@ -77,9 +105,50 @@ impl SelectorArgs {
             stage: self.stage.clone(),
             code: self.code.clone(),
             source_ip: self.source_ip.clone(),
+            audit_id: self.audit_id.clone(),
+            credential: self.credential.clone(),
             since: self.since,
             until: self.until,
             grep: self.grep.clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    fn read(text: &str) -> Option<String> {
+        let now = "2026-03-01T00:30:00Z".parse().unwrap();
+        super::timestamp(text, now).map(|time| time.to_string())
+    }
+
+    #[test]
+    fn times_are_read_as_people_and_programs_write_them() {
+        let noon = [
+            "2026-02-28T12:00:00Z",
+            "2026-02-28T12:00Z",
+            "2026-02-28T12:00:00",
+            "2026-02-28 12:00",
+            "2026-02-28  12:00:00.000 utc",
+            "2026-02-28 12:00UTC",
+            "2026-02-28 13:00 +01:00",
+            "2026-02-28 12:00:00 +0000 UTC",
+            "yesterday 12:00",
+            "12h30m",
+            "750m ago",
+        ];
+        for text in noon {
+            assert_eq!(read(text).as_deref(), Some("2026-02-28T12:00:00Z"), "{text}");
+        }
+        for text in ["today", "Today UTC", "2026-03-01", "20260301"] {
+            assert_eq!(read(text).as_deref(), Some("2026-03-01T00:00:00Z"), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_zone_that_is_not_understood_is_not_taken_for_utc() {
+        for text in ["2026-02-28 12:00 CET", "2026-02-28T12:00[Europe/Berlin]", "12:00", "UTC", ""]
+        {
+            assert_eq!(read(text), None, "{text}");
         }
     }
 }

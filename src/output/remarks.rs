@@ -2,6 +2,7 @@
 
 use crate::event::{Event, Field, Level, RefField, Stage};
 use crate::json::Value;
+use crate::sys::untrusted::shell_word;
 
 /// A word for each stage but the usual last one.
 pub fn unfinished_stage(event: &Event) -> Option<&'static str> {
@@ -43,7 +44,7 @@ pub fn exec_command(event: &Event) -> Option<String> {
     if !is_of_pod(event, "exec") {
         return None;
     }
-    let words = Vec::from_iter(query_values(event, "command").into_iter().map(shell_word));
+    let words = Vec::from_iter(query_values(event, "command").iter().map(|word| shell_word(word)));
     (!words.is_empty()).then(|| format!("$ {}", words.join(" ")))
 }
 
@@ -66,12 +67,4 @@ fn query_values(event: &Event, name: &str) -> Vec<String> {
     let pairs = query.split('&').filter(|pair| !pair.contains(';'));
     let pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
     pairs.filter(|(key, _)| decode(key) == name).map(|(_, value)| decode(value)).collect()
-}
-
-fn shell_word(word: String) -> String {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(&byte);
-    if !word.is_empty() && word.bytes().all(is_plain) {
-        return word;
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }

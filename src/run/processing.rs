@@ -27,7 +27,8 @@ pub struct Processing {
 impl Processing {
     /// Finds the inputs that `arguments` name, and builds the pipeline for them.
     pub fn open(&self, arguments: &[PathBuf]) -> Result<(Vec<Input>, Pipeline)> {
-        let processor = self.processor()?;
+        let mut processor = self.processor()?;
+        processor.selectors.watch_misses();
         let inputs = files::find_for(arguments, &processor.selectors)?;
         let rejects = self.open_rejects(&inputs, Rereadable::Yes)?;
         Ok((inputs, self.pipeline_of(processor, rejects)))

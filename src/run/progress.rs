@@ -26,14 +26,19 @@ pub fn suspend<T>(print: impl FnOnce() -> T) -> T {
 
 pub fn run_inputs<S: Sink>(pipeline: &Pipeline, inputs: &[Input], sink: &mut S) -> Result<Done> {
     let started = Instant::now();
+    read_inputs(pipeline, inputs, sink)?;
+    Ok(summarise(pipeline, started, !S::JUDGES_EVENTS))
+}
+
+/// Like [`run_inputs`], for a caller that has more to do before the summary.
+pub fn read_inputs<S: Sink>(pipeline: &Pipeline, inputs: &[Input], sink: &mut S) -> Result<()> {
     let selectors = Arc::new(pipeline.processor.selectors.clone());
     let sources = inputs.iter().flat_map(|input| input.sources(&selectors)).collect();
     let size =
         inputs.iter().filter(|input| input.may_match(&selectors)).map(|input| input.size).sum();
     // Events that scroll by on the same screen would tear the bar.
     let has_room = !(S::STREAMS_TO_STDOUT && stdout_may_reach_screen());
-    with_bar(pipeline, size, has_room, || pipeline.run(sources, sink))?;
-    Ok(summarise(pipeline, started, !S::JUDGES_EVENTS))
+    with_bar(pipeline, size, has_room, || pipeline.run(sources, sink))
 }
 
 /// `size` is the stored size of all that `run` will read, if that is known.
@@ -100,5 +105,8 @@ pub fn summarise(pipeline: &Pipeline, started: Instant, with_kept: bool) -> Done
         tally.rejected,
         started.elapsed().as_secs_f64(),
     );
+    if let Some(hint) = pipeline.processor.selectors.explain_no_match() {
+        tracing::warn!("{hint}");
+    }
     if tally.rejected > 0 { Done::WithFindings } else { Done::Clean }
 }

@@ -16,6 +16,7 @@ use super::schema::{COLUMNS, index_of};
 use crate::route::select::{Facts, List, Selectors, Text};
 
 const VERB: usize = index_of("verb");
+const AUDIT_ID: usize = index_of("audit_id");
 const STAGE: usize = index_of("stage");
 const USER: usize = index_of("user_name");
 const IMPERSONATED: usize = index_of("impersonated_user_name");
@@ -32,7 +33,7 @@ const RECEIVED_TIME: usize = index_of("request_received_timestamp");
 
 /// The names of the columns that [`rows_that_may_match`] needs.
 pub fn selector_columns(selectors: &Selectors) -> Vec<&'static str> {
-    let needs: [(bool, &[usize]); 10] = [
+    let needs: [(bool, &[usize]); 11] = [
         (selectors.user.is_given(), &[USER, IMPERSONATED]),
         (selectors.user_group.is_given(), &[GROUPS]),
         (selectors.verb.is_given(), &[VERB]),
@@ -42,6 +43,7 @@ pub fn selector_columns(selectors: &Selectors) -> Vec<&'static str> {
         (selectors.stage.is_given(), &[STAGE]),
         (selectors.code.is_given(), &[CODE]),
         (selectors.source_ip.is_given(), &[SOURCE_IPS]),
+        (selectors.audit_id.is_given(), &[AUDIT_ID]),
         (selectors.time.is_some(), &[STAGE_TIME, RECEIVED_TIME]),
     ];
     let needed =
@@ -87,6 +89,7 @@ impl Facts for Row<'_> {
             Text::Subresource => SUBRESOURCE,
             Text::Namespace => NAMESPACE,
             Text::Name => NAME,
+            Text::AuditId => AUDIT_ID,
         };
         self.table.text(column, self.row).map(Cow::Borrowed)
     }

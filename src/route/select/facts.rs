@@ -17,6 +17,7 @@ pub enum Text {
     Namespace,
     /// `objectRef`'s, which a create has too.
     Name,
+    AuditId,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,6 +45,7 @@ impl Facts for Event<'_> {
             Text::User => self.user(UserField::Username),
             Text::ImpersonatedUser => self.get(Field::ImpersonatedUser)?.get("username"),
             Text::Verb => self.get(Field::Verb),
+            Text::AuditId => self.get(Field::AuditId),
             Text::Stage => self.get(Field::Stage),
             Text::Group => self.object_ref(RefField::ApiGroup),
             Text::Resource => self.object_ref(RefField::Resource),

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::{Facts, Text};
-use crate::event::Stage;
+use crate::event::{Stage, resources};
 
 /// One flag's values.
 #[derive(Debug, Clone)]
@@ -90,26 +90,52 @@ pub fn stage_pattern(text: &str) -> Result<Glob, String> {
 /// `RESOURCE[.GROUP][/SUBRESOURCE]`. What is left out matches anything.
 #[derive(Debug, Clone)]
 pub struct Resource {
-    parts: Vec<(Text, Glob)>,
+    /// Each thing that the part before the slash may mean, as a resource and its group.
+    readings: Vec<(Glob, Option<Glob>)>,
+    subresource: Option<Glob>,
 }
 
 impl Resource {
     pub fn new(pattern: &str) -> Self {
-        let mut parts = Vec::new();
-        let mut resource = pattern;
-        for (separator, part) in [('/', Text::Subresource), ('.', Text::Group)] {
-            if let Some((before, after)) = resource.split_once(separator) {
-                parts.push((part, Glob::new(after)));
-                resource = before;
+        let (typed, subresource) = split_off(pattern, '/');
+        let lower = typed.to_ascii_lowercase();
+        // The name as it was typed always counts, as a custom resource may be called `deploy`.
+        let mut readings = vec![split_off(typed, '.')];
+        let mut add = |reading: (_, _)| {
+            let covers = |known: &(_, _)| [reading, (reading.0, None)].contains(known);
+            if !readings.iter().any(covers) {
+                readings.push(reading);
             }
+        };
+        let (name, group) = resources::split_group(&lower);
+        add((name, group));
+        if let Some(meant) = resources::find(typed) {
+            // A built-in resource may be in a second group, as Events are and Ingresses were.
+            let is_same = |other: &resources::Resource| {
+                other.plural == meant.plural && (group.is_none() || other.group == meant.group)
+            };
+            resources::all().filter(is_same).for_each(|same| add((same.plural, Some(same.group))));
         }
-        parts.insert(0, (Text::Resource, Glob::new(resource)));
-        Self { parts }
+        let globs = |(name, group): (&str, Option<&str>)| (Glob::new(name), group.map(Glob::new));
+        Self {
+            readings: readings.into_iter().map(globs).collect(),
+            subresource: subresource.map(Glob::new),
+        }
     }
 
     pub fn matches(&self, facts: &impl Facts) -> bool {
-        self.parts.iter().all(|(part, glob)| glob.matches(&facts.text(*part).unwrap_or_default()))
+        let allows = |glob: &Option<Glob>, part| {
+            glob.as_ref().is_none_or(|glob| glob.matches(&facts.text(part).unwrap_or_default()))
+        };
+        let resource = facts.text(Text::Resource).unwrap_or_default();
+        let is_meant =
+            |(name, group): &(Glob, _)| name.matches(&resource) && allows(group, Text::Group);
+        self.readings.iter().any(is_meant) && allows(&self.subresource, Text::Subresource)
     }
+}
+
+fn split_off(text: &str, separator: char) -> (&str, Option<&str>) {
+    text.split_once(separator).map_or((text, None), |(before, after)| (before, Some(after)))
 }
 
 /// `403`, `5xx` or `4*`.

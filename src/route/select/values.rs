@@ -5,6 +5,7 @@ use regex::bytes::Regex;
 
 use super::Selectors;
 use super::pattern::{Address, Choice, Code, Glob, Resource, stage_pattern};
+use super::selector::Selector;
 
 #[derive(Debug, Default, Clone)]
 pub struct SelectorValues {
@@ -17,9 +18,11 @@ pub struct SelectorValues {
     pub stage: Vec<String>,
     pub code: Vec<String>,
     pub source_ip: Vec<String>,
+    pub audit_id: Vec<String>,
     /// In microseconds, as is `until`.
     pub since: Option<i64>,
     pub until: Option<i64>,
+    pub credential: Vec<String>,
     pub grep: Vec<String>,
 }
 
@@ -38,22 +41,36 @@ impl SelectorValues {
         Ok(Selectors {
             user: choice("user", &self.user, glob)?,
             user_group: choice("user-group", &self.user_group, glob)?,
-            verb: choice("verb", &self.verb, glob)?,
+            verb: choice("verb", &with_lower_case(&self.verb), glob)?,
             namespace: choice("namespace", &self.namespace, glob)?,
             resource: choice("resource", &self.resource, |text| Ok(Resource::new(text)))?,
             name: choice("name", &self.name, glob)?,
             stage: choice("stage", &self.stage, stage_pattern)?,
             code: choice("code", &self.code, Code::parse)?,
             source_ip: choice("source-ip", &self.source_ip, Address::parse)?,
+            audit_id: choice("audit-id", &self.audit_id, glob)?,
+            credential: choice("credential", &self.credential, glob)?,
             time: self.since.or(self.until).map(|_| span),
             grep: choice("grep", &self.grep, |text| {
                 Regex::new(text).map_err(|error| error.to_string())
             })?,
+            values: self.clone(),
+            misses: None,
         })
     }
 
     /// Each flag that is given with each of its values, in no order. A dataset stores their hash.
     pub fn given(&self) -> Vec<String> {
+        let texts = self.lists().into_iter().flat_map(|(selector, values)| {
+            values.iter().map(move |value| format!("{}={value}", selector.flag()))
+        });
+        let times = [("since", self.since), ("until", self.until)].into_iter();
+        texts.chain(times.filter_map(|(flag, time)| Some(format!("{flag}={}", time?)))).collect()
+    }
+
+    /// The values of every selector but the period.
+    pub(super) fn lists(&self) -> Vec<(Selector, &[String])> {
+        // Every field is named, so that a new one cannot be left out of the stored hash.
         let Self {
             user,
             user_group,
@@ -64,26 +81,36 @@ impl SelectorValues {
             stage,
             code,
             source_ip,
-            since,
-            until,
+            audit_id,
+            since: _,
+            until: _,
+            credential,
             grep,
         } = self;
-        let lists = [
-            ("user", user),
-            ("user-group", user_group),
-            ("verb", verb),
-            ("namespace", namespace),
-            ("resource", resource),
-            ("name", name),
-            ("stage", stage),
-            ("code", code),
-            ("source-ip", source_ip),
-            ("grep", grep),
-        ];
-        let texts = lists
-            .into_iter()
-            .flat_map(|(flag, values)| values.iter().map(move |value| format!("{flag}={value}")));
-        let times = [("since", since), ("until", until)].into_iter();
-        texts.chain(times.filter_map(|(flag, time)| Some(format!("{flag}={}", (*time)?)))).collect()
+        vec![
+            (Selector::Verb, verb),
+            (Selector::Stage, stage),
+            (Selector::Resource, resource),
+            (Selector::Name, name),
+            (Selector::Namespace, namespace),
+            (Selector::User, user),
+            (Selector::UserGroup, user_group),
+            (Selector::Code, code),
+            (Selector::SourceIp, source_ip),
+            (Selector::AuditId, audit_id),
+            (Selector::Credential, credential),
+            (Selector::Grep, grep),
+        ]
     }
+
+    pub(super) fn of(&self, wanted: Selector) -> &[String] {
+        let list = self.lists().into_iter().find(|(selector, _)| *selector == wanted);
+        list.map_or(&[], |(_, values)| values)
+    }
+}
+
+/// The server writes verbs in lower case. A value stays as well, for a log whose verbs are not.
+fn with_lower_case(values: &[String]) -> Vec<String> {
+    let lowered = values.iter().map(|value| value.to_ascii_lowercase());
+    values.iter().cloned().chain(lowered.filter(|lower| !values.contains(lower))).collect()
 }

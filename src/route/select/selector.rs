@@ -1,0 +1,41 @@
+//! The selectors by name.
+
+/// In the order in which they are tested: the cheap ones first, and last those that need the whole
+/// event.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Selector {
+    Verb,
+    Stage,
+    Resource,
+    Name,
+    Namespace,
+    User,
+    UserGroup,
+    Code,
+    SourceIp,
+    AuditId,
+    Time,
+    Credential,
+    Grep,
+}
+
+impl Selector {
+    /// The flag without its dashes. Datasets store a hash of it, so it must never change.
+    pub fn flag(self) -> &'static str {
+        match self {
+            Self::Verb => "verb",
+            Self::Stage => "stage",
+            Self::Resource => "resource",
+            Self::Name => "name",
+            Self::Namespace => "namespace",
+            Self::User => "user",
+            Self::UserGroup => "user-group",
+            Self::Code => "code",
+            Self::SourceIp => "source-ip",
+            Self::AuditId => "audit-id",
+            Self::Time => "since",
+            Self::Credential => "credential",
+            Self::Grep => "grep",
+        }
+    }
+}
