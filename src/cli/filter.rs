@@ -10,7 +10,7 @@ use super::forward::ForwardArgs;
 use super::processing::ProcessingArgs;
 use super::units;
 use crate::output::http::Receiver;
-use crate::run::{Destination, Done, filter};
+use crate::run::{Arrangement, Destination, Done, filter};
 
 const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(60);
 
@@ -20,6 +20,8 @@ const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(60);
 Examples:
   audit-proc filter audit.log --policy builtin:default > kept.log
   audit-proc filter /var/log/kubernetes/ --verb delete --resource deployments -n shop
+  audit-proc filter cp0/ cp1/ --user '!system:*' --per-request --sort time --last 20
+  audit-proc filter audit.log --resource secrets --columns time,user,verb,object > secrets.csv
   kubectl logs -n kube-system kube-apiserver-cp0 | audit-proc filter --code 403 --since 2h
   audit-proc filter archive/ --since 7d --output https://search:9200/audit --protocol opensearch")]
 pub struct Filter {
@@ -31,6 +33,15 @@ pub struct Filter {
     output: PathBuf,
     #[command(flatten)]
     format: FormatArgs,
+    /// Write the events in this order, not in that of the input
+    #[arg(long, value_enum, value_name = "BY")]
+    sort: Option<Order>,
+    /// Write each request once, at its last stage, even if that is unfinished
+    #[arg(long)]
+    per_request: bool,
+    /// Write only the last N events
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    last: Option<u64>,
     #[command(flatten)]
     processing: ProcessingArgs,
     #[command(flatten)]
@@ -40,22 +51,33 @@ pub struct Filter {
     retry_for: Option<Duration>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Order {
+    /// Oldest first
+    Time,
+}
+
 impl Filter {
     pub fn run(self) -> Result<Done> {
         let processing = self.processing.config();
+        let arrangement = Arrangement {
+            per_request: self.per_request,
+            by_time: self.sort == Some(Order::Time),
+            last: self.last,
+        };
         match Destination::parse(&self.output)? {
             Destination::Stdout => {
                 if let Some(flag) = self.forward.given_flag() {
                     bail!("{flag} needs --output with an http:// or https:// URL");
                 }
                 ensure!(self.retry_for.is_none(), "--retry-for needs --output with a URL");
-                filter::to_stdout(&self.inputs, &processing, self.format.style()?)
+                filter::to_stdout(&self.inputs, &processing, arrangement, self.format.style()?)
             }
             Destination::Http(url) => {
                 self.format.refuse_columns()?;
                 let receiver = Receiver::open(&url, &self.forward.config())?;
                 let retry_for = self.retry_for.unwrap_or(DEFAULT_RETRY_FOR);
-                filter::to_receiver(&self.inputs, &processing, receiver, retry_for)
+                filter::to_receiver(&self.inputs, &processing, arrangement, receiver, retry_for)
             }
             _ => bail!(
                 "the --output of `filter` is an http:// or https:// URL; use `> FILE` for JSON \

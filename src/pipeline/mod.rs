@@ -9,11 +9,13 @@
 //! thread.
 
 mod block;
+mod direct;
 mod gaps;
 mod json_lines;
 mod position;
 mod processor;
 mod rejects;
+mod request;
 mod schedule;
 mod tally;
 #[cfg(test)]
@@ -26,11 +28,13 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use block::{BLOCK_BYTES, Block, HUGE_BYTES, LineNumbers};
+pub use direct::DirectWriter;
 pub use gaps::{Gap, Gaps};
 pub use json_lines::JsonLines;
 pub use position::{Position, PositionValue, Positions};
 pub use processor::{Buffers, Kept, Pass, Processor};
 pub use rejects::{Reject, RejectKeeper, Rejects};
+pub use request::{Phase, RequestIdentity};
 use schedule::{Finished, Schedule, Task};
 pub use tally::{Tally, Totals};
 pub use worker::{Outcome, Worker};

@@ -67,6 +67,11 @@ impl<'a> Kept<'a> {
         Self { json: event.as_bytes(), scanned: Some(event), cluster: None }
     }
 
+    /// `json` must be an event that has been scanned before, or the result of editing one.
+    pub fn unscanned(json: &'a [u8], cluster: Option<&'a Arc<str>>) -> Self {
+        Self { json, scanned: None, cluster }
+    }
+
     /// A changed event is scanned again, so outputs that need only the bytes do not pay for it.
     pub fn event(&self) -> Cow<'a, Event<'a>> {
         self.scanned.map_or_else(|| Cow::Owned(Event::parse_edited(self.json)), Cow::Borrowed)

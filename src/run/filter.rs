@@ -2,33 +2,42 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::arrange::{Arrangement, Arranger};
 use super::processing::Processing;
 use super::{Done, progress};
 use crate::output::http::{Forwarder, Receiver};
 use crate::output::{Stdout, Style};
+use crate::pipeline::{Pipeline, Sink};
+use crate::source::files::Input;
 
-pub fn to_stdout(inputs: &[PathBuf], processing: &Processing, style: Style) -> Result<Done> {
+pub fn to_stdout(
+    inputs: &[PathBuf],
+    processing: &Processing,
+    arrangement: Arrangement,
+    style: Style,
+) -> Result<Done> {
     let (inputs, pipeline) = processing.open(inputs)?;
     if !style.may_show_credentials() {
         pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
     }
-    progress::run_inputs(&pipeline, &inputs, &mut Stdout::with_header(style))
+    run(&pipeline, &inputs, arrangement, &mut Stdout::with_header(style))
 }
 
 pub fn to_receiver(
     inputs: &[PathBuf],
     processing: &Processing,
+    arrangement: Arrangement,
     receiver: Receiver,
     retry_for: Duration,
 ) -> Result<Done> {
     let (inputs, pipeline) = processing.open(inputs)?;
     let url = receiver.shown_url().to_owned();
     let mut forwarder = Forwarder::new(receiver, &pipeline, retry_for)?;
-    let done = progress::run_inputs(&pipeline, &inputs, &mut forwarder);
+    let done = run(&pipeline, &inputs, arrangement, &mut forwarder);
     let drained = forwarder.drain();
 
     // After a failure too, the user needs to know how much has arrived.
@@ -45,4 +54,23 @@ pub fn to_receiver(
     let done = done?;
     drained?;
     Ok(if sent.refused > 0 { Done::WithFindings } else { done })
+}
+
+fn run(
+    pipeline: &Pipeline,
+    inputs: &[Input],
+    arrangement: Arrangement,
+    sink: &mut impl Sink,
+) -> Result<Done> {
+    if arrangement == Arrangement::default() {
+        return progress::run_inputs(pipeline, inputs, sink);
+    }
+    let (started, mut arranger) = (Instant::now(), Arranger::new(arrangement));
+    progress::read_inputs(pipeline, inputs, &mut arranger)?;
+    let written = arranger.write_to(sink)?;
+    let done = progress::summarise(pipeline, started, true);
+    if written < pipeline.totals.get().kept {
+        tracing::info!("wrote {written} of the kept events");
+    }
+    Ok(done)
 }

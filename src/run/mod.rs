@@ -1,5 +1,6 @@
 //! Turns a configuration into sources and outputs, and runs them.
 
+mod arrange;
 mod assign;
 pub mod config;
 pub mod convert;
@@ -14,8 +15,10 @@ pub mod progress;
 mod retry;
 pub mod serve;
 mod signals;
+mod sort;
 pub mod tail;
 
+pub use arrange::Arrangement;
 pub use destination::{DatasetConfig, Destination};
 pub use processing::Processing;
 

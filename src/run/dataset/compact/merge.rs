@@ -1,19 +1,18 @@
 //! Turns the rows of many files into few files, in time order, and proves that no row has changed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::sort::{Row, Sorter};
-use crate::dataset::columns::RowEncoder;
 use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink, WrittenFile};
 use crate::event::Event;
-use crate::pipeline::{BLOCK_BYTES, Encoder, Kept, Positions, Sink};
+use crate::pipeline::{DirectWriter, Kept, Positions};
 use crate::run::dataset::day_editor::STAGED_PREFIX;
 use crate::run::dataset::events::FileCopy;
+use crate::run::sort::{Row, Sorter};
 use crate::sys::disk::{self, FileMode};
 
 /// The writers' default for `--max-file-size`.
@@ -21,9 +20,8 @@ pub const MAX_FILE_SIZE: u64 = 128 << 20;
 const SORT_MEMORY: usize = 32 << 20;
 
 pub struct Merge {
-    sorter: Sorter,
-    /// The numbers by which the sorter knows the clusters. 0 stands for none.
-    clusters: HashMap<Arc<str>, u32>,
+    /// By time.
+    sorter: Sorter<1>,
     rows: u64,
 }
 
@@ -36,24 +34,16 @@ pub struct Merged {
 
 impl Merge {
     pub fn new() -> Self {
-        Self { sorter: Sorter::new(SORT_MEMORY), clusters: HashMap::new(), rows: 0 }
+        Self { sorter: Sorter::new(SORT_MEMORY, None), rows: 0 }
     }
 
     /// Returns how many rows the file has.
     pub fn add(&mut self, file: FileCopy) -> Result<u64> {
         let before = self.rows;
         file.for_each_event(|cluster, json| {
-            let next = self.clusters.len() as u32 + 1;
-            let cluster = match cluster {
-                None => 0,
-                Some(name) => match self.clusters.get(name) {
-                    Some(&number) => number,
-                    None => *self.clusters.entry(name.into()).or_insert(next),
-                },
-            };
             self.rows += 1;
             let time = Event::parse(json)?.time().unwrap_or(i64::MIN);
-            self.sorter.push(Row { time, cluster, json })
+            self.sorter.push([time], cluster, json)
         })?;
         Ok(self.rows - before)
     }
@@ -61,10 +51,6 @@ impl Merge {
     /// The rows go straight to the sink. The pipeline would unwrap an event that looks like some
     /// provider's envelope, and its blocks cannot mix clusters.
     pub fn write(self, folder: &Path, mode: FileMode, dedupe: bool) -> Result<Merged> {
-        let mut clusters = vec![None; self.clusters.len() + 1];
-        for (name, number) in self.clusters {
-            clusters[number as usize] = Some(name);
-        }
         let mut merged = Merged { folder: folder.to_owned(), files: Vec::new(), duplicates: 0 };
         let settings = ParquetSettings {
             cluster: None,
@@ -73,8 +59,7 @@ impl Merge {
             flush_interval: None,
         };
         let mut sink = ParquetSink::new(settings, &mut merged);
-        let mut encoder = sink.encoder();
-        let (mut written, mut batch_bytes) = (RowsHash::default(), 0);
+        let (mut writer, mut written) = (DirectWriter::new(&mut sink), RowsHash::default());
         let (mut duplicates, mut same_time) = (0, SameTime::default());
         self.sorter.finish(&mut |row| {
             if dedupe && same_time.has_seen(row) {
@@ -83,18 +68,11 @@ impl Merge {
             }
             let event = Event::parse(row.json)?;
             let mut kept = Kept::unchanged(&event);
-            kept.cluster = clusters[row.cluster as usize].as_ref();
-            encoder.push(&kept);
-            written.add(kept.cluster.map(|name| &**name), row.json);
-            batch_bytes += row.json.len();
-            if batch_bytes >= BLOCK_BYTES {
-                batch_bytes = 0;
-                write_batch(&mut sink, &mut encoder)?;
-            }
-            Ok(())
+            kept.cluster = row.cluster;
+            written.add(row.cluster.map(|name| &**name), row.json);
+            writer.push(&kept)
         })?;
-        write_batch(&mut sink, &mut encoder)?;
-        sink.finish()?;
+        writer.finish()?;
         drop(sink);
         merged.duplicates = duplicates;
 
@@ -108,28 +86,21 @@ impl Merge {
     }
 }
 
-fn write_batch(sink: &mut ParquetSink<&mut Merged>, encoder: &mut RowEncoder) -> Result<()> {
-    if let Some(deferred_work) = sink.write(encoder.take().0, None)? {
-        deferred_work();
-    }
-    Ok(())
-}
-
 /// The rows that share the latest time. Equal rows have equal times, so they meet here.
 #[derive(Default)]
 struct SameTime {
     time: i64,
-    rows: HashSet<(u32, blake3::Hash)>,
+    rows: HashSet<(Option<Arc<str>>, blake3::Hash)>,
 }
 
 impl SameTime {
-    fn has_seen(&mut self, row: Row) -> bool {
-        if row.time != self.time {
-            self.time = row.time;
+    fn has_seen(&mut self, row: Row<1>) -> bool {
+        if row.key[0] != self.time {
+            self.time = row.key[0];
             self.rows.clear();
             self.rows.shrink_to(16);
         }
-        !self.rows.insert((row.cluster, blake3::hash(row.json)))
+        !self.rows.insert((row.cluster.cloned(), blake3::hash(row.json)))
     }
 }
 

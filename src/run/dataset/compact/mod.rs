@@ -3,7 +3,6 @@
 mod finish;
 mod merge;
 mod plan;
-mod sort;
 
 use std::collections::BTreeSet;
 use std::path::Path;
