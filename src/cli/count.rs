@@ -1,13 +1,74 @@
 //! `audit-proc count`.
 
-use crate::run::Done;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 
+use anyhow::{Result, ensure};
+
+use super::processing::ProcessingArgs;
+use crate::analysis::count::{self, Counter};
+use crate::output::NamedField;
+use crate::run::{Done, progress};
+use crate::sys::stdout::write_stdout;
+
+/// Count requests and bytes for each user, verb, hour or any other field
 #[derive(clap::Args)]
-#[command(hide = true)]
-pub struct Count {}
+#[command(after_help = "\
+Fields: time, user, impersonated, groups, verb, resource, namespace, name, object, code, duration,
+stage, ip, agent, uri, audit-id, credential, cluster, minute, hour, day, or a dotted path.
+
+Examples:
+  audit-proc count audit.log --by user,verb
+  audit-proc count archive/ --code 401,403 --by hour,ip --format csv
+  audit-proc count audit.log --resource pods --verb create --by requestObject.spec.containers.image
+
+Exit status: 0 exact; 1 some requests have no row or may be counted twice, or records were rejected.")]
+pub struct Count {
+    /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
+    #[arg(value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// The fields to count by, as in user,verb
+    #[arg(long, value_name = "FIELD", required = true, value_delimiter = ',')]
+    #[arg(value_parser = NamedField::group_key)]
+    by: Vec<NamedField>,
+    /// How the rows are written to stdout
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    #[command(flatten)]
+    processing: ProcessingArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// A table
+    #[value(alias = "table")]
+    Text,
+    /// A header, and a line for each row
+    Csv,
+    /// One object to a line
+    Json,
+}
 
 impl Count {
-    pub fn run(self) -> anyhow::Result<Done> {
-        anyhow::bail!("`count` is not built yet")
+    pub fn run(self) -> Result<Done> {
+        for (index, field) in self.by.iter().enumerate() {
+            ensure!(!self.by[..index].contains(field), "--by names {} twice", field.name());
+        }
+        let (inputs, pipeline) = self.processing.config().open(&self.inputs)?;
+        if !self.by.iter().any(NamedField::may_hold_credentials) {
+            pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
+        }
+        let mut counter = Counter::new(&self.by);
+        let done = progress::run_inputs(&pipeline, &inputs, &mut counter)?;
+        let written = write_stdout(&counter.render(match self.format {
+            Format::Text => count::Format::Text,
+            Format::Csv => count::Format::Csv,
+            Format::Json => count::Format::Json,
+        }));
+        // They come last to stay on the screen, and are given after `| head` too.
+        let caveats = counter.caveats();
+        caveats.iter().for_each(|caveat| tracing::warn!("{caveat}"));
+        written?;
+        Ok(if caveats.is_empty() { done } else { Done::WithFindings })
     }
 }

@@ -1,0 +1,75 @@
+"""`audit-proc count` agrees with DuckDB, from a log and from the same events as Parquet."""
+
+import json
+from collections import Counter
+
+import duckdb
+import pytest
+from harness import AUDIT_PROC, ROOT
+from harness.process import run
+
+LOGS = ["samples/audit.log", "tests/data/probes.log.zst"]
+
+# The last event of each request, with the bytes of all its events.
+REQUESTS = """
+    CREATE TABLE requests AS
+    SELECT *, (sum($sizes[file_row_number + 1]) OVER request)::BIGINT AS bytes
+    FROM read_parquet($file, file_row_number = true)
+    WINDOW request AS (PARTITION BY audit_id, request_received_timestamp)
+    QUALIFY row_number() OVER (request ORDER BY stage_timestamp DESC, file_row_number DESC) = 1
+"""
+
+FIELDS = {
+    "time": "strftime(stage_timestamp, '%Y-%m-%dT%H:%M:%S.%fZ')",
+    "user": "user_name",
+    "impersonated": "impersonated_user_name",
+    "groups": "array_to_string(user_groups, ',')",
+    "verb": "verb",
+    "resource": "concat(resource, '.' || nullif(api_group, ''), '/' || subresource)",
+    # The body of a cluster-scoped object can put a namespace in objectRef; the URL cannot.
+    "namespace": "if(verb IN ('create', 'update') AND request_uri NOT LIKE '%/namespaces/%', '', namespace)",
+    "name": "name",
+    "code": "response_code",
+    "duration": "if(stage = 'RequestReceived', NULL, printf('%.6f',"
+                " (epoch_us(stage_timestamp) - epoch_us(request_received_timestamp)) / 1e6))",
+    "stage": "stage",
+    "ip": "source_ips[-1]",
+    "agent": "user_agent",
+    "uri": "request_uri",
+    "audit-id": "audit_id",
+    "credential": "user_extra['authentication.kubernetes.io/credential-id'][1]",
+    "minute": "strftime(request_received_timestamp, '%Y-%m-%dT%H:%MZ')",
+    "hour": "strftime(request_received_timestamp, '%Y-%m-%dT%H:00Z')",
+    "day": "strftime(request_received_timestamp, '%Y-%m-%d')",
+    "annotations[authorization.k8s.io/decision]": "annotations['authorization.k8s.io/decision']",
+    "responseStatus.reason": "response_status ->> 'reason'",
+}
+
+
+@pytest.fixture(scope="module", params=LOGS)
+def subject(request, tmp_path_factory):
+    log, parquet = ROOT / request.param, tmp_path_factory.mktemp("count") / "events.parquet"
+    run(AUDIT_PROC, "convert", log, "--output", parquet)
+    sizes = [len(line) + 1 for line in run(AUDIT_PROC, "filter", log).stdout.split(b"\n")[:-1]]
+    database = duckdb.connect()
+    database.execute("SET TimeZone = 'UTC'")
+    database.execute(REQUESTS, {"sizes": sizes, "file": str(parquet)})
+    return [log, parquet], database
+
+
+@pytest.mark.parametrize("by", [*FIELDS, "user,verb", "minute,resource,namespace,code"])
+def test_every_row_agrees(subject, by):
+    inputs, database = subject
+    columns = ", ".join(f"coalesce(({FIELDS[field]})::VARCHAR, '')" for field in by.split(","))
+    expected = database.sql(f"SELECT {columns}, count(*), sum(bytes) FROM requests GROUP BY ALL").fetchall()
+    assert expected
+    for source in inputs:
+        lines = run(AUDIT_PROC, "count", source, "--by", by, "--format", "json").stdout.splitlines()
+        assert Counter(tuple(json.loads(line).values()) for line in lines) == Counter(expected)
+
+
+def test_per_request_picks_the_same_events(subject):
+    inputs, database = subject
+    expected = database.sql("SELECT audit_id, stage FROM requests ORDER BY stage_timestamp, file_row_number")
+    printed = run(AUDIT_PROC, "filter", inputs[0], "--per-request", "--sort", "time", "--columns", "audit-id,stage")
+    assert printed.stdout.decode().splitlines()[1:] == [",".join(row) for row in expected.fetchall()]
