@@ -1,7 +1,8 @@
 //! The text format, fitted to a terminal.
 //!
-//! Nothing is cut, as the end of a name may be all that tells it from another. A value that does not
-//! fit its column goes to the next line, so the columns stay aligned and a name can be copied whole.
+//! Nothing is cut, as the end of a name may be all that tells it from another. A long value pushes
+//! the next ones along if the line has room. Otherwise they go to the next line, and to their own
+//! columns. So times and results stay aligned, and a name can be copied whole.
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -85,15 +86,23 @@ impl Terminal {
 
         let mut lines = Lines { out, terminal: self, column: 0 };
         lines.write(0, DIM, &self.time(event));
+        let pushed_end =
+            middle.iter().fold(0, |end, (start, _, text)| (end + 1).max(*start) + text.width());
+        let may_push = pushed_end < self.code_start;
         let mut rest = &middle[..];
         while let [(start, colour, text), later @ ..] = rest
-            && lines.column < *start
-            && start + text.width() < self.code_start
+            && (may_push || lines.column < *start && start + text.width() < self.code_start)
         {
-            lines.write(*start, colour, text);
+            lines.write((lines.column + 1).max(*start), colour, text);
             rest = later;
         }
-        self.write_result(&mut lines, event, &cells);
+        // The first remark takes the place of the duration.
+        let stage = remarks::unfinished_stage(event);
+        let took = match (stage, dry_run) {
+            (None, Some(dry_run)) => (MAGENTA, dry_run),
+            _ => (DIM, stage.unwrap_or(&cells.duration)),
+        };
+        self.write_result(&mut lines, event, &cells.code, took);
         if let [earlier @ .., (_, _, object)] = rest {
             // The verb stays before its object, so both move left to make room for a long one.
             let shift = (object_start + object.width()).saturating_sub(self.width);
@@ -103,11 +112,11 @@ impl Terminal {
             }
             lines.flow(object_start.saturating_sub(shift), PLAIN, object);
         }
-        if let Some(dry_run) = dry_run {
-            lines.remark(object_start, &format!("({dry_run})"));
-        }
-        if let Some(command) = remarks::exec_command(event) {
-            lines.remark(object_start, &printable(&command));
+        let dry_run = stage.and(dry_run).map(|dry_run| format!("({dry_run})"));
+        for remark in dry_run.into_iter().chain(remarks::exec_command(event)) {
+            // On a line of its own, a remark cannot be imitated by the end of an object's name.
+            lines.end_line();
+            lines.flow(object_start, MAGENTA, &printable(&remark));
         }
         lines.end_line();
     }
@@ -117,18 +126,16 @@ impl Terminal {
         shown(event.time().map(|micros| time::timestamp(micros).strftime(format).to_string()))
     }
 
-    /// An unfinished request has its stage in place of a duration.
-    fn write_result(&self, lines: &mut Lines, event: &Event, cells: &Cells) {
+    fn write_result(&self, lines: &mut Lines, event: &Event, code: &str, took: (&str, &str)) {
         let colour = match event.response_code() {
             None => DIM,
             Some(401 | 403 | 500..) => RED,
             Some(400..) => YELLOW,
             Some(_) => GREEN,
         };
-        lines.flow(self.code_start, colour, &cells.code);
-        let took = remarks::unfinished_stage(event).unwrap_or(&cells.duration);
-        let end = self.code_start + CODE_WIDTH + DURATION_WIDTH;
-        lines.flow(end.saturating_sub(took.width()), DIM, took);
+        lines.flow(self.code_start, colour, code);
+        let ((colour, took), end) = (took, self.code_start + CODE_WIDTH + DURATION_WIDTH);
+        lines.flow(end.saturating_sub(took.width()), colour, took);
     }
 }
 
@@ -174,12 +181,6 @@ impl Lines<'_> {
             self.write(start, colour, fitting);
             text = rest;
         }
-    }
-
-    /// Goes behind the rest of the line if there is room, and otherwise under the object.
-    fn remark(&mut self, object_start: usize, text: &str) {
-        let fits = self.column + 1 + text.width() <= self.terminal.width;
-        self.flow(if fits { self.column + 1 } else { object_start }, MAGENTA, text);
     }
 }
 

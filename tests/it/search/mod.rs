@@ -1,1 +1,28 @@
-//! Searching a log: hints, order, `count` and the formats for people.
+//! Searching a log: hints, formats, order, and `count`.
+
+mod arrange;
+mod count;
+mod formats;
+mod selectors;
+
+use serde_json::Value;
+
+use crate::support::{Folder, Output, event};
+
+/// JSON lines of ordinary events with these changes, numbered from 0.
+fn log_of(changes: impl IntoIterator<Item = Value>) -> String {
+    (0..).zip(changes).map(|(number, changes)| format!("{}\n", event(number, changes))).collect()
+}
+
+/// A folder with `log` as `in.log`, and as the dataset `archive`.
+fn with_dataset(log: impl AsRef<[u8]>) -> Folder {
+    let folder = Folder::new();
+    folder.write("in.log", log);
+    folder.run(&["convert", "in.log", "-o", "archive"]).exits(0);
+    folder
+}
+
+/// Runs a command line whose arguments have no spaces.
+fn run_line(folder: &Folder, line: &str) -> Output {
+    folder.run(&Vec::from_iter(line.split(' ')))
+}

@@ -1,0 +1,79 @@
+//! `count`. `tests/real/test_count.py` compares it with DuckDB.
+
+use serde_json::json;
+
+use super::{log_of, run_line, with_dataset};
+use crate::support::{lines, probes, run, sample};
+
+#[test]
+fn a_request_counts_once_in_the_row_of_its_last_stage_with_the_bytes_of_all() {
+    let log = log_of([
+        json!({"stage": "RequestReceived", "responseStatus": null}),
+        json!({"auditID": "0"}),
+        json!({}),
+        json!({"stage": "RequestReceived", "responseStatus": null, "user": {"username": "=\u{1b}"}}),
+    ]);
+    let open = lines(log.as_bytes()).last().unwrap().len() + 1;
+    let answered = log.len() - open;
+    let count = |format| run(&["count", "--by", "user,code", "--format", format], &log).exits(0);
+    let table = [
+        "user     code  requests  bytes".to_owned(),
+        format!("alice    200          2  {answered:5}"),
+        format!(r"=\u{{1b}}  -            1  {open:5}"),
+    ];
+    assert_eq!(Vec::from_iter(count("text").text().lines()), table);
+    assert_eq!(
+        count("csv").text(),
+        format!("user,code,requests,bytes\nalice,200,2,{answered}\n'=\\u{{1b}},,1,{open}\n")
+    );
+    assert_eq!(
+        count("json").events(),
+        [
+            json!({"user": "alice", "code": "200", "requests": 2, "bytes": answered}),
+            json!({"user": "=\u{1b}", "code": "", "requests": 1, "bytes": open}),
+        ]
+    );
+}
+
+#[test]
+fn periods_are_in_order_and_go_by_when_the_request_came_in() {
+    let times = ["2026-03-01T11:59:59Z", "2026-02-28T23:30:00Z", "2026-03-01T12:59:00+01:00"];
+    let log = log_of(times.map(|time| json!({"requestReceivedTimestamp": time})));
+    let text = run(&["count", "--by", "day,hour,minute", "--format", "csv"], log).exits(0).text();
+    let rows = text.lines().skip(1).map(|line| line.rsplit_once(',').unwrap().0);
+    let expected = [
+        "2026-02-28,2026-02-28T23:00Z,2026-02-28T23:30Z,1",
+        "2026-03-01,2026-03-01T11:00Z,2026-03-01T11:59Z,2",
+    ];
+    assert_eq!(Vec::from_iter(rows), expected);
+}
+
+#[test]
+fn a_dataset_and_any_number_of_threads_give_the_same_and_it_adds_up() {
+    let log = [sample(), probes()].concat();
+    let folder = with_dataset(&log);
+    let count = |input: &str| {
+        let by = "user,impersonated,groups,verb,object,code,stage,ip,agent,credential,minute";
+        run_line(&folder, &format!("count {input} --by {by} --format json")).exits(0).events()
+    };
+    let rows = count("in.log --threads 1");
+    assert!(rows == count("in.log --threads 5") && rows == count("archive"));
+    let total = |figure| rows.iter().map(|row| row[figure].as_u64().unwrap()).sum::<u64>();
+    let requests = run_line(&folder, "filter in.log --per-request").exits(0).stdout;
+    assert_eq!(total("requests"), lines(&requests).count() as u64);
+    assert_eq!(total("bytes"), log.len() as u64);
+}
+
+#[test]
+fn a_request_without_a_row_is_reported() {
+    let log = log_of([json!({"userAgent": "x".repeat(3000)}), json!({"userAgent": "kubectl"})]);
+    let output = run(&["count", "--by", "agent", "--format", "json"], log).exits(1);
+    assert_eq!(output.says("no row has 1 request").events().len(), 1);
+}
+
+#[test]
+fn fields_that_cannot_be_counted_are_errors() {
+    run(&["count"], "").exits(2).says("--by");
+    run(&["count", "--by", "verbs"], "").exits(2).says("did you mean verb?");
+    run(&["count", "--by", "verb,user,verb"], "").exits(2).says("names verb twice");
+}
