@@ -16,7 +16,7 @@ pub trait Keys: Copy + PartialEq + 'static {
 macro_rules! keys {
     ($(#[$doc:meta])* $set:ident { $($key:ident = $name:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
         pub enum $set { $($key,)* }
 
         impl Keys for $set {

@@ -3,6 +3,7 @@
 mod keys;
 mod kinds;
 pub(crate) mod path;
+mod query;
 pub(crate) mod request;
 pub(crate) mod resources;
 mod spans;
@@ -17,6 +18,7 @@ use regex::bytes::Regex;
 
 pub(crate) use keys::{Field, Keys, RefField, UserField};
 pub use kinds::{Level, Stage};
+pub(crate) use query::DryRun;
 use spans::Spans;
 
 use crate::json::{Cause, Kind, Member, SyntaxError, Value, skip_space, value_end};

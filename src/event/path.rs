@@ -61,7 +61,7 @@ impl DottedPath {
 }
 
 /// Unlike [`Value::get`], this takes a key with a backslash.
-fn member<'a>(object: Value<'a>, key: &str) -> Option<Value<'a>> {
+pub fn member<'a>(object: Value<'a>, key: &str) -> Option<Value<'a>> {
     let is_key = |found: Value| found.as_bytes().is_some_and(|found| *found == *key.as_bytes());
     object.members().filter(|member| is_key(member.key)).last().map(|member| member.value)
 }

@@ -1,5 +1,7 @@
-//! Decides on an event: whether it is kept, at which level, and with what removed.
+//! Decides on an event: whether it is kept, at which level, with what removed, and whether it
+//! is suspicious.
 
+pub mod condition;
 mod config;
 pub mod policy;
 pub mod redact;

@@ -1,0 +1,101 @@
+//! What the query of a request says: its parameters, a dry run, the command of an exec.
+
+use std::borrow::Cow;
+
+use super::{Event, Field, Level, RefField, Stage};
+use crate::json::Value;
+
+pub struct Query<'a> {
+    uri: Cow<'a, [u8]>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DryRun {
+    No,
+    Yes,
+    /// A deletion asks for it in its query, but may have had a body that the event does not show.
+    Perhaps,
+}
+
+impl Query<'_> {
+    fn pairs(&self) -> impl Iterator<Item = &[u8]> {
+        let query = memchr::memchr(b'?', &self.uri).map_or(&b""[..], |at| &self.uri[at + 1..]);
+        query.split(|&byte| byte == b'&')
+    }
+
+    pub fn is_well_formed(&self) -> bool {
+        self.pairs().all(is_well_formed)
+    }
+
+    /// Decoded. The server leaves out a malformed parameter, so this does too.
+    pub fn values(&self, key: &str) -> impl Iterator<Item = Vec<u8>> {
+        self.pairs().filter(|pair| is_well_formed(pair)).filter_map(move |pair| {
+            let mut halves = pair.splitn(2, |&byte| byte == b'=');
+            let is_wanted = decode(halves.next()?) == key.as_bytes();
+            is_wanted.then(|| decode(halves.next().unwrap_or_default()))
+        })
+    }
+}
+
+fn is_well_formed(pair: &[u8]) -> bool {
+    let is_escape = |rest: &[u8]| rest.len() >= 2 && rest[..2].iter().all(u8::is_ascii_hexdigit);
+    !pair.contains(&b';') && pair.split(|&byte| byte == b'%').skip(1).all(is_escape)
+}
+
+fn decode(text: &[u8]) -> Vec<u8> {
+    let spaced = Vec::from_iter(text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }));
+    percent_encoding::percent_decode(&spaced).collect()
+}
+
+impl<'a> Event<'a> {
+    pub(crate) fn query(&self) -> Query<'a> {
+        Query { uri: self.text(Field::RequestUri).unwrap_or_default() }
+    }
+
+    /// Anyone can add `dryRun=All` to a URL, so it counts only where the server obeys it.
+    pub(crate) fn dry_run(&self) -> DryRun {
+        let subresource = self.object_ref(RefField::Subresource).and_then(Value::as_bytes);
+        let subresource = subresource.as_deref().unwrap_or_default();
+        let ignores_it =
+            matches!(subresource, b"exec" | b"attach" | b"portforward" | b"proxy" | b"token");
+        let verb = self.text(Field::Verb).filter(|_| self.is_resource_request() && !ignores_it);
+        let in_query = || self.query().values("dryRun").any(|value| value == b"All");
+        let in_options = |options: Value| {
+            options.get("dryRun").is_some_and(|values| values.items().any(|value| value.is("All")))
+        };
+        let is_dry = match (verb.as_deref().unwrap_or_default(), self.get(Field::RequestObject)) {
+            // The server ignores the query of a deletion that has a body.
+            (b"delete" | b"deletecollection", Some(options)) => in_options(options),
+            (b"delete" | b"deletecollection", None) if in_query() => {
+                let would_show_body = self.level() >= Some(Level::Request)
+                    && self.stage() != Some(Stage::RequestReceived);
+                return if would_show_body { DryRun::Yes } else { DryRun::Perhaps };
+            }
+            (b"create", Some(eviction)) if subresource == b"eviction" => {
+                in_query() || eviction.get("deleteOptions").is_some_and(in_options)
+            }
+            (b"create" | b"update" | b"patch", _) => in_query(),
+            _ => false,
+        };
+        if is_dry { DryRun::Yes } else { DryRun::No }
+    }
+
+    /// The command of an exec, as it would be typed into a shell.
+    pub(crate) fn exec_command(&self) -> Option<String> {
+        let is = |field, text| self.object_ref(field).is_some_and(|value| value.is(text));
+        if !is(RefField::Subresource, "exec") || !is(RefField::Resource, "pods") {
+            return None;
+        }
+        let words = Vec::from_iter(self.query().values("command").map(|word| shell_word(&word)));
+        (!words.is_empty()).then(|| words.join(" "))
+    }
+}
+
+fn shell_word(word: &[u8]) -> String {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(byte);
+    let text = String::from_utf8_lossy(word);
+    if !word.is_empty() && word.iter().all(is_plain) {
+        return text.into_owned();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}

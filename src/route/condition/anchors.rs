@@ -1,0 +1,149 @@
+//! Finds the few of many conditions that an event could meet, by one search for text in a field.
+//!
+//! An *anchor* is a piece of text that a field must contain, in any case, for a condition to hold.
+
+use std::collections::BTreeMap;
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+
+use super::expr::{Expr, Test, Tests};
+use super::field::Field;
+use super::predicate::{Pattern, Predicate};
+use super::scope::Scope;
+
+/// Above this much text the search uses a slower automaton, which takes far less memory.
+const MAX_DFA_TEXT_BYTES: usize = 24_000;
+
+/// The start of a long text is anchor enough.
+const MAX_ANCHOR_BYTES: usize = 48;
+
+/// A condition holds only if one of these is found.
+type AnchorSet<'t> = Vec<(&'t Field, Vec<u8>)>;
+
+#[derive(Debug, Default)]
+pub struct Anchors {
+    pub fields: Vec<FieldSearch>,
+    /// For each condition, its places in `fields`. `None` if it has no anchors.
+    pub of_condition: Vec<Option<Vec<usize>>>,
+}
+
+#[derive(Debug)]
+pub struct FieldSearch {
+    field: Field,
+    search: AhoCorasick,
+    /// For each text of the search, the conditions that it is an anchor of.
+    conditions: Vec<Vec<usize>>,
+}
+
+impl Anchors {
+    /// `is_known` names the tests that the caller settles by other means.
+    pub fn new(conditions: &[Expr], tests: &Tests, is_known: impl Fn(&Test) -> bool) -> Self {
+        let mut texts: Vec<(&Field, BTreeMap<Vec<u8>, Vec<usize>>)> = Vec::new();
+        let mut places = std::collections::HashMap::new();
+        let mut of_condition = Vec::new();
+        for (condition, expr) in conditions.iter().enumerate() {
+            let add = |(field, text): (_, Vec<u8>)| {
+                let place = *places.entry(field).or_insert_with(|| {
+                    texts.push((field, BTreeMap::new()));
+                    texts.len() - 1
+                });
+                texts[place].1.entry(text).or_default().push(condition);
+                place
+            };
+            let mut own: Option<Vec<usize>> =
+                of_expr(expr, tests, &is_known).map(|set| set.into_iter().map(add).collect());
+            own.iter_mut().for_each(Vec::dedup);
+            of_condition.push(own);
+        }
+        let fields = texts.into_iter().map(|(field, texts)| FieldSearch::new(field, texts));
+        match fields.collect() {
+            Some(fields) => Self { fields, of_condition },
+            None => Self { fields: Vec::new(), of_condition: vec![None; conditions.len()] },
+        }
+    }
+}
+
+impl FieldSearch {
+    fn new(field: &Field, texts: BTreeMap<Vec<u8>, Vec<usize>>) -> Option<Self> {
+        let is_small = texts.keys().map(Vec::len).sum::<usize>() <= MAX_DFA_TEXT_BYTES;
+        let mut builder = AhoCorasick::builder();
+        builder.ascii_case_insensitive(true).kind(is_small.then_some(AhoCorasickKind::DFA));
+        let search = builder.build(texts.keys()).ok()?;
+        Some(Self { field: field.clone(), search, conditions: texts.into_values().collect() })
+    }
+
+    /// Calls `found` with each condition that has an anchor in the event, perhaps several times.
+    pub fn search(&self, scope: &Scope, mut found: impl FnMut(usize)) {
+        // One value can hold millions of hits, and one text can anchor thousands of conditions.
+        let mut hits_left = 4 * self.conditions.len();
+        let gives_up = scope.any(&self.field, &mut |item| {
+            let text = item.text();
+            // Some letters beyond ASCII are the capitals of ASCII ones.
+            if !text.is_ascii() {
+                return true;
+            }
+            for hit in self.search.find_overlapping_iter(&*text) {
+                let Some(left) = hits_left.checked_sub(1) else { return true };
+                hits_left = left;
+                self.conditions[hit.pattern()].iter().for_each(|&condition| found(condition));
+            }
+            false
+        });
+        if gives_up {
+            self.conditions.iter().flatten().for_each(|&condition| found(condition));
+        }
+    }
+}
+
+fn of_expr<'t>(
+    expr: &Expr,
+    tests: &'t Tests,
+    is_known: &impl Fn(&Test) -> bool,
+) -> Option<AnchorSet<'t>> {
+    let of_part = |part| of_expr(part, tests, is_known);
+    match expr {
+        Expr::Not(_) => None,
+        Expr::Test(id) => {
+            let test = Some(tests.get(*id)).filter(|test| !is_known(test))?;
+            let anchor = |text: Vec<u8>| {
+                let start = &text[..text.len().min(MAX_ANCHOR_BYTES)];
+                let is_usable = !text.is_empty() && text.is_ascii();
+                is_usable.then(|| (&test.field, start.to_ascii_lowercase()))
+            };
+            of_predicate(&test.predicate)?.into_iter().map(anchor).collect()
+        }
+        Expr::Any(parts) => Some(Option::<Vec<_>>::from_iter(parts.iter().map(of_part))?.concat()),
+        // Cheap fields are best, and among them long texts, which few events have.
+        Expr::All(parts) => parts.iter().filter_map(of_part).min_by_key(|set| {
+            let cost = set.iter().map(|(field, _)| field.cost() / 2).max();
+            (cost, std::cmp::Reverse(set.iter().map(|(_, text)| text.len()).min()))
+        }),
+    }
+}
+
+/// Texts of which any accepted value contains one.
+fn of_predicate(predicate: &Predicate) -> Option<Vec<Vec<u8>>> {
+    match predicate {
+        Predicate::Every(inner) => of_predicate(inner),
+        Predicate::Count(each, wanted) if *wanted.start() > 0 => {
+            Some(Option::<Vec<_>>::from_iter(each.iter().map(of_predicate))?.concat())
+        }
+        Predicate::Text { exact, patterns, .. } => {
+            let mut texts = exact.clone();
+            for pattern in patterns {
+                match pattern {
+                    Pattern::Pieces(pieces) => {
+                        texts.push(pieces.iter().max_by_key(|piece| piece.len())?.clone());
+                    }
+                    Pattern::Regex(regex) => texts.extend(of_regex(regex.source())?),
+                }
+            }
+            Some(texts)
+        }
+        _ => None,
+    }
+}
+
+fn of_regex(_source: &str) -> Option<Vec<Vec<u8>>> {
+    None
+}

@@ -1,0 +1,99 @@
+//! Falco's transformers, as in `tolower(ka.user.name)`.
+
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Transformer {
+    Lower,
+    Upper,
+    Basename,
+    Base64,
+    Length,
+    Join,
+    Concat,
+    /// Takes command-line arguments and an option string, and gives the options with their values.
+    Getopt,
+    /// Its arguments as one list. It is written as brackets without a name.
+    List,
+    /// As `Lower`, for all of Unicode. Sigma compares two fields with it.
+    FoldCase,
+}
+
+type Texts = Vec<Vec<u8>>;
+
+impl Transformer {
+    pub const NAMED: [(&str, Self); 8] = [
+        ("tolower", Self::Lower),
+        ("toupper", Self::Upper),
+        ("basename", Self::Basename),
+        ("b64", Self::Base64),
+        ("len", Self::Length),
+        ("join", Self::Join),
+        ("concat", Self::Concat),
+        ("getopt", Self::Getopt),
+    ];
+
+    pub fn takes(self, arguments: usize) -> bool {
+        match self {
+            Self::Join | Self::Getopt => arguments == 2,
+            Self::Concat => arguments >= 2,
+            _ => arguments == 1,
+        }
+    }
+
+    /// Whether a list stays a list.
+    pub fn maps_each(self) -> bool {
+        !matches!(self, Self::Length | Self::Join | Self::Concat)
+    }
+
+    /// `inputs` has the values of each argument, and `is_list` is about the first.
+    pub fn apply(self, inputs: Vec<Texts>, is_list: bool) -> Texts {
+        if inputs.iter().any(Vec::is_empty) {
+            return Texts::new();
+        }
+        let each = |change: fn(&[u8]) -> Option<Vec<u8>>| {
+            let changed = inputs[0].iter().map(|text| change(text));
+            changed.collect::<Option<Texts>>().unwrap_or_default()
+        };
+        match self {
+            Self::Lower => each(|text| Some(text.to_ascii_lowercase())),
+            Self::Upper => each(|text| Some(text.to_ascii_uppercase())),
+            Self::FoldCase => each(|text| Some(super::predicate::lower_case(text).into_owned())),
+            Self::Basename => each(|text| Some(text.rsplit(|&byte| byte == b'/').next()?.to_vec())),
+            Self::Base64 => each(|text| {
+                let padding = text.iter().rev().take_while(|&&byte| byte == b'=').count();
+                BASE64_STANDARD_NO_PAD.decode(&text[..text.len() - padding]).ok()
+            }),
+            Self::Length => {
+                let length = if is_list { inputs[0].len() } else { inputs[0][0].len() };
+                vec![length.to_string().into_bytes()]
+            }
+            Self::List => inputs.concat(),
+            Self::Join => vec![inputs[1].join(&inputs[0][0][..])],
+            Self::Concat => vec![inputs.concat().concat()],
+            Self::Getopt => options(&inputs[0], &inputs[1][0]),
+        }
+    }
+}
+
+/// As getopt(3) reads short options: each letter, and behind it its value if `known` has a colon
+/// after that letter. An unknown letter gives `?`.
+fn options(arguments: &[Vec<u8>], known: &[u8]) -> Texts {
+    let (mut found, mut arguments) = (Texts::new(), arguments.iter());
+    while let Some(argument) = arguments.next().filter(|argument| *argument != b"--") {
+        let letters = argument.strip_prefix(b"-").filter(|rest| !rest.starts_with(b"-"));
+        let mut letters = letters.unwrap_or_default();
+        while let Some((&letter, rest)) = letters.split_first() {
+            letters = rest;
+            let place = known.iter().position(|&each| each == letter && each != b':');
+            found.push(vec![if place.is_some() { letter } else { b'?' }]);
+            if place.is_some_and(|place| known.get(place + 1) == Some(&b':')) {
+                let value =
+                    if rest.is_empty() { arguments.next().cloned() } else { Some(rest.into()) };
+                found.extend(value);
+                break;
+            }
+        }
+    }
+    found
+}
