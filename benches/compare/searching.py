@@ -30,4 +30,5 @@ def sort(bench: Bench) -> None:
     for corpus in logs.CORPORA:
         inputs = [logs.gigabyte(bench.folder, corpus)] * 10
         for more in ([], ["--per-request"], ["--last", "100"]):
-            print(f"sort {corpus}, 10 GB:", "--sort time", *more, bench.peak("filter", *inputs, "--sort", "time", *more))
+            flags = ["--sort", "time", *more]
+            print(f"sort {corpus}, 10 GB:", *flags, bench.peak("filter", *inputs, *flags))

@@ -54,6 +54,9 @@ pub struct SelectorArgs {
     /// A regular expression on the event's JSON
     #[arg(long, value_name = "REGEX")]
     grep: Vec<String>,
+    /// A condition in Falco's grammar, as in 'requestObject.spec.replicas = 0'; all must hold
+    #[arg(long = "where", value_name = "CONDITION")]
+    conditions: Vec<String>,
 }
 
 /// In microseconds, rounded up, so that it compares with event times as the exact time would.
@@ -110,6 +113,7 @@ impl SelectorArgs {
             since: self.since,
             until: self.until,
             grep: self.grep.clone(),
+            conditions: self.conditions.clone(),
         }
     }
 }

@@ -8,7 +8,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::remarks;
 use super::text::{Cells, shown};
-use crate::event::{Event, time};
+use crate::event::{DryRun, Event, time};
 use crate::sys::untrusted::printable;
 
 /// The columns have no room on a narrower terminal, and would drift apart on a wider one.
@@ -72,7 +72,7 @@ impl Terminal {
     pub fn write_event(&self, out: &mut Vec<u8>, event: &Event) {
         let (cells, dry_run) = (Cells::of(event), remarks::dry_run(event));
         let verb_colour = match &*cells.verb {
-            _ if dry_run == Some("dry run") => PLAIN,
+            _ if event.dry_run() == DryRun::Yes => PLAIN,
             "delete" | "deletecollection" => RED,
             "create" | "update" | "patch" => YELLOW,
             _ => PLAIN,

@@ -26,6 +26,7 @@ use selector::Selector;
 pub use values::SelectorValues;
 
 use crate::event::Event;
+use crate::route::condition::Where;
 
 #[derive(Debug, Default, Clone)]
 pub struct Selectors {
@@ -43,6 +44,8 @@ pub struct Selectors {
     pub time: Option<Range<i64>>,
     pub credential: Choice<Glob>,
     pub grep: Choice<Regex>,
+    /// All must hold.
+    pub conditions: Vec<Where>,
     /// All of the above as they were typed.
     values: SelectorValues,
     misses: Option<Arc<Misses>>,
@@ -122,7 +125,8 @@ impl Selectors {
     fn test_whole(&self, event: &Event) -> Result<(), Selector> {
         let involves = |glob| involves_credential(event, glob);
         require(Selector::Credential, self.credential.allows(involves))?;
-        require(Selector::Grep, self.grep.allows(|regex| regex.is_match(event.as_bytes())))
+        require(Selector::Grep, self.grep.allows(|regex| regex.is_match(event.as_bytes())))?;
+        require(Selector::Where, self.conditions.iter().all(|condition| condition.matches(event)))
     }
 
     #[inline]

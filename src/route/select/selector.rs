@@ -17,6 +17,7 @@ pub enum Selector {
     Time,
     Credential,
     Grep,
+    Where,
 }
 
 impl Selector {
@@ -36,6 +37,7 @@ impl Selector {
             Self::Time => "since",
             Self::Credential => "credential",
             Self::Grep => "grep",
+            Self::Where => "where",
         }
     }
 }

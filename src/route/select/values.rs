@@ -6,6 +6,7 @@ use regex::bytes::Regex;
 use super::Selectors;
 use super::pattern::{Address, Choice, Code, Glob, Resource, stage_pattern};
 use super::selector::Selector;
+use crate::route::condition::Where;
 
 #[derive(Debug, Default, Clone)]
 pub struct SelectorValues {
@@ -24,6 +25,7 @@ pub struct SelectorValues {
     pub until: Option<i64>,
     pub credential: Vec<String>,
     pub grep: Vec<String>,
+    pub conditions: Vec<String>,
 }
 
 impl SelectorValues {
@@ -36,6 +38,9 @@ impl SelectorValues {
             Choice::parse(values, pattern).map_err(|cause| anyhow!("--{flag} {cause}"))
         }
         let glob = |text: &str| Ok(Glob::new(text));
+        let condition = |text: &String| {
+            Where::parse(text).map_err(|cause| anyhow!("--where {text:?}: {cause}"))
+        };
         let span = self.since.unwrap_or(i64::MIN)..self.until.unwrap_or(i64::MAX);
         ensure!(span.start <= span.end, "--since is later than --until");
         Ok(Selectors {
@@ -54,6 +59,7 @@ impl SelectorValues {
             grep: choice("grep", &self.grep, |text| {
                 Regex::new(text).map_err(|error| error.to_string())
             })?,
+            conditions: self.conditions.iter().map(condition).collect::<Result<_>>()?,
             values: self.clone(),
             misses: None,
         })
@@ -86,6 +92,7 @@ impl SelectorValues {
             until: _,
             credential,
             grep,
+            conditions,
         } = self;
         vec![
             (Selector::Verb, verb),
@@ -100,6 +107,7 @@ impl SelectorValues {
             (Selector::AuditId, audit_id),
             (Selector::Credential, credential),
             (Selector::Grep, grep),
+            (Selector::Where, conditions),
         ]
     }
 

@@ -143,3 +143,29 @@ fn a_time_that_was_printed_can_be_pasted_back() {
         run(&["filter", "--until", time], &log).exits(0).says("kept 0,");
     }
 }
+
+#[test]
+fn all_conditions_must_hold() {
+    let folder = with_dataset(log_of([0, 0, 5].into_iter().zip(["patch", "update", "patch"]).map(
+        |(replicas, verb)| json!({"verb": verb, "requestObject": {"spec": {"replicas": replicas}}}),
+    )));
+    let scaled_down = ["--where", "requestObject.spec.replicas < 1"];
+    for input in ["in.log", "archive"] {
+        let filter =
+            |more: &[&str]| folder.run(&[&["filter", input], &scaled_down[..], more].concat());
+        assert_eq!(ids(&filter(&[]).exits(0)), "0 1");
+        assert_eq!(ids(&filter(&["--where", "ka.verb = patch"]).exits(0)), "0");
+        filter(&["--audit-id", "2"]).exits(0).says(
+            "--where 'requestObject.spec.replicas < 1' matched nothing among the events of --audit-id 2",
+        );
+        filter(&["--where", "verb ="]).exits(2).says("--where \"verb =\": ");
+    }
+}
+
+#[test]
+fn a_dataset_knows_which_selectors_a_log_was_converted_with() {
+    for flag in ["--audit-id=0", "--credential=1", "--where=ka.verb = get"] {
+        let folder = with_dataset(busy_log());
+        folder.run(&["convert", "in.log", "-o", "archive", flag]).says("other selectors");
+    }
+}
