@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
-use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::checksums;
@@ -16,13 +16,37 @@ use super::chunk::{Chunk, ChunkWriter, Compressor, time_chunk};
 use super::leaf::leaves;
 use super::rows::{ABSENT, Rows, Times, slot};
 use super::schema::{
-    API_GROUP, Column, FORMAT, FORMAT_KEY, Origin, SCHEMA, Shape, column_for, column_groups,
+    API_GROUP, COLUMNS, Column, FORMAT, FORMAT_KEY, Origin, Shape, column_for, column_groups,
 };
 use crate::json::{Kind, Value};
 
 pub(super) static PARQUET_SCHEMA: LazyLock<SchemaDescriptor> = LazyLock::new(|| {
-    ArrowSchemaConverter::new().convert(&SCHEMA).expect("Parquet has all these types")
+    let columns: String =
+        COLUMNS.iter().map(|column| declaration(column.name, column.shape)).collect();
+    // The root has had this name since the first release.
+    let root = parse_message_type(&format!("message arrow_schema {{ {columns} }}"));
+    SchemaDescriptor::new(Arc::new(root.expect("the declarations are valid")))
 });
+
+/// A nullable column in Parquet's schema language.
+fn declaration(name: &str, shape: Shape) -> String {
+    let map_of = |values| {
+        let entry = format!("required binary key (STRING); {}", declaration("value", values));
+        format!("optional group {name} (MAP) {{ repeated group key_value {{ {entry} }} }}")
+    };
+    match shape {
+        Shape::Text | Shape::Json => format!("optional binary {name} (STRING);"),
+        Shape::TextList => {
+            let element = declaration("element", Shape::Text);
+            format!("optional group {name} (LIST) {{ repeated group list {{ {element} }} }}")
+        }
+        Shape::TextMap => map_of(Shape::Text),
+        Shape::ListMap => map_of(Shape::TextList),
+        Shape::Int => format!("optional int32 {name};"),
+        Shape::Time => format!("optional int64 {name} (TIMESTAMP(MICROS, true));"),
+        Shape::Bytes => format!("optional binary {name};"),
+    }
+}
 
 /// For the file, and for the columns of times.
 pub(super) static PROPERTIES: LazyLock<Arc<WriterProperties>> = LazyLock::new(|| {
