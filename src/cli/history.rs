@@ -1,13 +1,165 @@
 //! `audit-proc history`.
 
-use crate::run::Done;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 
+use anyhow::{Result, bail, ensure};
+
+use super::processing::ProcessingArgs;
+use super::selectors;
+use crate::analysis::history::{self, Collection, Query, StateAt, Subject, write_entry};
+use crate::json::{Value, write_yaml};
+use crate::route::redact::Redactor;
+use crate::route::select::SelectorValues;
+use crate::run::{Done, progress};
+use crate::sys::plural::counted;
+use crate::sys::stdout::write_stdout;
+
+/// For text that does not go to a terminal.
+const DEFAULT_WIDTH: usize = 100;
+
+/// Show who changed an object and how, or what it was at a given time
 #[derive(clap::Args)]
-#[command(hide = true)]
-pub struct History {}
+#[command(after_help = "\
+-n names the object's namespace. The other selectors choose which changes are listed; every event
+still counts for the differences and for --at.
+
+Examples:
+  audit-proc history deploy/web -n shop audit.log
+  audit-proc history deploy/web -n shop archive/ --user '!system:*' --since 24h
+  audit-proc history cm/settings -n shop audit.log --at 2026-03-01T12:00:00Z")]
+pub struct History {
+    /// As kubectl takes it, such as deploy/web, ns/shop or backups.velero.io/nightly
+    #[arg(value_name = "RESOURCE/NAME", value_parser = Subject::parse)]
+    object: Subject,
+    /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
+    #[arg(value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// Print the object as it was at this time, or nothing and why
+    #[arg(long, value_name = "TIME", value_parser = selectors::time)]
+    at: Option<i64>,
+    /// How the result is written to stdout [default: text, or yaml with --at]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    /// Also show status, managedFields and other fields that the server keeps up to date
+    #[arg(long)]
+    all: bool,
+    /// Show Secret values and other credentials
+    #[arg(long, conflicts_with_all = ["redact", "redact_pattern"])]
+    show_secrets: bool,
+    #[command(flatten)]
+    processing: ProcessingArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// A line for each request, and one for each field that it changed
+    Text,
+    /// An object for each request, one to a line
+    Json,
+    /// A document for each request
+    Yaml,
+}
 
 impl History {
-    pub fn run(self) -> anyhow::Result<Done> {
-        anyhow::bail!("`history` is not built yet")
+    pub fn run(self) -> Result<Done> {
+        let mut processing = self.processing.config();
+        let mut chosen = std::mem::take(&mut processing.route.selectors);
+        let subject = in_namespace(self.object.clone(), std::mem::take(&mut chosen.namespace))?;
+        // A dataset can then skip the rows of other namespaces. Owners may have no namespace.
+        if let Some(namespace) = subject.namespace.clone().filter(|own| !own.is_empty()) {
+            let namespace = vec![namespace, String::new()];
+            processing.route.selectors = SelectorValues { namespace, ..SelectorValues::default() };
+        }
+        // Credentials are hidden only after the comparison, so that a changed one is noticed.
+        let patterns = std::mem::take(&mut processing.route.redact_patterns);
+        processing.route.redact = false;
+        let query = Query {
+            subject,
+            selectors: chosen.resolve()?,
+
+            redactor: (!self.show_secrets).then(|| Redactor::new(&patterns)).transpose()?,
+        };
+        if self.at.is_some() && !chosen.given().is_empty() {
+            tracing::warn!("selectors choose among changes, and have no effect with --at");
+        }
+
+        let (inputs, pipeline) = processing.open(&self.inputs)?;
+        pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
+        let mut collection = Collection::new(&query);
+        let done = progress::run_inputs(&pipeline, &inputs, &mut collection)?;
+        let sweep = collection.sweeping_deletion();
+        let history = history::History::of(&mut collection, self.all, self.at);
+
+        if collection.undated > 0 {
+            let events = counted(collection.undated, "event");
+            tracing::warn!("left out {events} about {} that had no time", query.subject);
+        }
+        if !history.is_found {
+            tracing::warn!("{}", query.subject.not_found());
+            if let Some(sweep) = sweep {
+                tracing::warn!("if it existed, it went with all others of its kind, after {sweep}");
+            }
+            return Ok(Done::WithFindings);
+        }
+        match &history.state_at {
+            None => self.write_entries(&history)?,
+            Some(StateAt::Nothing(reason)) => {
+                tracing::warn!("{}: {reason}", query.subject);
+                return Ok(Done::WithFindings);
+            }
+            Some(StateAt::Known { object, as_of, remarks }) => {
+                write_stdout(&encoded(object, self.format == Some(Format::Json)))?;
+                tracing::info!("this is {} as the log has it at {as_of}", query.subject);
+                remarks.iter().for_each(|remark| tracing::info!("{remark}"));
+            }
+        }
+        Ok(if collection.undated > 0 { Done::WithFindings } else { done })
     }
+
+    fn write_entries(&self, history: &history::History) -> Result<()> {
+        let size = terminal_size::terminal_size_of(std::io::stdout());
+        let width = size.map_or(DEFAULT_WIDTH, |(width, _)| width.0.into());
+        for entry in &history.entries {
+            write_stdout(&match self.format.unwrap_or(Format::Text) {
+                Format::Text => {
+                    let mut text = String::new();
+                    write_entry(&mut text, entry, width);
+                    text.into_bytes()
+                }
+                Format::Json => encoded(&entry.to_json(), true),
+                Format::Yaml => [b"---\n".to_vec(), encoded(&entry.to_json(), false)].concat(),
+            })?;
+        }
+        if history.unselected > 0 {
+            tracing::info!("the selectors left out {}", counted(history.unselected, "request"));
+        }
+        if history.noise > 0 {
+            tracing::info!("--all also shows {} of its status", counted(history.noise, "update"));
+        }
+        Ok(())
+    }
+}
+
+fn encoded(json: &str, as_json: bool) -> Vec<u8> {
+    if as_json {
+        return format!("{json}\n").into_bytes();
+    }
+    let mut yaml = Vec::new();
+    write_yaml(&mut yaml, Value::scanned(json.as_bytes()));
+    yaml
+}
+
+/// As with kubectl, `-n` does not matter for a resource that has no namespaces.
+fn in_namespace(mut subject: Subject, namespaces: Vec<String>) -> Result<Subject> {
+    match &namespaces[..] {
+        [] => {}
+        [namespace] => {
+            let is_pattern = namespace.starts_with('!') || namespace.contains('*');
+            ensure!(!is_pattern, "-n {namespace} is a pattern, but an object has one namespace");
+            subject.namespace.get_or_insert_with(|| namespace.clone());
+        }
+        _ => bail!("-n has several values, but an object has one namespace"),
+    }
+    Ok(subject)
 }

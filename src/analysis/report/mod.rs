@@ -14,5 +14,6 @@ mod render;
 mod summary;
 mod timeline;
 
+pub(super) use group_keys::parameters as query_parameters;
 pub use render::{Format, render};
 pub use summary::Report;

@@ -97,6 +97,13 @@ class ApiServer(Process):
         assert self.call("DELETE", f"{maps}/{name}") == 200
 
 
+def controller_manager(server: ApiServer, *controllers: str) -> Process:
+    """Runs only `controllers`, each under a service account of its own, as kubeadm sets it up."""
+    return Process("kube-controller-manager", f"--kubeconfig={server.kubeconfig}", "--secure-port=0",
+                   "--leader-elect=false", "--use-service-account-credentials",
+                   f"--controllers={','.join(controllers)}")
+
+
 @contextmanager
 def cluster(folder: Path, policy: Path, *flags: str) -> Iterator[ApiServer]:
     client, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))

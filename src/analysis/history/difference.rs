@@ -1,0 +1,280 @@
+//! The fields in which two states of an object differ, and those that a request asks to set.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::tree::Node;
+
+/// Below a longer path, a value is not taken apart. Each of its leaves would repeat the path.
+const MAX_PATH_BYTES: usize = 400;
+
+/// Keys by which Kubernetes tells the items of a list apart.
+const ITEM_KEYS: [&str; 4] = ["name", "type", "key", "manager"];
+
+/// What the server and its controllers keep up to date by themselves, and what never changes.
+const NOISE: [&str; 14] = [
+    "apiVersion",
+    "kind",
+    "status",
+    "metadata.name",
+    "metadata.namespace",
+    "metadata.uid",
+    "metadata.selfLink",
+    "metadata.creationTimestamp",
+    "metadata.resourceVersion",
+    "metadata.generation",
+    "metadata.managedFields",
+    "metadata.annotations[kubectl.kubernetes.io/last-applied-configuration]",
+    "metadata.annotations[deployment.kubernetes.io/revision]",
+    "metadata.annotations[endpoints.kubernetes.io/last-change-trigger-time]",
+];
+
+/// Values are JSON, with credentials hidden. A field that is absent on one side has `None` there.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Change {
+    pub path: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+impl Change {
+    pub fn is_under(&self, path: &str) -> bool {
+        self.path
+            .strip_prefix(path)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+    }
+
+    /// kubectl restates a list's order in every patch of one of its items.
+    pub fn is_noise(&self) -> bool {
+        NOISE.iter().any(|path| self.is_under(path)) || self.path.contains("$setElementOrder/")
+    }
+}
+
+/// `None` is an object that does not exist.
+pub fn between(old: Option<&Node>, new: &Node) -> Vec<Change> {
+    let mut walk = Walk::default();
+    walk.compare(old, Some(new));
+    walk.changes
+}
+
+/// What a patch of any type asks for. A field that it removes has no `to`.
+pub fn of_patch(patch: &Node) -> Vec<Change> {
+    let mut walk = Walk { null_removes: true, ..Walk::default() };
+    let Node::List(operations) = patch else {
+        walk.compare(None, Some(patch));
+        return walk.changes;
+    };
+    for operation in operations {
+        let text = |key| operation.get(key).and_then(Node::as_str).unwrap_or_default();
+        walk.path = dotted(&text("path"));
+        match (&*text("op"), operation.get("value")) {
+            ("remove", _) => walk.push(None, None),
+            ("add" | "replace", Some(value)) => walk.compare(None, Some(value)),
+            ("test", _) => {}
+            _ => walk.push(None, Some(operation)),
+        }
+    }
+    walk.changes
+}
+
+/// A JSON Pointer in our own notation.
+fn dotted(pointer: &str) -> String {
+    let mut path = String::new();
+    for segment in pointer.split('/').skip(1) {
+        let key = segment.replace("~1", "/").replace("~0", "~");
+        let is_index = key == "-" || key.parse::<usize>().is_ok();
+        push_step(&mut path, &key, is_index);
+    }
+    path
+}
+
+/// As in `--where`, a key with dots stands in brackets.
+fn push_step(path: &mut String, key: &str, is_item: bool) {
+    if is_item || key.is_empty() || key.contains(['.', '[', ']', ' ']) {
+        path.extend(["[", key, "]"]);
+    } else {
+        path.extend([if path.is_empty() { "" } else { "." }, key]);
+    }
+}
+
+#[derive(Default)]
+struct Walk {
+    path: String,
+    changes: Vec<Change>,
+    /// In a patch it does. In an object, a null is a field that is not set.
+    null_removes: bool,
+}
+
+impl Walk {
+    fn push(&mut self, from: Option<&Node>, to: Option<&Node>) {
+        let (from, to) = (from.map(Node::shown), to.map(Node::shown));
+        self.changes.push(Change { path: self.path.clone(), from, to });
+    }
+
+    fn within(&mut self, key: &str, is_item: bool, walk: impl FnOnce(&mut Self)) {
+        let length = self.path.len();
+        push_step(&mut self.path, key, is_item);
+        walk(self);
+        self.path.truncate(length);
+    }
+
+    fn compare(&mut self, old: Option<&Node>, new: Option<&Node>) {
+        if self.null_removes && new.is_some_and(Node::is_null) {
+            return self.push(None, None);
+        }
+        let [old, new] = [old, new].map(|node| node.filter(|node| !node.is_null()));
+        if old == new {
+            return;
+        }
+        let (no_members, found) = (BTreeMap::new(), self.changes.len());
+        match (old, new) {
+            _ if self.path.len() > MAX_PATH_BYTES => {}
+            (Some(Node::Object(old)), Some(Node::Object(new))) => {
+                return self.members(old, new, "");
+            }
+            (Some(Node::Object(old)), None) => self.members(old, &no_members, ""),
+            (None, Some(Node::Object(new))) => self.members(&no_members, new, ""),
+            (Some(Node::List(old)), Some(Node::List(new))) => self.items(old, new),
+            (Some(Node::List(old)), None) => self.items(old, &[]),
+            (None, Some(Node::List(new))) => self.items(&[], new),
+            _ => {}
+        }
+        if self.changes.len() == found {
+            self.push(old, new);
+        }
+    }
+
+    /// `skipped` is the key whose value is in the path already.
+    fn members(
+        &mut self,
+        old: &BTreeMap<String, Node>,
+        new: &BTreeMap<String, Node>,
+        skipped: &str,
+    ) {
+        for key in BTreeSet::from_iter(old.keys().chain(new.keys())) {
+            if skipped.is_empty() || key != skipped {
+                self.within(key, false, |walk| walk.compare(old.get(key), new.get(key)));
+            }
+        }
+    }
+
+    /// Lists of plain values are left to the caller, as they read best whole.
+    fn items(&mut self, old: &[Node], new: &[Node]) {
+        if !old.iter().chain(new).any(|item| matches!(item, Node::Object(_))) {
+            return;
+        }
+        for key in ITEM_KEYS {
+            if let (Some(old), Some(new)) = (by_key(old, key), by_key(new, key)) {
+                return self.named_items(&old, &new, key);
+            }
+        }
+        let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
+        let ends = old[start..].iter().rev().zip(new[start..].iter().rev());
+        let same_at_end = ends.take_while(|(old, new)| old == new).count();
+        let (old, new) = (&old[..old.len() - same_at_end], &new[..new.len() - same_at_end]);
+        for index in start..old.len().max(new.len()) {
+            self.within(&index.to_string(), true, |it| it.compare(old.get(index), new.get(index)));
+        }
+    }
+
+    fn named_items(&mut self, old: &[(String, &Node)], new: &[(String, &Node)], key: &str) {
+        let [old_by_name, new_by_name] =
+            [old, new].map(|items| BTreeMap::from_iter(items.iter().map(|(name, it)| (name, *it))));
+        let removed = old.iter().filter(|(name, _)| !new_by_name.contains_key(name));
+        let no_members = BTreeMap::new();
+        for (name, _) in removed.chain(new) {
+            let [old, new] = [&old_by_name, &new_by_name].map(|items| items.get(name).copied());
+            let [old_members, new_members] = [old, new].map(|item| match item {
+                Some(Node::Object(members)) => members,
+                _ => &no_members,
+            });
+            self.within(name, true, |walk| {
+                let found = walk.changes.len();
+                if walk.path.len() <= MAX_PATH_BYTES {
+                    walk.members(old_members, new_members, key);
+                }
+                if walk.changes.len() == found && old != new {
+                    walk.push(old, new);
+                }
+            });
+        }
+        // The order of init containers and of `env` has a meaning.
+        let kept_in_old = old.iter().map(|it| &it.0).filter(|it| new_by_name.contains_key(it));
+        let kept_in_new = new.iter().map(|it| &it.0).filter(|it| old_by_name.contains_key(it));
+        if !kept_in_old.eq(kept_in_new) {
+            let [old, new] = [old, new]
+                .map(|items| Node::List(items.iter().map(|it| Node::string(&it.0)).collect()));
+            self.within(key, false, |walk| walk.push(Some(&old), Some(&new)));
+        }
+    }
+}
+
+/// The items with their values of `key`, if each has another.
+fn by_key<'a>(items: &'a [Node], key: &str) -> Option<Vec<(String, &'a Node)>> {
+    let named = items.iter().map(|item| Some((item.get(key)?.as_str()?, item)));
+    let named = named.collect::<Option<Vec<_>>>()?;
+    let names = BTreeSet::from_iter(named.iter().map(|(name, _)| name));
+    (names.len() == items.len()).then_some(named)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::body::Body;
+    use super::*;
+    use crate::json::Value;
+
+    fn node(json: serde_json::Value) -> Node {
+        let text = json.to_string();
+        let value = Value::scanned(text.as_bytes());
+        Node::of(&Body::new(value, Some(value)))
+    }
+
+    fn lines(changes: Vec<Change>) -> Vec<String> {
+        let side = |value: Option<String>| value.unwrap_or("none".into());
+        changes
+            .into_iter()
+            .map(|it| format!("{} {} {}", it.path, side(it.from), side(it.to)))
+            .collect()
+    }
+
+    #[test]
+    fn items_are_matched_by_name_and_a_new_order_is_a_change() {
+        let old = json!({"env": [{"name": "A", "value": "1"}, {"name": "B"}, {"name": "C"}]});
+        let new =
+            json!({"env": [{"name": "C"}, {"name": "A", "value": "2"}, {"name": "D", "x": 1}]});
+        assert_eq!(
+            lines(between(Some(&node(old)), &node(new))),
+            [
+                r#"env[B] {"name":"B"} none"#,
+                r#"env[A].value "1" "2""#,
+                "env[D].x none 1",
+                r#"env.name ["A","B","C"] ["C","A","D"]"#,
+            ]
+        );
+    }
+
+    #[test]
+    fn an_item_put_between_nameless_ones_is_the_only_change() {
+        let old = json!({"rules": [{"verbs": ["get"]}, {"verbs": ["list"]}], "a.b": {}});
+        let new = json!({"rules": [{"verbs": ["get"]}, {"verbs": ["*"]}, {"verbs": ["list"]}]});
+        assert_eq!(
+            lines(between(Some(&node(old)), &node(new))),
+            ["[a.b] {} none", r#"rules[1].verbs none ["*"]"#]
+        );
+    }
+
+    #[test]
+    fn patches_of_each_type_read_alike() {
+        let merge = json!({"metadata": {"labels": {"a/b.c": null}}, "spec": {"replicas": 5}});
+        let operations = json!([
+            {"op": "test", "path": "/spec/replicas", "value": 2},
+            {"op": "remove", "path": "/metadata/labels/a~1b.c"},
+            {"op": "replace", "path": "/spec", "value": {"replicas": 5}},
+        ]);
+        for patch in [merge, operations] {
+            let expected = ["metadata.labels[a/b.c] none none", "spec.replicas none 5"];
+            assert_eq!(lines(of_patch(&node(patch))), expected);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! One step of a history, and its JSON form.
+
+use serde::Serialize;
+
+use super::difference::Change;
+use super::request::Request;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    /// A failure or a dry run, or a write that left all as it was.
+    None,
+    Created,
+    Changed,
+    /// Its deletion has begun. It may wait for finalizers, or for a Pod to stop.
+    Deleting,
+    Deleted,
+    /// The request did not make the change. It is the first to show it.
+    Seen,
+    Unknown,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Entry {
+    #[serde(flatten)]
+    pub(super) request: Request,
+    pub(super) effect: Effect,
+    /// Tells objects apart that had the same name one after the other.
+    pub(super) uid: String,
+    pub(super) notes: Vec<String>,
+    /// The deletions that led to this one. The last is the one that started it.
+    pub(super) causes: Vec<Request>,
+    /// The caller behind it all. It is empty if the log does not show who that was.
+    pub(super) started_by: String,
+    /// Between two states that the server has returned.
+    #[serde(skip)]
+    pub(super) changes: Vec<Change>,
+    /// From the request's body, where the log does not show what came of it.
+    #[serde(skip)]
+    pub(super) requested: Vec<Change>,
+}
+
+impl Entry {
+    pub(super) fn new(request: &Request, effect: Effect) -> Self {
+        Self {
+            started_by: if effect == Effect::Seen { String::new() } else { request.user.clone() },
+            request: request.clone(),
+            effect,
+            uid: String::new(),
+            notes: Vec::new(),
+            causes: Vec::new(),
+            changes: Vec::new(),
+            requested: Vec::new(),
+        }
+    }
+
+    /// One object. Values are copied as text, since they may be nested too deeply for serde.
+    pub fn to_json(&self) -> String {
+        let list = |changes: &[Change]| Vec::from_iter(changes.iter().map(change_json)).join(",");
+        let mut json = serde_json::to_string(self).expect("every key is a string");
+        json.pop();
+        let (changes, requested) = (list(&self.changes), list(&self.requested));
+        format!(r#"{json},"changes":[{changes}],"requested":[{requested}]}}"#)
+    }
+}
+
+fn change_json(Change { path, from, to }: &Change) -> String {
+    let mut json = format!(r#"{{"path":{}"#, serde_json::Value::from(&**path));
+    for (key, value) in [("from", from), ("to", to)] {
+        json.extend(value.iter().map(|value| format!(r#","{key}":{value}"#)));
+    }
+    json + "}"
+}

@@ -1,0 +1,114 @@
+//! Puts the records of an object in the order in which the server stored its states.
+//!
+//! An event is written after its change was stored, by one of several servers, so its time can be
+//! later than that of the next change. `resourceVersion` has the true order. It is trusted only
+//! between events that are close in time, since a restored etcd starts again from an earlier one.
+
+use foldhash::HashMap;
+
+use super::record::{Answer, Naming, Record};
+use super::request::Outcome;
+
+/// The server's limit on the time of a request, in microseconds.
+const NEARBY: i64 = 60_000_000;
+
+/// A 404 that is this close to a write, in microseconds, may be from before or after it.
+const DOUBTFUL: i64 = 2_000_000;
+
+/// The result does not depend on the order of `records`, or on copies among them.
+pub fn in_order(records: Vec<Record>) -> Vec<Record> {
+    let mut records = one_for_each_request(records);
+    records.sort_by(|one, other| one.request.cmp(&other.request));
+    drop_doubtful_reads(&mut records);
+    by_version(records)
+}
+
+/// Keeps the stage, and the copy, that says the most.
+fn one_for_each_request(mut records: Vec<Record>) -> Vec<Record> {
+    fn worth(record: &Record) -> impl Ord {
+        let Record { request, answer, sent, .. } = record;
+        (record.is_answered, *answer != Answer::Missing, sent.is_some(), request, answer, sent)
+    }
+    records.sort_by(|one, other| {
+        let by_request = one.request.identity().cmp(&other.request.identity());
+        by_request.then_with(|| worth(other).cmp(&worth(one)))
+    });
+    records.dedup_by(|lesser, kept| {
+        let is_same = lesser.request.identity() == kept.request.identity();
+        kept.request.is_selected |= is_same && lesser.request.is_selected;
+        is_same
+    });
+    records
+}
+
+/// A read can end before the write whose result it has seen, and must not be given the credit.
+fn drop_doubtful_reads(records: &mut Vec<Record>) {
+    let writes = || records.iter().filter(|record| record.is_stored_write());
+    let mut stored_at = HashMap::<u64, Vec<i64>>::default();
+    for write in writes() {
+        if let Some(version) = write.metadata.resource_version {
+            stored_at.entry(version).or_default().push(write.request.time);
+        }
+    }
+    let write_times = Vec::from_iter(writes().map(|write| write.request.time));
+    let first_from =
+        |times: &[i64], from| times.get(times.partition_point(|&it| it < from)).copied();
+    records.retain_mut(|record| {
+        let time = record.request.time;
+        if record.answer == Answer::NotFound {
+            let next_write = first_from(&write_times, record.request.received - DOUBTFUL);
+            if next_write.is_some_and(|write| write <= time + DOUBTFUL) {
+                record.answer = Answer::Missing;
+                return !record.request.is_read();
+            }
+        }
+        let times = record.metadata.resource_version.and_then(|version| stored_at.get(&version));
+        let write = times.and_then(|times| first_from(times, time - NEARBY));
+        !(record.request.is_read()
+            && write.is_some_and(|write| (time..time + NEARBY).contains(&write)))
+    });
+}
+
+/// Sorts the records that have a version among themselves, and leaves all others in their places.
+fn by_version(records: Vec<Record>) -> Vec<Record> {
+    let mut latest = HashMap::<&str, Vec<(i64, u64)>>::default();
+    let is_done = |record: &Record| record.request.outcome == Outcome::Done;
+    for record in records.iter().filter(|record| is_done(record)) {
+        if let Some(version) = record.metadata.resource_version {
+            let seen = latest.entry(&record.metadata.uid).or_default();
+            seen.push((record.request.time, version.max(seen.last().map_or(0, |last| last.1))));
+        }
+    }
+    // A removal has no version of its own, and comes after all else that names the same UID.
+    let version_of = |record: &Record| {
+        let Some(seen) = latest.get(&*record.metadata.uid).filter(|_| record.is_gone) else {
+            return record.metadata.resource_version;
+        };
+        let nearby = seen.partition_point(|&(time, _)| time <= record.request.time + NEARBY);
+        seen[..nearby].last().map(|&(_, version)| version)
+    };
+
+    // Each as the number of restores before it, its version, whether it removes, and its place.
+    let mut versioned = Vec::new();
+    let (mut restores, mut highest) = (0, (0, i64::MIN));
+    for (index, record) in records.iter().enumerate() {
+        let is_sure = is_done(record) && record.naming == Naming::Named;
+        let Some(version) = version_of(record).filter(|_| is_sure) else { continue };
+        let time = record.request.time;
+        if version < highest.0 && time - highest.1 > NEARBY {
+            (restores, highest) = (restores + 1, (version, time));
+        } else if version > highest.0 {
+            highest = (version, time);
+        }
+        versioned.push((restores, version, record.is_gone, index));
+    }
+    let places = Vec::from_iter(versioned.iter().map(|&(.., index)| index));
+    versioned.sort_unstable();
+    let mut new_place = Vec::from_iter(0..records.len());
+    for (place, (.., index)) in places.into_iter().zip(versioned) {
+        new_place[index] = place;
+    }
+    let mut placed = Vec::from_iter(new_place.into_iter().zip(records));
+    placed.sort_unstable_by_key(|&(place, _)| place);
+    placed.into_iter().map(|(_, record)| record).collect()
+}

@@ -1,0 +1,111 @@
+//! Follows the object's state through a replay, and keeps the one that holds at a given time.
+
+use super::record::Record;
+use super::request::{Outcome, exact_time};
+use super::state::State;
+use super::text::describe;
+use super::tree::Node;
+
+pub enum StateAt {
+    Known {
+        /// As JSON.
+        object: String,
+        /// When the log last shows it.
+        as_of: String,
+        /// What the reader should know of it, each as a clause.
+        remarks: Vec<String>,
+    },
+    /// Why there is nothing to print, as a clause.
+    Nothing(String),
+}
+
+pub struct Timeline {
+    at: Option<i64>,
+    state: State,
+    /// The state at that time, as far as the replay has come, and since when it holds.
+    chosen: Option<(State, i64)>,
+    /// Whether no state since the chosen one has been confirmed by the server, or given up.
+    is_chosen_latest: bool,
+}
+
+impl Timeline {
+    pub fn new(at: Option<i64>) -> Self {
+        Self { at, state: State::Unknown(String::new()), chosen: None, is_chosen_latest: false }
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn set(&mut self, time: i64, state: State) {
+        if self.at.is_some_and(|at| time <= at) {
+            self.chosen = Some((state.clone(), time));
+            self.is_chosen_latest = true;
+        } else {
+            let is_worked_out = matches!(&state, State::Known(it) if it.whole_at != time);
+            self.is_chosen_latest &= is_worked_out;
+        }
+        self.state = state;
+    }
+
+    /// Something has happened since the last confirmed state, and the log does not show when.
+    pub fn doubt(&mut self, reason: String) {
+        let Some((state, time)) = self.chosen.as_mut().filter(|_| self.is_chosen_latest) else {
+            return;
+        };
+        let confirmed_at = match state {
+            State::Unknown(_) => return,
+            State::Absent(_) => *time,
+            State::Known(snapshot) => snapshot.whole_at,
+        };
+        if self.at != Some(confirmed_at) {
+            *state = State::Unknown(reason);
+        }
+    }
+
+    pub fn finish(self, records: &[Record], with_managed_fields: bool) -> Option<StateAt> {
+        let at = self.at?;
+        let (snapshot, time) = match self.chosen {
+            None => return Some(StateAt::Nothing(before_the_first(records))),
+            Some((State::Unknown(reason), _)) => {
+                return Some(StateAt::Nothing(format!("its state then is not known: {reason}")));
+            }
+            Some((State::Absent(reason), _)) => {
+                return Some(StateAt::Nothing(format!("it did not exist then: {reason}")));
+            }
+            Some((State::Known(snapshot), time)) => (snapshot, time),
+        };
+        let mut object = snapshot.object.clone();
+        if !with_managed_fields {
+            object.set(&["metadata", "managedFields"], None);
+        }
+        for (key, value) in ["apiVersion", "kind"].into_iter().zip(&snapshot.type_names) {
+            if object.get(key).is_none() && !value.is_empty() {
+                object.set(&[key], Some(Node::string(value)));
+            }
+        }
+        let is_under_way = |record: &&Record| {
+            let request = &record.request;
+            (record.is_stored_write() || request.outcome == Outcome::Unknown)
+                && (request.received..request.time).contains(&at)
+        };
+        let under_way = records.iter().filter(is_under_way);
+        let mut remarks = Vec::from_iter(
+            under_way.map(|it| format!("under way at that time: {}", describe(&it.request))),
+        );
+        if object.has_hidden_values() {
+            remarks.push("credentials are hidden; --show-secrets shows them".to_owned());
+        }
+        Some(StateAt::Known { object: object.shown(), as_of: exact_time(time), remarks })
+    }
+}
+
+fn before_the_first(records: &[Record]) -> String {
+    match records.iter().find(|record| record.request.outcome == Outcome::Done) {
+        Some(first) if first.is_creation() => {
+            format!("the log first has it later, when it was created: {}", describe(&first.request))
+        }
+        Some(first) => format!("the log first has it later, in {}", describe(&first.request)),
+        None => "no request for it succeeded".to_owned(),
+    }
+}

@@ -1,0 +1,172 @@
+//! A body as a tree that can be compared and changed, with its credentials marked.
+
+use std::collections::BTreeMap;
+
+use super::body::Body;
+use crate::json::{Kind, Value, repair, write_compact, write_string};
+
+/// What lies deeper is one leaf. That bounds the stack, and how often a byte is scanned.
+const MAX_DEPTH: usize = 48;
+
+const HIDDEN: &str = r#""[REDACTED]""#;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Node {
+    /// Its keys are in the order in which kubectl prints them.
+    Object(BTreeMap<String, Node>),
+    List(Vec<Node>),
+    Leaf(Leaf),
+}
+
+#[derive(Debug, Clone)]
+pub struct Leaf {
+    /// As JSON, spelled in one way only.
+    logged: String,
+    /// What is printed instead, if the value is or holds a credential.
+    redacted: Option<String>,
+}
+
+impl PartialEq for Leaf {
+    fn eq(&self, other: &Self) -> bool {
+        self.logged == other.logged
+    }
+}
+
+impl Node {
+    pub fn of(body: &Body) -> Self {
+        Self::build(body.logged(), Some(body.shown()), 0)
+    }
+
+    pub fn number(number: i64) -> Self {
+        Self::Leaf(Leaf { logged: number.to_string(), redacted: None })
+    }
+
+    pub fn string(text: &str) -> Self {
+        Self::Leaf(Leaf { logged: quoted(text), redacted: None })
+    }
+
+    /// Redaction changes no key and no order, so `shown` has the shape of `logged` down to where it
+    /// has replaced a value. All below that is hidden.
+    fn build(logged: Value, shown: Option<Value>, depth: usize) -> Self {
+        let is_hidden_whole = depth > 0 && shown.is_some_and(|it| it.kind() != logged.kind());
+        let shown_inside = shown.filter(|shown| shown.kind() == logged.kind());
+        match logged.kind() {
+            Kind::Object if depth < MAX_DEPTH && !is_hidden_whole => {
+                let mut shown = shown_inside.into_iter().flat_map(Value::members);
+                let members = logged.members().map(|member| {
+                    let shown = shown.next().filter(|shown| shown.key == member.key);
+                    let key = member.key.as_str().unwrap_or_default().into_owned();
+                    (key, Self::build(member.value, shown.map(|it| it.value), depth + 1))
+                });
+                Self::Object(members.collect())
+            }
+            Kind::Array if depth < MAX_DEPTH && !is_hidden_whole => {
+                let mut shown = shown_inside.into_iter().flat_map(Value::items);
+                Self::List(
+                    logged.items().map(|it| Self::build(it, shown.next(), depth + 1)).collect(),
+                )
+            }
+            Kind::Null => Self::Leaf(Leaf { logged: "null".to_owned(), redacted: None }),
+            _ => Self::Leaf(Leaf {
+                logged: canonical(logged),
+                redacted: match shown {
+                    Some(shown) if shown == logged => None,
+                    Some(shown) if shown.kind() != Kind::Null => Some(canonical(shown)),
+                    _ => Some(HIDDEN.to_owned()),
+                },
+            }),
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        match self {
+            Self::Object(members) => members.get(key),
+            _ => None,
+        }
+    }
+
+    /// Does nothing if an object on the way is missing. `None` removes the member.
+    pub fn set(&mut self, keys: &[&str], value: Option<Self>) {
+        let Self::Object(members) = self else { return };
+        match (keys, value) {
+            ([], _) => {}
+            ([key], Some(value)) => drop(members.insert((*key).to_owned(), value)),
+            ([key], None) => drop(members.remove(*key)),
+            ([key, rest @ ..], value) => {
+                if let Some(inner) = members.get_mut(*key) {
+                    inner.set(rest, value);
+                }
+            }
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Leaf(leaf) if leaf.logged == "null")
+    }
+
+    pub fn as_i64(&self) -> Option<i64> {
+        let Self::Leaf(leaf) = self else { return None };
+        leaf.logged.parse().ok()
+    }
+
+    /// A string's text, unless it is hidden.
+    pub fn as_str(&self) -> Option<String> {
+        let Self::Leaf(Leaf { logged, redacted: None }) = self else { return None };
+        Some(Value::scanned(logged.as_bytes()).as_str()?.into_owned())
+    }
+
+    pub fn has_hidden_values(&self) -> bool {
+        match self {
+            Self::Object(members) => members.values().any(Self::has_hidden_values),
+            Self::List(items) => items.iter().any(Self::has_hidden_values),
+            Self::Leaf(leaf) => leaf.redacted.is_some(),
+        }
+    }
+
+    /// As JSON, with credentials hidden.
+    pub fn shown(&self) -> String {
+        let mut out = String::new();
+        self.write(&mut out);
+        out
+    }
+
+    fn write(&self, out: &mut String) {
+        match self {
+            Self::Object(members) => {
+                out.push('{');
+                for (index, (key, value)) in members.iter().enumerate() {
+                    out.push_str(if index == 0 { "" } else { "," });
+                    out.push_str(&quoted(key));
+                    out.push(':');
+                    value.write(out);
+                }
+                out.push('}');
+            }
+            Self::List(items) => {
+                out.push('[');
+                for (index, item) in items.iter().enumerate() {
+                    out.push_str(if index == 0 { "" } else { "," });
+                    item.write(out);
+                }
+                out.push(']');
+            }
+            Self::Leaf(leaf) => out.push_str(leaf.redacted.as_ref().unwrap_or(&leaf.logged)),
+        }
+    }
+}
+
+fn quoted(text: &str) -> String {
+    let mut out = Vec::with_capacity(text.len() + 2);
+    write_string(&mut out, text.as_bytes());
+    String::from_utf8_lossy(&out).into_owned()
+}
+
+/// A server, a client and an exporter each escape a string in their own way.
+fn canonical(value: Value) -> String {
+    if let Some(text) = value.as_str() {
+        return quoted(&text);
+    }
+    let mut compact = Vec::new();
+    write_compact(&mut compact, value.raw());
+    repair(&compact)
+}
