@@ -74,9 +74,11 @@ impl History {
         // Credentials are hidden only after the comparison, so that a changed one is noticed.
         let patterns = std::mem::take(&mut processing.route.redact_patterns);
         processing.route.redact = false;
+        let mut selectors = chosen.resolve()?;
+        selectors.watch_misses();
         let query = Query {
             subject,
-            selectors: chosen.resolve()?,
+            selectors,
 
             redactor: (!self.show_secrets).then(|| Redactor::new(&patterns)).transpose()?,
         };
@@ -103,7 +105,12 @@ impl History {
             return Ok(Done::WithFindings);
         }
         match &history.state_at {
-            None => self.write_entries(&history)?,
+            None => {
+                self.write_entries(&history)?;
+                if let Some(hint) = query.selectors.explain_no_match() {
+                    tracing::warn!("{hint}");
+                }
+            }
             Some(StateAt::Nothing(reason)) => {
                 tracing::warn!("{}: {reason}", query.subject);
                 return Ok(Done::WithFindings);

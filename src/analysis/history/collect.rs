@@ -128,7 +128,7 @@ impl Collector<'_> {
             return;
         }
         // A read that names a version may be answered from a cache, with an older state.
-        let may_be_stale = |name| parameter(event, name).next().is_some();
+        let may_be_stale = |name| parameter(event, name).is_some();
         if is_read && ["resourceVersion", "continue"].into_iter().any(may_be_stale) {
             return;
         }
@@ -149,6 +149,9 @@ impl Collector<'_> {
                 None,
                 if is_of_all { Naming::AmongAll } else { Naming::Perhaps },
             ));
+        }
+        if found.is_empty() && !is_read {
+            found.push((namespace_of(event), None, Naming::NotAmong));
         }
         found.retain(|(namespace, ..)| subject.may_be_in(namespace));
         if found.is_empty() {

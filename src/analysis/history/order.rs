@@ -18,6 +18,7 @@ const DOUBTFUL: i64 = 2_000_000;
 /// The result does not depend on the order of `records`, or on copies among them.
 pub fn in_order(records: Vec<Record>) -> Vec<Record> {
     let mut records = one_for_each_request(records);
+    records.retain(|record| record.naming != Naming::NotAmong);
     records.sort_by(|one, other| one.request.cmp(&other.request));
     drop_doubtful_reads(&mut records);
     by_version(records)
@@ -27,7 +28,16 @@ pub fn in_order(records: Vec<Record>) -> Vec<Record> {
 fn one_for_each_request(mut records: Vec<Record>) -> Vec<Record> {
     fn worth(record: &Record) -> impl Ord {
         let Record { request, answer, sent, .. } = record;
-        (record.is_answered, *answer != Answer::Missing, sent.is_some(), request, answer, sent)
+        let is_sure = record.naming != Naming::Perhaps;
+        (
+            record.is_answered,
+            is_sure,
+            *answer != Answer::Missing,
+            sent.is_some(),
+            request,
+            answer,
+            sent,
+        )
     }
     records.sort_by(|one, other| {
         let by_request = one.request.identity().cmp(&other.request.identity());

@@ -39,6 +39,8 @@ pub enum Naming {
     AmongAll,
     /// A `deletecollection` that had a selector or failed, of which the log has no list.
     Perhaps,
+    /// A `deletecollection` that left the object alone. It overrules its request's first stage.
+    NotAmong,
 }
 
 #[derive(Debug, Clone)]

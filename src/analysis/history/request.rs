@@ -3,10 +3,8 @@
 use serde::Serialize;
 
 use super::body::{at, first};
-use crate::analysis::report::query_parameters;
 use crate::analysis::survey::text;
-use crate::event::{Event, Field, Level, RefField, Stage, UserField, time};
-use crate::json::Value;
+use crate::event::{DryRun, Event, Field, Level, RefField, Stage, UserField, time};
 use crate::route::select::{Selectors, credentials_used};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
@@ -101,33 +99,15 @@ impl Request {
 }
 
 pub fn outcome(event: &Event) -> Outcome {
-    let is_sure_of_body = event.level() >= Some(Level::Request) && is_answered(event);
-    let is_delete = event.text(Field::Verb).is_some_and(|verb| verb.starts_with(b"delete"));
-    let in_query = || parameter(event, "dryRun").any(|value| value == b"All");
-    let in_options =
-        |options| first(options, "dryRun").is_some_and(|it| it.items().next().is_some());
-    let is_eviction = event.object_ref(RefField::Subresource).is_some_and(|it| it.is("eviction"));
-    let is_dry_run = match event.get(Field::RequestObject) {
-        // The server ignores the query of a deletion that has a body.
-        Some(options) if is_delete => in_options(options),
-        Some(eviction) if is_eviction => {
-            in_query() || first(eviction, "deleteOptions").is_some_and(in_options)
-        }
-        _ => in_query(),
-    };
-    let may_be_real = !is_dry_run || is_delete && !is_sure_of_body;
-    match event.response_code().filter(|_| is_answered(event)) {
-        Some(code @ 400..) if !(may_be_real && may_have_been_stored(event, code)) => {
-            Outcome::Failed
-        }
-        _ if !may_be_real => Outcome::DryRun,
-        Some(..400) if !is_dry_run => Outcome::Done,
+    let dry_run = event.dry_run();
+    let code = event.response_code().filter(|_| event.stage() != Some(Stage::RequestReceived));
+    match (code, dry_run) {
+        (Some(400..), DryRun::Yes) => Outcome::Failed,
+        (Some(code @ 400..), _) if !may_have_been_stored(event, code) => Outcome::Failed,
+        (_, DryRun::Yes) => Outcome::DryRun,
+        (Some(..400), DryRun::No) => Outcome::Done,
         _ => Outcome::Unknown,
     }
-}
-
-fn is_answered(event: &Event) -> bool {
-    event.stage() != Some(Stage::RequestReceived)
 }
 
 /// A server that gives up waiting does not know whether etcd has taken the write.
@@ -142,18 +122,16 @@ pub fn status_text(event: &Event, keys: &[&str]) -> String {
     text(event.get(Field::ResponseStatus).and_then(|status| at(status, keys))).into_owned()
 }
 
-/// The values of a query parameter, without empty ones.
-pub fn parameter(event: &Event, name: &str) -> impl Iterator<Item = Vec<u8>> + use<> {
-    let uri = event.get(Field::RequestUri).and_then(Value::as_bytes).unwrap_or_default();
-    let values = Vec::from_iter(query_parameters(&uri, name.as_bytes()));
-    values.into_iter().filter(|value| !value.is_empty())
+/// The value of a query parameter, unless it is empty.
+pub fn parameter(event: &Event, name: &str) -> Option<Vec<u8>> {
+    event.query().values(name).next().filter(|value| !value.is_empty())
 }
 
 /// An option of a deletion. It is in the body if there is one, and otherwise in the query.
 pub fn delete_option(event: &Event, name: &str) -> Option<String> {
     let value = match event.get(Field::RequestObject) {
         Some(options) => first(options, name)?.raw().to_vec(),
-        None => parameter(event, name).next()?,
+        None => parameter(event, name)?,
     };
     Some(String::from_utf8_lossy(&value).trim_matches('"').to_owned())
 }
@@ -177,5 +155,5 @@ pub fn leaves_orphans(event: &Event) -> bool {
 pub fn is_selective(event: &Event) -> bool {
     ["labelSelector", "fieldSelector", "limit", "continue"]
         .iter()
-        .any(|name| parameter(event, name).next().is_some())
+        .any(|name| parameter(event, name).is_some())
 }

@@ -141,7 +141,7 @@ fn session(request: &Request, digest: &mut DigestBuilder) {
 }
 
 /// The decoded values of a query parameter. Its name may be encoded too.
-pub fn parameters(uri: &[u8], name: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+fn parameters(uri: &[u8], name: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     let decode = |part: &[u8]| -> Vec<u8> {
         let spaced: Vec<_> =
             part.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();

@@ -14,6 +14,5 @@ mod render;
 mod summary;
 mod timeline;
 
-pub(super) use group_keys::parameters as query_parameters;
 pub use render::{Format, render};
 pub use summary::Report;
