@@ -10,6 +10,8 @@ use crate::dataset::columns::{RowEncoder, RowGroup, encode_row_groups};
 use crate::json::Value;
 use crate::pipeline::JsonLines;
 use crate::pipeline::{Block, Encoder, Kept, Processor, Source, Worker};
+use crate::route::condition::Where;
+use crate::route::detect::{Alerter, Spotter, rules_from_text};
 use crate::route::redact::Redactor;
 use crate::source::spool::{Consumer, Reader, RecentBatches, Spool, WhenBehind};
 use crate::state::State;
@@ -58,6 +60,21 @@ impl Filter {
             inputs.iter().map(|input| drain(&mut *input.source(), |lines| self.lines(lines)));
         Ok(kept.collect::<Result<Vec<_>>>()?.concat())
     }
+}
+
+/// Loads a file of Falco or Sigma rules, whatever its errors, and returns how many alerts those that
+/// loaded raise on `events`.
+pub fn count_alerts(rules: &[u8], policy: Option<&Policy>, events: &[Event]) -> Result<usize> {
+    let mut spotter =
+        Spotter::new(rules_from_text(rules, policy).into(), Redactor::new(&[])?.into());
+    events.iter().for_each(|event| spotter.look_at(event));
+    Ok(Alerter::default().alerts(spotter.take()).len())
+}
+
+/// For each of `events`, whether the condition of a `--where` holds. `None` if it is refused.
+pub fn apply_where(condition: &str, events: &[Event]) -> Option<Vec<bool>> {
+    let condition = Where::parse(condition).ok()?;
+    Some(events.iter().map(|event| condition.matches(event)).collect())
 }
 
 /// Opens a state folder of `serve`, and returns the lines that wait in its spool.

@@ -1,18 +1,13 @@
 //! `audit-proc filter`.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
 
 use super::format::FormatArgs;
-use super::forward::ForwardArgs;
+use super::forward::{Payload, StoredOutputArgs};
 use super::processing::ProcessingArgs;
-use super::units;
-use crate::output::http::Receiver;
-use crate::run::{Arrangement, Destination, Done, filter};
-
-const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(60);
+use crate::run::{Arrangement, Done, filter};
 
 /// Write the events of files, folders or stdin that pass the selectors and the policy
 #[derive(clap::Args)]
@@ -28,9 +23,6 @@ pub struct Filter {
     /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
-    /// Send the events to this http:// or https:// receiver, or - for stdout
-    #[arg(long, short, value_name = "URL", default_value = "-")]
-    output: PathBuf,
     #[command(flatten)]
     format: FormatArgs,
     /// Write the events in this order, not in that of the input
@@ -43,12 +35,9 @@ pub struct Filter {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     last: Option<u64>,
     #[command(flatten)]
-    processing: ProcessingArgs,
+    output: StoredOutputArgs,
     #[command(flatten)]
-    forward: ForwardArgs,
-    /// Give up once the receiver has been failing for this long [default: 1m]
-    #[arg(long, value_name = "TIME", value_parser = units::duration, help_heading = "HTTP output")]
-    retry_for: Option<Duration>,
+    processing: ProcessingArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -65,24 +54,10 @@ impl Filter {
             by_time: self.sort == Some(Order::Time),
             last: self.last,
         };
-        match Destination::parse(&self.output)? {
-            Destination::Stdout => {
-                if let Some(flag) = self.forward.given_flag() {
-                    bail!("{flag} needs --output with an http:// or https:// URL");
-                }
-                ensure!(self.retry_for.is_none(), "--retry-for needs --output with a URL");
-                filter::to_stdout(&self.inputs, &processing, arrangement, self.format.style()?)
-            }
-            Destination::Http(url) => {
-                self.format.refuse_columns()?;
-                let receiver = Receiver::open(&url, &self.forward.config())?;
-                let retry_for = self.retry_for.unwrap_or(DEFAULT_RETRY_FOR);
-                filter::to_receiver(&self.inputs, &processing, arrangement, receiver, retry_for)
-            }
-            _ => bail!(
-                "the --output of `filter` is an http:// or https:// URL; use `> FILE` for JSON \
-                 lines, or `convert` for Parquet"
-            ),
-        }
+        let Some((receiver, retry_for)) = self.output.receiver(Payload::Events)? else {
+            return filter::to_stdout(&self.inputs, &processing, arrangement, self.format.style()?);
+        };
+        self.format.refuse_columns()?;
+        filter::to_receiver(&self.inputs, &processing, arrangement, receiver, retry_for)
     }
 }

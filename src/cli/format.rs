@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 
 use anyhow::{Result, bail, ensure};
 
+use crate::output::alerts::AlertFormat;
 use crate::output::{NamedField, Style, Terminal};
 
 const DEFAULT_COLUMNS: [&str; 11] = [
@@ -34,7 +35,7 @@ pub struct FormatArgs {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     /// CSV with --columns; otherwise text on a terminal, and JSON anywhere else
     Auto,
     /// One event to a line
@@ -45,6 +46,8 @@ enum Format {
     Csv,
     /// A document for each event
     Yaml,
+    /// Falco's JSON, for the alerts of --detect
+    Falco,
 }
 
 impl FormatArgs {
@@ -60,7 +63,13 @@ impl FormatArgs {
             (Format::Text, _) => Style::Text,
             (Format::Auto | Format::Json, _) => Style::Json,
             (Format::Yaml, _) => Style::Yaml,
+            (Format::Falco, _) => bail!("--format falco is for alerts; see `detect` and --detect"),
         })
+    }
+
+    pub fn for_alerts(&self) -> Result<AlertFormat> {
+        ensure!(self.columns.is_empty(), "--columns is for events, not for alerts");
+        alerts(self.format)
     }
 
     /// For an output that gets whole events, where nobody must think that columns were left out.
@@ -70,8 +79,23 @@ impl FormatArgs {
     }
 }
 
+pub fn alerts(format: Format) -> Result<AlertFormat> {
+    Ok(match format {
+        Format::Auto | Format::Text if std::io::stdout().is_terminal() => {
+            AlertFormat::Terminal { has_colour: wants_colour() }
+        }
+        Format::Text => AlertFormat::Text,
+        Format::Auto | Format::Json => AlertFormat::Json,
+        Format::Falco => AlertFormat::Falco,
+        Format::Csv | Format::Yaml => bail!("the --format of alerts is json, text or falco"),
+    })
+}
+
+fn wants_colour() -> bool {
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
 fn terminal() -> Terminal {
     let size = terminal_size::terminal_size_of(std::io::stdout());
-    let no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    Terminal::new(size.map_or(DEFAULT_WIDTH, |(width, _)| width.0.into()), !no_colour)
+    Terminal::new(size.map_or(DEFAULT_WIDTH, |(width, _)| width.0.into()), wants_colour())
 }

@@ -3,14 +3,68 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Result, bail, ensure};
+
 use super::units;
-use crate::output::http::{Compression, CredentialFiles, HttpConfig, Protocol};
+use crate::output::http::{Compression, CredentialFiles, HttpConfig, Protocol, Receiver};
+use crate::run::Destination;
 
 /// Splunk Cloud and nginx take no more by default.
 const DEFAULT_BATCH_BYTES: usize = 1_000_000;
 const MAX_BATCH_BYTES: u64 = 64 << 20;
 const DEFAULT_BATCH_TIME: Duration = Duration::from_millis(500);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(60);
+
+/// Alerts are few, and somebody is waiting for them.
+const ALERT_BATCH_TIME: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Payload {
+    Events,
+    Alerts,
+}
+
+/// Where `filter` and `detect` write.
+#[derive(clap::Args)]
+pub struct StoredOutputArgs {
+    /// Send to this http:// or https:// receiver, or - for stdout
+    #[arg(long, short, value_name = "URL", default_value = "-")]
+    output: PathBuf,
+    /// Give up once the receiver has been failing for this long [default: 1m]
+    #[arg(long, value_name = "TIME", value_parser = units::duration, help_heading = "HTTP output")]
+    retry_for: Option<Duration>,
+    #[command(flatten)]
+    forward: ForwardArgs,
+}
+
+impl StoredOutputArgs {
+    /// With how long an outage may last. `None` is stdout.
+    pub fn receiver(&self, payload: Payload) -> Result<Option<(Receiver, Duration)>> {
+        match Destination::parse(&self.output)? {
+            Destination::Stdout => {
+                if let Some(flag) = self.forward.given_flag() {
+                    bail!("{flag} needs --output with an http:// or https:// URL");
+                }
+                ensure!(self.retry_for.is_none(), "--retry-for needs --output with a URL");
+                Ok(None)
+            }
+            Destination::Http(url) => {
+                let receiver = Receiver::open(&url, &self.forward.config(payload)?)?;
+                Ok(Some((receiver, self.retry_for.unwrap_or(DEFAULT_RETRY_FOR))))
+            }
+            _ if payload == Payload::Alerts => {
+                bail!(
+                    "the --output of `detect` is an http:// or https:// URL; use `> FILE` for a file"
+                )
+            }
+            _ => bail!(
+                "the --output of `filter` is an http:// or https:// URL; use `> FILE` for JSON \
+                 lines, or `convert` for Parquet"
+            ),
+        }
+    }
+}
 
 // No flag has a default that clap knows of, so that `given_flag` can tell which were given.
 #[derive(clap::Args)]
@@ -37,13 +91,13 @@ pub struct ForwardArgs {
     /// The most bytes in a request, before compression [default: 1MB]
     #[arg(long, value_name = "SIZE", value_parser = batch_size)]
     batch_size: Option<usize>,
-    /// Send a batch at the latest this long after its first event [default: 500ms]
+    /// Send a batch at the latest this long after its first event [default: 500ms; 20ms for alerts]
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     batch_time: Option<Duration>,
     /// The time limit of one request [default: 30s]
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     output_timeout: Option<Duration>,
-    /// How requests are compressed [default: gzip, but none for webhook]
+    /// How requests are compressed [default: gzip, but none for webhook and falco]
     #[arg(long, value_enum)]
     compression: Option<CompressionName>,
     /// Do not mend events that strict JSON readers refuse; for another audit-proc serve
@@ -63,6 +117,8 @@ enum ProtocolName {
     Splunk,
     /// OTLP/HTTP logs: the OpenTelemetry Collector, Loki
     Otlp,
+    /// Alerts only, as Falco posts them: Falcosidekick
+    Falco,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -79,21 +135,38 @@ fn batch_size(text: &str) -> Result<usize, String> {
 }
 
 impl ForwardArgs {
-    pub fn config(&self) -> HttpConfig {
+    pub fn config(&self, payload: Payload) -> Result<HttpConfig> {
         let protocol = match self.protocol {
             None | Some(ProtocolName::Jsonl) => Protocol::JsonLines,
             Some(ProtocolName::Webhook) => Protocol::Webhook,
             Some(ProtocolName::Opensearch) => Protocol::OpenSearch,
             Some(ProtocolName::Splunk) => Protocol::Splunk,
             Some(ProtocolName::Otlp) => Protocol::Otlp,
+            Some(ProtocolName::Falco) => Protocol::Falco,
+        };
+        let batch_time = match (payload, protocol) {
+            (Payload::Events, Protocol::Falco) => {
+                bail!("protocol falco is for alerts; see `detect` and --detect")
+            }
+            (Payload::Alerts, Protocol::Webhook) => {
+                bail!("protocol webhook is for events, not for alerts")
+            }
+            (Payload::Events, _) => DEFAULT_BATCH_TIME,
+            (Payload::Alerts, _) => ALERT_BATCH_TIME,
+        };
+        // No record fits into a batch of no bytes, so each is sent alone.
+        let batch_bytes = if protocol == Protocol::Falco {
+            0
+        } else {
+            self.batch_size.unwrap_or(DEFAULT_BATCH_BYTES)
         };
         let compression = match self.compression {
-            // kube-apiserver never compresses, so its receivers do not expect it.
-            None if protocol == Protocol::Webhook => Compression::None,
+            // Neither kube-apiserver nor Falco compresses, so their receivers do not expect it.
+            None if matches!(protocol, Protocol::Webhook | Protocol::Falco) => Compression::None,
             None | Some(CompressionName::Gzip) => Compression::Gzip,
             Some(CompressionName::None) => Compression::None,
         };
-        HttpConfig {
+        Ok(HttpConfig {
             protocol,
             credentials: CredentialFiles {
                 token: self.output_token_file.clone(),
@@ -102,12 +175,12 @@ impl ForwardArgs {
                 certificate: self.output_cert.clone(),
                 key: self.output_key.clone(),
             },
-            batch_bytes: self.batch_size.unwrap_or(DEFAULT_BATCH_BYTES),
-            batch_time: self.batch_time.unwrap_or(DEFAULT_BATCH_TIME),
+            batch_bytes,
+            batch_time: self.batch_time.unwrap_or(batch_time),
             timeout: self.output_timeout.unwrap_or(DEFAULT_TIMEOUT),
             compression,
             verbatim: self.verbatim,
-        }
+        })
     }
 
     /// One of these flags that was given, with its dashes, for refusing it with other outputs.

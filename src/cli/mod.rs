@@ -5,6 +5,7 @@ mod convert;
 mod count;
 mod dataset;
 mod dataset_commands;
+mod detect;
 mod filter;
 mod format;
 mod forward;
@@ -15,6 +16,7 @@ mod policy;
 mod processing;
 mod rbac;
 mod report;
+mod rules;
 mod selectors;
 mod serve;
 mod streaming;
@@ -53,6 +55,7 @@ enum Command {
     Convert(convert::Convert),
     Tail(tail::Tail),
     Serve(serve::Serve),
+    Detect(detect::Detect),
     History(history::History),
     Count(count::Count),
     Report(report::Report),
@@ -72,6 +75,7 @@ pub fn run() -> ExitCode {
         Command::Convert(command) => command.run(),
         Command::Tail(command) => command.run(),
         Command::Serve(command) => command.run(),
+        Command::Detect(command) => command.run(),
         Command::History(command) => command.run(),
         Command::Count(command) => command.run(),
         Command::Report(command) => command.run(),

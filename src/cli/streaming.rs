@@ -40,7 +40,7 @@ pub struct StreamingArgs {
 
 impl StreamingArgs {
     pub fn config(&self) -> Result<LiveConfig> {
-        let outputs = match (&self.config, self.output.given_http_flag()) {
+        let outputs = match (&self.config, self.output.given_own_flag()) {
             (Some(_), Some(flag)) => {
                 bail!("with --config, {flag} belongs to an output in that file")
             }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::{Event, Field, Level, RefField, Stage};
 use crate::json::Value;
+use crate::sys::untrusted::shell_word;
 
 pub struct Query<'a> {
     uri: Cow<'a, [u8]>,
@@ -86,16 +87,8 @@ impl<'a> Event<'a> {
         if !is(RefField::Subresource, "exec") || !is(RefField::Resource, "pods") {
             return None;
         }
-        let words = Vec::from_iter(self.query().values("command").map(|word| shell_word(&word)));
+        let as_typed = |word: Vec<u8>| shell_word(&String::from_utf8_lossy(&word));
+        let words = Vec::from_iter(self.query().values("command").map(as_typed));
         (!words.is_empty()).then(|| words.join(" "))
     }
-}
-
-fn shell_word(word: &[u8]) -> String {
-    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(byte);
-    let text = String::from_utf8_lossy(word);
-    if !word.is_empty() && word.iter().all(is_plain) {
-        return text.into_owned();
-    }
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -26,6 +26,10 @@ impl Checkpoints {
         Self { state, sync_output, delivered: Mutex::default() }
     }
 
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
     /// Notes that all events before `position` have been handed over.
     pub fn note_delivered(&self, position: Position) {
         self.delivered().insert(position.stream.clone(), position);

@@ -1,5 +1,6 @@
 //! Where kept events go: stdout, a dataset, or a receiver over HTTP.
 
+pub mod alerts;
 mod checkpoints;
 mod csv;
 pub mod dataset;
@@ -17,6 +18,6 @@ pub use csv::write_csv_row;
 pub use fields::NamedField;
 pub use health::OutputHealth;
 pub use live::{Fatal, LiveOutput};
-pub use stdout::{ResumableStdout, Stdout};
+pub use stdout::{LiveStdout, ResumableStdout, Stdout};
 pub use style::{StdoutEncoder, Style};
 pub use terminal::Terminal;

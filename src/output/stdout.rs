@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
+use super::alerts::{AlertSink, Detecting, Detection};
 use super::checkpoints::Checkpoints;
 use super::health::OutputHealth;
 use super::live::{Fatal, LiveOutput};
@@ -78,28 +79,47 @@ impl Sink for Stdout<'_> {
     }
 }
 
-/// Without a saved position there is nothing to recover.
-impl LiveOutput for Stdout<'_> {
+impl AlertSink for Stdout<'_> {
+    fn batch_of(&self, lines: &[Vec<u8>]) -> Vec<u8> {
+        let mut batch = lines.join(&b'\n');
+        batch.extend((!lines.is_empty()).then_some(b'\n'));
+        batch
+    }
+}
+
+/// Stdout without a saved position, and so with nothing to recover.
+pub struct LiveStdout {
+    pub style: Style,
+    pub detection: Option<Arc<Detection>>,
+}
+
+impl LiveOutput for LiveStdout {
     fn recover(&mut self) -> Result<()> {
         Ok(())
     }
 
     fn run(&mut self, pipeline: &Pipeline, source: Box<dyn Source>) -> Result<()> {
-        pipeline.run(vec![source], self)
+        let mut sink = Stdout::new(self.style.clone());
+        Detecting::deliver(self.detection.as_ref(), &mut sink, None, pipeline, source)
     }
 }
 
 /// Stdout with a saved position.
 pub struct ResumableStdout {
-    style: Style,
+    plain: LiveStdout,
     checkpoints: Checkpoints,
     health: Arc<OutputHealth>,
     stop: Stop,
 }
 
 impl ResumableStdout {
-    pub fn new(style: Style, state: Arc<State>, health: Arc<OutputHealth>, stop: Stop) -> Self {
-        Self { style, checkpoints: Checkpoints::new(state, sync_stdout), health, stop }
+    pub fn new(
+        plain: LiveStdout,
+        state: Arc<State>,
+        health: Arc<OutputHealth>,
+        stop: Stop,
+    ) -> Self {
+        Self { plain, checkpoints: Checkpoints::new(state, sync_stdout), health, stop }
     }
 }
 
@@ -109,7 +129,9 @@ impl LiveOutput for ResumableStdout {
     }
 
     fn run(&mut self, pipeline: &Pipeline, source: Box<dyn Source>) -> Result<()> {
-        let mut sink = Stdout { resumable: Some(self), ..Stdout::new(self.style.clone()) };
-        self.checkpoints.while_saving(|| pipeline.run(vec![source], &mut sink))
+        let mut sink = Stdout { resumable: Some(self), ..Stdout::new(self.plain.style.clone()) };
+        let (detection, state) = (self.plain.detection.as_ref(), Some(self.checkpoints.state()));
+        self.checkpoints
+            .while_saving(|| Detecting::deliver(detection, &mut sink, state, pipeline, source))
     }
 }

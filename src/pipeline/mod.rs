@@ -31,7 +31,7 @@ pub use block::{BLOCK_BYTES, Block, HUGE_BYTES, LineNumbers};
 pub use direct::DirectWriter;
 pub use gaps::{Gap, Gaps};
 pub use json_lines::JsonLines;
-pub use position::{Position, PositionValue, Positions};
+pub use position::{Bundle, Position, PositionValue, Positions};
 pub use processor::{Buffers, Kept, Pass, Processor};
 pub use rejects::{Reject, RejectKeeper, Rejects};
 pub use request::{Phase, RequestIdentity};

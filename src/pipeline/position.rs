@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 #[derive(Debug, Clone)]
 pub struct Position {
@@ -18,6 +19,15 @@ pub struct Position {
     pub unsynced: Option<Arc<File>>,
     /// Asks the output to commit up to here at once, because the input is short of space.
     pub commit_now: bool,
+    /// With this, the position only stands for the bundle, and is not saved itself.
+    pub bundle: Option<Arc<Bundle>>,
+}
+
+/// The positions of all streams, and what correlations remember of the events before them.
+#[derive(Debug)]
+pub struct Bundle {
+    pub positions: Positions,
+    pub windows: Arc<RawValue>,
 }
 
 /// The part of a position that is saved. Each source defines what is in it.
@@ -37,6 +47,10 @@ pub type Positions = BTreeMap<Arc<str>, Position>;
 impl Position {
     pub fn new(stream: Arc<str>, value: &impl Serialize) -> Self {
         let value = PositionValue(serde_json::to_value(value).expect("a position is plain data"));
-        Self { stream, value, unsynced: None, commit_now: false }
+        Self { stream, value, unsynced: None, commit_now: false, bundle: None }
+    }
+
+    pub fn of_bundle(bundle: Bundle, commit_now: bool) -> Self {
+        Self { commit_now, bundle: Some(Arc::new(bundle)), ..Self::new("bundle".into(), &()) }
     }
 }

@@ -3,6 +3,7 @@
 
 pub mod condition;
 mod config;
+pub mod detect;
 pub mod policy;
 pub mod redact;
 pub mod select;

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -10,7 +11,9 @@ use super::destination::{DatasetConfig, Destination};
 use super::processing::Processing;
 use crate::dataset::manifest::SigningKey;
 use crate::output::Style;
+use crate::output::alerts::{AlertFormat, Detection};
 use crate::output::http::{HttpConfig, Receiver};
+use crate::route::detect::RuleConfig;
 use crate::source::spool::WhenBehind;
 
 pub struct LiveConfig {
@@ -32,6 +35,8 @@ pub struct OutputConfig {
     /// Narrows what [`LiveConfig::processing`] keeps.
     pub processing: Processing,
     pub when_behind: Option<WhenBehind>,
+    /// With this, it gets alerts in the place of events.
+    pub detect: Option<(RuleConfig, AlertFormat)>,
     pub style: Style,
     pub http: HttpConfig,
     pub dataset: DatasetConfig,
@@ -56,6 +61,7 @@ impl LiveConfig {
         for output in &self.outputs {
             output.check_destination()?;
             output.processing.processor()?;
+            output.detection(&self.processing)?;
         }
         Ok(())
     }
@@ -71,6 +77,15 @@ impl OutputConfig {
         let default =
             if self.destination.is_dataset() { WhenBehind::Block } else { WhenBehind::Skip };
         self.when_behind.unwrap_or(default)
+    }
+
+    /// Loads its rules, if it detects. `common` is what applies to all outputs.
+    pub fn detection(&self, common: &Processing) -> Result<Option<Arc<Detection>>> {
+        let patterns = [common, &self.processing].map(|it| &it.route.redact_patterns[..]).concat();
+        let load = |(rules, format): &(RuleConfig, AlertFormat)| {
+            Detection::load(rules, &patterns, *format)
+        };
+        self.detect.as_ref().map(load).transpose()
     }
 
     pub fn signing_key(&self) -> Result<Option<SigningKey>> {
@@ -93,6 +108,10 @@ impl OutputConfig {
         ensure!(
             !is_dataset || self.when_behind() == WhenBehind::Block,
             "a dataset gets every event, so when-behind cannot be skip"
+        );
+        ensure!(
+            !is_dataset || self.detect.is_none(),
+            "a dataset holds events, so detect needs stdout or a URL; for both, use --config"
         );
         ensure!(
             self.signing_key()?.is_none() || is_dataset,

@@ -35,15 +35,28 @@ pub fn to_receiver(
     retry_for: Duration,
 ) -> Result<Done> {
     let (inputs, pipeline) = processing.open(inputs)?;
+    forward(&pipeline, receiver, retry_for, "events", |sink| {
+        run(&pipeline, &inputs, arrangement, sink)
+    })
+}
+
+/// Lets `send` fill a forwarder, and then says how many of the `things` have arrived.
+pub(super) fn forward(
+    pipeline: &Pipeline,
+    receiver: Receiver,
+    retry_for: Duration,
+    things: &str,
+    send: impl FnOnce(&mut Forwarder) -> Result<Done>,
+) -> Result<Done> {
     let url = receiver.shown_url().to_owned();
-    let mut forwarder = Forwarder::new(receiver, &pipeline, retry_for)?;
-    let done = run(&pipeline, &inputs, arrangement, &mut forwarder);
+    let mut forwarder = Forwarder::new(receiver, pipeline, retry_for)?;
+    let done = send(&mut forwarder);
     let drained = forwarder.drain();
 
     // After a failure too, the user needs to know how much has arrived.
     let sent = forwarder.sent();
     let mut summary =
-        format!("{url} accepted {} events and refused {}", sent.accepted, sent.refused);
+        format!("{url} accepted {} {things} and refused {}", sent.accepted, sent.refused);
     if sent.mended > 0 {
         summary += &format!("; {} were mended for strict JSON readers", sent.mended);
     }

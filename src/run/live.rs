@@ -12,7 +12,7 @@ use super::destination::Destination;
 use super::outputs::{Opener, Output};
 use super::processing::is_input;
 use super::retry;
-use super::signals::{self, Policies};
+use super::signals::{self, Reloads};
 use crate::dataset::manifest::Command;
 use crate::output::Style;
 use crate::pipeline::{Pipeline, Source};
@@ -43,25 +43,32 @@ pub fn start(
     ensure!(!is_input(Path::new("/dev/stdout"), inputs), "stdout is also an input");
     open_files::raise_limit();
     let processing = &config.processing;
-    let common = processing.pipeline_of(processing.processor()?, processing.live_rejects(inputs)?);
-    let policies = Policies::default();
-    policies.add(processing.route.policy.as_ref(), &common.processor, Span::none());
-    signals::handle(stop.clone(), policies.clone())?;
+    // `serve` redacts before the spool, whatever reads that.
+    let is_only_for_rules =
+        command == Command::Tail && !config.has_names() && config.outputs[0].detect.is_some();
+    let routed = if is_only_for_rules { &processing.for_rules() } else { processing };
+    let common = processing.pipeline_of(routed.processor()?, processing.live_rejects(inputs)?);
+    let reloads = Reloads::default();
+    reloads.add_policy(processing.route.policy.as_ref(), &common.processor, Span::none());
+    signals::handle(stop.clone(), reloads.clone())?;
 
     let opener = Opener { config, command, common: &common, inputs, stop: finish };
     let (state, outputs) = opener.open()?;
     for (own, output) in config.outputs.iter().zip(&outputs) {
-        policies.add(
+        reloads.add_policy(
             own.processing.route.policy.as_ref(),
             &output.pipeline.processor,
             output.span.clone(),
         );
-        if own.destination == Destination::Stdout {
+        let is_stdout = own.destination == Destination::Stdout;
+        if let Some(detection) = &output.detection {
+            reloads.add_rules(detection, output.span.clone());
+        } else if is_stdout {
             start_stdout(&own.style)?;
-            if !own.style.may_show_credentials() {
-                let last_step = if own.name.is_some() { &output.pipeline } else { &common };
-                last_step.processor.warn_of_credentials.store(false, Ordering::Relaxed);
-            }
+        }
+        if own.detect.is_some() || (is_stdout && !own.style.may_show_credentials()) {
+            let last_step = if own.name.is_some() { &output.pipeline } else { &common };
+            last_step.processor.warn_of_credentials.store(false, Ordering::Relaxed);
         }
     }
     Ok(Live { common, state, outputs })

@@ -6,6 +6,7 @@ pub mod config;
 pub mod convert;
 pub mod dataset;
 mod destination;
+pub mod detect;
 pub mod filter;
 mod live;
 mod metrics;

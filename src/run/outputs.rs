@@ -14,9 +14,10 @@ use super::processing::Processing;
 use crate::dataset::ParquetSettings;
 use crate::dataset::manifest::Command;
 use crate::dataset::store::Store;
+use crate::output::alerts::Detection;
 use crate::output::dataset::{LiveDataset, LiveDatasetSettings, Publisher};
 use crate::output::http::{LiveForwarder, Receiver};
-use crate::output::{LiveOutput, OutputHealth, ResumableStdout, Stdout};
+use crate::output::{LiveOutput, LiveStdout, OutputHealth, ResumableStdout};
 use crate::pipeline::{Pipeline, Processor};
 use crate::source::files::Input;
 use crate::state::{KeptRejects, RejectBytes, State};
@@ -32,6 +33,8 @@ pub struct Output {
     pub health: Arc<OutputHealth>,
     /// Only a dataset has one.
     pub publisher: Option<Publisher>,
+    /// Only an output of alerts has one.
+    pub detection: Option<Arc<Detection>>,
     /// Puts its name before its messages.
     pub span: Span,
 }
@@ -134,11 +137,14 @@ impl Opener<'_> {
         let pipeline = self.pipeline(config, &processing, kept_rejects.as_ref())?;
         let (health, stop) = (Arc::<OutputHealth>::default(), self.stop.clone());
 
+        let detection = config.detection(&self.config.processing)?;
+        let stdout = LiveStdout { style: config.style.clone(), detection: detection.clone() };
+
         let mut publisher = None;
         let delivery: Box<dyn LiveOutput> = match (target, state.clone()) {
-            (Target::Stdout, None) => Box::new(Stdout::new(config.style.clone())),
+            (Target::Stdout, None) => Box::new(stdout),
             (Target::Stdout, Some(state)) => {
-                Box::new(ResumableStdout::new(config.style.clone(), state, health.clone(), stop))
+                Box::new(ResumableStdout::new(stdout, state, health.clone(), stop))
             }
             (Target::Receiver(receiver), state) => {
                 // These events have been redacted already, so their bytes are always kept.
@@ -148,6 +154,7 @@ impl Opener<'_> {
                     .for_each(|kept| refused.keep_in(kept.keeper(RejectBytes::Keep)));
                 Box::new(LiveForwarder::new(
                     *receiver,
+                    detection.clone(),
                     state,
                     health.clone(),
                     Arc::new(refused),
@@ -180,7 +187,7 @@ impl Opener<'_> {
         if let Some(state) = &state {
             note_destination(state, location, publisher.is_some())?;
         }
-        Ok(Output { delivery, pipeline, state, health, publisher, span })
+        Ok(Output { delivery, pipeline, state, health, publisher, detection, span })
     }
 
     /// An output's own processing, with what it inherits from the command line. Every output of
@@ -212,7 +219,8 @@ impl Opener<'_> {
             return Ok(if is_spooled { pass_through } else { self.common.clone() });
         }
 
-        let mut processor: Processor = processing.processor()?;
+        let own = if config.detect.is_some() { &processing.for_rules() } else { processing };
+        let mut processor: Processor = own.processor()?;
         processor.common = (!is_spooled).then(|| self.common.processor.clone());
         // Only the last step knows whether credentials reach this output.
         self.common.processor.warn_of_credentials.store(false, Ordering::Relaxed);

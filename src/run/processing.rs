@@ -34,6 +34,13 @@ impl Processing {
         Ok((inputs, self.pipeline_of(processor, rejects)))
     }
 
+    /// Rules see an event before it is redacted. Their alerts are redacted instead.
+    pub(super) fn for_rules(&self) -> Self {
+        let route =
+            RouteConfig { redact: false, redact_patterns: Vec::new(), ..self.route.clone() };
+        Self { route, ..self.clone() }
+    }
+
     pub fn processor(&self) -> Result<Processor> {
         let route = &self.route;
         let redactor =

@@ -11,11 +11,14 @@ use super::live::{self, Live};
 use super::metrics::{Lag, Metrics};
 use super::outputs::Output;
 use crate::dataset::manifest::Command;
+use crate::output::alerts::Detecting;
+use crate::output::{Stdout, Style};
 use crate::pipeline::Source;
 use crate::serve::{ServerConfig, SpoolMetrics, Storage, Webhook};
 use crate::source::spool::{Consumer, Reader, RecentBatches, Space, Spool, Staging, Writer};
 use crate::state::State;
 use crate::sys::signals::Stop;
+use crate::sys::stdout::write_stdout;
 use crate::sys::threads;
 
 /// Serves until a signal stops it, and then delivers all that was acknowledged.
@@ -30,8 +33,10 @@ pub fn run(config: &LiveConfig, server: ServerConfig, max_spool: u64) -> Result<
     let mut recent = state.as_deref().map(RecentBatches::open).transpose()?.unwrap_or_default();
     let webhook = Webhook::bind(server, common.clone(), &mut metrics.registry)?;
 
+    // The windows of correlations are saved with a position, so alerts use the spool if they can.
+    let first = &config.outputs[0];
     let is_plain_stdout =
-        !config.has_names() && config.outputs[0].destination == Destination::Stdout;
+        !config.has_names() && first.destination == Destination::Stdout && first.detect.is_none();
     if let Some(state) = state.clone().filter(|_| !is_plain_stdout) {
         let consumers = consumers(config, &outputs);
         let spool = Spool::open(state, consumers, max_spool, &mut recent)?;
@@ -57,8 +62,16 @@ pub fn run(config: &LiveConfig, server: ServerConfig, max_spool: u64) -> Result<
         result.and(free_delivered(&mut writer, &mut recent))?;
     } else {
         let staging = scratch_staging(state.as_deref(), max_spool)?;
+        metrics.add_alerts(config, &outputs);
         metrics.serve(config.metrics_listen)?;
-        let storage = Storage::Stdout(config.outputs[0].style.clone());
+        let mut stdout = Stdout::new(Style::Json);
+        let storage = match &outputs[0].detection {
+            Some(detection) => {
+                let print = Detecting::live(detection, &mut stdout, None)?.into_line_writer();
+                Storage::Stdout(Style::Json, Box::new(print))
+            }
+            None => Storage::Stdout(first.style.clone(), Box::new(write_stdout)),
+        };
         webhook.serve(storage, staging, &mut recent, probes, &stop)?;
     }
 

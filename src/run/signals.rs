@@ -1,15 +1,17 @@
 //! What `tail` and `serve` do on SIGINT, SIGTERM and SIGHUP.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tracing::Span;
 
 use super::EXIT_FAILED;
+use crate::output::alerts::Detection;
 use crate::pipeline::Processor;
 use crate::route::policy;
+use crate::sys::plural::counted;
 use crate::sys::signals::{self, Signal, Stop};
 
 /// A process whose output is stuck ends itself this long after a request to stop. That is as safe
@@ -20,51 +22,65 @@ const STOP_WITHIN: Duration = Duration::from_secs(13);
 /// `timeout` sends its signal twice.
 const INSISTING_AFTER: Duration = Duration::from_secs(1);
 
-struct LoadedPolicy {
-    name: PathBuf,
-    processor: Arc<Processor>,
-    span: Span,
+enum Loaded {
+    Policy(PathBuf, Arc<Processor>),
+    Rules(Arc<Detection>),
 }
 
-/// The policies that SIGHUP reloads.
+/// The policies and rules that SIGHUP reloads, each with the span of its output.
 #[derive(Clone, Default)]
-pub struct Policies(Arc<Mutex<Vec<LoadedPolicy>>>);
+pub struct Reloads(Arc<Mutex<Vec<(Loaded, Span)>>>);
 
-impl Policies {
-    pub fn add(&self, name: Option<&PathBuf>, processor: &Arc<Processor>, span: Span) {
-        let loaded = name.map(|name| LoadedPolicy {
-            name: name.clone(),
-            processor: processor.clone(),
-            span,
-        });
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).extend(loaded);
+impl Reloads {
+    pub fn add_policy(&self, name: Option<&PathBuf>, processor: &Arc<Processor>, span: Span) {
+        self.all().extend(name.map(|name| (Loaded::Policy(name.clone(), processor.clone()), span)));
+    }
+
+    pub fn add_rules(&self, detection: &Arc<Detection>, span: Span) {
+        self.all().push((Loaded::Rules(detection.clone()), span));
+    }
+
+    fn all(&self) -> MutexGuard<'_, Vec<(Loaded, Span)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn reload(&self) {
-        let policies = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if policies.is_empty() {
+        let all = self.all();
+        if all.is_empty() {
             tracing::info!("there is no --policy to reload");
         }
-        for LoadedPolicy { name, processor, span } in policies.iter() {
-            span.in_scope(|| match policy::load(name) {
+        for (loaded, span) in all.iter() {
+            span.in_scope(|| loaded.reload());
+        }
+    }
+}
+
+impl Loaded {
+    fn reload(&self) {
+        match self {
+            Self::Policy(name, processor) => match policy::load(name) {
                 Ok(policy) => {
                     processor.set_policy(policy);
                     tracing::info!("reloaded the policy {}", name.display());
                 }
                 Err(error) => tracing::error!("keeping the old policy: {error:#}"),
-            });
+            },
+            Self::Rules(detection) => match detection.reload() {
+                Ok(count) => tracing::info!("reloaded {}", counted(count, "rule")),
+                Err(error) => tracing::error!("keeping the old rules: {error:#}"),
+            },
         }
     }
 }
 
 /// From now on, SIGINT and SIGTERM set `stop`.
-pub fn handle(stop: Stop, policies: Policies) -> Result<()> {
+pub fn handle(stop: Stop, reloads: Reloads) -> Result<()> {
     let mut stopping_since: Option<Instant> = None;
     signals::listen(move |signal| match (signal, stopping_since) {
         // A reload may wait for a file or for stderr, and must not keep a stop from being seen.
         (Signal::Reload, _) => {
-            let policies = policies.clone();
-            in_background(move || policies.reload());
+            let reloads = reloads.clone();
+            in_background(move || reloads.reload());
         }
         (Signal::Stop, None) => {
             stopping_since = Some(Instant::now());

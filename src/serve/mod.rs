@@ -39,12 +39,13 @@ pub use kubeconfig::kubeconfig;
 use metrics::Counters;
 pub use metrics::{Probes, SpoolMetrics};
 use recorder::Recorder;
+pub use recorder::Storage;
 use request::{Handler, SYNC_THREADS};
 pub use tls::TlsFiles;
 
 use crate::output::Style;
 use crate::pipeline::Pipeline;
-use crate::source::spool::{RecentBatches, Staging, Writer};
+use crate::source::spool::{RecentBatches, Staging};
 use crate::sys::signals::Stop;
 use crate::sys::threads;
 
@@ -52,12 +53,6 @@ pub struct ServerConfig {
     pub listen: SocketAddr,
     pub gate: Gate,
     pub max_body: u64,
-}
-
-/// Where a batch is put before it is acknowledged.
-pub enum Storage<'a> {
-    Spool(&'a mut Writer),
-    Stdout(Style),
 }
 
 /// A server that has its port, and does not answer yet.
@@ -87,9 +82,9 @@ impl Webhook {
         stop: &Stop,
     ) -> Result<()> {
         let Self { config, pipeline, counters, runtime, listener } = self;
-        let (style, spool) = match storage {
-            Storage::Spool(writer) => (Style::Json, Some(writer)),
-            Storage::Stdout(style) => (style, None),
+        let style = match &storage {
+            Storage::Spool(_) => Style::Json,
+            Storage::Stdout(style, _) => style.clone(),
         };
         let scheme = if config.gate.tls().is_some() { "https" } else { "http" };
         let (sender, jobs) = mpsc::channel();
@@ -116,7 +111,7 @@ impl Webhook {
         tracing::info!("listening on {scheme}://{}", listener.local_addr()?);
 
         std::thread::scope(|scope| {
-            let recording = threads::spawn_essential(scope, stop, || recorder.run(jobs, spool))?;
+            let recording = threads::spawn_essential(scope, stop, || recorder.run(jobs, storage))?;
             runtime.block_on(server::serve(listener, Arc::new(handler), cap, stop));
             // This drops the last requests and with them the handler, which ends the recorder.
             drop(runtime);

@@ -14,10 +14,10 @@ use super::budget::Share;
 use super::intake::Batch;
 use super::metrics::{Counters, Probes};
 use super::refusal::Refusal;
+use crate::output::Style;
 use crate::pipeline::Pipeline;
 use crate::source::spool::{BatchId, RecentBatches, Writer};
 use crate::sys::signals::Stop;
-use crate::sys::stdout::write_stdout;
 
 /// How often an idle recorder looks for segments to free.
 const TICK: Duration = Duration::from_millis(50);
@@ -31,6 +31,15 @@ const LONGEST_REST: Duration = Duration::from_millis(250);
 
 /// A server that is not ready gets no requests, and only a request can show that a fault is over.
 const UNREADY_FOR: Duration = Duration::from_secs(10);
+
+/// Where a batch is put before it is acknowledged.
+pub enum Storage<'a> {
+    Spool(&'a mut Writer),
+    /// The events are put in this style, and then given to the function that prints.
+    Stdout(Style, Print<'a>),
+}
+
+type Print<'a> = Box<dyn FnMut(&[u8]) -> Result<()> + Send + 'a>;
 
 pub struct Job {
     pub id: BatchId,
@@ -50,10 +59,12 @@ pub struct Recorder<'a> {
 }
 
 impl Recorder<'_> {
-    /// Stores in `spool`, or else on stdout. Runs until all senders are gone, or stdout fails.
-    pub fn run(&mut self, jobs: Receiver<Job>, mut spool: Option<&mut Writer>) -> Result<()> {
+    /// Runs until all senders are gone, or stdout fails.
+    pub fn run(&mut self, jobs: Receiver<Job>, mut storage: Storage) -> Result<()> {
         let (mut waiting, mut free_at) = (Vec::new(), None::<Instant>);
         loop {
+            let mut spool =
+                if let Storage::Spool(spool) = &mut storage { Some(spool) } else { None };
             if let Some(spool) = &mut spool {
                 if free_at.is_none_or(|at| at <= Instant::now()) {
                     free_at = self.free_segment(spool);
@@ -84,9 +95,11 @@ impl Recorder<'_> {
                 continue;
             }
             let fresh = self.take_fresh(&mut waiting);
-            match &mut spool {
-                Some(spool) => self.spool_all(fresh, spool),
-                None => fresh.into_iter().try_for_each(|job| self.print(job))?,
+            match &mut storage {
+                Storage::Spool(spool) => self.spool_all(fresh, spool),
+                Storage::Stdout(_, print) => {
+                    fresh.into_iter().try_for_each(|job| self.print(job, print))?
+                }
             }
         }
     }
@@ -140,14 +153,14 @@ impl Recorder<'_> {
     }
 
     /// Unlike a disk, stdout does not recover, and it may have been left in mid-line.
-    fn print(&mut self, mut job: Job) -> Result<()> {
+    fn print(&mut self, mut job: Job, print: &mut Print) -> Result<()> {
         if let failed @ Err(_) = self.keep_rejects(&job) {
             self.answer(job, &failed);
             return Ok(());
         }
         let written = match job.batch.overflow.take() {
-            Some(overflow) => overflow.replay(write_stdout),
-            None => write_stdout(&job.batch.lines),
+            Some(overflow) => overflow.replay(print),
+            None => print(&job.batch.lines),
         };
         if written.is_ok() {
             self.recent.insert(job.id);

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
@@ -63,6 +64,9 @@ pub struct CommitRecord {
     /// `None` there is one output without a name, and this record is its own.
     #[serde(default)]
     pub outputs: Option<Vec<String>>,
+    /// What the correlations of an output that detects remember of the events before `positions`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub windows: Option<Arc<RawValue>>,
 }
 
 /// Files that format 1 committed to some other local dataset. They have most likely been published,
@@ -97,6 +101,7 @@ impl CommitRecord {
             left_behind: None,
             starts_at_present: false,
             outputs: None,
+            windows: None,
         })
     }
 

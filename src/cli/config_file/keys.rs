@@ -162,6 +162,9 @@ fn checked_argument(key: &str, definition: &Arg, value: &Node) -> Result<Option<
     match key {
         "output" => Destination::parse(path).map(drop)?,
         "policy" => Policy::parse(text_of(path)?).map(drop).with_context(|| text.clone())?,
+        "detect" if text != "builtin" => {
+            _ = path.metadata().with_context(|| format!("cannot read {text}"))?
+        }
         "rejects" => {}
         _ if definition.get_value_names().is_some_and(|names| names[0] == "FILE") => {
             let file = std::fs::File::open(path).with_context(|| format!("cannot read {text}"))?;

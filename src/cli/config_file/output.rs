@@ -7,9 +7,11 @@ use anyhow::{Result, bail};
 
 use crate::cli::dataset::DatasetArgs;
 use crate::cli::format::FormatArgs;
-use crate::cli::forward::ForwardArgs;
+use crate::cli::forward::{ForwardArgs, Payload};
+use crate::cli::rules::RuleArgs;
 use crate::cli::units;
 use crate::dataset::manifest::IDLE_INTERVAL;
+use crate::output::Style;
 use crate::run::config::OutputConfig;
 use crate::run::{Destination, Processing};
 use crate::source::spool::WhenBehind;
@@ -22,8 +24,13 @@ pub struct OutputArgs {
     /// What this output of `serve` does when the spool is full [default: skip; a dataset blocks]
     #[arg(long, value_enum, value_name = "WHAT")]
     when_behind: Option<Behind>,
+    /// Write alerts instead of events, by these rules: builtin, a file or a folder; can be repeated
+    #[arg(long, value_name = "RULES", num_args = 0..=1, default_missing_value = "builtin")]
+    detect: Vec<PathBuf>,
     #[command(flatten)]
     format: FormatArgs,
+    #[command(flatten)]
+    rules: RuleArgs,
     #[command(flatten)]
     dataset: DatasetArgs,
     #[command(flatten)]
@@ -62,13 +69,15 @@ fn manifest_interval(text: &str) -> Result<Duration, String> {
 }
 
 impl OutputArgs {
-    pub fn given_http_flag(&self) -> Option<&'static str> {
-        self.forward.given_flag()
+    /// A flag that was given, and that the outputs of `--config` do not inherit.
+    pub fn given_own_flag(&self) -> Option<&'static str> {
+        let detect = (!self.detect.is_empty()).then_some("--detect");
+        self.forward.given_flag().or(detect).or(self.rules.given_flag())
     }
 
     pub fn config(&self, name: Option<String>, processing: Processing) -> Result<OutputConfig> {
         let destination = Destination::parse(&self.output)?;
-        if let Some(flag) = self.given_http_flag()
+        if let Some(flag) = self.forward.given_flag()
             && !matches!(destination, Destination::Http(_))
         {
             bail!("{flag} needs an --output that is an http:// or https:// URL");
@@ -76,6 +85,16 @@ impl OutputArgs {
         if destination != Destination::Stdout {
             self.format.refuse_columns()?;
         }
+        let payload = if self.detect.is_empty() { Payload::Events } else { Payload::Alerts };
+        let http = self.forward.config(payload)?;
+        let (style, alert_format) = match (payload, self.rules.given_flag()) {
+            (Payload::Events, Some(flag)) => bail!("{flag} needs --detect"),
+            (Payload::Events, None) => (self.format.style()?, None),
+            _ if destination == Destination::Stdout => {
+                (Style::Json, Some(self.format.for_alerts()?))
+            }
+            _ => (Style::Json, Some(http.protocol.alert_format())),
+        };
         Ok(OutputConfig {
             name,
             destination,
@@ -84,8 +103,9 @@ impl OutputArgs {
                 Behind::Block => WhenBehind::Block,
                 Behind::Skip => WhenBehind::Skip,
             }),
-            style: self.format.style()?,
-            http: self.forward.config(),
+            detect: alert_format.map(|format| (self.rules.config(&self.detect), format)),
+            style,
+            http,
             dataset: self.dataset.config(),
             flush_interval: self.live_dataset.flush_interval,
             manifest_interval: self.live_dataset.manifest_interval,

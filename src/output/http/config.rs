@@ -10,6 +10,8 @@ pub enum Protocol {
     OpenSearch,
     Splunk,
     Otlp,
+    /// One alert to a request, as Falco posts them.
+    Falco,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -12,10 +12,12 @@ use super::queue::Queue;
 use super::receiver::Receiver;
 use super::records::Records;
 use super::sender::{Sender, Sent};
+use crate::event::Event;
+use crate::output::alerts::{AlertSink, Detecting, Detection};
 use crate::output::checkpoints::Checkpoints;
 use crate::output::health::OutputHealth;
 use crate::output::live::LiveOutput;
-use crate::pipeline::{DeferredWork, Pipeline, Position, Rejects, Sink, Source};
+use crate::pipeline::{DeferredWork, Encoder, Kept, Pipeline, Position, Rejects, Sink, Source};
 use crate::state::State;
 use crate::sys::signals::Stop;
 
@@ -111,9 +113,19 @@ impl Sink for Forwarder {
     }
 }
 
+impl AlertSink for Forwarder {
+    /// The protocols ask no more of a record than that it is a JSON object.
+    fn batch_of(&self, lines: &[Vec<u8>]) -> Records {
+        let mut encoder = self.encoder();
+        lines.iter().for_each(|line| encoder.push(&Kept::unchanged(&Event::parse_edited(line))));
+        encoder.take().0
+    }
+}
+
 /// The HTTP output of `tail` and `serve`. It holds its events through any failure, until a stop.
 pub struct LiveForwarder {
     receiver: Arc<Receiver>,
+    detection: Option<Arc<Detection>>,
     checkpoints: Option<Arc<Checkpoints>>,
     health: Arc<OutputHealth>,
     refused: Arc<Rejects>,
@@ -124,6 +136,7 @@ impl LiveForwarder {
     /// `refused` gets the events that the receiver refuses for good.
     pub fn new(
         receiver: Receiver,
+        detection: Option<Arc<Detection>>,
         state: Option<Arc<State>>,
         health: Arc<OutputHealth>,
         refused: Arc<Rejects>,
@@ -131,7 +144,7 @@ impl LiveForwarder {
     ) -> Self {
         // What a receiver has accepted is its own to keep, so there is nothing to sync.
         let checkpoints = state.map(|state| Arc::new(Checkpoints::new(state, || Ok(()))));
-        Self { receiver: Arc::new(receiver), checkpoints, health, refused, stop }
+        Self { receiver: Arc::new(receiver), detection, checkpoints, health, refused, stop }
     }
 }
 
@@ -149,7 +162,9 @@ impl LiveOutput for LiveForwarder {
             Patience::until(self.stop.clone()),
         )?;
         let deliver = || {
-            let result = pipeline.run(vec![source], &mut sink);
+            let state = self.checkpoints.as_deref().map(Checkpoints::state);
+            let result =
+                Detecting::deliver(self.detection.as_ref(), &mut sink, state, pipeline, source);
             result.and(sink.drain())
         };
         let Some(checkpoints) = &self.checkpoints else { return deliver() };

@@ -62,7 +62,7 @@ impl Receiver {
         &self.shown_url
     }
 
-    pub(super) fn config(&self) -> &HttpConfig {
+    pub fn config(&self) -> &HttpConfig {
         &self.config
     }
 

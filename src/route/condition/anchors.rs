@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use regex_syntax::hir::{Hir, HirKind};
 
 use super::expr::{Expr, Test, Tests};
 use super::field::Field;
@@ -144,6 +145,26 @@ fn of_predicate(predicate: &Predicate) -> Option<Vec<Vec<u8>>> {
     }
 }
 
-fn of_regex(_source: &str) -> Option<Vec<Vec<u8>>> {
-    None
+fn of_regex(source: &str) -> Option<Vec<Vec<u8>>> {
+    // Where case is ignored the parser gives classes in the place of letters. The search ignores
+    // case anyway, and gives up on text beyond ASCII, so the flag can be left out.
+    let source =
+        ["(?i)", "(?si)"].iter().find_map(|flags| source.strip_prefix(flags)).unwrap_or(source);
+    of_syntax(&regex_syntax::parse(source).ok()?)
+}
+
+/// The parser limits how deep a regex is nested.
+fn of_syntax(regex: &Hir) -> Option<Vec<Vec<u8>>> {
+    match regex.kind() {
+        HirKind::Literal(text) => Some(vec![text.0.to_vec()]),
+        HirKind::Capture(group) => of_syntax(&group.sub),
+        HirKind::Repetition(repeated) if repeated.min > 0 => of_syntax(&repeated.sub),
+        HirKind::Alternation(each) => {
+            Some(Option::<Vec<_>>::from_iter(each.iter().map(of_syntax))?.concat())
+        }
+        HirKind::Concat(parts) => {
+            parts.iter().filter_map(of_syntax).max_by_key(|texts| texts.iter().map(Vec::len).min())
+        }
+        _ => None,
+    }
 }

@@ -2,8 +2,9 @@
 
 use super::expr::{Expr, MAX_NESTING, Tests};
 use super::field::Field;
+use super::item::number;
 use super::names::FieldError;
-use super::predicate::{Order, Pattern, Predicate, Relation, number};
+use super::predicate::{Order, Pattern, Predicate, Relation};
 use super::syntax::{Argument, Ast, Operand, Operator, Quantity};
 use super::transform::Transformer;
 

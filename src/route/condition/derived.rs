@@ -2,9 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize};
-
-use crate::event::{DryRun, Event, Field, RefField, UserField};
+use crate::event::{DryRun, Event, Field, RefField, UserField, resources};
 use crate::json::{Kind, Value};
 use crate::sys::plural::counted;
 
@@ -14,6 +12,8 @@ pub enum Derived {
     Caller,
     /// `pods/exec`, or the path of a non-resource request.
     Resource,
+    /// `Pod`. What is not built in goes by its resource.
+    Kind,
     /// `shop/web`, or `web` for what has no namespace.
     Name,
     Outcome,
@@ -25,8 +25,7 @@ pub enum Derived {
 }
 
 /// What became of a request, as far as one of its events says.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     Succeeded,
     Refused,
@@ -58,9 +57,10 @@ impl Outcome {
 }
 
 impl Derived {
-    pub const NAMED: [(&str, Self); 7] = [
+    pub const NAMED: [(&str, Self); 8] = [
         ("k8s.caller", Self::Caller),
         ("k8s.resource", Self::Resource),
+        ("k8s.kind", Self::Kind),
         ("k8s.name", Self::Name),
         ("k8s.outcome", Self::Outcome),
         ("k8s.command", Self::Command),
@@ -77,6 +77,7 @@ impl Derived {
         Vec::from_iter(match self {
             Self::Caller => caller(event),
             Self::Resource => Some(resource(event)),
+            Self::Kind => kind(event),
             Self::Name => name(event),
             Self::Outcome => Some(Outcome::of(event).name().to_owned()),
             Self::Command => event.exec_command(),
@@ -106,6 +107,13 @@ fn resource(event: &Event) -> String {
         (Some(resource), None) => resource.into_owned(),
         (None, _) => String::from_utf8_lossy(&event.path()).into_owned(),
     }
+}
+
+fn kind(event: &Event) -> Option<String> {
+    let plural = text(event.object_ref(RefField::Resource))?;
+    let group = text(event.object_ref(RefField::ApiGroup)).unwrap_or_default();
+    let known = resources::all().find(|known| known.plural == plural && known.group == group);
+    Some(known.map_or(plural.into_owned(), |known| known.kind.to_owned()))
 }
 
 /// A name that the server generates is only in the response. Without that, its prefix is shown.

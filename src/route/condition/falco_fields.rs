@@ -1,12 +1,11 @@
 //! The fields of Falco's `k8saudit` and `json` plugins. `docs/conditions.md` lists where they
 //! depart from Falco's.
 
-use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use super::body::{BodyPaths, pointer_keys};
-use super::field::{Body, Field, Item, Path};
-use crate::event::{self, Event, time};
-use crate::json::{Value, skip_space, string_end, write_compact};
+use super::falco_values::{Clock, FromList, Take};
+use super::field::{Body, Field, Path};
 
 /// The fields that are one value of the event, each with its JSON pointer.
 const POINTERS: [(&str, &str); 33] = [
@@ -130,41 +129,12 @@ const OTHERS: [&str; 11] = [
     "evt.num",
 ];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-enum Take {
-    /// What lies under these keys, from each element that has it.
-    Member(&'static [&'static str]),
-    /// The elements of the list that lies there.
-    Flattened(&'static [&'static str]),
-    /// The field is missing if any element lacks this key.
-    Required(&'static str),
-    Repositories,
-    Joined(&'static str),
-    EffectiveId(&'static str),
-    HostPorts,
-    VolumeTypes,
-    SubjectNames(&'static str),
-    AccountNames,
-    Whole,
-    HasHostPath,
-    FirstRepository,
-    AnyPrivileged,
-    True,
+pub fn all_names() -> &'static [String] {
+    static NAMES: LazyLock<Vec<String>> = LazyLock::new(list_names);
+    &NAMES
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct ListField {
-    pub list: Field,
-    take: Take,
-    /// An index into the list, or the path that `HasHostPath` asks for.
-    argument: Option<String>,
-    pub is_list: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Clock(&'static str);
-
-pub fn all_names() -> Vec<String> {
+fn list_names() -> Vec<String> {
     let plain = POINTERS.iter().map(|row| row.0).chain(LISTS.iter().map(|row| row.0));
     let mut names = Vec::from_iter(plain.map(|name| format!("ka.{name}")));
     for kind in CONTAINER_KINDS {
@@ -233,146 +203,5 @@ fn list_field(
     };
     let is_list = !takes_text && !matches!(take, Take::FirstRepository | Take::AnyPrivileged);
     let argument = argument.map(String::from);
-    Some(Ok(Field::FalcoList(Box::new(ListField { list, take, argument, is_list }))))
-}
-
-fn under<'a>(value: Value<'a>, keys: &[&str]) -> Option<Value<'a>> {
-    keys.iter().try_fold(value, |value, key| value.get(key))
-}
-
-fn text(value: Value<'_>) -> Cow<'_, [u8]> {
-    Item::Json(value).text()
-}
-
-/// Falco cuts at the first colon, even if that is a registry's port, and users' lists rely on it.
-fn repository(container: Value<'_>) -> Option<Cow<'_, [u8]>> {
-    let image = text(container.get("image")?);
-    Some(image.split(|byte| b":@".contains(byte)).next()?.to_vec().into())
-}
-
-impl ListField {
-    pub fn values<'a>(&self, list: Value<'a>, event: &Event<'a>) -> Vec<Cow<'a, [u8]>> {
-        let argument = self.argument.as_deref();
-        let index = argument.filter(|_| self.is_list).and_then(|index| index.parse().ok());
-        let mut elements =
-            list.items().skip(index.unwrap_or(0)).take(index.map_or(usize::MAX, |_| 1));
-        let truth = |holds: bool| vec![Cow::Borrowed(if holds { &b"true"[..] } else { b"false" })];
-        let of_kind =
-            |kind| move |subject: &Value| subject.get("kind").is_some_and(|it| it.is(kind));
-        match self.take {
-            Take::Member(keys) => elements.filter_map(|each| under(each, keys)).map(text).collect(),
-            Take::Flattened(keys) => {
-                let lists = elements.filter_map(|each| under(each, keys));
-                lists.flat_map(Value::items).map(text).collect()
-            }
-            Take::Required(key) => {
-                Option::from_iter(elements.map(|each| each.get(key).map(text))).unwrap_or_default()
-            }
-            Take::Repositories => Option::from_iter(elements.map(repository)).unwrap_or_default(),
-            Take::Joined(key) => {
-                let joined = |words: Value| Vec::from_iter(words.items().map(text)).join(&b' ');
-                elements
-                    .filter_map(|each| each.get(key))
-                    .map(|words| joined(words).into())
-                    .collect()
-            }
-            Take::EffectiveId(key) => {
-                let pod = event.get(event::Field::RequestObject);
-                let of_pod = pod.and_then(|pod| under(pod, &["spec", "securityContext", key]));
-                let ids = elements.map(|each| under(each, &["securityContext", key]).or(of_pod));
-                ids.map(|id| id.map_or(b"0".into(), text)).collect()
-            }
-            Take::HostPorts => {
-                let ports = elements.filter_map(|each| each.get("ports")).flat_map(Value::items);
-                let number = |port: Value<'a>| port.get("hostPort").or(port.get("containerPort"));
-                ports.filter_map(number).map(text).collect()
-            }
-            Take::VolumeTypes => {
-                let keys = elements.flat_map(Value::members).map(|member| member.key);
-                keys.filter(|key| !key.is("name")).map(text).collect()
-            }
-            Take::SubjectNames(kind) => elements
-                .filter(of_kind(kind))
-                .filter_map(|each| each.get("name"))
-                .map(text)
-                .collect(),
-            Take::AccountNames => {
-                let name = |each: Value| {
-                    let parts = ["namespace", "name"].map(|key| each.get(key).map(text));
-                    parts.map(Option::unwrap_or_default).join(&b':').into()
-                };
-                elements.filter(of_kind("ServiceAccount")).map(name).collect()
-            }
-            Take::Whole => vec![text(list)],
-            Take::HasHostPath => {
-                let wanted = argument.unwrap_or_default().as_bytes();
-                let mut paths = elements.filter_map(|each| under(each, &["hostPath", "path"]));
-                truth(paths.any(|path| match wanted.strip_suffix(b"*") {
-                    Some(prefix) => text(path).starts_with(prefix),
-                    None => *text(path) == *wanted,
-                }))
-            }
-            Take::FirstRepository => Vec::from_iter(elements.next().and_then(repository)),
-            Take::AnyPrivileged => truth(elements.any(|each| {
-                under(each, &["securityContext", "privileged"])
-                    .is_some_and(|it| it.raw() == b"true")
-            })),
-            Take::True => truth(true),
-        }
-    }
-}
-
-impl Clock {
-    pub fn read(self, event: &Event) -> Option<String> {
-        let micros = event.time()?;
-        // Falco's stock rules ask for this one on every event.
-        if self.0 == "%s%N" {
-            return Some((i128::from(micros) * 1000).to_string());
-        }
-        Some(time::timestamp(micros).strftime(self.0).to_string())
-    }
-}
-
-/// The first value of `key`. As in Falco, it is missing if any part of the query is malformed.
-pub fn query_parameter(event: &Event, key: &str) -> Option<Vec<u8>> {
-    let query = event.query();
-    let first = query.values(key).next();
-    first.filter(|_| query.is_well_formed())
-}
-
-/// Levels below this one are not indented further, or deep nesting would take quadratic room.
-const MAX_INDENT: usize = 32;
-
-/// `value` with an indentation of two.
-pub fn indented(value: Value) -> Vec<u8> {
-    let (mut json, mut out) = (Vec::new(), Vec::new());
-    write_compact(&mut json, value.raw());
-    let new_line = |out: &mut Vec<u8>, depth: usize| {
-        out.push(b'\n');
-        out.resize(out.len() + 2 * depth.min(MAX_INDENT), b' ');
-    };
-    let (mut at, mut depth) = (skip_space(&json, 0), 0);
-    while let Some(&byte) = json.get(at) {
-        let is_empty = matches!(json.get(at..at + 2), Some(b"{}" | b"[]"));
-        let end = match byte {
-            b'"' => string_end(&json, at).unwrap_or(json.len()),
-            _ => at + 1 + usize::from(is_empty),
-        };
-        if matches!(byte, b'}' | b']') {
-            depth -= 1;
-            new_line(&mut out, depth);
-        }
-        out.extend_from_slice(&json[at..end]);
-        match byte {
-            b'{' | b'[' if !is_empty => {
-                depth += 1;
-                new_line(&mut out, depth);
-            }
-            b',' => new_line(&mut out, depth),
-            b':' => out.push(b' '),
-            _ => {}
-        }
-        at = end;
-    }
-    out
+    Some(Ok(Field::FalcoList(Box::new(list), FromList { take, argument, is_list })))
 }

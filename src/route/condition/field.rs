@@ -1,13 +1,11 @@
 //! The places in an event that a test can look at.
 
-use std::borrow::Cow;
-
 use super::body::NodeId;
 use super::derived::Derived;
-use super::falco_fields::{Clock, ListField};
+use super::falco_values::{Clock, FromList};
 use super::transform::Transformer;
 use crate::event::{self, Event, Keys, RefField, UserField};
-use crate::json::{Kind, Value, write_compact};
+use crate::json::Value;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Field {
@@ -18,7 +16,7 @@ pub enum Field {
     /// Dotted paths in a body, which one walk collects for all tests.
     InBody(Body, Vec<NodeId>),
     /// One of Falco's fields that is worked out from a list.
-    FalcoList(Box<ListField>),
+    FalcoList(Box<Field>, FromList),
     QueryParameter(String),
     /// The name in the response, if the request is for a pod.
     PodName,
@@ -103,7 +101,7 @@ impl Field {
     /// Whether Falco takes it for a list, on which only some operators work.
     pub fn is_falco_list(&self) -> bool {
         match self {
-            Self::FalcoList(field) => field.is_list,
+            Self::FalcoList(_, taken) => taken.is_list,
             Self::Transformed(Transformer::List | Transformer::Getopt, _) => true,
             Self::Transformed(transformer, inputs) => {
                 transformer.maps_each() && inputs[0].is_falco_list()
@@ -133,11 +131,15 @@ impl Field {
         }
     }
 
+    pub fn is_response_code(&self) -> bool {
+        matches!(self.paths(), [Path { start: Start::Top(event::Field::ResponseStatus), rest }] if rest[..] == ["code"])
+    }
+
     /// The member of the event without which it is missing.
     pub fn within(&self) -> Option<event::Field> {
         match self {
             Self::InBody(body, _) => Some(body.source()),
-            Self::FalcoList(field) => field.list.within(),
+            Self::FalcoList(list, _) => list.within(),
             Self::PodName => Some(event::Field::ResponseObject),
             Self::Derived(derived) => derived.within(),
             Self::Transformed(_, inputs) => inputs.iter().find_map(Self::within),
@@ -160,38 +162,3 @@ impl Field {
         }
     }
 }
-
-/// One value of a field.
-#[derive(Debug, Clone, Copy)]
-pub enum Item<'a> {
-    Json(Value<'a>),
-    Text(&'a [u8]),
-}
-
-impl<'a> Item<'a> {
-    /// A string's content, or else the compact JSON.
-    #[inline]
-    pub fn text(self) -> Cow<'a, [u8]> {
-        match self {
-            Self::Text(text) => text.into(),
-            Self::Json(value) => value.as_bytes().unwrap_or_else(|| compact(value)),
-        }
-    }
-
-    #[inline]
-    pub fn is_null(self) -> bool {
-        matches!(self, Self::Json(value) if value.kind() == Kind::Null)
-    }
-}
-
-fn compact(value: Value<'_>) -> Cow<'_, [u8]> {
-    if !matches!(value.kind(), Kind::Array | Kind::Object) {
-        return value.raw().into();
-    }
-    let mut text = Vec::with_capacity(value.raw().len());
-    write_compact(&mut text, value.raw());
-    text.into()
-}
-
-/// Takes the values of a field until it returns `true`.
-pub type Visit<'v> = &'v mut dyn FnMut(Item) -> bool;

@@ -3,7 +3,7 @@
 use super::body::BodyPaths;
 use super::derived::Derived;
 use super::falco_fields;
-use super::field::{Body, Field, Path};
+use super::field::{Body, Field, Path, Start};
 use crate::event::path::DottedPath;
 use crate::event::{self, Keys, RefField, UserField};
 use crate::route::policy::closest;
@@ -97,10 +97,21 @@ impl Field {
                 in_body(Body::Response, vec![vec![]], rest)
             }
             _ => {
-                let paths = spellings(&keys).iter().map(|keys| Path::new(keys)).collect();
-                Ok((Self::Dotted(paths), why_never(name, &keys)))
+                let field = Self::Dotted(spellings(&keys).iter().map(|it| Path::new(it)).collect());
+                let why_never = field.is_in_no_event().then(|| why_never(name));
+                Ok((field, why_never))
             }
         }
+    }
+
+    /// Whether it is a dotted path that no event of a server has.
+    pub fn is_in_no_event(&self) -> bool {
+        let is_unknown = |path: &Path| match path.start {
+            Start::Root => true,
+            Start::Top(top) => path.rest.first().is_some_and(|key| !may_be_under(top, key)),
+            Start::User(_) | Start::ObjectRef(_) => false,
+        };
+        matches!(self, Self::Dotted(paths) if paths.iter().all(is_unknown))
     }
 }
 
@@ -136,12 +147,11 @@ fn keys_under(top: event::Field) -> Option<Vec<&'static str>> {
     }
 }
 
-fn why_never(name: &str, keys: &[&str]) -> Option<String> {
-    if let Some(top) = event::Field::from_name(keys[0].as_bytes())
-        && keys.get(1).is_none_or(|key| keys_under(top).is_none_or(|known| known.contains(key)))
-    {
-        return None;
-    }
+fn may_be_under(top: event::Field, key: &str) -> bool {
+    keys_under(top).is_none_or(|known| known.contains(&key))
+}
+
+fn why_never(name: &str) -> String {
     let mut known = Vec::from_iter(names_of::<event::Field>().into_iter().map(String::from));
     for top in [event::Field::ObjectRef, event::Field::User, event::Field::ResponseStatus] {
         let inner = keys_under(top).unwrap_or_default();
@@ -149,13 +159,13 @@ fn why_never(name: &str, keys: &[&str]) -> Option<String> {
     }
     let by_last_key = known.iter().find(|each| each.split_once('.').is_some_and(|it| it.1 == name));
     let by_last_key = by_last_key.cloned();
-    known.extend(falco_fields::all_names());
+    known.extend_from_slice(falco_fields::all_names());
     known.extend(Derived::NAMED.map(|(name, _)| name.to_owned()));
     let known = Vec::from_iter(known.iter().map(String::as_str));
     let advice = match by_last_key.as_deref().or(closest(name, &known)) {
         Some(meant) => format!("; did you mean {meant}?"),
-        None if keys.len() > 1 => String::new(),
+        None if name.contains('.') => String::new(),
         None => "; a key of a body needs its whole path, as in requestObject.spec.hostPID".into(),
     };
-    Some(format!("no audit event has the field {name}{advice}"))
+    format!("no audit event has the field {name}{advice}")
 }

@@ -1,6 +1,5 @@
 //! What a test asks of a field's values.
 
-use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
@@ -13,6 +12,7 @@ use memchr::memmem;
 use regex::{Regex, RegexBuilder};
 
 use super::field::Field;
+use super::item::{lower_case, number, parsed};
 use crate::event::time;
 
 const MAX_REGEX_BYTES: usize = 2 << 20;
@@ -131,29 +131,6 @@ impl Predicate {
     }
 }
 
-/// Letter by letter, so that a piece and the value around it are treated alike.
-#[inline]
-pub fn lower_case(text: &[u8]) -> Cow<'_, [u8]> {
-    // With no early exit this is vectorised.
-    if !text.iter().fold(false, |found, byte| found | byte.is_ascii_uppercase() | (*byte > 127)) {
-        return text.into();
-    }
-    if text.is_ascii() {
-        return text.to_ascii_lowercase().into();
-    }
-    let text = String::from_utf8_lossy(text);
-    String::from_iter(text.chars().flat_map(char::to_lowercase)).into_bytes().into()
-}
-
-fn parsed<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
-    str::from_utf8(text).ok()?.parse().ok()
-}
-
-/// Rust would also take `inf` and `NaN`, which are words here.
-pub fn number(text: &[u8]) -> Option<f64> {
-    parsed(text).filter(|_| text.iter().any(u8::is_ascii_digit))
-}
-
 /// Whole numbers are compared exactly, however large a float would round them.
 fn compare_numbers(left: &[u8], right: &[u8]) -> Option<Ordering> {
     match (parsed::<i128>(left), parsed::<i128>(right)) {
@@ -167,7 +144,7 @@ impl Pattern {
         Self::Pieces(vec![text.into()])
     }
 
-    fn matches(&self, value: &[u8]) -> bool {
+    pub fn matches(&self, value: &[u8]) -> bool {
         match self {
             // Were invalid bytes left in, `.` would not match them, and a caller could dodge a rule.
             Self::Regex(regex) => regex.0.is_match(&String::from_utf8_lossy(value)),
@@ -188,7 +165,7 @@ impl Pattern {
 }
 
 impl Order {
-    fn allows(self, found: Ordering) -> bool {
+    pub fn allows(self, found: Ordering) -> bool {
         match self {
             Self::Less => found.is_lt(),
             Self::AtMost => found.is_le(),

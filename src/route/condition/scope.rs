@@ -4,8 +4,9 @@ use std::cell::OnceCell;
 
 use super::body::Found;
 use super::expr::{Expr, Test, Tests};
-use super::falco_fields::{indented, query_parameter};
-use super::field::{Body, Field, Item, Path, Visit};
+use super::falco_values::{indented, query_parameter};
+use super::field::{Body, Field, Path};
+use super::item::{Item, Visit};
 use super::predicate::{Predicate, Relation};
 use crate::event::path::member;
 use crate::event::{self, Event, RefField};
@@ -92,9 +93,9 @@ impl<'s, 'a> Scope<'s, 'a> {
                     own.any(|&(_, value)| visit(Item::Json(value)))
                 })
             }
-            Field::FalcoList(field) => self.any_whole(&field.list, &mut |list| match list {
+            Field::FalcoList(list, taken) => self.any_whole(list, &mut |list| match list {
                 Item::Json(list) => {
-                    field.values(list, event).iter().any(|text| visit(Item::Text(text)))
+                    taken.values(list, event).iter().any(|text| visit(Item::Text(text)))
                 }
                 Item::Text(_) => false,
             }),

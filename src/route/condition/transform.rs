@@ -2,6 +2,8 @@
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 
+use super::item::lower_case;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Transformer {
     Lower,
@@ -58,7 +60,7 @@ impl Transformer {
         match self {
             Self::Lower => each(|text| Some(text.to_ascii_lowercase())),
             Self::Upper => each(|text| Some(text.to_ascii_uppercase())),
-            Self::FoldCase => each(|text| Some(super::predicate::lower_case(text).into_owned())),
+            Self::FoldCase => each(|text| Some(lower_case(text).into_owned())),
             Self::Basename => each(|text| Some(text.rsplit(|&byte| byte == b'/').next()?.to_vec())),
             Self::Base64 => each(|text| {
                 let padding = text.iter().rev().take_while(|&&byte| byte == b'=').count();

@@ -120,7 +120,7 @@ impl Rule {
 
 impl GroupResources {
     /// Whether the group and a pattern match, whatever the name.
-    fn covers(&self, asked: &Resource) -> bool {
+    pub fn covers(&self, asked: &Resource) -> bool {
         let Resource { group, resource, subresource, .. } = asked;
         let fits = |pattern: &Text| match pattern.value.split_once('/') {
             None => pattern.value == "*" || (pattern.value == *resource && subresource.is_empty()),

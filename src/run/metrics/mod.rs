@@ -1,5 +1,6 @@
 //! Prometheus metrics and health checks.
 
+mod alerts;
 mod outputs;
 mod pipeline;
 
@@ -20,6 +21,7 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::task::AbortHandle;
 
+use self::alerts::AlertMetrics;
 pub use self::outputs::Lag;
 use self::outputs::OutputMetrics;
 use self::pipeline::PipelineMetrics;
@@ -59,6 +61,15 @@ impl Metrics {
         lag: impl Fn(usize) -> Lag,
     ) {
         self.registry.register_collector(Box::new(OutputMetrics::new(config, outputs, lag)));
+        self.add_alerts(config, outputs);
+    }
+
+    pub fn add_alerts(&mut self, config: &LiveConfig, outputs: &[Output]) {
+        let detecting =
+            config.outputs.iter().zip(outputs).filter_map(|(own, output)| {
+                Some((own.label().to_owned(), output.detection.clone()?))
+            });
+        self.registry.register_collector(Box::new(AlertMetrics(detecting.collect())));
     }
 
     /// Binds `address`, if there is one, and answers there on a thread of its own from now on.

@@ -2,6 +2,7 @@
 
 pub mod opensearch;
 mod otlp;
+mod record_time;
 mod splunk;
 
 use anyhow::Result;
@@ -9,6 +10,7 @@ use reqwest::Url;
 
 use super::answer::{Answer, Verdict};
 use super::config::Protocol;
+use crate::output::alerts::AlertFormat;
 use crate::pipeline::Kept;
 
 /// No protocol's envelope is longer.
@@ -29,10 +31,14 @@ impl Protocol {
         Ok(url)
     }
 
+    pub fn alert_format(self) -> AlertFormat {
+        if self == Self::Falco { AlertFormat::Falco } else { AlertFormat::Json }
+    }
+
     pub(super) fn content_type(self) -> &'static str {
         match self {
             Self::JsonLines | Self::OpenSearch => "application/x-ndjson",
-            Self::Webhook | Self::Splunk => "application/json",
+            Self::Webhook | Self::Splunk | Self::Falco => "application/json",
             Self::Otlp => "application/x-protobuf",
         }
     }
@@ -46,7 +52,7 @@ impl Protocol {
     /// but perhaps its opening brace. Returns how many bytes follow that.
     pub(super) fn write_record(self, out: &mut Vec<u8>, kept: &Kept, json: &[u8]) -> usize {
         match self {
-            Self::JsonLines => {}
+            Self::JsonLines | Self::Falco => {}
             Self::Webhook => out.push(b','),
             Self::OpenSearch => opensearch::write_start(out, &kept.event()),
             Self::Splunk => splunk::write_start(out, &kept.event()),
@@ -56,7 +62,7 @@ impl Protocol {
         let trailer: &[u8] = match self {
             Self::JsonLines | Self::OpenSearch => b"\n",
             Self::Splunk => b"}\n",
-            Self::Webhook | Self::Otlp => b"",
+            Self::Webhook | Self::Otlp | Self::Falco => b"",
         };
         out.extend_from_slice(trailer);
         trailer.len()
@@ -65,7 +71,7 @@ impl Protocol {
     /// Calls `take` with the pieces of the body that holds `records`, which are one or more.
     pub(super) fn with_body<T>(self, records: &[u8], take: impl FnOnce(&[&[u8]]) -> T) -> T {
         match self {
-            Self::JsonLines | Self::OpenSearch | Self::Splunk => take(&[records]),
+            Self::JsonLines | Self::OpenSearch | Self::Splunk | Self::Falco => take(&[records]),
             // The first item needs no comma before it.
             Self::Webhook => take(&[EVENT_LIST_START, &records[1..], b"]}\n"]),
             Self::Otlp => take(&[&otlp::envelope(records.len()), records]),
@@ -75,7 +81,7 @@ impl Protocol {
     /// Reads the answer to a request of `count` events.
     pub(super) fn verdict(self, answer: &Answer, count: usize) -> Verdict {
         match self {
-            Self::JsonLines | Self::Webhook => answer.verdict_by_status(),
+            Self::JsonLines | Self::Webhook | Self::Falco => answer.verdict_by_status(),
             Self::OpenSearch => opensearch::verdict(answer, count),
             Self::Splunk => splunk::verdict(answer, count),
             Self::Otlp => otlp::verdict(answer),

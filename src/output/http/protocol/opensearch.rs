@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 
+use super::record_time::record_time;
 use crate::event::{Event, Field, Keys, UserField, time};
 use crate::json::{self, Value};
 use crate::output::http::answer::{Answer, Failure, FailureKind, Fate, Verdict};
@@ -41,7 +42,7 @@ fn write_action(out: &mut Vec<u8>, event: &Event) {
 /// A data stream takes no document without it.
 fn write_timestamp(out: &mut Vec<u8>, event: &Event) {
     out.extend_from_slice(br#""@timestamp":""#);
-    time::write(out, event.time().unwrap_or_else(|| jiff::Timestamp::now().as_microsecond()));
+    time::write(out, record_time(event).unwrap_or_else(|| jiff::Timestamp::now().as_microsecond()));
     out.extend_from_slice(b"\",");
 }
 

@@ -6,6 +6,7 @@
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint, fixed64, int32, string};
 
+use super::record_time::record_time;
 use crate::event::Event;
 use crate::json::Value;
 use crate::output::http::answer::{Answer, Verdict};
@@ -37,7 +38,7 @@ fn open_field(number: u32, start: &[u8], more_bytes: usize) -> Vec<u8> {
 /// All of the record that comes before the event's `json_bytes`.
 pub fn write_start(out: &mut Vec<u8>, event: &Event, json_bytes: usize) {
     let mut record = Vec::with_capacity(32);
-    let micros = event.time().and_then(|micros| u64::try_from(micros).ok());
+    let micros = record_time(event).and_then(|micros| u64::try_from(micros).ok());
     if let Some(nanos) = micros.and_then(|micros| micros.checked_mul(1000)) {
         fixed64::encode(RECORD_TIME, &nanos, &mut record);
     }

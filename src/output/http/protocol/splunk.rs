@@ -4,13 +4,14 @@ use std::cmp::Ordering;
 
 use serde::Deserialize;
 
+use super::record_time::record_time;
 use crate::event::Event;
 use crate::output::http::answer::{Answer, FailureKind, Fate, Verdict};
 
 /// All of the record that comes before the event. The token decides on index and source type.
 pub fn write_start(out: &mut Vec<u8>, event: &Event) {
     out.push(b'{');
-    if let Some(micros @ 0..) = event.time() {
+    if let Some(micros @ 0..) = record_time(event) {
         let time = format!(r#""time":{}.{:06},"#, micros / 1_000_000, micros % 1_000_000);
         out.extend_from_slice(time.as_bytes());
     }

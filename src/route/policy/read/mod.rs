@@ -52,6 +52,16 @@ pub fn yaml_tree(bytes: &[u8], warnings: &mut Vec<Diagnostic>) -> Result<Node, D
     yaml::parse(&text, warnings)
 }
 
+/// All documents of a file that is not meant for kube-apiserver, and so is free of its quirks.
+pub fn yaml_documents(
+    bytes: &[u8],
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Vec<Node>, Diagnostic> {
+    let text = characters::decode(bytes)?;
+    warnings.extend(characters::lookalikes(&text));
+    yaml::parse_all(&text, warnings)
+}
+
 fn document(text: &str, is_json: bool, warnings: &mut Vec<Diagnostic>) -> Result<Node, Diagnostic> {
     if is_json { json::parse(text) } else { yaml::parse(text, warnings) }
 }

@@ -75,7 +75,7 @@ impl Node {
 
 pub fn too_deep(line: usize) -> Diagnostic {
     let cause = format!("nested more than {MAX_DEPTH} levels deep");
-    Diagnostic::error(Code::Syntax, line, cause, "check that this file is a policy")
+    Diagnostic::error(Code::Syntax, line, cause, "check that this is the right file")
 }
 
 pub fn duplicate_key(key: &Text, earlier_line: usize) -> Diagnostic {

@@ -1,4 +1,4 @@
-//! Builds the tree of the first YAML document, with aliases and merge keys resolved.
+//! Builds the tree of a YAML document, with aliases and merge keys resolved.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -18,6 +18,7 @@ const MAX_COPIED_BYTES: usize = 64 << 20;
 /// Each `"text"#comment` costs one more parse.
 const MAX_REPAIRS: usize = 200;
 
+/// The first document, as kube-apiserver reads it.
 pub fn parse(text: &str, warnings: &mut Vec<Diagnostic>) -> Result<Node, Diagnostic> {
     dialect::check_control_characters(text)?;
     // The server takes two things that the parser does not, so they are mended and tried again:
@@ -45,11 +46,21 @@ pub fn parse(text: &str, warnings: &mut Vec<Diagnostic>) -> Result<Node, Diagnos
     }
 }
 
+pub fn parse_all(text: &str, warnings: &mut Vec<Diagnostic>) -> Result<Vec<Node>, Diagnostic> {
+    let mut builder = Builder { is_for_server: false, ..Builder::new(text) };
+    let roots = std::iter::from_fn(|| builder.next_root().transpose()).collect();
+    warnings.append(&mut builder.warnings);
+    Result::map_err(roots, |fault| match fault {
+        Fault::Refused(diagnostic) => diagnostic,
+        Fault::Scan(error) => syntax_error(text, &error),
+    })
+}
+
 fn syntax_error(text: &str, error: &ScanError) -> Diagnostic {
     let line = error.marker().line();
     let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
     let fix = match error.kind() {
-        _ if source.starts_with("```") => "remove the Markdown fence around the policy",
+        _ if source.starts_with("```") => "remove the Markdown fence around it",
         _ if source.contains("{{") || source.contains("{%") => "render this template first",
         ErrorKind::MissingAnchorOrAliasName | ErrorKind::UnknownAnchor => {
             "put a value that starts with * or & in quotes"
@@ -82,6 +93,8 @@ struct Builder<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
     copied_bytes: usize,
+    /// Whether scalars that only the server's YAML refuses are refused.
+    is_for_server: bool,
     /// Scalars and brackets, within which a line may start with a tab.
     tabs_allowed: Vec<Range<usize>>,
     warnings: Vec<Diagnostic>,
@@ -94,6 +107,7 @@ impl<'a> Builder<'a> {
             parser: Parser::new_from_str(text),
             anchors: HashMap::new(),
             copied_bytes: 0,
+            is_for_server: true,
             tabs_allowed: Vec::new(),
             warnings: Vec::new(),
         }
@@ -157,7 +171,9 @@ impl<'a> Builder<'a> {
                 return self.charge(Node { line, data }, place);
             }
             Event::Scalar { value, style, tag, .. } => {
-                self.check_scalar(span, style, place)?;
+                if self.is_for_server {
+                    self.check_scalar(span, style, place)?;
+                }
                 scalar(&value, style, tag.as_deref()).ok_or_else(|| {
                     refused(line, &format!("{value} has no JSON form"), "put it in quotes")
                 })?

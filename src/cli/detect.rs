@@ -1,0 +1,111 @@
+//! `audit-proc detect`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use serde_json::json;
+
+use super::format;
+use super::forward::{Payload, StoredOutputArgs};
+use super::processing::ProcessingArgs;
+use super::rules::{RuleArgs, severity};
+use crate::output::alerts::AlertFormat;
+use crate::route::detect::{Problem, Severity, check_rules};
+use crate::route::policy;
+use crate::run::Done;
+use crate::run::detect::{self, DetectConfig};
+use crate::sys::plural::counted;
+use crate::sys::stdout::{StdoutClosed, write_stdout};
+
+/// Say what is suspicious, by the built-in rules or by Falco's or Sigma's
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  audit-proc detect audit.log
+  audit-proc detect archive/ --since 30d --min-severity high --fail-on high
+  audit-proc detect audit.log --rules builtin --rules k8s_audit_rules.yaml --rules sigma/
+  audit-proc detect --check --rules sigma/ --policy /etc/kubernetes/audit-policy.yaml")]
+pub struct Detect {
+    /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
+    #[arg(value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// builtin, or a file or folder of Falco or Sigma rules; can be repeated [default: builtin]
+    #[arg(long, value_name = "RULES")]
+    rules: Vec<PathBuf>,
+    /// Read no events: report every error in the rules, and each rule that can never fire
+    #[arg(long)]
+    check: bool,
+    /// Exit with 1 if there is an alert of this severity or above
+    #[arg(long, value_name = "SEVERITY", value_parser = severity(), ignore_case = true)]
+    fail_on: Option<Severity>,
+    /// How alerts are written to stdout
+    #[arg(long, value_enum, default_value_t = Format::Auto)]
+    format: Format,
+    #[command(flatten)]
+    output: StoredOutputArgs,
+    #[command(flatten)]
+    rule_args: RuleArgs,
+    #[command(flatten)]
+    processing: ProcessingArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// Text on a terminal, JSON otherwise
+    Auto,
+    /// One alert to a line
+    Json,
+    /// Time, severity and message
+    Text,
+    /// Falco's JSON, one alert to a line
+    Falco,
+}
+
+impl Detect {
+    pub fn run(self) -> Result<Done> {
+        if self.check {
+            return self.check();
+        }
+        let receiver = self.output.receiver(Payload::Alerts)?;
+        let format = match (&receiver, self.format) {
+            (Some((receiver, _)), _) => receiver.config().protocol.alert_format(),
+            (None, Format::Auto) => format::alerts(format::Format::Auto)?,
+            (None, Format::Text) => format::alerts(format::Format::Text)?,
+            (None, Format::Json) => AlertFormat::Json,
+            (None, Format::Falco) => AlertFormat::Falco,
+        };
+        let rules = self.rule_args.config(&self.rules);
+        let config = DetectConfig { rules, format, receiver, fail_on: self.fail_on };
+        detect::run(&self.inputs, &self.processing.config(), config)
+    }
+
+    fn check(&self) -> Result<Done> {
+        // No events are read, so files that stand alone can only be meant as the rules.
+        let sources = if self.rules.is_empty() { &self.inputs } else { &self.rules };
+        let policy = self.processing.policy.as_deref().map(policy::load).transpose()?;
+        let (rules, problems) = check_rules(&self.rule_args.config(sources), policy.as_ref());
+        let text = match self.format {
+            Format::Json => {
+                format!("{:#}\n", json!({"findings": Vec::from_iter(problems.iter().map(finding))}))
+            }
+            _ => problems.iter().map(|problem| format!("{problem}\n")).collect(),
+        };
+        // The exit status is the verdict, even if nobody reads on.
+        match write_stdout(text.as_bytes()) {
+            Err(error) if !error.is::<StdoutClosed>() => return Err(error),
+            _ => {}
+        }
+        let errors = problems.iter().filter(|problem| problem.is_error()).count();
+        if errors > 0 {
+            bail!("the rules have {}", counted(errors, "error"));
+        }
+        let warnings = problems.iter().filter(|problem| !problem.is_note()).count();
+        let loaded = counted(rules.alerting().count(), "rule");
+        tracing::info!("{loaded} loaded, with {}", counted(warnings, "warning"));
+        Ok(if warnings > 0 { Done::WithFindings } else { Done::Clean })
+    }
+}
+
+fn finding(Problem { place, severity, cause }: &Problem) -> serde_json::Value {
+    json!({"file": place.file, "line": place.line, "severity": severity, "cause": cause})
+}

@@ -1,0 +1,52 @@
+//! The options that choose among rules, for `detect` and for `--detect`.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+use crate::route::detect::{RuleConfig, Severity};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Rules")]
+pub struct RuleArgs {
+    /// Leave out the rules below this severity
+    #[arg(long, value_name = "SEVERITY", value_parser = severity(), ignore_case = true)]
+    min_severity: Option<Severity>,
+    /// Turn off the rule with this title, name or ID; * is a wildcard
+    #[arg(long, value_name = "RULE")]
+    disable_rule: Vec<String>,
+    /// Of Falco's rules, let only the first that matches an event fire, as Falco does
+    #[arg(long)]
+    first_match: bool,
+}
+
+pub fn severity() -> impl TypedValueParser<Value = Severity> {
+    let names = Severity::ALL.map(|severity| PossibleValue::new(severity.name()));
+    PossibleValuesParser::new(names).try_map(|name| Severity::parse(&name).ok_or("unknown"))
+}
+
+impl RuleArgs {
+    /// Without `sources` it has the built-in rules.
+    pub fn config(&self, sources: &[PathBuf]) -> RuleConfig {
+        RuleConfig {
+            sources: if sources.is_empty() {
+                RuleConfig::default().sources
+            } else {
+                sources.into()
+            },
+            disabled: self.disable_rule.clone(),
+            min_severity: self.min_severity.unwrap_or_default(),
+            first_match: self.first_match,
+        }
+    }
+
+    /// One of these flags that was given, with its dashes.
+    pub fn given_flag(&self) -> Option<&'static str> {
+        let flags = [
+            ("--min-severity", self.min_severity.is_some()),
+            ("--disable-rule", !self.disable_rule.is_empty()),
+            ("--first-match", self.first_match),
+        ];
+        flags.into_iter().find(|&(_, is_given)| is_given).map(|(name, _)| name)
+    }
+}

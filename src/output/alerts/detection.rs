@@ -1,0 +1,71 @@
+//! The rules of one output, and how many alerts they have raised.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+
+use anyhow::Result;
+
+use super::format::AlertFormat;
+use crate::route::detect::{Alert, RuleConfig, RuleSet, Severity, load_rules};
+use crate::route::redact::Redactor;
+
+/// By severity, then by the rule's title.
+pub type AlertCounts = BTreeMap<(Severity, String), u64>;
+
+pub struct Detection {
+    config: RuleConfig,
+    /// Read once for each block, so a reload takes effect between blocks.
+    rules: RwLock<Arc<RuleSet>>,
+    pub(super) redactor: Arc<Redactor>,
+    pub(super) format: AlertFormat,
+    counts: Mutex<AlertCounts>,
+}
+
+impl Detection {
+    /// An alert is always redacted. `patterns` are removed from it too.
+    pub fn load(
+        config: &RuleConfig,
+        patterns: &[String],
+        format: AlertFormat,
+    ) -> Result<Arc<Self>> {
+        let (rules, redactor) = (load_rules(config)?.into(), Redactor::new(patterns)?.into());
+        Ok(Arc::new(Self {
+            config: config.clone(),
+            rules,
+            redactor,
+            format,
+            counts: Mutex::default(),
+        }))
+    }
+
+    /// After an error the old rules stay. Returns how many rules there are now.
+    pub fn reload(&self) -> Result<usize> {
+        let rules = load_rules(&self.config)?;
+        *self.rules.write().unwrap_or_else(PoisonError::into_inner) = rules.clone();
+        Ok(rules.alerting().count())
+    }
+
+    pub(super) fn rules(&self) -> Arc<RuleSet> {
+        self.rules.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn count(&self, alerts: &[Alert]) {
+        let mut counts = self.locked_counts();
+        for alert in alerts {
+            *counts.entry((alert.severity(), alert.rule().to_owned())).or_default() += 1;
+        }
+    }
+
+    /// A rule that has not fired has a count of 0, so that Prometheus sees its first alert.
+    pub fn counts(&self) -> AlertCounts {
+        let mut counts = self.locked_counts().clone();
+        for (title, severity) in self.rules().alerting() {
+            counts.entry((severity, title.to_owned())).or_default();
+        }
+        counts
+    }
+
+    fn locked_counts(&self) -> MutexGuard<'_, AlertCounts> {
+        self.counts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,136 @@
+//! An alert as a line: JSON, Falco's JSON, or text.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use jiff::civil::Date;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::event::time;
+use crate::route::detect::{Alert, Severity, Shown};
+use crate::sys::untrusted::printable;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AlertFormat {
+    Json,
+    Falco,
+    Text,
+    /// As `Text`, with the date on a line of its own whenever it changes.
+    Terminal {
+        has_colour: bool,
+    },
+}
+
+pub struct AlertWriter {
+    format: AlertFormat,
+    last_date: Option<Date>,
+}
+
+#[derive(Serialize)]
+struct AsJson<'a> {
+    id: String,
+    time: Option<String>,
+    rule: &'a str,
+    severity: Severity,
+    message: &'a str,
+    user: &'a str,
+    audit_ids: &'a [Arc<str>],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome: Option<&'static str>,
+    tags: &'a [String],
+    author: &'a str,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    fields: BTreeMap<&'a str, &'a Shown>,
+}
+
+impl AlertWriter {
+    pub fn new(format: AlertFormat) -> Self {
+        Self { format, last_date: None }
+    }
+
+    /// Appends the alert without a newline.
+    pub fn write(&mut self, out: &mut Vec<u8>, alert: &Alert) {
+        let written = match self.format {
+            AlertFormat::Json => serde_json::to_writer(out, &as_json(alert)),
+            AlertFormat::Falco => serde_json::to_writer(out, &as_falco_json(alert)),
+            _ => return out.extend_from_slice(self.as_text(alert).as_bytes()),
+        };
+        written.expect("an alert is plain data, and writing to memory cannot fail");
+    }
+
+    fn as_text(&mut self, alert: &Alert) -> String {
+        let has_colour = self.format == AlertFormat::Terminal { has_colour: true };
+        let paint = |colour: &str, text: String| match has_colour {
+            true => format!("\x1b[{colour}m{text}\x1b[0m"),
+            false => text,
+        };
+        let date = alert.time.map(time::date);
+        let shown_date = date.map_or("-".to_owned(), |date| date.to_string());
+        let mut line = match self.format {
+            AlertFormat::Text => format!("{shown_date} "),
+            _ if std::mem::replace(&mut self.last_date, date) == date => String::new(),
+            _ => paint("1", format!("{shown_date} (UTC)")) + "\n",
+        };
+        let colour = ["2", "36", "33", "31", "1;31"][alert.severity() as usize];
+        let severity = paint(colour, format!("{:5}", alert.severity().name()));
+        let clock = alert.time.map_or("--:--:--".to_owned(), |time| strftime(time, "%T"));
+        line += &format!("{} {severity} {}", paint("2", clock), printable(&alert.message));
+        // The licence of Sigma's rules wants the author shown wherever a match is.
+        if !alert.is_builtin() {
+            let by = if alert.author().is_empty() { "" } else { ", by " };
+            let rule = format!("  [{}{by}{}]", alert.rule(), alert.author());
+            line += &paint("2", printable(&rule).into_owned());
+        }
+        line
+    }
+}
+
+fn strftime(micros: i64, format: &str) -> String {
+    time::timestamp(micros).strftime(format).to_string()
+}
+
+fn as_json(alert: &Alert) -> AsJson<'_> {
+    AsJson {
+        id: format!("{:032x}", alert.id),
+        time: alert.time.map(|micros| format!("{:.6}", time::timestamp(micros))),
+        rule: alert.rule(),
+        severity: alert.severity(),
+        message: &alert.message,
+        user: &alert.user,
+        audit_ids: &alert.audit_ids,
+        outcome: alert.outcome.map(|outcome| outcome.name()),
+        tags: alert.tags(),
+        author: alert.author(),
+        fields: alert.fields.iter().map(|(name, value)| (&**name, value)).collect(),
+    }
+}
+
+/// Falcosidekick refuses an alert without a time or without fields.
+fn as_falco_json(alert: &Alert) -> serde_json::Value {
+    static HOSTNAME: LazyLock<String> = LazyLock::new(|| {
+        std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned()
+    });
+    let micros = alert.time.unwrap_or_else(|| jiff::Timestamp::now().as_microsecond());
+    let mut fields = serde_json::Map::new();
+    fields.insert("evt.time".into(), micros.saturating_mul(1000).into());
+    if !alert.is_from_falco_rule() {
+        fields.insert("ka.user.name".into(), json!(alert.user));
+        fields.insert("ka.auditid".into(), json!(alert.audit_ids.last()));
+        fields.insert("rule.author".into(), json!(alert.author()));
+    }
+    for (name, value) in &alert.fields {
+        fields.entry(&**name).or_insert_with(|| json!(value));
+    }
+    let priority = alert.priority().0;
+    json!({
+        "hostname": *HOSTNAME,
+        "output": format!("{}: {priority} {}", strftime(micros, "%T%.9f"), alert.message),
+        "output_fields": fields,
+        "priority": priority,
+        "rule": alert.rule(),
+        "source": "k8s_audit",
+        "tags": alert.tags(),
+        "time": format!("{:.9}", time::timestamp(micros)),
+    })
+}

@@ -1,0 +1,235 @@
+//! A sink that runs the rules, and passes their alerts on to another.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::detection::Detection;
+use super::format::AlertWriter;
+use crate::event::Event;
+use crate::pipeline::{
+    Batch, Bundle, DeferredWork, Encoder, Kept, Pipeline, Position, Positions, Sink, Source,
+};
+use crate::route::detect::{Alerter, Sightings, Spotter};
+use crate::state::State;
+use crate::sys::plural::counted;
+use crate::sys::untrusted::printable;
+
+/// Large windows are saved less often, so that saving takes a small share of the disk and the CPU.
+const SAVED_BYTES_A_SECOND: f64 = 2e6;
+const REST_AFTER_SAVING: u32 = 20;
+
+/// A sink that can take alerts.
+pub trait AlertSink: Sink {
+    /// Each of `lines` is one alert, without a newline.
+    fn batch_of(&self, lines: &[Vec<u8>]) -> Batch<Self>;
+}
+
+pub struct Detecting<'a, S> {
+    detection: &'a Arc<Detection>,
+    inner: &'a mut S,
+    alerter: Alerter,
+    writer: AlertWriter,
+    /// Only an output that saves its position has this.
+    progress: Option<Progress>,
+    /// A run that ends gives its warnings together, at its end.
+    warns_at_once: bool,
+    /// Whether a correlation may have missed an alert.
+    pub is_incomplete: bool,
+}
+
+/// A position is saved only together with the windows as they were there. With earlier windows a
+/// restart would miss requests, and with later ones it would not raise an undelivered alert again.
+struct Progress {
+    positions: Positions,
+    is_handed_on: bool,
+    /// With the version of the alerter that they are from.
+    windows: Option<(u64, Arc<RawValue>)>,
+    not_before: Instant,
+}
+
+pub struct SpottingEncoder {
+    detection: Arc<Detection>,
+    spotter: Spotter,
+    is_in_block: bool,
+}
+
+impl<'a, S: AlertSink> Detecting<'a, S> {
+    /// For input that ends.
+    pub fn new(detection: &'a Arc<Detection>, inner: &'a mut S) -> Self {
+        Self {
+            detection,
+            inner,
+            alerter: Alerter::default(),
+            writer: AlertWriter::new(detection.format),
+            progress: None,
+            warns_at_once: false,
+            is_incomplete: false,
+        }
+    }
+
+    /// Goes on from the windows that `state` has.
+    pub fn live(
+        detection: &'a Arc<Detection>,
+        inner: &'a mut S,
+        state: Option<&State>,
+    ) -> Result<Self> {
+        let mut live = Self { warns_at_once: true, ..Self::new(detection, inner) };
+        let Some(state) = state else { return Ok(live) };
+        if let Some(saved) = &state.record().windows {
+            let cannot = || format!("cannot read the windows in {}", state.folder().display());
+            live.alerter =
+                Alerter::restore(serde_json::from_str(saved.get()).with_context(cannot)?);
+        }
+        let (positions, not_before) = (Positions::new(), Instant::now());
+        live.progress = Some(Progress { positions, is_handed_on: true, windows: None, not_before });
+        Ok(live)
+    }
+
+    /// Runs a live source into `sink`: its events, or with `detection` their alerts.
+    pub fn deliver(
+        detection: Option<&'a Arc<Detection>>,
+        sink: &'a mut S,
+        state: Option<&State>,
+        pipeline: &Pipeline,
+        source: Box<dyn Source>,
+    ) -> Result<()> {
+        match detection {
+            Some(detection) => pipeline.run(vec![source], &mut Self::live(detection, sink, state)?),
+            None => pipeline.run(vec![source], sink),
+        }
+    }
+
+    /// For a caller without a pipeline. It takes lines that are known to be events.
+    pub fn into_line_writer(mut self) -> impl FnMut(&[u8]) -> Result<()> + Send {
+        let mut encoder = self.encoder();
+        move |lines| {
+            for line in lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
+                encoder.push(&Kept::unchanged(&Event::parse_edited(line)));
+            }
+            self.write(encoder.take().0, None).map(drop)
+        }
+    }
+
+    fn warn(&mut self) {
+        let listed = |titles: &BTreeSet<String>| {
+            printable(&Vec::from_iter(titles.iter().map(String::as_str)).join("; ")).into_owned()
+        };
+        let blind = self.alerter.take_blind();
+        if !blind.is_empty() {
+            let rules = counted(blind.len(), "rule");
+            tracing::warn!(
+                "requests were logged without the body that {rules} would read, so these were blind: {}",
+                listed(&blind)
+            );
+        }
+        let incomplete = self.alerter.take_incomplete();
+        if !incomplete.is_empty() {
+            self.is_incomplete = true;
+            tracing::warn!(
+                "alerts may be missing, as requests within the timespan had to be forgotten for: {}. \
+                 Merge the logs of several servers with `filter --sort time`, or narrow the rule",
+                listed(&incomplete)
+            );
+        }
+    }
+}
+
+impl Progress {
+    /// The position to hand on now, if any. `is_due` hands it on whatever that costs.
+    fn bundle(&mut self, alerter: &Alerter, is_due: bool) -> Result<Option<Position>> {
+        let started = Instant::now();
+        if self.is_handed_on || !(is_due || self.not_before <= started) {
+            return Ok(None);
+        }
+        let windows = match self.windows.take().filter(|(version, _)| *version == alerter.version())
+        {
+            Some((_, unchanged)) => unchanged,
+            None => to_raw_value(&alerter.save())?.into(),
+        };
+        let writing = Duration::from_secs_f64(windows.get().len() as f64 / SAVED_BYTES_A_SECOND);
+        self.not_before = started + writing.max(started.elapsed() * REST_AFTER_SAVING);
+        self.windows = Some((alerter.version(), windows.clone()));
+        self.is_handed_on = true;
+        Ok(Some(Position::of_bundle(Bundle { positions: self.positions.clone(), windows }, is_due)))
+    }
+}
+
+impl<S: AlertSink> Sink for Detecting<'_, S> {
+    type Encoder = SpottingEncoder;
+
+    const STREAMS_TO_STDOUT: bool = S::STREAMS_TO_STDOUT;
+    const JUDGES_EVENTS: bool = true;
+
+    fn encoder(&self) -> SpottingEncoder {
+        let spotter = Spotter::new(self.detection.rules(), self.detection.redactor.clone());
+        SpottingEncoder { detection: self.detection.clone(), spotter, is_in_block: false }
+    }
+
+    fn write(
+        &mut self,
+        sightings: Sightings,
+        position: Option<Position>,
+    ) -> Result<Option<DeferredWork>> {
+        let alerts = self.alerter.alerts(sightings);
+        self.detection.count(&alerts);
+        if self.warns_at_once {
+            self.warn();
+        }
+        let line = |alert| {
+            let mut line = Vec::with_capacity(512);
+            self.writer.write(&mut line, alert);
+            line
+        };
+        let batch = self.inner.batch_of(&Vec::from_iter(alerts.iter().map(line)));
+
+        let Some(progress) = &mut self.progress else { return self.inner.write(batch, None) };
+        let is_due = position.as_ref().is_some_and(|position| position.commit_now);
+        if let Some(position) = position {
+            progress.positions.insert(position.stream.clone(), position);
+            progress.is_handed_on = false;
+        }
+        self.inner.write(batch, progress.bundle(&self.alerter, is_due)?)
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        if let Some(progress) = &mut self.progress {
+            let position = progress.bundle(&self.alerter, true)?;
+            self.inner.write(self.inner.batch_of(&[]), position)?;
+        }
+        self.warn();
+        self.inner.finish()
+    }
+}
+
+impl SpottingEncoder {
+    /// So a block that is read after a reload has the new rules, even an empty one.
+    fn enter_block(&mut self) {
+        if !std::mem::replace(&mut self.is_in_block, true) {
+            let rules = self.detection.rules();
+            if !Arc::ptr_eq(&rules, self.spotter.rules()) {
+                self.spotter = Spotter::new(rules, self.detection.redactor.clone());
+            }
+        }
+    }
+}
+
+impl Encoder for SpottingEncoder {
+    type Batch = Sightings;
+
+    fn push(&mut self, kept: &Kept) {
+        self.enter_block();
+        self.spotter.look_at(&kept.event());
+    }
+
+    fn take(&mut self) -> (Sightings, usize) {
+        self.enter_block();
+        self.is_in_block = false;
+        let sightings = self.spotter.take();
+        let memory = sightings.memory();
+        (sightings, memory)
+    }
+}

@@ -1,0 +1,34 @@
+//! Rules, and the alerts that they raise.
+//!
+//! ```text
+//! files -load (falco, sigma)-> RuleSet
+//! events -Spotter (on every worker)-> Sightings -Alerter (in input order)-> Alerts
+//! ```
+//!
+//! A [`Spotter`] matches events and notes what an alert will show of them. The [`Alerter`] does
+//! what needs memory: one alert for a request, and the windows of correlations.
+//! `output/alerts/sink.rs` joins the two to the pipeline.
+
+mod alert;
+mod alerter;
+mod builtin;
+mod falco;
+mod files;
+mod link;
+mod load;
+mod problems;
+mod reach;
+mod recent;
+mod rule;
+mod sigma;
+mod spotter;
+mod template;
+mod window;
+mod windows;
+
+pub use alert::{Alert, Shown};
+pub use alerter::Alerter;
+pub use load::{check_rules, load_rules, rules_from_text};
+pub use problems::Problem;
+pub use rule::{RuleConfig, RuleSet, Severity};
+pub use spotter::{Sightings, Spotter};

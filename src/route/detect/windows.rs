@@ -1,0 +1,153 @@
+//! The groups of all correlations, within one limit on memory.
+//!
+//! Entries are not forgotten as time passes, since the log of a second API server goes back in
+//! time. They are forgotten when there are too many, those that came first before the others.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::rule::{Correlation, RuleSet};
+use super::window::{Entry, Group, Met};
+
+/// An entry counts once for each request that it names.
+pub const MAX_ENTRIES: usize = 120_000;
+
+/// A restart keeps entries for this long beyond their timespan, for events that come late.
+const SAVED_LATENESS: i64 = 600_000_000;
+
+#[derive(Default)]
+pub struct Windows {
+    /// By the key of the correlation, which lasts through a reload of the rules.
+    of_correlation: BTreeMap<u128, Groups>,
+    arrivals: u64,
+    /// The time of the entry that came last.
+    latest: i64,
+}
+
+#[derive(Default)]
+struct Groups {
+    by_key: HashMap<u128, Group>,
+    weight: usize,
+    timespan: i64,
+    /// The times of the entries that were forgotten lie in here.
+    forgotten: Option<RangeInclusive<i64>>,
+}
+
+/// The windows as a state folder has them.
+#[derive(Default, Serialize, Deserialize)]
+pub struct SavedWindows(Vec<SavedGroups>);
+
+#[derive(Serialize, Deserialize)]
+struct SavedGroups {
+    correlation: u128,
+    timespan: i64,
+    groups: Vec<(u128, Group)>,
+}
+
+pub struct Added {
+    pub met: Vec<Met>,
+    /// Entries near this one in time have been forgotten, so an alert may be missing.
+    pub is_incomplete: bool,
+}
+
+impl Windows {
+    pub fn add(&mut self, correlation: &Correlation, group: u128, mut entry: Entry) -> Added {
+        if self.weight() >= MAX_ENTRIES {
+            // So a busy correlation does not push out the rare requests of another.
+            let largest = self.of_correlation.values_mut().max_by_key(|groups| groups.weight);
+            largest.into_iter().for_each(Groups::forget_older_half);
+        }
+        self.arrivals += 1;
+        (entry.arrival, self.latest) = (self.arrivals, entry.time);
+
+        let groups = self.of_correlation.entry(correlation.trigger.key).or_default();
+        groups.timespan = correlation.timespan;
+        groups.weight += entry.audit_ids.len();
+        let is_incomplete = groups.forgotten.as_ref().is_some_and(|times| {
+            (times.start() - groups.timespan..=times.end() + groups.timespan).contains(&entry.time)
+        });
+        Added {
+            met: groups.by_key.entry(group).or_default().add(entry, correlation),
+            is_incomplete,
+        }
+    }
+
+    pub fn weight(&self) -> usize {
+        self.of_correlation.values().map(|groups| groups.weight).sum()
+    }
+
+    /// Changes whenever an entry is added.
+    pub fn version(&self) -> u64 {
+        self.arrivals
+    }
+
+    /// Drops the groups of the correlations that `rules` does not have.
+    pub fn keep_those_of(&mut self, rules: &RuleSet) {
+        let is_known = |key: &u128| rules.correlations.iter().any(|it| it.trigger.key == *key);
+        self.of_correlation.retain(|key, _| is_known(key));
+    }
+
+    pub fn save(&self) -> SavedWindows {
+        let mut saved = Vec::new();
+        for (&correlation, Groups { by_key, timespan, .. }) in &self.of_correlation {
+            let from = self.latest - timespan - SAVED_LATENESS;
+            let recent = by_key.iter().filter_map(|(&key, group)| Some((key, group.since(from)?)));
+            let groups = Vec::from_iter(recent);
+            if !groups.is_empty() {
+                saved.push(SavedGroups { correlation, timespan: *timespan, groups });
+            }
+        }
+        SavedWindows(saved)
+    }
+
+    pub fn restore(saved: SavedWindows) -> Self {
+        let mut windows = Self::default();
+        for SavedGroups { correlation, timespan, groups } in saved.0 {
+            let by_key = HashMap::from_iter(groups);
+            let mut groups = Groups { by_key, timespan, ..Groups::default() };
+            let mut entries =
+                Vec::from_iter(groups.by_key.values_mut().flat_map(|it| &mut it.entries));
+            entries.sort_by_key(|entry| entry.time);
+            for entry in entries {
+                windows.arrivals += 1;
+                (entry.arrival, windows.latest) =
+                    (windows.arrivals, entry.time.max(windows.latest));
+                groups.weight += entry.audit_ids.len();
+            }
+            windows.of_correlation.insert(correlation, groups);
+        }
+        windows
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.of_correlation.values().flat_map(Groups::entries)
+    }
+}
+
+impl Groups {
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.by_key.values().flat_map(|group| &group.entries)
+    }
+
+    fn forget_older_half(&mut self) {
+        let mut arrivals = Vec::from_iter(self.entries().map(|entry| entry.arrival));
+        let middle = arrivals.len() / 2;
+        let last_forgotten = *arrivals.select_nth_unstable(middle).1;
+        let Self { by_key, weight, timespan, forgotten } = self;
+        by_key.retain(|_, group| {
+            group.retain(*timespan, |&Entry { time, arrival, ref audit_ids, .. }| {
+                if arrival <= last_forgotten {
+                    let (start, end) = forgotten.take().unwrap_or(time..=time).into_inner();
+                    *forgotten = Some(start.min(time)..=end.max(time));
+                    *weight -= audit_ids.len();
+                }
+                arrival > last_forgotten
+            });
+            !group.entries.is_empty()
+        });
+        by_key.shrink_to_fit();
+    }
+}
