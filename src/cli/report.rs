@@ -4,13 +4,17 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use anyhow::Result;
+use regex::bytes::Regex;
 
 use super::processing::ProcessingArgs;
-use crate::analysis::report;
+use crate::analysis::report::{self, Scope};
+use crate::event::time;
+use crate::route::RouteConfig;
 use crate::run::{Done, progress};
 use crate::sys::stdout::write_stdout;
+use crate::sys::untrusted::shell_word;
 
-/// Sum up logs: volume, top callers, errors, exec, Secret reads, RBAC changes and latency
+/// Sum up logs: alerts, RBAC changes, tokens, exec, Secret reads, errors, volume and latency
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -43,10 +47,12 @@ enum Format {
 
 impl Report {
     pub fn run(self) -> Result<Done> {
-        let (inputs, pipeline) = self.processing.config().open(&self.inputs)?;
+        let processing = self.processing.config();
+        let (inputs, pipeline) = processing.open(&self.inputs)?;
         // No body gets into a report.
         pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
         let mut report = report::Report::default();
+        report.scope = scope(&self.inputs, inputs.len(), &processing.route)?;
         let done = progress::run_inputs(&pipeline, &inputs, &mut report)?;
         let format = match self.format {
             Format::Text => report::Format::Text,
@@ -56,4 +62,37 @@ impl Report {
         write_stdout(report::render(&report, format, self.top.map(|top| top as usize)).as_bytes())?;
         Ok(done)
     }
+}
+
+fn scope(arguments: &[PathBuf], files: usize, route: &RouteConfig) -> Result<Scope> {
+    // A selector or a file's name may hold what a pattern is to keep out of the report.
+    let patterns = route.redact_patterns.iter().map(|pattern| Regex::new(pattern));
+    let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
+    let redacted = |text: &str| {
+        let remove = |text: Vec<u8>, pattern: &Regex| {
+            pattern.replace_all(&text, &b"[REDACTED]"[..]).into_owned()
+        };
+        String::from_utf8_lossy(&patterns.iter().fold(text.into(), remove)).into_owned()
+    };
+
+    let mut inputs = Vec::from_iter(arguments.iter().map(|path| redacted(&path.to_string_lossy())));
+    if inputs.is_empty() {
+        inputs.push("-".to_owned());
+    }
+    let mut selectors = Vec::new();
+    for given in route.selectors.given() {
+        let (flag, value) = given.split_once('=').unwrap_or((&given, ""));
+        selectors.push(match (flag, value.parse()) {
+            // `24h` would mean another time to whoever reads the report.
+            ("since" | "until", Ok(micros)) => format!("--{flag} {}", time::timestamp(micros)),
+            _ => format!("--{flag} {}", shell_word(&redacted(value))),
+        });
+    }
+    if let Some(policy) = &route.policy {
+        selectors.push(format!("--policy {}", shell_word(&redacted(&policy.to_string_lossy()))));
+    }
+    if route.redacts() {
+        selectors.push("--redact".to_owned());
+    }
+    Ok(Scope { inputs, files, selectors })
 }

@@ -209,7 +209,10 @@ fn event_text_stays_text_on_a_page_and_in_a_terminal() {
 fn the_report_is_of_what_filter_would_write() {
     let options = ["--policy", "builtin:default", "--redact"];
     let written = run(&[&["filter"], &options[..]].concat(), sample()).exits(0).stdout;
-    assert_eq!(report_with(&options, sample()), report(&written));
+    let mut of_options = report_with(&options, sample());
+    assert_eq!(of_options["selectors"], json!(["--policy builtin:default", "--redact"]));
+    of_options["selectors"] = json!([]);
+    assert_eq!(of_options, report(&written));
     assert!(written.len() < sample().len());
 }
 
@@ -223,9 +226,115 @@ fn top_limits_the_lists_and_says_what_it_left_out() {
 
 #[test]
 fn an_empty_or_damaged_log_gets_its_report() {
-    assert_eq!(run(&["report"], "").exits(0).text(), "0 events, 0 requests, 0 B\n");
+    assert!(run(&["report"], "").exits(0).text().starts_with("0 events, 0 requests, 0 B\n"));
     assert!(run(&["report", "--format", "html"], "").exits(0).text().ends_with("</html>\n"));
     assert_eq!(report("")["users"], json!([]));
     let damaged = log([event(1, json!({}))]) + "{\"kind\":\"Event\",\"auditID\":\n";
     assert!(run(&["report"], damaged).exits(1).text().starts_with("1 event, 1 request"));
+}
+
+#[test]
+fn every_format_names_the_inputs_the_period_and_the_selectors() {
+    let folder = Folder::new();
+    folder.write("logs/a.log", log([event(1, json!({}))]));
+    folder.write("logs/b.log", log([event(2, json!({}))]));
+    let options = ["--user", "!<b> hunter2", "--since", "2026-03-01", "--redact-pattern", r"hunter\d"];
+    let [text, html, json] = ["text", "html", "json"].map(|format| {
+        folder.run(&[&["report", "logs", "--format", format], &options[..]].concat()).exits(0).text()
+    });
+    let selectors = ["--user '!<b> [REDACTED]'", "--since 2026-03-01T00:00:00Z", "--redact"];
+    assert!(text.contains(&format!("Selectors: {}\n", selectors.join(" "))), "{text}");
+    assert!(html.contains("--user &#39;!&lt;b&gt; [REDACTED]&#39;"));
+    for shown in [&text, &html] {
+        assert!(shown.contains("logs (2 files)") && shown.contains("2026-03-01 12:00:00 to "));
+    }
+    let json: Value = serde_json::from_str(&json).unwrap();
+    assert_eq!(columns(&json!([json]), &["inputs", "files", "selectors"]), json!([[["logs"], 2, selectors]]));
+}
+
+#[test]
+fn an_rbac_change_has_its_role_subjects_and_rules() {
+    let change = |number, resource, query: &str, body| {
+        let target = json!({"resource": resource, "apiGroup": "rbac.authorization.k8s.io", "name": "n"});
+        let uri = format!("/apis/rbac.authorization.k8s.io/v1/{resource}?{query}");
+        event(number, json!({"verb": "create", "requestURI": uri, "objectRef": target, "requestObject": body}))
+    };
+    let subjects = json!([{"kind": "User", "name": "<ann>"}, {"kind": "ServiceAccount", "namespace": "ci", "name": "bot"}]);
+    let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "admin"}, "subjects": subjects});
+    let rules = json!([{"verbs": ["get", "list"], "resources": ["secrets"], "apiGroups": [""], "resourceNames": ["db"]},
+                       {"verbs": ["*"], "resources": ["*"], "apiGroups": ["", "apps"]}]);
+    let log = log([
+        change(1, "clusterrolebindings", "", binding),
+        change(2, "clusterroles", "dryRun=All", json!({"rules": rules})),
+    ]);
+    assert_eq!(
+        columns(&report(&log)["rbac_changes"], &["role", "subjects", "rules", "dry_run"]),
+        json!([
+            ["ClusterRole/n", "", "get,list secrets named db; * * in core,apps", "yes"],
+            ["ClusterRole/admin", "User/<ann>, ServiceAccount/ci/bot", "", ""],
+        ])
+    );
+    assert!(run(&["report"], &log).text().contains("role: ClusterRole/admin  subjects: User/<ann>,"));
+    assert!(run(&["report", "--format=html"], &log).text().contains("User/&lt;ann&gt;,"));
+}
+
+#[test]
+fn a_minted_token_has_its_lifetime_and_its_uses_in_any_order_of_the_log() {
+    let mint = |number, user, id: Option<&str>, bodies: &[&str]| {
+        let target = json!({"resource": "serviceaccounts", "subresource": "token", "namespace": "ci", "name": "bot"});
+        let mut mint = event(number, json!({"verb": "create", "objectRef": target, "user": {"username": user},
+            "annotations": {"authentication.kubernetes.io/issued-credential-id": id}}));
+        for (body, seconds) in bodies.iter().zip([9000, 7200]) {
+            mint[body] = json!({"spec": {"expirationSeconds": seconds}, "status": {"token": "hunter2"}});
+        }
+        mint
+    };
+    let used = |number, stage, key| {
+        let extra = json!({key: ["x"], "authentication.kubernetes.io/credential-id": ["JTI=a"]});
+        event(number, json!({"stage": stage, "user": {"username": "bot", "extra": extra}}))
+    };
+    let mut refused = mint(7, "eve", None, &[]);
+    refused["responseStatus"]["code"] = 403.into();
+    // The padding puts each event into a block of its own.
+    let mut events = [
+        mint(1, "system:node:a", Some("JTI=b"), &["requestObject"]),
+        mint(2, "ann", Some("JTI=a"), &["requestObject", "responseObject"]),
+        mint(3, "system:node:b", None, &[]),
+        used(4, "RequestReceived", "z"),
+        used(4, "ResponseComplete", "z"),
+        used(5, "ResponseComplete", "a"),
+        refused,
+    ];
+    events.iter_mut().for_each(|event| event["userAgent"] = " ".repeat(300_000).into());
+    for _ in 0..2 {
+        events.reverse();
+        let report = report(log(events.clone()));
+        assert_eq!(
+            columns(&report["tokens"], &["user", "account", "lifetime_seconds", "lifetime_is_requested", "uses"]),
+            json!([
+                ["ann", "ci/bot", 7200, false, 2],
+                ["system:node:b", "ci/bot", null, false, null],
+                ["system:node:a", "ci/bot", 9000, true, 0],
+            ])
+        );
+        assert!(!report.to_string().contains("hunter2"));
+    }
+}
+
+#[test]
+fn people_come_before_workloads_and_those_before_controllers() {
+    let users = ["system:node:a", "system:node:a", "system:node:a", "system:serviceaccount:ci:bot",
+                 "system:serviceaccount:ci:bot", "zoe"];
+    let log = log((0..).zip(users).map(|(number, user)| {
+        event(number, json!({"user": {"username": user}, "objectRef": {"resource": "secrets"}}))
+    }));
+    for format in ["text", "html"] {
+        let shown = run(&["report", "--format", format], &log).exits(0).text();
+        let reads = shown.rsplit_once("Secret reads").unwrap().1;
+        let places = ["zoe", "ci:bot", "system:node:a"].map(|user| reads.find(user).unwrap());
+        assert!(places.is_sorted(), "{format}");
+    }
+    let report = report(&log);
+    assert_eq!(columns(&report["people"], &["user", "requests"]), json!([["zoe", 1]]));
+    assert_eq!(columns(&report["secret_reads"], &["caller"]), json!([["controller"], ["workload"], ["person"]]));
 }

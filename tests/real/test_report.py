@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import duckdb
@@ -122,7 +122,28 @@ def test_every_row_of_a_list_agrees(subject, name):
     expected = database.sql(f"{select} FROM requests WHERE {condition} GROUP BY ALL").fetchall()
     assert expected
     reported = [tuple(row[key] for key in keys.split()) for row in report[name]]
+    if name == "rbac_changes":
+        # The report also tells changes apart by what they grant.
+        sums = defaultdict(lambda: (0, 0))
+        for *key, requests, failed in reported:
+            sums[*key] = (sums[*key][0] + requests, sums[*key][1] + failed)
+        reported = [key + figures for key, figures in sums.items()]
     assert Counter(reported) == Counter(expected)
+
+
+def test_the_tokens_and_their_uses_agree(subject):
+    report, database = subject
+    query = """
+        SELECT user_name, namespace || '/' || name,
+               annotations['authentication.kubernetes.io/issued-credential-id'] AS id,
+               (SELECT count(*) FROM requests AS used
+                WHERE used.user_extra['authentication.kubernetes.io/credential-id'][1] = id)
+        FROM requests WHERE subresource = 'token' AND response_code = 201
+    """
+    expected = database.sql(query).fetchall()
+    assert any(uses for *_, uses in expected)
+    keys = ("user", "account", "credential", "uses")
+    assert Counter(tuple(token[key] for key in keys) for token in report["tokens"]) == Counter(expected)
 
 
 @pytest.mark.parametrize(

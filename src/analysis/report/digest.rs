@@ -9,6 +9,7 @@ use hashbrown::HashTable;
 use super::latency::Sample;
 use super::ledger::Sighting;
 use super::lists::List;
+use super::tokens::Mint;
 use crate::analysis::aggregator::write_key;
 
 /// One event.
@@ -30,6 +31,7 @@ pub struct Digest {
     /// Each with its part of `key_bytes`.
     keys: Vec<(List, Range<usize>)>,
     key_bytes: Vec<u8>,
+    pub mints: Vec<Mint>,
 }
 
 impl Digest {
@@ -83,6 +85,10 @@ impl DigestBuilder {
         digest.key_indexes.push(index);
     }
 
+    pub fn add_mint(&mut self, mint: Mint) {
+        self.digest.mints.push(mint);
+    }
+
     /// Ends the current event, which counts for the keys added since the last one.
     #[inline]
     pub fn end_row(&mut self, row: Row) {
@@ -93,17 +99,19 @@ impl DigestBuilder {
     /// The digest so far, and the bytes of memory that it takes.
     pub fn take(&mut self) -> (Digest, usize) {
         self.known.clear();
-        let Digest { rows, key_indexes, keys, key_bytes } = &self.digest;
+        let Digest { rows, key_indexes, keys, key_bytes, mints } = &self.digest;
         let bytes = size_of_val(&rows[..])
             + size_of_val(&key_indexes[..])
             + size_of_val(&keys[..])
-            + key_bytes.len();
+            + key_bytes.len()
+            + 2 * size_of_val(&mints[..]);
         // The next block will be much like this one.
         let next = Digest {
             rows: with_room_for(rows),
             key_indexes: with_room_for(key_indexes),
             keys: with_room_for(keys),
             key_bytes: with_room_for(key_bytes),
+            mints: Vec::new(),
         };
         (std::mem::replace(&mut self.digest, next), bytes)
     }

@@ -7,9 +7,13 @@ use memchr::memmem::Finder;
 
 use super::counts::is_error;
 use super::digest::DigestBuilder;
+use super::grants::Grant;
 use super::lists::List;
-use crate::event::{Event, Field, RefField, UserField};
+use super::tokens::Mint;
+use crate::event::{DryRun, Event, Field, RefField, UserField};
 use crate::json::Value;
+use crate::route::select::credentials_used;
+use crate::sys::untrusted::shell_word;
 
 type Text<'a> = Cow<'a, [u8]>;
 
@@ -81,6 +85,10 @@ pub fn collect(request: &Request, digest: &mut DigestBuilder) {
     digest.add_key(List::Resources, &[resource, group, subresource]);
     digest.add_key(List::Namespaces, &[namespace]);
 
+    if let Some(id) = credential(event) {
+        digest.add_key(List::Credentials, &[&id]);
+    }
+
     if is_error(*code) {
         // Only the last address is the peer's own; the client can send the others as headers.
         let is_nameless = matches!(&**user, b"" | b"system:anonymous");
@@ -98,7 +106,10 @@ pub fn collect(request: &Request, digest: &mut DigestBuilder) {
             b"rbac.authorization.k8s.io",
             ..,
             b"create" | b"update" | b"patch" | b"delete" | b"deletecollection",
-        ) => digest.add_key(List::RbacChanges, &[user, verb, resource, namespace, &request.name()]),
+        ) => rbac_change(request, digest),
+        (b"", b"serviceaccounts", b"token", b"create") if (200..300).contains(code) => {
+            digest.add_mint(Mint::of(event));
+        }
         _ => {}
     }
     if let Some(other) = event.get(Field::ImpersonatedUser).filter(|other| other.raw() != b"null") {
@@ -110,6 +121,35 @@ pub fn collect(request: &Request, digest: &mut DigestBuilder) {
     if let Some(annotations) = event.get(Field::Annotations) {
         deprecation(request, annotations, digest);
     }
+}
+
+/// The ID of the token that the caller used. The server sorts the keys of `extra`, and this one is
+/// nearly always the first, which saves a scan of the others.
+#[inline]
+fn credential<'a>(event: &Event<'a>) -> Option<Text<'a>> {
+    const START: &[u8] = br#"{"authentication.kubernetes.io/credential-id":[""#;
+    let id = match event.user(UserField::Extra)?.raw().strip_prefix(START) {
+        Some(rest) => memchr::memchr2(b'"', b'\\', rest)
+            .filter(|&end| rest[end] == b'"')
+            .map(|end| rest[..end].into()),
+        None => None,
+    };
+    id.or_else(|| credentials_used(event).next()?.as_bytes())
+        .filter(|id: &Text| id.starts_with(b"JTI="))
+}
+
+fn rbac_change(request: &Request, digest: &mut DigestBuilder) {
+    let Request { event, user, verb, resource, namespace, .. } = request;
+    let name = request.name();
+    let Grant { role, subjects, rules } = Grant::of(event, resource, &name);
+    let dry_run = match event.dry_run() {
+        DryRun::No => "",
+        DryRun::Yes => "yes",
+        DryRun::Perhaps => "perhaps",
+    };
+    let [role, subjects, rules, dry_run] = [&*role, &subjects, &rules, dry_run].map(str::as_bytes);
+    let columns = [user, verb, resource, namespace, &name, role, subjects, rules, dry_run];
+    digest.add_key(List::RbacChanges, &columns);
 }
 
 #[inline]
@@ -129,37 +169,13 @@ fn deprecation(request: &Request, annotations: Value, digest: &mut DigestBuilder
 
 fn session(request: &Request, digest: &mut DigestBuilder) {
     let Request { user, subresource, namespace, .. } = request;
-    let uri = text(request.event.get(Field::RequestUri));
-    let container = parameters(&uri, b"container").next().unwrap_or_default();
-    let words =
-        parameters(&uri, if **subresource == *b"portforward" { b"ports" } else { b"command" });
-    let command = words.map(shell_quoted).collect::<Vec<_>>().join(&b' ');
+    let query = request.event.query();
+    let container = query.values("container").next().unwrap_or_default();
+    let words = query.values(if **subresource == *b"portforward" { "ports" } else { "command" });
+    let command =
+        Vec::from_iter(words.map(|word| shell_word(&String::from_utf8_lossy(&word)))).join(" ");
     digest.add_key(
         List::Sessions,
-        &[user, subresource, namespace, &request.name(), &container, &command],
+        &[user, subresource, namespace, &request.name(), &container, command.as_bytes()],
     );
-}
-
-/// The decoded values of a query parameter. Its name may be encoded too.
-fn parameters(uri: &[u8], name: &[u8]) -> impl Iterator<Item = Vec<u8>> {
-    let decode = |part: &[u8]| -> Vec<u8> {
-        let spaced: Vec<_> =
-            part.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
-        percent_encoding::percent_decode(&spaced).collect()
-    };
-    let query = uri.splitn(2, |&byte| byte == b'?').nth(1).unwrap_or_default();
-    query.split(|&byte| byte == b'&').filter_map(move |pair| {
-        let mut parts = pair.splitn(2, |&byte| byte == b'=');
-        (decode(parts.next()?) == name).then(|| decode(parts.next().unwrap_or_default()))
-    })
-}
-
-/// So that the reader sees where each argument ends.
-fn shell_quoted(word: Vec<u8>) -> Vec<u8> {
-    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(byte);
-    if !word.is_empty() && word.iter().all(is_plain) {
-        return word;
-    }
-    let pieces: Vec<_> = word.split(|&byte| byte == b'\'').collect();
-    [&b"'"[..], &pieces.join(&br"'\''"[..]), b"'"].concat()
 }

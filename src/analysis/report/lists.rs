@@ -12,6 +12,8 @@ pub enum List {
     RbacChanges,
     Impersonations,
     Deprecated,
+    /// Only counts the uses of tokens, and is not shown as a list.
+    Credentials,
 }
 
 /// Which of its events counts a request. The early stages lack what some lists are about.
@@ -43,6 +45,8 @@ pub struct Spec {
     pub title: &'static str,
     /// The JSON keys of the text columns.
     pub columns: &'static [&'static str],
+    /// The last of the columns, which are long and often empty, and so stand under their row.
+    pub details: usize,
     pub figures: &'static [Figure],
     pub counted_at: CountedAt,
     /// Rows with the most of this come first.
@@ -63,9 +67,26 @@ impl List {
         Self::Deprecated,
     ];
 
+    /// What an incident is made of, in the order in which text and HTML show it. The minted tokens
+    /// follow the RBAC changes.
+    pub const ACTIVITIES: [Self; 6] = [
+        Self::RbacChanges,
+        Self::Sessions,
+        Self::SecretReads,
+        Self::Impersonations,
+        Self::Errors,
+        Self::Deprecated,
+    ];
+
     /// Every request is in these, under one name. The others list requests of one kind.
     pub fn is_ranking(self) -> bool {
         matches!(self, Self::Users | Self::Agents | Self::Resources | Self::Namespaces)
+    }
+
+    /// Which of its columns has the caller's name.
+    pub fn user_column(self) -> Option<usize> {
+        let named = self.spec().columns.iter().position(|&column| column == "user");
+        named.or((self == Self::Users).then_some(0))
     }
 
     #[inline]
@@ -75,6 +96,7 @@ impl List {
             id: "",
             title: "",
             columns: &["name"],
+            details: 0,
             figures: &[Requests, Bytes],
             counted_at: CountedAt::FirstEvent,
             order: Requests,
@@ -84,10 +106,12 @@ impl List {
             Self::Agents => &Spec { id: "agents", title: "User agents", ..RANKING },
             Self::Resources => &Spec { id: "resources", title: "Resources", ..RANKING },
             Self::Namespaces => &Spec { id: "namespaces", title: "Namespaces", ..RANKING },
+            Self::Credentials => &RANKING,
             Self::Errors => &Spec {
                 id: "errors",
                 title: "Errors by caller",
                 columns: &["user", "address"],
+                details: 0,
                 figures: &[Unauthorized, Forbidden, Throttled, ServerErrors, Last],
                 counted_at: CountedAt::FirstAnswer,
                 order: Requests,
@@ -96,6 +120,7 @@ impl List {
                 id: "sessions",
                 title: "Exec, attach and port-forward",
                 columns: &["user", "type", "namespace", "pod", "container", "command"],
+                details: 0,
                 figures: &[Requests, Failed, Open, Last],
                 counted_at: CountedAt::FirstEvent,
                 order: Last,
@@ -104,6 +129,7 @@ impl List {
                 id: "secret_reads",
                 title: "Secret reads",
                 columns: &["user", "verb", "namespace", "name"],
+                details: 0,
                 figures: &[Requests, Failed, Last],
                 counted_at: CountedAt::FirstEvent,
                 order: Requests,
@@ -111,7 +137,18 @@ impl List {
             Self::RbacChanges => &Spec {
                 id: "rbac_changes",
                 title: "RBAC changes",
-                columns: &["user", "verb", "resource", "namespace", "name"],
+                columns: &[
+                    "user",
+                    "verb",
+                    "resource",
+                    "namespace",
+                    "name",
+                    "role",
+                    "subjects",
+                    "rules",
+                    "dry_run",
+                ],
+                details: 4,
                 figures: &[Requests, Failed, Last],
                 counted_at: CountedAt::AnswerIfAny,
                 order: Last,
@@ -120,6 +157,7 @@ impl List {
                 id: "impersonations",
                 title: "Impersonation",
                 columns: &["user", "as_user", "as_groups"],
+                details: 0,
                 figures: &[Requests, Failed, Last],
                 counted_at: CountedAt::FirstAnswer,
                 order: Requests,
@@ -128,6 +166,7 @@ impl List {
                 id: "deprecated_apis",
                 title: "Deprecated APIs",
                 columns: &["api", "resource", "removed_in", "user", "agent"],
+                details: 0,
                 figures: &[Requests, Last],
                 counted_at: CountedAt::End,
                 order: Requests,

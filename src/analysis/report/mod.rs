@@ -3,16 +3,21 @@
 //! Workers boil each block down to a [`digest::Digest`]. Whether an event is the first of its request
 //! depends on what came before, so that alone is left to the sink, which sees them in order.
 
+mod caller;
 mod counts;
 mod digest;
 mod digester;
+mod grants;
 mod group_keys;
 mod latency;
 mod ledger;
 mod lists;
 mod render;
+mod scope;
 mod summary;
 mod timeline;
+mod tokens;
 
 pub use render::{Format, render};
+pub use scope::Scope;
 pub use summary::Report;

@@ -12,7 +12,9 @@ use super::digester::Digester;
 use super::latency::Latencies;
 use super::ledger::{Firsts, Ledger};
 use super::lists::{CountedAt, List};
+use super::scope::Scope;
 use super::timeline::Timeline;
+use super::tokens::Tokens;
 use crate::analysis::aggregator::Aggregator;
 use crate::pipeline::{DeferredWork, Position, Sink};
 
@@ -38,6 +40,8 @@ impl ListSums {
 pub struct Report {
     /// Random, so that no client can make its request pass for another one.
     hasher: RandomState,
+    pub scope: Scope,
+    pub(super) tokens: Tokens,
     pub(super) ledger: Ledger,
     pub(super) events: u64,
     pub(super) total: Counts,
@@ -76,7 +80,8 @@ impl Sink for Report {
         Digester::new(self.hasher.clone())
     }
 
-    fn write(&mut self, digest: Digest, _: Option<Position>) -> Result<Option<DeferredWork>> {
+    fn write(&mut self, mut digest: Digest, _: Option<Position>) -> Result<Option<DeferredWork>> {
+        digest.mints.drain(..).for_each(|mint| self.tokens.add_mint(mint));
         let mut sums = vec![Counts::default(); digest.key_count()];
         for (row, key_indexes) in digest.rows() {
             let firsts = self.ledger.record(&row.sighting);
@@ -101,8 +106,10 @@ impl Sink for Report {
             }
         }
         for (index, sum) in (0..).zip(&sums) {
-            let (list, key) = digest.key(index);
-            self.tables[list as usize].add(key, sum);
+            match digest.key(index) {
+                (List::Credentials, key) => self.tokens.add_uses(key, sum),
+                (list, key) => self.tables[list as usize].add(key, sum),
+            }
         }
         Ok(None)
     }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use crate::analysis::report::caller::Caller;
 use crate::analysis::report::counts::Counts;
 use crate::analysis::report::lists::{Figure, List};
 use crate::analysis::report::summary::Report;
@@ -33,14 +34,33 @@ pub fn entries(report: &Report, list: List, order: Figure) -> Vec<Entry> {
     entries
 }
 
+/// Like [`entries`], but with the rows of people first, and those of controllers last.
+pub fn people_first(report: &Report, list: List) -> Vec<Entry> {
+    let mut entries = entries(report, list, list.spec().order);
+    entries.sort_by_key(|entry| entry.caller(list));
+    entries
+}
+
+/// The users who are people, the busiest first.
+pub fn people(report: &Report) -> Vec<Entry> {
+    let mut users = entries(report, List::Users, Figure::Requests);
+    users.retain(|user| user.caller(List::Users) == Some(Caller::Person));
+    users
+}
+
+impl Entry {
+    pub fn caller(&self, list: List) -> Option<Caller> {
+        Some(Caller::of(&self.columns[list.user_column()?]))
+    }
+}
+
 fn after(separator: &str, text: &str) -> String {
     if text.is_empty() { String::new() } else { format!("{separator}{text}") }
 }
 
-/// How many rows text and HTML show of a list.
-pub fn rows_shown(list: List, top: Option<usize>) -> usize {
-    top.unwrap_or(if list.is_ranking() { 10 } else { 20 })
-}
+/// How many rows text and HTML show of a ranking, and of any other list, without `--top`.
+pub const RANKING_ROWS: usize = 10;
+pub const SECTION_ROWS: usize = 20;
 
 impl Figure {
     pub fn of(self, counts: &Counts) -> i64 {

@@ -1,9 +1,10 @@
 //! The tables that text and HTML both show, as cells that are safe to print.
 
-use super::entries::{Entry, entries};
+use super::entries::{Entry, people, people_first};
 use super::words;
 use crate::analysis::report::lists::{Figure, List};
 use crate::analysis::report::summary::Report;
+use crate::analysis::report::tokens::Token;
 use crate::analysis::table::{Cell, Style};
 use crate::sys::untrusted::printable;
 
@@ -29,34 +30,117 @@ impl Cell {
     }
 }
 
+#[derive(Default)]
 pub struct Grid {
     pub headings: Vec<Cell>,
     pub rows: Vec<Vec<Cell>>,
+    /// For each row, if there are any, the labelled texts that stand under it.
+    pub details: Vec<Vec<(String, Cell)>>,
     /// Rows past the limit.
     pub left_out: u64,
+}
+
+fn heading(figure: Figure) -> Cell {
+    Cell::new(figure.name(), if figure == Figure::Last { Style::Time } else { Style::Number })
+}
+
+/// Event text, or `instead` if there is none.
+fn text_or(text: &str, instead: &str) -> Cell {
+    if text.is_empty() {
+        Cell::new(instead, Style::Absent)
+    } else {
+        Cell::new(printable(text), Style::Text)
+    }
+}
+
+fn moment(time: Option<i64>) -> Cell {
+    time.map_or(Cell::new("-", Style::Absent), |time| Cell::new(words::moment(time), Style::Time))
 }
 
 impl Grid {
     /// A list with its text columns first.
     pub fn of_list(report: &Report, list: List, limit: usize) -> Self {
         let spec = list.spec();
-        let entries = entries(report, list, spec.order);
-        let columns =
-            spec.columns.iter().map(|name| Cell::new(name.replace('_', " "), Style::Text));
-        let figures = spec.figures.iter().map(|&figure| {
-            Cell::new(
-                figure.name(),
-                if figure == Figure::Last { Style::Time } else { Style::Number },
-            )
-        });
+        let entries = people_first(report, list);
+        let in_row = spec.columns.len() - spec.details;
+        let label = |index: usize| spec.columns[index].replace('_', " ");
+        let columns = (0..in_row).map(|index| Cell::new(label(index), Style::Text));
         let row = |entry| {
-            let columns = (0..spec.columns.len()).map(|index| Cell::column(list, entry, index));
+            let columns = (0..in_row).map(|index| Cell::column(list, entry, index));
             columns.chain(spec.figures.iter().map(|&figure| Cell::figure(figure, entry))).collect()
         };
+        let details = |entry: &Entry| {
+            let given =
+                (in_row..spec.columns.len()).filter(|&index| !entry.columns[index].is_empty());
+            given.map(|index| (label(index), Cell::column(list, entry, index))).collect()
+        };
         Self {
-            headings: columns.chain(figures).collect(),
+            headings: columns.chain(spec.figures.iter().copied().map(heading)).collect(),
             rows: entries.iter().take(limit).map(row).collect(),
+            details: entries.iter().take(limit).map(details).collect(),
             left_out: entries.len().saturating_sub(limit) as u64,
+        }
+    }
+
+    pub fn of_people(report: &Report, limit: usize) -> Self {
+        const FIGURES: [Figure; 3] = [Figure::Requests, Figure::Failed, Figure::Last];
+        let people = people(report);
+        let row = |entry| {
+            let figures = FIGURES.map(|figure| Cell::figure(figure, entry));
+            [Cell::column(List::Users, entry, 0)].into_iter().chain(figures).collect()
+        };
+        Self {
+            headings: [Cell::new("user", Style::Text)]
+                .into_iter()
+                .chain(FIGURES.map(heading))
+                .collect(),
+            rows: people.iter().take(limit).map(row).collect(),
+            details: Vec::new(),
+            left_out: people.len().saturating_sub(limit) as u64,
+        }
+    }
+
+    pub fn of_tokens(report: &Report, limit: usize) -> Self {
+        let tokens = report.tokens.sorted();
+        let row = |&Token { mint, uses }: &&Token| {
+            let lifetime =
+                match mint.lifetime_seconds.map(|it| words::duration(it.clamp(0, 1 << 40))) {
+                    None => Cell::new("(not logged)", Style::Absent),
+                    Some(length) if mint.is_lifetime_requested => {
+                        Cell::new(length + " asked", Style::Number)
+                    }
+                    Some(length) => Cell::new(length, Style::Number),
+                };
+            let uses = match uses.map(|uses| uses.requests) {
+                None => Cell::new("?", Style::Zero),
+                Some(0) => Cell::new("0", Style::Zero),
+                Some(count) => Cell::new(words::count(count), Style::Number),
+            };
+            let user = text_or(&mint.user, words::when_empty(List::Users, "user"));
+            vec![user, text_or(&mint.account, "-"), lifetime, uses, moment(mint.time)]
+        };
+        let details = |&Token { mint, uses }: &&Token| {
+            let last_use = uses.and_then(|uses| uses.period()).map(|(_, last)| words::moment(last));
+            let all = [
+                ("id", &mint.credential),
+                ("bound to", &mint.bound_to),
+                ("last used", &last_use.unwrap_or_default()),
+            ];
+            let given = all.into_iter().filter(|(_, text)| !text.is_empty());
+            given.map(|(label, text)| (label.to_owned(), text_or(text, ""))).collect()
+        };
+        let headings = [
+            ("user", Style::Text),
+            ("for account", Style::Text),
+            ("lifetime", Style::Number),
+            ("uses", Style::Number),
+            ("minted", Style::Time),
+        ];
+        Self {
+            headings: headings.map(|(text, style)| Cell::new(text, style)).into(),
+            rows: tokens.iter().take(limit).map(row).collect(),
+            details: tokens.iter().take(limit).map(details).collect(),
+            left_out: tokens.len().saturating_sub(limit) as u64,
         }
     }
 
@@ -71,6 +155,6 @@ impl Grid {
             row(own.verb, [words::count(own.requests), p50, p90, p99, max])
         });
         let headings = row("verb", ["requests", "p50", "p90", "p99", "max"].map(String::from));
-        Self { headings, rows: rows.collect(), left_out: 0 }
+        Self { headings, rows: rows.collect(), ..Self::default() }
     }
 }

@@ -1,10 +1,12 @@
 //! The report as one page that needs nothing else: no script, no font, no request.
 
 use std::fmt::{self, Write};
+use std::ops::Range;
 
 use super::charts::{self, Volume};
-use super::entries::{entries, rows_shown};
+use super::entries::{RANKING_ROWS, SECTION_ROWS, entries};
 use super::grid::Grid;
+use super::sections::{Section, sections};
 use super::words;
 use crate::analysis::report::lists::{Figure, List};
 use crate::analysis::report::summary::Report;
@@ -43,17 +45,21 @@ impl fmt::Display for Escaped<'_> {
 }
 
 pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Result {
-    let period = words::period(report);
-    writeln!(out, "{HEAD}<main><header><h1>Kubernetes audit report</h1><p>{period}</p></header>")?;
+    write!(out, "{HEAD}<main><header><h1>Kubernetes audit report</h1><dl>")?;
+    for (label, text) in words::scope(report) {
+        write!(out, "<div><dt>{label}</dt><dd>{}</dd></div>", Escaped(&text))?;
+    }
+    writeln!(out, "</dl></header>")?;
     note(out, words::doubt(report))?;
+    let sections = sections(report, top.unwrap_or(MAX_ROWS));
+    navigation(out, &sections)?;
+    for section in sections {
+        activity(out, section, top.unwrap_or(SECTION_ROWS))?;
+    }
     summary(out, report)?;
     volume(out, report)?;
-    for list in List::ALL {
-        if list.is_ranking() {
-            ranking(out, report, list, rows_shown(list, top))?;
-        } else {
-            activity(out, report, list, top)?;
-        }
+    for list in List::ALL.into_iter().filter(|list| list.is_ranking()) {
+        ranking(out, report, list, top.unwrap_or(RANKING_ROWS))?;
     }
     latency(out, report)?;
     writeln!(
@@ -99,15 +105,14 @@ fn summary(out: &mut String, report: &Report) -> fmt::Result {
     for (id, label, figure, detail) in tiles {
         writeln!(out, r##"<a href="#{id}">{label}<b>{figure}</b>{detail}</a>"##)?;
     }
-    out.push_str("</div><nav>");
-    for list in List::ALL.into_iter().filter(|&list| !list.is_ranking() && list != List::Errors) {
-        let (spec, requests) = (list.spec(), report.table(list).total.requests);
-        let (class, count) = (if requests > 0 { "some" } else { "none" }, words::count(requests));
-        writeln!(
-            out,
-            r##"<a href="#{}" class="{class}">{}<b>{count}</b></a>"##,
-            spec.id, spec.title
-        )?;
+    writeln!(out, "</div>")
+}
+
+fn navigation(out: &mut String, sections: &[Section]) -> fmt::Result {
+    out.push_str("<nav>");
+    for Section { id, title, count, .. } in sections {
+        let (class, count) = (if *count > 0 { "some" } else { "none" }, words::count(*count));
+        writeln!(out, r##"<a href="#{id}" class="{class}">{title}<b>{count}</b></a>"##)?;
     }
     writeln!(out, "</nav>")
 }
@@ -142,10 +147,9 @@ fn ranking(out: &mut String, report: &Report, list: List, limit: usize) -> fmt::
             let (bar, share) =
                 (words::share(value, peak), words::share(value, order.of(&report.total) as u64));
             let figure = Cell::figure(order, entry).text;
-            let short = Escaped(&shortened(&cell.text));
             writeln!(
                 out,
-                r#"<li><span class="{class}" style="--bar:{bar}" title="{name}">{short}</span><b>{figure}</b><small>{share}</small></li>"#
+                r#"<li><span class="{class}" style="--bar:{bar}">{name}</span><b>{figure}</b><small>{share}</small></li>"#
             )?;
         }
         out.push_str("</ol></div>");
@@ -153,36 +157,23 @@ fn ranking(out: &mut String, report: &Report, list: List, limit: usize) -> fmt::
     writeln!(out, "</div></section>")
 }
 
-/// The middle goes, because the agents of controllers differ only at their end.
-fn shortened(name: &str) -> String {
-    const END: usize = 29;
-    match name.chars().collect::<Vec<_>>() {
-        all if all.len() <= 2 * END + 4 => name.into(),
-        all => all[..END].iter().chain(&['…']).chain(&all[all.len() - END..]).collect(),
-    }
-}
-
-fn activity(out: &mut String, report: &Report, list: List, top: Option<usize>) -> fmt::Result {
-    let spec = list.spec();
-    let requests = words::counted(report.table(list).total.requests, "request");
-    let order = if spec.order == Figure::Last { ", latest first" } else { "" };
-    let grid = Grid::of_list(report, list, top.unwrap_or(MAX_ROWS));
-    let aside = if report.table(list).total.requests == 0 {
-        "none in this log".into()
-    } else {
-        requests + order
+fn activity(out: &mut String, section: Section, unfolded: usize) -> fmt::Result {
+    let Section { id, title, count, noun, order, grid, note: remark } = section;
+    let aside = match count {
+        0 => "none in this log".into(),
+        _ => format!("{}, {order}", words::counted(count, noun)),
     };
-    open_section(out, spec.id, spec.title, &aside)?;
-    note(out, words::shortfall(report, list))?;
-    let (shown, folded) = grid.rows.split_at(rows_shown(list, top).min(grid.rows.len()));
-    table(out, &grid.headings, shown, |_| String::new())?;
-    if !folded.is_empty() {
+    open_section(out, id, title, &aside)?;
+    note(out, remark)?;
+    let (fold, end) = (unfolded.min(grid.rows.len()), grid.rows.len());
+    table(out, &grid, 0..fold, |_| String::new())?;
+    if fold < end {
         write!(
             out,
             "<details><summary>{}</summary>",
-            words::counted(folded.len() as u64, "more row")
+            words::counted((end - fold) as u64, "more row")
         )?;
-        table(out, &grid.headings, folded, |_| String::new())?;
+        table(out, &grid, fold..end, |_| String::new())?;
         out.push_str("</details>");
     }
     if grid.left_out > 0 {
@@ -198,7 +189,7 @@ fn activity(out: &mut String, report: &Report, list: List, top: Option<usize>) -
 fn latency(out: &mut String, report: &Report) -> fmt::Result {
     open_section(out, "latency", "Latency", "without watches and other streams")?;
     let (grid, verbs) = (Grid::of_latencies(report), report.latencies.percentiles());
-    table(out, &grid.headings, &grid.rows, |row| match row {
+    table(out, &grid, 0..grid.rows.len(), |row| match row {
         None => format!(r#"<th class="spread">{}</th>"#, charts::spread_scale()),
         Some(row) => format!(r#"<td class="spread">{}</td>"#, charts::spread(&verbs[row])),
     })?;
@@ -208,24 +199,32 @@ fn latency(out: &mut String, report: &Report) -> fmt::Result {
 /// `more` gives the markup of further cells for a row, or for the headings.
 fn table(
     out: &mut String,
-    headings: &[Cell],
-    rows: &[Vec<Cell>],
+    grid: &Grid,
+    rows: Range<usize>,
     more: impl Fn(Option<usize>) -> String,
 ) -> fmt::Result {
     if rows.is_empty() {
         return Ok(());
     }
     out.push_str(r#"<div class="scroll"><table>"#);
-    let body = rows.iter().enumerate().map(|(number, row)| ("td", Some(number), &row[..]));
-    for (tag, number, cells) in [("th", None, headings)].into_iter().chain(body) {
+    let body = rows.map(|number| ("td", Some(number), &grid.rows[number]));
+    for (tag, number, cells) in [("th", None, &grid.headings)].into_iter().chain(body) {
         out.push_str("<tr>");
         for cell in cells {
             // A short text reads badly when it is broken in two. A long one gets a box to wrap in.
-            let (open, close) = if cell.text.len() > 32 { ("<div>", "</div>") } else { ("", "") };
+            let (open, close) = if cell.text.len() > 20 { ("<div>", "</div>") } else { ("", "") };
             let (class, text) = (class(cell.style), Escaped(&cell.text));
             write!(out, r#"<{tag} class="{class}">{open}{text}{close}</{tag}>"#)?;
         }
         writeln!(out, "{}</tr>", more(number))?;
+        let details = number.and_then(|number| grid.details.get(number));
+        if let Some(details) = details.filter(|details| !details.is_empty()) {
+            write!(out, r#"<tr class="detail"><td colspan="{}"><div>"#, cells.len())?;
+            for (label, cell) in details {
+                write!(out, "<i>{label}</i> <bdi>{}</bdi> ", Escaped(&cell.text))?;
+            }
+            writeln!(out, "</div></td></tr>")?;
+        }
     }
     writeln!(out, "</table></div>")
 }

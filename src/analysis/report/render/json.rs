@@ -5,9 +5,11 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::entries::{Entry, entries};
+use super::entries::{Entry, entries, people};
+use crate::analysis::report::caller::Caller;
 use crate::analysis::report::lists::{Figure, List};
 use crate::analysis::report::summary::Report;
+use crate::analysis::report::tokens::{Token, Tokens};
 use crate::event::time;
 
 /// An object that keeps its keys in the order given.
@@ -20,7 +22,10 @@ impl<V: Serialize> Serialize for Ordered<V> {
 }
 
 #[derive(Serialize)]
-struct Document {
+struct Document<'a> {
+    inputs: &'a [String],
+    files: usize,
+    selectors: &'a [String],
     events: u64,
     requests: u64,
     bytes: u64,
@@ -30,6 +35,8 @@ struct Document {
     approximate: Ordered<Value>,
     #[serde(flatten)]
     lists: Ordered<Vec<Ordered<Value>>>,
+    people: Vec<Ordered<Value>>,
+    tokens: Vec<Ordered<Value>>,
     latency: Vec<crate::analysis::report::latency::Percentiles>,
     interval_seconds: i64,
     timeline: Vec<Interval>,
@@ -44,11 +51,13 @@ struct Interval {
 }
 
 pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Result {
+    let limit = top.unwrap_or(usize::MAX);
     let rows = |list: List| {
         let entries = entries(report, list, list.spec().order).into_iter();
-        entries.take(top.unwrap_or(usize::MAX)).map(|entry| row(list, entry)).collect()
+        entries.take(limit).map(|entry| row(list, entry)).collect()
     };
     let kinds = List::ALL.into_iter().filter(|list| !list.is_ranking());
+    let totals = kinds.map(|list| (list.spec().id, report.table(list).total.requests));
     let timeline = report.timeline.intervals().map(|(start, sum)| Interval {
         start: timestamp(start),
         requests: sum.requests,
@@ -56,16 +65,19 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
         bytes: sum.bytes,
     });
     let document = Document {
+        inputs: &report.scope.inputs,
+        files: report.scope.files,
+        selectors: &report.scope.selectors,
         events: report.events,
         requests: report.total.requests,
         bytes: report.total.bytes,
         first: report.total.period().map(|(first, _)| timestamp(first)),
         last: report.total.period().map(|(_, last)| timestamp(last)),
-        totals: Ordered(
-            kinds.map(|list| (list.spec().id, report.table(list).total.requests)).collect(),
-        ),
+        totals: Ordered(totals.chain([("tokens", report.tokens.minted)]).collect()),
         approximate: approximate(report),
         lists: Ordered(List::ALL.map(|list| (list.spec().id, rows(list))).into()),
+        people: people(report).into_iter().take(limit).map(person).collect(),
+        tokens: report.tokens.sorted().into_iter().take(limit).map(token).collect(),
         latency: report.latencies.percentiles(),
         interval_seconds: report.timeline.seconds(),
         timeline: timeline.collect(),
@@ -74,14 +86,42 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
     Ok(())
 }
 
-fn row(list: List, Entry { columns, counts }: Entry) -> Ordered<Value> {
+fn person(Entry { columns, counts }: Entry) -> Ordered<Value> {
+    Ordered(vec![
+        ("user", columns.concat().into()),
+        ("requests", counts.requests.into()),
+        ("failed", counts.failed.into()),
+        ("last", counts.period().map(|(_, last)| timestamp(last)).into()),
+    ])
+}
+
+fn token(Token { mint, uses }: &Token) -> Ordered<Value> {
+    let period = uses.and_then(|uses| uses.period());
+    Ordered(vec![
+        ("user", json!(mint.user)),
+        ("account", json!(mint.account)),
+        ("credential", json!(mint.credential)),
+        ("minted", mint.time.map(timestamp).into()),
+        ("lifetime_seconds", mint.lifetime_seconds.into()),
+        ("lifetime_is_requested", mint.is_lifetime_requested.into()),
+        ("bound_to", json!(mint.bound_to)),
+        ("uses", uses.map(|uses| uses.requests).into()),
+        ("first_use", period.map(|(first, _)| timestamp(first)).into()),
+        ("last_use", period.map(|(_, last)| timestamp(last)).into()),
+        ("caller", json!(Caller::of(&mint.user))),
+    ])
+}
+
+fn row(list: List, entry: Entry) -> Ordered<Value> {
+    let caller = entry.caller(list).map(|caller| ("caller", json!(caller)));
+    let Entry { columns, counts } = entry;
     let spec = list.spec();
     let columns = spec.columns.iter().copied().zip(columns.into_iter().map(Value::from));
     let figures = spec.figures.iter().map(|&figure| match figure {
         Figure::Last => (figure.name(), counts.period().map(|(_, last)| timestamp(last)).into()),
         _ => (figure.name(), figure.of(&counts).into()),
     });
-    Ordered(columns.chain(figures).collect())
+    Ordered(columns.chain(figures).chain(caller).collect())
 }
 
 fn approximate(report: &Report) -> Ordered<Value> {
@@ -90,7 +130,10 @@ fn approximate(report: &Report) -> Ordered<Value> {
     let lists = List::ALL
         .into_iter()
         .filter_map(|list| Some((list.spec().id, json!(report.table(list).rows.shortfall?))));
-    Ordered(requests.into_iter().chain(lists).collect())
+    let Tokens { left_out, maybe_short, .. } = report.tokens;
+    let tokens = (left_out + maybe_short > 0)
+        .then(|| ("tokens", json!({"left_out": left_out, "uses_may_be_short": maybe_short})));
+    Ordered(requests.into_iter().chain(lists).chain(tokens).collect())
 }
 
 fn timestamp(micros: i64) -> String {

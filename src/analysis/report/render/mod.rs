@@ -5,6 +5,7 @@ mod entries;
 mod grid;
 mod html;
 mod json;
+mod sections;
 mod text;
 mod words;
 

@@ -2,8 +2,9 @@
 
 use std::fmt::{self, Write};
 
-use super::entries::{entries, rows_shown};
+use super::entries::{RANKING_ROWS, SECTION_ROWS, entries};
 use super::grid::Grid;
+use super::sections::sections;
 use super::words;
 use crate::analysis::report::counts::Counts;
 use crate::analysis::report::lists::{Figure, List};
@@ -11,6 +12,8 @@ use crate::analysis::report::summary::Report;
 use crate::analysis::table::{Cell, Layout, Style, write_table};
 
 const LAYOUT: Layout = Layout { indent: "  ", max_padded_width: 60 };
+
+const DETAIL_INDENT: &str = "            ";
 
 const MAX_TIMELINE_ROWS: usize = 24;
 const BAR_WIDTH: u64 = 32;
@@ -21,23 +24,24 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
         (words::counted(report.events, "event"), words::counted(total.requests, "request"));
     let daily = words::daily_bytes(report).map(|rate| format!(" ({rate})")).unwrap_or_default();
     writeln!(out, "{events}, {requests}, {}{daily}", words::bytes(total.bytes))?;
+    for (label, text) in words::scope(report) {
+        writeln!(out, "{:<11}{text}", format!("{label}:"))?;
+    }
     if report.events == 0 {
         return Ok(());
     }
-    writeln!(out, "{}", words::period(report))?;
     words::doubt(report).iter().try_for_each(|doubt| writeln!(out, "{doubt}"))?;
 
+    for section in sections(report, top.unwrap_or(SECTION_ROWS)) {
+        let title = format!("{}: {}", section.title, words::counted(section.count, section.noun));
+        write_grid(out, &title, &figures_first(section.grid))?;
+        section.note.iter().try_for_each(|note| writeln!(out, "  {note}"))?;
+    }
     write_grid(out, "Volume over time", &timeline(report))?;
-    for list in List::ALL {
-        let (title, limit) = (list.spec().title, rows_shown(list, top));
-        if list.is_ranking() {
-            for order in [Figure::Requests, Figure::Bytes] {
-                let title = format!("{title} by {}", order.name());
-                write_grid(out, &title, &ranking(report, list, order, limit))?;
-            }
-        } else {
-            let requests = words::counted(report.table(list).total.requests, "request");
-            write_grid(out, &format!("{title}: {requests}"), &activity(report, list, limit))?;
+    for list in List::ALL.into_iter().filter(|list| list.is_ranking()) {
+        for order in [Figure::Requests, Figure::Bytes] {
+            let title = format!("{} by {}", list.spec().title, order.name());
+            write_grid(out, &title, &ranking(report, list, order, top.unwrap_or(RANKING_ROWS)))?;
         }
         words::shortfall(report, list).iter().try_for_each(|note| writeln!(out, "  {note}"))?;
     }
@@ -45,10 +49,10 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
 }
 
 /// The figures come first, where no long command can push them out of line.
-fn activity(report: &Report, list: List, limit: usize) -> Grid {
-    let mut grid = Grid::of_list(report, list, limit);
+fn figures_first(mut grid: Grid) -> Grid {
+    let texts = grid.headings.iter().take_while(|heading| heading.style == Style::Text).count();
     for row in grid.rows.iter_mut().chain([&mut grid.headings]) {
-        row.rotate_left(list.spec().columns.len());
+        row.rotate_left(texts);
     }
     grid
 }
@@ -69,6 +73,7 @@ fn ranking(report: &Report, list: List, order: Figure, limit: usize) -> Grid {
     Grid {
         headings: numbers.into_iter().chain([Cell::new("name", Style::Text)]).collect(),
         rows: rows.collect(),
+        details: Vec::new(),
         left_out: entries.len().saturating_sub(limit) as u64,
     }
 }
@@ -98,7 +103,7 @@ fn timeline(report: &Report) -> Grid {
     });
     let headings =
         row("from".into(), ["requests", "errors", "bytes"].map(String::from), String::new());
-    Grid { headings, rows: rows.collect(), left_out: 0 }
+    Grid { headings, rows: rows.collect(), ..Grid::default() }
 }
 
 fn write_grid(out: &mut String, title: &str, grid: &Grid) -> fmt::Result {
@@ -107,7 +112,21 @@ fn write_grid(out: &mut String, title: &str, grid: &Grid) -> fmt::Result {
         return Ok(());
     }
     let upper_case = |cell: &Cell| Cell::new(cell.text.to_uppercase(), cell.style);
-    write_table(out, &LAYOUT, &Vec::from_iter(grid.headings.iter().map(upper_case)), &grid.rows)?;
+    let mut table = String::new();
+    write_table(
+        &mut table,
+        &LAYOUT,
+        &Vec::from_iter(grid.headings.iter().map(upper_case)),
+        &grid.rows,
+    )?;
+    for (number, line) in table.lines().enumerate() {
+        writeln!(out, "{line}")?;
+        let details = number.checked_sub(1).and_then(|row| grid.details.get(row));
+        if let Some(details) = details.filter(|details| !details.is_empty()) {
+            let texts = details.iter().map(|(label, cell)| format!("{label}: {}", cell.text));
+            writeln!(out, "{DETAIL_INDENT}{}", Vec::from_iter(texts).join("  "))?;
+        }
+    }
     if grid.left_out > 0 {
         writeln!(out, "  and {} more (--top shows them)", words::count(grid.left_out))?;
     }

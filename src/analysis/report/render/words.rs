@@ -3,8 +3,11 @@
 use indicatif::HumanCount;
 
 use crate::analysis::report::lists::List;
+use crate::analysis::report::scope::Scope;
 use crate::analysis::report::summary::Report;
+use crate::analysis::report::tokens::Tokens;
 use crate::event::time;
+use crate::sys::untrusted::printable;
 
 pub fn count(count: u64) -> String {
     HumanCount(count).to_string()
@@ -94,6 +97,32 @@ pub fn shortfall(report: &Report, list: List) -> Option<String> {
         "Approximate: too many different values to keep. A row may be missing or short by up to {}{size}.",
         counted(shortfall.requests, "request")
     ))
+}
+
+pub fn token_shortfall(report: &Report) -> Option<String> {
+    let Tokens { left_out, maybe_short, .. } = report.tokens;
+    let mut remarks = Vec::new();
+    if left_out > 0 {
+        remarks.push(format!("too many to keep, so the list lacks {}", counted(left_out, "token")));
+    }
+    if maybe_short > 0 {
+        let tokens = counted(maybe_short, "token");
+        remarks.push(format!("the log is out of order, so {tokens} may have had more uses"));
+    }
+    (!remarks.is_empty()).then(|| format!("Approximate: {}.", remarks.join("; ")))
+}
+
+/// What the report is of, as labels and texts that are safe for a terminal.
+pub fn scope(report: &Report) -> [(&'static str, String); 3] {
+    let Scope { inputs, files, selectors } = &report.scope;
+    let names = inputs.iter().map(|name| if name == "-" { "stdin" } else { name });
+    let mut names = Vec::from_iter(names).join(", ");
+    if *files != inputs.len() {
+        names += &format!(" ({})", counted(*files as u64, "file"));
+    }
+    let selectors = if selectors.is_empty() { "none".to_owned() } else { selectors.join(" ") };
+    let lines = [("Inputs", names), ("Period", period(report)), ("Selectors", selectors)];
+    lines.map(|(label, text)| (label, printable(&text).into_owned()))
 }
 
 /// What it means that a column is empty.
