@@ -14,6 +14,7 @@ use crate::route::select::SelectorValues;
 use crate::run::{Done, progress};
 use crate::sys::plural::counted;
 use crate::sys::stdout::write_stdout;
+use crate::sys::untrusted::printable;
 
 /// For text that does not go to a terminal.
 const DEFAULT_WIDTH: usize = 100;
@@ -103,6 +104,11 @@ impl History {
                 tracing::warn!("if it existed, it went with all others of its kind, after {sweep}");
             }
             return Ok(Done::WithFindings);
+        }
+        if let Some(namespace) =
+            collection.namespace().filter(|_| query.subject.namespace.is_none())
+        {
+            tracing::info!("found {} in namespace {}", query.subject, printable(namespace));
         }
         match &history.state_at {
             None => {

@@ -238,9 +238,13 @@ fn every_format_names_the_inputs_the_period_and_the_selectors() {
     let folder = Folder::new();
     folder.write("logs/a.log", log([event(1, json!({}))]));
     folder.write("logs/b.log", log([event(2, json!({}))]));
-    let options = ["--user", "!<b> hunter2", "--since", "2026-03-01", "--redact-pattern", r"hunter\d"];
+    let options =
+        ["--user", "!<b> hunter2", "--since", "2026-03-01", "--redact-pattern", r"hunter\d"];
     let [text, html, json] = ["text", "html", "json"].map(|format| {
-        folder.run(&[&["report", "logs", "--format", format], &options[..]].concat()).exits(0).text()
+        folder
+            .run(&[&["report", "logs", "--format", format], &options[..]].concat())
+            .exits(0)
+            .text()
     });
     let selectors = ["--user '!<b> [REDACTED]'", "--since 2026-03-01T00:00:00Z", "--redact"];
     assert!(text.contains(&format!("Selectors: {}\n", selectors.join(" "))), "{text}");
@@ -249,18 +253,26 @@ fn every_format_names_the_inputs_the_period_and_the_selectors() {
         assert!(shown.contains("logs (2 files)") && shown.contains("2026-03-01 12:00:00 to "));
     }
     let json: Value = serde_json::from_str(&json).unwrap();
-    assert_eq!(columns(&json!([json]), &["inputs", "files", "selectors"]), json!([[["logs"], 2, selectors]]));
+    assert_eq!(
+        columns(&json!([json]), &["inputs", "files", "selectors"]),
+        json!([[["logs"], 2, selectors]])
+    );
 }
 
 #[test]
 fn an_rbac_change_has_its_role_subjects_and_rules() {
     let change = |number, resource, query: &str, body| {
-        let target = json!({"resource": resource, "apiGroup": "rbac.authorization.k8s.io", "name": "n"});
+        let target =
+            json!({"resource": resource, "apiGroup": "rbac.authorization.k8s.io", "name": "n"});
         let uri = format!("/apis/rbac.authorization.k8s.io/v1/{resource}?{query}");
-        event(number, json!({"verb": "create", "requestURI": uri, "objectRef": target, "requestObject": body}))
+        event(
+            number,
+            json!({"verb": "create", "requestURI": uri, "objectRef": target, "requestObject": body}),
+        )
     };
     let subjects = json!([{"kind": "User", "name": "<ann>"}, {"kind": "ServiceAccount", "namespace": "ci", "name": "bot"}]);
-    let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "admin"}, "subjects": subjects});
+    let binding =
+        json!({"roleRef": {"kind": "ClusterRole", "name": "admin"}, "subjects": subjects});
     let rules = json!([{"verbs": ["get", "list"], "resources": ["secrets"], "apiGroups": [""], "resourceNames": ["db"]},
                        {"verbs": ["*"], "resources": ["*"], "apiGroups": ["", "apps"]}]);
     let log = log([
@@ -274,7 +286,9 @@ fn an_rbac_change_has_its_role_subjects_and_rules() {
             ["ClusterRole/admin", "User/<ann>, ServiceAccount/ci/bot", "", ""],
         ])
     );
-    assert!(run(&["report"], &log).text().contains("role: ClusterRole/admin  subjects: User/<ann>,"));
+    assert!(
+        run(&["report"], &log).text().contains("role: ClusterRole/admin  subjects: User/<ann>,")
+    );
     assert!(run(&["report", "--format=html"], &log).text().contains("User/&lt;ann&gt;,"));
 }
 
@@ -282,14 +296,18 @@ fn an_rbac_change_has_its_role_subjects_and_rules() {
 fn a_minted_token_has_its_lifetime_and_its_uses_in_any_order_of_the_log() {
     let mint = |number, user, id: Option<&str>, bodies: &[&str]| {
         let target = json!({"resource": "serviceaccounts", "subresource": "token", "namespace": "ci", "name": "bot"});
-        let mut mint = event(number, json!({"verb": "create", "objectRef": target, "user": {"username": user},
-            "annotations": {"authentication.kubernetes.io/issued-credential-id": id}}));
+        let mut mint = event(
+            number,
+            json!({"verb": "create", "objectRef": target, "user": {"username": user},
+            "annotations": {"authentication.kubernetes.io/issued-credential-id": id}}),
+        );
         for (body, seconds) in bodies.iter().zip([9000, 7200]) {
-            mint[body] = json!({"spec": {"expirationSeconds": seconds}, "status": {"token": "hunter2"}});
+            mint[body] =
+                json!({"spec": {"expirationSeconds": seconds}, "status": {"token": "hunter2"}});
         }
         mint
     };
-    let used = |number, stage, key| {
+    let used = |number, stage, key: &str| {
         let extra = json!({key: ["x"], "authentication.kubernetes.io/credential-id": ["JTI=a"]});
         event(number, json!({"stage": stage, "user": {"username": "bot", "extra": extra}}))
     };
@@ -310,7 +328,10 @@ fn a_minted_token_has_its_lifetime_and_its_uses_in_any_order_of_the_log() {
         events.reverse();
         let report = report(log(events.clone()));
         assert_eq!(
-            columns(&report["tokens"], &["user", "account", "lifetime_seconds", "lifetime_is_requested", "uses"]),
+            columns(
+                &report["tokens"],
+                &["user", "account", "lifetime_seconds", "lifetime_is_requested", "uses"]
+            ),
             json!([
                 ["ann", "ci/bot", 7200, false, 2],
                 ["system:node:b", "ci/bot", null, false, null],
@@ -323,8 +344,14 @@ fn a_minted_token_has_its_lifetime_and_its_uses_in_any_order_of_the_log() {
 
 #[test]
 fn people_come_before_workloads_and_those_before_controllers() {
-    let users = ["system:node:a", "system:node:a", "system:node:a", "system:serviceaccount:ci:bot",
-                 "system:serviceaccount:ci:bot", "zoe"];
+    let users = [
+        "system:node:a",
+        "system:node:a",
+        "system:node:a",
+        "system:serviceaccount:ci:bot",
+        "system:serviceaccount:ci:bot",
+        "zoe",
+    ];
     let log = log((0..).zip(users).map(|(number, user)| {
         event(number, json!({"user": {"username": user}, "objectRef": {"resource": "secrets"}}))
     }));
@@ -336,5 +363,8 @@ fn people_come_before_workloads_and_those_before_controllers() {
     }
     let report = report(&log);
     assert_eq!(columns(&report["people"], &["user", "requests"]), json!([["zoe", 1]]));
-    assert_eq!(columns(&report["secret_reads"], &["caller"]), json!([["controller"], ["workload"], ["person"]]));
+    assert_eq!(
+        columns(&report["secret_reads"], &["caller"]),
+        json!([["controller"], ["workload"], ["person"]])
+    );
 }

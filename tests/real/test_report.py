@@ -131,19 +131,24 @@ def test_every_row_of_a_list_agrees(subject, name):
     assert Counter(reported) == Counter(expected)
 
 
-def test_the_tokens_and_their_uses_agree(subject):
-    report, database = subject
+def test_the_tokens_and_their_uses_agree(tmp_path):
+    parquet = tmp_path / "audit.parquet"
+    audit_proc("convert", ROOT / "benches/data/metadata.log.zst", "--grep=credential-id", "--output", parquet)
     query = """
-        SELECT user_name, namespace || '/' || name,
-               annotations['authentication.kubernetes.io/issued-credential-id'] AS id,
-               (SELECT count(*) FROM requests AS used
-                WHERE used.user_extra['authentication.kubernetes.io/credential-id'][1] = id)
-        FROM requests WHERE subresource = 'token' AND response_code = 201
+        WITH uses AS (
+            SELECT user_extra['authentication.kubernetes.io/credential-id'][1] AS id,
+                   count(DISTINCT (audit_id, request_received_timestamp)) AS uses
+            FROM read_parquet($file) GROUP BY ALL)
+        SELECT user_name, namespace || '/' || name, issued, coalesce(uses, 0)
+        FROM (SELECT *, annotations['authentication.kubernetes.io/issued-credential-id'] AS issued
+              FROM read_parquet($file) WHERE subresource = 'token' AND response_code = 201)
+        LEFT JOIN uses ON id = issued
     """
-    expected = database.sql(query).fetchall()
+    expected = duckdb.execute(query, {"file": str(parquet)}).fetchall()
     assert any(uses for *_, uses in expected)
+    tokens = json.loads(audit_proc("report", parquet, "--format", "json"))["tokens"]
     keys = ("user", "account", "credential", "uses")
-    assert Counter(tuple(token[key] for key in keys) for token in report["tokens"]) == Counter(expected)
+    assert Counter(tuple(token[key] for key in keys) for token in tokens) == Counter(expected)
 
 
 @pytest.mark.parametrize(

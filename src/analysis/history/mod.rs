@@ -10,6 +10,7 @@ mod body;
 mod collect;
 mod difference;
 mod entry;
+mod family;
 mod order;
 mod record;
 mod relatives;

@@ -9,7 +9,7 @@ use hashbrown::HashTable;
 use super::latency::Sample;
 use super::ledger::Sighting;
 use super::lists::List;
-use super::tokens::Mint;
+use super::mint::Mint;
 use crate::analysis::aggregator::write_key;
 
 /// One event.

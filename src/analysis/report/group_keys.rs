@@ -9,7 +9,7 @@ use super::counts::is_error;
 use super::digest::DigestBuilder;
 use super::grants::Grant;
 use super::lists::List;
-use super::tokens::Mint;
+use super::mint::Mint;
 use crate::event::{DryRun, Event, Field, RefField, UserField};
 use crate::json::Value;
 use crate::route::select::credentials_used;

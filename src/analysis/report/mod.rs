@@ -12,6 +12,7 @@ mod group_keys;
 mod latency;
 mod ledger;
 mod lists;
+mod mint;
 mod render;
 mod scope;
 mod summary;

@@ -128,3 +128,18 @@ fn a_new_object_of_the_same_name_starts_afresh() {
         "did not exist then: it was removed by delete deployments/web by bob",
     );
 }
+
+#[test]
+fn whoever_deleted_an_earlier_namespace_of_that_name_is_not_blamed() {
+    let by = |user, code| json!({"level": "Metadata", "user": {"username": user}, "responseStatus": {"code": code}});
+    let mut events = vec![
+        request(1, "delete", "namespaces/shop", by("earlier", 200)),
+        request(3, "create", "namespaces/shop", by("ann", 201)),
+        request(5, "patch", "deployments/web", by("ann", 200)),
+    ];
+    assert_eq!(column(&entries(&["deploy/web"], &events), "effect"), json!(["changed"]));
+    // The objects of a namespace go with it whatever the policy for dependents.
+    events.push(request(7, "delete", "namespaces/shop?propagationPolicy=Orphan", by("bob", 200)));
+    events.push(request(12, "deletecollection", "deployments", by(NAMESPACE_CONTROLLER, 200)));
+    assert_eq!(column(&entries(&["deploy/web"], &events), "started_by"), json!(["ann", "bob"]));
+}
