@@ -51,8 +51,8 @@ impl Report {
         let (inputs, pipeline) = processing.open(&self.inputs)?;
         // No body gets into a report.
         pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
-        let mut report = report::Report::default();
-        report.scope = scope(&self.inputs, inputs.len(), &processing.route)?;
+        let mut report =
+            report::Report::new(scope(&self.inputs, inputs.len(), &processing.route)?)?;
         let done = progress::run_inputs(&pipeline, &inputs, &mut report)?;
         let format = match self.format {
             Format::Text => report::Format::Text,

@@ -368,3 +368,53 @@ fn people_come_before_workloads_and_those_before_controllers() {
         json!([["controller"], ["workload"], ["person"]])
     );
 }
+
+fn binding_of_cluster_admin(number: u64, user: &str) -> Value {
+    let body = json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+                      "subjects": [{"kind": "User", "name": format!("<u{number}>")}]});
+    let target = json!({"resource": "clusterrolebindings", "apiGroup": "rbac.authorization.k8s.io", "name": format!("b{number}")});
+    event(
+        number,
+        json!({"level": "Request", "verb": "create", "user": {"username": user}, "objectRef": target,
+        "requestURI": "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", "requestObject": body}),
+    )
+}
+
+#[test]
+fn the_report_opens_with_the_alerts_that_detect_raises() {
+    let log = [probes(), log([binding_of_cluster_admin(1, "ann")]).into()].concat();
+    let detected = run(&["detect", "--format", "json"], &log).exits(0).events();
+    let report = report(&log);
+    let mut listed = Vec::new();
+    for row in report["alerts"].as_array().unwrap() {
+        listed.extend(vec![row.clone(); row["times"].as_u64().unwrap() as usize]);
+    }
+    let said = |alerts: Vec<Value>| {
+        let mut said = Vec::from_iter(
+            alerts.iter().map(|it| format!("{}{}{}", it["severity"], it["rule"], it["message"])),
+        );
+        said.sort();
+        said
+    };
+    assert_eq!(report["totals"]["alerts"], detected.len());
+    assert_eq!(said(listed), said(detected));
+    for (format, next) in [("text", "\nPeople"), ("html", r#"<section id="people""#)] {
+        let shown = run(&["report", "--format", format], &log).exits(0).text();
+        let opening = shown.split_once(next).unwrap().0;
+        assert!(opening.contains("cluster-admin") && opening.contains("ann"), "{opening}");
+        assert!(format == "text" || !shown.contains("<u1>"));
+    }
+}
+
+#[test]
+fn a_flood_of_alerts_is_bounded_and_hides_none_of_a_person() {
+    let flood =
+        (0..300).map(|number| binding_of_cluster_admin(number, "system:serviceaccount:ci:bot"));
+    let report = report(log(flood.chain([binding_of_cluster_admin(300, "ann")])));
+    let (alerts, left_out) =
+        (&report["alerts"], report["approximate"]["alerts"]["left_out"].as_u64().unwrap());
+    assert!(
+        left_out >= 200 && alerts.as_array().unwrap().iter().any(|alert| alert["user"] == "ann")
+    );
+    assert_eq!(report["totals"]["alerts"], sum(alerts, "times") + left_out);
+}

@@ -10,23 +10,26 @@ use super::latency::Sample;
 use super::ledger::{Phase, Sighting};
 use crate::event::{Event, Field, Stage};
 use crate::pipeline::{Encoder, Kept};
+use crate::route::detect::{Sightings, Spotter};
 
 pub struct Digester {
     hasher: RandomState,
     digest: DigestBuilder,
+    spotter: Spotter,
 }
 
 impl Digester {
-    pub fn new(hasher: RandomState) -> Self {
-        Self { digest: DigestBuilder::new(hasher.clone()), hasher }
+    pub fn new(hasher: RandomState, spotter: Spotter) -> Self {
+        Self { digest: DigestBuilder::new(hasher.clone()), hasher, spotter }
     }
 }
 
 impl Encoder for Digester {
-    type Batch = Digest;
+    type Batch = (Digest, Sightings);
 
     fn push(&mut self, kept: &Kept) {
         let event = &*kept.event();
+        self.spotter.look_at(event);
         let phase = match event.stage() {
             Some(Stage::RequestReceived) => Phase::Received,
             Some(Stage::ResponseStarted) => Phase::Started,
@@ -52,8 +55,10 @@ impl Encoder for Digester {
         });
     }
 
-    fn take(&mut self) -> (Digest, usize) {
-        self.digest.take()
+    fn take(&mut self) -> (Self::Batch, usize) {
+        let ((digest, digest_bytes), sightings) = (self.digest.take(), self.spotter.take());
+        let bytes = digest_bytes + sightings.memory();
+        ((digest, sightings), bytes)
     }
 }
 

@@ -141,7 +141,11 @@ fn credential<'a>(event: &Event<'a>) -> Option<Text<'a>> {
 fn rbac_change(request: &Request, digest: &mut DigestBuilder) {
     let Request { event, user, verb, resource, namespace, .. } = request;
     let name = request.name();
-    let Grant { role, subjects, rules } = Grant::of(event, resource, &name);
+    let Grant { role, subjects, mut rules } = Grant::of(event, resource, &name);
+    // The server writes its default roles at each start. Their rules would fill the list's memory.
+    if **user == *b"system:apiserver" {
+        rules.clear();
+    }
     let dry_run = match event.dry_run() {
         DryRun::No => "",
         DryRun::Yes => "yes",

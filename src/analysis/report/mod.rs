@@ -3,6 +3,7 @@
 //! Workers boil each block down to a [`digest::Digest`]. Whether an event is the first of its request
 //! depends on what came before, so that alone is left to the sink, which sees them in order.
 
+mod alerts;
 mod caller;
 mod counts;
 mod digest;

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::sync::Arc;
 
 use anyhow::Result;
 use foldhash::quality::RandomState;
 
+use super::alerts::Alerts;
 use super::counts::Counts;
 use super::digest::{Digest, Row};
 use super::digester::Digester;
@@ -17,6 +19,8 @@ use super::timeline::Timeline;
 use super::tokens::Tokens;
 use crate::analysis::aggregator::Aggregator;
 use crate::pipeline::{DeferredWork, Position, Sink};
+use crate::route::detect::{RuleConfig, RuleSet, Sightings, Spotter, load_rules};
+use crate::route::redact::Redactor;
 
 /// More requests than this do not wait for an answer at once, unless the log has no answers.
 const MAX_UNNAMED: usize = 1024;
@@ -36,11 +40,14 @@ impl ListSums {
     }
 }
 
-#[derive(Default)]
 pub struct Report {
+    rules: Arc<RuleSet>,
+    /// For what alerts show of an event.
+    redactor: Arc<Redactor>,
+    pub(super) alerts: Alerts,
     /// Random, so that no client can make its request pass for another one.
     hasher: RandomState,
-    pub scope: Scope,
+    pub(super) scope: Scope,
     pub(super) tokens: Tokens,
     pub(super) ledger: Ledger,
     pub(super) events: u64,
@@ -53,6 +60,24 @@ pub struct Report {
 }
 
 impl Report {
+    pub fn new(scope: Scope) -> Result<Self> {
+        Ok(Self {
+            rules: load_rules(&RuleConfig::default())?,
+            redactor: Arc::new(Redactor::new(&[])?),
+            alerts: Alerts::default(),
+            hasher: RandomState::default(),
+            scope,
+            tokens: Tokens::default(),
+            ledger: Ledger::default(),
+            events: 0,
+            total: Counts::default(),
+            timeline: Timeline::default(),
+            latencies: Latencies::default(),
+            tables: Default::default(),
+            unnamed: BTreeMap::new(),
+        })
+    }
+
     pub(super) fn table(&self, list: List) -> &ListSums {
         &self.tables[list as usize]
     }
@@ -77,10 +102,15 @@ impl Sink for Report {
     type Encoder = Digester;
 
     fn encoder(&self) -> Digester {
-        Digester::new(self.hasher.clone())
+        Digester::new(self.hasher.clone(), Spotter::new(self.rules.clone(), self.redactor.clone()))
     }
 
-    fn write(&mut self, mut digest: Digest, _: Option<Position>) -> Result<Option<DeferredWork>> {
+    fn write(
+        &mut self,
+        (mut digest, sightings): (Digest, Sightings),
+        _: Option<Position>,
+    ) -> Result<Option<DeferredWork>> {
+        self.alerts.add(sightings);
         digest.mints.drain(..).for_each(|mint| self.tokens.add_mint(mint));
         let mut sums = vec![Counts::default(); digest.key_count()];
         for (row, key_indexes) in digest.rows() {

@@ -2,10 +2,13 @@
 
 use super::entries::{Entry, people, people_first};
 use super::words;
+use crate::analysis::report::alerts::{AlertKey, AlertSum};
+use crate::analysis::report::caller::Caller;
 use crate::analysis::report::lists::{Figure, List};
 use crate::analysis::report::summary::Report;
 use crate::analysis::report::tokens::Token;
 use crate::analysis::table::{Cell, Style};
+use crate::route::detect::Severity;
 use crate::sys::untrusted::printable;
 
 impl Cell {
@@ -36,6 +39,8 @@ pub struct Grid {
     pub rows: Vec<Vec<Cell>>,
     /// For each row, if there are any, the labelled texts that stand under it.
     pub details: Vec<Vec<(String, Cell)>>,
+    /// How many rows come before the first of a controller, where they are in that order.
+    pub foremost: usize,
     /// Rows past the limit.
     pub left_out: u64,
 }
@@ -69,16 +74,50 @@ impl Grid {
             let columns = (0..in_row).map(|index| Cell::column(list, entry, index));
             columns.chain(spec.figures.iter().map(|&figure| Cell::figure(figure, entry))).collect()
         };
+        let is_foremost = |entry: &Entry| entry.caller(list) != Some(Caller::Controller);
         let details = |entry: &Entry| {
             let given =
                 (in_row..spec.columns.len()).filter(|&index| !entry.columns[index].is_empty());
+            // The roles that controllers put together have hundreds of rules. JSON has those.
+            let given = given.filter(|&index| spec.columns[index] != "rules" || is_foremost(entry));
             given.map(|index| (label(index), Cell::column(list, entry, index))).collect()
         };
         Self {
             headings: columns.chain(spec.figures.iter().copied().map(heading)).collect(),
             rows: entries.iter().take(limit).map(row).collect(),
             details: entries.iter().take(limit).map(details).collect(),
+            foremost: entries.partition_point(is_foremost),
             left_out: entries.len().saturating_sub(limit) as u64,
+        }
+    }
+
+    pub fn of_alerts(report: &Report, limit: usize) -> Self {
+        let alerts = report.alerts.sorted();
+        let row = |(key, sum): &(&AlertKey, &AlertSum)| {
+            let is_severe = sum.severity >= Severity::High;
+            vec![
+                text_or(&key.rule, "-"),
+                Cell::new(
+                    sum.severity.name(),
+                    if is_severe { Style::Alarm } else { Style::Number },
+                ),
+                moment(sum.counts.period().map(|(first, _)| first)),
+                Cell::new(words::count(sum.counts.requests), Style::Number),
+            ]
+        };
+        let message = |(key, _): &(&AlertKey, _)| vec![(String::new(), text_or(&key.message, "-"))];
+        let headings = [
+            ("rule", Style::Text),
+            ("severity", Style::Number),
+            ("first", Style::Time),
+            ("times", Style::Number),
+        ];
+        Self {
+            headings: headings.map(|(text, style)| Cell::new(text, style)).into(),
+            rows: alerts.iter().take(limit).map(row).collect(),
+            details: alerts.iter().take(limit).map(message).collect(),
+            foremost: alerts.len(),
+            left_out: alerts.len().saturating_sub(limit) as u64,
         }
     }
 
@@ -96,6 +135,7 @@ impl Grid {
                 .collect(),
             rows: people.iter().take(limit).map(row).collect(),
             details: Vec::new(),
+            foremost: people.len(),
             left_out: people.len().saturating_sub(limit) as u64,
         }
     }
@@ -140,6 +180,7 @@ impl Grid {
             headings: headings.map(|(text, style)| Cell::new(text, style)).into(),
             rows: tokens.iter().take(limit).map(row).collect(),
             details: tokens.iter().take(limit).map(details).collect(),
+            foremost: tokens.partition_point(|it| Caller::of(&it.mint.user) != Caller::Controller),
             left_out: tokens.len().saturating_sub(limit) as u64,
         }
     }

@@ -29,6 +29,14 @@ const HEAD: &str = concat!(
 /// A list has up to this many rows in all, with those past the usual number folded away.
 const MAX_ROWS: usize = 200;
 
+/// The rows of controllers are folded away too, unless a list would then show fewer than this.
+const MIN_UNFOLDED: usize = 5;
+
+/// The pixels that a table has in a window of 1,280.
+const TABLE_WIDTH: usize = 1100;
+
+const MAX_UNBROKEN_BYTES: usize = 20;
+
 struct Escaped<'a>(&'a str);
 
 impl fmt::Display for Escaped<'_> {
@@ -54,7 +62,7 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
     let sections = sections(report, top.unwrap_or(MAX_ROWS));
     navigation(out, &sections)?;
     for section in sections {
-        activity(out, section, top.unwrap_or(SECTION_ROWS))?;
+        activity(out, section, top)?;
     }
     summary(out, report)?;
     volume(out, report)?;
@@ -157,7 +165,7 @@ fn ranking(out: &mut String, report: &Report, list: List, limit: usize) -> fmt::
     writeln!(out, "</div></section>")
 }
 
-fn activity(out: &mut String, section: Section, unfolded: usize) -> fmt::Result {
+fn activity(out: &mut String, section: Section, top: Option<usize>) -> fmt::Result {
     let Section { id, title, count, noun, order, grid, note: remark } = section;
     let aside = match count {
         0 => "none in this log".into(),
@@ -165,7 +173,8 @@ fn activity(out: &mut String, section: Section, unfolded: usize) -> fmt::Result 
     };
     open_section(out, id, title, &aside)?;
     note(out, remark)?;
-    let (fold, end) = (unfolded.min(grid.rows.len()), grid.rows.len());
+    let end = grid.rows.len();
+    let fold = top.unwrap_or(grid.foremost.clamp(MIN_UNFOLDED, SECTION_ROWS)).min(end);
     table(out, &grid, 0..fold, |_| String::new())?;
     if fold < end {
         write!(
@@ -206,13 +215,19 @@ fn table(
     if rows.is_empty() {
         return Ok(());
     }
-    out.push_str(r#"<div class="scroll"><table>"#);
+    let is_crowded = least_width(grid) > TABLE_WIDTH;
+    write!(
+        out,
+        r#"<div class="scroll"><table class="{}">"#,
+        if is_crowded { "crowded" } else { "" }
+    )?;
     let body = rows.map(|number| ("td", Some(number), &grid.rows[number]));
     for (tag, number, cells) in [("th", None, &grid.headings)].into_iter().chain(body) {
         out.push_str("<tr>");
         for cell in cells {
             // A short text reads badly when it is broken in two. A long one gets a box to wrap in.
-            let (open, close) = if cell.text.len() > 20 { ("<div>", "</div>") } else { ("", "") };
+            let (open, close) =
+                if cell.text.len() > MAX_UNBROKEN_BYTES { ("<div>", "</div>") } else { ("", "") };
             let (class, text) = (class(cell.style), Escaped(&cell.text));
             write!(out, r#"<{tag} class="{class}">{open}{text}{close}</{tag}>"#)?;
         }
@@ -221,12 +236,32 @@ fn table(
         if let Some(details) = details.filter(|details| !details.is_empty()) {
             write!(out, r#"<tr class="detail"><td colspan="{}"><div>"#, cells.len())?;
             for (label, cell) in details {
-                write!(out, "<i>{label}</i> <bdi>{}</bdi> ", Escaped(&cell.text))?;
+                write!(out, "<i>{label}</i><bdi>{}</bdi> ", Escaped(&cell.text))?;
             }
             writeln!(out, "</div></td></tr>")?;
         }
     }
     writeln!(out, "</table></div>")
+}
+
+/// In pixels, a little too high, if no short text is broken.
+fn least_width(grid: &Grid) -> usize {
+    const BOX: usize = 120;
+    const PADDING: usize = 24;
+    let letter = |letter: char| match letter {
+        'm' | 'w' | '@' | '%' => 14,
+        _ if letter.is_ascii() && !letter.is_ascii_uppercase() => 8,
+        _ => 14,
+    };
+    let width = |cell: &Cell| match cell.text.len() {
+        ..=MAX_UNBROKEN_BYTES => cell.text.chars().map(letter).sum(),
+        _ => BOX,
+    };
+    let column = |index: usize| {
+        let cells = grid.rows.iter().chain([&grid.headings]).map(|row| &row[index]);
+        cells.map(width).max().unwrap_or(0) + PADDING
+    };
+    (0..grid.headings.len()).map(column).sum()
 }
 
 fn class(style: Style) -> &'static str {

@@ -1,11 +1,13 @@
 //! The report for programs. `docs/report.md` lists its keys.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::entries::{Entry, entries, people};
+use crate::analysis::report::alerts::{AlertKey, AlertSum, Alerts};
 use crate::analysis::report::caller::Caller;
 use crate::analysis::report::lists::{Figure, List};
 use crate::analysis::report::summary::Report;
@@ -33,6 +35,8 @@ struct Document<'a> {
     last: Option<String>,
     totals: Ordered<u64>,
     approximate: Ordered<Value>,
+    alerts: Vec<Ordered<Value>>,
+    rules_without_bodies: &'a BTreeSet<String>,
     #[serde(flatten)]
     lists: Ordered<Vec<Ordered<Value>>>,
     people: Vec<Ordered<Value>>,
@@ -73,8 +77,14 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
         bytes: report.total.bytes,
         first: report.total.period().map(|(first, _)| timestamp(first)),
         last: report.total.period().map(|(_, last)| timestamp(last)),
-        totals: Ordered(totals.chain([("tokens", report.tokens.minted)]).collect()),
+        totals: Ordered(
+            totals
+                .chain([("tokens", report.tokens.minted), ("alerts", report.alerts.raised)])
+                .collect(),
+        ),
         approximate: approximate(report),
+        alerts: report.alerts.sorted().into_iter().take(limit).map(alert).collect(),
+        rules_without_bodies: &report.alerts.blind,
         lists: Ordered(List::ALL.map(|list| (list.spec().id, rows(list))).into()),
         people: people(report).into_iter().take(limit).map(person).collect(),
         tokens: report.tokens.sorted().into_iter().take(limit).map(token).collect(),
@@ -84,6 +94,20 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
     };
     *out = serde_json::to_string_pretty(&document).map_err(|_| fmt::Error)? + "\n";
     Ok(())
+}
+
+fn alert((key, sum): (&AlertKey, &AlertSum)) -> Ordered<Value> {
+    Ordered(vec![
+        ("severity", json!(sum.severity)),
+        ("rule", json!(key.rule)),
+        ("message", json!(key.message)),
+        ("user", json!(key.user)),
+        ("times", sum.counts.requests.into()),
+        ("first", sum.counts.period().map(|(first, _)| timestamp(first)).into()),
+        ("last", sum.counts.period().map(|(_, last)| timestamp(last)).into()),
+        ("audit_id", json!(sum.audit_id)),
+        ("caller", json!(Caller::of(&key.user))),
+    ])
 }
 
 fn person(Entry { columns, counts }: Entry) -> Ordered<Value> {
@@ -133,7 +157,10 @@ fn approximate(report: &Report) -> Ordered<Value> {
     let Tokens { left_out, maybe_short, .. } = report.tokens;
     let tokens = (left_out + maybe_short > 0)
         .then(|| ("tokens", json!({"left_out": left_out, "uses_may_be_short": maybe_short})));
-    Ordered(requests.into_iter().chain(lists).chain(tokens).collect())
+    let Alerts { left_out, incomplete, .. } = &report.alerts;
+    let alerts = (*left_out > 0 || !incomplete.is_empty())
+        .then(|| ("alerts", json!({"left_out": left_out, "incomplete_rules": incomplete})));
+    Ordered(requests.into_iter().chain(lists).chain(tokens).chain(alerts).collect())
 }
 
 fn timestamp(micros: i64) -> String {

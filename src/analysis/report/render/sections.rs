@@ -21,15 +21,26 @@ pub struct Section {
 /// Each has at most `limit` rows.
 pub fn sections(report: &Report, limit: usize) -> Vec<Section> {
     let people = Grid::of_people(report, limit);
-    let mut sections = vec![Section {
-        id: "people",
-        title: "People",
-        count: people.rows.len() as u64 + people.left_out,
-        noun: "user",
-        order: "busiest first",
-        grid: people,
-        note: words::shortfall(report, List::Users),
-    }];
+    let mut sections = vec![
+        Section {
+            id: "alerts",
+            title: "Alerts",
+            count: report.alerts.raised,
+            noun: "alert",
+            order: "most severe first",
+            grid: Grid::of_alerts(report, limit),
+            note: words::alert_limits(report),
+        },
+        Section {
+            id: "people",
+            title: "People",
+            count: people.rows.len() as u64 + people.left_out,
+            noun: "user",
+            order: "busiest first",
+            grid: people,
+            note: words::shortfall(report, List::Users),
+        },
+    ];
     for list in List::ACTIVITIES {
         let spec = list.spec();
         sections.push(Section {

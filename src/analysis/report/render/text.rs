@@ -74,6 +74,7 @@ fn ranking(report: &Report, list: List, order: Figure, limit: usize) -> Grid {
         headings: numbers.into_iter().chain([Cell::new("name", Style::Text)]).collect(),
         rows: rows.collect(),
         details: Vec::new(),
+        foremost: 0,
         left_out: entries.len().saturating_sub(limit) as u64,
     }
 }
@@ -123,7 +124,10 @@ fn write_grid(out: &mut String, title: &str, grid: &Grid) -> fmt::Result {
         writeln!(out, "{line}")?;
         let details = number.checked_sub(1).and_then(|row| grid.details.get(row));
         if let Some(details) = details.filter(|details| !details.is_empty()) {
-            let texts = details.iter().map(|(label, cell)| format!("{label}: {}", cell.text));
+            let texts = details.iter().map(|(label, cell)| match &**label {
+                "" => cell.text.clone(),
+                _ => format!("{label}: {}", cell.text),
+            });
             writeln!(out, "{DETAIL_INDENT}{}", Vec::from_iter(texts).join("  "))?;
         }
     }

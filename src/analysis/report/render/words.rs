@@ -2,6 +2,7 @@
 
 use indicatif::HumanCount;
 
+use crate::analysis::report::alerts::Alerts;
 use crate::analysis::report::lists::List;
 use crate::analysis::report::scope::Scope;
 use crate::analysis::report::summary::Report;
@@ -97,6 +98,29 @@ pub fn shortfall(report: &Report, list: List) -> Option<String> {
         "Approximate: too many different values to keep. A row may be missing or short by up to {}{size}.",
         counted(shortfall.requests, "request")
     ))
+}
+
+/// No alert is no sign of calm where a rule could not see.
+pub fn alert_limits(report: &Report) -> Option<String> {
+    let Alerts { left_out, blind, incomplete, .. } = &report.alerts;
+    let mut remarks = Vec::new();
+    if *left_out > 0 {
+        let alerts = counted(*left_out, "alert");
+        remarks.push(format!(
+            "Too many to keep: the list lacks {alerts}, which `audit-proc detect` shows."
+        ));
+    }
+    if !blind.is_empty() {
+        remarks.push(format!(
+            "{} needed bodies that the log lacks.",
+            counted(blind.len() as u64, "rule")
+        ));
+    }
+    if !incomplete.is_empty() {
+        let rules = counted(incomplete.len() as u64, "rule");
+        remarks.push(format!("{rules} had too many requests to count, and may have missed some."));
+    }
+    (!remarks.is_empty()).then(|| remarks.join(" "))
 }
 
 pub fn token_shortfall(report: &Report) -> Option<String> {
