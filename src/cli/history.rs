@@ -127,7 +127,8 @@ impl History {
                 remarks.iter().for_each(|remark| tracing::info!("{remark}"));
             }
         }
-        Ok(if collection.undated > 0 { Done::WithFindings } else { done })
+        let is_incomplete = collection.undated > 0 || history.has_lost_cause && self.at.is_none();
+        Ok(if is_incomplete { Done::WithFindings } else { done })
     }
 
     fn write_entries(&self, history: &history::History) -> Result<()> {

@@ -19,13 +19,15 @@ MERGE, STRATEGIC, JSON_PATCH, APPLY = (
 APPS, CORE = "/apis/apps/v1/namespaces/{}/{}", "/api/v1/namespaces/{}/{}"
 WIDGETS = "/apis/example.com/v1/widgets"
 DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+VERSION = {
+    "name": "v1", "served": True, "storage": True,
+    "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
+    "subresources": {"status": {}, "scale": {"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"}},
+}
 DEFINITION = {
     "metadata": {"name": "widgets.example.com"},
-    "spec": {"group": "example.com", "scope": "Cluster", "names": {"plural": "widgets", "kind": "Widget"}, "versions": [{
-        "name": "v1", "served": True, "storage": True,
-        "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
-        "subresources": {"status": {}, "scale": {"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"}},
-    }]},
+    "spec": {"group": "example.com", "scope": "Cluster", "names": {"plural": "widgets", "kind": "Widget"},
+             "versions": [VERSION]},
 }
 PERSON = {"Impersonate-User": "alice", "Impersonate-Group": "system:masters"}
 
@@ -80,8 +82,8 @@ def is_logged(server, marker):
     """Whether all requests of the test, which alone has no user agent, have their last event in the log."""
     log = server.log.read_bytes()
     own = [line for line in log.splitlines() if b'"userAgent"' not in line]
-    stages = [sum(b'"stage":"%b"' % stage in line for line in own) for stage in (b"RequestReceived", b"ResponseComplete")]
-    return marker.encode() in log and stages[0] == stages[1]
+    received = sum(b'"stage":"RequestReceived"' in line for line in own)
+    return marker.encode() in log and len(own) == 2 * received
 
 
 def change_a_deployment(it, chance):
@@ -108,7 +110,8 @@ def change_a_deployment(it, chance):
         if chance.random() < 0.5:
             it.step("create", "POST", body=workload("Deployment", it.name, image()), on_collection=True)
         else:
-            it.step("create by apply", "PATCH", "?fieldManager=a", workload("Deployment", it.name, image()), patch=APPLY)
+            it.step("create by apply", "PATCH", "?fieldManager=a", workload("Deployment", it.name, image()),
+                    patch=APPLY)
 
     def recreate():
         it.step("delete", "DELETE")
@@ -167,7 +170,8 @@ def change_pods(server, checks):
         it = Series(server, checks, "po", CORE.format("default", "pods"), "")
         it.step("generateName", "POST", body={"metadata": {"generateName": "job-"}, "spec": pod_spec()},
                 on_collection=True)
-        it.step("binding", "POST", "/binding", {"metadata": {"name": it.name}, "target": {"name": "node"}}, logged=False)
+        it.step("binding", "POST", "/binding", {"metadata": {"name": it.name}, "target": {"name": "node"}},
+                logged=False)
         report(it)
         return it
 

@@ -23,7 +23,8 @@ def listed():
 def test_the_table_of_resources_is_what_the_server_serves(tmp_path):
     policy = write_policy(tmp_path / "policy.json", {"level": "None"})
     served = {}
-    with cluster(tmp_path, policy, "--runtime-config=api/all=true", "--feature-gates=AllAlpha=true,AllBeta=true") as api:
+    everything = ["--runtime-config=api/all=true", "--feature-gates=AllAlpha=true,AllBeta=true"]
+    with cluster(tmp_path, policy, *everything) as api:
         groups = api.send("GET", "/apis")[1]["groups"]
         versions = [(group["name"], f"/apis/{one['groupVersion']}") for group in groups for one in group["versions"]]
         for group, path in [("", "/api/v1"), *versions]:

@@ -11,7 +11,7 @@ use super::body::Owner;
 use super::request::Request;
 
 /// Counted as in [`Fact::bytes`]. The table that holds the facts takes about as much again.
-const MAX_BYTES: usize = if cfg!(test) { 20_000 } else { 32 << 20 };
+const MAX_BYTES: usize = if cfg!(test) { 20_000 } else { 16 << 20 };
 
 /// Owners can form a circle.
 pub const MAX_CHAIN: usize = 16;

@@ -36,6 +36,7 @@ pub struct Collection<'a> {
 impl<'a> Collection<'a> {
     pub fn new(query: &'a Query) -> Self {
         let mut relatives = Relatives::default();
+        relatives.want(query.subject.namespace.as_deref().unwrap_or_default());
         relatives.want(generated_prefix(&query.subject.name).unwrap_or_default());
         Self {
             query,

@@ -39,6 +39,7 @@ impl Replay<'_> {
         entry.started_by = start.user.clone();
         if is_follow_up(start) {
             entry.started_by.clear();
+            self.history.has_lost_cause |= self.family.has_forgotten;
             entry.notes.push(match self.family.has_forgotten {
                 true => {
                     "what led to this is not known: there were too many deletions to keep".into()

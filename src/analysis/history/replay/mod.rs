@@ -27,6 +27,8 @@ pub struct History {
     pub noise: usize,
     /// Whether any event names the object.
     pub is_found: bool,
+    /// Whether a deletion may have its cause in the log, but that could not be kept.
+    pub has_lost_cause: bool,
     pub state_at: Option<StateAt>,
 }
 
@@ -48,6 +50,7 @@ impl History {
                 unselected: 0,
                 noise: 0,
                 is_found: !records.is_empty(),
+                has_lost_cause: false,
                 state_at: None,
             },
             timeline: Timeline::new(at),
