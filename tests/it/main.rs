@@ -2,6 +2,7 @@
 
 mod convert;
 mod dataset;
+mod detect;
 mod exports;
 mod filter;
 mod folders;

@@ -49,6 +49,14 @@ def test_every_probe_is_indexed_once_however_often_it_is_sent(opensearch, probes
     assert_same_rows(indexed_events(opensearch, name), map(mended, lines_of(probes)))
 
 
+def test_an_alert_is_indexed_once_under_its_own_time(opensearch, probes):
+    alerts = [json.loads(line) for line in run(AUDIT_PROC, "detect", probes).stdout.splitlines()]
+    for _ in range(2):
+        run(AUDIT_PROC, "detect", probes, "--output", f"{opensearch.url}/alerts", "--protocol=opensearch")
+    assert alerts
+    assert_same_rows(opensearch.search("alerts", None), [alert | {"@timestamp": alert["time"]} for alert in alerts])
+
+
 def test_under_the_template_no_body_conflicts_adds_a_field_or_hides_its_event(opensearch, tmp_path):
     odd_keys = {"": "1", ".": "2", "a..b": "3", "a": "4", "a.b": "5", "long": "x" * 40_000}
     padding = "€" * 20_000

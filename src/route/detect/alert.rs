@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
-
 use super::rule::{About, Origin, Priority, Severity};
+use super::template::Shown;
 use crate::route::condition::Outcome;
 
 /// The most requests that an alert names. A correlation's are its latest.
@@ -26,14 +25,6 @@ pub struct Alert {
     pub outcome: Option<Outcome>,
     /// The fields of a Falco rule's output, or those by which a correlation groups.
     pub fields: Vec<(Arc<str>, Shown)>,
-}
-
-#[derive(Debug, Clone, Serialize)]
-#[serde(untagged)]
-pub enum Shown {
-    Missing,
-    One(String),
-    List(Vec<String>),
 }
 
 impl Alert {

@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use super::alert::{Alert, Shown};
+use super::alert::Alert;
 use super::recent::RecentRequests;
 use super::rule::{Correlation, Feed, Measure, RuleSet, key_of};
 use super::spotter::{Hit, Sighting, Sightings, Watched};
+use super::template::Shown;
 use super::window::{Entry, Met};
 use super::windows::{SavedWindows, Windows};
 use crate::event::Stage;

@@ -6,7 +6,7 @@ use std::cell::Cell;
 
 use crate::event::{Field, Level, RefField, Stage, UserField, resources};
 use crate::route::condition::{self, Expr, Predicate, Start, Test, Tests};
-use crate::route::policy::{Effect, Policy, Resource, Rule, Text};
+use crate::route::policy::{Effect, GroupResources, Policy, Resource, Rule, Text};
 
 /// The values that make up a request, in the order in which they are chosen.
 const CHOSEN: [Start; 6] = [
@@ -256,16 +256,10 @@ fn applies(rule: &Rule, chosen: &[Choice]) -> Option<bool> {
     } else {
         verdicts
             .extend([Some(rule.non_resource_urls.is_empty()), namespace.is_in(&rule.namespaces)]);
-        let asked = Resource {
-            group: group.text().to_owned(),
-            resource: resource.text().to_owned(),
-            subresource: subresource.text().to_owned(),
-            ..Resource::default()
-        };
-        let covering = Vec::from_iter(rule.resources.iter().filter(|entry| entry.covers(&asked)));
-        let is_vague = [resource, group, subresource].contains(&&Choice::Other);
-        if !rule.resources.is_empty() && !covering.iter().any(|it| it.resource_names.is_empty()) {
-            verdicts.push((covering.is_empty() && !is_vague).then_some(false));
+        let each = rule.resources.iter().map(|entry| covers(entry, [group, resource, subresource]));
+        let each = Vec::from_iter(each);
+        if !each.is_empty() && !each.contains(&Some(true)) {
+            verdicts.push((!each.contains(&None)).then_some(false));
         }
     }
     if verdicts.contains(&Some(false)) {
@@ -273,4 +267,26 @@ fn applies(rule: &Rule, chosen: &[Choice]) -> Option<bool> {
     } else {
         (!verdicts.contains(&None)).then_some(true)
     }
+}
+
+fn covers(entry: &GroupResources, [group, resource, subresource]: [&Choice; 3]) -> Option<bool> {
+    // A value that the rule does not name may be the very one that the policy names.
+    let asked = |own: [&str; 3]| {
+        let or_own = |choice: &Choice, own: &str| {
+            if *choice == Choice::Other && !own.is_empty() { own } else { choice.text() }.to_owned()
+        };
+        Resource {
+            group: or_own(group, own[0]),
+            resource: or_own(resource, own[1]),
+            subresource: or_own(subresource, own[2]),
+            ..Resource::default()
+        }
+    };
+    if entry.covers(&asked([""; 3])) {
+        return entry.resource_names.is_empty().then_some(true);
+    }
+    let patterns = entry.resources.iter().map(|pattern| pattern.value.as_str()).chain([""]);
+    let mut halves = patterns.map(|pattern| pattern.split_once('/').unwrap_or((pattern, "")));
+    let may_cover = |(parent, child)| entry.covers(&asked([&entry.group.value, parent, child]));
+    (!halves.any(may_cover)).then_some(false)
 }

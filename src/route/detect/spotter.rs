@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::alert::Shown;
 use super::rule::{Rule, RuleSet, key_of};
-use super::template::{cut, in_falco_style, in_plain_words, shown};
+use super::template::{Gap, Shown, cut, in_falco_style, in_plain_words, shown};
 use crate::event::{DryRun, Event, Field, Stage, UserField};
 use crate::json::{Edits, Value};
 use crate::route::condition::{Matcher, Outcome, Scope, lower_case, number};
@@ -169,7 +168,7 @@ fn falco_message(rule: &Rule, scope: &Scope, fields: &mut Vec<(Arc<str>, Shown)>
 
 fn sigma_message(rule: &Rule, scope: &Scope, outcome: Outcome) -> String {
     let took_effect = matches!(outcome, Outcome::Succeeded | Outcome::Unknown);
-    let fill = |(_, field): super::template::Gap| in_plain_words(shown(scope, field?));
+    let fill = |(_, field): Gap| in_plain_words(shown(scope, field?));
     let message = rule.message.render(took_effect, "(unknown)", fill);
     let code = scope.event.response_code().unwrap_or_default();
     match outcome {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::alert::Shown;
+use serde::Serialize;
+
 use crate::route::condition::{
     Field, FieldError, Operand, Scope, Tests, Transformer, compile_operand, falco_field_names,
     parse_operand,
@@ -31,6 +32,15 @@ enum Part {
     Tense(String, String),
     /// It is left out if a field in it is missing.
     Optional(Vec<Part>),
+}
+
+/// The values of a field, as an alert shows them.
+#[derive(Debug, Clone, Serialize)]
+#[serde(untagged)]
+pub enum Shown {
+    Missing,
+    One(String),
+    List(Vec<String>),
 }
 
 /// A field's name in a template, and the field. That is `None` for what a correlation fills in.
@@ -183,7 +193,6 @@ fn falco_gap(text: &str) -> Result<(Operand, &str), String> {
     Ok((parse_operand(&text[..end])?.0, &text[end..]))
 }
 
-/// A field's values as an alert shows them.
 pub fn shown(scope: &Scope, field: &Field) -> Shown {
     let lossy = |text: Vec<u8>| {
         String::from_utf8(text)

@@ -28,10 +28,8 @@ impl Collector for AlertMetrics {
         let mut family = out.encode_descriptor("output_alerts", help, None, MetricType::Counter)?;
         for (output, detection) in &self.0 {
             for ((severity, title), count) in detection.counts() {
-                // The encoder writes a label's value as it is.
-                let rule = title.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
                 let labels =
-                    [("output", &**output), ("rule", &rule), ("severity", severity.name())];
+                    [("output", &**output), ("rule", &title), ("severity", severity.name())];
                 ConstCounter::new(count).encode(family.encode_family(&labels)?)?;
             }
         }

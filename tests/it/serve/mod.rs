@@ -1,6 +1,7 @@
 //! `serve`, driven over loopback as an API server would drive it.
 
 mod access;
+mod alerts;
 mod client;
 mod crashes;
 mod outputs;

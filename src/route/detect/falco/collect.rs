@@ -1,7 +1,6 @@
 //! Collects lists, macros and rules from Falco's files, and applies overrides to earlier ones.
 
-use std::collections::HashMap;
-
+use super::definitions::Definitions;
 use super::exceptions::{self, Exception};
 use crate::route::detect::problems::{Place, Problem};
 use crate::route::detect::rule::{About, Origin, Priority, Severity};
@@ -38,20 +37,6 @@ pub struct Collection {
     pub switches: Vec<(String, bool, Place)>,
 }
 
-/// Named items, in the order in which they were first defined.
-pub(super) struct Definitions<T> {
-    list: Vec<(String, Definition<T>)>,
-    places: HashMap<String, usize>,
-    changes: usize,
-}
-
-pub(super) struct Definition<T> {
-    pub item: T,
-    /// The numbers of its first definition and of its last change, which decide what it can see.
-    pub first: usize,
-    pub last: usize,
-}
-
 pub(super) struct Condition {
     pub text: String,
     pub place: Place,
@@ -74,39 +59,6 @@ pub(super) struct RuleText {
 enum Edit {
     Append,
     Replace,
-}
-
-impl<T> Default for Definitions<T> {
-    fn default() -> Self {
-        Self { list: Vec::new(), places: HashMap::new(), changes: 0 }
-    }
-}
-
-impl<T> Definitions<T> {
-    pub fn get(&self, name: &str) -> Option<&Definition<T>> {
-        Some(&self.list[*self.places.get(name)?].1)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Definition<T>)> {
-        self.list.iter().map(|(name, definition)| (name.as_str(), definition))
-    }
-
-    fn define(&mut self, name: &str, item: T) {
-        if let Some(earlier) = self.change(name) {
-            *earlier = item;
-            return;
-        }
-        self.places.insert(name.to_owned(), self.list.len());
-        self.list
-            .push((name.to_owned(), Definition { item, first: self.changes, last: self.changes }));
-    }
-
-    fn change(&mut self, name: &str) -> Option<&mut T> {
-        self.changes += 1;
-        let definition = &mut self.list[*self.places.get(name)?].1;
-        definition.last = self.changes;
-        Some(&mut definition.item)
-    }
 }
 
 impl Collection {

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::collect::{Definition, Definitions};
+use super::definitions::{Definition, Definitions};
 
 const MAX_CONDITION_BYTES: usize = 4 << 20;
 

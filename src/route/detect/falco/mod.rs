@@ -5,6 +5,7 @@
 //! ```
 
 mod collect;
+mod definitions;
 mod exceptions;
 mod lists;
 

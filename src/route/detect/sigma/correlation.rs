@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::detection::{self, Context};
+use super::context::Context;
 use super::values::order_named;
 use crate::route::condition::{Field, Order, number};
 use crate::route::detect::problems::{Place, Problem, did_you_mean};
@@ -83,7 +83,7 @@ pub fn read(
         let mut watch = |name: &str| {
             let name = aliased(node, name, rule, file)?;
             let place = file.at(node.get("group-by").unwrap_or(node));
-            let field = detection::field(name, &place, context).map_err(|it| place.error(it))?;
+            let field = context.field(name, &place).map_err(|it| place.error(it))?;
             fields.push((name.into(), field));
             Ok(Arc::from(name))
         };

@@ -1,18 +1,10 @@
 //! The `detection` of a rule: named selections, and the condition over them.
 
+use super::context::Context;
 use super::{condition, values};
-use crate::route::condition::{Expr, Field, Tests};
-use crate::route::detect::falco::Collection;
-use crate::route::detect::problems::{Place, Problem, one_or_many};
+use crate::route::condition::{Expr, Field};
+use crate::route::detect::problems::{Problem, one_or_many};
 use crate::route::policy::{Data, Node, Text};
-
-pub struct Context<'c> {
-    pub file: Place,
-    pub tests: &'c mut Tests,
-    pub problems: &'c mut Vec<Problem>,
-    /// Its lists are the values of Sigma's placeholders.
-    pub falco: &'c Collection,
-}
 
 /// `other_keys` are keys of `map` that are no selections.
 pub fn read(map: &Node, other_keys: &[&str], context: &mut Context) -> Result<Expr, Problem> {
@@ -60,7 +52,7 @@ fn item(key: &Text, value: &Node, context: &mut Context) -> Expr {
     let name = words.next().unwrap_or_default();
     let field = match name {
         "" => Ok(Field::Strings),
-        _ => field(name, &place, context),
+        _ => context.field(name, &place),
     };
     let expr = field.and_then(|field| values::read(field, words, value, &place, context));
     expr.unwrap_or_else(|cause| {
@@ -68,11 +60,4 @@ fn item(key: &Text, value: &Node, context: &mut Context) -> Expr {
         context.problems.push(place.error(format!("{}{separator}{cause}", key.value)));
         Expr::Any(Vec::new())
     })
-}
-
-/// Sigma's fields are free, as log shippers add their own. So an unknown one is only a warning.
-pub fn field(name: &str, place: &Place, context: &mut Context) -> Result<Field, String> {
-    let (field, why_never) = Field::named_leniently(name, &mut context.tests.paths)?;
-    context.problems.extend(why_never.map(|cause| place.warning(cause)));
-    Ok(field)
 }

@@ -1,12 +1,13 @@
 //! Sigma's rules, filters and correlations. Each is one YAML document.
 
 mod condition;
+mod context;
 mod correlation;
 mod detection;
 mod values;
 
+pub use context::Context;
 pub use correlation::CorrelationText;
-pub use detection::Context;
 
 use super::problems::{Place, Problem};
 use super::rule::{About, Origin, Severity};

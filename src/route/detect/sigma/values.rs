@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::IpNet;
 
-use super::detection::{self, Context};
+use super::context::Context;
 use crate::route::condition::{
     Expr, Field, Order, Pattern, Predicate, Relation, TimePart, Transformer, number,
 };
@@ -173,7 +173,7 @@ impl Item<'_, '_> {
             None if self.has("endswith") => Relation::EndsWith,
             None => Relation::TextOrder(Order::Equal),
         };
-        let other = detection::field(name, self.place, self.context)?;
+        let other = self.context.field(name, self.place)?;
         let [own, other] = [self.field.clone(), other].map(|field| match self.is_cased {
             true => field,
             false => Field::Transformed(Transformer::FoldCase, vec![field]),
