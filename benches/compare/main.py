@@ -13,8 +13,11 @@ import chart
 import engines
 import logs
 from archive_care import compaction, history, manifest
+from detection import alert_delay, detect
 from exports import exports, plain_lines
 from growth import growth
+from object_history import object_history
+from searching import count, hints, sort
 from timing import Bench, Job, peak
 
 SELECT = logs.DATA / "select.yaml"
@@ -179,7 +182,7 @@ def cpu_seconds(pid: int) -> float:
 
 SECTIONS = {it.__name__: it for it in (
     peers, threads, features, rbac, gzipped, search, exports, plain_lines, memory, engines_memory, tail,
-    growth, manifest, history, compaction)}
+    growth, manifest, history, compaction, detect, alert_delay, count, hints, sort, object_history)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -188,10 +191,11 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--before", type=Path, help="an earlier release, for `manifest` and `plain_lines`")
+    parser.add_argument("--falco-rules", type=Path, help="Falco's k8s_audit_rules.yaml, for `detect`")
     parser.add_argument("--chart", type=Path, help="draw the result of `peers` into this SVG file")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
-    bench = Bench(args.binary.resolve(), args.folder.resolve(), args.runs, args.before)
+    bench = Bench(args.binary.resolve(), args.folder.resolve(), args.runs, args.before, args.falco_rules)
     for name in args.sections or SECTIONS:
         SECTIONS[name](bench)
     if args.chart:

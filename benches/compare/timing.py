@@ -19,6 +19,8 @@ class Bench:
     runs: int
     # An earlier release, to compare with.
     before: Path | None
+    # Falco's own rule file, which is not in this repository.
+    falco_rules: Path | None = None
     speeds: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def job(self, *arguments: str | Path, may_warn: bool = False) -> Job:

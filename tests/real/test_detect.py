@@ -6,7 +6,7 @@ import os
 
 import pytest
 from harness import AUDIT_PROC
-from harness.cluster import cluster, controller_manager, write_policy
+from harness.cluster import TOKENS, cluster, controller_manager, write_policy
 from harness.process import run
 
 CORE, APPS = "/api/v1/namespaces/shop", "/apis/apps/v1/namespaces/shop"
@@ -142,10 +142,15 @@ def make_requests(server, folder):
 def recorded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("detect")
     policy = write_policy(folder / "policy.json", {"level": "RequestResponse"})
-    with cluster(folder, policy, "--allow-privileged") as server, controller_manager(
-            server, "deployment", "replicaset", "serviceaccount", "namespace", "garbagecollector",
-            "clusterrole-aggregation"):
-        expected = make_requests(server, folder)
+    # The rules know the controller manager by its name, so it must not run as the administrator.
+    tokens, kubeconfig = folder / "more-tokens.csv", folder / "manager.json"
+    tokens.write_text(f"{TOKENS}manager,system:kube-controller-manager,uid-manager\n")
+    with cluster(folder, policy, "--allow-privileged", f"--token-auth-file={tokens}") as server:
+        kubeconfig.write_text(server.kubeconfig.read_text().replace('"token": "admin"', '"token": "manager"'))
+        server.kubeconfig = kubeconfig
+        with controller_manager(server, "deployment", "replicaset", "serviceaccount", "namespace", "garbagecollector",
+                                "clusterrole-aggregation"):
+            expected = make_requests(server, folder)
     return server.log, expected
 
 
