@@ -12,11 +12,11 @@ from pathlib import Path
 import chart
 import engines
 import logs
+import object_history
 from archive_care import compaction, history, manifest
 from detection import alert_delay, detect
 from exports import exports, plain_lines
 from growth import growth
-from object_history import object_history
 from searching import count, hints, sort
 from timing import Bench, Job, peak
 
@@ -182,7 +182,8 @@ def cpu_seconds(pid: int) -> float:
 
 SECTIONS = {it.__name__: it for it in (
     peers, threads, features, rbac, gzipped, search, exports, plain_lines, memory, engines_memory, tail,
-    growth, manifest, history, compaction, detect, alert_delay, count, hints, sort, object_history)}
+    growth, manifest, history, compaction, detect, alert_delay, count, hints, sort)} | {
+    "object_history": object_history.history}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

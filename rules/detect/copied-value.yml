@@ -14,6 +14,7 @@ detection:
   patch:
     stage|neq: RequestReceived
     verb: patch
+    objectRef.resource|neq: [configmaps, events, leases, secrets]
     requestObject.op: [copy, move]
   sensitive:
     requestObject.path|contains: [/spec, /template, /rules, /subjects, /aggregationRule, /labels]

@@ -30,7 +30,7 @@ use clap::{Parser, Subcommand};
 use crate::run::{Done, EXIT_FAILED};
 use crate::sys::stdout::StdoutClosed;
 
-/// Filter, archive and search Kubernetes audit logs
+/// Archive, forward, search and watch Kubernetes audit logs
 #[derive(Parser)]
 #[command(
     name = "audit-proc",
@@ -39,6 +39,8 @@ use crate::sys::stdout::StdoutClosed;
     after_help = "\
 Examples:
   audit-proc filter audit.log --verb delete -n shop
+  audit-proc detect audit.log
+  audit-proc history deploy/web -n shop audit.log
   audit-proc convert /var/log/kubernetes/ --output archive/
   audit-proc tail /var/log/kube-audit.log --policy builtin:default
 

@@ -11,6 +11,7 @@ mod forward;
 mod history;
 mod integrity;
 mod layers;
+mod manual;
 mod outputs;
 mod policy;
 mod rbac;

@@ -91,10 +91,13 @@ impl Request {
         self.verb.starts_with("delete") || self.subresource == "eviction"
     }
 
-    /// Controllers share one user unless each has a service account, but their agents differ.
+    /// Controllers share one user unless each has a service account, but their agents differ. Anyone
+    /// can send such an agent, so it counts only for a user of the control plane.
     pub fn is_by_controller(&self, controller: &str) -> bool {
-        self.user.strip_prefix("system:serviceaccount:kube-system:") == Some(controller)
-            || self.agent.ends_with(controller)
+        match self.user.strip_prefix("system:serviceaccount:") {
+            Some(account) => account.strip_prefix("kube-system:") == Some(controller),
+            None => self.user.starts_with("system:") && self.agent.ends_with(controller),
+        }
     }
 }
 

@@ -122,7 +122,8 @@ impl<'a, S: AlertSink> Detecting<'a, S> {
         if !blind.is_empty() {
             let rules = counted(blind.len(), "rule");
             tracing::warn!(
-                "requests were logged without the body that {rules} would read, so these were blind: {}",
+                "requests were logged without the body that {rules} would read, so these were \
+                 blind: {}",
                 listed(&blind)
             );
         }

@@ -8,8 +8,8 @@ use super::predicate::{Order, Pattern, Predicate, Relation};
 use super::syntax::{Argument, Ast, Operand, Operator, Quantity};
 use super::transform::Transformer;
 
-/// Macros that each name another twice double in size at every step. A value counts as a part.
-const MAX_PARTS: usize = 200_000;
+/// A list is copied far faster than its values would be one by one.
+const VALUES_IN_A_PART: usize = 32;
 
 pub trait Macros {
     fn get(&self, name: &str) -> Result<&Ast, String>;
@@ -36,13 +36,11 @@ struct Compiler<'c> {
 
 impl Compiler<'_> {
     fn expr(&mut self, ast: &Ast, depth: usize) -> Result<Expr, FieldError> {
-        self.parts += match ast {
-            Ast::Check(.., Argument::Values(_, values)) => 1 + values.len(),
+        let parts = match ast {
+            Ast::Check(.., Argument::Values(_, values)) => 1 + values.len() / VALUES_IN_A_PART,
             _ => 1,
         };
-        if self.parts > MAX_PARTS {
-            return Err(format!("the condition expands past the limit of {MAX_PARTS} parts").into());
-        }
+        self.tests.count_parts(&mut self.parts, parts)?;
         // A pair of brackets can hold two levels, `or` and `and`.
         if depth > 2 * MAX_NESTING + 2 {
             return Err(format!("macros are nested deeper than the limit of {MAX_NESTING}").into());

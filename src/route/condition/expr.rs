@@ -10,6 +10,11 @@ use super::predicate::{Predicate, Regexes};
 /// How deep brackets, `not`, macros and transformers may nest. It makes recursion safe.
 pub const MAX_NESTING: usize = 100;
 
+/// Each mention of a macro, a selection or a filter copies it, so a few lines can stand for any
+/// number of parts. These are the limits for one condition, and for all together.
+const MAX_PARTS: usize = 200_000;
+const MAX_PARTS_IN_ALL: usize = 2_000_000;
+
 pub type TestId = usize;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -35,6 +40,7 @@ pub struct Tests {
     ids: HashMap<Arc<Test>, TestId>,
     pub paths: BodyPaths,
     pub regexes: Regexes,
+    parts: usize,
 }
 
 impl Tests {
@@ -44,6 +50,21 @@ impl Tests {
             self.list.len() - 1
         });
         Expr::Test(id)
+    }
+
+    /// Counts `more` parts against the limits. `own` are those of the condition so far.
+    pub fn count_parts(&mut self, own: &mut usize, more: usize) -> Result<(), String> {
+        *own += more;
+        self.parts += more;
+        if *own > MAX_PARTS {
+            return Err(format!("the condition expands past the limit of {MAX_PARTS} parts"));
+        }
+        if self.parts > MAX_PARTS_IN_ALL {
+            return Err(format!(
+                "all conditions expand past the limit of {MAX_PARTS_IN_ALL} parts"
+            ));
+        }
+        Ok(())
     }
 
     #[inline]

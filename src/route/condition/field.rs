@@ -132,7 +132,8 @@ impl Field {
     }
 
     pub fn is_response_code(&self) -> bool {
-        matches!(self.paths(), [Path { start: Start::Top(event::Field::ResponseStatus), rest }] if rest[..] == ["code"])
+        let [Path { start, rest }] = self.paths() else { return false };
+        *start == Start::Top(event::Field::ResponseStatus) && rest[..] == ["code"]
     }
 
     /// The member of the event without which it is missing.

@@ -1,7 +1,7 @@
 //! Finds which of many conditions hold for an event.
 //!
-//! Events fall into few *classes*: the same stage, verb and resource, and the same members present.
-//! The tests on those are evaluated once for a class, which rules out most conditions. Where many
+//! Events fall into few *classes*: the same stage, verb, resource and status, and the same members
+//! present. The tests on those are evaluated once for a class, which rules out most conditions. Where many
 //! are left, [`Anchors`] picks the ones that are worth evaluating.
 
 use std::sync::Arc;
@@ -31,6 +31,9 @@ const CLASS_MEMBERS: [Field; 5] = [
     Field::ResponseStatus,
     Field::Annotations,
 ];
+
+/// A `responseStatus` up to this size is part of the class. That is nearly any without a message.
+const MAX_CLASS_STATUS_BYTES: usize = 32;
 
 /// A caller can make up resources, so the classes are forgotten when they take this much.
 const MAX_CLASS_BYTES: usize = 8 << 20;
@@ -75,6 +78,14 @@ fn is_class_value(test: &Test) -> bool {
         && test.field.scanned().is_some_and(|start| CLASS_VALUES.contains(&start))
 }
 
+fn is_on_status_alone(test: &Test) -> bool {
+    test.field.is_response_code() && !matches!(test.predicate, Predicate::Related(..))
+}
+
+fn short_status<'a>(event: &Event<'a>) -> Option<&'a [u8]> {
+    Some(event.get(Field::ResponseStatus)?.raw()).filter(|it| it.len() <= MAX_CLASS_STATUS_BYTES)
+}
+
 impl Conditions {
     pub fn new(tests: Tests, exprs: Vec<Expr>) -> Self {
         Self { anchors: Anchors::new(&exprs, &tests, is_class_value), tests, exprs }
@@ -84,7 +95,9 @@ impl Conditions {
         let event = scope.event;
         let is_lacking = |member| CLASS_MEMBERS.contains(&member) && event.get(member).is_none();
         let settle = |test: &Test| {
-            let is_settled = is_class_value(test) || test.field.within().is_some_and(is_lacking);
+            let is_settled = is_class_value(test)
+                || test.field.within().is_some_and(is_lacking)
+                || (is_on_status_alone(test) && short_status(event).is_some());
             is_settled.then(|| scope.passes(test))
         };
         let settled = Vec::from_iter(self.tests.iter().map(settle));
@@ -219,6 +232,7 @@ impl Matcher {
             self.key.push(0);
         }
         self.key.extend(CLASS_MEMBERS.map(|member| u8::from(event.get(member).is_some())));
+        self.key.extend_from_slice(short_status(event).unwrap_or_default());
     }
 }
 

@@ -77,7 +77,7 @@ impl Linker {
 
     pub fn link(
         mut self,
-        tests: Tests,
+        mut tests: Tests,
         switches: &[(String, bool, Place)],
         filters: Vec<Filter>,
         config: &RuleConfig,
@@ -86,7 +86,7 @@ impl Linker {
         self.switch(switches, &config.disabled, problems);
         let inputs = self.inputs(problems);
         let heights = self.heights(&inputs, problems);
-        filters.into_iter().for_each(|filter| self.apply(filter, &inputs, problems));
+        filters.into_iter().for_each(|filter| self.apply(filter, &inputs, &mut tests, problems));
 
         // Turning a correlation off must not make its rules speak up.
         let (mut is_used, mut is_generated) =
@@ -214,7 +214,13 @@ impl Linker {
     }
 
     /// A filter that names a correlation applies to the rules below it.
-    fn apply(&mut self, filter: Filter, inputs: &[Vec<usize>], problems: &mut Vec<Problem>) {
+    fn apply(
+        &mut self,
+        filter: Filter,
+        inputs: &[Vec<usize>],
+        tests: &mut Tests,
+        problems: &mut Vec<Problem>,
+    ) {
         let mut open = Vec::new();
         for name in filter.rules.iter().flatten() {
             open.extend(
@@ -233,6 +239,9 @@ impl Linker {
             if let Logic::Events { condition, .. } = &mut draft.logic
                 && (is_meant || (filter.rules.is_none() && draft.about.origin != Origin::Falco))
             {
+                if let Err(cause) = tests.count_parts(&mut 0, filter.condition.tests().len()) {
+                    return problems.push(filter.place.error(cause));
+                }
                 match condition {
                     Expr::All(parts) => parts.push(filter.condition.clone()),
                     other => *other = Expr::All(vec![other.clone(), filter.condition.clone()]),

@@ -49,7 +49,9 @@ pub fn check_rules(config: &RuleConfig, policy: Option<&Policy>) -> (RuleSet, Ve
     if rules.alerting().next().is_none() && !problems.iter().any(Problem::is_error) {
         let names = Vec::from_iter(config.sources.iter().map(|source| source.to_string_lossy()));
         let place = Place { file: names.join(", ").into(), line: 0 };
-        problems.push(place.error("no rule is left that could raise an alert; to add to the built-in rules, name builtin too"));
+        let cause = "no rule is left that could raise an alert; to add to the built-in rules, name \
+                     builtin too";
+        problems.push(place.error(cause));
     }
     problems.sort();
     problems.dedup();

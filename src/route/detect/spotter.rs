@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::rule::{Rule, RuleSet, key_of};
 use super::template::{Gap, Shown, cut, in_falco_style, in_plain_words, shown};
 use crate::event::{DryRun, Event, Field, Stage, UserField};
-use crate::json::{Edits, Value};
+use crate::json::Value;
 use crate::route::condition::{Matcher, Outcome, Scope, lower_case, number};
 use crate::route::redact::Redactor;
 
@@ -96,15 +96,8 @@ impl Spotter {
 
 fn sighting(rules: &RuleSet, matching: &[usize], scope: &Scope, redactor: &Redactor) -> Sighting {
     let event = scope.event;
-    let (mut edits, mut json) = (Edits::default(), Vec::new());
-    if redactor.may_change(event, None) {
-        redactor.plan_edits(event, &mut edits);
-    }
-    let is_changed = !edits.is_empty();
-    if is_changed {
-        edits.apply(event.as_bytes(), &mut json);
-    }
-    let redacted = is_changed.then(|| Event::parse_edited(&json));
+    let json = redactor.redacted(event);
+    let redacted = json.as_deref().map(Event::parse_edited);
     let safe = &Scope::new(redacted.as_ref().unwrap_or(event), &rules.conditions.tests);
 
     let outcome = Outcome::of(event);

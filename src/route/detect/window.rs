@@ -12,6 +12,10 @@ use super::rule::{Correlation, Measure};
 /// Most groups are small, and their tally is quicker to make again than it is cheap to keep.
 const KEEPS_TALLY_FROM: usize = 16;
 
+/// A caller can send a number so large that it swallows the rest of a sum, which taking it out
+/// again does not bring back.
+const MAX_EXACT_SUMMAND: f64 = 1e10;
+
 /// It is stored in state folders, so its fields keep their names and meanings.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Entry {
@@ -62,7 +66,7 @@ impl Group {
     pub fn add(&mut self, entry: Entry, correlation: &Correlation) -> Vec<Met> {
         let Correlation { measure, timespan, .. } = *correlation;
         let (time, mut tally) = (entry.time, self.tally.take().unwrap_or_default());
-        let place = self.entries.partition_point(|known| known.time <= time);
+        let place = self.count_while(self.entries.len(), |known| known.time <= time);
         if place <= tally.range.start {
             tally.range = tally.range.start + 1..tally.range.end + 1;
         } else if place < tally.range.end {
@@ -80,10 +84,11 @@ impl Group {
             let quiet_until = self.quiet_until(last.time, timespan);
             let feeds_others = end == place && !correlation.trigger.feeds.is_empty();
             if let Some(until) = quiet_until.filter(|_| !feeds_others) {
-                end = self.entries.partition_point(|known| known.time <= until);
+                end = self.count_while(self.entries.len(), |known| known.time <= until);
                 continue;
             }
-            let start = self.entries.partition_point(|known| last.time - known.time > timespan);
+            let start =
+                self.count_while(tally.range.start, |known| last.time - known.time > timespan);
             tally.move_to(start..end + 1, &self.entries, measure);
             let measured = tally.measured(measure);
             if correlation.accepts(measured) {
@@ -99,6 +104,18 @@ impl Group {
         }
         self.tally = (self.entries.len() >= KEEPS_TALLY_FROM).then_some(tally);
         found
+    }
+
+    /// How many entries, from the first on, are `early`. For events in order that is about `guess`,
+    /// which spares a search through all.
+    fn count_while(&self, guess: usize, is_early: impl Fn(&Entry) -> bool) -> usize {
+        let is_answer = |&count: &usize| {
+            (count == 0 || self.entries.get(count - 1).is_some_and(&is_early))
+                && !self.entries.get(count).is_some_and(&is_early)
+        };
+        (guess..guess + 3)
+            .find(is_answer)
+            .unwrap_or_else(|| self.entries.partition_point(&is_early))
     }
 
     /// If an alert lies within a timespan of `time`, when the silence around that one ends.
@@ -148,8 +165,13 @@ impl Tally {
         for index in (to.start..from.start).chain(from.end..to.end) {
             self.change(&entries[index], measure, true);
         }
+        let mut has_lost_digits = false;
         for index in (from.start..to.start).chain(to.end..from.end) {
             self.change(&entries[index], measure, false);
+            has_lost_digits |= f64::from_bits(entries[index].value).abs() > MAX_EXACT_SUMMAND;
+        }
+        if has_lost_digits && matches!(measure, Measure::Sum | Measure::Average) {
+            self.sum = entries.range(to).map(|entry| f64::from_bits(entry.value)).sum();
         }
     }
 

@@ -41,6 +41,19 @@ impl Redactor {
         !self.patterns.is_empty() || guard::event(event, level) || guard::annotations(event)
     }
 
+    /// The event without its credentials, or `None` if it has none.
+    pub fn redacted(&self, event: &Event) -> Option<Vec<u8>> {
+        let (mut edits, mut redacted) = (Edits::default(), Vec::new());
+        if self.may_change(event, None) {
+            self.plan_edits(event, &mut edits);
+        }
+        if edits.is_empty() {
+            return None;
+        }
+        edits.apply(event.as_bytes(), &mut redacted);
+        Some(redacted)
+    }
+
     /// `edits` must be empty, and stay so if the event has nothing to remove.
     pub fn plan_edits(&self, event: &Event, edits: &mut Edits) {
         plan_credentials(event, None, edits);

@@ -98,6 +98,12 @@ fn what_would_expand_without_bounds_is_refused() {
         format!("- {{macro: m{n}, condition: m{0} or m{0}}}\n", n - 1)
     });
     assert_reported(&(falco("R", "m39") + &macros), 2, &["3: past the limit of 200000 parts"]);
+    let many = String::from_iter((0..40).map(|n| falco(&format!("R{n}"), "m15")));
+    let report = detect(&(many + &macros), &[], &["--check"]).exits(2).text();
+    assert!(
+        report.contains("all conditions expand past the limit") && !report.contains("R0"),
+        "{report}"
+    );
     let lists = doubling("", |n| format!("- {{list: l{n}, items: [l{0}, l{0}]}}\n", n + 1));
     assert_reported(&(falco("R", "ka.verb in (l1)") + &lists), 2, &["3: past the limit"]);
     let circle = "- {macro: a, condition: ka.verb=get}\n- {macro: b, condition: a}\n- {macro: a, condition: b}";

@@ -55,6 +55,11 @@ fn each_type_has_its_measure() {
     assert_eq!(windows(&of_name("value_avg", "gt: 1, lt: 3"), events), ["6"]);
     assert_eq!(windows(&of_name("value_percentile", "percentile: 75, eq: 4"), events), ["1,2,3"]);
 
+    let steady = (1..60).map(|step| format!("{} get a 1", step / 2));
+    let after_huge =
+        Vec::from_iter(["0 get a 1e300".to_owned()].into_iter().chain(steady)).join(",");
+    assert_eq!(windows(&of_name("value_sum", "eq: 22"), &after_huge).len(), 2);
+
     let events = "0 list a x, 1 get a x, 30 get b x, 31 list b x, 40 get c x, 51 list c x";
     assert_eq!(windows("type: temporal, rules: [get, list]", events), ["1,2", "3,4"]);
     assert_eq!(windows("type: temporal_ordered, rules: [get, list]", events), ["3,4"]);

@@ -13,7 +13,7 @@ use super::relatives::Fact;
 use super::subject::Subject;
 use crate::analysis::survey::text;
 use crate::event::{Event, Field, RefField, Stage};
-use crate::json::{Edits, Value};
+use crate::json::Value;
 use crate::pipeline::{Encoder, Kept};
 use crate::route::redact::Redactor;
 use crate::route::select::Selectors;
@@ -91,10 +91,6 @@ fn listed<'a>(event: &Event<'a>) -> Option<impl Iterator<Item = Value<'a>> + use
 
 impl Collector<'_> {
     fn redacted(&self, event: &Event) -> Option<Vec<u8>> {
-        let redactor = self.query.redactor.as_ref().filter(|it| it.may_change(event, None))?;
-        let (mut edits, mut redacted) = (Edits::default(), Vec::new());
-        redactor.plan_edits(event, &mut edits);
-        edits.apply(event.as_bytes(), &mut redacted);
-        Some(redacted)
+        self.query.redactor.as_ref()?.redacted(event)
     }
 }

@@ -123,19 +123,22 @@ impl Replay<'_> {
         }
         match request.outcome {
             Outcome::Done if record.naming == Naming::AmongAll && !self.life.exists => {
- self.perhaps(record, "it deleted all objects, and the log does not show that this one existed");
-}
-Outcome::Done if record.naming != Naming::Perhaps => self.done(record),
+                let reason =
+                    "it deleted all objects, and the log does not show that this one existed";
+                self.perhaps(record, reason);
+            }
+            Outcome::Done if record.naming != Naming::Perhaps => self.done(record),
             _ if record.naming == Naming::Perhaps && request.outcome != Outcome::DryRun => {
                 self.perhaps(record, "the log does not show which objects it deleted");
             }
             Outcome::Unknown if !record.is_answered => {
                 self.perhaps(record, "the log has no answer to it");
             }
-            Outcome::Unknown if request.code < Some(400) => self.perhaps(
-                record,
-                "its URL asks for a dry run, which a body would overrule, and the log has no bodies",
-            ),
+            Outcome::Unknown if request.code < Some(400) => {
+                let reason = "its URL asks for a dry run, which a body would overrule, and the \
+                              log has no bodies";
+                self.perhaps(record, reason);
+            }
             Outcome::Unknown => self.perhaps(record, "the server gave up, and may have stored it"),
             _ => self.without_effect(record),
         }

@@ -2,18 +2,16 @@
 
 use std::iter::Peekable;
 
-use crate::route::condition::{Expr, MAX_NESTING, Pattern};
+use crate::route::condition::{Expr, MAX_NESTING, Pattern, Tests};
 use crate::route::detect::problems::did_you_mean;
 
-/// Each mention of a selection copies it.
-const MAX_PARTS: usize = 200_000;
-
-pub fn parse(text: &str, selections: &[(&str, Expr)]) -> Result<Expr, String> {
+pub fn parse(text: &str, selections: &[(&str, Expr)], tests: &mut Tests) -> Result<Expr, String> {
     if text.contains('|') {
         return Err("Sigma 2 has no aggregation after |; write a correlation instead".to_owned());
     }
     let spaced = text.replace('(', " ( ").replace(')', " ) ");
-    let mut parser = Parser { words: spaced.split_whitespace().peekable(), selections, parts: 0 };
+    let mut parser =
+        Parser { words: spaced.split_whitespace().peekable(), selections, tests, parts: 0 };
     let expr = parser.any(0)?;
     match parser.words.next() {
         Some(word) => Err(format!("expected and, or, or the end of the condition at `{word}`")),
@@ -24,6 +22,7 @@ pub fn parse(text: &str, selections: &[(&str, Expr)]) -> Result<Expr, String> {
 struct Parser<'p> {
     words: Peekable<std::str::SplitWhitespace<'p>>,
     selections: &'p [(&'p str, Expr)],
+    tests: &'p mut Tests,
     parts: usize,
 }
 
@@ -82,11 +81,8 @@ impl Parser<'_> {
         let found = self.selections.iter().filter(|(name, _)| is_wanted(name));
         let found = Vec::from_iter(found.map(|(_, expr)| expr.clone()));
         // Looking through the names is work too, if far less than copying.
-        self.parts += self.selections.len() / 64;
-        self.parts += found.iter().map(|expr| 1 + expr.tests().len()).sum::<usize>();
-        if self.parts > MAX_PARTS {
-            return Err(format!("the condition expands past the limit of {MAX_PARTS} parts"));
-        }
+        let copied: usize = found.iter().map(|expr| 1 + expr.tests().len()).sum();
+        self.tests.count_parts(&mut self.parts, copied + self.selections.len() / 64)?;
         if found.is_empty() {
             let names = Vec::from_iter(self.selections.iter().map(|(name, _)| *name));
             return Err(format!("there is no selection {word}{}", did_you_mean(word, &names)));

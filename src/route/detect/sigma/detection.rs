@@ -17,7 +17,7 @@ pub fn read(map: &Node, other_keys: &[&str], context: &mut Context) -> Result<Ex
     let file = &context.file;
     let conditions = file.required(map, "condition")?;
     let parse = |node| {
-        let parsed = condition::parse(file.text(node, "condition")?, &selections);
+        let parsed = condition::parse(file.text(node, "condition")?, &selections, context.tests);
         parsed.map_err(|cause| file.at(node).error(cause))
     };
     let alternatives = Result::<Vec<_>, _>::from_iter(one_or_many(conditions).iter().map(parse))?;

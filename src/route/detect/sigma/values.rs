@@ -336,7 +336,10 @@ fn base64_at(text: &[u8], offset: usize) -> Vec<u8> {
 
 /// A dash or slash that starts a word may be any of [`DASHES`].
 fn with_each_dash(value: &Wild) -> Result<Vec<Wild>, String> {
-    let is_word = |token: Option<&Token>| matches!(token, Some(Token::Byte(byte)) if byte.is_ascii_alphanumeric() || *byte == b'_');
+    let is_word = |token: Option<&Token>| match token {
+        Some(Token::Byte(byte)) => byte.is_ascii_alphanumeric() || *byte == b'_',
+        _ => false,
+    };
     let mut spellings = vec![Wild::new()];
     for (at, token) in value.iter().enumerate() {
         let starts_word = !is_word(value[..at].last()) && is_word(value.get(at + 1));
