@@ -63,7 +63,7 @@ impl Checkpoints {
         if reached.is_empty() {
             return Ok(());
         }
-        let saved = (self.sync_output)().and_then(|()| self.state.commit_positions(&reached));
+        let saved = (self.sync_output)().and_then(|()| self.commit(&reached));
         if saved.is_err() {
             // Positions that were noted meanwhile are later, and take the place of these.
             let mut delivered = self.delivered();
@@ -71,6 +71,14 @@ impl Checkpoints {
             *delivered = reached;
         }
         saved
+    }
+
+    /// An output of events has no bundle, and drops the windows of a time when it gave alerts.
+    fn commit(&self, reached: &Positions) -> Result<()> {
+        let bundle = reached.values().find_map(|position| position.bundle.as_deref());
+        let windows = bundle.map(|bundle| bundle.windows.clone());
+        let positions = bundle.map_or(reached, |bundle| &bundle.positions);
+        self.state.commit(positions, |record| record.windows = windows)
     }
 
     fn delivered(&self) -> MutexGuard<'_, Positions> {

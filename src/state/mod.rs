@@ -178,9 +178,7 @@ impl State {
 
     /// Saves positions that no new file goes with.
     pub fn commit_positions(&self, reached: &Positions) -> Result<()> {
-        let bundle = reached.values().find_map(|position| position.bundle.as_deref());
-        let windows = bundle.map(|bundle| bundle.windows.clone());
-        self.commit(bundle.map_or(reached, |it| &it.positions), |record| record.windows = windows)
+        self.commit(reached, |_| {})
     }
 
     /// A commit that failed may have reached the disk all the same. This finds out, and makes sure
