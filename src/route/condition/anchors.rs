@@ -21,6 +21,8 @@ const MAX_ANCHOR_BYTES: usize = 48;
 /// A condition holds only if one of these is found.
 type AnchorSet<'t> = Vec<(&'t Field, Vec<u8>)>;
 
+type ConditionsByText = BTreeMap<Vec<u8>, Vec<usize>>;
+
 #[derive(Debug, Default)]
 pub struct Anchors {
     pub fields: Vec<FieldSearch>,
@@ -39,7 +41,7 @@ pub struct FieldSearch {
 impl Anchors {
     /// `is_known` names the tests that the caller settles by other means.
     pub fn new(conditions: &[Expr], tests: &Tests, is_known: impl Fn(&Test) -> bool) -> Self {
-        let mut texts: Vec<(&Field, BTreeMap<Vec<u8>, Vec<usize>>)> = Vec::new();
+        let mut texts: Vec<(&Field, ConditionsByText)> = Vec::new();
         let mut places = std::collections::HashMap::new();
         let mut of_condition = Vec::new();
         for (condition, expr) in conditions.iter().enumerate() {
@@ -65,7 +67,7 @@ impl Anchors {
 }
 
 impl FieldSearch {
-    fn new(field: &Field, texts: BTreeMap<Vec<u8>, Vec<usize>>) -> Option<Self> {
+    fn new(field: &Field, texts: ConditionsByText) -> Option<Self> {
         let is_small = texts.keys().map(Vec::len).sum::<usize>() <= MAX_DFA_TEXT_BYTES;
         let mut builder = AhoCorasick::builder();
         builder.ascii_case_insensitive(true).kind(is_small.then_some(AhoCorasickKind::DFA));

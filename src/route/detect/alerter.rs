@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::alert::Alert;
 use super::recent::RecentRequests;
-use super::rule::{Correlation, Feed, Measure, RuleSet, key_of};
+use super::rule::{Correlation, Feed, Measure, RuleSet, Slot, key_of};
 use super::spotter::{Hit, Sighting, Sightings, Watched};
 use super::template::Shown;
 use super::window::{Entry, Met};
@@ -164,7 +164,7 @@ fn entry_of(
     watched: &[Watched],
 ) -> Option<(u128, Entry)> {
     let slot = input.feed.slot as u64;
-    let (group_by, measured) = &correlation.slots[input.feed.slot];
+    let Slot { group_by, measured } = &correlation.slots[input.feed.slot];
     let keys = group_by.iter().map(|name| Some(find(watched, name)?.key.to_le_bytes()));
     let group = key_of(Option::<Vec<_>>::from_iter(keys)?);
     let measured = || find(watched, measured.as_ref()?);
@@ -189,7 +189,7 @@ fn alert_of(
     watched: &[Watched],
 ) -> Alert {
     let shown = |name: &Arc<str>| Some((name.clone(), find(watched, name)?.shown.clone()));
-    let group = Vec::from_iter(correlation.slots[slot].0.iter().filter_map(shown));
+    let group = Vec::from_iter(correlation.slots[slot].group_by.iter().filter_map(shown));
     let message = correlation.message.render(true, "(unknown)", |(name, _)| match &**name {
         "count" => Some(((met.measured * 1000.0).round() / 1000.0).to_string()),
         "group" => {

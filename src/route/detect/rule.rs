@@ -147,8 +147,15 @@ pub struct Correlation {
     pub timespan: i64,
     /// The measure must be within all of these. `None` in place of an order is "not equal".
     pub bounds: Vec<(Option<Order>, f64)>,
-    /// For each of its rules, the names of the fields that make up a group, and of the measured one.
-    pub slots: Vec<(Vec<Arc<str>>, Option<Arc<str>>)>,
+    /// One for each of its rules.
+    pub slots: Vec<Slot>,
+}
+
+/// The names of the fields that a correlation takes from the events of one of its rules.
+#[derive(Debug)]
+pub struct Slot {
+    pub group_by: Vec<Arc<str>>,
+    pub measured: Option<Arc<str>>,
 }
 
 /// What a correlation works out over a window.

@@ -6,7 +6,7 @@ use super::context::Context;
 use super::values::order_named;
 use crate::route::condition::{Field, Order, number};
 use crate::route::detect::problems::{Place, Problem, did_you_mean};
-use crate::route::detect::rule::{Measure, key_of};
+use crate::route::detect::rule::{Measure, Slot, key_of};
 use crate::route::detect::template::Template;
 use crate::route::detect::windows::MAX_ENTRIES;
 use crate::route::policy::{Data, Node};
@@ -43,7 +43,7 @@ pub struct CorrelationText {
     pub generates: bool,
     pub rules: Vec<String>,
     pub rules_place: Place,
-    pub slots: Vec<(Vec<Arc<str>>, Option<Arc<str>>)>,
+    pub slots: Vec<Slot>,
     /// For each of its rules, all the fields that it needs of that rule's events.
     pub watched: Vec<Vec<(Arc<str>, Field)>>,
 }
@@ -88,19 +88,16 @@ pub fn read(
             Ok(Arc::from(name))
         };
         let group_by = Result::from_iter(group_by.iter().map(|name| watch(name)))?;
-        slots.push((group_by, measured.map(watch).transpose()?));
+        slots.push(Slot { group_by, measured: measured.map(watch).transpose()? });
         watched.push(fields);
     }
 
     let generates = node.get("generate").or(document.get("generate"));
     let generates = generates.map_or(Ok(false), |flag| file.flag(flag, "generate"))?;
     let rules_place = file.at(rules_node);
-    let fields =
-        slots.iter().flat_map(|(group_by, measured): &(Vec<Arc<str>>, Option<Arc<str>>)| {
-            group_by.iter().chain(measured).map(|name| &**name)
-        });
+    let fields = slots.iter().flat_map(|slot| slot.group_by.iter().chain(&slot.measured));
     let names = node.text_of("type").into_iter().chain(rules.iter().map(String::as_str));
-    let definition = key_of(names.chain(fields));
+    let definition = key_of(names.chain(fields.map(|name| &**name)));
     Ok(CorrelationText {
         message,
         measure,
