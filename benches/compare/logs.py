@@ -9,8 +9,12 @@ from datetime import date, datetime, timedelta
 from functools import cache
 from pathlib import Path
 
+from varied import vary
+
 DATA = Path(__file__).parent.parent / "data"
 CORPORA = ["metadata", "full"]
+# The comparisons with the engines also take the log of a large cluster, which is made from "metadata".
+ALL_CORPORA = [*CORPORA, "varied"]
 HOUR = re.compile(rb'Timestamp":"(\d{4}-\d\d-\d\dT\d\d)')
 DAY = re.compile(rb'Timestamp":"\d{4}-\d\d-\d\d')
 AUDIT_ID = re.compile(rb'"auditID":"[0-9a-f-]{36}')
@@ -19,6 +23,11 @@ AUDIT_ID = re.compile(rb'"auditID":"[0-9a-f-]{36}')
 @cache
 def recording(corpus: str) -> bytes:
     return subprocess.run(["zstd", "-dc", DATA / f"{corpus}.log.zst"], capture_output=True, check=True).stdout
+
+
+def part(corpus: str, n: int) -> bytes:
+    """What the nth hour of a corpus is made of."""
+    return vary(recording("metadata"), seed=n) if corpus == "varied" else recording(corpus)
 
 
 def repeat(log: bytes, n: int) -> bytes:
@@ -47,7 +56,8 @@ def made_once(path: Path, pieces: Callable[[], Iterator[bytes]]) -> Path:
 
 def gigabyte(folder: Path, corpus: str) -> Path:
     def repeats() -> Iterator[bytes]:
-        return (repeat(recording(corpus), n) for n in range(round(1e9 / len(recording(corpus)))))
+        count = round(1e9 / len(part(corpus, 0)))
+        return (repeat(part(corpus, n), n) for n in range(count))
 
     return made_once(folder / f"{corpus}.log", repeats)
 
