@@ -27,7 +27,7 @@ const ROW_GROUP_MEMORY: usize = 32 << 20;
 const MAX_OPEN_ROW_GROUPS: usize = 900;
 
 /// About what one row group adds to a file's footer.
-const FOOTER_BYTES: u64 = 5000;
+const FOOTER_BYTES: u64 = 6000;
 
 #[derive(Debug, Clone)]
 pub struct ParquetSettings {

@@ -43,6 +43,8 @@ fn write_packed<T: Copy + Into<u32>>(out: &mut Vec<u8>, values: &[T], bits: u32)
     let groups = values.len().div_ceil(8);
     write_varint(out, groups << 1 | 1);
     let end = out.len() + groups * bits as usize;
+    let (whole_groups, last_values) = values.as_chunks();
+    let values = if pack_groups(out, whole_groups, bits) { last_values } else { values };
     let (mut pending, mut pending_bits) = (0_u64, 0);
     for &value in values {
         pending |= u64::from(value.into()) << pending_bits;
@@ -54,6 +56,36 @@ fn write_packed<T: Copy + Into<u32>>(out: &mut Vec<u8>, values: &[T], bits: u32)
     }
     out.extend_from_slice(&pending.to_le_bytes());
     out.resize(end, 0);
+}
+
+/// Returns `false`, and writes nothing, for a width that has no loop of its own.
+fn pack_groups<T: Copy + Into<u32>>(out: &mut Vec<u8>, groups: &[[T; 8]], bits: u32) -> bool {
+    macro_rules! by_width {
+        ($($width:literal)*) => {
+            match bits {
+                $($width => pack_groups_of_width::<T, $width>(out, groups),)*
+                _ => return false,
+            }
+        };
+    }
+    by_width!(1 2 3 4 8 9 10 11 12 13 14 15 16);
+    true
+}
+
+/// With a constant width, all shifts are constants and no branch is left.
+fn pack_groups_of_width<T: Copy + Into<u32>, const BITS: usize>(
+    out: &mut Vec<u8>,
+    groups: &[[T; 8]],
+) {
+    let start = out.len();
+    out.resize(start + groups.len() * BITS, 0);
+    for (bytes, group) in out[start..].as_chunks_mut::<BITS>().0.iter_mut().zip(groups) {
+        let mut packed = 0_u128;
+        for (index, &value) in group.iter().enumerate() {
+            packed |= u128::from(value.into()) << (index * BITS);
+        }
+        bytes.copy_from_slice(&packed.to_le_bytes()[..BITS]);
+    }
 }
 
 fn write_varint(out: &mut Vec<u8>, mut number: usize) {

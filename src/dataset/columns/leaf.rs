@@ -3,16 +3,23 @@
 //!
 //! A value of an unexpected type becomes null.
 
-use std::borrow::Cow;
-
 use anyhow::Result;
+use hashbrown::HashTable;
 
-use super::chunk::ChunkWriter;
-use super::schema::Shape;
+use super::chunk::{Chunk, ChunkWriter};
+use super::rows::{HashedValue, hash_of, widen};
+use super::schema::{API_GROUP, Column, Origin, Shape, column_for};
+use crate::event::{Keys, RefField};
 use crate::json::{self, Kind, Member, Value};
+
+/// `objectRef` has the most columns of any field.
+const MOST_COLUMNS: usize = RefField::ALL.len();
 
 /// Bounds the memory for a page, however long the lists are.
 const PAGE_ENTRIES: usize = 1 << 19;
+
+/// This many entries are copied for a row even if it has fewer, which saves a branch on its length.
+const COPIED_AT_ONCE: usize = 8;
 
 /// Where an entry stands in its row.
 #[derive(Debug, Clone, Copy, Default)]
@@ -34,61 +41,114 @@ impl Levels {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
-struct Entry {
-    levels: Levels,
-    has_key: bool,
-    key: u32,
+/// A count of entries, and of those among them that are not null.
+#[derive(Debug, Clone, Copy, Default)]
+struct Counts {
+    entries: u32,
+    keys: u32,
 }
 
 #[derive(Default)]
-pub struct Leaf<'a> {
+pub struct Leaf {
+    /// No engine prunes by the items of a list, and the order of JSON texts means nothing.
+    has_min_and_max: bool,
     /// In Parquet's plain encoding.
     dictionary: Vec<u8>,
-    keys: foldhash::HashMap<Cow<'a, [u8]>, u32>,
-    entries: Vec<Entry>,
-    /// Where the entries of each distinct value start, and where the last ones end.
-    bounds: Vec<usize>,
+    /// For each key, the start and the end of its value in `dictionary`.
+    places: Vec<(u32, u32)>,
+    /// Each key behind the hash of its value.
+    by_hash: HashTable<(u32, u32)>,
+    /// The entries of all distinct values. Only those that are not null have a key.
+    repetition: Vec<u8>,
+    definition: Vec<u8>,
+    keys: Vec<u32>,
+    /// What comes before each distinct value, and lastly the total.
+    bounds: Vec<Counts>,
 }
 
-/// The leaves of a column with these distinct values: two for a map, and otherwise one.
-pub fn leaves<'a>(shape: Shape, values: &[Option<Value<'a>>]) -> Vec<Leaf<'a>> {
-    let count = if matches!(shape, Shape::TextMap | Shape::ListMap) { 2 } else { 1 };
-    let mut leaves: Vec<_> =
-        (0..count).map(|_| Leaf { bounds: vec![0], ..Leaf::default() }).collect();
-    for &value in values {
-        take_apart(shape, value, Levels::default(), 1, &mut leaves);
-        leaves.iter_mut().for_each(|leaf| leaf.bounds.push(leaf.entries.len()));
+fn leaf_count(shape: Shape) -> usize {
+    if matches!(shape, Shape::TextMap | Shape::ListMap) { 2 } else { 1 }
+}
+
+/// The leaves of the columns that are made from one field: two for a map, and otherwise one. Their
+/// first distinct value is the absent one, and `values` follow.
+pub fn leaves(columns: &[Column], values: &[HashedValue]) -> Vec<Leaf> {
+    let mut leaves = Vec::new();
+    for column in columns {
+        leaves.resize_with(leaves.len() + leaf_count(column.shape), || Leaf {
+            has_min_and_max: matches!(column.shape, Shape::Text | Shape::Int),
+            bounds: vec![Counts::default()],
+            ..Leaf::default()
+        });
+    }
+    add_value(columns, None, &mut leaves);
+    for value in values {
+        if value.held_by_columns || json::is_unicode(value.json) {
+            add_value(columns, Some(Value::scanned(value.json)), &mut leaves);
+        } else {
+            let repaired = json::repair(value.json);
+            add_value(columns, Some(Value::scanned(repaired.as_bytes())), &mut leaves);
+        }
     }
     leaves
 }
 
+/// `value` must be valid Unicode.
+fn add_value(columns: &[Column], value: Option<Value>, mut leaves: &mut [Leaf]) {
+    for (column, cell) in columns.iter().zip(cells(columns, value)) {
+        let own;
+        (own, leaves) = leaves.split_at_mut(leaf_count(column.shape));
+        take_apart(column.shape, cell, Levels::default(), 1, own);
+        own.iter_mut().for_each(Leaf::end_value);
+    }
+}
+
+/// For each column, the part of the value that it holds.
+fn cells<'a>(columns: &[Column], value: Option<Value<'a>>) -> [Option<Value<'a>>; MOST_COLUMNS] {
+    let mut cells = [None; MOST_COLUMNS];
+    let Some(value) = value else { return cells };
+    let is_group = |column: &Column| matches!(column.origin, Origin::Member(_, API_GROUP));
+    for (index, column) in columns.iter().enumerate() {
+        cells[index] = match column.origin {
+            _ if is_group(column) && value.kind() == Kind::Object => Some(Value::scanned(b"\"\"")),
+            Origin::Member(..) => None,
+            _ => Some(value),
+        };
+    }
+    if matches!(columns[0].origin, Origin::Member(..)) {
+        for member in value.members() {
+            let Some(index) = column_for(member.key, columns) else { continue };
+            // A null `api_group` would turn the request into one for no resource.
+            if !is_group(&columns[index]) || member.value.kind() == Kind::String {
+                cells[index] = Some(member.value);
+            }
+        }
+    }
+    cells
+}
+
 /// `depth` is the repetition level of this value's items, if it has any.
-fn take_apart<'a>(
-    shape: Shape,
-    value: Option<Value<'a>>,
-    at: Levels,
-    depth: u8,
-    leaves: &mut [Leaf<'a>],
-) {
+fn take_apart(shape: Shape, value: Option<Value>, at: Levels, depth: u8, leaves: &mut [Leaf]) {
     let of_kind = |kind| value.filter(|value| value.kind() == kind);
-    let before = leaves[0].entries.len();
+    let before = leaves[0].definition.len();
     let is_there = match shape {
-        Shape::Text => return leaves[0].push_optional(at, value.and_then(text)),
-        Shape::Json | Shape::Bytes => return leaves[0].push_optional(at, value.map(json_text)),
+        Shape::Text => {
+            return leaves[0].push_optional(at, value.and_then(Value::as_bytes).as_deref());
+        }
+        Shape::Json | Shape::Bytes => return leaves[0].push_optional(at, value.map(Value::raw)),
         Shape::Int | Shape::Time => {
             return leaves[0]
                 .push_number(at, value.and_then(|value| value.as_i64()?.try_into().ok()));
         }
         Shape::TextList => of_kind(Kind::Array).inspect(|list| {
             for (index, item) in list.items().enumerate() {
-                leaves[0].push_optional(at.of_item(index, depth), text(item));
+                leaves[0].push_optional(at.of_item(index, depth), item.as_bytes().as_deref());
             }
         }),
         Shape::TextMap | Shape::ListMap => of_kind(Kind::Object).inspect(|&map| {
             let inner = if shape == Shape::TextMap { Shape::Text } else { Shape::TextList };
             for (index, Member { key, value }) in unique_members(map).into_iter().enumerate() {
-                leaves[0].push_text(at.of_item(index, depth), text(key).unwrap_or_default());
+                leaves[0].push_text(at.of_item(index, depth), &key.as_bytes().unwrap_or_default());
                 take_apart(
                     inner,
                     Some(value),
@@ -100,108 +160,145 @@ fn take_apart<'a>(
         }),
     };
     // A null or empty container still takes one entry.
-    if leaves[0].entries.len() == before {
-        leaves.iter_mut().for_each(|leaf| leaf.push_null(at.deeper(is_there.is_some().into())));
-    }
-}
-
-fn text(value: Value<'_>) -> Option<Cow<'_, [u8]>> {
-    let bytes = value.as_bytes()?;
-    if bytes.is_ascii() {
-        return Some(bytes);
-    }
-    Some(String::from_utf8_lossy(&bytes).into_owned().into_bytes().into())
-}
-
-fn json_text(value: Value<'_>) -> Cow<'_, [u8]> {
-    if json::is_unicode(value.raw()) {
-        value.raw().into()
-    } else {
-        json::repair(value.raw()).into_bytes().into()
+    if leaves[0].definition.len() == before {
+        leaves.iter_mut().for_each(|leaf| leaf.push_levels(at.deeper(is_there.is_some().into())));
     }
 }
 
 /// Engines refuse a map with a repeated key, so only the last one stays.
 fn unique_members(object: Value<'_>) -> Vec<Member<'_>> {
     let mut members: Vec<_> = object.members().collect();
-    if !members.iter().map(|member| text(member.key)).is_sorted_by(|a, b| a < b) {
+    if !members.iter().map(|member| member.key.as_bytes()).is_sorted_by(|a, b| a < b) {
         let mut seen = std::collections::HashSet::new();
         members.reverse();
-        members.retain(|member| seen.insert(text(member.key)));
+        members.retain(|member| seen.insert(member.key.as_bytes()));
         members.reverse();
     }
     members
 }
 
-impl<'a> Leaf<'a> {
-    fn push_null(&mut self, levels: Levels) {
-        self.entries.push(Entry { levels, has_key: false, key: 0 });
+impl Leaf {
+    /// An entry that gets no key is null.
+    fn push_levels(&mut self, levels: Levels) {
+        self.repetition.push(levels.repetition);
+        self.definition.push(levels.definition);
     }
 
-    fn push_optional(&mut self, levels: Levels, text: Option<Cow<'a, [u8]>>) {
+    fn push_optional(&mut self, levels: Levels, text: Option<&[u8]>) {
         match text {
             Some(text) => self.push_text(levels.deeper(1), text),
-            None => self.push_null(levels),
+            None => self.push_levels(levels),
         }
     }
 
-    fn push_text(&mut self, levels: Levels, text: Cow<'a, [u8]>) {
+    fn push_text(&mut self, levels: Levels, text: &[u8]) {
         self.push_value(levels, &(text.len() as u32).to_le_bytes(), text);
     }
 
     fn push_number(&mut self, levels: Levels, number: Option<i32>) {
         match number {
-            Some(number) => {
-                self.push_value(levels.deeper(1), &[], number.to_le_bytes().to_vec().into())
-            }
-            None => self.push_null(levels),
+            Some(number) => self.push_value(levels.deeper(1), &[], &number.to_le_bytes()),
+            None => self.push_levels(levels),
         }
     }
 
-    fn push_value(&mut self, levels: Levels, prefix: &[u8], value: Cow<'a, [u8]>) {
-        let next = self.keys.len() as u32;
-        let key = *self.keys.entry(value).or_insert_with_key(|value| {
-            self.dictionary.extend_from_slice(prefix);
-            self.dictionary.extend_from_slice(value);
-            next
+    fn push_value(&mut self, levels: Levels, prefix: &[u8], value: &[u8]) {
+        let Self { dictionary, places, by_hash, .. } = self;
+        let hash = hash_of(value);
+        let is_it = |&(other, key): &(u32, u32)| {
+            let (start, end) = places[key as usize];
+            other == hash && dictionary[start as usize..end as usize] == *value
+        };
+        let entry = by_hash.entry(widen(hash), is_it, |&(hash, _)| widen(hash));
+        let entry = entry.or_insert_with(|| {
+            dictionary.extend_from_slice(prefix);
+            let start = dictionary.len() as u32;
+            dictionary.extend_from_slice(value);
+            places.push((start, dictionary.len() as u32));
+            (hash, places.len() as u32 - 1)
         });
-        self.entries.push(Entry { levels, has_key: true, key });
+        self.keys.push(entry.get().1);
+        self.push_levels(levels);
+    }
+
+    fn end_value(&mut self) {
+        let (entries, keys) = (self.definition.len() as u32, self.keys.len() as u32);
+        self.bounds.push(Counts { entries, keys });
     }
 
     /// Writes the rows that have the distinct values with these indices.
-    pub fn write(&self, rows: &[u32], chunk: &mut ChunkWriter) -> Result<()> {
-        chunk.write_dictionary(&self.dictionary, self.keys.len() as u32)?;
-        if self.entries.len() + 1 == self.bounds.len() {
-            // Each value is one entry.
-            return self.write_page(rows, false, chunk);
+    pub fn write(mut self, rows: &[u32], mut chunk: ChunkWriter) -> Result<Chunk> {
+        chunk.write_dictionary(&self.dictionary, self.places.len() as u32)?;
+        if self.definition.iter().all(|&level| level == 0) {
+            let zeros = vec![0; rows.len()];
+            chunk.write_keys(&zeros, &zeros, &[])?;
+        } else if self.definition.len() + 1 == self.bounds.len() {
+            self.write_single_entries(rows, &mut chunk)?;
+        } else {
+            self.write_lists(rows, &mut chunk)?;
         }
-        let (mut entries, mut left) = (Vec::new(), rows.iter().peekable());
-        while let Some(&row) = left.next() {
-            entries.extend(self.bounds[row as usize] as u32..self.bounds[row as usize + 1] as u32);
-            if entries.len() >= PAGE_ENTRIES || left.peek().is_none() {
-                self.write_page(&entries, true, chunk)?;
-                entries.clear();
+        let places = if self.has_min_and_max { &self.places[..] } else { &[] };
+        let value = |&(start, end): &(u32, u32)| &self.dictionary[start as usize..end as usize];
+        chunk.finish(rows.len(), places.iter().map(value))
+    }
+
+    /// For a leaf in which each distinct value is one entry.
+    fn write_single_entries(&self, rows: &[u32], chunk: &mut ChunkWriter) -> Result<()> {
+        let entry = |(bounds, &level): (&[Counts], &u8)| {
+            let key = self.keys.get(bounds[0].keys as usize).copied().unwrap_or(0);
+            (key, level, bounds[1].keys > bounds[0].keys)
+        };
+        let entries: Vec<_> = self.bounds.windows(2).zip(&self.definition).map(entry).collect();
+        let (mut definition, mut keys) = (vec![0; rows.len()], vec![0; rows.len()]);
+        let mut count = 0;
+        for (level, &row) in definition.iter_mut().zip(rows) {
+            let has_key;
+            // Nulls come at random, so their keys are overwritten rather than branched around.
+            (keys[count], *level, has_key) = entries[row as usize];
+            count += usize::from(has_key);
+        }
+        let repetition = vec![0; if chunk.is_nested() { rows.len() } else { 0 }];
+        chunk.write_keys(&repetition, &definition, &keys[..count])
+    }
+
+    fn write_lists(&mut self, mut rows: &[u32], chunk: &mut ChunkWriter) -> Result<()> {
+        self.repetition.extend([0; COPIED_AT_ONCE]);
+        self.definition.extend([0; COPIED_AT_ONCE]);
+        self.keys.extend([0; COPIED_AT_ONCE]);
+        let bounds_of = |row: u32| (self.bounds[row as usize], self.bounds[row as usize + 1]);
+        while !rows.is_empty() {
+            let (mut page_rows, mut room) = (0, COPIED_AT_ONCE);
+            while page_rows < rows.len() && room < PAGE_ENTRIES {
+                let (start, end) = bounds_of(rows[page_rows]);
+                room += (end.entries - start.entries) as usize;
+                page_rows += 1;
             }
+            let (mut repetition, mut definition) = (vec![0; room], vec![0; room]);
+            let (mut keys, mut entry_count, mut key_count) = (vec![0; room], 0, 0);
+            for &row in &rows[..page_rows] {
+                let (start, end) = bounds_of(row);
+                let (first, count) =
+                    (start.entries as usize, (end.entries - start.entries) as usize);
+                copy_at_least(count, &self.repetition[first..], &mut repetition[entry_count..]);
+                copy_at_least(count, &self.definition[first..], &mut definition[entry_count..]);
+                entry_count += count;
+                let count = (end.keys - start.keys) as usize;
+                copy_at_least(count, &self.keys[start.keys as usize..], &mut keys[key_count..]);
+                key_count += count;
+            }
+            let (repetition, definition) = (&repetition[..entry_count], &definition[..entry_count]);
+            chunk.write_keys(repetition, definition, &keys[..key_count])?;
+            rows = &rows[page_rows..];
         }
         Ok(())
     }
+}
 
-    fn write_page(&self, entries: &[u32], repeats: bool, chunk: &mut ChunkWriter) -> Result<()> {
-        let known = self.entries.as_slice();
-        let mut repetition = vec![0; entries.len()];
-        if repeats {
-            for (level, &index) in repetition.iter_mut().zip(entries) {
-                *level = known[index as usize].levels.repetition;
-            }
-        }
-        let (mut definition, mut keys) = (vec![0; entries.len()], vec![0; entries.len()]);
-        let mut count = 0;
-        for (level, &index) in definition.iter_mut().zip(entries) {
-            let entry = known[index as usize];
-            // Nulls come at random, so their keys are overwritten rather than branched around.
-            (*level, keys[count]) = (entry.levels.definition, entry.key);
-            count += usize::from(entry.has_key);
-        }
-        chunk.write_keys(&repetition, &definition, &keys[..count])
+#[inline(always)]
+fn copy_at_least<T: Copy>(count: usize, from: &[T], to: &mut [T]) {
+    if count <= COPIED_AT_ONCE {
+        to[..COPIED_AT_ONCE].copy_from_slice(&from[..COPIED_AT_ONCE]);
+    } else {
+        to[..count].copy_from_slice(&from[..count]);
     }
 }

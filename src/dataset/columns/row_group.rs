@@ -12,13 +12,11 @@ use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::checksums;
-use super::chunk::{Chunk, ChunkWriter, Compressor, time_chunk};
+use super::chunk::{Chunk, ChunkWriter, Compressor, PageContent, time_chunk};
 use super::leaf::leaves;
-use super::rows::{ABSENT, Rows, Times, slot};
-use super::schema::{
-    API_GROUP, COLUMNS, Column, FORMAT, FORMAT_KEY, Origin, Shape, column_for, column_groups,
-};
-use crate::json::{Kind, Value};
+use super::rows::{DistinctValues, Generations, Renumbering, Rows, Run, Times, pages, slot};
+use super::schema::{COLUMNS, FORMAT, FORMAT_KEY, Origin, Shape, column_groups};
+use crate::event::Field;
 
 pub(super) static PARQUET_SCHEMA: LazyLock<SchemaDescriptor> = LazyLock::new(|| {
     let columns: String =
@@ -75,19 +73,13 @@ pub struct RowGroup {
 
 impl RowGroup {
     pub fn bytes(&self) -> u64 {
-        self.chunks.iter().map(|chunk| chunk.summary.bytes_written).sum()
+        self.chunks.iter().map(Chunk::bytes).sum()
     }
 }
 
 /// The shortest span of time that covers two others.
 pub fn span_of_both(one: (i64, i64), other: (i64, i64)) -> (i64, i64) {
     (one.0.min(other.0), one.1.max(other.1))
-}
-
-/// Rows that follow each other in one batch.
-struct Run<'a> {
-    batch: &'a Rows,
-    rows: Range<usize>,
 }
 
 /// Makes one row group of all the rows, or one for each day among them, however many those are.
@@ -125,13 +117,15 @@ impl<Batches: AsRef<[Rows]> + Default> RowsByDay<Batches> {
     pub fn encode_days(&mut self, most: usize) -> Result<Vec<RowGroup>> {
         let mut compressor = Compressor::new();
         let mut groups = Vec::new();
+        let batches = self.batches.as_ref();
+        let generations = Generations::of(batches);
+        let mut renumbering = Renumbering::new(&generations);
         while groups.len() < most
             && let Some((day, places)) = self.days.pop_first()
         {
-            let run =
-                |(index, rows): (usize, _)| Run { batch: &self.batches.as_ref()[index], rows };
+            let run = |(batch_index, rows)| Run { batch: &batches[batch_index], batch_index, rows };
             let runs: Vec<_> = places.into_iter().map(run).collect();
-            let chunks = encode_columns(&runs, &mut compressor)
+            let chunks = encode_columns(&runs, &mut renumbering, &mut compressor)
                 .context("cannot encode a Parquet row group")?;
             let rows = runs.iter().flat_map(|run| &run.batch.times[run.rows.clone()]);
             let times =
@@ -146,12 +140,15 @@ impl<Batches: AsRef<[Rows]> + Default> RowsByDay<Batches> {
 }
 
 /// One chunk for each leaf column, in file order.
-fn encode_columns(runs: &[Run], compressor: &mut Compressor) -> Result<Vec<Chunk>> {
-    let rows = runs.iter().map(|run| run.rows.len()).sum();
+fn encode_columns(
+    runs: &[Run],
+    renumbering: &mut Renumbering,
+    compressor: &mut Compressor,
+) -> Result<Vec<Chunk>> {
     let mut chunks = Vec::new();
     let next_leaf = |chunks: &Vec<Chunk>| PARQUET_SCHEMA.column(chunks.len());
     for columns in column_groups() {
-        let (first, slot) = (&columns[0], slot(columns[0].origin));
+        let first = &columns[0];
         if let (Shape::Time, Some(field)) = (first.shape, first.field()) {
             let times = runs.iter().flat_map(|run| &run.batch.times[run.rows.clone()]);
             chunks.push(time_chunk(
@@ -159,90 +156,34 @@ fn encode_columns(runs: &[Run], compressor: &mut Compressor) -> Result<Vec<Chunk
                 PROPERTIES.clone(),
                 times.map(|times| times.get(field)),
             )?);
-        } else if !runs.iter().any(|run| run.batch.uses(slot)) {
-            let zeros = vec![0; rows];
-            for _ in columns.iter().flat_map(|column| leaves(column.shape, &[])) {
-                let mut chunk = ChunkWriter::new(next_leaf(&chunks), compressor);
-                chunk.write_keys(&zeros, &zeros, &[])?;
-                chunks.push(chunk.finish(rows)?);
-            }
         } else if first.repeats() {
-            let (values, choices) = distinct_values(slot, runs);
-            let cells = columns.iter().zip(cells(columns, &values));
-            for leaf in cells.flat_map(|(column, cells)| leaves(column.shape, &cells)) {
-                let mut chunk = ChunkWriter::new(next_leaf(&chunks), compressor);
-                leaf.write(&choices, &mut chunk)?;
-                chunks.push(chunk.finish(rows)?);
+            let DistinctValues { values, rows } =
+                renumbering.distinct_values(slot(first.origin), runs);
+            for leaf in leaves(columns, &values) {
+                chunks.push(leaf.write(&rows, ChunkWriter::new(next_leaf(&chunks), compressor))?);
             }
         } else {
-            let mut chunk = ChunkWriter::new(next_leaf(&chunks), compressor);
-            chunk.write_plain(&own_values(slot, runs))?;
-            chunks.push(chunk.finish(rows)?);
+            let chunk = ChunkWriter::new(next_leaf(&chunks), compressor);
+            chunks.push(plain_chunk(first.origin, runs, chunk)?);
         }
     }
     Ok(chunks)
 }
 
-/// Each row's value in a slot whose values do not repeat.
-fn own_values<'a>(slot: usize, runs: &[Run<'a>]) -> Vec<Option<&'a [u8]>> {
-    let mut values = Vec::with_capacity(runs.iter().map(|run| run.rows.len()).sum());
-    for Run { batch, rows } in runs {
-        values.extend(
-            batch.ids(slot, rows.clone()).map(|id| (id != ABSENT).then(|| batch.value(id))),
-        );
+/// A column whose values do not repeat.
+fn plain_chunk(origin: Origin, runs: &[Run], mut chunk: ChunkWriter) -> Result<Chunk> {
+    let rows = runs.iter().map(|run| run.rows.len()).sum();
+    let runs = runs.iter().map(|run| (&run.batch.plain[slot(origin)], run.rows.clone()));
+    let is_audit_id = origin == Origin::Whole(Field::AuditId);
+    let content = if is_audit_id { PageContent::AuditIds } else { PageContent::Bodies };
+    for page in pages(runs.clone(), content.page_bytes()) {
+        chunk.write_plain(&page, content)?;
     }
-    values
-}
-
-/// A slot's distinct values, of which the first is the absent one, and each row's index into them.
-fn distinct_values<'a>(slot: usize, runs: &[Run<'a>]) -> (Vec<Option<Value<'a>>>, Vec<u32>) {
-    let mut values = vec![None];
-    let mut choices = Vec::with_capacity(runs.iter().map(|run| run.rows.len()).sum());
-    let mut by_text = foldhash::HashMap::default();
-    // For each value number, the run it was last seen in and its index: most rows need no hash.
-    let mut by_id: Vec<(u32, u32)> = Vec::new();
-    for (run, Run { batch, rows }) in (1..).zip(runs) {
-        by_id.resize(by_id.len().max(batch.value_count()), (0, 0));
-        choices.extend(batch.ids(slot, rows.clone()).map(|id| {
-            let Some(known) = by_id.get_mut(id as usize) else { return 0 };
-            if known.0 != run {
-                let text = batch.value(id);
-                let index = by_text.entry(text).or_insert_with(|| {
-                    values.push(Some(Value::scanned(text)));
-                    values.len() as u32 - 1
-                });
-                *known = (run, *index);
-            }
-            known.1
-        }));
+    let mut ids = Vec::new();
+    if is_audit_id {
+        ids.extend(runs.flat_map(|(values, rows)| rows.filter_map(|row| values.value(row))));
+        ids.dedup();
+        chunk.add_bloom_filter(ids.iter().copied(), rows);
     }
-    (values, choices)
-}
-
-/// For each column, the part of each value that it holds.
-fn cells<'a>(columns: &[Column], values: &[Option<Value<'a>>]) -> Vec<Vec<Option<Value<'a>>>> {
-    let before_members = |column: &Column| match column.origin {
-        Origin::Member(_, API_GROUP) => {
-            let core =
-                |value: Value| (value.kind() == Kind::Object).then(|| Value::scanned(b"\"\""));
-            values.iter().map(|value| value.and_then(core)).collect()
-        }
-        Origin::Member(..) => vec![None; values.len()],
-        _ => values.to_vec(),
-    };
-    let mut cells: Vec<_> = columns.iter().map(before_members).collect();
-    if !matches!(columns[0].origin, Origin::Member(..)) {
-        return cells;
-    }
-    for (index, value) in values.iter().enumerate() {
-        for member in value.iter().flat_map(|value| value.members()) {
-            let Some(column) = column_for(member.key, columns) else { continue };
-            // A null `api_group` would turn the request into one for no resource.
-            let is_group = matches!(columns[column].origin, Origin::Member(_, API_GROUP));
-            if !is_group || member.value.kind() == Kind::String {
-                cells[column][index] = Some(member.value);
-            }
-        }
-    }
-    cells
+    chunk.finish(rows, ids.into_iter())
 }

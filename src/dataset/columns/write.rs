@@ -11,6 +11,8 @@ use super::row_group::{PARQUET_SCHEMA, PROPERTIES, RowGroup};
 pub struct FileWriter<W: Write> {
     writer: SerializedFileWriter<Diverted<W>>,
     chunk_checksums: Vec<u32>,
+    /// They follow the chunks' checksums, where a reader that uses no filter passes over them.
+    bloom_filter_checksums: Vec<u32>,
 }
 
 /// Can keep the footer back from `out`, because the checksums go before it and also cover it.
@@ -36,7 +38,7 @@ impl<W: Write + Send> FileWriter<W> {
     pub fn new(out: W) -> Result<Self> {
         let (out, schema) = (Diverted { out, kept_back: None }, PARQUET_SCHEMA.root_schema_ptr());
         let writer = SerializedFileWriter::new(out, schema, PROPERTIES.clone())?;
-        Ok(Self { writer, chunk_checksums: Vec::new() })
+        Ok(Self { writer, chunk_checksums: Vec::new(), bloom_filter_checksums: Vec::new() })
     }
 
     pub fn bytes_written(&self) -> u64 {
@@ -55,6 +57,11 @@ impl<W: Write + Send> FileWriter<W> {
         let mut columns = self.writer.next_row_group()?;
         for chunk in group.chunks {
             self.chunk_checksums.push(chunk.checksum);
+            if let Some(filter) = &chunk.summary.bloom_filter {
+                let mut bytes = Vec::new();
+                filter.write(&mut bytes)?;
+                self.bloom_filter_checksums.push(crc32fast::hash(&bytes));
+            }
             columns.append_column(&chunk.pages, chunk.summary)?;
         }
         columns.close()?;
@@ -65,8 +72,73 @@ impl<W: Write + Send> FileWriter<W> {
         self.writer.flush()?;
         self.writer.inner_mut().kept_back = Some(Vec::new());
         let Diverted { mut out, kept_back } = self.writer.into_inner()?;
-        out.write_all(&checksums::insert(&kept_back.unwrap_or_default(), &self.chunk_checksums)?)?;
+        let sums = [self.chunk_checksums, self.bloom_filter_checksums].concat();
+        out.write_all(&checksums::insert(&kept_back.unwrap_or_default(), &sums)?)?;
         out.flush()?;
         Ok(out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::row_group::encode_row_groups;
+    use super::super::rows::RowEncoder;
+    use super::*;
+    use crate::event::Event;
+    use crate::pipeline::{Encoder, Kept};
+
+    fn random_event(random: &mut fastrand::Rng) -> String {
+        let (user, name, day) = (random.u32(..40), random.u32(..2000), random.u32(1..4));
+        let groups = vec![format!("group-{}", user % 7); user as usize % 12];
+        let mut event = serde_json::json!({
+            "kind": "Event", "apiVersion": "audit.k8s.io/v1", "auditID": random.u64(..).to_string(),
+            "user": {"username": format!("user-{user}"), "groups": groups},
+            "stageTimestamp": format!("2026-03-0{day}T00:00:00.000000Z"),
+        });
+        match random.u8(..4) {
+            0 => event["objectRef"] = serde_json::json!({"name": format!("name-{name}")}),
+            // Equal text in two fields, of which only the first fits its column.
+            1 => event["sourceIPs"] = serde_json::json!([name.to_string()]),
+            2 => event["userAgent"] = serde_json::json!([name.to_string()]),
+            _ => event["requestObject"] = name.into(),
+        }
+        event.to_string()
+    }
+
+    /// Also returns the memory of each batch, by which the sink cuts row groups.
+    fn file_of(blocks: &[Vec<String>], workers: usize, seed: u64) -> (Vec<u8>, Vec<usize>) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut encoders: Vec<_> =
+            (0..workers).map(|_| RowEncoder::new(Some("c".into()))).collect();
+        // With several inputs, a worker need not have its blocks in the order of the output.
+        let mut order = Vec::from_iter(0..blocks.len());
+        random.shuffle(&mut order);
+        let mut batches = std::collections::BTreeMap::new();
+        for index in order {
+            let encoder = &mut encoders[random.usize(..workers)];
+            for line in &blocks[index] {
+                encoder.push(&Kept::unchanged(&Event::parse(line.as_bytes()).unwrap()));
+            }
+            batches.insert(index, encoder.take());
+        }
+        let (batches, memory): (Vec<_>, _) = batches.into_values().unzip();
+        let mut writer = FileWriter::new(Vec::new()).unwrap();
+        for batches in batches.chunks(25) {
+            for group in encode_row_groups(batches, true).unwrap() {
+                writer.append(group).unwrap();
+            }
+        }
+        (writer.finish().unwrap(), memory)
+    }
+
+    #[test]
+    fn a_file_does_not_depend_on_which_worker_had_which_block() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let block = |_| (0..random.usize(..50)).map(|_| random_event(&mut random)).collect();
+        let blocks: Vec<_> = (0..60).map(block).collect();
+        let with_little_shared = file_of(&blocks, 1000, 0);
+        for workers in [1, 2, 5] {
+            assert!(file_of(&blocks, workers, workers as u64) == with_little_shared, "{workers}");
+        }
     }
 }

@@ -1,0 +1,276 @@
+//! A block's events, cut down to what the columns need.
+//!
+//! Users, agents, annotations and most other fields repeat byte for byte, so a worker keeps each
+//! value's JSON once, in its [`dictionary`], and a row is only the numbers of its values. Audit IDs
+//! and bodies are kept as they will stand in their pages ([`plain`]).
+
+mod dictionary;
+mod distinct;
+mod plain;
+
+use std::borrow::Cow;
+use std::convert::Infallible;
+use std::ops::Range;
+use std::sync::Arc;
+
+use self::dictionary::{ABSENT, Dictionary, Generation, KnownValue, ValueId};
+pub(super) use self::dictionary::{HashedValue, hash_of, widen};
+pub(super) use self::distinct::{DistinctValues, Generations, Renumbering};
+use self::plain::{PlainEncoder, PlainValues};
+pub(super) use self::plain::{PlainPage, pages};
+use super::schema::{Origin, repeats};
+use super::shape::columns_hold;
+use crate::event::{Event, Field, Keys, time};
+use crate::json::{self, Value};
+use crate::pipeline::{Encoder, Kept};
+
+/// No event has this time: it is far outside the years that RFC 3339 can write.
+const NO_TIME: i64 = i64::MIN;
+
+/// Each field has the slot of its own index, and these come after them.
+const UNKNOWN_KEYS: usize = Field::ALL.len();
+const RAW_EVENT: usize = UNKNOWN_KEYS + 1;
+const CLUSTER: usize = RAW_EVENT + 1;
+const SLOTS: usize = CLUSTER + 1;
+
+#[derive(Clone, Copy)]
+pub(super) struct Times {
+    received: i64,
+    staged: i64,
+}
+
+/// Where a batch keeps the values for a column.
+pub(super) fn slot(origin: Origin) -> usize {
+    match origin {
+        Origin::Whole(field) | Origin::Member(field, _) => field.index(),
+        Origin::UnknownKeys => UNKNOWN_KEYS,
+        Origin::RawEvent => RAW_EVENT,
+        Origin::Cluster => CLUSTER,
+    }
+}
+
+impl Times {
+    pub fn get(&self, field: Field) -> Option<i64> {
+        let time = if field == Field::StageTimestamp { self.staged } else { self.received };
+        (time != NO_TIME).then_some(time)
+    }
+
+    pub fn event_time(&self) -> Option<i64> {
+        self.get(Field::StageTimestamp).or(self.get(Field::RequestReceivedTimestamp))
+    }
+
+    /// The partition, in days since 1970. Day 0 stands in where an engine would not see a date.
+    pub fn day(&self) -> i64 {
+        const YEARS_1_TO_9999: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
+        let day = self.event_time().map(|time| time.div_euclid(time::MICROS_PER_DAY));
+        day.filter(|day| YEARS_1_TO_9999.contains(day)).unwrap_or(0)
+    }
+}
+
+pub struct Rows {
+    pub(super) times: Box<[Times]>,
+    /// For each [`slot`] whose values repeat, the value of each row. Empty if no row has one.
+    ids: [Box<[ValueId]>; SLOTS],
+    generation: Arc<Generation>,
+    /// The values of the other slots.
+    pub(super) plain: [PlainValues; SLOTS],
+    memory: usize,
+}
+
+impl Rows {
+    pub fn len(&self) -> usize {
+        self.times.len()
+    }
+
+    /// What it would take if it shared no value with other batches. Row groups are cut by this, so
+    /// it must depend on the events alone.
+    pub fn memory(&self) -> usize {
+        self.memory
+    }
+}
+
+/// Rows that follow each other in one batch.
+pub(super) struct Run<'a> {
+    pub batch: &'a Rows,
+    /// The place of `batch` among those that are encoded together.
+    pub batch_index: usize,
+    pub rows: Range<usize>,
+}
+
+#[derive(Default)]
+pub struct RowEncoder {
+    times: Vec<Times>,
+    /// The absent values at the end of each are left out.
+    ids: [Vec<ValueId>; SLOTS],
+    plain: [PlainEncoder; SLOTS],
+    dictionary: Dictionary,
+    /// The latest value in each slot. The stages of a request are often neighbours.
+    previous: [Option<KnownValue>; SLOTS],
+    server_times: time::ServerTimes,
+    /// `--cluster`, which overrides the one an event came with.
+    cluster: Option<Arc<str>>,
+    /// The last row's cluster and its value.
+    last_cluster: Option<(Arc<str>, ValueId)>,
+}
+
+impl RowEncoder {
+    pub fn new(cluster: Option<Arc<str>>) -> Self {
+        Self { cluster, ..Self::default() }
+    }
+
+    #[inline(always)]
+    fn add_id(&mut self, slot: usize, id: ValueId) {
+        let ids = &mut self.ids[slot];
+        while ids.len() < self.times.len() {
+            ids.push(ABSENT);
+        }
+        ids.push(id);
+    }
+
+    fn add_plain(&mut self, slot: usize, value: &[u8]) {
+        self.plain[slot].push(self.times.len(), value);
+    }
+
+    /// Like `add_json` and the others, returns whether the columns can give the value back.
+    #[inline(always)]
+    fn add_repeating(&mut self, event: &Event, field: Field, json: Value) -> bool {
+        let slot = field.index();
+        let known = match &self.previous[slot] {
+            Some(previous) if self.dictionary.is_text_of(previous, json.raw()) => previous,
+            _ => {
+                let columns_hold = || columns_hold(event, field, json);
+                self.previous[slot].insert(self.dictionary.find_or_add(
+                    slot,
+                    json.raw(),
+                    columns_hold,
+                ))
+            }
+        };
+        let (id, is_held) = (known.id, known.held_by_columns);
+        self.add_id(slot, id);
+        is_held
+    }
+
+    /// A time, and whether its column gives the same text back.
+    #[inline(always)]
+    fn time_of(&mut self, json: Value) -> (i64, bool) {
+        if let [b'"', text @ .., b'"'] = json.raw()
+            && let Some(time) = self.server_times.parse(text)
+        {
+            return (time, true);
+        }
+        (json.as_bytes().and_then(|text| time::parse(&text)).unwrap_or(NO_TIME), false)
+    }
+
+    fn add_json(&mut self, slot: usize, json: &[u8]) -> bool {
+        let is_unicode = json::is_unicode(json);
+        if is_unicode {
+            self.add_plain(slot, json);
+        } else {
+            self.add_plain(slot, json::repair(json).as_bytes());
+        }
+        is_unicode
+    }
+
+    fn add_text(&mut self, slot: usize, json: Value) -> bool {
+        match json.as_bytes() {
+            Some(Cow::Borrowed(text)) if text.is_ascii() => {
+                self.add_plain(slot, text);
+                true
+            }
+            Some(text) => {
+                self.add_plain(slot, String::from_utf8_lossy(&text).as_bytes());
+                json::is_unicode(json.raw())
+            }
+            None => false,
+        }
+    }
+
+    fn add_unknown_keys(&mut self, event: &Event) -> bool {
+        let mut object = Vec::new();
+        for member in event.unknown_members() {
+            object.push(if object.is_empty() { b'{' } else { b',' });
+            object.extend([member.key.raw(), b":", member.value.raw()].into_iter().flatten());
+        }
+        object.push(b'}');
+        self.add_json(UNKNOWN_KEYS, &object)
+    }
+
+    fn add_cluster(&mut self, own: Option<&Arc<str>>) {
+        let Some(name) = self.cluster.as_ref().or(own) else { return };
+        let id = match &self.last_cluster {
+            Some((last, id)) if last == name => *id,
+            _ => {
+                let mut json = Vec::new();
+                json::write_string(&mut json, name.as_bytes());
+                let id = self.dictionary.find_or_add(CLUSTER, &json, || true).id;
+                self.last_cluster = Some((name.clone(), id));
+                id
+            }
+        };
+        self.add_id(CLUSTER, id);
+    }
+}
+
+impl Encoder for RowEncoder {
+    type Batch = Rows;
+
+    fn push(&mut self, kept: &Kept) {
+        let event = &*kept.event();
+        let mut lossless =
+            event.has_v1_header() && !event.has_repeated_keys() && event.get(Field::User).is_some();
+        let mut times = Times { received: NO_TIME, staged: NO_TIME };
+        let Ok(()) = Field::each_in_order::<Infallible>(
+            #[inline(always)]
+            |field, _| {
+                let Some(value) = event.get(field) else { return Ok(()) };
+                let held;
+                match field {
+                    Field::Kind | Field::ApiVersion => return Ok(()),
+                    Field::RequestReceivedTimestamp => (times.received, held) = self.time_of(value),
+                    Field::StageTimestamp
+                        if Some(value) == event.get(Field::RequestReceivedTimestamp) =>
+                    {
+                        (times.staged, held) = (times.received, true);
+                    }
+                    Field::StageTimestamp => (times.staged, held) = self.time_of(value),
+                    Field::AuditId => held = self.add_text(field.index(), value),
+                    _ if repeats(field) => held = self.add_repeating(event, field, value),
+                    _ => held = self.add_json(field.index(), value.raw()),
+                }
+                lossless &= held;
+                Ok(())
+            },
+        );
+        if event.has_unknown_keys() {
+            lossless &= self.add_unknown_keys(event);
+        }
+        if !lossless {
+            self.add_plain(RAW_EVENT, kept.json);
+        }
+        self.add_cluster(kept.cluster);
+        // This ends the row, as the others take its number from here.
+        self.times.push(times);
+    }
+
+    fn take(&mut self) -> (Rows, usize) {
+        let times: Box<[Times]> = self.times.drain(..).collect();
+        let ids = self.ids.each_mut().map(|ids| {
+            if !ids.is_empty() {
+                ids.resize(times.len(), ABSENT);
+            }
+            ids.drain(..).collect::<Box<[ValueId]>>()
+        });
+        let plain = self.plain.each_mut().map(PlainEncoder::take);
+        let (generation, distinct_bytes) = self.dictionary.end_block();
+        self.previous = [None; SLOTS];
+        self.last_cluster = None;
+
+        let memory = size_of::<Rows>()
+            + size_of_val(&*times)
+            + ids.iter().map(|ids| size_of_val(&**ids)).sum::<usize>()
+            + plain.iter().map(PlainValues::memory).sum::<usize>()
+            + distinct_bytes;
+        (Rows { times, ids, generation, plain, memory }, memory)
+    }
+}
