@@ -10,6 +10,8 @@ use anyhow::Result;
 
 pub use local::LocalStore;
 
+use crate::sys::threads::in_parallel;
+
 /// The folder for files that are not published yet. Engines skip names that start with `_`.
 pub const STAGING: &str = "_staging";
 
@@ -33,9 +35,14 @@ pub trait Store: Send + Sync {
 
     fn read(&self, key: &str) -> Result<Option<Vec<u8>>>;
 
-    /// [`Self::read`] for each key, in their order. On S3, many are fetched at once.
+    /// How many calls are worth making side by side.
+    fn calls_at_once(&self) -> usize {
+        1
+    }
+
+    /// [`Self::read`] for each key, in their order.
     fn read_many(&self, keys: &[String]) -> Result<Vec<Option<Vec<u8>>>> {
-        keys.iter().map(|key| self.read(key)).collect()
+        in_parallel(keys, self.calls_at_once(), |key| self.read(key))
     }
 
     fn exists(&self, key: &str) -> Result<bool>;

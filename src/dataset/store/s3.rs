@@ -12,7 +12,6 @@ use super::{STAGING, Store};
 use crate::sys::disk;
 use crate::sys::random::random_id;
 use crate::sys::s3::{Bucket, REQUESTS_AT_ONCE, is_outage};
-use crate::sys::threads::in_parallel;
 
 /// An empty object with this added to a staged object's key says that the latter counts as deleted.
 /// Otherwise a later run would publish it again, perhaps after it has been compacted or pruned.
@@ -54,8 +53,8 @@ impl Store for Bucket {
         Ok(Bucket::read(self, key)?.map(Vec::from))
     }
 
-    fn read_many(&self, keys: &[String]) -> Result<Vec<Option<Vec<u8>>>> {
-        in_parallel(keys, REQUESTS_AT_ONCE, |key| Store::read(self, key))
+    fn calls_at_once(&self) -> usize {
+        REQUESTS_AT_ONCE
     }
 
     fn exists(&self, key: &str) -> Result<bool> {

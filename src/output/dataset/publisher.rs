@@ -16,6 +16,7 @@ use crate::state::{DatasetKey, State};
 use crate::sys::backoff::Backoff;
 use crate::sys::failpoint;
 use crate::sys::plural::counted;
+use crate::sys::threads::in_parallel;
 
 /// While a long backlog is published, the commit record is brought up to date this often.
 const FORGET_EVERY: Duration = Duration::from_secs(1);
@@ -36,6 +37,13 @@ enum Request {
     Publish,
     /// Try at once, even during a pause, and answer with the result.
     PublishAndAnswer(Sender<Result<()>>),
+}
+
+enum Unpublished {
+    /// The store did not take it, so nothing after it is tried.
+    Refused(anyhow::Error),
+    /// It is not staged. It stays in the record, and does not hold up the files behind it.
+    Missing(anyhow::Error),
 }
 
 /// The thread ends when the last clone is dropped. Its queue is the state's list of files.
@@ -132,28 +140,26 @@ impl Worker {
         Some(Instant::now() + pause)
     }
 
-    /// The order matters: a manifest record must be in the dataset before its files.
+    /// The order matters: a manifest record must be in the dataset before its files, and they
+    /// before the next record. Only the files of one commit go side by side.
     fn publish_all(&self) -> Result<()> {
         let record = self.state.record();
         let (mut published, mut forgotten_at) = (HashSet::new(), Instant::now());
         let mut result = Ok(());
-        for key in &record.files {
-            let staged = self.staging.join(key.staged());
-            if staged.exists() {
-                if let Err(error) = self.store.move_in(&staged, key.as_str()) {
-                    return self.forget(&published).and(Err(error));
+        let commits = record.files.chunk_by(|one, next| one.is_parquet() && next.is_parquet());
+        for keys in commits.flat_map(|keys| keys.chunks(self.store.calls_at_once())) {
+            let mut refusal = None;
+            let outcomes = in_parallel(keys, keys.len(), |key| Ok(self.publish(key)))?;
+            for (key, outcome) in keys.iter().zip(outcomes) {
+                match outcome {
+                    Ok(()) => _ = published.insert(key.as_str()),
+                    Err(Unpublished::Refused(error)) => _ = refusal.get_or_insert(error),
+                    Err(Unpublished::Missing(error)) => result = Err(error),
                 }
-                failpoint::reach(if key.is_parquet() {
-                    "file-published"
-                } else {
-                    "manifest-published"
-                });
-            } else if let Err(error) = self.confirm_published(key) {
-                // It stays in the record, and does not hold up the files behind it.
-                result = Err(error);
-                continue;
             }
-            published.insert(key.as_str());
+            if let Some(error) = refusal {
+                return self.forget(&published).and(Err(error));
+            }
             if forgotten_at.elapsed() > FORGET_EVERY {
                 self.forget(&std::mem::take(&mut published))?;
                 forgotten_at = Instant::now();
@@ -164,6 +170,16 @@ impl Worker {
             tracing::info!("published {}", record.head);
         }
         result
+    }
+
+    fn publish(&self, key: &DatasetKey) -> Result<(), Unpublished> {
+        let staged = self.staging.join(key.staged());
+        if !staged.exists() {
+            return self.confirm_published(key).map_err(Unpublished::Missing);
+        }
+        self.store.move_in(&staged, key.as_str()).map_err(Unpublished::Refused)?;
+        failpoint::reach(if key.is_parquet() { "file-published" } else { "manifest-published" });
+        Ok(())
     }
 
     /// For a file that is not staged. The last process may have published it and then been killed.

@@ -18,6 +18,7 @@ mod listed;
 mod order;
 mod parquet;
 mod ranges;
+mod read_ahead;
 mod remote;
 mod sample;
 mod source;
@@ -41,7 +42,8 @@ use self::decode::{Content, decode};
 pub use self::listed::ListedFile;
 use self::listed::Missed;
 use self::parquet::Share;
-use self::ranges::{RangeReader, StoredFile};
+use self::ranges::StoredFile;
+use self::remote::RemoteReader;
 use self::source::InputSource;
 use self::successors::Successors;
 use crate::dataset::columns::Stored;
@@ -240,8 +242,10 @@ impl Input {
 
     /// Sources to be read one after the other, which may leave out events that cannot match.
     pub fn sources(&self, selectors: &Arc<Selectors>) -> Vec<Box<dyn Source>> {
-        let source =
-            |share| Box::new(InputSource::new(self.clone(), selectors.clone(), share)) as _;
+        let source = |share| {
+            let source = InputSource::new(self.clone(), selectors.clone(), share);
+            Box::new(source.with_early_first_block()) as _
+        };
         Share::all_of(self).filter(|_| self.may_match(selectors)).map(source).collect()
     }
 
@@ -249,7 +253,7 @@ impl Input {
     pub fn open(&self) -> io::Result<Reader> {
         match &self.location {
             Location::Stdin => Ok(Box::new(io::stdin())),
-            Location::S3(object) => Ok(Box::new(RangeReader::whole(Arc::new(object.clone())))),
+            Location::S3(object) => Ok(Box::new(RemoteReader::new(object.clone()))),
             Location::Member(member) => member.open(),
             Location::File(file) => file.reader(),
             Location::Unreadable(cause) => Err(io::Error::other(cause.clone())),

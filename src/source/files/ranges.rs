@@ -13,7 +13,7 @@ use super::listed::Missed;
 use crate::dataset::columns::{StorageError, Stored};
 
 /// Enough to tell what an input is. Each later read is larger, up to the limit.
-const FIRST_READ: u64 = 64 << 10;
+pub const FIRST_READ: u64 = 64 << 10;
 const LARGEST_READ: u64 = 8 << 20;
 
 pub struct StoredFile(Arc<File>, u64);
@@ -46,6 +46,13 @@ impl Stored for StoredFile {
     }
 }
 
+pub fn as_io_error(error: StorageError) -> io::Error {
+    match Missed::cause_of(&error.0) {
+        Some(missed) => missed.into(),
+        None => io::Error::other(error),
+    }
+}
+
 /// Reads range by range, so that on S3 a broken connection costs one range and not the object.
 pub struct RangeReader {
     stored: Arc<dyn Stored>,
@@ -71,10 +78,7 @@ impl Read for RangeReader {
         if self.fetched.is_empty() && !self.rest.is_empty() {
             let end = self.rest.start.saturating_add(self.next_length).min(self.rest.end);
             let fetched = self.stored.read_range(self.rest.start..end);
-            self.fetched = fetched.map_err(|error| match Missed::cause_of(&error.0) {
-                Some(missed) => missed.into(),
-                None => io::Error::other(error),
-            })?;
+            self.fetched = fetched.map_err(as_io_error)?;
             self.rest.start += self.fetched.len() as u64;
             self.next_length = (16 * self.next_length).min(LARGEST_READ);
         }

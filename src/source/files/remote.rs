@@ -1,27 +1,41 @@
 //! Objects on S3 as inputs.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 
 use super::compacted::{Listing, list_current};
 use super::listed::Missed;
 use super::order::{arrange, is_hidden};
 use super::parquet::day_may_match;
+use super::ranges::{FIRST_READ, as_io_error};
+use super::read_ahead::ReadAhead;
 use super::{Input, Location};
 use crate::dataset::columns::{StorageError, Stored};
 use crate::dataset::{day_of_key, manifest};
 use crate::route::select::Selectors;
-use crate::sys::s3::{self, Bucket, Object};
+use crate::sys::s3::{self, Bucket, Object, PendingRead};
 use crate::sys::threads::in_parallel;
+
+/// An object that is read through is fetched in parts of this size, and this many at once.
+const PART_BYTES: u64 = 4 << 20;
+const PARTS_AT_ONCE: usize = 3;
+
+/// `convert` reads only the first block of an input that it has already, so one small part comes
+/// before those.
+const SECOND_PART_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Remote {
     bucket: Arc<Bucket>,
     object: Object,
+    /// Only the copy that a source reads has one.
+    read_ahead: Option<Arc<ReadAhead>>,
 }
 
 /// The object with this URL, or else those below it, by the rules for folders.
@@ -82,7 +96,7 @@ fn inputs_of(url: &str, mut bucket: Bucket, objects: Vec<Object>) -> Vec<Input> 
         modified: Some(object.modified),
         in_folder: !object.key.is_empty(),
         compacted_day: None,
-        location: Location::S3(Remote { bucket: bucket.clone(), object }),
+        location: Location::S3(Remote { bucket: bucket.clone(), object, read_ahead: None }),
     };
     // Consoles make an empty object to stand for a folder.
     let files = objects.into_iter().filter(|object| object.size > 0 || object.key.is_empty());
@@ -98,15 +112,82 @@ impl Stored for Remote {
         if range.is_empty() {
             return Ok(Bytes::new());
         }
+        if let Some(bytes) = self.read_ahead.as_ref().and_then(|ahead| ahead.get(&range)) {
+            return Ok(bytes);
+        }
         self.bucket.read_range(&self.object, range).map_err(Missed::or_other).map_err(StorageError)
     }
 }
 
+/// Reads an object from its start, part by part, so that a broken connection costs one part.
+pub struct RemoteReader {
+    remote: Remote,
+    fetched: Bytes,
+    parts_read: usize,
+    pending: VecDeque<PendingRead>,
+    /// The first byte that has not been requested.
+    offset: u64,
+}
+
+impl RemoteReader {
+    pub fn new(remote: Remote) -> Self {
+        Self { remote, fetched: Bytes::new(), parts_read: 0, pending: VecDeque::new(), offset: 0 }
+    }
+
+    /// Is empty at the object's end. After a failure, the same part is still the next one.
+    fn next_part(&mut self) -> Result<Bytes, StorageError> {
+        let Remote { bucket, object, read_ahead } = &self.remote;
+        if self.parts_read < 2 {
+            let length = match self.parts_read {
+                0 => read_ahead.as_ref().map_or(FIRST_READ, |ahead| ahead.first_part_end()),
+                _ => SECOND_PART_BYTES,
+            };
+            let part =
+                self.remote.read_range(self.offset..object.size.min(self.offset + length))?;
+            self.offset += part.len() as u64;
+            return Ok(part);
+        }
+        while self.pending.len() < PARTS_AT_ONCE && self.offset < object.size {
+            let end = object.size.min(self.offset + PART_BYTES);
+            self.pending.push_back(bucket.start_read(object, self.offset..end));
+            self.offset = end;
+        }
+        let Some(next) = self.pending.front() else { return Ok(Bytes::new()) };
+        let part = match next.wait_for(&next.range) {
+            Some(part) => part,
+            None => self.remote.read_range(next.range.clone())?,
+        };
+        self.pending.pop_front();
+        Ok(part)
+    }
+}
+
+impl Read for RemoteReader {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.fetched.is_empty() {
+            // Even an empty slice keeps the memory of its part.
+            self.fetched = Bytes::new();
+            self.fetched = self.next_part().map_err(as_io_error)?;
+            self.parts_read += 1;
+        }
+        (&mut self.fetched).reader().read(into)
+    }
+}
+
 impl Input {
+    /// Gives an object on S3 its place among those that are fetched before their turn.
+    pub(super) fn enqueue_read_ahead(&mut self) {
+        if let Location::S3(Remote { bucket, object, read_ahead }) = &mut self.location
+            && object.size > 0
+        {
+            *read_ahead = Some(ReadAhead::enqueue(bucket.clone(), object.clone()));
+        }
+    }
+
     /// The cause, if it is known beforehand that this input cannot be read.
     pub(super) fn why_unreadable(&self) -> Option<String> {
         match &self.location {
-            Location::S3(Remote { bucket, object }) => {
+            Location::S3(Remote { bucket, object, .. }) => {
                 bucket.check_key(&object.key).err().map(|cause| cause.to_string())
             }
             Location::Unreadable(cause) => Some(cause.clone()),

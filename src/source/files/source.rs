@@ -21,11 +21,28 @@ pub struct InputSource {
     opened: Option<Box<dyn Source>>,
     /// The rest of the input has been reported as missing.
     is_missed: bool,
+    has_early_first_block: bool,
 }
 
 impl InputSource {
-    pub fn new(input: Input, selectors: Arc<Selectors>, share: Share) -> Self {
-        Self { input, selectors, share, opened: None, is_missed: false }
+    pub fn new(mut input: Input, selectors: Arc<Selectors>, share: Share) -> Self {
+        input.enqueue_read_ahead();
+        Self {
+            input,
+            selectors,
+            share,
+            opened: None,
+            is_missed: false,
+            has_early_first_block: false,
+        }
+    }
+
+    /// Makes compressed text give an empty block as soon as it is opened. The scheduler then knows
+    /// that the next source is worth starting, where a small file's first block would be its last.
+    ///
+    /// `convert` cannot have this: inputs that start alike must show their first events in order.
+    pub fn with_early_first_block(self) -> Self {
+        Self { has_early_first_block: true, ..self }
     }
 
     /// `None` if the input is read whole by the source of its first share.
@@ -59,6 +76,10 @@ impl InputSource {
                 return Ok(false);
             }
             self.opened = self.open()?;
+            if self.has_early_first_block && self.is_slow() {
+                block.origin = self.input.name.clone();
+                return Ok(true);
+            }
         }
         self.opened.as_mut().map_or(Ok(false), |source| source.read(block))
     }

@@ -194,3 +194,18 @@ fn a_broken_item_costs_no_other_item() {
     let reading = read(unquoted.as_bytes(), usize::MAX);
     assert_eq!((reading.ids.join(" "), reading.rejected), ("1 3".into(), 1));
 }
+
+#[test]
+fn a_gzipped_file_shows_that_it_is_slow_before_it_is_decompressed() {
+    let line = b"{\"auditID\":\"1\",\"verb\":\"get\"}\n";
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    let mut packed = flate2::read::GzEncoder::new(&line[..], flate2::Compression::fast());
+    io::copy(&mut packed, &mut file).unwrap();
+    let inputs = super::find(&[file.path().to_owned()]).unwrap();
+
+    let (mut source, mut block) =
+        (inputs[0].sources(&Default::default()).remove(0), Block::default());
+    assert!(source.read(&mut block).unwrap() && block.bytes().is_empty() && source.is_slow());
+    assert!(source.read(&mut block).unwrap());
+    assert_eq!(block.bytes(), line);
+}

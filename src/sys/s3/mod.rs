@@ -2,11 +2,12 @@
 
 mod failure;
 mod listing;
+mod pending;
 
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -16,15 +17,20 @@ use object_store::list::PaginatedListOptions;
 use object_store::path::{Path, PathPart};
 use object_store::{Error, GetOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
 use tokio::runtime::Runtime;
+use tokio::sync::Semaphore;
 
 use self::failure::{Failure, is_missing_object};
 use self::listing::KeepListings;
 pub use self::listing::{Listing, Object};
+pub use self::pending::PendingRead;
 use crate::sys::backoff::Backoff;
 use crate::sys::untrusted::printable;
 
 /// Larger files are uploaded in parts of this size, so that none is held in memory whole.
 const PART_BYTES: u64 = 8 << 20;
+
+/// Uploads that run at once hold no more than this in memory together.
+const UPLOAD_BYTES: usize = 2 * PART_BYTES as usize;
 
 /// On S3 the time goes into waiting, so more requests run at once than there are CPUs.
 pub const REQUESTS_AT_ONCE: usize = 32;
@@ -44,6 +50,8 @@ pub struct Bucket {
     prefix: String,
     /// How long a call is tried again while S3 cannot be reached.
     pub patience: Duration,
+    /// Has a permit for each of [`UPLOAD_BYTES`].
+    upload_memory: Arc<Semaphore>,
 }
 
 /// Whether S3 gave no clear answer, so that waiting may help. All else is a lasting refusal.
@@ -99,6 +107,7 @@ impl Bucket {
             url: url.to_owned(),
             prefix: prefix.to_owned(),
             patience: Duration::ZERO,
+            upload_memory: Arc::new(Semaphore::new(UPLOAD_BYTES)),
         })
     }
 
@@ -127,8 +136,7 @@ impl Bucket {
         key: &str,
         request: impl AsyncFn(&Path) -> Result<T, Error>,
     ) -> Result<T> {
-        let runtime =
-            RUNTIME.as_ref().map_err(|error| anyhow!("cannot start the S3 client: {error}"))?;
+        let runtime = runtime()?;
         let cannot = || format!("cannot {action} {}", printable(&self.url(key)));
         let path = self.path(key).with_context(cannot)?;
         let (started, mut backoff) = (Instant::now(), Backoff::default());
@@ -205,12 +213,16 @@ impl Bucket {
     /// Fails if the object has been replaced since it was listed.
     pub fn read_range(&self, object: &Object, range: Range<u64>) -> Result<Bytes> {
         self.call("read", &object.key, async |path| {
-            let options = GetOptions {
-                if_match: object.e_tag.clone(),
-                range: Some(range.clone().into()),
-                ..GetOptions::default()
-            };
-            self.client.get_opts(path, options).await?.bytes().await
+            get_range(&self.client, path, object.e_tag.clone(), range.clone()).await
+        })
+    }
+
+    /// Like [`Self::read_range`], but returns at once.
+    pub fn start_read(&self, object: &Object, range: Range<u64>) -> PendingRead {
+        let (client, path) = (self.client.clone(), self.path(&object.key).ok());
+        let e_tag = object.e_tag.clone();
+        PendingRead::start(range.clone(), runtime().ok(), async move {
+            get_range(&client, &path?, e_tag, range).await.ok()
         })
     }
 
@@ -227,7 +239,10 @@ impl Bucket {
     /// Uploads a file unless its key exists. No other file may ever be given that key.
     pub fn upload(&self, file: &std::path::Path, key: &str) -> Result<()> {
         let cannot_read = || format!("cannot read {}", file.display());
-        if file.metadata().with_context(cannot_read)?.len() <= PART_BYTES {
+        let size = file.metadata().with_context(cannot_read)?.len();
+        let _memory =
+            runtime()?.block_on(self.upload_memory.acquire_many(size.min(PART_BYTES) as u32))?;
+        if size <= PART_BYTES {
             let created =
                 self.create(key, &std::fs::read(file).with_context(cannot_read)?.into())?;
             // S3 also says "conflict" while an earlier try is under way, which may yet fail.
@@ -278,6 +293,20 @@ impl Bucket {
         self.delete(key).ok();
         Ok(())
     }
+}
+
+fn runtime() -> Result<&'static Runtime> {
+    RUNTIME.as_ref().map_err(|error| anyhow!("cannot start the S3 client: {error}"))
+}
+
+async fn get_range(
+    client: &AmazonS3,
+    path: &Path,
+    e_tag: Option<String>,
+    range: Range<u64>,
+) -> Result<Bytes, Error> {
+    let options = GetOptions { if_match: e_tag, range: Some(range.into()), ..Default::default() };
+    client.get_opts(path, options).await?.bytes().await
 }
 
 fn with_slash(folder: &str) -> String {

@@ -6,7 +6,7 @@ It has no uploads in parts and no paging, and checks no signature.
 import hashlib
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -26,6 +26,8 @@ def e_tag(content: bytes) -> str:
 
 
 class FaultyS3(ThreadingHTTPServer):
+    request_queue_size = 128
+
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.endpoint = endpoint(self.server_port)
@@ -36,6 +38,8 @@ class FaultyS3(ThreadingHTTPServer):
         self.refuses_delete = False
         self.ignores_if_none_match = False
         self.requests = 0
+        # It gets each request's method and key, and may take its time.
+        self.before_answer: Callable[[str, str], object] = lambda _method, _key: None
         self.keys_listed = 0
 
     def fault(self, kind: str) -> Answer | None:
@@ -54,6 +58,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests += 1
         url = urlsplit(self.path)
         query, key = dict(parse_qsl(url.query, True)), unquote(url.path)[1:].partition("/")[2]
+        self.server.before_answer(self.command, key)
         if "list-type" in query:
             answer = self.server.fault("list") or self.listing(query)
         elif "delete" in query:

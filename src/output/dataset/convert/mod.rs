@@ -34,6 +34,7 @@ use crate::dataset::store::Store;
 use crate::dataset::{Delivery, FileName, WrittenFile};
 use crate::pipeline::{Positions, Source, Totals};
 use crate::source::files::Input;
+use crate::sys::threads::in_parallel;
 use crate::sys::{disk, failpoint};
 
 /// A run that finds this many records outside the index saves the index, even if it adds nothing.
@@ -303,9 +304,8 @@ impl Delivery for Conversion {
     }
 
     fn commit(&mut self, files: Vec<WrittenFile>, reached: Positions) -> Result<()> {
-        for file in &files {
-            self.0.stage(&self.staging_path(&file.name), &file.name)?;
-        }
+        let stage = |file: &WrittenFile| self.0.stage(&self.staging_path(&file.name), &file.name);
+        in_parallel(&files, self.0.store.calls_at_once(), stage)?;
         failpoint::reach("files-staged");
         let mut committed = lock(&self.0.committed)?;
         committed.unsaved.extend(reached);

@@ -11,6 +11,7 @@ use crate::dataset::converted::{ConvertRecord, FORMAT, Numbered, record_key};
 use crate::dataset::manifest::was_removed;
 use crate::dataset::store::{STAGING, Store};
 use crate::sys::failpoint;
+use crate::sys::threads::in_parallel;
 use crate::sys::untrusted::printable;
 
 /// An uploaded file waits for its record for minutes at most. Older ones are from a dead run.
@@ -20,10 +21,11 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 pub fn own(store: &dyn Store, number: u64, record: &ConvertRecord) -> Result<()> {
     publish_manifest_record(store, record)?;
     failpoint::reach("manifest-published");
-    for name in &record.files {
+    in_parallel(&record.files, store.calls_at_once(), |name| {
         publish_file(store, number, record, name)?;
         failpoint::reach("file-published");
-    }
+        Ok(())
+    })?;
     Ok(())
 }
 
@@ -48,7 +50,7 @@ pub fn others(store: &dyn Store, records: &Numbered) -> Result<()> {
         if is_last {
             publish_manifest_record(store, record)?;
         }
-        for name in &record.files {
+        in_parallel(&record.files, store.calls_at_once(), |name| {
             let key = staged_key(&record.run, name);
             let is_staged = staged.contains(key.as_str());
             if is_staged && was_removed(store, name)? {
@@ -68,7 +70,8 @@ pub fn others(store: &dyn Store, records: &Numbered) -> Result<()> {
                     store.describe(&record_key(number))
                 );
             }
-        }
+            Ok(())
+        })?;
     }
 
     if store.local_staging()?.is_none() {
