@@ -1,4 +1,4 @@
-"""The same two jobs for DuckDB and ClickHouse, which are given the schema and no start-up time.
+"""The same jobs for DuckDB and ClickHouse, which are given the schema and no start-up time.
 
 select:  JSON lines in, data/select.yaml applied, JSON lines out.
 parquet: JSON lines in, every field to zstd Parquet.
@@ -77,6 +77,18 @@ def peers(job: str, log: Path) -> dict[str, Callable[[Path], object]]:
             lambda out: duckdb.sql(DUCK[job].format(log=log, out=out, columns=DUCK_COLUMNS)),
         f"ClickHouse {chdb.engine_version}":
             lambda out: chdb.query(CLICK[job].format(log=log, out=out, columns=CLICK_COLUMNS)),
+    }
+
+
+def readers(dataset: Path, condition: str) -> dict[str, Callable[[Path], object]]:
+    """Like `peers`, for writing the rows of a dataset that meet a condition as JSON lines."""
+    chdb.query("SELECT 1")
+    duckdb.sql("SET enable_progress_bar = false")
+    files = f"{dataset}/date=*/*.parquet"
+    return {
+        "DuckDB": lambda out: duckdb.sql(f"COPY (FROM '{files}' WHERE {condition}) TO '{out}' (FORMAT json)"),
+        "ClickHouse": lambda out: chdb.query(f"INSERT INTO FUNCTION file('{out}', JSONEachRow) "
+                                             f"SELECT * FROM file('{files}', Parquet) WHERE {condition}"),
     }
 
 
