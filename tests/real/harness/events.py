@@ -3,15 +3,20 @@
 import functools
 import http.client
 import json
+import random
 import ssl
 import threading
+import uuid
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
-from . import SAMPLE
-from .process import wait_until
+from . import AUDIT_PROC, SAMPLE
+from .process import run, wait_until
 from .rows import lines_of
+
+# Enough for a bloom filter.
+ROW_GROUP_EVENTS = 5000
 
 
 @functools.cache
@@ -34,6 +39,25 @@ def write_log(path: Path, lines: Iterable[bytes]) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(b"".join(line + b"\n" for line in lines))
     return path
+
+
+def two_row_groups(folder: Path) -> Path:
+    """A dataset of one file, from `0.log` and `1.log`. Its row groups differ in users, namespaces and codes."""
+    chance = random.Random(1)
+
+    def line(group: int, number: int) -> bytes:
+        # The last event is so large that it fills its row group.
+        body = {"requestObject": "x" * 2**21} if number == ROW_GROUP_EVENTS - 1 else {}
+        return json.dumps({
+            "kind": "Event", "apiVersion": "audit.k8s.io/v1", "auditID": str(uuid.UUID(int=chance.getrandbits(128))),
+            "requestURI": "/", "verb": "get", "user": {"username": f"user-{group}"},
+            "objectRef": {"namespace": f"team-{group}", "name": f"{'abc'[number % 3]}{group}"},
+            "responseStatus": {"code": 200 + group}, "stageTimestamp": "2026-03-01T10:00:00.000000Z"} | body).encode()
+
+    logs = [write_log(folder / f"{group}.log", [line(group, number) for number in range(ROW_GROUP_EVENTS)])
+            for group in range(2)]
+    run(AUDIT_PROC, "convert", *logs, "--output", folder / "dataset", "--max-file-size=2MiB")
+    return folder / "dataset"
 
 
 def post(port: int, lines: list[bytes], tls: ssl.SSLContext | None = None, token: str | None = None) -> bool:
