@@ -7,12 +7,15 @@ use anyhow::Result;
 
 use crate::event::{Event, Stage};
 use crate::json::{Edits, Value};
-use crate::pipeline::{BLOCK_BYTES, DeferredWork, Encoder, Kept, Position, Sink};
+use crate::pipeline::{BLOCK_BYTES, BodyUse, DeferredWork, Encoder, Kept, Position, Sink};
 use crate::route::policy::{Policy, has_user};
 
 /// Takes notes on each block of events, which are then added up in input order.
 pub trait Survey: Sync {
     type Notes: Default + Send + AddAssign;
+
+    /// The most that [`Self::note`] does with the bodies of an event.
+    const BODY_USE: BodyUse = BodyUse::Inspected;
 
     fn note(&self, event: &Event, sizer: &mut OutputSizer, notes: &mut Self::Notes);
 
@@ -52,6 +55,7 @@ impl<S: Survey> Sink for Surveying<'_, S> {
     type Encoder = Self;
 
     const JUDGES_EVENTS: bool = true;
+    const BODY_USE: BodyUse = S::BODY_USE;
 
     fn encoder(&self) -> Self {
         Self::new(self.survey)

@@ -2,6 +2,7 @@
 
 mod keys;
 mod kinds;
+mod layout;
 pub(crate) mod path;
 mod query;
 pub(crate) mod request;
@@ -18,6 +19,7 @@ use regex::bytes::Regex;
 
 pub(crate) use keys::{Field, Keys, RefField, UserField};
 pub use kinds::{Level, Stage};
+pub(crate) use layout::{Layout, Slot};
 pub(crate) use query::DryRun;
 use spans::Spans;
 

@@ -4,7 +4,7 @@ use super::keys::Keys;
 use crate::json::{Member, ObjectScan, SyntaxError, Value, string_end};
 
 /// Offsets into the event's text, which is shorter than 4 GiB. `end` is 0 for an absent member.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 struct Span {
     key: u32,
     start: u32,
@@ -12,7 +12,7 @@ struct Span {
 }
 
 /// The members of one object, by the index of their key.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Spans<const N: usize> {
     spans: [Span; N],
     /// The object has a key that is none of the known ones.
@@ -75,6 +75,14 @@ impl<const N: usize> Spans<N> {
             Span { key: key + by, start: start + by, end: end + by }
         };
         Self { spans: self.spans.map(shift), ..*self }
+    }
+
+    /// A member whose value would be empty is absent.
+    #[inline(always)]
+    pub fn set(&mut self, member: impl Keys, key: usize, start: usize, end: usize) {
+        let span = Span::new(key, start, end);
+        self.spans[member.index()] =
+            std::hint::select_unpredictable(start < end, span, Span::default());
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Position, Reject};
+use super::{BodyUse, Position, Reject, StoredRows};
 
 /// The usual size of a block. With its output, it fits in a core's own cache.
 pub const BLOCK_BYTES: usize = 256 << 10;
@@ -31,6 +31,10 @@ pub struct Block {
     pub stored_bytes: u64,
     /// The cluster that an earlier `convert` noted for these events.
     pub cluster: Option<Arc<str>>,
+    /// These follow the lines. Only a source that was asked to leaves its records in this form.
+    pub rows: Option<Box<dyn StoredRows>>,
+    /// The pipeline sets this for such a source, and it outlasts [`Self::clear`].
+    pub body_use: BodyUse,
 }
 
 /// Which line of the input each line of a block came from, counted from 1.
@@ -102,6 +106,6 @@ impl Block {
         if buffer.len() > HUGE_BYTES {
             buffer = Vec::new();
         }
-        *self = Self { buffer, ..Self::default() };
+        *self = Self { buffer, body_use: self.body_use, ..Self::default() };
     }
 }

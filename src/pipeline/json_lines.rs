@@ -1,6 +1,6 @@
 //! The plainest encoder: each event's own bytes, on a line.
 
-use super::{BLOCK_BYTES, Encoder, Kept};
+use super::{BLOCK_BYTES, Encoder, HUGE_BYTES, Kept};
 
 #[derive(Debug, Default)]
 pub struct JsonLines(pub Vec<u8>);
@@ -20,6 +20,9 @@ impl Encoder for JsonLines {
         // A search keeps few events of a block, and many such batches may be waiting.
         if lines.len() < BLOCK_BYTES / 8 {
             lines = lines.as_slice().to_vec();
+        } else if (BLOCK_BYTES..HUGE_BYTES).contains(&lines.len()) {
+            // Rows of Parquet may give more than a block, and the next ones will give as much.
+            self.0.reserve(lines.len() + lines.len() / 8);
         }
         let bytes = lines.capacity();
         (lines, bytes)

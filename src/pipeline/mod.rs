@@ -16,6 +16,7 @@ mod position;
 mod processor;
 mod rejects;
 mod request;
+mod rows;
 mod schedule;
 mod tally;
 #[cfg(test)]
@@ -35,6 +36,7 @@ pub use position::{Bundle, Position, PositionValue, Positions};
 pub use processor::{Buffers, Kept, Pass, Processor};
 pub use rejects::{Reject, RejectKeeper, Rejects};
 pub use request::{Phase, RequestIdentity};
+pub use rows::{BodyUse, StoredRows};
 use schedule::{Finished, Schedule, Task};
 pub use tally::{Tally, Totals};
 pub use worker::{Outcome, Worker};
@@ -75,6 +77,9 @@ pub trait Sink: Send {
 
     /// Whether it applies a policy of its own, so that the pipeline's "kept" would mislead.
     const JUDGES_EVENTS: bool = false;
+
+    /// The most that it does with the bodies of events.
+    const BODY_USE: BodyUse = BodyUse::Copied;
 
     fn encoder(&self) -> Self::Encoder;
 
@@ -127,6 +132,7 @@ impl Pipeline {
         let _stop_all_on_panic = schedule.panic_guard();
         let mut worker = Worker::default();
         let mut block = Block::default();
+        block.body_use = self.processor.body_use(S::BODY_USE);
         while let Some(task) = schedule.next_task() {
             match task {
                 Task::Read(turn) => {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
-use super::{Encoder, HUGE_BYTES, Tally};
+use super::{BodyUse, Encoder, HUGE_BYTES, Tally};
 use crate::event::Event;
 use crate::json::Edits;
 use crate::route::policy::Policy;
@@ -37,6 +37,18 @@ impl Processor {
 
     pub fn set_policy(&self, policy: Policy) {
         *self.policy.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(policy));
+    }
+
+    /// What is done with bodies on their way through this and into a sink that does `by_sink`.
+    pub(super) fn body_use(&self, by_sink: BodyUse) -> BodyUse {
+        let edits = self.common.is_some() || self.policy().is_some() || self.redactor.is_some();
+        let inspects =
+            self.selectors.need_whole_events() || self.warn_of_credentials.load(Ordering::Relaxed);
+        match by_sink {
+            _ if edits => BodyUse::Copied,
+            BodyUse::Ignored if inspects => BodyUse::Inspected,
+            _ => by_sink,
+        }
     }
 
     pub(super) fn warn_of_missing_groups(&self) {

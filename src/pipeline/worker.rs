@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Block, Buffers, Encoder, Pass, Processor, Reject, Tally};
-use crate::event::Event;
+use crate::event::{Event, Layout};
 use crate::forms::{self, Found, Unreadable, Unwrapper};
 
 /// What became of one block's records.
@@ -43,19 +43,39 @@ impl Worker {
             Found::Broken { record, cause } => rejects.push(Reject::new(line, cause, record)),
         };
 
-        let (mut rest, mut index) = (block.bytes(), 0);
-        while !rest.is_empty() {
-            let (line, after) =
-                rest.split_at(memchr::memchr(b'\n', rest).map_or(rest.len(), |n| n + 1));
-            match Event::parse(line.strip_suffix(b"\n").unwrap_or(line)) {
-                Ok(ref event) if forms::is_plain(event) => pass.event(event),
-                ref parsed => {
-                    let number = block.lines.of(index);
+        let (mut index, mut read_bytes) = (0, 0);
+        let mut take_record = |record: anyhow::Result<(&[u8], Option<&Layout>)>| {
+            let number = block.lines.of(index);
+            index += 1;
+            let (line, layout) = match record {
+                Ok(record) => record,
+                Err(damage) => {
+                    let cause = format!("{damage:#}");
+                    return take(&mut pass, number, Found::Broken { record: b"", cause });
+                }
+            };
+            read_bytes += line.len() as u64;
+            let text = line.strip_suffix(b"\n").unwrap_or(line);
+            let parsed = match layout {
+                Some(layout) => Ok(layout.event(text)),
+                None => Event::parse(text),
+            };
+            match &parsed {
+                Ok(event) if forms::is_plain(event) => pass.event(event),
+                parsed => {
                     let take = &mut |found: Found| take(&mut pass, number, found);
                     self.unwrapper.parsed_line(line, parsed, take);
                 }
             }
-            (rest, index) = (after, index + 1);
+        };
+        let mut rest = block.bytes();
+        while !rest.is_empty() {
+            let line;
+            (line, rest) = rest.split_at(memchr::memchr(b'\n', rest).map_or(rest.len(), |n| n + 1));
+            take_record(Ok((line, None)));
+        }
+        if let Some(rows) = block.rows.take() {
+            rows.for_each(&mut take_record);
         }
         let last = block.lines.of(index.saturating_sub(1));
         self.unwrapper.end_block(&mut |found| take(&mut pass, last, found));
@@ -63,7 +83,6 @@ impl Worker {
             processor.warn_of_missing_groups();
         }
 
-        let read_bytes = block.bytes().len() as u64;
         if pass.has_put_off() {
             drop(block.take_bytes());
         }

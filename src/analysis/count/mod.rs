@@ -18,7 +18,9 @@ pub use self::render::Format;
 use super::aggregator::{Aggregator, MAX_COLUMN_BYTES, RowWeight, write_key};
 use crate::event::{Event, Field, RefField};
 use crate::output::NamedField;
-use crate::pipeline::{DeferredWork, Encoder, Kept, Phase, Position, RequestIdentity, Sink};
+use crate::pipeline::{
+    BodyUse, DeferredWork, Encoder, Kept, Phase, Position, RequestIdentity, Sink,
+};
 use crate::sys::plural::counted;
 
 pub struct Counter {
@@ -65,6 +67,8 @@ impl Counter {
 
 impl Sink for Counter {
     type Encoder = RowFinder;
+
+    const BODY_USE: BodyUse = BodyUse::Inspected;
 
     fn encoder(&self) -> RowFinder {
         let (fields, hasher) = (self.fields.clone(), self.hasher.clone());

@@ -34,6 +34,7 @@ use super::survey::{OutputSizer, Survey, text};
 use super::yaml::quoted;
 use crate::event::{Event, Field, Stage, UserField};
 use crate::json::Value;
+use crate::pipeline::BodyUse;
 use crate::route::select::{SelectorValues, Selectors};
 
 /// Notes which rights some identities used.
@@ -113,6 +114,8 @@ impl RightsSurvey {
 
 impl Survey for RightsSurvey {
     type Notes = Notes;
+
+    const BODY_USE: BodyUse = BodyUse::Ignored;
 
     fn note(&self, event: &Event, _: &mut OutputSizer, notes: &mut Notes) {
         let (time, stage) = (event.time(), event.stage());

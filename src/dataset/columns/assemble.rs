@@ -1,190 +1,361 @@
 //! Rows back to events, with the keys in the server's order and the server's escapes.
 
-use anyhow::{Context, Result};
-use arrow_array::cast::AsArray;
-use arrow_array::types::{Int32Type, TimestampMicrosecondType};
-use arrow_array::{Array, ArrayRef, RecordBatch};
-use arrow_schema::DataType;
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
 
-use super::schema::{API_GROUP, COLUMNS, Origin, SCHEMA, Shape};
-use crate::event::{Field, Keys, RefField, time};
-use crate::json;
+use anyhow::{Context, Result, ensure};
 
-/// Some or all of the columns of a run of rows, in the types of the schema.
-pub struct Table {
-    /// By their index in [`COLUMNS`].
-    arrays: Vec<Option<ArrayRef>>,
-    pub rows: usize,
+use super::decode::{Cells, Entries, Spelling, Table};
+use super::schema::{API_GROUP, COLUMNS, Origin, Shape, index_of};
+use super::time_text::TimeWriter;
+use crate::event::{Field, Keys, Layout, MAX_EVENT_BYTES, RefField, Slot};
+use crate::pipeline::StoredRows;
+
+const UNKNOWN_KEYS: usize = index_of("extra_fields");
+const RAW_EVENT: usize = index_of("raw_event");
+const CLUSTER: usize = index_of("cluster");
+
+const DAMAGED_ROW: &str = "the Parquet file is damaged, and this row is left out";
+
+const HEADER: &[u8] = br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1""#;
+
+/// A member of an event, or of an object in it.
+struct Member {
+    /// As in `,"verb":`.
+    prefix: Vec<u8>,
+    slot: Option<Slot>,
+    content: Content,
 }
 
-impl Table {
-    /// Another program may have rewritten the file with other, equivalent types.
-    pub fn new(batch: &RecordBatch) -> Result<Self> {
-        let cast = |field: &arrow_schema::FieldRef| {
-            let Some(array) = batch.column_by_name(field.name()) else { return Ok(None) };
-            // Spark's INT96 has no zone, and Arrow could add one only with a database of zones.
-            let array = match field.data_type() {
-                DataType::Timestamp(unit, _) => {
-                    arrow_cast::cast(array, &DataType::Timestamp(*unit, None))
-                }
-                wanted => arrow_cast::cast(array, wanted),
-            };
-            array
-                .map(Some)
-                .with_context(|| format!("the column {} has the wrong type", field.name()))
+enum Content {
+    Column(usize),
+    Members(Vec<Member>),
+}
+
+/// An event's members after its header, in the order they are written.
+static MEMBERS: LazyLock<Vec<Member>> = LazyLock::new(|| {
+    let find = |origin| COLUMNS.iter().position(|column| column.origin == origin);
+    let member = |field: Field| {
+        let inner = |column: usize| match COLUMNS[column].origin {
+            Origin::Member(own, key) if own == field => Some(Member {
+                prefix: prefix(key),
+                slot: Slot::within(field, key),
+                content: Content::Column(column),
+            }),
+            _ => None,
         };
-        Ok(Self {
-            arrays: SCHEMA.fields().iter().map(cast).collect::<Result<_>>()?,
-            rows: batch.num_rows(),
-        })
-    }
-
-    /// The column's array, if it was read and the row has a value.
-    pub(super) fn cell(&self, column: usize, row: usize) -> Option<&ArrayRef> {
-        self.arrays[column].as_ref().filter(|array| array.is_valid(row))
-    }
-
-    pub(super) fn text(&self, column: usize, row: usize) -> Option<&str> {
-        Some(self.cell(column, row)?.as_string::<i32>().value(row))
-    }
-}
-
-/// Writes rows as events.
-pub struct Assembler {
-    /// Each field with its columns, in the order they are written.
-    fields: Vec<(Field, Vec<usize>)>,
-    unknown_keys: usize,
-    raw_event: usize,
-    cluster: usize,
-}
-
-impl Default for Assembler {
-    fn default() -> Self {
-        let find = |origin| COLUMNS.iter().position(|column| column.origin == origin);
-        let columns = |field: Field| match (field, find(Origin::Whole(field))) {
-            (_, Some(whole)) => vec![whole],
-            (Field::ObjectRef, _) => RefField::ALL
-                .iter()
-                .filter_map(|key| find(Origin::Member(field, key.name())))
-                .collect(),
-            _ => {
-                (0..COLUMNS.len()).filter(|&index| COLUMNS[index].field() == Some(field)).collect()
+        let content = match find(Origin::Whole(field)) {
+            Some(column) => Content::Column(column),
+            None if field == Field::ObjectRef => {
+                let keys = RefField::ALL.iter().map(|key| Origin::Member(field, key.name()));
+                Content::Members(keys.filter_map(find).filter_map(inner).collect())
             }
+            None => Content::Members((0..COLUMNS.len()).filter_map(inner).collect()),
         };
-        let special = |origin| find(origin).expect("the schema has it");
-        let fields = Field::ALL.iter().map(|&field| (field, columns(field)));
-        Self {
-            fields: fields.filter(|(_, columns)| !columns.is_empty()).collect(),
-            unknown_keys: special(Origin::UnknownKeys),
-            raw_event: special(Origin::RawEvent),
-            cluster: special(Origin::Cluster),
+        Member { prefix: prefix(field.name()), slot: Some(Slot::Top(field)), content }
+    };
+    Field::ALL.iter().copied().map(member).collect()
+});
+
+fn prefix(key: &str) -> Vec<u8> {
+    format!(",\"{key}\":").into_bytes()
+}
+
+/// How the values in one leaf of a column are written. Everything gets a comma before it, and the
+/// first one of an object or a list is then overwritten with the opening bracket.
+pub fn spelling(column: usize, leaf: usize) -> Spelling {
+    let (origin, shape) = (COLUMNS[column].origin, COLUMNS[column].shape);
+    let is_nested = matches!(shape, Shape::TextList | Shape::TextMap | Shape::ListMap);
+    let prefix = match origin {
+        _ if shape == Shape::TextMap && leaf == 1 => b":".into(),
+        _ if is_nested => b",".into(),
+        Origin::Whole(field) => prefix(field.name()),
+        Origin::Member(_, key) => prefix(key),
+        Origin::UnknownKeys | Origin::RawEvent | Origin::Cluster => Vec::new(),
+    };
+    Spelling {
+        prefix: prefix.into(),
+        is_json: matches!(shape, Shape::Json | Shape::Bytes),
+        is_binary: shape == Shape::Bytes,
+        writes_null: is_nested,
+        omits_empty: matches!(origin, Origin::Member(_, API_GROUP)),
+        trusts_objects: false,
+    }
+}
+
+/// Rows that follow each other among the selected ones, and have the same cluster.
+pub struct ClusterRows {
+    table: Arc<Table>,
+    rows: Vec<u32>,
+    pub cluster: Option<Arc<str>>,
+}
+
+impl fmt::Debug for ClusterRows {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} rows", self.rows.len())
+    }
+}
+
+impl ClusterRows {
+    /// Takes the first of `rows` out, up to where their cluster changes. There must be one.
+    pub fn take_from(table: &Arc<Table>, rows: &mut &[u32]) -> Result<Self> {
+        let cluster = |row: &u32| table.string(CLUSTER, *row as usize);
+        let first = cluster(&rows[0]);
+        let own;
+        (own, *rows) = rows.split_at(rows.iter().take_while(|row| cluster(row) == first).count());
+        let name = first.map(str::from_utf8).transpose().context("a cluster is not UTF-8")?;
+        Ok(Self { table: table.clone(), rows: own.into(), cluster: name.map(Into::into) })
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+}
+
+impl StoredRows for ClusterRows {
+    fn for_each(&self, take: &mut dyn FnMut(Result<(&[u8], Option<&Layout>)>)) {
+        let (table, mut line) = (&*self.table, Line::new());
+        let steps = plan(&MEMBERS, table);
+        for &row in &self.rows {
+            let written = line.write_event(table, &steps, row as usize).context(DAMAGED_ROW);
+            let is_known = line.is_regular && line.text.len() <= MAX_EVENT_BYTES;
+            take(written.map(|()| (&line.text[..], is_known.then_some(&line.layout))));
         }
     }
 }
 
-impl Assembler {
-    pub fn cluster<'t>(&self, table: &'t Table, row: usize) -> Option<&'t str> {
-        table.text(self.cluster, row)
+/// A [`Member`] that some row of a table has, with its cells.
+struct Step<'t> {
+    prefix: &'static [u8],
+    slot: Option<Slot>,
+    source: Source<'t>,
+}
+
+enum Source<'t> {
+    String(&'t Entries),
+    Time(&'t [Option<i64>]),
+    List(&'t Entries),
+    Map(&'t Entries, &'t Entries),
+    MapOfLists(&'t Entries, &'t Entries),
+    Object(Vec<Step<'t>>),
+}
+
+fn plan<'t>(members: &'static [Member], table: &'t Table) -> Vec<Step<'t>> {
+    let step = |Member { prefix, slot, content }: &'static Member| {
+        let source = match content {
+            Content::Members(inner) => {
+                let steps = plan(inner, table);
+                (is_user(*slot) || !steps.is_empty()).then_some(Source::Object(steps))?
+            }
+            Content::Column(column) => match (&table.columns[*column], COLUMNS[*column].shape) {
+                (Cells::Absent, _) => return None,
+                (Cells::Strings(items), Shape::TextList) => Source::List(items),
+                (Cells::Strings(strings), _) => Source::String(strings),
+                (Cells::Map(keys, lists), Shape::ListMap) => Source::MapOfLists(keys, lists),
+                (Cells::Map(keys, values), _) => Source::Map(keys, values),
+                (Cells::Numbers(times), _) => Source::Time(times),
+            },
+        };
+        Some(Step { prefix, slot: *slot, source })
+    };
+    members.iter().filter_map(step).collect()
+}
+
+/// Any other object is absent if all its columns are null, but an empty `user` is implied.
+fn is_user(slot: Option<Slot>) -> bool {
+    matches!(slot, Some(Slot::Top(Field::User)))
+}
+
+/// One event at a time.
+struct Line {
+    text: Vec<u8>,
+    layout: Layout,
+    /// Whether `text` is valid JSON, of which `layout` tells all that a scan would.
+    is_regular: bool,
+    times: TimeWriter,
+}
+
+const UNEVEN_MAP: &str = "the keys and the values of a map do not pair up";
+
+impl Line {
+    fn new() -> Self {
+        let (mut layout, mut key) = (Layout::EMPTY, 1);
+        for (field, value) in [(Field::Kind, "Event"), (Field::ApiVersion, "audit.k8s.io/v1")] {
+            let start = key + field.name().len() + r#""":"#.len();
+            let end = start + value.len() + r#""""#.len();
+            layout.set(Slot::Top(field), key, start, end);
+            key = end + 1;
+        }
+        let text = Vec::with_capacity(16 << 10);
+        Self { text, layout, is_regular: true, times: TimeWriter::default() }
     }
 
-    /// Appends one line, with its newline.
-    pub fn write_event(&self, out: &mut Vec<u8>, table: &Table, row: usize) {
-        if let Some(raw) = table.cell(self.raw_event, row) {
-            write_json(out, raw.as_binary::<i32>().value(row));
-            return out.push(b'\n');
+    /// Every step sets its slot for every row, so the layout keeps nothing of the row before.
+    fn write_event(&mut self, table: &Table, steps: &[Step], row: usize) -> Result<()> {
+        self.text.clear();
+        if let Cells::Strings(raw) = &table.columns[RAW_EVENT]
+            && raw.keys[row] != 0
+        {
+            self.is_regular = false;
+            raw.write(&mut self.text, row)?;
+            self.text.push(b'\n');
+            return Ok(());
         }
-        out.extend_from_slice(br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1""#);
-        for (field, columns) in &self.fields {
-            let mut cells = columns
-                .iter()
-                .filter_map(|&index| Some((&COLUMNS[index], table.cell(index, row)?)))
-                .peekable();
-            match cells.peek() {
-                Some(&(column, array)) if column.origin == Origin::Whole(*field) => {
-                    write_key(out, field.name());
-                    write_cell(out, column.shape, array, row);
+        self.is_regular = true;
+        self.text.extend_from_slice(HEADER);
+        self.write_members(steps, row)?;
+        if let Some(object) = table.string(UNKNOWN_KEYS, row) {
+            self.write_unknown_keys(object)?;
+        }
+        self.text.extend_from_slice(b"}\n");
+        Ok(())
+    }
+
+    /// Returns whether any of them is not null.
+    fn write_members(&mut self, steps: &[Step], row: usize) -> Result<bool> {
+        let mut has_any = false;
+        for step in steps {
+            let before = self.text.len();
+            match &step.source {
+                Source::String(strings) => {
+                    // The core group is there, although nothing is written for it.
+                    has_any |= strings.keys[row] != 0;
+                    self.is_regular &= strings.write(&mut self.text, row)?;
                 }
-                None if *field != Field::User => {}
-                _ => {
-                    write_key(out, field.name());
-                    out.push(b'{');
-                    for (column, array) in cells {
-                        let Origin::Member(_, key) = column.origin else { continue };
-                        if key != API_GROUP || !array.as_string::<i32>().value(row).is_empty() {
-                            write_key(out, key);
-                            write_cell(out, column.shape, array, row);
-                        }
+                Source::Time(times) => {
+                    if let Some(time) = times[row] {
+                        self.text.extend_from_slice(step.prefix);
+                        self.times.write(&mut self.text, time);
                     }
-                    out.push(b'}');
+                }
+                Source::List(items) => self.write_list(step.prefix, items, row)?,
+                Source::Map(keys, values) => self.write_map(step.prefix, keys, values, row)?,
+                Source::MapOfLists(keys, lists) => {
+                    self.write_map_of_lists(step.prefix, keys, lists, row)?;
+                }
+                Source::Object(inner) => {
+                    let start = self.open(step.prefix);
+                    if self.write_members(inner, row)? || is_user(step.slot) {
+                        self.close(start, *b"{}");
+                    } else {
+                        self.text.truncate(before);
+                    }
                 }
             }
+            has_any |= self.text.len() > before;
+            if let Some(slot) = step.slot {
+                self.layout.set(slot, before + 1, before + step.prefix.len(), self.text.len());
+            }
         }
-        let unknown = table.text(self.unknown_keys, row).map(str::trim);
-        let members = unknown.and_then(|object| object.strip_prefix('{')?.strip_suffix('}'));
+        Ok(has_any)
+    }
+
+    /// Returns the offset at which the container starts.
+    #[inline(always)]
+    fn open(&mut self, prefix: &[u8]) -> usize {
+        self.text.extend_from_slice(prefix);
+        self.text.len()
+    }
+
+    /// Puts brackets around the items from `start` on, each of which stands behind a comma.
+    #[inline(always)]
+    fn close(&mut self, start: usize, [opening, closing]: [u8; 2]) {
+        match self.text.get_mut(start) {
+            Some(comma) => *comma = opening,
+            None => self.text.push(opening),
+        }
+        self.text.push(closing);
+    }
+
+    #[inline(always)]
+    fn write_list(&mut self, prefix: &[u8], items: &Entries, row: usize) -> Result<()> {
+        let Some(own) = items_of_row(items, row) else { return Ok(()) };
+        let start = self.open(prefix);
+        for item in own {
+            items.write(&mut self.text, item)?;
+        }
+        self.close(start, *b"[]");
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn write_map(
+        &mut self,
+        prefix: &[u8],
+        keys: &Entries,
+        values: &Entries,
+        row: usize,
+    ) -> Result<()> {
+        let Some(own) = items_of_row(keys, row) else { return Ok(()) };
+        let (start, own_values) = (self.open(prefix), values.of_row(row));
+        ensure!(own_values.len() == own.len().max(1), UNEVEN_MAP);
+        for (key, value) in own.zip(own_values) {
+            ensure!(keys.keys[key] != 0, UNEVEN_MAP);
+            keys.write(&mut self.text, key)?;
+            values.write(&mut self.text, value)?;
+        }
+        self.close(start, *b"{}");
+        Ok(())
+    }
+
+    fn write_map_of_lists(
+        &mut self,
+        prefix: &[u8],
+        keys: &Entries,
+        lists: &Entries,
+        row: usize,
+    ) -> Result<()> {
+        let Some(own) = items_of_row(keys, row) else { return Ok(()) };
+        let (start, mut left, is_empty) = (self.open(prefix), lists.of_row(row), own.is_empty());
+        for key in own {
+            ensure!(keys.keys[key] != 0 && !left.is_empty(), UNEVEN_MAP);
+            keys.write(&mut self.text, key)?;
+            // Repetition level 2 adds an item to the same list.
+            let further = lists.repetitions[left.start + 1..left.end].iter();
+            let end = left.start + 1 + further.take_while(|&&level| level == 2).count();
+            match items_among(lists, left.start..end, 1) {
+                Some(items) => {
+                    let list = self.open(b":");
+                    for item in items {
+                        lists.write(&mut self.text, item)?;
+                    }
+                    self.close(list, *b"[]");
+                }
+                None => self.text.extend_from_slice(b":null"),
+            }
+            left.start = end;
+        }
+        ensure!(left.len() == usize::from(is_empty), UNEVEN_MAP);
+        self.close(start, *b"{}");
+        Ok(())
+    }
+
+    #[cold]
+    fn write_unknown_keys(&mut self, object: &[u8]) -> Result<()> {
+        let object = str::from_utf8(object).context("a string is not UTF-8")?.trim();
+        let members = object.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
         if let Some(members) = members.filter(|members| !members.trim().is_empty()) {
-            out.push(b',');
-            write_json(out, members.as_bytes());
+            self.is_regular = false;
+            self.text.push(b',');
+            self.text.extend_from_slice(members.replace('\n', "\t").as_bytes());
         }
-        out.extend_from_slice(b"}\n");
+        Ok(())
     }
 }
 
-fn write_comma(out: &mut Vec<u8>) {
-    if !matches!(out.last(), Some(b'{' | b'[')) {
-        out.push(b',');
+/// The entries that are items of a row's list or map. `None` if that is null.
+#[inline(always)]
+fn items_of_row(entries: &Entries, row: usize) -> Option<Range<usize>> {
+    if !entries.is_nested() {
+        return (entries.keys[row] != 0).then_some(row..row + 1);
     }
+    items_among(entries, entries.of_row(row), 0)
 }
 
-fn write_key(out: &mut Vec<u8>, key: &str) {
-    write_comma(out);
-    out.push(b'"');
-    out.extend_from_slice(key.as_bytes());
-    out.extend_from_slice(b"\":");
-}
-
-/// Our own files have no line breaks in their JSON, but a row must stay one record in any case.
-fn write_json(out: &mut Vec<u8>, text: &[u8]) {
-    if memchr::memchr(b'\n', text).is_none() {
-        return out.extend_from_slice(text);
-    }
-    out.extend(text.iter().map(|&byte| if byte == b'\n' { b'\t' } else { byte }));
-}
-
-fn write_cell(out: &mut Vec<u8>, shape: Shape, array: &dyn Array, row: usize) {
-    if array.is_null(row) {
-        return out.extend_from_slice(b"null");
-    }
-    let entries = |offsets: &[i32]| offsets[row] as usize..offsets[row + 1] as usize;
-    match shape {
-        Shape::Text => json::write_string_as_go(out, array.as_string::<i32>().value(row)),
-        Shape::Json => write_json(out, array.as_string::<i32>().value(row).as_bytes()),
-        Shape::Bytes => write_json(out, array.as_binary::<i32>().value(row)),
-        Shape::Int => out.extend(array.as_primitive::<Int32Type>().value(row).to_string().bytes()),
-        Shape::Time => {
-            out.push(b'"');
-            time::write(out, array.as_primitive::<TimestampMicrosecondType>().value(row));
-            out.push(b'"');
-        }
-        Shape::TextList => {
-            let list = array.as_list::<i32>();
-            out.push(b'[');
-            for item in entries(list.value_offsets()) {
-                write_comma(out);
-                write_cell(out, Shape::Text, list.values(), item);
-            }
-            out.push(b']');
-        }
-        Shape::TextMap | Shape::ListMap => {
-            let map = array.as_map();
-            let inner = if shape == Shape::TextMap { Shape::Text } else { Shape::TextList };
-            out.push(b'{');
-            for entry in entries(map.value_offsets()) {
-                write_comma(out);
-                write_cell(out, Shape::Text, map.keys(), entry);
-                out.push(b':');
-                write_cell(out, inner, map.values(), entry);
-            }
-            out.push(b'}');
-        }
-    }
+/// A container that is null or empty still has one entry.
+#[inline(always)]
+fn items_among(entries: &Entries, own: Range<usize>, depth: usize) -> Option<Range<usize>> {
+    let (level, of_items) = (entries.definitions[own.start], entries.item_levels[depth]);
+    if level >= of_items { Some(own) } else { (level + 1 == of_items).then_some(0..0) }
 }

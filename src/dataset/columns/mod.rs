@@ -5,11 +5,13 @@
 //! each distinct value once for all the rows that share it. [`write`] puts the row groups
 //! into a file, with its [`checksums`].
 //!
-//! Reading goes from [`read`], which uses [`prune`] to fetch as little as it can, to [`assemble`].
+//! Reading starts at [`read`]. [`prune`] finds the rows that may match from a few columns, [`decode`]
+//! makes tables of those rows, and [`assemble`], on any worker, makes events of a table.
 
 mod assemble;
 mod checksums;
 mod chunk;
+mod decode;
 mod hybrid;
 mod job;
 mod leaf;
@@ -20,9 +22,10 @@ mod rows;
 mod schema;
 mod shape;
 mod stored;
+mod time_text;
+mod verdicts;
 mod write;
 
-pub use assemble::{Assembler, Table};
 pub use checksums::starts_like_parquet;
 pub use job::{Encoded, Job, MAX_ENCODED_DAYS};
 pub use read::{ParquetFile, SelectedRows, Unreadable};

@@ -2,18 +2,19 @@
 //! judge every event that is left, so this may let too much through but never too little.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::{Int32Type, TimestampMicrosecondType};
-use arrow_array::{Array, BooleanArray};
-use arrow_buffer::BooleanBuffer;
+use anyhow::{Result, ensure};
 use parquet::basic::{LogicalType, TimeUnit};
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics;
 
-use super::assemble::Table;
+use super::decode::{Cells, Placement, Table};
 use super::schema::{COLUMNS, index_of};
-use crate::route::select::{Facts, List, Selectors, Text};
+use super::verdicts::Verdicts;
+use crate::route::select::{
+    Facts, ISSUED_CREDENTIAL, List, Selector, Selectors, Text, USED_CREDENTIAL,
+};
 
 const VERB: usize = index_of("verb");
 const AUDIT_ID: usize = index_of("audit_id");
@@ -30,25 +31,27 @@ const NAME: usize = index_of("name");
 const CODE: usize = index_of("response_code");
 const STAGE_TIME: usize = index_of("stage_timestamp");
 const RECEIVED_TIME: usize = index_of("request_received_timestamp");
+const USER_EXTRA: usize = index_of("user_extra");
+const ANNOTATIONS: usize = index_of("annotations");
+const RAW_EVENT: usize = index_of("raw_event");
 
-/// The names of the columns that [`rows_that_may_match`] needs.
-pub fn selector_columns(selectors: &Selectors) -> Vec<&'static str> {
-    let needs: [(bool, &[usize]); 11] = [
-        (selectors.user.is_given(), &[USER, IMPERSONATED]),
-        (selectors.user_group.is_given(), &[GROUPS]),
-        (selectors.verb.is_given(), &[VERB]),
-        (selectors.namespace.is_given(), &[API_GROUP, NAMESPACE, VERB]),
-        (selectors.resource.is_given(), &[API_GROUP, RESOURCE, SUBRESOURCE]),
-        (selectors.name.is_given(), &[API_GROUP, NAME]),
-        (selectors.stage.is_given(), &[STAGE]),
-        (selectors.code.is_given(), &[CODE]),
-        (selectors.source_ip.is_given(), &[SOURCE_IPS]),
-        (selectors.audit_id.is_given(), &[AUDIT_ID]),
-        (selectors.time.is_some(), &[STAGE_TIME, RECEIVED_TIME]),
-    ];
-    let needed =
-        needs.into_iter().filter(|(is_given, _)| *is_given).flat_map(|(_, columns)| columns);
-    needed.map(|&column| COLUMNS[column].name).collect()
+/// All columns that a selector's verdict on a [`Row`] depends on.
+fn columns_of(selector: Selector) -> &'static [usize] {
+    match selector {
+        Selector::Verb => &[VERB],
+        Selector::Stage => &[STAGE],
+        Selector::Resource => &[API_GROUP, RESOURCE, SUBRESOURCE],
+        Selector::Name => &[API_GROUP, NAME],
+        Selector::Namespace => &[API_GROUP, NAMESPACE, VERB],
+        Selector::User => &[USER, IMPERSONATED],
+        Selector::UserGroup => &[GROUPS],
+        Selector::Code => &[CODE],
+        Selector::SourceIp => &[SOURCE_IPS],
+        Selector::AuditId => &[AUDIT_ID],
+        Selector::Time => &[STAGE_TIME, RECEIVED_TIME],
+        Selector::Credential => &[USER_EXTRA, ANNOTATIONS, RAW_EVENT],
+        Selector::Grep | Selector::Where => &[],
+    }
 }
 
 pub fn group_may_match(group: &RowGroupMetaData, selectors: &Selectors) -> bool {
@@ -68,13 +71,74 @@ pub fn group_may_match(group: &RowGroupMetaData, selectors: &Selectors) -> bool 
     }
 }
 
-pub fn rows_that_may_match(table: &Table, selectors: &Selectors) -> BooleanArray {
-    BooleanBuffer::collect_bool(table.rows, |row| selectors.may_match(&Row { table, row })).into()
+/// Tests the rows of one row group.
+pub struct RowFilter<'a> {
+    selectors: &'a Selectors,
+    tests: Vec<(Selector, Verdicts)>,
+}
+
+impl<'a> RowFilter<'a> {
+    pub fn new(selectors: &'a Selectors, placements: &[Placement]) -> Self {
+        let tests = selectors.of_facts().into_iter();
+        // pandas turns a column of numbers with nulls into floats.
+        let tests = tests.filter(|&test| test != Selector::Code || placements[CODE].has_numbers());
+        Self { selectors, tests: tests.map(|test| (test, Verdicts::default())).collect() }
+    }
+
+    /// The columns that its tables must have.
+    pub fn columns(&self) -> Vec<usize> {
+        let is_needed =
+            |column: &usize| self.tests.iter().any(|(test, _)| columns_of(*test).contains(column));
+        (0..COLUMNS.len()).filter(is_needed).collect()
+    }
+
+    /// `table` has `length` rows.
+    pub fn rows_that_may_match(&mut self, table: &Table, length: usize) -> Result<Vec<u32>> {
+        let (mut rows, is_damaged) = (Vec::from_iter(0..length as u32), Cell::new(false));
+        for (selector, verdicts) in &mut self.tests {
+            let cells = columns_of(*selector).iter().map(|&column| &table.columns[column]);
+            verdicts.retain(&mut rows, &Vec::from_iter(cells), |row| {
+                let facts = Row { table, row, is_damaged: &is_damaged };
+                // The maps of an event that needed `raw_event` may lack some of its keys.
+                let is_unknown =
+                    *selector == Selector::Credential && table.string(RAW_EVENT, row).is_some();
+                let passes = is_unknown || self.selectors.passes(*selector, &facts);
+                (passes, passes || self.selectors.note_miss(*selector, &facts))
+            });
+        }
+        ensure!(!is_damaged.get(), "a string is not UTF-8");
+        Ok(rows)
+    }
 }
 
 struct Row<'a> {
     table: &'a Table,
     row: usize,
+    is_damaged: &'a Cell<bool>,
+}
+
+impl Row<'_> {
+    fn as_text<'t>(&self, value: Option<&'t [u8]>) -> Option<&'t str> {
+        str::from_utf8(value?).inspect_err(|_| self.is_damaged.set(true)).ok()
+    }
+
+    /// Tests the value under `key` in a map, or each item if the values are lists.
+    fn any_in_map(&self, column: usize, key: &str, mut test: impl FnMut(&str) -> bool) -> bool {
+        let Cells::Map(keys, values) = &self.table.columns[column] else { return false };
+        let (mut own_keys, mut is_wanted) = (keys.of_row(self.row), false);
+        values.of_row(self.row).any(|entry| {
+            // Repetition level 2 adds an item to the list of the same key.
+            if values.repetitions[entry] < 2 {
+                is_wanted = own_keys.next().and_then(|at| keys.value(at)) == Some(key.as_bytes());
+            }
+            is_wanted && self.as_text(values.value(entry)).is_some_and(&mut test)
+        })
+    }
+
+    fn any_in_list(&self, column: usize, test: impl FnMut(&str) -> bool) -> bool {
+        let Cells::Strings(items) = &self.table.columns[column] else { return false };
+        items.of_row(self.row).filter_map(|item| self.as_text(items.value(item))).any(test)
+    }
 }
 
 impl Facts for Row<'_> {
@@ -91,37 +155,33 @@ impl Facts for Row<'_> {
             Text::Name => NAME,
             Text::AuditId => AUDIT_ID,
         };
-        self.table.text(column, self.row).map(Cow::Borrowed)
+        self.as_text(self.table.string(column, self.row)).map(Cow::Borrowed)
     }
 
     fn any(&self, list: List, test: impl FnMut(&str) -> bool) -> bool {
-        let column = if list == List::Groups { GROUPS } else { SOURCE_IPS };
-        let Some(lists) = self.table.cell(column, self.row).map(AsArray::as_list::<i32>) else {
-            return false;
-        };
-        let (items, offsets) = (lists.values().as_string::<i32>(), lists.value_offsets());
-        let own = offsets[self.row] as usize..offsets[self.row + 1] as usize;
-        own.filter(|&item| items.is_valid(item)).map(|item| items.value(item)).any(test)
+        match list {
+            List::Groups => self.any_in_list(GROUPS, test),
+            List::SourceIps => self.any_in_list(SOURCE_IPS, test),
+            List::UsedCredentials => self.any_in_map(USER_EXTRA, USED_CREDENTIAL, test),
+            List::IssuedCredentials => self.any_in_map(ANNOTATIONS, ISSUED_CREDENTIAL, test),
+        }
     }
 
     fn is_resource_request(&self) -> bool {
-        self.table.cell(API_GROUP, self.row).is_some()
+        self.table.string(API_GROUP, self.row).is_some()
     }
 
     fn code(&self) -> Option<i64> {
-        Some(self.table.cell(CODE, self.row)?.as_primitive::<Int32Type>().value(self.row).into())
+        self.table.number(CODE, self.row)
     }
 
     fn time(&self) -> Option<i64> {
-        let times = self
-            .table
-            .cell(STAGE_TIME, self.row)
-            .or_else(|| self.table.cell(RECEIVED_TIME, self.row))?;
-        Some(times.as_primitive::<TimestampMicrosecondType>().value(self.row))
+        let time = |column| self.table.number(column, self.row);
+        time(STAGE_TIME).or_else(|| time(RECEIVED_TIME))
     }
 
     /// For these verbs the column may hold what the caller put in the body.
     fn namespace_is_unknown(&self) -> bool {
-        matches!(self.table.text(VERB, self.row), Some("create" | "update"))
+        matches!(self.table.string(VERB, self.row), Some(b"create" | b"update"))
     }
 }

@@ -1,23 +1,39 @@
 //! Reads a file of format 1, fetching only the row groups and columns that are needed.
 
-use anyhow::{Result, bail, ensure};
-use bytes::{Buf, Bytes};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
-    ParquetRecordBatchReaderBuilder, RowSelection,
-};
-use parquet::basic::Compression;
-use parquet::errors::ParquetError;
-use parquet::file::metadata::ParquetMetaDataReader;
-use parquet::file::reader::{ChunkReader, Length};
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
 
-use super::assemble::Table;
+use anyhow::{Context, Result, bail, ensure};
+use parquet::basic::Compression;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::reader::ChunkReader;
+
+use super::assemble::{ClusterRows, spelling};
 use super::checksums::Footer;
-use super::prune::{group_may_match, rows_that_may_match, selector_columns};
-use super::schema::{COLUMNS, FORMAT, FORMAT_KEY};
+use super::decode::{Placement, Spelling, TableReader, Window, panic_as_error};
+use super::prune::{RowFilter, group_may_match};
+use super::schema::{COLUMNS, FORMAT, FORMAT_KEY, index_of};
 use super::stored::Stored;
+use crate::pipeline::{BLOCK_BYTES, BodyUse};
 use crate::route::select::Selectors;
+
+const BODIES: [usize; 2] = [index_of("request_object"), index_of("response_object")];
+
+/// Only selectors read it, since `response_status` has the code too.
+const CODE: usize = index_of("response_code");
+
+/// The selectors' columns are decoded so many rows at a time.
+const ROWS_TO_TEST: usize = 8192;
+
+/// To decode fewer rows than this is quicker than to pass over them.
+const SHORTEST_SKIP: usize = 24;
+
+/// A table keeps the pages of its rows in memory, so they lie within about this much of the file.
+const TABLE_SPAN_BYTES: usize = 8 << 20;
+
+/// Roughly what an event has in JSON beyond its size in columns.
+const REPEATED_BYTES: usize = 800;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
@@ -33,114 +49,179 @@ pub enum Unreadable {
 
 pub struct ParquetFile {
     stored: Box<dyn Stored>,
-    metadata: ArrowReaderMetadata,
+    metadata: ParquetMetaData,
+    /// By their index in [`COLUMNS`].
+    placements: Vec<Placement>,
     /// By row group and then by column. Files of release 0.1 and rewritten ones have none.
     chunk_checksums: Option<Vec<u32>>,
 }
 
 /// The rows of one row group that may match.
+#[derive(Default)]
 pub struct SelectedRows {
-    tables: Option<ParquetRecordBatchReader>,
+    tables: Option<TableReader>,
+    /// The rows that are still to be decoded, in order.
+    runs: VecDeque<Range<usize>>,
+    /// The most selected rows that a table may have.
+    table_rows: usize,
+    /// How far apart in the row group they may lie.
+    table_span: usize,
+    /// What has been decoded and not yet taken.
+    decoded: VecDeque<ClusterRows>,
     /// The rows that were ruled out.
     pub pruned: u64,
 }
 
 impl SelectedRows {
-    pub fn next_table(&mut self) -> Result<Option<Table>> {
-        let batch = self.tables.as_mut().and_then(Iterator::next).transpose()?;
-        batch.map(|batch| Table::new(&batch)).transpose()
+    /// Up to about two blocks' worth.
+    pub fn next_rows(&mut self) -> Result<Option<ClusterRows>> {
+        if self.decoded.is_empty() && !self.runs.is_empty() {
+            let (runs, rows) = self.plan_table();
+            let tables = self.tables.as_mut().expect("there is a reader while there are runs");
+            let (table, mut rest) = (Arc::new(tables.read(&runs)?), &rows[..]);
+            while !rest.is_empty() {
+                self.decoded.push_back(ClusterRows::take_from(&table, &mut rest)?);
+            }
+        }
+        Ok(self.decoded.pop_front())
+    }
+
+    /// Which rows of the row group to decode next, and which rows of that table are selected.
+    fn plan_table(&mut self) -> (Vec<Range<usize>>, Vec<u32>) {
+        let (mut decoded, mut selected) = (Vec::<Range<usize>>::new(), Vec::new());
+        let (span_end, mut table_length) = (self.runs[0].start + self.table_span, 0);
+        while selected.len() < self.table_rows
+            && let Some(left) = self.runs.front_mut().filter(|run| run.start < span_end)
+        {
+            let run = left.start..left.end.min(left.start + self.table_rows - selected.len());
+            left.start = run.end;
+            self.runs.pop_front_if(|left| left.start == left.end);
+            match decoded.last_mut().filter(|last| run.start - last.end < SHORTEST_SKIP) {
+                Some(last) => {
+                    table_length += run.start - last.end;
+                    last.end = run.end;
+                }
+                None => decoded.push(run.clone()),
+            }
+            selected.extend(table_length as u32..(table_length + run.len()) as u32);
+            table_length += run.len();
+        }
+        (decoded, selected)
     }
 }
 
 impl ParquetFile {
     pub fn open(stored: Box<dyn Stored>) -> Result<Self> {
         let Footer { thrift, chunk_checksums } = Footer::read(&*stored)?;
-        let metadata = ParquetMetaDataReader::decode_metadata(&thrift)?;
+        let metadata = panic_as_error(|| ParquetMetaDataReader::decode_metadata(&thrift))?;
 
         let mut pairs = metadata.file_metadata().key_value_metadata().into_iter().flatten();
         let format = pairs.find(|pair| pair.key == FORMAT_KEY).and_then(|pair| pair.value.clone());
         if let Some(format) = format.filter(|format| format != FORMAT) {
             return Err(Unreadable::Newer(format).into());
         }
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let metadata = ArrowReaderMetadata::try_new(metadata.into(), options)?;
         // A file that an engine has rewritten has the columns, but perhaps not the footer's key.
-        let has_columns =
-            COLUMNS.iter().all(|column| metadata.schema().column_with_name(column.name).is_some());
-        ensure!(has_columns, Unreadable::Foreign);
-        for chunk in metadata.metadata().row_groups().iter().flat_map(|group| group.columns()) {
+        let placements = Placement::of_all(metadata.file_metadata().schema_descr());
+        let placements = placements.ok_or(Unreadable::Foreign)?;
+        for chunk in metadata.row_groups().iter().flat_map(|group| group.columns()) {
             match chunk.compression() {
                 Compression::BROTLI(_) => bail!(Unreadable::Codec("Brotli")),
                 Compression::LZO => bail!(Unreadable::Codec("LZO")),
                 _ => {}
             }
         }
-        Ok(Self { stored, metadata, chunk_checksums })
+        Ok(Self { stored, metadata, placements, chunk_checksums })
     }
 
     /// Whether audit-proc has written it, so that its events give back all that it holds.
     pub fn is_as_written(&self) -> bool {
-        let facts = self.metadata.metadata().file_metadata();
+        let facts = self.metadata.file_metadata();
         facts.key_value_metadata().into_iter().flatten().any(|pair| pair.key == FORMAT_KEY)
-            && self.metadata.schema().fields().len() == COLUMNS.len()
+            && facts.schema().get_fields().len() == COLUMNS.len()
     }
 
     pub fn row_groups(&self) -> usize {
-        self.metadata.metadata().num_row_groups()
+        self.metadata.num_row_groups()
     }
 
     pub fn rows_in(&self, group: usize) -> u64 {
-        self.metadata.metadata().row_group(group).num_rows().try_into().unwrap_or(0)
+        self.metadata.row_group(group).num_rows().try_into().unwrap_or(0)
     }
 
-    pub fn read(&self, group: usize, selectors: &Selectors) -> Result<SelectedRows> {
-        let (all, facts) = (self.rows_in(group), self.metadata.metadata().row_group(group));
-        let nothing = SelectedRows { tables: None, pruned: all };
-        if !group_may_match(facts, selectors) {
-            return Ok(nothing);
-        }
-        let selection = self.select(group, selectors)?;
-        let kept = selection.as_ref().map_or(all, |selection| selection.row_count() as u64);
-        if kept == 0 {
-            return Ok(nothing);
+    pub fn read(
+        &self,
+        group: usize,
+        selectors: &Selectors,
+        body_use: BodyUse,
+    ) -> Result<SelectedRows> {
+        let (all, facts) = (self.rows_in(group) as usize, self.metadata.row_group(group));
+        let has_values = facts.columns().iter().any(|chunk| chunk.num_values() != 0);
+        ensure!(all > 0 || !has_values, "it has values, but no rows");
+        let may_match = all > 0 && group_may_match(facts, selectors);
+        let runs = if may_match { self.select(group, selectors)? } else { Vec::new() };
+        let selected: usize = runs.iter().map(Range::len).sum();
+        let pruned = (all - selected) as u64;
+        if selected == 0 {
+            return Ok(SelectedRows { pruned, ..SelectedRows::default() });
         }
 
-        // About a block's worth of JSON at a time.
-        let row_bytes = 700 + facts.total_byte_size().unsigned_abs() / all.max(1);
-        let batch_size = (1 << 19) / row_bytes as usize + 1;
-        let mut reader = self
-            .reader(group, COLUMNS.iter().map(|column| column.name))?
-            .with_batch_size(batch_size);
-        if let Some(selection) = selection {
-            reader = reader.with_row_selection(selection);
-        }
-        Ok(SelectedRows { tables: Some(reader.build()?), pruned: all.saturating_sub(kept) })
+        // Without checksums, only a look at each body shows damage to it.
+        let body_use = if self.chunk_checksums.is_some() { body_use } else { BodyUse::Copied };
+        let is_ignored = |column: &usize| body_use == BodyUse::Ignored && BODIES.contains(column);
+        let columns = (0..COLUMNS.len()).filter(|column| *column != CODE && !is_ignored(column));
+        let columns = self.placed(columns);
+        let spelling = |column, leaf| Spelling {
+            trusts_objects: body_use == BodyUse::Inspected && BODIES.contains(&column),
+            ..spelling(column, leaf)
+        };
+        let window = self.fetch(group, &self.placed(0..COLUMNS.len()))?;
+        let row_bytes = REPEATED_BYTES + facts.total_byte_size().unsigned_abs() as usize / all;
+        Ok(SelectedRows {
+            tables: Some(TableReader::new(&window, facts, &columns, spelling, selected)?),
+            runs: runs.into(),
+            table_rows: 1 + 2 * BLOCK_BYTES / row_bytes,
+            table_span: 1 + TABLE_SPAN_BYTES / row_bytes,
+            decoded: VecDeque::new(),
+            pruned,
+        })
     }
 
-    fn select(&self, group: usize, selectors: &Selectors) -> Result<Option<RowSelection>> {
-        let columns = selector_columns(selectors);
+    fn placed(&self, columns: impl IntoIterator<Item = usize>) -> Vec<(usize, &Placement)> {
+        columns.into_iter().map(|column| (column, &self.placements[column])).collect()
+    }
+
+    /// The rows that may match, in order.
+    fn select(&self, group: usize, selectors: &Selectors) -> Result<Vec<Range<usize>>> {
+        let all = self.rows_in(group) as usize;
+        let mut filter = RowFilter::new(selectors, &self.placements);
+        let columns = self.placed(filter.columns());
         if columns.is_empty() {
-            return Ok(None);
+            return Ok(Vec::from_iter(std::iter::once(0..all)));
         }
-        let mut matches = Vec::new();
-        for batch in self.reader(group, columns)?.with_batch_size(8192).build()? {
-            matches.push(rows_that_may_match(&Table::new(&batch?)?, selectors));
+        let (window, facts) = (self.fetch(group, &columns)?, self.metadata.row_group(group));
+        let mut tables = TableReader::new(&window, facts, &columns, |_, _| Spelling::default(), 0)?;
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for start in (0..all).step_by(ROWS_TO_TEST) {
+            let rows = start..all.min(start + ROWS_TO_TEST);
+            let table = tables.read(std::slice::from_ref(&rows))?;
+            for row in filter.rows_that_may_match(&table, rows.len())? {
+                let row = start + row as usize;
+                match runs.last_mut().filter(|last| last.end == row) {
+                    Some(last) => last.end += 1,
+                    None => runs.push(row..row + 1),
+                }
+            }
         }
-        Ok(Some(RowSelection::from_filters(&matches)))
+        Ok(runs)
     }
 
     /// Fetches the span of these columns in one read, since on S3 each read is a request, and
     /// checks them.
-    fn reader<'a>(
-        &self,
-        group: usize,
-        columns: impl IntoIterator<Item = &'a str>,
-    ) -> Result<ParquetRecordBatchReaderBuilder<Window>> {
-        let mask = ProjectionMask::columns(self.metadata.parquet_schema(), columns);
-        let chunks = self.metadata.metadata().row_group(group).columns();
+    fn fetch(&self, group: usize, columns: &[(usize, &Placement)]) -> Result<Window> {
+        let chunks = self.metadata.row_group(group).columns();
         let mut wanted = Vec::new();
-        for (leaf, chunk) in chunks.iter().enumerate().filter(|(leaf, _)| mask.leaf_included(*leaf))
-        {
+        for leaf in columns.iter().flat_map(|(_, placement)| placement.leaves.clone()) {
+            let chunk = chunks.get(leaf).context("a column is missing")?;
             let offset =
                 u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()))?;
             wanted.push((leaf, offset..offset + u64::try_from(chunk.compressed_size())?));
@@ -160,41 +241,6 @@ impl ParquetFile {
                 );
             }
         }
-        let reader =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(window, self.metadata.clone());
-        Ok(reader.with_row_groups(vec![group]).with_projection(mask))
-    }
-}
-
-/// A part of a file, addressed by the file's offsets.
-struct Window {
-    start: u64,
-    bytes: Bytes,
-}
-
-impl Window {
-    fn rest(&self, offset: u64, at_least: usize) -> Result<Bytes, ParquetError> {
-        let at = offset.checked_sub(self.start).and_then(|at| usize::try_from(at).ok());
-        let at = at.filter(|at| at.saturating_add(at_least) <= self.bytes.len());
-        at.map(|at| self.bytes.slice(at..))
-            .ok_or_else(|| ParquetError::EOF("a page lies outside its column".into()))
-    }
-}
-
-impl Length for Window {
-    fn len(&self) -> u64 {
-        self.start + self.bytes.len() as u64
-    }
-}
-
-impl ChunkReader for Window {
-    type T = bytes::buf::Reader<Bytes>;
-
-    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        self.rest(start, 0).map(Buf::reader)
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        Ok(self.rest(start, length)?.slice(..length))
+        Ok(window)
     }
 }

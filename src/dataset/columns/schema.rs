@@ -1,8 +1,6 @@
 //! The columns, and the part of an event that each one holds.
 
-use std::sync::{Arc, LazyLock};
-
-use arrow_schema::{DataType, Field as ArrowField, Fields, Schema, TimeUnit};
+use std::sync::LazyLock;
 
 use crate::event::{Field, Keys};
 use crate::json::Value;
@@ -147,35 +145,3 @@ pub fn column_for(key: Value, columns: &[Column]) -> Option<usize> {
         |column| matches!(column.origin, Origin::Member(_, own) if *own.as_bytes() == *key),
     )
 }
-
-impl Shape {
-    fn data_type(self) -> DataType {
-        let map = |value: Self| {
-            let entry = vec![
-                ArrowField::new("key", DataType::Utf8, false),
-                ArrowField::new("value", value.data_type(), true),
-            ];
-            DataType::Map(
-                ArrowField::new("key_value", DataType::Struct(entry.into()), false).into(),
-                false,
-            )
-        };
-        match self {
-            Self::Text | Self::Json => DataType::Utf8,
-            Self::TextList => {
-                DataType::List(ArrowField::new("element", DataType::Utf8, true).into())
-            }
-            Self::TextMap => map(Self::Text),
-            Self::ListMap => map(Self::TextList),
-            Self::Int => DataType::Int32,
-            Self::Time => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-            Self::Bytes => DataType::Binary,
-        }
-    }
-}
-
-/// The schema as readers see it.
-pub static SCHEMA: LazyLock<Arc<Schema>> = LazyLock::new(|| {
-    let field = |column: &Column| ArrowField::new(column.name, column.shape.data_type(), true);
-    Arc::new(Schema::new(COLUMNS.iter().map(field).collect::<Fields>()))
-});

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
+use super::credential::{credential_issued, credentials_used};
 use crate::event::{Event, Field, RefField, UserField};
+use crate::json::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Text {
@@ -24,6 +26,8 @@ pub enum Text {
 pub enum List {
     Groups,
     SourceIps,
+    UsedCredentials,
+    IssuedCredentials,
 }
 
 pub trait Facts {
@@ -64,13 +68,14 @@ impl Facts for Event<'_> {
     }
 
     fn any(&self, list: List, mut test: impl FnMut(&str) -> bool) -> bool {
-        let list = match list {
-            List::Groups => self.user(UserField::Groups),
-            List::SourceIps => self.get(Field::SourceIps),
-        };
-        list.is_some_and(|list| {
-            list.items().filter_map(|item| item.as_str()).any(|item| test(&item))
-        })
+        let is_met = |item: Value| item.as_str().is_some_and(|item| test(&item));
+        let items = |list: Option<_>| list.into_iter().flat_map(Value::items);
+        match list {
+            List::Groups => items(self.user(UserField::Groups)).any(is_met),
+            List::SourceIps => items(self.get(Field::SourceIps)).any(is_met),
+            List::UsedCredentials => credentials_used(self).any(is_met),
+            List::IssuedCredentials => credential_issued(self).is_some_and(is_met),
+        }
     }
 
     fn is_resource_request(&self) -> bool {

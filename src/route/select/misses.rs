@@ -11,7 +11,6 @@ use std::sync::{Mutex, PoisonError};
 
 use foldhash::fast::RandomState;
 
-use super::credential::credentials_used;
 use super::facts::{Facts, List, Text};
 use super::selector::Selector;
 use crate::event::{Event, Field, RefField, UserField};
@@ -108,11 +107,6 @@ impl Misses {
             return;
         }
         self.note_facts(selector, event);
-        if selector == Selector::Credential {
-            for id in credentials_used(event).filter_map(Value::as_str) {
-                self.add(selector, &id);
-            }
-        }
     }
 
     pub fn note_facts(&self, selector: Selector, facts: &impl Facts) {
@@ -153,6 +147,7 @@ impl Misses {
             }
             Selector::SourceIp => note_each(List::SourceIps),
             Selector::AuditId => note(&text(Text::AuditId)),
+            Selector::Credential => note_each(List::UsedCredentials),
             _ => note(""),
         }
     }

@@ -17,12 +17,11 @@ use std::sync::Arc;
 
 use regex::bytes::Regex;
 
-pub use credential::credentials_used;
-use credential::involves_credential;
+pub use credential::{ISSUED_CREDENTIAL, USED_CREDENTIAL, credentials_used};
 pub use facts::{Facts, List, Text};
 use misses::Misses;
 use pattern::{Address, Choice, Code, Glob, Resource};
-use selector::Selector;
+pub use selector::Selector;
 pub use values::SelectorValues;
 
 use crate::event::Event;
@@ -64,7 +63,7 @@ impl Selectors {
 
     #[inline]
     pub fn matches(&self, event: &Event) -> bool {
-        let verdict = self.test_facts(event).and_then(|()| self.test_whole(event));
+        let verdict = self.test(event);
         match (&self.misses, verdict) {
             (Some(misses), Ok(())) => misses.note_match(),
             (Some(misses), Err(failed)) if misses.wants(failed) => misses.note_event(failed, event),
@@ -73,18 +72,35 @@ impl Selectors {
         verdict.is_ok()
     }
 
-    /// Leaves out the selectors that need the whole event.
-    #[inline]
-    pub fn may_match(&self, facts: &impl Facts) -> bool {
-        let Err(mut failed) = self.test_facts(facts) else { return true };
-        if let Some(misses) = self.misses.as_ref().filter(|misses| misses.wants(failed)) {
-            // A namespace that cannot be told is let through, but it is seldom other than it seems.
-            if failed > Selector::Namespace && !self.allows_namespace(facts) {
-                failed = Selector::Namespace;
-            }
-            misses.note_facts(failed, facts);
-        }
-        false
+    /// The given selectors that [`Self::passes`] can test, in the order in which they are tested.
+    pub fn of_facts(&self) -> Vec<Selector> {
+        let all = [
+            (Selector::Verb, self.verb.is_given()),
+            (Selector::Stage, self.stage.is_given()),
+            (Selector::Resource, self.resource.is_given()),
+            (Selector::Name, self.name.is_given()),
+            (Selector::Namespace, self.namespace.is_given()),
+            (Selector::User, self.user.is_given()),
+            (Selector::UserGroup, self.user_group.is_given()),
+            (Selector::Code, self.code.is_given()),
+            (Selector::SourceIp, self.source_ip.is_given()),
+            (Selector::AuditId, self.audit_id.is_given()),
+            (Selector::Time, self.time.is_some()),
+            (Selector::Credential, self.credential.is_given()),
+        ];
+        all.into_iter().filter_map(|(selector, is_given)| is_given.then_some(selector)).collect()
+    }
+
+    /// Notes, for [`Self::explain_no_match`], that `failed` is the first selector to turn these
+    /// facts away. Returns whether others with the same value for it need no note.
+    pub fn note_miss(&self, failed: Selector, facts: &impl Facts) -> bool {
+        let Some(misses) = self.misses.as_ref().filter(|misses| misses.wants(failed)) else {
+            return true;
+        };
+        // A namespace that cannot be told is let through, but it is seldom other than it seems.
+        let is_to_blame = failed <= Selector::Namespace || self.allows_namespace(facts);
+        misses.note_facts(if is_to_blame { failed } else { Selector::Namespace }, facts);
+        is_to_blame
     }
 
     /// Whether an event from between these two times, both included, could match.
@@ -98,35 +114,59 @@ impl Selectors {
         may_match
     }
 
-    /// Fails with the first selector that does not match.
-    #[inline]
-    fn test_facts(&self, facts: &impl Facts) -> Result<(), Selector> {
+    /// Selectors that need the whole event pass.
+    #[inline(always)]
+    pub fn passes(&self, selector: Selector, facts: &impl Facts) -> bool {
         let is = |glob: &Glob, text| glob.matches(&facts.text(text).unwrap_or_default());
         let has_object = || facts.is_resource_request();
-        require(Selector::Verb, self.verb.allows(|glob| is(glob, Text::Verb)))?;
-        require(Selector::Stage, self.stage.allows(|glob| is(glob, Text::Stage)))?;
-        let is_resource = |resource: &Resource| has_object() && resource.matches(facts);
-        require(Selector::Resource, self.resource.allows(is_resource))?;
-        require(Selector::Name, self.name.allows(|glob| has_object() && is(glob, Text::Name)))?;
-        require(Selector::Namespace, self.allows_namespace(facts) || facts.namespace_is_unknown())?;
-        require(Selector::User, self.allows_user(facts))?;
-        let is_in_group = |glob: &Glob| facts.any(List::Groups, |group| glob.matches(group));
-        require(Selector::UserGroup, self.user_group.allows(is_in_group))?;
-        let has_code = |code: &Code| facts.code().is_some_and(|found| code.matches(found));
-        require(Selector::Code, self.code.allows(has_code))?;
-        let is_from = |address: &Address| facts.any(List::SourceIps, |ip| address.matches(ip));
-        require(Selector::SourceIp, self.source_ip.allows(is_from))?;
-        require(Selector::AuditId, self.audit_id.allows(|glob| is(glob, Text::AuditId)))?;
-        let is_in_period = || facts.time().is_some_and(|time| self.may_match_times(time, time));
-        require(Selector::Time, self.time.is_none() || is_in_period())
+        match selector {
+            Selector::Verb => self.verb.allows(|glob| is(glob, Text::Verb)),
+            Selector::Stage => self.stage.allows(|glob| is(glob, Text::Stage)),
+            Selector::Resource => self.resource.allows(|it| has_object() && it.matches(facts)),
+            Selector::Name => self.name.allows(|glob| has_object() && is(glob, Text::Name)),
+            Selector::Namespace => self.allows_namespace(facts) || facts.namespace_is_unknown(),
+            Selector::User => self.allows_user(facts),
+            Selector::UserGroup => {
+                self.user_group.allows(|glob| facts.any(List::Groups, |group| glob.matches(group)))
+            }
+            Selector::Code => {
+                self.code.allows(|it| facts.code().is_some_and(|code| it.matches(code)))
+            }
+            Selector::SourceIp => {
+                self.source_ip.allows(|it| facts.any(List::SourceIps, |ip| it.matches(ip)))
+            }
+            Selector::AuditId => self.audit_id.allows(|glob| is(glob, Text::AuditId)),
+            Selector::Time => {
+                self.time.is_none() || facts.time().is_some_and(|it| self.may_match_times(it, it))
+            }
+            Selector::Credential => self.credential.allows(|glob| involves_credential(facts, glob)),
+            Selector::Grep | Selector::Where => true,
+        }
     }
 
+    /// Fails with the first selector that does not match. The calls are written out, so that one
+    /// that was not given costs a single branch.
     #[inline]
-    fn test_whole(&self, event: &Event) -> Result<(), Selector> {
-        let involves = |glob| involves_credential(event, glob);
-        require(Selector::Credential, self.credential.allows(involves))?;
+    fn test(&self, event: &Event) -> Result<(), Selector> {
+        require(Selector::Verb, self.passes(Selector::Verb, event))?;
+        require(Selector::Stage, self.passes(Selector::Stage, event))?;
+        require(Selector::Resource, self.passes(Selector::Resource, event))?;
+        require(Selector::Name, self.passes(Selector::Name, event))?;
+        require(Selector::Namespace, self.passes(Selector::Namespace, event))?;
+        require(Selector::User, self.passes(Selector::User, event))?;
+        require(Selector::UserGroup, self.passes(Selector::UserGroup, event))?;
+        require(Selector::Code, self.passes(Selector::Code, event))?;
+        require(Selector::SourceIp, self.passes(Selector::SourceIp, event))?;
+        require(Selector::AuditId, self.passes(Selector::AuditId, event))?;
+        require(Selector::Time, self.passes(Selector::Time, event))?;
+        require(Selector::Credential, self.passes(Selector::Credential, event))?;
         require(Selector::Grep, self.grep.allows(|regex| regex.is_match(event.as_bytes())))?;
         require(Selector::Where, self.conditions.iter().all(|condition| condition.matches(event)))
+    }
+
+    /// Whether a selector may look at the bodies of an event.
+    pub fn need_whole_events(&self) -> bool {
+        self.grep.is_given() || !self.conditions.is_empty()
     }
 
     #[inline]
@@ -146,6 +186,14 @@ impl Selectors {
             || allows(facts.text(Text::User).unwrap_or_default())
             || facts.text(Text::ImpersonatedUser).is_some_and(allows)
     }
+}
+
+/// Whether the request used or minted a credential that `glob` matches, with or without its `JTI=`.
+fn involves_credential(facts: &impl Facts, glob: &Glob) -> bool {
+    let is_it = |id: &str| {
+        glob.matches(id) || id.split_once('=').is_some_and(|(_, bare)| glob.matches(bare))
+    };
+    facts.any(List::UsedCredentials, is_it) || facts.any(List::IssuedCredentials, is_it)
 }
 
 #[inline]

@@ -3,13 +3,13 @@
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
-use crate::dataset::columns::{Assembler, ParquetFile, StorageError, Stored};
+use crate::dataset::columns::{ParquetFile, StorageError, Stored};
 use crate::dataset::manifest::{Entry, Root, Sha256};
+use crate::pipeline::{BodyUse, StoredRows};
 use crate::route::select::Selectors;
 
 /// A larger file is copied to a temporary one.
@@ -38,26 +38,22 @@ impl FileCopy {
         self,
         mut take: impl FnMut(Option<&str>, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let read = || {
-            let file = ParquetFile::open(Box::new(self))?;
-            ensure!(file.is_as_written(), "another program has written it");
-            let (assembler, all, mut line) =
-                (Assembler::default(), Selectors::default(), Vec::new());
-            for group in 0..file.row_groups() {
-                let mut rows = file.read(group, &all)?;
-                while let Some(table) = rows.next_table()? {
-                    for row in 0..table.rows {
-                        line.clear();
-                        assembler.write_event(&mut line, &table, row);
-                        line.pop();
-                        take(assembler.cluster(&table, row), &line)?;
+        let file = ParquetFile::open(Box::new(self))?;
+        ensure!(file.is_as_written(), "another program has written it");
+        for group in 0..file.row_groups() {
+            let mut selected = file.read(group, &Selectors::default(), BodyUse::Copied)?;
+            while let Some(rows) = selected.next_rows()? {
+                let mut taken = Ok(());
+                rows.for_each(&mut |row| {
+                    if taken.is_ok() {
+                        let cluster = rows.cluster.as_deref();
+                        taken = row.and_then(|(line, _)| take(cluster, &line[..line.len() - 1]));
                     }
-                }
+                });
+                taken?;
             }
-            Ok(())
-        };
-        // The parquet crate does not promise an error for every kind of damage.
-        catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(anyhow!("the decoder gave up")))
+        }
+        Ok(())
     }
 }
 

@@ -1,21 +1,17 @@
 //! Our own Parquet as a source: its rows become JSON lines again.
 
-use std::cell::Cell;
 use std::ffi::OsStr;
 use std::io::Read;
 use std::ops::Range;
-use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 
 use super::{Input, Location, cannot_read};
-use crate::dataset::columns::{
-    Assembler, ParquetFile, SelectedRows, StorageError, Stored, Table, Unreadable,
-};
+use crate::dataset::columns::{ParquetFile, SelectedRows, StorageError, Stored, Unreadable};
 use crate::dataset::{UNDATED, day_of_key, span_of_day};
-use crate::pipeline::{Block, LineNumbers, Reject, Source};
+use crate::pipeline::{Block, BodyUse, LineNumbers, Reject, Source, StoredRows};
 use crate::route::select::Selectors;
 use crate::source::Reader;
 use crate::sys::untrusted::printable;
@@ -26,17 +22,19 @@ use crate::sys::untrusted::printable;
 pub struct Share {
     pub index: usize,
     pub count: usize,
+    /// Its blocks go straight to a worker, so they can hold rows instead of lines.
+    leaves_rows: bool,
 }
 
 impl Share {
-    pub const WHOLE: Self = Self { index: 0, count: 1 };
+    pub const WHOLE: Self = Self { index: 0, count: 1, leaves_rows: false };
 
     /// Goes by the name and size, as no file is opened ahead of its turn.
     pub fn all_of(input: &Input) -> impl Iterator<Item = Self> + use<> {
         let is_local = matches!(input.location, Location::File(_));
         let size = input.size.filter(|_| is_local && input.name.ends_with(".parquet")).unwrap_or(0);
         let count = (size >> 20).clamp(1, 128) as usize;
-        (0..count).map(move |index| Self { index, count })
+        (0..count).map(move |index| Self { index, count, leaves_rows: true })
     }
 }
 
@@ -64,9 +62,6 @@ pub struct ParquetSource {
     /// The row groups that are still to be started.
     groups: Range<usize>,
     rows: Option<SelectedRows>,
-    /// The table being written, and its next row.
-    table: Option<(Table, usize)>,
-    assembler: Assembler,
     /// Stands in for a line number in messages.
     row_number: u64,
 }
@@ -83,18 +78,15 @@ impl ParquetSource {
         let stored = input
             .stored_or_copy(&magic, magic.chain(content))
             .with_context(|| cannot_read(&input.name))?;
-        let (unopened, assembler) = (Some(stored), Assembler::default());
         Ok(Self {
             input,
             selectors,
             share,
-            unopened,
+            unopened: Some(stored),
             has_damaged_magic: magic != *b"PAR1",
             file: None,
             groups: 0..0,
             rows: None,
-            table: None,
-            assembler,
             row_number: 1,
         })
     }
@@ -113,13 +105,15 @@ impl ParquetSource {
             // An early first block tells the scheduler that the next source is worth starting.
             return Ok(true);
         }
-        if self.table.is_none()
-            && let Some(rows) = &mut self.rows
-        {
-            self.table = rows.next_table()?.map(|table| (table, 0));
-        }
-        if self.table.is_some() {
-            self.write_rows(block);
+        if let Some(rows) = self.rows.as_mut().map(SelectedRows::next_rows).transpose()?.flatten() {
+            block.cluster = rows.cluster.clone();
+            block.lines = LineNumbers::From(self.row_number);
+            self.row_number += rows.len() as u64;
+            if self.share.leaves_rows {
+                block.rows = Some(Box::new(rows));
+            } else {
+                write_lines(&rows, block);
+            }
             return Ok(true);
         }
         self.rows = None;
@@ -127,23 +121,9 @@ impl ParquetSource {
             return Ok(false);
         };
         self.row_number = 1 + (0..group).map(|before| file.rows_in(before)).sum::<u64>();
-        block.pruned = self.rows.insert(file.read(group, &self.selectors)?).pruned;
+        let body_use = if self.share.leaves_rows { block.body_use } else { BodyUse::Copied };
+        block.pruned = self.rows.insert(file.read(group, &self.selectors, body_use)?).pruned;
         Ok(true)
-    }
-
-    /// A block has one cluster, so it ends where that changes.
-    fn write_rows(&mut self, block: &mut Block) {
-        let Some((table, first)) = self.table.take() else { return };
-        let cluster = |row| self.assembler.cluster(&table, row);
-        let end =
-            (first..table.rows).find(|&row| cluster(row) != cluster(first)).unwrap_or(table.rows);
-        let mut lines = block.take_bytes();
-        (first..end).for_each(|row| self.assembler.write_event(&mut lines, &table, row));
-        block.put_bytes(lines);
-        block.cluster = (first..end).next().and_then(cluster).map(Into::into);
-        block.lines = LineNumbers::From(self.row_number);
-        self.row_number += (end - first) as u64;
-        self.table = (end < table.rows).then_some((table, end));
     }
 
     /// Damage costs a row group, or without a footer the file, and all else is still read.
@@ -161,34 +141,28 @@ impl ParquetSource {
         let cause =
             format!("the Parquet file is damaged or cut short, and {lost} is left out: {error:#}");
         block.rejects.push(Reject::new(self.row_number, cause, b""));
-        (self.rows, self.table) = (None, None);
+        self.rows = None;
         Ok(true)
     }
 }
 
-/// The parquet crate may panic at damage that no checksum has caught, in a file that has none.
-/// That is bad input like any other, so the panic's own message is not printed.
-fn panic_as_error<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let print = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if !IS_DECODING.get() {
-                print(panic);
+fn write_lines(rows: &impl StoredRows, block: &mut Block) {
+    let mut index = 0;
+    rows.for_each(&mut |row| {
+        match row {
+            Ok((line, _)) => block.extend(line),
+            Err(damage) => {
+                block.rejects.push(Reject::new(block.lines.of(index), format!("{damage:#}"), b""));
             }
-        }));
+        }
+        index += 1;
     });
-    IS_DECODING.set(true);
-    let decoded = panic::catch_unwind(AssertUnwindSafe(decode));
-    IS_DECODING.set(false);
-    decoded.unwrap_or_else(|_| Err(anyhow!("the decoder gave up")))
 }
 
 impl Source for ParquetSource {
     fn read(&mut self, block: &mut Block) -> Result<bool> {
         block.origin = self.input.name.clone();
-        panic_as_error(|| self.step(block)).or_else(|error| self.pass_over(error, block))
+        self.step(block).or_else(|error| self.pass_over(error, block))
     }
 
     fn is_slow(&self) -> bool {

@@ -1,0 +1,411 @@
+//! Reads the pages of one leaf column of strings, and passes over rows without decoding their values.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::{Buf, Bytes};
+use parquet::basic::{Encoding, Repetition, Type as PhysicalType};
+use parquet::column::page::{Page, PageMetadata, PageReader};
+use parquet::column::reader::ColumnReaderImpl;
+use parquet::data_type::ByteArrayType;
+use parquet::errors::ParquetError;
+use parquet::schema::types::{ColumnDescriptor, Type};
+
+use super::guard::panic_as_error;
+use super::runs::Runs;
+use super::values::{Dictionary, Entries, Spelling, plain_string};
+
+/// Levels are decoded so many at a time, whatever number a page claims to have.
+const LEVELS_AT_ONCE: usize = 4096;
+
+/// No event has room for more items, but a few bytes of a page can claim billions.
+const MAX_ENTRIES: usize = 1 << 26;
+
+pub const TOO_FEW_ROWS: &str = "it has fewer rows than its row group";
+
+/// The values of the current page.
+enum Values {
+    Keys(Runs),
+    /// Holds the page and the offset of the next value.
+    Plain(Bytes, usize),
+    /// The delta encodings, which only other programs write, are left to the parquet crate.
+    Delta(Box<ColumnReaderImpl<ByteArrayType>>),
+    /// The column has another type, as engines give to one that holds only nulls.
+    OnlyNulls,
+}
+
+/// One kind of levels of the current page.
+#[derive(Default)]
+struct Levels {
+    highest: u8,
+    runs: Runs,
+    decoded: Vec<u8>,
+}
+
+impl Levels {
+    fn bits(&self) -> u8 {
+        (u8::BITS - self.highest.leading_zeros()) as u8
+    }
+
+    fn start(&mut self, page: &mut Bytes, length: usize) -> Result<()> {
+        self.runs = Runs::new(split_levels(page, length)?, self.bits())?;
+        Ok(())
+    }
+
+    /// In a page of version 1, the header does not say how long the levels are.
+    #[expect(deprecated, reason = "old writers used BIT_PACKED")]
+    fn start_v1(&mut self, page: &mut Bytes, encoding: Encoding, count: usize) -> Result<()> {
+        match encoding {
+            _ if self.highest == 0 => {}
+            Encoding::RLE => {
+                let length = split_levels(page, size_of::<u32>())?.get_u32_le();
+                self.start(page, length as usize)?;
+            }
+            Encoding::BIT_PACKED => {
+                let length = (count * usize::from(self.bits())).div_ceil(8);
+                self.runs = Runs::packed(split_levels(page, length)?, self.bits(), count);
+            }
+            other => bail!("its levels have the encoding {other}"),
+        }
+        Ok(())
+    }
+
+    fn decode(&mut self, count: usize) -> Result<()> {
+        self.decoded.resize(count, 0);
+        if self.highest > 0 {
+            self.runs.read_levels(&mut self.decoded)?;
+            let highest = self.decoded.iter().fold(0, |highest, &level| level.max(highest));
+            ensure!(highest <= self.highest, "a level is too high");
+        }
+        Ok(())
+    }
+}
+
+fn split_levels(page: &mut Bytes, length: usize) -> Result<Bytes> {
+    ensure!(length <= page.len(), "a page's levels lie outside it");
+    Ok(page.split_to(length))
+}
+
+pub struct StringReader {
+    pages: Box<dyn PageReader>,
+    dictionary: Arc<Dictionary>,
+    item_levels: [u8; 2],
+    repetitions: Levels,
+    definitions: Levels,
+    /// The next one of the decoded levels.
+    next_level: usize,
+    /// How many entries of the current page have levels that are not decoded yet.
+    left_in_page: usize,
+    values: Values,
+    /// The keys of the entries that are not null. It is reused.
+    present_keys: Vec<u32>,
+}
+
+impl StringReader {
+    /// Without `item_levels`, the column has the wrong type and may hold only nulls. `rows` is how
+    /// many will be written as events.
+    pub fn new(
+        mut pages: Box<dyn PageReader>,
+        column: &ColumnDescriptor,
+        item_levels: Option<[u8; 2]>,
+        spelling: Spelling,
+        rows: usize,
+    ) -> Result<Self> {
+        let (mut page, mut count) = (Bytes::new(), 0);
+        if panic_as_error(|| pages.peek_next_page())?.is_some_and(|next| next.is_dict)
+            && let Some(Page::DictionaryPage { buf, num_values, encoding, .. }) =
+                panic_as_error(|| pages.get_next_page())?
+            && item_levels.is_some()
+        {
+            use Encoding::{PLAIN, PLAIN_DICTIONARY, RLE_DICTIONARY};
+            let is_plain = matches!(encoding, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY);
+            ensure!(is_plain, "its dictionary has the encoding {encoding}");
+            (page, count) = (buf, num_values as usize);
+        }
+        let levels = |highest: i16| {
+            let highest = highest.try_into().ok().filter(|&highest| highest < u8::MAX);
+            highest.map(|highest| Levels { highest, ..Levels::default() }).context("it is too deep")
+        };
+        Ok(Self {
+            pages,
+            dictionary: Arc::new(Dictionary::new(page, count, spelling, rows)?),
+            item_levels: item_levels.unwrap_or([u8::MAX; 2]),
+            repetitions: levels(column.max_rep_level())?,
+            definitions: levels(column.max_def_level())?,
+            next_level: 0,
+            left_in_page: 0,
+            values: item_levels.map_or(Values::OnlyNulls, |_| Values::Keys(Runs::default())),
+            present_keys: Vec::new(),
+        })
+    }
+
+    /// What [`Self::advance`] adds to.
+    pub fn no_entries(&self) -> Entries {
+        Entries::new(self.dictionary.clone(), self.item_levels)
+    }
+
+    pub fn is_nested(&self) -> bool {
+        self.repetitions.highest > 0
+    }
+
+    pub fn has_more(&mut self) -> Result<bool> {
+        Ok(self.next_level < self.definitions.decoded.len() || self.decode_levels()?)
+    }
+
+    /// Adds the next rows to `out`, or without it passes over them.
+    pub fn advance(&mut self, mut rows: usize, mut out: Option<&mut Entries>) -> Result<()> {
+        // The last row of a list has ended only when the next one starts.
+        while rows > 0 || self.is_nested() {
+            if out.is_none() && !self.is_nested() {
+                rows -= self.skip_pages(rows)?;
+            }
+            if !self.has_more()? {
+                ensure!(rows == 0, TOO_FEW_ROWS);
+                break;
+            }
+            let available = self.definitions.decoded.len() - self.next_level;
+            let (entries, started) = match self.is_nested() {
+                true => entries_of_rows(&self.repetitions.decoded[self.next_level..], rows),
+                false => (rows.min(available), rows.min(available)),
+            };
+            self.take(entries, out.as_deref_mut())?;
+            rows -= started;
+            if entries < available {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Passes over whole pages of up to `most` rows without decompressing them.
+    fn skip_pages(&mut self, most: usize) -> Result<usize> {
+        let mut skipped = self.left_in_page;
+        if self.next_level < self.definitions.decoded.len() || skipped > most {
+            return Ok(0);
+        }
+        self.left_in_page = 0;
+        while let Some(next) = panic_as_error(|| self.pages.peek_next_page())?
+            && let Some(rows) = next.num_levels.filter(|&rows| rows <= most - skipped)
+        {
+            panic_as_error(|| self.pages.skip_next_page())?;
+            skipped += rows;
+        }
+        Ok(skipped)
+    }
+
+    /// Returns `false` at the end of the column chunk.
+    fn decode_levels(&mut self) -> Result<bool> {
+        while self.left_in_page == 0 {
+            if let Values::Plain(page, _) = &mut self.values {
+                // It is freed first, or two large pages would be in memory.
+                *page = Bytes::new();
+                self.definitions.runs = Runs::default();
+            }
+            let Some(page) = panic_as_error(|| self.pages.get_next_page())? else {
+                return Ok(false);
+            };
+            self.start_page(page)?;
+        }
+        let count = self.left_in_page.min(LEVELS_AT_ONCE);
+        self.repetitions.decode(count)?;
+        self.definitions.decode(count)?;
+        self.left_in_page -= count;
+        self.next_level = 0;
+        Ok(true)
+    }
+
+    fn start_page(&mut self, page: Page) -> Result<()> {
+        let (mut bytes, count) = (page.buffer().clone(), page.num_values() as usize);
+        match page {
+            Page::DataPage { rep_level_encoding, def_level_encoding, .. } => {
+                self.repetitions.start_v1(&mut bytes, rep_level_encoding, count)?;
+                self.definitions.start_v1(&mut bytes, def_level_encoding, count)?;
+            }
+            Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
+                self.repetitions.start(&mut bytes, rep_levels_byte_len as usize)?;
+                self.definitions.start(&mut bytes, def_levels_byte_len as usize)?;
+            }
+            Page::DictionaryPage { .. } => bail!("its dictionary is not its first page"),
+        }
+        self.left_in_page = count;
+        self.values = match page.encoding() {
+            _ if matches!(self.values, Values::OnlyNulls) => Values::OnlyNulls,
+            Encoding::PLAIN => Values::Plain(bytes, 0),
+            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => {
+                // A page of nulls may lack even the width.
+                let bits = bytes.try_get_u8().unwrap_or(0);
+                Values::Keys(Runs::new(bytes, bits)?)
+            }
+            encoding @ (Encoding::DELTA_BYTE_ARRAY | Encoding::DELTA_LENGTH_BYTE_ARRAY) => {
+                Values::Delta(delta_reader(bytes, page.num_values(), encoding)?.into())
+            }
+            other => bail!("its strings have the encoding {other}"),
+        };
+        Ok(())
+    }
+
+    /// Takes entries whose levels have been decoded.
+    fn take(&mut self, entries: usize, out: Option<&mut Entries>) -> Result<()> {
+        let range = self.next_level..self.next_level + entries;
+        self.next_level = range.end;
+        let (definitions, highest) =
+            (&self.definitions.decoded[range.clone()], self.definitions.highest);
+        let present = count_of(highest, definitions);
+        if matches!(self.values, Values::OnlyNulls) {
+            let is_null = present == 0 && count_of(0, definitions) == entries;
+            ensure!(is_null, "it has the wrong type");
+        }
+        let Some(out) = out else { return self.values.skip(present) };
+
+        let start = out.keys.len();
+        ensure!(start < MAX_ENTRIES, "a list is too long");
+        if self.repetitions.highest > 0 {
+            out.definitions.extend_from_slice(definitions);
+            out.repetitions.extend_from_slice(&self.repetitions.decoded[range]);
+        }
+        if present > 0 {
+            // The last key is only there to be read for the nulls at the end.
+            self.present_keys.resize(present + 1, 0);
+            self.values.read(&mut self.present_keys[..present], out)?;
+        }
+        if present == entries {
+            out.keys.extend_from_slice(&self.present_keys[..present]);
+            return Ok(());
+        }
+        out.keys.resize(start + entries, 0);
+        if present > 0 {
+            // Nulls come at random, so they are multiplied away rather than branched around.
+            let (present_keys, mut next) = (&self.present_keys[..], 0);
+            for (key, &level) in out.keys[start..].iter_mut().zip(definitions) {
+                *key = present_keys[next] * u32::from(level == highest);
+                next += usize::from(level == highest);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Values {
+    fn skip(&mut self, count: usize) -> Result<()> {
+        match self {
+            Self::Keys(runs) => runs.skip(count)?,
+            Self::Plain(page, at) => {
+                for _ in 0..count {
+                    *at = plain_string(page, *at)?.end as usize;
+                }
+            }
+            Self::Delta(reader) => {
+                ensure!(panic_as_error(|| reader.skip_records(count))? == count, TOO_FEW_ROWS);
+            }
+            Self::OnlyNulls => {}
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, keys: &mut [u32], out: &mut Entries) -> Result<()> {
+        match self {
+            Self::Keys(runs) => {
+                runs.read_keys(keys)?;
+                let (values, mut is_outside) = (out.dictionary.len() as u32 - 1, false);
+                for key in keys {
+                    is_outside |= *key >= values;
+                    *key = key.wrapping_add(1);
+                }
+                ensure!(!is_outside, "a key lies outside its dictionary");
+            }
+            Self::Plain(page, at) => {
+                out.add_page(page);
+                for key in keys {
+                    let place = plain_string(page, *at)?;
+                    *at = place.end as usize;
+                    *key = out.add_value(place);
+                }
+            }
+            Self::Delta(reader) => {
+                let mut values = Vec::new();
+                panic_as_error(|| reader.read_records(keys.len(), None, None, &mut values))?;
+                ensure!(values.len() == keys.len(), TOO_FEW_ROWS);
+                for (key, value) in keys.iter_mut().zip(values) {
+                    *key = out.add_copy(value.data())?;
+                }
+            }
+            Self::OnlyNulls => {}
+        }
+        Ok(())
+    }
+}
+
+/// Sums in bytes, so that it is vectorised in full.
+#[inline]
+fn count_of(wanted: u8, levels: &[u8]) -> usize {
+    let count = |part: &[u8]| part.iter().map(|&level| u8::from(level == wanted)).sum::<u8>();
+    levels.chunks(128).map(|part| usize::from(count(part))).sum()
+}
+
+/// How many entries come before the start of the row after `rows` more, and how many rows start
+/// among them.
+fn entries_of_rows(repetitions: &[u8], rows: usize) -> (usize, usize) {
+    let (mut entries, mut started) = (0, 0);
+    for part in repetitions.as_chunks::<32>().0 {
+        let starts = count_of(0, part);
+        if started + starts > rows {
+            break;
+        }
+        entries += part.len();
+        started += starts;
+    }
+    for &level in &repetitions[entries..] {
+        if level == 0 && started == rows {
+            break;
+        }
+        entries += 1;
+        started += usize::from(level == 0);
+    }
+    (entries, started)
+}
+
+/// Presents a page's values to the parquet crate as a column of their own, without levels.
+fn delta_reader(
+    buf: Bytes,
+    num_values: u32,
+    encoding: Encoding,
+) -> Result<ColumnReaderImpl<ByteArrayType>> {
+    let leaf = Type::primitive_type_builder("values", PhysicalType::BYTE_ARRAY);
+    let leaf = leaf.with_repetition(Repetition::REQUIRED).build()?;
+    let column = ColumnDescriptor::new(leaf.into(), 0, 0, "values".into());
+    let page = Page::DataPage {
+        buf,
+        num_values,
+        encoding,
+        def_level_encoding: Encoding::RLE,
+        rep_level_encoding: Encoding::RLE,
+        statistics: None,
+    };
+    Ok(ColumnReaderImpl::new(column.into(), Box::new(OnePage(Some(page)))))
+}
+
+struct OnePage(Option<Page>);
+
+impl Iterator for OnePage {
+    type Item = Result<Page, ParquetError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take().map(Ok)
+    }
+}
+
+impl PageReader for OnePage {
+    fn get_next_page(&mut self) -> Result<Option<Page>, ParquetError> {
+        Ok(self.0.take())
+    }
+
+    fn peek_next_page(&mut self) -> Result<Option<PageMetadata>, ParquetError> {
+        let levels = self.0.as_ref().map(|page| page.num_values() as usize);
+        Ok(levels.map(|_| PageMetadata { num_rows: None, num_levels: levels, is_dict: false }))
+    }
+
+    fn skip_next_page(&mut self) -> Result<(), ParquetError> {
+        self.0 = None;
+        Ok(())
+    }
+}

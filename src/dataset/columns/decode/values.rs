@@ -1,0 +1,297 @@
+//! The strings of one leaf column, and their JSON.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+
+use crate::json;
+
+/// JSON is copied in pieces of these fixed sizes, and what is too much is cut off again. A copy of
+/// the exact length would branch on it, and lengths change from row to row.
+const SHORT_COPY: usize = 32;
+const LONG_COPY: usize = 128;
+
+/// How a leaf's values are written in an event.
+#[derive(Debug, Clone, Default)]
+pub struct Spelling {
+    /// Stands before each value, as `,"verb":` does.
+    pub prefix: Box<[u8]>,
+    /// The values are JSON already, and no text that needs quotes.
+    pub is_json: bool,
+    /// The values need not be UTF-8.
+    pub is_binary: bool,
+    /// A null is written as `null`. Otherwise it is left out, with its prefix.
+    pub writes_null: bool,
+    /// An empty string is left out, with its prefix.
+    pub omits_empty: bool,
+    /// JSON objects are taken for valid without a scan.
+    pub trusts_objects: bool,
+}
+
+impl Spelling {
+    /// Returns whether one valid value was written, or nothing. A file may hold any text where
+    /// JSON belongs.
+    fn write(&self, out: &mut Vec<u8>, value: &[u8]) -> Result<bool> {
+        if self.omits_empty && value.is_empty() {
+            return Ok(true);
+        }
+        out.extend_from_slice(&self.prefix);
+        if self.trusts_objects && matches!(value, [b'{', .., b'}']) {
+            out.extend_from_slice(value);
+            return Ok(true);
+        }
+        if !self.is_json && needs_no_escape(value) {
+            out.push(b'"');
+            out.extend_from_slice(value);
+            out.push(b'"');
+            return Ok(true);
+        }
+        if !self.is_binary {
+            let text = simdutf8::basic::from_utf8(value).ok().context("a string is not UTF-8")?;
+            if !self.is_json {
+                json::write_string_as_go(out, text);
+                return Ok(true);
+            }
+        }
+        let start = out.len();
+        write_on_one_line(out, value);
+        let is_trimmed = !value.first().is_some_and(u8::is_ascii_whitespace);
+        Ok(is_trimmed && json::value_end(&out[start..], 0, 1) == Ok(value.len()))
+    }
+}
+
+/// Without an early exit, so that it is vectorised.
+#[inline]
+fn needs_no_escape(text: &[u8]) -> bool {
+    let is_special = |byte: u8| {
+        ((byte as i8) < 0x20) | (byte | 4 == b'&') | (byte | 2 == b'>') | (byte == b'\\')
+    };
+    let has_special = |part: &[u8; 16]| part.iter().fold(false, |any, &it| any | is_special(it));
+    match text.last_chunk() {
+        Some(last) => !has_special(last) && !text.as_chunks().0.iter().any(has_special),
+        None => !text.iter().any(|&byte| is_special(byte)),
+    }
+}
+
+/// Our own files have no line breaks in their JSON, but a row must stay one record in any case.
+fn write_on_one_line(out: &mut Vec<u8>, text: &[u8]) {
+    if memchr::memchr(b'\n', text).is_none() {
+        return out.extend_from_slice(text);
+    }
+    out.extend(text.iter().map(|&byte| if byte == b'\n' { b'\t' } else { byte }));
+}
+
+/// Finds the string at `at` in Parquet's plain encoding, where each stands behind its length.
+#[inline]
+pub(super) fn plain_string(page: &[u8], at: usize) -> Result<Range<u32>> {
+    let length = page.get(at..).and_then(<[u8]>::first_chunk).map(|it| u32::from_le_bytes(*it));
+    let end = length.map(|length| at + 4 + length as usize).filter(|&end| end <= page.len());
+    // A page's header gives its size in 31 bits.
+    Ok(at as u32 + 4..end.context("a string lies outside its page")? as u32)
+}
+
+/// A column chunk's distinct values. Key 0 is null, so each key is one more than in the file.
+pub(super) struct Dictionary {
+    spelling: Spelling,
+    page: Bytes,
+    /// Where in `page` each value lies. The first entry only holds the place of the null.
+    places: Vec<Range<u32>>,
+    /// Values as `spelling` writes them, and then [`LONG_COPY`] bytes of padding.
+    json: Vec<u8>,
+    /// Where in `json` each of the first values lies. The others are written when a row needs them.
+    json_places: Vec<Range<u32>>,
+    is_json_short: bool,
+}
+
+impl Dictionary {
+    /// `rows` is how many will be written as events. If they are few, most values are not needed.
+    pub fn new(page: Bytes, count: usize, spelling: Spelling, rows: usize) -> Result<Self> {
+        let mut places = Vec::with_capacity(1 + count.min(page.len() / 4));
+        places.push(0..0);
+        let mut at = 0;
+        for _ in 0..count {
+            let place = plain_string(&page, at)?;
+            at = place.end as usize;
+            places.push(place);
+        }
+
+        let mut json = Vec::new();
+        if spelling.writes_null {
+            json.extend_from_slice(&spelling.prefix);
+            json.extend_from_slice(b"null");
+        }
+        let mut json_places = Vec::from_iter(std::iter::once(0..json.len() as u32));
+        for place in places[1..].iter().filter(|_| rows >= count) {
+            let start = json.len() as u32;
+            let written = spelling.write(&mut json, &page[widen(place)]);
+            let (Ok(true), Ok(end)) = (written, json.len().try_into()) else { break };
+            json_places.push(start..end);
+        }
+        json.extend_from_slice(&[0; LONG_COPY]);
+        let is_json_short = json_places.iter().all(|place| place.len() <= SHORT_COPY);
+        Ok(Self { spelling, page, places, json, json_places, is_json_short })
+    }
+
+    /// The number of keys, the null's included.
+    pub fn len(&self) -> usize {
+        self.places.len()
+    }
+}
+
+#[inline(always)]
+fn widen(place: &Range<u32>) -> Range<usize> {
+    place.start as usize..place.end as usize
+}
+
+/// One leaf column of a table. A row has one entry, or in a list or a map at least one.
+pub struct Entries {
+    /// For each entry, 0 for no value, a key of the dictionary, or past those one of `own`.
+    pub keys: Vec<u32>,
+    /// Parquet's levels for each entry of a list or a map.
+    pub definitions: Vec<u8>,
+    pub repetitions: Vec<u8>,
+    /// In a list or a map, the first entry of each row, and then the number of entries.
+    pub(super) row_starts: Vec<u32>,
+    /// For the outer and the inner container, the definition level from which it has an item. One
+    /// less means that it is empty, and any lower that it is null.
+    pub item_levels: [u8; 2],
+    pub(super) dictionary: Arc<Dictionary>,
+    /// The values that are in no dictionary, each as one of `pages` and a place there.
+    own: Vec<(u32, Range<u32>)>,
+    pages: Vec<Bytes>,
+}
+
+impl Entries {
+    pub(super) fn new(dictionary: Arc<Dictionary>, item_levels: [u8; 2]) -> Self {
+        Self {
+            keys: Vec::new(),
+            definitions: Vec::new(),
+            repetitions: Vec::new(),
+            row_starts: Vec::new(),
+            item_levels,
+            dictionary,
+            own: Vec::new(),
+            pages: Vec::new(),
+        }
+    }
+
+    /// The values that are added next lie in this page.
+    pub(super) fn add_page(&mut self, page: &Bytes) {
+        if self.pages.last().is_none_or(|last| !std::ptr::eq(&last[..], &page[..])) {
+            self.pages.push(page.clone());
+        }
+    }
+
+    /// Returns the new value's key.
+    #[inline]
+    pub(super) fn add_value(&mut self, place: Range<u32>) -> u32 {
+        self.own.push((self.pages.len() as u32 - 1, place));
+        (self.dictionary.len() + self.own.len() - 1) as u32
+    }
+
+    pub(super) fn add_copy(&mut self, value: &[u8]) -> Result<u32> {
+        self.pages.push(Bytes::copy_from_slice(value));
+        Ok(self.add_value(0..value.len().try_into()?))
+    }
+
+    /// Finds the rows among the entries of a list or a map.
+    pub(super) fn find_rows(&mut self) -> Result<()> {
+        ensure!(self.repetitions.first().is_none_or(|&level| level == 0), "a row has no start");
+        let mut rows = 0;
+        self.row_starts = vec![0; self.repetitions.len() + 1];
+        for (entry, &level) in self.repetitions.iter().enumerate() {
+            self.row_starts[rows] = entry as u32;
+            rows += usize::from(level == 0);
+        }
+        self.row_starts[rows] = self.repetitions.len() as u32;
+        self.row_starts.truncate(rows + 1);
+        Ok(())
+    }
+
+    /// The keys below this one mean the same in all tables of the row group.
+    pub fn dictionary_keys(&self) -> usize {
+        self.dictionary.len()
+    }
+
+    pub fn has_own_values(&self) -> bool {
+        !self.own.is_empty()
+    }
+
+    pub fn is_nested(&self) -> bool {
+        !self.row_starts.is_empty()
+    }
+
+    /// Whether every row is null.
+    pub fn is_null(&self) -> bool {
+        if self.is_nested() {
+            let highest = self.definitions.iter().fold(0, |highest, &level| level.max(highest));
+            return highest + 1 < self.item_levels[0];
+        }
+        self.keys.iter().fold(0, |any, key| any | key) == 0
+    }
+
+    #[inline(always)]
+    pub fn of_row(&self, row: usize) -> Range<usize> {
+        match self.row_starts.get(row..row + 2) {
+            Some(&[start, end]) => start as usize..end as usize,
+            _ => row..row + 1,
+        }
+    }
+
+    #[inline]
+    pub fn value(&self, entry: usize) -> Option<&[u8]> {
+        let key = self.keys[entry] as usize;
+        Some(match self.dictionary.places.get(key) {
+            _ if key == 0 => return None,
+            Some(place) => &self.dictionary.page[widen(place)],
+            None => {
+                let (page, place) = &self.own[key - self.dictionary.len()];
+                &self.pages[*page as usize][widen(place)]
+            }
+        })
+    }
+
+    /// Appends an entry as its [`Spelling`] has it, and returns whether that is valid JSON.
+    #[inline(always)]
+    pub fn write(&self, out: &mut Vec<u8>, entry: usize) -> Result<bool> {
+        let Dictionary { json, json_places, is_json_short, .. } = &*self.dictionary;
+        let Some(place) = json_places.get(self.keys[entry] as usize) else {
+            return self.write_anew(out, entry);
+        };
+        let (start, length) = (place.start as usize, (place.end - place.start) as usize);
+        let end = out.len() + length;
+        if *is_json_short {
+            out.extend_from_slice(&json[start..start + SHORT_COPY]);
+        } else if length <= LONG_COPY {
+            out.extend_from_slice(&json[start..start + LONG_COPY]);
+        } else {
+            out.extend_from_slice(&json[start..start + length]);
+        }
+        out.truncate(end);
+        Ok(true)
+    }
+
+    #[inline(never)]
+    fn write_anew(&self, out: &mut Vec<u8>, entry: usize) -> Result<bool> {
+        self.dictionary.spelling.write(out, self.value(entry).unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_quick_test_finds_each_byte_that_the_server_escapes_in_each_place() {
+        for (byte, length) in (0..0x80).flat_map(|byte| [1, 16, 36].map(|length| (byte, length))) {
+            for at in 0..length {
+                let mut text = vec![b'a'; length];
+                text[at] = byte;
+                let mut escaped = Vec::new();
+                crate::json::write_string_as_go(&mut escaped, str::from_utf8(&text).unwrap());
+                assert_eq!(super::needs_no_escape(&text), escaped.len() == length + 2, "{byte}");
+            }
+        }
+        assert!(!super::needs_no_escape("\u{2028}".as_bytes()));
+    }
+}

@@ -1,0 +1,53 @@
+//! The part of a file that has been fetched.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use bytes::{Buf, Bytes};
+use parquet::column::page::PageReader;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use super::guard::panic_as_error;
+
+/// It is addressed by the file's offsets.
+#[derive(Clone)]
+pub struct Window {
+    pub start: u64,
+    pub bytes: Bytes,
+}
+
+impl Window {
+    pub(super) fn pages(&self, chunk: &ColumnChunkMetaData) -> Result<Box<dyn PageReader>> {
+        // The number of rows matters only with a page index.
+        let open = || SerializedPageReader::new(Arc::new(self.clone()), chunk, 0, None);
+        Ok(Box::new(panic_as_error(open)?))
+    }
+
+    fn rest(&self, offset: u64, at_least: usize) -> Result<Bytes, ParquetError> {
+        let at = offset.checked_sub(self.start).and_then(|at| usize::try_from(at).ok());
+        let at = at.filter(|at| at.saturating_add(at_least) <= self.bytes.len());
+        at.map(|at| self.bytes.slice(at..))
+            .ok_or_else(|| ParquetError::EOF("a page lies outside its column".into()))
+    }
+}
+
+impl Length for Window {
+    fn len(&self) -> u64 {
+        self.start + self.bytes.len() as u64
+    }
+}
+
+impl ChunkReader for Window {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        self.rest(start, 0).map(Buf::reader)
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        Ok(self.rest(start, length)?.slice(..length))
+    }
+}

@@ -1,0 +1,26 @@
+//! Rows of a table in place of a block's lines. A source is read by one worker at a time, so it
+//! leaves making events of them to whichever worker gets the block.
+
+use std::fmt::Debug;
+
+use anyhow::Result;
+
+use crate::event::Layout;
+
+pub trait StoredRows: Debug + Send {
+    /// Hands `take` each row as one line with its newline, or the reason why it is damaged. The
+    /// layout is missing if the line must be scanned.
+    fn for_each(&self, take: &mut dyn FnMut(Result<(&[u8], Option<&Layout>)>));
+}
+
+/// What is done with the request and response bodies of events.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub enum BodyUse {
+    /// They may reach an output, so their grammar is checked.
+    #[default]
+    Copied,
+    /// They are weighed or looked into, so a file's checksums can stand for their grammar.
+    Inspected,
+    /// Not even their size matters, so a source may leave them out.
+    Ignored,
+}
