@@ -1,58 +1,63 @@
 //! The places of an event's members, as noted by whoever wrote its text, so that it needs no scan.
 
-use super::spans::Spans;
+use super::spans::{Span, Spans};
 use super::{Event, Field, Keys, RefField, UserField};
 
-/// The text must be valid JSON, with no key twice and none that is unknown.
-pub struct Layout {
-    fields: Spans<{ Field::ALL.len() }>,
-    user: Spans<{ UserField::ALL.len() }>,
-    object_ref: Spans<{ RefField::ALL.len() }>,
-}
+const FIRST_OF_USER: usize = Field::ALL.len();
+const FIRST_OF_OBJECT_REF: usize = FIRST_OF_USER + UserField::ALL.len();
+const UNTRACKED: usize = FIRST_OF_OBJECT_REF + RefField::ALL.len();
 
-/// A member that an event keeps track of.
-#[derive(Debug, Clone, Copy)]
-pub enum Slot {
-    Top(Field),
-    User(UserField),
-    ObjectRef(RefField),
-}
+/// The text must be valid JSON, with no key twice and none that is unknown.
+#[derive(Default)]
+pub struct Layout([Span; UNTRACKED + 1]);
+
+/// Where a [`Layout`] keeps a member. All that an event does not keep track of share one slot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Slot(usize);
 
 impl Slot {
-    /// The slot of a member of `field`, if it has one.
-    pub fn within(field: Field, key: &str) -> Option<Self> {
-        match field {
-            Field::User => UserField::from_name(key.as_bytes()).map(Self::User),
-            Field::ObjectRef => RefField::from_name(key.as_bytes()).map(Self::ObjectRef),
+    pub fn of(field: Field) -> Self {
+        Self(field.index())
+    }
+
+    /// The slot of a member of `field`.
+    pub fn within(field: Field, key: &str) -> Self {
+        let index = match field {
+            Field::User => {
+                UserField::from_name(key.as_bytes()).map(|it| FIRST_OF_USER + it.index())
+            }
+            Field::ObjectRef => {
+                RefField::from_name(key.as_bytes()).map(|it| FIRST_OF_OBJECT_REF + it.index())
+            }
             _ => None,
-        }
+        };
+        Self(index.unwrap_or(UNTRACKED))
     }
 }
 
 impl Layout {
-    pub const EMPTY: Self =
-        Self { fields: Spans::EMPTY, user: Spans::EMPTY, object_ref: Spans::EMPTY };
-
-    /// Takes the offsets of the key's quote, of the value, and past the value. If that ends before
-    /// it starts, the member is absent.
+    /// Takes the offsets of the key's quote, of the value, and past the value. If that does not end
+    /// after its start, the member is absent.
     #[inline(always)]
     pub fn set(&mut self, slot: Slot, key: usize, start: usize, end: usize) {
-        match slot {
-            Slot::Top(field) => self.fields.set(field, key, start, end),
-            Slot::User(field) => self.user.set(field, key, start, end),
-            Slot::ObjectRef(field) => self.object_ref.set(field, key, start, end),
+        // Members come and go at random, so this takes no branch.
+        let mask = usize::from(start < end).wrapping_neg();
+        self.0[slot.0] = Span::new(key & mask, start & mask, end & mask);
+    }
+
+    #[inline(always)]
+    pub fn event<'a>(&self, text: &'a [u8]) -> Event<'a> {
+        Event {
+            text,
+            fields: Spans::of_first(&self.0),
+            user: Spans::of_first(&self.0[FIRST_OF_USER..]),
+            object_ref: Spans::of_first(&self.0[FIRST_OF_OBJECT_REF..]),
         }
     }
 
-    #[inline]
-    pub fn event<'a>(&self, text: &'a [u8]) -> Event<'a> {
-        let Self { fields, user, object_ref } = *self;
-        let event = Event { text, fields, user, object_ref };
-        debug_assert!(has_same_spans(&event, &Event::parse_edited(text)));
-        event
+    /// Whether a scan has found just this.
+    pub fn is_that_of(&self, scanned: &Event) -> bool {
+        let Event { fields, user, object_ref, .. } = self.event(scanned.text);
+        fields == scanned.fields && user == scanned.user && object_ref == scanned.object_ref
     }
-}
-
-fn has_same_spans(one: &Event, other: &Event) -> bool {
-    one.fields == other.fields && one.user == other.user && one.object_ref == other.object_ref
 }

@@ -5,7 +5,7 @@ use crate::json::{Member, ObjectScan, SyntaxError, Value, string_end};
 
 /// Offsets into the event's text, which is shorter than 4 GiB. `end` is 0 for an absent member.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-struct Span {
+pub(super) struct Span {
     key: u32,
     start: u32,
     end: u32,
@@ -77,12 +77,10 @@ impl<const N: usize> Spans<N> {
         Self { spans: self.spans.map(shift), ..*self }
     }
 
-    /// A member whose value would be empty is absent.
+    /// For an object with no key twice and none that is unknown.
     #[inline(always)]
-    pub fn set(&mut self, member: impl Keys, key: usize, start: usize, end: usize) {
-        let span = Span::new(key, start, end);
-        self.spans[member.index()] =
-            std::hint::select_unpredictable(start < end, span, Span::default());
+    pub fn of_first(spans: &[Span]) -> Self {
+        Self { spans: *spans.first_chunk().expect("there are enough"), ..Self::EMPTY }
     }
 
     #[inline]
@@ -105,7 +103,7 @@ impl<const N: usize> Spans<N> {
 
 impl Span {
     #[inline(always)]
-    fn new(key: usize, start: usize, end: usize) -> Self {
+    pub fn new(key: usize, start: usize, end: usize) -> Self {
         Self { key: key as u32, start: start as u32, end: end as u32 }
     }
 }

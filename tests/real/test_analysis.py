@@ -128,3 +128,11 @@ def test_the_page_lists_the_columns_that_are_written(folder):
     trino = {"string": "varchar", "int": "integer", "timestamp": "timestamp(6)", "binary": "varbinary"}
     columns = re.sub(r"\w+", lambda word: trino.get(word[0], word[0]), columns).translate(str.maketrans("<>", "()"))
     assert f"( {columns}, date date )" in " ".join(SQL["Trino"][0].split())
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_file_that_spark_has_rewritten_gives_the_same_events(spark, tmp_path, version):
+    run(AUDIT_PROC, "convert", SAMPLE, "--output", tmp_path / "own.parquet")
+    rows = spark.read.parquet(str(tmp_path / "own.parquet")).coalesce(1)
+    rows.write.option("parquet.writer.version", version).parquet(str(tmp_path / "theirs"))
+    assert run(AUDIT_PROC, "filter", tmp_path / "theirs").stdout == SAMPLE.read_bytes()

@@ -6,10 +6,10 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, ensure};
 
-use super::decode::{Cells, Entries, Spelling, Table};
+use super::decode::{Cells, Entries, Prefix, Speller, Spelling, Table};
 use super::schema::{API_GROUP, COLUMNS, Origin, Shape, index_of};
 use super::time_text::TimeWriter;
-use crate::event::{Field, Keys, Layout, MAX_EVENT_BYTES, RefField, Slot};
+use crate::event::{Event, Field, Keys, Layout, MAX_EVENT_BYTES, RefField, Slot};
 use crate::pipeline::StoredRows;
 
 const UNKNOWN_KEYS: usize = index_of("extra_fields");
@@ -22,9 +22,8 @@ const HEADER: &[u8] = br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1""#;
 
 /// A member of an event, or of an object in it.
 struct Member {
-    /// As in `,"verb":`.
-    prefix: Vec<u8>,
-    slot: Option<Slot>,
+    prefix: Prefix,
+    slot: Slot,
     content: Content,
 }
 
@@ -53,13 +52,13 @@ static MEMBERS: LazyLock<Vec<Member>> = LazyLock::new(|| {
             }
             None => Content::Members((0..COLUMNS.len()).filter_map(inner).collect()),
         };
-        Member { prefix: prefix(field.name()), slot: Some(Slot::Top(field)), content }
+        Member { prefix: prefix(field.name()), slot: Slot::of(field), content }
     };
     Field::ALL.iter().copied().map(member).collect()
 });
 
-fn prefix(key: &str) -> Vec<u8> {
-    format!(",\"{key}\":").into_bytes()
+fn prefix(key: &str) -> Prefix {
+    Prefix::new(&format!(",\"{key}\":"))
 }
 
 /// How the values in one leaf of a column are written. Everything gets a comma before it, and the
@@ -68,14 +67,14 @@ pub fn spelling(column: usize, leaf: usize) -> Spelling {
     let (origin, shape) = (COLUMNS[column].origin, COLUMNS[column].shape);
     let is_nested = matches!(shape, Shape::TextList | Shape::TextMap | Shape::ListMap);
     let prefix = match origin {
-        _ if shape == Shape::TextMap && leaf == 1 => b":".into(),
-        _ if is_nested => b",".into(),
+        _ if shape == Shape::TextMap && leaf == 1 => Prefix::new(":"),
+        _ if is_nested => Prefix::new(","),
         Origin::Whole(field) => prefix(field.name()),
         Origin::Member(_, key) => prefix(key),
-        Origin::UnknownKeys | Origin::RawEvent | Origin::Cluster => Vec::new(),
+        Origin::UnknownKeys | Origin::RawEvent | Origin::Cluster => Prefix::default(),
     };
     Spelling {
-        prefix: prefix.into(),
+        prefix,
         is_json: matches!(shape, Shape::Json | Shape::Bytes),
         is_binary: shape == Shape::Bytes,
         writes_null: is_nested,
@@ -120,6 +119,11 @@ impl StoredRows for ClusterRows {
         for &row in &self.rows {
             let written = line.write_event(table, &steps, row as usize).context(DAMAGED_ROW);
             let is_known = line.is_regular && line.text.len() <= MAX_EVENT_BYTES;
+            debug_assert!(
+                written.is_err()
+                    || !is_known
+                    || line.layout.is_that_of(&Event::parse_edited(&line.text))
+            );
             take(written.map(|()| (&line.text[..], is_known.then_some(&line.layout))));
         }
     }
@@ -127,17 +131,19 @@ impl StoredRows for ClusterRows {
 
 /// A [`Member`] that some row of a table has, with its cells.
 struct Step<'t> {
-    prefix: &'static [u8],
-    slot: Option<Slot>,
+    prefix: Prefix,
+    slot: Slot,
     source: Source<'t>,
 }
 
+/// Its own tag makes the choice among the variants quicker.
+#[repr(u8)]
 enum Source<'t> {
-    String(&'t Entries),
+    String(Speller<'t>),
     Time(&'t [Option<i64>]),
-    List(&'t Entries),
-    Map(&'t Entries, &'t Entries),
-    MapOfLists(&'t Entries, &'t Entries),
+    List(Speller<'t>),
+    Map(Speller<'t>, Speller<'t>),
+    MapOfLists(Speller<'t>, Speller<'t>),
     Object(Vec<Step<'t>>),
 }
 
@@ -150,21 +156,23 @@ fn plan<'t>(members: &'static [Member], table: &'t Table) -> Vec<Step<'t>> {
             }
             Content::Column(column) => match (&table.columns[*column], COLUMNS[*column].shape) {
                 (Cells::Absent, _) => return None,
-                (Cells::Strings(items), Shape::TextList) => Source::List(items),
-                (Cells::Strings(strings), _) => Source::String(strings),
-                (Cells::Map(keys, lists), Shape::ListMap) => Source::MapOfLists(keys, lists),
-                (Cells::Map(keys, values), _) => Source::Map(keys, values),
+                (Cells::Strings(items), Shape::TextList) => Source::List(items.speller()),
+                (Cells::Strings(strings), _) => Source::String(strings.speller()),
+                (Cells::Map(keys, lists), Shape::ListMap) => {
+                    Source::MapOfLists(keys.speller(), lists.speller())
+                }
+                (Cells::Map(keys, values), _) => Source::Map(keys.speller(), values.speller()),
                 (Cells::Numbers(times), _) => Source::Time(times),
             },
         };
-        Some(Step { prefix, slot: *slot, source })
+        Some(Step { prefix: *prefix, slot: *slot, source })
     };
     members.iter().filter_map(step).collect()
 }
 
 /// Any other object is absent if all its columns are null, but an empty `user` is implied.
-fn is_user(slot: Option<Slot>) -> bool {
-    matches!(slot, Some(Slot::Top(Field::User)))
+fn is_user(slot: Slot) -> bool {
+    slot == Slot::of(Field::User)
 }
 
 /// One event at a time.
@@ -180,11 +188,11 @@ const UNEVEN_MAP: &str = "the keys and the values of a map do not pair up";
 
 impl Line {
     fn new() -> Self {
-        let (mut layout, mut key) = (Layout::EMPTY, 1);
+        let (mut layout, mut key) = (Layout::default(), 1);
         for (field, value) in [(Field::Kind, "Event"), (Field::ApiVersion, "audit.k8s.io/v1")] {
             let start = key + field.name().len() + r#""":"#.len();
             let end = start + value.len() + r#""""#.len();
-            layout.set(Slot::Top(field), key, start, end);
+            layout.set(Slot::of(field), key, start, end);
             key = end + 1;
         }
         let text = Vec::with_capacity(16 << 10);
@@ -198,7 +206,7 @@ impl Line {
             && raw.keys[row] != 0
         {
             self.is_regular = false;
-            raw.write(&mut self.text, row)?;
+            raw.speller().write(&mut self.text, row, &mut self.is_regular)?;
             self.text.push(b'\n');
             return Ok(());
         }
@@ -221,21 +229,21 @@ impl Line {
                 Source::String(strings) => {
                     // The core group is there, although nothing is written for it.
                     has_any |= strings.keys[row] != 0;
-                    self.is_regular &= strings.write(&mut self.text, row)?;
+                    strings.write(&mut self.text, row, &mut self.is_regular)?;
                 }
                 Source::Time(times) => {
                     if let Some(time) = times[row] {
-                        self.text.extend_from_slice(step.prefix);
+                        step.prefix.write(&mut self.text);
                         self.times.write(&mut self.text, time);
                     }
                 }
-                Source::List(items) => self.write_list(step.prefix, items, row)?,
-                Source::Map(keys, values) => self.write_map(step.prefix, keys, values, row)?,
+                Source::List(items) => self.write_list(&step.prefix, items, row)?,
+                Source::Map(keys, values) => self.write_map(&step.prefix, keys, values, row)?,
                 Source::MapOfLists(keys, lists) => {
-                    self.write_map_of_lists(step.prefix, keys, lists, row)?;
+                    self.write_map_of_lists(&step.prefix, keys, lists, row)?;
                 }
                 Source::Object(inner) => {
-                    let start = self.open(step.prefix);
+                    let start = self.open(&step.prefix);
                     if self.write_members(inner, row)? || is_user(step.slot) {
                         self.close(start, *b"{}");
                     } else {
@@ -244,17 +252,15 @@ impl Line {
                 }
             }
             has_any |= self.text.len() > before;
-            if let Some(slot) = step.slot {
-                self.layout.set(slot, before + 1, before + step.prefix.len(), self.text.len());
-            }
+            self.layout.set(step.slot, before + 1, before + step.prefix.length, self.text.len());
         }
         Ok(has_any)
     }
 
     /// Returns the offset at which the container starts.
     #[inline(always)]
-    fn open(&mut self, prefix: &[u8]) -> usize {
-        self.text.extend_from_slice(prefix);
+    fn open(&mut self, prefix: &Prefix) -> usize {
+        prefix.write(&mut self.text);
         self.text.len()
     }
 
@@ -269,11 +275,11 @@ impl Line {
     }
 
     #[inline(always)]
-    fn write_list(&mut self, prefix: &[u8], items: &Entries, row: usize) -> Result<()> {
-        let Some(own) = items_of_row(items, row) else { return Ok(()) };
+    fn write_list(&mut self, prefix: &Prefix, items: &Speller, row: usize) -> Result<()> {
+        let Some(own) = items_of_row(items.entries, row) else { return Ok(()) };
         let start = self.open(prefix);
         for item in own {
-            items.write(&mut self.text, item)?;
+            items.write(&mut self.text, item, &mut self.is_regular)?;
         }
         self.close(start, *b"[]");
         Ok(())
@@ -282,18 +288,18 @@ impl Line {
     #[inline(always)]
     fn write_map(
         &mut self,
-        prefix: &[u8],
-        keys: &Entries,
-        values: &Entries,
+        prefix: &Prefix,
+        keys: &Speller,
+        values: &Speller,
         row: usize,
     ) -> Result<()> {
-        let Some(own) = items_of_row(keys, row) else { return Ok(()) };
-        let (start, own_values) = (self.open(prefix), values.of_row(row));
+        let Some(own) = items_of_row(keys.entries, row) else { return Ok(()) };
+        let (start, own_values) = (self.open(prefix), values.entries.of_row(row));
         ensure!(own_values.len() == own.len().max(1), UNEVEN_MAP);
         for (key, value) in own.zip(own_values) {
             ensure!(keys.keys[key] != 0, UNEVEN_MAP);
-            keys.write(&mut self.text, key)?;
-            values.write(&mut self.text, value)?;
+            keys.write(&mut self.text, key, &mut self.is_regular)?;
+            values.write(&mut self.text, value, &mut self.is_regular)?;
         }
         self.close(start, *b"{}");
         Ok(())
@@ -301,24 +307,26 @@ impl Line {
 
     fn write_map_of_lists(
         &mut self,
-        prefix: &[u8],
-        keys: &Entries,
-        lists: &Entries,
+        prefix: &Prefix,
+        keys: &Speller,
+        lists: &Speller,
         row: usize,
     ) -> Result<()> {
-        let Some(own) = items_of_row(keys, row) else { return Ok(()) };
-        let (start, mut left, is_empty) = (self.open(prefix), lists.of_row(row), own.is_empty());
+        let Some(own) = items_of_row(keys.entries, row) else { return Ok(()) };
+        let (start, mut left, is_empty) =
+            (self.open(prefix), lists.entries.of_row(row), own.is_empty());
         for key in own {
             ensure!(keys.keys[key] != 0 && !left.is_empty(), UNEVEN_MAP);
-            keys.write(&mut self.text, key)?;
+            keys.write(&mut self.text, key, &mut self.is_regular)?;
             // Repetition level 2 adds an item to the same list.
-            let further = lists.repetitions[left.start + 1..left.end].iter();
+            let further = lists.entries.repetitions[left.start + 1..left.end].iter();
             let end = left.start + 1 + further.take_while(|&&level| level == 2).count();
-            match items_among(lists, left.start..end, 1) {
+            match items_among(lists.entries, left.start..end, 1) {
                 Some(items) => {
-                    let list = self.open(b":");
+                    self.text.push(b':');
+                    let list = self.text.len();
                     for item in items {
-                        lists.write(&mut self.text, item)?;
+                        lists.write(&mut self.text, item, &mut self.is_regular)?;
                     }
                     self.close(list, *b"[]");
                 }

@@ -4,6 +4,7 @@
 //! pages of strings are decoded here, because its column readers hide the dictionary keys, and
 //! those are what lets a value be escaped once and tested once.
 
+mod delta;
 mod guard;
 mod numbers;
 mod placement;
@@ -16,5 +17,5 @@ mod window;
 pub use guard::panic_as_error;
 pub use placement::Placement;
 pub use table::{Cells, Table, TableReader};
-pub use values::{Entries, Spelling};
+pub use values::{Entries, Prefix, Speller, Spelling};
 pub use window::Window;

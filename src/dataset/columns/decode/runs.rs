@@ -78,6 +78,29 @@ impl Runs {
         Ok(())
     }
 
+    /// Passes over values of one bit, and returns how many of them are 1.
+    pub fn skip_counting_ones(&mut self, mut count: usize) -> Result<usize> {
+        const BITS_AT_ONCE: usize = 56;
+        let mut ones = 0;
+        while count > 0 {
+            let (run, taken) = self.take(count)?;
+            count -= taken;
+            match run {
+                Run::Repeated(value) => {
+                    ensure!(value <= 1, "a level is too high");
+                    ones += value as usize * taken;
+                }
+                Run::Packed(start) => {
+                    for at in (start..start + taken).step_by(BITS_AT_ONCE) {
+                        let mask = (1 << BITS_AT_ONCE.min(start + taken - at)) - 1;
+                        ones += (word_at(&self.bytes, at) & mask).count_ones() as usize;
+                    }
+                }
+            }
+        }
+        Ok(ones)
+    }
+
     /// Takes up to `most` values out of one run, and says how many that were.
     #[inline]
     fn take(&mut self, most: usize) -> Result<(Run, usize)> {
@@ -140,7 +163,7 @@ impl Runs {
 
 /// At least 57 bits, from this one on. Those past the end are 0.
 #[inline(always)]
-fn word_at(bytes: &[u8], bit: usize) -> u64 {
+pub fn word_at(bytes: &[u8], bit: usize) -> u64 {
     let word = match bytes.get(bit / 8..bit / 8 + 8).and_then(<[u8]>::first_chunk) {
         Some(word) => u64::from_le_bytes(*word),
         None => last_word(bytes, bit / 8),
@@ -176,7 +199,10 @@ mod tests {
                 let expected;
                 (expected, rest) = rest.split_at(random.usize(..90).min(rest.len()));
                 let mut keys = vec![0; expected.len()];
-                if random.bool() {
+                if bits == 1 && random.bool() {
+                    let ones = runs.skip_counting_ones(expected.len()).unwrap();
+                    assert_eq!(ones as u32, expected.iter().sum::<u32>());
+                } else if random.bool() {
                     runs.skip(expected.len()).unwrap();
                 } else {
                     runs.read_keys(&mut keys).unwrap();

@@ -4,19 +4,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::{Buf, Bytes};
-use parquet::basic::{Encoding, Repetition, Type as PhysicalType};
-use parquet::column::page::{Page, PageMetadata, PageReader};
-use parquet::column::reader::ColumnReaderImpl;
-use parquet::data_type::ByteArrayType;
-use parquet::errors::ParquetError;
-use parquet::schema::types::{ColumnDescriptor, Type};
+use parquet::basic::Encoding;
+use parquet::column::page::{Page, PageReader};
+use parquet::schema::types::ColumnDescriptor;
 
+use super::delta::DeltaStrings;
 use super::guard::panic_as_error;
 use super::runs::Runs;
 use super::values::{Dictionary, Entries, Spelling, plain_string};
 
 /// Levels are decoded so many at a time, whatever number a page claims to have.
-const LEVELS_AT_ONCE: usize = 4096;
+const LEVELS_AT_ONCE: usize = 1024;
 
 /// No event has room for more items, but a few bytes of a page can claim billions.
 const MAX_ENTRIES: usize = 1 << 26;
@@ -28,8 +26,8 @@ enum Values {
     Keys(Runs),
     /// Holds the page and the offset of the next value.
     Plain(Bytes, usize),
-    /// The delta encodings, which only other programs write, are left to the parquet crate.
-    Delta(Box<ColumnReaderImpl<ByteArrayType>>),
+    /// `None` if the page does not start as it should, which a page of nulls need not.
+    Delta(Option<Box<DeltaStrings>>),
     /// The column has another type, as engines give to one that holds only nulls.
     OnlyNulls,
 }
@@ -140,8 +138,14 @@ impl StringReader {
     }
 
     /// What [`Self::advance`] adds to.
-    pub fn no_entries(&self) -> Entries {
-        Entries::new(self.dictionary.clone(), self.item_levels)
+    pub fn room_for(&self, rows: usize) -> Entries {
+        let mut entries = Entries::new(self.dictionary.clone(), self.item_levels);
+        if self.is_nested() {
+            entries.definitions.reserve(3 * rows);
+            entries.repetitions.reserve(3 * rows);
+        }
+        entries.keys.reserve(rows.max(entries.definitions.capacity()));
+        entries
     }
 
     pub fn is_nested(&self) -> bool {
@@ -157,7 +161,10 @@ impl StringReader {
         // The last row of a list has ended only when the next one starts.
         while rows > 0 || self.is_nested() {
             if out.is_none() && !self.is_nested() {
-                rows -= self.skip_pages(rows)?;
+                rows -= self.skip_undecoded(rows)?;
+                if rows == 0 {
+                    break;
+                }
             }
             if !self.has_more()? {
                 ensure!(rows == 0, TOO_FEW_ROWS);
@@ -177,24 +184,33 @@ impl StringReader {
         Ok(())
     }
 
-    /// Passes over whole pages of up to `most` rows without decompressing them.
-    fn skip_pages(&mut self, most: usize) -> Result<usize> {
-        let mut skipped = self.left_in_page;
-        if self.next_level < self.definitions.decoded.len() || skipped > most {
+    /// Passes over up to `most` rows of a flat column, unless levels wait that have been decoded.
+    /// Whole pages are not even decompressed.
+    fn skip_undecoded(&mut self, most: usize) -> Result<usize> {
+        if self.next_level < self.definitions.decoded.len() {
             return Ok(0);
         }
-        self.left_in_page = 0;
-        while let Some(next) = panic_as_error(|| self.pages.peek_next_page())?
-            && let Some(rows) = next.num_levels.filter(|&rows| rows <= most - skipped)
-        {
-            panic_as_error(|| self.pages.skip_next_page())?;
-            skipped += rows;
+        let mut left = most;
+        if self.left_in_page <= left {
+            left -= std::mem::take(&mut self.left_in_page);
+            while let Some(next) = panic_as_error(|| self.pages.peek_next_page())?
+                && let Some(rows) = next.num_levels.filter(|&rows| rows <= left)
+            {
+                panic_as_error(|| self.pages.skip_next_page())?;
+                left -= rows;
+            }
         }
-        Ok(skipped)
+        if left > 0 && self.definitions.highest == 1 && self.find_page()? {
+            let rows = left.min(self.left_in_page);
+            self.values.skip(self.definitions.runs.skip_counting_ones(rows)?)?;
+            self.left_in_page -= rows;
+            left -= rows;
+        }
+        Ok(most - left)
     }
 
-    /// Returns `false` at the end of the column chunk.
-    fn decode_levels(&mut self) -> Result<bool> {
+    /// Goes on to a page that has entries left. Returns `false` at the end of the column chunk.
+    fn find_page(&mut self) -> Result<bool> {
         while self.left_in_page == 0 {
             if let Values::Plain(page, _) = &mut self.values {
                 // It is freed first, or two large pages would be in memory.
@@ -206,8 +222,18 @@ impl StringReader {
             };
             self.start_page(page)?;
         }
+        Ok(true)
+    }
+
+    /// Returns `false` at the end of the column chunk.
+    fn decode_levels(&mut self) -> Result<bool> {
+        if !self.find_page()? {
+            return Ok(false);
+        }
         let count = self.left_in_page.min(LEVELS_AT_ONCE);
-        self.repetitions.decode(count)?;
+        if self.is_nested() {
+            self.repetitions.decode(count)?;
+        }
         self.definitions.decode(count)?;
         self.left_in_page -= count;
         self.next_level = 0;
@@ -237,7 +263,8 @@ impl StringReader {
                 Values::Keys(Runs::new(bytes, bits)?)
             }
             encoding @ (Encoding::DELTA_BYTE_ARRAY | Encoding::DELTA_LENGTH_BYTE_ARRAY) => {
-                Values::Delta(delta_reader(bytes, page.num_values(), encoding)?.into())
+                let shares_starts = encoding == Encoding::DELTA_BYTE_ARRAY;
+                Values::Delta(DeltaStrings::new(bytes, shares_starts).map(Box::new))
             }
             other => bail!("its strings have the encoding {other}"),
         };
@@ -252,8 +279,7 @@ impl StringReader {
             (&self.definitions.decoded[range.clone()], self.definitions.highest);
         let present = count_of(highest, definitions);
         if matches!(self.values, Values::OnlyNulls) {
-            let is_null = present == 0 && count_of(0, definitions) == entries;
-            ensure!(is_null, "it has the wrong type");
+            ensure!(present == 0 && count_of(0, definitions) == entries, "it has the wrong type");
         }
         let Some(out) = out else { return self.values.skip(present) };
 
@@ -294,8 +320,10 @@ impl Values {
                     *at = plain_string(page, *at)?.end as usize;
                 }
             }
-            Self::Delta(reader) => {
-                ensure!(panic_as_error(|| reader.skip_records(count))? == count, TOO_FEW_ROWS);
+            Self::Delta(strings) => {
+                for _ in 0..count {
+                    next_delta_string(strings)?;
+                }
             }
             Self::OnlyNulls => {}
         }
@@ -314,19 +342,16 @@ impl Values {
                 ensure!(!is_outside, "a key lies outside its dictionary");
             }
             Self::Plain(page, at) => {
-                out.add_page(page);
+                out.add_page(page, keys.len());
                 for key in keys {
                     let place = plain_string(page, *at)?;
                     *at = place.end as usize;
                     *key = out.add_value(place);
                 }
             }
-            Self::Delta(reader) => {
-                let mut values = Vec::new();
-                panic_as_error(|| reader.read_records(keys.len(), None, None, &mut values))?;
-                ensure!(values.len() == keys.len(), TOO_FEW_ROWS);
-                for (key, value) in keys.iter_mut().zip(values) {
-                    *key = out.add_copy(value.data())?;
+            Self::Delta(strings) => {
+                for key in keys {
+                    *key = out.add_copy(next_delta_string(strings)?)?;
                 }
             }
             Self::OnlyNulls => {}
@@ -364,48 +389,6 @@ fn entries_of_rows(repetitions: &[u8], rows: usize) -> (usize, usize) {
     (entries, started)
 }
 
-/// Presents a page's values to the parquet crate as a column of their own, without levels.
-fn delta_reader(
-    buf: Bytes,
-    num_values: u32,
-    encoding: Encoding,
-) -> Result<ColumnReaderImpl<ByteArrayType>> {
-    let leaf = Type::primitive_type_builder("values", PhysicalType::BYTE_ARRAY);
-    let leaf = leaf.with_repetition(Repetition::REQUIRED).build()?;
-    let column = ColumnDescriptor::new(leaf.into(), 0, 0, "values".into());
-    let page = Page::DataPage {
-        buf,
-        num_values,
-        encoding,
-        def_level_encoding: Encoding::RLE,
-        rep_level_encoding: Encoding::RLE,
-        statistics: None,
-    };
-    Ok(ColumnReaderImpl::new(column.into(), Box::new(OnePage(Some(page)))))
-}
-
-struct OnePage(Option<Page>);
-
-impl Iterator for OnePage {
-    type Item = Result<Page, ParquetError>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.0.take().map(Ok)
-    }
-}
-
-impl PageReader for OnePage {
-    fn get_next_page(&mut self) -> Result<Option<Page>, ParquetError> {
-        Ok(self.0.take())
-    }
-
-    fn peek_next_page(&mut self) -> Result<Option<PageMetadata>, ParquetError> {
-        let levels = self.0.as_ref().map(|page| page.num_values() as usize);
-        Ok(levels.map(|_| PageMetadata { num_rows: None, num_levels: levels, is_dict: false }))
-    }
-
-    fn skip_next_page(&mut self) -> Result<(), ParquetError> {
-        self.0 = None;
-        Ok(())
-    }
+fn next_delta_string(strings: &mut Option<Box<DeltaStrings>>) -> Result<&[u8]> {
+    strings.as_mut().and_then(|strings| strings.next()).context("a string lies outside its page")
 }

@@ -138,7 +138,9 @@ impl ColumnReader {
             Self::Numbers(reader, spelling) => {
                 let mut numbers = Vec::new();
                 for step in steps {
-                    reader.advance(step.skipped, None)?;
+                    if step.skipped > 0 {
+                        reader.advance(step.skipped, None)?;
+                    }
                     reader.advance(step.read, Some(&mut numbers))?;
                 }
                 ensure!(!is_last || !reader.has_more()?, TOO_MANY_ROWS);
@@ -160,7 +162,7 @@ impl ColumnReader {
 }
 
 fn read_strings(reader: &mut StringReader, steps: &[Step], is_last: bool) -> Result<Entries> {
-    let mut entries = reader.no_entries();
+    let mut entries = reader.room_for(steps.iter().map(|step| step.read).sum());
     for step in steps {
         if step.skipped > 0 {
             reader.advance(step.skipped, None)?;

@@ -5,19 +5,40 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use wide::u8x16;
 
 use crate::json;
 
-/// JSON is copied in pieces of these fixed sizes, and what is too much is cut off again. A copy of
-/// the exact length would branch on it, and lengths change from row to row.
-const SHORT_COPY: usize = 32;
-const LONG_COPY: usize = 128;
+/// JSON is copied in pieces of this size, and what is too much is cut off again. A copy of the
+/// exact length would be a call that branches on it, and lengths change from row to row.
+const PIECE: usize = 64;
+
+/// What stands before a value, as `,"verb":` does. It is padded for the same reason.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Prefix {
+    padded: [u8; 32],
+    pub length: usize,
+}
+
+impl Prefix {
+    pub fn new(text: &str) -> Self {
+        let mut prefix = Self { length: text.len(), ..Self::default() };
+        prefix.padded[..text.len()].copy_from_slice(text.as_bytes());
+        prefix
+    }
+
+    #[inline(always)]
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let end = out.len() + self.length;
+        out.extend_from_slice(&self.padded);
+        out.truncate(end);
+    }
+}
 
 /// How a leaf's values are written in an event.
 #[derive(Debug, Clone, Default)]
 pub struct Spelling {
-    /// Stands before each value, as `,"verb":` does.
-    pub prefix: Box<[u8]>,
+    pub prefix: Prefix,
     /// The values are JSON already, and no text that needs quotes.
     pub is_json: bool,
     /// The values need not be UTF-8.
@@ -37,7 +58,7 @@ impl Spelling {
         if self.omits_empty && value.is_empty() {
             return Ok(true);
         }
-        out.extend_from_slice(&self.prefix);
+        self.prefix.write(out);
         if self.trusts_objects && matches!(value, [b'{', .., b'}']) {
             out.extend_from_slice(value);
             return Ok(true);
@@ -62,17 +83,24 @@ impl Spelling {
     }
 }
 
-/// Without an early exit, so that it is vectorised.
 #[inline]
 fn needs_no_escape(text: &[u8]) -> bool {
-    let is_special = |byte: u8| {
-        ((byte as i8) < 0x20) | (byte | 4 == b'&') | (byte | 2 == b'>') | (byte == b'\\')
+    let Some(last) = text.last_chunk() else {
+        let mut padded = [b' '; 16];
+        padded[..text.len()].copy_from_slice(text);
+        return !may_need_escape(&padded);
     };
-    let has_special = |part: &[u8; 16]| part.iter().fold(false, |any, &it| any | is_special(it));
-    match text.last_chunk() {
-        Some(last) => !has_special(last) && !text.as_chunks().0.iter().any(has_special),
-        None => !text.iter().any(|&byte| is_special(byte)),
-    }
+    !may_need_escape(last) && !text.as_chunks().0.iter().any(may_need_escape)
+}
+
+/// Looks for controls, all but ASCII, and `"&<>\`. Two pairs of those differ in one bit.
+#[inline(always)]
+fn may_need_escape(part: &[u8; 16]) -> bool {
+    let (bytes, each) = (u8x16::from_array(*part), u8x16::splat);
+    let is_control = bytes.min(each(0x1f)).simd_eq(bytes);
+    let is_markup = (bytes | each(4)).simd_eq(each(b'&')) | (bytes | each(2)).simd_eq(each(b'>'));
+    // The mask has the highest bit of each byte, which is set outside ASCII too.
+    (is_control | is_markup | bytes.simd_eq(each(b'\\')) | bytes).to_bitmask() != 0
 }
 
 /// Our own files have no line breaks in their JSON, but a row must stay one record in any case.
@@ -98,11 +126,10 @@ pub(super) struct Dictionary {
     page: Bytes,
     /// Where in `page` each value lies. The first entry only holds the place of the null.
     places: Vec<Range<u32>>,
-    /// Values as `spelling` writes them, and then [`LONG_COPY`] bytes of padding.
+    /// Values as `spelling` writes them, and then two [`PIECE`]s of padding.
     json: Vec<u8>,
     /// Where in `json` each of the first values lies. The others are written when a row needs them.
     json_places: Vec<Range<u32>>,
-    is_json_short: bool,
 }
 
 impl Dictionary {
@@ -119,7 +146,7 @@ impl Dictionary {
 
         let mut json = Vec::new();
         if spelling.writes_null {
-            json.extend_from_slice(&spelling.prefix);
+            spelling.prefix.write(&mut json);
             json.extend_from_slice(b"null");
         }
         let mut json_places = Vec::from_iter(std::iter::once(0..json.len() as u32));
@@ -129,9 +156,8 @@ impl Dictionary {
             let (Ok(true), Ok(end)) = (written, json.len().try_into()) else { break };
             json_places.push(start..end);
         }
-        json.extend_from_slice(&[0; LONG_COPY]);
-        let is_json_short = json_places.iter().all(|place| place.len() <= SHORT_COPY);
-        Ok(Self { spelling, page, places, json, json_places, is_json_short })
+        json.extend_from_slice(&[0; 2 * PIECE]);
+        Ok(Self { spelling, page, places, json, json_places })
     }
 
     /// The number of keys, the null's included.
@@ -177,8 +203,9 @@ impl Entries {
         }
     }
 
-    /// The values that are added next lie in this page.
-    pub(super) fn add_page(&mut self, page: &Bytes) {
+    /// The next `count` values that are added lie in this page.
+    pub(super) fn add_page(&mut self, page: &Bytes, count: usize) {
+        self.own.reserve(count);
         if self.pages.last().is_none_or(|last| !std::ptr::eq(&last[..], &page[..])) {
             self.pages.push(page.clone());
         }
@@ -253,29 +280,45 @@ impl Entries {
         })
     }
 
-    /// Appends an entry as its [`Spelling`] has it, and returns whether that is valid JSON.
-    #[inline(always)]
-    pub fn write(&self, out: &mut Vec<u8>, entry: usize) -> Result<bool> {
-        let Dictionary { json, json_places, is_json_short, .. } = &*self.dictionary;
-        let Some(place) = json_places.get(self.keys[entry] as usize) else {
-            return self.write_anew(out, entry);
-        };
-        let (start, length) = (place.start as usize, (place.end - place.start) as usize);
-        let end = out.len() + length;
-        if *is_json_short {
-            out.extend_from_slice(&json[start..start + SHORT_COPY]);
-        } else if length <= LONG_COPY {
-            out.extend_from_slice(&json[start..start + LONG_COPY]);
-        } else {
-            out.extend_from_slice(&json[start..start + length]);
-        }
-        out.truncate(end);
-        Ok(true)
+    pub fn speller(&self) -> Speller<'_> {
+        let Dictionary { json, json_places, .. } = &*self.dictionary;
+        Speller { keys: &self.keys, json, json_places, entries: self }
     }
 
     #[inline(never)]
     fn write_anew(&self, out: &mut Vec<u8>, entry: usize) -> Result<bool> {
         self.dictionary.spelling.write(out, self.value(entry).unwrap_or_default())
+    }
+}
+
+/// Writes [`Entries`] as JSON. It has at hand what that takes for each entry.
+#[derive(Clone, Copy)]
+pub struct Speller<'t> {
+    pub keys: &'t [u32],
+    json: &'t [u8],
+    json_places: &'t [Range<u32>],
+    pub entries: &'t Entries,
+}
+
+impl Speller<'_> {
+    /// Appends an entry as its [`Spelling`] has it. Clears `is_valid` if that is no valid JSON.
+    #[inline(always)]
+    pub fn write(&self, out: &mut Vec<u8>, entry: usize, is_valid: &mut bool) -> Result<()> {
+        let Some(place) = self.json_places.get(self.keys[entry] as usize) else {
+            *is_valid &= self.entries.write_anew(out, entry)?;
+            return Ok(());
+        };
+        let Range { start, end } = widen(place);
+        let new_length = out.len() + (end - start);
+        out.extend_from_slice(&self.json[start..start + PIECE]);
+        if end > start + PIECE {
+            out.extend_from_slice(&self.json[start + PIECE..start + 2 * PIECE]);
+            if end > start + 2 * PIECE {
+                out.extend_from_slice(&self.json[start + 2 * PIECE..end]);
+            }
+        }
+        out.truncate(new_length);
+        Ok(())
     }
 }
 
