@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Type};
+use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::ChunkReader;
 
@@ -16,8 +17,9 @@ use super::prune::{RowFilter, group_may_match};
 use super::schema::{COLUMNS, FORMAT, FORMAT_KEY, index_of};
 use super::stored::Stored;
 use crate::pipeline::{BLOCK_BYTES, BodyUse};
-use crate::route::select::Selectors;
+use crate::route::select::{Selector, Selectors};
 
+const AUDIT_ID: usize = index_of("audit_id");
 const BODIES: [usize; 2] = [index_of("request_object"), index_of("response_object")];
 
 /// Only selectors read it, since `response_status` has the code too.
@@ -157,7 +159,8 @@ impl ParquetFile {
         let (all, facts) = (self.rows_in(group) as usize, self.metadata.row_group(group));
         let has_values = facts.columns().iter().any(|chunk| chunk.num_values() != 0);
         ensure!(all > 0 || !has_values, "it has values, but no rows");
-        let may_match = all > 0 && group_may_match(facts, selectors);
+        let may_match =
+            all > 0 && group_may_match(facts, selectors) && self.may_have_id(group, selectors)?;
         let runs = if may_match { self.select(group, selectors)? } else { Vec::new() };
         let selected: usize = runs.iter().map(Range::len).sum();
         let pruned = (all - selected) as u64;
@@ -188,6 +191,37 @@ impl ParquetFile {
 
     fn placed(&self, columns: impl IntoIterator<Item = usize>) -> Vec<(usize, &Placement)> {
         columns.into_iter().map(|column| (column, &self.placements[column])).collect()
+    }
+
+    /// Asks the bloom filter of the audit IDs, if there is one. Whatever is wrong with it, the
+    /// column itself still gives the answer.
+    fn may_have_id(&self, group: usize, selectors: &Selectors) -> Result<bool> {
+        let Some(ids) = selectors.audit_id.only_literals() else { return Ok(true) };
+        let (leaf, groups) = (self.placements[AUDIT_ID].leaves.start, self.metadata.row_groups());
+        let place = groups[group].columns().get(leaf).and_then(|chunk| {
+            let start = u64::try_from(chunk.bloom_filter_offset()?).ok()?;
+            let end = start + u64::try_from(chunk.bloom_filter_length()?).ok()?;
+            let has_strings = chunk.column_type() == Type::BYTE_ARRAY;
+            (has_strings && end <= self.stored.size()).then_some(start..end)
+        });
+        let Some(place) = place else { return Ok(true) };
+        let bytes = self.stored.read_range(place)?;
+        if let Some(checksums) = &self.chunk_checksums {
+            // The filters' checksums follow those of all chunks.
+            let earlier = groups[..group].iter().flat_map(|earlier| earlier.columns());
+            let earlier = earlier.chain(&groups[group].columns()[..leaf]);
+            let index = groups.len() * groups[group].num_columns()
+                + earlier.filter(|chunk| chunk.bloom_filter_offset().is_some()).count();
+            if checksums.get(index) != Some(&crc32fast::hash(&bytes)) {
+                return Ok(true);
+            }
+        }
+        let has_one = || Sbbf::from_bytes(&bytes).map(|it| ids.iter().any(|&id| it.check(id)));
+        let may_have = panic_as_error(has_one).unwrap_or(true);
+        if !may_have {
+            selectors.note_unseen_miss(Selector::AuditId);
+        }
+        Ok(may_have)
     }
 
     /// The rows that may match, in order.

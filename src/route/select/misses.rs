@@ -179,7 +179,7 @@ impl Misses {
 
     /// An empty `value` only notes that the selector was reached.
     #[cold]
-    fn add(&self, selector: Selector, value: &str) {
+    pub fn add(&self, selector: Selector, value: &str) {
         let mut blocker = self.blocker.lock().unwrap_or_else(PoisonError::into_inner);
         blocker.take_if(|earlier| earlier.selector < selector);
         let blocker = blocker.get_or_insert_with(|| Blocker { selector, seen: BTreeSet::new() });

@@ -103,6 +103,13 @@ impl Selectors {
         is_to_blame
     }
 
+    /// Notes that `failed` has turned away events whose values were not read.
+    pub fn note_unseen_miss(&self, failed: Selector) {
+        if let Some(misses) = self.misses.as_ref().filter(|misses| misses.wants(failed)) {
+            misses.add(failed, "");
+        }
+    }
+
     /// Whether an event from between these two times, both included, could match.
     #[inline]
     pub fn may_match_times(&self, earliest: i64, latest: i64) -> bool {

@@ -53,6 +53,17 @@ impl<P> Choice<P> {
     }
 }
 
+impl Choice<Glob> {
+    /// The wanted texts, if only these can match. An empty one would match an absent value too.
+    pub fn only_literals(&self) -> Option<Vec<&str>> {
+        let literals = self.wanted.iter().map(|glob| match &glob.parts[..] {
+            [text] if !text.is_empty() => Some(text.as_str()),
+            _ => None,
+        });
+        literals.collect::<Option<Vec<_>>>().filter(|literals| !literals.is_empty())
+    }
+}
+
 /// Text in which `*` stands for any characters. Empty text matches only the empty pattern, so
 /// that `*` means "has one".
 #[derive(Debug, Clone)]

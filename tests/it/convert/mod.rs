@@ -5,6 +5,7 @@ mod crashes;
 mod history;
 mod identity;
 mod parquet_input;
+mod parquet_search;
 
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
