@@ -12,6 +12,7 @@ mod assemble;
 mod checksums;
 mod chunk;
 mod decode;
+mod fuzzing;
 mod hybrid;
 mod job;
 mod leaf;
@@ -27,6 +28,7 @@ mod verdicts;
 mod write;
 
 pub use checksums::starts_like_parquet;
+pub use fuzzing::check_reading;
 pub use job::{Encoded, Job, MAX_ENCODED_DAYS};
 pub use read::{ParquetFile, SelectedRows, Unreadable};
 pub use row_group::{RowGroup, encode_row_groups, span_of_both};
