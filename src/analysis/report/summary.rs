@@ -18,7 +18,7 @@ use super::scope::Scope;
 use super::timeline::Timeline;
 use super::tokens::Tokens;
 use crate::analysis::aggregator::Aggregator;
-use crate::pipeline::{DeferredWork, Position, Sink};
+use crate::pipeline::{BodyUse, DeferredWork, Position, Sink};
 use crate::route::detect::{RuleConfig, RuleSet, Sightings, Spotter, load_rules};
 use crate::route::redact::Redactor;
 
@@ -100,6 +100,8 @@ impl Report {
 
 impl Sink for Report {
     type Encoder = Digester;
+
+    const BODY_USE: BodyUse = BodyUse::Inspected;
 
     fn encoder(&self) -> Digester {
         Digester::new(self.hasher.clone(), Spotter::new(self.rules.clone(), self.redactor.clone()))
