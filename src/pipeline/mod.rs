@@ -36,7 +36,7 @@ pub use position::{Bundle, Position, PositionValue, Positions};
 pub use processor::{Buffers, Kept, Pass, Processor};
 pub use rejects::{Reject, RejectKeeper, Rejects};
 pub use request::{Phase, RequestIdentity};
-pub use rows::{BodyUse, StoredRows};
+pub use rows::{BodyUse, RowAsLine, StoredRows};
 use schedule::{Finished, Schedule, Task};
 pub use tally::{Tally, Totals};
 pub use worker::{Outcome, Worker};

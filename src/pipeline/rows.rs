@@ -7,10 +7,12 @@ use anyhow::Result;
 
 use crate::event::Layout;
 
+/// One line with its newline, or the reason why the row is damaged. The layout is missing if the
+/// line must be scanned.
+pub type RowAsLine<'a> = Result<(&'a [u8], Option<&'a Layout>)>;
+
 pub trait StoredRows: Debug + Send {
-    /// Hands `take` each row as one line with its newline, or the reason why it is damaged. The
-    /// layout is missing if the line must be scanned.
-    fn for_each(&self, take: &mut dyn FnMut(Result<(&[u8], Option<&Layout>)>));
+    fn for_each(&self, take: &mut dyn FnMut(RowAsLine));
 }
 
 /// What is done with the request and response bodies of events.

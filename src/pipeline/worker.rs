@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Block, Buffers, Encoder, Pass, Processor, Reject, Tally};
-use crate::event::{Event, Layout};
+use super::{Block, Buffers, Encoder, Pass, Processor, Reject, RowAsLine, Tally};
+use crate::event::Event;
 use crate::forms::{self, Found, Unreadable, Unwrapper};
 
 /// What became of one block's records.
@@ -44,7 +44,7 @@ impl Worker {
         };
 
         let (mut index, mut read_bytes) = (0, 0);
-        let mut take_record = |record: anyhow::Result<(&[u8], Option<&Layout>)>| {
+        let mut take_record = |record: RowAsLine| {
             let number = block.lines.of(index);
             index += 1;
             let (line, layout) = match record {

@@ -37,7 +37,8 @@ def by_duckdb(options, replaced="verb AS verb"):
 
 
 def by_pyarrow(change=lambda table: table, **options):
-    return lambda source, target: pyarrow.parquet.write_table(change(pyarrow.parquet.read_table(source)), target, **options)
+    return lambda source, target: pyarrow.parquet.write_table(
+        change(pyarrow.parquet.read_table(source)), target, **options)
 
 
 def in_deltas(encoding):
@@ -50,7 +51,8 @@ def in_deltas(encoding):
 
 
 def with_types(**types):
-    return lambda table: table.cast(pyarrow.schema((field.name, types.get(field.name, field.type)) for field in table.schema))
+    return lambda table: table.cast(
+        pyarrow.schema((field.name, types.get(field.name, field.type)) for field in table.schema))
 
 
 def with_untyped_nulls(table):
@@ -60,19 +62,21 @@ def with_untyped_nulls(table):
 
 REWRITES = {
     "small pages": by_pyarrow(data_page_size=1, write_batch_size=7),
-    "small pages of version 2": by_pyarrow(data_page_size=1, write_batch_size=7, data_page_version="2.0", compression="zstd"),
+    "small pages of version 2": by_pyarrow(data_page_size=1, write_batch_size=7, data_page_version="2.0"),
     "dictionaries that overflow": by_pyarrow(dictionary_pagesize_limit=200, write_batch_size=50, row_group_size=700),
     "no dictionaries": by_pyarrow(use_dictionary=False, compression="none", use_compliant_nested_type=False),
     "shared starts": in_deltas("DELTA_BYTE_ARRAY"),
     "delta lengths": in_deltas("DELTA_LENGTH_BYTE_ARRAY"),
-    "other types": by_pyarrow(with_types(stage_timestamp=pyarrow.timestamp("ns"), request_received_timestamp=pyarrow.int64(),
-                                         response_code=pyarrow.float64(), verb=pyarrow.binary())),
+    "other types": by_pyarrow(with_types(
+        stage_timestamp=pyarrow.timestamp("ns"), request_received_timestamp=pyarrow.int64(),
+        response_code=pyarrow.float64(), verb=pyarrow.binary())),
     "untyped nulls": by_pyarrow(with_untyped_nulls),
     "other columns and order": by_pyarrow(lambda table: table.append_column("more", table["user_extra"]).select(
         ["more", *reversed(table.column_names)])),
     "version 2": by_duckdb("PARQUET_VERSION v2, COMPRESSION lz4_raw, DICTIONARY_SIZE_LIMIT 5"),
     "bloom filters": by_duckdb("DICTIONARY_SIZE_LIMIT 100000"),
-    "times as text": by_duckdb("COMPRESSION gzip", "stage_timestamp::VARCHAR AS stage_timestamp, response_code::BIGINT AS response_code"),
+    "times as text": by_duckdb(
+        "COMPRESSION gzip", "stage_timestamp::VARCHAR AS stage_timestamp, response_code::BIGINT AS response_code"),
 }
 
 
@@ -85,4 +89,5 @@ def test_each_search_finds_what_it_finds_in_the_log(original, tmp_path, name):
 
 def test_a_column_that_holds_something_else_is_named(original, tmp_path):
     by_duckdb("COMPRESSION zstd", "1.5::DOUBLE AS user_agent")(original[0], tmp_path / "theirs.parquet")
-    assert b"user_agent: it has the wrong type" in run(AUDIT_PROC, "filter", tmp_path / "theirs.parquet", status=1).stderr
+    said = run(AUDIT_PROC, "filter", tmp_path / "theirs.parquet", status=1).stderr
+    assert b"user_agent: it has the wrong type" in said

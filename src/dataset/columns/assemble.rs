@@ -10,7 +10,7 @@ use super::decode::{Cells, Entries, Prefix, Speller, Spelling, Table};
 use super::schema::{API_GROUP, COLUMNS, Origin, Shape, index_of};
 use super::time_text::TimeWriter;
 use crate::event::{Event, Field, Keys, Layout, MAX_EVENT_BYTES, RefField, Slot};
-use crate::pipeline::StoredRows;
+use crate::pipeline::{RowAsLine, StoredRows};
 
 const UNKNOWN_KEYS: usize = index_of("extra_fields");
 const RAW_EVENT: usize = index_of("raw_event");
@@ -113,7 +113,7 @@ impl ClusterRows {
 }
 
 impl StoredRows for ClusterRows {
-    fn for_each(&self, take: &mut dyn FnMut(Result<(&[u8], Option<&Layout>)>)) {
+    fn for_each(&self, take: &mut dyn FnMut(RowAsLine)) {
         let (table, mut line) = (&*self.table, Line::new());
         let steps = plan(&MEMBERS, table);
         for &row in &self.rows {

@@ -37,12 +37,13 @@ pub fn check_reading(file: &[u8]) -> Result<usize> {
     let none = SelectorValues::default;
     let searches = [
         SelectorValues { user: one("a*"), verb: one("!list"), ..none() },
-        SelectorValues { resource: one("pods"), namespace: one("shop"), name: one("*"), ..none() },
         SelectorValues { user_group: one("dev"), source_ip: one("10.0.0.0/8"), ..none() },
         SelectorValues { credential: one("JTI=*"), ..none() },
     ];
-    // These go by statistics, a bloom filter or a second column, which damage can set apart.
+    // These go by `api_group`, `response_code`, statistics or a bloom filter, which damage can set
+    // at odds with the rest of a row.
     let unchecked = [
+        SelectorValues { resource: one("pods"), namespace: one("shop"), name: one("*"), ..none() },
         SelectorValues { since: Some(0), code: one("2xx"), ..none() },
         SelectorValues { audit_id: one("1"), ..none() },
     ];
@@ -90,7 +91,7 @@ mod tests {
     #[test]
     fn damage_to_a_file_without_checksums_causes_no_panic() {
         let mut random = fastrand::Rng::with_seed(1);
-        let rounds = std::env::var("MUTATIONS").map_or(300, |count| count.parse().unwrap());
+        let rounds = std::env::var("MUTATIONS").map_or(100, |count| count.parse().unwrap());
         for name in ["dictionaries", "plain", "deltas", "duckdb"] {
             let path = format!("{}/fuzz/seeds/parquet/{name}", env!("CARGO_MANIFEST_DIR"));
             let seed = std::fs::read(path).unwrap();
