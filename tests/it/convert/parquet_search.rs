@@ -1,8 +1,9 @@
 //! Every command gives the same result from Parquet as from the log that it was made from.
 
+use parquet::file::reader::{FileReader, SerializedFileReader};
 use serde_json::json;
 
-use crate::support::{Folder, event, probes, sample};
+use crate::support::{Folder, event, numbered, probes, sample};
 
 /// Rows with many callers, of which some searches keep long runs and others a row here and there.
 fn varied_log() -> Vec<u8> {
@@ -74,4 +75,28 @@ fn searches_and_summaries_do_not_depend_on_the_form() {
         output.says("matched nothing; seen: JTI=").stderr.lines().last().map(str::to_owned)
     };
     assert_eq!(hint(&other), hint(&folder));
+}
+
+#[test]
+fn a_bloom_filter_rules_out_a_row_group_unless_it_is_damaged() {
+    let folder = Folder::new();
+    folder.write("in.log", numbered(0..5000));
+    folder.run(&["convert", "in.log", "-o", "out.parquet"]).exits(0);
+    let file = folder.read("out.parquet");
+    let reader = SerializedFileReader::new(bytes::Bytes::from(file.clone())).unwrap();
+    let ids = reader.metadata().row_group(0).column(0);
+    let filter_end =
+        ids.bloom_filter_offset().unwrap() + i64::from(ids.bloom_filter_length().unwrap());
+    let filter_bits = ids.bloom_filter_offset().unwrap() as usize + 32..filter_end as usize;
+    let search = |zeroed: std::ops::Range<usize>, id| {
+        let mut damaged = file.clone();
+        damaged[zeroed].fill(0);
+        folder.write("out.parquet", damaged);
+        folder.run(&["filter", "out.parquet", "--audit-id", id])
+    };
+
+    // The column is not read, so its damage goes unseen.
+    search(10..20, "nothing").exits(0).says("--audit-id nothing matched nothing");
+    search(10..20, "77").exits(1).says("wrong checksum");
+    assert_eq!(search(filter_bits, "77").exits(0).events().len(), 1);
 }
