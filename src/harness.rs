@@ -18,6 +18,8 @@ use crate::state::State;
 use crate::sys::signals::Stop;
 use crate::{Event, Policy};
 
+pub use crate::dataset::columns::check_reading as check_parquet_reading;
+
 /// Whether the scanner takes `text` as one JSON value.
 pub fn is_json(text: &[u8]) -> bool {
     Value::parse(text).is_ok()
