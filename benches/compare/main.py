@@ -14,9 +14,11 @@ import engines
 import logs
 import object_history
 from archive_care import compaction, history, manifest
+from archive_reading import archive, archive_report
 from detection import alert_delay, detect
 from exports import exports, plain_lines
 from growth import growth
+from many_files import gzipped_folders, small_s3_files
 from searching import count, hints, sort
 from timing import Bench, Job, peak
 
@@ -26,14 +28,15 @@ POLICIES = logs.DATA.parent.parent / "tests/data/decisions"
 
 def peers(bench: Bench) -> None:
     for job, title in [("select", "Filter with a policy"), ("parquet", "Convert to Parquet")]:
-        for corpus in logs.CORPORA:
+        for corpus in logs.ALL_CORPORA:
             log = logs.gigabyte(bench.folder, corpus)
             own = bench.job("filter", "--policy", SELECT, log) if job == "select" else bench.job("convert", log)
             seconds = bench.race({"audit-proc": own} | engines.peers(job, log))
             if len(counts := {engines.rows(job, bench.out(name)) for name in seconds}) != 1:
                 raise SystemExit(f"row counts differ: {counts}")
             speeds = {name: log.stat().st_size / 1e6 / time for name, time in seconds.items()}
-            bench.speeds[f"{title}, {'with' if corpus == 'full' else 'without'} bodies"] = speeds
+            if corpus in logs.CORPORA:
+                bench.speeds[f"{title}, {'with' if corpus == 'full' else 'without'} bodies"] = speeds
             for name, speed in speeds.items():
                 print(f"{job} {corpus}: {name}: {speed:.0f} MB/s, {bench.out(name).stat().st_size / 1e6:.1f} MB out")
             if job == "parquet":
@@ -181,9 +184,9 @@ def cpu_seconds(pid: int) -> float:
 
 
 SECTIONS = {it.__name__: it for it in (
-    peers, threads, features, rbac, gzipped, search, exports, plain_lines, memory, engines_memory, tail,
-    growth, manifest, history, compaction, detect, alert_delay, count, hints, sort)} | {
-    "object_history": object_history.history}
+    peers, archive, archive_report, threads, features, rbac, gzipped, gzipped_folders, small_s3_files, search, exports,
+    plain_lines, memory, engines_memory, tail, growth, manifest, history, compaction, detect, alert_delay, count, hints,
+    sort)} | {"object_history": object_history.history}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

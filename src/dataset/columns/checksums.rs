@@ -5,6 +5,7 @@
 //!                                |<------------------------ the tail ----------------------------->|
 //! ```
 //!
+//! The checksums of any bloom filters follow those of the chunks, and are counted with them.
 //! Each is a CRC-32, and all numbers are 32 bits, little-endian. Nothing in the footer points at
 //! them, so other readers pass over them, and an engine that rewrites the file drops them.
 //!
