@@ -29,9 +29,9 @@ def sigma_rules(path: Path) -> Path:
             {"objectRef.namespace": f"team-{word}-*"},
             {"requestURI|re": f"/{word}-[0-9]+/"},
             {"requestObject.spec.containers.image|endswith": f"/{word}:latest"},
-            {"sourceIPs|cidr": f"203.0.{number % 256}.0/24", "user.groups": word}]
+            {"sourceIPs|cidr": f"203.0.{number % 256}.0/24"}]
         request = {"verb": chance.sample(VERBS, 2), "objectRef.resource": chance.sample(RESOURCES, 2)}
-        condition = chance.choice(["request and rare", "request and rare and not system", "rare"])
+        condition = chance.choice(["request and rare", "request and rare and not system", "rare", "system and rare"])
         return {"request": request, "rare": rare[number % len(rare)], "condition": condition,
                 "system": {"user.username|startswith": "system:"}}
 

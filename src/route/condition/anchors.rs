@@ -2,9 +2,11 @@
 //!
 //! An *anchor* is a piece of text that a field must contain, in any case, for a condition to hold.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use ipnet::IpNet;
 use regex_syntax::hir::{Hir, HirKind};
 
 use super::expr::{Expr, Test, Tests};
@@ -17,6 +19,8 @@ const MAX_DFA_TEXT_BYTES: usize = 24_000;
 
 /// The start of a long text is anchor enough.
 const MAX_ANCHOR_BYTES: usize = 48;
+
+const FEW_SHARERS: usize = 4;
 
 /// A condition holds only if one of these is found.
 type AnchorSet<'t> = Vec<(&'t Field, Vec<u8>)>;
@@ -41,8 +45,14 @@ pub struct FieldSearch {
 impl Anchors {
     /// `is_known` names the tests that the caller settles by other means.
     pub fn new(conditions: &[Expr], tests: &Tests, is_known: impl Fn(&Test) -> bool) -> Self {
+        let mut chooser = Chooser { tests, is_known: &is_known, sharers: HashMap::new() };
+        for id in conditions.iter().flat_map(Expr::tests) {
+            for anchor in chooser.of_expr(&Expr::Test(id)).unwrap_or_default() {
+                *chooser.sharers.entry(anchor).or_default() += 1;
+            }
+        }
         let mut texts: Vec<(&Field, ConditionsByText)> = Vec::new();
-        let mut places = std::collections::HashMap::new();
+        let mut places = HashMap::new();
         let mut of_condition = Vec::new();
         for (condition, expr) in conditions.iter().enumerate() {
             let add = |(field, text): (_, Vec<u8>)| {
@@ -54,7 +64,7 @@ impl Anchors {
                 place
             };
             let mut own: Option<Vec<usize>> =
-                of_expr(expr, tests, &is_known).map(|set| set.into_iter().map(add).collect());
+                chooser.of_expr(expr).map(|set| set.into_iter().map(add).collect());
             own.iter_mut().for_each(Vec::dedup);
             of_condition.push(own);
         }
@@ -98,29 +108,39 @@ impl FieldSearch {
     }
 }
 
-fn of_expr<'t>(
-    expr: &Expr,
+struct Chooser<'t> {
     tests: &'t Tests,
-    is_known: &impl Fn(&Test) -> bool,
-) -> Option<AnchorSet<'t>> {
-    let of_part = |part| of_expr(part, tests, is_known);
-    match expr {
-        Expr::Not(_) => None,
-        Expr::Test(id) => {
-            let test = Some(tests.get(*id)).filter(|test| !is_known(test))?;
-            let anchor = |text: Vec<u8>| {
-                let start = &text[..text.len().min(MAX_ANCHOR_BYTES)];
-                let is_usable = !text.is_empty() && text.is_ascii();
-                is_usable.then(|| (&test.field, start.to_ascii_lowercase()))
-            };
-            of_predicate(&test.predicate)?.into_iter().map(anchor).collect()
+    is_known: &'t dyn Fn(&Test) -> bool,
+    /// How many conditions could have each anchor.
+    sharers: HashMap<(&'t Field, Vec<u8>), usize>,
+}
+
+impl<'t> Chooser<'t> {
+    fn of_expr(&self, expr: &Expr) -> Option<AnchorSet<'t>> {
+        let of_part = |part| self.of_expr(part);
+        match expr {
+            Expr::Not(_) => None,
+            Expr::Test(id) => {
+                let test = Some(self.tests.get(*id)).filter(|test| !(self.is_known)(test))?;
+                let anchor = |text: Vec<u8>| {
+                    let start = &text[..text.len().min(MAX_ANCHOR_BYTES)];
+                    let is_usable = !text.is_empty() && text.is_ascii();
+                    is_usable.then(|| (&test.field, start.to_ascii_lowercase()))
+                };
+                of_predicate(&test.predicate)?.into_iter().map(anchor).collect()
+            }
+            Expr::Any(parts) => {
+                Some(Option::<Vec<_>>::from_iter(parts.iter().map(of_part))?.concat())
+            }
+            // A text that many conditions share, such as `system:`, is in many events too, and
+            // would have them all evaluated. Otherwise cheap fields are best, and then long texts.
+            Expr::All(parts) => parts.iter().filter_map(of_part).min_by_key(|set| {
+                let sharers = set.iter().filter_map(|anchor| self.sharers.get(anchor)).max();
+                let cost = set.iter().map(|(field, _)| field.cost() / 2).max();
+                let length = set.iter().map(|(_, text)| text.len()).min();
+                (sharers.map(|sharers| sharers / FEW_SHARERS), cost, Reverse(length))
+            }),
         }
-        Expr::Any(parts) => Some(Option::<Vec<_>>::from_iter(parts.iter().map(of_part))?.concat()),
-        // Cheap fields are best, and among them long texts, which few events have.
-        Expr::All(parts) => parts.iter().filter_map(of_part).min_by_key(|set| {
-            let cost = set.iter().map(|(field, _)| field.cost() / 2).max();
-            (cost, std::cmp::Reverse(set.iter().map(|(_, text)| text.len()).min()))
-        }),
     }
 }
 
@@ -128,6 +148,7 @@ fn of_expr<'t>(
 fn of_predicate(predicate: &Predicate) -> Option<Vec<Vec<u8>>> {
     match predicate {
         Predicate::Every(inner) => of_predicate(inner),
+        Predicate::Networks(networks) => networks.iter().map(of_network).collect(),
         Predicate::Count(each, wanted) if *wanted.start() > 0 => {
             Some(Option::<Vec<_>>::from_iter(each.iter().map(of_predicate))?.concat())
         }
@@ -145,6 +166,13 @@ fn of_predicate(predicate: &Predicate) -> Option<Vec<Vec<u8>>> {
         }
         _ => None,
     }
+}
+
+/// The numbers that every address of an IPv4 network starts with.
+fn of_network(network: &IpNet) -> Option<Vec<u8>> {
+    let IpNet::V4(network) = network else { return None };
+    let fixed = &network.network().octets()[..usize::from(network.prefix_len() / 8).min(3)];
+    Some(String::from_iter(fixed.iter().map(|number| format!("{number}."))).into_bytes())
 }
 
 fn of_regex(source: &str) -> Option<Vec<Vec<u8>>> {

@@ -123,7 +123,9 @@ impl Predicate {
                 compare_numbers(value, bound.as_bytes()).is_some_and(|found| order.allows(found))
             }
             Self::Networks(networks) => parsed::<IpAddr>(value).is_some_and(|address| {
-                networks.iter().any(|network| network.contains(&address.to_canonical()))
+                // A dual-stack socket writes an IPv4 address as `::ffff:10.1.2.3`.
+                let address = if value.contains(&b'.') { address.to_canonical() } else { address };
+                networks.iter().any(|network| network.contains(&address))
             }),
             Self::Time(part, inner) => time::parse(value)
                 .is_some_and(|micros| inner.accepts(part.of(micros).to_string().as_bytes())),

@@ -25,6 +25,12 @@ const ITEMS: &str = r#"
 + userAgent|re|s: '1.n'
 + sourceIPs|cidr: [10.0.0.0/8]
 + sourceIPs|cidr: 'fd00::/8'
++ sourceIPs|cidr: 10.1.2.3
++ sourceIPs|cidr: 10.1.0.0/22
++ sourceIPs|cidr: 8.0.0.0/6
++ sourceIPs|cidr: 10.1.9.9/16
+- sourceIPs|cidr: 0.1.2.0/24
+- sourceIPs|cidr: 10.1.2.4/30
 - sourceIPs|cidr: 11.0.0.0/8
 + responseStatus.code: '200'
 + responseStatus.code|gte: 200
