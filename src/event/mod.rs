@@ -11,6 +11,7 @@ mod spans;
 #[cfg(test)]
 mod tests;
 pub(crate) mod time;
+mod usual;
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -22,6 +23,7 @@ pub use kinds::{Level, Stage};
 pub(crate) use layout::{Layout, Slot};
 pub(crate) use query::DryRun;
 use spans::Spans;
+use usual::UsualShape;
 
 use crate::json::{Cause, Kind, Member, SyntaxError, Value, skip_space, value_end};
 
@@ -140,6 +142,7 @@ impl<'a> Event<'a> {
             |field, at| match field {
                 Some(Field::User) => scan_inner::<UserField, _>(user, text, at),
                 Some(Field::ObjectRef) => scan_inner::<RefField, _>(object_ref, text, at),
+                Some(field) if let Some(end) = field.usual_end(text, at) => Ok(end),
                 _ => value_end(text, at, 1),
             },
         )?)
@@ -270,7 +273,7 @@ pub(crate) fn mentions_body(Member { key, value }: Member) -> bool {
 }
 
 #[inline(never)]
-fn scan_inner<K: Keys, const N: usize>(
+fn scan_inner<K: Keys + UsualShape, const N: usize>(
     spans: &mut Spans<N>,
     text: &[u8],
     at: usize,
@@ -283,6 +286,9 @@ fn scan_inner<K: Keys, const N: usize>(
         text,
         at,
         #[inline(always)]
-        |_: Option<K>, at| value_end(text, at, 2),
+        |key: Option<K>, at| match key {
+            Some(key) if let Some(end) = key.usual_end(text, at) => Ok(end),
+            _ => value_end(text, at, 2),
+        },
     )
 }

@@ -30,6 +30,47 @@ proptest! {
 }
 
 #[test]
+fn a_value_that_nearly_has_its_usual_shape_is_read_as_any_other() {
+    let usual = concat!(
+        r#"{"kind":"Event","apiVersion":"audit.k8s.io/v1","auditID":"i","verb":"get","#,
+        r#""user":{"groups":["a","b"],"extra":{"c":["d","e"],"f":["g"]}},"sourceIPs":["h","j"],"#,
+        r#""responseStatus":{"metadata":{},"code":200},"annotations":{"k":"l","m":"\"n"}}"#
+    );
+    let changes = ["", " ", "\"", "\\", ",", ":", "[", "]", "{", "}", "0", "\u{1}"];
+    let mut valid = 0;
+    for (at, replaced) in (0..usual.len()).flat_map(|at| [(at, 0), (at, 1)]) {
+        for change in changes {
+            let text = [&usual[..at], change, &usual[at + replaced..]].concat();
+            let Ok(referee) = serde_json::from_str::<serde_json::Value>(&text) else {
+                assert!(Event::parse(text.as_bytes()).is_err(), "{text}");
+                continue;
+            };
+            let event = match Event::parse(text.as_bytes()) {
+                Ok(event) => event,
+                Err(error) => {
+                    assert_eq!(error.0, Fault::NoEvent, "{text}");
+                    continue;
+                }
+            };
+            let parsed = |value: Value| serde_json::from_slice(value.raw()).unwrap();
+            for &field in Field::ALL {
+                assert_eq!(
+                    event.get(field).map(parsed).as_ref(),
+                    referee.get(field.name()),
+                    "{text}"
+                );
+            }
+            for &field in UserField::ALL {
+                let expected = referee["user"].get(field.name());
+                assert_eq!(event.user(field).map(parsed).as_ref(), expected, "{text}");
+            }
+            valid += 1;
+        }
+    }
+    assert!(valid > 1000, "{valid}");
+}
+
+#[test]
 fn keys_inside_a_body_are_not_the_events() {
     let text = br#"{"auditID":"a","requestObject":{"verb":"delete","user":{"username":"x"}},"verb":"get"}"#;
     let event = Event::parse(text).unwrap();

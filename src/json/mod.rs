@@ -5,6 +5,7 @@
 //! stricter reader would let any caller hide an event.
 
 mod edit;
+pub mod expected;
 mod extent;
 mod scan;
 mod string;

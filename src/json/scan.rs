@@ -53,7 +53,7 @@ fn error(text: &[u8], at: usize, cause: Cause) -> SyntaxError {
 
 /// NUL is valid nowhere in JSON, so it can stand for the end of the text.
 #[inline(always)]
-fn peek(text: &[u8], at: usize) -> u8 {
+pub(super) fn peek(text: &[u8], at: usize) -> u8 {
     text.get(at).copied().unwrap_or(0)
 }
 

@@ -1,0 +1,42 @@
+//! The shape that the server nearly always gives each value, which the scan tries first.
+
+use super::keys::{Field, RefField, UserField};
+use crate::json::expected::{self, Values};
+
+pub trait UsualShape {
+    /// The end of this key's value, which starts at `at`, if it has the usual shape.
+    fn usual_end(self, text: &[u8], at: usize) -> Option<usize>;
+}
+
+impl UsualShape for Field {
+    #[inline(always)]
+    fn usual_end(self, text: &[u8], at: usize) -> Option<usize> {
+        match self {
+            Self::Kind => expected::literal(text, at, br#""Event""#),
+            Self::ApiVersion => expected::literal(text, at, br#""audit.k8s.io/v1""#),
+            Self::SourceIps => expected::strings(text, at),
+            Self::ResponseStatus => expected::literal(text, at, br#"{"metadata":{},"code":200}"#),
+            Self::Annotations => expected::map(text, at, Values::Strings),
+            _ => None,
+        }
+    }
+}
+
+impl UsualShape for UserField {
+    #[inline(always)]
+    fn usual_end(self, text: &[u8], at: usize) -> Option<usize> {
+        match self {
+            Self::Groups => expected::strings(text, at),
+            Self::Extra => expected::map(text, at, Values::ListsOfStrings),
+            Self::Username | Self::Uid => None,
+        }
+    }
+}
+
+/// All of these are strings, for which the general scan is as quick.
+impl UsualShape for RefField {
+    #[inline(always)]
+    fn usual_end(self, _: &[u8], _: usize) -> Option<usize> {
+        None
+    }
+}
