@@ -16,6 +16,8 @@ pub struct Block {
     buffer: Vec<u8>,
     /// The bytes of `buffer` in use.
     len: usize,
+    /// The offsets past the first newlines, if the source has noted them since the last change.
+    line_ends: Vec<usize>,
     /// The input's name, for messages.
     pub origin: Arc<str>,
     pub lines: LineNumbers,
@@ -65,6 +67,25 @@ impl Block {
         &self.buffer[..self.len]
     }
 
+    /// Each with its newline, if it has one.
+    pub fn split_lines(&self) -> impl Iterator<Item = &[u8]> {
+        let (bytes, mut noted, mut start) = (self.bytes(), self.line_ends.iter().copied(), 0);
+        std::iter::from_fn(move || {
+            let rest = Some(&bytes[start..]).filter(|rest| !rest.is_empty())?;
+            let searched = || memchr::memchr(b'\n', rest).map_or(rest.len(), |at| at + 1);
+            let line = &rest[..noted.next().map_or_else(searched, |end| end - start)];
+            start += line.len();
+            Some(line)
+        })
+    }
+
+    /// Saves [`Self::split_lines`] a search. `ends` are the offsets past the first newlines.
+    pub fn note_line_ends(&mut self, ends: Vec<usize>) {
+        let found = memchr::memchr_iter(b'\n', self.bytes()).map(|at| at + 1);
+        debug_assert!(found.take(ends.len()).eq(ends.iter().copied()));
+        self.line_ends = ends;
+    }
+
     /// Room for `bytes` more. [`Self::set_len`] then says how much of it was filled.
     pub fn room(&mut self, bytes: usize) -> &mut [u8] {
         let end = self.len + bytes;
@@ -77,6 +98,7 @@ impl Block {
     }
 
     pub fn set_len(&mut self, len: usize) {
+        self.line_ends.clear();
         self.len = len;
     }
 
@@ -89,6 +111,7 @@ impl Block {
 
     /// Takes the bytes out without copying them, and leaves the block without a buffer.
     pub fn take_bytes(&mut self) -> Vec<u8> {
+        self.line_ends.clear();
         let mut bytes = std::mem::take(&mut self.buffer);
         bytes.truncate(std::mem::take(&mut self.len));
         bytes
@@ -96,7 +119,7 @@ impl Block {
 
     /// The inverse of [`Self::take_bytes`].
     pub fn put_bytes(&mut self, bytes: Vec<u8>) {
-        self.len = bytes.len();
+        self.set_len(bytes.len());
         self.buffer = bytes;
     }
 

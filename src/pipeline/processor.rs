@@ -126,11 +126,16 @@ impl EditBuffers {
 struct Route<'a> {
     processor: &'a Processor,
     policy: Option<Arc<Policy>>,
+    has_selectors: bool,
 }
 
 impl<'a> Route<'a> {
     fn of(processor: &'a Processor) -> Self {
-        Self { processor, policy: processor.policy() }
+        Self {
+            processor,
+            policy: processor.policy(),
+            has_selectors: !processor.selectors.is_empty(),
+        }
     }
 
     /// `None` if the event is dropped.
@@ -138,7 +143,7 @@ impl<'a> Route<'a> {
     fn apply(&self, event: &Event, buffers: &mut EditBuffers) -> Option<Edited> {
         let EditBuffers { edits, lowered, redacted } = buffers;
         let Processor { selectors, redactor, warn_of_credentials, .. } = self.processor;
-        if !selectors.matches(event) {
+        if self.has_selectors && !selectors.matches(event) {
             return None;
         }
         let mut kept = Kept::unchanged(event);

@@ -68,10 +68,7 @@ impl Worker {
                 }
             }
         };
-        let mut rest = block.bytes();
-        while !rest.is_empty() {
-            let line;
-            (line, rest) = rest.split_at(memchr::memchr(b'\n', rest).map_or(rest.len(), |n| n + 1));
+        for line in block.split_lines() {
             take_record(Ok((line, None)));
         }
         if let Some(rows) = block.rows.take() {

@@ -39,7 +39,8 @@ pub struct LineCutter {
 #[derive(Default)]
 struct Counted {
     bytes: usize,
-    lines: u64,
+    /// The offset past each newline.
+    line_ends: Vec<usize>,
 }
 
 impl Default for LineCutter {
@@ -100,9 +101,6 @@ impl LineCutter {
         }
         let mut counted = Counted::default();
         let whole = self.fill(from, block, end, &mut counted);
-        // Lines that were counted, but are left for the next block.
-        let left = block.bytes().get(*whole.as_ref().unwrap_or(&0)..counted.bytes);
-        let lines = counted.lines - memchr::memchr_iter(b'\n', left.unwrap_or(b"")).count() as u64;
         match whole {
             Ok(0) | Err(_) if block.bytes().len() > BLOCK_BYTES => {
                 self.unfinished = block.take_bytes()
@@ -115,7 +113,11 @@ impl LineCutter {
         }
         block.lines = LineNumbers::From(self.line);
         self.offset += block.bytes().len() as u64;
-        self.line += lines;
+        // Some lines that were counted may be left for the next block.
+        let mut ends = counted.line_ends;
+        ends.truncate(ends.partition_point(|&end| end <= block.bytes().len()));
+        self.line += ends.len() as u64;
+        block.note_line_ends(ends);
         Ok(whole? > 0 || !block.rejects.is_empty())
     }
 
@@ -179,7 +181,8 @@ impl LineCutter {
                 self.at_document = true;
                 return;
             }
-            *counted = Counted { bytes: newline + 1, lines: counted.lines + 1 };
+            counted.bytes = newline + 1;
+            counted.line_ends.push(counted.bytes);
         }
         self.at_document = self.stops_at_document && bytes.len() - counted.bytes > LONG_LINE_BYTES;
     }

@@ -8,6 +8,7 @@ use super::digest::{Digest, DigestBuilder, Row};
 use super::group_keys::{self, Request};
 use super::latency::Sample;
 use super::ledger::{Phase, Sighting};
+use crate::event::time::ServerTimes;
 use crate::event::{Event, Field, Stage};
 use crate::pipeline::{Encoder, Kept};
 use crate::route::detect::{Sightings, Spotter};
@@ -16,11 +17,17 @@ pub struct Digester {
     hasher: RandomState,
     digest: DigestBuilder,
     spotter: Spotter,
+    server_times: ServerTimes,
 }
 
 impl Digester {
     pub fn new(hasher: RandomState, spotter: Spotter) -> Self {
-        Self { digest: DigestBuilder::new(hasher.clone()), hasher, spotter }
+        Self {
+            digest: DigestBuilder::new(hasher.clone()),
+            hasher,
+            spotter,
+            server_times: ServerTimes::default(),
+        }
     }
 }
 
@@ -38,7 +45,7 @@ impl Encoder for Digester {
         let request = Request::of(event, response_code(event));
         group_keys::collect(&request, &mut self.digest);
 
-        let (received, staged) = times(event);
+        let (received, staged) = times(event, &mut self.server_times);
         let is_long_running = request.is_long_running();
         let latency = received.zip(staged).filter(|_| phase == Phase::Ended && !is_long_running);
         // A client chooses its ID, but not the microsecond at which the server receives it.
@@ -64,10 +71,14 @@ impl Encoder for Digester {
 
 /// The receive time and the stage time, which are the same at the first stage.
 #[inline]
-fn times(event: &Event) -> (Option<i64>, Option<i64>) {
-    let received = event.micros(Field::RequestReceivedTimestamp);
+fn times(event: &Event, server_times: &mut ServerTimes) -> (Option<i64>, Option<i64>) {
+    let mut micros = |field| match event.get(field)?.raw() {
+        [b'"', text @ .., b'"'] if let Some(time) = server_times.parse(text) => Some(time),
+        _ => event.micros(field),
+    };
+    let received = micros(Field::RequestReceivedTimestamp);
     let is_same = event.get(Field::RequestReceivedTimestamp) == event.get(Field::StageTimestamp);
-    (received, if is_same { received } else { event.micros(Field::StageTimestamp) })
+    (received, if is_same { received } else { micros(Field::StageTimestamp) })
 }
 
 #[inline]

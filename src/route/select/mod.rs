@@ -171,6 +171,11 @@ impl Selectors {
         require(Selector::Where, self.conditions.iter().all(|condition| condition.matches(event)))
     }
 
+    /// Whether none is given, so that every event matches.
+    pub fn is_empty(&self) -> bool {
+        self.of_facts().is_empty() && !self.need_whole_events()
+    }
+
     /// Whether a selector may look at the bodies of an event.
     pub fn need_whole_events(&self) -> bool {
         self.grep.is_given() || !self.conditions.is_empty()
