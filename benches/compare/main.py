@@ -137,11 +137,12 @@ def search(bench: Bench) -> None:
 
 def memory(bench: Bench) -> None:
     dataset, file = bench.folder / "dataset", bench.out("memory")
-    for corpus in logs.CORPORA:
+    for corpus in logs.ALL_CORPORA:
         for times in (1, 10):
             inputs = [logs.gigabyte(bench.folder, corpus)] * times
             print(f"memory {corpus}, {times} GB: filter {bench.peak('filter', '--policy', SELECT, *inputs)};",
-                  f"convert {bench.peak('convert', *inputs, '--output', file, '--force')}")
+                  f"convert {bench.peak('convert', *inputs, '--output', file, '--force')};",
+                  f"filter of that {bench.peak('filter', file)}")
     for log in (logs.scattered(bench.folder), logs.one_large_event(bench.folder)):
         print(f"memory {log.stem}: filter {bench.peak('filter', log)};",
               f"convert {bench.peak('convert', log, '--output', dataset)}")
