@@ -263,7 +263,8 @@ impl ParquetFile {
         let start = wanted.iter().map(|(_, place)| place.start).min().unwrap_or(u64::MAX);
         let end = wanted.iter().map(|(_, place)| place.end).max().unwrap_or(0);
         ensure!(start <= end && end <= self.stored.size(), "a column lies outside the file");
-        let window = Window { start, bytes: self.stored.read_range(start..end)? };
+        let bytes = self.stored.read_range(start..end)?;
+        let window = Window { start, bytes, has_own_pages: self.chunk_checksums.is_some() };
 
         if let Some(checksums) = &self.chunk_checksums {
             for (leaf, place) in wanted {

@@ -6,7 +6,7 @@ use crate::event::{Fault, MAX_EVENT_BYTES};
 use crate::forms::split::{Record, Splitter, starts_document};
 use crate::forms::{looks_compact, torn, whole_records_len};
 use crate::json::{self, Cause, Extent};
-use crate::pipeline::{BLOCK_BYTES, Block, LineNumbers, Reject};
+use crate::pipeline::{BLOCK_BYTES, Block, HUGE_BYTES, LineNumbers, Reject};
 use crate::source::lines::LONG_LINE_BYTES;
 
 /// An unfinished record is scanned again when its size has doubled, which keeps the time linear.
@@ -104,6 +104,10 @@ impl Documents {
         let mut out = Filling { block, numbers: Vec::new(), parted_at: 0, compacted: Vec::new() };
         let stop = self.fill(from, &mut out);
         out.block.lines = LineNumbers::Each(out.numbers);
+        // A huge record is in the block now, and must not stay here too while that is processed.
+        if self.taken > HUGE_BYTES.max(self.buffer.len() / 2) {
+            self.buffer = self.buffer[std::mem::take(&mut self.taken)..].to_vec();
+        }
         stop
     }
 

@@ -22,8 +22,8 @@ pub enum PageContent {
 impl PageContent {
     /// The most that a page of plain values holds, unless it has just one. A search decompresses a
     /// whole page for one row. IDs lose next to nothing in small pages, but bodies lose much.
-    pub fn page_bytes(self) -> usize {
-        if self == Self::AuditIds { 1 << 16 } else { 1 << 23 }
+    pub const fn page_bytes(self) -> usize {
+        if matches!(self, Self::AuditIds) { 1 << 16 } else { 1 << 23 }
     }
 }
 

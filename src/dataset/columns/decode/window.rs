@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use bytes::{Buf, Bytes};
+use parquet::basic::Compression;
 use parquet::column::page::PageReader;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -11,19 +12,28 @@ use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::guard::panic_as_error;
+use super::own_pages::OwnPages;
 
 /// It is addressed by the file's offsets.
 #[derive(Clone)]
 pub struct Window {
     pub start: u64,
     pub bytes: Bytes,
+    /// The file has audit-proc's checksums, so each page is one zstd frame that gives its size.
+    pub has_own_pages: bool,
 }
 
 impl Window {
     pub(super) fn pages(&self, chunk: &ColumnChunkMetaData) -> Result<Box<dyn PageReader>> {
         // The number of rows matters only with a page index.
-        let open = || SerializedPageReader::new(Arc::new(self.clone()), chunk, 0, None);
-        Ok(Box::new(panic_as_error(open)?))
+        let open = |chunk| {
+            panic_as_error(|| SerializedPageReader::new(Arc::new(self.clone()), chunk, 0, None))
+        };
+        if !self.has_own_pages {
+            return Ok(Box::new(open(chunk)?));
+        }
+        let as_stored = chunk.clone().into_builder().set_compression(Compression::UNCOMPRESSED);
+        Ok(Box::new(OwnPages(open(&as_stored.build()?)?)))
     }
 
     fn rest(&self, offset: u64, at_least: usize) -> Result<Bytes, ParquetError> {
