@@ -84,6 +84,8 @@ pub struct Restored {
     pub json: Vec<u8>,
     /// Whether any of them was reshaped.
     pub has_changed: bool,
+    /// Whether their keys start alike, as `audit.verb` and `audit.auditID` do.
+    pub had_prefix: bool,
 }
 
 /// What an object has for one field.
@@ -140,7 +142,7 @@ pub fn restore(object: Value) -> Option<Restored> {
     for (field, value) in Field::ALL.iter().zip(&values) {
         value.iter().for_each(|(json, _)| event.json(field.name(), json));
     }
-    Some(Restored { json: event.finish(), has_changed })
+    Some(Restored { json: event.finish(), has_changed, had_prefix: !prefix.is_empty() })
 }
 
 fn is_structured(field: Field) -> bool {

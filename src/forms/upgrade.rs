@@ -24,7 +24,10 @@ pub fn is_current(event: &Event) -> bool {
 pub fn with_restored(event: &Event, take: impl FnOnce(&Event)) {
     let may_be_reshaped = !has_server_shape(event) || has_mangled_annotations(event);
     match may_be_reshaped.then(|| restore(event.root())).flatten() {
-        Some(restored) if restored.has_changed => take(&Event::parse_edited(&restored.json)),
+        // An event's own keys have no prefix, so `labels.auditID` must not stand in for them.
+        Some(restored) if restored.has_changed && !restored.had_prefix => {
+            take(&Event::parse_edited(&restored.json));
+        }
         _ => take(event),
     }
 }

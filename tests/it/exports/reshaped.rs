@@ -80,3 +80,15 @@ fn keys_that_were_parsed_from_a_cut_line_do_not_pass_for_a_whole_event() {
         json!({"auditID": "1", "stage": "ResponseComplete", "_raw": &whole.to_string()[..200]});
     run(&["filter"], format!("{whole}\n{}\n", json!({"result": cut}))).exits(1).says("kept 1");
 }
+
+#[test]
+fn an_event_without_an_audit_id_keeps_its_fields_beside_a_key_that_ends_like_one() {
+    for key in ["labels.auditID", "trace.audit_id"] {
+        let event = json!({"kind": "Event", "apiVersion": "audit.k8s.io/v1", "verb": "delete",
+                           "user": {"username": "ann"}, key: "7"});
+        for record in [event.clone(), json!({"message": event.to_string()})] {
+            let kept = run(&["filter"], format!("{record}\n")).exits(0).events();
+            assert_eq!(kept, std::slice::from_ref(&event), "{record}");
+        }
+    }
+}
