@@ -268,8 +268,11 @@ impl<'a> Event<'a> {
 /// Whether a member that is no [`Field`] may hold a copy of a body, or of a part of one.
 pub(crate) fn mentions_body(Member { key, value }: Member) -> bool {
     static BODY: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?i-u)re(quest|sponse)_?object").expect("it is valid"));
-    BODY.is_match(key.raw()) || BODY.is_match(value.raw())
+        LazyLock::new(|| Regex::new(r"(?i-u)re(quest|sponse)[_-]?object").expect("it is valid"));
+    // Any key that would be read as a body's, were the body itself not there, counts.
+    let mut name = key.as_bytes().unwrap_or_default().into_owned();
+    name.retain(|byte| !b"_-".contains(byte));
+    BODY.is_match(&name) || BODY.is_match(value.raw())
 }
 
 #[inline(never)]

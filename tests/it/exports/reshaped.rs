@@ -92,3 +92,18 @@ fn an_event_without_an_audit_id_keeps_its_fields_beside_a_key_that_ends_like_one
         }
     }
 }
+
+#[test]
+fn a_copy_of_a_body_goes_with_it_under_any_spelling_of_its_name() {
+    for key in ["request-object", "Request_Obj_ect", r"request\u005fobject"] {
+        let line = json!({"kind": "Event", "apiVersion": "audit.k8s.io/v1", "auditID": "1",
+                          "level": "Request", "verb": "create", "objectRef": {"resource": "secrets"},
+                          "requestObject": {"data": {"key": "hunter2"}}, "KEY": "hunter2"});
+        let line = format!("{line}\n").replace("KEY", key);
+        assert!(run(&["filter"], &line).exits(0).text().contains(key));
+        for option in ["--redact", "--policy=builtin:metadata"] {
+            let text = run(&["filter", option], &line).exits(0).says("kept 1").text();
+            assert!(!text.contains("hunter2"), "{option}: {text}");
+        }
+    }
+}
