@@ -1,8 +1,8 @@
 //! Column chunks become [`Table`]s: runs of rows, in which a cell is a key into a dictionary.
 //!
-//! The parquet crate reads the footer and the page headers, decompresses other programs' pages, and
-//! decodes numbers. The pages of strings are decoded here, because its column readers hide the
-//! dictionary keys, and those are what lets a value be escaped once and tested once.
+//! The parquet crate reads the footer and the page headers, decompresses files without our
+//! checksums, and decodes numbers. The pages of strings are decoded here, because its column readers
+//! hide the dictionary keys, and those are what lets a value be escaped once and tested once.
 
 mod delta;
 mod guard;
