@@ -6,6 +6,7 @@ pub mod history;
 mod period;
 pub mod rbac;
 pub mod report;
+mod sighting;
 mod survey;
 pub mod table;
 pub mod workbench;

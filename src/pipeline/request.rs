@@ -18,11 +18,17 @@ pub struct RequestIdentity<'a> {
 impl<'a> RequestIdentity<'a> {
     #[inline]
     pub fn of(event: &Event<'a>) -> Self {
+        Self::received_at(event, event.micros(Field::RequestReceivedTimestamp))
+    }
+
+    /// For a caller that has read the event's receive time already.
+    #[inline]
+    pub fn received_at(event: &Event<'a>, received: Option<i64>) -> Self {
         let id = event.text(Field::AuditId).filter(|id| !id.is_empty());
         Self {
             // Nothing ties an event without an ID to another.
             id: id.unwrap_or(Cow::Borrowed(event.as_bytes())),
-            received: event.micros(Field::RequestReceivedTimestamp),
+            received,
             user: event.user(UserField::Username).and_then(Value::as_bytes).unwrap_or_default(),
             verb: event.text(Field::Verb).unwrap_or_default(),
         }

@@ -83,6 +83,15 @@ fn reusing_an_audit_id_hides_no_request() {
 }
 
 #[test]
+fn events_without_an_audit_id_are_requests_of_their_own_here_and_in_count() {
+    let without_id = |stage| event(1, json!({"auditID": "", "stage": stage}));
+    let log = log(["RequestReceived", "ResponseComplete"].map(without_id));
+    assert_eq!(report(&log)["requests"], 2);
+    let counted = run(&["count", "--by", "verb", "--format", "json"], &log).exits(0);
+    assert_eq!(serde_json::from_slice::<Value>(&counted.stdout).unwrap()["requests"], 2);
+}
+
+#[test]
 fn sessions_show_their_commands_and_whether_they_are_open() {
     let shell = "command=sh&comm%61nd=-c&command=echo+it%27s%20me&container=app&stdin=true";
     let report = report(log([

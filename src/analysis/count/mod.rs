@@ -6,21 +6,18 @@
 mod pending;
 mod render;
 
-use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
 use foldhash::quality::RandomState;
 
-use self::pending::{PendingRequests, Sighting};
+use self::pending::PendingRequests;
 pub use self::render::Format;
 use super::aggregator::{Aggregator, MAX_COLUMN_BYTES, RowWeight, write_key};
-use crate::event::{Event, Field, RefField};
+use super::sighting::Sighting;
 use crate::output::NamedField;
-use crate::pipeline::{
-    BodyUse, DeferredWork, Encoder, Kept, Phase, Position, RequestIdentity, Sink,
-};
+use crate::pipeline::{BodyUse, DeferredWork, Encoder, Kept, Position, RequestIdentity, Sink};
 use crate::sys::plural::counted;
 
 pub struct Counter {
@@ -76,8 +73,8 @@ impl Sink for Counter {
     }
 
     fn write(&mut self, batch: Sightings, _: Option<Position>) -> Result<Option<DeferredWork>> {
-        for (sighting, key) in batch.events {
-            self.pending.record(sighting, &batch.keys[key], &mut self.rows);
+        for (sighting, bytes, key) in batch.events {
+            self.pending.record(sighting, bytes, &batch.keys[key], &mut self.rows);
         }
         Ok(None)
     }
@@ -88,10 +85,10 @@ impl Sink for Counter {
     }
 }
 
-/// One block's events, each with its part of `keys`.
+/// One block's events, each with its size and its part of `keys`.
 #[derive(Default)]
 pub struct Sightings {
-    events: Vec<(Sighting, Range<usize>)>,
+    events: Vec<(Sighting, u64, Range<usize>)>,
     keys: Vec<u8>,
 }
 
@@ -120,15 +117,8 @@ impl Encoder for RowFinder {
                 write_key(keys, &[String::from_utf8_lossy(&self.value).as_bytes()]);
             }
         }
-        let identity = RequestIdentity::of(event);
-        let sighting = Sighting {
-            request: self.hasher.hash_one(&identity),
-            received: identity.received.unwrap_or(0),
-            phase: Phase::of(event),
-            is_long_running: is_long_running(event),
-            bytes: kept.json.len() as u64 + 1,
-        };
-        events.push((sighting, start..keys.len()));
+        let sighting = Sighting::of(event, &RequestIdentity::of(event), &self.hasher);
+        events.push((sighting, kept.json.len() as u64 + 1, start..keys.len()));
     }
 
     fn take(&mut self) -> (Sightings, usize) {
@@ -141,15 +131,4 @@ impl Encoder for RowFinder {
         };
         (std::mem::replace(&mut self.batch, next), memory)
     }
-}
-
-/// Whether kube-apiserver gives the request a ResponseStarted stage.
-#[inline]
-fn is_long_running(event: &Event) -> bool {
-    let is_stream =
-        |name: &[u8]| matches!(name, b"attach" | b"exec" | b"proxy" | b"log" | b"portforward");
-    let subresource = event.object_ref(RefField::Subresource).and_then(|name| name.as_bytes());
-    event.get(Field::Verb).is_some_and(|verb| verb.is("watch") || verb.is("proxy"))
-        || subresource.is_some_and(|name| is_stream(&name))
-        || !event.is_resource_request() && event.path().starts_with(b"/debug/pprof/")
 }

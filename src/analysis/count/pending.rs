@@ -6,6 +6,7 @@
 use foldhash::HashMap;
 
 use crate::analysis::aggregator::{Aggregator, RowWeight};
+use crate::analysis::sighting::Sighting;
 use crate::pipeline::Phase;
 
 /// The limits of one generation. So many requests fit in a table of 2^17 slots.
@@ -13,17 +14,6 @@ const MAX_REQUESTS: usize = if cfg!(test) { 100 } else { 100_000 };
 const MAX_KEY_BYTES: usize = 12 << 20;
 
 type Rows = Aggregator<RowWeight>;
-
-/// One event of a request.
-#[derive(Debug, Clone, Copy)]
-pub struct Sighting {
-    /// A hash of what all stages of the request have in common.
-    pub request: u64,
-    pub received: i64,
-    pub phase: Phase,
-    pub is_long_running: bool,
-    pub bytes: u64,
-}
 
 #[derive(Default)]
 struct Request {
@@ -57,7 +47,7 @@ pub struct PendingRequests {
 }
 
 impl PendingRequests {
-    pub fn record(&mut self, sighting: Sighting, key: &[u8], rows: &mut Rows) {
+    pub fn record(&mut self, sighting: Sighting, bytes: u64, key: &[u8], rows: &mut Rows) {
         let known = self.open.take(sighting.request).or_else(|| self.ended.take(sighting.request));
         let is_doubtful = known.is_none()
             && (self.open.may_have_forgotten(&sighting)
@@ -68,7 +58,7 @@ impl PendingRequests {
 
         let phase = sighting.phase as usize;
         request.events[phase] = request.events[phase].saturating_add(1);
-        request.bytes += sighting.bytes;
+        request.bytes += bytes;
         if sighting.phase == Phase::Ended {
             let bytes = std::mem::take(&mut request.bytes);
             rows.add_exact(key, RowWeight { requests: 1, bytes });
@@ -180,8 +170,8 @@ mod tests {
             let mut key = Vec::new();
             write_key(&mut key, &[format!("{phase:?}").as_bytes()]);
             let received = request as i64;
-            let sighting = Sighting { request, received, phase, is_long_running: true, bytes: 1 };
-            pending.record(sighting, &key, &mut rows);
+            let sighting = Sighting { request, received, phase, is_long_running: true };
+            pending.record(sighting, 1, &key, &mut rows);
         }
         pending.settle_all(&mut rows);
         let rows = rows.rows().map(|(key, sum)| (key.concat(), [sum.requests, sum.bytes]));

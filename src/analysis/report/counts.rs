@@ -1,8 +1,9 @@
 //! The figures that are summed for every row of every list.
 
 use super::digest::Row;
-use super::ledger::{Firsts, Phase};
+use super::ledger::Firsts;
 use crate::analysis::aggregator::{RowWeight, Weighed};
+use crate::pipeline::Phase;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Counts {

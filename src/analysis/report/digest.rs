@@ -7,10 +7,10 @@ use foldhash::quality::RandomState;
 use hashbrown::HashTable;
 
 use super::latency::Sample;
-use super::ledger::Sighting;
 use super::lists::List;
 use super::mint::Mint;
 use crate::analysis::aggregator::write_key;
+use crate::analysis::sighting::Sighting;
 
 /// One event.
 pub struct Row {

@@ -1,16 +1,14 @@
 //! The workers' half of the report: boils each event down to a row of a digest.
 
-use std::hash::BuildHasher;
-
 use foldhash::quality::RandomState;
 
 use super::digest::{Digest, DigestBuilder, Row};
 use super::group_keys::{self, Request};
 use super::latency::Sample;
-use super::ledger::{Phase, Sighting};
+use crate::analysis::sighting::Sighting;
 use crate::event::time::ServerTimes;
-use crate::event::{Event, Field, Stage};
-use crate::pipeline::{Encoder, Kept};
+use crate::event::{Event, Field};
+use crate::pipeline::{Encoder, Kept, Phase, RequestIdentity};
 use crate::route::detect::{Sightings, Spotter};
 
 pub struct Digester {
@@ -37,22 +35,14 @@ impl Encoder for Digester {
     fn push(&mut self, kept: &Kept) {
         let event = &*kept.event();
         self.spotter.look_at(event);
-        let phase = match event.stage() {
-            Some(Stage::RequestReceived) => Phase::Received,
-            Some(Stage::ResponseStarted) => Phase::Started,
-            _ => Phase::Ended,
-        };
         let request = Request::of(event, response_code(event));
         group_keys::collect(&request, &mut self.digest);
 
         let (received, staged) = times(event, &mut self.server_times);
-        let is_long_running = request.is_long_running();
-        let latency = received.zip(staged).filter(|_| phase == Phase::Ended && !is_long_running);
-        // A client chooses its ID, but not the microsecond at which the server receives it.
-        let id = event.text(Field::AuditId).unwrap_or_default();
-        let hash = self.hasher.hash_one((&id, received, &request.user, &request.verb));
-        let sighting =
-            Sighting { request: hash, received: received.unwrap_or(0), phase, is_long_running };
+        let identity = RequestIdentity::received_at(event, received);
+        let sighting = Sighting::of(event, &identity, &self.hasher);
+        let has_latency = sighting.phase == Phase::Ended && !sighting.is_long_running;
+        let latency = received.zip(staged).filter(|_| has_latency);
         self.digest.end_row(Row {
             sighting,
             time: staged.or(received),

@@ -20,7 +20,7 @@ type Text<'a> = Cow<'a, [u8]>;
 /// The fields that more than one list needs. Absent ones are empty.
 pub struct Request<'a> {
     event: &'a Event<'a>,
-    pub user: Text<'a>,
+    user: Text<'a>,
     pub verb: Text<'a>,
     agent: Text<'a>,
     group: Text<'a>,
@@ -49,17 +49,6 @@ impl<'a> Request<'a> {
             namespace: namespace(event),
             code,
         }
-    }
-
-    /// As kube-apiserver defines it. These last as long as the client likes.
-    #[inline]
-    pub fn is_long_running(&self) -> bool {
-        matches!(&*self.verb, b"watch" | b"proxy")
-            || matches!(
-                &*self.subresource,
-                b"attach" | b"exec" | b"proxy" | b"log" | b"portforward"
-            )
-            || self.resource.is_empty() && self.event.path().starts_with(b"/debug/pprof/")
     }
 
     fn name(&self) -> Text<'a> {

@@ -5,27 +5,12 @@
 
 use foldhash::HashMap;
 
+use crate::analysis::sighting::Sighting;
+use crate::pipeline::Phase;
+
 /// The ledger remembers at least this many open requests, and as many that ended without all of
 /// their earlier stages. It is what a table of 2^17 slots holds.
 const GENERATION: usize = if cfg!(test) { 100 } else { 100_000 };
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Phase {
-    Received,
-    Started,
-    /// ResponseComplete, Panic, or a stage that we do not know.
-    Ended,
-}
-
-/// One event of a request.
-#[derive(Debug, Clone, Copy)]
-pub struct Sighting {
-    /// A hash of what all stages of the request have in common.
-    pub request: u64,
-    pub received: i64,
-    pub phase: Phase,
-    pub is_long_running: bool,
-}
 
 /// What an event is the first of, for its request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

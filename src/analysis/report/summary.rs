@@ -45,7 +45,6 @@ pub struct Report {
     /// For what alerts show of an event.
     redactor: Arc<Redactor>,
     pub(super) alerts: Alerts,
-    /// Random, so that no client can make its request pass for another one.
     hasher: RandomState,
     pub(super) scope: Scope,
     pub(super) tokens: Tokens,
