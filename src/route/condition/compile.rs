@@ -2,6 +2,7 @@
 
 use super::expr::{Expr, MAX_NESTING, Tests};
 use super::field::Field;
+use super::globs;
 use super::item::number;
 use super::names::FieldError;
 use super::predicate::{Order, Pattern, Predicate, Relation};
@@ -139,9 +140,7 @@ impl Compiler<'_> {
             Operator::StartsWith => pieces(&[&value, b""], false),
             Operator::EndsWith => pieces(&[b"", &value], false),
             Operator::Glob { ignores_case } => {
-                let flags = if ignores_case { "si" } else { "s" };
-                let regex = glob_as_regex(&String::from_utf8_lossy(&value));
-                self.regex(&format!("(?{flags})^{regex}$"))?
+                self.regex(&globs::whole_text(&String::from_utf8_lossy(&value), ignores_case))?
             }
             Operator::Regex => {
                 // On its own, it shows that no stray bracket can close the group around it.
@@ -150,11 +149,12 @@ impl Compiler<'_> {
                 self.regex(&format!("^(?:{regex})$"))?
             }
             Operator::PathPrefix => {
-                let prefixes = Vec::from_iter(values.iter().map(|path| path_prefix(path)));
+                let paths = values.iter().map(|path| String::from_utf8_lossy(path));
+                let prefixes = Vec::from_iter(paths.map(|path| globs::path_prefix(&path)));
                 if prefixes.is_empty() {
                     return Ok(Predicate::text([], false));
                 }
-                self.regex(&format!("^(?:{})(?:/|$)", prefixes.join("|")))?
+                self.regex(&prefixes.join("|"))?
             }
             Operator::Exists => Predicate::Exists,
             Operator::Binary => return Err("bcontains and bstartswith do not take text".to_owned()),
@@ -204,59 +204,4 @@ pub fn compile_operand(operand: &Operand, tests: &mut Tests) -> Result<Field, Fi
         (Some(name), None) => return Err(format!("there is no transformer {name}").into()),
     };
     Ok(Field::Transformed(transformer, inputs))
-}
-
-/// A path and all that lies below it. Falco lets a component be a glob.
-fn path_prefix(path: &[u8]) -> String {
-    let path = String::from_utf8_lossy(path);
-    let components = path.split('/').filter(|component| !component.is_empty());
-    let regex = |component| format!("/+{}", glob_as_regex(component).replace(ANY_TEXT, "[^/]*"));
-    let regex = String::from_iter(components.map(regex));
-    if path.starts_with('/') { regex } else { regex.trim_start_matches("/+").to_owned() }
-}
-
-/// It cannot come from an escaped literal.
-const ANY_TEXT: &str = "(?:.*)";
-
-/// As fnmatch(3) without flags, so `*` also matches a slash.
-fn glob_as_regex(glob: &str) -> String {
-    let (mut regex, mut rest) = (String::new(), glob.chars());
-    let literal = |character: char| regex::escape(character.encode_utf8(&mut [0; 4]));
-    while let Some(character) = rest.next() {
-        match character {
-            '*' => regex += ANY_TEXT,
-            '?' => regex.push('.'),
-            '\\' => regex += &literal(rest.next().unwrap_or('\\')),
-            '[' if let Some((class, after)) = bracket_class(rest.as_str()) => {
-                regex += &class;
-                rest = after.chars();
-            }
-            other => regex += &literal(other),
-        }
-    }
-    regex
-}
-
-/// Takes the text after a `[`. `None` if no `]` closes it, which makes the bracket a literal.
-fn bracket_class(text: &str) -> Option<(String, &str)> {
-    let negated = text.strip_prefix(['!', '^']);
-    let (mut class, mut rest) = (String::new(), negated.unwrap_or(text));
-    loop {
-        let mut characters = rest.chars();
-        match characters.next()? {
-            ']' if !class.is_empty() => {
-                let sign = if negated.is_some() { "^" } else { "" };
-                return Some((format!("[{sign}{class}]"), characters.as_str()));
-            }
-            '[' if rest.starts_with("[:") => {
-                let (named, after) = rest.split_at(rest.find(":]")? + 2);
-                class += named;
-                characters = after.chars();
-            }
-            '-' if !class.is_empty() && !rest.starts_with("-]") => class.push('-'),
-            '\\' => class += &format!("\\x{{{:x}}}", u32::from(characters.next()?)),
-            other => class += &format!("\\x{{{:x}}}", u32::from(other)),
-        }
-        rest = characters.as_str();
-    }
 }

@@ -14,6 +14,7 @@ mod expr;
 mod falco_fields;
 mod falco_values;
 mod field;
+mod globs;
 mod item;
 mod matcher;
 mod names;

@@ -249,19 +249,32 @@ impl<'a> Parser<'a> {
         }
         let mut name = self.take_while(is_name_character).to_owned();
         if self.rest.starts_with('(') {
-            return Ok(Operand::Call(name, self.list(Self::call_argument)?));
+            let mut arguments = self.list(Self::call_argument)?;
+            if name == "getopt"
+                && let Some(letter) = self.key()?
+            {
+                name += "[]";
+                arguments.push(Operand::Literal(letter.into()));
+            }
+            return Ok(Operand::Call(name, arguments));
         }
-        while let Some(inside) = self.rest.strip_prefix('[') {
-            self.rest = inside;
-            let key = if inside.starts_with(['"', '\'']) {
-                String::from_utf8_lossy(&self.value()?).into_owned()
-            } else {
-                self.take_while(|character| character != ']').to_owned()
-            };
-            self.rest = self.rest.strip_prefix(']').ok_or_else(|| self.expected("]"))?;
+        while let Some(key) = self.key()? {
             name += &format!("[{key}]{}", self.take_while(is_name_character));
         }
         Ok(Operand::Field(name))
+    }
+
+    /// What stands in square brackets, if those come next.
+    fn key(&mut self) -> Result<Option<String>, String> {
+        let Some(inside) = self.rest.strip_prefix('[') else { return Ok(None) };
+        self.rest = inside;
+        let key = if inside.starts_with(['"', '\'']) {
+            String::from_utf8_lossy(&self.value()?).into_owned()
+        } else {
+            self.take_while(|character| character != ']').to_owned()
+        };
+        self.rest = self.rest.strip_prefix(']').ok_or_else(|| self.expected("]"))?;
+        Ok(Some(key))
     }
 
     fn call_argument(&mut self) -> Result<Operand, String> {

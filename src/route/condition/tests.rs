@@ -52,6 +52,9 @@ fn operators_mean_what_they_mean_in_falco() {
         + ka.verb regex 'get|cr[[:alpha:]]+'
         + ka.uri pmatch (/x, /api/v1/) and ka.uri pmatch (/) and ka.uri pmatch (/api/*/namespaces)
         - ka.uri pmatch (/api/v)
+        + ka.uri pmatch (api//v1) and ka.useragent pmatch (/bin) and ka.verb pmatch (/)
+        + ka.uri pmatch (/ap?/v[0-9]) and ka.uri glob /api?v1[!x]*
+        - ka.uri pmatch (/api?v1, /api[!x]v1) or concat(ka.verb, "/") pmatch (create/*)
         + ka.verb contains oneof (cr, x) and ka.verb contains allof (cr, te)
         - ka.verb contains oneof (cr, te)
         - ka.verb contains allof () or ka.verb startswith anyof ()
@@ -72,6 +75,8 @@ fn transformers_nest_and_compare_fields() {
         + ka.target.name = val(ka.resp.name) and ka.uri contains val(ka.target.namespace)
         - ka.target.name != val(ka.impuser.name)
         + getopt(("-ab", "x", "-c"), "ab:") in (a, b, x, ?)
+        + getopt(("-bx", "-ab", "y"), "ab:")[b] = y and getopt(("-a"), "ab:")[a] exists
+        - getopt(("-b", "-a"), "ab:")[a] exists
         "#,
     );
 }

@@ -15,6 +15,8 @@ pub enum Transformer {
     Concat,
     /// Takes command-line arguments and an option string, and gives the options with their values.
     Getopt,
+    /// `getopt(…)[t]`, with the letter as a third argument. It gives that option's last value.
+    OptionValue,
     /// Its arguments as one list. It is written as brackets without a name.
     List,
     /// As `Lower`, for all of Unicode. Sigma compares two fields with it.
@@ -24,7 +26,7 @@ pub enum Transformer {
 type Texts = Vec<Vec<u8>>;
 
 impl Transformer {
-    pub const NAMED: [(&str, Self); 8] = [
+    pub const NAMED: [(&str, Self); 9] = [
         ("tolower", Self::Lower),
         ("toupper", Self::Upper),
         ("basename", Self::Basename),
@@ -33,11 +35,13 @@ impl Transformer {
         ("join", Self::Join),
         ("concat", Self::Concat),
         ("getopt", Self::Getopt),
+        ("getopt[]", Self::OptionValue),
     ];
 
     pub fn takes(self, arguments: usize) -> bool {
         match self {
             Self::Join | Self::Getopt => arguments == 2,
+            Self::OptionValue => arguments == 3,
             Self::Concat => arguments >= 2,
             _ => arguments == 1,
         }
@@ -45,7 +49,7 @@ impl Transformer {
 
     /// Whether a list stays a list.
     pub fn maps_each(self) -> bool {
-        !matches!(self, Self::Length | Self::Join | Self::Concat)
+        !matches!(self, Self::Length | Self::Join | Self::Concat | Self::OptionValue)
     }
 
     /// `inputs` has the values of each argument, and `is_list` is about the first.
@@ -73,28 +77,36 @@ impl Transformer {
             Self::List => inputs.concat(),
             Self::Join => vec![inputs[1].join(&inputs[0][0][..])],
             Self::Concat => vec![inputs.concat().concat()],
-            Self::Getopt => options(&inputs[0], &inputs[1][0]),
+            Self::Getopt => {
+                let options = options(&inputs[0], &inputs[1][0]).into_iter();
+                options.flat_map(|(letter, value)| [Some(vec![letter]), value]).flatten().collect()
+            }
+            Self::OptionValue => {
+                let mut options = options(&inputs[0], &inputs[1][0]).into_iter();
+                let last = options.rfind(|(letter, _)| inputs[2][0] == [*letter]);
+                Vec::from_iter(last.map(|(_, value)| value.unwrap_or_default()))
+            }
         }
     }
 }
 
-/// As getopt(3) reads short options: each letter, and behind it its value if `known` has a colon
+/// As getopt(3) reads short options: each letter, with its value if `known` has a colon
 /// after that letter. An unknown letter gives `?`.
-fn options(arguments: &[Vec<u8>], known: &[u8]) -> Texts {
-    let (mut found, mut arguments) = (Texts::new(), arguments.iter());
+fn options(arguments: &[Vec<u8>], known: &[u8]) -> Vec<(u8, Option<Vec<u8>>)> {
+    let (mut found, mut arguments) = (Vec::new(), arguments.iter());
     while let Some(argument) = arguments.next().filter(|argument| *argument != b"--") {
         let letters = argument.strip_prefix(b"-").filter(|rest| !rest.starts_with(b"-"));
         let mut letters = letters.unwrap_or_default();
         while let Some((&letter, rest)) = letters.split_first() {
             letters = rest;
             let place = known.iter().position(|&each| each == letter && each != b':');
-            found.push(vec![if place.is_some() { letter } else { b'?' }]);
             if place.is_some_and(|place| known.get(place + 1) == Some(&b':')) {
                 let value =
                     if rest.is_empty() { arguments.next().cloned() } else { Some(rest.into()) };
-                found.extend(value);
+                found.push((letter, value));
                 break;
             }
+            found.push((if place.is_some() { letter } else { b'?' }, None));
         }
     }
     found
