@@ -6,7 +6,7 @@ description: >
 author: audit-proc
 logsource: {product: kubernetes, service: audit}
 filter:
-  rules: [cluster-admin-granted, grant-to-everyone, wildcard-role, escalating-role]
+  rules: [cluster-admin-granted, grant-to-everyone, wildcard-role, escalating-role, role-aggregation]
   bootstrap:
     user.username|cased: system:apiserver
     objectRef.name: [cluster-admin, admin, edit, view, 'system:*']

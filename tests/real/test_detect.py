@@ -89,6 +89,10 @@ def make_requests(server, folder):
          [{"op": "add", "path": "/subjects/-", "value": {"kind": "User", "name": "eve"}}], JSON_PATCH)
     send("Role with a wildcard", "POST", f"{RBAC}/clusterroles", role("wide", "get", "*"))
     send("Role with escalate, bind or impersonate", "POST", f"{RBAC}/clusterroles", role("as", "impersonate", "users"))
+    send("Role aggregation changed", "POST", f"{RBAC}/clusterroles",
+         named("sum", aggregationRule={"clusterRoleSelectors": [{"matchLabels": {"a": "b"}}]}))
+    send("Role aggregation changed", "PATCH", f"{RBAC}/clusterroles/as",
+         {"metadata": {"labels": {"rbac.authorization.k8s.io/aggregate-to-admin": "true"}}}, MERGE)
     send("", "POST", f"{RBAC}/clusterroles", role("shell", "create", "pods/exec"))
     send("Grant to anonymous or all users", "POST", f"{RBAC}/namespaces/shop/rolebindings",
          binding("open", "wide", "system:unauthenticated"))

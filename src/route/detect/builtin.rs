@@ -37,6 +37,7 @@ pub const FILES: &[(&str, &str)] = embedded![
     "port-forward.yml",
     "privileged-container.yml",
     "privileged-impersonation.yml",
+    "role-aggregation.yml",
     "token-secret.yml",
     "wildcard-role.yml",
 ];

@@ -60,6 +60,13 @@ Role with a wildcard
 Role with escalate, bind or impersonate
 + bob patch clusterroles.rbac.authorization.k8s.io r [{"op":"add","path":"/rules/0/verbs/-","value":"bind"}]
 - ~clusterrole-aggregation-controller patch clusterroles.rbac.authorization.k8s.io edit {"rules":[{"verbs":["impersonate"]}]}
+Role aggregation changed
++ bob create clusterroles.rbac.authorization.k8s.io r {"aggregationRule":{"clusterRoleSelectors":[{"matchLabels":{"kubernetes.io/bootstrapping":"rbac-defaults"}}]}}
++ bob patch clusterroles.rbac.authorization.k8s.io view [{"op":"remove","path":"/aggregationRule/clusterRoleSelectors/0/matchLabels"}]
++ bob patch clusterroles.rbac.authorization.k8s.io cluster-admin {"metadata":{"labels":{"rbac.authorization.k8s.io/aggregate-to-view":"true"}}}
++ bob patch clusterroles.rbac.authorization.k8s.io cluster-admin [{"op":"add","path":"/metadata/labels/rbac.authorization.k8s.io~1aggregate-to-edit","value":"true"}]
+- bob patch clusterroles.rbac.authorization.k8s.io r {"metadata":{"labels":{"rbac.authorization.k8s.io/aggregate-to-view":"true"}},"rules":[{"verbs":["get"]}]}
+- system:apiserver create clusterroles.rbac.authorization.k8s.io view {"metadata":{"labels":{"kubernetes.io/bootstrapping":"rbac-defaults"}},"aggregationRule":{"clusterRoleSelectors":[{"matchLabels":{"a":"b"}}]}}
 Anonymous request allowed
 + system:anonymous list pods s/
 - system:anonymous list pods s/ | {"responseStatus":{"code":403}}
