@@ -2,7 +2,7 @@
 
 /// For `glob` and `iglob`, in which `*` also matches a slash.
 pub fn whole_text(glob: &str, ignores_case: bool) -> String {
-    format!("{}^{}$", if ignores_case { "(?i)" } else { "" }, translate(glob, r"[\s\S]"))
+    format!("(?{})^{}$", if ignores_case { "si" } else { "s" }, translate(glob, true))
 }
 
 /// For `pmatch`: a path and all that lies below it. Falco compares the components that are not
@@ -10,7 +10,7 @@ pub fn whole_text(glob: &str, ignores_case: bool) -> String {
 pub fn path_prefix(path: &str) -> String {
     let component = |name: &str| match name {
         _ if name.bytes().all(|byte| byte == b'*') => "[^/]+".to_owned(),
-        _ if name.contains(['*', '?', '[']) => translate(name, "[^/]"),
+        _ if name.contains(['*', '?', '[']) => translate(name, false),
         _ => regex::escape(name),
     };
     let components = Vec::from_iter(path.split('/').filter(|name| !name.is_empty()).map(component));
@@ -20,8 +20,9 @@ pub fn path_prefix(path: &str) -> String {
     format!("^/*{}(?:/|$)", components.join("/+"))
 }
 
-/// As fnmatch(3) without flags. `wild` is the class of all that a wildcard may stand for.
-fn translate(glob: &str, wild: &str) -> String {
+/// As fnmatch(3) without flags.
+fn translate(glob: &str, crosses_slashes: bool) -> String {
+    let wild = if crosses_slashes { "." } else { "[^/]" };
     let (mut regex, mut rest) = (String::new(), glob.chars());
     let literal = |character: char| regex::escape(character.encode_utf8(&mut [0; 4]));
     while let Some(character) = rest.next() {
@@ -30,7 +31,7 @@ fn translate(glob: &str, wild: &str) -> String {
             '?' => regex += wild,
             '\\' => regex += &literal(rest.next().unwrap_or('\\')),
             '[' if let Some((class, after)) = bracket_class(rest.as_str()) => {
-                regex += &format!("[{class}&&{wild}]");
+                regex += &if crosses_slashes { class } else { format!("[{class}--/]") };
                 rest = after.chars();
             }
             other => regex += &literal(other),
