@@ -26,6 +26,8 @@ detection:
     - k8s.object.metadata.labels[rbac.authorization.k8s.io/aggregate-to-view]: 'true'
   # Operators install roles with these labels. Their rules are in the request, where others judge them.
   rules_are_unseen:
-    verb: patch
-    requestObject.rules: null
+    - verb: patch
+      requestObject.rules: null
+    # The server ignores unknown keys in the operations of a JSON patch, so `rules` means nothing there.
+    - requestObject.op|exists: true
   condition: role and (selects or (labelled and rules_are_unseen))

@@ -65,6 +65,7 @@ Role aggregation changed
 + bob patch clusterroles.rbac.authorization.k8s.io view [{"op":"remove","path":"/aggregationRule/clusterRoleSelectors/0/matchLabels"}]
 + bob patch clusterroles.rbac.authorization.k8s.io cluster-admin {"metadata":{"labels":{"rbac.authorization.k8s.io/aggregate-to-view":"true"}}}
 + bob patch clusterroles.rbac.authorization.k8s.io cluster-admin [{"op":"add","path":"/metadata/labels/rbac.authorization.k8s.io~1aggregate-to-edit","value":"true"}]
++ bob patch clusterroles.rbac.authorization.k8s.io cluster-admin [{"op":"add","path":"/metadata/labels/rbac.authorization.k8s.io~1aggregate-to-edit","value":"true","rules":[1]}]
 - bob patch clusterroles.rbac.authorization.k8s.io r {"metadata":{"labels":{"rbac.authorization.k8s.io/aggregate-to-view":"true"}},"rules":[{"verbs":["get"]}]}
 - system:apiserver create clusterroles.rbac.authorization.k8s.io view {"metadata":{"labels":{"kubernetes.io/bootstrapping":"rbac-defaults"}},"aggregationRule":{"clusterRoleSelectors":[{"matchLabels":{"a":"b"}}]}}
 Anonymous request allowed
