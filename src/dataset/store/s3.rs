@@ -37,7 +37,7 @@ impl Store for Bucket {
     }
 
     fn create(&self, key: &str, bytes: &[u8]) -> Result<Vec<u8>> {
-        // Two writers that meet on one key can both be turned away.
+        // The object that was in the way may be deleted before it is read.
         for _ in 0..10 {
             if Bucket::create(self, key, &bytes.to_vec().into())? {
                 return Ok(bytes.to_vec());

@@ -6,6 +6,7 @@ use object_store::Error;
 use object_store::client::HttpError;
 use regex::Regex;
 
+use super::answers::ErrorInsideSuccess;
 use crate::sys::untrusted::printable;
 
 const ACCESS_DENIED: &str = "access denied; check the AWS credentials and the bucket's policy";
@@ -18,17 +19,15 @@ pub struct Failure {
     message: String,
     pub is_outage: bool,
     pub is_gone: bool,
+    pub is_archived: bool,
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let mut message = error.to_string();
-        let mut root: &(dyn std::error::Error + 'static) = &error;
-        let mut network_failed = false;
-        while let Some(cause) = root.source() {
-            network_failed |= cause.is::<HttpError>();
-            root = cause;
-        }
+        let root = causes(&error).last().unwrap_or(&error);
+        let network_failed =
+            causes(&error).any(|cause| cause.is::<HttpError>()) && !is_error_inside_success(&error);
         if !message.contains(&root.to_string()) {
             message = format!("{message}: {root}");
         }
@@ -37,12 +36,26 @@ impl From<Error> for Failure {
             true => !message.contains("invalid peer certificate"),
             false => answer.may_change(),
         };
+        let is_archived = answer.code == Some("InvalidObjectState");
         if let Some(cause) = answer.cause().or_else(|| cause_without_answer(&message)) {
             message = format!("{cause}: {message}");
         }
         let is_gone = is_missing_object(&error) || matches!(error, Error::Precondition { .. });
-        Self { message: printable(&message).into_owned(), is_outage, is_gone }
+        Self { message: printable(&message).into_owned(), is_outage, is_gone, is_archived }
     }
+}
+
+fn causes(error: &Error) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    std::iter::successors(std::error::Error::source(error), |cause| cause.source())
+}
+
+pub fn is_error_inside_success(error: &Error) -> bool {
+    causes(error).any(|cause| cause.is::<ErrorInsideSuccess>())
+}
+
+/// Whether S3 answered 409, which object_store gives the same type as a key that is taken.
+pub fn is_conflict(error: &Error) -> bool {
+    Answer::within(&error.to_string()).status == Some(409)
 }
 
 /// Whether S3 said that there is no such object. A missing bucket is a refusal.

@@ -1,19 +1,17 @@
 //! Listings in which any key may occur.
 //!
 //! object_store fails a whole listing for one key that is no tidy path, such as `logs//a.log`. So
-//! it only signs, sends and retries the request, and [`KeepListings`] hands the answer past it.
+//! it only signs, sends and retries the request, and the answer comes past it in a [`ListingXml`].
 
-use std::pin::Pin;
+use std::collections::HashSet;
 use std::time::SystemTime;
 
-use bytes::Bytes;
+use object_store::Error;
 use object_store::aws::AmazonS3;
-use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService, ReqwestConnector,
-};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
-use object_store::{ClientOptions, Error};
 use serde::Deserialize;
+
+use super::answers::{ListingXml, has_root};
 
 #[derive(Debug, Clone)]
 pub struct Object {
@@ -38,6 +36,7 @@ struct Page {
     contents: Vec<ListedObject>,
     #[serde(default)]
     common_prefixes: Vec<ListedFolder>,
+    is_truncated: Option<bool>,
     next_continuation_token: Option<String>,
 }
 
@@ -56,7 +55,32 @@ struct ListedFolder {
     prefix: String,
 }
 
-/// Fetches every page, with keys from the bucket's root. The client must have been built with [`KeepListings`].
+impl Page {
+    fn parse(xml: &[u8]) -> Result<Self, Error> {
+        // Every field may be absent, so any other document would pass for an empty listing.
+        if !has_root(xml, "ListBucketResult") {
+            return Err(failure("the answer is no listing of a bucket".into()));
+        }
+        quick_xml::de::from_reader(xml)
+            .map_err(|error| failure(format!("the answer is no listing of a bucket: {error}")))
+    }
+
+    /// A key beyond `start`, up to which this page has everything. A server may cut objects and
+    /// folders apart from each other, so it is the earlier of their ends.
+    fn complete_up_to(&self, start: Option<&str>) -> Option<String> {
+        let keys = || self.contents.iter().map(|listed| &listed.key);
+        let folders = || self.common_prefixes.iter().map(|folder| &folder.prefix);
+        if !keys().is_sorted() || !folders().is_sorted() {
+            return None;
+        }
+        // After a folder's own name, some servers would give that folder again for its keys.
+        let past_folders = folders().next_back().map(|folder| format!("{folder}{}", char::MAX));
+        let ends = keys().next_back().cloned().into_iter().chain(past_folders);
+        ends.filter(|end| Some(end.as_str()) > start).min()
+    }
+}
+
+/// Fetches every page, with keys from the bucket's root. An entry may come more than once.
 pub async fn list(
     client: &AmazonS3,
     prefix: &str,
@@ -65,13 +89,13 @@ pub async fn list(
     options.extensions.insert(ListingXml::default());
     let prefix = Some(prefix).filter(|prefix| !prefix.is_empty());
     let mut listing = Listing::default();
+    let mut used_tokens = HashSet::new();
+    let mut complete_up_to = None;
     loop {
         let mut answer = client.list_paginated(prefix, options.clone()).await?.result;
         let ListingXml(xml) = answer.extensions.remove().unwrap_or_default();
-        let page: Page = quick_xml::de::from_reader(&xml[..]).map_err(|error| Error::Generic {
-            store: "S3",
-            source: format!("the answer is no listing of a bucket: {error}").into(),
-        })?;
+        let page = Page::parse(&xml)?;
+        complete_up_to = page.complete_up_to(complete_up_to.as_deref()).or(complete_up_to);
         listing.folders.extend(page.common_prefixes.into_iter().map(|folder| folder.prefix));
         listing.objects.extend(page.contents.into_iter().map(|listed| Object {
             key: listed.key,
@@ -79,44 +103,25 @@ pub async fn list(
             modified: SystemTime::UNIX_EPOCH + listed.last_modified.as_duration().unsigned_abs(),
             e_tag: listed.e_tag,
         }));
-        options.page_token = page.next_continuation_token.filter(|token| !token.is_empty());
-        if options.page_token.is_none() {
+
+        let token = page.next_continuation_token.filter(|token| !token.is_empty());
+        let is_truncated = page.is_truncated.unwrap_or(token.is_some());
+        options.page_token = token.filter(|token| used_tokens.insert(token.clone()));
+        if options.page_token.is_some() {
+            continue;
+        }
+        if !is_truncated {
             return Ok(listing);
         }
+        if complete_up_to <= options.offset {
+            let cause = "the server cuts the listing short, and goes on neither by a continuation \
+                         token nor by start-after";
+            return Err(failure(cause.into()));
+        }
+        options.offset.clone_from(&complete_up_to);
     }
 }
 
-/// Marks a request as a listing, and carries the body of its answer.
-#[derive(Clone, Default)]
-struct ListingXml(Bytes);
-
-/// Makes HTTP clients that move a listing's body into a [`ListingXml`].
-#[derive(Debug)]
-pub struct KeepListings;
-
-impl HttpConnector for KeepListings {
-    fn connect(&self, options: &ClientOptions) -> Result<HttpClient, Error> {
-        Ok(HttpClient::new(ListingClient(ReqwestConnector::default().connect(options)?)))
-    }
-}
-
-#[derive(Debug)]
-struct ListingClient(HttpClient);
-
-impl HttpService for ListingClient {
-    fn call<'client: 'call, 'call>(
-        &'client self,
-        request: HttpRequest,
-    ) -> Pin<Box<dyn Future<Output = Result<HttpResponse, HttpError>> + Send + 'call>> {
-        Box::pin(async move {
-            let is_listing = request.extensions().get::<ListingXml>().is_some();
-            let response = self.0.execute(request).await?;
-            if !is_listing || !response.status().is_success() {
-                return Ok(response);
-            }
-            let (mut head, body) = response.into_parts();
-            head.extensions.insert(ListingXml(body.bytes().await?));
-            Ok(HttpResponse::from_parts(head, Bytes::from_static(b"<ListBucketResult/>").into()))
-        })
-    }
+fn failure(cause: String) -> Error {
+    Error::Generic { store: "S3", source: cause.into() }
 }

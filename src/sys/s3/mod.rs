@@ -1,11 +1,11 @@
 //! A prefix of an S3 bucket, behind blocking calls. The usual `AWS_*` variables configure it.
 
+mod answers;
 mod failure;
 mod listing;
 mod pending;
+mod write;
 
-use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
@@ -15,12 +15,12 @@ use bytes::Bytes;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey, Checksum};
 use object_store::list::PaginatedListOptions;
 use object_store::path::{Path, PathPart};
-use object_store::{Error, GetOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use object_store::{Error, GetOptions, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 
+use self::answers::CheckedAnswers;
 use self::failure::{Failure, is_missing_object};
-use self::listing::KeepListings;
 pub use self::listing::{Listing, Object};
 pub use self::pending::PendingRead;
 use crate::sys::backoff::Backoff;
@@ -64,6 +64,11 @@ pub fn is_gone(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(|failure: &Failure| failure.is_gone)
 }
 
+/// Whether an object lies in a storage class such as Glacier, and must be restored to be read.
+pub fn is_archived(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|failure: &Failure| failure.is_archived)
+}
+
 impl Bucket {
     /// Makes no request yet.
     pub fn new(url: &str) -> Result<Self> {
@@ -92,7 +97,9 @@ impl Bucket {
         let mut builder = AmazonS3Builder::from_env()
             .with_bucket_name(bucket)
             .with_retry(quick_retries)
-            .with_http_connector(KeepListings);
+            // Keys are deleted one by one, and some servers lack the request for many.
+            .with_disable_bulk_delete(true)
+            .with_http_connector(CheckedAnswers);
         // A bucket with Object Lock refuses an upload without a checksum. This one costs nothing,
         // since the request's signature needs the same hash.
         if builder.get_config_value(&AmazonS3ConfigKey::Checksum).is_none() {
@@ -181,6 +188,9 @@ impl Bucket {
         }
         listing.objects.sort_by(|one, other| one.key.cmp(&other.key));
         listing.folders.sort();
+        // The pages of a listing that was cut short may overlap.
+        listing.objects.dedup_by(|one, other| one.key == other.key);
+        listing.folders.dedup();
         Ok(listing)
     }
 
@@ -193,14 +203,6 @@ impl Bucket {
             modified: meta.last_modified.into(),
             e_tag: meta.e_tag,
         }))
-    }
-
-    /// Without the right to list, S3 answers "access denied" for an object that is not there.
-    async fn is_known_to_exist(&self, path: &Path) -> Result<bool, Error> {
-        match if_found(self.client.head(path).await) {
-            Err(Error::PermissionDenied { .. }) => Ok(false),
-            found => Ok(found?.is_some()),
-        }
     }
 
     pub fn read(&self, key: &str) -> Result<Option<Bytes>> {
@@ -224,74 +226,6 @@ impl Bucket {
         PendingRead::start(range.clone(), runtime().ok(), async move {
             get_range(&client, &path?, e_tag, range).await.ok()
         })
-    }
-
-    /// Returns `false` if the key is taken, perhaps by this very call, when a reply was lost.
-    pub fn create(&self, key: &str, bytes: &Bytes) -> Result<bool> {
-        self.call("write", key, async |path| {
-            match self.client.put_opts(path, bytes.clone().into(), PutMode::Create.into()).await {
-                Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => Ok(false),
-                result => result.map(|_| true),
-            }
-        })
-    }
-
-    /// Uploads a file unless its key exists. No other file may ever be given that key.
-    pub fn upload(&self, file: &std::path::Path, key: &str) -> Result<()> {
-        let cannot_read = || format!("cannot read {}", file.display());
-        let size = file.metadata().with_context(cannot_read)?.len();
-        let _memory =
-            runtime()?.block_on(self.upload_memory.acquire_many(size.min(PART_BYTES) as u32))?;
-        if size <= PART_BYTES {
-            let created =
-                self.create(key, &std::fs::read(file).with_context(cannot_read)?.into())?;
-            // S3 also says "conflict" while an earlier try is under way, which may yet fail.
-            ensure!(
-                created || self.find(key)?.is_some(),
-                "the upload of {} was in conflict",
-                self.url(key)
-            );
-            return Ok(());
-        }
-        self.call("write", key, async |path| {
-            if self.is_known_to_exist(path).await? {
-                return Ok(());
-            }
-            let mut upload = self.client.put_multipart(path).await?;
-            let sent = send_parts(file, &mut *upload).await;
-            if sent.is_err() {
-                // After a lost reply to the last step, the retry is told that the upload is gone.
-                if self.is_known_to_exist(path).await? {
-                    return Ok(());
-                }
-                upload.abort().await.ok();
-            }
-            sent
-        })
-    }
-
-    /// Copies an object within the bucket, unless `to` exists. Returns `false` if neither does.
-    pub fn copy(&self, from: &str, to: &str) -> Result<bool> {
-        let source = self.path(from)?;
-        let copy = async |path: &Path| if_found(self.client.copy(&source, path).await);
-        if self.find(to)?.is_some() || self.call("write", to, copy)?.is_some() {
-            return Ok(true);
-        }
-        // Another process may have moved it in between.
-        Ok(self.find(to)?.is_some())
-    }
-
-    pub fn delete(&self, key: &str) -> Result<()> {
-        self.call("delete", key, async |path| if_found(self.client.delete(path).await).map(drop))
-    }
-
-    /// Finds wrong credentials or a missing bucket before there is anything to lose.
-    pub fn check_writable(&self, key: &str) -> Result<()> {
-        let path = self.path(key)?;
-        self.call("write to", "", async |_| self.client.put(&path, Bytes::new().into()).await)?;
-        // A writer need not have the right to delete.
-        self.delete(key).ok();
-        Ok(())
     }
 }
 
@@ -323,21 +257,6 @@ fn request_path(key: &str) -> Result<Path> {
          a part that is `.` or `..`; copy the object to another key"
     );
     Ok(path)
-}
-
-async fn send_parts(
-    file: &std::path::Path,
-    upload: &mut dyn object_store::MultipartUpload,
-) -> Result<(), Error> {
-    let local = |error: std::io::Error| Error::Generic { store: "local", source: error.into() };
-    let file = File::open(file).map_err(local)?;
-    loop {
-        let mut part = Vec::with_capacity(PART_BYTES as usize);
-        if (&file).take(PART_BYTES).read_to_end(&mut part).map_err(local)? == 0 {
-            return upload.complete().await.map(drop);
-        }
-        upload.put_part(part.into()).await?;
-    }
 }
 
 fn if_found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {

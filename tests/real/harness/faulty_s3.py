@@ -1,6 +1,6 @@
 """A small S3 on loopback that gives the answers which MinIO cannot be made to give.
 
-It has no uploads in parts and no paging, and checks no signature.
+It has no bulk delete and no continuation tokens, and checks no signature.
 """
 
 import hashlib
@@ -32,11 +32,21 @@ class FaultyS3(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.endpoint = endpoint(self.server_port)
         self.objects: dict[str, bytes] = {}
-        # By the kind of request: list, read or write. Each answer is given once, and the last for good.
+        # By the kind of request: list, read, write, copy or complete (the last step of an upload in parts).
+        # Each answer is given once, and the last for good.
         self.faults: dict[str, list[Answer | None]] = {}
         self.needs_checksum = False
         self.refuses_delete = False
         self.ignores_if_none_match = False
+        self.ignores_start_after = False
+        # The most entries in a listing.
+        self.page_size: int | None = None
+        # Copies and completed uploads lose their last byte, and are reported as successes.
+        self.cuts: set[str] = set()
+        # The first conditional write of each key gets a 409.
+        self.has_conflicts = False
+        self.conflicted: set[str] = set()
+        self.parts: dict[str, dict[int, bytes]] = {}
         self.requests = 0
         # It gets each request's method and key, and may take its time.
         self.before_answer: Callable[[str, str], object] = lambda _method, _key: None
@@ -62,7 +72,13 @@ class Handler(BaseHTTPRequestHandler):
         if "list-type" in query:
             answer = self.server.fault("list") or self.listing(query)
         elif "delete" in query:
-            answer = self.delete(re.findall("<Key>(.*?)</Key>", body.decode())[0])
+            answer = error(501, "NotImplemented")
+        elif "uploads" in query or "uploadId" in query:
+            answer = self.upload_in_parts(key, query, body)
+        elif self.command == "DELETE":
+            answer = self.delete(key)
+        elif source := self.headers.get("x-amz-copy-source"):
+            answer = self.server.fault("copy") or self.copy(unquote(source).partition("/")[2], key)
         elif self.command == "PUT":
             answer = self.server.fault("write") or self.write(key, body)
         else:
@@ -75,12 +91,13 @@ class Handler(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(content)
 
-    do_GET = do_HEAD = do_PUT = do_POST = answer
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer
 
     def listing(self, query: dict[str, str]) -> Answer:
         prefix, entries = query.get("prefix", ""), {}
-        for key, content in sorted(self.server.objects.items()):
-            if not key.startswith(prefix) or key <= query.get("start-after", ""):
+        start_after = "" if self.server.ignores_start_after else query.get("start-after", "")
+        for key, content in sorted(self.server.objects.copy().items()):
+            if not key.startswith(prefix) or key <= start_after:
                 continue
             name, slash, _ = key.removeprefix(prefix).partition("/")
             if slash and "delimiter" in query:
@@ -88,21 +105,44 @@ class Handler(BaseHTTPRequestHandler):
             else:
                 entries[key] = (f"<Contents><Key>{escape(key)}</Key><Size>{len(content)}</Size><ETag>{e_tag(content)}"
                                 "</ETag><LastModified>2026-03-01T00:00:00Z</LastModified></Contents>")
-        self.server.keys_listed += len(entries)
-        return 200, f"<ListBucketResult>{''.join(entries.values())}</ListBucketResult>".encode(), {}
+        page = list(entries.values())[:self.server.page_size]
+        self.server.keys_listed += len(page)
+        truncated = f"<IsTruncated>{str(len(page) < len(entries)).lower()}</IsTruncated>"
+        return 200, f"<ListBucketResult>{truncated}{''.join(page)}</ListBucketResult>".encode(), {}
 
     def delete(self, key: str) -> Answer:
         if self.server.refuses_delete:
-            refusal = f"<Key>{key}</Key><Code>AccessDenied</Code><Message>Access Denied</Message>"
-            return 200, f"<DeleteResult><Error>{refusal}</Error></DeleteResult>".encode(), {}
+            return error(403, "AccessDenied")
         self.server.objects.pop(key, None)
-        return 200, f"<DeleteResult><Deleted><Key>{key}</Key></Deleted></DeleteResult>".encode(), {}
+        return 204, b"", {}
+
+    def copy(self, source: str, key: str) -> Answer:
+        if (content := self.server.objects.get(source)) is None:
+            return error(404, "NoSuchKey")
+        self.server.objects[key] = content[:-1] if "copy" in self.server.cuts else content
+        return 200, b"<CopyObjectResult/>", {}
+
+    def upload_in_parts(self, key: str, query: dict[str, str], body: bytes) -> Answer:
+        parts = self.server.parts.setdefault(key, {})
+        if "uploads" in query:
+            return 200, b"<InitiateMultipartUploadResult><UploadId>1</UploadId></InitiateMultipartUploadResult>", {}
+        if self.command == "PUT":
+            parts[int(query["partNumber"])] = body
+            return 200, b"", {"ETag": e_tag(body)}
+        if self.command == "DELETE":
+            parts.clear()
+            return 204, b"", {}
+        if fault := self.server.fault("complete"):
+            return fault
+        content = b"".join(part for _, part in sorted(parts.items()))
+        self.server.objects[key] = content[:-1] if "complete" in self.server.cuts else content
+        return 200, b"<CompleteMultipartUploadResult><ETag>1</ETag></CompleteMultipartUploadResult>", {}
 
     def write(self, key: str, body: bytes) -> Answer:
         objects = self.server.objects
-        if source := self.headers.get("x-amz-copy-source"):
-            objects[key] = objects[unquote(source).partition("/")[2]]
-            return 200, b"<CopyObjectResult/>", {}
+        if self.server.has_conflicts and "If-None-Match" in self.headers and key not in self.server.conflicted:
+            self.server.conflicted.add(key)
+            return error(409, "ConditionalRequestConflict")
         if self.server.needs_checksum and "x-amz-checksum-sha256" not in self.headers:
             return error(400, "InvalidRequest")
         if "If-None-Match" in self.headers and key in objects and not self.server.ignores_if_none_match:
