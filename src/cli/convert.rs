@@ -16,7 +16,7 @@ use crate::run::convert::{ConvertConfig, Shard};
 #[command(after_help = "\
 Examples:
   audit-proc convert audit.log --output audit.parquet
-  audit-proc convert /var/log/kubernetes/ --output archive/ --policy builtin:default --redact
+  audit-proc convert /var/log/kubernetes/ --output archive/ --policy builtin:default
   audit-proc convert s3://logs/raw --output s3://logs/audit --cluster prod --shard 0/4")]
 pub struct Convert {
     /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -

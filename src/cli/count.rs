@@ -1,7 +1,6 @@
 //! `audit-proc count`.
 
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 
 use anyhow::{Result, ensure};
 
@@ -55,9 +54,6 @@ impl Count {
             ensure!(!self.by[..index].contains(field), "--by names {} twice", field.name());
         }
         let (inputs, pipeline) = self.processing.config().open(&self.inputs)?;
-        if !self.by.iter().any(NamedField::may_hold_credentials) {
-            pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
-        }
         let mut counter = Counter::new(&self.by);
         let done = progress::run_inputs(&pipeline, &inputs, &mut counter)?;
         let written = write_stdout(&counter.render(match self.format {

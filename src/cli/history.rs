@@ -1,7 +1,6 @@
 //! `audit-proc history`.
 
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 
 use anyhow::{Result, bail, ensure};
 
@@ -9,7 +8,6 @@ use super::processing::ProcessingArgs;
 use super::selectors;
 use crate::analysis::history::{self, Collection, Query, StateAt, Subject, write_entry};
 use crate::json::{Value, write_yaml};
-use crate::route::redact::Redactor;
 use crate::route::select::SelectorValues;
 use crate::run::{Done, progress};
 use crate::sys::plural::counted;
@@ -45,7 +43,7 @@ pub struct History {
     /// Also show status, managedFields and other fields that the server keeps up to date
     #[arg(long)]
     all: bool,
-    /// Show Secret values and other credentials
+    /// Show Secret values and other credentials, as --no-redact does
     #[arg(long, conflicts_with_all = ["redact", "redact_pattern"])]
     show_secrets: bool,
     #[command(flatten)]
@@ -72,23 +70,18 @@ impl History {
             let namespace = vec![namespace, String::new()];
             processing.route.selectors = SelectorValues { namespace, ..SelectorValues::default() };
         }
-        // Credentials are hidden only after the comparison, so that a changed one is noticed.
-        let patterns = std::mem::take(&mut processing.route.redact_patterns);
-        processing.route.redact = false;
+        if self.show_secrets {
+            processing.route.redact = Some(false);
+        }
         let mut selectors = chosen.resolve()?;
         selectors.watch_misses();
-        let query = Query {
-            subject,
-            selectors,
-
-            redactor: (!self.show_secrets).then(|| Redactor::new(&patterns)).transpose()?,
-        };
+        // Credentials are hidden only after the comparison, so that a changed one is noticed.
+        let query = Query { subject, selectors, redactor: processing.route.redactor()? };
         if self.at.is_some() && !chosen.given().is_empty() {
             tracing::warn!("selectors choose among changes, and have no effect with --at");
         }
 
-        let (inputs, pipeline) = processing.open(&self.inputs)?;
-        pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
+        let (inputs, pipeline) = processing.open_unredacted(&self.inputs)?;
         let mut collection = Collection::new(&query);
         let done = progress::run_inputs(&pipeline, &inputs, &mut collection)?;
         let sweep = collection.sweeping_deletion();

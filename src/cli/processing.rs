@@ -13,16 +13,19 @@ pub struct ProcessingArgs {
     /// An audit Policy: a file, or builtin:default, security, metadata or everything
     #[arg(long, value_name = "FILE")]
     pub policy: Option<PathBuf>,
-    /// Remove credentials from what is written
-    #[arg(long)]
+    /// Keep Secret values, tokens and other credentials in what is written
+    #[arg(long, overrides_with = "redact", conflicts_with = "redact_pattern")]
+    no_redact: bool,
+    /// Remove credentials from what is written; this is the default
+    #[arg(long, overrides_with = "no_redact")]
     redact: bool,
-    /// Also remove what this matches within JSON strings; implies --redact
+    /// Also remove what this matches within JSON strings
     #[arg(long, value_name = "REGEX")]
     redact_pattern: Vec<String>,
     /// Worker threads [default: the CPUs this process may use]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// Append the bytes of every record that could not be read to this file
+    /// Append every record that could not be read to this file, whole and not redacted
     #[arg(long, value_name = "FILE")]
     rejects: Option<PathBuf>,
     #[command(flatten)]
@@ -31,11 +34,12 @@ pub struct ProcessingArgs {
 
 impl ProcessingArgs {
     pub fn config(&self) -> Processing {
+        let asks_for_redaction = self.redact || !self.redact_pattern.is_empty();
         Processing {
             route: RouteConfig {
                 selectors: self.selectors.values(),
                 policy: self.policy.clone(),
-                redact: self.redact,
+                redact: (asks_for_redaction || self.no_redact).then_some(asks_for_redaction),
                 redact_patterns: self.redact_pattern.clone(),
             },
             threads: self.threads.and_then(|threads| NonZeroUsize::new(threads.into())),

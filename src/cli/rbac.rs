@@ -1,7 +1,6 @@
 //! `audit-proc rbac`.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
 
 use anyhow::{Result, ensure};
 
@@ -18,6 +17,7 @@ use crate::sys::stdout::write_stdout;
     mut_arg("user", |user| user.required(true).help_heading(None).help(
         "The user, or system:serviceaccount:NAMESPACE:NAME; * is a wildcard, a leading ! negates"
     )),
+    mut_arg("no_redact", |no_redact| no_redact.hide(true)),
     mut_arg("redact", |redact| redact.hide(true)),
     mut_arg("redact_pattern", |pattern| pattern.hide(true)),
     after_help = "\
@@ -56,7 +56,10 @@ enum Names {
 impl Rbac {
     pub fn run(self) -> Result<Done> {
         let mut config = self.processing.config();
-        ensure!(!config.route.redacts(), "this command writes no events, so it cannot redact");
+        ensure!(
+            !config.route.asks_for_redaction(),
+            "this command writes no events, so it cannot redact"
+        );
         // The survey applies --user itself: it tells a caller from the user that it impersonates,
         // and it takes the period from the whole log.
         let users = std::mem::take(&mut config.route.selectors.user);
@@ -102,9 +105,7 @@ impl Rbac {
     }
 
     fn read(&self, config: &Processing, survey: &RightsSurvey) -> Result<(Notes, Done)> {
-        let (inputs, pipeline) = config.open(&self.inputs)?;
-        // No body gets into the output.
-        pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
+        let (inputs, pipeline) = config.open_unredacted(&self.inputs)?;
         let mut sink = Surveying::new(survey);
         let done = progress::run_inputs(&pipeline, &inputs, &mut sink)?;
         Ok((sink.notes, done))

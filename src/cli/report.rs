@@ -1,7 +1,6 @@
 //! `audit-proc report`.
 
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use regex::bytes::Regex;
@@ -49,10 +48,8 @@ impl Report {
     pub fn run(self) -> Result<Done> {
         let processing = self.processing.config();
         let (inputs, pipeline) = processing.open(&self.inputs)?;
-        // No body gets into a report.
-        pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
-        let mut report =
-            report::Report::new(scope(&self.inputs, inputs.len(), &processing.route)?)?;
+        let scope = scope(&self.inputs, inputs.len(), &processing.route)?;
+        let mut report = report::Report::new(scope, &processing.route.redact_patterns)?;
         let done = progress::run_inputs(&pipeline, &inputs, &mut report)?;
         let format = match self.format {
             Format::Text => report::Format::Text,
@@ -91,8 +88,7 @@ fn scope(arguments: &[PathBuf], files: usize, route: &RouteConfig) -> Result<Sco
     if let Some(policy) = &route.policy {
         selectors.push(format!("--policy {}", shell_word(&redacted(&policy.to_string_lossy()))));
     }
-    if route.redacts() {
-        selectors.push("--redact".to_owned());
-    }
+    selectors
+        .extend(route.redact.map(|is_on| if is_on { "--redact" } else { "--no-redact" }.into()));
     Ok(Scope { inputs, files, selectors })
 }

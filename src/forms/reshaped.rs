@@ -46,7 +46,7 @@ impl Unreadable {
             }
             Self::Object => {
                 "an objectRef that cannot be read, so --resource, --name and rules for resources do \
-                 not match them, and --redact removes their bodies"
+                 not match them, and redaction removes their bodies"
             }
             Self::Code => "a status code that cannot be read, so --code does not match them",
             Self::Time => {

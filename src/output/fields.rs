@@ -101,15 +101,6 @@ impl NamedField {
         matches!(self.content, Content::Period(..))
     }
 
-    /// Whether it is in a part of the event where redaction finds credentials.
-    pub fn may_hold_credentials(&self) -> bool {
-        use Field::{Annotations, RequestObject, ResponseObject, ResponseStatus};
-        let Content::Path(path) = &self.content else { return false };
-        Field::from_name(path.keys[0].as_bytes()).is_none_or(|field| {
-            matches!(field, RequestObject | ResponseObject | ResponseStatus | Annotations)
-        })
-    }
-
     /// Is empty where the event has no such value.
     pub fn text(&self, event: &Event, cluster: Option<&str>) -> String {
         let mut bytes = Vec::new();

@@ -31,15 +31,6 @@ impl Style {
         }
         header
     }
-
-    /// Whether it prints a part of an event in which credentials can be.
-    pub fn may_show_credentials(&self) -> bool {
-        match self {
-            Self::Json | Self::Yaml => true,
-            Self::Text | Self::Terminal(_) => false,
-            Self::Csv(columns) => columns.iter().any(NamedField::may_hold_credentials),
-        }
-    }
 }
 
 pub struct StdoutEncoder {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{BodyUse, Position, Reject, StoredRows};
+use super::{BodyUse, Position, Reject, Steps, StoredRows};
 
 /// The usual size of a block. With its output, it fits in a core's own cache.
 pub const BLOCK_BYTES: usize = 256 << 10;
@@ -33,6 +33,9 @@ pub struct Block {
     pub stored_bytes: u64,
     /// The cluster that an earlier `convert` noted for these events.
     pub cluster: Option<Arc<str>>,
+    /// The steps that `serve` took before it spooled these events. They are not taken again, because
+    /// selectors and policies may judge an event otherwise once it has been changed.
+    pub done: Steps,
     /// These follow the lines. Only a source that was asked to leaves its records in this form.
     pub rows: Option<Box<dyn StoredRows>>,
     /// The pipeline sets this for such a source, and it outlasts [`Self::clear`].

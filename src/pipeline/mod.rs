@@ -18,6 +18,7 @@ mod rejects;
 mod request;
 mod rows;
 mod schedule;
+mod settings;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -33,11 +34,12 @@ pub use direct::DirectWriter;
 pub use gaps::{Gap, Gaps};
 pub use json_lines::JsonLines;
 pub use position::{Bundle, Position, PositionValue, Positions};
-pub use processor::{Buffers, Kept, Pass, Processor};
+pub use processor::{Buffers, Kept, Pass, Processor, Steps};
 pub use rejects::{Reject, RejectKeeper, Rejects};
 pub use request::{Phase, RequestIdentity};
 pub use rows::{BodyUse, RowAsLine, StoredRows};
 use schedule::{Finished, Schedule, Task};
+pub use settings::Settings;
 pub use tally::{Tally, Totals};
 pub use worker::{Outcome, Worker};
 
@@ -152,6 +154,11 @@ impl Pipeline {
                 }
             }
         }
+    }
+
+    /// What it does to events now. A reload of the policy changes that.
+    pub fn settings(&self) -> Settings {
+        self.processor.settings()
     }
 
     /// Counts a block's records and reports its rejects.

@@ -8,7 +8,7 @@ use super::{BodyUse, Encoder, HUGE_BYTES, Tally};
 use crate::event::Event;
 use crate::json::Edits;
 use crate::route::policy::Policy;
-use crate::route::redact::{self, Redactor};
+use crate::route::redact::Redactor;
 use crate::route::select::Selectors;
 
 /// The settings that all workers share. The default passes every event unchanged, in silence.
@@ -20,15 +20,14 @@ pub struct Processor {
     /// Read once for each block, so a reload takes effect between blocks.
     policy: RwLock<Option<Arc<Policy>>>,
     pub redactor: Option<Redactor>,
-    /// Cleared once the warning has been given.
-    pub warn_of_credentials: AtomicBool,
+    /// How many patterns of the user's `redactor` has.
+    pub redact_patterns: usize,
     warned_of_groups: AtomicBool,
 }
 
 impl Processor {
     pub fn new(selectors: Selectors, redactor: Option<Redactor>) -> Self {
-        let warn_of_credentials = AtomicBool::new(redactor.is_none());
-        Self { selectors, redactor, warn_of_credentials, ..Self::default() }
+        Self { selectors, redactor, ..Self::default() }
     }
 
     pub fn policy(&self) -> Option<Arc<Policy>> {
@@ -41,9 +40,8 @@ impl Processor {
 
     /// What is done with bodies on their way through this and into a sink that does `by_sink`.
     pub(super) fn body_use(&self, by_sink: BodyUse) -> BodyUse {
-        let edits = self.common.is_some() || self.policy().is_some() || self.redactor.is_some();
-        let inspects =
-            self.selectors.need_whole_events() || self.warn_of_credentials.load(Ordering::Relaxed);
+        let edits = self.common.is_some() || self.policy().is_some();
+        let inspects = self.selectors.need_whole_events() || self.redactor.is_some();
         match by_sink {
             _ if edits => BodyUse::Copied,
             BodyUse::Ignored if inspects => BodyUse::Inspected,
@@ -65,23 +63,33 @@ impl Processor {
     }
 }
 
+/// Some of the steps of a [`Processor`].
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub struct Steps {
+    pub selectors: bool,
+    pub policy: bool,
+    pub redaction: bool,
+}
+
 /// An event on its way to the output.
 pub struct Kept<'a> {
     /// One line of JSON, without the newline.
     pub json: &'a [u8],
     /// The scan of `json`, if nothing has changed it since.
     scanned: Option<&'a Event<'a>>,
+    /// What `json` was before redaction, if that has changed it. A huge event lacks this.
+    pub unredacted: Option<&'a [u8]>,
     pub cluster: Option<&'a Arc<str>>,
 }
 
 impl<'a> Kept<'a> {
     pub fn unchanged(event: &'a Event<'a>) -> Self {
-        Self { json: event.as_bytes(), scanned: Some(event), cluster: None }
+        Self { json: event.as_bytes(), scanned: Some(event), unredacted: None, cluster: None }
     }
 
     /// `json` must be an event that has been scanned before, or the result of editing one.
     pub fn unscanned(json: &'a [u8], cluster: Option<&'a Arc<str>>) -> Self {
-        Self { json, scanned: None, cluster }
+        Self { json, scanned: None, unredacted: None, cluster }
     }
 
     /// A changed event is scanned again, so outputs that need only the bytes do not pay for it.
@@ -104,50 +112,56 @@ struct EditBuffers {
     redacted: Vec<u8>,
 }
 
-/// Which buffer holds an event that is kept.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Edited {
-    No,
-    Lowered,
-    Redacted,
+/// Which buffers hold a version of an event that is kept.
+#[derive(Clone, Copy, Default)]
+struct Edited {
+    is_lowered: bool,
+    is_redacted: bool,
 }
 
 impl EditBuffers {
-    fn holding(&mut self, edited: Edited) -> Option<&mut Vec<u8>> {
-        match edited {
-            Edited::No => None,
-            Edited::Lowered => Some(&mut self.lowered),
-            Edited::Redacted => Some(&mut self.redacted),
+    /// The last version of the event, and the one before redaction if that is in a buffer too.
+    fn holding(&mut self, edited: Edited) -> Option<(&mut Vec<u8>, Option<&[u8]>)> {
+        match (edited.is_lowered, edited.is_redacted) {
+            (false, false) => None,
+            (true, false) => Some((&mut self.lowered, None)),
+            (is_lowered, true) => Some((&mut self.redacted, is_lowered.then_some(&self.lowered))),
         }
     }
 }
 
-/// A processor, with the policy that it has for one pass.
+/// The steps of a processor that one pass takes, with the policy that it has for that pass.
 struct Route<'a> {
-    processor: &'a Processor,
+    selectors: Option<&'a Selectors>,
     policy: Option<Arc<Policy>>,
-    has_selectors: bool,
+    redactor: Option<&'a Redactor>,
 }
 
 impl<'a> Route<'a> {
-    fn of(processor: &'a Processor) -> Self {
+    fn of(processor: &'a Processor, done: Steps) -> Self {
         Self {
-            processor,
-            policy: processor.policy(),
-            has_selectors: !processor.selectors.is_empty(),
+            selectors: Some(&processor.selectors).filter(|all| !done.selectors && !all.is_empty()),
+            policy: processor.policy().filter(|_| !done.policy),
+            redactor: processor.redactor.as_ref().filter(|_| !done.redaction),
         }
     }
 
-    /// `None` if the event is dropped.
+    /// `None` if the event is dropped. `is_selected` stands in for the selectors' verdict.
     #[inline]
-    fn apply(&self, event: &Event, buffers: &mut EditBuffers) -> Option<Edited> {
+    fn apply(
+        &self,
+        event: &Event,
+        is_selected: Option<bool>,
+        buffers: &mut EditBuffers,
+    ) -> Option<Edited> {
         let EditBuffers { edits, lowered, redacted } = buffers;
-        let Processor { selectors, redactor, warn_of_credentials, .. } = self.processor;
-        if self.has_selectors && !selectors.matches(event) {
+        if let Some(selectors) = self.selectors
+            && !is_selected.unwrap_or_else(|| selectors.matches(event))
+        {
             return None;
         }
         let mut kept = Kept::unchanged(event);
-        let mut edited = Edited::No;
+        let mut edited = Edited::default();
 
         let mut level = None;
         if let Some(policy) = &self.policy {
@@ -155,27 +169,20 @@ impl<'a> Route<'a> {
             if !edits.is_empty() {
                 lowered.clear();
                 edits.apply(kept.json, lowered);
-                kept = Kept { json: lowered, scanned: None, cluster: None };
-                edited = Edited::Lowered;
+                kept = Kept::unscanned(lowered, None);
+                edited.is_lowered = true;
             }
         }
 
-        if let Some(redactor) = redactor {
+        if let Some(redactor) = self.redactor {
             if redactor.may_change(event, level) {
                 redactor.plan_edits(&kept.event(), edits);
             }
             if !edits.is_empty() {
                 redacted.clear();
                 edits.apply(kept.json, redacted);
-                edited = Edited::Redacted;
+                edited.is_redacted = true;
             }
-        } else if warn_of_credentials.load(Ordering::Relaxed)
-            && redact::carries_credentials(event, level)
-            && warn_of_credentials.swap(false, Ordering::Relaxed)
-        {
-            tracing::warn!(
-                "the output holds credentials, such as Secret values; --redact removes them"
-            );
         }
         Some(edited)
     }
@@ -195,16 +202,17 @@ pub struct Pass<'a, E> {
 }
 
 impl<'a, E: Encoder> Pass<'a, E> {
+    /// `done` are the steps of [`Processor::common`] that the events have passed already.
     pub fn new(
         processor: &'a Processor,
+        done: Steps,
         cluster: Option<Arc<str>>,
         buffers: &'a mut Buffers,
         encoder: &'a mut E,
     ) -> Self {
-        let (common, own) = (processor.common.as_deref().map(Route::of), Route::of(processor));
         Self {
-            common,
-            own,
+            common: processor.common.as_deref().map(|common| Route::of(common, done)),
+            own: Route::of(processor, Steps::default()),
             cluster,
             buffers,
             encoder,
@@ -226,13 +234,19 @@ impl<'a, E: Encoder> Pass<'a, E> {
             }
         }
         for json in self.put_off {
-            self.encoder.push(&Kept { json: &json, scanned: None, cluster: self.cluster.as_ref() });
+            self.encoder.push(&Kept::unscanned(&json, self.cluster.as_ref()));
         }
         self.tally
     }
 
     pub fn event(&mut self, event: &Event) {
-        match self.kept_length(event) {
+        self.judged_event(event, None);
+    }
+
+    /// `is_selected` is what the processor's own selectors made of the event before it was
+    /// redacted, if that is known.
+    pub fn judged_event(&mut self, event: &Event, is_selected: Option<bool>) {
+        match self.kept_length(event, is_selected) {
             Some(length) => {
                 self.tally.kept += 1;
                 self.tally.kept_bytes += length as u64 + 1;
@@ -245,26 +259,31 @@ impl<'a, E: Encoder> Pass<'a, E> {
     }
 
     /// Encodes the event and returns its length, or `None` if it is dropped.
-    fn kept_length(&mut self, event: &Event) -> Option<usize> {
+    fn kept_length(&mut self, event: &Event, is_selected: Option<bool>) -> Option<usize> {
         let narrowed;
-        let mut event = event;
+        let (mut event, mut is_redacted) = (event, false);
         if let Some(common) = &self.common {
-            let edited = common.apply(event, &mut self.buffers.common)?;
-            if let Some(json) = self.buffers.common.holding(edited) {
+            let edited = common.apply(event, None, &mut self.buffers.common)?;
+            is_redacted = edited.is_redacted;
+            if let Some((json, _)) = self.buffers.common.holding(edited) {
                 narrowed = Event::parse_edited(json);
                 event = &narrowed;
             }
         }
 
-        let edited = self.own.apply(event, &mut self.buffers.own)?;
+        let edited = self.own.apply(event, is_selected, &mut self.buffers.own)?;
+        self.tally.redacted += u64::from(is_redacted || edited.is_redacted);
         let cluster = self.cluster.as_ref();
         let kept = match self.buffers.own.holding(edited) {
-            Some(json) if json.len() > HUGE_BYTES => {
+            Some((json, _)) if json.len() > HUGE_BYTES => {
                 let length = json.len();
                 self.put_off.push(std::mem::take(json));
                 return Some(length);
             }
-            Some(json) => Kept { json, scanned: None, cluster },
+            Some((json, lowered)) => Kept {
+                unredacted: edited.is_redacted.then(|| lowered.unwrap_or(event.as_bytes())),
+                ..Kept::unscanned(json, cluster)
+            },
             None => Kept { cluster, ..Kept::unchanged(event) },
         };
         if self.put_off.is_empty() {

@@ -10,6 +10,8 @@ pub struct Tally {
     pub kept: u64,
     /// By the selectors or the policy.
     pub dropped: u64,
+    /// Kept events that redaction has changed.
+    pub redacted: u64,
     pub rejected: u64,
     /// Lines of other programs, such as klog's among the events.
     pub skipped: u64,
@@ -44,6 +46,7 @@ impl Totals {
         let mut total = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         total.kept += more.kept;
         total.dropped += more.dropped;
+        total.redacted += more.redacted;
         total.rejected += more.rejected;
         total.skipped += more.skipped;
         total.read_bytes += more.read_bytes;

@@ -33,7 +33,8 @@ impl Worker {
     ) -> Outcome {
         let (mut rejects, mut skipped) = (Vec::new(), block.skipped);
         let mut unreadable = Vec::new();
-        let mut pass = Pass::new(processor, block.cluster.clone(), &mut self.buffers, encoder);
+        let mut pass =
+            Pass::new(processor, block.done, block.cluster.clone(), &mut self.buffers, encoder);
         let mut take = |pass: &mut Pass<_>, line, found: Found| match found {
             Found::Event(event) => {
                 unreadable.extend(Unreadable::find(event).map(|part| (line, part)));

@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use anyhow::Result;
+
 use super::policy::Policy;
+use super::redact::Redactor;
 use super::select::SelectorValues;
 
 #[derive(Debug, Default, Clone)]
@@ -11,13 +14,27 @@ pub struct RouteConfig {
     pub selectors: SelectorValues,
     /// A file, or `builtin:NAME`.
     pub policy: Option<PathBuf>,
-    pub redact: bool,
+    /// `None` if the user has not said, which means yes.
+    pub redact: Option<bool>,
     pub redact_patterns: Vec<String>,
 }
 
 impl RouteConfig {
     pub fn redacts(&self) -> bool {
-        self.redact || !self.redact_patterns.is_empty()
+        self.redact != Some(false)
+    }
+
+    /// Whether the user has asked for redaction, and not just left it on.
+    pub fn asks_for_redaction(&self) -> bool {
+        self.redact == Some(true)
+    }
+
+    pub fn without_redaction(&self) -> Self {
+        Self { redact: Some(false), redact_patterns: Vec::new(), ..self.clone() }
+    }
+
+    pub fn redactor(&self) -> Result<Option<Redactor>> {
+        self.redacts().then(|| Redactor::new(&self.redact_patterns)).transpose()
     }
 
     /// A hash of all that decides which events are kept, and how. `policy` is the one that was

@@ -9,10 +9,11 @@ use anyhow::{Result, bail, ensure};
 
 use super::destination::{DatasetConfig, Destination};
 use super::processing::Processing;
-use crate::dataset::manifest::SigningKey;
+use crate::dataset::manifest::{Command, SigningKey};
 use crate::output::Style;
 use crate::output::alerts::{AlertFormat, Detection};
 use crate::output::http::{HttpConfig, Receiver};
+use crate::route::RouteConfig;
 use crate::route::detect::RuleConfig;
 use crate::source::spool::WhenBehind;
 
@@ -53,6 +54,45 @@ impl LiveConfig {
     /// The output that metrics without an `output` label describe: the first dataset, if any.
     pub fn main_output(&self) -> usize {
         self.outputs.iter().position(|output| output.destination.is_dataset()).unwrap_or(0)
+    }
+
+    /// Whether `output` gets events without their credentials. Its own word counts, unless the
+    /// command line asks for redaction.
+    pub fn redacts_for(&self, output: &OutputConfig) -> bool {
+        let common = &self.processing.route;
+        common.asks_for_redaction() || output.processing.route.redact.unwrap_or(common.redacts())
+    }
+
+    /// What is done to events before they part for the outputs.
+    pub(super) fn common_processing(&self, command: Command) -> Processing {
+        let redacts = match command {
+            // The spool holds no credential that none of the outputs gets.
+            Command::Serve => self.outputs.iter().all(|output| self.redacts_for(output)),
+            // Selectors and rules see an event as it came, so redaction is an output's last step.
+            _ => !self.has_names() && self.outputs[0].detect.is_none(),
+        };
+        if redacts && self.redacts_for(&self.outputs[0]) {
+            let route = RouteConfig { redact: Some(true), ..self.processing.route.clone() };
+            Processing { route, ..self.processing.clone() }
+        } else {
+            self.processing.without_redaction()
+        }
+    }
+
+    /// What is left for `output` to do after [`Self::common_processing`].
+    pub(super) fn own_route(&self, output: &OutputConfig, command: Command) -> RouteConfig {
+        let mut route = output.processing.route.clone();
+        let is_redacted = self.common_processing(command).route.redacts();
+        if !is_redacted {
+            route.redact_patterns.extend_from_slice(&self.processing.route.redact_patterns);
+        }
+        let has_more_to_remove = !is_redacted || !route.redact_patterns.is_empty();
+        // An alert is redacted when it is raised.
+        if has_more_to_remove && self.redacts_for(output) && output.detect.is_none() {
+            RouteConfig { redact: Some(true), ..route }
+        } else {
+            route.without_redaction()
+        }
     }
 
     /// Reads every file that a start would read, but opens no state and no connection.

@@ -128,7 +128,7 @@ impl ConvertConfig {
             settings: self.processing.route.fingerprint(pipeline.processor.policy().as_deref()),
             cluster: self.dataset.cluster.clone(),
             sign_key,
-            totals: pipeline.totals.clone(),
+            pipeline: pipeline.clone(),
         };
         let conversion = Conversion::start(store, config)?;
         let interrupted = conversion.clone();

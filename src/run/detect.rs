@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -30,8 +29,7 @@ pub struct DetectConfig {
 pub fn run(inputs: &[PathBuf], processing: &Processing, config: DetectConfig) -> Result<Done> {
     let detection =
         Detection::load(&config.rules, &processing.route.redact_patterns, config.format)?;
-    let (inputs, pipeline) = processing.for_rules().open(inputs)?;
-    pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
+    let (inputs, pipeline) = processing.open_unredacted(inputs)?;
     let done = match config.receiver {
         Some((receiver, retry_for)) => forward(&pipeline, receiver, retry_for, "alerts", |sink| {
             raise_alerts(&pipeline, &inputs, &detection, sink)

@@ -1,7 +1,6 @@
 //! `filter`: stored events to stdout, or to a receiver.
 
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -21,9 +20,6 @@ pub fn to_stdout(
     style: Style,
 ) -> Result<Done> {
     let (inputs, pipeline) = processing.open(inputs)?;
-    if !style.may_show_credentials() {
-        pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
-    }
     run(&pipeline, &inputs, arrangement, &mut Stdout::with_header(style))
 }
 

@@ -43,10 +43,7 @@ pub fn start(
     ensure!(!is_input(Path::new("/dev/stdout"), inputs), "stdout is also an input");
     open_files::raise_limit();
     let processing = &config.processing;
-    // `serve` redacts before the spool, whatever reads that.
-    let is_only_for_rules =
-        command == Command::Tail && !config.has_names() && config.outputs[0].detect.is_some();
-    let routed = if is_only_for_rules { &processing.for_rules() } else { processing };
+    let routed = config.common_processing(command);
     let common = processing.pipeline_of(routed.processor()?, processing.live_rejects(inputs)?);
     let reloads = Reloads::default();
     reloads.add_policy(processing.route.policy.as_ref(), &common.processor, Span::none());
@@ -65,10 +62,6 @@ pub fn start(
             reloads.add_rules(detection, output.span.clone());
         } else if is_stdout {
             start_stdout(&own.style)?;
-        }
-        if own.detect.is_some() || (is_stdout && !own.style.may_show_credentials()) {
-            let last_step = if own.name.is_some() { &output.pipeline } else { &common };
-            last_step.processor.warn_of_credentials.store(false, Ordering::Relaxed);
         }
     }
     Ok(Live { common, state, outputs })

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result, bail};
 use tracing::Span;
@@ -163,8 +162,7 @@ impl Opener<'_> {
             }
             (Target::Dataset(store), state) => {
                 let state = state.context("a dataset needs a state folder")?;
-                // `serve` meets its rejects before the spool.
-                let counting = if self.command == Command::Serve { self.common } else { &pipeline };
+                let before_spool = (self.command == Command::Serve).then(|| self.common.clone());
                 let settings = LiveDatasetSettings {
                     location: location.clone(),
                     parquet: ParquetSettings {
@@ -175,7 +173,7 @@ impl Opener<'_> {
                     signing_key: config.signing_key()?,
                     manifest_interval: config.manifest_interval,
                     max_unpublished: config.max_unpublished,
-                    totals: counting.totals.clone(),
+                    pipelines: before_spool.into_iter().chain([pipeline.clone()]).collect(),
                     health: health.clone(),
                     stop,
                 };
@@ -196,7 +194,7 @@ impl Opener<'_> {
         let (own, common) = (&self.config.outputs[index].processing, &self.config.processing);
         let inherits_rejects = self.command == Command::Serve || index == self.config.main_output();
         Processing {
-            route: own.route.clone(),
+            route: self.config.own_route(&self.config.outputs[index], self.command),
             threads: own.threads.or(common.threads),
             rejects: own.rejects.clone().or(common.rejects.clone().filter(|_| inherits_rejects)),
         }
@@ -208,25 +206,11 @@ impl Opener<'_> {
         processing: &Processing,
         kept: Option<&KeptRejects>,
     ) -> Result<Pipeline> {
-        let is_spooled = self.command == Command::Serve;
-        if config.name.is_none() {
-            // What is in the spool has been filtered and counted already.
-            let pass_through = Pipeline {
-                processor: Arc::default(),
-                totals: Arc::default(),
-                ..self.common.clone()
-            };
-            return Ok(if is_spooled { pass_through } else { self.common.clone() });
+        if config.name.is_none() && self.command == Command::Tail {
+            return Ok(self.common.clone());
         }
-
-        let own = if config.detect.is_some() { &processing.for_rules() } else { processing };
-        let mut processor: Processor = own.processor()?;
-        processor.common = (!is_spooled).then(|| self.common.processor.clone());
-        // Only the last step knows whether credentials reach this output.
-        self.common.processor.warn_of_credentials.store(false, Ordering::Relaxed);
-        if self.config.processing.route.redacts() {
-            processor.warn_of_credentials.store(false, Ordering::Relaxed);
-        }
+        let mut processor: Processor = processing.processor()?;
+        processor.common = Some(self.common.processor.clone());
         let rejects = processing.live_rejects(self.inputs)?;
         if let Some(kept) = kept {
             rejects.keep_in(kept.keeper(reject_bytes([config].into_iter(), self.config)));
@@ -241,8 +225,7 @@ fn reject_bytes<'a>(
     mut outputs: impl Iterator<Item = &'a OutputConfig>,
     config: &LiveConfig,
 ) -> RejectBytes {
-    if config.processing.route.redacts() || outputs.all(|output| output.processing.route.redacts())
-    {
+    if outputs.all(|output| config.redacts_for(output)) {
         RejectBytes::Omit
     } else {
         RejectBytes::Keep

@@ -11,7 +11,6 @@ use anyhow::{Context, Result, ensure};
 
 use crate::pipeline::{Pipeline, Processor, Reject, RejectKeeper, Rejects};
 use crate::route::RouteConfig;
-use crate::route::redact::Redactor;
 use crate::source::files::{self, Input, Location};
 use crate::sys::disk;
 
@@ -34,18 +33,20 @@ impl Processing {
         Ok((inputs, self.pipeline_of(processor, rejects)))
     }
 
-    /// Rules see an event before it is redacted. Their alerts are redacted instead.
-    pub(super) fn for_rules(&self) -> Self {
-        let route =
-            RouteConfig { redact: false, redact_patterns: Vec::new(), ..self.route.clone() };
-        Self { route, ..self.clone() }
+    /// Like [`Self::open`], for a command that judges events as they came, and shows nothing of
+    /// them that it has not redacted itself.
+    pub fn open_unredacted(&self, arguments: &[PathBuf]) -> Result<(Vec<Input>, Pipeline)> {
+        self.without_redaction().open(arguments)
+    }
+
+    pub(super) fn without_redaction(&self) -> Self {
+        Self { route: self.route.without_redaction(), ..self.clone() }
     }
 
     pub fn processor(&self) -> Result<Processor> {
         let route = &self.route;
-        let redactor =
-            route.redacts().then(|| Redactor::new(&route.redact_patterns)).transpose()?;
-        let processor = Processor::new(route.selectors.resolve()?, redactor);
+        let mut processor = Processor::new(route.selectors.resolve()?, route.redactor()?);
+        processor.redact_patterns = route.redact_patterns.len();
         if let Some(name) = &route.policy {
             processor.set_policy(crate::route::policy::load(name)?);
         }

@@ -11,6 +11,7 @@ use indicatif::{DecimalBytes, HumanCount, ProgressBar, ProgressStyle};
 use super::Done;
 use crate::pipeline::{Pipeline, Sink, Totals};
 use crate::source::files::Input;
+use crate::sys::plural::counted;
 
 const REDRAW_EVERY: Duration = Duration::from_millis(100);
 
@@ -98,15 +99,24 @@ pub fn summarise(pipeline: &Pipeline, started: Instant, with_kept: bool) -> Done
         count => format!(", skipped {count} other records"),
     };
     tracing::info!(
-        "read {} events ({}), {}rejected {}{skipped} in {:.2} s",
+        "read {} events ({}), {}rejected {}{skipped} in {:.2} s{}",
         tally.read(),
         DecimalBytes(tally.read_bytes),
         kept.unwrap_or_default(),
         tally.rejected,
         started.elapsed().as_secs_f64(),
+        redaction_remark(tally.redacted),
     );
     if let Some(hint) = pipeline.processor.selectors.explain_no_match() {
         tracing::warn!("{hint}");
     }
     if tally.rejected > 0 { Done::WithFindings } else { Done::Clean }
+}
+
+/// The end of a summary, which is empty if redaction has changed no event.
+pub fn redaction_remark(events: u64) -> String {
+    match events {
+        0 => String::new(),
+        _ => format!("; redacted {}, which --no-redact keeps whole", counted(events, "event")),
+    }
 }

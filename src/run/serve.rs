@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::Done;
 use super::config::LiveConfig;
 use super::destination::Destination;
 use super::live::{self, Live};
 use super::metrics::{Lag, Metrics};
 use super::outputs::Output;
+use super::{Done, progress};
 use crate::dataset::manifest::Command;
 use crate::output::alerts::Detecting;
 use crate::output::{Stdout, Style};
@@ -78,7 +78,12 @@ pub fn run(config: &LiveConfig, server: ServerConfig, max_spool: u64) -> Result<
     common.rejects.report_count();
     let total = common.totals.get();
     let (read, kept, dropped, rejected) = (total.read(), total.kept, total.dropped, total.rejected);
-    tracing::info!("stopped: {read} read, {kept} kept, {dropped} dropped, {rejected} rejected");
+    // What the spool has whole, an output may redact for itself.
+    let by_outputs = outputs.iter().map(|output| output.pipeline.totals.get().redacted).max();
+    let remark = progress::redaction_remark(total.redacted + by_outputs.unwrap_or(0));
+    tracing::info!(
+        "stopped: {read} read, {kept} kept, {dropped} dropped, {rejected} rejected{remark}"
+    );
     Ok(Done::Clean)
 }
 

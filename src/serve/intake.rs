@@ -6,7 +6,9 @@ use super::body::{Item, Splitter};
 use super::refusal::Refusal;
 use crate::forms::Upgrader;
 use crate::output::{StdoutEncoder, Style};
-use crate::pipeline::{BLOCK_BYTES, Buffers, Encoder, Pass, Pipeline, Reject, Tally, Totals};
+use crate::pipeline::{
+    BLOCK_BYTES, Buffers, Encoder, Pass, Pipeline, Reject, Steps, Tally, Totals,
+};
 use crate::source::spool::{BatchId, Overflow, Staging};
 
 /// A batch stays in memory up to this size, which ordinary ones do not reach.
@@ -88,7 +90,13 @@ impl Intake {
         let mut encoder =
             StdoutEncoder::with_capacity(setup.style.clone(), piece.len() + piece.len() / 8);
         let mut tally = Tally::default();
-        let mut pass = Pass::new(&setup.pipeline.processor, None, &mut buffers, &mut encoder);
+        let mut pass = Pass::new(
+            &setup.pipeline.processor,
+            Steps::default(),
+            None,
+            &mut buffers,
+            &mut encoder,
+        );
         let mut take = |item: Item| {
             *items += 1;
             match item {

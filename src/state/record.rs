@@ -1,7 +1,7 @@
 //! The commit record, as it is stored. `docs/delivery.md` describes the format.
 //!
-//! `state.json` is `{"format":2,"checksum":"<hex>","record":{...}}`. The checksum is the CRC-32 of
-//! the record's text. Format 2 only adds fields to format 1, so their defaults are the migration.
+//! `state.json` is `{"format":3,"checksum":"<hex>","record":{...}}`. The checksum is the CRC-32 of
+//! the record's text. Each format only adds fields, so their defaults are the migration.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -18,7 +18,7 @@ use crate::sys::disk;
 use crate::sys::random::random_id;
 use crate::sys::stored_format::format_of;
 
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 pub const FILE: &str = "state.json";
 
 /// The staging folder of a state's first writer, and of every writer of format 1.

@@ -19,8 +19,14 @@ fn real_logs_come_back_byte_for_byte_with_any_number_of_threads() {
     let log = [probes(), sample(), probes()].concat();
     folder.write("audit.log", &log);
     for threads in ["1", "2", "7"] {
-        assert!(folder.run(&["filter", "audit.log", "--threads", threads]).exits(0).stdout == log);
-        assert!(run(&["filter", "--threads", threads], &log).exits(0).stdout == log);
+        assert!(
+            folder
+                .run(&["filter", "--no-redact", "audit.log", "--threads", threads])
+                .exits(0)
+                .stdout
+                == log
+        );
+        assert!(run(&["filter", "--no-redact", "--threads", threads], &log).exits(0).stdout == log);
     }
 }
 

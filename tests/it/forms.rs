@@ -119,7 +119,7 @@ fn pieces_are_joined_across_blocks() {
     let log = probes();
     let shipped = each_quoted("{\"message\":@}\n", &cri(&log));
     for wrapped in [cri(&log), docker(&log), fill("[@]\n", &joined(&shipped)), shipped] {
-        assert!(run(&["filter", "--threads", "3"], wrapped).exits(0).stdout == log);
+        assert!(run(&["filter", "--no-redact", "--threads", "3"], wrapped).exits(0).stdout == log);
     }
 }
 
@@ -375,7 +375,7 @@ fn a_cut_archive_gives_all_that_is_readable_and_says_so() {
         [("gzip", gzip(&log)), ("zstd", zstd::encode_all(&log[..], 1).unwrap())]
     {
         folder.write("cut", &archive[..archive.len() * 3 / 4]);
-        let output = folder.run(&["filter", "cut", "next.log"]).exits(1);
+        let output = folder.run(&["filter", "--no-redact", "cut", "next.log"]).exits(1);
         let stdout = output.says(&format!("the {format} archive is cut short")).stdout;
         let before_cut = stdout.strip_suffix(numbered([1]).as_bytes()).unwrap();
         assert!(log.starts_with(before_cut) && before_cut.len() > log.len() / 3);

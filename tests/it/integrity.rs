@@ -90,7 +90,7 @@ fn a_stored_file_with_checksums_opens_whole_and_is_checked() {
     let folder = Folder::new();
     let file = repository_file("tests/data/formats/parquet-1-checksums/probes.parquet");
     folder.write(FILE, &file);
-    assert!(folder.run(&["filter", FILE]).exits(0).stdout == probes());
+    assert!(folder.run(&["filter", FILE, "--no-redact"]).exits(0).stdout == probes());
     filter_flipped(&folder, &file, 800, &[FILE]).exits(1).says("\"audit_id\" has a wrong checksum");
 }
 

@@ -31,7 +31,7 @@ fn filter_sample(policy: impl AsRef<[u8]>) -> Output {
     let folder = Folder::new();
     folder.write("policy.yaml", policy);
     folder.write("audit.log", sample());
-    folder.run(&["filter", "--policy", "policy.yaml", "audit.log"])
+    folder.run(&["filter", "--no-redact", "--policy", "policy.yaml", "audit.log"])
 }
 
 #[test]

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use crate::support::{event, lines, probes, repository_file, run, sample};
 
 const GONE: &str = "[REDACTED]";
-const WARNING: &str = "--redact removes them";
 
 /// The made-up credentials of the test data: plain, in base64 and in hex.
 const CREDENTIALS: [&str; 8] = [
@@ -31,10 +30,9 @@ fn holds_credentials(line: &[u8]) -> bool {
 /// Also checks that the result can be read, and that redacting it again changes nothing.
 #[track_caller]
 fn redact_with(options: &[&str], log: impl AsRef<[u8]>) -> Vec<u8> {
-    let arguments = [&["filter", "--redact"], options].concat();
+    let arguments = [&["filter"], options].concat();
     let once = run(&arguments, &log).exits(0);
     assert_eq!(lines(&once.stdout).count(), lines(log.as_ref()).count());
-    assert!(!once.stderr.contains(WARNING));
     let twice = run(&arguments, &once.stdout).exits(0);
     for (once, twice) in lines(&once.stdout).zip(lines(&twice.stdout)) {
         assert_eq!(String::from_utf8_lossy(once), String::from_utf8_lossy(twice));
@@ -280,13 +278,6 @@ fn a_bad_pattern_is_refused() {
 }
 
 #[test]
-fn credentials_that_pass_unredacted_get_one_warning() {
-    let log = leaks();
-    let output = run(&["filter"], &log).exits(0);
-    assert_eq!(output.stdout, log);
-    assert_eq!(output.stderr.matches(WARNING).count(), 1);
-    run(&["filter"], lines(&log).last().unwrap()).says(WARNING);
-
-    let clean = run(&["filter"], redact_with(&[], [log, probes()].concat())).exits(0);
-    assert!(!clean.stderr.contains(WARNING));
+fn without_redaction_every_byte_stays() {
+    assert!(run(&["filter", "--no-redact"], leaks()).exits(0).stdout == leaks());
 }

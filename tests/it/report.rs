@@ -43,7 +43,7 @@ fn session(number: u64, stage: &str, verb: &str, subresource: &str, query: &str)
 #[test]
 fn every_ranking_and_the_timeline_add_up_to_the_log() {
     let log = probes();
-    let report = report(&log);
+    let report = report_with(&["--no-redact"], &log);
     assert_eq!((&report["events"], &report["requests"]), (&json!(774), &json!(390)));
     assert_eq!(report["approximate"], json!({}));
     for list in LISTS.into_iter().chain(["timeline"]) {
@@ -230,7 +230,6 @@ fn top_limits_the_lists_and_says_what_it_left_out() {
     assert_eq!(report_with(&["--top", "2"], sample())["users"].as_array().unwrap().len(), 2);
     let output = run(&["report", "--top", "2"], probes()).exits(0);
     assert!(output.text().contains("more (--top shows them)"));
-    assert!(!output.stderr.contains("credentials"));
 }
 
 #[test]

@@ -34,7 +34,8 @@ impl Encoder for Digester {
 
     fn push(&mut self, kept: &Kept) {
         let event = &*kept.event();
-        self.spotter.look_at(event);
+        // Rules see an event as it came, as they do in `detect`.
+        self.spotter.look_at(kept.unredacted.map(Event::parse_edited).as_ref().unwrap_or(event));
         let request = Request::of(event, response_code(event));
         group_keys::collect(&request, &mut self.digest);
 

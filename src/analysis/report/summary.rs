@@ -59,10 +59,10 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(scope: Scope) -> Result<Self> {
+    pub fn new(scope: Scope, redact_patterns: &[String]) -> Result<Self> {
         Ok(Self {
             rules: load_rules(&RuleConfig::default())?,
-            redactor: Arc::new(Redactor::new(&[])?),
+            redactor: Arc::new(Redactor::new(redact_patterns)?),
             alerts: Alerts::default(),
             hasher: RandomState::default(),
             scope,

@@ -147,6 +147,8 @@ fn read_flags<'a>(node: &'a Node, errors: &mut Errors) -> Vec<Flag<'a>> {
 /// `None` for a switch that is off.
 fn checked_argument(key: &str, definition: &Arg, value: &Node) -> Result<Option<String>> {
     let text = match (&value.data, definition.get_action().takes_values()) {
+        (Data::Bool(false, _), false) if key == "redact" => return Ok(Some("--no-redact".into())),
+        (Data::Bool(false, _), false) if key == "no-redact" => return Ok(Some("--redact".into())),
         (Data::Bool(is_on, _), false) => return Ok(is_on.then(|| format!("--{key}"))),
         (_, false) => bail!("expected true or false"),
         (Data::String { text, .. } | Data::Number(text) | Data::Bool(_, text), true) => text,

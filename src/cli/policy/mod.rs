@@ -6,7 +6,6 @@ mod replay;
 mod suggest;
 
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 
 use anyhow::{Result, ensure};
 
@@ -73,6 +72,7 @@ impl Policy {
 /// The logs that a policy is measured on.
 #[derive(clap::Args)]
 #[command(
+    mut_arg("no_redact", |no_redact| no_redact.hide(true)),
     mut_arg("redact", |redact| redact.hide(true)),
     mut_arg("redact_pattern", |pattern| pattern.hide(true))
 )]
@@ -87,11 +87,10 @@ struct LogArgs {
 impl LogArgs {
     fn run_into(&self, sink: &mut impl Sink) -> Result<Done> {
         ensure!(
-            !self.processing.config().route.redacts(),
+            !self.processing.config().route.asks_for_redaction(),
             "this command writes no events, so it cannot redact"
         );
-        let (inputs, pipeline) = self.processing.config().open(&self.inputs)?;
-        pipeline.processor.warn_of_credentials.store(false, Ordering::Relaxed);
+        let (inputs, pipeline) = self.processing.config().open_unredacted(&self.inputs)?;
         progress::run_inputs(&pipeline, &inputs, sink)
     }
 }

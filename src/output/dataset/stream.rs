@@ -13,7 +13,7 @@ use crate::dataset::manifest::{self, Commit, SigningKey};
 use crate::dataset::store::Store;
 use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink, WrittenFile};
 use crate::output::{Fatal, LiveOutput, OutputHealth};
-use crate::pipeline::{Pipeline, Positions, Source, Totals};
+use crate::pipeline::{Pipeline, Positions, Source};
 use crate::state::{DatasetKey, State};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::failpoint;
@@ -32,10 +32,16 @@ pub struct LiveDatasetSettings {
     pub manifest_interval: Duration,
     /// Reading pauses while this many bytes wait to be published.
     pub max_unpublished: u64,
-    /// Counts the rejects that the manifest reports.
-    pub totals: Arc<Totals>,
+    /// All that the events pass on their way here. The last one's settings include the others'.
+    pub pipelines: Vec<Pipeline>,
     pub health: Arc<OutputHealth>,
     pub stop: Stop,
+}
+
+impl LiveDatasetSettings {
+    fn rejects(&self) -> u64 {
+        self.pipelines.iter().map(|pipeline| pipeline.totals.get().rejected).sum()
+    }
 }
 
 pub struct LiveDataset {
@@ -103,7 +109,7 @@ impl LiveDataset {
         closes: bool,
     ) -> Result<()> {
         let gaps = self.settings.health.gaps.unrecorded();
-        let all_rejects = self.settings.totals.get().rejected;
+        let all_rejects = self.settings.rejects();
         let rejects = all_rejects - self.recorded_rejects;
         let opens = self.recorded_at.is_none();
         let commit = Commit { files, gaps: &gaps, rejects, opens, closes };
@@ -180,7 +186,7 @@ impl Delivery for &mut LiveDataset {
     fn commit(&mut self, files: Vec<WrittenFile>, reached: Positions) -> Result<()> {
         let has_news = !files.is_empty()
             || !self.settings.health.gaps.unrecorded().is_empty()
-            || self.settings.totals.get().rejected > self.recorded_rejects;
+            || self.settings.rejects() > self.recorded_rejects;
         if has_news {
             return self.commit_with_record(&files, &reached, false);
         }

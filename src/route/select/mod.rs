@@ -56,6 +56,14 @@ impl Selectors {
         self.misses = (!self.values.given().is_empty()).then(|| Arc::new(Misses::new()));
     }
 
+    /// Each selector as `flag=value`, sorted.
+    pub fn given(&self) -> Vec<String> {
+        let mut given = self.values.given();
+        given.sort();
+        given.dedup();
+        given
+    }
+
     /// Which selector has let nothing through, and what it saw instead.
     pub fn explain_no_match(&self) -> Option<String> {
         hint::explain_no_match(&self.values, self.misses.as_ref()?)

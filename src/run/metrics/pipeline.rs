@@ -37,6 +37,7 @@ impl Collector for PipelineMetrics {
             ("events_read", "Events read, whether kept or dropped.", tally.read()),
             ("events_kept", "Events passed on to the output.", tally.kept),
             ("events_dropped", "Events left out by the selectors or the policy.", tally.dropped),
+            ("events_redacted", "Kept events that redaction has changed.", tally.redacted),
             ("records_rejected", "Records that could not be read as events.", tally.rejected),
             ("records_skipped", "Records of other programs among the events.", tally.skipped),
             ("read_bytes", "Bytes read, after decompression.", tally.read_bytes),

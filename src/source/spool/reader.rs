@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 
 use super::frame::{self, Piece};
 use super::{Consumer, Spool, WhenBehind};
-use crate::pipeline::{BLOCK_BYTES, Block, Position, Source};
+use crate::pipeline::{BLOCK_BYTES, Block, Position, Source, Steps};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::signals::Stop;
 
@@ -124,6 +124,7 @@ impl Reader {
             }
         }
         block.put_bytes(lines);
+        block.done = Steps { selectors: true, policy: true, redaction: false };
         block.origin = path.to_string_lossy().into();
         Ok(())
     }

@@ -64,7 +64,7 @@ fn other_settings_for_a_recorded_input_are_an_error() {
     convert(&folder, &["--verb", "list", "--verb", "get"]).exits(0);
     for other in [
         &["--verb", "get"][..],
-        &["--verb", "get,list", "--redact"],
+        &["--verb", "get,list", "--no-redact"],
         &["--verb", "get,list", "--policy", "builtin:metadata"],
     ] {
         convert(&folder, other).exits(2).says("another policy");

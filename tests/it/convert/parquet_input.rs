@@ -12,8 +12,8 @@ use crate::support::{Folder, event, events, numbered, probes, repository_file, r
 fn through_parquet(log: &[u8]) -> (Folder, Vec<u8>) {
     let folder = Folder::new();
     folder.write("in.log", log);
-    folder.run(&["convert", "in.log", "-o", "out.parquet"]).exits(0);
-    let back = folder.run(&["filter", "out.parquet"]).exits(0).stdout;
+    folder.run(&["convert", "in.log", "-o", "out.parquet", "--no-redact"]).exits(0);
+    let back = folder.run(&["filter", "out.parquet", "--no-redact"]).exits(0).stdout;
     (folder, back)
 }
 

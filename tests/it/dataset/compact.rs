@@ -30,11 +30,14 @@ fn odd_events_and_their_clusters_come_through_byte_for_byte() {
     let archive = Archive::new();
     archive.folder.write("probes.log", probes());
     for cluster in ["--cluster=east", "--cluster=west"] {
-        archive.run(&["convert", "probes.log", "-o", "out", cluster], &SIGN).exits(0);
+        archive
+            .run(&["convert", "probes.log", "-o", "out", cluster, "--no-redact"], &SIGN)
+            .exits(0);
     }
     archive.compact(&["--dedupe"]).exits(0);
     assert_eq!(archive.keys("date=").len(), 1);
-    let (twice, read) = (probes().repeat(2), archive.run(&["filter", "out"], &[]).exits(0).stdout);
+    let (twice, read) =
+        (probes().repeat(2), archive.run(&["filter", "out", "--no-redact"], &[]).exits(0).stdout);
     let [mut expected, mut found] = [&twice, &read].map(|text| Vec::from_iter(lines(text)));
     expected.sort_unstable();
     found.sort_unstable();

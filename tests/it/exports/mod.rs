@@ -73,13 +73,15 @@ fn no_copy_of_a_secret_survives_redaction_or_level_metadata() {
     let names = "ack-sls-get-logs.json fluent-bit-merged-keep-log.log splunk-export-with-fields.json \
                  victorialogs-flattened.jsonl";
     for name in names.split_whitespace().map(|name| format!("secret-in-{name}")) {
+        read_every_way(&name, 1);
         assert_eq!(
-            read_every_way(&name, 1)[0]["requestObject"]["data"]["password"],
+            run(&["filter", "--no-redact"], export(&name)).events()[0]["requestObject"]["data"]["password"],
             "bWFkZS11cA=="
         );
-        for option in ["--redact", "--policy=builtin:metadata"] {
-            let text = run(&["filter", option], export(&name)).exits(0).says("kept 1").text();
-            assert!(!text.contains("bWFkZS11cA"), "{name} with {option}: {text}");
+        for option in [&[][..], &["--no-redact", "--policy=builtin:metadata"]] {
+            let text =
+                run(&[&["filter"], option].concat(), export(&name)).exits(0).says("kept 1").text();
+            assert!(!text.contains("bWFkZS11cA"), "{name} with {option:?}: {text}");
         }
     }
 }

@@ -63,11 +63,11 @@ fn redaction_and_a_lower_level_remove_what_they_cannot_vouch_for() {
     ];
     for change in changes {
         let record = event(1, change);
-        assert!(filtered(&[], &record).to_string().contains("CANARY"), "{record}");
-        for option in ["--redact", "--policy=builtin:metadata"] {
+        assert!(filtered(&["--no-redact"], &record).to_string().contains("CANARY"), "{record}");
+        for option in [&[][..], &["--no-redact", "--policy=builtin:metadata"]] {
             assert!(
-                !filtered(&[option], &record).to_string().contains("CANARY"),
-                "{option}: {record}"
+                !filtered(option, &record).to_string().contains("CANARY"),
+                "{option:?}: {record}"
             );
         }
     }
@@ -100,10 +100,10 @@ fn a_copy_of_a_body_goes_with_it_under_any_spelling_of_its_name() {
                           "level": "Request", "verb": "create", "objectRef": {"resource": "secrets"},
                           "requestObject": {"data": {"key": "hunter2"}}, "KEY": "hunter2"});
         let line = format!("{line}\n").replace("KEY", key);
-        assert!(run(&["filter"], &line).exits(0).text().contains(key));
-        for option in ["--redact", "--policy=builtin:metadata"] {
-            let text = run(&["filter", option], &line).exits(0).says("kept 1").text();
-            assert!(!text.contains("hunter2"), "{option}: {text}");
+        assert!(run(&["filter", "--no-redact"], &line).exits(0).text().contains(key));
+        for option in [&[][..], &["--no-redact", "--policy=builtin:metadata"]] {
+            let text = run(&[&["filter"], option].concat(), &line).exits(0).says("kept 1").text();
+            assert!(!text.contains("hunter2"), "{option:?}: {text}");
         }
     }
 }

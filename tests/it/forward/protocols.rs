@@ -60,7 +60,8 @@ fn nothing_is_sent_if_nothing_is_kept() {
 fn every_probe_passes_a_strict_reader_and_only_the_odd_ones_change() {
     let probes = probes();
     for protocol in ["jsonl", "webhook", "splunk", "opensearch"] {
-        let options = ["--protocol", protocol, "--batch-size=2MB", "--batch-time=1h"];
+        let options =
+            ["--no-redact", "--protocol", protocol, "--batch-size=2MB", "--batch-time=1h"];
         let request = only_request("/audit", &options, &probes);
         assert_eq!(request.events().len(), lines(&probes).count(), "{protocol}");
         if protocol == "jsonl" {
@@ -128,10 +129,11 @@ fn of_repeated_keys_exactly_the_last_stays() {
 #[test]
 fn another_serve_takes_the_webhook_protocol_mended_or_verbatim() {
     let (folder, probes) = (Folder::new(), probes());
-    let mended = only_request("", &["--batch-time=1h"], &probes).body;
+    let mended = only_request("", &["--no-redact", "--batch-time=1h"], &probes).body;
     for (options, wanted) in [(&[][..], &mended), (&["--verbatim"], &probes)] {
-        let (serve, url) = start_serve(&folder, &[]);
-        let options = [&["--protocol=webhook", "--batch-size=300kB"], options].concat();
+        let (serve, url) = start_serve(&folder, &["--no-redact"]);
+        let options =
+            [&["--no-redact", "--protocol=webhook", "--batch-size=300kB"], options].concat();
         send(&folder, &url, &options, &probes).exits(0);
         assert!(serve.terminate().exits(0).stdout == *wanted, "{options:?}");
     }

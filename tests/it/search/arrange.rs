@@ -69,7 +69,7 @@ fn each_request_comes_once_at_its_last_stage() {
 #[test]
 fn sorting_changes_no_byte_and_works_with_every_format() {
     let folder = Folder::new();
-    let sorted = run(&["filter", "--sort", "time"], sample()).exits(0).stdout;
+    let sorted = run(&["filter", "--no-redact", "--sort", "time"], sample()).exits(0).stdout;
     let log = sample();
     let [mut before, mut after] = [&log, &sorted].map(|log| Vec::from_iter(lines(log)));
     before.sort();

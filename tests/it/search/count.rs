@@ -61,7 +61,7 @@ fn a_dataset_and_any_number_of_threads_give_the_same_and_it_adds_up() {
     let total = |figure| rows.iter().map(|row| row[figure].as_u64().unwrap()).sum::<u64>();
     let requests = run_line(&folder, "filter in.log --per-request").exits(0).stdout;
     assert_eq!(total("requests"), lines(&requests).count() as u64);
-    assert_eq!(total("bytes"), log.len() as u64);
+    assert_eq!(total("bytes"), run_line(&folder, "filter in.log").stdout.len() as u64);
 }
 
 #[test]

@@ -68,7 +68,7 @@ fn columns_that_cannot_be_given_are_errors() {
 
 #[test]
 fn yaml_gives_back_each_event() {
-    let yaml = run(&["filter", "--format", "yaml"], sample()).exits(0).text();
+    let yaml = run(&["filter", "--no-redact", "--format", "yaml"], sample()).exits(0).text();
     let documents = yaml.strip_prefix("---\n").unwrap().split("\n---\n");
     let read = documents.map(|text| serde_saphyr::from_str::<Value>(&format!("{text}\n")).unwrap());
     assert!(Vec::from_iter(read) == events(&sample()));
@@ -106,19 +106,24 @@ fn text_marks_what_did_not_happen_as_it_seems() {
 }
 
 #[test]
-fn credentials_are_warned_of_only_if_they_can_be_printed() {
+fn no_format_prints_a_credential_unless_redaction_is_turned_off() {
     let log = log_of([json!({"level": "RequestResponse", "objectRef": {"resource": "secrets"},
         "responseObject": {"kind": "Secret", "data": {"password": "aHVudGVyMg=="}}})]);
-    for (command, warns) in [
-        ("filter --format text", false),
-        ("filter --format csv", false),
-        ("count --by user", false),
-        ("filter --format yaml", true),
-        ("filter --columns responseObject.data", true),
-        ("count --by responseObject.data", true),
+    for command in [
+        "filter",
+        "filter --format yaml",
+        "filter --columns responseObject.data",
+        "count --by responseObject.data",
     ] {
-        let output = run(&Vec::from_iter(command.split(' ')), &log).exits(0);
-        assert_eq!(output.stderr.contains("holds credentials"), warns, "{command}");
-        assert_eq!(output.text().contains("aHVudGVyMg"), warns, "{command}");
+        let with = |flags| run(&Vec::from_iter(command.split(' ').chain(flags)), &log).exits(0);
+        for flags in [vec![], vec!["--no-redact", "--redact"]] {
+            let output = with(flags).says("; redacted 1 event, which --no-redact keeps whole");
+            assert!(!output.text().contains("aHVudGVyMg"), "{command}");
+        }
+        for flags in [vec!["--no-redact"], vec!["--redact", "--no-redact"]] {
+            let output = with(flags);
+            assert!(output.text().contains("aHVudGVyMg") && !output.stderr.contains("redacted"));
+        }
     }
+    run(&["filter", "--no-redact", "--redact-pattern", "x"], "").exits(2).says("cannot be used");
 }

@@ -26,7 +26,7 @@ fn every_line_a_server_logs_is_given_back_byte_for_byte_from_its_item() {
     let header = br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1","#;
     let items = lines(&log).map(|line| [b"{", line.strip_prefix(header).unwrap()].concat());
     let items = items.collect::<Vec<_>>().join(&b',');
-    let server = Server::start(&Folder::new(), &[]);
+    let server = Server::start(&Folder::new(), &["--no-redact"]);
     server.store([br#"{"kind":"EventList","items":["#, &items[..], b"]}"].concat());
     assert!(server.stop().stdout == log);
 }

@@ -23,7 +23,7 @@ fn caught_up() -> (Server, Running) {
 #[test]
 fn a_real_log_comes_out_byte_for_byte() {
     let mut server = Server::new();
-    let (running, log) = (server.tail(&["tail", LOG]), probes());
+    let (running, log) = (server.tail(&["tail", LOG, "--no-redact"]), probes());
     log.chunks(10_007).for_each(|piece| server.write_bytes(piece));
     wait_until("all is printed", || running.stdout().len() >= log.len());
     assert!(running.terminate().exits(0).stdout == log);

@@ -78,7 +78,7 @@ fn sighup_reloads_the_policy_unless_it_is_bad() {
 
 #[test]
 fn rejects_are_kept_in_the_state_but_not_their_bytes_with_redact() {
-    for options in [&[][..], &["--redact"]] {
+    for options in [&["--no-redact"][..], &[]] {
         let mut server = Server::with_events(1);
         server.write_bytes("{\"token\":\"hunter2\n");
         server.write(1);
@@ -90,7 +90,7 @@ fn rejects_are_kept_in_the_state_but_not_their_bytes_with_redact() {
         );
         let files = walkdir::WalkDir::new(server.folder.path("state")).into_iter().flatten();
         let texts: String = files.flat_map(|file| fs::read_to_string(file.path())).collect();
-        assert_eq!(texts.contains("hunter2"), options.is_empty());
+        assert_eq!(texts.contains("hunter2"), !options.is_empty());
     }
 }
 
@@ -110,7 +110,7 @@ fn damaged_or_newer_state_is_refused_and_left_alone() {
         (String::new(), "is damaged"),
         (good[..good.len() / 2].to_owned(), "is damaged"),
         (good.replace("\"line\":4", "\"line\":5"), "checksum is wrong"),
-        (good.replace("\"format\":2", "\"format\":3"), "from a newer audit-proc"),
+        (good.replace("\"format\":3", "\"format\":4"), "from a newer audit-proc"),
     ];
     for (text, message) in cases {
         server.folder.write("state/state.json", &text);

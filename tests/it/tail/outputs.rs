@@ -36,8 +36,8 @@ fn each_output_applies_its_policy_and_redaction_after_those_of_the_command_line(
     server.write_bytes(crate::support::probes());
     let siem = format!("siem: {{output: '{}', policy: 'builtin:security'}}", receiver.url());
     let outputs = [
-        "archive: {output: out, cluster: own}",
-        "printed: {output: '-', redact: true}",
+        "archive: {output: out, cluster: own, redact: false}",
+        "printed: {output: '-'}",
         "copy: {output: copy}",
         &siem,
     ];
@@ -50,11 +50,11 @@ fn each_output_applies_its_policy_and_redaction_after_those_of_the_command_line(
     wait_until("all is read", || ["archive", "printed", "copy", "siem"].into_iter().all(all_read));
     let printed = running.terminate().exits(0).stdout;
 
-    let kept = server.folder.run(&[&["filter", LOG][..], &common].concat()).stdout;
+    let kept = server.folder.run(&[&["filter", LOG, "--no-redact"][..], &common].concat()).stdout;
     let narrowed =
         |options: &[&str]| crate::support::run(&[&["filter"], options].concat(), &kept).stdout;
     assert!(printed == narrowed(&["--redact"]));
-    assert!(server.folder.run(&["filter", "out"]).stdout == kept);
+    assert!(server.folder.run(&["filter", "out", "--no-redact"]).stdout == kept);
     let expected = crate::support::lines(&narrowed(&["--policy", "builtin:security"])).count();
     assert_eq!(receiver.audit_ids().len(), expected);
     let cluster = |name| dataset::column(&server.folder.path(name), "cluster").remove(0);

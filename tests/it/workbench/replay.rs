@@ -12,7 +12,8 @@ use crate::support::{event, lines, numbered, probes, sample};
 fn the_totals_of_a_replay_are_what_filter_writes() {
     let folder = bench("- {level: Request, verbs: [patch]}\n", [probes(), sample()].concat());
     for policy in ["builtin:default", "builtin:everything", "policy.yaml"] {
-        let written = folder.run(&["filter", "--policy", policy, "audit.log"]).exits(0).stdout;
+        let written =
+            folder.run(&["filter", "--no-redact", "--policy", policy, "audit.log"]).exits(0).stdout;
         let arguments = ["policy", "replay", "--policy", policy, "audit.log", "--format", "json"];
         let report = json_of(&folder.run(&arguments).exits(0));
         assert_eq!(report["kept_events"], lines(&written).count(), "{policy}");

@@ -32,7 +32,7 @@ use crate::dataset::converted::{
 use crate::dataset::manifest::{Command, Commit, Head, SignedRecord, SigningKey, Writer};
 use crate::dataset::store::Store;
 use crate::dataset::{Delivery, FileName, WrittenFile};
-use crate::pipeline::{Positions, Source, Totals};
+use crate::pipeline::{Pipeline, Positions, Source, Totals};
 use crate::source::files::Input;
 use crate::sys::threads::in_parallel;
 use crate::sys::{disk, failpoint};
@@ -45,8 +45,8 @@ pub struct ConversionConfig {
     pub settings: String,
     pub cluster: Option<String>,
     pub sign_key: Option<SigningKey>,
-    /// The manifest records how many records were rejected.
-    pub totals: Arc<Totals>,
+    /// The manifest records its settings and its counts.
+    pub pipeline: Pipeline,
 }
 
 /// One run of `convert` into a dataset.
@@ -125,14 +125,14 @@ impl Conversion {
         }
         dead.iter().for_each(RunFolder::remove);
 
-        let ConversionConfig { settings, cluster, sign_key, totals } = config;
+        let ConversionConfig { settings, cluster, sign_key, pipeline } = config;
         Ok(Self(Arc::new(Shared {
             manifest: Writer::new(&folder.id(), Command::Convert, sign_key)?,
             store,
             folder,
             settings,
             cluster,
-            totals,
+            totals: pipeline.totals,
             records: Mutex::new(records),
             claims: Mutex::default(),
             format_1_events: Mutex::default(),
