@@ -6,14 +6,25 @@
 
 mod anywhere;
 mod body_guard;
+mod encoded;
 mod env;
+mod escapes;
+mod fragments;
 mod guard;
+mod inline;
+mod logins;
 mod messages;
 mod names;
 mod patterns;
+mod private_keys;
+mod ranges;
 mod rewrite;
 mod sensitive;
+mod short_flags;
+mod tokens;
+mod url;
 mod walk;
+mod word;
 
 use std::borrow::Cow;
 
@@ -52,6 +63,18 @@ impl Redactor {
         }
         edits.apply(event.as_bytes(), &mut redacted);
         Some(redacted)
+    }
+
+    /// Redacts bytes that need not be JSON, such as the start of a torn line, a name or a message.
+    /// Bodies and error text have rules that need a whole event, so the caller must leave them out.
+    pub fn redact_text<'t>(&self, text: &'t [u8]) -> Cow<'t, [u8]> {
+        let mut text = Cow::Borrowed(text);
+        let found = tokens::find(&text, true);
+        ranges::replace(&mut text, &found);
+        let found = fragments::find(&text);
+        ranges::replace(&mut text, &found);
+        self.patterns.remove_from(&mut text);
+        text
     }
 
     /// `edits` must be empty, and stay so if the event has nothing to remove.
@@ -93,21 +116,6 @@ impl Redactor {
         plan_mark(&Event::parse_edited(&text), edits);
         apply(edits, &mut text);
         Some(text.into_owned())
-    }
-}
-
-/// Whether credentials are left in the event once the policy has lowered it to `level`.
-#[inline]
-pub fn carries_credentials(event: &Event, level: Option<Level>) -> bool {
-    let has_patches = || {
-        keeps(level, Level::Request)
-            && keeps(event.level(), Level::Request)
-            && guard::annotations(event)
-    };
-    (guard::event(event, level) || has_patches()) && {
-        let mut edits = Edits::default();
-        plan_credentials(event, level, &mut edits);
-        !edits.is_empty() || token_in_name(event).is_some()
     }
 }
 
@@ -200,3 +208,6 @@ fn plan_mark(event: &Event, edits: &mut Edits) {
         None => edits.append(event.root(), format!(r#""annotations":{{{mark}}}"#).as_bytes()),
     }
 }
+
+#[cfg(test)]
+mod tests;

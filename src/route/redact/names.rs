@@ -1,4 +1,4 @@
-//! Which environment variables hold credentials.
+//! Which names are those of credentials, and which values of `env` hold one.
 
 use std::sync::LazyLock;
 
@@ -28,6 +28,133 @@ static ABOUT_CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// Every name that any rule looks for has one of these, in some case.
+const STEMS: [&[u8]; 19] = [
+    b"pas", b"secr", b"cred", b"onn", b"tok", b"key", b"pw", b"auth", b"bea", b"dsn", b"jwt",
+    b"pat", b"psk", b"salt", b"sig", b"coo", b"fied", b"mman", b"cmd",
+];
+
+/// The tables of a shift-or search for all [`STEMS`] at once. Each letter of a stem has a bit.
+struct StemSearch {
+    /// For each byte, the letters that it is not.
+    mismatches: [u64; 256],
+    first_letters: u64,
+    last_letters: u64,
+}
+
+static STEM_SEARCH: StemSearch = {
+    let mut search = StemSearch { mismatches: [u64::MAX; 256], first_letters: 0, last_letters: 0 };
+    let (mut stem, mut bit) = (0, 0);
+    while stem < STEMS.len() {
+        search.first_letters |= 1 << bit;
+        let mut at = 0;
+        while at < STEMS[stem].len() {
+            let letter = STEMS[stem][at];
+            search.mismatches[letter as usize] &= !(1 << bit);
+            search.mismatches[letter.to_ascii_uppercase() as usize] &= !(1 << bit);
+            (at, bit) = (at + 1, bit + 1);
+        }
+        search.last_letters |= 1 << (bit - 1);
+        stem += 1;
+    }
+    search
+};
+
+/// The offset past the first of the [`STEMS`]. Most names are too short to repay a regex's start.
+#[inline]
+pub fn find_stem(text: &[u8]) -> Option<usize> {
+    let StemSearch { mismatches, last_letters, first_letters } = &STEM_SEARCH;
+    let mut failed = u64::MAX;
+    let last = text.iter().position(|&byte| {
+        failed = (failed << 1) & !first_letters | mismatches[usize::from(byte)];
+        !failed & last_letters != 0
+    });
+    last.map(|at| at + 1)
+}
+
+/// What the name of a flag, a header or a setting says about its value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Naming {
+    Other,
+    /// Such as `key`. The value goes only if it looks random.
+    Ambiguous,
+    /// It would count as a name in `env`.
+    Likely,
+    /// Such as `dbPassword`, which counts even in an annotation or a custom resource.
+    Certain,
+}
+
+/// Flags and configuration files use the words of credentials for much else, so this excepts more
+/// than [`is_credential_text`] does.
+pub fn of_setting(name: &[u8]) -> Naming {
+    static ABOUT: LazyLock<Regex> = LazyLock::new(|| {
+        regex(
+            r"(?ix-u)
+              ( files? | path | dir | directory | names? | namespace | refs? | arn | url | uri | endpoint
+              | host | [_.-]port | enabled | disabled | required | type | mode | method | provider
+              | length | ttl | timeout | expiry | expiration | seconds | stdin | header | prefix | size
+              | format | algorithm | interval | duration | period | class | policy | issuer | audiences?
+              | user | command | cmd | script | helper | kubeconfig | version | selector | location
+              | \. (sh|bash|py|js|rb|pl|lua|ps1)
+              ) $
+            | (proxy|cgi|wsgi|grpc)_pass $ | (by|com)pass $ | ^ (old)?pwd $ | pullsecrets? $ | ^ nopasswd $",
+        )
+    });
+    static AMBIGUOUS: LazyLock<Regex> = LazyLock::new(|| {
+        regex(
+            r"(?x-u) ^ [kK]eys? $
+            | (?i: (topology|label|annotation|taint|sort|partition|primary|foreign|public|routing|cache
+                   |time|log|message|tag|hash|group|lock|host|existing\w*) [_.-]? keys? $ )
+            | (?i: existing [_.-]? secret $ )",
+        )
+    });
+    static CERTAIN: LazyLock<Regex> = LazyLock::new(|| {
+        regex(
+            r"(?ix-u)
+            ( passw(or)?d | passphrase | token | requirepass | masterauth | auth_pass
+            | (api|access|secret|private|license|encryption|signing) [_.-]? key
+            | (client|api|app|shared) [_.-]? secret
+            ) $",
+        )
+    });
+    if find_stem(name).is_none() {
+        Naming::Other
+    } else if ABOUT.is_match(name) {
+        // The shell's own variables are in capitals.
+        if matches!(name, b"pwd" | b"Pwd") { Naming::Likely } else { Naming::Other }
+    } else if CERTAIN.is_match(name) {
+        Naming::Certain
+    } else if AMBIGUOUS.is_match(name) {
+        Naming::Ambiguous
+    } else if CREDENTIAL.is_match(name) {
+        Naming::Likely
+    } else {
+        Naming::Other
+    }
+}
+
+/// Whether a flag such as `--no-password` takes no value, so that the next word is something else.
+pub fn is_switch(flag: &[u8]) -> bool {
+    static SWITCH: LazyLock<Regex> = LazyLock::new(|| {
+        regex(r"(?-u)^-+(no|enable|disable|use|ask|skip|with|without|allow|require|show|print)-")
+    });
+    SWITCH.is_match(flag)
+}
+
+/// Whether a parameter of a URL or a connection string is a credential, though its name is not one.
+pub fn is_signature(name: &[u8]) -> bool {
+    static SIGNATURE: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i-u)^(sig|pwd)$|signature$"));
+    SIGNATURE.is_match(name)
+}
+
+/// Whether the one word before the `@` of a URL is a token, and not an account's or a container's name.
+pub fn is_token_in_url(scheme: &[u8], word: &[u8]) -> bool {
+    static NAMES_ACCOUNT: LazyLock<Regex> = LazyLock::new(|| {
+        regex(r"(?i-u)ssh|s?ftps?$|rsync|postgres|mysql|mariadb|mongodb|abfs|wasb|docker|oci$")
+    });
+    word != b"git" && !NAMES_ACCOUNT.is_match(scheme)
+}
+
 pub fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the built-in patterns are valid")
 }
@@ -37,7 +164,7 @@ pub fn is_credential(name: Value) -> bool {
 }
 
 pub fn is_credential_text(name: &[u8]) -> bool {
-    CREDENTIAL.is_match(name) && !ABOUT_CREDENTIAL.is_match(name)
+    find_stem(name).is_some() && CREDENTIAL.is_match(name) && !ABOUT_CREDENTIAL.is_match(name)
 }
 
 /// `DATABASE_URL` and its like are credentials only by their value.
@@ -62,14 +189,8 @@ fn has_login(text: &[u8]) -> bool {
     });
     static ONE_WORD: LazyLock<Regex> =
         LazyLock::new(|| regex(r"(?-u)([\w+.-]+)://([^/@:?#\s]+):?@"));
-    // With these, the word before the @ is an account's or a container's name. Else it is a token.
-    static NAMES_ACCOUNT: LazyLock<Regex> = LazyLock::new(|| {
-        regex(r"(?i-u)ssh|s?ftps?$|rsync|postgres|mysql|mariadb|mongodb|abfs|wasb|docker|oci$")
-    });
     WITH_PASSWORD.is_match(text)
-        || ONE_WORD
-            .captures_iter(text)
-            .any(|url| url[2] != *b"git" && !NAMES_ACCOUNT.is_match(&url[1]))
+        || ONE_WORD.captures_iter(text).any(|url| is_token_in_url(&url[1], &url[2]))
 }
 
 /// `?token=`, `;AccountKey=`, or ` password=`. After a space, `key=` is more often a flag or a label.
@@ -81,9 +202,8 @@ fn has_parameter(text: &[u8]) -> bool {
             | (^|[\s"',]) (?<password> [\w.-]* (passw(or)?d|pwd) ) = [^&;\s]"#,
         )
     });
-    static SIGNATURE: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i-u)^(sig|pwd)$|signature$"));
     PARAMETER.captures_iter(text).any(|found| match found.name("name") {
-        Some(name) => is_credential_text(name.as_bytes()) || SIGNATURE.is_match(name.as_bytes()),
+        Some(name) => is_credential_text(name.as_bytes()) || is_signature(name.as_bytes()),
         None => found["password"] != *b"PWD",
     })
 }

@@ -1,11 +1,14 @@
 //! `--redact-pattern`: text to remove from the values of strings.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use anyhow::{Context, Result};
 use memchr::memmem;
 use regex::bytes::Regex;
 
+use super::escapes::Escapes;
+use super::ranges;
 use super::rewrite::{MARK, PLACEHOLDER, Rewrite, is_any};
 use crate::json::{Edits, Kind, Value, strings};
 
@@ -45,6 +48,28 @@ impl Patterns {
             } else {
                 plan_strings(field.value);
             }
+        }
+    }
+
+    /// Removes the matches from text that need not be JSON, whether they are escaped or not.
+    pub fn remove_from(&self, text: &mut Cow<[u8]>) {
+        if self.is_empty() {
+            return;
+        }
+        if text.contains(&b'\\') {
+            let escaped = Escapes::Json.find(text, |decoded| {
+                let matches = self.0.iter().flat_map(|regex| regex.find_iter(decoded));
+                ranges::merged(matches.filter(|it| !it.is_empty()).map(|it| it.range()).collect())
+            });
+            // A match without escapes is left to the next step, which minds placeholders.
+            let has_escape = |range: &Range<usize>| text[range.clone()].contains(&b'\\');
+            let escaped = Vec::from_iter(escaped.into_iter().filter(has_escape));
+            ranges::replace(text, &escaped);
+        }
+        match self.rewrite(text, None) {
+            Rewrite::Keep => {}
+            Rewrite::Text(shorter) => *text = Cow::Owned(shorter),
+            Rewrite::Blank => *text = Cow::Borrowed(PLACEHOLDER),
         }
     }
 
