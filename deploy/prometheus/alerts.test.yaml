@@ -14,6 +14,7 @@ tests:
       - {series: 'audit_proc_output_failures_total{output="archive"}', values: 0x20 0+4x5 20x40}
       - {series: 'audit_proc_output_credentials_refused{output="archive"}', values: 0x66}
       - {series: 'audit_proc_output_refused_events_total{output="archive"}', values: 0x66}
+      - {series: 'audit_proc_output_shortened_events_total{output="archive"}', values: 0x66}
       - {series: 'audit_proc_output_gaps_total{output="archive"}', values: 0x66}
       - {series: 'audit_proc_output_skipped_bytes_total{output="archive"}', values: 0x66}
       - {series: 'audit_proc_output_behind_bytes{output="archive"}', values: 4096x66}
@@ -59,6 +60,7 @@ tests:
       - {series: 'audit_proc_output_failures_total{output="flaky"}', values: 0+1x50}
       - {series: 'audit_proc_output_events_total{output="flaky"}', values: 0+100x50}
       - {series: 'audit_proc_output_refused_events_total{output="picky"}', values: 0x10 3x40}
+      - {series: 'audit_proc_output_shortened_events_total{output="small"}', values: 0x10 3x40}
       - {series: 'audit_proc_output_behind_bytes{output="slow"}', values: 0+5000000x50}
       - {series: 'audit_proc_output_behind_bytes{output="stuck"}', values: 4096x50}
       - {series: 'audit_proc_output_last_commit_timestamp_seconds{output="stuck"}', values: 60x50}
@@ -71,6 +73,7 @@ tests:
           - {labels: '{alertname="AuditProcOutputCredentialsRefused", output="locked"}', value: 1}
           - {labels: '{alertname="AuditProcOutputUnreliable", output="flaky"}', value: 1}
           - {labels: '{alertname="AuditProcOutputRefusesEvents", output="picky"}', value: 1}
+          - {labels: '{alertname="AuditProcOutputShortensEvents", output="small"}', value: 1}
           - {labels: '{alertname="AuditProcOutputLagging", output="slow"}', value: 1}
           - {labels: '{alertname="AuditProcOutputNotCommitting", output="stuck"}', value: 1}
           - {labels: '{alertname="AuditProcDatasetJobFailed"}', value: 1}

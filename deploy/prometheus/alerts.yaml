@@ -143,6 +143,15 @@ groups:
           summary: The receiver {{ $labels.output }} of {{ $labels.instance }} has refused events for good
           description: They are kept with the rejects in the state folder.
 
+      - alert: AuditProcOutputShortensEvents
+        expr: |
+          increase(audit_proc_output_shortened_events_total[1h]) > 0
+          or (audit_proc_output_shortened_events_total > 0 unless audit_proc_output_shortened_events_total offset 1h)
+        labels: {severity: warning}
+        annotations:
+          summary: The receiver {{ $labels.output }} of {{ $labels.instance }} got large events without their bodies
+          description: They are whole with the rejects in the state folder. Raise max-event-size if the receiver takes more.
+
       - alert: AuditProcOutputLagging
         expr: audit_proc_output_behind_bytes{output!="default"} > 64 * 1024 * 1024
         for: 15m

@@ -6,24 +6,21 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 
 use super::units;
+pub use crate::output::http::Payload;
 use crate::output::http::{Compression, CredentialFiles, HttpConfig, Protocol, Receiver};
 use crate::run::Destination;
 
 /// Splunk Cloud and nginx take no more by default.
 const DEFAULT_BATCH_BYTES: usize = 1_000_000;
 const MAX_BATCH_BYTES: u64 = 64 << 20;
+/// An event's own fields need most of this, even with every value cut.
+const MIN_EVENT_BYTES: u64 = 1000;
 const DEFAULT_BATCH_TIME: Duration = Duration::from_millis(500);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(60);
 
 /// Alerts are few, and somebody is waiting for them.
 const ALERT_BATCH_TIME: Duration = Duration::from_millis(20);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Payload {
-    Events,
-    Alerts,
-}
 
 /// Where `filter` and `detect` write.
 #[derive(clap::Args)]
@@ -91,6 +88,10 @@ pub struct ForwardArgs {
     /// The most bytes in a request, before compression [default: 1MB]
     #[arg(long, value_name = "SIZE", value_parser = batch_size)]
     batch_size: Option<usize>,
+    /// Send a larger event without its bodies, and keep it whole with the rejects [default: 256kB;
+    /// 999kB for splunk, 10MB for opensearch]
+    #[arg(long, value_name = "SIZE", value_parser = event_size)]
+    max_event_size: Option<usize>,
     /// Send a batch at the latest this long after its first event [default: 500ms; 20ms for alerts]
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     batch_time: Option<Duration>,
@@ -100,7 +101,7 @@ pub struct ForwardArgs {
     /// How requests are compressed [default: gzip, but none for webhook and falco]
     #[arg(long, value_enum)]
     compression: Option<CompressionName>,
-    /// Do not mend events that strict JSON readers refuse; for another audit-proc serve
+    /// Neither mend nor shorten events; for another audit-proc serve
     #[arg(long)]
     verbatim: bool,
 }
@@ -134,6 +135,13 @@ fn batch_size(text: &str) -> Result<usize, String> {
     }
 }
 
+fn event_size(text: &str) -> Result<usize, String> {
+    match units::size(text)? {
+        bytes @ MIN_EVENT_BYTES.. => Ok(usize::try_from(bytes).unwrap_or(usize::MAX)),
+        _ => Err(format!("expected at least {MIN_EVENT_BYTES} bytes")),
+    }
+}
+
 impl ForwardArgs {
     pub fn config(&self, payload: Payload) -> Result<HttpConfig> {
         let protocol = match self.protocol {
@@ -144,6 +152,10 @@ impl ForwardArgs {
             Some(ProtocolName::Otlp) => Protocol::Otlp,
             Some(ProtocolName::Falco) => Protocol::Falco,
         };
+        ensure!(
+            !self.verbatim || self.max_event_size.is_none(),
+            "--verbatim never shortens an event, so it cannot go with --max-event-size"
+        );
         let batch_time = match (payload, protocol) {
             (Payload::Events, Protocol::Falco) => {
                 bail!("protocol falco is for alerts; see `detect` and --detect")
@@ -168,6 +180,7 @@ impl ForwardArgs {
         };
         Ok(HttpConfig {
             protocol,
+            payload,
             credentials: CredentialFiles {
                 token: self.output_token_file.clone(),
                 headers: self.output_header_file.clone(),
@@ -176,6 +189,7 @@ impl ForwardArgs {
                 key: self.output_key.clone(),
             },
             batch_bytes,
+            max_event_bytes: self.max_event_size.unwrap_or(protocol.default_max_event_bytes()),
             batch_time: self.batch_time.unwrap_or(batch_time),
             timeout: self.output_timeout.unwrap_or(DEFAULT_TIMEOUT),
             compression,
@@ -193,6 +207,7 @@ impl ForwardArgs {
             ("--output-cert", self.output_cert.is_some()),
             ("--output-key", self.output_key.is_some()),
             ("--batch-size", self.batch_size.is_some()),
+            ("--max-event-size", self.max_event_size.is_some()),
             ("--batch-time", self.batch_time.is_some()),
             ("--output-timeout", self.output_timeout.is_some()),
             ("--compression", self.compression.is_some()),

@@ -10,6 +10,8 @@ use crate::pipeline::Gaps;
 pub struct OutputHealth {
     /// Events that a receiver has refused for good. They are with the rejects.
     pub refused_events: AtomicU64,
+    /// Events that a receiver got shortened. They are whole with the rejects.
+    pub shortened_events: AtomicU64,
     pub failures: AtomicU64,
     /// Whether the last try failed.
     pub is_failing: AtomicBool,

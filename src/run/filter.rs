@@ -53,16 +53,18 @@ pub(super) fn forward(
     let sent = forwarder.sent();
     let mut summary =
         format!("{url} accepted {} {things} and refused {}", sent.accepted, sent.refused);
-    if sent.mended > 0 {
-        summary += &format!("; {} were mended for strict JSON readers", sent.mended);
-    }
-    if sent.as_text > 0 {
-        summary += &format!("; {} were sent again as text", sent.as_text);
+    let changes = [
+        (sent.shortened, "shortened for --max-event-size"),
+        (sent.mended, "mended for strict JSON readers"),
+        (sent.as_text, "sent as text"),
+    ];
+    for (count, change) in changes.into_iter().filter(|&(count, _)| count > 0) {
+        summary += &format!("; {count} {change}");
     }
     tracing::info!("{summary}");
     let done = done?;
     drained?;
-    Ok(if sent.refused > 0 { Done::WithFindings } else { done })
+    Ok(if sent.refused + sent.shortened > 0 { Done::WithFindings } else { done })
 }
 
 fn run(

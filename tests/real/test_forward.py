@@ -26,7 +26,8 @@ def opensearch():
 
 
 def index(log, url, *options, status=0):
-    done = run(AUDIT_PROC, "filter", log, "--output", url, "--protocol=opensearch", *options, status=status)
+    done = run(AUDIT_PROC, "filter", log, "--output", url, "--protocol=opensearch", "--no-redact", *options,
+               status=status)
     return done.stderr.decode()
 
 
@@ -101,6 +102,20 @@ def test_what_the_index_refuses_is_kept_and_the_rest_is_indexed(opensearch, tmp_
     assert sorted(event["verb"] for event in opensearch.search("numbers")) == ["1", "3"]
 
 
+def test_a_run_that_the_index_refuses_is_passed_and_an_index_that_refuses_all_holds(opensearch, tmp_path):
+    opensearch.call("PUT", "/by-address", {"mappings": {"properties": {"sourceIPs": {"type": "ip"}}}})
+    opensearch.call("PUT", "/by-user", {"mappings": {"properties": {"user": {"type": "keyword"}}}})
+    lines = with_changes(*[{"sourceIPs": ["no address"]}] * 40, {})
+    log, rejects = write_log(tmp_path / "in.log", lines), tmp_path / "rejects"
+
+    assert "refuses everything" in index(log, f"{opensearch.url}/by-user", "--rejects", rejects, status=2)
+    assert (lines_of(rejects), opensearch.search("by-user")) == ([], [])
+
+    index(write_log(log, lines[:40]), f"{opensearch.url}/by-address", "--rejects", rejects, status=1)
+    [outline] = opensearch.search("by-address")
+    assert (lines_of(rejects), outline["auditID"]) == (lines[:40], "event-0")
+
+
 def test_an_index_that_takes_nothing_costs_no_event(opensearch, tmp_path):
     opensearch.call("PUT", "/closed")
     opensearch.call("POST", "/closed/_close")
@@ -119,7 +134,7 @@ def test_a_dataset_and_an_index_are_whole_after_an_outage_of_opensearch_and_kill
     port, metrics_port, dataset, name = free_port(), free_port(), tmp_path / "dataset", "k8s-audit-live"
     config = tmp_path / "outputs.yaml"
     config.write_text(json.dumps({"outputs": {
-        "archive": {"output": str(dataset), "flush-interval": "200ms"},
+        "archive": {"output": str(dataset), "flush-interval": "200ms", "redact": False},
         "siem": {"output": f"{opensearch.url}/{name}", "protocol": "opensearch", "policy": "builtin:security"}}}))
     opensearch.call("PUT", f"/{name}")
     # The server's own watches end after it has shut its webhook down, so only its log would have them.
@@ -171,6 +186,37 @@ def test_a_dataset_and_an_index_are_whole_after_an_outage_of_opensearch_and_kill
     assert_same_rows(indexed_events(opensearch, name), map(mended, wanted))
 
 
+def log_records(request):
+    """Each with the attributes of its resource."""
+    for logs in request.resource_logs:
+        labels = tuple((item.key, item.value.string_value) for item in logs.resource.attributes)
+        yield from ((labels, record) for scope in logs.scope_logs for record in scope.log_records)
+
+
+def test_no_event_is_too_late_or_too_long_for_a_receiver_with_the_rules_of_loki(tmp_path):
+    newest, stored = {}, set()
+
+    def loki(path, headers, body):
+        assert len(body) <= 20_000 or len(body) > 250_000
+        for labels, record in log_records(otlp.ExportLogsServiceRequest.FromString(body)):
+            time, line = record.time_unix_nano, record.body.string_value
+            newest[labels] = max(time, newest.get(labels, 0))
+            if time < newest[labels] - 3600 * 10**9 or len(line.encode()) > 256_000:
+                return 400, b""
+            stored.add((labels, time, line))
+        return 204, b""
+
+    # They jump back and forth between three days, as the logs of several servers would.
+    lines = numbered(range(90))
+    padded = json.dumps(json.loads(numbered([90])[0]) | {"requestURI": "/" * 300_000}).encode()
+    with receiver(loki) as url:
+        for part, status in [(lines[45:], 0), (lines, 0), ([padded], 1)]:
+            done = run(AUDIT_PROC, "filter", write_log(tmp_path / "in.log", part), "--output", url, "--protocol=otlp",
+                       "--batch-size=20kB", status=status)
+            assert b"and refused 0" in done.stderr
+    assert sorted(json.loads(line)["auditID"] for *_, line in stored) == sorted(f"event-{n}" for n in range(91))
+
+
 def test_opentelemetry_decodes_every_probe(probes):
     requests = []
 
@@ -179,17 +225,17 @@ def test_opentelemetry_decodes_every_probe(probes):
         return 200, otlp.ExportLogsServiceResponse().SerializeToString()
 
     with receiver(decode) as url:
-        run(AUDIT_PROC, "filter", probes, "--output", url, "--protocol=otlp", "--batch-size=100kB")
+        run(AUDIT_PROC, "filter", probes, "--output", url, "--protocol=otlp", "--batch-size=100kB", "--no-redact")
 
     records = []
     for path, content_type, body, request in requests:
         assert (path, content_type) == ("/v1/logs", "application/x-protobuf")
         request.DiscardUnknownFields()
         assert request.SerializeToString() == body
-        [logs] = request.resource_logs
-        assert {item.key: item.value.string_value for item in logs.resource.attributes} == {
-            "service.name": "kube-apiserver-audit"}
-        records += [record for scope in logs.scope_logs for record in scope.log_records]
+        for labels, record in log_records(request):
+            hour = json.loads(record.body.string_value)["stageTimestamp"][:13]
+            assert dict(labels) == {"service.name": "kube-apiserver-audit", "service.instance.id": hour}
+            records.append(record)
     events = [mended(line) for line in lines_of(probes)]
     assert [json.loads(record.body.string_value) for record in records] == events
     since_1970 = [datetime.fromisoformat(event["stageTimestamp"]) - datetime.fromtimestamp(0, UTC) for event in events]

@@ -38,7 +38,7 @@ pub enum Verdict {
     /// The request was refused for good, because of events that the receiver does not name.
     Refused(String),
     TooLarge(String),
-    /// The receiver took all but `count` events. It does not say which, and forbids a resend.
+    /// The receiver took at least one event, and all but `count`. It does not say which, and forbids a resend.
     PartlyRefused {
         count: u64,
         cause: String,

@@ -15,6 +15,12 @@ pub enum Protocol {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Payload {
+    Events,
+    Alerts,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Compression {
     None,
     Gzip,
@@ -32,14 +38,17 @@ pub struct CredentialFiles {
 #[derive(Debug, Clone)]
 pub struct HttpConfig {
     pub protocol: Protocol,
+    pub payload: Payload,
     pub credentials: CredentialFiles,
     /// The most bytes in a request before compression. A larger event is sent alone.
     pub batch_bytes: usize,
+    /// A longer event is shortened, unless it is sent verbatim.
+    pub max_event_bytes: usize,
     /// How long an event waits for others to fill its batch.
     pub batch_time: Duration,
     /// For one request, from connecting to the end of the answer.
     pub timeout: Duration,
     pub compression: Compression,
-    /// Whether events keep their bytes even if a strict JSON reader would refuse them.
+    /// Whether events keep their bytes even if they are large, or a strict JSON reader would refuse them.
     pub verbatim: bool,
 }

@@ -2,21 +2,60 @@
 
 use std::borrow::Cow;
 
-use super::config::{HttpConfig, Protocol};
+use super::config::{HttpConfig, Payload, Protocol};
 use super::mend::Mender;
-use super::records::{EventBytes, Records};
+use super::protocol::Outgoing;
+use super::records::{Changes, EventBytes, Layout, Records};
+use super::shorten::shorten;
 use crate::pipeline::{Encoder, Kept};
 
 pub struct RecordEncoder {
     protocol: Protocol,
+    payload: Payload,
+    max_event_bytes: usize,
+    /// Events that are sent verbatim have none, and are not shortened either.
     mender: Option<Mender>,
     records: Records,
 }
 
 impl RecordEncoder {
     pub fn new(config: &HttpConfig) -> Self {
-        let mender = (!config.verbatim).then(Mender::default);
-        Self { protocol: config.protocol, mender, records: Records::default() }
+        let HttpConfig { protocol, payload, max_event_bytes, verbatim, .. } = *config;
+        let mender = (!verbatim).then(Mender::default);
+        Self { protocol, payload, max_event_bytes, mender, records: Records::default() }
+    }
+
+    /// The record of one event, for the sender.
+    pub fn encode_one(config: &HttpConfig, event: &[u8], number: u64, layout: Layout) -> Records {
+        let mut encoder = Self::new(config);
+        encoder.write(&Kept::unscanned(event, None), number, layout);
+        encoder.records
+    }
+
+    fn write(&mut self, kept: &Kept, number: u64, layout: Layout) {
+        let original = kept.json.trim_ascii();
+        let mut json = Cow::Borrowed(original);
+        let mut changes = Changes { is_mended: false, is_shortened: false, layout };
+        if let Some(mender) = &mut self.mender {
+            json = mender.mend(original);
+            changes.is_mended = matches!(json, Cow::Owned(_));
+            // Mending comes first, because it can make an event longer.
+            changes.is_shortened = json.len() > self.max_event_bytes;
+            if changes.is_shortened {
+                json = shorten(&json, self.max_event_bytes, self.payload).into();
+            }
+        }
+        self.records.write(number, |out| {
+            let start = out.len();
+            let written = self.protocol.write_record(out, &Outgoing { kept, json: &json, changes });
+            let event = if changes == Changes::NONE {
+                let end = out.len() - start - written.trailer_bytes;
+                EventBytes::AfterBrace(end + 1 - json.len()..end)
+            } else {
+                EventBytes::Changed(original.into(), changes)
+            };
+            (event, written.stream)
+        });
     }
 }
 
@@ -24,22 +63,7 @@ impl Encoder for RecordEncoder {
     type Batch = Records;
 
     fn push(&mut self, kept: &Kept) {
-        let original = kept.json.trim_ascii();
-        let json = match &mut self.mender {
-            Some(mender) => mender.mend(original),
-            None => Cow::Borrowed(original),
-        };
-        self.records.write(0, |out| {
-            let start = out.len();
-            let trailer = self.protocol.write_record(out, kept, &json);
-            match json {
-                Cow::Owned(_) => EventBytes::Mended(original.into()),
-                Cow::Borrowed(_) => {
-                    let end = out.len() - start - trailer;
-                    EventBytes::AfterBrace(end + 1 - json.len()..end)
-                }
-            }
-        });
+        self.write(kept, 0, Layout::Json);
     }
 
     fn take(&mut self) -> (Records, usize) {

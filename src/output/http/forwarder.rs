@@ -11,7 +11,9 @@ use super::patience::Patience;
 use super::queue::Queue;
 use super::receiver::Receiver;
 use super::records::Records;
-use super::sender::{Sender, Sent};
+use super::requester::Requester;
+use super::sender::Sender;
+use super::tally::Sent;
 use crate::event::Event;
 use crate::output::alerts::{AlertSink, Detecting, Detection};
 use crate::output::checkpoints::Checkpoints;
@@ -46,19 +48,12 @@ impl Forwarder {
         patience: Patience,
     ) -> Result<Self> {
         let queue = Arc::new(Queue::new(receiver.config()));
-        let mut sender = Sender {
-            receiver: receiver.clone(),
-            queue: queue.clone(),
-            rejects: refused,
-            health,
-            checkpoints,
-            patience,
-            sent: Sent::default(),
-        };
+        let requester = Requester::new(receiver.clone(), refused, health, patience);
+        let mut sender = Sender::new(receiver.clone(), queue.clone(), requester, checkpoints);
         let span = tracing::Span::current();
         let thread = std::thread::Builder::new().spawn(move || {
             let result = span.in_scope(|| sender.run());
-            (sender.sent, result)
+            (sender.sent(), result)
         });
         let sender = Some(thread.context("cannot start a thread")?);
         Ok(Self { receiver, queue, sender, sent: Sent::default() })
@@ -133,7 +128,7 @@ pub struct LiveForwarder {
 }
 
 impl LiveForwarder {
-    /// `refused` gets the events that the receiver refuses for good.
+    /// `refused` gets the events that the receiver refuses for good, and the whole of shortened ones.
     pub fn new(
         receiver: Receiver,
         detection: Option<Arc<Detection>>,

@@ -8,9 +8,9 @@ use foldhash::fast::RandomState;
 
 use crate::json::{self, Edits, Member, ObjectScan, SyntaxError, Value};
 
-/// With a protocol's envelope this stays below 100 levels, which is where Ruby's reader stops.
-/// serde_json stops at 128, and Jackson at 1,000.
-const MAX_DEPTH: usize = 96;
+/// Before August 2025, Fluent Bit drops a record of over 32 levels and the rest of its request, and
+/// answers with success. It adds one level itself, and a protocol's envelope up to two.
+const MAX_DEPTH: usize = 29;
 
 /// Jackson refuses numbers of over 1,000 characters. No double needs more than this.
 const MAX_NUMBER_BYTES: usize = 400;

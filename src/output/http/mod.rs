@@ -1,7 +1,7 @@
 //! Forwards events to a receiver over HTTP, at least once and in order.
 //!
 //! ```text
-//! workers: mend, encode -> queue: batches by size and time -> sender: one request at a time
+//! workers: mend, shorten, encode -> queue: batches by size and time -> sender: one request at a time
 //! ```
 //!
 //! A protocol only lays out records and reads answers. The sender does all retrying and splitting.
@@ -17,8 +17,12 @@ mod protocol;
 mod queue;
 mod receiver;
 mod records;
+mod requester;
 mod sender;
+mod shorten;
+mod tally;
+mod trial;
 
-pub use config::{Compression, CredentialFiles, HttpConfig, Protocol};
+pub use config::{Compression, CredentialFiles, HttpConfig, Payload, Protocol};
 pub use forwarder::{Forwarder, LiveForwarder};
 pub use receiver::Receiver;

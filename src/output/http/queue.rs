@@ -21,6 +21,10 @@ const MAX_BATCH_EVENTS: usize = 10_000;
 /// A run of 413s from a proxy that is later put right must not leave batches of one event.
 const MIN_LOWERED_BATCH_BYTES: usize = 32 << 10;
 
+/// A batch of shortened events is small, but holds their originals. It is full at this many bytes
+/// of those, or at its own size if that is larger.
+const MAX_ORIGINAL_BYTES: usize = 2 << 20;
+
 #[derive(Default)]
 pub struct Batch {
     pub records: Records,
@@ -62,8 +66,11 @@ struct State {
 impl State {
     fn has_room_for(&self, record: &Record) -> bool {
         let records = &self.filling.records;
-        let bytes = MAX_ENVELOPE_BYTES + records.bytes().len() + record.bytes.len();
-        records.is_empty() || (bytes <= self.batch_bytes && records.len() < MAX_BATCH_EVENTS)
+        let envelopes = MAX_ENVELOPE_BYTES * records.envelopes_with(record.stream);
+        let fits = envelopes + records.bytes().len() + record.bytes.len() <= self.batch_bytes
+            && records.len() < MAX_BATCH_EVENTS
+            && records.original_bytes() < MAX_ORIGINAL_BYTES.max(self.batch_bytes);
+        fits || records.is_empty()
     }
 
     fn take_filling(&mut self) -> Arc<Batch> {

@@ -72,7 +72,7 @@ impl Receiver {
             Compression::None => pieces.concat(),
             Compression::Gzip => gzip(pieces).expect("writing to memory cannot fail"),
         };
-        self.config.protocol.with_body(records.bytes(), join).into()
+        self.config.protocol.with_body(records, join).into()
     }
 
     /// Sends a body of `count` events once. Also returns the pause that the receiver asks for.

@@ -1,11 +1,19 @@
 //! Events in a protocol's encoding, back to back, as they go into a request's body.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-#[derive(Debug, Default)]
+/// Records of different streams need an envelope each. Only OTLP has any but `None`.
+pub type Stream = Option<i64>;
+
+#[derive(Debug, Default, Clone)]
 pub struct Records {
     bytes: Vec<u8>,
     entries: Vec<Entry>,
+    /// Of the originals that are held beside changed records.
+    original_bytes: usize,
+    /// How often a record has another stream than the one before it.
+    stream_changes: usize,
 }
 
 #[derive(Debug, Clone)]
@@ -13,34 +21,59 @@ struct Entry {
     /// Where the record ends in `bytes`. It starts at the end of the one before.
     end: usize,
     event: EventBytes,
+    stream: Stream,
     /// Which of the events sent by this run it is, counted from 1. It is 0 until it is queued.
     number: u64,
 }
 
-/// How to get the event back from its record, should the receiver refuse it.
+/// How to get the event back from its record, should it go to the rejects.
 #[derive(Debug, Clone)]
 pub enum EventBytes {
     /// All but the event's opening brace lies in this range of the record.
     AfterBrace(Range<usize>),
-    /// The record holds a mended event, and this is the original.
-    Mended(Box<[u8]>),
-    /// The record is the second try, as text, of this event.
-    AsText(Box<[u8]>),
+    /// The record holds a changed event, and this is the original.
+    Changed(Arc<[u8]>, Changes),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Changes {
+    pub is_mended: bool,
+    pub is_shortened: bool,
+    pub layout: Layout,
+}
+
+impl Changes {
+    pub const NONE: Self = Self { is_mended: false, is_shortened: false, layout: Layout::Json };
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    Json,
+    /// The second try of an event that does not fit an index's mapping.
+    AsText,
 }
 
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
     pub bytes: &'a [u8],
     pub event: &'a EventBytes,
+    pub stream: Stream,
     pub number: u64,
 }
 
 impl Record<'_> {
-    /// The event as the pipeline gave it.
+    /// The event as the pipeline gave it, and so after redaction.
     pub fn original(&self) -> Vec<u8> {
         match self.event {
             EventBytes::AfterBrace(range) => [b"{", &self.bytes[range.clone()]].concat(),
-            EventBytes::Mended(event) | EventBytes::AsText(event) => event.to_vec(),
+            EventBytes::Changed(event, _) => event.to_vec(),
+        }
+    }
+
+    pub fn changes(&self) -> Changes {
+        match self.event {
+            EventBytes::AfterBrace(_) => Changes::NONE,
+            EventBytes::Changed(_, changes) => *changes,
         }
     }
 }
@@ -58,24 +91,37 @@ impl Records {
         &self.bytes
     }
 
+    pub fn original_bytes(&self) -> usize {
+        self.original_bytes
+    }
+
     pub fn memory(&self) -> usize {
-        let originals = self.entries.iter().map(|entry| match &entry.event {
-            EventBytes::AfterBrace(_) => 0,
-            EventBytes::Mended(event) | EventBytes::AsText(event) => event.len(),
-        });
-        self.bytes.capacity() + size_of_val(&self.entries[..]) + originals.sum::<usize>()
+        self.bytes.capacity() + size_of_val(&self.entries[..]) + self.original_bytes
+    }
+
+    /// How many envelopes a request needs for these records and then one of `stream`.
+    pub fn envelopes_with(&self, stream: Stream) -> usize {
+        1 + self.stream_changes + usize::from(self.ends_in_other_than(stream))
+    }
+
+    fn ends_in_other_than(&self, stream: Stream) -> bool {
+        self.entries.last().is_some_and(|last| last.stream != stream)
     }
 
     /// Adds the record that `write` appends.
-    pub fn write(&mut self, number: u64, write: impl FnOnce(&mut Vec<u8>) -> EventBytes) {
-        let event = write(&mut self.bytes);
-        self.entries.push(Entry { end: self.bytes.len(), event, number });
+    pub fn write(&mut self, number: u64, write: impl FnOnce(&mut Vec<u8>) -> (EventBytes, Stream)) {
+        let (event, stream) = write(&mut self.bytes);
+        if let EventBytes::Changed(original, _) = &event {
+            self.original_bytes += original.len();
+        }
+        self.stream_changes += usize::from(self.ends_in_other_than(stream));
+        self.entries.push(Entry { end: self.bytes.len(), event, stream, number });
     }
 
     pub fn push(&mut self, record: Record) {
         self.write(record.number, |out| {
             out.extend_from_slice(record.bytes);
-            record.event.clone()
+            (record.event.clone(), record.stream)
         });
     }
 
@@ -84,15 +130,29 @@ impl Records {
         self.entries.iter().map(move |entry| {
             let bytes = &self.bytes[start..entry.end];
             start = entry.end;
-            Record { bytes, event: &entry.event, number: entry.number }
+            Record { bytes, event: &entry.event, stream: entry.stream, number: entry.number }
+        })
+    }
+
+    /// The bytes of each run of records that have the same stream.
+    pub fn by_stream(&self) -> impl Iterator<Item = (Stream, &[u8])> {
+        let mut start = 0;
+        self.entries.chunk_by(|one, next| one.stream == next.stream).filter_map(move |run| {
+            let last = run.last()?;
+            Some((last.stream, &self.bytes[std::mem::replace(&mut start, last.end)..last.end]))
         })
     }
 
     pub fn halves(&self) -> [Self; 2] {
-        let mut halves = [Self::default(), Self::default()];
-        for (index, record) in self.iter().enumerate() {
-            halves[usize::from(index >= self.len() / 2)].push(record);
-        }
-        halves
+        let half = self.len() / 2;
+        [self.iter().take(half).collect(), self.iter().skip(half).collect()]
+    }
+}
+
+impl<'a> FromIterator<Record<'a>> for Records {
+    fn from_iter<I: IntoIterator<Item = Record<'a>>>(all: I) -> Self {
+        let mut records = Self::default();
+        all.into_iter().for_each(|record| records.push(record));
+        records
     }
 }

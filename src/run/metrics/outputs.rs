@@ -41,11 +41,14 @@ struct Watched {
 /// A metric's name without `audit_proc_output_`, its help, and how it is read.
 type Series<T> = (&'static str, &'static str, fn(&Watched) -> T);
 
-const COUNTERS: [Series<u64>; 5] = [
+const COUNTERS: [Series<u64>; 6] = [
     ("events", "Events passed on to the output.", |it| it.totals.get().kept),
     ("failures", "Tries to deliver that failed.", |it| it.health.failures.load(Relaxed)),
     ("refused_events", "Events that the receiver refused for good.", |it| {
         it.health.refused_events.load(Relaxed)
+    }),
+    ("shortened_events", "Events that were sent shortened for their size.", |it| {
+        it.health.shortened_events.load(Relaxed)
     }),
     ("gaps", "Places where the output may lack events.", |it| it.health.gaps.count()),
     ("skipped_bytes", "Bytes of the spool that were skipped to make room.", Watched::skipped_bytes),

@@ -113,12 +113,19 @@ fn a_400_for_a_batch_costs_only_the_events_at_fault() {
 
 #[test]
 fn the_rejects_keep_a_mended_event_as_it_was_logged() {
-    let input = numbered(0..2).replacen("alice", r"\ud800", 1).into_bytes();
+    let input = numbered(0..2).replacen("alice", r"\ud800", 1);
     for (protocol, status) in [("opensearch", 400), ("otlp", 400), ("otlp", 500)] {
         let folder = Folder::new();
-        let receiver = Receiver::answering(move |_| Reply::status(status));
+        let receiver = Receiver::answering(move |request| {
+            let is_mended = memchr::memmem::find(&request.body, "\u{fffd}".as_bytes()).is_some();
+            if is_mended {
+                Reply::status(status)
+            } else {
+                Reply::with_body(200, r#"{"errors":false}"#)
+            }
+        });
         send(&folder, &format!("{}/a", receiver.url()), &["--protocol", protocol], &input).exits(1);
-        assert_eq!((folder.read("rejects"), receiver.request_count()), (input.clone(), 3));
+        assert_eq!(folder.read("rejects"), input.split_inclusive('\n').next().unwrap().as_bytes());
     }
 }
 
@@ -145,7 +152,7 @@ fn each_item_of_a_bulk_200_has_its_own_fate() {
     let folder = Folder::new();
     send(&folder, &format!("{}/a", receiver.url()), &["--protocol=opensearch"], numbered(0..7))
         .exits(1)
-        .says("accepted 5 events and refused 2; 2 were sent again as text");
+        .says("accepted 5 events and refused 2; 1 sent as text");
     assert_eq!(folder.read("rejects"), numbered([3, 5]).as_bytes());
     let [first, second] = receiver.requests().try_into().unwrap();
     assert_eq!(second.numbers(), [2, 4, 5, 6]);

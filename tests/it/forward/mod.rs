@@ -2,8 +2,11 @@
 
 mod access;
 mod answers;
+mod limits;
+mod live;
 mod protocols;
 pub mod receiver;
+mod refusals;
 
 use std::ops::Range;
 

@@ -75,8 +75,8 @@ fn every_probe_passes_a_strict_reader_and_only_the_odd_ones_change() {
 fn each_kind_of_fault_is_mended_and_all_other_bytes_stay() {
     let nested =
         |depth, inside: &str| format!("{}{inside}{}", "[".repeat(depth), "]".repeat(depth));
-    let (deepest, too_deep) = (nested(95, "1"), nested(9000, r#""a""#));
-    let cut = nested(95, &json!(nested(9000 - 95, r#""a""#)).to_string());
+    let (deepest, too_deep) = (nested(28, "1"), nested(9000, r#""a""#));
+    let cut = nested(28, &json!(nested(9000 - 28, r#""a""#)).to_string());
     let (long, quoted) = (format!("0.{}", "1".repeat(1000)), format!("\"0.{}\"", "1".repeat(1000)));
     let fine =
         r#"{ "a" : [ 1.50, -0, 1e-999, 1e308, 18446744073709551616, [ ], "\ud83d\ude00" ] }"#;

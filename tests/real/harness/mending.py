@@ -6,7 +6,7 @@ from typing import Any
 
 from .rows import SURROGATE, Event
 
-MAX_DEPTH = 96
+MAX_DEPTH = 29
 
 
 def mended(line: bytes) -> Event:

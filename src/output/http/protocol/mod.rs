@@ -1,6 +1,6 @@
 //! What differs between the protocols: the URL, the records, their envelope and the answer.
 
-pub mod opensearch;
+mod opensearch;
 mod otlp;
 mod record_time;
 mod splunk;
@@ -10,6 +10,7 @@ use reqwest::Url;
 
 use super::answer::{Answer, Verdict};
 use super::config::Protocol;
+use super::records::{Changes, Layout, Records, Stream};
 use crate::output::alerts::AlertFormat;
 use crate::pipeline::Kept;
 
@@ -18,6 +19,20 @@ pub const MAX_ENVELOPE_BYTES: usize = 128;
 
 const EVENT_LIST_START: &[u8] =
     br#"{"kind":"EventList","apiVersion":"audit.k8s.io/v1","metadata":{},"items":["#;
+
+/// An event on its way into a record.
+pub struct Outgoing<'a> {
+    pub kept: &'a Kept<'a>,
+    /// The text that is sent, after the `changes`.
+    pub json: &'a [u8],
+    pub changes: Changes,
+}
+
+pub struct WrittenRecord {
+    /// How many bytes follow the event's text.
+    pub trailer_bytes: usize,
+    pub stream: Stream,
+}
 
 impl Protocol {
     /// Where requests go, given the URL that the user wrote.
@@ -48,33 +63,59 @@ impl Protocol {
         if self == Self::Splunk { "Splunk" } else { "Bearer" }
     }
 
-    /// Appends the record of `kept`, whose mended text is `json`. The record holds all of `json`
-    /// but perhaps its opening brace. Returns how many bytes follow that.
-    pub(super) fn write_record(self, out: &mut Vec<u8>, kept: &Kept, json: &[u8]) -> usize {
+    /// The largest event that the protocol's usual receivers take, with their default settings.
+    pub fn default_max_event_bytes(self) -> usize {
+        match self {
+            // VictoriaLogs and Falco skip an event of 256 KiB, and answer with success. Loki refuses
+            // one, but a collector in front of it has answered by then.
+            Self::JsonLines | Self::Webhook | Self::Otlp | Self::Falco => 256_000,
+            // Splunk Cloud takes requests of 1 MB.
+            Self::Splunk => 999_000,
+            // Amazon's smaller instances take requests of 10 MiB.
+            Self::OpenSearch => 10_000_000,
+        }
+    }
+
+    /// Appends a record. Unless it is laid out as text, it holds all of the event's text but perhaps
+    /// its opening brace.
+    pub(super) fn write_record(self, out: &mut Vec<u8>, event: &Outgoing) -> WrittenRecord {
+        let Outgoing { kept, json, changes } = *event;
+        let mut stream = None;
         match self {
             Self::JsonLines | Self::Falco => {}
             Self::Webhook => out.push(b','),
-            Self::OpenSearch => opensearch::write_start(out, &kept.event()),
+            Self::OpenSearch => opensearch::write_start(out, &kept.event(), changes),
             Self::Splunk => splunk::write_start(out, &kept.event()),
-            Self::Otlp => otlp::write_start(out, &kept.event(), json.len()),
+            Self::Otlp => stream = otlp::write_start(out, &kept.event(), json.len()),
         }
-        out.extend_from_slice(if self == Self::OpenSearch { &json[1..] } else { json });
+        match (self, changes.layout) {
+            (Self::OpenSearch, Layout::Json) => out.extend_from_slice(&json[1..]),
+            (Self::OpenSearch, Layout::AsText) => opensearch::write_as_text(out, json),
+            _ => out.extend_from_slice(json),
+        }
         let trailer: &[u8] = match self {
             Self::JsonLines | Self::OpenSearch => b"\n",
             Self::Splunk => b"}\n",
             Self::Webhook | Self::Otlp | Self::Falco => b"",
         };
         out.extend_from_slice(trailer);
-        trailer.len()
+        WrittenRecord { trailer_bytes: trailer.len(), stream }
     }
 
-    /// Calls `take` with the pieces of the body that holds `records`, which are one or more.
-    pub(super) fn with_body<T>(self, records: &[u8], take: impl FnOnce(&[&[u8]]) -> T) -> T {
+    /// Calls `take` with the pieces of the body that holds `records`.
+    pub(super) fn with_body<T>(self, records: &Records, take: impl FnOnce(&[&[u8]]) -> T) -> T {
+        let bytes = records.bytes();
         match self {
-            Self::JsonLines | Self::OpenSearch | Self::Splunk | Self::Falco => take(&[records]),
+            // Some servers refuse a request without a body, whatever else they would take.
+            Self::JsonLines if records.is_empty() => take(&[b"\n"]),
+            Self::JsonLines | Self::OpenSearch | Self::Splunk | Self::Falco => take(&[bytes]),
             // The first item needs no comma before it.
-            Self::Webhook => take(&[EVENT_LIST_START, &records[1..], b"]}\n"]),
-            Self::Otlp => take(&[&otlp::envelope(records.len()), records]),
+            Self::Webhook => take(&[EVENT_LIST_START, bytes.get(1..).unwrap_or_default(), b"]}\n"]),
+            Self::Otlp => {
+                let with_envelope = |(stream, run): (_, _)| (otlp::envelope(stream, run), run);
+                let runs: Vec<_> = records.by_stream().map(with_envelope).collect();
+                take(&Vec::from_iter(runs.iter().flat_map(|(envelope, run)| [&envelope[..], run])))
+            }
         }
     }
 
@@ -84,7 +125,7 @@ impl Protocol {
             Self::JsonLines | Self::Webhook | Self::Falco => answer.verdict_by_status(),
             Self::OpenSearch => opensearch::verdict(answer, count),
             Self::Splunk => splunk::verdict(answer, count),
-            Self::Otlp => otlp::verdict(answer),
+            Self::Otlp => otlp::verdict(answer, count),
         }
     }
 }

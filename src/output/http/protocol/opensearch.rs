@@ -6,10 +6,13 @@ use super::record_time::record_time;
 use crate::event::{Event, Field, Keys, UserField, time};
 use crate::json::{self, Value};
 use crate::output::http::answer::{Answer, Failure, FailureKind, Fate, Verdict};
-use crate::output::http::mend::Mender;
+use crate::output::http::records::{Changes, Layout};
 
 /// Of the hash that is a document's `_id`. 160 bits leave no room for a made-up collision.
 const ID_HEX_DIGITS: usize = 40;
+
+const NEEDS_DOCUMENT_IDS: &str = "takes no `_id`, by which a resend is stored once; in OpenSearch \
+                                  Serverless, use a collection of the type search";
 
 pub fn bulk_path(path: &str) -> Result<String> {
     let path = path.trim_end_matches('/');
@@ -23,19 +26,26 @@ pub fn bulk_path(path: &str) -> Result<String> {
 }
 
 /// The action's line, and the start of the document, which the event's members follow.
-pub fn write_start(out: &mut Vec<u8>, event: &Event) {
-    write_action(out, event);
+pub fn write_start(out: &mut Vec<u8>, event: &Event, changes: Changes) {
+    write_action(out, event, changes);
     out.push(b'{');
-    if !event.has_unknown_keys() || event.root().get("@timestamp").is_none() {
+    let has_timestamp = event.has_unknown_keys() && event.root().get("@timestamp").is_some();
+    if !has_timestamp || changes.layout == Layout::AsText {
         write_timestamp(out, event);
     }
 }
 
 /// `create` fails if the `_id` is taken, so a resend is stored once. The `_id` comes from the bytes
 /// before mending, which keeps two events apart that differ only in what was mended.
-fn write_action(out: &mut Vec<u8>, event: &Event) {
+fn write_action(out: &mut Vec<u8>, event: &Event, changes: Changes) {
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(event.root().raw());
+    // Otherwise the whole event, sent later from the rejects, would pass for a resend.
+    if changes.is_shortened {
+        hasher.update(b" shortened");
+    }
     out.extend_from_slice(br#"{"create":{"_id":""#);
-    out.extend_from_slice(&blake3::hash(event.root().raw()).to_hex().as_bytes()[..ID_HEX_DIGITS]);
+    out.extend_from_slice(&hasher.finalize().to_hex().as_bytes()[..ID_HEX_DIGITS]);
     out.extend_from_slice(b"\"}}\n");
 }
 
@@ -46,9 +56,9 @@ fn write_timestamp(out: &mut Vec<u8>, event: &Event) {
     out.extend_from_slice(b"\",");
 }
 
-/// The record for an event that does not fit the index's mapping: the fields whose shape no caller
-/// can choose, and the whole event as one string.
-pub fn write_as_text(out: &mut Vec<u8>, original: &[u8]) {
+/// The rest of the document for an event that does not fit the index's mapping: the fields whose
+/// shape no caller can choose, and the whole event as one string.
+pub fn write_as_text(out: &mut Vec<u8>, mended: &[u8]) {
     const OF_FIXED_SHAPE: [Field; 8] = [
         Field::Level,
         Field::AuditId,
@@ -59,11 +69,7 @@ pub fn write_as_text(out: &mut Vec<u8>, original: &[u8]) {
         Field::UserAgent,
         Field::ObjectRef,
     ];
-    write_action(out, &Event::parse_edited(original));
-    let mended = Mender::default().mend(original);
-    let event = Event::parse_edited(&mended);
-    out.push(b'{');
-    write_timestamp(out, &event);
+    let event = Event::parse_edited(mended);
     for field in OF_FIXED_SHAPE {
         if let Some(value) = event.get(field) {
             out.extend([b"\"", field.name().as_bytes(), b"\":", value.raw(), b","].concat());
@@ -76,8 +82,8 @@ pub fn write_as_text(out: &mut Vec<u8>, original: &[u8]) {
         out.extend(format!(r#""responseStatus":{{"code":{code}}},"#).bytes());
     }
     out.extend_from_slice(br#""eventText":"#);
-    json::write_string(out, &mended);
-    out.extend_from_slice(b"}\n");
+    json::write_string(out, mended);
+    out.push(b'}');
 }
 
 pub fn verdict(answer: &Answer, count: usize) -> Verdict {
@@ -97,7 +103,9 @@ pub fn verdict(answer: &Answer, count: usize) -> Verdict {
     if answer.is_cut && memchr::memmem::find(&answer.body, br#""errors":true"#).is_some() {
         return Verdict::Refused("answered with errors that are too long to read".into());
     }
-    if field("errors").is_some_and(|errors| errors.raw() == b"false") {
+    // A document that went to the failure store does not count among the errors.
+    let may_have_failed = memchr::memmem::find(&answer.body, b"failure_store").is_some();
+    if !may_have_failed && field("errors").is_some_and(|errors| errors.raw() == b"false") {
         return Verdict::Accepted;
     }
     let fates: Option<Vec<Fate>> = field("items").and_then(|all| all.items().map(fate).collect());
@@ -110,6 +118,9 @@ pub fn verdict(answer: &Answer, count: usize) -> Verdict {
 fn fate(item: Value) -> Option<Fate> {
     let result = item.members().next()?.value;
     let status = result.get("status")?.as_i64()?;
+    if result.get("failure_store").is_some_and(|store| store.is("used")) {
+        return Some(Fate::Unmappable("put an event into its failure store".into()));
+    }
     // A 409 says that an earlier request has stored this event.
     if matches!(status, 200..=299 | 409) {
         return Some(Fate::Accepted);
@@ -120,6 +131,10 @@ fn fate(item: Value) -> Option<Fate> {
     let failure = match (status, &*kind) {
         (408 | 429 | 500.., _) | (_, "cluster_block_exception") => FailureKind::Outage,
         (401 | 403, _) => FailureKind::Credentials,
+        (400, _) if reason.starts_with("Document ID is not supported") => {
+            let cause = format!("{NEEDS_DOCUMENT_IDS}. It {cause}");
+            return Some(Fate::Failed(Failure::new(FailureKind::Setup, cause)));
+        }
         (400, _) if blames_the_index(&kind, &reason) => FailureKind::Setup,
         (400, _) if blames_the_mapping(&kind) => return Some(Fate::Unmappable(cause)),
         (400 | 413 | 422, _) => return Some(Fate::Refused(cause)),

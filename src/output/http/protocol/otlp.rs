@@ -2,17 +2,23 @@
 //!
 //! Requests are written field by field, so that an event is copied once and a batch can be cut
 //! between any two records.
+//!
+//! Loki makes a stream of each resource, and refuses an entry that is an hour behind its stream's
+//! newest. So the resource names the hour of its events. No sender can then be too late, in
+//! whatever order it reads, and a resend meets its first copy, by which Loki knows it.
 
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint, fixed64, int32, string};
 
 use super::record_time::record_time;
-use crate::event::Event;
+use crate::event::{Event, time};
 use crate::json::Value;
 use crate::output::http::answer::{Answer, Verdict};
+use crate::output::http::records::Stream;
 
 const SERVICE_NAME: &str = "kube-apiserver-audit";
 const SEVERITY_INFO: i32 = 9;
+const MICROS_PER_HOUR: i64 = 3_600_000_000;
 
 const REQUEST_RESOURCE_LOGS: u32 = 1;
 const RESOURCE_LOGS_RESOURCE: u32 = 1;
@@ -35,27 +41,39 @@ fn open_field(number: u32, start: &[u8], more_bytes: usize) -> Vec<u8> {
     field
 }
 
-/// All of the record that comes before the event's `json_bytes`.
-pub fn write_start(out: &mut Vec<u8>, event: &Event, json_bytes: usize) {
+/// All of the record that comes before the event's `json_bytes`. Its stream is the start of its
+/// hour.
+pub fn write_start(out: &mut Vec<u8>, event: &Event, json_bytes: usize) -> Stream {
     let mut record = Vec::with_capacity(32);
-    let micros = record_time(event).and_then(|micros| u64::try_from(micros).ok());
-    if let Some(nanos) = micros.and_then(|micros| micros.checked_mul(1000)) {
+    let micros = record_time(event);
+    if let Some(nanos) = micros.and_then(|micros| u64::try_from(micros).ok()?.checked_mul(1000)) {
         fixed64::encode(RECORD_TIME, &nanos, &mut record);
     }
     int32::encode(RECORD_SEVERITY, &SEVERITY_INFO, &mut record);
     let text = open_field(ANY_VALUE_STRING, &[], json_bytes);
     record.extend(open_field(RECORD_BODY, &text, json_bytes));
     out.extend(open_field(SCOPE_LOGS_LOG_RECORDS, &record, json_bytes));
+    micros.map(|micros| micros - micros % MICROS_PER_HOUR)
 }
 
-/// All of the request that comes before its records.
-pub fn envelope(record_bytes: usize) -> Vec<u8> {
+fn resource_attribute(key: &str, value: &str) -> Vec<u8> {
     let mut attribute = Vec::new();
-    string::encode(KEY_VALUE_KEY, &"service.name".to_owned(), &mut attribute);
-    let name = open_field(ANY_VALUE_STRING, SERVICE_NAME.as_bytes(), 0);
-    attribute.extend(open_field(KEY_VALUE_VALUE, &name, 0));
-    let resource = open_field(RESOURCE_ATTRIBUTES, &attribute, 0);
+    string::encode(KEY_VALUE_KEY, &key.to_owned(), &mut attribute);
+    let value = open_field(ANY_VALUE_STRING, value.as_bytes(), 0);
+    attribute.extend(open_field(KEY_VALUE_VALUE, &value, 0));
+    open_field(RESOURCE_ATTRIBUTES, &attribute, 0)
+}
 
+/// All that comes before the `records` of one stream.
+pub fn envelope(stream: Stream, records: &[u8]) -> Vec<u8> {
+    let mut resource = resource_attribute("service.name", SERVICE_NAME);
+    if let Some(hour) = stream {
+        // Loki makes labels of only a few attributes by default, and this is one.
+        let hour = time::timestamp(hour).strftime("%Y-%m-%dT%H").to_string();
+        resource.extend(resource_attribute("service.instance.id", &hour));
+    }
+
+    let record_bytes = records.len();
     let mut resource_logs = open_field(RESOURCE_LOGS_RESOURCE, &resource, 0);
     resource_logs.extend(open_field(RESOURCE_LOGS_SCOPE_LOGS, &[], record_bytes));
     open_field(REQUEST_RESOURCE_LOGS, &resource_logs, record_bytes)
@@ -98,14 +116,14 @@ fn partial_success(body: &[u8]) -> Option<PartialSuccess> {
     Some(PartialSuccess { rejected_log_records, error_message: message.into_owned() })
 }
 
-pub fn verdict(answer: &Answer) -> Verdict {
+pub fn verdict(answer: &Answer, count: usize) -> Verdict {
     if !answer.status.is_success() {
         let body = match Status::decode(&answer.body[..]) {
             Ok(status) if !status.message.is_empty() => status.message.into_bytes(),
             _ => answer.body.clone(),
         };
         let readable = Answer { body, ..*answer };
-        // OTLP forbids sending a request again that was answered with 500.
+        // OTLP makes a 500 as final as a 400.
         return match answer.status.as_u16() {
             500 => Verdict::Refused(readable.describe()),
             _ => readable.verdict_by_status(),
@@ -113,8 +131,13 @@ pub fn verdict(answer: &Answer) -> Verdict {
     }
     match partial_success(&answer.body) {
         None => answer.not_from("OTLP receiver"),
-        Some(PartialSuccess { rejected_log_records: count @ 1.., error_message }) => {
-            Verdict::PartlyRefused { count: count as u64, cause: error_message }
+        Some(PartialSuccess { rejected_log_records: refused @ 1.., error_message }) => {
+            if (refused as u64) < count as u64 {
+                Verdict::PartlyRefused { count: refused as u64, cause: error_message }
+            } else {
+                // Nothing was stored, so a resend repeats nothing.
+                Verdict::Refused(format!("rejected every log record: {error_message}"))
+            }
         }
         Some(_) => Verdict::Accepted,
     }

@@ -1,0 +1,206 @@
+//! Sends one request until the receiver judges it, and sorts its events by that answer.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use bytes::Bytes;
+use tokio::runtime::Runtime;
+
+use super::answer::{Failure, FailureKind, Fate, Verdict};
+use super::encoder::RecordEncoder;
+use super::patience::Patience;
+use super::receiver::Receiver;
+use super::records::{Layout, Record, Records};
+use super::tally::{Refusal, Tally};
+use crate::output::health::OutputHealth;
+use crate::pipeline::Rejects;
+
+/// Drives the connections of all outputs, also between requests, so that one that the receiver has
+/// closed is not used again.
+static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()
+});
+
+/// What is left of a request once its accepted events have been counted.
+#[derive(Default)]
+pub struct Outcome {
+    pub took_any: bool,
+    /// Whether the receiver blamed the request or an event in it.
+    pub refused_any: bool,
+    pub is_too_large: bool,
+    pub singled_out: Vec<Refusal>,
+    /// The parts that must still be sent, in order.
+    pub again: Vec<Records>,
+}
+
+pub struct Requester {
+    receiver: Arc<Receiver>,
+    health: Arc<OutputHealth>,
+    patience: Patience,
+    has_warned_of_mapping: bool,
+    pub tally: Tally,
+    /// Holds one record.
+    pub last_accepted: Option<Records>,
+}
+
+impl Requester {
+    pub fn new(
+        receiver: Arc<Receiver>,
+        rejects: Arc<Rejects>,
+        health: Arc<OutputHealth>,
+        patience: Patience,
+    ) -> Self {
+        let tally = Tally::new(receiver.clone(), rejects, health.clone());
+        Self {
+            receiver,
+            health,
+            patience,
+            has_warned_of_mapping: false,
+            tally,
+            last_accepted: None,
+        }
+    }
+
+    pub fn send(&mut self, records: &Records) -> Result<Outcome> {
+        self.send_body(records, self.receiver.body(records))
+    }
+
+    /// A refused request is halved until the events at fault are alone. That takes about
+    /// 2 log2(n) requests for each of them, and under 2n for a batch of n. No lower limit is set,
+    /// since a caller could then get other callers' events rejected along with its own.
+    pub fn send_body(&mut self, records: &Records, body: Bytes) -> Result<Outcome> {
+        loop {
+            let (verdict, retry_after) = self.post(body.clone(), records.len())?;
+            let mut outcome = Outcome::default();
+            match verdict {
+                Verdict::Failed(failure) => {
+                    self.pause(&failure, retry_after)?;
+                    continue;
+                }
+                Verdict::Each(fates) => return self.sort_by_fate(records, fates, retry_after),
+                Verdict::Accepted => {
+                    outcome.took_any = true;
+                    self.accept(records.iter())?;
+                }
+                Verdict::PartlyRefused { count, cause } => {
+                    outcome.took_any = true;
+                    self.tally.refuse_some(records, count, &cause)?;
+                }
+                Verdict::TooLarge(_) | Verdict::Refused(_) if records.len() > 1 => {
+                    outcome.refused_any = true;
+                    outcome.is_too_large = matches!(verdict, Verdict::TooLarge(_));
+                    outcome.again.extend(records.halves());
+                }
+                Verdict::TooLarge(cause) | Verdict::Refused(cause) => {
+                    outcome.refused_any = true;
+                    outcome
+                        .singled_out
+                        .extend(records.iter().next().map(|it| Refusal::of(it, cause)));
+                }
+            }
+            if outcome.took_any {
+                self.note_success();
+            }
+            return Ok(outcome);
+        }
+    }
+
+    /// Makes one request, whose events are not counted. Also returns the pause that the receiver
+    /// asks for.
+    pub fn post(&mut self, body: Bytes, count: usize) -> Result<(Verdict, Option<Duration>)> {
+        let runtime = RUNTIME.as_ref().map_err(|error| anyhow!("cannot start HTTP: {error}"))?;
+        match runtime.block_on(self.patience.wait_for(self.receiver.post(body, count))) {
+            Some(answer) => Ok(answer),
+            None => {
+                self.health.note_failure();
+                bail!("{} does not answer", self.receiver.shown_url())
+            }
+        }
+    }
+
+    fn sort_by_fate(
+        &mut self,
+        records: &Records,
+        fates: Vec<Fate>,
+        retry_after: Option<Duration>,
+    ) -> Result<Outcome> {
+        let mut outcome = Outcome::default();
+        let (mut accepted, mut again) = (Vec::new(), Records::default());
+        let mut first_failure = None;
+        for (record, fate) in records.iter().zip(fates) {
+            outcome.refused_any |= matches!(fate, Fate::Unmappable(_) | Fate::Refused(_));
+            match fate {
+                Fate::Accepted => accepted.push(record),
+                Fate::Unread => again.push(record),
+                Fate::Failed(failure) => {
+                    again.push(record);
+                    first_failure.get_or_insert(failure);
+                }
+                Fate::Unmappable(cause) if record.changes().layout == Layout::Json => {
+                    self.push_as_text(&mut again, record, &cause);
+                }
+                Fate::Unmappable(cause) | Fate::Refused(cause) => {
+                    outcome.singled_out.push(Refusal::of(record, cause));
+                }
+            }
+        }
+        outcome.took_any = !accepted.is_empty();
+        outcome.again.extend(Some(again).filter(|again| !again.is_empty()));
+        self.accept(accepted.into_iter())?;
+        match first_failure {
+            None if outcome.took_any => self.note_success(),
+            None => {}
+            Some(failure) => {
+                if outcome.took_any {
+                    self.patience.note_progress();
+                }
+                self.pause(&failure, retry_after)?;
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn accept<'a>(&mut self, records: impl Iterator<Item = Record<'a>>) -> Result<()> {
+        let mut last = None;
+        self.tally.accept(records.inspect(|record| last = Some(*record)))?;
+        if let Some(last) = last {
+            self.last_accepted = Some(Records::from_iter([last]));
+        }
+        Ok(())
+    }
+
+    fn push_as_text(&mut self, again: &mut Records, record: Record, cause: &str) {
+        if !std::mem::replace(&mut self.has_warned_of_mapping, true) {
+            tracing::warn!(
+                "{} {}; such events are sent again as text, in eventText. Is the index template \
+                 installed?",
+                self.receiver.shown_url(),
+                self.receiver.safe_to_show(cause)
+            );
+        }
+        let (config, event) = (self.receiver.config(), record.original());
+        let as_text = RecordEncoder::encode_one(config, &event, record.number, Layout::AsText);
+        as_text.iter().for_each(|record| again.push(record));
+    }
+
+    pub fn note_success(&mut self) {
+        self.health.note_success();
+        if self.patience.note_progress() {
+            tracing::info!("{} takes events again", self.receiver.shown_url());
+        }
+    }
+
+    /// Waits for the next try, or returns the failure if there is to be none.
+    pub fn pause(&mut self, failure: &Failure, retry_after: Option<Duration>) -> Result<()> {
+        let mut cause = self.receiver.safe_to_show(&failure.cause);
+        if failure.kind == FailureKind::Credentials {
+            self.health.note_refused_credentials();
+            cause = format!("refused the credentials. It {cause}");
+        } else {
+            self.health.note_failure();
+        }
+        let message = format!("{} {cause}", self.receiver.shown_url());
+        self.patience.pause(failure.kind, &message, retry_after)
+    }
+}

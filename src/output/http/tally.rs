@@ -1,0 +1,95 @@
+//! Counts what has become of events, and keeps with the rejects those that a receiver lacks in whole
+//! or in part.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::Result;
+
+use super::receiver::Receiver;
+use super::records::{Layout, Record, Records};
+use crate::output::health::OutputHealth;
+use crate::pipeline::{Reject, Rejects};
+
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Sent {
+    pub accepted: u64,
+    pub refused: u64,
+    /// Accepted after a change for the sake of strict JSON readers.
+    pub mended: u64,
+    /// Accepted without their bodies, or with less still, since they were over the size limit.
+    pub shortened: u64,
+    /// Accepted as text, since they did not fit an index's mapping.
+    pub as_text: u64,
+}
+
+/// An event that the receiver has singled out.
+pub struct Refusal {
+    pub event: Vec<u8>,
+    pub number: u64,
+    /// In the receiver's words, which are not yet safe to show.
+    pub cause: String,
+}
+
+impl Refusal {
+    pub fn of(record: Record, cause: String) -> Self {
+        Self { event: record.original(), number: record.number, cause }
+    }
+}
+
+pub struct Tally {
+    receiver: Arc<Receiver>,
+    rejects: Arc<Rejects>,
+    health: Arc<OutputHealth>,
+    pub sent: Sent,
+}
+
+impl Tally {
+    pub fn new(receiver: Arc<Receiver>, rejects: Arc<Rejects>, health: Arc<OutputHealth>) -> Self {
+        Self { receiver, rejects, health, sent: Sent::default() }
+    }
+
+    pub fn accept<'a>(&mut self, records: impl Iterator<Item = Record<'a>>) -> Result<()> {
+        let mut shortened = Vec::new();
+        for record in records {
+            let changes = record.changes();
+            self.sent.accepted += 1;
+            self.sent.mended += u64::from(changes.is_mended);
+            self.sent.as_text += u64::from(changes.layout == Layout::AsText);
+            if changes.is_shortened {
+                let limit = self.receiver.config().max_event_bytes;
+                let cause =
+                    format!("sent shortened, as it is over --max-event-size ({limit} bytes)");
+                shortened.push(Reject::new(record.number, cause, &record.original()));
+            }
+        }
+        self.rejects.report(self.receiver.shown_url(), &shortened)?;
+        self.sent.shortened += shortened.len() as u64;
+        self.health.shortened_events.fetch_add(shortened.len() as u64, Relaxed);
+        Ok(())
+    }
+
+    pub fn refuse(&mut self, refusals: Vec<Refusal>) -> Result<()> {
+        let count = refusals.len() as u64;
+        self.keep_refused(refusals.into_iter(), count)
+    }
+
+    /// Keeps all of `records`, since the receiver has refused `count` of them and not said which.
+    pub fn refuse_some(&mut self, records: &Records, count: u64, cause: &str) -> Result<()> {
+        let all = records.len() as u64;
+        let cause = format!("refused {count} of {all}, perhaps this event: {cause}");
+        self.sent.accepted += all - count;
+        self.keep_refused(records.iter().map(|record| Refusal::of(record, cause.clone())), count)
+    }
+
+    fn keep_refused(&mut self, refusals: impl Iterator<Item = Refusal>, count: u64) -> Result<()> {
+        let reject = |Refusal { event, number, cause }| {
+            let cause = format!("the receiver {}", self.receiver.safe_to_show(&cause));
+            Reject::new(number, cause, &event)
+        };
+        self.rejects.report(self.receiver.shown_url(), &Vec::from_iter(refusals.map(reject)))?;
+        self.sent.refused += count;
+        self.health.refused_events.fetch_add(count, Relaxed);
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+//! Requests that tell a receiver which refuses everything from a caller's run of bad events.
+//!
+//! They are needed only when no ordinary event has shown the difference. Whichever is accepted stays
+//! in the receiver, so they are tried in the order of the least harm.
+
+use serde_json::{Value as Json, json};
+
+use super::config::{HttpConfig, Payload, Protocol};
+use super::encoder::RecordEncoder;
+use super::records::{Layout, Records};
+use super::shorten::{CUT_MARK, TRUNCATED_ANNOTATION};
+use crate::json::Value;
+
+/// Holds the hash by which the notes of the rejects know the whole event.
+const REFUSED_ANNOTATION: &str = "audit-proc/refused";
+
+/// An outline leaves out a longer value.
+const MAX_VALUE_BYTES: usize = 200;
+
+pub struct Trial {
+    /// What is sent, for the log.
+    pub name: &'static str,
+    /// One record, or none.
+    pub records: Records,
+}
+
+/// `refused` is an event that the receiver has refused alone, and `accepted` the last record it took.
+pub fn trials(config: &HttpConfig, refused: &[u8], accepted: Option<&Records>) -> Vec<Trial> {
+    let is_bulk = config.protocol == Protocol::OpenSearch;
+    // An index answers a known `_id` with 409, even if it can take no new document.
+    let repeat = accepted.filter(|_| !is_bulk).map(|records| Trial {
+        name: "a repeat of the last that it took",
+        records: records.clone(),
+    });
+    if config.verbatim {
+        let empty = Trial { name: "an empty request", records: Records::default() };
+        return repeat.into_iter().chain([empty]).collect();
+    }
+
+    let layouts = if is_bulk { &[Layout::Json, Layout::AsText][..] } else { &[Layout::Json] };
+    let encode = |name, outline: Json| {
+        layouts.iter().map(move |&layout| {
+            let text = outline.to_string();
+            Trial { name, records: RecordEncoder::encode_one(config, text.as_bytes(), 0, layout) }
+        })
+    };
+    let root = Value::scanned(refused);
+    match config.payload {
+        Payload::Alerts => encode("its outline", alert_outline(root)).chain(repeat).collect(),
+        Payload::Events => encode("its outline", event_outline(root))
+            .chain(repeat)
+            .chain(encode("its blank outline", blank_outline(root)))
+            .collect(),
+    }
+}
+
+/// The short string or the number at `path`.
+fn scalar(root: Value, path: &[&str]) -> Option<Json> {
+    let value = path.iter().try_fold(root, |value, key| value.get(key))?;
+    let value = Some(value).filter(|value| value.raw().len() <= MAX_VALUE_BYTES)?;
+    value.as_i64().map(Json::from).or_else(|| Some(value.as_str()?.into()))
+}
+
+fn copy(from: Value, to: &mut Json, path: &[&str]) {
+    if let Some(value) = scalar(from, path) {
+        *path.iter().fold(to, |place, key| &mut place[key]) = value;
+    }
+}
+
+/// Has nothing that a caller can choose. It has the usual fields all the same, so that a receiver
+/// which refuses every event for one of those refuses this too.
+fn blank_outline(event: Value) -> Json {
+    let hash = blake3::hash(event.raw()).to_hex();
+    let mut outline = json!({
+        "kind": "Event", "apiVersion": "audit.k8s.io/v1", "level": "Metadata",
+        "auditID": hash[..32], "stage": "ResponseComplete", "requestURI": CUT_MARK, "verb": CUT_MARK,
+        "user": {"username": CUT_MARK}, "userAgent": CUT_MARK, "objectRef": {"resource": CUT_MARK},
+        "annotations": {TRUNCATED_ANNOTATION: "true", REFUSED_ANNOTATION: hash.as_str()},
+    });
+    for time in ["requestReceivedTimestamp", "stageTimestamp"] {
+        copy(event, &mut outline, &[time]);
+    }
+    outline
+}
+
+/// Says who did what, and lacks the values that are easiest to fill with anything.
+fn event_outline(event: Value) -> Json {
+    let mut outline = blank_outline(event);
+    for path in [
+        &["level"][..],
+        &["auditID"],
+        &["stage"],
+        &["verb"],
+        &["user", "username"],
+        &["impersonatedUser", "username"],
+        &["objectRef", "resource"],
+        &["objectRef", "subresource"],
+        &["responseStatus", "code"],
+    ] {
+        copy(event, &mut outline, path);
+    }
+    outline
+}
+
+/// Has only what comes from the rule, in either of the formats of an alert.
+fn alert_outline(alert: Value) -> Json {
+    let mut outline = match alert.get("output_fields") {
+        Some(_) => json!({"output": CUT_MARK, "output_fields": {"truncated": true}}),
+        None => json!({"message": CUT_MARK, "user": CUT_MARK}),
+    };
+    outline["truncated"] = true.into();
+    for key in ["id", "time", "rule", "severity", "priority", "source", "hostname"] {
+        copy(alert, &mut outline, &[key]);
+    }
+    outline
+}
