@@ -4,6 +4,7 @@ pub mod columns;
 pub mod converted;
 mod delivery;
 pub mod manifest;
+pub mod missing;
 mod name;
 mod sink;
 pub mod store;

@@ -32,6 +32,12 @@ impl FileName {
         day_of_key(&self.0)
     }
 
+    /// The microsecond at which a writer began it, if a writer has named it.
+    pub fn begun(&self) -> Option<i64> {
+        let (started, _) = self.0.split_once('/')?.1.split_once('-')?;
+        Some(started.parse::<jiff::Timestamp>().ok()?.as_microsecond())
+    }
+
     /// The name while it is staged. No engine's `*.parquet` matches it.
     pub fn staged(&self) -> String {
         self.0.replace('/', "_").replace(".parquet", ".part")

@@ -149,3 +149,40 @@ def test_a_listing_that_cannot_be_had_whole_is_an_error(s3, tmp_path, deviation,
 def test_an_object_that_reads_like_an_error_is_only_an_object(s3):
     s3.objects = {"logs/a.log": error(200, "SlowDown")[1] + b"\n" + LINES[0] + b"\n"}
     assert ids(audit_proc(s3, "filter", "s3://audit/logs", status=1).stdout.splitlines()) == ids(LINES[:1])
+
+
+def test_an_archived_object_is_named_and_later_ones_are_read(s3, tmp_path):
+    s3.objects = {f"logs/{number}.log": line + b"\n" for number, line in enumerate(LINES[:3])}
+    convert(s3, tmp_path, LINES[:3])
+    s3.archived = {"logs/1.log", sorted(files(s3))[1]}
+    for url in ("s3://audit/logs", DATASET):
+        read = audit_proc(s3, "filter", url, status=1)
+        assert ids(read.stdout.splitlines()) == ids(LINES[0:3:2])
+        assert "restore it" in read.stderr.decode() and any(key in read.stderr.decode() for key in s3.archived)
+
+    audit_proc(s3, "convert", "s3://audit/logs", "--output", tmp_path / "copy", status=1)
+    s3.archived = set()
+    audit_proc(s3, "convert", "s3://audit/logs", "--output", tmp_path / "copy")
+    assert ids(audit_proc(s3, "filter", tmp_path / "copy").stdout.splitlines()) == ids(LINES[:3])
+
+
+@pytest.mark.parametrize("writer", ["convert", "tail"])
+def test_a_file_that_is_gone_is_named_and_a_search_reads_only_its_record(s3, tmp_path, writer):
+    if writer == "convert":
+        convert(s3, tmp_path, LINES[:3])
+    else:
+        with streaming("tail", write_log(tmp_path / "live/audit.log", LINES[:3]), "--from=oldest", "--output", DATASET,
+                       "--state-dir", tmp_path / "state", env=s3.endpoint) as tail:
+            tail.wait_until("its files are there", lambda: len(files(s3)) == 3)
+            tail.stop()
+    gone = sorted(files(s3))[1]
+    convert(s3, tmp_path, LINES[3:6])
+    fetched = []
+    s3.before_answer = lambda method, key: method == "GET" and key.endswith(".jsonl") and fetched.append(key)
+    audit_proc(s3, "filter", DATASET)
+    del s3.objects[gone]
+    audit_proc(s3, "filter", DATASET, "--since=2026-03-03")
+    assert not fetched
+    for arguments in ([DATASET], [DATASET, "--since=2026-03-02"], [f"{DATASET}/date=2026-03-02"]):
+        assert gone in audit_proc(s3, "filter", *arguments, status=1).stderr.decode()
+    assert len(set(fetched)) == 1

@@ -19,7 +19,7 @@ use self::index::{BrokenIndex, Entries, Index, starting_with};
 use self::record::NewerFormat;
 pub use self::record::{
     ConvertRecord, ConvertedLog, FORMAT, Format1Position, ManifestRecord, Prefix, format_1_key,
-    hash, log_key, parquet_key,
+    hash, log_key,
 };
 use crate::dataset::store::Store;
 use crate::sys::untrusted::printable;

@@ -103,12 +103,6 @@ pub fn format_1_key(hash: &str) -> String {
     format!("v{hash}-")
 }
 
-/// The index key for an input that is a file of another dataset, where names are unique.
-pub fn parquet_key(input_name: &str) -> String {
-    let file_name = input_name.rsplit('/').next().unwrap_or_default();
-    format!("p{}", hash(&[file_name.as_bytes()]))
-}
-
 impl ConvertRecord {
     pub fn parse(text: &[u8]) -> Result<Self> {
         let record = Self::parse_any_format(text)?;
@@ -141,19 +135,11 @@ impl ConvertRecord {
     /// the key. In format 1 each record has only one position, so its keys end in its number.
     pub fn index_keys(&self, number: u64) -> Vec<String> {
         let mut keys: Vec<String> = self.logs.keys().cloned().collect();
-        let mut names: Vec<&String> = Vec::new();
-        for log in self.logs.values() {
-            let uses = log.prefixes.values().flat_map(BTreeMap::values);
-            names.extend(uses.flat_map(|prefix| &prefix.inputs));
-        }
         for (id, position) in &self.format_1_inputs {
             for hash in std::iter::once(id).chain(&position.whole) {
                 keys.push(format!("{}{number}", format_1_key(hash)));
             }
-            names.push(&position.name);
         }
-        names.retain(|name| name.ends_with(".parquet"));
-        keys.extend(names.into_iter().map(|name| parquet_key(name)));
         keys
     }
 }

@@ -83,17 +83,6 @@ pub fn was_removed(store: &dyn Store, name: &FileName) -> Result<bool> {
     Ok(records.any(|record| record.removed().any(|removed| removed == name)))
 }
 
-/// The files whose rows compactions have moved into `name`, at first or second hand.
-pub fn origins(name: &str, records: &[StoredRecord]) -> HashSet<FileName> {
-    let mut origins = HashSet::new();
-    for StoredRecord { record, .. } in records.iter().rev() {
-        if record.added.iter().any(|it| it.path.as_str() == name || origins.contains(&it.path)) {
-            origins.extend(record.replaced.iter().map(|file| file.path.clone()));
-        }
-    }
-    origins
-}
-
 /// Of the keys in a day's folder, those that hold each of its events once. The records must have
 /// been read after the keys were listed. The error is a file that the listing should have had,
 /// which a second listing will have if a compaction was under way.

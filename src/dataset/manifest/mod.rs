@@ -22,7 +22,7 @@ mod root;
 mod writer;
 
 pub use chain::{Chain, StoredRecord, Trust};
-pub use day::{Fate, edited_days, files_to_read, origins, read_day_chain, was_removed};
+pub use day::{Fate, edited_days, files_to_read, read_day_chain, was_removed};
 pub use finding::{Finding, Kind};
 pub use hash::Sha256;
 pub use head::Head;

@@ -1,11 +1,12 @@
 //! A dataset in a folder.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use super::{STAGING, Store};
+use super::{STAGING, Store, day_index};
 use crate::sys::disk;
 use crate::sys::disk::FileMode;
 use crate::sys::random::random_id;
@@ -45,6 +46,7 @@ impl Store for LocalStore {
     }
 
     fn move_in(&self, file: &Path, key: &str) -> Result<()> {
+        day_index::before_moving_in(self, file, key)?;
         let target = self.root.join(key);
         self.ensure_folder(disk::parent(&target))?;
         match disk::rename_if_absent(file, &target) {
@@ -64,6 +66,22 @@ impl Store for LocalStore {
         disk::write_new(&draft, bytes, self.mode)?;
         self.move_in(&draft, key)?;
         self.read(key)?.with_context(|| format!("{} is gone", self.describe(key)))
+    }
+
+    /// An empty file cannot be torn, so it needs no draft, and each folder is synced once.
+    fn create_empty(&self, keys: &[String]) -> Result<()> {
+        let mut folders = BTreeSet::new();
+        for key in keys {
+            let path = self.root.join(key);
+            disk::create_folder(disk::parent(&path), self.mode)?;
+            if let Err(error) = disk::create_file(&path, self.mode)
+                && !path.exists()
+            {
+                return Err(error);
+            }
+            folders.extend(Path::new(key).ancestors().skip(1));
+        }
+        folders.iter().try_for_each(|folder| disk::sync(&self.root.join(folder)))
     }
 
     /// What is read may be acted on, so it is made to last: its writer may have died unsynced.

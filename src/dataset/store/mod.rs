@@ -1,5 +1,6 @@
 //! Where a dataset is kept. Keys are paths within it, with `/` between their parts.
 
+pub mod day_index;
 mod local;
 mod s3;
 
@@ -15,7 +16,8 @@ use crate::sys::threads::in_parallel;
 /// The folder for files that are not published yet. Engines skip names that start with `_`.
 pub const STAGING: &str = "_staging";
 
-/// Nothing here overwrites, and every change can be repeated after a crash or a lost reply.
+/// Nothing here overwrites, and every change can be repeated after a crash or a lost reply. A store
+/// that is given a record of the manifest adds it to the [`day_index`] first.
 pub trait Store: Send + Sync {
     /// The path or URL of a key, for messages.
     fn describe(&self, key: &str) -> String;
@@ -32,6 +34,11 @@ pub trait Store: Send + Sync {
 
     /// Atomically makes the object `key`, unless that exists, and returns what it now holds.
     fn create(&self, key: &str, bytes: &[u8]) -> Result<Vec<u8>>;
+
+    /// Makes an empty object for each key that has none.
+    fn create_empty(&self, keys: &[String]) -> Result<()> {
+        in_parallel(keys, self.calls_at_once(), |key| self.create(key, b"")).map(drop)
+    }
 
     fn read(&self, key: &str) -> Result<Option<Vec<u8>>>;
 

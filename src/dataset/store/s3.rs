@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
-use super::{STAGING, Store};
+use super::{STAGING, Store, day_index};
 use crate::sys::disk;
 use crate::sys::random::random_id;
 use crate::sys::s3::{Bucket, REQUESTS_AT_ONCE, is_outage};
@@ -27,6 +27,7 @@ impl Store for Bucket {
     }
 
     fn move_in(&self, file: &Path, key: &str) -> Result<()> {
+        day_index::before_moving_in(self, file, key)?;
         self.upload(file, key)?;
         disk::remove(file)
     }
@@ -37,6 +38,7 @@ impl Store for Bucket {
     }
 
     fn create(&self, key: &str, bytes: &[u8]) -> Result<Vec<u8>> {
+        day_index::before_creating(self, key, bytes)?;
         // The object that was in the way may be deleted before it is read.
         for _ in 0..10 {
             if Bucket::create(self, key, &bytes.to_vec().into())? {

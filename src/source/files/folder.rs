@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
-use super::compacted::Listing;
+use super::datasets::Listing;
 use super::listed::ListedFile;
 use super::order::{arrange, is_hidden};
 use super::parquet::day_may_match;
@@ -19,6 +19,7 @@ use crate::dataset::{day_of_key, manifest};
 use crate::route::select::Selectors;
 use crate::source::backup_names::readings;
 use crate::source::local_file::Stamp;
+use crate::sys::disk;
 use crate::sys::untrusted::printable;
 
 /// A folder is listed up to this often, until two passes agree.
@@ -35,6 +36,7 @@ struct Walk {
     /// Links that lead nowhere, or in a circle. They hide no events.
     dead_ends: Vec<String>,
     day_folders: Vec<PathBuf>,
+    datasets: Vec<PathBuf>,
     has_left_out_days: bool,
 }
 
@@ -69,16 +71,19 @@ pub fn list(root: &Path, selectors: &Selectors, successors: &Arc<Successors>) ->
     if inputs.is_empty() && !walk.has_left_out_days {
         tracing::warn!("{} has no files to read", printable(&root.to_string_lossy()));
     }
-    Ok(Listing { inputs, day_folders: walk.day_folders })
+    Ok(Listing { inputs, day_folders: walk.day_folders, datasets: walk.datasets })
 }
 
 impl Walk {
     fn new(root: &Path, selectors: &Selectors) -> Result<Self> {
         // If walkdir were to sort, it would list each folder whole before it is left out.
         let entries = WalkDir::new(root).follow_links(true);
-        let mut has_left_out_days = false;
+        let (mut has_left_out_days, mut datasets) = (false, Vec::new());
         let is_wanted = |entry: &walkdir::DirEntry| {
             let name = entry.file_name().to_string_lossy();
+            if name == manifest::FOLDER && entry.depth() > 0 && entry.file_type().is_dir() {
+                datasets.push(disk::parent(entry.path()).to_owned());
+            }
             // Outside a dataset, such a folder may hold logs of any time.
             let is_other_day = !day_may_match(&name, selectors)
                 && entry.path().with_file_name(manifest::FOLDER).is_dir();
@@ -106,7 +111,7 @@ impl Walk {
         }
         walk.files.sort_by(|(one, _), (other, _)| one.cmp(other));
         walk.dead_ends.sort();
-        Ok(Self { has_left_out_days, ..walk })
+        Ok(Self { datasets, has_left_out_days, ..walk })
     }
 
     /// `files` are this pass's own, in the same order.

@@ -47,12 +47,23 @@ pub enum Missed {
     Expands,
     #[error("its archive is damaged or cut short here, so it may be wrong or incomplete")]
     Damaged,
+    #[error(
+        "it is in an archive storage class of S3 (InvalidObjectState), so its events are missing; \
+         restore it and run again"
+    )]
+    Archived,
 }
 
 impl Missed {
-    /// S3's own error for an object that has gone since it was listed becomes [`Self::Removed`].
+    /// S3's errors about one object become [`Self::Removed`] or [`Self::Archived`].
     pub fn or_other(error: anyhow::Error) -> anyhow::Error {
-        if s3::is_gone(&error) { Self::Removed.into() } else { error }
+        if s3::is_gone(&error) {
+            Self::Removed.into()
+        } else if s3::is_archived(&error) {
+            Self::Archived.into()
+        } else {
+            error
+        }
     }
 
     /// A decompressor's error becomes [`Self::Damaged`], which costs one input and not the run.

@@ -7,8 +7,8 @@
 //! Only that much is serial. The workers then take each record apart, in [`crate::forms`].
 
 mod archive;
-mod compacted;
 mod csv_rows;
+mod datasets;
 mod decode;
 mod documents;
 mod expansion;
@@ -36,22 +36,27 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use jiff::civil::Date;
 
-use self::compacted::{CompactedDay, drop_named_twice, list_current};
+use self::datasets::Manifests;
 use self::decode::{Content, decode};
 pub use self::listed::ListedFile;
 use self::listed::Missed;
+use self::order::is_hidden;
 use self::parquet::Share;
 use self::ranges::StoredFile;
 use self::remote::RemoteReader;
 use self::source::InputSource;
 use self::successors::Successors;
 use crate::dataset::columns::Stored;
+use crate::dataset::day_folder;
+use crate::dataset::manifest::Root;
 use crate::pipeline::Source;
 use crate::route::select::Selectors;
 use crate::source::Reader;
 use crate::source::backup_names::without_compression;
 use crate::source::local_file::Stamp;
+use crate::sys::disk;
 use crate::sys::untrusted::printable;
 
 /// One file, or stdin.
@@ -67,7 +72,6 @@ pub struct Input {
     pub modified: Option<SystemTime>,
     /// It was found in a folder, not named: if it is no audit log, it is skipped with a note.
     pub in_folder: bool,
-    compacted_day: Option<CompactedDay>,
 }
 
 #[derive(Debug, Clone)]
@@ -98,14 +102,19 @@ pub fn find_for(arguments: &[PathBuf], selectors: &Selectors) -> Result<Vec<Inpu
     }
     // All names are looked up before any file is opened. If each then opens as the same file, no
     // rotation has passed a file from one name to another meanwhile.
+    let mut manifests = Manifests::new(selectors);
+    let mut found = vec![Vec::new(); arguments.len()];
     let mut local = Vec::new();
-    for path in arguments {
+    for (path, inputs) in arguments.iter().zip(&mut found) {
         let is_local = path != Path::new("-") && s3_url(path).is_none();
         let metadata = is_local.then(|| path.metadata()).transpose();
+        if metadata.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+            *inputs = manifests.gone_with(path);
+        }
+        let metadata = if inputs.is_empty() { metadata } else { Ok(None) };
         local.push(metadata.with_context(|| cannot_read(&path.to_string_lossy()))?);
     }
     let successors = Arc::<Successors>::default();
-    let mut found = vec![Vec::new(); arguments.len()];
     let (mut named, mut places) = (Vec::new(), HashMap::new());
     for (place, (path, metadata)) in arguments.iter().zip(&local).enumerate() {
         let Some(metadata) = metadata.as_ref().filter(|it| !it.is_dir()) else { continue };
@@ -115,24 +124,44 @@ pub fn find_for(arguments: &[PathBuf], selectors: &Selectors) -> Result<Vec<Inpu
         found[place].extend((!is_settled).then(|| Input::unsettled(path)));
         places.entry(path.as_path()).or_insert_with(Vec::new).push(place);
     }
-    drop_named_twice(&mut named)?;
-    for input in named {
+    for input in manifests.drop_named_twice(named)? {
         if let Some(place) = places.get_mut(input.path()).and_then(Vec::pop) {
             found[place].insert(0, input);
         }
     }
     for ((path, metadata), inputs) in arguments.iter().zip(&local).zip(&mut found) {
         match (s3_url(path), metadata) {
-            (Some(url), _) => *inputs = remote::find(url, selectors)?,
-            (None, None) => inputs.push(Input::stdin()),
+            (Some(url), _) => *inputs = remote::find(url, selectors, &mut manifests)?,
+            (None, None) if path == Path::new("-") => inputs.push(Input::stdin()),
             (None, Some(it)) if it.is_dir() => {
-                *inputs = list_current(|| folder::list(path, selectors, &successors))?;
+                *inputs = manifests.list_current(|| folder::list(path, selectors, &successors))?;
             }
-            (None, Some(_)) => {}
+            (None, _) => {}
         }
     }
-    let unpacked = |input: Input| archive::members_by_name(&input).unwrap_or_else(|| vec![input]);
+    let unpacked =
+        |input: Input| archive::members_by_name(&input, selectors).unwrap_or_else(|| vec![input]);
     Ok(found.into_iter().flatten().flat_map(unpacked).collect())
+}
+
+/// The files of one day of a dataset that hold each of its events once, each with its key.
+pub fn day_files(root: &Root, day: Date) -> Result<Vec<(String, Input)>> {
+    datasets::current_in_day(root, day, || {
+        let mut inputs = match root {
+            Root::S3(bucket) => remote::in_folder(bucket, &day_folder(day))?,
+            Root::Local(path) => {
+                let successors = Arc::default();
+                let listed = |path: PathBuf| {
+                    let metadata = path.metadata().ok().filter(Metadata::is_file)?;
+                    Some(Input::listed(ListedFile::new(path, &metadata, &successors), &metadata))
+                };
+                disk::list(&path.join(day_folder(day)))?.into_iter().filter_map(listed).collect()
+            }
+        };
+        inputs
+            .retain(|input| input.name.ends_with(".parquet") && !is_hidden(&input.name_in_folder));
+        Ok(inputs)
+    })
 }
 
 fn s3_url(path: &Path) -> Option<&str> {
@@ -152,7 +181,6 @@ impl Input {
             size: None,
             modified: None,
             in_folder: false,
-            compacted_day: None,
         }
     }
 
@@ -164,7 +192,6 @@ impl Input {
             size: metadata.is_file().then_some(metadata.len()),
             modified: metadata.modified().ok(),
             in_folder: false,
-            compacted_day: None,
         }
     }
 
@@ -203,7 +230,7 @@ impl Input {
     }
 
     /// `None` if it cannot be read at any offset.
-    fn stored(&self) -> io::Result<Option<Box<dyn Stored>>> {
+    pub fn stored(&self) -> io::Result<Option<Box<dyn Stored>>> {
         Ok(match &self.location {
             Location::S3(object) => Some(Box::new(object.clone())),
             Location::File(file) if self.size.is_some() => {

@@ -1,15 +1,16 @@
 //! Objects on S3 as inputs.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::io::{self, Read};
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use bytes::{Buf, Bytes};
 
-use super::compacted::{Listing, list_current};
+use super::datasets::{Listing, Manifests};
 use super::listed::Missed;
 use super::order::{arrange, is_hidden};
 use super::parquet::day_may_match;
@@ -39,7 +40,7 @@ pub struct Remote {
 }
 
 /// The object with this URL, or else those below it, by the rules for folders.
-pub fn find(url: &str, selectors: &Selectors) -> Result<Vec<Input>> {
+pub fn find(url: &str, selectors: &Selectors, manifests: &mut Manifests) -> Result<Vec<Input>> {
     let bucket = Bucket::new(url)?;
     let names_object = url.trim_end_matches('/').matches('/').count() > 2 && !url.ends_with('/');
     let is_empty = |top: &s3::Listing| top.objects.is_empty() && top.folders.is_empty();
@@ -51,17 +52,34 @@ pub fn find(url: &str, selectors: &Selectors) -> Result<Vec<Input>> {
         }
         other => other?,
     };
-    ensure!(!is_empty(&top), "there is nothing at {url}");
+    if is_empty(&top) {
+        let gone = manifests.gone_with(Path::new(url));
+        ensure!(!gone.is_empty(), "there is nothing at {url}");
+        return Ok(gone);
+    }
 
     let first_listing = Cell::new(Some(top));
-    list_current(|| {
+    manifests.list_current(|| {
         let top = first_listing.take().map_or_else(|| bucket.list_level(""), Ok)?;
         let days = top.folders.iter().filter(|folder| day_of_key(folder).is_some());
         let days = days.filter(|folder| day_may_match(folder, selectors));
         let day_folders = days.map(|folder| bucket.url(folder).into()).collect();
-        let inputs = inputs_of(url, bucket.clone(), list_below(&bucket, top, selectors)?);
-        Ok(Listing { inputs, day_folders })
+        let mut datasets = datasets_of(&bucket, top.folders.iter());
+        let objects = list_below(&bucket, top, selectors)?;
+        datasets.extend(datasets_of(&bucket, objects.iter().map(|object| &object.key)));
+        Ok(Listing { inputs: inputs_of(url, bucket.clone(), objects), day_folders, datasets })
     })
+}
+
+/// The URLs of the datasets whose manifests these keys belong to.
+fn datasets_of<'a>(bucket: &Bucket, keys: impl Iterator<Item = &'a String>) -> Vec<PathBuf> {
+    let dataset_of = |key: &'a String| {
+        let (dataset, _) = key.split_once(&format!("{}/", manifest::FOLDER))?;
+        let is_folder = dataset.is_empty() || dataset.ends_with('/');
+        (is_folder && !dataset.split('/').any(is_hidden)).then_some(dataset)
+    };
+    let datasets: BTreeSet<&str> = keys.filter_map(dataset_of).collect();
+    datasets.into_iter().map(|dataset| bucket.url(dataset).into()).collect()
 }
 
 /// A dataset's manifest can have more objects than all its days, and a search may want one day.
@@ -83,6 +101,11 @@ fn list_below(bucket: &Bucket, top: s3::Listing, selectors: &Selectors) -> Resul
     Ok(objects)
 }
 
+/// The objects directly in a folder.
+pub fn in_folder(bucket: &Bucket, folder: &str) -> Result<Vec<Input>> {
+    Ok(inputs_of(&bucket.url(""), bucket.clone(), bucket.list_level(folder)?.objects))
+}
+
 fn inputs_of(url: &str, mut bucket: Bucket, objects: Vec<Object>) -> Vec<Input> {
     bucket.patience = s3::PATIENCE;
     let bucket = Arc::new(bucket);
@@ -95,7 +118,6 @@ fn inputs_of(url: &str, mut bucket: Bucket, objects: Vec<Object>) -> Vec<Input> 
         size: Some(object.size),
         modified: Some(object.modified),
         in_folder: !object.key.is_empty(),
-        compacted_day: None,
         location: Location::S3(Remote { bucket: bucket.clone(), object, read_ahead: None }),
     };
     // Consoles make an empty object to stand for a folder.

@@ -51,7 +51,7 @@ impl InputSource {
         Ok(match input.decode().with_context(|| cannot_read(&input.name))? {
             Content::Text(_) | Content::Archive(_) if self.share.index > 0 => None,
             Content::Archive(archive) => Some(Box::new(ArchiveSource {
-                members: archive::members(input, archive)
+                members: archive::members(input, archive, &self.selectors)
                     .with_context(|| cannot_read(&input.name))?,
                 selectors: self.selectors.clone(),
                 current: None,

@@ -11,7 +11,7 @@ fn a_file_that_has_grown_and_been_gzipped_is_resumed() {
     folder.write("logs/audit.log", numbered(0..1000));
     convert(&folder, &[]).exits(0);
     convert(&folder, &[]).exits(0).says("1 input was in the dataset already");
-    folder.write("logs/audit-2026-03-01T12-00-00.000.log.gz", gzip(&numbered(0..1500)));
+    folder.write("logs/audit-2026-03-01T12-00-00.000.log.gz", gzip(numbered(0..1500)));
     folder.write("logs/audit.log", numbered(1500..1600));
     convert(&folder, &[]).exits(0).says("kept 600");
     assert_holds(&folder, 0..1600);
@@ -34,7 +34,7 @@ fn a_last_line_is_converted_once_however_much_of_it_was_there() {
 fn a_copy_adds_nothing_and_a_file_that_only_starts_alike_is_not_skipped() {
     let folder = Folder::new();
     folder.write("logs/a.log", numbered(0..10));
-    folder.write("logs/b.log.gz", gzip(&numbered(0..12)));
+    folder.write("logs/b.log.gz", gzip(numbered(0..12)));
     folder.write("logs/c.log", numbered([0].into_iter().chain(12..30)));
     convert(&folder, &["--threads", "1"]).exits(0).says("c.log starts like");
     folder.write("logs/d.log", folder.read("logs/c.log"));
@@ -92,7 +92,7 @@ fn an_abort_at_any_step_is_made_good_by_the_next_run() {
     {
         let folder = Folder::new();
         folder.write("logs/a.log", numbered(0..1500));
-        folder.write("logs/b.log.gz", gzip(&numbered(1500..3000)));
+        folder.write("logs/b.log.gz", gzip(numbered(1500..3000)));
         let arguments = ["convert", "logs", "-o", "out", "--max-file-size", "8KiB"];
         for count in [2, 1] {
             let mut aborting = folder.command(&arguments);

@@ -85,7 +85,7 @@ fn a_run_that_adds_nothing_writes_nothing() {
     folder.write("logs/audit.log", numbered(0..3));
     convert(&folder, &[]).exits(0);
     let before = contents(&folder);
-    folder.write("logs/copy.log.gz", gzip(&numbered(0..3)));
+    folder.write("logs/copy.log.gz", gzip(numbered(0..3)));
     folder.write("logs/empty.log", "");
     convert(&folder, &[]).exits(0).says("2 inputs were in the dataset already");
     assert!(contents(&folder) == before);

@@ -1,9 +1,11 @@
 //! `convert`, and Parquet as input.
 
 mod again;
+mod archived_datasets;
 mod crashes;
 mod history;
 mod identity;
+mod missing_files;
 mod parquet_input;
 mod parquet_search;
 
@@ -27,9 +29,9 @@ fn assert_holds(folder: &Folder, expected: impl IntoIterator<Item = u64>) {
     assert!(numbers(&folder.path("out")) == expected.into_iter().collect::<Vec<_>>());
 }
 
-fn gzip(text: &str) -> Vec<u8> {
+fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.write_all(text.as_ref()).unwrap();
     encoder.finish().unwrap()
 }
 

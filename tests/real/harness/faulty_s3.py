@@ -35,6 +35,8 @@ class FaultyS3(ThreadingHTTPServer):
         # By the kind of request: list, read, write, copy or complete (the last step of an upload in parts).
         # Each answer is given once, and the last for good.
         self.faults: dict[str, list[Answer | None]] = {}
+        # These objects are listed and can be looked up, but not fetched.
+        self.archived: set[str] = set()
         self.needs_checksum = False
         self.refuses_delete = False
         self.ignores_if_none_match = False
@@ -153,6 +155,8 @@ class Handler(BaseHTTPRequestHandler):
     def read(self, key: str) -> Answer:
         if (content := self.server.objects.get(key)) is None:
             return error(404, "NoSuchKey")
+        if key in self.server.archived and self.command == "GET":
+            return error(403, "InvalidObjectState")
         headers = {"ETag": e_tag(content)}
         if span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
             headers["Content-Range"] = f"bytes {span[1]}-{span[2]}/{len(content)}"

@@ -8,9 +8,7 @@ use anyhow::{Result, ensure};
 use super::format_1::{self, Candidate};
 use super::prefix::longest_converted;
 use super::{Shared, lock};
-use crate::dataset::converted::{
-    ConvertedLog, Prefix, format_1_key, hash, log_key, parquet_key, record_key,
-};
+use crate::dataset::converted::{ConvertedLog, Prefix, format_1_key, hash, log_key, record_key};
 use crate::source::files::Input;
 use crate::sys::untrusted::printable;
 
@@ -101,9 +99,6 @@ impl Opening<'_> {
             _ => Some(self.starts_like(log.name())),
         };
         drop(log);
-        if from.is_none() {
-            warning = self.warning_of_compaction(run)?.or(warning);
-        }
         let converted = from.as_ref().map_or(0, |from| from.records);
         let mut plan = Plan { key, log: shared_log, converted, from, warning };
         self.consult_format_1(run, &old_id, &mut plan)?;
@@ -152,20 +147,6 @@ impl Opening<'_> {
             }
             if found.key == key {
                 return Ok(Some(self.record_is_gone(run, found.number)));
-            }
-        }
-        Ok(None)
-    }
-
-    /// A file of another dataset may have been merged from files that this one has already.
-    fn warning_of_compaction(&self, run: &Shared) -> Result<Option<String>> {
-        for origin in self.input.compacted_from()? {
-            if !lock(&run.records)?.find(&parquet_key(origin.as_str()))?.is_empty() {
-                return Ok(Some(format!(
-                    "{} was compacted from files that are in this dataset already, so their events \
-                     are now there twice; `audit-proc dataset compact --dedupe` removes equal rows",
-                    printable(&self.input.name)
-                )));
             }
         }
         Ok(None)

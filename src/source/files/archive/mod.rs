@@ -1,5 +1,6 @@
-//! tar and zip, read as folders. No member is unpacked to disk.
+//! tar and zip, read as folders. No log is unpacked to disk.
 
+mod datasets;
 mod tar;
 mod zip;
 
@@ -9,11 +10,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use self::datasets::{ArchivedDatasets, is_day_file};
 use super::decode::{Archive, Content};
 use super::expansion::Expansion;
 use super::listed::Missed;
 use super::order::{arrange, is_hidden};
 use super::{Input, Location};
+use crate::route::select::Selectors;
 use crate::source::Reader;
 use crate::source::backup_names::without_compression;
 
@@ -65,19 +68,19 @@ pub type Members = Box<dyn Iterator<Item = Input> + Send>;
 
 /// The members, if the name and the content of `input` both show an archive. They are then inputs of
 /// their own, which `convert` knows and resumes one by one.
-pub fn members_by_name(input: &Input) -> Option<Vec<Input>> {
+pub fn members_by_name(input: &Input, selectors: &Selectors) -> Option<Vec<Input>> {
     let name = without_compression(&input.name);
     let is_named = input.name.ends_with(".zip")
         || [".tar", ".tgz", ".tbz2", ".txz", ".tzst"].iter().any(|it| name.ends_with(it));
     // An input that cannot be read is reported in its turn.
     match (is_named && input.size.is_some()).then(|| input.decode())? {
-        Ok(Content::Archive(archive)) => Some(members(input, archive).ok()?.collect()),
+        Ok(Content::Archive(archive)) => Some(members(input, archive, selectors).ok()?.collect()),
         _ => None,
     }
 }
 
 /// In the order of a folder's files, or for a tar that can only be read once, in its own.
-pub fn members(input: &Input, archive: Archive) -> Result<Members> {
+pub fn members(input: &Input, archive: Archive, selectors: &Selectors) -> Result<Members> {
     let depth = 1 + input.member().map_or(0, |member| member.depth);
     if depth > MAX_DEPTH {
         let cause = format!("it lies within {MAX_DEPTH} other archives, which is the limit");
@@ -100,12 +103,19 @@ pub fn members(input: &Input, archive: Archive) -> Result<Members> {
             Err(error) => (String::new(), Input::unreadable(&outer.name, describe(&error))),
         })
     });
+    let mut datasets = ArchivedDatasets::new(input.name.clone(), selectors);
     if !can_be_listed {
-        let shown = members.filter(|(path, _)| !path.split('/').any(is_hidden));
-        return Ok(Box::new(shown.map(|(_, member)| member)));
+        return Ok(in_own_order(members, datasets));
     }
-    let (faults, files): (Vec<_>, _) = members.partition(|(path, _)| path.is_empty());
-    let mut members = arrange(files);
+    let (mut files, mut faults) = (Vec::new(), Vec::new());
+    for (path, member) in members {
+        match datasets.copy_if_needed(&path, &member) {
+            Err(error) => faults.push(Input::unreadable(&member.name, format!("{error:#}"))),
+            Ok(()) if path.is_empty() => faults.push(member),
+            Ok(()) => files.push((path, member)),
+        }
+    }
+    let (mut members, gone) = datasets.keep_current(arrange(files));
     let offset = |input: &Input| input.member()?.offset_in_stream;
     let offsets: Vec<u64> = members.iter().filter_map(offset).collect();
     if offsets.windows(2).filter(|pair| pair[1] < pair[0]).map(|pair| pair[1]).sum::<u64>()
@@ -113,7 +123,39 @@ pub fn members(input: &Input, archive: Archive) -> Result<Members> {
     {
         members.sort_by_key(offset);
     }
-    Ok(Box::new(members.into_iter().chain(faults.into_iter().map(|(_, fault)| fault))))
+    Ok(Box::new(members.into_iter().chain(faults).chain(gone)))
+}
+
+/// The files of datasets come last, when it is known which of them are to be read.
+fn in_own_order(
+    mut members: impl Iterator<Item = (String, Input)> + Send + 'static,
+    mut datasets: ArchivedDatasets,
+) -> Members {
+    let (mut held, mut last) = (Vec::new(), None::<Members>);
+    Box::new(std::iter::from_fn(move || {
+        while last.is_none()
+            && let Some((path, member)) = members.next()
+        {
+            let name = member.name.clone();
+            let set_aside = if path.split('/').any(is_hidden) {
+                datasets.copy_if_needed(&path, &member)
+            } else if !is_day_file(&path) {
+                return Some(member);
+            } else if datasets.may_match(&member) {
+                datasets.hold(member).map(|member| held.push((path, member)))
+            } else {
+                Ok(())
+            };
+            if let Err(error) = set_aside {
+                return Some(Input::unreadable(&name, format!("{error:#}")));
+            }
+        }
+        let rest = || -> Members {
+            let (files, gone) = datasets.keep_current(arrange(std::mem::take(&mut held)));
+            Box::new(files.into_iter().chain(gone))
+        };
+        last.get_or_insert_with(rest).next()
+    }))
 }
 
 fn describe(error: &io::Error) -> String {
@@ -152,7 +194,6 @@ fn as_input(
         size: can_be_reread.then_some(entry.size),
         modified: archive.modified,
         in_folder: true,
-        compacted_day: None,
     };
     (path, input)
 }
