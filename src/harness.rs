@@ -87,7 +87,7 @@ pub fn read_spool(state: &Path) -> Result<Vec<u8>> {
         Spool::open(state.clone(), vec![consumer], u64::MAX, &mut RecentBatches::open(&state)?)?;
     let closed = Stop::default();
     closed.set();
-    drain(&mut Reader::new(spool, 0, closed)?, <[u8]>::to_vec)
+    drain(&mut Reader::new(spool, 0, Arc::default(), closed)?, <[u8]>::to_vec)
 }
 
 fn drain(source: &mut dyn Source, each: impl Fn(&[u8]) -> Vec<u8>) -> Result<Vec<u8>> {

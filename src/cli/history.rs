@@ -74,7 +74,7 @@ impl History {
             processing.route.redact = Some(false);
         }
         let mut selectors = chosen.resolve()?;
-        selectors.watch_misses();
+        selectors.watch_misses(processing.route.redactor()?);
         // Credentials are hidden only after the comparison, so that a changed one is noticed.
         let query = Query { subject, selectors, redactor: processing.route.redactor()? };
         if self.at.is_some() && !chosen.given().is_empty() {

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use super::config_file::{self, OutputArgs};
 use super::processing::ProcessingArgs;
 use crate::run::config::LiveConfig;
-use crate::run::{Done, Processing};
+use crate::run::{Done, Processing, check_datasets_apart};
 use crate::sys::stdout::write_stdout;
 
 #[derive(clap::Args)]
@@ -20,7 +20,8 @@ pub struct StreamingArgs {
     /// Report every error in the options and the files that they name, and exit
     #[arg(long)]
     pub check: bool,
-    /// Where progress is saved; required with S3 and --config [default: DEST/_state for a folder]
+    /// Where progress is saved; required with S3 and --config [default: DEST/_state for a folder,
+    /// and one in ~/.local/state/audit-proc for a URL]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// The output that takes over the position of a run without --config, or the reverse
@@ -49,6 +50,7 @@ impl StreamingArgs {
             }
             (None, _) => vec![self.output.config(None, Processing::default())?],
         };
+        check_datasets_apart(&outputs)?;
         Ok(LiveConfig {
             outputs,
             processing: self.processing.config(),

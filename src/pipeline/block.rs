@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{BodyUse, Position, Reject, Steps, StoredRows};
+use super::{BodyUse, Position, Reject, StepsLeft, StoredRows};
 
 /// The usual size of a block. With its output, it fits in a core's own cache.
 pub const BLOCK_BYTES: usize = 256 << 10;
@@ -33,9 +33,11 @@ pub struct Block {
     pub stored_bytes: u64,
     /// The cluster that an earlier `convert` noted for these events.
     pub cluster: Option<Arc<str>>,
-    /// The steps that `serve` took before it spooled these events. They are not taken again, because
-    /// selectors and policies may judge an event otherwise once it has been changed.
-    pub done: Steps,
+    /// Only events from the spool have passed some steps already.
+    pub steps_left: Option<StepsLeft>,
+    /// For some of those, in order: the index of the line, and whether the output's own selectors
+    /// matched it before it was redacted.
+    pub verdicts: Vec<(usize, bool)>,
     /// These follow the lines. Only a source that was asked to leaves its records in this form.
     pub rows: Option<Box<dyn StoredRows>>,
     /// The pipeline sets this for such a source, and it outlasts [`Self::clear`].

@@ -25,7 +25,7 @@ impl Processor {
     pub fn settings(&self) -> Settings {
         let mut settings = self.common.as_deref().map(Self::settings).unwrap_or_default();
         settings.selectors.extend(self.selectors.given());
-        settings.policies.extend(self.policy().map(|policy| policy.fingerprint()));
+        settings.policies.extend(self.policy_hash().as_deref().map(String::from));
         if self.redactor.is_some() {
             settings.redaction.get_or_insert_default().patterns += self.redact_patterns;
         }

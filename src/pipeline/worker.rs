@@ -33,8 +33,13 @@ impl Worker {
     ) -> Outcome {
         let (mut rejects, mut skipped) = (Vec::new(), block.skipped);
         let mut unreadable = Vec::new();
-        let mut pass =
-            Pass::new(processor, block.done, block.cluster.clone(), &mut self.buffers, encoder);
+        let mut pass = Pass::new(
+            processor,
+            block.steps_left,
+            block.cluster.clone(),
+            &mut self.buffers,
+            encoder,
+        );
         let mut take = |pass: &mut Pass<_>, line, found: Found| match found {
             Found::Event(event) => {
                 unreadable.extend(Unreadable::find(event).map(|part| (line, part)));
@@ -47,6 +52,8 @@ impl Worker {
         let (mut index, mut read_bytes) = (0, 0);
         let mut take_record = |record: RowAsLine| {
             let number = block.lines.of(index);
+            let verdict = block.verdicts.binary_search_by_key(&index, |(line, _)| *line);
+            pass.is_selected = verdict.ok().map(|found| block.verdicts[found].1);
             index += 1;
             let (line, layout) = match record {
                 Ok(record) => record,

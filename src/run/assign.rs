@@ -1,30 +1,18 @@
-//! Gives each output its commit record, also when outputs were added, removed or renamed.
+//! Gives each output its commit record, also when outputs were added, removed, renamed or swapped.
 //!
-//! The state folder's own record says which outputs are in force. New records are written first,
-//! and count once that one names them, so a crash leaves either the old set or the new.
+//! A record has two parts that may go different ways: the position, which follows the destination,
+//! and the writer with its waiting files, which follows the dataset.
 
-use std::path::Path;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::output::dataset::{is_dataset_of, refuse_to_forget};
+use super::location::{STDOUT, canonical, without_query};
+use super::succession::{Former, Wanted, predecessors};
+use crate::output::dataset::refuse_to_forget;
 use crate::source::spool::Spool;
 use crate::state::{CommitRecord, State};
-
-/// An output of this run.
-pub struct Wanted<'a> {
-    pub name: Option<&'a str>,
-    /// As [`CommitRecord::destination`] has it.
-    pub location: &'a str,
-    pub is_dataset: bool,
-}
-
-/// An output of the last run.
-struct Former {
-    name: Option<String>,
-    state: Arc<State>,
-}
 
 /// Whether an output has been started with this record.
 pub fn has_run(record: &CommitRecord) -> bool {
@@ -42,124 +30,197 @@ pub fn assign_states(
         let is_configured = wanted.iter().any(|output| output.name == take_over);
         ensure!(is_configured, "--take-over {name}: the config has no output of that name");
     }
-    let mut formers = former_outputs(root)?;
+    let formers = former_outputs(root)?;
+    let predecessors = predecessors(&formers, wanted, take_over, root.root())?;
     let has_spooled = Spool::has_segments(root)?;
-    let is_first_start = !has_spooled && !formers.iter().any(|it| has_run(&it.state.record()));
-    let same_name = |output: &Wanted| {
-        formers.extract_if(.., |former| former.name.as_deref() == output.name).next()
-    };
-    let kept: Vec<Option<Former>> = wanted.iter().map(same_name).collect();
-
-    // What is left of `formers` has either a successor among the new outputs, or is removed.
-    let mut inherited: Vec<Option<Arc<CommitRecord>>> = vec![None; wanted.len()];
-    let (mut removed, mut messages) = (Vec::new(), Vec::new());
-    for former in &formers {
-        let record = former.state.record();
-        let is_free = |index: &usize| kept[*index].is_none() && inherited[*index].is_none();
-        let free: Vec<usize> = (0..wanted.len()).filter(is_free).collect();
-        if let Some(index) = successor(former, wanted, &free, take_over, root.root()) {
-            let (new, old) = (describe(wanted[index].name), describe(former.name.as_deref()));
-            if !is_first_start {
-                messages.push(format!("{new} takes over the position of {old}"));
-            }
-            inherited[index] = Some(record);
-            continue;
-        }
-        removed.push(former);
-    }
 
     // When `--config` comes or goes, a position that nobody takes over is most likely a mistake.
     let is_config_change = formers.iter().any(|it| it.name.is_some() != wanted[0].name.is_some());
-    let has_position =
-        has_spooled || formers.iter().any(|it| !it.state.record().positions.is_empty());
-    if is_config_change && has_position && removed.len() == formers.len() {
+    let has_position = has_spooled || formers.iter().any(|it| !it.record.positions.is_empty());
+    if is_config_change && has_position && predecessors.iter().all(Option::is_none) {
         return Err(unclear_succession(root, &formers));
     }
-    for former in removed {
-        let old = describe(former.name.as_deref());
-        refuse_to_forget(root.root(), &former.state.record(), abandon)
-            .with_context(|| format!("cannot remove {old}"))?;
-        if former.name.is_some() {
-            messages.push(format!("{old} was removed; what it had not delivered is given up"));
-        }
-    }
 
-    let command = root.record().command.clone();
-    let mut states = Vec::new();
-    for ((output, kept), inherited) in wanted.iter().zip(kept).zip(inherited) {
-        let record = match (kept, inherited) {
-            (Some(kept), _) => {
-                states.push(kept.state);
-                continue;
-            }
-            (None, Some(record)) => CommitRecord { outputs: None, ..CommitRecord::clone(&record) },
-            (None, None) => {
-                if !is_first_start {
-                    messages.push(format!(
-                        "{} is new, and starts at the present",
-                        describe(output.name)
-                    ));
-                }
-                CommitRecord { starts_at_present: !is_first_start, ..CommitRecord::new(&command)? }
-            }
-        };
-        states.push(match output.name {
-            Some(name) => Arc::new(root.create_output(name, record)?),
-            None => root.update(|own| *own = record).map(|()| root.clone())?,
-        });
+    let mut change = Change {
+        root,
+        writers: writers(root, &formers, wanted, &predecessors),
+        is_first_start: !has_spooled && !formers.iter().any(|it| has_run(&it.record)),
+        formers: &formers,
+        wanted,
+        predecessors,
+        messages: Vec::new(),
+    };
+    change.check_removals(abandon)?;
+    let mut changed = BTreeMap::new();
+    for (index, output) in wanted.iter().enumerate() {
+        changed.extend(change.new_record(index)?.map(|record| (output.name, record)));
     }
-
-    let names: Option<Vec<String>> = wanted.iter().map(|it| it.name.map(str::to_owned)).collect();
-    if root.record().outputs != names {
-        let emptied = CommitRecord { outputs: names, ..CommitRecord::new(&command)? };
-        root.update(|own| *own = emptied)?;
-    }
-    messages.iter().for_each(|message| tracing::warn!("{message}"));
+    change.save_left_positions()?;
+    let states = save(root, wanted, changed)?;
+    change.messages.iter().for_each(|message| tracing::warn!("{message}"));
     Ok(states)
 }
 
-fn former_outputs(root: &Arc<State>) -> Result<Vec<Former>> {
+fn former_outputs(root: &State) -> Result<Vec<Former>> {
     let Some(names) = root.record().outputs.clone() else {
-        return Ok(vec![Former { name: None, state: root.clone() }]);
+        return Ok(vec![Former { name: None, record: root.record() }]);
     };
     let open =
-        |name: String| Ok(Former { state: Arc::new(root.open_output(&name)?), name: Some(name) });
+        |name: String| Ok(Former { record: root.open_output(&name)?.record(), name: Some(name) });
     names.into_iter().map(open).collect()
 }
 
-/// The one of the outputs `free` that goes on where `former` stopped.
-fn successor(
-    former: &Former,
+/// For each of `wanted`, the index of the former output whose writer it gets. That is its
+/// predecessor, unless a writer belongs to the dataset of another output.
+fn writers(
+    root: &State,
+    formers: &[Former],
     wanted: &[Wanted],
-    free: &[usize],
-    take_over: Option<&str>,
-    state_root: &Path,
-) -> Option<usize> {
-    let only = |fits: &dyn Fn(&Wanted) -> bool| {
-        let fitting: Vec<usize> =
-            free.iter().copied().filter(|&index| fits(&wanted[index])).collect();
-        (fitting.len() == 1).then(|| fitting[0])
+    predecessors: &[Option<usize>],
+) -> Vec<Option<usize>> {
+    let fits = |former: usize, output: usize| {
+        formers[former].writes_dataset_of(&wanted[output], root.root())
     };
-    match (take_over, former.name.as_deref(), wanted[0].name) {
-        (Some(_), None, _) => return only(&|output| output.name == take_over),
-        (Some(chosen), Some(name), None) => return only(&|_| name == chosen),
-        _ => {}
+    let own = predecessors.iter().enumerate();
+    let mut writers = Vec::from_iter(own.map(|(output, own)| own.filter(|&own| fits(own, output))));
+    for output in 0..wanted.len() {
+        let mut free = (0..formers.len()).filter(|&former| !writers.contains(&Some(former)));
+        writers[output] = writers[output].or(free.find(|&former| fits(former, output)));
     }
-    let record = former.state.record();
-    let has_dataset =
-        |output: &Wanted| output.is_dataset && is_dataset_of(state_root, &record, output.location);
-    match &record.destination {
-        Some(known) if record.dataset.as_ref() != Some(known) => {
-            only(&|output| output.location == known)
-        }
-        Some(_) => only(&has_dataset),
-        // Format 1 does not name its destination. One without any sign of a dataset was stdout.
-        None if wanted.iter().any(has_dataset) => only(&has_dataset),
-        None if record.files.is_empty() && !state_root.join(&record.staging).exists() => {
-            only(&|output| output.location == "-")
-        }
-        None => None,
+    for output in 0..wanted.len() {
+        let own = predecessors[output].filter(|&own| !writers.contains(&Some(own)));
+        writers[output] = writers[output].or(own);
     }
+    writers
+}
+
+/// The way from the outputs of the last run to those of this one.
+struct Change<'a> {
+    root: &'a State,
+    formers: &'a [Former],
+    wanted: &'a [Wanted<'a>],
+    /// For each of `wanted`, the index of the one among `formers` whose position it gets.
+    predecessors: Vec<Option<usize>>,
+    /// Likewise for the writer.
+    writers: Vec<Option<usize>>,
+    is_first_start: bool,
+    /// What the user is told once the change has been saved.
+    messages: Vec<String>,
+}
+
+impl Change<'_> {
+    /// The logs of `tail` may still have what a destination has missed. The spool of `serve` is
+    /// freed of it.
+    fn remembers_destinations(&self) -> bool {
+        self.root.record().command == "tail"
+    }
+
+    fn check_removals(&mut self, abandon: &[String]) -> Result<()> {
+        for (index, former) in self.formers.iter().enumerate() {
+            let old = describe(former.name.as_deref());
+            if !self.writers.contains(&Some(index)) {
+                refuse_to_forget(self.root.root(), &former.record, abandon)
+                    .with_context(|| format!("cannot remove {old}"))?;
+            }
+            if former.name.is_some() && !self.predecessors.contains(&Some(index)) {
+                self.messages
+                    .push(format!("{old} was removed; what it had not delivered is given up"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The record of the wanted output with this index, or `None` if the one under its name is right.
+    fn new_record(&mut self, index: usize) -> Result<Option<CommitRecord>> {
+        let (output, formers) = (&self.wanted[index], self.formers);
+        let namesake = formers.iter().position(|former| former.has_name_of(output));
+        // A new destination under a known name goes on from there, even if another output does too.
+        let source = self.predecessors[index].or(namesake);
+        let mut record = match source {
+            Some(source) => CommitRecord::clone(&formers[source].record),
+            None => CommitRecord {
+                starts_at_present: !self.is_first_start,
+                ..CommitRecord::new(&self.root.record().command)?
+            },
+        };
+        record = match self.writers[index] {
+            Some(writer) => record.with_writer_of(&formers[writer].record),
+            None => record.with_new_writer()?,
+        };
+
+        let name = describe(output.name);
+        let left_at = self.former_location(index);
+        if self.remembers_destinations()
+            && record.destination.as_deref().map(canonical).as_ref() != Some(&left_at)
+            && let Some(left) = self.root.former(&left_at)?
+        {
+            let place = without_query(output.location);
+            self.messages.push(format!("{name} goes on from where {place} was left"));
+            let destination = Some(output.location.to_owned());
+            let left_behind = record.left_behind.clone();
+            return Ok(Some(CommitRecord {
+                destination,
+                left_behind,
+                ..left.with_writer_of(&record)
+            }));
+        }
+        match source {
+            Some(_) if source == namesake && self.writers[index] == source => return Ok(None),
+            _ if self.is_first_start => {}
+            Some(source) => {
+                let old = describe(formers[source].name.as_deref());
+                let is_own = Some(source) == namesake;
+                self.messages
+                    .extend((!is_own).then(|| format!("{name} takes over the position of {old}")));
+            }
+            None => self.messages.push(format!("{name} is new, and starts at the present")),
+        }
+        Ok(Some(record))
+    }
+
+    /// The location that a wanted output's destination had when it was last used. A dataset may
+    /// have been moved since.
+    fn former_location(&self, index: usize) -> String {
+        let output = &self.wanted[index];
+        let writer = self.writers[index].map(|writer| &self.formers[writer]);
+        let writer = writer.filter(|writer| writer.writes_dataset_of(output, self.root.root()));
+        canonical(writer.and_then(|it| it.record.dataset.as_deref()).unwrap_or(output.location))
+    }
+
+    /// This comes before the change is saved. If a crash keeps a destination in force after all,
+    /// its own record counts, and this one is replaced when it is really left.
+    fn save_left_positions(&self) -> Result<()> {
+        let in_force = Vec::from_iter((0..self.wanted.len()).map(|it| self.former_location(it)));
+        for Former { record, .. } in self.formers.iter().filter(|_| self.remembers_destinations()) {
+            let Some(location) = record.destination.as_deref().map(canonical) else { continue };
+            if location != STDOUT && !record.positions.is_empty() && !in_force.contains(&location) {
+                self.root.save_former(&location, &record.with_new_writer()?)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Puts `wanted` in force, with the `changed` records, and opens their states.
+fn save(
+    root: &Arc<State>,
+    wanted: &[Wanted],
+    mut changed: BTreeMap<Option<&str>, CommitRecord>,
+) -> Result<Vec<Arc<State>>> {
+    let Some(names) =
+        Option::<Vec<_>>::from_iter(wanted.iter().map(|it| it.name.map(String::from)))
+    else {
+        if let Some(record) = changed.remove(&None) {
+            root.update(|own| *own = record)?;
+        }
+        return Ok(vec![root.clone()]);
+    };
+    if !changed.is_empty() || root.record().outputs.as_ref() != Some(&names) {
+        let named =
+            changed.into_iter().filter_map(|(name, record)| Some((name?.to_owned(), record)));
+        root.reassign(names.clone(), named.collect())?;
+    }
+    names.iter().map(|name| root.open_output(name).map(Arc::new)).collect()
 }
 
 fn describe(name: Option<&str>) -> String {

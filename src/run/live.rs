@@ -1,6 +1,6 @@
 //! What `tail` and `serve` share: they start up alike, and run each output on its own threads.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -16,7 +16,7 @@ use super::signals::{self, Reloads};
 use crate::dataset::manifest::Command;
 use crate::output::Style;
 use crate::pipeline::{Pipeline, Source};
-use crate::source::files::Input;
+use crate::source::files;
 use crate::state::State;
 use crate::sys::signals::Stop;
 use crate::sys::stdout::{stdout_file, write_stdout};
@@ -31,15 +31,17 @@ pub struct Live {
     pub outputs: Vec<Output>,
 }
 
-/// SIGINT and SIGTERM set `stop`, and the outputs finish once `finish` is set. `inputs` must not be
-/// written to, or the command would read its own output for ever.
+/// SIGINT and SIGTERM set `stop`, and the outputs finish once `finish` is set. The `logs` of `tail`
+/// must not be written to, or it would read its own output for ever.
 pub fn start(
     config: &LiveConfig,
     command: Command,
-    inputs: &[Input],
+    logs: &[PathBuf],
     stop: &Stop,
     finish: &Stop,
 ) -> Result<Live> {
+    let present = logs.chunks(1).filter(|path| path[0].is_file());
+    let inputs = &Vec::from_iter(present.flat_map(files::find).flatten());
     ensure!(!is_input(Path::new("/dev/stdout"), inputs), "stdout is also an input");
     open_files::raise_limit();
     let processing = &config.processing;
@@ -49,7 +51,7 @@ pub fn start(
     reloads.add_policy(processing.route.policy.as_ref(), &common.processor, Span::none());
     signals::handle(stop.clone(), reloads.clone())?;
 
-    let opener = Opener { config, command, common: &common, inputs, stop: finish };
+    let opener = Opener { config, command, common: &common, logs, inputs, stop: finish };
     let (state, outputs) = opener.open()?;
     for (own, output) in config.outputs.iter().zip(&outputs) {
         reloads.add_policy(

@@ -9,6 +9,7 @@ mod destination;
 pub mod detect;
 pub mod filter;
 mod live;
+mod location;
 mod metrics;
 mod outputs;
 mod processing;
@@ -17,10 +18,13 @@ mod retry;
 pub mod serve;
 mod signals;
 mod sort;
+mod state_dir;
+mod succession;
 pub mod tail;
 
 pub use arrange::Arrangement;
 pub use destination::{DatasetConfig, Destination};
+pub use location::check_datasets_apart;
 pub use processing::Processing;
 
 /// How a command ended that did not fail.

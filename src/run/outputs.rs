@@ -3,13 +3,16 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use tracing::Span;
 
-use super::assign::{Wanted, assign_states, has_run};
+use super::assign::{assign_states, has_run};
 use super::config::{LiveConfig, OutputConfig};
 use super::destination::{Destination, Outages};
+use super::location::location_of;
 use super::processing::Processing;
+use super::state_dir::open_state;
+use super::succession::Wanted;
 use crate::dataset::ParquetSettings;
 use crate::dataset::manifest::Command;
 use crate::dataset::store::Store;
@@ -18,8 +21,10 @@ use crate::output::dataset::{LiveDataset, LiveDatasetSettings, Publisher};
 use crate::output::http::{LiveForwarder, Receiver};
 use crate::output::{LiveOutput, LiveStdout, OutputHealth, ResumableStdout};
 use crate::pipeline::{Pipeline, Processor};
+use crate::route::redact::Redactor;
 use crate::source::files::Input;
 use crate::state::{KeptRejects, RejectBytes, State};
+use crate::sys::hash::short_hash;
 use crate::sys::plural::counted;
 use crate::sys::s3;
 use crate::sys::signals::Stop;
@@ -44,7 +49,9 @@ pub struct Opener<'a> {
     pub command: Command,
     /// Does what the command line asks of all outputs.
     pub common: &'a Pipeline,
-    /// The logs that are followed, which no output may write to.
+    /// The logs that are followed, as they were named.
+    pub logs: &'a [PathBuf],
+    /// Those of them that exist. No output may write to one.
     pub inputs: &'a [Input],
     /// Is set when the outputs are to finish.
     pub stop: &'a Stop,
@@ -61,30 +68,26 @@ impl Opener<'_> {
     /// Returns the state folder's own state, if there is a state folder, and the outputs.
     pub fn open(&self) -> Result<(Option<Arc<State>>, Vec<Output>)> {
         let configs = &self.config.outputs;
-        let state_dir = self.state_dir()?;
         let mut targets = Vec::new();
         for config in configs {
             targets.push(about(config, open_target(config))?);
         }
-        let Some(state_dir) = state_dir else {
+        let Some(root) = open_state(self.config, self.command, self.logs)?.map(Arc::new) else {
             let (target, location) = targets.remove(0);
             return Ok((None, vec![self.open_output(0, target, location, None)?]));
         };
 
-        let command = if self.command == Command::Tail { "tail" } else { "serve" };
-        let root = Arc::new(State::open(&state_dir, command)?);
         let wanted = configs.iter().zip(&targets).map(|(config, (_, location))| Wanted {
             name: config.name.as_deref(),
             location,
+            options: options_hash(config),
             is_dataset: config.destination.is_dataset(),
         });
         let (take_over, abandon) = (self.config.take_over.as_deref(), &self.config.abandon);
         let states = assign_states(&root, &Vec::from_iter(wanted), take_over, abandon)?;
         let is_restart = states.iter().any(|state| has_run(&state.record()));
         let root_rejects = KeptRejects::open(&root)?;
-        self.common
-            .rejects
-            .keep_in(root_rejects.keeper(reject_bytes(self.config.outputs.iter(), self.config)));
+        self.common.rejects.keep_in(root_rejects.keeper(self.reject_bytes(configs)?));
 
         let mut outputs = Vec::new();
         for (index, ((target, location), state)) in targets.into_iter().zip(states).enumerate() {
@@ -99,23 +102,6 @@ impl Opener<'_> {
             outputs.push(about(config, opened)?);
         }
         Ok((Some(root), outputs))
-    }
-
-    fn state_dir(&self) -> Result<Option<PathBuf>> {
-        if let Some(folder) = &self.config.state_dir {
-            return Ok(Some(folder.clone()));
-        }
-        match &self.config.outputs[0].destination {
-            _ if self.config.has_names() => {
-                bail!("--config needs --state-dir, on a disk that lasts")
-            }
-            Destination::Folder(folder) => Ok(Some(folder.join("_state"))),
-            Destination::S3(_) => bail!("S3 output needs --state-dir, on a disk that lasts"),
-            Destination::Http(_) if self.command == Command::Serve => {
-                bail!("an HTTP output of `serve` needs --state-dir for its spool")
-            }
-            _ => Ok(None),
-        }
     }
 
     fn open_output(
@@ -150,7 +136,7 @@ impl Opener<'_> {
                 let refused = processing.live_rejects(self.inputs)?;
                 kept_rejects
                     .iter()
-                    .for_each(|kept| refused.keep_in(kept.keeper(RejectBytes::Keep)));
+                    .for_each(|kept| refused.keep_in(kept.keeper(RejectBytes::Whole)));
                 Box::new(LiveForwarder::new(
                     *receiver,
                     detection.clone(),
@@ -183,7 +169,7 @@ impl Opener<'_> {
             }
         };
         if let Some(state) = &state {
-            note_destination(state, location, publisher.is_some())?;
+            self.note_start(config, state, location)?;
         }
         Ok(Output { delivery, pipeline, state, health, publisher, detection, span })
     }
@@ -213,23 +199,54 @@ impl Opener<'_> {
         processor.common = Some(self.common.processor.clone());
         let rejects = processing.live_rejects(self.inputs)?;
         if let Some(kept) = kept {
-            rejects.keep_in(kept.keeper(reject_bytes([config].into_iter(), self.config)));
+            rejects.keep_in(kept.keeper(self.reject_bytes(std::slice::from_ref(config))?));
         }
         Ok(processing.pipeline_of(processor, rejects))
     }
+
+    /// An unreadable record is kept whole only if one of `outputs` takes events unredacted.
+    fn reject_bytes(&self, outputs: &[OutputConfig]) -> Result<RejectBytes> {
+        if !outputs.iter().all(|output| self.config.redacts_for(output)) {
+            return Ok(RejectBytes::Whole);
+        }
+        let all = outputs.iter().map(|output| &output.processing).chain([&self.config.processing]);
+        let patterns = Vec::from_iter(all.flat_map(|it| it.route.redact_patterns.clone()));
+        Redactor::new(&patterns).map(RejectBytes::SafeStart)
+    }
+
+    /// Saves where an output leads and how, and says what is new about that.
+    fn note_start(&self, config: &OutputConfig, state: &State, location: String) -> Result<()> {
+        let record = state.record();
+        if !config.destination.is_dataset()
+            && let Some(dataset) = record.dataset.as_ref().filter(|_| !record.files.is_empty())
+        {
+            let files = counted(record.files.len(), "committed file");
+            tracing::warn!("keeping {files} for a run with the output {dataset}");
+        }
+
+        let redacts = self.config.redacts_for(config);
+        // The releases that did not record it redacted only on request.
+        let routes = [&self.config.processing.route, &config.processing.route];
+        let was_redacted =
+            record.redacts.unwrap_or(routes.iter().any(|it| it.asks_for_redaction()));
+        if has_run(&record) && redacts && !was_redacted && config.detect.is_none() {
+            tracing::info!(
+                "this output was begun without redaction, and is redacted from here on; \
+                 --no-redact keeps events whole"
+            );
+        }
+
+        let now = (Some(location), Some(options_hash(config)), Some(redacts));
+        if (record.destination.clone(), record.options.clone(), record.redacts) == now {
+            return Ok(());
+        }
+        state.update(|record| (record.destination, record.options, record.redacts) = now)
+    }
 }
 
-/// A record that cannot be read cannot be redacted. Its bytes are kept only if one of `outputs`
-/// would have got it unredacted anyway.
-fn reject_bytes<'a>(
-    mut outputs: impl Iterator<Item = &'a OutputConfig>,
-    config: &LiveConfig,
-) -> RejectBytes {
-    if outputs.all(|output| config.redacts_for(output)) {
-        RejectBytes::Omit
-    } else {
-        RejectBytes::Keep
-    }
+/// It only has to be the same from one start to the next, and an upgrade may change it.
+fn options_hash(config: &OutputConfig) -> String {
+    short_hash(format!("{:?}", (&config.processing.route, &config.http, config.detect.is_some())))
 }
 
 fn about<T>(config: &OutputConfig, result: Result<T>) -> Result<T> {
@@ -242,23 +259,12 @@ fn about<T>(config: &OutputConfig, result: Result<T>) -> Result<T> {
 /// Also returns the text by which a state knows the destination.
 fn open_target(config: &OutputConfig) -> Result<(Target, String)> {
     config.check_destination()?;
-    let open_store =
-        || config.dataset.open_store(&config.destination, Outages::Fail).map(Target::Dataset);
-    Ok(match &config.destination {
-        Destination::Stdout => (Target::Stdout, "-".to_owned()),
-        Destination::S3(url) => (open_store()?, url.trim_end_matches('/').to_owned()),
-        Destination::Folder(path) | Destination::File(path) => {
-            let store = open_store()?;
-            let absolute =
-                path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?;
-            (store, absolute.to_string_lossy().into_owned())
-        }
-        Destination::Http(url) => {
-            let receiver = Receiver::open(url, &config.http)?;
-            let location = receiver.shown_url().to_string();
-            (Target::Receiver(Box::new(receiver)), location)
-        }
-    })
+    let target = match &config.destination {
+        Destination::Stdout => Target::Stdout,
+        Destination::Http(url) => Target::Receiver(Box::new(Receiver::open(url, &config.http)?)),
+        dataset => Target::Dataset(config.dataset.open_store(dataset, Outages::Fail)?),
+    };
+    Ok((target, location_of(&config.destination)?))
 }
 
 /// A bucket that has worked before is not asked: a restart during an outage must not lose events,
@@ -279,18 +285,4 @@ fn check_new_destination(
         }
         checked => checked,
     }
-}
-
-fn note_destination(state: &State, location: String, is_dataset: bool) -> Result<()> {
-    let record = state.record();
-    if !is_dataset
-        && let Some(dataset) = record.dataset.as_ref().filter(|_| !record.files.is_empty())
-    {
-        let files = counted(record.files.len(), "committed file");
-        tracing::warn!("keeping {files} for a run with the output {dataset}");
-    }
-    if record.destination.as_ref() == Some(&location) {
-        return Ok(());
-    }
-    state.update(|record| record.destination = Some(location))
 }

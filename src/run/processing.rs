@@ -26,8 +26,15 @@ pub struct Processing {
 impl Processing {
     /// Finds the inputs that `arguments` name, and builds the pipeline for them.
     pub fn open(&self, arguments: &[PathBuf]) -> Result<(Vec<Input>, Pipeline)> {
-        let mut processor = self.processor()?;
-        processor.selectors.watch_misses();
+        self.open_with(self.processor()?, arguments)
+    }
+
+    fn open_with(
+        &self,
+        mut processor: Processor,
+        arguments: &[PathBuf],
+    ) -> Result<(Vec<Input>, Pipeline)> {
+        processor.selectors.watch_misses(self.route.redactor()?);
         let inputs = files::find_for(arguments, &processor.selectors)?;
         let rejects = self.open_rejects(&inputs, Rereadable::Yes)?;
         Ok((inputs, self.pipeline_of(processor, rejects)))
@@ -36,7 +43,7 @@ impl Processing {
     /// Like [`Self::open`], for a command that judges events as they came, and shows nothing of
     /// them that it has not redacted itself.
     pub fn open_unredacted(&self, arguments: &[PathBuf]) -> Result<(Vec<Input>, Pipeline)> {
-        self.without_redaction().open(arguments)
+        self.open_with(self.without_redaction().processor()?, arguments)
     }
 
     pub(super) fn without_redaction(&self) -> Self {

@@ -46,16 +46,19 @@ pub fn run(config: &LiveConfig, server: ServerConfig, max_spool: u64) -> Result<
         metrics.serve(config.metrics_listen)?;
 
         let mut writer = Writer::new(spool.clone());
-        let open = |index| {
-            Ok(Box::new(Reader::new(spool.clone(), index, closed.clone())?) as Box<dyn Source>)
+        let processors = Vec::from_iter(outputs.iter().map(|it| it.pipeline.processor.clone()));
+        let open = |index: usize| {
+            let reader =
+                Reader::new(spool.clone(), index, processors[index].clone(), closed.clone());
+            Ok(Box::new(reader?) as Box<dyn Source>)
         };
         let result = std::thread::scope(|scope| {
             let delivery = threads::spawn_essential(scope, &stop, || {
                 live::run_outputs(&mut outputs, &open, &stop, &closed)
             })?;
             let closing = closed.set_on_drop();
-            let (storage, staging) = (Storage::Spool(&mut writer), Some(spool.staging()));
-            let served = webhook.serve(storage, staging, &mut recent, probes, &stop);
+            let storage = Storage::Spool(&mut writer, processors.clone());
+            let served = webhook.serve(storage, Some(spool.staging()), &mut recent, probes, &stop);
             drop(closing);
             served.and(threads::join(delivery))
         });

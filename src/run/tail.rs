@@ -14,7 +14,6 @@ use super::{Done, progress};
 use crate::dataset::manifest::Command;
 use crate::output::dataset::convert::mark_followed;
 use crate::pipeline::Source;
-use crate::source::files::{self, Input};
 use crate::source::follow::{self, Follower, Health, Settings, Start};
 use crate::sys::signals::Stop;
 
@@ -22,8 +21,7 @@ const LONGEST_HEARTBEAT: Duration = Duration::from_millis(400);
 
 pub fn run(config: &LiveConfig, files: &[PathBuf], start: Start) -> Result<Done> {
     let (started, stop) = (Instant::now(), Stop::default());
-    let Live { mut outputs, .. } =
-        live::start(config, Command::Tail, &present_inputs(files), &stop, &stop)?;
+    let Live { mut outputs, .. } = live::start(config, Command::Tail, files, &stop, &stop)?;
     let mut followers = Vec::new();
     for (own, output) in config.outputs.iter().zip(&outputs) {
         let state = output.state.as_deref();
@@ -59,11 +57,6 @@ pub fn run(config: &LiveConfig, files: &[PathBuf], start: Start) -> Result<Done>
         output.span.in_scope(|| progress::summarise(&output.pipeline, started, true));
     }
     Ok(Done::Clean)
-}
-
-fn present_inputs(paths: &[PathBuf]) -> Vec<Input> {
-    let present = paths.chunks(1).filter(|path| path[0].is_file());
-    present.flat_map(files::find).flatten().collect()
 }
 
 /// Often enough for files to be finished on time, and seldom enough to cost nothing when idle.

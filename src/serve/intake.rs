@@ -7,7 +7,7 @@ use super::refusal::Refusal;
 use crate::forms::Upgrader;
 use crate::output::{StdoutEncoder, Style};
 use crate::pipeline::{
-    BLOCK_BYTES, Buffers, Encoder, Pass, Pipeline, Reject, Steps, Tally, Totals,
+    BLOCK_BYTES, Buffers, Encoder, Pass, Pipeline, Processor, Receipt, Reject, Tally, Totals,
 };
 use crate::source::spool::{BatchId, Overflow, Staging};
 
@@ -24,6 +24,8 @@ pub struct Setup {
     pub style: Style,
     /// `None` if there is no disk for large batches.
     pub staging: Option<Staging>,
+    /// If batches go to the spool: the processors of the outputs that have selectors of their own.
+    pub judges: Option<Vec<Arc<Processor>>>,
 }
 
 /// All that a request leaves, after selectors, policy and redaction.
@@ -42,6 +44,8 @@ pub struct Intake {
     hasher: blake3::Hasher,
     items: u64,
     in_memory_limit: usize,
+    /// Is about the lines that `batch` has in memory.
+    receipt: Receipt,
     batch: Batch,
 }
 
@@ -52,8 +56,8 @@ impl Intake {
             if declared_bytes > IN_MEMORY as u64 { BLOCK_BYTES } else { IN_MEMORY };
         let (lines, rejects) = (Vec::new(), Vec::new());
         let batch = Batch { origin, lines, overflow: None, rejects, totals: Totals::default() };
-        let (splitter, hasher) = Default::default();
-        Self { setup, splitter, hasher, items: 0, in_memory_limit, batch }
+        let (splitter, hasher, receipt) = Default::default();
+        Self { setup, splitter, hasher, items: 0, in_memory_limit, receipt, batch }
     }
 
     pub fn memory(&self) -> usize {
@@ -79,24 +83,22 @@ impl Intake {
     pub fn feed(&mut self, piece: &[u8], is_last: bool) -> Result<(), Refusal> {
         self.hasher.update(piece);
         self.process(piece, is_last).map_err(Refusal::Malformed)?;
-        self.shed().map_err(Refusal::unavailable)
+        self.shed(is_last).map_err(Refusal::unavailable)
     }
 
     /// Adds the items that end in `piece` to the batch. A reject gets its number in the list.
     fn process(&mut self, piece: &[u8], is_last: bool) -> anyhow::Result<()> {
-        let Self { setup, splitter, items, batch, .. } = self;
+        let Self { setup, splitter, items, receipt, batch, .. } = self;
         let (mut upgrader, mut buffers) = (Upgrader::default(), Buffers::default());
         // An item grows by its `kind` and `apiVersion`.
         let mut encoder =
             StdoutEncoder::with_capacity(setup.style.clone(), piece.len() + piece.len() / 8);
         let mut tally = Tally::default();
-        let mut pass = Pass::new(
-            &setup.pipeline.processor,
-            Steps::default(),
-            None,
-            &mut buffers,
-            &mut encoder,
-        );
+        let (processor, judges) =
+            (&setup.pipeline.processor, setup.judges.as_deref().unwrap_or(&[]));
+        receipt.begin_pass(processor);
+        let mut pass =
+            Pass::new(processor, None, None, &mut buffers, &mut encoder).with_judges(judges);
         let mut take = |item: Item| {
             *items += 1;
             match item {
@@ -116,7 +118,9 @@ impl Intake {
         if is_last {
             splitter.finish(&mut take)?;
         }
-        batch.totals.add(&pass.finish());
+        let (verdicts, passed) = (pass.take_verdicts(), pass.finish());
+        receipt.end_pass(passed.kept as usize, judges, verdicts);
+        batch.totals.add(&passed);
         batch.totals.add(&tally);
         match encoder.take() {
             (lines, _) if batch.lines.is_empty() => batch.lines = lines,
@@ -125,8 +129,8 @@ impl Intake {
         Ok(())
     }
 
-    /// Moves out of memory what has grown too large for it.
-    fn shed(&mut self) -> anyhow::Result<()> {
+    /// Moves out of memory what has grown too large for it, and closes each frame with its receipt.
+    fn shed(&mut self, is_last: bool) -> anyhow::Result<()> {
         if self.rejects_memory() > WAITING_REJECTS {
             let rejects = std::mem::take(&mut self.batch.rejects);
             self.setup.pipeline.rejects.report(&self.batch.origin, &rejects)?;
@@ -134,6 +138,9 @@ impl Intake {
         let Batch { lines, overflow, .. } = &mut self.batch;
         if overflow.is_none() && lines.len() > self.in_memory_limit {
             *overflow = self.setup.staging.as_ref().map(Staging::create).transpose()?;
+        }
+        if self.setup.judges.is_some() && (is_last || overflow.is_some()) {
+            std::mem::take(&mut self.receipt).append_to(lines);
         }
         match overflow {
             Some(overflow) if !lines.is_empty() => overflow.append(&std::mem::take(lines)),

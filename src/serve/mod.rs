@@ -82,9 +82,12 @@ impl Webhook {
         stop: &Stop,
     ) -> Result<()> {
         let Self { config, pipeline, counters, runtime, listener } = self;
-        let style = match &storage {
-            Storage::Spool(_) => Style::Json,
-            Storage::Stdout(style, _) => style.clone(),
+        let (style, judges) = match &storage {
+            Storage::Spool(_, readers) => {
+                let judges = readers.iter().filter(|reader| !reader.selectors.is_empty());
+                (Style::Json, Some(judges.cloned().collect()))
+            }
+            Storage::Stdout(style, _) => (style.clone(), None),
         };
         let scheme = if config.gate.tls().is_some() { "https" } else { "http" };
         let (sender, jobs) = mpsc::channel();
@@ -104,7 +107,7 @@ impl Webhook {
             workers: Arc::new(Semaphore::new(pipeline.threads.get())),
             syncers: Arc::new(Semaphore::new(SYNC_THREADS)),
             large_bodies: Semaphore::new(cap),
-            setup: Arc::new(Setup { pipeline, style, staging }),
+            setup: Arc::new(Setup { pipeline, style, staging, judges }),
             recorder: sender,
             counters,
         };

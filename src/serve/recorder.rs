@@ -15,7 +15,7 @@ use super::intake::Batch;
 use super::metrics::{Counters, Probes};
 use super::refusal::Refusal;
 use crate::output::Style;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, Processor};
 use crate::source::spool::{BatchId, RecentBatches, Writer};
 use crate::sys::signals::Stop;
 
@@ -34,7 +34,8 @@ const UNREADY_FOR: Duration = Duration::from_secs(10);
 
 /// Where a batch is put before it is acknowledged.
 pub enum Storage<'a> {
-    Spool(&'a mut Writer),
+    /// With the processors of the outputs that read it.
+    Spool(&'a mut Writer, Vec<Arc<Processor>>),
     /// The events are put in this style, and then given to the function that prints.
     Stdout(Style, Print<'a>),
 }
@@ -64,7 +65,7 @@ impl Recorder<'_> {
         let (mut waiting, mut free_at) = (Vec::new(), None::<Instant>);
         loop {
             let mut spool =
-                if let Storage::Spool(spool) = &mut storage { Some(spool) } else { None };
+                if let Storage::Spool(spool, _) = &mut storage { Some(spool) } else { None };
             if let Some(spool) = &mut spool {
                 if free_at.is_none_or(|at| at <= Instant::now()) {
                     free_at = self.free_segment(spool);
@@ -96,7 +97,7 @@ impl Recorder<'_> {
             }
             let fresh = self.take_fresh(&mut waiting);
             match &mut storage {
-                Storage::Spool(spool) => self.spool_all(fresh, spool),
+                Storage::Spool(spool, _) => self.spool_all(fresh, spool),
                 Storage::Stdout(_, print) => {
                     fresh.into_iter().try_for_each(|job| self.print(job, print))?
                 }

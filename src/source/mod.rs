@@ -6,7 +6,7 @@ pub mod files;
 mod first_event;
 pub mod follow;
 mod lines;
-mod local_file;
+pub mod local_file;
 pub mod spool;
 
 /// A stream of bytes, perhaps behind a decompressor.

@@ -1,12 +1,14 @@
 //! The state folder of `tail` and `serve`.
 //!
-//! It has a commit record of its own, and under `outputs/NAME/` one for each named output. A record
-//! is only ever replaced whole. The folder's own is written before any other file but `lock`, so a
-//! folder that has others and lacks it has been damaged.
+//! It has a commit record of its own, under `outputs/NAME/` one for each named output, and under
+//! `former/` one for each destination that has been left. A record is only ever replaced whole. The
+//! folder's own is written before any other file but `lock`, so a folder that has others and lacks
+//! it has been damaged.
 
 mod record;
 mod rejects;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
@@ -20,8 +22,10 @@ pub use self::rejects::{KeptRejects, RejectBytes};
 use crate::pipeline::{PositionValue, Positions};
 use crate::sys::disk::{self, FileMode, HeldFile};
 use crate::sys::failpoint;
+use crate::sys::hash::short_hash;
 
 const OUTPUTS: &str = "outputs";
+const FORMER: &str = "former";
 
 /// One commit record, and the folder that it is in.
 pub struct State {
@@ -63,7 +67,7 @@ impl State {
                 record
             }
             None => {
-                let parts = ["spool", "staging", rejects::FOLDER, OUTPUTS];
+                let parts = ["spool", "staging", rejects::FOLDER, OUTPUTS, FORMER];
                 if parts.iter().any(|name| folder.join(name).exists()) {
                     return Err(damaged(folder, &"it is missing"));
                 }
@@ -73,7 +77,14 @@ impl State {
             }
         };
         let lock = Arc::new(HeldFile::new(lock_path, lock)?);
-        Ok(Self::new(folder.to_owned(), folder.to_owned(), lock, record))
+        let state = Self::new(folder.to_owned(), folder.to_owned(), lock, record);
+        state.finish_reassigning()?;
+        Ok(state)
+    }
+
+    /// The inputs that a state folder has positions for. The folder may be in use.
+    pub fn streams_in(folder: &Path) -> Result<Vec<String>> {
+        Ok(record::read(folder)?.into_iter().flat_map(|it| it.positions.into_keys()).collect())
     }
 
     fn new(folder: PathBuf, root: PathBuf, lock: Arc<HeldFile>, record: CommitRecord) -> Self {
@@ -89,15 +100,48 @@ impl State {
         Ok(Self::new(folder, self.root.clone(), self.lock.clone(), record))
     }
 
-    /// Saves the first record of a named output. It counts once [`CommitRecord::outputs`] names it.
-    pub fn create_output(&self, name: &str, record: CommitRecord) -> Result<Self> {
-        let folder = self.root.join(OUTPUTS).join(name);
-        disk::create_folder(&folder, FileMode::PRIVATE)?;
+    /// Puts the outputs `names` in force, and gives some of them new records. Outputs may swap
+    /// records, so all are first saved in the folder's own, in one step.
+    pub fn reassign(
+        &self,
+        names: Vec<String>,
+        reassigned: BTreeMap<String, CommitRecord>,
+    ) -> Result<()> {
+        let emptied = CommitRecord::new(&self.record().command)?;
+        self.update(|own| *own = CommitRecord { outputs: Some(names), reassigned, ..emptied })?;
+        self.finish_reassigning()
+    }
+
+    fn finish_reassigning(&self) -> Result<()> {
+        let own = self.record();
+        if own.reassigned.is_empty() {
+            return Ok(());
+        }
+        for (name, record) in &own.reassigned {
+            self.write_in(&self.root.join(OUTPUTS).join(name), record)?;
+        }
+        self.update(|own| own.reassigned.clear())
+    }
+
+    /// Remembers how far `destination` has got, for the day that an output leads there again.
+    pub fn save_former(&self, destination: &str, record: &CommitRecord) -> Result<()> {
+        self.write_in(&self.former_folder(destination), record)
+    }
+
+    pub fn former(&self, destination: &str) -> Result<Option<CommitRecord>> {
+        record::read(&self.former_folder(destination))
+    }
+
+    fn former_folder(&self, destination: &str) -> PathBuf {
+        self.root.join(FORMER).join(short_hash(destination))
+    }
+
+    fn write_in(&self, folder: &Path, record: &CommitRecord) -> Result<()> {
+        disk::create_folder(folder, FileMode::PRIVATE)?;
         // A process that was killed may have made these folders without syncing them.
         disk::sync(&self.root)?;
-        disk::sync(disk::parent(&folder))?;
-        record::write(&folder, &record)?;
-        Ok(Self::new(folder, self.root.clone(), self.lock.clone(), record))
+        disk::sync(disk::parent(folder))?;
+        record::write(folder, record)
     }
 
     pub fn folder(&self) -> &Path {

@@ -64,6 +64,16 @@ pub struct CommitRecord {
     /// `None` there is one output without a name, and this record is its own.
     #[serde(default)]
     pub outputs: Option<Vec<String>>,
+    /// Only in the state folder's own record, while outputs change places: the records that are
+    /// about to replace those under `outputs/`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reassigned: BTreeMap<String, CommitRecord>,
+    /// A hash of the output's options when it last ran. It tells outputs with one destination apart.
+    #[serde(default)]
+    pub options: Option<String>,
+    /// Whether the output last ran with redaction. Formats 1 and 2 did not say.
+    #[serde(default)]
+    pub redacts: Option<bool>,
     /// What the correlations of an output that detects remember of the events before `positions`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub windows: Option<Arc<RawValue>>,
@@ -101,15 +111,22 @@ impl CommitRecord {
             left_behind: None,
             starts_at_present: false,
             outputs: None,
+            reassigned: BTreeMap::new(),
+            options: None,
+            redacts: None,
             windows: None,
         })
     }
 
     /// The same position, for a writer that has no files and no chain yet.
     pub fn with_new_writer(&self) -> Result<Self> {
-        let new = Self::new(&self.command)?;
-        let Self { writer, staging, files, dataset, head, .. } = new;
-        Ok(Self { writer, staging, files, dataset, head, ..self.clone() })
+        Ok(self.with_writer_of(&Self::new(&self.command)?))
+    }
+
+    /// The same position, with the dataset, the chain and the waiting files of `other`.
+    pub fn with_writer_of(&self, other: &Self) -> Self {
+        let Self { writer, staging, files, dataset, head, .. } = other.clone();
+        Self { writer, staging, files, dataset, head, ..self.clone() }
     }
 }
 

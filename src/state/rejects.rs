@@ -16,6 +16,7 @@ use serde::Serialize;
 
 use super::State;
 use crate::pipeline::{Reject, RejectKeeper};
+use crate::route::redact::{Redactor, safe_start};
 use crate::sys::disk;
 use crate::sys::disk::FileMode;
 
@@ -34,6 +35,8 @@ struct Note {
     /// Like the hash, of the whole record without its newline, even if less of it was kept.
     length: u64,
     blake3: String,
+    /// How many bytes at the record's end were not kept.
+    cut: u64,
     cause: String,
 }
 
@@ -44,12 +47,11 @@ struct Unfinished {
     start: Vec<u8>,
 }
 
-/// Whether a reject's bytes are kept beside its note.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// How much of a reject is kept beside its note.
 pub enum RejectBytes {
-    Keep,
-    /// For `--redact`: a record that cannot be read cannot be redacted.
-    Omit,
+    Whole,
+    /// What cannot be read cannot be redacted, so only the part that holds no credential is kept.
+    SafeStart(Redactor),
 }
 
 /// The rejects of one state. Its keepers take turns.
@@ -58,6 +60,7 @@ pub struct KeptRejects(Arc<Mutex<RejectFiles>>);
 
 struct Keeper {
     files: Arc<Mutex<RejectFiles>>,
+    bytes: RejectBytes,
     /// The most that is kept of one record, so that it cannot push all others out.
     record_limit: usize,
     unfinished: Option<Unfinished>,
@@ -79,12 +82,12 @@ impl KeptRejects {
     }
 
     pub fn keeper(&self, bytes: RejectBytes) -> Box<dyn RejectKeeper> {
-        Box::new(self.keeper_with_limit(if bytes == RejectBytes::Keep { LIMIT / 8 } else { 0 }))
+        Box::new(self.keeper_with_limit(bytes, LIMIT / 8))
     }
 
-    fn keeper_with_limit(&self, record_limit: usize) -> Keeper {
+    fn keeper_with_limit(&self, bytes: RejectBytes, record_limit: usize) -> Keeper {
         let (notes, records) = (Vec::new(), Vec::new());
-        Keeper { files: self.0.clone(), record_limit, unfinished: None, notes, records }
+        Keeper { files: self.0.clone(), bytes, record_limit, unfinished: None, notes, records }
     }
 }
 
@@ -98,7 +101,7 @@ impl Keeper {
         if let Some(cause) = reject.cause.clone() {
             self.finish_reject()?;
             let (time, origin, line) = (jiff::Timestamp::now(), origin.to_owned(), reject.line);
-            let note = Note { time, origin, line, length: 0, blake3: String::new(), cause };
+            let note = Note { time, origin, line, length: 0, blake3: String::new(), cut: 0, cause };
             self.unfinished =
                 Some(Unfinished { note, hasher: blake3::Hasher::new(), start: Vec::new() });
         }
@@ -114,11 +117,19 @@ impl Keeper {
         let Some(Unfinished { note, hasher, start }) = self.unfinished.take() else {
             return Ok(());
         };
-        let note = Note { length: hasher.count(), blake3: hasher.finalize().to_string(), ..note };
+        let (kept, kept_length) = match &self.bytes {
+            RejectBytes::Whole => (start.as_slice().into(), start.len()),
+            RejectBytes::SafeStart(redactor) => {
+                let safe = safe_start(&start);
+                (redactor.redact_text(safe), safe.len())
+            }
+        };
+        let (length, blake3) = (hasher.count(), hasher.finalize().to_string());
+        let note = Note { length, blake3, cut: length - kept_length as u64, ..note };
         serde_json::to_writer(&mut self.notes, &note)?;
         self.notes.push(b'\n');
-        if !start.is_empty() {
-            self.records.extend(start);
+        if !kept.is_empty() {
+            self.records.extend_from_slice(&kept);
             self.records.push(b'\n');
         }
         let most_waiting = self.files().limit / 8;
@@ -190,7 +201,7 @@ mod tests {
     fn keeper(folder: &Path, record_limit: usize, limit: usize) -> Keeper {
         let kept = KeptRejects::open(&State::open(folder, "tail").unwrap()).unwrap();
         kept.0.lock().unwrap().limit = limit;
-        kept.keeper_with_limit(record_limit)
+        kept.keeper_with_limit(RejectBytes::Whole, record_limit)
     }
 
     #[test]
@@ -204,6 +215,7 @@ mod tests {
         let note: serde_json::Value =
             serde_json::from_slice(&fs::read(kept.files().folder.join(NOTES)).unwrap()).unwrap();
         assert_eq!((&note["line"], &note["length"]), (&7.into(), &10.into()));
+        assert_eq!(note["cut"], 4);
         assert_eq!(note["blake3"], blake3::hash(b"abcdefghij").to_string());
         assert_eq!(fs::read(kept.files().folder.join(RECORDS)).unwrap(), b"abcdef\n");
     }

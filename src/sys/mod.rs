@@ -3,6 +3,7 @@
 pub mod backoff;
 pub mod disk;
 pub mod failpoint;
+pub mod hash;
 pub mod open_files;
 pub mod plural;
 pub mod random;

@@ -22,6 +22,7 @@ mod rewrite;
 mod sensitive;
 mod short_flags;
 mod tokens;
+mod unreadable;
 mod url;
 mod walk;
 mod word;
@@ -36,6 +37,7 @@ use guard::{WEBHOOK_PATCH_PREFIX, keeps};
 use patterns::Patterns;
 use rewrite::{MARK, MAX_NESTING, PLACEHOLDER, Unsure, apply, is_any, rewrite_embedded};
 use sensitive::Sensitive;
+pub use unreadable::safe_start;
 
 pub struct Redactor {
     patterns: Patterns,
@@ -190,10 +192,18 @@ fn plan_webhook_patches(event: &Event, edits: &mut Edits) {
 /// Before OpenShift 4.6 an OAuth token was the name of its object. Since then it is hashed.
 fn token_in_name<'a>(event: &Event<'a>) -> Option<Cow<'a, [u8]>> {
     Sensitive::of(event).filter(|&sensitive| sensitive == Sensitive::OAuthToken)?;
-    let name = event.object_ref(RefField::Name)?.as_bytes()?;
-    let is_hash = name.starts_with(b"sha256~");
-    // Tokens have 43 characters. Removing a short name would tear up every string of the event.
-    (!is_hash && name.len() > PLACEHOLDER.len()).then_some(name)
+    event.object_ref(RefField::Name)?.as_bytes().filter(|name| is_token(name))
+}
+
+/// Like [`token_in_name`], for a caller that knows either the group or the resource of an object.
+pub fn may_be_token_name(group: &str, resource: &str, name: &str) -> bool {
+    let is_oauth = group == "oauth.openshift.io" || resource.contains("oauth");
+    is_oauth && (resource.is_empty() || resource.ends_with("tokens")) && is_token(name.as_bytes())
+}
+
+/// Tokens have 43 characters. Removing a short name would tear up every string of the event.
+fn is_token(name: &[u8]) -> bool {
+    !name.starts_with(b"sha256~") && name.len() > PLACEHOLDER.len()
 }
 
 fn plan_mark(event: &Event, edits: &mut Edits) {

@@ -15,6 +15,7 @@ use super::facts::{Facts, List, Text};
 use super::selector::Selector;
 use crate::event::{Event, Field, RefField, UserField};
 use crate::json::Value;
+use crate::route::redact::{Redactor, may_be_token_name};
 
 /// Callers choose the values, so there can be any number of any length.
 const MAX_VALUES: usize = 10_000;
@@ -27,8 +28,8 @@ const ALL_PASSED: usize = usize::MAX;
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
 
-#[derive(Debug)]
 pub struct Misses {
+    redactor: Option<Redactor>,
     /// Nothing is noted about a [`Selector`] with a lower number. It is read without the lock.
     first_of_interest: AtomicUsize,
     /// Hashes of values that have been noted, each in the slot that its low bits give.
@@ -55,9 +56,16 @@ impl Blocker {
     }
 }
 
+impl std::fmt::Debug for Misses {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("Misses").finish_non_exhaustive()
+    }
+}
+
 impl Misses {
-    pub fn new() -> Self {
+    pub fn new(redactor: Option<Redactor>) -> Self {
         Self {
+            redactor,
             first_of_interest: AtomicUsize::new(0),
             recent: (0..RECENT_SLOTS).map(|_| AtomicU64::new(0)).collect(),
             hasher: RandomState::default(),
@@ -135,7 +143,12 @@ impl Misses {
                     self.add(selector, &format!("{resource}{dot}{group}{slash}{subresource}"));
                 }
             }
-            Selector::Name => note(&text(Text::Name)),
+            Selector::Name => {
+                let [group, resource, name] = [Text::Group, Text::Resource, Text::Name].map(text);
+                let is_hidden =
+                    self.redactor.is_some() && may_be_token_name(&group, &resource, &name);
+                note(if is_hidden { "" } else { &name });
+            }
             Selector::Namespace => note(&text(Text::Namespace)),
             Selector::User => {
                 note(&text(Text::User));
@@ -187,7 +200,9 @@ impl Misses {
             return;
         }
         if (1..=MAX_VALUE_BYTES).contains(&value.len()) {
-            blocker.seen.insert(value.to_owned());
+            let shown = self.redactor.as_ref().map(|it| it.redact_text(value.as_bytes()));
+            let shown = String::from_utf8_lossy(shown.as_deref().unwrap_or(value.as_bytes()));
+            blocker.seen.insert(shown.into_owned());
         }
         self.first_of_interest
             .fetch_max(selector as usize + usize::from(blocker.is_full()), Relaxed);

@@ -7,6 +7,7 @@ mod credential;
 mod facts;
 mod hint;
 mod misses;
+mod passed;
 mod pattern;
 mod selector;
 mod values;
@@ -20,12 +21,14 @@ use regex::bytes::Regex;
 pub use credential::{ISSUED_CREDENTIAL, USED_CREDENTIAL, credentials_used};
 pub use facts::{Facts, List, Text};
 use misses::Misses;
+pub use passed::SelectorSet;
 use pattern::{Address, Choice, Code, Glob, Resource};
 pub use selector::Selector;
 pub use values::SelectorValues;
 
 use crate::event::Event;
 use crate::route::condition::Where;
+use crate::route::redact::Redactor;
 
 #[derive(Debug, Default, Clone)]
 pub struct Selectors {
@@ -52,8 +55,9 @@ pub struct Selectors {
 
 impl Selectors {
     /// From now on, notes what is needed for [`Self::explain_no_match`]. Clones share the notes.
-    pub fn watch_misses(&mut self) {
-        self.misses = (!self.values.given().is_empty()).then(|| Arc::new(Misses::new()));
+    /// They hold nothing that `redactor` removes.
+    pub fn watch_misses(&mut self, redactor: Option<Redactor>) {
+        self.misses = (!self.values.given().is_empty()).then(|| Arc::new(Misses::new(redactor)));
     }
 
     /// Each selector as `flag=value`, sorted.
@@ -175,8 +179,18 @@ impl Selectors {
         require(Selector::AuditId, self.passes(Selector::AuditId, event))?;
         require(Selector::Time, self.passes(Selector::Time, event))?;
         require(Selector::Credential, self.passes(Selector::Credential, event))?;
-        require(Selector::Grep, self.grep.allows(|regex| regex.is_match(event.as_bytes())))?;
-        require(Selector::Where, self.conditions.iter().all(|condition| condition.matches(event)))
+        require(Selector::Grep, self.passes_grep(event))?;
+        require(Selector::Where, self.passes_conditions(event))
+    }
+
+    #[inline]
+    fn passes_grep(&self, event: &Event) -> bool {
+        self.grep.allows(|regex| regex.is_match(event.as_bytes()))
+    }
+
+    #[inline]
+    fn passes_conditions(&self, event: &Event) -> bool {
+        self.conditions.iter().all(|condition| condition.matches(event))
     }
 
     /// Whether none is given, so that every event matches.

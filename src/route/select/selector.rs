@@ -21,6 +21,13 @@ pub enum Selector {
 }
 
 impl Selector {
+    #[rustfmt::skip]
+    pub const ALL: [Self; 14] = [
+        Self::Verb, Self::Stage, Self::Resource, Self::Name, Self::Namespace, Self::User,
+        Self::UserGroup, Self::Code, Self::SourceIp, Self::AuditId, Self::Time, Self::Credential,
+        Self::Grep, Self::Where,
+    ];
+
     /// The flag without its dashes. Datasets store a hash of it, so it must never change.
     pub fn flag(self) -> &'static str {
         match self {

@@ -31,6 +31,7 @@ use anyhow::Result;
 
 pub use health::Health;
 use log::FollowedLog;
+pub use saved::in_real_folder;
 pub use start::Start;
 pub use targets::{Target, targets};
 use wake::Waker;

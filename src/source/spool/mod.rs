@@ -1,6 +1,6 @@
 //! The spool: where `serve` keeps acknowledged events until every output has them.
 //!
-//! # Format 1
+//! # Format 2
 //!
 //! The spool is one stream of [frames](frame), cut into segment files. A segment is named after
 //! the offset in the stream at which it starts, as 20 digits and `.seg`, so a position is one
@@ -9,6 +9,9 @@
 //!
 //! A batch is stored whole or not at all. A small one is a single frame. A large one is written to
 //! a file of its own, which becomes a segment by being renamed.
+//!
+//! A frame holds events as JSON lines, and then their [receipt](crate::pipeline::Receipt). Format 1
+//! differs only in having no receipts, so its frames stay as they are.
 //!
 //! # Consumers
 //!

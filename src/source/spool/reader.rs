@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 
 use super::frame::{self, Piece};
 use super::{Consumer, Spool, WhenBehind};
-use crate::pipeline::{BLOCK_BYTES, Block, Position, Source, Steps};
+use crate::pipeline::{BLOCK_BYTES, Block, Position, Processor, Receipt, Source};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::signals::Stop;
 
@@ -27,6 +27,8 @@ pub struct Reader {
     spool: Arc<Spool>,
     /// Which of the spool's consumers it reads for.
     index: usize,
+    /// That consumer's, which the blocks will go through.
+    processor: Arc<Processor>,
     /// Set once nothing more will be written.
     closed: Stop,
     /// The end of the last block. The consumer's own offset is past it after a skip.
@@ -50,7 +52,12 @@ enum Ahead {
 
 impl Reader {
     /// Starts at the committed position of the consumer with this index.
-    pub fn new(spool: Arc<Spool>, index: usize, closed: Stop) -> Result<Self> {
+    pub fn new(
+        spool: Arc<Spool>,
+        index: usize,
+        processor: Arc<Processor>,
+        closed: Stop,
+    ) -> Result<Self> {
         let offset = spool.consumer(index).committed()?;
         if std::mem::replace(&mut *spool.consumer(index).next(), offset) > offset {
             // What an earlier reader passed on was not committed, perhaps for want of disk.
@@ -59,6 +66,7 @@ impl Reader {
         Ok(Self {
             spool,
             index,
+            processor,
             closed,
             offset,
             asked_at: offset,
@@ -117,16 +125,37 @@ impl Reader {
 
         let mut lines = block.take_bytes();
         while !rest.is_empty() && lines.len() < BLOCK_BYTES {
-            let at = rest.start;
+            let (at, before) = (rest.start, lines.len());
             match frame::read(&file, &mut rest, &mut lines).with_context(cannot_read)? {
+                Piece::Frame(_) if !self.accept_frame(&mut lines, before, block) => break,
                 Piece::Frame(_) => self.offset = segment.start + rest.start,
                 Piece::Damaged | Piece::Torn => self.set_aside(&file, &path, at..rest.start)?,
             }
         }
         block.put_bytes(lines);
-        block.done = Steps { selectors: true, policy: true, redaction: false };
         block.origin = path.to_string_lossy().into();
         Ok(())
+    }
+
+    /// Takes the receipt off the frame that begins at `start` in `lines`, and notes in `block` what
+    /// it says. A frame with other steps left than those before it is removed, to begin a block.
+    fn accept_frame(&self, lines: &mut Vec<u8>, start: usize, block: &mut Block) -> bool {
+        if lines.len() == start {
+            return true;
+        }
+        let receipt = Receipt::take_from(lines, start);
+        let left = self.processor.common.as_ref().map(|it| it.steps_left(receipt.as_ref()));
+        if start > 0 && left != block.steps_left {
+            lines.truncate(start);
+            return false;
+        }
+        block.steps_left = left;
+        let verdicts = receipt.as_ref().map_or(&[][..], |it| it.verdicts_of(&self.processor));
+        if !verdicts.is_empty() {
+            let first = memchr::memchr_iter(b'\n', &lines[..start]).count();
+            block.verdicts.extend(verdicts.iter().map(|&(line, verdict)| (first + line, verdict)));
+        }
+        true
     }
 
     /// Once the reader has moved on from a segment, its pages are better used for new batches.

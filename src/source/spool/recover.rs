@@ -4,7 +4,7 @@ use std::fs::{File, OpenOptions};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 
 use super::frame::{self, Piece};
 use super::{Consumer, RecentBatches, Space, Spool, overflow, recent, segment_start};
@@ -12,7 +12,7 @@ use crate::state::State;
 use crate::sys::disk;
 use crate::sys::disk::{FileMode, HeldFile};
 
-const FORMAT: &str = "1";
+const FORMAT: &str = "2";
 
 impl Spool {
     /// Opens or creates the spool of `state`, and tells `recent` of the recent batches in it.
@@ -84,17 +84,16 @@ impl Spool {
 
 fn check_format(folder: &Path) -> Result<()> {
     let path = folder.join("format");
-    let Some(text) = disk::read(&path)? else {
-        return disk::replace(&path, format!("{FORMAT}\n").as_bytes());
-    };
-    ensure!(
-        text.trim_ascii() == FORMAT.as_bytes(),
-        "{} has spool format {}; this audit-proc reads format {FORMAT}. Run the version that \
-         wrote it, or use another --state-dir",
-        folder.display(),
-        text.trim_ascii().escape_ascii()
-    );
-    Ok(())
+    match disk::read(&path)?.as_deref().map(<[u8]>::trim_ascii) {
+        None | Some(b"1") => disk::replace(&path, format!("{FORMAT}\n").as_bytes()),
+        Some(format) if format == FORMAT.as_bytes() => Ok(()),
+        Some(format) => bail!(
+            "{} has spool format {}; this audit-proc reads up to format {FORMAT}. Run the version \
+             that wrote it, or use another --state-dir",
+            folder.display(),
+            format.escape_ascii()
+        ),
+    }
 }
 
 /// Returns how many of the file's bytes count.

@@ -125,11 +125,34 @@ fn flags_that_would_have_no_effect_are_refused() {
         ("--config outputs.yaml --output out", "cannot be used with"),
         ("--config outputs.yaml --protocol otlp", "--protocol"),
         ("--output out --protocol otlp", "--protocol needs an --output that is an http"),
-        ("--output http://127.0.0.1:1/", "needs --state-dir"),
         ("--output out --when-behind skip", "a dataset gets every event"),
     ];
     for (flags, cause) in cases {
         let arguments = format!("serve --listen 127.0.0.1:0 {flags}");
         folder.run(&Vec::from_iter(arguments.split(' '))).exits(2).says(cause);
     }
+}
+
+#[test]
+fn two_outputs_into_one_dataset_are_refused_however_it_is_spelled() {
+    let folder = Folder::new();
+    folder.write("real/other", "");
+    std::os::unix::fs::symlink("real", folder.path("link")).unwrap();
+    std::os::unix::fs::symlink("real/out", folder.path("dangling")).unwrap();
+    let absolute = folder.path("real/out");
+    let local = ["./real/out/", "link/out", "dangling", "new/../real/out", "real/out/in", "real"];
+    let pairs = local.into_iter().chain(absolute.to_str()).map(|other| ("real/out", other));
+    let in_s3 = ["s3://audit/prod/", "s3://audit//prod", "s3://audit/prod/in", "s3://audit"];
+    for (one, other) in pairs.chain(in_s3.map(|other| ("s3://audit/prod", other))) {
+        write_config(
+            &folder,
+            &[&format!("a: {{output: {one}}}"), &format!("b: {{output: {other}}}")],
+        );
+        for command in [&["serve", "--check"], &["tail", "absent.log"]] {
+            let output = folder.run(&[command, &WITH_CONFIG[..]].concat());
+            output.exits(2).says("the outputs a and b both lead into the dataset");
+        }
+    }
+    assert!(!absolute.exists());
+    check(&folder, "outputs: {a: {output: real/out}, b: {output: link/out-2}}").exits(0);
 }

@@ -169,3 +169,25 @@ fn a_dataset_knows_which_selectors_a_log_was_converted_with() {
         folder.run(&["convert", "in.log", "-o", "archive", flag]).says("other selectors");
     }
 }
+
+#[test]
+fn a_hint_shows_nothing_that_redaction_removes() {
+    let token = format!("CANARY{}", "x".repeat(37));
+    let object =
+        json!({"resource": "oauthaccesstokens", "apiGroup": "oauth.openshift.io", "name": token});
+    let log = log_of([json!({"objectRef": object}), json!({"user": {"username": "ghp_CANARY"}})]);
+    let folder = crate::support::Folder::new();
+    folder.write("audit.log", log);
+    folder.run(&["convert", "audit.log", "--output", "out", "--no-redact"]).exits(0);
+    for command in ["filter", "count", "detect"] {
+        for input in ["audit.log", "out"] {
+            for selector in ["--name=api", "--user=bob"] {
+                let hint =
+                    |option| folder.run(&[command, input, selector, option]).says("seen: ").stderr;
+                let redacted = hint(r"--redact-pattern=ghp_\w+");
+                assert!(!redacted.contains("CANARY"), "{command}: {redacted}");
+                assert!(hint("--no-redact").contains("CANARY"));
+            }
+        }
+    }
+}

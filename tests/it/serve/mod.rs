@@ -2,6 +2,7 @@
 
 mod access;
 mod alerts;
+mod backlog;
 mod client;
 mod crashes;
 mod outputs;

@@ -204,6 +204,7 @@ fn a_spool_of_format_1_is_read_and_one_of_a_later_format_is_refused() {
     server.stop();
     assert_eq!(stored(&folder), [2, 3]);
 
-    folder.write("state/spool/format", "2\n");
-    Running::start(&mut command(&folder, &options)).wait().exits(2).says("has spool format 2");
+    assert_eq!(folder.read("state/spool/format"), b"2\n");
+    folder.write("state/spool/format", "3\n");
+    Running::start(&mut command(&folder, &options)).wait().exits(2).says("has spool format 3");
 }

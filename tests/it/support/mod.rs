@@ -13,7 +13,10 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 pub fn audit_proc() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_audit-proc"))
+    let mut command = Command::new(env!("CARGO_BIN_EXE_audit-proc"));
+    // No test may leave state in the home of whoever runs it.
+    command.env("XDG_STATE_HOME", "/dev/null");
+    command
 }
 
 pub struct Output {
@@ -78,7 +81,7 @@ impl Folder {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = audit_proc();
-        command.current_dir(self.0.path()).args(arguments);
+        command.current_dir(self.0.path()).env("XDG_STATE_HOME", self.path("home")).args(arguments);
         command
     }
 

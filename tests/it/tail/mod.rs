@@ -1,6 +1,7 @@
 //! `audit-proc tail`.
 
 mod crashes;
+mod destinations;
 mod following;
 mod naming;
 mod operating;
@@ -8,6 +9,7 @@ mod outputs;
 #[cfg(target_os = "linux")]
 mod power;
 mod publishing;
+mod redaction;
 mod resuming;
 pub mod server;
 

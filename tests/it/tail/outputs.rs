@@ -13,7 +13,7 @@ use crate::support::{dataset, event, events, repository_file, wait_until};
 const ARCHIVE: &str = "archive: {output: out}";
 const PRINTED: &str = "printed: {output: '-'}";
 
-fn arguments<'a>(more: &[&'a str]) -> Vec<&'a str> {
+pub fn arguments<'a>(more: &[&'a str]) -> Vec<&'a str> {
     [
         &["tail", LOG, "--flush-interval=20ms", "--metrics-listen=127.0.0.1:0"],
         &WITH_CONFIG[..],
@@ -23,7 +23,7 @@ fn arguments<'a>(more: &[&'a str]) -> Vec<&'a str> {
 }
 
 /// Returns once every output has taken its starting point.
-fn start(server: &Server, outputs: &[&str], more: &[&str]) -> Running {
+pub fn start(server: &Server, outputs: &[&str], more: &[&str]) -> Running {
     write_config(&server.folder, outputs);
     let running = server.tail(&arguments(more));
     wait_until("all follow", || running.stderr().matches("following ").count() == outputs.len());

@@ -1,0 +1,69 @@
+//! Chooses the state folder of `tail` and `serve`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::config::LiveConfig;
+use super::destination::Destination;
+use super::location::location_of;
+use crate::dataset::manifest::Command;
+use crate::source::follow::{self, in_real_folder};
+use crate::state::State;
+use crate::sys::disk;
+use crate::sys::hash::short_hash;
+
+/// Opens the state folder. Only stdout can do without one. `logs` are those that `tail` follows.
+pub fn open_state(
+    config: &LiveConfig,
+    command: Command,
+    logs: &[PathBuf],
+) -> Result<Option<State>> {
+    let command = if command == Command::Tail { "tail" } else { "serve" };
+    if let Some(folder) = &config.state_dir {
+        return State::open(folder, command).map(Some);
+    }
+    ensure!(!config.has_names(), "--config needs --state-dir, on a disk that lasts");
+    match &config.outputs[0].destination {
+        Destination::Stdout | Destination::File(_) => Ok(None),
+        Destination::Folder(folder) => State::open(&folder.join("_state"), command).map(Some),
+        Destination::S3(_) => bail!("S3 output needs --state-dir, on a disk that lasts"),
+        url @ Destination::Http(_) => {
+            let name = format!("{command}-{}", short_hash(location_of(url)?));
+            let logs = follow::targets(logs, None)?;
+            let logs = Vec::from_iter(logs.iter().map(|log| in_real_folder(&log.path)));
+            let state = in_state_home(&name, &logs).and_then(|it| State::open(&it, command));
+            let state =
+                state.context("cannot keep state by default; name a folder with --state-dir")?;
+            tracing::info!("keeping state in {}", state.folder().display());
+            Ok(Some(state))
+        }
+    }
+}
+
+/// Processes that send different logs to one URL each need a folder. It is named after the first
+/// log, and is found again by any of its logs, so that the list of logs can change.
+fn in_state_home(name: &str, logs: &[PathBuf]) -> Result<PathBuf> {
+    let home = state_home()?.join("audit-proc");
+    let Some(first) = logs.first() else { return Ok(home.join(name)) };
+    let mut known = Vec::new();
+    for folder in disk::list(&home)? {
+        let is_of_url = folder.file_name().is_some_and(|it| it.to_string_lossy().starts_with(name));
+        let is_named = |log: &String| logs.contains(&in_real_folder(Path::new(log)));
+        if is_of_url && State::streams_in(&folder)?.iter().any(is_named) {
+            known.push(folder);
+        }
+    }
+    if let [one, other, ..] = &known[..] {
+        bail!("both {} and {} have positions of these logs", one.display(), other.display());
+    }
+    let new = || home.join(format!("{name}-{}", short_hash(first.as_os_str().as_encoded_bytes())));
+    Ok(known.pop().unwrap_or_else(new))
+}
+
+/// The user's state directory, as the XDG Base Directory Specification defines it.
+fn state_home() -> Result<PathBuf> {
+    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
+    let in_home = || Some(std::env::home_dir().filter(|it| it.is_absolute())?.join(".local/state"));
+    absolute("XDG_STATE_HOME").or_else(in_home).context("neither XDG_STATE_HOME nor HOME is set")
+}
