@@ -68,7 +68,7 @@ enum Format {
     Json,
 }
 
-/// Merge each day's small files in place, in time order
+/// Merge each day's small files in place, in time order and without exact repeats
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -84,7 +84,7 @@ struct Compact {
     public_key: Vec<PathBuf>,
     #[command(flatten)]
     period: PeriodArgs,
-    /// Drop rows that equal another of their day in every column; rewrites large files too
+    /// Drop every row that equals another of its day, also in large files and without an audit ID
     #[arg(long)]
     dedupe: bool,
     /// Say what would be merged, and change nothing
@@ -104,8 +104,8 @@ Examples:
 struct Prune {
     #[command(flatten)]
     edit: EditArgs,
-    /// Remove the days that ended longer ago than this, as in 90d
-    #[arg(long, value_name = "DURATION", value_parser = units::duration, group = "retention")]
+    /// Remove the days that ended longer ago than this, as in 90d; at least 1d
+    #[arg(long, value_name = "DURATION", value_parser = retention, group = "retention")]
     keep: Option<Duration>,
     /// Remove the days before this UTC date
     #[arg(long, value_name = "DATE", value_parser = date, group = "retention")]
@@ -115,7 +115,7 @@ struct Prune {
     dry_run: bool,
 }
 
-/// Take files that no record lists into the manifest, and accept recorded gaps and silent writers
+/// Take files that no record lists into the manifest, and accept unsigned records, gaps and silent writers
 #[derive(clap::Args)]
 #[command(after_help = "\
 Example:
@@ -150,6 +150,16 @@ fn date(text: &str) -> Result<Date, String> {
     crate::dataset::day_of_key(&format!("date={text}"))
         .filter(|_| !text.contains('/'))
         .ok_or_else(|| "expected a date such as 2026-03-01".into())
+}
+
+/// Whole days expire, so less than a day is a slip, and one that would delete nearly everything.
+fn retention(text: &str) -> Result<Duration, String> {
+    let keep = units::duration(text).ok().filter(|keep| *keep >= Duration::from_hours(24));
+    keep.ok_or_else(|| {
+        "expected a day or more, such as 90d or 13w. The unit m is minutes. Months and years \
+         differ in length, so give them in days, as in 366d"
+            .into()
+    })
 }
 
 fn public_keys(paths: &[PathBuf]) -> Result<Vec<PublicKey>> {

@@ -28,6 +28,9 @@ pub fn size(text: &str) -> Result<u64, String> {
 
 /// `200ms`, `5m`, `1h30m` or `7d`.
 pub fn duration(text: &str) -> Result<Duration, String> {
+    if text.contains(':') {
+        return Err("this reads as a time of day; write a duration with units, as in 1h30m".into());
+    }
     let days_are_24_hours = jiff::SpanRelativeTo::days_are_24_hours();
     let span = text.parse::<jiff::Span>().and_then(|span| span.to_duration(days_are_24_hours));
     let duration = span.ok().and_then(|span| Duration::try_from(span).ok());

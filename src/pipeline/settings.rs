@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Processor;
 
-#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Settings {
     /// Each as `flag=value`, with times in microseconds.
     pub selectors: Vec<String>,
@@ -14,7 +14,7 @@ pub struct Settings {
     pub redaction: Option<Redaction>,
 }
 
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Redaction {
     /// Only their number, because a pattern may spell out the very secret that it removes.
     pub patterns: usize,

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::finding::{Finding, Kind};
 use super::hash::Sha256;
 use super::head::Head;
+use super::identity::Identity;
 use super::keys::PublicKey;
 use super::record::{FOLDER, Record, RecordKey};
 use super::root::{Entry, Root};
@@ -21,16 +22,18 @@ pub enum Trust {
     /// No key was given.
     Unchecked,
     Signed,
-    /// It is unsigned, but a signed record holds its hash.
-    Covered,
+    /// It is unsigned or names no dataset, but a trusted `seal` holds its hash.
+    Accepted,
     Unsigned,
     UnknownKey,
     BadSignature,
+    /// It is a record of another dataset, whoever has signed it.
+    Foreign,
 }
 
 impl Trust {
     pub fn holds(self) -> bool {
-        matches!(self, Self::Unchecked | Self::Signed | Self::Covered)
+        matches!(self, Self::Unchecked | Self::Signed | Self::Accepted)
     }
 }
 
@@ -39,6 +42,9 @@ pub struct StoredRecord {
     pub entry: Entry,
     pub sha256: Sha256,
     pub record: Record,
+    /// What its own signature says.
+    pub signature: Trust,
+    /// That, with the dataset's name and the seals taken into account.
     pub trust: Trust,
     /// The next record names another one as its predecessor.
     pub is_disowned: bool,
@@ -47,16 +53,34 @@ pub struct StoredRecord {
 impl StoredRecord {
     /// `None` if the file is gone. The inner error says why it is no record of its chain.
     pub fn read(root: &Root, entry: &Entry) -> Result<Option<Result<Self>>> {
-        Ok(root.read(entry, MAX_RECORD_BYTES)?.map(|bytes| Self::parse(entry, &bytes)))
+        Self::read_and_check(root, entry, &[])
     }
 
-    fn parse(entry: &Entry, bytes: &[u8]) -> Result<Self> {
+    /// The signature is checked if there are `keys`. It speaks only for its own record, since a
+    /// writer takes the hash of the one before from a file that others may have written.
+    pub(super) fn read_and_check(
+        root: &Root,
+        entry: &Entry,
+        keys: &[PublicKey],
+    ) -> Result<Option<Result<Self>>> {
+        Ok(root.read(entry, MAX_RECORD_BYTES)?.map(|bytes| Self::parse(entry, &bytes, keys)))
+    }
+
+    fn parse(entry: &Entry, bytes: &[u8], keys: &[PublicKey]) -> Result<Self> {
         let (record, sha256) = (Record::parse(bytes)?, Sha256::of(bytes));
+        let signature = match keys.iter().find(|key| Some(key.fingerprint) == record.key) {
+            Some(key) if Record::is_signed_by(bytes, key) => Trust::Signed,
+            Some(_) => Trust::BadSignature,
+            None if keys.is_empty() => Trust::Unchecked,
+            None if record.key.is_some() => Trust::UnknownKey,
+            None => Trust::Unsigned,
+        };
         let stored = Self {
             entry: entry.clone(),
             sha256,
             record,
-            trust: Trust::Unchecked,
+            signature,
+            trust: signature,
             is_disowned: false,
         };
         let Record { writer, sequence, .. } = &stored.record;
@@ -72,15 +96,24 @@ impl StoredRecord {
     }
 
     pub fn head(&self) -> Head {
-        let Record { writer, sequence, .. } = &self.record;
-        Head { writer: writer.clone(), sequence: *sequence, sha256: self.sha256 }
+        self.record.head(self.sha256)
     }
 
     /// Why it is not trusted, if it is not.
     pub fn distrust(&self) -> Option<Finding> {
         let key = self.record.key.unwrap_or_default().short();
         let (kind, message) = match self.trust {
-            Trust::Unchecked | Trust::Signed | Trust::Covered => return None,
+            Trust::Unchecked | Trust::Signed | Trust::Accepted => return None,
+            Trust::Foreign => {
+                let message = match &self.record.dataset {
+                    Some(other) => format!("it was written for another dataset, {other}"),
+                    None => {
+                        "it names no dataset, and its chain was not here when this one was named"
+                            .to_owned()
+                    }
+                };
+                (Kind::Foreign, message)
+            }
             Trust::Unsigned => (Kind::Unsigned, "it is unsigned".to_owned()),
             Trust::UnknownKey => {
                 (Kind::UnknownKey, format!("it is signed with key {key}, which was not given"))
@@ -102,11 +135,6 @@ impl StoredRecord {
     pub fn was_stored_within(&self, root: &Root, age: Duration) -> bool {
         let modified = root.modified(&self.entry);
         modified.is_some_and(|time| !time.elapsed().is_ok_and(|elapsed| elapsed > age))
-    }
-
-    fn is_signed_by(&self, root: &Root, key: &PublicKey) -> Result<bool> {
-        let bytes = root.read(&self.entry, MAX_RECORD_BYTES)?.unwrap_or_default();
-        Ok(Sha256::of(&bytes) == self.sha256 && Record::is_signed_by(&bytes, key))
     }
 }
 
@@ -170,6 +198,18 @@ impl Chain {
         })
     }
 
+    /// Whether its writer went on from a state that the signer of the record before had not signed.
+    pub fn follows_changed_state(&self, stored: &StoredRecord) -> bool {
+        let Record { opens, command, sequence, previous, state_key, .. } = &stored.record;
+        let expects_another = |before: &StoredRecord| {
+            Some(before.sha256) == *previous
+                && before.record.format > 1
+                && before.record.key.is_some()
+                && before.record.key != *state_key
+        };
+        *opens && command.is_live() && self.numbered(sequence - 1).iter().any(expects_another)
+    }
+
     pub(super) fn check_links(&mut self) {
         self.records.sort_by_key(|stored| (stored.record.sequence, stored.record.time));
         let mut unreadable: Vec<_> =
@@ -200,48 +240,63 @@ impl Chain {
         }
     }
 
-    /// The trust in each record. A writer takes its predecessor's hash from its own state, so one
-    /// signature proves all the records that lead up to it, and theirs need not be computed.
-    /// `compact` and `prune` take that hash from the store, so theirs prove only themselves.
-    pub(super) fn check_signatures(&self, root: &Root, keys: &[PublicKey]) -> Result<Vec<Trust>> {
-        let mut trust = vec![Trust::Unchecked; self.records.len()];
-        let mut proved = None;
-        for (index, stored) in self.records.iter().enumerate().rev() {
-            let is_proved = proved == Some(stored.sha256);
-            let key = keys.iter().find(|key| Some(key.fingerprint) == stored.record.key);
-            trust[index] = match (stored.record.key, key) {
-                (None, _) if is_proved => Trust::Covered,
-                (None, _) => Trust::Unsigned,
-                (Some(_), None) => Trust::UnknownKey,
-                (_, Some(key)) if is_proved || stored.is_signed_by(root, key)? => Trust::Signed,
-                (_, Some(_)) => Trust::BadSignature,
+    /// Withdraws the trust in the records that were not written for this dataset.
+    pub(super) fn check_dataset(&mut self, identity: &Identity) {
+        let is_inherited = identity.inherited.contains(&self.name);
+        let mut claimed = None;
+        for stored in self.records.iter_mut().rev() {
+            let is_own = match &stored.record.dataset {
+                Some(dataset) => *dataset == identity.id,
+                // A state can be made to point at any chain, and format 1 has no signed state.
+                None => is_inherited || stored.record.format > 1 && claimed == Some(stored.sha256),
             };
-            if !self.is_of_a_day() && (is_proved || trust[index] == Trust::Signed) {
-                proved = stored.record.previous;
+            if !is_own {
+                stored.trust = Trust::Foreign;
+            } else if stored.trust.holds() {
+                claimed = stored.record.previous;
             }
         }
-        Ok(trust)
+    }
+
+    /// The places of the records up to `head` that lack the trust which a `seal` can give.
+    ///
+    /// Anyone can put an unsigned record after a signed one, so none is among them that a signed
+    /// chain ends with. Only a dataset that is older than its name can have nameless chains.
+    pub fn acceptable(&self, head: &Head, identity: Option<&Identity>) -> Vec<usize> {
+        let takes_nameless = identity.is_some_and(|identity| identity.id.has_inherited());
+        let mut proved = Some(head.sha256);
+        let mut linked: Vec<_> = (0..self.records.len()).rev().collect();
+        linked.retain(|&place| {
+            let stored = &self.records[place];
+            let is_linked = proved == Some(stored.sha256);
+            proved = if is_linked { stored.record.previous } else { proved };
+            is_linked
+        });
+        let signed = || linked.iter().filter(|&&place| self.records[place].record.key.is_some());
+        // A live writer of format 1 could run without its key for a while. A day's editors could not.
+        let last_allowed =
+            if self.is_of_a_day() { signed().min() } else { signed().max() }.copied();
+        linked.retain(|&place| {
+            let StoredRecord { record, trust, .. } = &self.records[place];
+            let is_nameless = *trust == Trust::Foreign && record.dataset.is_none();
+            (*trust == Trust::Unsigned || is_nameless && takes_nameless)
+                && (record.key.is_some() || last_allowed.is_none_or(|last| place < last))
+        });
+        linked
     }
 
     /// Takes a `seal`'s word for the chain up to `head`.
-    pub(super) fn accept(&mut self, head: &Head) {
+    pub(super) fn accept(&mut self, head: &Head, identity: Option<&Identity>) {
         if !self.has(head) {
             return;
         }
         self.accepted = self.accepted.max(head.sequence);
-        let mut proved = Some(head.sha256);
-        let mut unsigned = Vec::new();
-        for stored in self.records.iter_mut().rev() {
-            if proved == Some(stored.sha256) {
-                proved = stored.record.previous;
-                // Anyone can put an unsigned record after a signed one.
-                if stored.record.key.is_some() {
-                    unsigned.clear();
-                } else if stored.trust == Trust::Unsigned {
-                    unsigned.push(stored);
-                }
-            }
+        for place in self.acceptable(head, identity) {
+            let stored = &mut self.records[place];
+            stored.trust = match stored.signature {
+                untrusted @ (Trust::UnknownKey | Trust::BadSignature) => untrusted,
+                _ => Trust::Accepted,
+            };
         }
-        unsigned.into_iter().for_each(|stored| stored.trust = Trust::Covered);
     }
 }

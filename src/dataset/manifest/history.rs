@@ -4,15 +4,23 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 
-use super::chain::{Chain, StoredRecord, Trust, chain_of};
+use super::chain::{Chain, StoredRecord, chain_of};
 use super::finding::{Finding, Kind};
+use super::identity::{DatasetId, IDENTITY_KEY, Identity};
 use super::keys::PublicKey;
 use super::record::FOLDER;
 use super::root::Root;
 
+/// The names of a million chains fit in this.
+const MAX_IDENTITY_BYTES: usize = 64 << 20;
+
 #[derive(Debug, Default)]
 pub struct History {
     pub chains: BTreeMap<String, Chain>,
+    /// `None` if only writers of format 1 have been here.
+    pub identity: Option<Identity>,
+    /// What is wrong with the file that should hold `identity`.
+    pub identity_fault: Option<Finding>,
 }
 
 impl History {
@@ -35,13 +43,14 @@ impl History {
         let mut history = Self::default();
         entries.retain(|entry| {
             let Some(stored) = known.remove(&entry.key) else { return true };
-            let stored = StoredRecord { trust: Trust::Unchecked, is_disowned: false, ..stored };
+            let stored = StoredRecord { trust: stored.signature, is_disowned: false, ..stored };
             history.chain_for(&entry.key).records.push(stored);
             false
         });
         // In pieces, so that the records are not in memory twice.
         for entries in entries.chunks(8192) {
-            let read = root.in_parallel(entries, |entry| StoredRecord::read(root, entry))?;
+            let read =
+                root.in_parallel(entries, |entry| StoredRecord::read_and_check(root, entry, keys))?;
             for (entry, read) in entries.iter().zip(read) {
                 let chain = history.chain_for(&entry.key);
                 match read {
@@ -55,8 +64,10 @@ impl History {
             }
         }
         history.chains.values_mut().for_each(Chain::check_links);
-        if !keys.is_empty() {
-            history.check_signatures(root, keys)?;
+        // It is written before any record that names it, and so is read after them.
+        history.read_identity(root)?;
+        if let Some(identity) = &history.identity {
+            history.chains.values_mut().for_each(|chain| chain.check_dataset(identity));
         }
         history.apply_seals();
         Ok(history)
@@ -68,12 +79,30 @@ impl History {
         self.chains.entry(name.to_owned()).or_insert_with(new)
     }
 
-    fn check_signatures(&mut self, root: &Root, keys: &[PublicKey]) -> Result<()> {
-        let chains: Vec<_> = self.chains.values().collect();
-        let checked = root.in_parallel(&chains, |chain| chain.check_signatures(root, keys))?;
-        for (chain, trust) in self.chains.values_mut().zip(checked) {
-            chain.records.iter_mut().zip(trust).for_each(|(stored, trust)| stored.trust = trust);
-        }
+    fn read_identity(&mut self, root: &Root) -> Result<()> {
+        let bytes = match root.find(IDENTITY_KEY)? {
+            Some(entry) => root.read(&entry, MAX_IDENTITY_BYTES)?,
+            None => None,
+        };
+        let fault = match bytes.map(|bytes| Identity::parse(&bytes)) {
+            Some(Ok(identity)) => {
+                self.identity = Some(identity);
+                return Ok(());
+            }
+            Some(Err(cause)) => Finding::new(Kind::BadRecord, IDENTITY_KEY, format!("{cause:#}")),
+            None => {
+                let message = "it is not there; the next writer makes it again from the records";
+                Finding::new(Kind::Missing, IDENTITY_KEY, message)
+            }
+        };
+        let named = self.records().find_map(|stored| stored.record.dataset.clone());
+        let is_of_format_1 =
+            |chain: &&Chain| chain.records.first().is_some_and(|first| first.record.format == 1);
+        let inherited = self.chains.values().filter(is_of_format_1).map(|chain| chain.name.clone());
+        self.identity = named.map(|id| Identity::recovered(id, inherited.collect()));
+        let is_expected = self.records().any(|stored| stored.record.format > 1);
+        self.identity_fault =
+            Some(fault).filter(|fault| is_expected || fault.kind != Kind::Missing);
         Ok(())
     }
 
@@ -84,10 +113,14 @@ impl History {
             let accepted: Vec<_> = seals.flat_map(|seal| &seal.record.accepted).cloned().collect();
             for head in accepted {
                 if let Some(chain) = self.chains.get_mut(&head.writer) {
-                    chain.accept(&head);
+                    chain.accept(&head, self.identity.as_ref());
                 }
             }
         }
+    }
+
+    pub fn dataset(&self) -> Option<&DatasetId> {
+        self.identity.as_ref().map(|identity| &identity.id)
     }
 
     pub fn records(&self) -> impl Iterator<Item = &StoredRecord> {

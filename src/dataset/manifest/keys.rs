@@ -56,7 +56,7 @@ pub struct PublicKey {
 }
 
 impl PublicKey {
-    fn new(bytes: &[u8]) -> Self {
+    pub(super) fn new(bytes: &[u8]) -> Self {
         Self {
             bytes: bytes.to_vec(),
             fingerprint: Sha256::of(&[PUBLIC_KEY_PREFIX, bytes].concat()),
@@ -78,6 +78,10 @@ impl PublicKey {
                 path.display()
             )
         })
+    }
+
+    pub(super) fn as_bytes(&self) -> &[u8] {
+        &self.bytes
     }
 
     pub fn has_signed(&self, message: &[u8], signature: &[u8]) -> bool {

@@ -1,5 +1,7 @@
 //! One record: a line of JSON and, if it is signed, a second line with the signature of the first.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
@@ -8,15 +10,17 @@ use serde::{Deserialize, Serialize};
 
 use super::hash::Sha256;
 use super::head::Head;
+use super::identity::DatasetId;
 use super::keys::{PublicKey, SigningKey};
 use crate::dataset::{FileName, WrittenFile};
-use crate::pipeline::Gap;
+use crate::pipeline::{Gap, Settings};
 
 /// Engines skip names that start with `_`.
 pub const FOLDER: &str = "_manifest";
 /// The folder in [`FOLDER`] that holds the days' chains, and so no writer's name.
 pub const DAYS: &str = "days";
-pub const FORMAT: u32 = 1;
+/// Format 2 only adds keys to format 1, so their defaults are the migration.
+pub const FORMAT: u32 = 2;
 
 /// The name of the chain in which `compact` and `prune` record what they do to one day.
 pub fn day_chain(day: Date) -> String {
@@ -55,6 +59,9 @@ impl Command {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Record {
     pub format: u32,
+    /// `None` in format 1, and while a live writer has never reached its store.
+    #[serde(default)]
+    pub dataset: Option<DatasetId>,
     /// The chain's folder below [`FOLDER`].
     pub writer: String,
     pub sequence: u64,
@@ -67,6 +74,9 @@ pub struct Record {
     /// It is the first record of a process.
     #[serde(default, skip_serializing_if = "is_default")]
     pub opens: bool,
+    /// `tail` and `serve`, with `opens`: the key that had signed the state which it went on from.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub state_key: Option<Sha256>,
     /// It is the last record of a process that ended in order.
     #[serde(default, skip_serializing_if = "is_default")]
     pub closes: bool,
@@ -76,13 +86,22 @@ pub struct Record {
     pub gaps: Vec<Gap>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub rejects: u64,
+    /// `tail`, `serve` and `convert`: what was done to the events since the record before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub settings: Option<Box<Settings>>,
+    /// The events that the selectors and policies of `settings` have left out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dropped: u64,
     /// `compact`: the files whose rows are now in `added`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replaced: Vec<ReplacedFile>,
-    /// `compact --dedupe`: how many rows were dropped.
+    /// `compact`: how many rows were dropped as repeats. Format 1 has it only with `--dedupe`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub duplicates: Option<u64>,
-    /// `compact`: the record before this one is void, because one of its files was lost unpublished.
+    /// `compact --dedupe`: repeats without an audit ID were dropped too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dedupe: bool,
+    /// `compact`: the record before this one is void, because one of its files was lost or damaged.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cancels: bool,
     /// `prune`: the files that it removes.
@@ -91,6 +110,10 @@ pub struct Record {
     /// `prune`: the files that it would have removed, had they not been missing already.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub absent: Vec<FileName>,
+    /// `prune`: the hash of each file as it was just before its removal, or `None` if the file
+    /// could not be read. The hashes are compared by `verify`, which knows the records to trust.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub found: BTreeMap<String, Option<Sha256>>,
     /// `seal`: other chains, whose gaps, silence, forks and lack of signatures are accepted up to here.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub accepted: Vec<Head>,
@@ -141,9 +164,10 @@ pub struct SignedRecord {
 
 impl Record {
     /// A record that says nothing yet.
-    pub fn after(head: &Head, writer: &str, command: Command) -> Self {
+    pub fn after(head: &Head, dataset: Option<&DatasetId>, writer: &str, command: Command) -> Self {
         Self {
             format: FORMAT,
+            dataset: dataset.cloned(),
             writer: writer.to_owned(),
             sequence: head.sequence + 1,
             previous: (head.sequence > 0).then_some(head.sha256),
@@ -151,15 +175,20 @@ impl Record {
             command,
             key: None,
             opens: false,
+            state_key: None,
             closes: false,
             added: Vec::new(),
             gaps: Vec::new(),
             rejects: 0,
+            settings: None,
+            dropped: 0,
             replaced: Vec::new(),
             duplicates: None,
+            dedupe: false,
             cancels: false,
             expired: Vec::new(),
             absent: Vec::new(),
+            found: BTreeMap::new(),
             accepted: Vec::new(),
         }
     }
@@ -173,12 +202,19 @@ impl Record {
             serde_json::to_writer(&mut bytes, &SignatureLine { signature })?;
             bytes.push(b'\n');
         }
-        let head = Head {
-            writer: self.writer.clone(),
-            sequence: self.sequence,
-            sha256: Sha256::of(&bytes),
-        };
+        let head = self.head(Sha256::of(&bytes));
         Ok(SignedRecord { key: RecordKey::of(&head), bytes, head })
+    }
+
+    /// Takes the hash of its file.
+    pub(super) fn head(&self, sha256: Sha256) -> Head {
+        let (writer, dataset) = (self.writer.clone(), self.dataset.clone());
+        Head { writer, sequence: self.sequence, sha256, dataset, state_signature: None }
+    }
+
+    /// Whether it is a compaction that dropped every repeat.
+    pub fn has_deduped(&self) -> bool {
+        self.dedupe || self.format == 1 && self.duplicates.is_some()
     }
 
     /// Reads a record's file. The signature is not checked.
@@ -190,8 +226,8 @@ impl Record {
             Err(_) => crate::sys::stored_format::format_of(line).unwrap_or(FORMAT),
         };
         ensure!(
-            format == FORMAT,
-            "it has format {format}, and this audit-proc reads format {FORMAT}; use a newer one"
+            (1..=FORMAT).contains(&format),
+            "it has format {format}, and this audit-proc reads formats 1 to {FORMAT}; use a newer one"
         );
         let mut record = parsed.context("it is no manifest record")?;
         record.check_shape()?;
@@ -210,7 +246,7 @@ impl Record {
         ensure!(
             (is_compaction || self.replaced.is_empty() && !self.cancels)
                 && (self.command == Command::Prune
-                    || self.expired.is_empty() && self.absent.is_empty())
+                    || self.expired.is_empty() && self.absent.is_empty() && self.found.is_empty())
                 && (self.command != Command::Prune || self.added.is_empty())
                 && (self.command == Command::Seal || self.accepted.is_empty()),
             "it says what its command cannot do"
@@ -256,7 +292,7 @@ pub struct RecordKey(String);
 impl RecordKey {
     /// A day's records compete for their number, so their names hold nothing else. A writer's hold
     /// their hash, so that two copies of one state folder leave a visible fork and lose no record.
-    pub fn of(Head { writer, sequence, sha256 }: &Head) -> Self {
+    pub fn of(Head { writer, sequence, sha256, .. }: &Head) -> Self {
         if writer.contains('/') {
             Self(format!("{FOLDER}/{writer}/{sequence:010}.jsonl"))
         } else {

@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::hash::Sha256;
 use super::head::Head;
+use super::identity::DatasetId;
 use super::keys::SigningKey;
 use super::record::{Command, DAYS, ListedFile, Record, SignedRecord};
+use super::unrecorded::Omissions;
 use crate::dataset::WrittenFile;
 use crate::pipeline::Gap;
 
@@ -21,16 +24,35 @@ pub struct Writer {
     key: Option<SigningKey>,
 }
 
-/// What has happened since the last record. The default is an idle record.
-#[derive(Debug, Default, Clone, Copy)]
+/// What has happened since the last record.
+#[derive(Debug, Clone, Copy)]
 pub struct Commit<'a> {
+    /// `None` until a live writer has reached its store. Its later records then claim this one.
+    pub dataset: Option<&'a DatasetId>,
     pub files: &'a [WrittenFile],
     pub gaps: &'a [Gap],
-    pub rejects: u64,
+    pub omissions: &'a Omissions,
     /// It is the first record of this process.
     pub opens: bool,
+    /// The key that had signed the state which this process went on from.
+    pub state_key: Option<Sha256>,
     /// It is the last one.
     pub closes: bool,
+}
+
+impl<'a> Commit<'a> {
+    /// A record that adds no file.
+    pub fn new(dataset: Option<&'a DatasetId>, omissions: &'a Omissions) -> Self {
+        Self {
+            dataset,
+            files: &[],
+            gaps: &[],
+            omissions,
+            opens: false,
+            state_key: None,
+            closes: false,
+        }
+    }
 }
 
 impl Writer {
@@ -43,16 +65,23 @@ impl Writer {
         Ok(Self { id: id.to_owned(), command, key })
     }
 
+    pub fn signs(&self) -> bool {
+        self.key.is_some()
+    }
+
     /// The record that follows `head`. The head of another writer starts a new chain.
     pub fn record(&self, head: &Head, commit: Commit) -> Result<SignedRecord> {
         let head = if head.writer == self.id { head } else { &Head::default() };
         let mut record = Record {
             opens: commit.opens || head.sequence == 0,
+            state_key: commit.state_key.filter(|_| commit.opens),
             closes: commit.closes,
             added: commit.files.iter().map(ListedFile::from).collect(),
             gaps: commit.gaps.to_vec(),
-            rejects: commit.rejects,
-            ..Record::after(head, &self.id, self.command)
+            rejects: commit.omissions.rejects,
+            settings: Some(Box::new(commit.omissions.settings.clone())),
+            dropped: commit.omissions.dropped,
+            ..Record::after(head, commit.dataset, &self.id, self.command)
         };
         record.sign(self.key.as_ref())
     }

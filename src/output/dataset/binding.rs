@@ -1,15 +1,105 @@
 //! Ties a state to its dataset, so that no change of `--output` can cost a committed file.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
-use crate::dataset::manifest::{self, was_removed};
+use crate::dataset::manifest::{self, Applicant, DatasetId, Head, Origin, Refusal, was_removed};
 use crate::dataset::store::{LocalStore, STAGING, Store};
 use crate::state::{CommitRecord, DatasetKey, LeftBehind, State};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::plural::counted;
 use crate::sys::s3::Bucket;
+
+/// How long a start waits for S3 to admit it. A restart during an outage must not be held up.
+const FIRST_START_WAITS: Duration = Duration::from_secs(20);
+const RESTART_WAITS: Duration = Duration::from_secs(3);
+
+/// A live writer's leave to add to its dataset. Without it, the writer commits but publishes nothing.
+pub struct Admission {
+    store: Arc<dyn Store>,
+    applicant: Applicant,
+    place: String,
+    granted: OnceLock<DatasetId>,
+}
+
+impl Admission {
+    /// Fails if the dataset refuses the writer. A store that gives no answer is asked again later.
+    pub fn at_start(
+        state: &State,
+        store: &Arc<dyn Store>,
+        location: &str,
+        signs: bool,
+        abandon: &[String],
+    ) -> Result<Arc<Self>> {
+        let record = state.record();
+        let has_run_here = is_dataset_of(state.root(), &record, location);
+        let head = if has_run_here { &record.head } else { &Head::default() };
+        if !signs && head.state_signature.is_some() {
+            bail!(Refusal::Unsigned(location.to_owned()));
+        }
+        let is_nameless = head.sequence > 0 && head.dataset.is_none();
+        let applicant = Applicant {
+            signs,
+            dataset: head.dataset.clone(),
+            nameless_chain: is_nameless.then(|| head.writer.clone()),
+        };
+        let place = manifest::place_of(location);
+        let admission =
+            Arc::new(Self { store: store.clone(), applicant, place, granted: OnceLock::new() });
+        let answer = match (is_s3(location), has_run_here) {
+            (false, _) => Some(admission.obtain()),
+            (true, false) => admission.obtain_within(FIRST_START_WAITS)?,
+            (true, true) => admission.obtain_within(RESTART_WAITS)?,
+        };
+        match answer.and_then(|answer| answer.err()?.downcast::<Refusal>().ok()) {
+            None => Ok(admission),
+            Some(Refusal::OtherDataset { .. }) if is_given_up(location, abandon) => {
+                refuse_to_forget(state.root(), &record, abandon)?;
+                let anew = record.with_new_writer()?;
+                state.update(|saved| *saved = anew)?;
+                Self::at_start(state, store, location, signs, &[])
+            }
+            Some(refusal @ Refusal::OtherDataset { .. }) => bail!(
+                "{refusal}. If the dataset was replaced on purpose, start with --abandon {location}"
+            ),
+            Some(refusal) => bail!(refusal),
+        }
+    }
+
+    fn obtain_within(self: &Arc<Self>, limit: Duration) -> Result<Option<Result<Origin>>> {
+        let ((answer, answered), this) = (mpsc::channel(), self.clone());
+        let ask = move || answer.send(this.obtain()).ok();
+        std::thread::Builder::new().spawn(ask).context("cannot start a thread")?;
+        Ok(answered.recv_timeout(limit).ok())
+    }
+
+    /// Asks the store, unless that has admitted the writer already.
+    pub fn obtain(&self) -> Result<Origin> {
+        let dataset = match self.granted.get() {
+            Some(dataset) => dataset,
+            None => {
+                let dataset = self.applicant.admit(&*self.store)?;
+                if self.applicant.signs {
+                    manifest::mark_signed(&*self.store)?;
+                }
+                self.granted.get_or_init(|| dataset)
+            }
+        };
+        Ok(Origin { dataset: dataset.clone(), place: self.place.clone() })
+    }
+
+    /// The dataset's name, if it is known without a word from the store.
+    pub fn dataset(&self) -> Option<&DatasetId> {
+        self.applicant.dataset.as_ref().or(self.granted.get())
+    }
+}
+
+fn is_given_up(location: &str, abandon: &[String]) -> bool {
+    abandon.iter().any(|name| name.trim_end_matches('/') == location.trim_end_matches('/'))
+}
 
 fn is_s3(location: &str) -> bool {
     location.starts_with("s3://")
@@ -122,7 +212,7 @@ pub fn refuse_to_forget(
     let files =
         counted(record.files.iter().filter(|key| key.is_parquet()).count(), "committed file");
     let place = staging.display();
-    if abandon.iter().any(|name| name.trim_end_matches('/') == location.trim_end_matches('/')) {
+    if is_given_up(location, abandon) {
         tracing::warn!("giving up {location}; the files that were meant for it stay in {place}");
         return Ok(());
     }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::binding::{missing_file, was_published};
+use super::binding::{Admission, missing_file, was_published};
 use crate::dataset::store::Store;
 use crate::output::OutputHealth;
 use crate::state::{DatasetKey, State};
@@ -59,19 +59,26 @@ struct Worker {
     state: Arc<State>,
     store: Arc<dyn Store>,
     staging: PathBuf,
+    admission: Arc<Admission>,
     health: Arc<OutputHealth>,
 }
 
 impl Publisher {
-    pub fn start(
+    pub(super) fn start(
         state: Arc<State>,
         store: Arc<dyn Store>,
         staging: PathBuf,
+        admission: Arc<Admission>,
         health: Arc<OutputHealth>,
     ) -> Result<Self> {
         let (requests, received) = mpsc::channel();
-        let worker =
-            Worker { state: state.clone(), store: store.clone(), staging: staging.clone(), health };
+        let worker = Worker {
+            state: state.clone(),
+            store: store.clone(),
+            staging: staging.clone(),
+            admission,
+            health,
+        };
         let span = tracing::Span::current();
         let work = move || span.in_scope(|| worker.run(&received));
         std::thread::Builder::new().spawn(work).context("cannot start a thread")?;
@@ -143,6 +150,7 @@ impl Worker {
     /// The order matters: a manifest record must be in the dataset before its files, and they
     /// before the next record. Only the files of one commit go side by side.
     fn publish_all(&self) -> Result<()> {
+        let origin = self.admission.obtain()?;
         let record = self.state.record();
         let (mut published, mut forgotten_at) = (HashSet::new(), Instant::now());
         let mut result = Ok(());
@@ -167,7 +175,7 @@ impl Worker {
         }
         self.forget(&published)?;
         if result.is_ok() && record.files.iter().any(|key| !key.is_parquet()) {
-            tracing::info!("published {}", record.head);
+            tracing::info!("published {}", record.head.kept(Some(origin)));
         }
         result
     }

@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
 
-use super::binding;
+use super::binding::{self, Admission};
 use super::publisher::Publisher;
-use crate::dataset::manifest::{self, Commit, SigningKey};
+use crate::dataset::manifest::{self, Commit, Omissions, Sha256, SigningKey, Unrecorded};
 use crate::dataset::store::Store;
 use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink, WrittenFile};
 use crate::output::{Fatal, LiveOutput, OutputHealth};
 use crate::pipeline::{Pipeline, Positions, Source};
-use crate::state::{DatasetKey, State};
+use crate::state::{CommitRecord, DatasetKey, State};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::failpoint;
 use crate::sys::signals::Stop;
@@ -38,24 +39,42 @@ pub struct LiveDatasetSettings {
     pub stop: Stop,
 }
 
-impl LiveDatasetSettings {
-    fn rejects(&self) -> u64 {
-        self.pipelines.iter().map(|pipeline| pipeline.totals.get().rejected).sum()
-    }
-}
-
 pub struct LiveDataset {
     state: Arc<State>,
     store: Arc<dyn Store>,
     settings: LiveDatasetSettings,
     staging: PathBuf,
     publisher: Publisher,
+    admission: Arc<Admission>,
     manifest: manifest::Writer,
+    /// The key that had signed the state when this process took it from the disk.
+    state_key: Option<Sha256>,
     /// When this process last committed a record of the manifest.
     recorded_at: Option<Instant>,
-    recorded_rejects: u64,
+    unrecorded: Unrecorded,
     /// Whether files were committed since the backlog was last measured.
     backlog_has_grown: bool,
+}
+
+/// All in a state that decides which events are read next.
+fn positions_of(record: &CommitRecord) -> Value {
+    json!([record.positions, record.starts_at_present])
+}
+
+fn sign_state(record: &mut CommitRecord, key: Option<&SigningKey>) {
+    let positions = if key.is_some() { positions_of(record) } else { Value::Null };
+    record.head.sign_state(&positions, key);
+}
+
+fn state_key(record: &CommitRecord) -> Option<Sha256> {
+    let key = record.head.state_key(&positions_of(record));
+    if key.is_none() && record.head.state_signature.is_some() {
+        tracing::error!(
+            "the state was edited, or used with another output, since it was signed; events may be \
+             missing from the dataset, and `dataset verify` will report it"
+        );
+    }
+    key
 }
 
 impl LiveDataset {
@@ -66,6 +85,9 @@ impl LiveDataset {
         settings: LiveDatasetSettings,
         abandon: &[String],
     ) -> Result<Self> {
+        let signs = settings.signing_key.is_some();
+        let admission = Admission::at_start(&state, &store, &settings.location, signs, abandon)?;
+        let (own, before_spool) = settings.pipelines.split_last().context("it has no pipeline")?;
         let staging = binding::bind(&state, &*store, &settings.location, abandon)?;
         let writer = state.record().writer.clone();
         let health = settings.health.clone();
@@ -75,13 +97,21 @@ impl LiveDataset {
                 settings.command,
                 settings.signing_key.clone(),
             )?,
-            publisher: Publisher::start(state.clone(), store.clone(), staging.clone(), health)?,
+            publisher: Publisher::start(
+                state.clone(),
+                store.clone(),
+                staging.clone(),
+                admission.clone(),
+                health,
+            )?,
+            admission,
+            state_key: state_key(&state.record()),
+            unrecorded: Unrecorded::new(own.clone(), before_spool.to_vec()),
             state,
             store,
             settings,
             staging,
             recorded_at: None,
-            recorded_rejects: 0,
             backlog_has_grown: true,
         })
     }
@@ -101,18 +131,50 @@ impl LiveDataset {
             .try_for_each(|path| disk::remove(path))
     }
 
+    /// A state that is read again after a fault has been open to changes since it was checked.
+    fn reload_state(&mut self) -> Result<()> {
+        let before = self.state.record();
+        self.state.reload()?;
+        let now = self.state.record();
+        if now.head == before.head && positions_of(&now) == positions_of(&before) {
+            return Ok(());
+        }
+        self.state_key = state_key(&now);
+        let own_key = self.settings.signing_key.as_ref().map(|key| key.public_key().fingerprint);
+        if self.state_key != own_key {
+            self.recorded_at = None;
+        }
+        Ok(())
+    }
+
+    fn commit_idle_record(&mut self, closes: bool) -> Result<()> {
+        let omissions = self.unrecorded.of_idle_record();
+        self.commit_with_record(&[], &Positions::new(), &omissions, closes)
+    }
+
+    /// Whether the last record was made before the store had told the dataset's name. `verify`
+    /// reports such records until one follows that names it.
+    fn can_name_the_dataset_now(&self) -> bool {
+        self.admission.dataset().is_some() && self.state.record().head.dataset.is_none()
+    }
+
     /// Commits the files and the positions together with their record of the manifest.
     fn commit_with_record(
         &mut self,
         files: &[WrittenFile],
         reached: &Positions,
+        omissions: &Omissions,
         closes: bool,
     ) -> Result<()> {
         let gaps = self.settings.health.gaps.unrecorded();
-        let all_rejects = self.settings.rejects();
-        let rejects = all_rejects - self.recorded_rejects;
-        let opens = self.recorded_at.is_none();
-        let commit = Commit { files, gaps: &gaps, rejects, opens, closes };
+        let commit = Commit {
+            files,
+            gaps: &gaps,
+            opens: self.recorded_at.is_none(),
+            state_key: self.state_key,
+            closes,
+            ..Commit::new(self.admission.dataset(), omissions)
+        };
         let signed = self.manifest.record(&self.state.record().head, commit)?;
         let staged = self.staging.join(signed.key.staged());
         disk::write_new(&staged, &signed.bytes, self.settings.parquet.mode)?;
@@ -121,11 +183,12 @@ impl LiveDataset {
 
         self.state.commit(reached, |record| {
             record.head = signed.head;
+            sign_state(record, self.settings.signing_key.as_ref());
             record.files.push(DatasetKey::Manifest(signed.key));
             record.files.extend(files.iter().map(|file| DatasetKey::Parquet(file.name.clone())));
         })?;
         self.settings.health.gaps.mark_recorded(gaps.len());
-        self.recorded_rejects = all_rejects;
+        self.unrecorded.mark_recorded(omissions);
         self.recorded_at = Some(Instant::now());
         self.backlog_has_grown = true;
         self.publisher.wake()
@@ -138,11 +201,11 @@ impl LiveDataset {
     }
 
     /// The input is the buffer meanwhile: the logs for `tail`, and the spool for `serve`.
-    fn wait_for_room(&self) {
+    fn wait_for_room(&mut self) {
         let is_still_full =
-            || !self.settings.stop.wait(LOOK_FOR_ROOM_EVERY) && self.is_backlog_full();
+            |this: &Self| !this.settings.stop.wait(LOOK_FOR_ROOM_EVERY) && this.is_backlog_full();
         // A store that is well has published the last commit by the second look.
-        if !(self.is_backlog_full() && is_still_full()) {
+        if !(self.is_backlog_full() && is_still_full(self)) {
             return;
         }
         tracing::warn!(
@@ -150,13 +213,16 @@ impl LiveDataset {
              reading pauses until they are published",
             self.staging.display()
         );
-        while is_still_full() {}
+        while is_still_full(self) {
+            self.unrecorded.note_policies();
+        }
     }
 }
 
 impl LiveOutput for LiveDataset {
     fn recover(&mut self) -> Result<()> {
-        self.state.reload()?;
+        self.reload_state()?;
+        self.unrecorded.start_over();
         // This makes the dataset's own folders again, if they were removed.
         self.store.local_staging()?;
         disk::create_folder(&self.staging, FileMode::PRIVATE)?;
@@ -164,7 +230,7 @@ impl LiveOutput for LiveDataset {
         self.remove_uncommitted()?;
         self.publisher.wake()?;
         if self.recorded_at.is_none() {
-            self.commit_with_record(&[], &Positions::new(), false)?;
+            self.commit_idle_record(false)?;
         }
         Ok(())
     }
@@ -184,20 +250,26 @@ impl Delivery for &mut LiveDataset {
     }
 
     fn commit(&mut self, files: Vec<WrittenFile>, reached: Positions) -> Result<()> {
-        let has_news = !files.is_empty()
-            || !self.settings.health.gaps.unrecorded().is_empty()
-            || self.settings.rejects() > self.recorded_rejects;
-        if has_news {
-            return self.commit_with_record(&files, &reached, false);
+        let omissions = self.unrecorded.of_commit(&files);
+        let has_gaps = !self.settings.health.gaps.unrecorded().is_empty();
+        if !files.is_empty() || has_gaps || omissions.has_any() {
+            return self.commit_with_record(&files, &reached, &omissions, false);
         }
-        self.state.commit_positions(&reached)?;
+        self.state
+            .commit(&reached, |record| sign_state(record, self.settings.signing_key.as_ref()))?;
         // The publisher says whether the output is well again.
         self.publisher.wake()
     }
 
     fn poll(&mut self) -> Result<()> {
-        if self.recorded_at.is_some_and(|at| at.elapsed() >= self.settings.manifest_interval) {
-            self.commit_with_record(&[], &Positions::new(), false)?;
+        self.unrecorded.note_block();
+        let has_waited = |time| self.recorded_at.is_some_and(|at| at.elapsed() >= time);
+        let is_flush_due = self.settings.parquet.flush_interval.is_some_and(has_waited);
+        if has_waited(self.settings.manifest_interval)
+            || is_flush_due && self.unrecorded.has_news_before_spool()
+            || self.can_name_the_dataset_now()
+        {
+            self.commit_idle_record(false)?;
         }
         if std::mem::take(&mut self.backlog_has_grown) {
             self.wait_for_room();
@@ -206,7 +278,13 @@ impl Delivery for &mut LiveDataset {
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.commit_with_record(&[], &Positions::new(), true)?;
-        self.publisher.finish().map_err(|error| Fatal(format!("{error:#}")).into())
+        loop {
+            let omissions = self.unrecorded.of_last_record();
+            self.commit_with_record(&[], &Positions::new(), &omissions, true)?;
+            self.publisher.finish().map_err(|error| Fatal(format!("{error:#}")))?;
+            if !self.can_name_the_dataset_now() {
+                return Ok(());
+            }
+        }
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use jiff::civil::Date;
 
+use super::Author;
 use crate::dataset::manifest::{
-    Chain, Command, FOLDER, Finding, Head, Inventory, Record, Root, SigningKey, day_chain,
-    read_day_chain,
+    Chain, Command, FOLDER, Finding, Head, Inventory, Record, Root, day_chain, read_day_chain,
 };
 use crate::dataset::store::{STAGING, Store};
 use crate::dataset::{FileName, day_folder, day_of_key};
@@ -47,30 +47,30 @@ pub fn fault_of(chain: &Chain) -> Option<Finding> {
 pub struct DayEditor<'a> {
     pub root: &'a Root,
     pub store: Arc<dyn Store>,
-    key: Option<&'a SigningKey>,
+    author: &'a Author<'a>,
     pub day: Date,
     head: Head,
 }
 
 impl<'a> DayEditor<'a> {
     /// New files get the permissions of the file `like`.
-    pub fn new(
+    pub(super) fn new(
         root: &'a Root,
-        key: Option<&'a SigningKey>,
+        author: &'a Author<'a>,
         day: Date,
         head: Head,
         like: &str,
     ) -> Result<Self> {
-        Ok(Self { root, store: root.store(like)?, key, day, head })
+        Ok(Self { root, store: root.store(like)?, author, day, head })
     }
 
     pub fn next_record(&self, command: Command) -> Record {
-        Record::after(&self.head, &day_chain(self.day), command)
+        self.author.record_after(&self.head, &day_chain(self.day), command)
     }
 
     /// Fails with [`Overtaken`] if another record has taken the number.
-    pub fn append(&mut self, mut record: Record) -> Result<()> {
-        let signed = record.sign(self.key)?;
+    pub fn append(&mut self, record: Record) -> Result<()> {
+        let signed = self.author.sign(&*self.store, record)?;
         if self.store.create(signed.key.as_str(), &signed.bytes)? != signed.bytes {
             bail!(Overtaken);
         }
@@ -99,8 +99,13 @@ impl<'a> DayEditor<'a> {
             }
         }
         self.append(Record { closes: true, ..self.next_record(command) })?;
-        tracing::info!("{}", self.head);
+        self.author.log(&self.head);
         Ok(())
+    }
+
+    /// Whether the chain is known to have no record after the last one that was added or seen.
+    pub fn is_still_at_head(&self) -> bool {
+        has_moved_on(self.root, self.day, &self.head).is_ok_and(|has_moved| !has_moved)
     }
 
     /// Turns a failure into [`Overtaken`] if another process is the likely cause.

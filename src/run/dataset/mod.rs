@@ -9,7 +9,7 @@ mod verify;
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use jiff::civil::Date;
 
 pub use compact::Compact;
@@ -18,7 +18,11 @@ pub use seal::seal;
 pub use verify::Verify;
 
 use super::Done;
-use crate::dataset::manifest::{FOLDER, Finding, History, Root, SigningKey};
+use crate::dataset::manifest::{
+    Applicant, Command, DatasetId, FOLDER, Finding, Head, IDENTITY_KEY, Origin, Record, Refusal,
+    Root, SignedRecord, SigningKey, Snapshot, mark_signed, place_of,
+};
+use crate::dataset::store::Store;
 use crate::dataset::{day_of_key, span_of_day};
 use crate::sys::stdout::{StdoutClosed, write_stdout};
 
@@ -59,14 +63,57 @@ fn open(location: &Path) -> Result<Root> {
     Ok(root)
 }
 
-/// An unsigned record cannot be taken back, and `verify` would report it from then on.
-fn require_key_if_signed(root: &Root, history: &History, key: Option<&SigningKey>) -> Result<()> {
-    ensure!(
-        key.is_some() || history.records().all(|stored| stored.record.key.is_none()),
-        "{} has signed records, so this change must be signed too; pass --sign-key",
-        root.describe("")
-    );
-    Ok(())
+/// What `compact`, `prune` or `seal` makes its records with.
+#[derive(Clone)]
+struct Author<'a> {
+    key: Option<&'a SigningKey>,
+    origin: Origin,
+}
+
+impl<'a> Author<'a> {
+    /// Fails where a record would do harm, since none can be taken back.
+    fn admit(root: &Root, snapshot: &Snapshot, key: Option<&'a SigningKey>) -> Result<Self> {
+        let history = &snapshot.history;
+        if key.is_none() && history.records().any(|stored| stored.record.key.is_some()) {
+            bail!(Refusal::Unsigned(root.describe("")));
+        }
+        let is_another = |named: &DatasetId| Some(named) != history.dataset();
+        let mut records = history.records();
+        if let Some(other) = records.find(|it| it.record.dataset.as_ref().is_some_and(is_another)) {
+            bail!(
+                "{} was written for another dataset than the one that {IDENTITY_KEY} names. Restore \
+                 that file, or remove what was copied in; `dataset verify` lists it",
+                root.describe(&other.entry.key)
+            );
+        }
+        let like =
+            history.records().map(|stored| &stored.entry.key).chain(snapshot.files.keys()).next();
+        let store = root.store(like.map_or("", String::as_str))?;
+        let applicant = Applicant {
+            signs: key.is_some(),
+            dataset: history.dataset().cloned(),
+            nameless_chain: None,
+        };
+        let origin =
+            Origin { dataset: applicant.admit(&*store)?, place: place_of(&root.describe("")) };
+        Ok(Self { key, origin })
+    }
+
+    /// A record that says nothing yet.
+    fn record_after(&self, head: &Head, chain: &str, command: Command) -> Record {
+        Record::after(head, Some(&self.origin.dataset), chain, command)
+    }
+
+    fn sign(&self, store: &dyn Store, mut record: Record) -> Result<SignedRecord> {
+        if self.key.is_some() {
+            mark_signed(store)?;
+        }
+        record.sign(self.key)
+    }
+
+    fn log(&self, head: &Head) {
+        tracing::info!("{}", head.kept(Some(self.origin.clone())));
+    }
 }
 
 /// A reader that has gone must neither end the work early nor change the exit status.

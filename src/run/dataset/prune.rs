@@ -1,6 +1,7 @@
 //! `dataset prune`: records that a day's files have expired, and then removes them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -9,15 +10,16 @@ use jiff::civil::Date;
 use super::day_editor::{
     DayEditor, MAX_ROUNDS, Overtaken, all_days, fault_of, staged_key, warn_unless_exclusive,
 };
-use super::{open, print, require_key_if_signed, warn_of};
+use super::{Author, open, print, warn_of};
 use crate::dataset::manifest::{
-    Chain, Command, Fate, Finding, History, Inventory, Kind, Listing, Record, SigningKey, Snapshot,
+    Chain, Command, Fate, Finding, History, Inventory, Kind, Listing, Record, Sha256, SigningKey,
+    Snapshot,
 };
 use crate::dataset::{FileName, UNDATED, day_of_key};
 use crate::event::time;
 use crate::run::Done;
-use crate::sys::failpoint;
 use crate::sys::plural::counted;
+use crate::sys::{failpoint, s3};
 
 pub struct Prune {
     pub key: Option<SigningKey>,
@@ -47,9 +49,9 @@ impl Prune {
         let (mut finished, mut history) = (BTreeSet::new(), History::default());
         for _ in 0..MAX_ROUNDS {
             let snapshot = Snapshot::take(&root, &[], |day| day < self.before, history)?;
-            if !self.dry_run {
-                require_key_if_signed(&root, &snapshot.history, self.key.as_ref())?;
-            }
+            let author =
+                (!self.dry_run).then(|| Author::admit(&root, &snapshot, self.key.as_ref()));
+            let author = author.transpose()?;
             let inventory = Inventory::new(&root, &snapshot);
             let current = inventory.current_by_day();
             let mut present = BTreeMap::<_, Vec<_>>::new();
@@ -65,7 +67,7 @@ impl Prune {
                 let listed = current.get(&day).map_or(&[][..], Vec::as_slice);
                 let present = present.get(&Some(day)).map_or(&[][..], Vec::as_slice);
                 let plan = self.plan(&inventory, day, listed, present)?;
-                match self.carry_out(&inventory, day, plan, &mut findings) {
+                match self.carry_out(&inventory, author.as_ref(), day, plan, &mut findings) {
                     Ok(has_pruned) => {
                         pruned_days += usize::from(has_pruned);
                         finished.insert(day);
@@ -123,10 +125,11 @@ impl Prune {
         Ok(plan)
     }
 
-    /// Returns whether files were removed, or would be.
+    /// Returns whether files were removed, or would be. A dry run has no `author`.
     fn carry_out(
         &self,
         inventory: &Inventory,
+        author: Option<&Author>,
         day: Date,
         mut plan: Plan,
         findings: &mut Vec<Finding>,
@@ -150,26 +153,30 @@ impl Prune {
         }
         let files = counted(plan.expired.len() + plan.leftovers.len(), "file");
         let summary = format!("{files} with {}", counted(plan.rows, "listed event"));
-        if self.dry_run {
+        let Some(author) = author else {
             return print(&format!("{day}: would remove {summary}\n")).map(|()| true);
-        }
+        };
 
         let head = chain.map(Chain::head).unwrap_or_default();
         let like = plan.expired.first().map(FileName::as_str).or(last.map(|last| &*last.entry.key));
         let mut editor =
-            DayEditor::new(inventory.root, self.key.as_ref(), day, head, like.unwrap_or_default())?;
+            DayEditor::new(inventory.root, author, day, head, like.unwrap_or_default())?;
         // A compaction that is under way may yet publish these.
         let added = unfinished.iter().flat_map(|record| &record.added).map(|file| &file.path);
         let is_unpublished =
             |name: &&FileName| inventory.fates.get(name.as_str()) == Some(&Fate::NotInEffect);
         plan.expired.extend(added.clone().filter(is_unpublished).cloned());
         plan.expired.sort_by(|a, b| a.as_str().cmp(b.as_str()));
-        if !plan.expired.is_empty() || !plan.absent.is_empty() {
+        let keys: Vec<_> =
+            plan.expired.iter().map(FileName::as_str).chain(plan.leftovers).collect();
+        let (found, mut changed) = examine(inventory, &keys)?;
+        if !keys.is_empty() || !plan.absent.is_empty() {
             let (expired, absent) = (plan.expired.clone(), plan.absent.clone());
             editor.append(Record {
                 opens: true,
                 expired,
                 absent,
+                found,
                 ..editor.next_record(Command::Prune)
             })?;
             failpoint::reach("prune-recorded");
@@ -178,13 +185,46 @@ impl Prune {
             Finding::new(Kind::Missing, name.as_str(), "it was gone before it expired")
         };
         findings.extend(plan.absent.iter().map(was_missing));
+        findings.append(&mut changed);
 
         for name in added {
             editor.store.delete(&staged_key(name))?;
         }
-        let keys: Vec<_> =
-            plan.expired.iter().map(FileName::as_str).chain(plan.leftovers).collect();
         editor.remove_and_close(Command::Prune, &keys)?;
         print(&format!("{day}: removed {summary}\n")).map(|()| true)
     }
+}
+
+type Hashes = BTreeMap<String, Option<Sha256>>;
+
+/// Reads the files that are about to go, as their removal must not hide that they were changed.
+fn examine(inventory: &Inventory, keys: &[&str]) -> Result<(Hashes, Vec<Finding>)> {
+    let root = inventory.root;
+    let read = root.in_parallel(keys, |key| {
+        let hashed = root.find(key).and_then(|entry| match entry {
+            Some(entry) => root.hash(&entry, &mut io::sink()),
+            None => Ok(None),
+        });
+        match hashed {
+            Err(error) if s3::is_outage(&error) => Err(error),
+            hashed => Ok(hashed),
+        }
+    })?;
+    let (mut hashes, mut changed) = (Hashes::new(), Vec::new());
+    for (&key, read) in keys.iter().zip(read) {
+        let Some(read) = read.transpose() else { continue };
+        hashes.insert(key.to_owned(), read.as_ref().ok().map(|(_, sha256)| *sha256));
+        let finding = match (read, inventory.listed.get(key)) {
+            (Ok(found), Some(listing)) => Finding::unless_same(listing.file, Some(found)),
+            (Ok(_), None) => None,
+            // An object in an archive class cannot be read, and must expire all the same.
+            (Err(error), _) if s3::is_archived(&error) => None,
+            (Err(error), _) => Some(Finding::new(Kind::Pruned, key, format!("{error:#}"))),
+        };
+        changed.extend(finding.map(|finding| Finding {
+            message: format!("{}; it has expired, and is removed", finding.message),
+            ..finding
+        }));
+    }
+    Ok((hashes, changed))
 }

@@ -6,11 +6,11 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::events::FileCopy;
-use super::{open, print, require_key_if_signed, warn_of};
+use super::{Author, open, print, warn_of};
 use crate::dataset::columns::{StorageError, Stored, span_of_both};
 use crate::dataset::manifest::{
-    Chain, Command, Entry, Finding, Head, History, Inventory, Kind, ListedFile, Record, Root,
-    Sha256, SigningKey, Snapshot, Trust,
+    Chain, Command, Entry, Finding, Head, History, Inventory, Kind, ListedFile, Root, Sha256,
+    SigningKey, Snapshot, Trust,
 };
 use crate::dataset::{FileName, UNDATED, span_of_day};
 use crate::event::Event;
@@ -24,10 +24,10 @@ pub fn seal(location: &Path, key: Option<&SigningKey>) -> Result<Done> {
     let root = open(location)?;
     let own: Vec<_> = key.map(SigningKey::public_key).into_iter().collect();
     let snapshot = Snapshot::take(&root, &own, |_| true, History::default())?;
-    require_key_if_signed(&root, &snapshot.history, key)?;
+    let author = Author::admit(&root, &snapshot, key)?;
     let inventory = Inventory::new(&root, &snapshot);
     let mut record =
-        Record::after(&Head::default(), &format!("seal-{}", random_id()?), Command::Seal);
+        author.record_after(&Head::default(), &format!("seal-{}", random_id()?), Command::Seal);
     (record.opens, record.closes) = (true, true);
 
     let mut findings = Vec::new();
@@ -61,13 +61,14 @@ pub fn seal(location: &Path, key: Option<&SigningKey>) -> Result<Done> {
     let like = record.added.first().map(|file| file.path.as_str());
     let like = like.or(snapshot.history.records().next().map(|stored| &*stored.entry.key));
     let store = root.store(like.unwrap_or_default())?;
-    let signed = record.sign(key)?;
+    let events = counted(record.added.iter().map(|file| file.rows).sum::<u64>(), "event");
+    let files = counted(record.added.len(), "file");
+    let signed = author.sign(&*store, record)?;
     failpoint::reach("seal-files-read");
     store.create(signed.key.as_str(), &signed.bytes)?;
     failpoint::reach("seal-recorded");
-    tracing::info!("{}", signed.head);
-    let events = counted(record.added.iter().map(|file| file.rows).sum::<u64>(), "event");
-    print(&format!("{summary}sealed {} with {events}\n", counted(record.added.len(), "file")))?;
+    author.log(&signed.head);
+    print(&format!("{summary}sealed {files} with {events}\n"))?;
     Ok(warn_of(&findings, "not sealed"))
 }
 
@@ -130,9 +131,13 @@ fn reasons_to_accept(inventory: &Inventory, chain: &Chain) -> Vec<String> {
     if chain.forks().any(|fork| fork[0].record.sequence > chain.accepted) {
         reasons.push("a fork".to_owned());
     }
-    // Only the start of a chain can be from before there was a key.
-    let start = chain.records.iter().take_while(|stored| stored.record.key.is_none());
-    let unsigned: Vec<_> = start.filter(|stored| stored.trust == Trust::Unsigned).collect();
+    if news().any(|stored| chain.follows_changed_state(stored)) {
+        reasons.push("a changed state".to_owned());
+    }
+    let acceptable = chain.acceptable(&chain.head(), inventory.snapshot.history.identity.as_ref());
+    let acceptable = || acceptable.iter().map(|&place| &chain.records[place]);
+    let unsigned: Vec<_> = acceptable().filter(|it| it.signature == Trust::Unsigned).collect();
+    let nameless = acceptable().filter(|stored| stored.trust == Trust::Foreign).count();
     // `compact` and `prune` never remove a signed record's file unsigned, so that is a forgery.
     let mut removed = unsigned.iter().flat_map(|stored| stored.record.removed());
     let is_signed = |name: &FileName| {
@@ -141,8 +146,14 @@ fn reasons_to_accept(inventory: &Inventory, chain: &Chain) -> Vec<String> {
             .get(name.as_str())
             .is_some_and(|listing| listing.stored.record.key.is_some())
     };
-    if !unsigned.is_empty() && !removed.any(is_signed) {
+    if removed.any(is_signed) {
+        return Vec::new();
+    }
+    if !unsigned.is_empty() {
         reasons.push(counted(unsigned.len(), "unsigned record"));
+    }
+    if nameless > 0 {
+        reasons.push(format!("{} without a dataset's ID", counted(nameless, "record")));
     }
     reasons
 }

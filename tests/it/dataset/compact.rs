@@ -1,10 +1,14 @@
 //! `dataset compact`, and readers that meet it.
 
 use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
 
 use super::{Archive, COMPACT, SIGN, kinds, line, read_numbers};
 use crate::support::dataset::column;
-use crate::support::{lines, probes};
+use crate::support::running::Running;
+use crate::support::{audit_proc, event, lines, probes, run_command, wait_until};
 
 #[test]
 fn a_day_becomes_one_file_in_time_order_and_a_second_run_changes_nothing() {
@@ -46,20 +50,92 @@ fn odd_events_and_their_clusters_come_through_byte_for_byte() {
     assert_eq!(clusters.iter().filter(|it| *it == "east").count(), expected.len() / 2);
 }
 
-#[test]
-fn dedupe_drops_only_rows_that_are_equal_in_every_column_and_records_how_many() {
+/// Two replicas that were both sent `resent`. The second has also got `more`.
+fn replicas(resent: &str, more: &str) -> Archive {
     let archive = Archive::new();
-    let other_user = line(0).replace("alice", "carol");
-    for (name, text) in [("a.log", line(0) + &line(3)), ("b.log", line(3) + &line(0) + &other_user)]
-    {
-        archive.folder.write(name, text);
-        archive.run(&["convert", name, "-o", "out"], &SIGN).exits(0);
+    for (name, text) in [("a", resent.to_owned()), ("b", format!("{more}{resent}"))] {
+        archive.folder.write(&format!("{name}/audit.log"), &text);
+        let (log, state) = (format!("{name}/audit.log"), format!("--state-dir={name}/state"));
+        let tail = ["tail", &log, "-o", "out", &state, "--flush-interval=20ms", "--no-redact"];
+        let before = archive.keys("date=").len();
+        let running = Running::start(archive.folder.command(&tail).args(SIGN));
+        wait_until("the events are stored", || archive.keys("date=").len() > before);
+        running.terminate().exits(0);
     }
-    archive.compact(&[]).exits(0);
-    assert_eq!(archive.read(), [0, 0, 0, 3, 3]);
-    assert!(archive.compact(&["--dedupe"]).exits(0).text().contains("dropped 2 duplicates"));
-    assert_eq!(archive.read(), [0, 0, 3]);
+    archive
+}
+
+#[test]
+fn exact_repeats_are_dropped_and_counted_and_those_without_an_audit_id_only_with_dedupe() {
+    let without_id = line(6).replace(r#""auditID":"6","#, "");
+    let other_user = line(0).replace("alice", "carol");
+    let archive = replicas(&(line(0) + &line(3) + &without_id), &other_user);
+    let copies = || {
+        let stored = archive.run(&["filter", "out"], &[]).exits(0).events();
+        [&line(0), &line(3), &other_user, &without_id].map(|line| {
+            let event: Value = serde_json::from_str(line).unwrap();
+            stored.iter().filter(|it| **it == event).count()
+        })
+    };
+    assert_eq!(copies(), [2, 2, 1, 2]);
+
+    assert!(archive.compact(&[]).exits(0).text().contains("dropped 2 duplicates"));
+    assert_eq!(copies(), [1, 1, 1, 2]);
     assert_eq!(archive.assert_sound()["duplicates_dropped"], 2);
+    archive.compact(&["--dedupe"]).exits(0);
+    assert_eq!(copies(), [1, 1, 1, 1]);
+    assert_eq!(archive.assert_sound()["duplicates_dropped"], 3);
+}
+
+#[test]
+fn a_credential_that_was_stored_is_not_redacted_by_a_compaction() {
+    let secret = json!({
+        "objectRef": {"resource": "secrets", "namespace": "a", "name": "b"},
+        "requestObject": {"kind": "Secret", "data": {"password": "aHVudGVyMg=="}},
+        "stageTimestamp": "2026-03-01T13:00:00.000000Z",
+    });
+    let secret = event(1, secret);
+    let archive = replicas(&line(0), &format!("{secret}\n"));
+    archive.compact(&[]).exits(0);
+    let stored = archive.run(&["filter", "out", "--no-redact"], &[]).exits(0).events();
+    assert_eq!((archive.keys("date=").len(), &stored[1..]), (1, &[secret][..]));
+}
+
+#[test]
+fn a_compaction_that_cannot_write_its_file_leaves_nothing_behind() {
+    let (archive, mut random) = (Archive::new(), fastrand::Rng::with_seed(1));
+    for run in 0..4 {
+        let one = |number| {
+            let agent = String::from_iter((0..100).map(|_| random.alphanumeric()));
+            format!("{}\n", event(number, json!({"userAgent": agent})))
+        };
+        let log = format!("{run}.log");
+        archive.folder.write(&log, String::from_iter((run * 200..(run + 1) * 200).map(one)));
+        archive.run(&["convert", &log, "-o", "out"], &SIGN).exits(0);
+    }
+    let before = archive.keys("");
+    let mut limited = Command::new("sh");
+    limited.args(["-c", r#"trap '' XFSZ; ulimit -f 16; exec "$0" "$@""#]);
+    limited.arg(audit_proc().get_program()).args(COMPACT).current_dir(archive.folder.path(""));
+    run_command(&mut limited, b"").exits(2).says("cannot compact");
+    assert_eq!(archive.keys(""), before);
+}
+
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build has fail points")]
+fn no_file_is_removed_while_its_successor_is_not_whole() {
+    let archive = Archive::with_runs(2);
+    let sources = archive.keys("date=2026-03-01");
+    archive.run_until("compact-file-published", &COMPACT).exits(99);
+    let merged = archive.keys("date=2026-03-01").into_iter().find(|key| !sources.contains(key));
+    let merged = archive.path(&merged.unwrap());
+    fs::write(&merged, &fs::read(&merged).unwrap()[..100]).unwrap();
+    archive.compact(&[]).exits(1).says("changed: ");
+    assert!(sources.iter().all(|key| archive.path(key).exists()));
+
+    fs::remove_file(merged).unwrap();
+    archive.compact(&[]).exits(0);
+    archive.assert_whole();
 }
 
 #[test]

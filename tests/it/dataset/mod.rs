@@ -2,9 +2,13 @@
 
 mod compact;
 mod crashes;
+mod formats;
+mod identity;
 mod prune_and_seal;
+mod settings;
 mod tampering;
 mod verify;
+mod vouching;
 
 use std::fs;
 use std::io::Write;

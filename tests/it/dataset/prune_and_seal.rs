@@ -57,6 +57,25 @@ fn a_file_that_was_gone_before_it_expired_is_reported_and_stays_on_record() {
 }
 
 #[test]
+fn keep_is_a_day_or_more() {
+    let archive = Archive::with_runs(1);
+    for keep in ["12m", "12M", "23h59m", "90s", "48:00:00", "12mo", "1y", "P12M", "0d"] {
+        prune(&archive, &["--keep", keep]).exits(2).says("a day or more");
+    }
+    archive.assert_whole();
+}
+
+#[test]
+fn a_file_that_was_changed_before_it_expired_is_reported_and_stays_on_record() {
+    let archive = Archive::with_runs(2);
+    let key = archive.keys("date=").remove(0);
+    archive.flip_a_bit(&key, &mut fastrand::Rng::with_seed(1));
+    prune(&archive, &["--before=2026-03-02"]).exits(1).says(&format!("changed: {key}"));
+    assert!(!archive.path(&key).exists());
+    assert_eq!(kinds_and_paths(&archive.assert_sound()["notes"]), [format!("pruned {key}")]);
+}
+
+#[test]
 fn late_events_of_a_pruned_day_are_kept_until_the_next_prune() {
     let mut archive = Archive::with_runs(1);
     prune(&archive, &["--before=2026-03-02"]).exits(0);

@@ -155,16 +155,3 @@ fn names_in_a_dataset_cannot_command_the_terminal() {
     let text = archive.run(&["dataset", "verify", "out"], &[]).exits(1).text();
     assert!(!text.contains('\x1b') && !text.contains("\nOK"), "{text}");
 }
-
-#[test]
-fn a_stored_manifest_of_format_1_is_sound_and_can_be_added_to() {
-    let mut archive = Archive::new();
-    archive.folder.copy_fixture("manifest-1");
-    let report = archive.verify(&["--heads=heads"]);
-    assert_eq!((&report["ok"], &report["pruned_days"]), (&json!(true), &json!(["2026-03-01"])));
-    archive.written = 12;
-    archive.convert(&SIGN);
-    archive.compact(&[]).exits(0);
-    assert_eq!(archive.findings(&["--heads=heads"]), [""; 0]);
-    assert_eq!(archive.read(), Vec::from_iter((0..18).filter(|it| it % 3 > 0 || *it >= 12)));
-}

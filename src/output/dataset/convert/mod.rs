@@ -29,10 +29,13 @@ use self::start::Claims;
 use crate::dataset::converted::{
     ConvertRecord, ConvertedLog, FORMAT, ManifestRecord, Prefix, Records,
 };
-use crate::dataset::manifest::{Command, Commit, Head, SignedRecord, SigningKey, Writer};
+use crate::dataset::manifest::{
+    Applicant, Command, Commit, Head, Omissions, Origin, SignedRecord, SigningKey, Unrecorded,
+    Writer, mark_signed, place_of,
+};
 use crate::dataset::store::Store;
 use crate::dataset::{Delivery, FileName, WrittenFile};
-use crate::pipeline::{Pipeline, Positions, Source, Totals};
+use crate::pipeline::{Pipeline, Positions, Source};
 use crate::source::files::Input;
 use crate::sys::threads::in_parallel;
 use crate::sys::{disk, failpoint};
@@ -58,7 +61,7 @@ struct Shared {
     folder: RunFolder,
     settings: String,
     cluster: Option<String>,
-    totals: Arc<Totals>,
+    origin: Origin,
     manifest: Writer,
     /// Whoever needs one of the others as well locks that one first.
     records: Mutex<Records>,
@@ -68,11 +71,10 @@ struct Shared {
 }
 
 /// What this run has saved so far.
-#[derive(Default)]
 struct Committed {
     has_records: bool,
     head: Head,
-    rejects: u64,
+    unrecorded: Unrecorded,
     /// By the input's stream of positions.
     reached: HashMap<Arc<str>, Prefix>,
     /// Positions that are not saved yet. Those of inputs with nothing new wait for a commit that
@@ -118,6 +120,11 @@ impl Conversion {
         let unconfirmed = records.take_unconfirmed();
         publish::others(&*store, &unconfirmed)?;
 
+        // Only now, as the records that were just published decide what the dataset is.
+        let applicant = Applicant { signs: config.sign_key.is_some(), ..Applicant::default() };
+        let origin =
+            Origin { dataset: applicant.admit(&*store)?, place: place_of(&store.describe("")) };
+
         let folder = RunFolder::create(&*store)?;
         let has_finished_a_run = unconfirmed.values().any(|record| record.format == FORMAT);
         if has_finished_a_run || unconfirmed.len() >= MAX_UNINDEXED_RECORDS {
@@ -132,11 +139,17 @@ impl Conversion {
             folder,
             settings,
             cluster,
-            totals: pipeline.totals,
+            origin,
             records: Mutex::new(records),
             claims: Mutex::default(),
             format_1_events: Mutex::default(),
-            committed: Mutex::default(),
+            committed: Mutex::new(Committed {
+                has_records: false,
+                head: Head::default(),
+                unrecorded: Unrecorded::new(pipeline, Vec::new()),
+                reached: HashMap::new(),
+                unsaved: Positions::new(),
+            }),
         })))
     }
 
@@ -168,14 +181,14 @@ impl Conversion {
 
     /// Closes the manifest's chain and brings the index up to date, after the last commit.
     pub fn close(&self) -> Result<()> {
-        let Shared { store, folder, manifest, .. } = &*self.0;
-        let committed = lock(&self.0.committed)?;
-        if committed.head.sequence > 0 {
-            let rejects = self.0.totals.get().rejected - committed.rejects;
-            let closing = Commit { closes: true, rejects, ..Commit::default() };
-            let SignedRecord { key, bytes, head } = manifest.record(&committed.head, closing)?;
+        let Shared { store, folder, origin, .. } = &*self.0;
+        let mut committed = lock(&self.0.committed)?;
+        let omissions = committed.unrecorded.of_last_record();
+        if committed.head.sequence > 0 || omissions.dropped > 0 {
+            let SignedRecord { key, bytes, head } =
+                self.0.manifest_record(&committed.head, &[], &omissions, true)?;
             store.create(key.as_str(), &bytes)?;
-            tracing::info!("closed the manifest at {head}");
+            tracing::info!("closed the manifest at {}", head.kept(Some(origin.clone())));
         }
         failpoint::reach("manifest-closed");
 
@@ -195,7 +208,10 @@ impl Conversion {
         if let Ok(committed) = lock(&self.0.committed)
             && committed.head.sequence > 0
         {
-            tracing::info!("the manifest ends at {}", committed.head);
+            tracing::info!(
+                "the manifest ends at {}",
+                committed.head.kept(Some(self.0.origin.clone()))
+            );
         }
     }
 
@@ -209,6 +225,20 @@ impl Shared {
     fn new_log(&self, cluster: &str) -> ConvertedLog {
         let (cluster, settings) = (cluster.to_owned(), self.settings.clone());
         ConvertedLog { cluster, settings, ..ConvertedLog::default() }
+    }
+
+    fn manifest_record(
+        &self,
+        head: &Head,
+        files: &[WrittenFile],
+        omissions: &Omissions,
+        closes: bool,
+    ) -> Result<SignedRecord> {
+        if head.sequence == 0 && self.manifest.signs() {
+            mark_signed(&*self.store)?;
+        }
+        let commit = Commit { files, closes, ..Commit::new(Some(&self.origin.dataset), omissions) };
+        self.manifest.record(head, commit)
     }
 
     /// Puts a finished file where any later run can find it.
@@ -262,12 +292,11 @@ impl Shared {
         }
         followed::warn_of_followed(&*self.store, &new_inputs)?;
 
-        let rejects = self.totals.get().rejected - committed.rejects;
+        let omissions = committed.unrecorded.of_commit(files);
         let mut head = committed.head.clone();
         let mut manifest = None;
-        if !files.is_empty() || rejects > 0 {
-            let signed =
-                self.manifest.record(&head, Commit { files, rejects, ..Commit::default() })?;
+        if !files.is_empty() || omissions.has_any() {
+            let signed = self.manifest_record(&head, files, &omissions, false)?;
             head = signed.head;
             manifest = Some(ManifestRecord { key: signed.key, text: signed.bytes.try_into()? });
         }
@@ -287,7 +316,7 @@ impl Shared {
 
         committed.has_records = true;
         committed.head = head;
-        committed.rejects += rejects;
+        committed.unrecorded.mark_recorded(&omissions);
         committed.unsaved.clear();
         committed.reached.extend(inputs.into_iter().map(|(stream, it)| (stream, it.reached)));
         Ok(())
@@ -310,5 +339,10 @@ impl Delivery for Conversion {
         let mut committed = lock(&self.0.committed)?;
         committed.unsaved.extend(reached);
         self.0.commit(&mut committed, &files)
+    }
+
+    fn poll(&mut self) -> Result<()> {
+        lock(&self.0.committed)?.unrecorded.note_block();
+        Ok(())
     }
 }

@@ -1,22 +1,34 @@
 //! The steps of a compaction after its record, for its own process or for a later one.
+//!
+//! A store's word that it has copied a file is not enough to delete on. No file is removed until
+//! those that have its rows have been read back whole from their final places.
 
 use std::collections::HashSet;
 use std::io;
-use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::dataset::manifest::{
-    Chain, Command, Fate, Finding, Inventory, ListedFile, Record, Root,
+    Chain, Command, Fate, Finding, Inventory, ListedFile, Record, Root, Sha256,
 };
-use crate::dataset::store::STAGING;
-use crate::run::dataset::day_editor::{DayEditor, STAGED_PREFIX, staged_key};
+use crate::run::dataset::day_editor::{DayEditor, staged_key};
 use crate::sys::failpoint;
 
-/// No compaction of one day takes this long. If one does, it is cancelled, and loses nothing.
-const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
+/// Finishes the compaction that this process has just recorded.
+pub fn complete(editor: &mut DayEditor, compaction: &Record) -> Result<()> {
+    publish(editor, &compaction.added)?;
+    if let Some(finding) = check_in_place(editor.root, &compaction.added)?.first() {
+        let outcome = match cancel(editor, compaction)?.is_empty() {
+            true => "the compaction is cancelled, and the old files stay",
+            false => "no old file was removed",
+        };
+        bail!("a merged file has not arrived whole ({finding}); {outcome}");
+    }
+    let keys: Vec<_> = compaction.replaced.iter().map(|file| file.path.as_str()).collect();
+    editor.remove_and_close(Command::Compact, &keys)
+}
 
-pub fn publish(editor: &DayEditor, files: &[ListedFile]) -> Result<()> {
+fn publish(editor: &DayEditor, files: &[ListedFile]) -> Result<()> {
     for file in files {
         editor.store.rename(&staged_key(&file.path), file.path.as_str())?;
         failpoint::reach("compact-file-published");
@@ -41,13 +53,38 @@ pub fn leftovers<'a>(inventory: &Inventory<'a>, chain: &'a Chain) -> Vec<&'a str
     named.map(|name| name.as_str()).filter(is_left).collect::<HashSet<_>>().into_iter().collect()
 }
 
+/// The size and hash of the object `key`, if there is one.
+fn hash_of(root: &Root, key: &str) -> Result<Option<(u64, Sha256)>> {
+    match root.find(key)? {
+        Some(entry) => root.hash(&entry, &mut io::sink()),
+        None => Ok(None),
+    }
+}
+
 /// What is wrong with the object `key`, if it should hold `file`.
 fn check(root: &Root, key: &str, file: &ListedFile) -> Result<Option<Finding>> {
-    let found = match root.find(key)? {
-        Some(entry) => root.hash(&entry, &mut io::sink())?,
-        None => None,
-    };
-    Ok(Finding::unless_same(file, found))
+    Ok(Finding::unless_same(file, hash_of(root, key)?))
+}
+
+fn check_in_place(root: &Root, files: &[ListedFile]) -> Result<Vec<Finding>> {
+    let checked = root.in_parallel(files, |file| check(root, file.path.as_str(), file))?;
+    Ok(checked.into_iter().flatten().collect())
+}
+
+/// The files that hold the rows of all that the day's compactions have replaced or made void.
+fn successors(inventory: &Inventory, chain: &Chain, last: &Record) -> Vec<ListedFile> {
+    let records = chain.records.iter().map(|stored| &stored.record);
+    let named = records.flat_map(|record| {
+        let added = record.added.iter().map(|file| &file.path);
+        added.chain(record.replaced.iter().map(|file| &file.path))
+    });
+    let mut keys: HashSet<_> = named.map(|name| name.as_str()).collect();
+    keys.retain(|key| !inventory.fates.contains_key(key));
+    for name in last.removed().chain(last.added.iter().map(|file| &file.path)) {
+        keys.remove(name.as_str());
+    }
+    let listed = keys.iter().filter_map(|key| Some(inventory.listed.get(key)?.file));
+    listed.chain(&last.added).cloned().collect()
 }
 
 /// Takes a day's unfinished compaction further. Returns what stands in the way.
@@ -74,6 +111,10 @@ pub fn resume(
         return cancel(editor, last);
     }
     publish(editor, &last.added)?;
+    let damaged = check_in_place(root, &successors(inventory, chain, last))?;
+    if !damaged.is_empty() {
+        return Ok(damaged);
+    }
 
     let mut keys = leftovers(inventory, chain);
     keys.retain(|key| last.added.iter().all(|file| file.path.as_str() != *key));
@@ -92,15 +133,11 @@ pub fn resume(
     Ok(changed)
 }
 
-/// A staged file can be lost to a lifecycle rule. The inputs then stay, if they are all there.
+/// A staged file can be lost to a lifecycle rule. The inputs then stay, if they are all whole.
 fn cancel(editor: &mut DayEditor, compaction: &Record) -> Result<Vec<Finding>> {
     for input in &compaction.replaced {
-        if editor.root.find(input.path.as_str())?.is_none() {
-            let mut missing = Vec::new();
-            for file in &compaction.added {
-                missing.extend(check(editor.root, file.path.as_str(), file)?);
-            }
-            return Ok(missing);
+        if hash_of(editor.root, input.path.as_str())?.is_none_or(|(_, hash)| hash != input.sha256) {
+            return check_in_place(editor.root, &compaction.added);
         }
     }
     editor.append(Record { cancels: true, ..editor.next_record(Command::Compact) })?;
@@ -110,22 +147,4 @@ fn cancel(editor: &mut DayEditor, compaction: &Record) -> Result<Vec<Finding>> {
     }
     let keys: Vec<_> = compaction.added.iter().map(|file| file.path.as_str()).collect();
     editor.remove_and_close(Command::Compact, &keys).map(|()| Vec::new())
-}
-
-/// Removes what compactions staged that died before their records.
-pub fn remove_abandoned(inventory: &Inventory) -> Result<()> {
-    let root = inventory.root;
-    let days = inventory.snapshot.history.chains.values().filter(|chain| chain.is_of_a_day());
-    let waiting = days.filter_map(|chain| chain.records.last()).flat_map(|last| &last.record.added);
-    let waiting: HashSet<_> = waiting.map(|file| staged_key(&file.path)).collect();
-    for entry in root.list_level(STAGING)?.0 {
-        let age = root.modified(&entry).and_then(|time| time.elapsed().ok());
-        if entry.key.starts_with(&format!("{STAGING}/{STAGED_PREFIX}"))
-            && age.is_some_and(|age| age > ABANDONED_AFTER)
-            && !waiting.contains(&entry.key)
-        {
-            root.store(&entry.key)?.delete(&entry.key)?;
-        }
-    }
-    Ok(())
 }

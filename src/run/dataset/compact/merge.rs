@@ -1,19 +1,18 @@
 //! Turns the rows of many files into few files, in time order, and proves that no row has changed.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
+use super::repeats::Repeats;
 use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink, WrittenFile};
 use crate::event::Event;
 use crate::pipeline::{DirectWriter, Kept, Positions};
-use crate::run::dataset::day_editor::STAGED_PREFIX;
 use crate::run::dataset::events::FileCopy;
-use crate::run::sort::{Row, Sorter};
-use crate::sys::disk::{self, FileMode};
+use crate::run::sort::Sorter;
+use crate::sys::disk::FileMode;
 
 /// The writers' default for `--max-file-size`.
 pub const MAX_FILE_SIZE: u64 = 128 << 20;
@@ -25,7 +24,7 @@ pub struct Merge {
     rows: u64,
 }
 
-/// The new files in a local folder. They are removed when this is dropped, unless they were taken.
+/// The new files in a local folder.
 pub struct Merged {
     folder: PathBuf,
     pub files: Vec<WrittenFile>,
@@ -60,18 +59,15 @@ impl Merge {
         };
         let mut sink = ParquetSink::new(settings, &mut merged);
         let (mut writer, mut written) = (DirectWriter::new(&mut sink), RowsHash::default());
-        let (mut duplicates, mut same_time) = (0, SameTime::default());
-        self.sorter.finish(&mut |row| {
-            if dedupe && same_time.has_seen(row) {
-                duplicates += 1;
-                return Ok(());
-            }
-            let event = Event::parse(row.json)?;
-            let mut kept = Kept::unchanged(&event);
-            kept.cluster = row.cluster;
-            written.add(row.cluster.map(|name| &**name), row.json);
+        let mut keep = |cluster: Option<&Arc<str>>, event: &Event| {
+            let mut kept = Kept::unchanged(event);
+            kept.cluster = cluster;
+            written.add(cluster.map(|name| &**name), event.as_bytes());
             writer.push(&kept)
-        })?;
+        };
+        let mut repeats = Repeats::new(dedupe, &mut keep);
+        self.sorter.finish(&mut |row| repeats.push(row))?;
+        let duplicates = repeats.finish()?;
         writer.finish()?;
         drop(sink);
         merged.duplicates = duplicates;
@@ -83,24 +79,6 @@ impl Merge {
             "the merged files do not give back the rows that went in"
         );
         Ok(merged)
-    }
-}
-
-/// The rows that share the latest time. Equal rows have equal times, so they meet here.
-#[derive(Default)]
-struct SameTime {
-    time: i64,
-    rows: HashSet<(Option<Arc<str>>, blake3::Hash)>,
-}
-
-impl SameTime {
-    fn has_seen(&mut self, row: Row<1>) -> bool {
-        if row.key[0] != self.time {
-            self.time = row.key[0];
-            self.rows.clear();
-            self.rows.shrink_to(16);
-        }
-        !self.rows.insert((row.cluster.cloned(), blake3::hash(row.json)))
     }
 }
 
@@ -117,7 +95,7 @@ impl RowsHash {
 
 impl Merged {
     pub fn path(&self, name: &FileName) -> PathBuf {
-        self.folder.join(format!("{STAGED_PREFIX}{}", name.staged()))
+        self.folder.join(name.staged())
     }
 
     fn read_back(&self) -> Result<blake3::Hash> {
@@ -148,14 +126,5 @@ impl Delivery for &mut Merged {
     fn commit(&mut self, files: Vec<WrittenFile>, _: Positions) -> Result<()> {
         self.files.extend(files);
         Ok(())
-    }
-}
-
-impl Drop for Merged {
-    /// What cannot be removed now is removed by a later compaction.
-    fn drop(&mut self) {
-        for file in &self.files {
-            disk::remove(&self.path(&file.name)).ok();
-        }
     }
 }

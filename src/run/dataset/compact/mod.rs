@@ -2,7 +2,9 @@
 
 mod finish;
 mod merge;
+mod partial;
 mod plan;
+mod repeats;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -12,13 +14,13 @@ use indicatif::DecimalBytes;
 use jiff::civil::Date;
 
 use self::merge::Merge;
+use self::partial::PartialFiles;
 use self::plan::{Input, Plan, is_worthwhile};
 use super::day_editor::{
-    DayEditor, MAX_ROUNDS, Overtaken, all_days, fault_of, has_moved_on, staged_key,
-    warn_unless_exclusive,
+    DayEditor, MAX_ROUNDS, Overtaken, all_days, fault_of, has_moved_on, warn_unless_exclusive,
 };
 use super::events::FileCopy;
-use super::{Period, open, print, require_key_if_signed, warn_of};
+use super::{Author, Period, open, print, warn_of};
 use crate::dataset::columns::Stored;
 use crate::dataset::day_of_key;
 use crate::dataset::manifest::{
@@ -26,8 +28,8 @@ use crate::dataset::manifest::{
     SigningKey, Snapshot,
 };
 use crate::run::Done;
+use crate::sys::failpoint;
 use crate::sys::plural::counted;
-use crate::sys::{disk, failpoint};
 
 /// How many inputs are fetched side by side.
 const FETCHED_AT_ONCE: usize = 32;
@@ -43,7 +45,9 @@ pub struct Compact {
 
 /// What one look at the dataset has left to do.
 #[derive(Default)]
-struct Round {
+struct Round<'a> {
+    /// A dry run has none.
+    author: Option<Author<'a>>,
     plans: Vec<Plan>,
     findings: Vec<Finding>,
     /// The days that have changed since.
@@ -53,7 +57,9 @@ struct Round {
 impl Compact {
     pub fn run(&self, location: &Path) -> Result<Done> {
         let root = open(location)?;
+        let partial = PartialFiles::default();
         if !self.dry_run {
+            partial.remove_on_interrupt()?;
             warn_unless_exclusive(&root)?;
         }
         let (mut findings, mut merged_days) = (Vec::new(), 0);
@@ -62,7 +68,9 @@ impl Compact {
             let mut round = self.look(&root, only_days.as_ref())?;
             findings.append(&mut round.findings);
             for mut plan in round.plans {
-                match self.carry_out(&root, &mut plan) {
+                let merged = self.carry_out(&root, round.author.as_ref(), &mut plan, &partial);
+                partial.remove();
+                match merged {
                     Ok(has_merged) => {
                         merged_days += usize::from(has_merged);
                         findings.append(&mut plan.findings);
@@ -85,16 +93,16 @@ impl Compact {
     }
 
     /// Finishes what was cut short, and plans the rest. The history is freed before any merge.
-    fn look(&self, root: &Root, only_days: Option<&BTreeSet<Date>>) -> Result<Round> {
+    fn look(&self, root: &Root, only_days: Option<&BTreeSet<Date>>) -> Result<Round<'_>> {
         let wants_day =
             |day| self.period.has_day(day) && only_days.is_none_or(|days| days.contains(&day));
         let snapshot = Snapshot::take(root, &self.trusted, wants_day, History::default())?;
         let inventory = Inventory::new(root, &snapshot);
-        if !self.dry_run {
-            require_key_if_signed(root, &snapshot.history, self.key.as_ref())?;
-            finish::remove_abandoned(&inventory)?;
-        }
         let mut round = Round::default();
+        if !self.dry_run {
+            round.author = Some(Author::admit(root, &snapshot, self.key.as_ref())?);
+            partial::remove_abandoned(&inventory)?;
+        }
         let in_a_day =
             inventory.unlisted().into_iter().filter(|file| day_of_key(&file.key).is_some());
         round.findings.extend(in_a_day.map(|file| Finding::unlisted(&file.key)));
@@ -102,7 +110,7 @@ impl Compact {
         let current = inventory.current_by_day();
         for day in all_days(&inventory).into_iter().filter(|&day| wants_day(day)) {
             if let Some(chain) = inventory.day_chain(day) {
-                match self.settle(&inventory, day, chain) {
+                match self.settle(&inventory, round.author.as_ref(), day, chain) {
                     Ok(None) => {}
                     Ok(Some(mut findings)) => {
                         round.findings.append(&mut findings);
@@ -126,6 +134,7 @@ impl Compact {
     fn settle(
         &self,
         inventory: &Inventory,
+        author: Option<&Author>,
         day: Date,
         chain: &Chain,
     ) -> Result<Option<Vec<Finding>>> {
@@ -140,12 +149,12 @@ impl Compact {
             tracing::info!("{day} is being pruned");
             return Ok(Some(Vec::new()));
         }
-        if self.dry_run {
+        let Some(author) = author else {
             print(&format!("{day}: would finish an earlier compaction\n"))?;
             return Ok(Some(Vec::new()));
-        }
-        let (root, key) = (inventory.root, self.key.as_ref());
-        let mut editor = DayEditor::new(root, key, day, chain.head(), &last.entry.key)?;
+        };
+        let root = inventory.root;
+        let mut editor = DayEditor::new(root, author, day, chain.head(), &last.entry.key)?;
         let resumed = finish::resume(&mut editor, inventory, chain);
         let obstacles = editor.explain(resumed)?;
         if obstacles.is_empty() {
@@ -155,7 +164,13 @@ impl Compact {
     }
 
     /// Returns whether files were merged, or would be.
-    fn carry_out(&self, root: &Root, plan: &mut Plan) -> Result<bool> {
+    fn carry_out(
+        &self,
+        root: &Root,
+        author: Option<&Author>,
+        plan: &mut Plan,
+        partial: &PartialFiles,
+    ) -> Result<bool> {
         let Plan { day, head, inputs, findings } = plan;
         let mut merge = Merge::new();
         let mut sound = Vec::new();
@@ -171,28 +186,17 @@ impl Compact {
         }
         let size = DecimalBytes(sound.iter().map(|input| input.file.size).sum());
         let before = format!("{} ({size})", counted(sound.len(), "file"));
-        if self.dry_run {
+        let Some(author) = author else {
             return print(&format!("{day}: would merge {before}\n")).map(|()| true);
-        }
+        };
 
         let like = &sound[0].entry.key;
-        let mut editor = DayEditor::new(root, self.key.as_ref(), *day, head.clone(), like)?;
-        let record = self.stage(&editor, merge, &sound)?;
+        let mut editor = DayEditor::new(root, author, *day, head.clone(), like)?;
+        let record = self.stage(&editor, merge, &sound, partial)?;
         failpoint::reach("compact-files-staged");
-        if let Err(error) = editor.append(record.clone()) {
-            // After any other failure the record may have been saved, and its files must stay.
-            if error.is::<Overtaken>() {
-                record
-                    .added
-                    .iter()
-                    .try_for_each(|file| editor.store.delete(&staged_key(&file.path)))?;
-            }
-            return Err(error);
-        }
+        partial.hand_over(&mut editor, record.clone())?;
         failpoint::reach("compact-recorded");
-        let keys: Vec<_> = sound.iter().map(|input| &*input.entry.key).collect();
-        let finished = finish::publish(&editor, &record.added)
-            .and_then(|()| editor.remove_and_close(Command::Compact, &keys));
+        let finished = finish::complete(&mut editor, &record);
         match editor.explain(finished) {
             // Whoever adds the next record has finished this one's work, or made it void.
             Err(error) if error.is::<Overtaken>() => {}
@@ -201,8 +205,8 @@ impl Compact {
 
         let size = DecimalBytes(record.added.iter().map(|file| file.size).sum());
         let events = counted(record.added.iter().map(|file| file.rows).sum::<u64>(), "event");
-        let dropped =
-            record.duplicates.map(|count| format!(", dropped {}", counted(count, "duplicate")));
+        let dropped = record.duplicates.filter(|&count| count > 0 || self.dedupe);
+        let dropped = dropped.map(|count| format!(", dropped {}", counted(count, "duplicate")));
         let (count, dropped) = (record.added.len(), dropped.unwrap_or_default());
         print(&format!("{day}: merged {before} into {count} ({size}), {events}{dropped}\n"))?;
         Ok(true)
@@ -242,22 +246,22 @@ impl Compact {
     }
 
     /// Writes the new files to where any later run can find them, and returns their record.
-    fn stage(&self, editor: &DayEditor, merge: Merge, inputs: &[&Input]) -> Result<Record> {
-        let local = editor.store.local_staging()?;
-        let folder = local.clone().unwrap_or_else(std::env::temp_dir);
+    fn stage(
+        &self,
+        editor: &DayEditor,
+        merge: Merge,
+        inputs: &[&Input],
+        partial: &PartialFiles,
+    ) -> Result<Record> {
+        let folder = partial.create_folder(editor.store.clone())?;
         let mode = editor.root.mode_of(&inputs[0].entry.key);
-        let mut merged = merge.write(&folder, mode, self.dedupe)?;
+        let merged = merge.write(&folder, mode, self.dedupe)?;
         ensure!(
             merged.files.iter().all(|file| file.name.day() == Some(editor.day)),
             "its files hold events of other days"
         );
-        match local {
-            Some(staging) => disk::sync(&staging)?,
-            None => {
-                for file in &merged.files {
-                    editor.store.move_in(&merged.path(&file.name), &staged_key(&file.name))?;
-                }
-            }
+        for file in &merged.files {
+            partial.stage(&*editor.store, &merged.path(&file.name), &file.name)?;
         }
         let replaced = |Input { file, .. }: &&Input| ReplacedFile {
             path: file.path.clone(),
@@ -266,9 +270,10 @@ impl Compact {
         };
         Ok(Record {
             opens: true,
-            added: std::mem::take(&mut merged.files).iter().map(ListedFile::from).collect(),
+            added: merged.files.iter().map(ListedFile::from).collect(),
             replaced: inputs.iter().map(replaced).collect(),
-            duplicates: self.dedupe.then_some(merged.duplicates),
+            duplicates: Some(merged.duplicates),
+            dedupe: self.dedupe,
             ..editor.next_record(Command::Compact)
         })
     }

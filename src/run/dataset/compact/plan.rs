@@ -22,7 +22,7 @@ pub struct Plan {
 pub struct Input {
     pub entry: Entry,
     pub file: ListedFile,
-    /// The record of the compaction that wrote it, and whether that dropped duplicates.
+    /// The record of the compaction that wrote it, and whether that had `--dedupe`.
     compaction: Option<(Sha256, bool)>,
 }
 
@@ -59,7 +59,7 @@ impl Plan {
                 plan.findings.push(Finding::new(Kind::BrokenChain, key, message));
             } else if file.rows > 0 && (dedupe || file.size < SMALL_FILE) {
                 let compaction = (stored.record.command == Command::Compact)
-                    .then_some((stored.sha256, stored.record.duplicates.is_some()));
+                    .then_some((stored.sha256, stored.record.has_deduped()));
                 plan.inputs.push(Input { entry, file: (*file).clone(), compaction });
             }
         }

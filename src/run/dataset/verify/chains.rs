@@ -14,11 +14,13 @@ use crate::sys::plural::counted;
 const ACCEPTED: &str = "; accepted by `dataset seal`";
 
 pub fn check(inventory: &Inventory, period: &Period, verdict: &mut Verdict) {
+    verdict.findings.extend(inventory.snapshot.history.identity_fault.clone());
     for chain in inventory.snapshot.history.chains.values() {
         // A forged record could claim any time, so these hold whatever the period.
         verdict.findings.extend(chain.faults.iter().cloned());
         check_trust(chain, verdict);
         check_forks(chain, verdict);
+        check_states(chain, verdict);
         if chain.is_of_a_day() {
             check_day(inventory, chain, verdict);
         } else {
@@ -43,7 +45,8 @@ fn add_acceptable(
 
 /// Neighbours that fail alike make one finding.
 fn check_trust(chain: &Chain, verdict: &mut Verdict) {
-    for alike in chain.records.chunk_by(|a, b| (a.trust, a.record.key) == (b.trust, b.record.key)) {
+    let standing = |stored: &StoredRecord| (stored.trust, stored.signature, stored.record.key);
+    for alike in chain.records.chunk_by(|a, b| standing(a) == standing(b)) {
         let first = &alike[0];
         let more = match alike.len() - 1 {
             0 => String::new(),
@@ -52,10 +55,26 @@ fn check_trust(chain: &Chain, verdict: &mut Verdict) {
         if let Some(mut finding) = first.distrust() {
             finding.message += &more;
             verdict.findings.push(finding);
-        } else if first.trust == Trust::Covered {
-            let message = format!("it is unsigned{more}, but a later signed record holds its hash");
-            verdict.notes.push(Finding::new(Kind::Unsigned, &*first.entry.key, message));
+        } else if first.trust == Trust::Accepted {
+            let (kind, lack) = match first.signature {
+                Trust::Unsigned => (Kind::Unsigned, "it is unsigned"),
+                _ => (Kind::Foreign, "it names no dataset"),
+            };
+            let message = format!("{lack}{more}{ACCEPTED}");
+            verdict.notes.push(Finding::new(kind, &*first.entry.key, message));
         }
+    }
+}
+
+fn check_states(chain: &Chain, verdict: &mut Verdict) {
+    for stored in chain.records.iter().filter(|stored| chain.follows_changed_state(stored)) {
+        let message = format!(
+            "at {:.0} its writer went on from a state that was edited, or was used with another \
+             output; events or records before it may be missing",
+            stored.record.time
+        );
+        let finding = Finding::new(Kind::ChangedState, &*stored.entry.key, message);
+        add_acceptable(chain, stored, finding, verdict);
     }
 }
 
@@ -87,6 +106,16 @@ fn check_day(inventory: &Inventory, chain: &Chain, verdict: &mut Verdict) {
         for name in &record.absent {
             let message = format!("it was gone before it expired at {:.0}", record.time);
             verdict.notes.push(Finding::new(Kind::Pruned, name.as_str(), message));
+        }
+        for (key, found) in &record.found {
+            let what = match (inventory.listed.get(&**key), found) {
+                (Some(listing), Some(found)) if listing.file.sha256 == *found => continue,
+                (Some(_), Some(_)) => "it was changed before",
+                (Some(_), None) => "it could not be read when",
+                (None, _) => "no record listed it when",
+            };
+            let message = format!("{what} it expired at {:.0}", record.time);
+            verdict.notes.push(Finding::new(Kind::Pruned, &**key, message));
         }
     }
     if let Some(last) = chain.records.last().filter(|last| !last.record.closes) {

@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::Verdict;
 use crate::dataset::columns::span_of_both;
 use crate::dataset::day_of_key;
-use crate::dataset::manifest::{Command, Fate, Finding, Inventory, Kind, Listing, Sha256};
+use crate::dataset::manifest::{Command, Fate, Finding, Inventory, Kind, Listing, Sha256, Trust};
 use crate::run::dataset::Period;
 
 /// How long after its record a file may be unpublished.
@@ -67,6 +67,11 @@ pub fn check(
         let found = hashes.get(key).copied().filter(|_| present.contains_key(key));
         let is_current = !inventory.fates.contains_key(key);
         match Finding::unless_same(listing.file, found) {
+            None if listing.stored.trust == Trust::Foreign => {
+                let message =
+                    format!("only {}, of another dataset, lists it", listing.stored.entry.key);
+                verdict.findings.push(Finding::new(Kind::Foreign, key, message));
+            }
             None if is_current => totals.add(listing),
             Some(finding) if finding.is_change() => verdict.findings.push(finding),
             Some(finding)

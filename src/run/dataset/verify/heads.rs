@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::Verdict;
-use crate::dataset::manifest::{FOLDER, Finding, Head, History, Kind};
+use crate::dataset::manifest::{DatasetId, FOLDER, Finding, Head, History, KeptHead, Kind, Origin};
 use crate::sys::disk;
 
 const TITLE: &str = "# audit-proc dataset verify --heads";
 
 /// A file that is about to be saved need not exist yet, so that one command serves every run.
-pub fn read(paths: &[PathBuf], to_be_saved: Option<&Path>) -> Result<BTreeSet<Head>> {
+pub fn read(paths: &[PathBuf], to_be_saved: Option<&Path>) -> Result<BTreeSet<KeptHead>> {
     let mut heads = BTreeSet::new();
     for path in paths {
         if Some(&**path) == to_be_saved && !path.exists() {
@@ -28,7 +28,7 @@ pub fn read(paths: &[PathBuf], to_be_saved: Option<&Path>) -> Result<BTreeSet<He
         let mut has_heads = false;
         for line in BufReader::new(File::open(path).with_context(cannot)?).split(b'\n') {
             let line = line.with_context(cannot)?;
-            let found: Vec<_> = Head::find_all(&line).collect();
+            let found: Vec<_> = KeptHead::find_all(&line).collect();
             has_heads |= !found.is_empty() || line.trim_ascii() == TITLE.as_bytes();
             heads.extend(found);
         }
@@ -41,54 +41,110 @@ pub fn read(paths: &[PathBuf], to_be_saved: Option<&Path>) -> Result<BTreeSet<He
     Ok(heads)
 }
 
-/// For each writer, the latest of the heads that its chain does not have.
-fn lost<'a>(history: &History, expected: &'a BTreeSet<Head>) -> BTreeMap<&'a str, &'a Head> {
-    let is_lost =
-        |head: &&Head| !history.chains.get(&head.writer).is_some_and(|chain| chain.has(head));
-    expected.iter().filter(is_lost).map(|head| (&*head.writer, head)).collect()
+/// The heads that were given, by whether they are of the dataset that is being verified.
+pub struct Expected<'a> {
+    history: &'a History,
+    place: &'a str,
+    own: Vec<&'a KeptHead>,
+    others: Vec<&'a KeptHead>,
 }
 
-pub fn check(history: &History, expected: &BTreeSet<Head>, verdict: &mut Verdict) {
-    for (writer, Head { sequence, .. }) in lost(history, expected) {
-        let (kind, message) = match history.chains.get(writer).map(|chain| chain.head().sequence) {
-            None => (
-                Kind::WriterRemoved,
-                format!("the whole chain is gone; it had reached record {sequence}"),
-            ),
-            Some(last) if last < *sequence => (
-                Kind::RolledBack,
-                format!("it ends at record {last}, but had reached record {sequence}"),
-            ),
-            Some(_) => {
-                (Kind::RolledBack, format!("record {sequence} is no longer the one that it was"))
-            }
+impl<'a> Expected<'a> {
+    /// A head is another dataset's only if both its ID and its place say so. Otherwise a dataset
+    /// that was deleted and begun anew would be rid of its old heads.
+    pub fn sort_out(heads: &'a BTreeSet<KeptHead>, history: &'a History, place: &'a str) -> Self {
+        let origins = heads.iter().filter_map(|kept| kept.origin.as_ref());
+        let own_origins = origins.filter(|origin| Some(&origin.dataset) == history.dataset());
+        let places: BTreeSet<_> = own_origins.map(|it| it.place.as_str()).chain([place]).collect();
+        let (own, others) = heads.iter().partition(|kept| {
+            kept.origin.as_ref().is_none_or(|origin| places.contains(origin.place.as_str()))
+        });
+        Self { history, place, own, others }
+    }
+
+    pub fn count(&self) -> usize {
+        self.own.len()
+    }
+
+    /// Heads of other datasets are no finding, but they alone check nothing and so are no pass.
+    /// `starts_file` is for a file that several datasets share, and that gets this one's heads now.
+    pub fn require_own(&self, starts_file: bool) -> Result<()> {
+        let other = self.others.iter().find_map(|kept| kept.origin.as_ref());
+        let Some(Origin { dataset, .. }) = other.filter(|_| self.own.is_empty()) else {
+            return Ok(());
         };
-        verdict.findings.push(Finding::new(kind, format!("{FOLDER}/{writer}"), message));
+        let cause = format!("no head is of this dataset or its place, but some are of {dataset}");
+        ensure!(starts_file, "{cause}; either the heads or the dataset are the wrong ones");
+        tracing::warn!("{cause}, so this run has no heads to check");
+        Ok(())
     }
-}
 
-/// A head that was lost stays in the file, or the next run would pass.
-pub fn save(path: &Path, history: &History, expected: &BTreeSet<Head>) -> Result<()> {
-    let mut heads: BTreeSet<_> = lost(history, expected).into_values().cloned().collect();
-    for chain in history.chains.values() {
-        let last = chain.records.iter().rfind(|stored| stored.trust.holds());
-        heads.extend(last.map(|stored| stored.head()));
+    /// For each writer, the latest of the heads that its chain does not have.
+    fn lost(&self) -> BTreeMap<&'a str, &'a KeptHead> {
+        let is_lost = |KeptHead { head, .. }: &&KeptHead| {
+            !self.history.chains.get(&head.writer).is_some_and(|chain| chain.has(head))
+        };
+        self.own.iter().copied().filter(is_lost).map(|kept| (&*kept.head.writer, kept)).collect()
     }
-    // A run with the wrong key trusts nothing, and must forget nothing.
-    let mut latest = BTreeMap::new();
-    latest.extend(expected.iter().map(|head| (&head.writer, head)));
-    for head in latest.into_values() {
-        let mut later = heads.range(head..).take_while(|saved| saved.writer == head.writer);
-        if later.next().is_none() {
-            heads.insert(head.clone());
+
+    pub fn check(&self, verdict: &mut Verdict) {
+        for (writer, KeptHead { head: Head { sequence, .. }, .. }) in self.lost() {
+            let last = self.history.chains.get(writer).map(|chain| chain.head().sequence);
+            let (kind, message) = match last {
+                None => (
+                    Kind::WriterRemoved,
+                    format!("the whole chain is gone; it had reached record {sequence}"),
+                ),
+                Some(last) if last < *sequence => (
+                    Kind::RolledBack,
+                    format!("it ends at record {last}, but had reached record {sequence}"),
+                ),
+                Some(_) => (
+                    Kind::RolledBack,
+                    format!("record {sequence} is no longer the one that it was"),
+                ),
+            };
+            verdict.findings.push(Finding::new(kind, format!("{FOLDER}/{writer}"), message));
         }
     }
-    let mut text = format!("{TITLE}\n");
-    text.extend(heads.iter().map(|head| format!("{head}\n")));
-    // A rename would put a file in the place of a pipe or a link.
-    if path.symlink_metadata().is_ok_and(|file| !file.is_file()) {
-        return std::fs::write(path, text)
-            .with_context(|| format!("cannot write {}", path.display()));
+
+    /// A head that was lost stays in the file, or the next run would pass.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let mut heads = self.updated();
+        let mut latest = BTreeMap::new();
+        latest.extend(self.others.iter().map(|&kept| ((&kept.origin, &kept.head.writer), kept)));
+        heads.extend(latest.into_values().cloned());
+
+        let mut text = format!("{TITLE}\n");
+        text.extend(heads.iter().map(|head| format!("{head}\n")));
+        // A rename would put a file in the place of a pipe or a link.
+        if path.symlink_metadata().is_ok_and(|file| !file.is_file()) {
+            return std::fs::write(path, text)
+                .with_context(|| format!("cannot write {}", path.display()));
+        }
+        disk::replace(path, text.as_bytes())
     }
-    disk::replace(path, text.as_bytes())
+
+    /// The heads of this dataset that the next run is to check, all marked with its present place.
+    fn updated(&self) -> BTreeSet<KeptHead> {
+        let here =
+            |dataset: &DatasetId| Origin { dataset: dataset.clone(), place: self.place.into() };
+        let moved_here =
+            |kept: &KeptHead| kept.head.kept(kept.origin.as_ref().map(|it| here(&it.dataset)));
+        let mut heads: BTreeSet<_> = self.lost().into_values().map(moved_here).collect();
+        for chain in self.history.chains.values() {
+            let last = chain.records.iter().rfind(|stored| stored.trust.holds());
+            heads.extend(last.map(|stored| stored.head().kept(self.history.dataset().map(here))));
+        }
+        // A run with the wrong key trusts nothing, and must forget nothing.
+        let mut latest = BTreeMap::new();
+        latest.extend(self.own.iter().map(|&kept| (&kept.head.writer, kept)));
+        for kept in latest.into_values() {
+            let from = kept.head.kept(None);
+            if heads.range(from..).next().is_none_or(|it| it.head.writer != kept.head.writer) {
+                heads.insert(moved_here(kept));
+            }
+        }
+        heads
+    }
 }

@@ -9,6 +9,7 @@ mod chains;
 mod files;
 mod heads;
 mod report;
+mod settings;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -17,9 +18,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use self::files::Hashes;
+use self::heads::Expected;
 use self::report::Report;
 use super::{Period, open, print};
-use crate::dataset::manifest::{Finding, History, Inventory, PublicKey, Root, Snapshot};
+use crate::dataset::manifest::{Finding, History, Inventory, PublicKey, Root, Snapshot, place_of};
 use crate::run::Done;
 
 const LOOKS: usize = 3;
@@ -58,16 +60,22 @@ impl Verify {
         let expected = heads::read(&self.heads, self.save_heads.as_deref())?;
         // With heads, a dataset of which nothing is left has findings.
         let root = if expected.is_empty() { open(location)? } else { Root::open(location)? };
+        let place = place_of(&root.describe(""));
         let (mut history, mut hashes) = (History::default(), Hashes::default());
         let (mut suspects, mut deadline) = (None::<HashSet<_>>, None);
         for look in 1.. {
             let snapshot =
                 Snapshot::take(&root, &self.keys, |day| self.period.has_day(day), history)?;
+            let heads = Expected::sort_out(&expected, &snapshot.history, &place);
+            if look == 1 {
+                let is_saved = |path| Some(path) == self.save_heads.as_ref();
+                heads.require_own(self.heads.iter().all(is_saved))?;
+            }
             let inventory = Inventory::new(&root, &snapshot);
             let mut verdict = Verdict::default();
             let totals = files::check(&inventory, &self.period, &mut hashes, &mut verdict)?;
             chains::check(&inventory, &self.period, &mut verdict);
-            heads::check(&snapshot.history, &expected, &mut verdict);
+            heads.check(&mut verdict);
 
             // A chain's messages change as it grows, so they are no part of a finding's identity.
             let identity = |finding: &Finding| (finding.kind, finding.path.clone());
@@ -78,10 +86,10 @@ impl Verify {
             let deadline = *deadline.get_or_insert_with(|| Instant::now() + LONGEST_WAIT);
             let waits = verdict.is_worth_waiting && Instant::now() < deadline;
             if verdict.findings.is_empty() || (look >= LOOKS && !waits) {
-                let report = Report::new(self, &inventory, totals, verdict, expected.len());
+                let report = Report::new(self, &inventory, totals, verdict, heads.count());
                 print(&if self.as_json { report.json()? } else { report.text() })?;
                 if let Some(path) = &self.save_heads {
-                    heads::save(path, &snapshot.history, &expected)?;
+                    heads.save(path)?;
                 }
                 return Ok(if report.has_findings() { Done::WithFindings } else { Done::Clean });
             }

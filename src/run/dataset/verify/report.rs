@@ -8,9 +8,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::files::Totals;
+use super::settings::{self, NOT_RECORDED, SettingsUse};
 use super::{Verdict, Verify};
 use crate::analysis::table::{Cell, Layout, Style, write_table};
-use crate::dataset::manifest::{Chain, Command, Finding, Inventory, Sha256};
+use crate::dataset::manifest::{Chain, Command, DatasetId, Finding, Inventory, Sha256};
 use crate::event::time;
 use crate::sys::plural::counted;
 use crate::sys::untrusted::printable;
@@ -21,6 +22,7 @@ const MAX_RUNS_SHOWN: usize = 10;
 #[derive(Serialize)]
 pub struct Report {
     dataset: String,
+    dataset_id: Option<DatasetId>,
     verified_at: Timestamp,
     ok: bool,
     since: Option<Timestamp>,
@@ -36,6 +38,9 @@ pub struct Report {
     events: u64,
     sealed_files: u64,
     rejects: u64,
+    /// By selectors and policies, as far as the records say.
+    dropped: u64,
+    settings: Vec<SettingsUse>,
     replaced_files: usize,
     duplicates_dropped: u64,
     expired_files: usize,
@@ -124,8 +129,10 @@ impl Report {
         let prunes = edits.iter().filter_map(|record| record.expired.first()?.day());
         let mut pruned_days: Vec<_> = prunes.map(|day| day.to_string()).collect();
         pruned_days.dedup();
+        let settings = settings::uses(history);
         Self {
             dataset: inventory.root.describe(""),
+            dataset_id: history.dataset().cloned(),
             verified_at: Timestamp::now(),
             ok: findings.is_empty(),
             since: verify.period.since.map(time::timestamp),
@@ -141,6 +148,8 @@ impl Report {
             events: totals.events,
             sealed_files: totals.sealed_files,
             rejects: sum(history.records().map(|stored| stored.record.rejects)),
+            dropped: sum(settings.iter().filter_map(|used| used.dropped)),
+            settings,
             replaced_files: edits.iter().map(|record| record.replaced.len()).sum(),
             duplicates_dropped: sum(edits.iter().filter_map(|record| record.duplicates)),
             expired_files: edits.iter().map(|record| record.expired.len()).sum(),
@@ -170,6 +179,7 @@ impl Report {
             writeln!(out, "{label:<12}{value}")?;
         }
         self.write_writers(out)?;
+        settings::write(out, &self.settings)?;
         for (title, list) in [("Notes", &self.notes), ("Findings", &self.findings)] {
             if !list.is_empty() {
                 writeln!(out, "\n{title}")?;
@@ -183,10 +193,9 @@ impl Report {
     }
 
     fn facts(&self) -> Vec<(&'static str, String)> {
-        let mut facts = vec![
-            ("Dataset", self.dataset.clone()),
-            ("Verified", format!("{:.0}", self.verified_at)),
-        ];
+        let mut facts = vec![("Dataset", self.dataset.clone())];
+        facts.extend(self.dataset_id.as_ref().map(|id| ("ID", id.to_string())));
+        facts.push(("Verified", format!("{:.0}", self.verified_at)));
         let mut period = match self.first_event.zip(self.last_event) {
             Some((first, last)) => format!("{first:.0} to {last:.0}"),
             None => "no events".to_owned(),
@@ -206,6 +215,16 @@ impl Report {
             format!("{} intact ({}){sealed}", self.files, DecimalBytes(self.bytes)),
         ));
         facts.push(("Events", self.events.to_string()));
+        let unrecorded = self.settings.iter().filter(|used| used.dropped.is_none()).count();
+        let dropped = format!("{} by selectors or a policy", counted(self.dropped, "event"));
+        facts.push((
+            "Dropped",
+            match unrecorded {
+                0 => dropped,
+                count if count == self.settings.len() => NOT_RECORDED.to_owned(),
+                _ => format!("{dropped}; {NOT_RECORDED} for some files"),
+            },
+        ));
         let writers = counted(self.writers.len(), "writer");
         facts.push(("Manifest", format!("{}, {writers}", counted(self.records, "record"))));
         let keys: Vec<_> = self.keys.iter().map(Sha256::short).collect();

@@ -1,0 +1,123 @@
+//! What a writer settles with a dataset before it adds a record: the dataset's name, and whether
+//! the record must be signed. Only the first writer of a dataset reads any record for this.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail};
+
+use super::chain::chain_of;
+use super::identity::{DatasetId, IDENTITY_KEY, Identity};
+use super::record::{FOLDER, Record};
+use crate::dataset::store::Store;
+use crate::sys::untrusted::printable;
+
+/// This file saves an unsigned writer from making records that `verify` would report. To remove it
+/// hides nothing.
+const SIGNED_KEY: &str = "_dataset/signed";
+
+/// So many records are in memory at once.
+const READ_AT_ONCE: usize = 256;
+
+/// A reason not to write to a dataset, which no further try will cure.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0} is signed, so all that is added to it must be signed too; pass --sign-key")]
+    Unsigned(String),
+    #[error(
+        "{file} names the dataset {found}, but this writer's records are of {expected}. If that \
+         file was overwritten, restore it"
+    )]
+    OtherDataset { file: String, found: DatasetId, expected: DatasetId },
+    #[error(
+        "cannot use {file}: {cause}. Restore it, or remove it to have it made from the records"
+    )]
+    Damaged { file: String, cause: String },
+}
+
+/// What a writer knows before it asks the dataset.
+#[derive(Debug, Default, Clone)]
+pub struct Applicant {
+    pub signs: bool,
+    /// The dataset that its earlier records name.
+    pub dataset: Option<DatasetId>,
+    /// Its chain, if that has records which name no dataset. They may not be published yet.
+    pub nameless_chain: Option<String>,
+}
+
+impl Applicant {
+    /// Returns the dataset's name. Of the first writers, one names it and the others agree.
+    pub fn admit(&self, store: &dyn Store) -> Result<DatasetId> {
+        let bytes = match store.read(IDENTITY_KEY)? {
+            Some(bytes) => bytes,
+            None => store.create(IDENTITY_KEY, &serde_json::to_vec(&self.identify(store)?)?)?,
+        };
+        let file = printable(&store.describe(IDENTITY_KEY)).into_owned();
+        let found = match Identity::parse(&bytes) {
+            Ok(identity) => identity.id,
+            Err(cause) => {
+                let cause = printable(&format!("{cause:#}")).into_owned();
+                bail!(Refusal::Damaged { file, cause })
+            }
+        };
+        if let Some(expected) = self.dataset.clone().filter(|expected| *expected != found) {
+            bail!(Refusal::OtherDataset { file, found, expected });
+        }
+        if !self.signs && store.exists(SIGNED_KEY)? {
+            bail!(Refusal::Unsigned(printable(&store.describe("")).into_owned()));
+        }
+        Ok(found)
+    }
+
+    /// For a dataset that is new, has only records of format 1, or has lost its name's file.
+    fn identify(&self, store: &dyn Store) -> Result<Identity> {
+        let (mut first_keys, mut last_keys) = (BTreeMap::new(), BTreeMap::new());
+        for (key, _) in store.list(FOLDER)? {
+            if key.ends_with(".jsonl") && !key.contains("/.") {
+                let chain = chain_of(&key).to_owned();
+                first_keys.entry(chain.clone()).or_insert_with(|| key.clone());
+                last_keys.insert(chain, key);
+            }
+        }
+        let (mut named, mut is_signed) = (self.dataset.clone(), false);
+        for_each_record(store, last_keys.into_values().collect(), |record| {
+            is_signed |= record.key.is_some();
+            named = named.take().or(record.dataset);
+        })?;
+        if is_signed {
+            mark_signed(store)?;
+        }
+        let Some(id) = named else {
+            return Identity::new(
+                first_keys.into_keys().chain(self.nameless_chain.clone()).collect(),
+            );
+        };
+        let mut inherited = BTreeSet::new();
+        if id.has_inherited() {
+            for_each_record(store, first_keys.into_values().collect(), |record| {
+                inherited.extend((record.format == 1).then_some(record.writer));
+            })?;
+        }
+        Ok(Identity::recovered(id, inherited))
+    }
+}
+
+/// A damaged record is passed over, and is for `dataset verify` to report.
+fn for_each_record(
+    store: &dyn Store,
+    keys: Vec<String>,
+    mut take: impl FnMut(Record),
+) -> Result<()> {
+    for keys in keys.chunks(READ_AT_ONCE) {
+        let texts = store.read_many(keys)?.into_iter().flatten();
+        texts.flat_map(|text| Record::parse(&text)).for_each(&mut take);
+    }
+    Ok(())
+}
+
+/// Turns unsigned writers away from now on. It comes before a signed record is published.
+pub fn mark_signed(store: &dyn Store) -> Result<()> {
+    if !store.exists(SIGNED_KEY)? {
+        store.create(SIGNED_KEY, b"Writers of this dataset need --sign-key.\n")?;
+    }
+    Ok(())
+}
