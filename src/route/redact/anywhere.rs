@@ -1,30 +1,65 @@
 //! Credentials that any body may hold, at any depth: custom resources embed Pod templates and
 //! whole manifests wherever they like.
 
-use super::rewrite::{MAX_NESTING, Rewrite, Unsure, blank, is_any, rewrite_embedded};
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::fields::{self, Fields};
+use super::names::regex;
+use super::rewrite::{
+    MAX_NESTING, Rewrite, Unsure, blank, is_any, may_hold_json, rewrite_embedded,
+};
 use super::walk::{self, MAX_RESCAN_DEPTH, Object, values_of};
 use super::{body_guard, env, messages};
 use crate::json::{Edits, Kind, Member, Value, strings};
 
-/// `nesting` counts the strings that `body` lies within.
-pub fn plan(body: Value, nesting: usize, edits: &mut Edits) {
-    let mut rewrites = Vec::new();
+/// Where a document stands.
+#[derive(Clone, Copy)]
+pub struct Context {
+    /// The request is for ConfigMaps.
+    pub is_config_map: bool,
+    /// The number of strings that the document lies within.
+    pub nesting: usize,
+}
+
+/// A string gets one edit, so the result may need another pass.
+pub fn plan(body: Value, context: Context, edits: &mut Edits) {
+    let (mut rewrites, mut fields) = (Vec::new(), Fields::default());
     walk::objects(body, |object| {
+        if context.is_config_map && fields::is_config_map_data(&object) {
+            return;
+        }
         env::plan(&object, edits);
         plan_embedded_secret(&object, edits);
+        fields.visit(&object, context.is_config_map);
         for Member { value, .. } in object.members.iter().filter(|it| it.key.is("message")) {
             rewrites.push((*value, messages::rewrite(*value, false)));
         }
     });
-    rewrites.extend(
-        strings(body)
-            .map(|string| (string, rewrite_document(string, nesting)))
-            .filter(|(_, rewrite)| !matches!(rewrite, Rewrite::Keep)),
-    );
-    // Of two edits to one value the first counts, and that must be the one that leaves nothing.
+    fields.finish();
+    for string in strings(body) {
+        let rewrite = rewrite_document(string, context);
+        let hides_script = || fields.may_be_run(string) && hides_substitution(string, &rewrite);
+        if !matches!(rewrite, Rewrite::Keep) && !hides_script() {
+            rewrites.push((string, rewrite));
+        }
+    }
+    // Of two edits to one value the first counts, and that must be the one that leaves least.
     for (string, rewrite) in rewrites {
         rewrite.plan(string, edits);
     }
+    fields.plan(edits);
+}
+
+/// JSON is a script too: a shell runs what its strings have in `$(…)` or in backticks.
+fn hides_substitution(string: Value, rewrite: &Rewrite) -> bool {
+    // Kubernetes' own references, such as `$(DB_HOST)`, do not count.
+    static SUBSTITUTION: LazyLock<Regex> =
+        LazyLock::new(|| regex(r"(?-u)`|\$\([A-Z0-9_]*[^A-Z0-9_)]"));
+    let count = |text: &[u8]| SUBSTITUTION.find_iter(text).count();
+    let left = if let Rewrite::Text(text) = rewrite { count(text) } else { 0 };
+    left < count(&string.as_bytes().unwrap_or_default())
 }
 
 fn plan_embedded_secret(object: &Object, edits: &mut Edits) {
@@ -54,13 +89,13 @@ fn plan_data(Member { key, value }: Member, edits: &mut Edits) {
 }
 
 /// A string that holds JSON, as `last-applied-configuration` or a list of manifests does.
-fn rewrite_document(value: Value, nesting: usize) -> Rewrite {
-    let may_be_json = matches!(value.raw(), [_, b'{' | b'[' | b' ' | b'\\', ..]);
+fn rewrite_document(value: Value, context: Context) -> Rewrite {
     let holds_json = || value.as_bytes().is_some_and(|text| Value::parse(&text).is_ok());
-    if !(may_be_json && body_guard::may_hold_credentials(value.raw()) && holds_json()) {
+    if !(may_hold_json(value) && body_guard::may_hold_credentials(value.raw()) && holds_json()) {
         return Rewrite::Keep;
     }
     rewrite_embedded(value, |document, edits| {
-        (nesting < MAX_NESTING).then(|| plan(document, nesting + 1, edits)).ok_or(Unsure)
+        let within = Context { nesting: context.nesting + 1, ..context };
+        (context.nesting < MAX_NESTING).then(|| plan(document, within, edits)).ok_or(Unsure)
     })
 }

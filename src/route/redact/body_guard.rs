@@ -1,63 +1,208 @@
 //! A quick test that rules out credentials in a body. It may say yes in vain, but never no by mistake.
+//!
+//! One search finds the keys of all the fields that have rules. Every Pod has some of them, so
+//! their values are checked on the spot, without a walk of the body.
 
 use std::sync::LazyLock;
 
+use aho_corasick::packed::Searcher;
 use memchr::memmem::Finder;
 
-use super::rewrite::Rewrite;
-use super::{env, names};
-use crate::json::{Kind, Member, Value, value_end};
+use super::fields::Fields;
+use super::ranges::length_at_end;
+use super::rewrite::{MAX_NESTING, QUOTED_PLACEHOLDER, Rewrite};
+use super::{env, inline, names, short_flags};
+use crate::json::{Kind, Member, Value, expected, skip_space, string_end, unescape, value_end};
 
-struct Needles {
-    /// The end of both `env` and `Env`.
-    env: Finder<'static>,
-    secret: Finder<'static>,
-    escape: Finder<'static>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Needle {
+    Env,
+    Secret,
+    Escape,
+    Args,
+    Command,
+    Headers,
+    Data,
 }
 
-static NEEDLES: LazyLock<Needles> = LazyLock::new(|| Needles {
-    env: Finder::new("nv"),
-    secret: Finder::new("Secret"),
-    escape: Finder::new(r"\u00"),
-});
+/// The search stops wherever it sees a needle's first three bytes, so each starts at a rare part of
+/// its word. It is fastest with eight such starts or fewer, where `env` and `Env` count as one.
+const NEEDLES: [(&str, Needle); 9] = [
+    ("env", Needle::Env),
+    ("ecret", Needle::Secret),
+    (r"\u00", Needle::Escape),
+    ("rgs", Needle::Args),
+    ("mmand", Needle::Command),
+    ("pHeaders", Needle::Headers),
+    ("\"data", Needle::Data),
+    ("ryData", Needle::Data),
+    ("Env", Needle::Env),
+];
 
 /// Whether `anywhere::plan` may find something in this JSON text.
 pub fn may_hold_credentials(text: &[u8]) -> bool {
-    has_suspect_env(text) || names_secret_kind(text) || has_escaped_letter(text)
+    Search { text, has_fields: true, nesting: 0, checked: 0 }.is_suspect()
+}
+
+/// The same without the fields that are evidence, for a caller that removes all of `text` on a yes.
+pub fn may_hold_env_or_secret(text: &[u8]) -> bool {
+    Search { text, has_fields: false, nesting: 0, checked: 0 }.is_suspect()
 }
 
 /// No encoder escapes a letter, but a client may, and then no search for a word would find it.
 pub fn has_escaped_letter(text: &[u8]) -> bool {
-    NEEDLES.escape.find_iter(text).any(|at| matches!(text.get(at + 4), Some(b'4'..=b'7')))
+    static ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(r"\u00"));
+    ESCAPE.find_iter(text).any(|at| matches!(text.get(at + 4), Some(b'4'..=b'7')))
 }
 
-fn names_secret_kind(text: &[u8]) -> bool {
-    NEEDLES.secret.find_iter(text).any(|at| {
-        let is_word = !text[..at].last().is_some_and(u8::is_ascii_alphabetic);
-        let is_escaped = text[..at].ends_with(b"u0022");
-        (is_word || is_escaped) && matches!(text.get(at + 6), Some(b'"' | b'\\' | b'L'))
-    })
+struct Search<'a> {
+    text: &'a [u8],
+    /// Whether to look at what [`Fields`] takes.
+    has_fields: bool,
+    /// The number of strings that `text` lies within.
+    nesting: usize,
+    /// The end of the last value that was checked.
+    checked: usize,
 }
 
-/// Every Pod has an `env`, so the usual spellings are settled here, without a walk.
-fn has_suspect_env(text: &[u8]) -> bool {
-    let mut checked = 0;
-    NEEDLES.env.find_iter(text).any(|at| match (&text[..at], &text[at + 2..]) {
-        // Entries within entries: to check each list again would take quadratic time.
-        ([.., b'"', b'e'], [b'"', b':', b'[', ..]) if at < checked => true,
-        ([.., b'"', b'e'], [b'"', b':', b'[', ..]) => {
-            let Ok(end) = value_end(text, at + 4, 0) else { return true };
-            checked = end;
-            Value::scanned(&text[at + 4..end]).items().any(is_suspect_entry)
+/// Where the search goes on, or `None` if it has found something suspect.
+type Resume = Option<usize>;
+
+impl Search<'_> {
+    fn is_suspect(mut self) -> bool {
+        // The vector search exists for x86-64 and Arm. Elsewhere we look at each byte.
+        static SEARCHER: LazyLock<Option<Searcher>> =
+            LazyLock::new(|| Searcher::new(NEEDLES.map(|(needle, _)| needle)));
+        let text = self.text;
+        let find = |from: usize| match &*SEARCHER {
+            Some(searcher) => {
+                let found = searcher.find_in(text, (from..text.len()).into())?;
+                Some((found.start(), NEEDLES[found.pattern()]))
+            }
+            None => (from..text.len()).find_map(|at| {
+                Some((at, NEEDLES.into_iter().find(|it| text[at..].starts_with(it.0.as_bytes()))?))
+            }),
+        };
+        let mut at = 0;
+        while let Some((start, (spelling, needle))) = find(at) {
+            match self.check(needle, start, start + spelling.len()) {
+                Some(next) => at = next,
+                None => return true,
+            }
         }
-        // This is nearly always a label.
-        ([.., b'"', b'e'], [b'"', b':', b'"', ..]) => value_end(text, at + 4, 0)
-            .map_or(true, |end| is_suspect_assignment(Value::scanned(&text[at + 4..end]))),
-        // This is the name of a managed field.
-        ([.., b'"', b'f', b':', b'e'], _) => false,
-        ([.., b'e' | b'E'], [b'"' | b'\'' | b'\\' | b'/' | b':' | b'[', ..]) => true,
-        _ => false,
-    })
+        false
+    }
+
+    fn check(&mut self, needle: Needle, start: usize, end: usize) -> Resume {
+        let (before, after) = (&self.text[..start], &self.text[end..]);
+        let unless = |is_suspect: bool| (!is_suspect).then_some(end);
+        match (needle, before, after) {
+            (Needle::Escape, _, [b'2', b'2', ..]) => self.check_string_around(start),
+            (Needle::Escape, ..) => unless(matches!(after, [b'4'..=b'7', ..])),
+            (Needle::Secret, [before @ .., b'S'], [b'"' | b'\\' | b'L', ..]) => {
+                unless(!before.last().is_some_and(u8::is_ascii_alphabetic))
+            }
+            (Needle::Secret, ..) => Some(end),
+
+            (Needle::Env, [.., b'"'], [b'"', b':', b'[' | b'"', ..])
+                if self.text[start] == b'e' =>
+            {
+                self.check_value(needle, end, end + 2)
+            }
+            (Needle::Env, [.., b'\\', b'"'], [b'\\', ..]) => self.check_string_around(start),
+            // This is the name of a managed field.
+            (Needle::Env, [.., b'"', b'f', b':'], _) => Some(end),
+            (Needle::Env, _, [next, ..]) => unless(br#""'\/:["#.contains(next)),
+
+            _ if !self.has_fields => Some(end),
+            (_, _, [b'"', ..]) => match self.text.get(skip_space(self.text, end + 1)) {
+                Some(b':') => {
+                    let value = skip_space(self.text, skip_space(self.text, end + 1) + 1);
+                    self.check_value(needle, end, value)
+                }
+                _ => unless(ends_path(&self.text[..end])),
+            },
+            (_, _, [b'/', ..] | [b'\\', b'/', ..]) => unless(ends_path(&self.text[..end])),
+            (_, _, [b'\\', b'"' | b'\\' | b'u', ..]) => self.check_string_around(start),
+            _ => Some(end),
+        }
+    }
+
+    /// Checks the value at `start`, whose key ends at `key_end`.
+    fn check_value(&mut self, needle: Needle, key_end: usize, start: usize) -> Resume {
+        // Fields within fields: to check each value again would take quadratic time.
+        if start < self.checked {
+            return None;
+        }
+        if needle == Needle::Env
+            && let Some(end) = harmless_env_end(self.text, start)
+        {
+            return Some(end);
+        }
+        self.checked = value_end(self.text, start, 0).ok()?;
+        let value = Value::scanned(&self.text[start..self.checked]);
+        let mut fields = Fields::default();
+        match needle {
+            Needle::Env if value.items().any(is_suspect_entry) => return None,
+            Needle::Env if is_suspect_assignment(value) => return None,
+            Needle::Command if may_go_on_in_args(value) => return None,
+            Needle::Command | Needle::Args if inline::may_find(value.raw()) => {
+                fields.command_line([value]);
+            }
+            Needle::Headers => fields.headers(value),
+            Needle::Data if inline::may_find(value.raw()) => fields.data(value),
+            _ => {}
+        }
+        fields.is_empty().then_some(key_end)
+    }
+
+    /// Checks the JSON within the string that `at` lies in, such as `last-applied-configuration`.
+    fn check_string_around(&self, at: usize) -> Resume {
+        let text = self.text;
+        let is_escaped = |quote| length_at_end(&text[..quote], |byte| byte == b'\\') % 2 == 1;
+        let start = memchr::memrchr_iter(b'"', &text[..=at]).find(|&quote| !is_escaped(quote))?;
+        let end = string_end(text, start).ok().filter(|_| self.nesting < MAX_NESTING)?;
+        let text = &unescape(&text[start + 1..end - 1]);
+        let within = Search { text, nesting: self.nesting + 1, checked: 0, ..*self };
+        (!within.is_suspect()).then_some(end)
+    }
+}
+
+/// Whether `text` ends as the path of a JSON Patch to one of the fields does.
+fn ends_path(text: &[u8]) -> bool {
+    let ends_with = |field: &&str| {
+        let before = text.strip_suffix(field.as_bytes()).unwrap_or_default();
+        before.ends_with(b"/") || before.ends_with(b"u002f") || before.ends_with(b"u002F")
+    };
+    ["args", "command", "httpHeaders"].iter().any(ends_with)
+}
+
+/// Whether a `command` may give a meaning to `args`, by its program or by a flag at its end.
+fn may_go_on_in_args(command: Value) -> bool {
+    let last = command.items().last().unwrap_or(command).as_bytes().unwrap_or_default();
+    short_flags::may_name_program(command.raw())
+        || last.starts_with(b"-") && names::find_stem(&last).is_some()
+}
+
+/// The end of the `env` list at `start`, if it has the usual shape and plainly holds no credential.
+fn harmless_env_end(text: &[u8], start: usize) -> Option<usize> {
+    let mut name = expected::literal(text, start, br#"[{"name":""#)?;
+    loop {
+        let name_end = string_end(text, name - 1).ok()?;
+        if names::find_stem(&text[name..name_end - 1]).is_some() {
+            return None;
+        }
+        let value = expected::literal(text, name_end, br#","value":""#)?;
+        let end = string_end(text, value - 1).ok()?;
+        match expected::literal(text, end, br#"},{"name":""#) {
+            Some(next) => name = next,
+            None => {
+                let end = expected::literal(text, end, b"}]")?;
+                let is_plain = memchr::memchr3(b'@', b'=', b'\\', &text[start..end]).is_none();
+                return is_plain.then_some(end);
+            }
+        }
+    }
 }
 
 /// Whether `anywhere::plan` may change this item of an `env` list.
@@ -66,7 +211,9 @@ fn is_suspect_entry(entry: Value) -> bool {
     for Member { key, value } in entry.members() {
         match key.raw() {
             br#""name""# => is_credential |= names::is_credential(value),
-            br#""value""# if !names::holds_credential(value) => has_value = true,
+            br#""value""# if !names::holds_credential(value) => {
+                has_value |= value.raw() != QUOTED_PLACEHOLDER;
+            }
             br#""valueFrom""# => {}
             _ => return true,
         }

@@ -14,13 +14,22 @@ use super::{encoded, logins, url};
 /// The length of an OpenShift token before 4.6, when it was the name of its object.
 const OPENSHIFT_TOKEN_BYTES: usize = 43;
 
-/// The credentials in URLs, in GKE's label for an exec, and in the names of OpenShift's tokens.
+/// The credentials in URLs and in the names of OpenShift's tokens.
 pub fn find(text: &[u8]) -> Ranges {
+    let named = Escapes::Json.find(text, |decoded| {
+        let mut found = openshift_tokens(decoded);
+        logins::find(decoded, &mut found);
+        ranges::merged(found)
+    });
+    ranges::merged([named, find_in_queries(text)].concat())
+}
+
+/// The credentials in the queries of URLs, and in GKE's label for the command line of an exec.
+pub fn find_in_queries(text: &[u8]) -> Ranges {
     static GKE_COMMAND: LazyLock<Regex> =
         LazyLock::new(|| regex(r#"(?s-u)command\.gke\.io\\?/command"\s*:\s*"((?:[^"\\]|\\.)*)"#));
     let mut found = Escapes::Json.find(text, |decoded| {
-        let mut found = openshift_tokens(decoded);
-        logins::find(decoded, &mut found);
+        let mut found = Ranges::new();
         for (start, word) in ranges::split(decoded, |byte| byte == b'"' || byte <= b' ') {
             found.extend(url::find(word).into_iter().map(|range| shifted(range, start)));
         }

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 
 use super::body_guard::{has_escaped_letter, may_hold_credentials};
-use super::messages;
 use super::sensitive::Sensitive;
-use crate::event::{Event, Field, Level};
-use crate::json::Value;
+use super::{messages, tokens, url};
+use crate::event::{Event, Field, Level, RefField};
+use crate::json::{Kind, Value};
 
 pub const WEBHOOK_PATCH_PREFIX: &[u8] = b"patch.webhook.admission.k8s.io";
 
@@ -16,7 +16,7 @@ static WEBHOOK_PATCH: LazyLock<Finder> = LazyLock::new(|| Finder::new(WEBHOOK_PA
 
 /// Whether lowering an event to `level` keeps what is recorded from level `from` up.
 #[inline]
-pub fn keeps(level: Option<Level>, from: Level) -> bool {
+fn keeps(level: Option<Level>, from: Level) -> bool {
     level.is_none_or(|level| level >= from)
 }
 
@@ -30,16 +30,32 @@ pub fn event(event: &Event, level: Option<Level>) -> bool {
         Some(Sensitive::OAuthToken) => true,
         Some(_) => request.or(response).is_some(),
         None => {
-            request.is_some_and(|request| may_hold_credentials(request.raw()))
-                || response.is_some_and(|response| {
-                    may_hold_credentials(response.raw()) || failure(event, response)
-                })
+            request.is_some_and(|request| body(event, request))
+                || response
+                    .is_some_and(|response| body(event, response) || failure(event, response))
         }
     };
     in_bodies
         || event.has_repeated_keys()
         || event.has_unknown_keys()
         || detailed_status(event).is_some_and(quotes)
+        || query(event)
+        || !tokens::find_unescaped(event.as_bytes()).is_empty()
+}
+
+/// A body of a resource that is not [`Sensitive`].
+#[inline]
+pub fn body(event: &Event, body: Value) -> bool {
+    may_hold_credentials(body.raw()) || body.kind() == Kind::Array && is_for_config_maps(event)
+}
+
+pub fn is_for_config_maps(event: &Event) -> bool {
+    event.object_ref(RefField::Resource).is_some_and(|resource| resource.is("configmaps"))
+}
+
+#[inline]
+pub fn query(event: &Event) -> bool {
+    event.get(Field::RequestUri).is_some_and(|uri| url::may_hold_credentials(uri.raw()))
 }
 
 pub fn annotations(event: &Event) -> bool {

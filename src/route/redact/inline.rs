@@ -7,6 +7,7 @@ use memchr::memmem;
 
 use super::names::{self, Naming};
 use super::ranges::{self, Ranges, length_at_end, length_of, shifted};
+use super::rewrite::PLACEHOLDER;
 use super::word::{self, ITEM_END, Place, is_blank, is_quote, is_space, quote_length};
 use super::{logins, short_flags};
 
@@ -35,13 +36,26 @@ pub fn find(text: &[u8], syntax: Syntax) -> Ranges {
     ranges::merged(found)
 }
 
-/// The credentials in the value of a setting whose name is known, such as a ConfigMap's key.
-pub fn find_in_setting(value: &[u8], naming: Naming) -> Ranges {
-    let within = find(value, Syntax::File);
-    if within.is_empty() && naming != Naming::Other {
-        return Vec::from_iter(word::find_in_whole(value, naming));
+/// A quick test of a JSON string, or of a list of them, that rules out what [`find`] looks for.
+pub fn may_find(written: &[u8]) -> bool {
+    names::find_stem(written).is_some()
+        || memchr::memchr2(b'@', b'\\', written).is_some()
+        || short_flags::may_name_program(written)
+}
+
+/// The credentials in the value of a header, or of a ConfigMap's key.
+pub fn find_in_setting(name: &[u8], value: &[u8]) -> Ranges {
+    let mut found = find(value, Syntax::File);
+    if name.eq_ignore_ascii_case(b"cookie") {
+        find_cookies(value, 0, &mut found);
+    } else if let Some(first_word) = word::find_in_whole(value, names::of_setting(name)) {
+        // The first word of `Server=db;Password=x` is no credential.
+        let has_own_credential = !found.is_empty() || memmem::find(value, PLACEHOLDER).is_some();
+        if !has_own_credential || first_word.end == value.trim_ascii_end().len() {
+            found.push(first_word);
+        }
     }
-    within
+    ranges::merged(found)
 }
 
 /// The credentials in each item of a command line. A flag's value may be the next item.
@@ -59,7 +73,7 @@ pub fn find_in_items(items: &[impl AsRef<[u8]>]) -> Vec<Ranges> {
 }
 
 /// The values of a `Cookie` header that starts at `start`.
-pub fn find_cookies(text: &[u8], mut start: usize, found: &mut Ranges) -> usize {
+fn find_cookies(text: &[u8], mut start: usize, found: &mut Ranges) -> usize {
     loop {
         start += length_of(&text[start..], is_blank);
         let equals = start + length_of(&text[start..], is_in_name);
@@ -185,7 +199,8 @@ impl Name<'_> {
             }
             // Images, ports and Kubernetes' own names have such colons too.
             (b':', false, false) => {
-                let is_apart = self.before.last().is_none_or(|&it| is_space(it) || is_quote(it));
+                let is_apart =
+                    self.before.last().is_none_or(|&it| is_space(it) || is_quote(it) || it == b'[');
                 let is_header =
                     naming == Naming::Certain || word::scheme_length(&self.after[gap..]) > 0;
                 (is_apart && is_header).then_some((gap, Place::Alone))

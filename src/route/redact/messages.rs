@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 use memchr::memmem;
 use regex::bytes::Regex;
 
+use super::escapes::Escapes;
+use super::inline::{self, Syntax};
 use super::names::{self, regex};
 use super::rewrite::{PLACEHOLDER, Rewrite};
 use super::walk;
@@ -57,6 +59,7 @@ fn mentions_credentials(text: &[u8]) -> bool {
         || names::text_holds_credential(text)
         || has_value && NAMED.captures_iter(text).any(|name| names::is_credential_text(&name[1]))
         || has_nameless_value(text)
+        || !inline::find(&Escapes::Nested.decode(text), Syntax::File).is_empty()
 }
 
 /// A hunk of a Pod's diff can start between a variable's name and its value.

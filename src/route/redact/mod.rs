@@ -3,12 +3,15 @@
 //! Nearly all events hold none, so the [`guard`]s turn them away after a search for a few bytes.
 //! The rest are walked. Bodies of resources that are credentials must have a shape we know
 //! ([`sensitive`]); in any other body we look for credentials at any depth ([`anywhere`]).
+//! What is evidence, such as a command line, loses only single words ([`fields`], [`inline`]).
+//! Private keys and JWTs are found in the event's bytes, wherever they stand ([`tokens`]).
 
 mod anywhere;
 mod body_guard;
 mod encoded;
 mod env;
 mod escapes;
+mod fields;
 mod fragments;
 mod guard;
 mod inline;
@@ -32,12 +35,19 @@ use std::borrow::Cow;
 use anyhow::Result;
 
 use crate::event::{Event, Field, Level, RefField, mentions_body};
-use crate::json::{Edits, Kind, Value};
-use guard::{WEBHOOK_PATCH_PREFIX, keeps};
+use crate::json::{Edits, Kind, Member, Value};
+use anywhere::Context;
+use escapes::Escapes;
+use fields::Fields;
+use guard::WEBHOOK_PATCH_PREFIX;
 use patterns::Patterns;
-use rewrite::{MARK, MAX_NESTING, PLACEHOLDER, Unsure, apply, is_any, rewrite_embedded};
+use rewrite::{MARK, PLACEHOLDER, Unsure, apply, is_any, rewrite_embedded};
 use sensitive::Sensitive;
 pub use unreadable::safe_start;
+
+/// One removal can uncover the next, as when a pattern makes a known shape an unknown one, or when
+/// a string needs two edits. Only an event that was built to resist needs this many rounds.
+const MAX_ROUNDS: usize = 8;
 
 pub struct Redactor {
     patterns: Patterns,
@@ -71,7 +81,7 @@ impl Redactor {
     /// Bodies and error text have rules that need a whole event, so the caller must leave them out.
     pub fn redact_text<'t>(&self, text: &'t [u8]) -> Cow<'t, [u8]> {
         let mut text = Cow::Borrowed(text);
-        let found = tokens::find(&text, true);
+        let found = tokens::find(&text);
         ranges::replace(&mut text, &found);
         let found = fragments::find(&text);
         ranges::replace(&mut text, &found);
@@ -81,34 +91,45 @@ impl Redactor {
 
     /// `edits` must be empty, and stay so if the event has nothing to remove.
     pub fn plan_edits(&self, event: &Event, edits: &mut Edits) {
-        plan_credentials(event, None, edits);
         let token = token_in_name(event);
-        if self.patterns.is_empty() && token.is_none() {
+        // Secrets are most of what changes, and their rules finish in one round.
+        let needs_one_round = Sensitive::of(event).is_some()
+            && self.patterns.is_empty()
+            && token.is_none()
+            && !guard::query(event)
+            && find_tokens(event.as_bytes()).is_empty();
+        if needs_one_round {
+            plan_credentials(event, edits);
             if !edits.is_empty() {
                 plan_mark(event, edits);
             }
-        } else if let Some(text) = self.with_text_removed(event, token.as_deref(), edits) {
+        } else if let Some(text) = self.redacted_in_rounds(event, token.as_deref(), edits) {
             edits.replace(event.root(), text.trim_ascii());
         }
     }
 
     /// Text may have to go from a string that another edit rewrites, so the steps are applied one
-    /// after the other. They repeat because a pattern can make a known shape an unknown one.
-    fn with_text_removed(
+    /// after the other, until they change nothing.
+    fn redacted_in_rounds(
         &self,
         event: &Event,
         token: Option<&[u8]>,
         edits: &mut Edits,
     ) -> Option<Vec<u8>> {
         let mut text = Cow::Borrowed(event.as_bytes());
-        apply(edits, &mut text);
-        for _ in 0..MAX_NESTING {
-            self.patterns.plan(Value::scanned(text.trim_ascii()), token, edits);
-            if !apply(edits, &mut text) {
-                break;
+        for _ in 0..MAX_ROUNDS {
+            let found = find_tokens(&text);
+            let mut has_changed = ranges::replace(&mut text, &found);
+            match &text {
+                Cow::Borrowed(_) => plan_credentials(event, edits),
+                Cow::Owned(edited) => plan_credentials(&Event::parse_edited(edited), edits),
             }
-            plan_credentials(&Event::parse_edited(&text), None, edits);
-            if !apply(edits, &mut text) {
+            has_changed |= apply(edits, &mut text);
+            if !self.patterns.is_empty() || token.is_some() {
+                self.patterns.plan(Value::scanned(text.trim_ascii()), token, edits);
+                has_changed |= apply(edits, &mut text);
+            }
+            if !has_changed {
                 break;
             }
         }
@@ -121,7 +142,15 @@ impl Redactor {
     }
 }
 
-fn plan_credentials(event: &Event, level: Option<Level>, edits: &mut Edits) {
+fn find_tokens(json: &[u8]) -> ranges::Ranges {
+    if body_guard::has_escaped_letter(json) {
+        tokens::find(json)
+    } else {
+        tokens::find_unescaped(json)
+    }
+}
+
+fn plan_credentials(event: &Event, edits: &mut Edits) {
     let sensitive = Sensitive::of(event);
     for status in event.members(Field::ResponseStatus) {
         messages::plan(status.value, sensitive.is_some(), edits);
@@ -131,18 +160,34 @@ fn plan_credentials(event: &Event, level: Option<Level>, edits: &mut Edits) {
         let is_container = matches!(member.value.kind(), Kind::Object | Kind::Array);
         let may_be_copy =
             is_container || member.value.raw().contains(&b'{') || mentions_body(member);
-        if may_be_copy
-            && (sensitive.is_some() || body_guard::may_hold_credentials(member.value.raw()))
-        {
+        if !may_be_copy {
+            continue;
+        }
+        if sensitive.is_some() || body_guard::may_hold_env_or_secret(member.value.raw()) {
             edits.remove(member);
+        } else if guard::body(event, member.value) {
+            plan_any_document(event, member.value, edits);
         }
     }
-    if keeps(level, Level::Request) {
-        plan_body(event, Field::RequestObject, sensitive, edits);
+    plan_body(event, Field::RequestObject, sensitive, edits);
+    plan_body(event, Field::ResponseObject, sensitive, edits);
+    if guard::annotations(event) {
         plan_webhook_patches(event, edits);
     }
-    if keeps(level, Level::RequestResponse) {
-        plan_body(event, Field::ResponseObject, sensitive, edits);
+    if guard::query(event) {
+        plan_query(event, edits);
+    }
+}
+
+/// A shipper may keep a copy of the URL, and GKE has the command line of an exec in an annotation.
+fn plan_query(event: &Event, edits: &mut Edits) {
+    for Member { value, .. } in event.members(Field::RequestUri) {
+        if let [quoted @ .., b'"'] = value.raw() {
+            ranges::plan(value, &Escapes::Json.find(quoted, url::find), edits);
+        }
+    }
+    for Member { value, .. } in event.members(Field::Annotations).chain(event.unknown_members()) {
+        ranges::plan(value, &fragments::find_in_queries(value.raw()), edits);
     }
 }
 
@@ -157,14 +202,30 @@ fn plan_body(event: &Event, field: Field, sensitive: Option<Sensitive>, edits: &
             sensitive
                 .plan_body(body, is_patch, edits)
                 .unwrap_or_else(|Unsure| edits.remove(member));
-        } else if may_be_status() || body_guard::may_hold_credentials(body.raw()) {
-            // An exporter has turned the body into text, and cut it or left JSON's syntax.
-            if body.as_bytes().is_some_and(|text| Value::parse(&text).is_err()) {
+        } else if may_be_status() || guard::body(event, body) {
+            if is_broken_text(body)
+                && (may_be_status() || body_guard::may_hold_env_or_secret(body.raw()))
+            {
                 edits.remove(member);
             }
-            anywhere::plan(body, 0, edits);
+            plan_any_document(event, body, edits);
         }
     }
+}
+
+fn plan_any_document(event: &Event, document: Value, edits: &mut Edits) {
+    let context = Context { is_config_map: guard::is_for_config_maps(event), nesting: 0 };
+    anywhere::plan(document, context, edits);
+    if is_broken_text(document) {
+        let mut fields = Fields::default();
+        fields.text(document);
+        fields.plan(edits);
+    }
+}
+
+/// Whether an exporter has turned a body into text, and cut it or left JSON's syntax.
+fn is_broken_text(body: Value) -> bool {
+    body.as_bytes().is_some_and(|text| Value::parse(&text).is_err())
 }
 
 /// A webhook can put a credential anywhere, so of its patch only operations and paths stay.

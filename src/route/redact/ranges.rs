@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::rewrite::PLACEHOLDER;
+use crate::json::{Edits, Value};
 
 pub type Ranges = Vec<Range<usize>>;
 
@@ -38,6 +39,14 @@ pub fn replace(text: &mut Cow<[u8]>, ranges: &[Range<usize>]) -> bool {
     out.extend_from_slice(&text[copied..]);
     *text = Cow::Owned(out);
     true
+}
+
+/// Plans [`replace`] on a value as it is written. The ranges lie within its strings.
+pub fn plan(value: Value, ranges: &[Range<usize>], edits: &mut Edits) {
+    let mut written = Cow::Borrowed(value.raw());
+    if replace(&mut written, ranges) {
+        edits.replace(value, &written);
+    }
 }
 
 /// The pieces of `text` between separators, each with its offset.

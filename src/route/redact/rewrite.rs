@@ -59,6 +59,11 @@ impl Rewrite {
     }
 }
 
+/// A look at the first byte of a string.
+pub fn may_hold_json(string: Value) -> bool {
+    matches!(string.raw(), [_, b'{' | b'[' | b' ' | b'\\', ..])
+}
+
 /// Lets `plan` edit the JSON document that `string` holds. If it holds none, nothing of it stays.
 pub fn rewrite_embedded(
     string: Value,

@@ -202,7 +202,7 @@ impl Shape<'_> {
             b"token-secret.value",
         ];
         let name = key.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-        if !COPIES.contains(&name) && !body_guard::may_hold_credentials(value.raw()) {
+        if !COPIES.contains(&name) && !body_guard::may_hold_env_or_secret(value.raw()) {
             return;
         }
         let (sensitive, nesting) = (self.sensitive, self.nesting + 1);

@@ -1,9 +1,11 @@
-//! The rules for text. Those for whole events are tested through the program, in `tests/it/redact/`.
+//! The rules for text. Most of those for whole events are tested through the program, in `tests/it/redact/`.
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use serde_json::json;
 
 use super::Redactor;
+use crate::event::Event;
 
 const KEY_LINE: &str = "MC4CAQAwBQYDK2VwBCIEIMadeUpForATestMadeUpForATestMadeUpForATest0";
 
@@ -79,4 +81,43 @@ fn a_torn_record_loses_the_credentials_in_its_url() {
 fn patterns_match_in_text_with_or_without_escapes() {
     let patterns = [r"ghp_\w+".to_owned()];
     assert_eq!(redact_with(&patterns, r#"ghp_a "ghp\u005fb"#), r#"[REDACTED] "[REDACTED]"#);
+}
+
+/// Pieces that the rules react to, so that chance puts them in every order.
+#[rustfmt::skip]
+const PIECES: &[&str] = &[
+    "password", "--token", "key", "Bearer ", "Cookie:", "mysql ", "-p", "curl ", "-u", "x", "Ab1",
+    "=", ":", ": ", " ", "\n", "\"", "'", "\\", ";", "|", "&", "$", "(", ")", "{", "}", ",", "<", ">",
+    "/", "@", "://", "?", "%", "%3D", "+", "\0", "é", "[REDACTED]", "name: ", "value: ", "env",
+    "kind: Secret\ndata:\n  ", "-----BEGIN PRIVATE KEY-----", "-----END PRIVATE KEY-----", KEY_LINE,
+    "eyJhbGciOiJSUzI1NiJ9", ".eyJhIjoxfQ", ".",
+];
+
+#[test]
+fn any_text_leaves_a_valid_event_that_needs_no_second_pass() {
+    let (redactor, mut random) = (Redactor::new(&[]).unwrap(), fastrand::Rng::with_seed(1));
+    const ROUNDS: usize = 150_000;
+    let mut changed = 0;
+    for _ in 0..ROUNDS {
+        let [a, b] = [(); 2].map(|()| {
+            String::from_iter((0..random.usize(..12)).map(|_| PIECES[random.usize(..PIECES.len())]))
+        });
+        let body = match random.u8(..4) {
+            0 => json!({"command": [a], "args": [b]}),
+            1 => json!({"kind": "ConfigMap", "data": {&a: b, "password": a}}),
+            2 => json!({"httpHeaders": [{"name": a, "value": b}]}),
+            _ => json!({"copy": json!({"args": [a, b]}).to_string()}),
+        };
+        let uri = if random.bool() { format!("/exec?command={a}&command={b}") } else { "/".into() };
+        let line =
+            json!({"auditID": "a", "verb": "patch", "requestURI": uri, "requestObject": body});
+        let line = line.to_string();
+        redactor.redact_text(&line.as_bytes()[..random.usize(..line.len())]);
+        if let Some(once) = redactor.redacted(&Event::parse(line.as_bytes()).unwrap()) {
+            serde_json::from_slice::<serde_json::Value>(&once).unwrap();
+            assert_eq!(redactor.redacted(&Event::parse(&once).unwrap()), None, "{line}");
+            changed += 1;
+        }
+    }
+    assert!(changed > ROUNDS / 20, "{changed}");
 }

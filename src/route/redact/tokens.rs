@@ -15,39 +15,43 @@ use super::ranges::{self, Ranges, length_of, shifted};
 use crate::json::{Kind, Value, strings};
 
 /// No shorter base64 holds a key with its markers, or a JWT.
-const MIN_ENCODED_BYTES: usize = 48;
+const MIN_ENCODED_BYTES: usize = 96;
 
-/// `has_needless_escapes` says that letters may be escaped, so that all the text must be decoded.
-#[inline]
-pub fn find(text: &[u8], has_needless_escapes: bool) -> Ranges {
+/// The keys and JWTs in `text`, in order.
+pub fn find(text: &[u8]) -> Ranges {
     let mut found = Ranges::new();
-    if has_needless_escapes {
-        for (start, part) in ranges::split(text, |byte| byte == b'"') {
-            find_in_part(text, start..start + part.len(), &mut found);
-        }
-        return found;
+    for (start, part) in ranges::split(text, |byte| byte == b'"') {
+        find_in_part(text, start..start + part.len(), &mut found);
     }
+    found
+}
+
+/// Does what [`find`] does, but much faster, for text in which no letter is escaped.
+#[inline]
+pub fn find_unescaped(text: &[u8]) -> Ranges {
     // Both letters are rare in events. A JWT starts with `eyJ`, a key's marker has `KEY`, and in
     // base64 the marker starts with `LS0tLS1CRUdJ`.
-    let mut at = 0;
+    let (mut found, mut at) = (Ranges::new(), 0);
     while let Some(letter) = memchr::memchr2(b'J', b'Y', &text[at..]) {
         at += letter + 1;
-        if may_be_within_token(text, at) {
+        let has_marker = matches!(text[..at], [.., b'e', b'y', b'J'] | [.., b'K', b'E', b'Y']);
+        if has_marker || is_within_base64(text, at) {
             let start = memchr::memrchr(b'"', &text[..at]).map_or(0, |quote| quote + 1);
             at = memchr::memchr(b'"', &text[at..]).map_or(text.len(), |quote| at + quote);
-            find_in_part(text, start..at, &mut found);
+            // A JWT may be shorter, but its first such letter is that of its marker.
+            if has_marker || at - start >= MIN_ENCODED_BYTES || at == text.len() {
+                find_in_part(text, start..at, &mut found);
+            }
         }
     }
     found
 }
 
 #[inline]
-fn may_be_within_token(text: &[u8], after_letter: usize) -> bool {
-    let (before, after) = text.split_at(after_letter);
+fn is_within_base64(text: &[u8], at: usize) -> bool {
     let is_encoded = |bytes: &[u8; 12]| bytes.iter().all(|&byte| is_base64(byte));
-    matches!(before, [.., b'e', b'y', b'J'] | [.., b'K', b'E', b'Y'])
-        || before.last_chunk().is_some_and(is_encoded)
-        || after.first_chunk().is_some_and(is_encoded)
+    text[at..].first_chunk().is_some_and(is_encoded)
+        || text[..at].last_chunk().is_some_and(is_encoded)
 }
 
 /// `part` lies between two quotes.
@@ -112,7 +116,7 @@ fn find_under_base64(text: &[u8], found: &mut Ranges) {
         let mut offsets = (start..at).filter(|&offset| is_base64(text[offset])).enumerate();
         let mut offset_of = |digit| offsets.find(|it| it.0 == digit).map_or(at, |it| it.1);
         // Each level of base64 is a quarter shorter, so this recursion takes linear time.
-        for inner in find(&decoded, false) {
+        for inner in find_unescaped(&decoded) {
             // Only whole groups of four digits go, so that the rest can still be decoded.
             let (first, last) = (inner.start.div_ceil(3) * 4, inner.end / 3 * 4);
             if first >= last {

@@ -63,6 +63,9 @@ pub fn scheme_length(text: &[u8]) -> usize {
 
 /// The credential in a value that is all of `text`, such as that of a ConfigMap's key.
 pub fn find_in_whole(text: &[u8], naming: Naming) -> Option<Range<usize>> {
+    if naming == Naming::Other {
+        return None;
+    }
     let start = text.len() - text.trim_ascii_start().len();
     let text = text.trim_ascii_end();
     if start >= text.len() || text[start..].contains(&b'\n') {

@@ -1,4 +1,6 @@
-//! `--redact` and `--redact-pattern`.
+//! Redaction, and `--redact-pattern`.
+
+mod evidence;
 
 use serde_json::{Value, json};
 
