@@ -2,8 +2,7 @@
 //!
 //! Callers of the API server choose the keys, so there can be any number of them. There are two
 //! ways to stay within bounds: [`Aggregator::add_evicting`] keeps the heaviest rows and says how
-//! much any row can have lost, and `+=` and [`Aggregator::add_exact`] keep the first rows, each
-//! exact, and sum all others as one.
+//! much any row can have lost, and `+=` keeps the first rows, each exact, and sums all others as one.
 
 use std::ops::AddAssign;
 
@@ -16,10 +15,6 @@ const MAX_EVICTING_KEY_BYTES: usize = 2 << 20;
 /// The most exact rows, and the longest key of one: together about 50 MB.
 pub const MAX_EXACT_ROWS: usize = 100_000;
 pub const MAX_EXACT_KEY_BYTES: usize = 512;
-
-/// The limit of [`Aggregator::add_exact`], on the keys and on what each row takes besides.
-const MAX_EXACT_TABLE_BYTES: usize = if cfg!(test) { 10_000 } else { 32 << 20 };
-const ROW_OVERHEAD_BYTES: usize = 96;
 
 /// Longer text is cut. The server itself cuts a user agent at half of this.
 pub const MAX_COLUMN_BYTES: usize = 2048;
@@ -94,22 +89,6 @@ impl<V: Default + AddAssign> Aggregator<V> {
         match self.rows.get_mut(&self.key[..]) {
             Some(sum) => change(sum),
             None => change(self.rows.entry(self.key[..].into()).or_default()),
-        }
-    }
-
-    /// For a total that is fed directly, with a `key` from [`write_key`]. A key that is turned away
-    /// once, because it was cut or the table is full, is turned away for good.
-    #[inline]
-    pub fn add_exact(&mut self, key: &[u8], value: V) {
-        if let Some(sum) = self.rows.get_mut(key) {
-            *sum += value;
-        } else if self.key_bytes + self.rows.len() * ROW_OVERHEAD_BYTES >= MAX_EXACT_TABLE_BYTES
-            || split_key(key).any(|column| column.len() > MAX_COLUMN_BYTES)
-        {
-            *self.rest.get_or_insert_default() += value;
-        } else {
-            self.key_bytes += key.len();
-            self.rows.insert(key.into(), value);
         }
     }
 
@@ -237,18 +216,6 @@ mod tests {
     fn columns_come_back_as_they_went_in_unless_they_are_huge() {
         let columns = read_key(&key(&[b"", b"a\0\x01b", &[b'x'; 70_000]]));
         assert_eq!(columns, ["", "a\0\x01b", &("x".repeat(MAX_COLUMN_BYTES) + "…")]);
-    }
-
-    #[test]
-    fn a_table_that_is_fed_directly_has_only_whole_rows() {
-        let mut table = Aggregator::<u64>::default();
-        table.add_exact(&key(&[&[b'x'; MAX_COLUMN_BYTES + 1]]), 1);
-        assert_eq!(table.rest, Some(1));
-        for number in (0..1000).chain(0..1000) {
-            table.add_exact(&key(&[number.to_string().as_bytes()]), 1);
-        }
-        assert!((1..1000).contains(&table.rows.len()) && table.rows().all(|(_, &sum)| sum == 2));
-        assert_eq!(table.rest, Some(2001 - 2 * table.rows.len() as u64));
     }
 
     #[test]

@@ -35,32 +35,54 @@ impl Cell {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Layout {
     pub indent: &'static str,
     /// A wider cell is shown whole, but does not widen its column.
     pub max_padded_width: usize,
 }
 
-/// Numbers are aligned to the right, and all else to the left.
+/// The widths of a table's columns, for rows that are not all in memory at once.
+pub struct Columns {
+    layout: Layout,
+    widths: Vec<usize>,
+}
+
+impl Columns {
+    pub fn new(layout: Layout, headings: &[Cell]) -> Self {
+        let mut columns = Self { layout, widths: vec![0; headings.len()] };
+        columns.widen_for(headings);
+        columns
+    }
+
+    pub fn widen_for(&mut self, row: &[Cell]) {
+        for (width, needed) in self.widths.iter_mut().zip(row.iter().map(|cell| cell.text.width()))
+        {
+            if needed <= self.layout.max_padded_width {
+                *width = needed.max(*width);
+            }
+        }
+    }
+
+    /// The row's line, without a newline. Numbers are aligned to the right, and all else to the left.
+    pub fn line(&self, row: &[Cell]) -> String {
+        let padded = |(Cell { text, style }, width): (&Cell, &usize)| {
+            let padding = " ".repeat(width.saturating_sub(text.width()));
+            if style.is_number() { padding + text } else { format!("{text}{padding}") }
+        };
+        let cells: Vec<_> = row.iter().zip(&self.widths).map(padded).collect();
+        [self.layout.indent, cells.join("  ").trim_end()].concat()
+    }
+}
+
 pub fn write_table(
     out: &mut dyn fmt::Write,
     layout: &Layout,
     headings: &[Cell],
     rows: &[Vec<Cell>],
 ) -> fmt::Result {
-    let all_rows = || [headings].into_iter().chain(rows.iter().map(Vec::as_slice));
-    let width = |column: usize| {
-        let widths = all_rows().map(|row| row[column].text.width());
-        widths.filter(|&width| width <= layout.max_padded_width).max().unwrap_or(0)
-    };
-    let widths: Vec<_> = (0..headings.len()).map(width).collect();
-    let padded = |(Cell { text, style }, width): (&Cell, &usize)| {
-        let padding = " ".repeat(width.saturating_sub(text.width()));
-        if style.is_number() { padding + text } else { format!("{text}{padding}") }
-    };
-    for row in all_rows() {
-        let cells: Vec<_> = row.iter().zip(&widths).map(padded).collect();
-        writeln!(out, "{}{}", layout.indent, cells.join("  ").trim_end())?;
-    }
-    Ok(())
+    let mut columns = Columns::new(*layout, headings);
+    rows.iter().for_each(|row| columns.widen_for(row));
+    let mut all_rows = [headings].into_iter().chain(rows.iter().map(Vec::as_slice));
+    all_rows.try_for_each(|row| writeln!(out, "{}", columns.line(row)))
 }

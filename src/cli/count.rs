@@ -8,7 +8,6 @@ use super::processing::ProcessingArgs;
 use crate::analysis::count::{self, Counter};
 use crate::output::NamedField;
 use crate::run::{Done, progress};
-use crate::sys::stdout::write_stdout;
 
 /// Count requests and bytes for each user, verb, hour or any other field
 #[derive(clap::Args)]
@@ -21,7 +20,7 @@ Examples:
   audit-proc count archive/ --code 401,403 --by hour,ip --format csv
   audit-proc count audit.log --resource pods --verb create --by requestObject.spec.containers.image
 
-Exit status: 0 exact; 1 some requests have no row or may be counted twice, or records were rejected.")]
+Rows that do not fit in memory wait in TMPDIR.")]
 pub struct Count {
     /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
@@ -56,15 +55,11 @@ impl Count {
         let (inputs, pipeline) = self.processing.config().open(&self.inputs)?;
         let mut counter = Counter::new(&self.by);
         let done = progress::run_inputs(&pipeline, &inputs, &mut counter)?;
-        let written = write_stdout(&counter.render(match self.format {
+        counter.print(match self.format {
             Format::Text => count::Format::Text,
             Format::Csv => count::Format::Csv,
             Format::Json => count::Format::Json,
-        }));
-        // They come last to stay on the screen, and are given after `| head` too.
-        let caveats = counter.caveats();
-        caveats.iter().for_each(|caveat| tracing::warn!("{caveat}"));
-        written?;
-        Ok(if caveats.is_empty() { done } else { Done::WithFindings })
+        })?;
+        Ok(done)
     }
 }

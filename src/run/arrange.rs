@@ -10,10 +10,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::sort::Sorter;
 use crate::pipeline::{
     DeferredWork, DirectWriter, Encoder, Kept, Phase, Position, RequestIdentity, Sink,
 };
+use crate::sys::sort::Sorter;
 
 /// For each of the two sorters.
 const SORT_MEMORY: usize = 32 << 20;
@@ -64,13 +64,13 @@ impl Arranger {
                 return Ok(());
             }
             previous = Some(key);
-            self.for_output.push([time, place], row.cluster.map(|name| &**name), row.json)
+            self.for_output.push([time, place], row.cluster.map(|name| &**name), row.bytes)
         })?;
 
         let (mut writer, mut written) = (DirectWriter::new(sink), 0);
         self.for_output.finish(&mut |row| {
             written += 1;
-            writer.push(&Kept::unscanned(row.json, row.cluster))
+            writer.push(&Kept::unscanned(row.bytes, row.cluster))
         })?;
         writer.finish()?;
         Ok(written)

@@ -17,7 +17,6 @@ pub mod progress;
 mod retry;
 pub mod serve;
 mod signals;
-mod sort;
 mod state_dir;
 mod succession;
 pub mod tail;

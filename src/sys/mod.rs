@@ -1,4 +1,4 @@
-//! What all else stands on: the disk, S3, stdout, signals, and text that cannot be trusted.
+//! What all else stands on: the disk, S3, stdout, signals, sorting, and text that cannot be trusted.
 
 pub mod backoff;
 pub mod disk;
@@ -9,6 +9,8 @@ pub mod plural;
 pub mod random;
 pub mod s3;
 pub mod signals;
+pub mod sort;
+pub mod spill;
 pub mod stdout;
 pub mod stored_format;
 pub mod threads;

@@ -1,6 +1,6 @@
 //! SIGINT, SIGTERM and SIGHUP.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, Once, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -59,13 +59,18 @@ pub enum Signal {
     Reload,
 }
 
+/// From now on, a write past `ulimit -f` fails like one to a full disk, and does not kill the process.
+pub fn survive_file_size_limit() {
+    static CAUGHT: Once = Once::new();
+    CAUGHT.call_once(|| drop(signal_hook::flag::register(SIGXFSZ, Arc::default())));
+}
+
 /// From now on, calls `handle` on a thread of its own for each signal.
 pub fn listen(mut handle: impl FnMut(Signal) + Send + 'static) -> Result<()> {
-    // With SIGXFSZ caught, a write past `ulimit -f` fails like one to a full disk.
-    let mut signals =
-        Signals::new([SIGINT, SIGTERM, SIGHUP, SIGXFSZ]).context("cannot catch signals")?;
+    survive_file_size_limit();
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP]).context("cannot catch signals")?;
     let thread = std::thread::Builder::new().spawn(move || {
-        for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
+        for signal in signals.forever() {
             handle(if signal == SIGHUP { Signal::Reload } else { Signal::Stop });
         }
     });

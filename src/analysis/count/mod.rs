@@ -3,8 +3,10 @@
 //! Workers work out each event's row. Which event is the last of its request depends on the others,
 //! so that alone is left to the sink, which sees them in order.
 
-mod pending;
+mod key;
 mod render;
+mod stages;
+mod sums;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,19 +14,19 @@ use std::sync::Arc;
 use anyhow::Result;
 use foldhash::quality::RandomState;
 
-use self::pending::PendingRequests;
 pub use self::render::Format;
-use super::aggregator::{Aggregator, MAX_COLUMN_BYTES, RowWeight, write_key};
+use self::stages::StageMatcher;
+use self::sums::Sums;
 use super::sighting::Sighting;
 use crate::output::NamedField;
 use crate::pipeline::{BodyUse, DeferredWork, Encoder, Kept, Position, RequestIdentity, Sink};
-use crate::sys::plural::counted;
+use crate::sys::stdout::write_stdout;
 
 pub struct Counter {
     fields: Arc<[NamedField]>,
     hasher: RandomState,
-    pending: PendingRequests,
-    rows: Aggregator<RowWeight>,
+    stages: StageMatcher,
+    sums: Sums,
 }
 
 impl Counter {
@@ -32,33 +34,13 @@ impl Counter {
         Self {
             fields: fields.into(),
             hasher: RandomState::default(),
-            pending: PendingRequests::default(),
-            rows: Aggregator::default(),
+            stages: StageMatcher::default(),
+            sums: Sums::default(),
         }
     }
 
-    pub fn render(&self, format: Format) -> Vec<u8> {
-        render::render(&self.fields, &self.rows, format)
-    }
-
-    /// Each way in which the rows are not the exact and whole answer.
-    pub fn caveats(&self) -> Vec<String> {
-        let unlisted = self.rows.rest.map(|RowWeight { requests, bytes }| {
-            format!(
-                "no row has {} ({bytes} bytes), as there are too many rows or a value is over \
-                 {MAX_COLUMN_BYTES} bytes; count by fewer fields, or add a selector",
-                counted(requests, "request")
-            )
-        });
-        let doubtful = Some(self.pending.doubtful()).filter(|&requests| requests > 0);
-        let doubtful = doubtful.map(|requests| {
-            format!(
-                "up to {} may be counted twice, as their stages lie too far apart; for exact \
-                 numbers of requests, count the output of `filter --per-request`",
-                counted(requests, "request")
-            )
-        });
-        unlisted.into_iter().chain(doubtful).collect()
+    pub fn print(self, format: Format) -> Result<()> {
+        render::render(&self.fields, self.sums, format, write_stdout)
     }
 }
 
@@ -74,14 +56,13 @@ impl Sink for Counter {
 
     fn write(&mut self, batch: Sightings, _: Option<Position>) -> Result<Option<DeferredWork>> {
         for (sighting, bytes, key) in batch.events {
-            self.pending.record(sighting, bytes, &batch.keys[key], &mut self.rows);
+            self.stages.add(sighting, bytes, &batch.keys[key], &mut self.sums)?;
         }
         Ok(None)
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.pending.settle_all(&mut self.rows);
-        Ok(())
+        std::mem::take(&mut self.stages).finish(&mut self.sums)
     }
 }
 
@@ -110,12 +91,7 @@ impl Encoder for RowFinder {
         for field in &*self.fields {
             self.value.clear();
             field.write(&mut self.value, event, cluster);
-            if self.value.is_ascii() {
-                write_key(keys, &[&self.value]);
-            } else {
-                // Values that are shown alike must share a row.
-                write_key(keys, &[String::from_utf8_lossy(&self.value).as_bytes()]);
-            }
+            key::push_value(keys, &self.value);
         }
         let sighting = Sighting::of(event, &RequestIdentity::of(event), &self.hasher);
         events.push((sighting, kept.json.len() as u64 + 1, start..keys.len()));

@@ -1,14 +1,22 @@
-//! The rows of `count` as a table, CSV or JSON lines.
+//! The rows of `count` in their order, as a table, CSV or JSON lines.
 
-use std::cmp::Reverse;
+use anyhow::Result;
 
-use crate::analysis::aggregator::{Aggregator, RowWeight};
-use crate::analysis::table::{Cell, Layout, Style, write_table};
+use super::key;
+use super::sums::{MAX_TABLE_BYTES, Sums, split_last_figure};
+use crate::analysis::aggregator::RowWeight;
+use crate::analysis::table::{Cell, Columns, Layout, Style};
 use crate::json::write_string;
 use crate::output::{NamedField, write_csv_row};
+use crate::sys::sort::Sorter;
 use crate::sys::untrusted::printable;
 
 const FIGURES: [&str; 2] = ["requests", "bytes"];
+
+/// The names of Kubernetes' own controllers are up to this long.
+const LAYOUT: Layout = Layout { indent: "", max_padded_width: 80 };
+
+const BYTES_PER_WRITE: usize = 64 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -17,69 +25,136 @@ pub enum Format {
     Json,
 }
 
-type Row = (Vec<String>, RowWeight);
-
 /// Rows are in the order of time if they have a period, and then the most requests come first.
-pub fn render(fields: &[NamedField], sums: &Aggregator<RowWeight>, format: Format) -> Vec<u8> {
-    let mut rows = Vec::from_iter(sums.rows().map(|(values, sum)| (values, *sum)));
-    let periods = Vec::from_iter((0..fields.len()).filter(|&index| fields[index].is_period()));
-    rows.sort_unstable_by(|(one, one_sum), (other, other_sum)| {
-        let (ones, others) =
-            (periods.iter().map(|&at| &one[at]), periods.iter().map(|&at| &other[at]));
-        ones.cmp(others)
-            .then(Reverse(one_sum.requests).cmp(&Reverse(other_sum.requests)))
-            .then_with(|| one.cmp(other))
-    });
+/// `write` gets the output piece by piece, and nothing before all rows have been sorted.
+pub fn render(
+    fields: &[NamedField],
+    sums: Sums,
+    format: Format,
+    mut write: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
     let names = Vec::from_iter(fields.iter().map(NamedField::name));
+    let headings = cells(names.iter().map(|&name| name.into()), FIGURES.map(String::from));
+    let mut columns = Columns::new(LAYOUT, &headings);
+
+    // With this much memory, rows that fitted in the table need no disk here either.
+    let (mut sorter, mut row) = (Sorter::by_bytes(MAX_TABLE_BYTES), Vec::new());
+    sums.finish(|key, sum| {
+        if format == Format::Text {
+            columns.widen_for(&cells(key::values(key), figures(sum)));
+        }
+        write_sortable(&mut row, fields, key, sum);
+        sorter.push([], None, &row)
+    })?;
+
+    let mut out = Vec::new();
     match format {
-        Format::Text => table(&names, rows),
-        Format::Csv => csv(&names, rows),
-        Format::Json => json_lines(&names, rows),
+        Format::Text => write_line(&mut out, &columns.line(&headings)),
+        Format::Csv => write_csv_row(&mut out, names.iter().copied().chain(FIGURES)),
+        Format::Json => {}
     }
+    sorter.finish(&mut |row| {
+        let (key, sum) = read_sortable(row.bytes, fields);
+        let values = key::values(key);
+        match format {
+            Format::Text => write_line(&mut out, &columns.line(&cells(values, figures(sum)))),
+            Format::Csv => write_csv_row(&mut out, values.chain(figures(sum))),
+            Format::Json => write_json_line(&mut out, &names, values, sum),
+        }
+        if out.len() >= BYTES_PER_WRITE {
+            write(&out)?;
+            out.clear();
+        }
+        Ok(())
+    })?;
+    write(&out)
+}
+
+/// Lays a row out so that its bytes sort it: its periods, its requests inverted, its key, its bytes.
+fn write_sortable(row: &mut Vec<u8>, fields: &[NamedField], key: &[u8], sum: RowWeight) {
+    row.clear();
+    for (_, period) in fields.iter().zip(key::parts(key)).filter(|(field, _)| field.is_period()) {
+        row.extend_from_slice(period);
+    }
+    for part in [&(!sum.requests).to_be_bytes(), key, &sum.bytes.to_be_bytes()] {
+        row.extend_from_slice(part);
+    }
+}
+
+fn read_sortable<'a>(row: &'a [u8], fields: &[NamedField]) -> (&'a [u8], RowWeight) {
+    let periods = fields.iter().filter(|field| field.is_period()).count();
+    let period_bytes: usize = key::parts(row).take(periods).map(<[u8]>::len).sum();
+    let (rest, bytes) = split_last_figure(row);
+    let (before_key, key) = rest.split_at(period_bytes + size_of::<u64>());
+    (key, RowWeight { requests: !split_last_figure(before_key).1, bytes })
 }
 
 fn figures(sum: RowWeight) -> [String; 2] {
     [sum.requests.to_string(), sum.bytes.to_string()]
 }
 
-fn table(names: &[&str], rows: Vec<Row>) -> Vec<u8> {
-    let text_cell = |text: &str| match text {
+fn cells(values: impl Iterator<Item = String>, figures: [String; 2]) -> Vec<Cell> {
+    let text_cell = |value: String| match &*value {
         "" => Cell::new("-", Style::Absent),
         text => Cell::new(printable(text), Style::Text),
     };
-    let figure_headings = FIGURES.map(|name| Cell::new(name, Style::Number));
-    let headings = Vec::from_iter(names.iter().map(|name| text_cell(name)).chain(figure_headings));
-    let rows = Vec::from_iter(rows.into_iter().map(|(values, sum)| {
-        let figures = figures(sum).map(|figure| Cell::new(figure, Style::Number));
-        Vec::from_iter(values.iter().map(|value| text_cell(value)).chain(figures))
-    }));
-    // The names of Kubernetes' own controllers are up to this long.
-    let layout = Layout { indent: "", max_padded_width: 80 };
-    let mut out = String::new();
-    write_table(&mut out, &layout, &headings, &rows).expect("writing to memory cannot fail");
-    out.into_bytes()
+    values.map(text_cell).chain(figures.map(|figure| Cell::new(figure, Style::Number))).collect()
 }
 
-fn csv(names: &[&str], rows: Vec<Row>) -> Vec<u8> {
-    let mut out = Vec::new();
-    write_csv_row(&mut out, names.iter().copied().chain(FIGURES));
-    for (values, sum) in rows {
-        write_csv_row(&mut out, values.into_iter().chain(figures(sum)));
+fn write_line(out: &mut Vec<u8>, line: &str) {
+    out.extend_from_slice(line.as_bytes());
+    out.push(b'\n');
+}
+
+fn write_json_line(
+    out: &mut Vec<u8>,
+    names: &[&str],
+    values: impl Iterator<Item = String>,
+    RowWeight { requests, bytes }: RowWeight,
+) {
+    out.push(b'{');
+    for (name, value) in names.iter().zip(values) {
+        write_string(out, name.as_bytes());
+        out.push(b':');
+        write_string(out, value.as_bytes());
+        out.push(b',');
     }
-    out
+    write_line(out, &format!("\"requests\":{requests},\"bytes\":{bytes}}}"));
 }
 
-fn json_lines(names: &[&str], rows: Vec<Row>) -> Vec<u8> {
-    let mut out = Vec::new();
-    for (values, RowWeight { requests, bytes }) in rows {
-        out.push(b'{');
-        for (name, value) in names.iter().zip(values) {
-            write_string(&mut out, name.as_bytes());
-            out.push(b':');
-            write_string(&mut out, value.as_bytes());
-            out.push(b',');
+#[cfg(test)]
+mod tests {
+    use std::cmp::Reverse;
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn rows_that_spill_are_whole_in_order_and_aligned() {
+        let fields = ["user", "day"].map(|name| NamedField::group_key(name).unwrap());
+        let (mut sums, mut expected) = (Sums::default(), BTreeMap::<_, u64>::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let spread = random.u32(1..12);
+            let user = random.u32(..1 << spread).to_string().repeat(spread as usize / 4 + 1);
+            let day = format!("2026-03-0{}", random.u8(1..4));
+            let mut key = Vec::new();
+            [&user, &day].iter().for_each(|value| key::push_value(&mut key, value.as_bytes()));
+            sums.add(&key, RowWeight { requests: 1, bytes: 7 }).unwrap();
+            *expected.entry((day, user)).or_default() += 1;
         }
-        out.extend(format!("\"requests\":{requests},\"bytes\":{bytes}}}\n").bytes());
+        let mut expected = Vec::from_iter(expected);
+        expected.sort_by_key(|((day, _), requests)| (day.clone(), Reverse(*requests)));
+        let lines = expected.iter().map(|((day, user), requests)| {
+            format!("{user:12}  {day}  {requests:8}  {:5}", requests * 7)
+        });
+
+        let mut text = Vec::new();
+        let write = |piece: &[u8]| {
+            text.extend_from_slice(piece);
+            Ok(())
+        };
+        render(&fields, sums, Format::Text, write).unwrap();
+        assert!(String::from_utf8(text).unwrap().lines().skip(1).eq(lines));
     }
-    out
 }

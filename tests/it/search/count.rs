@@ -1,9 +1,11 @@
 //! `count`. `tests/real/test_count.py` compares it with DuckDB.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use super::{log_of, run_line, with_dataset};
-use crate::support::{lines, probes, run, sample};
+use crate::support::{Folder, event, lines, probes, run, run_command, sample};
 
 #[test]
 fn a_request_counts_once_in_the_row_of_its_last_stage_with_the_bytes_of_all() {
@@ -65,10 +67,47 @@ fn a_dataset_and_any_number_of_threads_give_the_same_and_it_adds_up() {
 }
 
 #[test]
-fn a_request_without_a_row_is_reported() {
-    let log = log_of([json!({"userAgent": "x".repeat(3000)}), json!({"userAgent": "kubectl"})]);
-    let output = run(&["count", "--by", "agent", "--format", "json"], log).exits(1);
-    assert_eq!(output.says("no row has 1 request").events().len(), 1);
+fn long_values_are_whole_and_kept_apart_in_every_format() {
+    let agents = ["a", "b"].map(|end| "x".repeat(70_000) + end);
+    let log = log_of([1, 0, 1].map(|index| json!({"userAgent": agents[index]})));
+    for format in ["text", "csv", "json"] {
+        let text = run(&["count", "--by", "agent", "--format", format], &log).exits(0).text();
+        let rows = Vec::from_iter(text.lines().filter(|line| line.contains("xxx")));
+        assert!(rows.len() == 2 && rows[0].contains(&agents[1]) && rows[1].contains(&agents[0]));
+    }
+}
+
+#[test]
+fn what_does_not_fit_in_memory_goes_through_tmpdir_and_a_full_disk_is_an_error() {
+    // Every first stage comes before any last one, and the rows take 36 MiB.
+    let (folder, padding) = (Folder::new(), "x".repeat(4 << 20));
+    let line = |stage, number| {
+        let line = event(number, json!({"stage": stage, "userAgent": format!("{number}HERE")}));
+        line.to_string().replace("HERE", &padding) + "\n"
+    };
+    let firsts = [8, 7, 6, 5].map(|number| line("RequestReceived", number));
+    let lasts = [8, 0, 1, 2, 3, 4, 5, 6, 7, 8].map(|number| line("ResponseComplete", number));
+    folder.write("in.log", firsts.concat() + &lasts.concat());
+    std::fs::create_dir(folder.path("scratch")).unwrap();
+    let count = |most_blocks| {
+        let script =
+            format!("ulimit -f {most_blocks}; exec \"$0\" count in.log --by agent --format csv");
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script, env!("CARGO_BIN_EXE_audit-proc")]);
+        run_command(shell.current_dir(folder.path("")).env("TMPDIR", folder.path("scratch")), b"")
+    };
+    assert_eq!(count("0").exits(2).says("scratch; set TMPDIR to a folder with room").text(), "");
+
+    let (first, last) = (firsts[0].len(), lasts[0].len());
+    let rows = [8, 0, 1, 2, 3, 4, 5, 6, 7].map(|number| {
+        let requests = if number == 8 { 2 } else { 1 };
+        let bytes = requests * last + if number >= 5 { first } else { 0 };
+        format!("{number}{padding},{requests},{bytes}\n")
+    });
+    assert!(
+        count("unlimited").exits(0).text() == format!("agent,requests,bytes\n{}", rows.concat())
+    );
+    assert_eq!(folder.path("scratch").read_dir().unwrap().count(), 0);
 }
 
 #[test]

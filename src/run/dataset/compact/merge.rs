@@ -11,8 +11,8 @@ use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink, WrittenFi
 use crate::event::Event;
 use crate::pipeline::{DirectWriter, Kept, Positions};
 use crate::run::dataset::events::FileCopy;
-use crate::run::sort::Sorter;
 use crate::sys::disk::FileMode;
+use crate::sys::sort::Sorter;
 
 /// The writers' default for `--max-file-size`.
 pub const MAX_FILE_SIZE: u64 = 128 << 20;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::event::{Event, Field};
-use crate::run::sort::{Row, Sorter};
+use crate::sys::sort::{Row, Sorter};
 
 /// All events without a time share one. Past this many, a time's rows are sorted on disk instead.
 const MAX_REMEMBERED: usize = if cfg!(test) { 4 } else { 200_000 };
@@ -40,17 +40,17 @@ impl<'a> Repeats<'a> {
             self.end_time()?;
             self.time = row.key[0];
         }
-        let event = Event::parse(row.json)?;
+        let event = Event::parse(row.bytes)?;
         if self.without_ids || event.text(Field::AuditId).is_some_and(|id| !id.is_empty()) {
             let cluster = row.cluster.map(|name| &**name);
-            let hash = hash_of(cluster, row.json);
+            let hash = hash_of(cluster, row.bytes);
             if self.seen.contains(&hash) {
                 self.dropped += 1;
                 return Ok(());
             }
             if self.seen.len() == MAX_REMEMBERED {
                 let overflow = self.overflow.get_or_insert_with(|| Sorter::new(SORT_MEMORY, None));
-                return overflow.push(hash, cluster, row.json);
+                return overflow.push(hash, cluster, row.bytes);
             }
             self.seen.insert(hash);
         }
@@ -67,7 +67,7 @@ impl<'a> Repeats<'a> {
                 self.dropped += 1;
                 return Ok(());
             }
-            (self.keep)(row.cluster, &Event::parse(row.json)?)
+            (self.keep)(row.cluster, &Event::parse(row.bytes)?)
         })
     }
 
@@ -100,7 +100,7 @@ mod tests {
         };
         let mut repeats = Repeats::new(false, &mut keep);
         for id in (0..10).chain(0..10).chain(10..20).chain(10..20) {
-            repeats.push(Row { key: [id / 10], cluster: None, json: line(id).as_bytes() }).unwrap();
+            repeats.push(Row { key: [id / 10], cluster: None, bytes: line(id).as_bytes() }).unwrap();
         }
         assert_eq!(repeats.finish().unwrap(), 20);
         kept.chunks_mut(10).for_each(<[String]>::sort);

@@ -1,0 +1,292 @@
+//! Sorts rows in bounded memory. Rows that compare as equal keep their order.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::spill::{RowHead, SpillFile, SpillReader, SpillWriter};
+
+/// Each run that is being merged holds a descriptor, and about a megabyte for decompression.
+const MAX_MERGED_RUNS: usize = 32;
+
+/// With fewer rows in memory, it is not worth looking for those that are not among the last.
+const MIN_ROWS_TO_TRIM: usize = if cfg!(test) { 8 } else { 1024 };
+
+/// A row on its way out of the sorter. Its bytes are usually an event.
+#[derive(Debug, Clone, Copy)]
+pub struct Row<'a, const N: usize> {
+    pub key: [i64; N],
+    pub cluster: Option<&'a Arc<str>>,
+    pub bytes: &'a [u8],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Order {
+    ByKey,
+    ByKeyThenBytes,
+}
+
+/// Sorted rows in a temporary file.
+struct Run<const N: usize> {
+    file: SpillFile<N>,
+    /// How often its rows have been merged.
+    tier: u32,
+}
+
+pub struct Sorter<const N: usize> {
+    memory: usize,
+    order: Order,
+    /// How many rows are wanted, from the end.
+    last: u64,
+    /// In memory and in runs.
+    held: u64,
+    bytes: Vec<u8>,
+    /// Each with its part of `bytes`, in the order in which they came. A tag is the number of
+    /// the row's cluster, or 0 for none.
+    rows: Vec<(RowHead<N>, Range<usize>)>,
+    longest_row: usize,
+    /// Oldest first.
+    runs: Vec<Run<N>>,
+    cluster_numbers: HashMap<Arc<str>, u32>,
+}
+
+type Take<'a, const N: usize> = &'a mut dyn FnMut(RowHead<N>, &[u8]) -> Result<()>;
+
+impl<const N: usize> Sorter<N> {
+    /// With `last`, only so many rows come out, and most others are never stored.
+    pub fn new(memory: usize, last: Option<u64>) -> Self {
+        Self {
+            memory,
+            order: Order::ByKey,
+            last: last.unwrap_or(u64::MAX),
+            held: 0,
+            bytes: Vec::with_capacity(memory),
+            rows: Vec::new(),
+            longest_row: 0,
+            runs: Vec::new(),
+            cluster_numbers: HashMap::new(),
+        }
+    }
+
+    /// Rows with the same key come out in the order of their bytes.
+    pub fn by_bytes(memory: usize) -> Self {
+        Self { order: Order::ByKeyThenBytes, ..Self::new(memory, None) }
+    }
+
+    pub fn push(&mut self, key: [i64; N], cluster: Option<&str>, bytes: &[u8]) -> Result<()> {
+        // A trim at least halves the rows, so its cost is constant for each row that is pushed.
+        if self.rows.len() as u64 / 2 >= self.last
+            && (self.rows.len() >= MIN_ROWS_TO_TRIM || self.lacks_room_for(bytes))
+        {
+            self.trim();
+        }
+        if self.lacks_room_for(bytes) {
+            self.spill()?;
+        }
+        let (head, start) = (RowHead { key, tag: self.number_of(cluster) }, self.bytes.len());
+        self.bytes.extend_from_slice(bytes);
+        self.rows.push((head, start..self.bytes.len()));
+        self.longest_row = self.longest_row.max(bytes.len());
+        self.held += 1;
+        Ok(())
+    }
+
+    fn lacks_room_for(&self, bytes: &[u8]) -> bool {
+        !self.rows.is_empty()
+            && self.bytes.len() + size_of_val(&*self.rows) + bytes.len() > self.memory
+    }
+
+    fn number_of(&mut self, cluster: Option<&str>) -> u32 {
+        let Some(name) = cluster else { return 0 };
+        let next = self.cluster_numbers.len() as u32 + 1;
+        match self.cluster_numbers.get(name) {
+            Some(&number) => number,
+            None => *self.cluster_numbers.entry(name.into()).or_insert(next),
+        }
+    }
+
+    /// Forgets the rows in memory that cannot be among the last.
+    fn trim(&mut self) {
+        let unwanted = self.rows.len() - self.last as usize;
+        self.rows.sort_by_key(|(head, _)| head.key);
+        self.rows.drain(..unwanted);
+        self.held -= unwanted as u64;
+        self.rows.sort_by_key(|(_, range)| range.start);
+        let mut end = 0;
+        for (_, range) in &mut self.rows {
+            self.bytes.copy_within(range.clone(), end);
+            *range = end..end + range.len();
+            end = range.end;
+        }
+        self.bytes.truncate(end);
+    }
+
+    fn drain_buffer(&mut self, take: Take<N>) -> Result<()> {
+        match self.order {
+            Order::ByKey => self.rows.sort_by_key(|(head, _)| head.key),
+            Order::ByKeyThenBytes => {
+                self.rows.sort_by_key(|(head, range)| (head.key, &self.bytes[range.clone()]));
+            }
+        }
+        for (head, range) in self.rows.drain(..) {
+            take(head, &self.bytes[range])?;
+        }
+        self.bytes.clear();
+        Ok(())
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        let run = write_run(0, |take| self.drain_buffer(take))?;
+        self.runs.push(run);
+        let merged_runs = match self.order {
+            Order::ByKey => MAX_MERGED_RUNS,
+            // Such a merge holds a whole row of each run.
+            Order::ByKeyThenBytes => {
+                (self.memory / self.longest_row.max(1)).clamp(2, MAX_MERGED_RUNS)
+            }
+        };
+        // Runs of one tier are about as long as each other, so each row is merged only a few times.
+        while let Some(first) = self.runs.len().checked_sub(merged_runs)
+            && let tier = self.runs[first].tier
+            && self.runs.last().is_some_and(|last| last.tier == tier)
+        {
+            let runs = self.runs.split_off(first);
+            self.runs.push(write_run(tier + 1, |take| merge(runs, self.order, take))?);
+        }
+        Ok(())
+    }
+
+    /// Hands the rows to `take`, in order.
+    pub fn finish(mut self, take: &mut dyn FnMut(Row<N>) -> Result<()>) -> Result<()> {
+        let mut clusters = vec![None; self.cluster_numbers.len() + 1];
+        for (name, number) in self.cluster_numbers.drain() {
+            clusters[number as usize] = Some(name);
+        }
+        let mut unwanted = self.held.saturating_sub(self.last);
+        let take: Take<N> = &mut |head, bytes| {
+            if unwanted > 0 {
+                unwanted -= 1;
+                return Ok(());
+            }
+            take(Row { key: head.key, cluster: clusters[head.tag as usize].as_ref(), bytes })
+        };
+        if self.runs.is_empty() {
+            return self.drain_buffer(take);
+        }
+        self.spill()?;
+        let (runs, order) = (std::mem::take(&mut self.runs), self.order);
+        drop(self);
+        merge(runs, order, take)
+    }
+}
+
+fn write_run<const N: usize>(
+    tier: u32,
+    fill: impl FnOnce(Take<N>) -> Result<()>,
+) -> Result<Run<N>> {
+    let mut out = SpillWriter::new(0)?;
+    fill(&mut |head, bytes| out.push(head, bytes))?;
+    Ok(Run { file: out.finish()?, tier })
+}
+
+/// The next row of a run. The order of the fields is that of the merge.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct NextRow<const N: usize> {
+    key: [i64; N],
+    /// Is read ahead only if the order needs it, so that otherwise one row at a time is in memory.
+    bytes: Vec<u8>,
+    run: usize,
+    tag: u32,
+}
+
+fn merge<const N: usize>(runs: Vec<Run<N>>, order: Order, take: Take<N>) -> Result<()> {
+    let read_next = |reader: &mut SpillReader<N>, run, mut bytes| -> Result<_> {
+        let Some(RowHead { key, tag }) = reader.read_head()? else { return Ok(None) };
+        if order == Order::ByKeyThenBytes {
+            reader.read_bytes(&mut bytes)?;
+        }
+        Ok(Some(Reverse(NextRow { key, bytes, run, tag })))
+    };
+    let (mut readers, mut next) = (Vec::new(), BinaryHeap::new());
+    for (index, run) in runs.into_iter().enumerate() {
+        let mut reader = run.file.read()?;
+        next.extend(read_next(&mut reader, index, Vec::new())?);
+        readers.push(reader);
+    }
+    let mut read_late = Vec::new();
+    while let Some(Reverse(NextRow { key, bytes, run, tag })) = next.pop() {
+        let reader = &mut readers[run];
+        if order == Order::ByKey {
+            reader.read_bytes(&mut read_late)?;
+        }
+        take(RowHead { key, tag }, if order == Order::ByKey { &read_late } else { &bytes })?;
+        next.extend(read_next(reader, run, bytes)?);
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_come_out_as_from_a_stable_sort_whatever_the_memory() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut row = |number: u32| {
+            let key = [random.i64(-5..5), random.i64(-2..2)];
+            let cluster = (number > 0).then(|| number.to_string());
+            (key, cluster, vec![number as u8; random.usize(1..40)])
+        };
+        let rows: Vec<_> = (0..1200).map(&mut row).collect();
+        let mut expected = rows.clone();
+        expected.sort_by_key(|row| row.0);
+        // With no memory each row is a run, which makes three tiers.
+        let cases = [(0, 1200), (2000, 5000), (1 << 20, 1200), (1 << 20, 70), (400, 3), (2000, 90)];
+        for (memory, last) in cases {
+            let (mut sorter, mut sorted) = (Sorter::new(memory, Some(last as u64)), Vec::new());
+            for (key, cluster, bytes) in &rows {
+                sorter.push(*key, cluster.as_deref(), bytes).unwrap();
+                assert!(sorter.runs.len() < 3 * MAX_MERGED_RUNS);
+                assert!(sorter.rows.len() <= MIN_ROWS_TO_TRIM.max(2 * last));
+            }
+            let mut take = |row: Row<2>| {
+                sorted.push((
+                    row.key,
+                    row.cluster.map(|name| name.to_string()),
+                    row.bytes.to_vec(),
+                ));
+                Ok(())
+            };
+            sorter.finish(&mut take).unwrap();
+            assert_eq!(sorted, expected[rows.len().saturating_sub(last)..]);
+        }
+    }
+
+    #[test]
+    fn bytes_break_ties_and_long_rows_are_merged_a_few_at_a_time() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut row = |_| {
+            let bytes = Vec::from_iter((0..random.usize(..100)).map(|_| random.u8(..2)));
+            ([random.i64(0..2)], bytes)
+        };
+        let rows = Vec::from_iter((0..500).map(&mut row));
+        let mut expected = rows.clone();
+        expected.sort();
+        for memory in [100, 1000, 1 << 20] {
+            let (mut sorter, mut sorted) = (Sorter::by_bytes(memory), Vec::new());
+            for (key, bytes) in &rows {
+                sorter.push(*key, None, bytes).unwrap();
+                assert!(sorter.runs.len() < MAX_MERGED_RUNS);
+            }
+            let mut take = |row: Row<1>| {
+                sorted.push((row.key, row.bytes.to_vec()));
+                Ok(())
+            };
+            sorter.finish(&mut take).unwrap();
+            assert_eq!(sorted, expected);
+        }
+    }
+}
