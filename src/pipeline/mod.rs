@@ -160,11 +160,6 @@ impl Pipeline {
         }
     }
 
-    /// What it does to events now. A reload of the policy changes that.
-    pub fn settings(&self) -> Settings {
-        self.processor.settings()
-    }
-
     /// Counts a block's records and reports its rejects.
     pub fn account(&self, outcome: &Outcome) -> Result<()> {
         self.rejects.report(&outcome.origin, &outcome.rejects)?;

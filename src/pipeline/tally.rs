@@ -4,12 +4,14 @@ use std::sync::{Mutex, PoisonError};
 
 use super::Reject;
 
-/// Events read are those kept and those dropped; rejected and skipped records are no events.
+/// Events read are those kept, dropped or held; rejected and skipped records are no events.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub struct Tally {
     pub kept: u64,
     /// By the selectors or the policy.
     pub dropped: u64,
+    /// Events that would have been kept, had the output not had them already.
+    pub held: u64,
     /// Kept events that redaction has changed.
     pub redacted: u64,
     pub rejected: u64,
@@ -27,7 +29,7 @@ pub struct Tally {
 
 impl Tally {
     pub fn read(&self) -> u64 {
-        self.kept + self.dropped
+        self.kept + self.dropped + self.held
     }
 
     pub fn count_reject(&mut self, reject: &Reject) {
@@ -54,6 +56,13 @@ impl Totals {
         total.dropped_bytes += more.dropped_bytes;
         total.rejected_bytes += more.rejected_bytes;
         total.stored_bytes += more.stored_bytes;
+    }
+
+    /// For a sink that leaves out some of the events which were counted as kept.
+    pub fn count_as_held(&self, events: u64) {
+        let mut total = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        total.kept -= events;
+        total.held += events;
     }
 
     pub fn get(&self) -> Tally {

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::destination::{DatasetConfig, Destination, Outages};
 use super::processing::Processing;
 use super::{Done, EXIT_FAILED, progress};
-use crate::dataset::manifest::SigningKey;
+use crate::dataset::manifest::{Root, SigningKey};
 use crate::dataset::{ParquetSettings, ParquetSink};
 use crate::output::dataset::SingleFile;
 use crate::output::dataset::convert::{Conversion, ConversionConfig};
@@ -125,20 +125,22 @@ impl ConvertConfig {
         }
         inputs.retain(|input| input.may_match(&pipeline.processor.selectors));
         let config = ConversionConfig {
-            settings: self.processing.route.fingerprint(pipeline.processor.policy().as_deref()),
+            route: self.processing.route.clone(),
             cluster: self.dataset.cluster.clone(),
             sign_key,
             pipeline: pipeline.clone(),
         };
-        let conversion = Conversion::start(store, config)?;
+        let mut root = Root::open(&self.output)?;
+        root.wait_out_outages();
+        let conversion = Conversion::start(store, root, config)?;
         let interrupted = conversion.clone();
         on_interrupt(move || interrupted.abandon())?;
 
         let size = inputs.iter().map(|input| input.size).sum();
         let result = progress::with_bar(pipeline, size, true, || {
-            let mut sink = ParquetSink::new(self.dataset.settings(), conversion.clone());
+            let mut sink = conversion.sink(self.dataset.settings());
             pipeline.run(conversion.sources(inputs), &mut sink)?;
-            let mut sink = ParquetSink::new(self.dataset.settings(), conversion.clone());
+            let mut sink = conversion.sink(self.dataset.settings());
             pipeline.run(conversion.postponed_sources()?, &mut sink)
         });
         conversion.abandon();

@@ -98,8 +98,12 @@ pub fn summarise(pipeline: &Pipeline, started: Instant, with_kept: bool) -> Done
         0 => String::new(),
         count => format!(", skipped {count} other records"),
     };
+    let held = match tally.held {
+        0 => String::new(),
+        count => format!(", {count} stored already"),
+    };
     tracing::info!(
-        "read {} events ({}), {}rejected {}{skipped} in {:.2} s{}",
+        "read {} events ({}), {}rejected {}{skipped}{held} in {:.2} s{}",
         tally.read(),
         DecimalBytes(tally.read_bytes),
         kept.unwrap_or_default(),

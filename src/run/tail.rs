@@ -9,10 +9,8 @@ use anyhow::Result;
 use super::config::{LiveConfig, OutputConfig};
 use super::live::{self, Live};
 use super::metrics::{Lag, Metrics};
-use super::outputs::Output;
 use super::{Done, progress};
 use crate::dataset::manifest::Command;
-use crate::output::dataset::convert::mark_followed;
 use crate::pipeline::Source;
 use crate::source::follow::{self, Follower, Health, Settings, Start};
 use crate::sys::signals::Stop;
@@ -43,14 +41,8 @@ pub fn run(config: &LiveConfig, files: &[PathBuf], start: Start) -> Result<Done>
     metrics.add_outputs(config, &outputs, |index| Lag::InLogs(followers[index].health.clone()));
     metrics.serve(config.metrics_listen)?;
 
-    let dataset_of = |output: &Output| Some(output.publisher.as_ref()?.store.clone());
-    let datasets: Vec<_> = outputs.iter().map(dataset_of).collect();
     let open = |index: usize| -> Result<Box<dyn Source>> {
-        let follower = Box::new(Follower::open(&followers[index])?);
-        Ok(match &datasets[index] {
-            Some(store) => mark_followed(follower, store.clone()),
-            None => follower,
-        })
+        Ok(Box::new(Follower::open(&followers[index])?))
     };
     live::run_outputs(&mut outputs, &open, &stop, &stop)?;
     for output in &outputs {

@@ -32,6 +32,6 @@ pub use fuzzing::check_reading;
 pub use job::{Encoded, Job, MAX_ENCODED_DAYS};
 pub use read::{ParquetFile, SelectedRows, Unreadable};
 pub use row_group::{RowGroup, encode_row_groups, span_of_both};
-pub use rows::{RowEncoder, Rows};
+pub use rows::{Fingerprint, RowEncoder, Rows};
 pub use stored::{StorageError, Stored};
 pub use write::FileWriter;

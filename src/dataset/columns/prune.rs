@@ -29,8 +29,8 @@ const SUBRESOURCE: usize = index_of("subresource");
 const NAMESPACE: usize = index_of("namespace");
 const NAME: usize = index_of("name");
 const CODE: usize = index_of("response_code");
-const STAGE_TIME: usize = index_of("stage_timestamp");
-const RECEIVED_TIME: usize = index_of("request_received_timestamp");
+pub const STAGE_TIME: usize = index_of("stage_timestamp");
+pub const RECEIVED_TIME: usize = index_of("request_received_timestamp");
 const USER_EXTRA: usize = index_of("user_extra");
 const ANNOTATIONS: usize = index_of("annotations");
 const RAW_EVENT: usize = index_of("raw_event");
@@ -55,19 +55,23 @@ fn columns_of(selector: Selector) -> &'static [usize] {
 }
 
 pub fn group_may_match(group: &RowGroupMetaData, selectors: &Selectors) -> bool {
+    times_of(group).is_none_or(|(first, last)| selectors.may_match_times(first, last))
+}
+
+/// The earliest and the latest event time, if the footer tells them.
+pub fn times_of(group: &RowGroupMetaData) -> Option<(i64, i64)> {
     let in_micros = |kind: &LogicalType| matches!(kind, LogicalType::Timestamp(time) if time.unit == TimeUnit::MICROS);
     let times = group.columns().iter().find(|chunk| {
         let column = chunk.column_descr();
-        column.name() == COLUMNS[STAGE_TIME].name
+        column.path().parts() == [COLUMNS[STAGE_TIME].name]
             && column.logical_type_ref().is_some_and(in_micros)
     });
     match times.and_then(|chunk| chunk.statistics()) {
         // An event with no stage time goes by its receive time.
-        Some(Statistics::Int64(times)) if times.null_count_opt() == Some(0) => times
-            .min_opt()
-            .zip(times.max_opt())
-            .is_none_or(|(&min, &max)| selectors.may_match_times(min, max)),
-        _ => true,
+        Some(Statistics::Int64(times)) if times.null_count_opt() == Some(0) => {
+            Some((*times.min_opt()?, *times.max_opt()?))
+        }
+        _ => None,
     }
 }
 

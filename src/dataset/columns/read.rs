@@ -12,8 +12,9 @@ use parquet::file::reader::ChunkReader;
 
 use super::assemble::{ClusterRows, spelling};
 use super::checksums::Footer;
-use super::decode::{Placement, Spelling, TableReader, Window, panic_as_error};
-use super::prune::{RowFilter, group_may_match};
+use super::decode::{Placement, Spelling, Table, TableReader, Window, panic_as_error};
+use super::prune::{RECEIVED_TIME, RowFilter, STAGE_TIME, group_may_match, times_of};
+use super::rows::{Fingerprint, Times};
 use super::schema::{COLUMNS, FORMAT, FORMAT_KEY, index_of};
 use super::stored::Stored;
 use crate::pipeline::{BLOCK_BYTES, BodyUse};
@@ -150,6 +151,25 @@ impl ParquetFile {
         self.metadata.row_group(group).num_rows().try_into().unwrap_or(0)
     }
 
+    /// The earliest and the latest event time of a row group, if the footer tells them.
+    pub fn times_in(&self, group: usize) -> Option<(i64, i64)> {
+        times_of(self.metadata.row_group(group))
+    }
+
+    /// The time and the key of each row's fingerprint, which three columns are enough for.
+    pub fn keys_in(&self, group: usize) -> Result<Vec<Fingerprint>> {
+        let mut keys = Vec::new();
+        self.for_each_table(group, vec![AUDIT_ID, RECEIVED_TIME, STAGE_TIME], |table, rows| {
+            keys.extend((0..rows.len()).map(|row| {
+                let time = |column| table.number(column, row);
+                let times = Times::new(time(RECEIVED_TIME), time(STAGE_TIME));
+                Fingerprint::of_id_and_times(table.string(AUDIT_ID, row).unwrap_or_default(), times)
+            }));
+            Ok(())
+        })?;
+        Ok(keys)
+    }
+
     pub fn read(
         &self,
         group: usize,
@@ -228,25 +248,38 @@ impl ParquetFile {
     fn select(&self, group: usize, selectors: &Selectors) -> Result<Vec<Range<usize>>> {
         let all = self.rows_in(group) as usize;
         let mut filter = RowFilter::new(selectors, &self.placements);
-        let columns = self.placed(filter.columns());
+        let columns = filter.columns();
         if columns.is_empty() {
             return Ok(Vec::from_iter(std::iter::once(0..all)));
         }
-        let (window, facts) = (self.fetch(group, &columns)?, self.metadata.row_group(group));
-        let mut tables = TableReader::new(&window, facts, &columns, |_, _| Spelling::default(), 0)?;
         let mut runs: Vec<Range<usize>> = Vec::new();
-        for start in (0..all).step_by(ROWS_TO_TEST) {
-            let rows = start..all.min(start + ROWS_TO_TEST);
-            let table = tables.read(std::slice::from_ref(&rows))?;
-            for row in filter.rows_that_may_match(&table, rows.len())? {
-                let row = start + row as usize;
+        self.for_each_table(group, columns, |table, rows| {
+            for row in filter.rows_that_may_match(table, rows.len())? {
+                let row = rows.start + row as usize;
                 match runs.last_mut().filter(|last| last.end == row) {
                     Some(last) => last.end += 1,
                     None => runs.push(row..row + 1),
                 }
             }
-        }
+            Ok(())
+        })?;
         Ok(runs)
+    }
+
+    /// Decodes some columns of all rows, and gives `take` each table with the rows that it has.
+    fn for_each_table(
+        &self,
+        group: usize,
+        columns: Vec<usize>,
+        mut take: impl FnMut(&Table, Range<usize>) -> Result<()>,
+    ) -> Result<()> {
+        let (all, columns) = (self.rows_in(group) as usize, self.placed(columns));
+        let (window, facts) = (self.fetch(group, &columns)?, self.metadata.row_group(group));
+        let mut tables = TableReader::new(&window, facts, &columns, |_, _| Spelling::default(), 0)?;
+        (0..all).step_by(ROWS_TO_TEST).try_for_each(|start| {
+            let rows = start..all.min(start + ROWS_TO_TEST);
+            take(&tables.read(std::slice::from_ref(&rows))?, rows)
+        })
     }
 
     /// Fetches the span of these columns in one read, since on S3 each read is a request, and

@@ -3,9 +3,6 @@
 //! Each is written once, under the next free number, and never changed. It names the files of one
 //! commit, and says for each input how far the dataset then reaches. A run reads only the records
 //! that the index does not cover yet, and those that the index names for its own inputs.
-//!
-//! Releases that know only format 1 read every record and refuse any other format, so they cannot
-//! add an input again that a later release has converted.
 
 mod index;
 mod record;
@@ -217,33 +214,32 @@ impl Records {
         Ok(record.and_then(|record| record.logs.get(key).cloned()))
     }
 
-    /// Saves `record` under the next free number, and returns that.
-    pub fn append(&mut self, record: Arc<ConvertRecord>) -> Result<u64> {
-        let text = serde_json::to_vec(&*record)?;
-        loop {
-            let contested = record.logs.iter().find(|(key, _)| self.contested.contains(*key));
-            if let Some((_, log)) = contested {
-                bail!(
-                    "another `convert` has meanwhile written {} to this dataset; \
-                     run again to add what is still missing",
-                    printable(log.name())
-                );
-            }
-            ensure!(
-                self.unconfirmed.values().all(|other| other.format == FORMAT),
-                "another `convert`, of an earlier release, has meanwhile written to this dataset; \
-                 run again to add what is still missing"
+    /// The latest record, unless it is gone or cannot be read.
+    pub fn last_record(&mut self) -> Option<Arc<ConvertRecord>> {
+        let last = Some(self.last).filter(|&last| last > 0)?;
+        self.read_all(&[last]).ok()?.remove(&last)
+    }
+
+    /// Saves `record` under the next number, and returns that. If another run has taken the number,
+    /// the newer records are read instead, and are then among [`Self::take_unconfirmed`].
+    pub fn try_append(&mut self, record: &Arc<ConvertRecord>) -> Result<Option<u64>> {
+        let contested = record.logs.iter().find(|(key, _)| self.contested.contains(*key));
+        if let Some((_, log)) = contested {
+            bail!(
+                "another `convert` has meanwhile written {} to this dataset; \
+                 run again to add what is still missing",
+                printable(log.name())
             );
-            let number = self.last.saturating_add(1);
-            ensure!(number > self.last, "{} has no free number", self.store.describe(FOLDER));
-            let held = self.store.create(&record_key(number), &text)?;
-            if held == text {
-                self.add(number, record);
-                return Ok(number);
-            }
-            let other = self.parse(number, &held)?;
-            self.add_foreign(number, Arc::new(other));
-            self.catch_up()?;
         }
+        let (number, text) = (self.last.saturating_add(1), serde_json::to_vec(&**record)?);
+        ensure!(number > self.last, "{} has no free number", self.store.describe(FOLDER));
+        let held = self.store.create(&record_key(number), &text)?;
+        if held == text {
+            self.add(number, record.clone());
+            return Ok(Some(number));
+        }
+        let other = self.parse(number, &held)?;
+        self.add_foreign(number, Arc::new(other));
+        self.catch_up().map(|()| None)
     }
 }

@@ -22,6 +22,8 @@ pub struct ConvertRecord {
     pub files: Vec<FileName>,
     /// It is kept here whole, so that whoever publishes the files can publish it too.
     pub manifest: Option<ManifestRecord>,
+    /// Whether its run redacted. `None` in the records of releases that did so only on request.
+    pub redacts: Option<bool>,
     /// By [`log_key`].
     pub logs: BTreeMap<String, ConvertedLog>,
     /// What a record of format 1 has in place of `logs`, by a hash of first line and cluster.
@@ -123,12 +125,19 @@ impl ConvertRecord {
                     run: old.run,
                     files: old.files,
                     manifest: None,
+                    redacts: None,
                     logs: BTreeMap::new(),
                     format_1_inputs: old.inputs,
                 })
             }
             format => bail!(NewerFormat(format)),
         }
+    }
+
+    /// The hash of the settings of each of its inputs.
+    pub fn settings(&self) -> impl Iterator<Item = &str> {
+        let old = self.format_1_inputs.values().map(|position| &*position.settings);
+        self.logs.values().map(|log| &*log.settings).chain(old)
     }
 
     /// The keys under which the index is to find this record. In format 2 a later record takes over

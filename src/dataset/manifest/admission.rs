@@ -62,8 +62,8 @@ impl Applicant {
         if let Some(expected) = self.dataset.clone().filter(|expected| *expected != found) {
             bail!(Refusal::OtherDataset { file, found, expected });
         }
-        if !self.signs && store.exists(SIGNED_KEY)? {
-            bail!(Refusal::Unsigned(printable(&store.describe("")).into_owned()));
+        if !self.signs {
+            refuse_if_signed(store)?;
         }
         Ok(found)
     }
@@ -110,6 +110,14 @@ fn for_each_record(
     for keys in keys.chunks(READ_AT_ONCE) {
         let texts = store.read_many(keys)?.into_iter().flatten();
         texts.flat_map(|text| Record::parse(&text)).for_each(&mut take);
+    }
+    Ok(())
+}
+
+/// For a writer without a key. A dataset that has no name yet is only examined by [`Applicant::admit`].
+pub fn refuse_if_signed(store: &dyn Store) -> Result<()> {
+    if store.exists(SIGNED_KEY)? {
+        bail!(Refusal::Unsigned(printable(&store.describe("")).into_owned()));
     }
     Ok(())
 }

@@ -25,7 +25,7 @@ mod root;
 mod unrecorded;
 mod writer;
 
-pub use admission::{Applicant, Refusal, mark_signed};
+pub use admission::{Applicant, Refusal, mark_signed, refuse_if_signed};
 pub use chain::{Chain, StoredRecord, Trust};
 pub use day::{Fate, edited_days, files_to_read, read_day_chain, was_removed};
 pub use finding::{Finding, Kind};

@@ -49,7 +49,6 @@ enum Unpublished {
 /// The thread ends when the last clone is dropped. Its queue is the state's list of files.
 #[derive(Clone)]
 pub struct Publisher {
-    pub store: Arc<dyn Store>,
     state: Arc<State>,
     staging: PathBuf,
     requests: Sender<Request>,
@@ -72,17 +71,12 @@ impl Publisher {
         health: Arc<OutputHealth>,
     ) -> Result<Self> {
         let (requests, received) = mpsc::channel();
-        let worker = Worker {
-            state: state.clone(),
-            store: store.clone(),
-            staging: staging.clone(),
-            admission,
-            health,
-        };
+        let worker =
+            Worker { state: state.clone(), store, staging: staging.clone(), admission, health };
         let span = tracing::Span::current();
         let work = move || span.in_scope(|| worker.run(&received));
         std::thread::Builder::new().spawn(work).context("cannot start a thread")?;
-        Ok(Self { store, state, staging, requests })
+        Ok(Self { state, staging, requests })
     }
 
     /// Says that the state may have new files.

@@ -41,7 +41,8 @@ use escapes::Escapes;
 use fields::Fields;
 use guard::WEBHOOK_PATCH_PREFIX;
 use patterns::Patterns;
-use rewrite::{MARK, PLACEHOLDER, Unsure, apply, is_any, rewrite_embedded};
+pub use rewrite::MARK;
+use rewrite::{PLACEHOLDER, Unsure, apply, is_any, rewrite_embedded};
 use sensitive::Sensitive;
 pub use unreadable::safe_start;
 

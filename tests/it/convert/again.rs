@@ -36,10 +36,10 @@ fn a_copy_adds_nothing_and_a_file_that_only_starts_alike_is_not_skipped() {
     folder.write("logs/a.log", numbered(0..10));
     folder.write("logs/b.log.gz", gzip(numbered(0..12)));
     folder.write("logs/c.log", numbered([0].into_iter().chain(12..30)));
-    convert(&folder, &["--threads", "1"]).exits(0).says("c.log starts like");
+    convert(&folder, &["--threads", "1"]).exits(0).says("1 stored already");
     folder.write("logs/d.log", folder.read("logs/c.log"));
     convert(&folder, &[]).exits(0).says("kept 0");
-    assert_holds(&folder, [0].into_iter().chain(0..30));
+    assert_holds(&folder, 0..30);
 }
 
 #[test]
@@ -70,18 +70,6 @@ fn other_settings_for_a_recorded_input_are_an_error() {
         convert(&folder, other).exits(2).says("another policy");
     }
     assert_holds(&folder, 0..3);
-}
-
-#[test]
-fn stdin_and_another_cluster_are_always_added() {
-    let folder = Folder::new();
-    folder.write("logs/audit.log", numbered([7]));
-    for cluster in ["a", "b", "a"] {
-        convert(&folder, &["--cluster", cluster]).exits(0);
-        run_command(&mut folder.command(&["convert", "-o", "out"]), numbered([8]).as_bytes())
-            .exits(0);
-    }
-    assert_holds(&folder, [7, 7, 8, 8, 8]);
 }
 
 #[test]

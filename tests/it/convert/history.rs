@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::identity::BANNER;
 use super::{assert_holds, convert, files_below, gzip, record_count};
-use crate::support::{Folder, numbered};
+use crate::support::dataset::column;
+use crate::support::{Folder, event, numbered};
 
 /// A dataset `out` as a release left it, and the `logs` it was converted from.
 fn fixture(name: &str) -> Folder {
@@ -42,15 +43,54 @@ fn a_dataset_of_each_format_goes_on_where_it_stopped() {
         let folder = fixture(name);
         let before = contents(&folder);
         convert(&folder, &[]).exits(0).says("read 0 events (0 B)");
-        convert(&folder, &["--redact"]).exits(2).says("another policy");
+        convert(&folder, &["--verb=get"]).exits(2).says("another policy");
         assert!(contents(&folder) == before);
         for end in [12, 14] {
             append(&folder, &numbered(end - 2..end));
-            convert(&folder, &[]).exits(0).says("kept 2,");
+            let said = convert(&folder, &[]).exits(0).says("kept 2,").stderr;
+            assert_eq!(said.contains("begun without redaction"), end == 12, "{said}");
         }
         assert_holds(&folder, 0..14);
-        convert(&fixture(name), &["--cluster", "other"]).exits(0).says("twice");
+        convert(&fixture(name), &["--cluster", "other"]).exits(2).says("use the same --cluster");
     }
+}
+
+#[test]
+fn a_dataset_that_was_begun_with_redaction_does_not_say_otherwise() {
+    let folder = fixture("converted-2-redacted");
+    append(&folder, &numbered([10]));
+    let said = convert(&folder, &[]).exits(0).says("kept 1,").stderr;
+    assert!(!said.contains("without redaction"), "{said}");
+    convert(&folder, &["--no-redact"]).exits(2).says("other redaction");
+}
+
+#[test]
+fn a_dataset_that_was_begun_without_redaction_can_go_either_way() {
+    let folder = Folder::new();
+    let secret = |number| {
+        let changes = json!({"level": "Request", "verb": "update",
+            "objectRef": {"resource": "secrets", "name": "db", "apiVersion": "v1"},
+            "requestObject": {"kind": "Secret", "data": {"password": "aHVudGVyMg=="}}});
+        format!("{}\n", event(number, changes))
+    };
+    folder.write("logs/audit.log", "");
+    for (number, flag) in (0..).zip(["--no-redact", "--threads=1", "--no-redact"]) {
+        append(&folder, &secret(number));
+        let said = convert(&folder, &[flag]).exits(0).stderr;
+        assert_eq!(said.contains("begun without redaction"), number == 1, "{said}");
+    }
+    let bodies = column(&folder.path("out"), "request_object");
+    let is_whole = Vec::from_iter(bodies.iter().map(|body| body.contains("aHVudGVyMg==")));
+    assert_eq!(is_whole, [true, false, true]);
+}
+
+#[test]
+fn a_log_that_the_last_release_has_followed_adds_only_what_came_later() {
+    let folder = fixture("followed-1");
+    append(&folder, &numbered([10]));
+    convert(&folder, &[]).exits(0).says("kept 1,").says("10 stored already");
+    assert_holds(&folder, 0..11);
+    folder.run(&["dataset", "verify", "out"]).exits(0);
 }
 
 #[test]
@@ -59,8 +99,7 @@ fn format_1_resumes_a_log_with_a_banner_and_skips_nothing_of_another() {
     let line = |number| numbered([number]).replacen('{', "{\"kind\":\"Event\",", 1);
     folder.write("logs/other.log", format!("{BANNER}{}", (11..30).map(line).collect::<String>()));
     append(&folder, &numbered([10])[1..]);
-    let said = convert(&folder, &[]).exits(0).stderr;
-    assert!(!said.contains("starts like"), "{said}");
+    convert(&folder, &[]).exits(0);
     assert_holds(&folder, 0..30);
 }
 
@@ -128,15 +167,15 @@ fn an_expired_record_of_format_1_stops_no_run() {
 }
 
 #[test]
-fn an_expired_record_forgets_only_its_own_inputs_and_says_so() {
+fn an_input_whose_record_has_expired_is_read_again_and_adds_nothing() {
     let folder = Folder::new();
     for number in 0..3 {
         folder.write(&format!("logs/{number}.log"), numbered([number]));
         convert(&folder, &[]).exits(0);
     }
     std::fs::remove_file(folder.path(&record(1))).unwrap();
-    convert(&folder, &[]).exits(0).says("0000000001.json is gone");
-    assert_holds(&folder, [0, 0, 1, 2]);
+    convert(&folder, &[]).exits(0).says("1 stored already");
+    assert_holds(&folder, 0..3);
 }
 
 #[test]

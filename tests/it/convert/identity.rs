@@ -19,8 +19,7 @@ fn a_log_that_shares_a_banner_with_another_is_converted_whole() {
             "logs/b.log",
             format!("{BANNER}{}{middle}{}", numbered(10..20), numbered(20..30)),
         );
-        let said = convert(&folder, &[]).exits(0).stderr;
-        assert!(!said.contains("starts like"), "{said}");
+        convert(&folder, &[]).exits(0);
         assert_holds(&folder, 0..30);
     }
 }
@@ -32,8 +31,8 @@ fn a_log_that_differs_only_in_the_middle_is_not_resumed() {
     convert(&folder, &[]).exits(0);
     let changed = event(1, json!({"verb": "put"}));
     folder.write("logs/b.log", format!("{}{changed}\n{}", numbered([0]), numbered(2..4)));
-    convert(&folder, &[]).exits(0).says("b.log starts like logs/a.log");
-    assert_holds(&folder, [0, 0, 1, 1, 2, 2, 3]);
+    convert(&folder, &[]).exits(0);
+    assert_holds(&folder, [0, 1, 1, 2, 3]);
 }
 
 #[test]
@@ -75,7 +74,7 @@ fn an_event_whose_last_piece_was_half_written_is_converted_once_it_is_whole() {
 /// A round of reading and a commit for each file would take quadratic time.
 #[test]
 fn files_that_share_a_first_line_take_at_most_two_commits() {
-    for (first_line, shared) in [(BANNER.to_owned(), 0), (numbered([0]), 40)] {
+    for (first_line, shared) in [(BANNER.to_owned(), 0), (numbered([0]), 1)] {
         let folder = Folder::new();
         for file in 1..=40 {
             let text = format!("{first_line}{}", numbered([file]));
@@ -90,7 +89,7 @@ fn files_that_share_a_first_line_take_at_most_two_commits() {
 }
 
 #[test]
-fn an_earlier_copy_adds_nothing_and_one_that_cannot_be_proved_gets_a_warning() {
+fn an_earlier_copy_adds_nothing_whether_or_not_a_run_has_ended_where_it_does() {
     let folder = Folder::new();
     for end in [2, 6] {
         folder.write("logs/audit.log", numbered(0..end));
@@ -99,17 +98,18 @@ fn an_earlier_copy_adds_nothing_and_one_that_cannot_be_proved_gets_a_warning() {
     folder.write("logs/earlier.log", numbered(0..2));
     convert(&folder, &[]).exits(0).says("kept 0");
     folder.write("logs/between.log", numbered(0..3));
-    convert(&folder, &[]).exits(0).says("between.log starts like logs/audit.log");
-    assert_holds(&folder, [0, 1, 2, 2, 3, 4, 5]);
+    convert(&folder, &[]).exits(0).says("kept 0").says("1 stored already");
+    assert_holds(&folder, 0..6);
 }
 
 #[test]
-fn a_recorded_input_with_another_cluster_gets_a_warning() {
+fn a_recorded_input_or_a_part_of_it_is_refused_under_another_cluster() {
     let folder = Folder::new();
-    folder.write("logs/audit.log", numbered([7]));
+    folder.write("logs/audit.log", numbered(0..3));
     convert(&folder, &["--cluster", "east"]).exits(0);
-    convert(&folder, &["--cluster", "west"]).exits(0).says("with --cluster east").says("twice");
-    convert(&folder, &[]).exits(0).says("twice");
-    assert!(!convert(&folder, &["--cluster", "west"]).exits(0).stderr.contains("twice"));
-    assert_holds(&folder, [7, 7, 7]);
+    convert(&folder, &["--cluster", "west"]).exits(2).says("with --cluster east");
+    convert(&folder, &[]).exits(2).says("with --cluster east");
+    folder.write("part.log", numbered(2..5));
+    folder.run(&["convert", "part.log", "-o", "out"]).exits(2).says("for another cluster");
+    assert_holds(&folder, 0..3);
 }

@@ -3,6 +3,7 @@
 mod again;
 mod archived_datasets;
 mod crashes;
+mod held_events;
 mod history;
 mod identity;
 mod missing_files;

@@ -32,11 +32,9 @@ fn a_day_becomes_one_file_in_time_order_and_a_second_run_changes_nothing() {
 #[test]
 fn odd_events_and_their_clusters_come_through_byte_for_byte() {
     let archive = Archive::new();
-    archive.folder.write("probes.log", probes());
     for cluster in ["--cluster=east", "--cluster=west"] {
-        archive
-            .run(&["convert", "probes.log", "-o", "out", cluster, "--no-redact"], &SIGN)
-            .exits(0);
+        let mut convert = archive.folder.command(&["convert", "-o", "out", cluster, "--no-redact"]);
+        run_command(convert.args(SIGN), &probes()).exits(0);
     }
     archive.compact(&["--dedupe"]).exits(0);
     assert_eq!(archive.keys("date=").len(), 1);
@@ -208,28 +206,25 @@ fn a_compaction_whose_staged_file_is_lost_is_cancelled_and_done_again() {
 }
 
 #[test]
-fn convert_adds_nothing_again_after_a_compaction_and_warns_of_a_compacted_input() {
+fn convert_adds_nothing_again_after_a_compaction_or_from_a_compacted_input() {
     let archive = Archive::with_runs(2);
     archive.run(&["convert", "out", "-o", "copy"], &[]).exits(0);
     archive.compact(&[]).exits(0);
     archive.run(&["convert", "0.log", "6.log", "-o", "out"], &SIGN).exits(0).says("kept 0");
     archive.assert_whole();
-    archive.run(&["convert", "out", "-o", "copy"], &[]).exits(0);
+    archive.run(&["convert", "out", "-o", "copy"], &[]).exits(0).says("kept 0");
 }
 
 #[test]
-fn convert_warns_of_a_log_that_tail_has_stored_and_dedupe_makes_it_good() {
+fn convert_adds_nothing_of_a_log_that_tail_has_stored() {
     let mut archive = Archive::new();
     let running = archive.tail(&[]);
     archive.commit_live();
     running.terminate().exits(0);
     let other = archive.new_log();
-    let quiet = archive.run(&["convert", &other, "-o", "out"], &SIGN).exits(0);
-    assert!(!quiet.stderr.contains("warning"), "{}", quiet.stderr);
     archive
-        .run(&["convert", "live.log", "-o", "out"], &SIGN)
+        .run(&["convert", &other, "live.log", "-o", "out"], &SIGN)
         .exits(0)
-        .says("`tail` has already read live.log");
-    archive.compact(&["--dedupe"]).exits(0);
+        .says("stored already");
     archive.assert_whole();
 }

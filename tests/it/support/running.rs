@@ -61,6 +61,10 @@ impl Running {
         self.child.stdin.as_mut().unwrap()
     }
 
+    pub fn close_stdin(&mut self) {
+        self.child.stdin.take().unwrap();
+    }
+
     pub fn stdout(&self) -> Vec<u8> {
         self.stdout.so_far()
     }

@@ -14,7 +14,7 @@ fn to(name: &str, url: &str) -> String {
 
 /// The numbers that were accepted at this path and query, each once and in order.
 fn received_at(receiver: &Receiver, target: &str) -> Vec<u64> {
-    let requests = receiver.accepted().into_iter().filter(|request| request.target == target);
+    let requests = receiver.accepted().into_iter().filter(|request| request.path == target);
     let mut numbers = Vec::from_iter(requests.flat_map(|request| request.numbers()));
     numbers.sort_unstable();
     numbers.dedup();
@@ -38,7 +38,7 @@ fn swapped_renamed_and_reused_names_lose_nothing() {
         for [name_of_down, name_of_up] in [["b", "a"], ["c", "a"], ["b", "c"], ["c", "d"]] {
             let (server, receiver) = (Server::with_events(3), Receiver::start());
             let url = |target| format!("{}{target}", receiver.url());
-            receiver.answer(move |it| Reply::status(if it.target == up { 200 } else { 503 }));
+            receiver.answer(move |it| Reply::status(if it.path == up { 200 } else { 503 }));
             run_with_one_up(&server, &receiver, &[&to("a", &url(down)), &to("b", &url(up))], "b");
 
             receiver.accept();

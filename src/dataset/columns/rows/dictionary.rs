@@ -84,6 +84,8 @@ impl Segment {
 pub struct KnownValue {
     pub id: ValueId,
     pub held_by_columns: bool,
+    /// What it adds to the fingerprint of a row.
+    pub digest: u32,
     /// Equal text in two slots is two values, since the columns may hold only one of them.
     slot: u8,
     hash: u32,
@@ -131,18 +133,19 @@ impl Dictionary {
         self.texts.is_text_of(known, json)
     }
 
-    /// `columns_hold` is asked only about a value that is new.
+    /// `examine` is asked only about a value that is new. It says whether the columns can give the
+    /// value back, and gives its digest.
     #[inline(always)]
     pub fn find_or_add(
         &mut self,
         slot: usize,
         json: &[u8],
-        columns_hold: impl FnOnce() -> bool,
+        examine: impl FnOnce() -> (bool, u32),
     ) -> KnownValue {
         let hash = hash_of(json);
         match self.find(slot as u8, json, hash) {
             Some(known) => known,
-            None => self.add(slot as u8, json, hash, columns_hold()),
+            None => self.add(slot as u8, json, hash, examine()),
         }
     }
 
@@ -156,11 +159,13 @@ impl Dictionary {
     }
 
     #[inline(never)]
-    fn add(&mut self, slot: u8, json: &[u8], hash: u32, held_by_columns: bool) -> KnownValue {
+    fn add(&mut self, slot: u8, json: &[u8], hash: u32, examined: (bool, u32)) -> KnownValue {
+        let (held_by_columns, digest) = examined;
         let length = json.len() as u32;
         let known = KnownValue {
             id: self.table.len() as ValueId + 1,
             held_by_columns,
+            digest,
             slot,
             hash,
             segment: self.texts.segments.len() as u32,

@@ -6,6 +6,7 @@
 
 mod dictionary;
 mod distinct;
+mod fingerprint;
 mod plain;
 
 use std::borrow::Cow;
@@ -16,6 +17,8 @@ use std::sync::Arc;
 use self::dictionary::{ABSENT, Dictionary, Generation, KnownValue, ValueId};
 pub(super) use self::dictionary::{HashedValue, hash_of, widen};
 pub(super) use self::distinct::{DistinctValues, Generations, Renumbering};
+pub use self::fingerprint::Fingerprint;
+use self::fingerprint::{Digests, digest_of, digest_of_bytes};
 use self::plain::{PlainEncoder, PlainValues};
 pub(super) use self::plain::{PlainPage, pages};
 use super::schema::{Origin, repeats};
@@ -50,6 +53,10 @@ pub(super) fn slot(origin: Origin) -> usize {
 }
 
 impl Times {
+    pub fn new(received: Option<i64>, staged: Option<i64>) -> Self {
+        Self { received: received.unwrap_or(NO_TIME), staged: staged.unwrap_or(NO_TIME) }
+    }
+
     pub fn get(&self, field: Field) -> Option<i64> {
         let time = if field == Field::StageTimestamp { self.staged } else { self.received };
         (time != NO_TIME).then_some(time)
@@ -59,11 +66,16 @@ impl Times {
         self.get(Field::StageTimestamp).or(self.get(Field::RequestReceivedTimestamp))
     }
 
-    /// The partition, in days since 1970. Day 0 stands in where an engine would not see a date.
-    pub fn day(&self) -> i64 {
+    /// The event's time, unless an engine would not see a date in it.
+    fn dated_time(&self) -> Option<i64> {
         const YEARS_1_TO_9999: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
-        let day = self.event_time().map(|time| time.div_euclid(time::MICROS_PER_DAY));
-        day.filter(|day| YEARS_1_TO_9999.contains(day)).unwrap_or(0)
+        let day = |time: &i64| time.div_euclid(time::MICROS_PER_DAY);
+        self.event_time().filter(|time| YEARS_1_TO_9999.contains(&day(time)))
+    }
+
+    /// The partition, in days since 1970. Day 0 takes the events without a date.
+    pub fn day(&self) -> i64 {
+        self.dated_time().unwrap_or(0).div_euclid(time::MICROS_PER_DAY)
     }
 }
 
@@ -74,6 +86,8 @@ pub struct Rows {
     generation: Arc<Generation>,
     /// The values of the other slots.
     pub(super) plain: [PlainValues; SLOTS],
+    /// Is empty unless the encoder was made [`RowEncoder::with_fingerprints`].
+    fingerprints: Vec<Fingerprint>,
     memory: usize,
 }
 
@@ -86,6 +100,28 @@ impl Rows {
     /// it must depend on the events alone.
     pub fn memory(&self) -> usize {
         self.memory
+    }
+
+    pub fn take_fingerprints(&mut self) -> Vec<Fingerprint> {
+        std::mem::take(&mut self.fingerprints)
+    }
+
+    /// Keeps only these rows, which must be in order.
+    pub fn retain(&mut self, rows: &[usize]) {
+        fn picked<T: Copy>(all: &[T], rows: &[usize]) -> Box<[T]> {
+            rows.iter().filter_map(|&row| all.get(row).copied()).collect()
+        }
+        self.memory -= self.memory_of_rows();
+        self.times = picked(&self.times, rows);
+        self.ids = self.ids.each_ref().map(|ids| picked(ids, rows));
+        self.plain = self.plain.each_ref().map(|values| values.of_rows(rows));
+        self.memory += self.memory_of_rows();
+    }
+
+    fn memory_of_rows(&self) -> usize {
+        size_of_val(&*self.times)
+            + self.ids.iter().map(|ids| size_of_val(&**ids)).sum::<usize>()
+            + self.plain.iter().map(PlainValues::memory).sum::<usize>()
     }
 }
 
@@ -110,12 +146,20 @@ pub struct RowEncoder {
     /// `--cluster`, which overrides the one an event came with.
     cluster: Option<Arc<str>>,
     /// The last row's cluster and its value.
-    last_cluster: Option<(Arc<str>, ValueId)>,
+    last_cluster: Option<(Arc<str>, KnownValue)>,
+    /// `None` if they are not wanted.
+    fingerprints: Option<Vec<Fingerprint>>,
+    /// Those of the row that is being pushed.
+    digests: Digests,
 }
 
 impl RowEncoder {
     pub fn new(cluster: Option<Arc<str>>) -> Self {
         Self { cluster, ..Self::default() }
+    }
+
+    pub fn with_fingerprints(self) -> Self {
+        Self { fingerprints: Some(Vec::new()), ..self }
     }
 
     #[inline(always)]
@@ -138,14 +182,11 @@ impl RowEncoder {
         let known = match &self.previous[slot] {
             Some(previous) if self.dictionary.is_text_of(previous, json.raw()) => previous,
             _ => {
-                let columns_hold = || columns_hold(event, field, json);
-                self.previous[slot].insert(self.dictionary.find_or_add(
-                    slot,
-                    json.raw(),
-                    columns_hold,
-                ))
+                let examine = || (columns_hold(event, field, json), digest_of(event, field, json));
+                self.previous[slot].insert(self.dictionary.find_or_add(slot, json.raw(), examine))
             }
         };
+        self.digests[slot] = known.digest;
         let (id, is_held) = (known.id, known.held_by_columns);
         self.add_id(slot, id);
         is_held
@@ -196,19 +237,22 @@ impl RowEncoder {
         self.add_json(UNKNOWN_KEYS, &object)
     }
 
-    fn add_cluster(&mut self, own: Option<&Arc<str>>) {
-        let Some(name) = self.cluster.as_ref().or(own) else { return };
-        let id = match &self.last_cluster {
-            Some((last, id)) if last == name => *id,
+    /// Returns the digest of the cluster's name, or 0 without one.
+    fn add_cluster(&mut self, own: Option<&Arc<str>>) -> u32 {
+        let Some(name) = self.cluster.as_ref().or(own) else { return 0 };
+        let known = match &self.last_cluster {
+            Some((last, known)) if last == name => *known,
             _ => {
                 let mut json = Vec::new();
                 json::write_string(&mut json, name.as_bytes());
-                let id = self.dictionary.find_or_add(CLUSTER, &json, || true).id;
-                self.last_cluster = Some((name.clone(), id));
-                id
+                let examine = || (true, digest_of_bytes(name.as_bytes()));
+                let known = self.dictionary.find_or_add(CLUSTER, &json, examine);
+                self.last_cluster = Some((name.clone(), known));
+                known
             }
         };
-        self.add_id(CLUSTER, id);
+        self.add_id(CLUSTER, known.id);
+        known.digest
     }
 }
 
@@ -219,7 +263,8 @@ impl Encoder for RowEncoder {
         let event = &*kept.event();
         let mut lossless =
             event.has_v1_header() && !event.has_repeated_keys() && event.get(Field::User).is_some();
-        let mut times = Times { received: NO_TIME, staged: NO_TIME };
+        let mut times = Times::new(None, None);
+        self.digests = Digests::default();
         let Ok(()) = Field::each_in_order::<Infallible>(
             #[inline(always)]
             |field, _| {
@@ -248,7 +293,12 @@ impl Encoder for RowEncoder {
         if !lossless {
             self.add_plain(RAW_EVENT, kept.json);
         }
-        self.add_cluster(kept.cluster);
+        let cluster = self.add_cluster(kept.cluster);
+        if let Some(fingerprints) = &mut self.fingerprints {
+            let id = self.plain[Field::AuditId.index()].last_value(self.times.len());
+            let id = id.unwrap_or_default();
+            fingerprints.push(Fingerprint::new(event, id, times, &self.digests, cluster));
+        }
         // This ends the row, as the others take its number from here.
         self.times.push(times);
     }
@@ -266,11 +316,11 @@ impl Encoder for RowEncoder {
         self.previous = [None; SLOTS];
         self.last_cluster = None;
 
-        let memory = size_of::<Rows>()
-            + size_of_val(&*times)
-            + ids.iter().map(|ids| size_of_val(&**ids)).sum::<usize>()
-            + plain.iter().map(PlainValues::memory).sum::<usize>()
-            + distinct_bytes;
-        (Rows { times, ids, generation, plain, memory }, memory)
+        let take = |all: &mut Vec<_>| std::mem::replace(all, Vec::with_capacity(all.len() * 5 / 4));
+        let fingerprints = self.fingerprints.as_mut().map(take).unwrap_or_default();
+        let mut rows = Rows { times, ids, generation, plain, fingerprints, memory: 0 };
+        let memory = size_of::<Rows>() + rows.memory_of_rows() + distinct_bytes;
+        rows.memory = memory;
+        (rows, memory)
     }
 }

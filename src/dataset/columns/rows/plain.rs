@@ -32,6 +32,13 @@ impl PlainEncoder {
         self.ends.push(self.bytes.len() as u32);
     }
 
+    /// The value of `row`, if no later row has one.
+    #[inline]
+    pub fn last_value(&self, row: usize) -> Option<&[u8]> {
+        let start = row.checked_sub(1).map_or(Some(&0), |before| self.ends.get(before))?;
+        self.bytes.get(*start as usize + size_of::<u32>()..)
+    }
+
     pub fn take(&mut self) -> PlainValues {
         PlainValues { bytes: take_bytes(&mut self.bytes), ends: self.ends.drain(..).collect() }
     }
@@ -63,6 +70,17 @@ impl PlainValues {
     #[inline]
     pub fn value(&self, row: usize) -> Option<&[u8]> {
         self.encoded(row..row + 1).get(size_of::<u32>()..)
+    }
+
+    /// The values of just these rows.
+    pub fn of_rows(&self, rows: &[usize]) -> Self {
+        let mut encoder = PlainEncoder::default();
+        for (new_row, &row) in rows.iter().enumerate() {
+            if let Some(value) = self.value(row) {
+                encoder.push(new_row, value);
+            }
+        }
+        encoder.take()
     }
 }
 

@@ -34,14 +34,6 @@ pub struct Candidate {
     pub position: Format1Position,
 }
 
-#[derive(Default)]
-pub struct Resumption<'a> {
-    /// The furthest position that the input has, with the number of its records up to there.
-    pub found: Option<(&'a Candidate, u64)>,
-    /// A later one that may be this input's, but whose files are no longer there to show it.
-    pub unproven: Option<&'a Candidate>,
-}
-
 /// Hashes of the audit IDs in each record's files. `None` if a file is gone or cannot be read.
 #[derive(Default)]
 pub struct StoredEvents(HashMap<u64, Option<HashSet<u64>>>);
@@ -79,20 +71,21 @@ fn audit_ids_in_file(file: Bytes) -> Result<Vec<u64>> {
 }
 
 /// Reads ahead to find the furthest of the `candidates` that `input` really passes through.
+/// Returns it with the number of the input's records up to there.
 pub fn resume<'a>(
     input: &Input,
     starts_with_event: bool,
     candidates: &'a [Candidate],
     store: &dyn Store,
     stored: &mut StoredEvents,
-) -> Result<Resumption<'a>> {
+) -> Result<Option<(&'a Candidate, u64)>> {
     let mut ahead: Vec<_> = candidates.iter().collect();
     ahead.sort_by_key(|candidate| std::cmp::Reverse(candidate.position.records));
     let (mut source, mut block) = (input.source(), Block::default());
     let mut unwrapper = Unwrapper::default();
     let mut recent_ids = VecDeque::new();
     let (mut line_count, mut record_count) = (0, 0);
-    let mut result = Resumption::default();
+    let mut found = None;
     while !ahead.is_empty() && source.read(&mut block)? {
         for line in lines(block.bytes()) {
             let text = line.trim_ascii_end();
@@ -123,18 +116,16 @@ pub fn resume<'a>(
                     let shared = usize::from(starts_with_event && line_count > 2);
                     recent_ids.iter().skip(shared).any(|id| stored.contains(id))
                 } else {
-                    result.unproven = Some(candidate);
                     starts_with_event
                 };
                 if is_proven {
                     let rejected = u64::from(has_grown && !record_in(line).is_empty());
-                    let before = result.found.map_or(0, |(_, records)| records);
-                    result.found = Some((candidate, before.max(record_count - rejected)));
-                    result.unproven = None;
+                    let before = found.map_or(0, |(_, records)| records);
+                    found = Some((candidate, before.max(record_count - rejected)));
                 }
             }
         }
         block.clear();
     }
-    Ok(result)
+    Ok(found)
 }

@@ -2,11 +2,15 @@
 //!
 //! The commit records are in the dataset itself ([`crate::dataset::converted`]), because the next
 //! run may be on another machine. There is no lock: a record takes the next free number, and a run
-//! that finds its number taken by a record about one of its own inputs gives up.
+//! that finds its number taken by a record about one of its own inputs or events gives up.
+//!
+//! The records spare a run the reading of what was converted before ([`resume`]). Each event that is
+//! read is then compared with those that the dataset has ([`new_events`], [`held`]).
 
 mod first_event;
-mod followed;
 mod format_1;
+mod held;
+mod new_events;
 mod prefix;
 mod publish;
 mod resume;
@@ -16,13 +20,14 @@ mod start;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
-pub use self::followed::mark_followed;
 use self::format_1::StoredEvents;
+use self::held::HeldEvents;
+use self::new_events::{AnnouncingSource, NewEventsSink};
 use self::resume::Resuming;
 use self::run_folder::{RunFolder, staged_key};
 use self::start::Claims;
@@ -30,12 +35,13 @@ use crate::dataset::converted::{
     ConvertRecord, ConvertedLog, FORMAT, ManifestRecord, Prefix, Records,
 };
 use crate::dataset::manifest::{
-    Applicant, Command, Commit, Head, Omissions, Origin, SignedRecord, SigningKey, Unrecorded,
-    Writer, mark_signed, place_of,
+    Applicant, Command, Commit, Head, Omissions, Origin, Root, SignedRecord, SigningKey,
+    Unrecorded, Writer, mark_signed, place_of, refuse_if_signed,
 };
 use crate::dataset::store::Store;
-use crate::dataset::{Delivery, FileName, WrittenFile};
-use crate::pipeline::{Pipeline, Positions, Source};
+use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink, WrittenFile};
+use crate::pipeline::{Pipeline, Positions, Sink, Source};
+use crate::route::RouteConfig;
 use crate::source::files::Input;
 use crate::sys::threads::in_parallel;
 use crate::sys::{disk, failpoint};
@@ -44,8 +50,7 @@ use crate::sys::{disk, failpoint};
 const MAX_UNINDEXED_RECORDS: usize = 8;
 
 pub struct ConversionConfig {
-    /// A hash of all that decides which events are kept, and how.
-    pub settings: String,
+    pub route: RouteConfig,
     pub cluster: Option<String>,
     pub sign_key: Option<SigningKey>,
     /// The manifest records its settings and its counts.
@@ -59,14 +64,21 @@ pub struct Conversion(Arc<Shared>);
 struct Shared {
     store: Arc<dyn Store>,
     folder: RunFolder,
+    route: RouteConfig,
+    /// A hash of all that decides which events are kept, and how.
     settings: String,
+    /// The hash that the same command line had before redaction was the default, if that differs.
+    unredacted_settings: Option<String>,
     cluster: Option<String>,
-    origin: Origin,
+    /// Is settled before the first record, so that a run that adds nothing writes nothing.
+    origin: OnceLock<Origin>,
     manifest: Writer,
+    pipeline: Pipeline,
     /// Whoever needs one of the others as well locks that one first.
     records: Mutex<Records>,
     claims: Mutex<Claims>,
     format_1_events: Mutex<StoredEvents>,
+    held: Mutex<HeldEvents>,
     committed: Mutex<Committed>,
 }
 
@@ -89,7 +101,6 @@ struct Progress {
     key: String,
     cluster: String,
     name: String,
-    first_event: String,
     /// The converted prefix that it goes on from.
     from: Option<Prefix>,
     reached: Prefix,
@@ -112,18 +123,18 @@ fn lock<T>(mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
 }
 
 impl Conversion {
-    /// Finds the last record, and finishes or clears away what runs that died have left.
-    pub fn start(store: Arc<dyn Store>, config: ConversionConfig) -> Result<Self> {
+    /// Finds the last record, and finishes or clears away what runs that died have left. `root`
+    /// is the same dataset as `store`, for reading.
+    pub fn start(store: Arc<dyn Store>, root: Root, config: ConversionConfig) -> Result<Self> {
         // In this order: a run that is found dead here can add no record after they are read.
         let dead = RunFolder::of_dead_runs(&*store)?;
         let mut records = Records::open(store.clone())?;
         let unconfirmed = records.take_unconfirmed();
         publish::others(&*store, &unconfirmed)?;
 
-        // Only now, as the records that were just published decide what the dataset is.
-        let applicant = Applicant { signs: config.sign_key.is_some(), ..Applicant::default() };
-        let origin =
-            Origin { dataset: applicant.admit(&*store)?, place: place_of(&store.describe("")) };
+        if config.sign_key.is_none() {
+            refuse_if_signed(&*store)?;
+        }
 
         let folder = RunFolder::create(&*store)?;
         let has_finished_a_run = unconfirmed.values().any(|record| record.format == FORMAT);
@@ -132,14 +143,20 @@ impl Conversion {
         }
         dead.iter().for_each(RunFolder::remove);
 
-        let ConversionConfig { settings, cluster, sign_key, pipeline } = config;
+        let ConversionConfig { route, cluster, sign_key, pipeline } = config;
+        let settings_of = |it: &RouteConfig| it.fingerprint(pipeline.processor.policy().as_deref());
+        let may_have_been_off = route.redacts() && route.redact_patterns.is_empty();
         Ok(Self(Arc::new(Shared {
             manifest: Writer::new(&folder.id(), Command::Convert, sign_key)?,
+            held: Mutex::new(HeldEvents::open(root, folder.path())?),
             store,
             folder,
-            settings,
+            settings: settings_of(&route),
+            unredacted_settings: may_have_been_off.then(|| settings_of(&route.without_redaction())),
+            route,
             cluster,
-            origin,
+            origin: OnceLock::new(),
+            pipeline: pipeline.clone(),
             records: Mutex::new(records),
             claims: Mutex::default(),
             format_1_events: Mutex::default(),
@@ -156,12 +173,25 @@ impl Conversion {
     /// Sources for the events of `inputs` that the dataset does not have yet. They prune no rows,
     /// because an input is known by its first event and its position by a hash of all records.
     pub fn sources(&self, inputs: Vec<Input>) -> Vec<Box<dyn Source>> {
-        let source = |(index, input): (usize, Input)| match input.size {
-            // Stdin and pipes cannot be read twice.
-            None => input.source(),
-            Some(_) => Box::new(Resuming::new(input, index, self.0.clone(), true)),
-        };
+        let source = |(index, input): (usize, Input)| self.source(input, index, true);
         inputs.into_iter().enumerate().map(source).collect()
+    }
+
+    fn source(&self, input: Input, index: usize, is_first_round: bool) -> Box<dyn Source> {
+        // Stdin and pipes cannot be read twice.
+        let is_pipe = input.size.is_none();
+        let source = if is_pipe {
+            input.source()
+        } else {
+            Box::new(Resuming::new(input, index, self.0.clone(), is_first_round))
+        };
+        Box::new(AnnouncingSource::new(source, index, is_pipe))
+    }
+
+    /// The sink for one round of sources.
+    pub fn sink(&self, settings: ParquetSettings) -> impl Sink + use<> {
+        let files = ParquetSink::new(settings, self.clone());
+        NewEventsSink::new(files, self.0.clone(), self.0.pipeline.clone())
     }
 
     /// Sources for the inputs that [`Self::sources`] put off, because another one starts with the
@@ -169,9 +199,7 @@ impl Conversion {
     pub fn postponed_sources(&self) -> Result<Vec<Box<dyn Source>>> {
         let mut postponed = std::mem::take(&mut lock(&self.0.claims)?.postponed);
         postponed.sort_by_key(|(index, _)| *index);
-        let source =
-            |(index, input)| Box::new(Resuming::new(input, index, self.0.clone(), false)) as _;
-        Ok(postponed.into_iter().map(source).collect())
+        Ok(postponed.into_iter().map(|(index, input)| self.source(input, index, false)).collect())
     }
 
     /// How many inputs had nothing new.
@@ -181,14 +209,14 @@ impl Conversion {
 
     /// Closes the manifest's chain and brings the index up to date, after the last commit.
     pub fn close(&self) -> Result<()> {
-        let Shared { store, folder, origin, .. } = &*self.0;
+        let Shared { store, folder, .. } = &*self.0;
         let mut committed = lock(&self.0.committed)?;
         let omissions = committed.unrecorded.of_last_record();
         if committed.head.sequence > 0 || omissions.dropped > 0 {
             let SignedRecord { key, bytes, head } =
                 self.0.manifest_record(&committed.head, &[], &omissions, true)?;
             store.create(key.as_str(), &bytes)?;
-            tracing::info!("closed the manifest at {}", head.kept(Some(origin.clone())));
+            tracing::info!("closed the manifest at {}", head.kept(self.0.origin.get().cloned()));
         }
         failpoint::reach("manifest-closed");
 
@@ -210,7 +238,7 @@ impl Conversion {
         {
             tracing::info!(
                 "the manifest ends at {}",
-                committed.head.kept(Some(self.0.origin.clone()))
+                committed.head.kept(self.0.origin.get().cloned())
             );
         }
     }
@@ -227,6 +255,51 @@ impl Shared {
         ConvertedLog { cluster, settings, ..ConvertedLog::default() }
     }
 
+    fn admit(&self) -> Result<&Origin> {
+        if let Some(origin) = self.origin.get() {
+            return Ok(origin);
+        }
+        let applicant = Applicant { signs: self.manifest.signs(), ..Applicant::default() };
+        let dataset = applicant.admit(&*self.store)?;
+        Ok(self
+            .origin
+            .get_or_init(|| Origin { dataset, place: place_of(&self.store.describe("")) }))
+    }
+
+    /// Is called before this run's first record, which then keeps the next run from saying it again.
+    fn tell_if_redaction_begins(&self) -> Result<()> {
+        let Some(last) = lock(&self.records)?.last_record() else { return Ok(()) };
+        // The releases that did not record it redacted only on request.
+        let was_asked_for =
+            || self.route.asks_for_redaction() || last.settings().any(|it| it == self.settings);
+        if self.route.redacts() && !last.redacts.unwrap_or_else(was_asked_for) {
+            tracing::info!(
+                "this dataset was begun without redaction, and is redacted from here on; \
+                 --no-redact keeps events whole"
+            );
+        }
+        Ok(())
+    }
+
+    /// Saves `record` under the next free number, unless another run has meanwhile committed some of
+    /// the same inputs or events.
+    fn append(&self, record: &Arc<ConvertRecord>) -> Result<u64> {
+        let mut records = lock(&self.records)?;
+        loop {
+            if let Some(number) = records.try_append(record)? {
+                return Ok(number);
+            }
+            let others = records.take_unconfirmed();
+            publish::others(&*self.store, &others)?;
+            let files = Vec::from_iter(others.values().flat_map(|other| &other.files));
+            ensure!(
+                !lock(&self.held)?.shares_events_with(&files)?,
+                "another `convert` has meanwhile written some of the same events to this dataset; \
+                 run again to add what is still missing"
+            );
+        }
+    }
+
     fn manifest_record(
         &self,
         head: &Head,
@@ -234,10 +307,11 @@ impl Shared {
         omissions: &Omissions,
         closes: bool,
     ) -> Result<SignedRecord> {
+        let dataset = &self.admit()?.dataset;
         if head.sequence == 0 && self.manifest.signs() {
             mark_signed(&*self.store)?;
         }
-        let commit = Commit { files, closes, ..Commit::new(Some(&self.origin.dataset), omissions) };
+        let commit = Commit { files, closes, ..Commit::new(Some(dataset), omissions) };
         self.manifest.record(head, commit)
     }
 
@@ -284,13 +358,10 @@ impl Shared {
             return Ok(());
         }
 
-        let mut new_inputs = Vec::new();
-        for (stream, progress) in &inputs {
-            if progress.has_news && !committed.reached.contains_key(stream) {
-                new_inputs.push((progress.name.as_str(), progress.first_event.as_str()));
-            }
+        if !committed.has_records {
+            self.admit()?;
+            self.tell_if_redaction_begins()?;
         }
-        followed::warn_of_followed(&*self.store, &new_inputs)?;
 
         let omissions = committed.unrecorded.of_commit(files);
         let mut head = committed.head.clone();
@@ -305,11 +376,12 @@ impl Shared {
             run: self.folder.id(),
             files: files.iter().map(|file| file.name.clone()).collect(),
             manifest,
+            redacts: Some(self.route.redacts()),
             logs: self.logs_after(&inputs)?,
             format_1_inputs: BTreeMap::new(),
         });
         self.folder.while_committing(|| {
-            let number = lock(&self.records)?.append(record.clone())?;
+            let number = self.append(&record)?;
             failpoint::reach("record-saved");
             publish::own(&*self.store, number, &record)
         })?;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::first_event::FirstEvent;
 use super::prefix::{RunningHash, count_records, finished_length, lines, take_records};
-use super::start::{Opening, Plan, Start, version};
+use super::start::{Opening, Plan, SkippedStart, Start, version};
 use super::{Progress, Shared, lock};
 use crate::pipeline::{Block, LineNumbers, Position, Source};
 use crate::source::files::Input;
@@ -69,15 +69,20 @@ impl Resuming {
             first_line: &self.first_line.take().unwrap_or_default(),
             preamble: self.preamble,
             cluster,
+            has_own_cluster: self.run.cluster.is_none() && block.cluster.is_some(),
         };
         match opening.decide(&self.run, self.is_first_round)? {
             Start::Read(plan) => {
+                if plan.converted > 0 {
+                    let records = self.preamble + plan.converted;
+                    let skipped = SkippedStart { input: self.input.clone(), records };
+                    lock(&self.run.claims)?.skipped_starts.insert(self.index, skipped);
+                }
                 let hash = RunningHash::default();
                 let progress = Progress {
                     key: plan.key.clone(),
                     cluster: cluster.to_owned(),
                     name: self.input.name.to_string(),
-                    first_event: id,
                     from: plan.from.clone(),
                     reached: hash.prefix(),
                     has_news: false,
@@ -158,12 +163,7 @@ impl Reading {
             block.skipped = 0;
             block.pruned = 0;
         }
-        if has_news {
-            self.progress.has_news = true;
-            if let Some(warning) = self.plan.warning.take() {
-                tracing::warn!("{warning}");
-            }
-        }
+        self.progress.has_news |= has_news;
         Ok(has_news)
     }
 }

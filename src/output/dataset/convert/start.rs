@@ -3,14 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::format_1::{self, Candidate};
 use super::prefix::longest_converted;
 use super::{Shared, lock};
-use crate::dataset::converted::{ConvertedLog, Prefix, format_1_key, hash, log_key, record_key};
+use crate::dataset::converted::{ConvertedLog, Prefix, format_1_key, hash, log_key};
 use crate::source::files::Input;
 use crate::sys::untrusted::printable;
+
+pub const OTHER_CLUSTER_ADVICE: &str = "use the same --cluster, or another --output";
 
 /// Which inputs this run has started on.
 ///
@@ -24,7 +26,15 @@ pub struct Claims {
     claimed: HashSet<String>,
     /// Each with its place among the inputs.
     pub postponed: Vec<(usize, Input)>,
+    /// By the input's place.
+    pub skipped_starts: HashMap<usize, SkippedStart>,
     pub unchanged: usize,
+}
+
+/// The first records of a resumed input, which the sink does not get to see.
+pub struct SkippedStart {
+    pub input: Input,
+    pub records: u64,
 }
 
 /// What the start of an input says about it.
@@ -36,6 +46,8 @@ pub struct Opening<'a> {
     /// The number of records before its first event.
     pub preamble: u64,
     pub cluster: &'a str,
+    /// The cluster comes from a Parquet input, and not from the command line.
+    pub has_own_cluster: bool,
 }
 
 pub enum Start {
@@ -52,8 +64,6 @@ pub struct Plan {
     pub converted: u64,
     /// The longest prefix that a record of format 2 has of it.
     pub from: Option<Prefix>,
-    /// For the user, should the input have any records after those.
-    pub warning: Option<String>,
 }
 
 /// Lets an input that has not changed since it was read to its end be passed over unread.
@@ -77,31 +87,30 @@ impl Opening<'_> {
         }
 
         let old_id = hash(&[self.first_line, self.cluster.as_bytes()]);
-        let mut warning = None;
+        let mut has_another_cluster = false;
         for found in lock(&run.records)?.find(&format_1_key(&version))? {
-            let Some(record) = found.record else {
-                warning = Some(self.record_is_gone(run, found.number));
-                continue;
-            };
+            let Some(record) = found.record else { continue };
             match record.format_1_inputs.get(&old_id) {
                 Some(old) if old.whole.as_ref() == Some(&version) => {
                     self.check_settings(run, &old.settings, &old.name)?;
                     return Ok(Start::Unchanged);
                 }
-                _ => warning = Some(self.other_cluster(&self.input.name, "another --cluster")),
+                _ => has_another_cluster = true,
             }
+        }
+        if has_another_cluster && log.prefixes.is_empty() {
+            self.refuse_cluster(&self.input.name, "another --cluster")?;
         }
 
         let from = longest_converted(self.input, self.preamble, &log)?;
-        warning = match &from {
-            _ if log.prefixes.is_empty() => self.warning_from_index(run, &key)?.or(warning),
-            Some(from) if !log.prefixes[&from.records][&from.hash].continued => None,
-            _ => Some(self.starts_like(log.name())),
-        };
+        let is_new = log.prefixes.is_empty();
         drop(log);
         let converted = from.as_ref().map_or(0, |from| from.records);
-        let mut plan = Plan { key, log: shared_log, converted, from, warning };
+        let mut plan = Plan { key, log: shared_log, converted, from };
         self.consult_format_1(run, &old_id, &mut plan)?;
+        if is_new && plan.converted == 0 {
+            self.check_cluster(run, &plan.key)?;
+        }
         Ok(Start::Read(plan))
     }
 
@@ -125,7 +134,7 @@ impl Opening<'_> {
 
     fn check_settings(&self, run: &Shared, recorded: &str, recorded_as: &str) -> Result<()> {
         ensure!(
-            recorded == run.settings,
+            recorded == run.settings || Some(recorded) == run.unredacted_settings.as_deref(),
             "{} is in this dataset already (as {}), with another policy, other selectors or other \
              redaction; use the same ones, or another --output",
             printable(&self.input.name),
@@ -134,22 +143,29 @@ impl Opening<'_> {
         Ok(())
     }
 
-    /// An input that is new under `key` may be known for another cluster, or have been known once.
-    fn warning_from_index(&self, run: &Shared, key: &str) -> Result<Option<String>> {
-        for found in lock(&run.records)?.find(self.first_event)? {
-            let log = found.record.as_ref().and_then(|record| record.logs.get(&found.key));
-            if let Some(log) = log {
-                let cluster = match log.cluster.as_str() {
-                    "" => "no --cluster".to_owned(),
-                    name => format!("--cluster {}", printable(name)),
-                };
-                return Ok(Some(self.other_cluster(log.name(), &cluster)));
-            }
-            if found.key == key {
-                return Ok(Some(self.record_is_gone(run, found.number)));
-            }
+    /// An input that is new under `key` may be known for another cluster.
+    fn check_cluster(&self, run: &Shared, key: &str) -> Result<()> {
+        let found = lock(&run.records)?.find(self.first_event)?;
+        if found.iter().any(|found| found.key == key) {
+            return Ok(());
         }
-        Ok(None)
+        let mut logs = found.iter().filter_map(|it| it.record.as_ref()?.logs.get(&it.key));
+        let Some(log) = logs.next() else { return Ok(()) };
+        match log.cluster.as_str() {
+            "" => self.refuse_cluster(log.name(), "no --cluster"),
+            name => self.refuse_cluster(log.name(), &format!("--cluster {}", printable(name))),
+        }
+    }
+
+    fn refuse_cluster(&self, recorded_as: &str, recorded_with: &str) -> Result<()> {
+        if self.has_own_cluster {
+            return Ok(());
+        }
+        bail!(
+            "{} is in this dataset already (as {}), with {recorded_with}; {OTHER_CLUSTER_ADVICE}",
+            printable(&self.input.name),
+            printable(recorded_as)
+        )
     }
 
     fn consult_format_1(&self, run: &Shared, id: &str, plan: &mut Plan) -> Result<()> {
@@ -169,45 +185,12 @@ impl Opening<'_> {
         }
 
         let stored = &mut *lock(&run.format_1_events)?;
-        let resumption =
+        let found =
             format_1::resume(self.input, starts_with_event, &candidates, &*run.store, stored)?;
-        if let Some((candidate, records)) = resumption.found {
+        if let Some((candidate, records)) = found {
             self.check_settings(run, &candidate.position.settings, &candidate.position.name)?;
             plan.converted = plan.converted.max(records.saturating_sub(self.preamble));
-            plan.warning = None;
-        } else if starts_with_event && plan.from.is_none() {
-            plan.warning = Some(self.starts_like(&any.position.name));
-        }
-        if let Some(candidate) = resumption.unproven {
-            plan.warning = Some(self.starts_like(&candidate.position.name));
         }
         Ok(())
-    }
-
-    fn starts_like(&self, other: &str) -> String {
-        format!(
-            "{} starts like {}, which is in this dataset, but is shorter or goes on differently; \
-             it is converted all the same, so events that they share can be there twice",
-            printable(&self.input.name),
-            printable(other)
-        )
-    }
-
-    fn other_cluster(&self, recorded_as: &str, cluster: &str) -> String {
-        format!(
-            "{} is in this dataset already (as {}), with {cluster}; it is added again for this \
-             cluster, so its events are there twice",
-            printable(&self.input.name),
-            printable(recorded_as)
-        )
-    }
-
-    fn record_is_gone(&self, run: &Shared, number: u64) -> String {
-        format!(
-            "{} was converted before, but {} is gone; it is added again, so those of its events \
-             that the dataset still has are there twice",
-            printable(&self.input.name),
-            run.store.describe(&record_key(number))
-        )
     }
 }

@@ -100,7 +100,9 @@ mod tests {
         };
         let mut repeats = Repeats::new(false, &mut keep);
         for id in (0..10).chain(0..10).chain(10..20).chain(10..20) {
-            repeats.push(Row { key: [id / 10], cluster: None, bytes: line(id).as_bytes() }).unwrap();
+            repeats
+                .push(Row { key: [id / 10], cluster: None, bytes: line(id).as_bytes() })
+                .unwrap();
         }
         assert_eq!(repeats.finish().unwrap(), 20);
         kept.chunks_mut(10).for_each(<[String]>::sort);
