@@ -27,7 +27,7 @@ pub struct Count {
     inputs: Vec<PathBuf>,
     /// The fields to count by, as in user,verb
     #[arg(long, value_name = "FIELD", required = true, value_delimiter = ',')]
-    #[arg(value_parser = NamedField::group_key)]
+    #[arg(value_parser = |name: &str| NamedField::group_key(name.trim()))]
     by: Vec<NamedField>,
     /// How the rows are written to stdout
     #[arg(long, value_enum, default_value_t = Format::Text)]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::units;
+use super::{paths, units};
 use crate::run::DatasetConfig;
 use crate::sys::disk::FileMode;
 
@@ -10,7 +10,7 @@ use crate::sys::disk::FileMode;
 #[command(next_help_heading = "Parquet output")]
 pub struct DatasetArgs {
     /// The value of the `cluster` column
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = cluster)]
     cluster: Option<String>,
     /// Start a new file of a dataset at about this size
     #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = units::size)]
@@ -21,6 +21,10 @@ pub struct DatasetArgs {
     /// Sign the dataset's manifest with this Ed25519 private key (PEM)
     #[arg(long, value_name = "FILE")]
     sign_key: Option<PathBuf>,
+}
+
+fn cluster(text: &str) -> Result<String, String> {
+    paths::refuse_variable(text).map(|()| text.to_owned())
 }
 
 fn file_mode(text: &str) -> Result<FileMode, String> {

@@ -30,7 +30,8 @@ pub struct FormatArgs {
     #[arg(long, value_enum, default_value_t = Format::Auto)]
     format: Format,
     /// The columns of CSV, as in time,user,verb,object,code or requestObject.spec.replicas
-    #[arg(long, value_name = "FIELD", value_delimiter = ',', value_parser = NamedField::column)]
+    #[arg(long, value_name = "FIELD", value_delimiter = ',')]
+    #[arg(value_parser = |name: &str| NamedField::column(name.trim()))]
     columns: Vec<NamedField>,
 }
 

@@ -12,11 +12,13 @@ mod forward;
 mod history;
 mod logging;
 mod manual;
+mod paths;
 mod policy;
 mod processing;
 mod rbac;
 mod report;
 mod rules;
+mod selector_values;
 mod selectors;
 mod serve;
 mod streaming;
@@ -25,7 +27,7 @@ mod units;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::run::{Done, EXIT_FAILED};
 use crate::sys::stdout::StdoutClosed;
@@ -70,7 +72,8 @@ enum Command {
 
 /// Runs the `audit-proc` program.
 pub fn run() -> ExitCode {
-    let command = Cli::parse().command;
+    let matches = paths::with_resolved_paths(Cli::command()).get_matches();
+    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
     logging::start(matches!(command, Command::Tail(_) | Command::Serve(_)));
     let result = match command {
         Command::Filter(command) => command.run(),

@@ -29,7 +29,7 @@ pub struct ProcessingArgs {
     #[arg(long, value_name = "FILE")]
     rejects: Option<PathBuf>,
     #[command(flatten)]
-    selectors: SelectorArgs,
+    pub selectors: SelectorArgs,
 }
 
 impl ProcessingArgs {

@@ -1,9 +1,11 @@
 //! The selector flags.
 
+use anyhow::anyhow;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
+use super::selector_values::{CommaList, Name};
 use super::units;
 use crate::route::select::SelectorValues;
 
@@ -13,38 +15,38 @@ use crate::route::select::SelectorValues;
 )]
 pub struct SelectorArgs {
     /// The caller, or the user it impersonated
-    #[arg(long, value_name = "NAME")]
-    user: Vec<String>,
+    #[arg(long, value_name = "NAME", value_parser = Name::parse)]
+    user: Vec<Name>,
     /// A group of the caller
-    #[arg(long, value_name = "NAME")]
-    user_group: Vec<String>,
+    #[arg(long, value_name = "NAME", value_parser = Name::parse)]
+    user_group: Vec<Name>,
     /// The verb, as in get or create,delete
-    #[arg(long, value_delimiter = ',')]
-    verb: Vec<String>,
+    #[arg(long, value_parser = CommaList::of_some_words)]
+    verb: Vec<CommaList>,
     /// The namespace that a policy would see; '' is cluster-wide
-    #[arg(long, short, value_name = "NAME", value_delimiter = ',')]
-    namespace: Vec<String>,
+    #[arg(long, short, value_name = "NAME", value_parser = CommaList::of_words)]
+    namespace: Vec<CommaList>,
     /// As in pods (with its subresources), pods/exec, deployments.apps, deploy or Deployment
-    #[arg(long, value_delimiter = ',')]
-    resource: Vec<String>,
+    #[arg(long, value_parser = CommaList::of_words)]
+    resource: Vec<CommaList>,
     /// The object's name
-    #[arg(long)]
-    name: Vec<String>,
+    #[arg(long, value_parser = Name::parse)]
+    name: Vec<Name>,
     /// RequestReceived, ResponseStarted, ResponseComplete or Panic
-    #[arg(long, value_delimiter = ',')]
-    stage: Vec<String>,
+    #[arg(long, value_parser = CommaList::of_any_text)]
+    stage: Vec<CommaList>,
     /// The response status, as in 403 or 5xx
-    #[arg(long, value_delimiter = ',')]
-    code: Vec<String>,
+    #[arg(long, value_parser = CommaList::of_any_text)]
+    code: Vec<CommaList>,
     /// Any of the source addresses, as in 10.1.2.3 or 10.0.0.0/8
-    #[arg(long, value_name = "ADDR", value_delimiter = ',')]
-    source_ip: Vec<String>,
+    #[arg(long, value_name = "ADDR", value_parser = CommaList::of_any_text)]
+    source_ip: Vec<CommaList>,
     /// The request's auditID
-    #[arg(long, value_name = "ID", value_delimiter = ',')]
-    audit_id: Vec<String>,
+    #[arg(long, value_name = "ID", value_parser = CommaList::of_any_text)]
+    audit_id: Vec<CommaList>,
     /// The ID of a token that was used or minted, with or without JTI=
-    #[arg(long, value_name = "JTI", value_delimiter = ',')]
-    credential: Vec<String>,
+    #[arg(long, value_name = "JTI", value_parser = CommaList::of_any_text)]
+    credential: Vec<CommaList>,
     /// From this time on, as in '2026-03-01 12:00' (UTC), today, or 2h for how long ago
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<i64>,
@@ -97,19 +99,28 @@ fn timestamp(text: &str, now: Timestamp) -> Option<Timestamp> {
 }
 
 impl SelectorArgs {
+    /// For `tail` and `serve`, which never come to the end at which a search says that a value has
+    /// matched nothing.
+    pub fn refuse_lists_of_names(&self) -> anyhow::Result<()> {
+        let mut names = [&self.user, &self.user_group, &self.name].into_iter().flatten();
+        names.try_for_each(|name| {
+            name.refuse_list().map_err(|cause| anyhow!("cannot use {:?}: {cause}", name.text()))
+        })
+    }
+
     pub fn values(&self) -> SelectorValues {
         SelectorValues {
-            user: self.user.clone(),
-            user_group: self.user_group.clone(),
-            verb: self.verb.clone(),
-            namespace: self.namespace.clone(),
-            resource: self.resource.clone(),
-            name: self.name.clone(),
-            stage: self.stage.clone(),
-            code: self.code.clone(),
-            source_ip: self.source_ip.clone(),
-            audit_id: self.audit_id.clone(),
-            credential: self.credential.clone(),
+            user: self.user.iter().map(Name::text).collect(),
+            user_group: self.user_group.iter().map(Name::text).collect(),
+            verb: CommaList::joined(&self.verb),
+            namespace: CommaList::joined(&self.namespace),
+            resource: CommaList::joined(&self.resource),
+            name: self.name.iter().map(Name::text).collect(),
+            stage: CommaList::joined(&self.stage),
+            code: CommaList::joined(&self.code),
+            source_ip: CommaList::joined(&self.source_ip),
+            audit_id: CommaList::joined(&self.audit_id),
+            credential: CommaList::joined(&self.credential),
             since: self.since,
             until: self.until,
             grep: self.grep.clone(),

@@ -74,7 +74,8 @@ impl AccessArgs {
             key,
             client_ca,
         });
-        Access { tls, client_names: client_name, token_file, insecure }
+        let client_names = client_name.iter().map(|name| name.trim().to_owned()).collect();
+        Access { tls, client_names, token_file, insecure }
     }
 }
 

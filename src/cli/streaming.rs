@@ -41,6 +41,7 @@ pub struct StreamingArgs {
 
 impl StreamingArgs {
     pub fn config(&self) -> Result<LiveConfig> {
+        self.processing.selectors.refuse_lists_of_names()?;
         let outputs = match (&self.config, self.output.given_own_flag()) {
             (Some(_), Some(flag)) => {
                 bail!("with --config, {flag} belongs to an output in that file")

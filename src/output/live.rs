@@ -17,3 +17,9 @@ pub trait LiveOutput: Send {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Fatal(pub String);
+
+/// An output holds events that have met a policy which is no longer in force. It is run again from
+/// its saved position, so that they meet the new one.
+#[derive(Debug, thiserror::Error)]
+#[error("the policy was reloaded while events were held")]
+pub struct PolicyChanged;

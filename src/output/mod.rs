@@ -17,7 +17,7 @@ mod text;
 pub use csv::write_csv_row;
 pub use fields::NamedField;
 pub use health::OutputHealth;
-pub use live::{Fatal, LiveOutput};
+pub use live::{Fatal, LiveOutput, PolicyChanged};
 pub use stdout::{LiveStdout, ResumableStdout, Stdout};
 pub use style::{StdoutEncoder, Style};
 pub use terminal::Terminal;

@@ -1,5 +1,6 @@
 //! Where `--output` leads, and how a dataset there is opened.
 
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -33,6 +34,10 @@ impl Destination {
                 bail!("{text}: the URLs that can be written to are s3://, http:// and https://")
             }
             _ if text == "-" => Self::Stdout,
+            _ if looks_like_no_folder(&text) && !path.exists() => bail!(
+                "{text} would be a new folder; write ./{text} for that, - for stdout, or a URL with \
+                 s3://, http:// or https://"
+            ),
             _ if text.ends_with(".parquet") => Self::File(path.to_owned()),
             _ => Self::Folder(path.to_owned()),
         })
@@ -49,6 +54,17 @@ impl Destination {
             _ => Ok(()),
         }
     }
+}
+
+/// Whether it is `stdout`, or a URL whose scheme is missing or mistyped.
+fn looks_like_no_folder(text: &str) -> bool {
+    let first = text.split('/').next().unwrap_or_default().to_ascii_lowercase();
+    let is_address = first.rsplit_once(':').is_some_and(|(before, port)| {
+        let is_host = before.starts_with(|it: char| it.is_ascii_alphabetic() || it == '[')
+            || before.parse::<Ipv4Addr>().is_ok();
+        ["s3", "http", "https"].contains(&before) || is_host && port.parse::<u16>().is_ok()
+    });
+    is_address || text.eq_ignore_ascii_case("stdout")
 }
 
 /// What a command does while S3 cannot be reached.

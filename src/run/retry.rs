@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::outputs::Output;
-use crate::output::Fatal;
+use crate::output::{Fatal, PolicyChanged};
 use crate::pipeline::Source;
 use crate::sys::backoff::Backoff;
 use crate::sys::signals::Stop;
@@ -36,6 +36,10 @@ pub fn deliver(
         if stop.is_set() {
             return Err(error
                 .context("stopped before the last commit; a restart goes on from the one before"));
+        }
+        if error.is::<PolicyChanged>() {
+            tracing::info!("{error}, so they are read again");
+            continue;
         }
         if state.last_commit() != committed_before {
             backoff = Backoff::default();

@@ -1,15 +1,17 @@
 //! One output's keys. Each becomes a flag for clap, so there is one vocabulary and one parser.
 
-use std::path::Path;
+use std::any::TypeId;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::error::{ContextKind, ErrorKind};
-use clap::{Arg, ArgAction, Args, CommandFactory, Parser};
+use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser};
 
 use super::output::{LiveDatasetArgs, OutputArgs};
 use crate::cli::dataset::DatasetArgs;
 use crate::cli::format::FormatArgs;
 use crate::cli::forward::ForwardArgs;
+use crate::cli::paths;
 use crate::cli::processing::ProcessingArgs;
 use crate::route::policy::{Data, Node, Policy, closest, text_of};
 use crate::route::redact::Redactor;
@@ -69,6 +71,9 @@ pub fn read_output(
         return None;
     };
     let output_line = output.line;
+    if let [_, second] = Vec::from_iter(flags.iter().filter(|it| it.key.ends_with("redact")))[..] {
+        errors.add(second.line, "redact and no-redact say the same thing; keep one of them");
+    }
     let destination =
         Destination::parse(output.argument.trim_start_matches("--output=").as_ref()).ok()?;
     flags.retain(|flag| {
@@ -156,14 +161,31 @@ fn checked_argument(key: &str, definition: &Arg, value: &Node) -> Result<Option<
         (Data::Map(_), true) => bail!("expected a value, not keys"),
         _ => bail!("it has no value"),
     };
+    // The line break at the end of a block is YAML's, and no part of the value.
+    let text = text.trim_end_matches('\n');
+    let is_expression = ["grep", "where", "redact-pattern"].contains(&key);
+    ensure!(is_expression || !text.contains('\n'), "expected one value, not several lines");
+    if is_expression {
+        // There `$` and brackets have meanings of their own.
+        text.split_inclusive('}')
+            .filter_map(|part| part.rfind("${").map(|at| &part[at..]))
+            .filter(|variable| !variable.contains(char::is_lowercase))
+            .try_for_each(paths::refuse_variable)
+            .map_err(anyhow::Error::msg)?;
+    } else if definition.get_value_parser().type_id() != TypeId::of::<PathBuf>() {
+        paths::refuse_variable(text).map_err(anyhow::Error::msg)?;
+    }
+
     let argument = format!("--{key}={text}");
-    let processing = parse([&argument])?.processing.config();
+    let processing = parse([&argument])?.processing;
+    processing.selectors.refuse_lists_of_names()?;
+    let processing = processing.config();
     processing.route.selectors.resolve()?;
     Redactor::new(&processing.route.redact_patterns)?;
-    let path = Path::new(text);
+    let path = &paths::resolve(text.into()).unwrap_or_else(|_| text.into());
     match key {
         "output" => Destination::parse(path).map(drop)?,
-        "policy" => Policy::parse(text_of(path)?).map(drop).with_context(|| text.clone())?,
+        "policy" => Policy::parse(text_of(path)?).map(drop).with_context(|| text.to_owned())?,
         "detect" if text != "builtin" => {
             _ = path.metadata().with_context(|| format!("cannot read {text}"))?
         }
@@ -178,7 +200,8 @@ fn checked_argument(key: &str, definition: &Arg, value: &Node) -> Result<Option<
 }
 
 fn parse<'a>(arguments: impl IntoIterator<Item = &'a String>) -> Result<Keys> {
-    Keys::try_parse_from(arguments).map_err(|error| {
+    let matches = paths::with_resolved_paths(Keys::command()).try_get_matches_from(arguments);
+    matches.and_then(|matches| Keys::from_arg_matches(&matches)).map_err(|error| {
         let context = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
         let (value, valid) = (context(ContextKind::InvalidValue), context(ContextKind::ValidValue));
         match (std::error::Error::source(&error), error.kind()) {

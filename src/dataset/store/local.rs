@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{STAGING, Store, day_index};
 use crate::sys::disk;
@@ -33,6 +33,12 @@ impl LocalStore {
         disk::create_folder(folder, self.mode)?;
         disk::sync(disk::parent(folder))
     }
+
+    /// A dataset that was moved away or unmounted must not be begun anew by one stray file.
+    fn path_to_write(&self, key: &str) -> Result<PathBuf> {
+        ensure!(self.root.is_dir(), "{} is gone", self.root.display());
+        Ok(self.root.join(key))
+    }
 }
 
 impl Store for LocalStore {
@@ -47,7 +53,7 @@ impl Store for LocalStore {
 
     fn move_in(&self, file: &Path, key: &str) -> Result<()> {
         day_index::before_moving_in(self, file, key)?;
-        let target = self.root.join(key);
+        let target = self.path_to_write(key)?;
         self.ensure_folder(disk::parent(&target))?;
         match disk::rename_if_absent(file, &target) {
             Ok(true) => Ok(()),
@@ -72,7 +78,7 @@ impl Store for LocalStore {
     fn create_empty(&self, keys: &[String]) -> Result<()> {
         let mut folders = BTreeSet::new();
         for key in keys {
-            let path = self.root.join(key);
+            let path = self.path_to_write(key)?;
             disk::create_folder(disk::parent(&path), self.mode)?;
             if let Err(error) = disk::create_file(&path, self.mode)
                 && !path.exists()

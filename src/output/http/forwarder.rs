@@ -149,12 +149,16 @@ impl LiveOutput for LiveForwarder {
     }
 
     fn run(&mut self, pipeline: &Pipeline, source: Box<dyn Source>) -> Result<()> {
+        let mut patience = Patience::until(self.stop.clone());
+        if self.checkpoints.is_some() {
+            patience = patience.or_policy_change(&pipeline.processor);
+        }
         let mut sink = Forwarder::start(
             self.receiver.clone(),
             self.refused.clone(),
             self.health.clone(),
             self.checkpoints.clone(),
-            Patience::until(self.stop.clone()),
+            patience,
         )?;
         let deliver = || {
             let state = self.checkpoints.as_deref().map(Checkpoints::state);

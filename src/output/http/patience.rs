@@ -1,10 +1,13 @@
 //! How long the sender goes on trying, and its pauses between tries.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 
 use super::answer::FailureKind;
+use crate::output::live::PolicyChanged;
+use crate::pipeline::{Processor, Settings};
 use crate::sys::backoff::Backoff;
 use crate::sys::signals::Stop;
 
@@ -19,6 +22,8 @@ pub struct Patience {
     stop: Stop,
     /// With this, an outage may last so long, and any other failure is the end at once.
     outage_limit: Option<Duration>,
+    /// The processor whose policy may be reloaded, and its settings when the sender started.
+    watched: Option<(Arc<Processor>, Settings)>,
     backoff: Backoff,
     failing_since: Option<Instant>,
     time_after_stop: Duration,
@@ -33,12 +38,18 @@ impl Patience {
         Self {
             stop,
             outage_limit: None,
+            watched: None,
             backoff: Backoff::default(),
             failing_since: None,
             time_after_stop: TIME_AFTER_STOP,
             retries_after_stop: RETRIES_AFTER_STOP,
             last_wait_after_stop: Duration::ZERO,
         }
+    }
+
+    /// Ends an outage's wait with [`PolicyChanged`] once `processor` has another policy.
+    pub fn or_policy_change(self, processor: &Arc<Processor>) -> Self {
+        Self { watched: Some((processor.clone(), processor.settings())), ..self }
     }
 
     /// For a command that somebody is waiting for.
@@ -91,6 +102,9 @@ impl Patience {
         if !self.stop.is_set() {
             tracing::error!("{message}; the events are held, trying again in {pause:.1?}");
             if !self.stop.wait(pause) {
+                let is_outdated =
+                    self.watched.as_ref().is_some_and(|(it, old)| it.settings() != *old);
+                ensure!(!is_outdated, PolicyChanged);
                 return Ok(());
             }
         }

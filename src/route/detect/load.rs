@@ -13,7 +13,7 @@ use super::reach;
 use super::rule::{About, RuleConfig, RuleSet};
 use super::sigma::{self, Context, Document, Filter, SigmaRule};
 use crate::route::condition::Tests;
-use crate::route::policy::{Code, Data, Node, Policy, yaml_documents};
+use crate::route::policy::{self, Code, Data, Node, Policy, yaml_documents};
 use crate::sys::plural::counted;
 
 /// A run logs this many warnings about its rules. `detect --check` lists all.
@@ -170,6 +170,10 @@ fn documents(file: &RuleFile, problems: &mut Vec<Problem>) -> Vec<Node> {
         prose.get(prose.partition_point(|it| it.end <= line)).is_some_and(|it| it.contains(&line))
     };
     diagnostics.retain(|it| it.code != Code::LookalikeCharacter || !is_prose(it.line));
+    // A rule that has lost a value to a tag would match other events than it says.
+    for diagnostic in diagnostics.iter_mut().filter(|it| it.code == Code::YamlTag) {
+        diagnostic.severity = policy::Severity::Error;
+    }
     problems.extend(diagnostics.into_iter().chain(read.err()).map(|it| file.place.of_yaml(it)));
     documents
 }

@@ -29,6 +29,7 @@ pub enum Code {
     UnknownKey,
     DuplicateKey,
     ExtraDocument,
+    YamlTag,
     LookalikeCharacter,
     NewerFeature,
     LiteralStar,

@@ -1,7 +1,7 @@
 //! Takes out of an event what its new level does not record.
 
 use crate::event::{Event, Field, Level, mentions_body};
-use crate::json::{Edits, Member};
+use crate::json::{Edits, Member, Value};
 
 /// These annotations hold a mutating webhook's patch, and the server adds them from Request up.
 const PATCH_ANNOTATION: &[u8] = b"patch.webhook.admission.k8s.io/";
@@ -47,11 +47,16 @@ fn remove(event: &Event, field: Field, edits: &mut Edits) {
     }
 }
 
+/// Whether the annotation with this key is one that an event at level Metadata lacks.
+pub fn is_body_annotation(key: Value) -> bool {
+    let key = key.as_bytes().unwrap_or_default();
+    key.starts_with(PATCH_ANNOTATION) || *key == *TRUNCATED_ANNOTATION
+}
+
 fn remove_body_annotations(annotations: Member, edits: &mut Edits) {
     let (mut any_removed, mut any_left) = (false, false);
     for annotation in annotations.value.members() {
-        let key = annotation.key.as_bytes().unwrap_or_default();
-        if key.starts_with(PATCH_ANNOTATION) || *key == *TRUNCATED_ANNOTATION {
+        if is_body_annotation(annotation.key) {
             edits.remove(annotation);
             any_removed = true;
         } else {

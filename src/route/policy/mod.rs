@@ -21,6 +21,7 @@ pub(crate) use definition::{Definition, GroupResources, Rule, Selector, Text};
 pub use diagnostic::PolicyError;
 pub(crate) use diagnostic::{Code, Diagnostic, Severity, closest};
 use index::Index;
+pub(crate) use lower::is_body_annotation;
 pub(crate) use read::{Data, Node, is_dns_label, is_dns_subdomain, yaml_documents, yaml_tree};
 pub(crate) use request::{Request, Resource, Subject, User, has_user};
 pub(crate) use source::{builtin_text, load, text_of};

@@ -30,7 +30,9 @@ pub fn plan(body: Value, context: Context, edits: &mut Edits) {
         if context.is_config_map && fields::is_config_map_data(&object) {
             return;
         }
-        env::plan(&object, edits);
+        if !(context.is_config_map && fields::sets_config_map_data(&object)) {
+            env::plan(&object, edits);
+        }
         plan_embedded_secret(&object, edits);
         fields.visit(&object, context.is_config_map);
         for Member { value, .. } in object.members.iter().filter(|it| it.key.is("message")) {

@@ -23,10 +23,17 @@ pub struct Fields<'a> {
     patched_items: Vec<Value<'a>>,
 }
 
-/// Whether this object is the data of a ConfigMap. There `env` and `kind` are names like any other.
+/// Whether this object is the data of a ConfigMap, also as the value of a JSON Patch. There `env` and
+/// `kind` are names like any other.
 pub fn is_config_map_data(object: &Object) -> bool {
-    object.key.is_some_and(|key| is_any(key, DATA_KEYS))
+    object.key.is_some_and(|key| is_any(key, DATA_KEYS) || key.is("value"))
         && object.members.iter().all(|it| matches!(it.value.kind(), Kind::String | Kind::Null))
+}
+
+/// Whether this object is a JSON Patch operation on the data of a ConfigMap.
+pub fn sets_config_map_data(object: &Object) -> bool {
+    let path = values_of(object.members, "path").last().and_then(Value::as_bytes);
+    path.is_some_and(|path| path.starts_with(b"/data/") || path.starts_with(b"/binaryData/"))
 }
 
 impl<'a> Fields<'a> {

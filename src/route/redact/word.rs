@@ -71,7 +71,13 @@ pub fn find_in_whole(text: &[u8], naming: Naming) -> Option<Range<usize>> {
     if start >= text.len() || text[start..].contains(&b'\n') {
         return None;
     }
-    find(text, start, Place::Alone, naming).ok()
+    let word = find(text, start, Place::Alone, naming).ok()?;
+    // With more words or a substitution after it, the word is the start of a script.
+    let rest = &text[word.end..];
+    let rest = &rest[..memmem::find(rest, b" #").unwrap_or(rest.len())];
+    let goes_on = rest.trim_ascii_end().iter().any(|&byte| is_space(byte) || b"$`".contains(&byte));
+    let is_assignment = text[..word.end].ends_with(b"=") && rest.len() > quote_length(rest);
+    (!goes_on && !is_assignment).then_some(word)
 }
 
 /// The credential that starts at `start`. The error has the length of the word that was read in vain.

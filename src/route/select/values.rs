@@ -47,7 +47,7 @@ impl SelectorValues {
             user: choice("user", &self.user, glob)?,
             user_group: choice("user-group", &self.user_group, glob)?,
             verb: choice("verb", &with_lower_case(&self.verb), glob)?,
-            namespace: choice("namespace", &self.namespace, glob)?,
+            namespace: choice("namespace", &with_lower_case(&self.namespace), glob)?,
             resource: choice("resource", &self.resource, |text| Ok(Resource::new(text)))?,
             name: choice("name", &self.name, glob)?,
             stage: choice("stage", &self.stage, stage_pattern)?,
@@ -117,7 +117,7 @@ impl SelectorValues {
     }
 }
 
-/// The server writes verbs in lower case. A value stays as well, for a log whose verbs are not.
+/// Verbs and namespaces are in lower case. A value stays as well, for a request that has it so.
 fn with_lower_case(values: &[String]) -> Vec<String> {
     let lowered = values.iter().map(|value| value.to_ascii_lowercase());
     values.iter().cloned().chain(lowered.filter(|lower| !values.contains(lower))).collect()

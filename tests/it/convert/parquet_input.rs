@@ -115,7 +115,7 @@ fn any_event_comes_back_equal() {
         (0..2000).map(|_| strategy.new_tree(&mut runner).unwrap().current()).collect();
     let lines: String = made.iter().map(|event| format!("{event}\n")).collect();
     // A few look as if an exporter had reshaped them, and are restored before they are stored.
-    let originals = run(&["filter"], &lines).events();
+    let originals = run(&["filter", "--no-redact"], &lines).events();
     assert!(made.iter().zip(&originals).filter(|(made, read)| made == read).count() > 1800);
     let (folder, back) = through_parquet(lines.as_bytes());
     let back = events(&back);
@@ -202,7 +202,7 @@ fn a_dataset_of_format_1_opens_whole_and_is_resumed() {
         "out/_converted/0000000001.json",
         repository_file("tests/data/formats/converted-1/0000000001.json"),
     );
-    assert!(folder.run(&["filter", "out"]).exits(0).stdout == probes());
+    assert!(folder.run(&["filter", "out", "--no-redact"]).exits(0).stdout == probes());
 
     folder.write("probes.log", [probes(), numbered([5]).into_bytes()].concat());
     let same_settings = ["--policy", "builtin:everything", "--user", "!nobody", "--cluster", "lab"];

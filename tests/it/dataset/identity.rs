@@ -103,7 +103,8 @@ fn a_lost_id_is_made_again_from_the_records() {
         let identity = fs::read(archive.path(ID)).unwrap();
         fs::remove_dir_all(archive.path("_dataset")).unwrap();
         assert_eq!(archive.findings(&[]), [format!("missing {ID}")]);
-        archive.run(&["convert", "live.log", "-o", "out"], &[]).exits(2).says("pass --sign-key");
+        archive.folder.write("new.log", crate::support::numbered([1000]));
+        archive.run(&["convert", "new.log", "-o", "out"], &[]).exits(2).says("pass --sign-key");
         assert_eq!(fs::read(archive.path(ID)).unwrap(), identity);
         archive.assert_sound();
     }

@@ -1,5 +1,7 @@
 //! The file of `--config`. What its outputs then get is tested with `tail` and `serve`.
 
+mod spelling;
+
 use crate::forward::receiver::{Receiver, Reply};
 use crate::support::{Folder, Output};
 

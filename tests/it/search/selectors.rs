@@ -179,13 +179,17 @@ fn a_hint_shows_nothing_that_redaction_removes() {
     let folder = crate::support::Folder::new();
     folder.write("audit.log", log);
     folder.run(&["convert", "audit.log", "--output", "out", "--no-redact"]).exits(0);
-    for command in ["filter", "count", "detect"] {
+    for command in [&["filter"][..], &["count", "--by=verb"], &["detect"]] {
         for input in ["audit.log", "out"] {
             for selector in ["--name=api", "--user=bob"] {
-                let hint =
-                    |option| folder.run(&[command, input, selector, option]).says("seen: ").stderr;
+                let hint = |option| {
+                    folder
+                        .run(&[command, &[input, selector, option]].concat())
+                        .says("seen: ")
+                        .stderr
+                };
                 let redacted = hint(r"--redact-pattern=ghp_\w+");
-                assert!(!redacted.contains("CANARY"), "{command}: {redacted}");
+                assert!(!redacted.contains("CANARY"), "{command:?}: {redacted}");
                 assert!(hint("--no-redact").contains("CANARY"));
             }
         }

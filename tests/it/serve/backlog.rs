@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::*;
 use crate::forward::receiver::{Receiver, Request};
 use crate::outputs::{WITH_CONFIG, received, write_config};
+use crate::support::wait_until;
 
 const METADATA: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]\n";
 
@@ -52,6 +53,25 @@ fn new_redaction_policy_and_selectors_apply_to_the_backlog() {
     assert_eq!(ids(&events), ["0", "1", "2"]);
     assert!(events.iter().all(|event| event["level"] == "Metadata"));
     assert!(!json!(events).to_string().contains("bob"));
+}
+
+#[test]
+fn a_reloaded_policy_applies_to_what_is_held_for_a_receiver() {
+    let (folder, receiver) = (Folder::new(), Receiver::start());
+    folder.write("policy.yaml", METADATA.replace("Metadata", "Request"));
+    receiver.fail_with(503);
+    let server = Server::start(&folder, &["--output", &receiver.url(), "--policy", "policy.yaml"]);
+    server.store(three_secrets());
+    server.running.wait_for("the events are held");
+    folder.write("policy.yaml", METADATA);
+    server.running.signal("HUP");
+    server.running.wait_for("reloaded the policy");
+    receiver.accept();
+    wait_until("all have arrived", || received(&receiver).len() == 3);
+    server.stop();
+    let events = Vec::from_iter(receiver.accepted().iter().flat_map(Request::events));
+    assert_eq!(ids(&events), ["0", "1", "2"]);
+    assert!(events.iter().all(|event| event["level"] == "Metadata"));
 }
 
 #[test]

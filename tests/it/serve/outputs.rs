@@ -1,7 +1,7 @@
 //! Several outputs behind one spool.
 
 use super::*;
-use crate::forward::receiver::Receiver;
+use crate::forward::receiver::{Receiver, Reply, Request};
 use crate::outputs::{WITH_CONFIG, received, write_config};
 use crate::support::wait_until;
 
@@ -115,16 +115,18 @@ fn an_added_output_starts_at_the_present_even_across_a_kill() {
 
 #[test]
 fn what_a_receiver_refuses_is_kept_whole_also_under_redaction() {
-    let (folder, receiver) = (Folder::new(), Receiver::start());
-    receiver.fail_with(400);
+    let refusing =
+        |request: &Request| Reply::status(if request.numbers().contains(&7) { 400 } else { 200 });
+    let (folder, receiver) = (Folder::new(), Receiver::answering(refusing));
     let server = start(&folder, &[&siem(&receiver, "redact: true")], &[]);
-    server.store(list([item(7, 0), r#"{"unreadable":"SECRET"}"#.to_owned()]));
+    server.store(list([item(7, 0), item(8, 0), r#"{"requestObject":"SECRET"}"#.to_owned()]));
     wait_until("it is counted", || {
         server.running.output_metric("siem", "refused_events_total") == 1.0
     });
     server.stop();
     assert_eq!(printed(&folder.read("state/outputs/siem/rejects/records.log")), [7]);
-    assert!(!folder.path("state/rejects/records.log").exists());
+    let unreadable = folder.read("state/rejects/records.log");
+    assert!(!String::from_utf8_lossy(&unreadable).contains("SECRET"));
 }
 
 /// The last release was killed with the events 2 and 3 in its spool.

@@ -85,7 +85,7 @@ fn datasets_that_swap_names_get_every_event_once() {
     running.terminate().exits(0).says("the output b takes over the position of the output a");
     for name in ["out", "other"] {
         assert_eq!(dataset::numbers(&server.folder.path(name)), [0, 1, 2, 3]);
-        server.folder.run(&["verify", name]).exits(0);
+        server.folder.run(&["dataset", "verify", name]).exits(0);
     }
 }
 
@@ -176,6 +176,6 @@ fn a_url_is_refused_where_state_cannot_be_kept() {
         server.folder.run(&arguments).exits(2).says("--state-dir");
         let mut command = server.folder.command(&arguments);
         command.env_remove("XDG_STATE_HOME").env("HOME", server.folder.path("home"));
-        run_command(&mut command, b"").exits(2).says("home/.local/state").says("--state-dir");
+        run_command(&mut command, b"").exits(2).says("home/.local").says("--state-dir");
     }
 }

@@ -54,7 +54,7 @@ fn another_dataset_is_refused_while_files_wait_and_taken_once_none_do() {
     store_one_more(&mut server, "out", &[]);
     store_one_more(&mut server, "other", &[]);
     store_one_more(&mut server, "out", &[]);
-    assert_eq!(server.stored(), [0, 1, 2, 3, 5]);
+    assert_eq!(server.stored(), [0, 1, 2, 3, 4, 5]);
     assert_eq!(dataset::numbers(&server.folder.path("other")), [4]);
 }
 
@@ -66,7 +66,7 @@ fn waiting_files_outlast_a_run_to_stdout_and_a_move_of_their_dataset() {
     assert_eq!(numbers(&server.finish(running).says("for a run with").stdout), [3]);
     fs::rename(server.folder.path("out"), server.folder.path("moved")).unwrap();
     store_one_more(&mut server, "moved", &[]);
-    assert_eq!(dataset::numbers(&server.folder.path("moved")), [0, 1, 2, 4]);
+    assert_eq!(dataset::numbers(&server.folder.path("moved")), [0, 1, 2, 3, 4]);
 }
 
 #[test]

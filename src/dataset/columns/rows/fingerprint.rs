@@ -12,6 +12,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::Times;
 use crate::event::{Event, Field, Keys, RefField, UserField};
 use crate::json::Value;
+use crate::route::policy::is_body_annotation;
 use crate::route::redact::MARK;
 
 /// The digest of a field that the event does not have, and a detail that fits any other.
@@ -162,7 +163,9 @@ pub(super) fn digest_of_bytes(bytes: &[u8]) -> u32 {
 fn digest_of_annotations(event: &Event) -> u32 {
     let members = event.get(Field::Annotations).into_iter().flat_map(Value::members);
     let text = |value: Value| digest_of_text(&value.as_bytes().unwrap_or(value.raw().into()));
-    let digests = members.filter(|it| !it.key.is(MARK)).map(|it| mix([it.key, it.value].map(text)));
+    let is_at_every_level = |key: Value| !key.is(MARK) && !is_body_annotation(key);
+    let digests =
+        members.filter(|it| is_at_every_level(it.key)).map(|it| mix([it.key, it.value].map(text)));
     digests.reduce(u32::wrapping_add).map_or(UNKNOWN, |sum| mix([sum]))
 }
 

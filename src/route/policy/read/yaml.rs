@@ -18,6 +18,8 @@ const MAX_COPIED_BYTES: usize = 64 << 20;
 /// Each `"text"#comment` costs one more parse.
 const MAX_REPAIRS: usize = 200;
 
+const QUOTE_NEGATION: &str = "put a value that starts with ! in quotes";
+
 /// The first document, as kube-apiserver reads it.
 pub fn parse(text: &str, warnings: &mut Vec<Diagnostic>) -> Result<Node, Diagnostic> {
     dialect::check_control_characters(text)?;
@@ -65,6 +67,7 @@ fn syntax_error(text: &str, error: &ScanError) -> Diagnostic {
         ErrorKind::MissingAnchorOrAliasName | ErrorKind::UnknownAnchor => {
             "put a value that starts with * or & in quotes"
         }
+        _ if [" !", "[!", ",!"].iter().any(|start| source.contains(start)) => QUOTE_NEGATION,
         _ => "check the indentation, quotes and brackets here and on the line before",
     };
     Diagnostic::error(Code::Syntax, line, format!("invalid YAML: {}", error.info()), fix)
@@ -163,6 +166,10 @@ impl<'a> Builder<'a> {
             indent: span.start.col(),
         };
         let anchor = event.anchor_id();
+        if let Some(tag) = event.tag().map(Tag::original).filter(|tag| !tag.starts_with("!!")) {
+            let cause = format!("YAML takes {tag} for a tag, and not for a part of the value");
+            self.warnings.push(Diagnostic::warning(Code::YamlTag, line, cause, QUOTE_NEGATION));
+        }
         let data = match event {
             Event::Alias { anchor_id, .. } => {
                 let cycle =
