@@ -96,10 +96,18 @@ def features(bench: Bench) -> None:
             "200-rules": filtering(many),
             "metadata.yaml": filtering(POLICIES / "metadata.yaml"),
             "managed-fields.yaml": filtering(POLICIES / "managed-fields.yaml"),
-            "redact": filtering(SELECT, "--redact"),
             "report": bench.job("report", logs.gigabyte(bench.folder, corpus)),
         })
         print(f"features {corpus}:", {name: f"{seconds['select'] / time:.0%}" for name, time in seconds.items()})
+
+
+def redaction(bench: Bench) -> None:
+    for corpus in logs.CORPORA:
+        log = logs.gigabyte(bench.folder, corpus)
+        commands = {"select": ["filter", "--policy", str(SELECT)], "filter": ["filter"], "convert": ["convert"]}
+        for name, command in commands.items():
+            seconds = bench.race({"on": bench.job(*command, log), "off": bench.job(*command, log, "--no-redact")})
+            print(f"redaction {corpus}: {name}: {seconds['off'] / seconds['on']:.0%} of the speed without")
 
 
 def rbac(bench: Bench) -> None:
@@ -185,9 +193,9 @@ def cpu_seconds(pid: int) -> float:
 
 
 SECTIONS = {it.__name__: it for it in (
-    peers, archive, archive_report, threads, features, rbac, gzipped, gzipped_folders, small_s3_files, search, exports,
-    plain_lines, memory, engines_memory, tail, growth, manifest, history, compaction, detect, alert_delay, count, hints,
-    sort)} | {"object_history": object_history.history}
+    peers, archive, archive_report, threads, features, redaction, rbac, gzipped, gzipped_folders, small_s3_files,
+    search, exports, plain_lines, memory, engines_memory, tail, growth, manifest, history, compaction, detect,
+    alert_delay, count, hints, sort)} | {"object_history": object_history.history}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

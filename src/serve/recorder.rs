@@ -91,7 +91,9 @@ impl Recorder<'_> {
             }
             waiting.extend(jobs.try_iter());
             // A resend is refused too, as its first copy went with the spool.
-            if let Some(gone @ Err(_)) = spool.as_ref().map(|spool| spool.check_in_place()) {
+            let placed = spool.as_ref().map(|spool| spool.check_in_place());
+            self.probes.is_healthy.store(!matches!(placed, Some(Err(_))), Ordering::Relaxed);
+            if let Some(gone @ Err(_)) = placed {
                 waiting.drain(..).for_each(|job| self.answer(job, &gone));
                 continue;
             }

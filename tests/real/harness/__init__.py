@@ -1,6 +1,7 @@
 """Starts audit-proc and the real programs around it, all on loopback."""
 
 import os
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -19,3 +20,7 @@ os.environ |= {
     "AWS_ENDPOINT_URL": "http://127.0.0.1:0",
     "NO_PROXY": "127.0.0.1,localhost",
 }
+
+# Nor may one leave state in the developer's home.
+_state_home = tempfile.TemporaryDirectory()
+os.environ["XDG_STATE_HOME"] = _state_home.name

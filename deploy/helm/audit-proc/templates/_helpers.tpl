@@ -116,9 +116,7 @@ the memory limit. The flag may only be given once, so extraArgs win.
 {{- else if .Values.policy }}
 - {{ printf "--policy=%s" .Values.policy | quote }}
 {{- end }}
-{{- if .Values.redact }}
-- --redact
-{{- end }}
+- {{ if .Values.redact }}--redact{{ else }}--no-redact{{ end }}
 {{- if include "audit-proc.keySecret" . }}
 - --sign-key=/etc/audit-proc/sign-key/key.pem
 {{- end }}
