@@ -36,7 +36,7 @@ def folder(distinct_lines, tmp_path_factory):
     """Holds `dataset`, in which a second writer has stored RESENT again."""
     folder = tmp_path_factory.mktemp("analysis")
     for name, lines in {"first.log": distinct_lines, "second.log": RESENT}.items():
-        run(AUDIT_PROC, "convert", write_log(folder / name, lines), "--output", folder / "dataset", "--cluster=test")
+        run(AUDIT_PROC, "convert", "--no-redact", write_log(folder / name, lines), "--output", folder / "dataset", "--cluster=test")
     return folder
 
 
@@ -132,7 +132,7 @@ def test_the_page_lists_the_columns_that_are_written(folder):
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
 def test_a_file_that_spark_has_rewritten_gives_the_same_events(spark, tmp_path, version):
-    run(AUDIT_PROC, "convert", SAMPLE, "--output", tmp_path / "own.parquet")
+    run(AUDIT_PROC, "convert", "--no-redact", SAMPLE, "--output", tmp_path / "own.parquet")
     rows = spark.read.parquet(str(tmp_path / "own.parquet")).coalesce(1)
     rows.write.option("parquet.writer.version", version).parquet(str(tmp_path / "theirs"))
-    assert run(AUDIT_PROC, "filter", tmp_path / "theirs").stdout == SAMPLE.read_bytes()
+    assert run(AUDIT_PROC, "filter", "--no-redact", tmp_path / "theirs").stdout == SAMPLE.read_bytes()

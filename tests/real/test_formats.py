@@ -29,7 +29,7 @@ def test_a_reader_of_yaml_1_1_gets_the_same_values():
     odd = json.dumps({text: [text, {"key": text}] for text in ODD_TEXT})
     deep = '{"a":[' * 40 + odd + "]}" * 40
     log = SAMPLE.read_bytes() + b"".join(map(with_body, [odd, deep, "[1e5,-2E-3,1.5e3,-0,0.10]", '{"a":1,"a":2}']))
-    printed = run(AUDIT_PROC, "filter", "--format", "yaml", stdin=log).stdout
+    printed = run(AUDIT_PROC, "filter", "--no-redact", "--format", "yaml", stdin=log).stdout
     assert list(yaml.safe_load_all(printed)) == [json.loads(line) for line in log.splitlines()]
 
 

@@ -29,7 +29,7 @@ def converted(request, probes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("parquet")
     own = {"probes": probes, "sample": SAMPLE, "newer": write_log(folder / "newer.log", [newer_event()])}
     log, file = own.get(request.param, Path(request.param)), folder / "events.parquet"
-    run(AUDIT_PROC, "convert", log, "--output", file, "--cluster=test")
+    run(AUDIT_PROC, "convert", "--no-redact", log, "--output", file, "--cluster=test")
     return file, [expected_row(line, "test") for line in lines_of(log)]
 
 
@@ -48,12 +48,12 @@ def test_pyarrow_finds_every_value(converted):
 
 def test_a_file_that_pyarrow_rewrote_with_our_metadata_is_not_called_damaged(tmp_path):
     ours, rewritten = tmp_path / "ours.parquet", tmp_path / "rewritten.parquet"
-    run(AUDIT_PROC, "convert", SAMPLE, "--output", ours)
+    run(AUDIT_PROC, "convert", "--no-redact", SAMPLE, "--output", ours)
     table = pyarrow.parquet.ParquetFile(ours).read()
     table = table.replace_schema_metadata(pyarrow.parquet.read_metadata(ours).metadata)
     pyarrow.parquet.write_table(table, rewritten, compression="zstd", row_group_size=100)
     assert pyarrow.parquet.read_metadata(rewritten).metadata[b"audit-proc.checksums"] == b"crc32"
-    assert run(AUDIT_PROC, "filter", rewritten).stdout == SAMPLE.read_bytes()
+    assert run(AUDIT_PROC, "filter", "--no-redact", rewritten).stdout == SAMPLE.read_bytes()
 
 
 def test_duckdb_finds_every_value(converted):
@@ -80,13 +80,13 @@ def by_pyarrow(compression):
 
 @pytest.mark.parametrize("rewrite", [by_duckdb, by_pyarrow("gzip"), by_pyarrow("lz4")])
 def test_a_file_that_an_engine_has_rewritten_gives_the_same_events(tmp_path, probes, rewrite):
-    run(AUDIT_PROC, "convert", probes, "--output", tmp_path / "own.parquet")
+    run(AUDIT_PROC, "convert", "--no-redact", probes, "--output", tmp_path / "own.parquet")
     rewrite(tmp_path / "own.parquet", tmp_path / "theirs.parquet")
-    assert run(AUDIT_PROC, "filter", tmp_path / "theirs.parquet").stdout == probes.read_bytes()
+    assert run(AUDIT_PROC, "filter", "--no-redact", tmp_path / "theirs.parquet").stdout == probes.read_bytes()
 
 
 def test_a_compression_that_is_not_read_is_named(tmp_path, probes):
-    run(AUDIT_PROC, "convert", probes, "--output", tmp_path / "own.parquet")
+    run(AUDIT_PROC, "convert", "--no-redact", probes, "--output", tmp_path / "own.parquet")
     by_duckdb(tmp_path / "own.parquet", tmp_path / "theirs.parquet", ", COMPRESSION brotli")
     assert b"compressed with Brotli" in run(AUDIT_PROC, "filter", tmp_path / "theirs.parquet", status=2).stderr
 
@@ -94,4 +94,4 @@ def test_a_compression_that_is_not_read_is_named(tmp_path, probes):
 @pytest.mark.parametrize("kind", ["zip", "gztar", "xztar"])
 def test_an_archive_from_another_program_gives_the_same_events(tmp_path, probes, kind):
     archive = shutil.make_archive(tmp_path / "bundle", kind, probes.parent)
-    assert run(AUDIT_PROC, "filter", archive).stdout == probes.read_bytes()
+    assert run(AUDIT_PROC, "filter", "--no-redact", archive).stdout == probes.read_bytes()

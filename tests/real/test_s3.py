@@ -136,7 +136,7 @@ def test_logs_and_datasets_are_read_from_s3(tmp_path, minio):
     minio.put("logs-of-others/c.log", numbered([0], "other")[0])
     expected = [expected_row(line) for line in lines + numbered(range(50))]
 
-    assert run(AUDIT_PROC, "filter", f"s3://{BUCKET}/logs/a.log", env=minio.endpoint).stdout == SAMPLE.read_bytes()
+    assert run(AUDIT_PROC, "filter", "--no-redact", f"s3://{BUCKET}/logs/a.log", env=minio.endpoint).stdout == SAMPLE.read_bytes()
     for _ in range(2):
         run(AUDIT_PROC, "convert", f"s3://{BUCKET}/logs", "--output", DATASET, env=minio.endpoint)
     assert_same_rows(minio.read_dataset("dataset"), expected)

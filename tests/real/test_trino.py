@@ -31,7 +31,7 @@ def create_table(trino, dataset):
 
 
 def test_trino_reads_every_value(trino, probes, tmp_path):
-    run(AUDIT_PROC, "convert", probes, "--output", tmp_path / "dataset", "--cluster=test")
+    run(AUDIT_PROC, "convert", "--no-redact", probes, "--output", tmp_path / "dataset", "--cluster=test")
     create_table(trino, tmp_path / "dataset")
     schema = pyarrow.parquet.read_schema(next(tmp_path.glob("dataset/date=*/*.parquet")))
 

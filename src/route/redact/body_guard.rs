@@ -6,9 +6,10 @@
 use std::sync::LazyLock;
 
 use aho_corasick::packed::Searcher;
-use memchr::memmem::Finder;
+use memchr::memmem::{self, Finder};
 
 use super::fields::Fields;
+use super::harmless::Place;
 use super::ranges::length_at_end;
 use super::rewrite::{MAX_NESTING, QUOTED_PLACEHOLDER, Rewrite};
 use super::{env, inline, names, short_flags};
@@ -41,12 +42,12 @@ const NEEDLES: [(&str, Needle); 9] = [
 
 /// Whether `anywhere::plan` may find something in this JSON text.
 pub fn may_hold_credentials(text: &[u8]) -> bool {
-    Search { text, has_fields: true, nesting: 0, checked: 0 }.is_suspect()
+    Search { text, has_fields: true, nesting: 0, checked: 0, has_data: None }.is_suspect()
 }
 
 /// The same without the fields that are evidence, for a caller that removes all of `text` on a yes.
 pub fn may_hold_env_or_secret(text: &[u8]) -> bool {
-    Search { text, has_fields: false, nesting: 0, checked: 0 }.is_suspect()
+    Search { text, has_fields: false, nesting: 0, checked: 0, has_data: None }.is_suspect()
 }
 
 /// No encoder escapes a letter, but a client may, and then no search for a word would find it.
@@ -63,6 +64,8 @@ struct Search<'a> {
     nesting: usize,
     /// The end of the last value that was checked.
     checked: usize,
+    /// Whether `text` has a key that a Secret keeps its values under, once that has been needed.
+    has_data: Option<bool>,
 }
 
 /// Where the search goes on, or `None` if it has found something suspect.
@@ -99,6 +102,10 @@ impl Search<'_> {
         match (needle, before, after) {
             (Needle::Escape, _, [b'2', b'2', ..]) => self.check_string_around(start),
             (Needle::Escape, ..) => unless(matches!(after, [b'4'..=b'7', ..])),
+            // A reference to a Secret, as in an Event or a discovery document, has no data.
+            (Needle::Secret, [.., b':', b'"', b'S'], [b'"', ..]) if self.has_fields => {
+                unless(*self.has_data.get_or_insert_with(|| has_data_key(self.text)))
+            }
             (Needle::Secret, [before @ .., b'S'], [b'"' | b'\\' | b'L', ..]) => {
                 unless(!before.last().is_some_and(u8::is_ascii_alphabetic))
             }
@@ -134,9 +141,15 @@ impl Search<'_> {
         if start < self.checked {
             return None;
         }
+        let place = Place::of(needle as u8, self.text.get(start..)?);
+        if let Some(length) = place.known_length() {
+            self.checked = start + length;
+            return Some(key_end);
+        }
         if needle == Needle::Env
             && let Some(end) = harmless_env_end(self.text, start)
         {
+            place.remember(end - start);
             return Some(end);
         }
         self.checked = value_end(self.text, start, 0).ok()?;
@@ -153,7 +166,10 @@ impl Search<'_> {
             Needle::Data if inline::may_find(value.raw()) => fields.data(value),
             _ => {}
         }
-        fields.is_empty().then_some(key_end)
+        fields.is_empty().then(|| {
+            place.remember(value.raw().len());
+            key_end
+        })
     }
 
     /// Checks the JSON within the string that `at` lies in, such as `last-applied-configuration`.
@@ -163,9 +179,14 @@ impl Search<'_> {
         let start = memchr::memrchr_iter(b'"', &text[..=at]).find(|&quote| !is_escaped(quote))?;
         let end = string_end(text, start).ok().filter(|_| self.nesting < MAX_NESTING)?;
         let text = &unescape(&text[start + 1..end - 1]);
-        let within = Search { text, nesting: self.nesting + 1, checked: 0, ..*self };
+        let within =
+            Search { text, nesting: self.nesting + 1, checked: 0, has_data: None, ..*self };
         (!within.is_suspect()).then_some(end)
     }
+}
+
+fn has_data_key(text: &[u8]) -> bool {
+    [r#""data""#, "stringData"].iter().any(|key| memmem::find(text, key.as_bytes()).is_some())
 }
 
 /// Whether `text` ends as the path of a JSON Patch to one of the fields does.

@@ -28,7 +28,8 @@ pub fn event(event: &Event, level: Option<Level>) -> bool {
         event.get(Field::ResponseObject).filter(|_| keeps(level, Level::RequestResponse));
     let in_bodies = match Sensitive::of(event) {
         Some(Sensitive::OAuthToken) => true,
-        Some(_) => request.or(response).is_some(),
+        Some(Sensitive::Unknown) => request.or(response).is_some(),
+        Some(_) => request.is_some() || response.is_some_and(|it| !is_status(it) || quotes(it)),
         None => {
             request.is_some_and(|request| body(event, request))
                 || response
@@ -38,7 +39,7 @@ pub fn event(event: &Event, level: Option<Level>) -> bool {
     in_bodies
         || event.has_repeated_keys()
         || event.has_unknown_keys()
-        || detailed_status(event).is_some_and(quotes)
+        || event.get(Field::ResponseStatus).is_some_and(status)
         || query(event)
         || !tokens::find_unescaped(event.as_bytes()).is_empty()
 }
@@ -67,14 +68,24 @@ pub fn annotations(event: &Event) -> bool {
 /// Whether the response may be a Status that quotes something. Servers before 1.24 have the
 /// message only there.
 pub fn failure(event: &Event, response: Value) -> bool {
-    (detailed_status(event).is_some() || response.raw().starts_with(br#"{"kind":"Status""#))
+    (event.get(Field::ResponseStatus).is_some_and(is_detailed) || is_status(response))
         && quotes(response)
 }
 
 #[inline]
-fn detailed_status<'a>(event: &Event<'a>) -> Option<Value<'a>> {
-    const BARE: &str = r#"{"metadata":{},"code":200}"#;
-    event.get(Field::ResponseStatus).filter(|status| status.raw().len() > BARE.len())
+fn is_status(response: Value) -> bool {
+    response.raw().starts_with(br#"{"kind":"Status""#)
+}
+
+/// Whether an event's `responseStatus` may quote something.
+#[inline]
+pub fn status(status: Value) -> bool {
+    is_detailed(status) && quotes(status)
+}
+
+#[inline]
+fn is_detailed(status: Value) -> bool {
+    status.raw().len() > r#"{"metadata":{},"code":200}"#.len()
 }
 
 fn quotes(status: Value) -> bool {

@@ -14,6 +14,7 @@ mod escapes;
 mod fields;
 mod fragments;
 mod guard;
+mod harmless;
 mod inline;
 mod logins;
 mod messages;
@@ -31,6 +32,7 @@ mod walk;
 mod word;
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 
@@ -153,7 +155,7 @@ fn find_tokens(json: &[u8]) -> ranges::Ranges {
 
 fn plan_credentials(event: &Event, edits: &mut Edits) {
     let sensitive = Sensitive::of(event);
-    for status in event.members(Field::ResponseStatus) {
+    for status in event.members(Field::ResponseStatus).filter(|it| guard::status(it.value)) {
         messages::plan(status.value, sensitive.is_some(), edits);
     }
     // A shipper's own member may hold a copy of anything, in any shape.
@@ -269,7 +271,8 @@ fn is_token(name: &[u8]) -> bool {
 }
 
 fn plan_mark(event: &Event, edits: &mut Edits) {
-    let mark = format!(r#""{MARK}":"true""#);
+    static MEMBER: LazyLock<String> = LazyLock::new(|| format!(r#""{MARK}":"true""#));
+    let mark = &*MEMBER;
     match event.get(Field::Annotations) {
         Some(map) if map.kind() == Kind::Object => {
             if map.get(MARK).is_none() {

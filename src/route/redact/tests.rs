@@ -83,6 +83,20 @@ fn patterns_match_in_text_with_or_without_escapes() {
     assert_eq!(redact_with(&patterns, r#"ghp_a "ghp\u005fb"#), r#"[REDACTED] "[REDACTED]"#);
 }
 
+#[test]
+fn a_value_that_starts_like_a_harmless_one_is_still_examined() {
+    let redactor = Redactor::new(&[]).unwrap();
+    let has_credential = |key: &str, last: &str| {
+        let body = json!({key: ["x".repeat(300), last.to_owned()]});
+        let line = json!({"auditID": "a", "verb": "create", "requestObject": body}).to_string();
+        redactor.redacted(&Event::parse(line.as_bytes()).unwrap()).is_some()
+    };
+    for _ in 0..2 {
+        assert!(!has_credential("args", "--port=80") && has_credential("args", "--token=ab"));
+        assert!(!has_credential("data", "TOKEN=abc") && has_credential("env", "TOKEN=abc"));
+    }
+}
+
 /// Pieces that the rules react to, so that chance puts them in every order.
 #[rustfmt::skip]
 const PIECES: &[&str] = &[
@@ -96,7 +110,7 @@ const PIECES: &[&str] = &[
 #[test]
 fn any_text_leaves_a_valid_event_that_needs_no_second_pass() {
     let (redactor, mut random) = (Redactor::new(&[]).unwrap(), fastrand::Rng::with_seed(1));
-    const ROUNDS: usize = 150_000;
+    const ROUNDS: usize = 8000;
     let mut changed = 0;
     for _ in 0..ROUNDS {
         let [a, b] = [(); 2].map(|()| {

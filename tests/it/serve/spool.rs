@@ -208,3 +208,15 @@ fn a_spool_of_format_1_is_read_and_one_of_a_later_format_is_refused() {
     folder.write("state/spool/format", "3\n");
     Running::start(&mut command(&folder, &options)).wait().exits(2).says("has spool format 3");
 }
+
+/// The events 2 and 3 wait there, with the receipt of a selector and a policy.
+#[test]
+fn a_spool_of_format_2_is_read() {
+    let folder = Folder::new();
+    folder.copy_fixture("spool-2");
+    let server = Server::start(&folder, &["-o", "out", "--state-dir", "state"]);
+    server.store(folder.read("spooled.json"));
+    assert_eq!(server.metric("webhook_resends_total"), 1.0);
+    assert!(server.stop().stderr.contains("rejected 0"));
+    assert_eq!(stored(&folder), [2, 3]);
+}

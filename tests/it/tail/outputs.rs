@@ -183,6 +183,18 @@ fn state_of_format_2_is_resumed() {
     assert_eq!(server.lost_and_doubled(), (vec![], vec![]));
 }
 
+/// Both outputs had the events 0 to 5. The first four went to a dataset that `archive` has left.
+#[test]
+fn state_of_format_3_is_resumed() {
+    let mut server = Server::new();
+    server.folder.copy_fixture("state-3");
+    server.reopen();
+    server.written = 6;
+    server.write(2);
+    server.finish(start(&server, &[ARCHIVE, PRINTED], &[])).printed_quietly(6..8);
+    assert_eq!(server.stored(), [4, 5, 6, 7]);
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_power_loss_at_any_moment_of_a_takeover_keeps_the_position() {
