@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use super::processing::ProcessingArgs;
 use crate::analysis::Surveying;
 use crate::analysis::rbac::{self, Grants, Notes, Plan, RightsSurvey, Unused};
+use crate::route::redact::without_tokens;
 use crate::route::select::SelectorValues;
 use crate::run::{Done, Processing, progress};
 use crate::sys::stdout::write_stdout;
@@ -84,11 +85,13 @@ impl Rbac {
             users.join(" ")
         );
         let warnings = plan.warnings();
-        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        for warning in &warnings {
+            tracing::warn!("{}", String::from_utf8_lossy(&without_tokens(warning)));
+        }
         if !plan.has_objects() {
             tracing::info!("there are no objects to apply");
         }
-        write_stdout(plan.to_string().as_bytes())?;
+        write_stdout(&without_tokens(&plan.to_string()))?;
         Ok(if warnings.is_empty() { done } else { Done::WithFindings })
     }
 
@@ -100,7 +103,7 @@ impl Rbac {
         let survey = RightsSurvey::to_compare(users, &grants)?;
         let (notes, done) = self.read(config, &survey)?;
         let unused = Unused::new(&survey, &notes, &grants, is_narrowed(config))?;
-        write_stdout(unused.to_string().as_bytes())?;
+        write_stdout(&without_tokens(&unused.to_string()))?;
         Ok(if unused.has_findings() { Done::WithFindings } else { done })
     }
 

@@ -16,6 +16,10 @@ const WAITING_BYTES: usize = 12 << 20;
 /// What even an empty batch counts as, so that their number is bounded too.
 const BATCH_OVERHEAD: usize = 4096;
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a task is only returned, and a box would cost an allocation"
+)]
 pub enum Task<'s, S: Sink> {
     Read(Turn),
     Write(&'s mut S, Finished<S>),

@@ -1,7 +1,9 @@
 //! Threads that a command cannot do without, and work that is shared out among several.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc;
 use std::thread::{Scope, ScopedJoinHandle};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
@@ -53,4 +55,15 @@ pub fn in_parallel<I: Sync, T: Send>(
     })?;
     results.sort_unstable_by_key(|(index, _)| *index);
     Ok(results.into_iter().map(|(_, result)| result).collect())
+}
+
+/// Runs `work` on a thread of its own, and stops waiting for it after `limit`.
+pub fn within<T: Send + 'static>(
+    limit: Duration,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<Option<T>> {
+    let (answer, answered) = mpsc::channel();
+    let thread = std::thread::Builder::new().spawn(move || answer.send(work()).ok());
+    thread.context("cannot start a thread")?;
+    Ok(answered.recv_timeout(limit).ok())
 }

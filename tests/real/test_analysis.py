@@ -35,8 +35,11 @@ def distinct_lines(probes):
 def folder(distinct_lines, tmp_path_factory):
     """Holds `dataset`, in which a second writer has stored RESENT again."""
     folder = tmp_path_factory.mktemp("analysis")
-    for name, lines in {"first.log": distinct_lines, "second.log": RESENT}.items():
-        run(AUDIT_PROC, "convert", "--no-redact", write_log(folder / name, lines), "--output", folder / "dataset", "--cluster=test")
+    for name, lines in {"dataset": distinct_lines, "second": RESENT}.items():
+        log = write_log(folder / f"{name}.log", lines)
+        run(AUDIT_PROC, "convert", log, "--output", folder / name, "--cluster=test", "--no-redact")
+    for file in folder.glob("second/date=*/*"):
+        file.rename(folder / "dataset" / file.relative_to(folder / "second"))
     return folder
 
 

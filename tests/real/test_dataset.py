@@ -1,6 +1,7 @@
 """The manifest and the `dataset` commands: on MinIO, and checked with other tools."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -27,8 +28,10 @@ class Archive:
         self.key, self.public_key = signing_key(folder)
         self.lines = []
 
-    def convert(self):
+    def convert(self, hour=None):
         lines = numbered(range(len(self.lines), len(self.lines) + 30))
+        if hour is not None:
+            lines = [re.sub(rb'("stageTimestamp":"[-0-9]+T)\d\d', rb"\g<1>%02d" % hour, line) for line in lines]
         log = write_log(self.folder / f"{len(self.lines)}.log", lines)
         self.lines += lines
         run(AUDIT_PROC, "convert", log, "--output", self.location, "--sign-key", self.key, env=self.env)
@@ -65,7 +68,8 @@ class Archive:
 
 
 # A compaction stages a file, records it, publishes it, and deletes the staged copy and then its inputs.
-STEPS = [["/_staging/compact-"], ["/days/"], ["/dataset/date"], ["/dataset/date", "?delete", "?delete"]]
+STEPS = [["/_staging/compact-"], ["/days/"], ["/dataset/date"],
+         ["/dataset/date", "/_staging/compact-", "/dataset/date"]]
 
 
 def ids(lines):
@@ -155,13 +159,15 @@ def test_on_s3_neither_a_commit_nor_a_search_makes_more_requests_as_the_history_
     with faulty_s3() as s3:
         archive = Archive(tmp_path, DATASET, s3.endpoint)
 
-        def cost():
-            s3.requests, s3.keys_listed = 0, 0
-            archive.convert()
+        def cost(hour):
+            """A commit lists the files of its own days, to see whether their times overlap with its events."""
+            s3.requests = 0
+            archive.convert(hour)
+            s3.keys_listed = 0
             run(AUDIT_PROC, "filter", DATASET, "--since=2026-04-01", env=s3.endpoint)
             return s3.requests, s3.keys_listed
 
-        costs = [cost() for _ in range(12)]
+        costs = [cost(hour) for hour in range(12)]
     assert costs[-1] == costs[2]
 
 
@@ -200,7 +206,7 @@ def test_the_docs_script_registers_new_files_with_pyiceberg(tmp_path, monkeypatc
     [script] = code_blocks("docs/dataset.md", "python")["Apache Iceberg"]
     lines = []
     for more in (lines_of(SAMPLE), numbered(range(30)), []):
-        run(AUDIT_PROC, "convert", "--output=archive", stdin=b"\n".join(more))
+        run(AUDIT_PROC, "convert", "--output=archive", "--no-redact", stdin=b"\n".join(more))
         lines += more
         names = {}
         exec(script, names)

@@ -42,7 +42,8 @@ def test_the_image_runs_as_its_user_with_nothing_but_its_own_files(tmp_path):
     assert instructions("FROM")[-1] == "scratch" and instructions("COPY")[-1] == "--from=build /src/image /"
     root = context / "image"
 
-    run(*entrypoint(root), "convert", "--policy=builtin:everything", "--output=/tmp/dataset", stdin=SAMPLE.read_bytes())
+    run(*entrypoint(root), "convert", "--policy=builtin:everything", "--output=/tmp/dataset", "--no-redact",
+        stdin=SAMPLE.read_bytes())
     assert_same_rows(read_dataset(root / "tmp/dataset"), map(expected_row, lines_of(SAMPLE)))
     assert (root / "tmp/dataset").stat().st_uid != 0
     assert "BEGIN CERTIFICATE" in (root / "etc/ssl/certs/ca-certificates.crt").read_text()

@@ -25,7 +25,8 @@ def first_id(file, group):
 
 
 def test_minimum_and_maximum_enclose_every_value_and_are_exact_if_short(probes, tmp_path):
-    run(AUDIT_PROC, "convert", "--no-redact", probes, "--output", tmp_path / "probes.parquet", "--cluster", "a" + "é" * 40)
+    run(AUDIT_PROC, "convert", "--no-redact", probes, "--output", tmp_path / "probes.parquet",
+        "--cluster", "a" + "é" * 40)
     parquet = pyarrow.parquet.ParquetFile(tmp_path / "probes.parquet")
     table, group, cut = parquet.read_row_group(0), parquet.metadata.row_group(0), 0
     for chunk in map(group.column, range(group.num_columns)):

@@ -136,11 +136,12 @@ def test_logs_and_datasets_are_read_from_s3(tmp_path, minio):
     minio.put("logs-of-others/c.log", numbered([0], "other")[0])
     expected = [expected_row(line) for line in lines + numbered(range(50))]
 
-    assert run(AUDIT_PROC, "filter", "--no-redact", f"s3://{BUCKET}/logs/a.log", env=minio.endpoint).stdout == SAMPLE.read_bytes()
+    read = run(AUDIT_PROC, "filter", "--no-redact", f"s3://{BUCKET}/logs/a.log", env=minio.endpoint)
+    assert read.stdout == SAMPLE.read_bytes()
     for _ in range(2):
-        run(AUDIT_PROC, "convert", f"s3://{BUCKET}/logs", "--output", DATASET, env=minio.endpoint)
+        run(AUDIT_PROC, "convert", f"s3://{BUCKET}/logs", "--output", DATASET, "--no-redact", env=minio.endpoint)
     assert_same_rows(minio.read_dataset("dataset"), expected)
-    deletes = run(AUDIT_PROC, "filter", DATASET, "--verb=delete", env=minio.endpoint).stdout.splitlines()
+    deletes = run(AUDIT_PROC, "filter", DATASET, "--verb=delete", "--no-redact", env=minio.endpoint).stdout.splitlines()
     assert_same_rows(map(expected_row, deletes), [row for row in expected if row["verb"] == "delete"])
 
 

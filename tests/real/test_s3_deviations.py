@@ -105,7 +105,7 @@ def test_a_staged_file_is_kept_while_a_part_of_it_has_its_name(s3, tmp_path):
 def large():
     """Events that make a file of two parts."""
     noise = base64.b64encode(random.Random(1).randbytes(9 << 20)).decode()
-    return [json.dumps(json.loads(LINES[0]) | {"requestObject": noise}).encode()]
+    return [json.dumps(json.loads(LINES[0]) | {"requestObject": {"noise": noise}}).encode()]
 
 
 def test_an_upload_in_parts_whose_last_step_fails_inside_a_200_is_repeated(s3, tmp_path, large):

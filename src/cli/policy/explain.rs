@@ -11,6 +11,7 @@ use crate::analysis::workbench::describe_request;
 use crate::analysis::workbench::explain::{Explainer, Explanation};
 use crate::pipeline::Pipeline;
 use crate::route::policy::{User, load};
+use crate::run::Processing;
 use crate::run::progress;
 use crate::sys::stdout::write_stdout;
 
@@ -51,7 +52,7 @@ impl Explain {
         let as_json = self.format == Format::Json;
         let Some(uri) = &self.uri else {
             let pipeline = Pipeline {
-                processor: Arc::default(),
+                processor: Arc::new(Processing::default().processor()?),
                 rejects: Arc::default(),
                 totals: Arc::default(),
                 threads: NonZeroUsize::MIN,

@@ -8,6 +8,7 @@ use super::{Done, Format, LogArgs};
 use crate::analysis::Surveying;
 use crate::analysis::workbench::replay;
 use crate::route::policy::load;
+use crate::route::redact::without_tokens;
 use crate::sys::stdout::write_stdout;
 
 /// Measure what a policy would keep of a log, rule by rule
@@ -45,6 +46,6 @@ impl Replay {
             Format::Json => serde_json::to_string_pretty(&report)? + "\n",
             Format::Text => report.to_string(),
         };
-        write_stdout(text.as_bytes()).map(|()| done)
+        write_stdout(&without_tokens(&text)).map(|()| done)
     }
 }

@@ -8,6 +8,7 @@ use super::{Done, LogArgs};
 use crate::analysis::Surveying;
 use crate::analysis::workbench::suggest::{Suggester, Suggestion};
 use crate::route::policy::load;
+use crate::route::redact::without_tokens;
 use crate::sys::stdout::write_stdout;
 
 /// Write a policy that leaves out this cluster's routine traffic
@@ -40,6 +41,6 @@ impl Suggest {
                  all of that; give the present policy as --base, or the log may grow"
             );
         }
-        write_stdout(suggestion.to_string().as_bytes()).map(|()| done)
+        write_stdout(&without_tokens(&suggestion.to_string())).map(|()| done)
     }
 }

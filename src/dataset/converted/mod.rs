@@ -21,7 +21,7 @@ pub use self::record::{
 use crate::dataset::store::Store;
 use crate::sys::untrusted::printable;
 
-const FOLDER: &str = "_converted";
+pub const FOLDER: &str = "_converted";
 
 /// How many numbers are tried at once, at first and at most, in search of the last record.
 const FIRST_PROBES: u64 = 3;

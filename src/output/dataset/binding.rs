@@ -1,10 +1,10 @@
 //! Ties a state to its dataset, so that no change of `--output` can cost a committed file.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use crate::dataset::manifest::{self, Applicant, DatasetId, Head, Origin, Refusal, was_removed};
 use crate::dataset::store::{LocalStore, STAGING, Store};
@@ -12,6 +12,7 @@ use crate::state::{CommitRecord, DatasetKey, LeftBehind, State};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::plural::counted;
 use crate::sys::s3::Bucket;
+use crate::sys::threads::within;
 
 /// How long a start waits for S3 to admit it. A restart during an outage must not be held up.
 const FIRST_START_WAITS: Duration = Duration::from_secs(20);
@@ -70,10 +71,8 @@ impl Admission {
     }
 
     fn obtain_within(self: &Arc<Self>, limit: Duration) -> Result<Option<Result<Origin>>> {
-        let ((answer, answered), this) = (mpsc::channel(), self.clone());
-        let ask = move || answer.send(this.obtain()).ok();
-        std::thread::Builder::new().spawn(ask).context("cannot start a thread")?;
-        Ok(answered.recv_timeout(limit).ok())
+        let this = self.clone();
+        within(limit, move || this.obtain())
     }
 
     /// Asks the store, unless that has admitted the writer already.

@@ -1,7 +1,9 @@
 //! The three ways in which Parquet files are committed. Each is a [`crate::dataset::Delivery`].
 
+mod after_convert;
 mod binding;
 pub mod convert;
+mod held;
 mod publisher;
 mod single_file;
 mod stream;

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::after_convert::{UnconvertedSink, held_if_converted};
 use super::binding::{self, Admission};
 use super::publisher::Publisher;
 use crate::dataset::manifest::{self, Commit, Omissions, Sha256, SigningKey, Unrecorded};
@@ -236,7 +237,13 @@ impl LiveOutput for LiveDataset {
     }
 
     fn run(&mut self, pipeline: &Pipeline, source: Box<dyn Source>) -> Result<()> {
-        pipeline.run(vec![source], &mut ParquetSink::new(self.settings.parquet.clone(), self))
+        let held = match self.settings.command {
+            manifest::Command::Tail => held_if_converted(&self.settings.location, &self.staging)?,
+            _ => None,
+        };
+        let sink = ParquetSink::new(self.settings.parquet.clone(), self);
+        let totals = pipeline.totals.clone();
+        pipeline.run(vec![source], &mut UnconvertedSink { sink, held, totals })
     }
 }
 

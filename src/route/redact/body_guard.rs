@@ -72,7 +72,7 @@ struct Search<'a> {
 type Resume = Option<usize>;
 
 impl Search<'_> {
-    fn is_suspect(mut self) -> bool {
+    fn is_suspect(&mut self) -> bool {
         // The vector search exists for x86-64 and Arm. Elsewhere we look at each byte.
         static SEARCHER: LazyLock<Option<Searcher>> =
             LazyLock::new(|| Searcher::new(NEEDLES.map(|(needle, _)| needle)));
@@ -179,7 +179,7 @@ impl Search<'_> {
         let start = memchr::memrchr_iter(b'"', &text[..=at]).find(|&quote| !is_escaped(quote))?;
         let end = string_end(text, start).ok().filter(|_| self.nesting < MAX_NESTING)?;
         let text = &unescape(&text[start + 1..end - 1]);
-        let within =
+        let mut within =
             Search { text, nesting: self.nesting + 1, checked: 0, has_data: None, ..*self };
         (!within.is_suspect()).then_some(end)
     }

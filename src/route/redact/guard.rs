@@ -8,7 +8,7 @@ use super::body_guard::{has_escaped_letter, may_hold_credentials};
 use super::sensitive::Sensitive;
 use super::{messages, tokens, url};
 use crate::event::{Event, Field, Level, RefField};
-use crate::json::{Kind, Value};
+use crate::json::{Kind, Value, expected, string_end};
 
 pub const WEBHOOK_PATCH_PREFIX: &[u8] = b"patch.webhook.admission.k8s.io";
 
@@ -60,9 +60,16 @@ pub fn query(event: &Event) -> bool {
 }
 
 pub fn annotations(event: &Event) -> bool {
-    event
-        .get(Field::Annotations)
-        .is_some_and(|map| WEBHOOK_PATCH.find(map.raw()).is_some() || has_escaped_letter(map.raw()))
+    // The authorizer's two come first. Where they are all there is, no key is left to search.
+    let rest = |map: &[u8]| {
+        let decision = expected::literal(map, 0, br#"{"authorization.k8s.io/decision":"allow","#)?;
+        let reason = expected::literal(map, decision, br#""authorization.k8s.io/reason":""#)?;
+        string_end(map, reason - 1).ok()
+    };
+    event.get(Field::Annotations).is_some_and(|map| {
+        let others = &map.raw()[rest(map.raw()).unwrap_or(0)..];
+        others.len() > 1 && (WEBHOOK_PATCH.find(others).is_some() || has_escaped_letter(others))
+    })
 }
 
 /// Whether the response may be a Status that quotes something. Servers before 1.24 have the

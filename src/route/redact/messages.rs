@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use memchr::memmem;
+use memchr::memmem::{self, Finder};
 use regex::bytes::Regex;
 
 use super::escapes::Escapes;
@@ -28,7 +28,16 @@ pub fn may_quote(json: &[u8]) -> bool {
     static WORDS: LazyLock<Regex> = LazyLock::new(|| regex(&format!("(?-u){LEAD_INS}|{OPENINGS}")));
     // Within a string, a quote has a backslash before it.
     let opens_quotation = |at: usize| json.get(at + 1).is_some_and(|next| !b"}\"".contains(next));
-    memchr::memchr_iter(b'{', json).any(opens_quotation) || WORDS.is_match(json)
+    // Each of the words has one of these marks, and the commonest message, "not found", has none.
+    static COLON: LazyLock<Finder> = LazyLock::new(|| Finder::new(": "));
+    let mut has_mark = false;
+    for at in memchr::memchr3_iter(b'{', b'[', b'@', json) {
+        if json[at] == b'{' && opens_quotation(at) {
+            return true;
+        }
+        has_mark |= json[at] != b'{';
+    }
+    (has_mark || COLON.find(json).is_some()) && WORDS.is_match(json)
 }
 
 /// Plans the edits to a Status. If the request `is_sensitive`, whatever it quotes is.

@@ -145,6 +145,14 @@ impl Redactor {
     }
 }
 
+/// For the output of a command that shows no events, but the names and paths in them.
+pub fn without_tokens(text: &str) -> Cow<'_, [u8]> {
+    let mut text = Cow::Borrowed(text.as_bytes());
+    let found = tokens::find(&text);
+    ranges::replace(&mut text, &found);
+    text
+}
+
 fn find_tokens(json: &[u8]) -> ranges::Ranges {
     if body_guard::has_escaped_letter(json) {
         tokens::find(json)

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{assert_holds, convert};
 use crate::support::dataset::{column, numbers};
 use crate::support::running::Running;
-use crate::support::{Folder, Output, event, lines, numbered, probes, run_command};
+use crate::support::{Folder, Output, event, lines, numbered, probes, run_command, wait_until};
 
 fn pipe(folder: &Folder, text: impl AsRef<[u8]>, more: &[&str]) -> Output {
     let mut command = folder.command(&[&["convert", "-o", "out"], more].concat());
@@ -135,4 +135,20 @@ fn a_run_gives_up_if_another_has_meanwhile_added_one_of_its_events() {
         let stored = numbers(&folder.path("out"));
         assert_eq!(stored.iter().filter(|&&number| number == other).count(), 1);
     }
+}
+
+#[test]
+fn tail_leaves_out_what_convert_has_stored_before_its_first_start_or_while_it_was_down() {
+    let folder = Folder::new();
+    for (converted, written) in [(3, 5), (8, 9)] {
+        folder.write("logs/audit.log", spread(0..converted));
+        convert(&folder, &[]).exits(0);
+        folder.write("logs/audit.log", spread(0..written));
+        let arguments = ["tail", "logs/audit.log", "-o", "out", "--flush-interval=10ms"];
+        let tail = Running::start(&mut folder.command(&arguments));
+        wait_until("the last is stored", || numbers(&folder.path("out")).contains(&(written - 1)));
+        tail.terminate().exits(0).says("3 stored already");
+        assert_holds(&folder, 0..written);
+    }
+    folder.run(&["dataset", "verify", "out"]).exits(0);
 }

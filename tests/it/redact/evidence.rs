@@ -4,7 +4,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{GONE, patch_line, redact_with};
-use crate::support::{event, lines};
+use crate::support::{event, lines, run};
 
 /// Stands in the cases for what must go.
 const CANARY: &str = "CANARY";
@@ -271,4 +271,20 @@ fn a_private_key_or_a_jwt_goes_wherever_it_stands() {
         &spelled_out,
         &[patch_line("widgets", &format!(r#"{{"a":"{spelled_out}"}}"#))],
     );
+}
+
+#[test]
+fn a_token_in_a_path_is_shown_by_no_command() {
+    let changes = json!({"requestURI": format!("/odd/{JWT}"), "objectRef": null});
+    let log = format!("{}\n", event(1, changes));
+    for command in [
+        &["rbac", "--user=alice"][..],
+        &["policy", "explain", "--policy=builtin:default"],
+        &["count", "--by=uri"],
+        &["filter", "--format=text"],
+    ] {
+        let output = run(command, &log);
+        let shown = output.text() + &output.stderr;
+        assert!(shown.contains(GONE) && !shown.contains(JWT), "{command:?}: {shown}");
+    }
 }

@@ -217,6 +217,6 @@ fn a_spool_of_format_2_is_read() {
     let server = Server::start(&folder, &["-o", "out", "--state-dir", "state"]);
     server.store(folder.read("spooled.json"));
     assert_eq!(server.metric("webhook_resends_total"), 1.0);
-    assert!(server.stop().stderr.contains("rejected 0"));
+    assert!(server.stop().stderr.contains("0 rejected"));
     assert_eq!(stored(&folder), [2, 3]);
 }

@@ -21,7 +21,8 @@ ROW_GROUP_EVENTS = 5000
 
 @functools.cache
 def _models() -> list[bytes]:
-    return [line for line in lines_of(SAMPLE) if len(line) < 2000]
+    """Short events that redaction leaves as they are."""
+    return [line for line in lines_of(SAMPLE) if len(line) < 2000 and b'"kind":"Secret"' not in line]
 
 
 def numbered(numbers: Iterable[int], prefix: str = "event") -> list[bytes]:

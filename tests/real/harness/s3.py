@@ -89,7 +89,7 @@ def lossy_proxy(minio: Minio, loses_reply: Callable[[str], bool]) -> Iterator[di
             reply = upstream.getresponse()
             content = reply.read()
             upstream.close()
-            if self.command in ("PUT", "POST") and reply.status == 200 and loses_reply(self.path):
+            if self.command in ("PUT", "POST", "DELETE") and reply.status in (200, 204) and loses_reply(self.path):
                 return
             self.send_response_only(reply.status)
             for name, value in reply.getheaders():

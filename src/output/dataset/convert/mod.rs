@@ -5,11 +5,10 @@
 //! that finds its number taken by a record about one of its own inputs or events gives up.
 //!
 //! The records spare a run the reading of what was converted before ([`resume`]). Each event that is
-//! read is then compared with those that the dataset has ([`new_events`], [`held`]).
+//! read is then compared with those that the dataset has ([`new_events`], [`super::held`]).
 
 mod first_event;
 mod format_1;
-mod held;
 mod new_events;
 mod prefix;
 mod publish;
@@ -26,11 +25,11 @@ use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use self::format_1::StoredEvents;
-use self::held::HeldEvents;
 use self::new_events::{AnnouncingSource, NewEventsSink};
 use self::resume::Resuming;
 use self::run_folder::{RunFolder, staged_key};
 use self::start::Claims;
+use super::held::HeldEvents;
 use crate::dataset::converted::{
     ConvertRecord, ConvertedLog, FORMAT, ManifestRecord, Prefix, Records,
 };

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::held::{HeldEvents, Match};
 use super::prefix::take_records;
 use super::start::{OTHER_CLUSTER_ADVICE, SkippedStart};
 use super::{Shared, lock};
 use crate::dataset::columns::{RowEncoder, Rows};
+use crate::output::dataset::held::{HeldEvents, Match};
 use crate::pipeline::{Block, DeferredWork, Encoder, Pipeline, Position, Sink, Source, Worker};
 use crate::sys::untrusted::printable;
 
