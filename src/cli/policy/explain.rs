@@ -11,8 +11,7 @@ use crate::analysis::workbench::describe_request;
 use crate::analysis::workbench::explain::{Explainer, Explanation};
 use crate::pipeline::Pipeline;
 use crate::route::policy::{User, load};
-use crate::run::Processing;
-use crate::run::progress;
+use crate::run::{Processing, progress};
 use crate::sys::stdout::write_stdout;
 
 /// Show which rule a request meets, and why each earlier rule does not match

@@ -7,6 +7,7 @@
 //! The records spare a run the reading of what was converted before ([`resume`]). Each event that is
 //! read is then compared with those that the dataset has ([`new_events`], [`super::held`]).
 
+mod commit;
 mod first_event;
 mod format_1;
 mod new_events;
@@ -16,34 +17,30 @@ mod resume;
 mod run_folder;
 mod start;
 
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use self::format_1::StoredEvents;
 use self::new_events::{AnnouncingSource, NewEventsSink};
 use self::resume::Resuming;
-use self::run_folder::{RunFolder, staged_key};
+use self::run_folder::RunFolder;
 use self::start::Claims;
 use super::held::HeldEvents;
-use crate::dataset::converted::{
-    ConvertRecord, ConvertedLog, FORMAT, ManifestRecord, Prefix, Records,
-};
+use crate::dataset::converted::{ConvertedLog, FORMAT, Prefix, Records};
 use crate::dataset::manifest::{
-    Applicant, Command, Commit, Head, Omissions, Origin, Root, SignedRecord, SigningKey,
-    Unrecorded, Writer, mark_signed, place_of, refuse_if_signed,
+    Command, Head, Origin, Root, SignedRecord, SigningKey, Unrecorded, Writer, refuse_if_signed,
 };
 use crate::dataset::store::Store;
 use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink, WrittenFile};
 use crate::pipeline::{Pipeline, Positions, Sink, Source};
 use crate::route::RouteConfig;
 use crate::source::files::Input;
+use crate::sys::failpoint;
 use crate::sys::threads::in_parallel;
-use crate::sys::{disk, failpoint};
 
 /// A run that finds this many records outside the index saves the index, even if it adds nothing.
 const MAX_UNINDEXED_RECORDS: usize = 8;
@@ -245,152 +242,6 @@ impl Conversion {
     /// Removes the staged files that no record names.
     pub fn abandon(&self) {
         self.0.folder.remove_unless_committing();
-    }
-}
-
-impl Shared {
-    fn new_log(&self, cluster: &str) -> ConvertedLog {
-        let (cluster, settings) = (cluster.to_owned(), self.settings.clone());
-        ConvertedLog { cluster, settings, ..ConvertedLog::default() }
-    }
-
-    fn admit(&self) -> Result<&Origin> {
-        if let Some(origin) = self.origin.get() {
-            return Ok(origin);
-        }
-        let applicant = Applicant { signs: self.manifest.signs(), ..Applicant::default() };
-        let dataset = applicant.admit(&*self.store)?;
-        Ok(self
-            .origin
-            .get_or_init(|| Origin { dataset, place: place_of(&self.store.describe("")) }))
-    }
-
-    /// Is called before this run's first record, which then keeps the next run from saying it again.
-    fn tell_if_redaction_begins(&self) -> Result<()> {
-        let Some(last) = lock(&self.records)?.last_record() else { return Ok(()) };
-        // The releases that did not record it redacted only on request.
-        let was_asked_for =
-            || self.route.asks_for_redaction() || last.settings().any(|it| it == self.settings);
-        if self.route.redacts() && !last.redacts.unwrap_or_else(was_asked_for) {
-            tracing::info!(
-                "this dataset was begun without redaction, and is redacted from here on; \
-                 --no-redact keeps events whole"
-            );
-        }
-        Ok(())
-    }
-
-    /// Saves `record` under the next free number, unless another run has meanwhile committed some of
-    /// the same inputs or events.
-    fn append(&self, record: &Arc<ConvertRecord>) -> Result<u64> {
-        let mut records = lock(&self.records)?;
-        loop {
-            if let Some(number) = records.try_append(record)? {
-                return Ok(number);
-            }
-            let others = records.take_unconfirmed();
-            publish::others(&*self.store, &others)?;
-            let files = Vec::from_iter(others.values().flat_map(|other| &other.files));
-            ensure!(
-                !lock(&self.held)?.shares_events_with(&files)?,
-                "another `convert` has meanwhile written some of the same events to this dataset; \
-                 run again to add what is still missing"
-            );
-        }
-    }
-
-    fn manifest_record(
-        &self,
-        head: &Head,
-        files: &[WrittenFile],
-        omissions: &Omissions,
-        closes: bool,
-    ) -> Result<SignedRecord> {
-        let dataset = &self.admit()?.dataset;
-        if head.sequence == 0 && self.manifest.signs() {
-            mark_signed(&*self.store)?;
-        }
-        let commit = Commit { files, closes, ..Commit::new(Some(dataset), omissions) };
-        self.manifest.record(head, commit)
-    }
-
-    /// Puts a finished file where any later run can find it.
-    fn stage(&self, file: &Path, name: &FileName) -> Result<()> {
-        if self.folder.is_in_dataset() {
-            ensure!(file.exists(), "{} has been removed", file.display());
-            return disk::sync(disk::parent(file));
-        }
-        self.store.move_in(file, &staged_key(&self.folder.id(), name))
-    }
-
-    /// What the dataset holds of the inputs' logs once their progress is committed.
-    fn logs_after(
-        &self,
-        inputs: &[(Arc<str>, Progress)],
-    ) -> Result<BTreeMap<String, ConvertedLog>> {
-        let mut records = lock(&self.records)?;
-        let mut logs = BTreeMap::new();
-        for (_, progress) in inputs {
-            let log = match logs.entry(progress.key.clone()) {
-                Entry::Occupied(log) => log.into_mut(),
-                Entry::Vacant(place) => {
-                    let log = records.log(&progress.key)?;
-                    place.insert(log.unwrap_or_else(|| self.new_log(&progress.cluster)))
-                }
-            };
-            progress.apply_to(log);
-        }
-        logs.values_mut().for_each(ConvertedLog::forget_outgrown);
-        Ok(logs)
-    }
-
-    fn commit(&self, committed: &mut Committed, files: &[WrittenFile]) -> Result<()> {
-        let mut inputs = Vec::new();
-        for (stream, position) in &committed.unsaved {
-            let mut progress: Progress = position.value.decode()?;
-            if let Some(earlier) = committed.reached.get(stream) {
-                progress.from = Some(earlier.clone());
-            }
-            inputs.push((stream.clone(), progress));
-        }
-        if files.is_empty() && !inputs.iter().any(|(_, progress)| progress.has_news) {
-            return Ok(());
-        }
-
-        if !committed.has_records {
-            self.admit()?;
-            self.tell_if_redaction_begins()?;
-        }
-
-        let omissions = committed.unrecorded.of_commit(files);
-        let mut head = committed.head.clone();
-        let mut manifest = None;
-        if !files.is_empty() || omissions.has_any() {
-            let signed = self.manifest_record(&head, files, &omissions, false)?;
-            head = signed.head;
-            manifest = Some(ManifestRecord { key: signed.key, text: signed.bytes.try_into()? });
-        }
-        let record = Arc::new(ConvertRecord {
-            format: FORMAT,
-            run: self.folder.id(),
-            files: files.iter().map(|file| file.name.clone()).collect(),
-            manifest,
-            redacts: Some(self.route.redacts()),
-            logs: self.logs_after(&inputs)?,
-            format_1_inputs: BTreeMap::new(),
-        });
-        self.folder.while_committing(|| {
-            let number = self.append(&record)?;
-            failpoint::reach("record-saved");
-            publish::own(&*self.store, number, &record)
-        })?;
-
-        committed.has_records = true;
-        committed.head = head;
-        committed.unrecorded.mark_recorded(&omissions);
-        committed.unsaved.clear();
-        committed.reached.extend(inputs.into_iter().map(|(stream, it)| (stream, it.reached)));
-        Ok(())
     }
 }
 
