@@ -6,19 +6,18 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::dataset::columns::{RowEncoder, RowGroup, encode_row_groups};
+use crate::detect::{Alerter, Spotter, rules_from_text};
+use crate::input::spool::{Consumer, Reader, RecentBatches, Spool, WhenBehind};
 use crate::json::Value;
-use crate::pipeline::JsonLines;
-use crate::pipeline::{Block, Encoder, Kept, Processor, Source, Worker};
-use crate::route::condition::Where;
-use crate::route::detect::{Alerter, Spotter, rules_from_text};
-use crate::route::redact::Redactor;
-use crate::source::spool::{Consumer, Reader, RecentBatches, Spool, WhenBehind};
+use crate::parquet::{RowEncoder, RowGroup, encode_row_groups};
+use crate::pipeline::{Block, Encoder, JsonLines, Kept, Processor, Source, Worker};
+use crate::redact::Redactor;
+use crate::select::condition::Where;
 use crate::state::State;
 use crate::sys::signals::Stop;
 use crate::{Event, Policy};
 
-pub use crate::dataset::columns::check_reading as check_parquet_reading;
+pub use crate::parquet::check_reading as check_parquet_reading;
 
 /// Whether the scanner takes `text` as one JSON value.
 pub fn is_json(text: &[u8]) -> bool {
@@ -57,7 +56,7 @@ impl Filter {
 
     /// What is kept of a file in any form.
     pub fn file(&self, path: &Path) -> Result<Vec<u8>> {
-        let inputs = crate::source::files::find(&[PathBuf::from(path)])?;
+        let inputs = crate::input::files::find(&[PathBuf::from(path)])?;
         let kept =
             inputs.iter().map(|input| drain(&mut *input.source(), |lines| self.lines(lines)));
         Ok(kept.collect::<Result<Vec<_>>>()?.concat())

@@ -21,24 +21,31 @@
 
 #![warn(missing_docs)]
 
-mod analysis;
 mod cli;
+mod commands;
 mod dataset;
+mod detect;
 mod event;
-mod forms;
+mod field;
 #[doc(hidden)]
 pub mod harness;
+mod input;
 mod json;
 mod output;
+mod parquet;
 mod pipeline;
-mod route;
+mod policy;
+mod query;
+mod redact;
 mod run;
+mod select;
 mod serve;
-mod source;
 mod state;
+mod storage;
 mod sys;
+mod untrusted;
 
 #[doc(hidden)]
 pub use cli::run as run_cli;
 pub use event::{Event, Level, ParseError, Stage};
-pub use route::policy::{Policy, PolicyError};
+pub use policy::{Policy, PolicyError};

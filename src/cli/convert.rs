@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::dataset::DatasetArgs;
 use super::processing::ProcessingArgs;
-use crate::run::Done;
 use crate::run::convert::{ConvertConfig, Shard};
+use crate::sys::exit::Done;
 
 /// Write the events of files, folders or stdin to Parquet
 ///

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::processing::ProcessingArgs;
-use crate::analysis::count::{self, Counter};
-use crate::output::NamedField;
-use crate::run::{Done, progress};
+use crate::commands::count::{self, Counter};
+use crate::field::NamedField;
+use crate::run::progress;
+use crate::sys::exit::Done;
 
 /// Count requests and bytes for each user, verb, hour or any other field
 #[derive(clap::Args)]

@@ -9,9 +9,9 @@ use jiff::civil::Date;
 
 use super::{selectors, units};
 use crate::dataset::manifest::{PublicKey, SigningKey};
+use crate::dataset::upkeep::{self, Period};
 use crate::event::time;
-use crate::run::Done;
-use crate::run::dataset::{self, Period};
+use crate::sys::exit::Done;
 
 /// Verify a dataset against its manifest, merge its small files, or expire its old days
 #[derive(clap::Args)]
@@ -176,7 +176,7 @@ impl EditArgs {
 impl Dataset {
     pub fn run(self) -> Result<Done> {
         match self.command {
-            Command::Verify(flags) => dataset::Verify {
+            Command::Verify(flags) => upkeep::Verify {
                 keys: public_keys(&flags.public_key)?,
                 period: Period::new(flags.period.since, flags.period.until)?,
                 heads: flags.heads,
@@ -190,7 +190,7 @@ impl Dataset {
                 trusted.extend(key.as_ref().map(SigningKey::public_key));
                 let period = Period::new(flags.period.since, flags.period.until)?;
                 let (dedupe, dry_run) = (flags.dedupe, flags.dry_run);
-                dataset::Compact { key, trusted, period, dedupe, dry_run }.run(location)
+                upkeep::Compact { key, trusted, period, dedupe, dry_run }.run(location)
             }
             Command::Prune(flags) => {
                 let (location, key) = flags.edit.resolve()?;
@@ -201,11 +201,11 @@ impl Dataset {
                         time::date(start.context("--keep is too long")?.as_microsecond())
                     }
                 };
-                dataset::Prune { key, before, dry_run: flags.dry_run }.run(location)
+                upkeep::Prune { key, before, dry_run: flags.dry_run }.run(location)
             }
             Command::Seal(flags) => {
                 let (location, key) = flags.edit.resolve()?;
-                dataset::seal(location, key.as_ref())
+                upkeep::seal(location, key.as_ref())
             }
         }
     }

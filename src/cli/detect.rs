@@ -9,11 +9,11 @@ use super::format;
 use super::forward::{Payload, StoredOutputArgs};
 use super::processing::ProcessingArgs;
 use super::rules::{RuleArgs, severity};
+use crate::detect::{Problem, Severity, check_rules};
 use crate::output::alerts::AlertFormat;
-use crate::route::detect::{Problem, Severity, check_rules};
-use crate::route::policy;
-use crate::run::Done;
+use crate::policy;
 use crate::run::detect::{self, DetectConfig};
+use crate::sys::exit::Done;
 use crate::sys::plural::counted;
 use crate::sys::stdout::{StdoutClosed, write_stdout};
 

@@ -7,7 +7,9 @@ use anyhow::Result;
 use super::format::FormatArgs;
 use super::forward::{Payload, StoredOutputArgs};
 use super::processing::ProcessingArgs;
-use crate::run::{Arrangement, Done, filter};
+use crate::query::arrange::Arrangement;
+use crate::run::filter;
+use crate::sys::exit::Done;
 
 /// Write the events of files, folders or stdin that pass the selectors and the policy
 #[derive(clap::Args)]

@@ -4,8 +4,9 @@ use std::io::IsTerminal;
 
 use anyhow::{Result, bail, ensure};
 
+use crate::field::NamedField;
 use crate::output::alerts::AlertFormat;
-use crate::output::{NamedField, Style, Terminal};
+use crate::output::{Style, Terminal};
 
 const DEFAULT_COLUMNS: [&str; 11] = [
     "time",

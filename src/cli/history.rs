@@ -6,13 +6,14 @@ use anyhow::{Result, bail, ensure};
 
 use super::processing::ProcessingArgs;
 use super::selectors;
-use crate::analysis::history::{self, Collection, Query, StateAt, Subject, write_entry};
+use crate::commands::history::{self, Collection, Query, StateAt, Subject, write_entry};
 use crate::json::{Value, write_yaml};
-use crate::route::select::SelectorValues;
-use crate::run::{Done, progress};
+use crate::run::progress;
+use crate::select::SelectorValues;
+use crate::sys::exit::Done;
 use crate::sys::plural::counted;
 use crate::sys::stdout::write_stdout;
-use crate::sys::untrusted::printable;
+use crate::untrusted::printable;
 
 /// For text that does not go to a terminal.
 const DEFAULT_WIDTH: usize = 100;

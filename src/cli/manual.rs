@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::CommandFactory;
 
 use super::Cli;
-use crate::run::Done;
+use crate::sys::exit::Done;
 use crate::sys::stdout::write_stdout;
 
 /// Print a shell's completion script

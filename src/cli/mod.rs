@@ -29,7 +29,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::run::{Done, EXIT_FAILED};
+use crate::sys::exit::{Done, EXIT_FAILED};
 use crate::sys::stdout::StdoutClosed;
 
 /// Archive, forward, search and watch Kubernetes audit logs

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use super::selectors::SelectorArgs;
-use crate::route::RouteConfig;
+use crate::pipeline::RouteConfig;
 use crate::run::Processing;
 
 #[derive(clap::Args)]

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::processing::ProcessingArgs;
-use crate::analysis::Surveying;
-use crate::analysis::rbac::{self, Grants, Notes, Plan, RightsSurvey, Unused};
-use crate::route::redact::without_tokens;
-use crate::route::select::SelectorValues;
-use crate::run::{Done, Processing, progress};
+use crate::commands::rbac::{self, Grants, Notes, Plan, RightsSurvey, Unused};
+use crate::query::survey::Surveying;
+use crate::redact::without_tokens;
+use crate::run::{Processing, progress};
+use crate::select::SelectorValues;
+use crate::sys::exit::Done;
 use crate::sys::stdout::write_stdout;
 
 /// Write the Roles and bindings that allow what a user did, or list the rights it never used

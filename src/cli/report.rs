@@ -6,12 +6,13 @@ use anyhow::Result;
 use regex::bytes::Regex;
 
 use super::processing::ProcessingArgs;
-use crate::analysis::report::{self, Scope};
+use crate::commands::report::{self, Scope};
 use crate::event::time;
-use crate::route::RouteConfig;
-use crate::run::{Done, progress};
+use crate::pipeline::RouteConfig;
+use crate::run::progress;
+use crate::sys::exit::Done;
 use crate::sys::stdout::write_stdout;
-use crate::sys::untrusted::shell_word;
+use crate::untrusted::shell_word;
 
 /// Sum up logs: alerts, RBAC changes, tokens, exec, Secret reads, errors, volume and latency
 #[derive(clap::Args)]

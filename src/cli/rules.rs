@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
-use crate::route::detect::{RuleConfig, Severity};
+use crate::detect::{RuleConfig, Severity};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Rules")]

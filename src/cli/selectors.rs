@@ -7,7 +7,7 @@ use jiff::tz::Offset;
 
 use super::selector_values::{CommaList, Name};
 use super::units;
-use crate::route::select::SelectorValues;
+use crate::select::SelectorValues;
 
 #[derive(clap::Args)]
 #[command(

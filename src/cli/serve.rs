@@ -7,8 +7,9 @@ use anyhow::Result;
 
 use super::streaming::{self, StreamingArgs};
 use super::units;
-use crate::run::{self, Done};
+use crate::run;
 use crate::serve::{Access, ServerConfig, TlsFiles, kubeconfig};
+use crate::sys::exit::Done;
 use crate::sys::stdout::write_stdout;
 
 /// Be kube-apiserver's audit webhook backend

@@ -8,7 +8,8 @@ use anyhow::{Result, bail};
 use super::config_file::{self, OutputArgs};
 use super::processing::ProcessingArgs;
 use crate::run::config::LiveConfig;
-use crate::run::{Done, Processing, check_datasets_apart};
+use crate::run::{Processing, check_datasets_apart};
+use crate::sys::exit::Done;
 use crate::sys::stdout::write_stdout;
 
 #[derive(clap::Args)]

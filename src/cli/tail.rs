@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::streaming::{self, StreamingArgs};
-use crate::run::{self, Done};
-use crate::source::follow::Start;
+use crate::input::follow::Start;
+use crate::run;
+use crate::sys::exit::Done;
 
 /// Follow live logs through rotation, to stdout, a receiver, or exactly once into a dataset
 #[derive(clap::Args)]

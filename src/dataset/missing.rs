@@ -14,7 +14,8 @@ use super::manifest::{self, Entry, Root, StoredRecord};
 use super::name::{FileName, span_of_day};
 use super::store::day_index::{self, DayEntry, name_hash};
 use super::store::{STAGING, Store};
-use crate::sys::{disk, s3};
+use crate::storage::s3;
+use crate::sys::disk;
 
 /// Without a complete index, a search of some days reads this many records, and a few more for each
 /// file that it has found.

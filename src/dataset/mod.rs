@@ -1,6 +1,5 @@
-//! A Parquet dataset: its columns, the names of its files, where it is kept, and what it records.
+//! A Parquet dataset: the names of its files, what it records, and how it is written and looked after.
 
-pub mod columns;
 pub mod converted;
 mod delivery;
 pub mod manifest;
@@ -8,6 +7,8 @@ pub mod missing;
 mod name;
 mod sink;
 pub mod store;
+pub mod upkeep;
+pub mod write;
 
 pub use delivery::{Delivery, WrittenFile};
 pub use name::{FileName, UNDATED, day_folder, day_of_key, span_of_day};

@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use ring::digest;
 
-use crate::dataset::columns::{
+use crate::dataset::{Delivery, FileName, WrittenFile};
+use crate::parquet::{
     Encoded, FileWriter, Job, MAX_ENCODED_DAYS, RowEncoder, RowGroup, Rows, span_of_both,
 };
-use crate::dataset::{Delivery, FileName, WrittenFile};
 use crate::pipeline::{DeferredWork, Position, Positions, Sink};
 use crate::sys::disk::FileMode;
 use crate::sys::{disk, failpoint};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{Event, Field, Level, RefField, Stage};
 use crate::json::Value;
-use crate::sys::untrusted::shell_word;
+use crate::untrusted::shell_word;
 
 pub struct Query<'a> {
     uri: Cow<'a, [u8]>,

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::scan::string_end;
 use super::value::{Kind, Value, is_key};
-use crate::sys::untrusted::is_unsafe;
+use crate::untrusted::is_unsafe;
 
 /// What is nested deeper goes on one line. This bounds the recursion, the indentation, and how
 /// often a value is scanned.

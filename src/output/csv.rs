@@ -1,6 +1,6 @@
 //! Rows of CSV in which event text stays text, in a spreadsheet and on a terminal.
 
-use crate::sys::untrusted::printable;
+use crate::untrusted::printable;
 
 /// A spreadsheet runs a cell that starts with one of these, in some languages at full width too.
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];

@@ -1,10 +1,8 @@
-//! Where kept events go: stdout, a dataset, or a receiver over HTTP.
+//! Where kept events go, other than a dataset: stdout, or a receiver over HTTP.
 
 pub mod alerts;
 mod checkpoints;
 mod csv;
-pub mod dataset;
-mod fields;
 mod health;
 pub mod http;
 mod live;
@@ -15,7 +13,6 @@ mod terminal;
 mod text;
 
 pub use csv::write_csv_row;
-pub use fields::NamedField;
 pub use health::OutputHealth;
 pub use live::{Fatal, LiveOutput, PolicyChanged};
 pub use stdout::{LiveStdout, ResumableStdout, Stdout};

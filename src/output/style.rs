@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::csv::write_csv_row;
-use super::fields::NamedField;
 use super::terminal::Terminal;
 use super::text;
+use crate::field::NamedField;
 use crate::json::write_yaml;
 use crate::pipeline::{Encoder, JsonLines, Kept};
 

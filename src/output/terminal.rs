@@ -9,7 +9,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use super::remarks;
 use super::text::{Cells, shown};
 use crate::event::{DryRun, Event, time};
-use crate::sys::untrusted::printable;
+use crate::untrusted::printable;
 
 /// The columns have no room on a narrower terminal, and would drift apart on a wider one.
 const MIN_WIDTH: usize = 60;

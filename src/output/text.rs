@@ -2,10 +2,11 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::{fields, remarks};
+use super::remarks;
 use crate::event::{Event, time};
-use crate::route::select::{Facts, Text};
-use crate::sys::untrusted::printable;
+use crate::field;
+use crate::select::{Facts, Text};
+use crate::untrusted::printable;
 
 /// Where each column starts. Nothing is cut: a long value pushes the next ones along, until the
 /// room in a later column takes it up.
@@ -35,9 +36,9 @@ impl Cells {
         Self {
             user: shown(user),
             verb: shown(text(Text::Verb)),
-            object: shown(Some(fields::object(event))),
+            object: shown(Some(field::object(event))),
             code: shown(event.response_code().map(|code| code.to_string())),
-            duration: shown(fields::duration_micros(event).map(duration)),
+            duration: shown(field::duration_micros(event).map(duration)),
         }
     }
 }

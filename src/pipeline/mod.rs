@@ -9,6 +9,7 @@
 //! thread.
 
 mod block;
+mod config;
 mod direct;
 mod gaps;
 mod json_lines;
@@ -32,6 +33,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use block::{BLOCK_BYTES, Block, HUGE_BYTES, LineNumbers};
+pub use config::RouteConfig;
 pub use direct::DirectWriter;
 pub use gaps::{Gap, Gaps};
 pub use json_lines::JsonLines;

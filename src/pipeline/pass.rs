@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::{Encoder, HUGE_BYTES, Processor, Tally};
 use crate::event::Event;
 use crate::json::Edits;
-use crate::route::policy::Policy;
-use crate::route::redact::Redactor;
-use crate::route::select::{SelectorSet, Selectors};
+use crate::policy::Policy;
+use crate::redact::Redactor;
+use crate::select::{SelectorSet, Selectors};
 
 /// What is left to do of [`Processor::common`] for events that wait in the spool. The steps that
 /// they have passed are not taken again, because a selector or a policy may judge an event

@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use super::BodyUse;
-use crate::route::policy::Policy;
-use crate::route::redact::Redactor;
-use crate::route::select::{Selector, Selectors};
+use crate::policy::Policy;
+use crate::redact::Redactor;
+use crate::select::{Selector, Selectors};
 use crate::sys::hash::short_hash;
 
 /// The settings that all workers share. The default passes every event unchanged, in silence.

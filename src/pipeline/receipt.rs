@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Processor, StepsLeft, Verdict};
-use crate::route::select::Selector;
+use crate::select::Selector;
 
 /// A receipt is a line that starts with this, which no event does.
 const MARK: u8 = b'#';

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
-use crate::forms::Unreadable;
+use crate::input::formats::Unreadable;
 use crate::sys::plural::counted;
-use crate::sys::untrusted::printable;
+use crate::untrusted::printable;
 
 /// How many rejects are reported one by one before they are only counted.
 const SHOWN: u64 = 10;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Block, Buffers, Encoder, Pass, Processor, Reject, RowAsLine, Tally};
 use crate::event::Event;
-use crate::forms::{self, Found, Unreadable, Unwrapper};
+use crate::input::formats::{self, Found, Unreadable, Unwrapper};
 
 /// What became of one block's records.
 #[derive(Debug, Default)]
@@ -69,7 +69,7 @@ impl Worker {
                 None => Event::parse(text),
             };
             match &parsed {
-                Ok(event) if forms::is_plain(event) => pass.event(event),
+                Ok(event) if formats::is_plain(event) => pass.event(event),
                 parsed => {
                     let take = &mut |found: Found| take(&mut pass, number, found);
                     self.unwrapper.parsed_line(line, parsed, take);

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::location::{STDOUT, canonical, without_query};
 use super::succession::{Former, Wanted, predecessors};
-use crate::output::dataset::refuse_to_forget;
-use crate::source::spool::Spool;
+use crate::dataset::write::refuse_to_forget;
+use crate::input::spool::Spool;
 use crate::state::{CommitRecord, State};
 
 /// Whether an output has been started with this record.

@@ -10,12 +10,12 @@ use anyhow::{Result, bail, ensure};
 use super::destination::{DatasetConfig, Destination};
 use super::processing::Processing;
 use crate::dataset::manifest::{Command, SigningKey};
+use crate::detect::RuleConfig;
+use crate::input::spool::WhenBehind;
 use crate::output::Style;
 use crate::output::alerts::{AlertFormat, Detection};
 use crate::output::http::{HttpConfig, Receiver};
-use crate::route::RouteConfig;
-use crate::route::detect::RuleConfig;
-use crate::source::spool::WhenBehind;
+use crate::pipeline::RouteConfig;
 
 pub struct LiveConfig {
     /// Either one without a name, or any number with names.
@@ -135,7 +135,7 @@ impl OutputConfig {
     pub fn check_destination(&self) -> Result<()> {
         match &self.destination {
             Destination::Stdout | Destination::Folder(_) => {}
-            Destination::S3(url) => crate::sys::s3::Bucket::new(url).map(drop)?,
+            Destination::S3(url) => crate::storage::s3::Bucket::new(url).map(drop)?,
             Destination::Http(url) => Receiver::open(url, &self.http).map(drop)?,
             Destination::File(path) => {
                 bail!(

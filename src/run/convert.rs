@@ -7,14 +7,15 @@ use anyhow::{Result, ensure};
 
 use super::destination::{DatasetConfig, Destination, Outages};
 use super::processing::Processing;
-use super::{Done, EXIT_FAILED, progress};
+use super::progress;
 use crate::dataset::manifest::{Root, SigningKey};
+use crate::dataset::write::SingleFile;
+use crate::dataset::write::convert::{Conversion, ConversionConfig};
 use crate::dataset::{ParquetSettings, ParquetSink};
-use crate::output::dataset::SingleFile;
-use crate::output::dataset::convert::{Conversion, ConversionConfig};
+use crate::input::files::Input;
 use crate::pipeline::Pipeline;
-use crate::source::files::Input;
 use crate::sys::disk;
+use crate::sys::exit::{Done, EXIT_FAILED};
 use crate::sys::signals::{self, Signal};
 
 pub struct ConvertConfig {

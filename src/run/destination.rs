@@ -8,8 +8,8 @@ use anyhow::{Result, bail};
 
 use crate::dataset::ParquetSettings;
 use crate::dataset::store::{LocalStore, STAGING, Store};
+use crate::storage::s3::{self, Bucket};
 use crate::sys::disk::FileMode;
-use crate::sys::s3::{self, Bucket};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Destination {

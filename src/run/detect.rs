@@ -8,13 +8,14 @@ use anyhow::Result;
 
 use super::filter::forward;
 use super::processing::Processing;
-use super::{Done, progress};
+use super::progress;
+use crate::detect::{RuleConfig, Severity};
+use crate::input::files::Input;
 use crate::output::alerts::{AlertFormat, AlertSink, Detecting, Detection};
 use crate::output::http::Receiver;
 use crate::output::{Stdout, Style};
 use crate::pipeline::Pipeline;
-use crate::route::detect::{RuleConfig, Severity};
-use crate::source::files::Input;
+use crate::sys::exit::Done;
 use crate::sys::plural::counted;
 use crate::sys::stdout::StdoutClosed;
 

@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::arrange::{Arrangement, Arranger};
 use super::processing::Processing;
-use super::{Done, progress};
+use super::progress;
+use crate::input::files::Input;
 use crate::output::http::{Forwarder, Receiver};
 use crate::output::{Stdout, Style};
 use crate::pipeline::{Pipeline, Sink};
-use crate::source::files::Input;
+use crate::query::arrange::{Arrangement, Arranger};
+use crate::sys::exit::Done;
 
 pub fn to_stdout(
     inputs: &[PathBuf],

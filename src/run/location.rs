@@ -7,7 +7,7 @@ use reqwest::Url;
 
 use super::config::OutputConfig;
 use super::destination::Destination;
-use crate::source::local_file::{Stamp, follow_links};
+use crate::input::local_file::{Stamp, follow_links};
 use crate::sys::hash::short_hash;
 
 pub const STDOUT: &str = "-";

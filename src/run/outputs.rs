@@ -16,17 +16,17 @@ use super::succession::Wanted;
 use crate::dataset::ParquetSettings;
 use crate::dataset::manifest::Command;
 use crate::dataset::store::Store;
+use crate::dataset::write::{LiveDataset, LiveDatasetSettings, Publisher};
+use crate::input::files::Input;
 use crate::output::alerts::Detection;
-use crate::output::dataset::{LiveDataset, LiveDatasetSettings, Publisher};
 use crate::output::http::{LiveForwarder, Receiver};
 use crate::output::{LiveOutput, LiveStdout, OutputHealth, ResumableStdout};
 use crate::pipeline::{Pipeline, Processor};
-use crate::route::redact::Redactor;
-use crate::source::files::Input;
+use crate::redact::Redactor;
 use crate::state::{KeptRejects, RejectBytes, State};
+use crate::storage::s3;
 use crate::sys::hash::short_hash;
 use crate::sys::plural::counted;
-use crate::sys::s3;
 use crate::sys::signals::Stop;
 
 /// An output that is ready for a source.

@@ -9,9 +9,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::pipeline::{Pipeline, Processor, Reject, RejectKeeper, Rejects};
-use crate::route::RouteConfig;
-use crate::source::files::{self, Input, Location};
+use crate::input::files::{self, Input, Location};
+use crate::pipeline::{Pipeline, Processor, Reject, RejectKeeper, Rejects, RouteConfig};
 use crate::sys::disk;
 
 #[derive(Debug, Default, Clone)]
@@ -55,7 +54,7 @@ impl Processing {
         let mut processor = Processor::new(route.selectors.resolve()?, route.redactor()?);
         processor.redact_patterns = route.redact_patterns.len();
         if let Some(name) = &route.policy {
-            processor.set_policy(crate::route::policy::load(name)?);
+            processor.set_policy(crate::policy::load(name)?);
         }
         Ok(processor)
     }

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use indicatif::{DecimalBytes, HumanCount, ProgressBar, ProgressStyle};
 
-use super::Done;
+use crate::input::files::Input;
 use crate::pipeline::{Pipeline, Sink, Totals};
-use crate::source::files::Input;
+use crate::sys::exit::Done;
 use crate::sys::plural::counted;
 
 const REDRAW_EVERY: Duration = Duration::from_millis(100);

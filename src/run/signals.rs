@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tracing::Span;
 
-use super::EXIT_FAILED;
 use crate::output::alerts::Detection;
 use crate::pipeline::Processor;
-use crate::route::policy;
+use crate::policy;
+use crate::sys::exit::EXIT_FAILED;
 use crate::sys::plural::counted;
 use crate::sys::signals::{self, Signal, Stop};
 

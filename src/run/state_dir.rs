@@ -8,7 +8,7 @@ use super::config::LiveConfig;
 use super::destination::Destination;
 use super::location::location_of;
 use crate::dataset::manifest::Command;
-use crate::source::follow::{self, in_real_folder};
+use crate::input::follow::{self, in_real_folder};
 use crate::state::State;
 use crate::sys::disk;
 use crate::sys::hash::short_hash;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::location::{STDOUT, canonical, without_query};
-use crate::output::dataset::is_dataset_of;
+use crate::dataset::write::is_dataset_of;
 use crate::state::CommitRecord;
 
 /// An output of this run.

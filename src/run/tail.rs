@@ -9,10 +9,11 @@ use anyhow::Result;
 use super::config::{LiveConfig, OutputConfig};
 use super::live::{self, Live};
 use super::metrics::{Lag, Metrics};
-use super::{Done, progress};
+use super::progress;
 use crate::dataset::manifest::Command;
+use crate::input::follow::{self, Follower, Health, Settings, Start};
 use crate::pipeline::Source;
-use crate::source::follow::{self, Follower, Health, Settings, Start};
+use crate::sys::exit::Done;
 use crate::sys::signals::Stop;
 
 const LONGEST_HEARTBEAT: Duration = Duration::from_millis(400);

@@ -13,7 +13,7 @@ use subtle::ConstantTimeEq;
 use super::refusal::Refusal;
 use super::tls::TlsFiles;
 use super::watched::Watched;
-use crate::sys::untrusted::printable;
+use crate::untrusted::printable;
 
 #[derive(Debug, Default)]
 pub struct Access {

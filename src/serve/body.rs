@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 
 use crate::event::{Event, Fault, MAX_EVENT_BYTES};
 use crate::json::{Extent, Value};
-use crate::sys::untrusted::printable;
+use crate::untrusted::printable;
 
 /// How much of an item past the size limit is kept with the rejects.
 const KEPT_OF_LONG_ITEM: usize = 64 << 10;

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::body::{Item, Splitter};
 use super::refusal::Refusal;
-use crate::forms::Upgrader;
+use crate::input::formats::Upgrader;
+use crate::input::spool::{BatchId, Overflow, Staging};
 use crate::output::{StdoutEncoder, Style};
 use crate::pipeline::{
     BLOCK_BYTES, Buffers, Encoder, Pass, Pipeline, Processor, Receipt, Reject, Tally, Totals,
 };
-use crate::source::spool::{BatchId, Overflow, Staging};
 
 /// A batch stays in memory up to this size, which ordinary ones do not reach.
 const IN_MEMORY: usize = 2 << 20;

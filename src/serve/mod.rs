@@ -43,9 +43,9 @@ pub use recorder::Storage;
 use request::{Handler, SYNC_THREADS};
 pub use tls::TlsFiles;
 
+use crate::input::spool::{RecentBatches, Staging};
 use crate::output::Style;
 use crate::pipeline::Pipeline;
-use crate::source::spool::{RecentBatches, Staging};
 use crate::sys::signals::Stop;
 use crate::sys::threads;
 

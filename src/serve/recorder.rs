@@ -14,9 +14,9 @@ use super::budget::Share;
 use super::intake::Batch;
 use super::metrics::{Counters, Probes};
 use super::refusal::Refusal;
+use crate::input::spool::{BatchId, RecentBatches, Writer};
 use crate::output::Style;
 use crate::pipeline::{Pipeline, Processor};
-use crate::source::spool::{BatchId, RecentBatches, Writer};
 use crate::sys::signals::Stop;
 
 /// How often an idle recorder looks for segments to free.

@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use super::State;
 use crate::pipeline::{Reject, RejectKeeper};
-use crate::route::redact::{Redactor, safe_start};
+use crate::redact::{Redactor, safe_start};
 use crate::sys::disk;
 use crate::sys::disk::FileMode;
 

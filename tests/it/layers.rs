@@ -5,16 +5,19 @@ use std::path::Path;
 
 use regex::Regex;
 
-/// A module of `src/` imports only from those before it.
-const LAYERS: [&str; 15] = [
-    "sys", "json", "event", "route", "forms", "pipeline", "dataset", "state", "source", "output",
-    "analysis", "serve", "run", "cli", "harness",
+/// A module of `src/` imports only from those before it. A folder that is named by itself does not
+/// count as part of its parent.
+#[rustfmt::skip]
+const LAYERS: [&str; 24] = [
+    "untrusted", "json", "event", "policy", "sys", "field", "redact", "select", "detect", "storage",
+    "input::formats", "pipeline", "parquet", "dataset", "state", "input", "output", "query",
+    "dataset::write", "dataset::upkeep", "commands", "serve", "run", "cli",
 ];
 
 /// In these, not even `mod.rs` may be part of a circle.
-const STRICT_FOLDERS: [&str; 3] = ["forms", "route::redact", "analysis::report"];
+const STRICT_FOLDERS: [&str; 3] = ["input::formats", "redact", "commands::report"];
 
-/// For each module, as in `source::spool`, the modules that it imports from.
+/// For each module, as in `input::spool`, the modules that it imports from.
 type Imports = BTreeMap<String, BTreeSet<String>>;
 
 /// The paths that a `use` tree such as `a::{b, c::d}` names.
@@ -71,9 +74,9 @@ fn imports(sources: &BTreeMap<String, String>) -> Imports {
 
 fn violations(imports: &Imports) -> Vec<String> {
     let layer = |module: &str| {
-        let top = module.split("::").next().unwrap();
-        let place = LAYERS.iter().position(|layer| *layer == top);
-        place.unwrap_or_else(|| panic!("{top} has no place among the layers"))
+        let mut folders = std::iter::successors(Some(module), |it| Some(it.rsplit_once("::")?.0));
+        let place = folders.find_map(|folder| LAYERS.iter().position(|layer| *layer == folder));
+        place.unwrap_or_else(|| panic!("{module} has no place among the layers"))
     };
     let mut found = Vec::new();
     for (module, targets) in imports {
@@ -108,7 +111,7 @@ fn no_import_runs_against_the_layers_or_in_a_circle() {
     for entry in walkdir::WalkDir::new(&root).into_iter().map(Result::unwrap) {
         let name = entry.path().strip_prefix(&root).unwrap().to_str().unwrap();
         let Some(name) = name.strip_suffix(".rs") else { continue };
-        if !["lib", "main"].contains(&name) && !name.ends_with("/tests") {
+        if !["lib", "main", "harness"].contains(&name) && !name.ends_with("/tests") {
             let module = name.trim_end_matches("/mod").replace('/', "::");
             sources.insert(module, std::fs::read_to_string(entry.path()).unwrap());
         }
@@ -121,18 +124,23 @@ fn no_import_runs_against_the_layers_or_in_a_circle() {
 fn each_way_to_break_the_rules_is_found() {
     let sources = [
         ("sys", "fn f() { crate::run::start() }"),
-        ("json", "use crate::{sys, run::{self, start}};\n// use crate::forms;"),
-        ("forms", "use aks::open;"),
-        ("forms::aks", "use super::Found;"),
+        ("json", "use crate::{sys, run::{self, start}};\n// use crate::input::formats;"),
+        ("redact", "use env::plan;"),
+        ("redact::env", "use super::Redactor;"),
+        ("dataset", "use crate::dataset::write::Publisher;"),
+        ("dataset::write", "use crate::state::State;"),
+        ("state", ""),
         ("run", "use a::A;"),
         ("run::a", "use super::{Done, b::B};"),
         ("run::b", "use crate::run::a::A;"),
     ];
     let sources = sources.map(|(module, text)| (module.to_owned(), text.to_owned()));
     let expected = [
-        "forms is in a circle",
-        "forms::aks is in a circle",
+        "dataset imports dataset::write",
         "json imports run",
+        "json imports sys",
+        "redact is in a circle",
+        "redact::env is in a circle",
         "run::a is in a circle",
         "run::b is in a circle",
         "sys imports run",

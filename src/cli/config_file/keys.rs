@@ -13,8 +13,8 @@ use crate::cli::format::FormatArgs;
 use crate::cli::forward::ForwardArgs;
 use crate::cli::paths;
 use crate::cli::processing::ProcessingArgs;
-use crate::route::policy::{Data, Node, Policy, closest, text_of};
-use crate::route::redact::Redactor;
+use crate::policy::{Data, Node, Policy, closest, text_of};
+use crate::redact::Redactor;
 use crate::run::Destination;
 use crate::run::config::OutputConfig;
 

@@ -11,10 +11,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use self::keys::{Errors, read_output};
 pub use self::output::OutputArgs;
-use crate::route::policy::{Data, Node, yaml_tree};
+use crate::policy::{Data, Node, yaml_tree};
 use crate::run::Destination;
 use crate::run::config::OutputConfig;
-use crate::sys::untrusted::printable;
+use crate::untrusted::printable;
 
 /// Far above any real configuration. It stops a log that was given in its place.
 const MAX_BYTES: u64 = 1 << 20;

@@ -11,10 +11,10 @@ use crate::cli::forward::{ForwardArgs, Payload};
 use crate::cli::rules::RuleArgs;
 use crate::cli::units;
 use crate::dataset::manifest::IDLE_INTERVAL;
+use crate::input::spool::WhenBehind;
 use crate::output::Style;
 use crate::run::config::OutputConfig;
 use crate::run::{Destination, Processing};
-use crate::source::spool::WhenBehind;
 
 #[derive(clap::Args)]
 pub struct OutputArgs {

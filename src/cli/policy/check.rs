@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::{Done, Format};
-use crate::analysis::workbench::check::{LATEST_MINOR, check};
-use crate::route::policy::{Code, Diagnostic, Severity, text_of};
+use crate::commands::workbench::check::{LATEST_MINOR, check};
+use crate::policy::{Code, Diagnostic, Severity, text_of};
 use crate::sys::stdout::{StdoutClosed, write_stdout};
 
 /// Find what kube-apiserver would refuse in a policy, and rules that do not do what they say

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{Done, Format};
-use crate::analysis::workbench::describe_request;
-use crate::analysis::workbench::explain::{Explainer, Explanation};
+use crate::commands::workbench::describe_request;
+use crate::commands::workbench::explain::{Explainer, Explanation};
 use crate::pipeline::Pipeline;
-use crate::route::policy::{User, load};
+use crate::policy::{User, load};
 use crate::run::{Processing, progress};
 use crate::sys::stdout::write_stdout;
 
@@ -56,7 +56,7 @@ impl Explain {
                 totals: Arc::default(),
                 threads: NonZeroUsize::MIN,
             };
-            let inputs = crate::source::files::find(&self.inputs)?;
+            let inputs = crate::input::files::find(&self.inputs)?;
             return progress::run_inputs(&pipeline, &inputs, &mut Explainer::new(&policy, as_json));
         };
         let user = (self.user.is_some() || !self.user_group.is_empty())

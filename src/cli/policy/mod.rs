@@ -11,8 +11,9 @@ use anyhow::{Result, ensure};
 
 use super::processing::ProcessingArgs;
 use crate::pipeline::Sink;
-use crate::route::policy::builtin_text;
-use crate::run::{Done, progress};
+use crate::policy::builtin_text;
+use crate::run::progress;
+use crate::sys::exit::Done;
 use crate::sys::stdout::write_stdout;
 
 /// Check, try out, explain and write audit policies, without an API server

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::{Done, Format, LogArgs};
-use crate::analysis::Surveying;
-use crate::analysis::workbench::replay;
-use crate::route::policy::load;
-use crate::route::redact::without_tokens;
+use crate::commands::workbench::replay;
+use crate::policy::load;
+use crate::query::survey::Surveying;
+use crate::redact::without_tokens;
 use crate::sys::stdout::write_stdout;
 
 /// Measure what a policy would keep of a log, rule by rule

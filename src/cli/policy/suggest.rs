@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::{Done, LogArgs};
-use crate::analysis::Surveying;
-use crate::analysis::workbench::suggest::{Suggester, Suggestion};
-use crate::route::policy::load;
-use crate::route::redact::without_tokens;
+use crate::commands::workbench::suggest::{Suggester, Suggestion};
+use crate::policy::load;
+use crate::query::survey::Surveying;
+use crate::redact::without_tokens;
 use crate::sys::stdout::write_stdout;
 
 /// Write a policy that leaves out this cluster's routine traffic

@@ -19,7 +19,7 @@ pub use self::record::{
     hash, log_key,
 };
 use crate::dataset::store::Store;
-use crate::sys::untrusted::printable;
+use crate::untrusted::printable;
 
 pub const FOLDER: &str = "_converted";
 

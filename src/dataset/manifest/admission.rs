@@ -9,7 +9,7 @@ use super::chain::chain_of;
 use super::identity::{DatasetId, IDENTITY_KEY, Identity};
 use super::record::{FOLDER, Record};
 use crate::dataset::store::Store;
-use crate::sys::untrusted::printable;
+use crate::untrusted::printable;
 
 /// This file saves an unsigned writer from making records that `verify` would report. To remove it
 /// hides nothing.

@@ -109,6 +109,6 @@ impl Finding {
 impl std::fmt::Display for Finding {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         let text = format!("{}: {}: {}", self.kind.name(), self.path, self.message);
-        out.write_str(&crate::sys::untrusted::printable(&text))
+        out.write_str(&crate::untrusted::printable(&text))
     }
 }

@@ -15,10 +15,10 @@ use walkdir::WalkDir;
 
 use super::hash::Sha256;
 use crate::dataset::store::{LocalStore, Store};
+use crate::storage::s3::{self, Bucket, Listing, Object};
 use crate::sys::disk::{self, FileMode};
-use crate::sys::s3::{self, Bucket, Listing, Object};
 use crate::sys::threads;
-use crate::sys::untrusted::printable;
+use crate::untrusted::printable;
 
 const S3_RANGE: u64 = 2 << 20;
 

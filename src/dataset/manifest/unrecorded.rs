@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::dataset::WrittenFile;
 use crate::pipeline::{Pipeline, Settings};
-use crate::route::policy::Policy;
+use crate::policy::Policy;
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 struct Counts {

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
 use super::{STAGING, Store, day_index};
+use crate::storage::s3::{Bucket, REQUESTS_AT_ONCE, is_outage};
 use crate::sys::disk;
 use crate::sys::random::random_id;
-use crate::sys::s3::{Bucket, REQUESTS_AT_ONCE, is_outage};
 
 /// An empty object with this added to a staged object's key says that the latter counts as deleted.
 /// Otherwise a later run would publish it again, perhaps after it has been compacted or pruned.

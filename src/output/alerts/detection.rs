@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use anyhow::Result;
 
 use super::format::AlertFormat;
-use crate::route::detect::{Alert, RuleConfig, RuleSet, Severity, load_rules};
-use crate::route::redact::Redactor;
+use crate::detect::{Alert, RuleConfig, RuleSet, Severity, load_rules};
+use crate::redact::Redactor;
 
 /// By severity, then by the rule's title.
 pub type AlertCounts = BTreeMap<(Severity, String), u64>;

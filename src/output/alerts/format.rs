@@ -7,9 +7,9 @@ use jiff::civil::Date;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::detect::{Alert, Severity, Shown};
 use crate::event::time;
-use crate::route::detect::{Alert, Severity, Shown};
-use crate::sys::untrusted::printable;
+use crate::untrusted::printable;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum AlertFormat {

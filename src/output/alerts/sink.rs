@@ -9,14 +9,14 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::detection::Detection;
 use super::format::AlertWriter;
+use crate::detect::{Alerter, Sightings, Spotter};
 use crate::event::Event;
 use crate::pipeline::{
     Batch, Bundle, DeferredWork, Encoder, Kept, Pipeline, Position, Positions, Sink, Source,
 };
-use crate::route::detect::{Alerter, Sightings, Spotter};
 use crate::state::State;
 use crate::sys::plural::counted;
-use crate::sys::untrusted::printable;
+use crate::untrusted::printable;
 
 /// Large windows are saved less often, so that saving takes a small share of the disk and the CPU.
 const SAVED_BYTES_A_SECOND: f64 = 2e6;

@@ -12,7 +12,7 @@ use super::answer::{Answer, Failure, FailureKind, Verdict};
 use super::config::{Compression, HttpConfig, Protocol};
 use super::credentials::{Credentials, is_loopback};
 use super::records::Records;
-use crate::sys::untrusted::printable;
+use crate::untrusted::printable;
 
 /// Several times a bulk API's answer to the largest batch.
 const MAX_ANSWER_BYTES: usize = 8 << 20;

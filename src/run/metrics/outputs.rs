@@ -11,13 +11,13 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
 use super::pipeline::seconds_since_1970;
+use crate::dataset::write::{Backlog, Publisher};
+use crate::input::follow;
+use crate::input::spool::Spool;
 use crate::output::OutputHealth;
-use crate::output::dataset::{Backlog, Publisher};
 use crate::pipeline::Totals;
 use crate::run::config::LiveConfig;
 use crate::run::outputs::Output;
-use crate::source::follow;
-use crate::source::spool::Spool;
 use crate::state::State;
 
 /// Where the events wait that an output has not read yet.

@@ -6,6 +6,7 @@ mod crashes;
 mod held_events;
 mod history;
 mod identity;
+mod integrity;
 mod missing_files;
 mod parquet_input;
 mod parquet_search;

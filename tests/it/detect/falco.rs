@@ -1,4 +1,4 @@
-//! Falco's rule files. The unit tests of `route/condition` have its operators and fields.
+//! Falco's rule files. The unit tests of `select/condition` have its operators and fields.
 
 use serde_json::{Value, json};
 

@@ -5,8 +5,8 @@ use std::io::Write;
 use serde_json::{Value, json};
 
 use super::{correlation, event_at, exec, log, sigma, texts};
+use crate::config::{WITH_CONFIG, write_config};
 use crate::forward::receiver::Receiver;
-use crate::outputs::{WITH_CONFIG, write_config};
 use crate::support::running::Running;
 use crate::support::{Folder, dataset, events, wait_until};
 

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::*;
+use crate::config::{WITH_CONFIG, received, write_config};
 use crate::forward::receiver::{Receiver, Request};
-use crate::outputs::{WITH_CONFIG, received, write_config};
 use crate::support::wait_until;
 
 const METADATA: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]\n";

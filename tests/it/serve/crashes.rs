@@ -6,8 +6,8 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::*;
+use crate::config::{WITH_CONFIG, received, two_datasets_and_a_failing_receiver};
 use crate::forward::receiver::Receiver;
-use crate::outputs::{WITH_CONFIG, received, two_datasets_and_a_failing_receiver};
 use crate::support::wait_until;
 
 const SENDERS: u64 = 4;

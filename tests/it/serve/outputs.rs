@@ -1,8 +1,8 @@
 //! Several outputs behind one spool.
 
 use super::*;
+use crate::config::{WITH_CONFIG, received, write_config};
 use crate::forward::receiver::{Receiver, Reply, Request};
-use crate::outputs::{WITH_CONFIG, received, write_config};
 use crate::support::wait_until;
 
 const ARCHIVE: &str = "archive: {output: out, flush-interval: 50ms}";

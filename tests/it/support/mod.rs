@@ -1,6 +1,7 @@
 //! What the tests share: running the program, test data, and waiting for conditions.
 
 pub mod dataset;
+pub mod logs;
 #[cfg(target_os = "linux")]
 pub mod power_loss;
 pub mod running;

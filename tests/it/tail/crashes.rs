@@ -9,8 +9,8 @@ use fastrand::Rng;
 
 use super::server::{Server, compress};
 use super::{LOG, TO_DATASET, WITH_STATE, numbers};
+use crate::config::{received, two_datasets_and_a_failing_receiver};
 use crate::forward::receiver::Receiver;
-use crate::outputs::{received, two_datasets_and_a_failing_receiver};
 use crate::support::running::Running;
 use crate::support::{dataset, wait_until};
 

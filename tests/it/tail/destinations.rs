@@ -3,8 +3,8 @@
 use super::outputs::{arguments, start};
 use super::server::{Server, line};
 use super::{LOG, WITH_STATE};
+use crate::config::{received, write_config};
 use crate::forward::receiver::{Receiver, Reply};
-use crate::outputs::{received, write_config};
 use crate::support::running::Running;
 use crate::support::{dataset, run_command, wait_until};
 

@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use super::server::{Server, compress, gzipped, line};
 use super::{LOG, numbers};
-use crate::folders::{SCHEMES, archive, with_descriptors, with_scheme};
+use crate::input::folders::{SCHEMES, archive, with_descriptors, with_scheme};
 use crate::support::running::Running;
 use crate::support::{repository_file, wait_until};
 

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::publishing::with_released_state;
 use super::server::{Server, compress};
 use super::{LOG, WITH_STATE, numbers};
+use crate::config::{WITH_CONFIG, received, write_config};
 use crate::forward::receiver::Receiver;
-use crate::outputs::{WITH_CONFIG, received, write_config};
 use crate::support::running::Running;
 use crate::support::{dataset, event, events, repository_file, wait_until};
 

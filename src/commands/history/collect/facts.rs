@@ -1,0 +1,105 @@
+//! Notes who owns, creates and deletes the objects around the one that is asked for.
+
+use std::sync::{Arc, LazyLock};
+
+use memchr::memmem::Finder;
+
+use super::{Collector, listed, namespace_of};
+use crate::commands::history::body::{Metadata, text_at};
+use crate::commands::history::relatives::{Fact, What, generated_prefix};
+use crate::commands::history::request::{self, Outcome, Request, status_text};
+use crate::event::{Event, Field, RefField};
+use crate::query::survey::text;
+
+impl Collector<'_> {
+    pub(super) fn note_facts(
+        &mut self,
+        event: &Event,
+        cluster: Option<&Arc<str>>,
+        resource: &str,
+        verb: &[u8],
+    ) {
+        static OWNERS: LazyLock<Finder> = LazyLock::new(|| Finder::new("\"ownerReferences\""));
+        let subject = &self.query.subject;
+        let is_deletion = verb.starts_with(b"delete");
+        let sent = event.get(Field::RequestObject).filter(|_| verb != b"patch" && !is_deletion);
+        let object = event.get(Field::ResponseObject).or(sent);
+        let prefix = generated_prefix(&subject.name).filter(|_| {
+            verb == b"create"
+                && event.get(Field::ResponseObject).is_none()
+                && event.object_ref(RefField::Name).is_none()
+                && subject.has_resource(&text(event.object_ref(RefField::ApiGroup)), resource)
+        });
+        // Most writes are to these. The answer to a Pod's deletion still names its owners.
+        let is_busy = matches!(resource, "pods" | "events" | "leases" | "endpointslices");
+        let has_owners = || !is_busy && object.is_some_and(|it| OWNERS.find(it.raw()).is_some());
+        let is_creation = !is_busy
+            && event.object_ref(RefField::Name).is_some()
+            && event.object_ref(RefField::Subresource).is_none()
+            && verb != b"update"
+            && event.response_code() == Some(201);
+        if !(is_deletion || is_creation || prefix.is_some() || has_owners()) {
+            return;
+        }
+        let namespace = namespace_of(event);
+        let is_near = namespace.is_empty() || subject.may_be_in(&namespace);
+        if !is_near || request::outcome(event) != Outcome::Done {
+            return;
+        }
+
+        let is_container = matches!(resource, "namespaces" | "customresourcedefinitions");
+        let takes_along = is_deletion && (is_container || !request::leaves_orphans(event));
+        let deletion = event.time().filter(|_| takes_along);
+        let deletion = deletion.map(|time| {
+            let redacted = self.redacted(event);
+            let shown = redacted.as_deref().map(Event::parse_edited);
+            Arc::new(Request::of(
+                event,
+                shown.as_ref().unwrap_or(event),
+                time,
+                &self.query.selectors,
+            ))
+        });
+        let mut add = |name: &str, uid: &str, what| {
+            self.findings.facts.push(Fact {
+                cluster: cluster.cloned(),
+                namespace: namespace.clone(),
+                resource: resource.to_owned(),
+                name: name.to_owned(),
+                uid: uid.to_owned(),
+                what,
+            });
+        };
+        let mut objects = Vec::new();
+        if verb != b"deletecollection" {
+            let mut metadata = object.map(Metadata::of).unwrap_or_default();
+            if let (Some(prefix), Some(sent)) = (prefix, sent)
+                && text_at(sent, &["metadata", "generateName"]).starts_with(prefix)
+            {
+                add(prefix, "", What::Generated(metadata.owners.clone()));
+            }
+            if metadata.name.is_empty() {
+                metadata.name = text(event.object_ref(RefField::Name)).into_owned();
+                metadata.uid = status_text(event, &["details", "uid"]);
+            }
+            objects.extend(Some(metadata).filter(|it| !it.name.is_empty()));
+        } else if let Some(items) = listed(event) {
+            objects.extend(items.map(Metadata::of));
+        } else if !request::is_selective(event) {
+            objects.push(Metadata::default());
+        }
+        for Metadata { name, uid, owners, .. } in objects {
+            if !owners.is_empty() {
+                add(&name, &uid, What::OwnedBy(owners));
+            }
+            if let Some(time) =
+                event.micros(Field::RequestReceivedTimestamp).filter(|_| is_creation)
+            {
+                add(&name, &uid, What::Created(time));
+            }
+            if let Some(deletion) = &deletion {
+                add(&name, &uid, What::Deleted(deletion.clone()));
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The one pass over the log. It keeps what is about the object, and a little about its neighbours.
+
+mod collection;
+mod facts;
+mod records;
+
+use std::borrow::Cow;
+
+pub use collection::Collection;
+
+use super::record::Record;
+use super::relatives::Fact;
+use super::subject::Subject;
+use crate::event::{Event, Field, RefField, Stage};
+use crate::json::Value;
+use crate::pipeline::{Encoder, Kept};
+use crate::query::survey::text;
+use crate::redact::Redactor;
+use crate::select::Selectors;
+
+pub struct Query {
+    pub subject: Subject,
+    /// They choose the entries that are listed. Every event still counts for the object's state.
+    pub selectors: Selectors,
+
+    /// `None` if credentials are to be shown.
+    pub redactor: Option<Redactor>,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    records: Vec<Record>,
+    facts: Vec<Fact>,
+    /// Events about the object that have no time, and so no place in its history.
+    undated: u64,
+}
+
+pub struct Collector<'a> {
+    query: &'a Query,
+    findings: Findings,
+    /// The size of the events that the findings come from.
+    bytes: usize,
+}
+
+impl Encoder for Collector<'_> {
+    type Batch = Findings;
+
+    #[inline]
+    fn push(&mut self, kept: &Kept) {
+        let event = &*kept.event();
+        let verb = event.text(Field::Verb).unwrap_or_default();
+        let is_read = match &*verb {
+            b"create" | b"update" | b"patch" | b"delete" | b"deletecollection" => false,
+            b"get" | b"list" if event.get(Field::ResponseStatus).is_some() => true,
+            _ => return,
+        };
+        let [group, resource] =
+            [RefField::ApiGroup, RefField::Resource].map(|field| text(event.object_ref(field)));
+        let is_binding = resource == "bindings" && *verb == *b"create";
+        let own_resource = if is_binding { "pods" } else { &resource };
+        let found = (self.findings.records.len(), self.findings.facts.len());
+        if self.query.subject.has_resource(&group, own_resource) {
+            self.note_record(event, kept.cluster, own_resource, is_read);
+        }
+        if !is_read && event.stage() != Some(Stage::RequestReceived) {
+            self.note_facts(event, kept.cluster, &resource, &verb);
+        }
+        if found != (self.findings.records.len(), self.findings.facts.len()) {
+            self.bytes += kept.json.len();
+        }
+    }
+
+    fn take(&mut self) -> (Findings, usize) {
+        (std::mem::take(&mut self.findings), std::mem::take(&mut self.bytes))
+    }
+}
+
+/// The namespace in the URL, which a caller cannot forge. A Namespace itself has none.
+fn namespace_of(event: &Event) -> String {
+    let is_namespace = event.object_ref(RefField::Resource).is_some_and(|it| it.is("namespaces"))
+        && text(event.object_ref(RefField::ApiGroup)).is_empty();
+    let namespace = if is_namespace { Cow::default() } else { event.target().namespace };
+    String::from_utf8_lossy(&namespace).into_owned()
+}
+
+/// The list in the answer to a `list` or a `deletecollection`, if the log has it.
+fn listed<'a>(event: &Event<'a>) -> Option<impl Iterator<Item = Value<'a>> + use<'a>> {
+    let items = event.get(Field::ResponseObject)?.members().find(|it| it.key.is("items"))?;
+    Some(items.value.items())
+}
+
+impl Collector<'_> {
+    fn redacted(&self, event: &Event) -> Option<Vec<u8>> {
+        self.query.redactor.as_ref()?.redacted(event)
+    }
+}

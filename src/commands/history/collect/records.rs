@@ -1,0 +1,123 @@
+//! Picks out the events that are about the object.
+
+use std::sync::Arc;
+
+use memchr::memmem;
+
+use super::{Collector, listed, namespace_of};
+use crate::commands::history::body::{at, text_at};
+use crate::commands::history::record::{Answer, Naming, Place, Record, Source, is_of_resource};
+use crate::commands::history::request::{self, Request, parameter};
+use crate::event::{Event, Field, RefField};
+use crate::query::survey::text;
+
+/// These reach what runs behind an object, or make something else, and leave the object as it is.
+const PASSING_SUBRESOURCES: [&str; 6] = ["exec", "attach", "portforward", "proxy", "log", "token"];
+
+impl Collector<'_> {
+    pub(super) fn note_record(
+        &mut self,
+        event: &Event,
+        cluster: Option<&Arc<str>>,
+        plural: &str,
+        is_read: bool,
+    ) {
+        let subject = &self.query.subject;
+        let verb = text(event.get(Field::Verb));
+        let is_for_many = verb == "list" || verb == "deletecollection";
+        let answer = event.get(Field::ResponseObject);
+        // Only the answer has a name that the server has generated.
+        let is_named = match (text(event.object_ref(RefField::Name)), answer) {
+            (name, Some(answer)) if name.is_empty() && verb == "create" => {
+                at(answer, &["metadata", "name"]).is_some_and(|name| name.is(&subject.name))
+            }
+            (name, _) => name == subject.name,
+        };
+        let subresource = text(event.object_ref(RefField::Subresource));
+        if !(is_named || is_for_many) || PASSING_SUBRESOURCES.contains(&&*subresource) {
+            return;
+        }
+        // A read that names a version may be answered from a cache, with an older state.
+        let may_be_stale = |name| parameter(event, name).is_some();
+        if is_read && ["resourceVersion", "continue"].into_iter().any(may_be_stale) {
+            return;
+        }
+
+        let namespace = namespace_of(event);
+        let mut found = Vec::new();
+        if !is_for_many {
+            found.push((namespace, None, Naming::Named));
+        } else if let Some(items) = self.find_in_list(event) {
+            let is_whole = answer.is_some_and(|list| is_of_resource(event, list));
+            for (index, namespace) in items {
+                found.push((namespace, is_whole.then_some(index), Naming::Named));
+            }
+        } else if !is_read && !was_turned_away(event) {
+            let is_of_all = is_success(event) && !request::is_selective(event);
+            found.push((
+                namespace,
+                None,
+                if is_of_all { Naming::AmongAll } else { Naming::Perhaps },
+            ));
+        }
+        if found.is_empty() && !is_read {
+            found.push((namespace_of(event), None, Naming::NotAmong));
+        }
+        found.retain(|(namespace, ..)| subject.may_be_in(namespace));
+        if found.is_empty() {
+            return;
+        }
+        let Some(time) = event.time() else {
+            self.findings.undated += u64::from(!is_read);
+            return;
+        };
+
+        let redacted = self.redacted(event);
+        let shown = redacted.as_deref().map(Event::parse_edited);
+        let resource = match subject.is_built_in() {
+            true => plural.to_owned(),
+            false => format!("{plural}.{}", text(event.object_ref(RefField::ApiGroup))),
+        };
+        for (namespace, item, naming) in found {
+            let source = Source { event, shown: shown.as_ref().unwrap_or(event), item };
+            let place = Place { cluster: cluster.cloned(), namespace, resource: resource.clone() };
+            let request = Request::of(event, source.shown, time, &self.query.selectors);
+            let record = Record::new(&source, request, place, naming);
+            if !is_read || matches!(record.answer, Answer::Object(_) | Answer::NotFound) {
+                self.findings.records.push(record);
+            }
+        }
+    }
+
+    /// The places and namespaces of the items with the object's name. `None` without a list.
+    fn find_in_list(&self, event: &Event) -> Option<Vec<(usize, String)>> {
+        let name = &self.query.subject.name;
+        let list = event.get(Field::ResponseObject)?;
+        let is_plain =
+            name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.:".contains(&byte));
+        let is_read = event.get(Field::Verb).is_some_and(|verb| verb.is("list"));
+        if is_read
+            && is_plain
+            && memmem::find(list.raw(), format!("\"{name}\"").as_bytes()).is_none()
+        {
+            return Some(Vec::new());
+        }
+        let has_name = |item| text(at(item, &["metadata", "name"])) == **name;
+        let items = listed(event)?.enumerate().filter(|&(_, item)| has_name(item));
+        Some(
+            items.map(|(index, item)| (index, text_at(item, &["metadata", "namespace"]))).collect(),
+        )
+    }
+}
+
+fn is_success(event: &Event) -> bool {
+    matches!(event.response_code(), Some(..400))
+}
+
+/// A `deletecollection` that fails later than this may have deleted some of the objects.
+fn was_turned_away(event: &Event) -> bool {
+    let decision =
+        event.get(Field::Annotations).and_then(|it| it.get("authorization.k8s.io/decision"));
+    matches!(event.response_code(), Some(401 | 404 | 405 | 429))
+        || decision.is_some_and(|decision| decision.is("forbid"))
+}

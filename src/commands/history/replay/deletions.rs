@@ -1,0 +1,101 @@
+//! How an object ended, and who started that.
+
+use super::{Life, Replay};
+use crate::commands::history::entry::{Effect, Entry};
+use crate::commands::history::family::is_follow_up;
+use crate::commands::history::record::{Answer, Record};
+use crate::commands::history::request::{Request, exact_time};
+use crate::commands::history::state::State;
+use crate::commands::history::text::describe;
+
+impl Replay<'_> {
+    pub(super) fn note_deletion(
+        &mut self,
+        record: &Record,
+        was_terminating: bool,
+        entry: &mut Entry,
+    ) {
+        let (request, life) = (&record.request, &mut self.life);
+        entry.effect = if record.is_gone { Effect::Deleted } else { Effect::Deleting };
+        let is_result_missing = matches!(record.answer, Answer::Missing | Answer::Listed(_));
+        if is_result_missing && !record.is_gone {
+            entry.notes.push("the log does not show whether it went at once".to_owned());
+        }
+        if let Some(start) = life.deletion.last() {
+            entry.started_by = if is_follow_up(start) { String::new() } else { start.user.clone() };
+            entry.causes.clone_from(&life.deletion);
+            return;
+        }
+        // A write that removes the last finalizer, or a kubelet's deletion, only ends a deletion.
+        if was_terminating || !request.is_deletion() {
+            entry.started_by.clear();
+            entry.notes.push("the request that began its deletion is not in the log".to_owned());
+            return;
+        }
+        let causes = self.family.causes(request, &life.owners, life.birth);
+        entry.causes = causes.into_iter().cloned().collect();
+        life.deletion = [request].into_iter().chain(&entry.causes).cloned().collect();
+        let start = entry.causes.last().unwrap_or(request);
+        entry.started_by = start.user.clone();
+        if is_follow_up(start) {
+            entry.started_by.clear();
+            self.history.has_lost_cause |= self.family.has_forgotten;
+            entry.notes.push(match self.family.has_forgotten {
+                true => {
+                    "what led to this is not known: there were too many deletions to keep".into()
+                }
+                false => "the log does not show what led to this".into(),
+            });
+        }
+    }
+
+    /// `request` shows that the object has gone, and no request in the log is known to have done that.
+    pub(super) fn vanish(&mut self, request: &Request, how: &str) {
+        let time = exact_time(request.time);
+        if self.life.deletion.is_empty() && !self.explain_unlogged_end(request.time) {
+            self.list(
+                self.seen(request, &format!("it {how}, and the log does not have its deletion")),
+            );
+        }
+        self.timeline.doubt(format!("it {how} at {time}, and the log does not show when it went"));
+        self.end_life(request.time, format!("it {how} at {time}"));
+    }
+
+    /// A policy may leave out the requests of controllers, and the server itself deletes the objects
+    /// of a definition. Then the log has only the deletion that took the object along.
+    pub(super) fn explain_unlogged_end(&mut self, before: i64) -> bool {
+        let (life, family) = (&self.life, self.family);
+        if !life.exists || !life.deletion.is_empty() {
+            return false;
+        }
+        let with_owner = family.owner_deletion(&life.owners, life.birth);
+        let candidates = [
+            family.namespace_deletion(life.birth).map(|cause| (cause, "namespace", Vec::new())),
+            family
+                .definition_deletion(&self.place.resource, life.birth)
+                .map(|it| (it, "definition", Vec::new())),
+            with_owner.map(|(cause, its_owners)| (cause, "owner", its_owners)),
+        ];
+        let candidates =
+            candidates.into_iter().flatten().filter(|(cause, ..)| cause.time <= before);
+        let Some((cause, what, its_owners)) = candidates.min() else { return false };
+
+        let mut entry = Entry::new(cause, Effect::Unknown);
+        entry.causes = family.causes(cause, &its_owners, life.birth).into_iter().cloned().collect();
+        let start = entry.causes.last().unwrap_or(cause);
+        entry.started_by = if is_follow_up(start) { String::new() } else { start.user.clone() };
+        entry.notes.push(format!(
+            "this deleted its {what}, {}/{}, which takes it along; its own deletion is not in the log",
+            cause.resource, cause.name
+        ));
+        let reason = format!("it goes with its {what}, after {}", describe(cause));
+        self.timeline.set(cause.time.max(life.last_time + 1), State::Unknown(reason));
+        self.list(entry);
+        true
+    }
+
+    pub(super) fn end_life(&mut self, time: i64, reason: String) {
+        self.life = Life::after(time);
+        self.timeline.set(time, State::Absent(reason));
+    }
+}

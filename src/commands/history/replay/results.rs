@@ -1,0 +1,181 @@
+//! What a write did to the object's fields, or, without its result, what it asked for.
+
+use std::rc::Rc;
+
+use super::Replay;
+use crate::commands::history::body::{Metadata, text_at};
+use crate::commands::history::difference::{self, Change};
+use crate::commands::history::entry::{Effect, Entry};
+use crate::commands::history::record::{Answer, Naming, Record};
+use crate::commands::history::request::{Request, exact_time};
+use crate::commands::history::state::{Snapshot, State, replicas_of};
+use crate::commands::history::text::describe;
+use crate::commands::history::tree::Node;
+
+impl Replay<'_> {
+    /// The request has returned the object, or enough to work it out.
+    pub(super) fn learn(&mut self, record: &Record, after: Rc<Snapshot>, entry: &mut Entry) {
+        let request = &record.request;
+        let is_looking = request.is_read() || matches!(record.answer, Answer::Listed(_));
+        self.life.owners.clone_from(&after.metadata.owners);
+        match self.life.snapshot.clone() {
+            _ if entry.effect == Effect::Created => {
+                entry.changes = difference::between(None, &after.object);
+            }
+            None if is_looking => {
+                let mut seen = self.seen(request, "the first state of it that the log has");
+                seen.changes = difference::between(None, &after.object);
+                self.list(seen);
+            }
+            None if request.is_deletion() => {}
+            None => {
+                entry.notes.push("the log does not have its state before this".to_owned());
+                self.add_requested(record, entry);
+            }
+            // The same object has other fields in another version of its API.
+            Some(before) if before.api_version != after.api_version => {
+                if request.is_read() && self.life.pending.is_none() {
+                    return;
+                }
+                entry.changes = difference::between(Some(&before.object), &after.object);
+                let (old, new) = (&before.api_version, &after.api_version);
+                entry.notes.push(format!("this compares {new} of the API with {old}"));
+            }
+            Some(before) => self.compare(record, &before, &after, entry),
+        }
+
+        let is_overlapping =
+            self.life.pending.is_some() && request.received < self.life.pending_until;
+        if !is_overlapping {
+            self.life.pending = None;
+            if !after.metadata.is_terminating {
+                self.life.deletion.clear();
+            }
+            self.timeline.set(request.time, State::Known(after.clone()));
+        }
+        self.life.sent = None;
+        self.life.snapshot = Some(after);
+    }
+
+    /// Gives the request the differences that it can have made, and nobody the others.
+    fn compare(&mut self, record: &Record, before: &Snapshot, after: &Snapshot, entry: &mut Entry) {
+        let request = &record.request;
+        let is_looking = request.is_read() || matches!(record.answer, Answer::Listed(_));
+        let is_pending = self.life.pending.is_some();
+        let is_foreign = |change: &Change| {
+            if change.is_noise() {
+                false
+            } else if request.is_deletion() && !is_looking {
+                let own = ["deletionTimestamp", "deletionGracePeriodSeconds", "finalizers"];
+                !own.iter().any(|key| change.is_under(&format!("metadata.{key}")))
+            } else if request.subresource == "status" {
+                is_pending || change.is_under("spec")
+            } else {
+                is_looking
+            }
+        };
+        let changes = difference::between(Some(&before.object), &after.object);
+        let (mut foreign, own): (Vec<_>, _) = changes.into_iter().partition(is_foreign);
+        entry.changes = if is_looking { Vec::new() } else { own };
+
+        // One write raises the generation by one at most, and a graceful deletion by two.
+        let most = if is_looking { 0 } else { 1 + i64::from(request.is_deletion()) };
+        let generations = before.metadata.generation.zip(after.metadata.generation);
+        let has_skipped = generations.is_some_and(|(old, new)| new.saturating_sub(old) > most);
+        let since = exact_time(before.whole_at);
+        if !is_pending && (has_skipped || !foreign.is_empty()) {
+            let until = exact_time(request.time);
+            self.timeline.doubt(format!(
+                "it was changed between {since} and {until} by a request that is not in the log"
+            ));
+        }
+        let origin = match &self.life.pending {
+            Some(asked) => {
+                foreign.retain(|change| !asked.contains(&(change.path.clone(), change.to.clone())));
+                "changes whose results are not in the log"
+            }
+            None => "changes that are not in the log",
+        };
+        if !foreign.is_empty() {
+            let mut seen = self.seen(request, &format!("from {origin}, since {since}"));
+            seen.changes = foreign;
+            self.list(seen);
+        } else if is_looking || request.is_deletion() || request.subresource == "status" {
+        } else if is_pending || has_skipped {
+            entry.notes.push(format!("this includes {origin}, since {since}"));
+            if request.verb == "patch" {
+                self.add_requested(record, entry);
+            }
+        } else if before.metadata.resource_version == after.metadata.resource_version
+            && entry.changes.is_empty()
+        {
+            entry.effect = Effect::None;
+            entry.notes.push("it changed nothing".to_owned());
+        } else if record.was_redacted {
+            entry
+                .notes
+                .push("the log is redacted, so a changed credential does not show".to_owned());
+        }
+    }
+
+    /// The request was carried out, and the log does not have the object as it left it.
+    pub(super) fn miss_result(&mut self, record: &Record, entry: &mut Entry) {
+        let request = &record.request;
+        self.add_requested(record, entry);
+        if record.naming == Naming::AmongAll {
+            entry.notes.push("it deleted all objects of the resource".to_owned());
+        } else if record.sent.is_none() && !request.is_deletion() {
+            entry.notes.push("the log has no body".to_owned());
+        }
+        if let Answer::Metadata(_) = record.answer {
+            self.life.owners.clone_from(&record.metadata.owners);
+        } else if let Some(sent) = record.sent.as_ref().filter(|_| sends_whole_object(request)) {
+            self.life.owners = Metadata::of(sent.logged()).owners;
+            self.life.sent = Some((Node::of(sent), request.time));
+        }
+        let reason = format!("the log does not have the result of {}", describe(request));
+        self.lose_track(request, &entry.requested, reason);
+    }
+
+    pub(super) fn lose_track(&mut self, request: &Request, asked: &[Change], reason: String) {
+        let pending = self.life.pending.get_or_insert_default();
+        pending.extend(asked.iter().map(|change| (change.path.clone(), change.to.clone())));
+        self.life.pending_until = self.life.pending_until.max(request.time);
+        self.timeline.set(request.time, State::Unknown(reason));
+    }
+
+    /// What the request's own body says.
+    pub(super) fn add_requested(&self, record: &Record, entry: &mut Entry) {
+        let request = &record.request;
+        let set =
+            |path: &str, to: Node| Change { path: path.into(), from: None, to: Some(to.shown()) };
+        let Some(sent) = record.sent.as_ref().filter(|_| !request.is_deletion()) else { return };
+        entry.requested = if request.subresource == "scale" && request.verb == "update" {
+            vec![set("spec.replicas", Node::number(replicas_of(sent.logged())))]
+        } else if request.subresource == "binding" || request.resource == "bindings" {
+            vec![set("spec.nodeName", Node::string(&text_at(sent.shown(), &["target", "name"])))]
+        } else if request.verb == "update" {
+            let last_sent = self.life.sent.as_ref().map(|(object, time)| (object, *time));
+            let earlier =
+                last_sent.or(self.life.snapshot.as_ref().map(|it| (&it.object, it.whole_at)));
+            if let Some((_, time)) = earlier.filter(|_| self.life.pending.is_some()) {
+                entry.notes.push(format!("compared with the body of {}", exact_time(time)));
+            }
+            difference::between(earlier.map(|(object, _)| object), &Node::of(sent))
+        } else if request.verb == "patch" {
+            difference::of_patch(&Node::of(sent))
+        } else {
+            difference::between(None, &Node::of(sent))
+        };
+        // The server takes no more than the status from such a request.
+        if request.subresource == "status" && request.verb == "update" {
+            entry.requested.retain(|change| change.is_under("status"));
+        }
+    }
+}
+
+fn sends_whole_object(request: &Request) -> bool {
+    matches!(&*request.verb, "create" | "update")
+        && request.subresource.is_empty()
+        && request.resource != "bindings"
+}

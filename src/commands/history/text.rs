@@ -1,0 +1,175 @@
+//! A history for people: a line for each request, and under it a line for each field.
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use super::difference::Change;
+use super::entry::{Effect, Entry};
+use super::request::{Outcome, Request, exact_time};
+use crate::json::Value;
+use crate::untrusted::printable;
+
+/// Only an entry's first line starts at the edge, so no text of an event can pass for an entry.
+const INDENT: usize = 4;
+const CONTINUED: usize = 8;
+
+pub fn write_entry(out: &mut String, entry: &Entry, width: usize) {
+    let mut lines = Lines { out, width: width.max(40) };
+    let request = &entry.request;
+    let mut heading = vec![format!("{} ", exact_time(request.time)), label(entry)];
+    if entry.effect != Effect::Seen {
+        heading.extend(caller(request));
+    }
+    lines.write(0, heading);
+    for cause in &entry.causes {
+        let mut pieces = vec![format!("after {}", action(cause))];
+        pieces.extend(caller(cause));
+        pieces.push(format!("at {}", exact_time(cause.time)));
+        lines.write(INDENT, pieces);
+    }
+    for note in &entry.notes {
+        lines.write(INDENT, format!("({note})").split(' ').map(str::to_owned));
+    }
+    for change in &entry.changes {
+        lines.write_change("", change);
+    }
+    for change in &entry.requested {
+        lines.write_change("asked: ", change);
+    }
+}
+
+/// As in `delete namespaces/shop by alice at 2026-03-01T12:00:00.000000Z`.
+pub fn describe(request: &Request) -> String {
+    let (caller, time) = (caller(request).join(" "), exact_time(request.time));
+    printable(&format!("{} {caller} at {time}", action(request))).into_owned()
+}
+
+fn action(request: &Request) -> String {
+    let path = [&*request.resource, &request.name, &request.subresource];
+    let path = Vec::from_iter(path.into_iter().filter(|part| !part.is_empty()));
+    format!("{} {}", request.verb, path.join("/"))
+}
+
+fn label(entry: &Entry) -> String {
+    let request = &entry.request;
+    let verb = match &*request.subresource {
+        "" if request.resource == "bindings" => "binding".to_owned(),
+        "" => request.verb.clone(),
+        "eviction" | "binding" | "scale" => request.subresource.clone(),
+        subresource => format!("{} {subresource}", request.verb),
+    };
+    let code = request.code.map(|code| format!(" {code}")).unwrap_or_default();
+    match (entry.effect, request.outcome) {
+        (Effect::Seen, _) => "seen".to_owned(),
+        (_, Outcome::Failed) => format!("FAILED{code}: {verb}"),
+        (_, Outcome::DryRun) => format!("DRY RUN: {verb}"),
+        (Effect::Unknown, _) => format!("PERHAPS: {verb}"),
+        (Effect::Created, _) if verb == "create" => "created".to_owned(),
+        (Effect::Created, _) => format!("created: {verb}"),
+        (Effect::Deleted, _) if verb == "delete" => "deleted".to_owned(),
+        (Effect::Deleted, _) => format!("deleted: {verb}"),
+        (Effect::Deleting, _) if verb == "delete" => "deleting".to_owned(),
+        (Effect::Deleting, _) => format!("deleting: {verb}"),
+        (Effect::Changed | Effect::None, _) => verb,
+    }
+}
+
+fn caller(request: &Request) -> Vec<String> {
+    let user = if request.user.is_empty() { "(not authenticated)" } else { &request.user };
+    let mut pieces = vec![format!("by {user}")];
+    if !request.impersonated.is_empty() {
+        pieces.push(format!("as {}", request.impersonated));
+    }
+    // Its start is enough to tell an account's tokens apart. Nobody asks that of a controller.
+    let token = request.credential.strip_prefix("JTI=").and_then(|id| id.get(..8));
+    if let Some(token) = token.filter(|_| !user.starts_with("system:serviceaccount:kube-system:")) {
+        pieces.push(format!("(token {token})"));
+    }
+    pieces
+}
+
+fn as_text(json: &str) -> Option<String> {
+    Some(Value::scanned(json.as_bytes()).as_str()?.into_owned())
+}
+
+/// A string loses its quotes unless it could then be taken for something else.
+fn value(json: &str) -> String {
+    let is_bare = |text: &String| {
+        text.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '/')
+            && text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'"' && byte != b'\\')
+            && Value::parse(text.as_bytes()).is_err()
+            || text == "[REDACTED]"
+    };
+    as_text(json).filter(is_bare).unwrap_or_else(|| json.to_owned())
+}
+
+struct Lines<'a> {
+    out: &'a mut String,
+    width: usize,
+}
+
+impl Lines<'_> {
+    fn write_change(&mut self, prefix: &str, Change { path, from, to }: &Change) {
+        let path = if path.is_empty() { "." } else { path };
+        let pieces = match (from, to) {
+            (Some(from), Some(to)) => {
+                if let (Some(from), Some(to)) = (as_text(from), as_text(to))
+                    && from != to
+                    && from.trim_end().contains('\n')
+                    && to.trim_end().contains('\n')
+                {
+                    return self.write_changed_lines(&format!("{prefix}{path}"), &from, &to);
+                }
+                vec![format!("{prefix}{path}"), value(from), format!("→ {}", value(to))]
+            }
+            (None, Some(to)) if prefix.is_empty() => vec![format!("+ {path}"), value(to)],
+            (None, Some(to)) => vec![format!("{prefix}{path}"), format!("→ {}", value(to))],
+            (Some(from), None) => vec![format!("{prefix}- {path}"), value(from)],
+            (None, None) => vec![format!("{prefix}- {path}")],
+        };
+        self.write(INDENT, pieces);
+    }
+
+    /// A file in a ConfigMap is shown from its first changed line to its last.
+    fn write_changed_lines(&mut self, path: &str, from: &str, to: &str) {
+        let [from, to] = [from, to].map(|text| Vec::from_iter(text.split('\n')));
+        let start = from.iter().zip(&to).take_while(|(from, to)| from == to).count();
+        let ends = from[start..].iter().rev().zip(to[start..].iter().rev());
+        let same_at_end = ends.take_while(|(from, to)| from == to).count();
+        self.write(INDENT, [path.to_owned(), format!("from line {}:", start + 1)]);
+        for (sign, lines) in [('-', &from), ('+', &to)] {
+            for line in &lines[start..lines.len() - same_at_end] {
+                self.write(INDENT + 2, [format!("{sign} {line}")]);
+            }
+        }
+    }
+
+    /// Breaks lines between pieces, and within one only if it is longer than a line.
+    fn write(&mut self, indent: usize, pieces: impl IntoIterator<Item = String>) {
+        self.out.extend(std::iter::repeat_n(' ', indent));
+        let mut column = indent;
+        for (index, piece) in pieces.into_iter().enumerate() {
+            let piece = printable(&piece);
+            if index > 0 && column + 1 + piece.width() > self.width {
+                column = self.next_line();
+            } else if index > 0 {
+                self.out.push(' ');
+                column += 1;
+            }
+            for character in piece.chars() {
+                let width = character.width().unwrap_or(0);
+                if column + width > self.width {
+                    column = self.next_line();
+                }
+                self.out.push(character);
+                column += width;
+            }
+        }
+        self.out.push('\n');
+    }
+
+    fn next_line(&mut self) -> usize {
+        self.out.push('\n');
+        self.out.extend(std::iter::repeat_n(' ', CONTINUED));
+        CONTINUED
+    }
+}

@@ -1,0 +1,213 @@
+//! The RBAC objects that allow what a log shows an identity doing, and no more.
+//!
+//! ```text
+//! event -checks-> Right -Usage-> Notes -plan-> rules -write-> YAML
+//!                                      -against-> granted rights that nothing used
+//! ```
+
+mod against;
+mod checks;
+mod identity;
+mod names;
+mod plan;
+mod right;
+mod risks;
+mod usage;
+mod write;
+
+use std::collections::{BTreeSet, HashSet};
+use std::ops::AddAssign;
+
+pub use against::{Grants, Unused};
+use anyhow::{Result, bail, ensure};
+use checks::{AllowedRequest, Check};
+use identity::MASTERS_GROUP;
+use memchr::memmem::Finder;
+pub use names::Names;
+pub use plan::Plan;
+use right::Right;
+use usage::Usage;
+
+use super::yaml::quoted;
+use crate::event::{Event, Field, Stage, UserField};
+use crate::json::Value;
+use crate::pipeline::BodyUse;
+use crate::query::aggregator::{Aggregator, MAX_EXACT_KEY_BYTES, MAX_EXACT_ROWS};
+use crate::query::period::Period;
+use crate::query::survey::{OutputSizer, Survey, text};
+use crate::select::{SelectorValues, Selectors};
+
+/// Notes which rights some identities used.
+pub struct RightsSurvey {
+    /// Only `user` is set.
+    identities: Selectors,
+    purpose: Purpose,
+    masters: Finder<'static>,
+}
+
+enum Purpose {
+    Generate(Names),
+    /// Holds the names that granted rules list. No other name makes a difference.
+    Compare(HashSet<String>),
+}
+
+#[derive(Default)]
+pub struct Notes {
+    /// Of all events, whoever caused them.
+    period: Period,
+    has_events: bool,
+    /// By identity, and then by the columns of a [`Right`].
+    rights: Aggregator<Usage>,
+    /// By identity and group. Unless grants are compared, only `system:masters` is noted.
+    memberships: Aggregator<u64>,
+    /// The ID of the first request that did not fit into a row.
+    oversized: Option<String>,
+}
+
+impl RightsSurvey {
+    /// `users` are the values of `--user`.
+    pub fn to_generate(users: Vec<String>, names: Names) -> Result<Self> {
+        Self::new(users, Purpose::Generate(names))
+    }
+
+    pub fn to_compare(users: Vec<String>, grants: &Grants) -> Result<Self> {
+        Self::new(users, Purpose::Compare(grants.resource_names()))
+    }
+
+    fn new(user: Vec<String>, purpose: Purpose) -> Result<Self> {
+        let identities = SelectorValues { user, ..SelectorValues::default() }.resolve()?;
+        Ok(Self { identities, purpose, masters: Finder::new(MASTERS_GROUP) })
+    }
+
+    fn selects(&self, identity: &str) -> bool {
+        !identity.is_empty() && self.identities.user.allows(|glob| glob.matches(identity))
+    }
+
+    fn note_groups(&self, identity: &str, groups: Option<Value>, notes: &mut Notes) {
+        let Some(groups) = groups else { return };
+        let wants_all = matches!(self.purpose, Purpose::Compare(_));
+        if wants_all || self.masters.find(groups.raw()).is_some() {
+            for group in groups.items().filter_map(Value::as_str) {
+                if wants_all || group == MASTERS_GROUP {
+                    notes.memberships.add([identity, &group], 1);
+                }
+            }
+        }
+    }
+
+    fn note_check(&self, identity: &str, check: Check, moment: usage::Moment, notes: &mut Notes) {
+        let Check { mut right, is_implied } = check;
+        let mut loose_name = "";
+        match &self.purpose {
+            Purpose::Compare(listed) => {
+                if !right.is_for_url() && !listed.contains(right.name) {
+                    right.name = "";
+                }
+            }
+            Purpose::Generate(names) => (right, loose_name) = names.split(right),
+        }
+        let Right { namespace, group, resource, subresource, name, verb } = right;
+        let columns = [identity, namespace, group, resource, subresource, name, verb];
+        notes.rights.update(columns, |usage| usage.note(loose_name, is_implied, moment));
+    }
+}
+
+impl Survey for RightsSurvey {
+    type Notes = Notes;
+
+    const BODY_USE: BodyUse = BodyUse::Ignored;
+
+    fn note(&self, event: &Event, _: &mut OutputSizer, notes: &mut Notes) {
+        let (time, stage) = (event.time(), event.stage());
+        notes.period.include(time);
+        notes.has_events = true;
+        // The server has not yet authorised the request at its first stage.
+        if stage == Some(Stage::RequestReceived) {
+            return;
+        }
+        let caller = text(event.user(UserField::Username));
+        let impersonated = event.get(Field::ImpersonatedUser);
+        let impersonated_name = impersonated.and_then(|user| user.get("username")?.as_str());
+        let authorised = impersonated_name.as_deref().unwrap_or(&caller);
+        let wants_authorised = self.selects(authorised);
+        let wants_impersonator = impersonated_name.is_some() && self.selects(&caller);
+        if !wants_authorised && !wants_impersonator {
+            return;
+        }
+        let Some(request) = AllowedRequest::of(event) else { return };
+        let moment = usage::Moment { time, is_start: stage == Some(Stage::ResponseStarted) };
+
+        if wants_authorised {
+            let groups = match impersonated.filter(|_| impersonated_name.is_some()) {
+                Some(user) => user.get("groups"),
+                None => event.user(UserField::Groups),
+            };
+            self.note_groups(authorised, groups, notes);
+            request.each_check(|check| self.note_check(authorised, check, moment, notes));
+        }
+        if wants_impersonator {
+            self.note_groups(&caller, event.user(UserField::Groups), notes);
+            request.each_impersonation_check(event, |check| {
+                self.note_check(&caller, check, moment, notes);
+            });
+        }
+        if notes.oversized.is_none() && notes.has_uncounted() {
+            notes.oversized = Some(text(event.get(Field::AuditId)).into_owned());
+        }
+    }
+
+    fn check_limits(&self, total: &Notes) -> Result<()> {
+        if let Some(id) = &total.oversized {
+            bail!(
+                "the request with the auditID {} cannot be counted: its user, group or URL is over \
+                 the limit of {MAX_EXACT_KEY_BYTES} bytes; leave it out with --grep '!ID'",
+                quoted(id)
+            );
+        }
+        ensure!(
+            total.rights.is_complete() && total.memberships.is_complete(),
+            "the log has more than {MAX_EXACT_ROWS} different rights, and the result would be \
+             incomplete; choose fewer identities with --user{}",
+            match self.purpose {
+                Purpose::Generate(Names::Always) => ", or leave out --names always",
+                _ => "",
+            }
+        );
+        Ok(())
+    }
+}
+
+impl Notes {
+    fn has_uncounted(&self) -> bool {
+        self.rights.rest.is_some() || self.memberships.rest.is_some()
+    }
+
+    /// Each identity with the rights that it used, all in order.
+    fn rights_by_identity(&self) -> Vec<(&str, Vec<(Right<'_>, &Usage)>)> {
+        let mut identities = Vec::<(&str, Vec<_>)>::new();
+        for (columns, usage) in self.rights.sorted_rows() {
+            let [identity, namespace, group, resource, subresource, name, verb] = columns;
+            let used = (Right { namespace, group, resource, subresource, name, verb }, usage);
+            match identities.last_mut() {
+                Some((last, rights)) if *last == identity => rights.push(used),
+                _ => identities.push((identity, vec![used])),
+            }
+        }
+        identities
+    }
+
+    /// Pairs of an identity and a group that it was seen in.
+    fn memberships(&self) -> BTreeSet<[&str; 2]> {
+        self.memberships.sorted_rows().into_iter().map(|(pair, _)| pair).collect()
+    }
+}
+
+impl AddAssign for Notes {
+    fn add_assign(&mut self, more: Self) {
+        self.period += more.period;
+        self.has_events |= more.has_events;
+        self.rights += more.rights;
+        self.memberships += more.memberships;
+        self.oversized = self.oversized.take().or(more.oversized);
+    }
+}

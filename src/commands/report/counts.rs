@@ -1,0 +1,105 @@
+//! The figures that are summed for every row of every list.
+
+use super::digest::Row;
+use super::ledger::Firsts;
+use crate::pipeline::Phase;
+use crate::query::aggregator::{RowWeight, Weighed};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Counts {
+    pub requests: u64,
+    /// Of all stages, as JSON lines.
+    pub bytes: u64,
+    /// Requests whose final stage was seen.
+    pub ended: u64,
+    /// Answered with any code from 400 up.
+    pub failed: u64,
+    pub unauthorized: u64,
+    pub forbidden: u64,
+    pub throttled: u64,
+    pub server_errors: u64,
+    /// Event times in microseconds. `first` is above `last` while there is none.
+    pub first: i64,
+    pub last: i64,
+}
+
+impl Default for Counts {
+    fn default() -> Self {
+        Self::at(None)
+    }
+}
+
+impl Counts {
+    #[inline]
+    pub fn at(time: Option<i64>) -> Self {
+        Self {
+            requests: 0,
+            bytes: 0,
+            ended: 0,
+            failed: 0,
+            unauthorized: 0,
+            forbidden: 0,
+            throttled: 0,
+            server_errors: 0,
+            first: time.unwrap_or(i64::MAX),
+            last: time.unwrap_or(i64::MIN),
+        }
+    }
+
+    /// What one event adds.
+    #[inline]
+    pub fn of(row: &Row, firsts: Firsts) -> Self {
+        let code = if firsts.answer { row.code } else { 0 };
+        Self {
+            requests: firsts.event.into(),
+            bytes: row.bytes.into(),
+            ended: (row.sighting.phase == Phase::Ended).into(),
+            failed: (code >= 400).into(),
+            unauthorized: (code == 401).into(),
+            forbidden: (code == 403).into(),
+            throttled: (code == 429).into(),
+            server_errors: (code >= 500).into(),
+            ..Self::at(row.time)
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, more: &Self) {
+        self.requests += more.requests;
+        self.bytes += more.bytes;
+        self.ended += more.ended;
+        self.failed += more.failed;
+        self.unauthorized += more.unauthorized;
+        self.forbidden += more.forbidden;
+        self.throttled += more.throttled;
+        self.server_errors += more.server_errors;
+        self.first = self.first.min(more.first);
+        self.last = self.last.max(more.last);
+    }
+
+    /// 401, 403, 429 and 5xx. A 404 or a 409 is how controllers work.
+    pub fn errors(&self) -> u64 {
+        self.unauthorized + self.forbidden + self.throttled + self.server_errors
+    }
+
+    pub fn period(&self) -> Option<(i64, i64)> {
+        (self.first <= self.last).then_some((self.first, self.last))
+    }
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, more: Self) {
+        self.add(&more);
+    }
+}
+
+impl Weighed for Counts {
+    fn weight(&self) -> RowWeight {
+        RowWeight { requests: self.requests, bytes: self.bytes }
+    }
+}
+
+/// Whether a code is one of [`Counts::errors`].
+pub fn is_error(code: u16) -> bool {
+    matches!(code, 401 | 403 | 429 | 500..)
+}

@@ -1,0 +1,174 @@
+//! Which rows of which lists an event counts for. The columns are those of [`List::spec`].
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+use super::counts::is_error;
+use super::digest::DigestBuilder;
+use super::grants::Grant;
+use super::lists::List;
+use super::mint::Mint;
+use crate::event::{DryRun, Event, Field, RefField, UserField};
+use crate::field::credentials_used;
+use crate::json::Value;
+use crate::untrusted::shell_word;
+
+type Text<'a> = Cow<'a, [u8]>;
+
+/// The fields that more than one list needs. Absent ones are empty.
+pub struct Request<'a> {
+    event: &'a Event<'a>,
+    user: Text<'a>,
+    pub verb: Text<'a>,
+    agent: Text<'a>,
+    group: Text<'a>,
+    resource: Text<'a>,
+    subresource: Text<'a>,
+    namespace: Text<'a>,
+    pub code: u16,
+}
+
+#[inline]
+fn text(value: Option<Value<'_>>) -> Text<'_> {
+    value.and_then(Value::as_bytes).unwrap_or_default()
+}
+
+impl<'a> Request<'a> {
+    #[inline]
+    pub fn of(event: &'a Event<'a>, code: u16) -> Self {
+        Self {
+            event,
+            user: text(event.user(UserField::Username)),
+            verb: text(event.get(Field::Verb)),
+            agent: text(event.get(Field::UserAgent)),
+            group: text(event.object_ref(RefField::ApiGroup)),
+            resource: text(event.object_ref(RefField::Resource)),
+            subresource: text(event.object_ref(RefField::Subresource)),
+            namespace: namespace(event),
+            code,
+        }
+    }
+
+    fn name(&self) -> Text<'a> {
+        text(self.event.object_ref(RefField::Name))
+    }
+}
+
+/// A caller can put any namespace in the body of a cluster-scoped object, and so in `objectRef`.
+#[inline]
+fn namespace<'a>(event: &Event<'a>) -> Text<'a> {
+    let logged = text(event.object_ref(RefField::Namespace));
+    let may_be_from_body = !logged.is_empty()
+        && event.get(Field::Verb).is_some_and(|verb| verb.is("create") || verb.is("update"));
+    if may_be_from_body { event.target().namespace } else { logged }
+}
+
+#[inline]
+pub fn collect(request: &Request, digest: &mut DigestBuilder) {
+    let Request { event, user, verb, agent, group, resource, subresource, namespace, code } =
+        request;
+    digest.add_key(List::Users, &[user]);
+    digest.add_key(List::Agents, &[agent]);
+    digest.add_key(List::Resources, &[resource, group, subresource]);
+    digest.add_key(List::Namespaces, &[namespace]);
+
+    if let Some(id) = credential(event) {
+        digest.add_key(List::Credentials, &[&id]);
+    }
+
+    if is_error(*code) {
+        // Only the last address is the peer's own; the client can send the others as headers.
+        let is_nameless = matches!(&**user, b"" | b"system:anonymous");
+        let addresses = event.get(Field::SourceIps).filter(|_| is_nameless);
+        digest.add_key(List::Errors, &[user, &text(addresses.and_then(|all| all.items().last()))]);
+    }
+    match (&**group, &**resource, &**subresource, &**verb) {
+        (b"", b"pods", b"exec" | b"attach" | b"portforward", b"get" | b"create") => {
+            session(request, digest);
+        }
+        (b"", b"secrets", _, b"get" | b"list" | b"watch") => {
+            digest.add_key(List::SecretReads, &[user, verb, namespace, &request.name()]);
+        }
+        (
+            b"rbac.authorization.k8s.io",
+            ..,
+            b"create" | b"update" | b"patch" | b"delete" | b"deletecollection",
+        ) => rbac_change(request, digest),
+        (b"", b"serviceaccounts", b"token", b"create") if (200..300).contains(code) => {
+            digest.add_mint(Mint::of(event));
+        }
+        _ => {}
+    }
+    if let Some(other) = event.get(Field::ImpersonatedUser).filter(|other| other.raw() != b"null") {
+        let groups = other.get("groups").into_iter().flat_map(Value::items);
+        let groups: Vec<_> = groups.filter_map(Value::as_bytes).collect();
+        let columns: [&[u8]; 3] = [user, &text(other.get("username")), &groups.join(&b", "[..])];
+        digest.add_key(List::Impersonations, &columns);
+    }
+    if let Some(annotations) = event.get(Field::Annotations) {
+        deprecation(request, annotations, digest);
+    }
+}
+
+/// The ID of the token that the caller used. The server sorts the keys of `extra`, and this one is
+/// nearly always the first, which saves a scan of the others.
+#[inline]
+fn credential<'a>(event: &Event<'a>) -> Option<Text<'a>> {
+    const START: &[u8] = br#"{"authentication.kubernetes.io/credential-id":[""#;
+    let id = match event.user(UserField::Extra)?.raw().strip_prefix(START) {
+        Some(rest) => memchr::memchr2(b'"', b'\\', rest)
+            .filter(|&end| rest[end] == b'"')
+            .map(|end| rest[..end].into()),
+        None => None,
+    };
+    id.or_else(|| credentials_used(event).next()?.as_bytes())
+        .filter(|id: &Text| id.starts_with(b"JTI="))
+}
+
+fn rbac_change(request: &Request, digest: &mut DigestBuilder) {
+    let Request { event, user, verb, resource, namespace, .. } = request;
+    let name = request.name();
+    let Grant { role, subjects, mut rules } = Grant::of(event, resource, &name);
+    // The server writes its default roles at each start. Their rules would fill the list's memory.
+    if **user == *b"system:apiserver" {
+        rules.clear();
+    }
+    let dry_run = match event.dry_run() {
+        DryRun::No => "",
+        DryRun::Yes => "yes",
+        DryRun::Perhaps => "perhaps",
+    };
+    let [role, subjects, rules, dry_run] = [&*role, &subjects, &rules, dry_run].map(str::as_bytes);
+    let columns = [user, verb, resource, namespace, &name, role, subjects, rules, dry_run];
+    digest.add_key(List::RbacChanges, &columns);
+}
+
+#[inline]
+fn deprecation(request: &Request, annotations: Value, digest: &mut DigestBuilder) {
+    static WORD: LazyLock<Finder> = LazyLock::new(|| Finder::new("deprecated"));
+    if WORD.find(annotations.raw()).is_none()
+        || !annotations.get("k8s.io/deprecated").is_some_and(|flag| flag.is("true"))
+    {
+        return;
+    }
+    let Request { user, agent, group, resource, .. } = request;
+    let version = text(request.event.object_ref(RefField::ApiVersion));
+    let api = if group.is_empty() { version } else { [&**group, &version].join(&b'/').into() };
+    let removal = text(annotations.get("k8s.io/removed-release"));
+    digest.add_key(List::Deprecated, &[&api, resource, &removal, user, agent]);
+}
+
+fn session(request: &Request, digest: &mut DigestBuilder) {
+    let Request { user, subresource, namespace, .. } = request;
+    let query = request.event.query();
+    let container = query.values("container").next().unwrap_or_default();
+    let words = query.values(if **subresource == *b"portforward" { "ports" } else { "command" });
+    let command =
+        Vec::from_iter(words.map(|word| shell_word(&String::from_utf8_lossy(&word)))).join(" ");
+    digest.add_key(
+        List::Sessions,
+        &[user, subresource, namespace, &request.name(), &container, command.as_bytes()],
+    );
+}

@@ -1,0 +1,96 @@
+//! The rows of each list, sorted, for every format.
+
+use std::cmp::Reverse;
+
+use crate::commands::report::caller::Caller;
+use crate::commands::report::counts::Counts;
+use crate::commands::report::lists::{Figure, List};
+use crate::commands::report::summary::Report;
+
+/// One row of a list.
+pub struct Entry {
+    pub columns: Vec<String>,
+    pub counts: Counts,
+}
+
+/// The rows of a list, those with the most of `order` first.
+pub fn entries(report: &Report, list: List, order: Figure) -> Vec<Entry> {
+    // A ranking's row can have bytes alone, if its name was redacted in some stages only.
+    let rows =
+        report.table(list).rows.rows().filter(|(_, row)| row.requests > 0 || list.is_ranking());
+    let mut entries: Vec<_> = rows
+        .map(|(columns, &counts)| match (list, &columns[..]) {
+            (List::Resources, [resource, group, subresource]) => {
+                let name = [resource.clone(), after(".", group), after("/", subresource)].concat();
+                Entry { columns: vec![name], counts }
+            }
+            _ => Entry { columns, counts },
+        })
+        .collect();
+    let rank = |entry: &Entry| {
+        Reverse([order, Figure::Requests, Figure::Bytes].map(|f| f.of(&entry.counts)))
+    };
+    entries.sort_by(|a, b| (rank(a), &a.columns).cmp(&(rank(b), &b.columns)));
+    entries
+}
+
+/// Like [`entries`], but with the rows of people first, and those of controllers last.
+pub fn people_first(report: &Report, list: List) -> Vec<Entry> {
+    let mut entries = entries(report, list, list.spec().order);
+    entries.sort_by_key(|entry| entry.caller(list));
+    entries
+}
+
+/// The users who are people, the busiest first.
+pub fn people(report: &Report) -> Vec<Entry> {
+    let mut users = entries(report, List::Users, Figure::Requests);
+    users.retain(|user| user.caller(List::Users) == Some(Caller::Person));
+    users
+}
+
+impl Entry {
+    pub fn caller(&self, list: List) -> Option<Caller> {
+        Some(Caller::of(&self.columns[list.user_column()?]))
+    }
+}
+
+fn after(separator: &str, text: &str) -> String {
+    if text.is_empty() { String::new() } else { format!("{separator}{text}") }
+}
+
+/// How many rows text and HTML show of a ranking, and of any other list, without `--top`.
+pub const RANKING_ROWS: usize = 10;
+pub const SECTION_ROWS: usize = 20;
+
+impl Figure {
+    pub fn of(self, counts: &Counts) -> i64 {
+        let count = match self {
+            Self::Requests => counts.requests,
+            Self::Bytes => counts.bytes,
+            Self::Failed => counts.failed,
+            Self::Unauthorized => counts.unauthorized,
+            Self::Forbidden => counts.forbidden,
+            Self::Throttled => counts.throttled,
+            Self::ServerErrors => counts.server_errors,
+            // A failed login has no final stage, and yet nothing is open.
+            Self::Open => counts.requests.saturating_sub(counts.ended + counts.unauthorized),
+            Self::Last => return counts.last,
+        };
+        count as i64
+    }
+
+    /// Its key in JSON, and its heading.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Requests => "requests",
+            Self::Bytes => "bytes",
+            Self::Failed => "failed",
+            Self::Unauthorized => "401",
+            Self::Forbidden => "403",
+            Self::Throttled => "429",
+            Self::ServerErrors => "5xx",
+            Self::Open => "open",
+            Self::Last => "last",
+        }
+    }
+}

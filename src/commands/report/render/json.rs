@@ -1,0 +1,168 @@
+//! The report for programs. `docs/report.md` lists its keys.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::entries::{Entry, entries, people};
+use crate::commands::report::alerts::{AlertKey, AlertSum, Alerts};
+use crate::commands::report::caller::Caller;
+use crate::commands::report::lists::{Figure, List};
+use crate::commands::report::summary::Report;
+use crate::commands::report::tokens::{Token, Tokens};
+use crate::event::time;
+
+/// An object that keeps its keys in the order given.
+struct Ordered<V>(Vec<(&'static str, V)>);
+
+impl<V: Serialize> Serialize for Ordered<V> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+    }
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    inputs: &'a [String],
+    files: usize,
+    selectors: &'a [String],
+    events: u64,
+    requests: u64,
+    bytes: u64,
+    first: Option<String>,
+    last: Option<String>,
+    totals: Ordered<u64>,
+    approximate: Ordered<Value>,
+    alerts: Vec<Ordered<Value>>,
+    rules_without_bodies: &'a BTreeSet<String>,
+    #[serde(flatten)]
+    lists: Ordered<Vec<Ordered<Value>>>,
+    people: Vec<Ordered<Value>>,
+    tokens: Vec<Ordered<Value>>,
+    latency: Vec<crate::commands::report::latency::Percentiles>,
+    interval_seconds: i64,
+    timeline: Vec<Interval>,
+}
+
+#[derive(Serialize)]
+struct Interval {
+    start: String,
+    requests: u64,
+    errors: u64,
+    bytes: u64,
+}
+
+pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Result {
+    let limit = top.unwrap_or(usize::MAX);
+    let rows = |list: List| {
+        let entries = entries(report, list, list.spec().order).into_iter();
+        entries.take(limit).map(|entry| row(list, entry)).collect()
+    };
+    let kinds = List::ALL.into_iter().filter(|list| !list.is_ranking());
+    let totals = kinds.map(|list| (list.spec().id, report.table(list).total.requests));
+    let timeline = report.timeline.intervals().map(|(start, sum)| Interval {
+        start: timestamp(start),
+        requests: sum.requests,
+        errors: sum.errors(),
+        bytes: sum.bytes,
+    });
+    let document = Document {
+        inputs: &report.scope.inputs,
+        files: report.scope.files,
+        selectors: &report.scope.selectors,
+        events: report.events,
+        requests: report.total.requests,
+        bytes: report.total.bytes,
+        first: report.total.period().map(|(first, _)| timestamp(first)),
+        last: report.total.period().map(|(_, last)| timestamp(last)),
+        totals: Ordered(
+            totals
+                .chain([("tokens", report.tokens.minted), ("alerts", report.alerts.raised)])
+                .collect(),
+        ),
+        approximate: approximate(report),
+        alerts: report.alerts.sorted().into_iter().take(limit).map(alert).collect(),
+        rules_without_bodies: &report.alerts.blind,
+        lists: Ordered(List::ALL.map(|list| (list.spec().id, rows(list))).into()),
+        people: people(report).into_iter().take(limit).map(person).collect(),
+        tokens: report.tokens.sorted().into_iter().take(limit).map(token).collect(),
+        latency: report.latencies.percentiles(),
+        interval_seconds: report.timeline.seconds(),
+        timeline: timeline.collect(),
+    };
+    *out = serde_json::to_string_pretty(&document).map_err(|_| fmt::Error)? + "\n";
+    Ok(())
+}
+
+fn alert((key, sum): (&AlertKey, &AlertSum)) -> Ordered<Value> {
+    Ordered(vec![
+        ("severity", json!(sum.severity)),
+        ("rule", json!(key.rule)),
+        ("message", json!(key.message)),
+        ("user", json!(key.user)),
+        ("times", sum.counts.requests.into()),
+        ("first", sum.counts.period().map(|(first, _)| timestamp(first)).into()),
+        ("last", sum.counts.period().map(|(_, last)| timestamp(last)).into()),
+        ("audit_id", json!(sum.audit_id)),
+        ("caller", json!(Caller::of(&key.user))),
+    ])
+}
+
+fn person(Entry { columns, counts }: Entry) -> Ordered<Value> {
+    Ordered(vec![
+        ("user", columns.concat().into()),
+        ("requests", counts.requests.into()),
+        ("failed", counts.failed.into()),
+        ("last", counts.period().map(|(_, last)| timestamp(last)).into()),
+    ])
+}
+
+fn token(Token { mint, uses }: &Token) -> Ordered<Value> {
+    let period = uses.and_then(|uses| uses.period());
+    Ordered(vec![
+        ("user", json!(mint.user)),
+        ("account", json!(mint.account)),
+        ("credential", json!(mint.credential)),
+        ("minted", mint.time.map(timestamp).into()),
+        ("lifetime_seconds", mint.lifetime_seconds.into()),
+        ("lifetime_is_requested", mint.is_lifetime_requested.into()),
+        ("bound_to", json!(mint.bound_to)),
+        ("uses", uses.map(|uses| uses.requests).into()),
+        ("first_use", period.map(|(first, _)| timestamp(first)).into()),
+        ("last_use", period.map(|(_, last)| timestamp(last)).into()),
+        ("caller", json!(Caller::of(&mint.user))),
+    ])
+}
+
+fn row(list: List, entry: Entry) -> Ordered<Value> {
+    let caller = entry.caller(list).map(|caller| ("caller", json!(caller)));
+    let Entry { columns, counts } = entry;
+    let spec = list.spec();
+    let columns = spec.columns.iter().copied().zip(columns.into_iter().map(Value::from));
+    let figures = spec.figures.iter().map(|&figure| match figure {
+        Figure::Last => (figure.name(), counts.period().map(|(_, last)| timestamp(last)).into()),
+        _ => (figure.name(), figure.of(&counts).into()),
+    });
+    Ordered(columns.chain(figures).chain(caller).collect())
+}
+
+fn approximate(report: &Report) -> Ordered<Value> {
+    let doubtful = report.ledger.doubtful();
+    let requests = (doubtful > 0).then(|| ("requests", json!({"counted_twice": doubtful})));
+    let lists = List::ALL
+        .into_iter()
+        .filter_map(|list| Some((list.spec().id, json!(report.table(list).rows.shortfall?))));
+    let Tokens { left_out, maybe_short, .. } = report.tokens;
+    let tokens = (left_out + maybe_short > 0)
+        .then(|| ("tokens", json!({"left_out": left_out, "uses_may_be_short": maybe_short})));
+    let Alerts { left_out, incomplete, .. } = &report.alerts;
+    let alerts = (*left_out > 0 || !incomplete.is_empty())
+        .then(|| ("alerts", json!({"left_out": left_out, "incomplete_rules": incomplete})));
+    Ordered(requests.into_iter().chain(lists).chain(tokens).chain(alerts).collect())
+}
+
+fn timestamp(micros: i64) -> String {
+    format!("{:.6}", time::timestamp(micros))
+}

@@ -1,0 +1,70 @@
+//! The part of the report that says what happened, in the order that text and HTML share.
+
+use super::grid::Grid;
+use super::words;
+use crate::commands::report::lists::{Figure, List};
+use crate::commands::report::summary::Report;
+
+pub struct Section {
+    /// Its anchor on the page.
+    pub id: &'static str,
+    pub title: &'static str,
+    pub count: u64,
+    /// What is counted, in the singular.
+    pub noun: &'static str,
+    pub order: &'static str,
+    pub grid: Grid,
+    /// Says where it is not exact.
+    pub note: Option<String>,
+}
+
+/// Each has at most `limit` rows.
+pub fn sections(report: &Report, limit: usize) -> Vec<Section> {
+    let people = Grid::of_people(report, limit);
+    let mut sections = vec![
+        Section {
+            id: "alerts",
+            title: "Alerts",
+            count: report.alerts.raised,
+            noun: "alert",
+            order: "most severe first",
+            grid: Grid::of_alerts(report, limit),
+            note: words::alert_limits(report),
+        },
+        Section {
+            id: "people",
+            title: "People",
+            count: people.rows.len() as u64 + people.left_out,
+            noun: "user",
+            order: "busiest first",
+            grid: people,
+            note: words::shortfall(report, List::Users),
+        },
+    ];
+    for list in List::ACTIVITIES {
+        let spec = list.spec();
+        sections.push(Section {
+            id: spec.id,
+            title: spec.title,
+            count: report.table(list).total.requests,
+            noun: "request",
+            order: if spec.order == Figure::Last { LATEST } else { "people first" },
+            grid: Grid::of_list(report, list, limit),
+            note: words::shortfall(report, list),
+        });
+        if list == List::RbacChanges {
+            sections.push(Section {
+                id: "tokens",
+                title: "Minted tokens",
+                count: report.tokens.minted,
+                noun: "token",
+                order: LATEST,
+                grid: Grid::of_tokens(report, limit),
+                note: words::token_shortfall(report),
+            });
+        }
+    }
+    sections
+}
+
+const LATEST: &str = "people first, then latest first";

@@ -1,0 +1,138 @@
+//! The tokens that were minted for service accounts, and the requests that were made with each.
+
+use foldhash::HashMap;
+
+use super::caller::Caller;
+use super::counts::Counts;
+use super::mint::Mint;
+use crate::query::aggregator::write_key;
+
+/// For each kind of caller, so that the tokens of kubelets cannot crowd out a person's.
+const MAX_TOKENS: usize = if cfg!(test) { 4 } else { 5000 };
+
+pub struct Token {
+    pub mint: Mint,
+    /// `None` if the log does not have the token's ID.
+    pub uses: Option<Counts>,
+}
+
+/// The uses of credentials whose minting has not been read. The older half is forgotten when full.
+#[derive(Default)]
+struct EarlyUses {
+    newer: HashMap<Box<[u8]>, Counts>,
+    older: HashMap<Box<[u8]>, Counts>,
+    /// The time of the latest use that was forgotten.
+    forgotten_until: Option<i64>,
+}
+
+impl EarlyUses {
+    fn add(&mut self, key: &[u8], uses: &Counts) {
+        if let Some(sum) = self.newer.get_mut(key) {
+            return sum.add(uses);
+        }
+        let mut sum = self.take(key);
+        sum.add(uses);
+        if self.newer.len() >= MAX_TOKENS {
+            let forgotten = std::mem::replace(&mut self.older, std::mem::take(&mut self.newer));
+            self.forgotten_until =
+                self.forgotten_until.max(forgotten.values().map(|it| it.last).max());
+        }
+        self.newer.insert(key.into(), sum);
+    }
+
+    fn take(&mut self, key: &[u8]) -> Counts {
+        self.newer.remove(key).or_else(|| self.older.remove(key)).unwrap_or_default()
+    }
+
+    /// No token is used before it is minted, so a log in the order of time loses nothing.
+    fn may_have_forgotten(&self, minted: Option<i64>) -> bool {
+        self.forgotten_until.is_some() && self.forgotten_until >= minted
+    }
+}
+
+#[derive(Default)]
+pub struct Tokens {
+    /// By the key of their ID. Their uses are exact from the minting on.
+    listed: HashMap<Box<[u8]>, Token>,
+    nameless: Vec<Token>,
+    listed_by_caller: [usize; 3],
+    /// The uses of other credentials. One server's log may have them before another's has the minting.
+    other_uses: EarlyUses,
+    /// Listed tokens that may lack uses, as those came too long before the minting in the input.
+    pub maybe_short: u64,
+    pub minted: u64,
+    pub left_out: u64,
+}
+
+impl Tokens {
+    pub fn add_mint(&mut self, mint: Mint) {
+        let mut key = Vec::new();
+        write_key(&mut key, &[mint.credential.as_bytes()]);
+        if self.listed.contains_key(&key[..]) {
+            return;
+        }
+        self.minted += 1;
+        let listed = &mut self.listed_by_caller[Caller::of(&mint.user) as usize];
+        if *listed == MAX_TOKENS {
+            self.left_out += 1;
+            return;
+        }
+        *listed += 1;
+        if mint.credential.is_empty() {
+            self.nameless.push(Token { mint, uses: None });
+        } else {
+            self.maybe_short += u64::from(self.other_uses.may_have_forgotten(mint.time));
+            let uses = Some(self.other_uses.take(&key));
+            self.listed.insert(key.into(), Token { mint, uses });
+        }
+    }
+
+    /// `key` is from [`write_key`], with the credential's ID as its one column.
+    pub fn add_uses(&mut self, key: &[u8], uses: &Counts) {
+        match self.listed.get_mut(key).and_then(|token| token.uses.as_mut()) {
+            Some(sum) => sum.add(uses),
+            None => self.other_uses.add(key, uses),
+        }
+    }
+
+    /// Those that people minted come first, and among them the latest.
+    pub fn sorted(&self) -> Vec<&Token> {
+        let mut tokens = Vec::from_iter(self.listed.values().chain(&self.nameless));
+        tokens.sort_by_key(|it| (Caller::of(&it.mint.user), std::cmp::Reverse(&it.mint)));
+        tokens
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mint(user: &str, id: usize) -> Mint {
+        Mint {
+            time: None,
+            user: user.into(),
+            account: String::new(),
+            credential: id.to_string(),
+            lifetime_seconds: None,
+            is_lifetime_requested: false,
+            bound_to: String::new(),
+        }
+    }
+
+    fn use_once(tokens: &mut Tokens, id: usize) {
+        let mut key = Vec::new();
+        write_key(&mut key, &[id.to_string().as_bytes()]);
+        tokens.add_uses(&key, &Counts { requests: 1, ..Counts::default() });
+    }
+
+    #[test]
+    fn a_persons_token_and_its_one_use_outlast_any_number_of_others() {
+        let mut tokens = Tokens::default();
+        (1..100).for_each(|id| tokens.add_mint(mint("system:node:a", id)));
+        tokens.add_mint(mint("ann", 0));
+        (0..1000).for_each(|id| use_once(&mut tokens, id));
+        let first = tokens.sorted()[0];
+        assert_eq!((&*first.mint.user, first.uses.unwrap().requests), ("ann", 1));
+        assert_eq!((tokens.minted, tokens.left_out, tokens.maybe_short), (100, 95, 0));
+    }
+}

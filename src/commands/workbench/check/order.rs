@@ -1,0 +1,211 @@
+//! What follows from the order of the rules: which are never reached, and what becomes of
+//! credentials and of the requests that an investigation needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::witness::{Access, Witnesses};
+use crate::commands::workbench::{READ_VERBS, WRITE_VERBS};
+use crate::event::{Level, Stage};
+use crate::policy::{Code, Diagnostic, Policy, Request};
+
+/// Requests tried for one rule. Past that nothing is proved, so nothing is claimed.
+const MAX_TRIED: usize = 20_000;
+
+const fn secrets(verbs: &'static [&'static str]) -> Access {
+    Access { verbs, group: "", resource: "secrets", subresource: "", is_namespaced: true }
+}
+
+const fn rbac_writes(resource: &'static str, is_namespaced: bool) -> Access {
+    let group = "rbac.authorization.k8s.io";
+    Access { verbs: &WRITE_VERBS, group, resource, subresource: "", is_namespaced }
+}
+
+const TOKEN_REQUEST: Access =
+    Access { resource: "serviceaccounts", subresource: "token", ..secrets(&["create"]) };
+
+const TOKEN_REVIEW: Access = Access {
+    verbs: &["create"],
+    group: "authentication.k8s.io",
+    resource: "tokenreviews",
+    subresource: "",
+    is_namespaced: false,
+};
+
+const EXEC: Access =
+    Access { resource: "pods", subresource: "exec", ..secrets(&["create", "get"]) };
+
+/// The streams into a pod, each as SPDY and as WebSocket asks for it.
+const STREAMS: [[Access; 2]; 3] = [stream("exec"), stream("attach"), stream("portforward")];
+
+const fn stream(subresource: &'static str) -> [Access; 2] {
+    [
+        Access { verbs: &["create"], subresource, ..EXEC },
+        Access { verbs: &["get"], subresource, ..EXEC },
+    ]
+}
+
+/// Each credential, with the requests that carry it and the level from which it is logged.
+const CREDENTIALS: [(&str, &[(Access, Level)]); 3] = [
+    (
+        "Secret values",
+        &[
+            (secrets(&["create", "update", "patch"]), Level::Request),
+            (secrets(&["get", "list", "deletecollection"]), Level::RequestResponse),
+        ],
+    ),
+    ("the tokens issued through serviceaccounts/token", &[(TOKEN_REQUEST, Level::RequestResponse)]),
+    ("the bearer tokens in TokenReviews", &[(TOKEN_REVIEW, Level::Request)]),
+];
+
+/// What a policy should record, and what to add if it does not.
+const ESSENTIALS: [(&str, &str, &[Access]); 3] = [
+    ("exec into a pod", "pods/exec, for the verbs get and create", &[EXEC]),
+    ("reads of Secrets", "secrets", &[secrets(&READ_VERBS)]),
+    (
+        "changes to RBAC",
+        "the group rbac.authorization.k8s.io",
+        &[
+            rbac_writes("clusterrolebindings", false),
+            rbac_writes("clusterroles", false),
+            rbac_writes("rolebindings", true),
+            rbac_writes("roles", true),
+        ],
+    ),
+];
+
+pub fn check(policy: &Policy) -> Vec<Diagnostic> {
+    let search = Search { policy, witnesses: Witnesses::new(policy) };
+    let mut found = Vec::new();
+    for rule in 0..policy.rules().len() {
+        found.extend(search.shadowed(rule));
+        found.extend(CREDENTIALS.iter().filter_map(|(what, ways)| search.leak(rule, what, ways)));
+    }
+    found.extend(ESSENTIALS.iter().filter_map(|(what, add, ways)| search.gap(what, add, ways)));
+    found.extend(search.half_recorded_streams());
+    found
+}
+
+/// Rules are given by their position.
+struct Search<'a> {
+    policy: &'a Policy,
+    witnesses: Witnesses,
+}
+
+impl Search<'_> {
+    fn line(&self, rule: usize) -> usize {
+        self.policy.rules()[rule].line
+    }
+
+    fn caught_before(&self, rule: usize, request: &Request) -> Option<usize> {
+        self.policy.rules()[..rule].iter().position(|earlier| earlier.matches(request))
+    }
+
+    fn requests<'a>(&'a self, rule: usize, access: &'a Access) -> impl Iterator<Item = Request> {
+        self.witnesses.of_access(&self.policy.rules()[rule], access)
+    }
+
+    fn shadowed(&self, rule: usize) -> Option<Diagnostic> {
+        let own = &self.policy.rules()[rule];
+        let mut lines = BTreeSet::new();
+        for (tried, request) in self.witnesses.of_rule(own).enumerate() {
+            lines.insert(
+                self.line(self.caught_before(rule, &request).filter(|_| tried < MAX_TRIED)?),
+            );
+        }
+        let first = *lines.first()?;
+        let culprits = match lines.len() {
+            1 => format!("the rule on line {first} takes"),
+            _ => {
+                let lines = Vec::from_iter(lines.iter().map(usize::to_string));
+                format!("the rules on lines {} take", lines.join(", "))
+            }
+        };
+        let cause = format!("this rule is never reached: {culprits} all that it matches");
+        let fix = format!("move it above line {first}, or remove it");
+        Some(Diagnostic::warning(Code::ShadowedRule, own.line, cause, fix))
+    }
+
+    fn leak(&self, rule: usize, what: &str, ways: &[(Access, Level)]) -> Option<Diagnostic> {
+        let effect = self.policy.effect(rule);
+        let logs = |from: Level| effect.level >= from && effect.records(Stage::ResponseComplete);
+        let open = ways.iter().filter(|(_, from)| logs(*from));
+        let mut requests = open.flat_map(|(access, _)| self.requests(rule, access).take(MAX_TRIED));
+        let example = requests.find(|request| self.caught_before(rule, request).is_none())?;
+        let cause = format!("level {} writes {what} into the log, as for: {example}", effect.level);
+        let fix = "put a rule with level: Metadata for that resource above this one";
+        Some(Diagnostic::warning(Code::CredentialsLogged, self.line(rule), cause, fix))
+    }
+
+    fn records_stream(&self, rule: usize) -> bool {
+        let stages = [Stage::RequestReceived, Stage::ResponseStarted, Stage::ResponseComplete];
+        stages.into_iter().any(|stage| self.policy.effect(rule).records(stage))
+    }
+
+    /// Streams that are recorded under one of their two verbs only, so that a client can pick the
+    /// other. There is one finding for each rule that is to blame.
+    fn half_recorded_streams(&self) -> Vec<Diagnostic> {
+        let rules = self.policy.rules();
+        let mut found = BTreeMap::new();
+        for [spdy, websocket] in &STREAMS {
+            for (access, other_verb) in [(spdy, "get"), (websocket, "create")] {
+                for rule in (0..rules.len()).filter(|&rule| self.records_stream(rule)) {
+                    let requests = self.requests(rule, access).take(MAX_TRIED);
+                    let reaching = requests.filter(|each| self.caught_before(rule, each).is_none());
+                    let mut twins =
+                        reaching.map(|each| Request { verb: other_verb.into(), ..each });
+                    let missed =
+                        twins.find_map(|twin| match self.caught_before(rules.len(), &twin) {
+                            Some(other) if self.records_stream(other) => None,
+                            dropper => Some((twin, dropper)),
+                        });
+                    if let Some((twin, dropper)) = missed {
+                        // A later rule drops only what this one has failed to take.
+                        let culprit = dropper.map_or(rule, |dropper| dropper.min(rule));
+                        let finding = || half_recorded(self.line(culprit), &twin, access.verbs[0]);
+                        found.entry(culprit).or_insert_with(finding);
+                    }
+                }
+            }
+        }
+        found.into_values().collect()
+    }
+
+    fn gap(&self, what: &str, add: &str, ways: &[Access]) -> Option<Diagnostic> {
+        let rules = 0..self.policy.rules().len();
+        let mut last_to_drop = None;
+        for (rule, access) in rules.flat_map(|rule| ways.iter().map(move |access| (rule, access))) {
+            let mut requests = self.requests(rule, access).enumerate();
+            if requests
+                .any(|(tried, r)| tried == MAX_TRIED || self.caught_before(rule, &r).is_none())
+            {
+                let is_long_running = access.subresource == "exec";
+                let records = |stage| self.policy.effect(rule).records(stage);
+                if records(Stage::RequestReceived)
+                    || records(Stage::ResponseComplete)
+                    || (is_long_running && records(Stage::ResponseStarted))
+                {
+                    return None;
+                }
+                last_to_drop = Some(rule);
+            }
+        }
+        let line = self.line(last_to_drop.unwrap_or(self.policy.rules().len() - 1));
+        let place = if last_to_drop.is_some() { " above this one, which drops them" } else { "" };
+        let fix = format!("add a rule with level: Metadata for {add}{place}");
+        Some(Diagnostic::warning(Code::NotRecorded, line, format!("no rule records {what}"), fix))
+    }
+}
+
+fn half_recorded(line: usize, missed: &Request, recorded_verb: &str) -> Diagnostic {
+    let who = match recorded_verb {
+        "create" => "kubectl 1.30 and later use get",
+        _ => "older clients use create",
+    };
+    let cause = format!(
+        "a stream into a pod is recorded only for the verb {recorded_verb}, but {who}, \
+         and nothing records: {missed}"
+    );
+    let fix =
+        "record pods/exec, pods/attach and pods/portforward for both get and create, here or above";
+    Diagnostic::warning(Code::NotRecorded, line, cause, fix)
+}

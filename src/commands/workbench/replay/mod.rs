@@ -1,0 +1,176 @@
+//! What a policy would keep of a log, rule by rule, and how that differs from another policy.
+
+mod blind_spots;
+mod describe;
+mod report;
+mod text;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::AddAssign;
+
+pub use report::Report;
+use serde::Serialize;
+
+use super::WRITE_VERBS;
+use crate::event::{Event, Field, Level, RefField, Stage, UserField};
+use crate::policy::Policy;
+use crate::query::aggregator::Aggregator;
+use crate::query::period::Period;
+use crate::query::survey::{OutputSizer, Survey, ends_request, line_bytes, text};
+
+const ALL_NODES: &str = "system:node:*";
+
+pub struct Replay {
+    pub policy: Policy,
+    /// The policy that it would replace.
+    pub against: Option<Policy>,
+}
+
+#[derive(Default)]
+pub struct Notes {
+    /// By the position of the matching rule.
+    rules: BTreeMap<Option<usize>, Volume>,
+    /// Under the old policy.
+    old: Volume,
+    /// By [`Change`], then by user, verb, API group, resource or path, and subresource.
+    changes: [Aggregator<Amount>; Change::ALL.len()],
+    /// The old policy's rules that any event matched.
+    old_rules: BTreeSet<Option<usize>>,
+    period: Period,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+struct Volume {
+    events: u64,
+    bytes: u64,
+    kept_events: u64,
+    kept_bytes: u64,
+    /// Kept events that would be larger, had the input recorded the bodies that the rule wants.
+    lacking_bodies: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+struct Amount {
+    /// Counted at their last event, so an omitted early stage is no lost request.
+    requests: u64,
+    events: u64,
+    /// Gained or lost.
+    bytes: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Change {
+    Stops,
+    Starts,
+    Lowers,
+    Raises,
+}
+
+impl Change {
+    const ALL: [Self; 4] = [Self::Stops, Self::Starts, Self::Lowers, Self::Raises];
+}
+
+/// What one policy makes of one event.
+struct Verdict {
+    rule: Option<usize>,
+    /// `None` if the event is not recorded.
+    level: Level,
+    volume: Volume,
+}
+
+impl Verdict {
+    fn new(policy: &Policy, event: &Event, sizer: &mut OutputSizer) -> Self {
+        let rule = policy.rule_for(event);
+        let kept = rule.and_then(|rule| Some((rule, sizer.kept_bytes(policy, rule, event)?)));
+        let level = kept.map_or(Level::None, |(rule, _)| policy.effect(rule).level);
+        let volume = Volume {
+            events: 1,
+            bytes: line_bytes(event),
+            kept_events: kept.is_some().into(),
+            kept_bytes: kept.map_or(0, |(_, bytes)| bytes),
+            lacking_bodies: lacks_body(event, level).into(),
+        };
+        Self { rule, level, volume }
+    }
+}
+
+fn lacks_body(event: &Event, wanted: Level) -> bool {
+    let is_write = || WRITE_VERBS.contains(&&*text(event.get(Field::Verb)));
+    wanted >= Level::Request
+        && event.level().is_none_or(|recorded| recorded < wanted)
+        && event.stage() != Some(Stage::RequestReceived)
+        && (wanted == Level::RequestResponse || is_write())
+}
+
+impl Survey for Replay {
+    type Notes = Notes;
+
+    fn note(&self, event: &Event, sizer: &mut OutputSizer, notes: &mut Notes) {
+        let new = Verdict::new(&self.policy, event, sizer);
+        *notes.rules.entry(new.rule).or_default() += new.volume;
+        notes.period.include(event.time());
+        if let Some(against) = &self.against {
+            let old = Verdict::new(against, event, sizer);
+            notes.old += old.volume;
+            notes.old_rules.insert(old.rule);
+            notes.compare(event, &old, &new);
+        }
+    }
+}
+
+impl Notes {
+    fn compare(&mut self, event: &Event, old: &Verdict, new: &Verdict) {
+        let change = match (old.level, new.level) {
+            (old, new) if old == new => return,
+            (_, Level::None) => Change::Stops,
+            (Level::None, _) => Change::Starts,
+            (old, new) if new < old => Change::Lowers,
+            _ => Change::Raises,
+        };
+        let [group, mut resource, subresource] =
+            [RefField::ApiGroup, RefField::Resource, RefField::Subresource]
+                .map(|field| text(event.object_ref(field)));
+        if !event.is_resource_request() {
+            resource = String::from_utf8_lossy(&event.path()).into_owned().into();
+        }
+        let (user, verb) = (text(event.user(UserField::Username)), text(event.get(Field::Verb)));
+        // A large cluster's nodes would otherwise fill the list with one row each.
+        let user = if user.starts_with("system:node:") { ALL_NODES } else { &user };
+        let amount = Amount {
+            requests: ends_request(event).into(),
+            events: 1,
+            bytes: old.volume.kept_bytes.abs_diff(new.volume.kept_bytes),
+        };
+        self.changes[change as usize].add([user, &verb, &group, &resource, &subresource], amount);
+    }
+}
+
+impl AddAssign for Notes {
+    fn add_assign(&mut self, more: Self) {
+        for (rule, volume) in more.rules {
+            *self.rules.entry(rule).or_default() += volume;
+        }
+        self.old += more.old;
+        self.old_rules.extend(more.old_rules);
+        self.period += more.period;
+        self.changes.iter_mut().zip(more.changes).for_each(|(total, more)| *total += more);
+    }
+}
+
+impl AddAssign for Volume {
+    fn add_assign(&mut self, more: Self) {
+        self.events += more.events;
+        self.bytes += more.bytes;
+        self.kept_events += more.kept_events;
+        self.kept_bytes += more.kept_bytes;
+        self.lacking_bodies += more.lacking_bodies;
+    }
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, more: Self) {
+        self.requests += more.requests;
+        self.events += more.events;
+        self.bytes += more.bytes;
+    }
+}

@@ -1,0 +1,137 @@
+//! The result of a replay, in the shape of its JSON.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use super::blind_spots::{BlindSpot, blind_spots};
+use super::describe::describe_rule;
+use super::{Amount, Change, Notes, Replay, Volume};
+use crate::event::time::MICROS_PER_DAY;
+use crate::policy::Resource;
+use crate::query::aggregator::Aggregator;
+
+#[derive(Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub(super) total: Total,
+    /// From the first event to the last.
+    pub(super) seconds: f64,
+    pub(super) rules: Vec<RuleVolume>,
+    pub(super) unmatched: Volume,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) against: Option<Comparison>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Total {
+    #[serde(flatten)]
+    pub volume: Volume,
+    pub lower_bound: bool,
+    /// `None` for a log that covers less than a second.
+    pub kept_per_day: Option<Rate>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Rate {
+    pub events: u64,
+    pub bytes: u64,
+}
+
+#[derive(Serialize)]
+pub(super) struct RuleVolume {
+    /// Counted from 1.
+    pub rule: usize,
+    pub line: usize,
+    pub level: &'static str,
+    /// What the rule matches, in words.
+    pub description: String,
+    #[serde(flatten)]
+    pub volume: Volume,
+}
+
+#[derive(Serialize)]
+pub(super) struct Comparison {
+    #[serde(flatten)]
+    pub total: Total,
+    pub stops: Changes,
+    pub starts: Changes,
+    pub lowers: Changes,
+    pub raises: Changes,
+    pub blind_spots: Vec<BlindSpot>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Changes {
+    #[serde(flatten)]
+    pub total: Amount,
+    /// The most requests first.
+    pub rows: Vec<Row>,
+    /// What is in the total but in no row, because there were too many.
+    pub unlisted: Option<Amount>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Row {
+    pub user: String,
+    pub verb: String,
+    /// Or the path of a non-resource request.
+    pub resource: String,
+    #[serde(flatten)]
+    pub amount: Amount,
+}
+
+impl Report {
+    pub fn new(replay: &Replay, notes: &Notes) -> Self {
+        let micros = notes.period.micros();
+        let volume_of = |rule| notes.rules.get(&rule).copied().unwrap_or_default();
+        let mut all = Volume::default();
+        notes.rules.values().for_each(|&volume| all += volume);
+        let rules = replay.policy.rules().iter().enumerate().map(|(position, rule)| RuleVolume {
+            rule: position + 1,
+            line: rule.line,
+            level: rule.level.name(),
+            description: describe_rule(rule),
+            volume: volume_of(Some(position)),
+        });
+        let against = replay.against.as_ref().map(|old| {
+            let [stops, starts, lowers, raises] =
+                Change::ALL.map(|change| Changes::new(&notes.changes[change as usize]));
+            let blind_spots = blind_spots(old, &replay.policy, &notes.old_rules);
+            let total = Total::new(notes.old, micros);
+            Comparison { total, stops, starts, lowers, raises, blind_spots }
+        });
+        Self {
+            total: Total::new(all, micros),
+            seconds: micros as f64 / 1e6,
+            rules: rules.collect(),
+            unmatched: volume_of(None),
+            against,
+        }
+    }
+}
+
+impl Total {
+    fn new(volume: Volume, micros: i64) -> Self {
+        let daily =
+            |count: u64| (count as f64 * MICROS_PER_DAY as f64 / micros as f64).round() as u64;
+        let kept_per_day = (micros >= 1_000_000)
+            .then(|| Rate { events: daily(volume.kept_events), bytes: daily(volume.kept_bytes) });
+        Self { volume, lower_bound: volume.lacking_bodies > 0, kept_per_day }
+    }
+}
+
+impl Changes {
+    fn new(breakdown: &Aggregator<Amount>) -> Self {
+        let mut total = breakdown.rest.unwrap_or_default();
+        let mut rows = Vec::new();
+        for (key, &amount) in breakdown.sorted_rows() {
+            let [user, verb, group, resource, subresource] = key.map(String::from);
+            let resource = Resource { group, resource, subresource, ..Resource::default() }.kind();
+            rows.push(Row { user, verb, resource, amount });
+            total += amount;
+        }
+        rows.sort_by_key(|row| Reverse((row.amount.requests, row.amount.bytes)));
+        Self { total, rows, unlisted: breakdown.rest }
+    }
+}

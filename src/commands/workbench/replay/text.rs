@@ -1,0 +1,173 @@
+//! The result of a replay, for a person.
+
+use std::fmt::{self, Formatter};
+
+use indicatif::HumanDuration;
+
+use super::Volume;
+use super::blind_spots::BlindSpot;
+use super::report::{Changes, Comparison, Report, Row, Total};
+use crate::commands::workbench::percent;
+use crate::query::table::{Cell, Layout, Style, write_table};
+use crate::untrusted::printable;
+
+const ROWS_SHOWN: usize = 20;
+
+/// All sizes of one replay are in one unit, so that they can be compared at a glance.
+#[derive(Clone, Copy)]
+struct Unit {
+    name: &'static str,
+    bytes: u64,
+}
+
+impl Unit {
+    /// The largest of which the input has ten.
+    fn for_input(input_bytes: u64) -> Self {
+        let units = [("GB", 1_000_000_000), ("MB", 1_000_000)];
+        let fitting = units.into_iter().find(|(_, bytes)| input_bytes >= 10 * bytes);
+        let (name, bytes) = fitting.unwrap_or(("kB", 1000));
+        Self { name, bytes }
+    }
+
+    fn size(self, bytes: u64) -> String {
+        let amount = bytes as f64 / self.bytes as f64;
+        if bytes > 0 && amount < 0.01 {
+            return format!("<0.01 {}", self.name);
+        }
+        format!("{amount:.2} {}", self.name)
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Volume { events, bytes, .. } = self.total.volume;
+        let unit = Unit::for_input(bytes);
+        self.write_rules(f, unit)?;
+        let span = HumanDuration(std::time::Duration::from_secs_f64(self.seconds));
+        writeln!(f, "\nInput: {events} events, {}, over {span}", unit.size(bytes))?;
+        write_total(f, unit, "Kept", &self.total)?;
+        if let Some(Comparison { total, stops, starts, lowers, raises, blind_spots }) =
+            &self.against
+        {
+            write_total(f, unit, "Kept by the old policy", total)?;
+            write_changes(f, unit, "Stops recording", stops)?;
+            write_changes(f, unit, "Starts recording", starts)?;
+            write_changes(f, unit, "Records at a lower level", lowers)?;
+            write_changes(f, unit, "Records at a higher level", raises)?;
+            write_blind_spots(f, blind_spots)?;
+        }
+        writeln!(
+            f,
+            "\nA replay cannot see requests that were dropped when the log was recorded.\n\
+             If the policy records any of those, a server will write more than this."
+        )
+    }
+}
+
+impl Report {
+    fn write_rules(&self, f: &mut Formatter<'_>, unit: Unit) -> fmt::Result {
+        let row = |[rule, line, level, description]: [&str; 4], volume: &Volume| {
+            let at_least = if volume.lacking_bodies > 0 { ">= " } else { "" };
+            let words = [rule, line, level].map(word);
+            let numbers = [
+                volume.events.to_string(),
+                volume.kept_events.to_string(),
+                format!("{at_least}{}", unit.size(volume.kept_bytes)),
+                percent(volume.kept_bytes, self.total.volume.kept_bytes),
+            ];
+            Vec::from_iter(words.into_iter().chain(numbers.map(number)).chain([word(description)]))
+        };
+        let mut rows = Vec::from_iter(self.rules.iter().map(|each| {
+            let (rule, line) = (each.rule.to_string(), each.line.to_string());
+            row([&rule, &line, each.level, &each.description], &each.volume)
+        }));
+        if self.unmatched.events > 0 {
+            rows.push(row(["none", "-", "None", "requests that match no rule"], &self.unmatched));
+        }
+        let mut headings =
+            headings(["Rule", "Line", "Level"], ["Matched", "Kept", "Size kept", "Share"]);
+        headings.push(word("Requests"));
+        write_table(f, &LAYOUT, &headings, &rows)?;
+
+        let unused = self.rules.iter().filter(|each| each.volume.events == 0);
+        let unused =
+            Vec::from_iter(unused.map(|each| format!("rule {} (line {})", each.rule, each.line)));
+        if unused.is_empty() { Ok(()) } else { writeln!(f, "\nNever hit: {}", unused.join(", ")) }
+    }
+}
+
+fn write_total(f: &mut Formatter<'_>, unit: Unit, title: &str, total: &Total) -> fmt::Result {
+    let Volume { bytes, kept_events, kept_bytes, lacking_bodies, .. } = total.volume;
+    let share = percent(kept_bytes, bytes);
+    writeln!(f, "{title}: {kept_events} events, {}, {share} of the input", unit.size(kept_bytes))?;
+    if let Some(rate) = &total.kept_per_day {
+        writeln!(
+            f,
+            "  At this rate: {} events and {} per day",
+            rate.events,
+            unit.size(rate.bytes)
+        )?;
+    }
+    if total.lower_bound {
+        writeln!(
+            f,
+            "  The size is a lower bound: for {lacking_bodies} events the policy wants bodies \
+             that the input did not record"
+        )?;
+    }
+    Ok(())
+}
+
+fn write_changes(f: &mut Formatter<'_>, unit: Unit, title: &str, changes: &Changes) -> fmt::Result {
+    let Changes { total, rows, unlisted } = changes;
+    if total.events == 0 {
+        return writeln!(f, "\n{title}: nothing that this log shows");
+    }
+    let size = unit.size(total.bytes);
+    writeln!(f, "\n{title}: {} requests, {} events, {size}", total.requests, total.events)?;
+    let cells = rows.iter().take(ROWS_SHOWN).map(|Row { user, verb, resource, amount }| {
+        let user = if user.is_empty() { "(failed login)" } else { user };
+        let numbers =
+            [amount.requests.to_string(), amount.events.to_string(), unit.size(amount.bytes)];
+        Vec::from_iter([user, verb, resource].map(word).into_iter().chain(numbers.map(number)))
+    });
+    let headings = headings(["User", "Verb", "Resource"], ["Requests", "Events", "Size"]);
+    write_table(f, &LAYOUT, &headings, &Vec::from_iter(cells))?;
+    if rows.len() > ROWS_SHOWN {
+        writeln!(f, "and {} more rows; --format json has them all", rows.len() - ROWS_SHOWN)?;
+    }
+    unlisted.map_or(Ok(()), |rest| {
+        writeln!(f, "The rows are incomplete: {} events are in the total only", rest.events)
+    })
+}
+
+fn write_blind_spots(f: &mut Formatter<'_>, spots: &[BlindSpot]) -> fmt::Result {
+    if spots.is_empty() {
+        return Ok(());
+    }
+    writeln!(
+        f,
+        "\nAlso starts recording, in amounts that this log cannot show, some or all of what these \
+         rules of the old policy drop:"
+    )?;
+    let or_dash =
+        |value: Option<usize>| value.map_or_else(|| "-".into(), |value| value.to_string());
+    let rows = spots.iter().map(|BlindSpot { rule, line, description }| {
+        Vec::from([&or_dash(*rule), &or_dash(*line), description].map(|text| word(text)))
+    });
+    write_table(f, &LAYOUT, &headings(["Rule", "Line", "Requests"], []), &Vec::from_iter(rows))
+}
+
+const LAYOUT: Layout = Layout { indent: "", max_padded_width: usize::MAX };
+
+fn word(text: &str) -> Cell {
+    Cell::new(printable(text), Style::Text)
+}
+
+fn number(text: impl Into<String>) -> Cell {
+    Cell::new(text, Style::Number)
+}
+
+fn headings<const N: usize>(words: [&str; 3], numbers: [&str; N]) -> Vec<Cell> {
+    words.map(word).into_iter().chain(numbers.map(number)).collect()
+}

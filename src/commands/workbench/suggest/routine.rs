@@ -1,0 +1,89 @@
+//! The only kinds of request that a suggested policy may drop.
+
+use std::borrow::Cow;
+
+use crate::commands::workbench::READ_VERBS;
+use crate::event::{Event, RefField};
+use crate::policy::{is_dns_label, is_dns_subdomain};
+use crate::query::survey::text;
+
+pub const READS: &str = "Reads";
+pub const BOOKKEEPING: &str = "Heartbeats, Events, status reports and access reviews";
+pub const POLLS: &str = "Health checks, metrics and discovery";
+
+const HEALTH_URLS: [&str; 4] = ["/healthz*", "/livez*", "/readyz*", "/version*"];
+const OTHER_URLS: [&str; 3] = ["/metrics*", "/api*", "/openapi/*"];
+
+/// Only requests of one class share a rule.
+pub struct Routine<'a> {
+    pub class: &'static str,
+    pub group: Cow<'a, str>,
+    /// For `resources`, or in the class [`POLLS`] for `nonResourceURLs`.
+    pub pattern: Cow<'a, str>,
+    /// Empty for a request that is in no namespace, or across all of them.
+    pub namespace: String,
+}
+
+/// `system:admin` is the person who installed OpenShift or k3s. A name with a star would read as
+/// a wildcard, and U+FFFD may stand for bytes that a policy cannot spell.
+pub fn is_machine(name: &str) -> bool {
+    name.starts_with("system:") && name != "system:admin" && !name.contains(['*', '\u{fffd}'])
+}
+
+impl<'a> Routine<'a> {
+    pub fn of(event: &Event<'a>, user: &str, verb: &str) -> Option<Self> {
+        let is_anonymous = user == "system:anonymous";
+        if !event.is_resource_request() {
+            let path = event.path();
+            let mut urls = HEALTH_URLS.iter().chain(OTHER_URLS.iter().filter(|_| !is_anonymous));
+            let url = urls.find(|url| path.starts_with(url.trim_end_matches('*').as_bytes()))?;
+            let routine = Self {
+                class: POLLS,
+                group: "".into(),
+                pattern: Cow::Borrowed(url),
+                namespace: String::new(),
+            };
+            return matches!(verb, "get" | "head").then_some(routine);
+        }
+
+        let [group, resource, subresource] =
+            [RefField::ApiGroup, RefField::Resource, RefField::Subresource]
+                .map(|field| text(event.object_ref(field)));
+        let namespace = String::from_utf8(event.target().namespace.into_owned()).ok()?;
+        // Anyone can ask for the resource `*`, which in a rule would mean all of them.
+        if is_anonymous
+            || !is_dns_subdomain(&resource)
+            || !(group.is_empty() || is_dns_subdomain(&group))
+            || !(namespace.is_empty() || is_dns_label(&namespace))
+        {
+            return None;
+        }
+        // Other subresources may be a console or hand out a credential.
+        let class =
+            if READ_VERBS.contains(&verb) && matches!(&*subresource, "" | "status" | "scale") {
+                READS
+            } else if matches!(verb, "create" | "update" | "patch")
+                && is_bookkeeping(&group, &resource, &subresource)
+            {
+                BOOKKEEPING
+            } else {
+                return None;
+            };
+        let pattern = if subresource.is_empty() {
+            resource
+        } else {
+            format!("{resource}/{subresource}").into()
+        };
+        Some(Self { class, group, pattern, namespace })
+    }
+}
+
+fn is_bookkeeping(group: &str, resource: &str, subresource: &str) -> bool {
+    match (group, resource, subresource) {
+        // Its status is the certificate being issued.
+        ("certificates.k8s.io", ..) => false,
+        ("authorization.k8s.io", _, "") => resource.ends_with("accessreviews"),
+        ("coordination.k8s.io", "leases", "") | ("" | "events.k8s.io", "events", "") => true,
+        _ => subresource == "status",
+    }
+}

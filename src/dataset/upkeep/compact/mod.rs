@@ -1,0 +1,293 @@
+//! `dataset compact`. [`crate::dataset::manifest`]'s `day.rs` lists the steps of one compaction.
+
+mod finish;
+mod merge;
+mod partial;
+mod plan;
+mod repeats;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use indicatif::DecimalBytes;
+use jiff::civil::Date;
+
+use self::merge::Merge;
+use self::partial::PartialFiles;
+use self::plan::{Input, Plan, is_worthwhile};
+use super::day_editor::{
+    DayEditor, MAX_ROUNDS, Overtaken, all_days, fault_of, has_moved_on, warn_unless_exclusive,
+};
+use super::events::FileCopy;
+use super::{Author, Period, open, print, warn_of};
+use crate::dataset::day_of_key;
+use crate::dataset::manifest::{
+    Chain, Command, Finding, History, Inventory, ListedFile, PublicKey, Record, ReplacedFile, Root,
+    SigningKey, Snapshot,
+};
+use crate::parquet::Stored;
+use crate::sys::exit::Done;
+use crate::sys::failpoint;
+use crate::sys::plural::counted;
+
+/// How many inputs are fetched side by side.
+const FETCHED_AT_ONCE: usize = 32;
+
+pub struct Compact {
+    pub key: Option<SigningKey>,
+    /// Without any, signatures are not checked.
+    pub trusted: Vec<PublicKey>,
+    pub period: Period,
+    pub dedupe: bool,
+    pub dry_run: bool,
+}
+
+/// What one look at the dataset has left to do.
+#[derive(Default)]
+struct Round<'a> {
+    /// A dry run has none.
+    author: Option<Author<'a>>,
+    plans: Vec<Plan>,
+    findings: Vec<Finding>,
+    /// The days that have changed since.
+    again: BTreeSet<Date>,
+}
+
+impl Compact {
+    pub fn run(&self, location: &Path) -> Result<Done> {
+        let root = open(location)?;
+        let partial = PartialFiles::default();
+        if !self.dry_run {
+            partial.remove_on_interrupt()?;
+            warn_unless_exclusive(&root)?;
+        }
+        let (mut findings, mut merged_days) = (Vec::new(), 0);
+        let mut only_days = None;
+        for _ in 0..MAX_ROUNDS {
+            let mut round = self.look(&root, only_days.as_ref())?;
+            findings.append(&mut round.findings);
+            for mut plan in round.plans {
+                let merged = self.carry_out(&root, round.author.as_ref(), &mut plan, &partial);
+                partial.remove();
+                match merged {
+                    Ok(has_merged) => {
+                        merged_days += usize::from(has_merged);
+                        findings.append(&mut plan.findings);
+                    }
+                    Err(error) if error.is::<Overtaken>() => drop(round.again.insert(plan.day)),
+                    Err(error) => return Err(error.context(format!("cannot compact {}", plan.day))),
+                }
+            }
+            if round.again.is_empty() {
+                if merged_days == 0 {
+                    tracing::info!("no day has files to merge");
+                }
+                findings.sort();
+                findings.dedup();
+                return Ok(warn_of(&findings, "left alone"));
+            }
+            only_days = Some(round.again);
+        }
+        bail!(Overtaken)
+    }
+
+    /// Finishes what was cut short, and plans the rest. The history is freed before any merge.
+    fn look(&self, root: &Root, only_days: Option<&BTreeSet<Date>>) -> Result<Round<'_>> {
+        let wants_day =
+            |day| self.period.has_day(day) && only_days.is_none_or(|days| days.contains(&day));
+        let snapshot = Snapshot::take(root, &self.trusted, wants_day, History::default())?;
+        let inventory = Inventory::new(root, &snapshot);
+        let mut round = Round::default();
+        if !self.dry_run {
+            round.author = Some(Author::admit(root, &snapshot, self.key.as_ref())?);
+            partial::remove_abandoned(&inventory)?;
+        }
+        let in_a_day =
+            inventory.unlisted().into_iter().filter(|file| day_of_key(&file.key).is_some());
+        round.findings.extend(in_a_day.map(|file| Finding::unlisted(&file.key)));
+
+        let current = inventory.current_by_day();
+        for day in all_days(&inventory).into_iter().filter(|&day| wants_day(day)) {
+            if let Some(chain) = inventory.day_chain(day) {
+                match self.settle(&inventory, round.author.as_ref(), day, chain) {
+                    Ok(None) => {}
+                    Ok(Some(mut findings)) => {
+                        round.findings.append(&mut findings);
+                        continue;
+                    }
+                    Err(error) if error.is::<Overtaken>() => {
+                        round.again.insert(day);
+                        continue;
+                    }
+                    Err(error) => return Err(error.context(format!("cannot compact {day}"))),
+                }
+            }
+            let files = current.get(&day).map_or(&[][..], Vec::as_slice);
+            round.plans.push(Plan::new(&inventory, day, files, self.dedupe)?);
+        }
+        Ok(round)
+    }
+
+    /// `None` if the day is ready for a compaction, or else the reasons to leave it alone. Fails
+    /// with [`Overtaken`] if the day must be looked at anew, as after its compaction was finished.
+    fn settle(
+        &self,
+        inventory: &Inventory,
+        author: Option<&Author>,
+        day: Date,
+        chain: &Chain,
+    ) -> Result<Option<Vec<Finding>>> {
+        if let Some(fault) = fault_of(chain) {
+            return unless_moved_on(inventory.root, day, chain, vec![fault]);
+        }
+        let Some(last) = chain.records.last() else { return Ok(None) };
+        if last.record.closes && finish::leftovers(inventory, chain).is_empty() {
+            return Ok(None);
+        }
+        if last.record.command == Command::Prune && !last.record.closes {
+            tracing::info!("{day} is being pruned");
+            return Ok(Some(Vec::new()));
+        }
+        let Some(author) = author else {
+            print(&format!("{day}: would finish an earlier compaction\n"))?;
+            return Ok(Some(Vec::new()));
+        };
+        let root = inventory.root;
+        let mut editor = DayEditor::new(root, author, day, chain.head(), &last.entry.key)?;
+        let resumed = finish::resume(&mut editor, inventory, chain);
+        let obstacles = editor.explain(resumed)?;
+        if obstacles.is_empty() {
+            print(&format!("{day}: finished an earlier compaction\n"))?;
+        }
+        unless_moved_on(root, day, chain, obstacles)
+    }
+
+    /// Returns whether files were merged, or would be.
+    fn carry_out(
+        &self,
+        root: &Root,
+        author: Option<&Author>,
+        plan: &mut Plan,
+        partial: &PartialFiles,
+    ) -> Result<bool> {
+        let Plan { day, head, inputs, findings } = plan;
+        let mut merge = Merge::new();
+        let mut sound = Vec::new();
+        if is_worthwhile(&inputs.iter().collect::<Vec<_>>(), self.dedupe) {
+            sound = self.read_inputs(root, inputs, &mut merge, findings)?;
+        }
+        // A file that another compaction has just replaced is no finding.
+        if !findings.is_empty() && has_moved_on(root, *day, head)? {
+            bail!(Overtaken);
+        }
+        if !is_worthwhile(&sound, self.dedupe) {
+            return Ok(false);
+        }
+        let size = DecimalBytes(sound.iter().map(|input| input.file.size).sum());
+        let before = format!("{} ({size})", counted(sound.len(), "file"));
+        let Some(author) = author else {
+            return print(&format!("{day}: would merge {before}\n")).map(|()| true);
+        };
+
+        let like = &sound[0].entry.key;
+        let mut editor = DayEditor::new(root, author, *day, head.clone(), like)?;
+        let record = self.stage(&editor, merge, &sound, partial)?;
+        failpoint::reach("compact-files-staged");
+        partial.hand_over(&mut editor, record.clone())?;
+        failpoint::reach("compact-recorded");
+        let finished = finish::complete(&mut editor, &record);
+        match editor.explain(finished) {
+            // Whoever adds the next record has finished this one's work, or made it void.
+            Err(error) if error.is::<Overtaken>() => {}
+            finished => finished?,
+        }
+
+        let size = DecimalBytes(record.added.iter().map(|file| file.size).sum());
+        let events = counted(record.added.iter().map(|file| file.rows).sum::<u64>(), "event");
+        let dropped = record.duplicates.filter(|&count| count > 0 || self.dedupe);
+        let dropped = dropped.map(|count| format!(", dropped {}", counted(count, "duplicate")));
+        let (count, dropped) = (record.added.len(), dropped.unwrap_or_default());
+        print(&format!("{day}: merged {before} into {count} ({size}), {events}{dropped}\n"))?;
+        Ok(true)
+    }
+
+    /// Feeds `merge` the inputs that are as their records say, and returns those.
+    fn read_inputs<'a>(
+        &self,
+        root: &Root,
+        inputs: &'a [Input],
+        merge: &mut Merge,
+        findings: &mut Vec<Finding>,
+    ) -> Result<Vec<&'a Input>> {
+        let mut sound = Vec::new();
+        for inputs in inputs.chunks(FETCHED_AT_ONCE) {
+            let copies = root.in_parallel(inputs, |input| FileCopy::fetch(root, &input.entry))?;
+            for (input, copy) in inputs.iter().zip(copies) {
+                let found = copy.as_ref().map(|(copy, sha256)| (copy.size(), *sha256));
+                if let Some(finding) = Finding::unless_same(&input.file, found) {
+                    findings.push(finding);
+                    continue;
+                }
+                if let Some((copy, _)) = copy.filter(|_| !self.dry_run) {
+                    let name = || root.describe(&input.entry.key);
+                    let rows =
+                        merge.add(copy).with_context(|| format!("cannot merge {}", name()))?;
+                    ensure!(
+                        rows == input.file.rows,
+                        "{} has other rows than its record says",
+                        name()
+                    );
+                }
+                sound.push(input);
+            }
+        }
+        Ok(sound)
+    }
+
+    /// Writes the new files to where any later run can find them, and returns their record.
+    fn stage(
+        &self,
+        editor: &DayEditor,
+        merge: Merge,
+        inputs: &[&Input],
+        partial: &PartialFiles,
+    ) -> Result<Record> {
+        let folder = partial.create_folder(editor.store.clone())?;
+        let mode = editor.root.mode_of(&inputs[0].entry.key);
+        let merged = merge.write(&folder, mode, self.dedupe)?;
+        ensure!(
+            merged.files.iter().all(|file| file.name.day() == Some(editor.day)),
+            "its files hold events of other days"
+        );
+        for file in &merged.files {
+            partial.stage(&*editor.store, &merged.path(&file.name), &file.name)?;
+        }
+        let replaced = |Input { file, .. }: &&Input| ReplacedFile {
+            path: file.path.clone(),
+            sha256: file.sha256,
+            rows: file.rows,
+        };
+        Ok(Record {
+            opens: true,
+            added: merged.files.iter().map(ListedFile::from).collect(),
+            replaced: inputs.iter().map(replaced).collect(),
+            duplicates: Some(merged.duplicates),
+            dedupe: self.dedupe,
+            ..editor.next_record(Command::Compact)
+        })
+    }
+}
+
+fn unless_moved_on(
+    root: &Root,
+    day: Date,
+    chain: &Chain,
+    findings: Vec<Finding>,
+) -> Result<Option<Vec<Finding>>> {
+    // A chain that cannot be read has not moved on.
+    if has_moved_on(root, day, &chain.head()).unwrap_or(false) {
+        bail!(Overtaken);
+    }
+    Ok(Some(findings))
+}

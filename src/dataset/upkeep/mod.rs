@@ -1,0 +1,132 @@
+//! The commands that check and look after a dataset. [`crate::dataset::manifest`] has the rules.
+
+mod compact;
+mod day_editor;
+mod events;
+mod prune;
+mod seal;
+mod verify;
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use jiff::civil::Date;
+
+pub use compact::Compact;
+pub use prune::Prune;
+pub use seal::seal;
+pub use verify::Verify;
+
+use super::manifest::{
+    Applicant, Command, DatasetId, FOLDER, Finding, Head, IDENTITY_KEY, Origin, Record, Refusal,
+    Root, SignedRecord, SigningKey, Snapshot, mark_signed, place_of,
+};
+use super::store::Store;
+use super::{day_of_key, span_of_day};
+use crate::sys::exit::Done;
+use crate::sys::stdout::{StdoutClosed, write_stdout};
+
+/// `--since` and `--until`, in microseconds. The latter is not part of the period.
+#[derive(Debug, Clone, Copy)]
+pub struct Period {
+    since: Option<i64>,
+    until: Option<i64>,
+}
+
+impl Period {
+    pub fn new(since: Option<i64>, until: Option<i64>) -> Result<Self> {
+        let is_empty = since.zip(until).is_some_and(|(since, until)| since >= until);
+        ensure!(!is_empty, "--since must be before --until");
+        Ok(Self { since, until })
+    }
+
+    /// Both ends belong to the span.
+    fn overlaps(&self, (first, last): (i64, i64)) -> bool {
+        self.since.is_none_or(|since| since <= last) && self.until.is_none_or(|until| first < until)
+    }
+
+    fn has_day(&self, day: Date) -> bool {
+        self.overlaps(span_of_day(day))
+    }
+}
+
+/// Refuses a place that holds no dataset, as a mistyped name must not pass for a sound one.
+fn open(location: &Path) -> Result<Root> {
+    let mut root = Root::open(location)?;
+    let (_, folders) = root.list_level("")?;
+    ensure!(
+        folders.iter().any(|folder| folder == FOLDER || day_of_key(folder).is_some()),
+        "{} is no dataset: it has neither {FOLDER}/ nor date= folders",
+        root.describe("")
+    );
+    root.wait_out_outages();
+    Ok(root)
+}
+
+/// What `compact`, `prune` or `seal` makes its records with.
+#[derive(Clone)]
+struct Author<'a> {
+    key: Option<&'a SigningKey>,
+    origin: Origin,
+}
+
+impl<'a> Author<'a> {
+    /// Fails where a record would do harm, since none can be taken back.
+    fn admit(root: &Root, snapshot: &Snapshot, key: Option<&'a SigningKey>) -> Result<Self> {
+        let history = &snapshot.history;
+        if key.is_none() && history.records().any(|stored| stored.record.key.is_some()) {
+            bail!(Refusal::Unsigned(root.describe("")));
+        }
+        let is_another = |named: &DatasetId| Some(named) != history.dataset();
+        let mut records = history.records();
+        if let Some(other) = records.find(|it| it.record.dataset.as_ref().is_some_and(is_another)) {
+            bail!(
+                "{} was written for another dataset than the one that {IDENTITY_KEY} names. Restore \
+                 that file, or remove what was copied in; `dataset verify` lists it",
+                root.describe(&other.entry.key)
+            );
+        }
+        let like =
+            history.records().map(|stored| &stored.entry.key).chain(snapshot.files.keys()).next();
+        let store = root.store(like.map_or("", String::as_str))?;
+        let applicant = Applicant {
+            signs: key.is_some(),
+            dataset: history.dataset().cloned(),
+            nameless_chain: None,
+        };
+        let origin =
+            Origin { dataset: applicant.admit(&*store)?, place: place_of(&root.describe("")) };
+        Ok(Self { key, origin })
+    }
+
+    /// A record that says nothing yet.
+    fn record_after(&self, head: &Head, chain: &str, command: Command) -> Record {
+        Record::after(head, Some(&self.origin.dataset), chain, command)
+    }
+
+    fn sign(&self, store: &dyn Store, mut record: Record) -> Result<SignedRecord> {
+        if self.key.is_some() {
+            mark_signed(store)?;
+        }
+        record.sign(self.key)
+    }
+
+    fn log(&self, head: &Head) {
+        tracing::info!("{}", head.kept(Some(self.origin.clone())));
+    }
+}
+
+/// A reader that has gone must neither end the work early nor change the exit status.
+fn print(text: &str) -> Result<()> {
+    match write_stdout(text.as_bytes()) {
+        Err(error) if error.is::<StdoutClosed>() => Ok(()),
+        written => written,
+    }
+}
+
+fn warn_of(findings: &[Finding], consequence: &str) -> Done {
+    for finding in findings {
+        tracing::warn!("{finding}; {consequence}");
+    }
+    if findings.is_empty() { Done::Clean } else { Done::WithFindings }
+}

@@ -1,0 +1,231 @@
+//! `dataset prune`: records that a day's files have expired, and then removes them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use jiff::civil::Date;
+
+use super::day_editor::{
+    DayEditor, MAX_ROUNDS, Overtaken, all_days, fault_of, staged_key, warn_unless_exclusive,
+};
+use super::{Author, open, print, warn_of};
+use crate::dataset::manifest::{
+    Chain, Command, Fate, Finding, History, Inventory, Kind, Listing, Record, Sha256, SigningKey,
+    Snapshot,
+};
+use crate::dataset::{FileName, UNDATED, day_of_key};
+use crate::event::time;
+use crate::storage::s3;
+use crate::sys::exit::Done;
+use crate::sys::failpoint;
+use crate::sys::plural::counted;
+
+pub struct Prune {
+    pub key: Option<SigningKey>,
+    /// The first day that is kept.
+    pub before: Date,
+    pub dry_run: bool,
+}
+
+/// The files of one day, by what is to be done with them.
+#[derive(Default)]
+struct Plan<'a> {
+    expired: Vec<FileName>,
+    absent: Vec<FileName>,
+    /// An earlier record has removed them, but they are still there.
+    leftovers: Vec<&'a str>,
+    /// Of the expired files that a record lists.
+    rows: u64,
+}
+
+impl Prune {
+    pub fn run(&self, location: &Path) -> Result<Done> {
+        let root = open(location)?;
+        if !self.dry_run {
+            warn_unless_exclusive(&root)?;
+        }
+        let (mut findings, mut pruned_days) = (Vec::new(), 0);
+        let (mut finished, mut history) = (BTreeSet::new(), History::default());
+        for _ in 0..MAX_ROUNDS {
+            let snapshot = Snapshot::take(&root, &[], |day| day < self.before, history)?;
+            let author =
+                (!self.dry_run).then(|| Author::admit(&root, &snapshot, self.key.as_ref()));
+            let author = author.transpose()?;
+            let inventory = Inventory::new(&root, &snapshot);
+            let current = inventory.current_by_day();
+            let mut present = BTreeMap::<_, Vec<_>>::new();
+            for key in snapshot.files.keys() {
+                present.entry(day_of_key(key)).or_default().push(key.as_str());
+            }
+
+            let mut is_overtaken = false;
+            for day in all_days(&inventory).into_iter().filter(|&day| day < self.before) {
+                if finished.contains(&day) {
+                    continue;
+                }
+                let listed = current.get(&day).map_or(&[][..], Vec::as_slice);
+                let present = present.get(&Some(day)).map_or(&[][..], Vec::as_slice);
+                let plan = self.plan(&inventory, day, listed, present)?;
+                match self.carry_out(&inventory, author.as_ref(), day, plan, &mut findings) {
+                    Ok(has_pruned) => {
+                        pruned_days += usize::from(has_pruned);
+                        finished.insert(day);
+                    }
+                    Err(error) if error.is::<Overtaken>() => is_overtaken = true,
+                    Err(error) => return Err(error.context(format!("cannot prune {day}"))),
+                }
+            }
+            if !is_overtaken {
+                if pruned_days == 0 {
+                    tracing::info!("there is nothing to remove before {}", self.before);
+                }
+                return Ok(warn_of(&findings, "`dataset verify` says more"));
+            }
+            history = snapshot.history;
+        }
+        bail!(Overtaken)
+    }
+
+    fn plan<'a>(
+        &self,
+        inventory: &Inventory,
+        day: Date,
+        listed: &[Listing],
+        present: &[&'a str],
+    ) -> Result<Plan<'a>> {
+        let mut plan = Plan::default();
+        // The events of this day may be of any age, so their files expire by their own.
+        let is_too_young = |written: i64| day == UNDATED && time::date(written) >= self.before;
+        for listing in listed {
+            let (name, written) = (&listing.file.path, listing.stored.record.time);
+            if inventory.may_be_in_flight(listing) || is_too_young(written.as_microsecond()) {
+                continue;
+            }
+            // It may have been published since the day was listed.
+            let key = name.as_str();
+            if inventory.snapshot.files.contains_key(key) || inventory.root.find(key)?.is_some() {
+                plan.expired.push(name.clone());
+                plan.rows = plan.rows.saturating_add(listing.file.rows);
+            } else {
+                plan.absent.push(name.clone());
+            }
+        }
+        for &key in present {
+            if inventory.fates.contains_key(key) {
+                plan.leftovers.push(key);
+            } else if !inventory.listed.contains_key(key) {
+                let modified = inventory.root.modified(&inventory.snapshot.files[key]);
+                let modified = modified.and_then(|time| jiff::Timestamp::try_from(time).ok());
+                if !modified.is_some_and(|time| is_too_young(time.as_microsecond())) {
+                    plan.expired.extend(FileName::try_from(key.to_owned()));
+                }
+            }
+        }
+        Ok(plan)
+    }
+
+    /// Returns whether files were removed, or would be. A dry run has no `author`.
+    fn carry_out(
+        &self,
+        inventory: &Inventory,
+        author: Option<&Author>,
+        day: Date,
+        mut plan: Plan,
+        findings: &mut Vec<Finding>,
+    ) -> Result<bool> {
+        let chain = inventory.day_chain(day);
+        if let Some(fault) = chain.and_then(fault_of) {
+            findings
+                .push(Finding { message: format!("{}, so {day} stays", fault.message), ..fault });
+            return Ok(false);
+        }
+        let last = chain.and_then(|chain| chain.records.last());
+        let unfinished = last.map(|last| &last.record).filter(|last| !last.closes);
+        let has_news = !plan.expired.is_empty() || !plan.absent.is_empty();
+        if !has_news && plan.leftovers.is_empty() && unfinished.is_none() {
+            return Ok(false);
+        }
+        // Some files of this day stay, and the compaction's record would go on hiding them.
+        if day == UNDATED && unfinished.is_some_and(|record| !record.added.is_empty()) {
+            tracing::info!("{day} waits for its compaction to be finished");
+            return Ok(false);
+        }
+        let files = counted(plan.expired.len() + plan.leftovers.len(), "file");
+        let summary = format!("{files} with {}", counted(plan.rows, "listed event"));
+        let Some(author) = author else {
+            return print(&format!("{day}: would remove {summary}\n")).map(|()| true);
+        };
+
+        let head = chain.map(Chain::head).unwrap_or_default();
+        let like = plan.expired.first().map(FileName::as_str).or(last.map(|last| &*last.entry.key));
+        let mut editor =
+            DayEditor::new(inventory.root, author, day, head, like.unwrap_or_default())?;
+        // A compaction that is under way may yet publish these.
+        let added = unfinished.iter().flat_map(|record| &record.added).map(|file| &file.path);
+        let is_unpublished =
+            |name: &&FileName| inventory.fates.get(name.as_str()) == Some(&Fate::NotInEffect);
+        plan.expired.extend(added.clone().filter(is_unpublished).cloned());
+        plan.expired.sort_by(|a, b| a.as_str().cmp(b.as_str()));
+        let keys: Vec<_> =
+            plan.expired.iter().map(FileName::as_str).chain(plan.leftovers).collect();
+        let (found, mut changed) = examine(inventory, &keys)?;
+        if !keys.is_empty() || !plan.absent.is_empty() {
+            let (expired, absent) = (plan.expired.clone(), plan.absent.clone());
+            editor.append(Record {
+                opens: true,
+                expired,
+                absent,
+                found,
+                ..editor.next_record(Command::Prune)
+            })?;
+            failpoint::reach("prune-recorded");
+        }
+        let was_missing = |name: &FileName| {
+            Finding::new(Kind::Missing, name.as_str(), "it was gone before it expired")
+        };
+        findings.extend(plan.absent.iter().map(was_missing));
+        findings.append(&mut changed);
+
+        for name in added {
+            editor.store.delete(&staged_key(name))?;
+        }
+        editor.remove_and_close(Command::Prune, &keys)?;
+        print(&format!("{day}: removed {summary}\n")).map(|()| true)
+    }
+}
+
+type Hashes = BTreeMap<String, Option<Sha256>>;
+
+/// Reads the files that are about to go, as their removal must not hide that they were changed.
+fn examine(inventory: &Inventory, keys: &[&str]) -> Result<(Hashes, Vec<Finding>)> {
+    let root = inventory.root;
+    let read = root.in_parallel(keys, |key| {
+        let hashed = root.find(key).and_then(|entry| match entry {
+            Some(entry) => root.hash(&entry, &mut io::sink()),
+            None => Ok(None),
+        });
+        match hashed {
+            Err(error) if s3::is_outage(&error) => Err(error),
+            hashed => Ok(hashed),
+        }
+    })?;
+    let (mut hashes, mut changed) = (Hashes::new(), Vec::new());
+    for (&key, read) in keys.iter().zip(read) {
+        let Some(read) = read.transpose() else { continue };
+        hashes.insert(key.to_owned(), read.as_ref().ok().map(|(_, sha256)| *sha256));
+        let finding = match (read, inventory.listed.get(key)) {
+            (Ok(found), Some(listing)) => Finding::unless_same(listing.file, Some(found)),
+            (Ok(_), None) => None,
+            // An object in an archive class cannot be read, and must expire all the same.
+            (Err(error), _) if s3::is_archived(&error) => None,
+            (Err(error), _) => Some(Finding::new(Kind::Pruned, key, format!("{error:#}"))),
+        };
+        changed.extend(finding.map(|finding| Finding {
+            message: format!("{}; it has expired, and is removed", finding.message),
+            ..finding
+        }));
+    }
+    Ok((hashes, changed))
+}

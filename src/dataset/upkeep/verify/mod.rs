@@ -1,0 +1,103 @@
+//! `dataset verify`.
+//!
+//! Writers and compactions go on while the dataset is listed, so one look can find a file that is
+//! about to be there, or a record that is about to be. What is only under way looks different the
+//! next time. A finding therefore counts only if it is made in three looks, the later of which read
+//! nothing that has been read before.
+
+mod chains;
+mod files;
+mod heads;
+mod report;
+mod settings;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use self::files::Hashes;
+use self::heads::Expected;
+use self::report::Report;
+use super::{Period, open, print};
+use crate::dataset::manifest::{Finding, History, Inventory, PublicKey, Root, Snapshot, place_of};
+use crate::sys::exit::Done;
+
+const LOOKS: usize = 3;
+
+/// How long a file is waited for whose old record has only just been published.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const PAUSE: Duration = Duration::from_secs(2);
+
+pub struct Verify {
+    /// Without any, signatures are not checked.
+    pub keys: Vec<PublicKey>,
+    pub period: Period,
+    pub heads: Vec<PathBuf>,
+    pub save_heads: Option<PathBuf>,
+    pub as_json: bool,
+}
+
+/// What one look at the dataset has found.
+#[derive(Default)]
+struct Verdict {
+    /// These make the exit status 1.
+    findings: Vec<Finding>,
+    notes: Vec<Finding>,
+    /// A writer seems to be catching up after an outage, and may be uploading a missing file.
+    is_worth_waiting: bool,
+}
+
+impl Verdict {
+    fn add(&mut self, is_note: bool, finding: Finding) {
+        if is_note { self.notes.push(finding) } else { self.findings.push(finding) }
+    }
+}
+
+impl Verify {
+    pub fn run(&self, location: &Path) -> Result<Done> {
+        let expected = heads::read(&self.heads, self.save_heads.as_deref())?;
+        // With heads, a dataset of which nothing is left has findings.
+        let root = if expected.is_empty() { open(location)? } else { Root::open(location)? };
+        let place = place_of(&root.describe(""));
+        let (mut history, mut hashes) = (History::default(), Hashes::default());
+        let (mut suspects, mut deadline) = (None::<HashSet<_>>, None);
+        for look in 1.. {
+            let snapshot =
+                Snapshot::take(&root, &self.keys, |day| self.period.has_day(day), history)?;
+            let heads = Expected::sort_out(&expected, &snapshot.history, &place);
+            if look == 1 {
+                let is_saved = |path| Some(path) == self.save_heads.as_ref();
+                heads.require_own(self.heads.iter().all(is_saved))?;
+            }
+            let inventory = Inventory::new(&root, &snapshot);
+            let mut verdict = Verdict::default();
+            let totals = files::check(&inventory, &self.period, &mut hashes, &mut verdict)?;
+            chains::check(&inventory, &self.period, &mut verdict);
+            heads.check(&mut verdict);
+
+            // A chain's messages change as it grows, so they are no part of a finding's identity.
+            let identity = |finding: &Finding| (finding.kind, finding.path.clone());
+            if let Some(suspects) = &suspects {
+                verdict.findings.retain(|finding| suspects.contains(&identity(finding)));
+            }
+            suspects = Some(verdict.findings.iter().map(identity).collect());
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + LONGEST_WAIT);
+            let waits = verdict.is_worth_waiting && Instant::now() < deadline;
+            if verdict.findings.is_empty() || (look >= LOOKS && !waits) {
+                let report = Report::new(self, &inventory, totals, verdict, heads.count());
+                print(&if self.as_json { report.json()? } else { report.text() })?;
+                if let Some(path) = &self.save_heads {
+                    heads.save(path)?;
+                }
+                return Ok(if report.has_findings() { Done::WithFindings } else { Done::Clean });
+            }
+            if waits {
+                std::thread::sleep(PAUSE);
+            }
+            history = snapshot.history;
+        }
+        unreachable!("the looks have no end but a return")
+    }
+}

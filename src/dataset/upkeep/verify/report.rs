@@ -1,0 +1,290 @@
+//! The summary that can be handed to an auditor.
+
+use std::fmt::{self, Write};
+
+use anyhow::Result;
+use indicatif::DecimalBytes;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::files::Totals;
+use super::settings::{self, NOT_RECORDED, SettingsUse};
+use super::{Verdict, Verify};
+use crate::dataset::manifest::{Chain, Command, DatasetId, Finding, Inventory, Sha256};
+use crate::event::time;
+use crate::query::table::{Cell, Layout, Style, write_table};
+use crate::sys::plural::counted;
+use crate::untrusted::printable;
+
+/// `convert` makes a writer of each run, so the text lists only this many, the latest.
+const MAX_RUNS_SHOWN: usize = 10;
+
+#[derive(Serialize)]
+pub struct Report {
+    dataset: String,
+    dataset_id: Option<DatasetId>,
+    verified_at: Timestamp,
+    ok: bool,
+    since: Option<Timestamp>,
+    until: Option<Timestamp>,
+    first_event: Option<Timestamp>,
+    last_event: Option<Timestamp>,
+    signatures_checked: bool,
+    keys: Vec<Sha256>,
+    heads_checked: usize,
+    records: usize,
+    files: u64,
+    bytes: u64,
+    events: u64,
+    sealed_files: u64,
+    rejects: u64,
+    /// By selectors and policies, as far as the records say.
+    dropped: u64,
+    settings: Vec<SettingsUse>,
+    replaced_files: usize,
+    duplicates_dropped: u64,
+    expired_files: usize,
+    pruned_days: Vec<String>,
+    writers: Vec<Writer>,
+    findings: Vec<Finding>,
+    notes: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+struct Writer {
+    name: String,
+    command: Command,
+    first_record: Timestamp,
+    last_record: Timestamp,
+    closed: bool,
+    records: usize,
+    /// All that it has ever added, whatever has become of them.
+    files: usize,
+    events: u64,
+    head: String,
+}
+
+fn sum(counts: impl Iterator<Item = u64>) -> u64 {
+    counts.fold(0, u64::saturating_add)
+}
+
+impl Writer {
+    fn of(chain: &Chain) -> Option<Self> {
+        let (first, last) = (&chain.records.first()?.record, &chain.records.last()?.record);
+        let added = || chain.records.iter().flat_map(|stored| &stored.record.added);
+        Some(Self {
+            name: chain.name.clone(),
+            command: last.command,
+            first_record: first.time,
+            last_record: last.time,
+            closed: last.closes,
+            records: chain.records.len(),
+            files: added().count(),
+            events: sum(added().map(|file| file.rows)),
+            head: chain.head().to_string(),
+        })
+    }
+
+    fn row(&self) -> Vec<Cell> {
+        vec![
+            Cell::new(printable(&self.name), Style::Code),
+            Cell::new(self.command.name(), Style::Text),
+            Cell::new(format!("{:.0}", self.first_record), Style::Time),
+            Cell::new(format!("{:.0}", self.last_record), Style::Time),
+            Cell::new(self.files.to_string(), Style::Number),
+            Cell::new(self.events.to_string(), Style::Number),
+            Cell::new(if self.closed { "closed" } else { "open" }, Style::Text),
+        ]
+    }
+}
+
+impl Report {
+    pub fn new(
+        verify: &Verify,
+        inventory: &Inventory,
+        totals: Totals,
+        verdict: Verdict,
+        heads_checked: usize,
+    ) -> Self {
+        let Verdict { mut findings, mut notes, .. } = verdict;
+        findings.sort();
+        notes.sort();
+        let history = &inventory.snapshot.history;
+        let (days, writers): (Vec<_>, Vec<_>) =
+            history.chains.values().partition(|chain| chain.is_of_a_day());
+        let mut writers: Vec<_> = writers.into_iter().filter_map(Writer::of).collect();
+        writers.sort_by_key(|writer| writer.first_record);
+
+        let mut edits = Vec::new();
+        for chain in days {
+            let trusted = chain.records.iter().filter(|stored| stored.trust.holds());
+            for record in trusted.map(|stored| &stored.record) {
+                if record.cancels {
+                    edits.pop();
+                } else {
+                    edits.push(record);
+                }
+            }
+        }
+        let prunes = edits.iter().filter_map(|record| record.expired.first()?.day());
+        let mut pruned_days: Vec<_> = prunes.map(|day| day.to_string()).collect();
+        pruned_days.dedup();
+        let settings = settings::uses(history);
+        Self {
+            dataset: inventory.root.describe(""),
+            dataset_id: history.dataset().cloned(),
+            verified_at: Timestamp::now(),
+            ok: findings.is_empty(),
+            since: verify.period.since.map(time::timestamp),
+            until: verify.period.until.map(time::timestamp),
+            first_event: totals.times.map(|(first, _)| time::timestamp(first)),
+            last_event: totals.times.map(|(_, last)| time::timestamp(last)),
+            signatures_checked: !verify.keys.is_empty(),
+            keys: verify.keys.iter().map(|key| key.fingerprint).collect(),
+            heads_checked,
+            records: history.records().count(),
+            files: totals.files,
+            bytes: totals.bytes,
+            events: totals.events,
+            sealed_files: totals.sealed_files,
+            rejects: sum(history.records().map(|stored| stored.record.rejects)),
+            dropped: sum(settings.iter().filter_map(|used| used.dropped)),
+            settings,
+            replaced_files: edits.iter().map(|record| record.replaced.len()).sum(),
+            duplicates_dropped: sum(edits.iter().filter_map(|record| record.duplicates)),
+            expired_files: edits.iter().map(|record| record.expired.len()).sum(),
+            pruned_days,
+            writers,
+            findings,
+            notes,
+        }
+    }
+
+    pub fn has_findings(&self) -> bool {
+        !self.ok
+    }
+
+    pub fn json(&self) -> Result<String> {
+        Ok(serde_json::to_string_pretty(self)? + "\n")
+    }
+
+    pub fn text(&self) -> String {
+        let mut text = String::new();
+        self.write_text(&mut text).expect("writing to memory cannot fail");
+        text
+    }
+
+    fn write_text(&self, out: &mut String) -> fmt::Result {
+        for (label, value) in self.facts() {
+            writeln!(out, "{label:<12}{value}")?;
+        }
+        self.write_writers(out)?;
+        settings::write(out, &self.settings)?;
+        for (title, list) in [("Notes", &self.notes), ("Findings", &self.findings)] {
+            if !list.is_empty() {
+                writeln!(out, "\n{title}")?;
+                list.iter().try_for_each(|finding| writeln!(out, "  {finding}"))?;
+            }
+        }
+        match self.findings.len() {
+            0 => writeln!(out, "\nOK: no findings"),
+            count => writeln!(out, "\nFAILED: {}", counted(count, "finding")),
+        }
+    }
+
+    fn facts(&self) -> Vec<(&'static str, String)> {
+        let mut facts = vec![("Dataset", self.dataset.clone())];
+        facts.extend(self.dataset_id.as_ref().map(|id| ("ID", id.to_string())));
+        facts.push(("Verified", format!("{:.0}", self.verified_at)));
+        let mut period = match self.first_event.zip(self.last_event) {
+            Some((first, last)) => format!("{first:.0} to {last:.0}"),
+            None => "no events".to_owned(),
+        };
+        if self.since.is_some() || self.until.is_some() {
+            period += ", of the days";
+            period.extend(self.since.map(|since| format!(" from {since:.0}")));
+            period.extend(self.until.map(|until| format!(" before {until:.0}")));
+        }
+        facts.push(("Period", period));
+        let sealed = match self.sealed_files {
+            0 => String::new(),
+            count => format!(", {count} of them sealed after the fact"),
+        };
+        facts.push((
+            "Files",
+            format!("{} intact ({}){sealed}", self.files, DecimalBytes(self.bytes)),
+        ));
+        facts.push(("Events", self.events.to_string()));
+        let unrecorded = self.settings.iter().filter(|used| used.dropped.is_none()).count();
+        let dropped = format!("{} by selectors or a policy", counted(self.dropped, "event"));
+        facts.push((
+            "Dropped",
+            match unrecorded {
+                0 => dropped,
+                count if count == self.settings.len() => NOT_RECORDED.to_owned(),
+                _ => format!("{dropped}; {NOT_RECORDED} for some files"),
+            },
+        ));
+        let writers = counted(self.writers.len(), "writer");
+        facts.push(("Manifest", format!("{}, {writers}", counted(self.records, "record"))));
+        let keys: Vec<_> = self.keys.iter().map(Sha256::short).collect();
+        facts.push((
+            "Signatures",
+            match keys.is_empty() {
+                true => "not checked: no --public-key was given".to_owned(),
+                false => format!("checked with key {}", keys.join(", ")),
+            },
+        ));
+        facts.push((
+            "Heads",
+            match self.heads_checked {
+                0 => "not checked: without --heads, the loss of a chain's end cannot be seen"
+                    .to_owned(),
+                count => format!("{count} checked"),
+            },
+        ));
+        if self.rejects > 0 {
+            facts.push((
+                "Rejects",
+                format!("{} that writers could not read", counted(self.rejects, "input record")),
+            ));
+        }
+        if self.replaced_files > 0 {
+            let duplicates = counted(self.duplicates_dropped, "duplicate");
+            facts.push((
+                "Compacted",
+                format!("{}, {duplicates} dropped", counted(self.replaced_files, "file")),
+            ));
+        }
+        if let Some((first, last)) = self.pruned_days.first().zip(self.pruned_days.last()) {
+            let (files, days) =
+                (counted(self.expired_files, "file"), counted(self.pruned_days.len(), "day"));
+            let span = if first == last { first.clone() } else { format!("{first} to {last}") };
+            facts.push(("Pruned", format!("{files} of {days}: {span}")));
+        }
+        facts
+    }
+
+    fn write_writers(&self, out: &mut String) -> fmt::Result {
+        if self.writers.is_empty() {
+            return Ok(());
+        }
+        let (live, runs): (Vec<_>, Vec<_>) =
+            self.writers.iter().partition(|writer| writer.command.is_live());
+        let left_out = runs.len().saturating_sub(MAX_RUNS_SHOWN);
+        let rows: Vec<_> =
+            live.iter().chain(&runs[left_out..]).map(|writer| writer.row()).collect();
+        let headings =
+            ["Writer", "Command", "First record", "Last record", "Files", "Events", "State"];
+        let headings = headings.map(|text| match text {
+            "Files" | "Events" => Cell::new(text, Style::Number),
+            _ => Cell::new(text, Style::Text),
+        });
+        writeln!(out)?;
+        write_table(out, &Layout { indent: "", max_padded_width: 60 }, &headings, &rows)?;
+        if left_out > 0 {
+            writeln!(out, "and {}, which --format json lists", counted(left_out, "earlier run"))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,275 @@
+//! Collects lists, macros and rules from Falco's files, and applies overrides to earlier ones.
+
+use super::definitions::Definitions;
+use super::exceptions::{self, Exception};
+use crate::detect::problems::{Place, Problem};
+use crate::detect::rule::{About, Origin, Priority, Severity};
+use crate::policy::{Data, Node};
+
+const LIST_KEYS: [&str; 4] = ["list", "items", "append", "override"];
+const MACRO_KEYS: [&str; 5] = ["macro", "condition", "source", "append", "override"];
+
+/// An override can append to the first five, and replace these and the next six.
+const RULE_KEYS: [&str; 15] = [
+    "condition",
+    "output",
+    "desc",
+    "tags",
+    "exceptions",
+    "priority",
+    "enabled",
+    "skip-if-unknown-filter",
+    "warn_evttypes",
+    "capture",
+    "capture_duration",
+    "rule",
+    "source",
+    "append",
+    "override",
+];
+
+#[derive(Default)]
+pub struct Collection {
+    pub(super) lists: Definitions<Vec<String>>,
+    pub(super) macros: Definitions<Condition>,
+    pub(super) rules: Definitions<RuleText>,
+    /// Items that only turn a rule on or off, and name none of Falco's. They may name a Sigma rule.
+    pub switches: Vec<(String, bool, Place)>,
+}
+
+pub(super) struct Condition {
+    pub text: String,
+    pub place: Place,
+}
+
+pub(super) struct RuleText {
+    pub about: About,
+    pub source: String,
+    pub condition: Condition,
+    pub output: String,
+    pub output_place: Place,
+    pub exceptions: Vec<Exception>,
+    pub is_enabled: bool,
+    /// It is only half read, and compiling it would bring a second, misleading error.
+    pub is_broken: bool,
+    pub skips_unknown_fields: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Edit {
+    Append,
+    Replace,
+}
+
+impl Collection {
+    pub fn add(&mut self, items: &[Node], file: &Place, problems: &mut Vec<Problem>) {
+        for item in items {
+            let has = |key| item.get(key).is_some();
+            let (keys, added) = if has("rule") {
+                (&RULE_KEYS[..], self.add_rule(item, file))
+            } else if has("macro") {
+                (&MACRO_KEYS[..], self.add_macro(item, file))
+            } else if has("list") {
+                (&LIST_KEYS[..], self.add_list(item, file))
+            } else {
+                if !has("required_engine_version") && !has("required_plugin_versions") {
+                    let cause = "skipped, since this item is no rule, macro or list of Falco's";
+                    problems.push(file.at(item).warning(cause));
+                }
+                continue;
+            };
+            problems.extend(file.unknown_keys(item, keys).into_iter().chain(added.err()));
+        }
+    }
+
+    /// The items of a list, for Sigma's `expand`.
+    pub fn list(&self, name: &str) -> Option<&[String]> {
+        Some(&self.lists.get(name)?.item)
+    }
+
+    fn add_list(&mut self, item: &Node, file: &Place) -> Result<(), Problem> {
+        let name = name_of(item, "list", file)?;
+        let mut items = file.texts(file.required(item, "items")?, "items")?;
+        match edits(item, &["items"], 1, file)?.map(|edits| edits[0].1) {
+            Some(Edit::Append) => {
+                let earlier = self.lists.change(name);
+                earlier.ok_or_else(|| nothing_to_edit(item, "list", file))?.append(&mut items);
+            }
+            _ => self.lists.define(name, items),
+        }
+        Ok(())
+    }
+
+    fn add_macro(&mut self, item: &Node, file: &Place) -> Result<(), Problem> {
+        let name = name_of(item, "macro", file)?;
+        let condition = Condition::read(file.required(item, "condition")?, file)?;
+        match edits(item, &["condition"], 1, file)?.map(|edits| edits[0].1) {
+            Some(Edit::Append) => {
+                let earlier = self.macros.change(name);
+                earlier.ok_or_else(|| nothing_to_edit(item, "macro", file))?.append(condition);
+            }
+            _ => self.macros.define(name, condition),
+        }
+        Ok(())
+    }
+
+    fn add_rule(&mut self, item: &Node, file: &Place) -> Result<(), Problem> {
+        let name = name_of(item, "rule", file)?;
+        let source = item.get("source").map(|node| file.text(node, "source")).transpose()?;
+        let earlier_source = self.rules.get(name).map(|earlier| earlier.item.source.as_str());
+        let has = |key: &&str| item.get(key).is_some();
+        let is_switch = has(&"enabled") && !RULE_KEYS[..6].iter().any(has);
+        let edits = edits(item, &RULE_KEYS[..11], 5, file)?;
+        let is_new = edits.is_none() && !is_switch;
+        let source = source.or(is_new.then_some("syscall"));
+        if earlier_source.zip(source).is_some_and(|(earlier, given)| earlier != given) {
+            return Err(file
+                .at(item)
+                .error(format!("the rule {name:?} may not change its source")));
+        }
+        if let (None, Some(enabled), true) = (earlier_source, item.get("enabled"), is_switch) {
+            self.switches.push((name.to_owned(), file.flag(enabled, "enabled")?, file.at(item)));
+            return Ok(());
+        }
+        if is_new {
+            for key in ["desc", "condition", "output", "priority"] {
+                file.required(item, key)?;
+            }
+            self.rules
+                .define(name, RuleText::blank(name, source.unwrap_or_default(), file.at(item)));
+        }
+        let rule = self.rules.change(name).ok_or_else(|| nothing_to_edit(item, "rule", file))?;
+        let all = || RULE_KEYS.iter().map(|&key| (key, Edit::Replace)).collect();
+        for (key, edit) in edits.unwrap_or_else(all) {
+            if let Some(node) = item.get(key) {
+                rule.edit(key, edit, node, file).inspect_err(|_| rule.is_broken = true)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn name_of<'n>(item: &'n Node, kind: &str, file: &Place) -> Result<&'n str, Problem> {
+    file.text(file.required(item, kind)?, &format!("the name of a {kind}"))
+}
+
+fn nothing_to_edit(item: &Node, kind: &str, file: &Place) -> Problem {
+    let name = item.text_of(kind).unwrap_or_default();
+    file.at(item).error(format!("no {kind} {name:?} is defined before this change to it"))
+}
+
+/// The keys that the item edits, which are one or more, or `None` if it is a whole definition.
+/// It can append to the first `appendable` of `keys`.
+fn edits<'k>(
+    item: &Node,
+    keys: &[&'k str],
+    appendable: usize,
+    file: &Place,
+) -> Result<Option<Vec<(&'k str, Edit)>>, Problem> {
+    let given = keys.iter().copied().enumerate().filter(|(_, key)| item.get(key).is_some());
+    let appends = item.get("append").map(|node| file.flag(node, "append")).transpose()?;
+    let overrides = item.get("override").filter(|node| !matches!(node.data, Data::Null));
+    let Some(overrides) = overrides else {
+        // The old form appends to a condition and to exceptions, and passes over all other keys.
+        let old = given.filter(|(_, key)| ["items", "condition", "exceptions"].contains(key));
+        let edits = Vec::from_iter(old.map(|(_, key)| (key, Edit::Append)));
+        return match appends {
+            Some(true) if edits.is_empty() => {
+                Err(file.at(item).error("there is nothing to append"))
+            }
+            Some(true) => Ok(Some(edits)),
+            _ => Ok(None),
+        };
+    };
+    let place = file.at(overrides);
+    if appends == Some(true) {
+        return Err(place.error("override cannot stand beside append: true"));
+    }
+    let lacks = |key: &str| !keys.contains(&key) || item.get(key).is_none();
+    if let Some((key, _)) = overrides.entries().iter().find(|(key, _)| lacks(&key.value)) {
+        return Err(place.error(format!("override names {}, which is not given", key.value)));
+    }
+    let mut edits = Vec::new();
+    for (index, key) in given {
+        edits.push(match overrides.text_of(key) {
+            Some("replace") => (key, Edit::Replace),
+            Some("append") if index < appendable => (key, Edit::Append),
+            Some("append") => return Err(place.error(format!("{key} can only be replaced"))),
+            _ => return Err(place.error(format!("override must say append or replace for {key}"))),
+        });
+    }
+    if edits.is_empty() { Err(place.error("override names no key")) } else { Ok(Some(edits)) }
+}
+
+impl Condition {
+    fn read(node: &Node, file: &Place) -> Result<Self, Problem> {
+        Ok(Self { text: file.text(node, "condition")?.to_owned(), place: file.at(node) })
+    }
+
+    /// Falco adds no brackets. An error is then shown at the addition, which is the likelier cause.
+    fn append(&mut self, more: Self) {
+        self.text += " ";
+        self.text += &more.text;
+        self.place = more.place;
+    }
+}
+
+impl RuleText {
+    fn blank(name: &str, source: &str, place: Place) -> Self {
+        Self {
+            source: source.to_owned(),
+            condition: Condition { text: String::new(), place: place.clone() },
+            output: String::new(),
+            output_place: place.clone(),
+            exceptions: Vec::new(),
+            is_enabled: true,
+            is_broken: false,
+            skips_unknown_fields: false,
+            about: About {
+                title: name.to_owned(),
+                id: None,
+                name: None,
+                severity: Severity::Info,
+                priority: Severity::Info.priority(),
+                tags: Vec::new(),
+                author: String::new(),
+                origin: Origin::Falco,
+                place,
+            },
+        }
+    }
+
+    fn edit(&mut self, key: &str, edit: Edit, node: &Node, file: &Place) -> Result<(), Problem> {
+        match (key, edit) {
+            ("condition", Edit::Append) => self.condition.append(Condition::read(node, file)?),
+            ("condition", Edit::Replace) => self.condition = Condition::read(node, file)?,
+            ("output", _) => {
+                let earlier = if edit == Edit::Append { self.output.trim_end() } else { "" };
+                self.output = format!("{earlier} {}", file.text(node, key)?);
+                self.output_place = file.at(node);
+            }
+            ("tags", _) => {
+                let tags = &mut self.about.tags;
+                tags.retain(|_| edit == Edit::Append);
+                tags.extend(file.texts(node, key)?);
+                tags.sort();
+                tags.dedup();
+            }
+            ("exceptions", _) => {
+                self.exceptions.retain(|_| edit == Edit::Append);
+                exceptions::append(&mut self.exceptions, node, file)?;
+            }
+            ("priority", _) => {
+                let cause = "priority must be Emergency, Alert, Critical, Error, Warning, Notice, \
+                             Informational or Debug";
+                let priority = Priority::parse(file.text(node, key)?);
+                (self.about.priority, self.about.severity) =
+                    priority.ok_or_else(|| file.at(node).error(cause))?;
+            }
+            ("enabled", _) => self.is_enabled = file.flag(node, key)?,
+            ("skip-if-unknown-filter", _) => self.skips_unknown_fields = file.flag(node, key)?,
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,125 @@
+//! Falco's rule files. All files are collected first, since later ones edit earlier ones.
+//!
+//! ```text
+//! YAML -collect-> lists, macros and rules as text -lists-> text -parse-> Ast -compile-> Expr
+//! ```
+
+mod collect;
+mod definitions;
+mod exceptions;
+mod lists;
+
+use std::collections::HashMap;
+
+pub use collect::Collection;
+use collect::{Condition, RuleText};
+use lists::Lists;
+
+use super::problems::Problem;
+use super::rule::About;
+use super::template::Template;
+use crate::field::FieldError;
+use crate::select::condition::{Ast, Expr, Macros, Tests, compile, parse};
+
+const SOURCE: &str = "k8s_audit";
+
+pub struct FalcoRule {
+    pub about: About,
+    pub condition: Expr,
+    pub output: Template,
+    pub is_enabled: bool,
+}
+
+/// `None` stands for a macro with an error.
+struct ParsedMacros<'c>(HashMap<&'c str, Option<Ast>>);
+
+impl Macros for ParsedMacros<'_> {
+    fn get(&self, name: &str) -> Result<&Ast, String> {
+        match self.0.get(name) {
+            Some(Some(ast)) => Ok(ast),
+            Some(None) => Err(format!("the macro {name} has an error")),
+            None => Err(format!("there is no macro {name}")),
+        }
+    }
+}
+
+impl Collection {
+    pub fn compile(&self, tests: &mut Tests, problems: &mut Vec<Problem>) -> Vec<FalcoRule> {
+        let lists = Lists::new(&self.lists);
+        let mut macros = ParsedMacros(HashMap::new());
+        for (name, known) in self.macros.iter() {
+            let parsed = parse_condition(&known.item, &lists).and_then(|ast| {
+                let is_visible = |used: &&str| {
+                    *used != name && self.macros.get(used).is_some_and(|it| it.first < known.last)
+                };
+                match macro_names(&ast).into_iter().find(|used| !is_visible(used)) {
+                    Some(used) => Err(format!("no macro {used} is defined before this one")),
+                    None => Ok(ast),
+                }
+            });
+            let error = |cause| known.item.place.error(format!("macro {name}: {cause}"));
+            macros.0.insert(name, parsed.map_err(|cause| problems.push(error(cause))).ok());
+        }
+
+        let mut rules = Vec::new();
+        for (name, known) in self.rules.iter().filter(|(_, known)| !known.item.is_broken) {
+            let rule = &known.item;
+            if rule.source != SOURCE {
+                let cause =
+                    format!("skipped, since its source is {} and not {SOURCE}", rule.source);
+                problems.push(rule.about.place.warning(format!("rule {name:?}: {cause}")));
+                continue;
+            }
+            let condition = compile_condition(rule, &lists, &macros, tests);
+            let condition = condition.map_err(|error| (&rule.condition.place, error));
+            let output = Template::falco(&rule.output, tests);
+            match (condition, output.map_err(|error| (&rule.output_place, error))) {
+                (Ok(condition), Ok(output)) => {
+                    let (about, is_enabled) = (rule.about.clone(), rule.is_enabled);
+                    rules.push(FalcoRule { about, condition, output, is_enabled });
+                }
+                (condition, output) => {
+                    for (place, error) in condition.err().into_iter().chain(output.err()) {
+                        problems.push(if error.is_unknown && rule.skips_unknown_fields {
+                            place.warning(format!("rule {name:?}: skipped, since {}", error.cause))
+                        } else {
+                            place.error(format!("rule {name:?}: {}", error.cause))
+                        });
+                    }
+                }
+            }
+        }
+        rules
+    }
+}
+
+fn parse_condition(condition: &Condition, lists: &Lists) -> Result<Ast, String> {
+    parse(&lists.substitute(&condition.text)?)
+}
+
+fn compile_condition(
+    rule: &RuleText,
+    lists: &Lists,
+    macros: &ParsedMacros,
+    tests: &mut Tests,
+) -> Result<Expr, FieldError> {
+    let mut parts = vec![parse_condition(&rule.condition, lists)?];
+    for exception in &rule.exceptions {
+        let parsed = exception.condition().and_then(|text| match text {
+            Some(text) => parse(&lists.substitute(&text)?).map(Some),
+            None => Ok(None),
+        });
+        let parsed = parsed.map_err(|cause| format!("exception {}: {cause}", exception.name))?;
+        parts.extend(parsed.map(|ast| Ast::Not(Box::new(ast))));
+    }
+    compile(&Ast::All(parts), macros, tests)
+}
+
+fn macro_names(ast: &Ast) -> Vec<&str> {
+    match ast {
+        Ast::Macro(name) => vec![name],
+        Ast::Not(inner) => macro_names(inner),
+        Ast::All(parts) | Ast::Any(parts) => parts.iter().flat_map(macro_names).collect(),
+        Ast::Check(..) => Vec::new(),
+    }
+}

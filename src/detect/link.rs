@@ -1,0 +1,253 @@
+//! Resolves the names by which filters, correlations and options refer to rules.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::problems::{Place, Problem, did_you_mean};
+use super::rule::{About, Correlation, Feed, Origin, Rule, RuleConfig, RuleSet, Trigger, key_of};
+use super::sigma::{CorrelationText, Filter};
+use super::template::Template;
+use crate::field::Field;
+use crate::select::condition::{Conditions, Expr, Pattern, Tests};
+
+/// How many correlations may stand on each other.
+const MAX_CHAIN: usize = 5;
+
+pub struct Draft {
+    pub about: About,
+    pub logic: Logic,
+    pub is_enabled: bool,
+}
+
+pub enum Logic {
+    Events {
+        condition: Expr,
+        message: Template,
+    },
+    Correlation(CorrelationText),
+    /// It is for another log. It is kept so that what refers to it is skipped too, and no error.
+    Skipped,
+}
+
+#[derive(Default)]
+pub struct Linker {
+    drafts: Vec<Draft>,
+    /// From IDs, names and titles to places in `drafts`.
+    by_name: HashMap<String, Vec<usize>>,
+}
+
+/// What the correlations above a draft want of it.
+#[derive(Default)]
+struct Demand {
+    feeds: Vec<Feed>,
+    watched: BTreeMap<Arc<str>, Field>,
+}
+
+impl Linker {
+    /// A Sigma rule with the ID of an earlier one takes its place.
+    pub fn add(&mut self, draft: Draft, problems: &mut Vec<Problem>) {
+        let same_id = draft.about.id.as_ref().and_then(|id| {
+            let mut named = self.by_name.get(id)?.iter().copied();
+            named.find(|&known| self.drafts[known].about.id.as_ref() == Some(id))
+        });
+        let place = same_id.unwrap_or(self.drafts.len());
+        for name in draft.about.names() {
+            let named = self.by_name.entry(name.to_owned()).or_default();
+            if named.last() != Some(&place) {
+                named.push(place);
+            }
+        }
+        match self.drafts.get_mut(place) {
+            Some(earlier) => {
+                let cause = format!("this rule has the id of the one at {}", earlier.about.place);
+                problems.push(draft.about.place.warning(format!("{cause}, and replaces it")));
+                *earlier = draft;
+            }
+            None => self.drafts.push(draft),
+        }
+    }
+
+    fn named(&self, name: &str) -> Result<Vec<usize>, String> {
+        self.by_name.get(name).cloned().ok_or_else(|| {
+            let known = Vec::from_iter(self.drafts.iter().flat_map(|draft| draft.about.names()));
+            // Each suggestion looks at every rule.
+            let advice = did_you_mean(name, &known[..known.len().min(1000)]);
+            format!("there is no rule {name:?}{advice}")
+        })
+    }
+
+    pub fn link(
+        mut self,
+        mut tests: Tests,
+        switches: &[(String, bool, Place)],
+        filters: Vec<Filter>,
+        config: &RuleConfig,
+        problems: &mut Vec<Problem>,
+    ) -> RuleSet {
+        self.switch(switches, &config.disabled, problems);
+        let inputs = self.inputs(problems);
+        let heights = self.heights(&inputs, problems);
+        filters.into_iter().for_each(|filter| self.apply(filter, &inputs, &mut tests, problems));
+
+        // Turning a correlation off must not make its rules speak up.
+        let (mut is_used, mut is_generated) =
+            (vec![false; inputs.len()], vec![false; inputs.len()]);
+        for (draft, inputs) in self.drafts.iter().zip(&inputs) {
+            for &input in inputs {
+                is_used[input] = true;
+                is_generated[input] |=
+                    matches!(&draft.logic, Logic::Correlation(it) if it.generates);
+            }
+        }
+
+        let mut demands = Vec::from_iter(inputs.iter().map(|_| Demand::default()));
+        let mut drafts = Vec::from_iter(self.drafts.into_iter().enumerate());
+        drafts.sort_by_key(|(place, _)| std::cmp::Reverse(heights[*place]));
+        let (mut rules, mut exprs, mut correlations) = (Vec::new(), Vec::new(), Vec::new());
+        let mut namesakes = HashMap::<String, usize>::new();
+        for (place, Draft { about, logic, is_enabled }) in drafts {
+            let name = about.id.as_ref().unwrap_or(&about.title);
+            let ordinal = *namesakes.entry(name.clone()).and_modify(|it| *it += 1).or_default();
+            let mut key = key_of([name, &ordinal.to_string()]);
+            let Demand { feeds, watched } = std::mem::take(&mut demands[place]);
+            let raises_alerts =
+                about.severity >= config.min_severity && (is_generated[place] || !is_used[place]);
+            if !is_enabled || heights[place] > MAX_CHAIN || (!raises_alerts && feeds.is_empty()) {
+                continue;
+            }
+            if let Logic::Correlation(text) = &logic {
+                // Saved windows mean nothing to a correlation that measures something else.
+                key ^= text.definition;
+            }
+            let trigger = Trigger { about: Arc::new(about), key, raises_alerts, feeds };
+            match logic {
+                Logic::Skipped => {}
+                Logic::Events { condition, message } => {
+                    exprs.push(condition.arranged(&tests));
+                    rules.push(Rule { trigger, message, watched: Vec::from_iter(watched) });
+                }
+                Logic::Correlation(text) => {
+                    for (slot, (&input, own)) in inputs[place].iter().zip(text.watched).enumerate()
+                    {
+                        demands[input].feeds.push(Feed { correlation: correlations.len(), slot });
+                        demands[input].watched.extend(own.into_iter().chain(watched.clone()));
+                    }
+                    let CorrelationText { message, measure, timespan, bounds, slots, .. } = text;
+                    correlations.push(Correlation {
+                        trigger,
+                        message,
+                        measure,
+                        timespan,
+                        bounds,
+                        slots,
+                    });
+                }
+            }
+        }
+        let conditions = Arc::new(Conditions::new(tests, exprs));
+        RuleSet { rules, conditions, correlations, first_match: config.first_match }
+    }
+
+    fn switch(
+        &mut self,
+        switches: &[(String, bool, Place)],
+        disabled: &[String],
+        problems: &mut Vec<Problem>,
+    ) {
+        for (name, is_enabled, place) in switches {
+            for rule in self
+                .named(name)
+                .map_err(|cause| problems.push(place.error(cause)))
+                .unwrap_or_default()
+            {
+                self.drafts[rule].is_enabled = *is_enabled;
+            }
+        }
+        for name in disabled {
+            let pattern = Pattern::Pieces(name.to_lowercase().split('*').map(Vec::from).collect());
+            let is_named = |draft: &&mut Draft| {
+                draft.about.names().any(|own| pattern.matches(own.to_lowercase().as_bytes()))
+            };
+            if self.drafts.iter_mut().filter(is_named).map(|it| it.is_enabled = false).count() == 0
+            {
+                let place = Place { file: "--disable-rule".into(), line: 0 };
+                problems.extend(self.named(name).err().map(|cause| place.error(cause)));
+            }
+        }
+    }
+
+    /// For each draft, the drafts that it correlates.
+    fn inputs(&mut self, problems: &mut Vec<Problem>) -> Vec<Vec<usize>> {
+        let mut all = vec![Vec::new(); self.drafts.len()];
+        for (place, inputs) in all.iter_mut().enumerate() {
+            let Logic::Correlation(text) = &self.drafts[place].logic else { continue };
+            let mut is_whole = true;
+            for name in &text.rules {
+                let problem = match self.named(name).as_deref() {
+                    Ok(&[input]) if !matches!(self.drafts[input].logic, Logic::Skipped) => {
+                        inputs.push(input);
+                        continue;
+                    }
+                    Ok([_]) => text.rules_place.warning(format!("skipped, since {name:?} is")),
+                    Ok(_) => text.rules_place.error(format!("several rules are called {name:?}")),
+                    Err(cause) => text.rules_place.error(cause),
+                };
+                problems.push(problem);
+                is_whole = false;
+            }
+            self.drafts[place].is_enabled &= is_whole;
+        }
+        all
+    }
+
+    /// For each draft, the most correlations on a way from it down to a rule on events.
+    fn heights(&self, inputs: &[Vec<usize>], problems: &mut Vec<Problem>) -> Vec<usize> {
+        let mut heights = vec![0; inputs.len()];
+        for _ in 0..=MAX_CHAIN {
+            let height = |inputs: &Vec<usize>| inputs.iter().map(|&it| heights[it] + 1).max();
+            heights = inputs.iter().map(|inputs| height(inputs).unwrap_or(0)).collect();
+        }
+        for (draft, _) in self.drafts.iter().zip(&heights).filter(|(_, it)| **it > MAX_CHAIN) {
+            let cause = format!("correlations form a circle, or a chain of more than {MAX_CHAIN}");
+            problems.push(draft.about.place.error(cause));
+        }
+        heights
+    }
+
+    /// A filter that names a correlation applies to the rules below it.
+    fn apply(
+        &mut self,
+        filter: Filter,
+        inputs: &[Vec<usize>],
+        tests: &mut Tests,
+        problems: &mut Vec<Problem>,
+    ) {
+        let mut open = Vec::new();
+        for name in filter.rules.iter().flatten() {
+            open.extend(
+                self.named(name)
+                    .map_err(|it| problems.push(filter.place.warning(it)))
+                    .unwrap_or_default(),
+            );
+        }
+        let mut is_meant = vec![false; self.drafts.len()];
+        while let Some(place) = open.pop() {
+            if !std::mem::replace(&mut is_meant[place], true) {
+                open.extend(&inputs[place]);
+            }
+        }
+        for (draft, is_meant) in self.drafts.iter_mut().zip(is_meant) {
+            if let Logic::Events { condition, .. } = &mut draft.logic
+                && (is_meant || (filter.rules.is_none() && draft.about.origin != Origin::Falco))
+            {
+                if let Err(cause) = tests.count_parts(&mut 0, filter.condition.tests().len()) {
+                    return problems.push(filter.place.error(cause));
+                }
+                match condition {
+                    Expr::All(parts) => parts.push(filter.condition.clone()),
+                    other => *other = Expr::All(vec![other.clone(), filter.condition.clone()]),
+                }
+            }
+        }
+    }
+}

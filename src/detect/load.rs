@@ -1,0 +1,191 @@
+//! Reads all sources of rules, and tells Falco's from Sigma's by their content.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use super::falco::Collection;
+use super::files::{self, RuleFile};
+use super::link::{Draft, Linker, Logic};
+use super::problems::{Place, Problem, one_or_many};
+use super::reach;
+use super::rule::{About, RuleConfig, RuleSet};
+use super::sigma::{self, Context, Document, Filter, SigmaRule};
+use crate::policy::{self, Code, Data, Node, Policy, yaml_documents};
+use crate::select::condition::Tests;
+use crate::sys::plural::counted;
+
+/// A run logs this many warnings about its rules. `detect --check` lists all.
+const MAX_LOGGED: usize = 20;
+
+/// Logs the warnings. Any error fails the whole, so that no rule is missing unnoticed.
+pub fn load_rules(config: &RuleConfig) -> Result<Arc<RuleSet>> {
+    let (rules, problems) = check_rules(config, None);
+    let (errors, others): (Vec<_>, Vec<_>) = problems.iter().partition(|it| it.is_error());
+    for problem in others.iter().take(MAX_LOGGED) {
+        match problem.is_note() {
+            true => tracing::info!("note: {}", problem.located()),
+            false => tracing::warn!("{}", problem.located()),
+        }
+    }
+    if let Some(more @ 1..) = others.len().checked_sub(MAX_LOGGED) {
+        tracing::warn!("`audit-proc detect --check` lists {more} more of these");
+    }
+    if !errors.is_empty() {
+        let lines = String::from_iter(errors.iter().map(|error| format!("\n{}", error.located())));
+        bail!("the rules have {}{lines}", counted(errors.len(), "error"));
+    }
+    Ok(Arc::new(rules))
+}
+
+/// The rules that load, and all problems. `policy` is the one that the events are logged under.
+pub fn check_rules(config: &RuleConfig, policy: Option<&Policy>) -> (RuleSet, Vec<Problem>) {
+    let mut problems = Vec::new();
+    let files = config.sources.iter().flat_map(|source| files::read(source, &mut problems));
+    let files = Vec::from_iter(files);
+    let rules = build(&files, config, policy, &mut problems);
+
+    if rules.alerting().next().is_none() && !problems.iter().any(Problem::is_error) {
+        let names = Vec::from_iter(config.sources.iter().map(|source| source.to_string_lossy()));
+        let place = Place { file: names.join(", ").into(), line: 0 };
+        let cause = "no rule is left that could raise an alert; to add to the built-in rules, name \
+                     builtin too";
+        problems.push(place.error(cause));
+    }
+    problems.sort();
+    problems.dedup();
+    (rules, problems)
+}
+
+/// The rules of one file, for fuzzing.
+pub fn rules_from_text(text: &[u8], policy: Option<&Policy>) -> RuleSet {
+    let place = Place { file: "rules".into(), line: 0 };
+    let file = RuleFile { place, text: text.to_vec().into(), is_builtin: false };
+    build(&[file], &RuleConfig::default(), policy, &mut Vec::new())
+}
+
+fn build(
+    files: &[RuleFile],
+    config: &RuleConfig,
+    policy: Option<&Policy>,
+    problems: &mut Vec<Problem>,
+) -> RuleSet {
+    let (mut falco, mut sigma_documents) = (Collection::default(), Vec::new());
+    for file in files {
+        for document in documents(file, problems) {
+            let place = file.place.at(&document);
+            match &document.data {
+                Data::List(items) => falco.add(items, &file.place, problems),
+                _ if sigma::is_sigma(&document) => sigma_documents.push((file, document)),
+                _ if document.text_of("kind") == Some("Policy") => {
+                    problems.push(place.warning("skipped, since this is a policy; see --policy"));
+                }
+                _ => problems.push(place.error(
+                    "expected a list of Falco's rules, or a Sigma rule with title and detection",
+                )),
+            }
+        }
+    }
+
+    let mut tests = Tests::default();
+    let (mut linker, mut filters) = (Linker::default(), Vec::<Filter>::new());
+    for rule in falco.compile(&mut tests, problems) {
+        if rule.is_enabled {
+            let why = reach::why_never(&rule.condition, &tests, policy);
+            problems.extend(why.map(|why| never_fires(&rule.about, &rule.about.place, &why)));
+        }
+        let logic = Logic::Events { condition: rule.condition, message: rule.output };
+        linker.add(Draft { about: rule.about, logic, is_enabled: rule.is_enabled }, problems);
+    }
+    for (file, document) in sigma_documents {
+        let mut own = Vec::new();
+        let (tests, falco) = (&mut tests, &falco);
+        let mut context = Context { file: file.place.clone(), tests, problems: &mut own, falco };
+        let read = sigma::read(&document, file.is_builtin, &mut context);
+        let (about, logic) = match read {
+            Ok(Document::Rule(rule)) => {
+                explain_reach(&rule, tests, policy, &mut own);
+                let (condition, message) = (rule.condition, rule.message);
+                (rule.about, Logic::Events { condition, message })
+            }
+            Ok(Document::Correlation(about, text)) => (about, Logic::Correlation(text)),
+            Ok(Document::Foreign(about, source)) => {
+                let cause = format!("skipped, since it is for the log source {source}");
+                own.push(about.place.warning(format!("rule {:?}: {cause}", about.title)));
+                (about, Logic::Skipped)
+            }
+            Ok(Document::Filter(filter)) => {
+                filters.push(filter);
+                problems.append(&mut own);
+                continue;
+            }
+            Err(error) => {
+                problems.extend(own.into_iter().chain([error]));
+                continue;
+            }
+        };
+        problems.append(&mut own);
+        linker.add(Draft { about, logic, is_enabled: true }, problems);
+    }
+    linker.link(tests, &falco.switches, filters, config, problems)
+}
+
+fn never_fires(about: &About, place: &Place, why: &str) -> Problem {
+    place.warning(format!("rule {:?} can never fire: {why}", about.title))
+}
+
+/// `own` are the rule's problems so far. Its warnings are about fields that no event has.
+fn explain_reach(rule: &SigmaRule, tests: &Tests, policy: Option<&Policy>, own: &mut Vec<Problem>) {
+    if own.iter().any(Problem::is_error) {
+        return;
+    }
+    if !own.is_empty() && reach::why_never(&rule.condition, tests, None).is_some() {
+        own.iter_mut().for_each(|it| *it = never_fires(&rule.about, &it.place, &it.cause));
+    } else if let Some(why) = reach::why_never(&rule.condition, tests, policy) {
+        own.push(never_fires(&rule.about, &rule.about.place, &why));
+    }
+}
+
+fn documents(file: &RuleFile, problems: &mut Vec<Problem>) -> Vec<Node> {
+    let mut diagnostics = Vec::new();
+    let read = yaml_documents(&file.text, &mut diagnostics);
+    let mut documents = Vec::new();
+    for document in read.as_deref().unwrap_or_default() {
+        match &document.data {
+            Data::Null => {}
+            // A list of Sigma rules is what a conversion to JSON gives.
+            Data::List(items) if items.iter().any(sigma::is_sigma) => {
+                documents.extend_from_slice(items)
+            }
+            _ => documents.push(document.clone()),
+        }
+    }
+    if read.is_ok() && documents.is_empty() {
+        problems.push(file.place.warning("this file has no rules"));
+    }
+    // Descriptions are prose, in which typographic characters do no harm.
+    let prose = Vec::from_iter(documents.iter().flat_map(one_or_many).flat_map(prose_lines));
+    let is_prose = |line| {
+        prose.get(prose.partition_point(|it| it.end <= line)).is_some_and(|it| it.contains(&line))
+    };
+    diagnostics.retain(|it| it.code != Code::LookalikeCharacter || !is_prose(it.line));
+    // A rule that has lost a value to a tag would match other events than it says.
+    for diagnostic in diagnostics.iter_mut().filter(|it| it.code == Code::YamlTag) {
+        diagnostic.severity = policy::Severity::Error;
+    }
+    problems.extend(diagnostics.into_iter().chain(read.err()).map(|it| file.place.of_yaml(it)));
+    documents
+}
+
+/// The lines of those keys of a rule that only people read.
+fn prose_lines(rule: &Node) -> impl Iterator<Item = Range<usize>> {
+    const PROSE: [&str; 6] = ["title", "description", "desc", "output", "falsepositives", "author"];
+    let entries = rule.entries();
+    entries.iter().enumerate().filter(|(_, (key, _))| PROSE.contains(&&*key.value)).map(
+        |(at, (key, value))| {
+            let last_item = one_or_many(value).last().map_or(key.line, |item| item.line);
+            key.line..entries.get(at + 1).map_or(last_item + 1, |(next, _)| next.line)
+        },
+    )
+}

@@ -1,0 +1,293 @@
+//! Whether a rule can ever fire: whether a server logs a request that its condition could hold for.
+//!
+//! It tries requests made of the values that the rule names. In doubt, the rule can fire.
+
+use std::cell::Cell;
+
+use crate::event::{Field, Level, RefField, Stage, UserField, resources};
+use crate::field::Start;
+use crate::policy::{Effect, GroupResources, Policy, Resource, Rule, Text};
+use crate::select::condition::{Expr, Predicate, Test, Tests};
+
+/// The values that make up a request, in the order in which they are chosen.
+const CHOSEN: [Start; 6] = [
+    Start::ObjectRef(RefField::Resource),
+    Start::ObjectRef(RefField::ApiGroup),
+    Start::ObjectRef(RefField::Subresource),
+    Start::Top(Field::Verb),
+    Start::User(UserField::Username),
+    Start::ObjectRef(RefField::Namespace),
+];
+
+const VERBS: [&str; 13] = [
+    "create",
+    "update",
+    "patch",
+    "delete",
+    "deletecollection",
+    "post",
+    "put",
+    "get",
+    "list",
+    "watch",
+    "proxy",
+    "head",
+    "options",
+];
+
+/// The first this many of [`VERBS`] can have a body.
+const VERBS_WITH_BODY: usize = 7;
+
+const WITHOUT_SUBRESOURCES: [&str; 9] = [
+    "secrets",
+    "configmaps",
+    "events",
+    "endpoints",
+    "leases",
+    "roles",
+    "rolebindings",
+    "clusterroles",
+    "clusterrolebindings",
+];
+
+/// After evaluating this many tests, the search gives up.
+const MAX_WORK: usize = 2_000_000;
+
+#[derive(Clone, PartialEq)]
+enum Choice {
+    Absent,
+    Is(String),
+    /// A value that the rule does not name.
+    Other,
+}
+
+struct Search<'s> {
+    condition: &'s Expr,
+    tests: &'s Tests,
+    policy: Option<&'s Policy>,
+    /// Takes each request that the policy records to have its bodies.
+    assumes_bodies: bool,
+    work: Cell<usize>,
+}
+
+/// `policy` is the one under which the events are logged.
+pub fn why_never(condition: &Expr, tests: &Tests, policy: Option<&Policy>) -> Option<String> {
+    let can_fire = |policy, assumes_bodies| {
+        let search = Search { condition, tests, policy, assumes_bodies, work: Cell::new(0) };
+        search.finds(&mut Vec::new())
+    };
+    if !can_fire(None, true) {
+        let mut own = condition.tests().into_iter().map(|id| tests.get(id));
+        return Some(match own.any(|test| code_verdict(test) == Some(false)) {
+            true => "responseStatus.code is a number, such as 403".to_owned(),
+            false => "no request has the verb, stage and fields that it asks for".to_owned(),
+        });
+    }
+    policy.filter(|_| !can_fire(policy, false))?;
+    Some(match can_fire(policy, true) {
+        true => "the policy does not record the body that it needs".to_owned(),
+        false => "the policy does not record the requests that it is about".to_owned(),
+    })
+}
+
+/// `Some(false)` for a test on `responseStatus.code` that takes no status.
+fn code_verdict(test: &Test) -> Option<bool> {
+    let is_text = matches!(test.predicate, Predicate::Text { .. });
+    let takes_none = || !(0..600).any(|code| test.predicate.accepts(code.to_string().as_bytes()));
+    (is_text && test.field.is_response_code() && takes_none()).then_some(false)
+}
+
+impl Choice {
+    fn verdict(&self, predicate: &Predicate) -> Option<bool> {
+        match (self, predicate) {
+            (Self::Absent, _) => Some(*predicate == Predicate::Null),
+            (_, Predicate::Related(..)) => None,
+            (Self::Is(text), _) => Some(predicate.accepts(text.as_bytes())),
+            (Self::Other, Predicate::Exists) => Some(true),
+            (Self::Other, Predicate::Null) => Some(false),
+            (Self::Other, Predicate::Text { patterns, .. }) if patterns.is_empty() => Some(false),
+            (Self::Other, _) => None,
+        }
+    }
+
+    fn text(&self) -> &str {
+        match self {
+            Self::Absent => "",
+            Self::Is(text) => text,
+            Self::Other => "\0",
+        }
+    }
+
+    /// Whether a list of a policy's rule allows it. `None` if it allows some such values.
+    fn is_in(&self, list: &[Text]) -> Option<bool> {
+        let is_listed = list.iter().any(|text| text.value.eq_ignore_ascii_case(self.text()));
+        if list.is_empty() || is_listed {
+            Some(true)
+        } else {
+            (*self != Self::Other).then_some(false)
+        }
+    }
+}
+
+impl Search<'_> {
+    fn finds(&self, chosen: &mut Vec<Choice>) -> bool {
+        if self.work.get() > MAX_WORK {
+            return true;
+        }
+        if !self.may_hold(chosen, None) {
+            return false;
+        }
+        if chosen.len() == CHOSEN.len() {
+            return self.logged_as(chosen).into_iter().any(|it| self.may_hold(chosen, Some(it)));
+        }
+        self.choices(chosen).into_iter().any(|choice| {
+            chosen.push(choice);
+            let is_found = self.finds(chosen);
+            chosen.pop();
+            is_found
+        })
+    }
+
+    fn choices(&self, chosen: &[Choice]) -> Vec<Choice> {
+        let start = CHOSEN[chosen.len()];
+        let resource = chosen.first().map_or("", Choice::text);
+        let groups = resources::all().filter(|known| known.plural == resource).map(|it| it.group);
+        let as_choice =
+            |text: &str| if text.is_empty() { Choice::Absent } else { Choice::Is(text.into()) };
+        let mut choices = match start {
+            Start::Top(Field::Verb) => return VERBS.map(as_choice).into(),
+            Start::ObjectRef(_) if chosen.first() == Some(&Choice::Absent) => {
+                return vec![Choice::Absent];
+            }
+            Start::ObjectRef(RefField::Subresource) if WITHOUT_SUBRESOURCES.contains(&resource) => {
+                return vec![Choice::Absent];
+            }
+            Start::ObjectRef(RefField::ApiGroup) if self.policy.is_some() => {
+                Vec::from_iter(groups.map(as_choice))
+            }
+            _ => Vec::new(),
+        };
+        if !choices.is_empty() {
+            return choices;
+        }
+        for test in self.condition.tests().into_iter().map(|id| self.tests.get(id)) {
+            if let (Predicate::Text { exact, .. }, true) =
+                (&test.predicate, test.field.scanned() == Some(start))
+            {
+                choices.extend(
+                    exact.iter().map(|text| Choice::Is(String::from_utf8_lossy(text).into())),
+                );
+            }
+            self.work.set(self.work.get() + 1);
+        }
+        choices.extend([Choice::Other, Choice::Absent]);
+        choices
+    }
+
+    /// `logged` is the stage and level of the event, once the request is whole.
+    fn may_hold(&self, chosen: &[Choice], logged: Option<(Stage, Level)>) -> bool {
+        let verb = chosen.get(3).map_or("", Choice::text);
+        let lacks = |field: &crate::field::Field| {
+            let Some((stage, level)) = logged else { return false };
+            let needed = match field.within() {
+                Some(Field::RequestObject) if !VERBS[..VERBS_WITH_BODY].contains(&verb) => {
+                    return true;
+                }
+                Some(Field::RequestObject) => Level::Request,
+                Some(Field::ResponseObject) => Level::RequestResponse,
+                Some(Field::ResponseStatus) => Level::Metadata,
+                _ => return false,
+            };
+            stage == Stage::RequestReceived || level < needed
+        };
+        let verdict = |id| {
+            self.work.set(self.work.get() + 1);
+            let test @ Test { field, predicate } = self.tests.get(id);
+            let place = CHOSEN.iter().position(|start| field.scanned() == Some(*start));
+            match (place.and_then(|place| chosen.get(place)), logged) {
+                (Some(choice), _) => choice.verdict(predicate),
+                _ if field.is_in_no_event() || lacks(field) => Choice::Absent.verdict(predicate),
+                (_, Some((stage, _))) if field.scanned() == Some(Start::Top(Field::Stage)) => {
+                    Choice::Is(stage.name().into()).verdict(predicate)
+                }
+                _ if chosen.is_empty() => code_verdict(test),
+                _ => None,
+            }
+        };
+        self.condition.verdict(&verdict) != Some(false)
+    }
+
+    /// The stages and levels at which such a request may be logged.
+    fn logged_as(&self, chosen: &[Choice]) -> Vec<(Stage, Level)> {
+        let Some(policy) = self.policy else {
+            return Stage::ALL.map(|stage| (stage, Level::RequestResponse)).into();
+        };
+        let mut effects: Vec<&Effect> = Vec::new();
+        for (index, rule) in policy.rules().iter().enumerate() {
+            self.work.set(self.work.get() + 1);
+            let verdict = applies(rule, chosen);
+            effects.extend((verdict != Some(false)).then(|| policy.effect(index)));
+            if verdict == Some(true) {
+                break;
+            }
+        }
+        let logged = |stage| {
+            let level = effects.iter().filter(|it| it.records(stage)).map(|it| it.level).max()?;
+            Some((stage, if self.assumes_bodies { Level::RequestResponse } else { level }))
+        };
+        // A panic is no way for a rule to fire that anyone would count on.
+        Stage::ALL.into_iter().filter(|stage| *stage != Stage::Panic).filter_map(logged).collect()
+    }
+}
+
+/// Whether a policy's rule matches such requests. `None` if it may match some of them.
+fn applies(rule: &Rule, chosen: &[Choice]) -> Option<bool> {
+    let [resource, group, subresource, verb, user, namespace] = chosen else { return None };
+    let perhaps_unless_empty = |list: &[Text]| list.is_empty().then_some(true);
+    let mut verdicts = vec![
+        verb.is_in(&rule.verbs),
+        user.is_in(&rule.users),
+        perhaps_unless_empty(&rule.user_groups),
+    ];
+    if *resource == Choice::Absent {
+        verdicts.extend([
+            Some(!rule.is_for_resources()),
+            perhaps_unless_empty(&rule.non_resource_urls),
+        ]);
+    } else {
+        verdicts
+            .extend([Some(rule.non_resource_urls.is_empty()), namespace.is_in(&rule.namespaces)]);
+        let each = rule.resources.iter().map(|entry| covers(entry, [group, resource, subresource]));
+        let each = Vec::from_iter(each);
+        if !each.is_empty() && !each.contains(&Some(true)) {
+            verdicts.push((!each.contains(&None)).then_some(false));
+        }
+    }
+    if verdicts.contains(&Some(false)) {
+        Some(false)
+    } else {
+        (!verdicts.contains(&None)).then_some(true)
+    }
+}
+
+fn covers(entry: &GroupResources, [group, resource, subresource]: [&Choice; 3]) -> Option<bool> {
+    // A value that the rule does not name may be the very one that the policy names.
+    let asked = |own: [&str; 3]| {
+        let or_own = |choice: &Choice, own: &str| {
+            if *choice == Choice::Other && !own.is_empty() { own } else { choice.text() }.to_owned()
+        };
+        Resource {
+            group: or_own(group, own[0]),
+            resource: or_own(resource, own[1]),
+            subresource: or_own(subresource, own[2]),
+            ..Resource::default()
+        }
+    };
+    if entry.covers(&asked([""; 3])) {
+        return entry.resource_names.is_empty().then_some(true);
+    }
+    let patterns = entry.resources.iter().map(|pattern| pattern.value.as_str()).chain([""]);
+    let mut halves = patterns.map(|pattern| pattern.split_once('/').unwrap_or((pattern, "")));
+    let may_cover = |(parent, child)| entry.covers(&asked([&entry.group.value, parent, child]));
+    (!halves.any(may_cover)).then_some(false)
+}

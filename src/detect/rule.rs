@@ -1,0 +1,210 @@
+//! Rules as they are run, whichever language they were written in.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::problems::Place;
+use super::template::Template;
+use crate::field::Field;
+use crate::select::condition::{Conditions, Order};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    #[default]
+    Info,
+    Low,
+    Medium,
+    High,
+    Critical,
+}
+
+/// One of Falco's priorities, as Falco prints it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Priority(pub &'static str);
+
+/// Of several with one severity, the last is the one that a Sigma rule gets.
+const PRIORITIES: [(&str, Severity); 8] = [
+    ("Emergency", Severity::Critical),
+    ("Alert", Severity::Critical),
+    ("Critical", Severity::Critical),
+    ("Error", Severity::High),
+    ("Warning", Severity::Medium),
+    ("Notice", Severity::Low),
+    ("Debug", Severity::Info),
+    ("Informational", Severity::Info),
+];
+
+impl Severity {
+    pub const ALL: [Self; 5] = [Self::Info, Self::Low, Self::Medium, Self::High, Self::Critical];
+
+    pub fn name(self) -> &'static str {
+        ["info", "low", "medium", "high", "critical"][self as usize]
+    }
+
+    /// Takes Sigma's `informational` too.
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.to_ascii_lowercase();
+        let name = if text == "informational" { "info" } else { &text };
+        Self::ALL.into_iter().find(|severity| severity.name() == name)
+    }
+
+    pub fn priority(self) -> Priority {
+        Priority(PRIORITIES.iter().rfind(|row| row.1 == self).map_or("", |row| row.0))
+    }
+}
+
+impl Priority {
+    pub fn parse(text: &str) -> Option<(Self, Severity)> {
+        let name = if text.eq_ignore_ascii_case("info") { "Informational" } else { text };
+        let row = PRIORITIES.iter().find(|row| row.0.eq_ignore_ascii_case(name))?;
+        Some((Self(row.0), row.1))
+    }
+}
+
+/// Which rules are run.
+#[derive(Debug, Clone)]
+pub struct RuleConfig {
+    /// Each is `builtin`, a file or a folder.
+    pub sources: Vec<PathBuf>,
+    /// Titles, names or IDs, with `*` as a wildcard.
+    pub disabled: Vec<String>,
+    pub min_severity: Severity,
+    pub first_match: bool,
+}
+
+/// The built-in rules, all of them.
+impl Default for RuleConfig {
+    fn default() -> Self {
+        let (sources, disabled) = (vec!["builtin".into()], Vec::new());
+        Self { sources, disabled, min_severity: Severity::Info, first_match: false }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// These are Sigma rules too.
+    Builtin,
+    Sigma,
+    Falco,
+}
+
+/// What an alert says of its rule.
+#[derive(Debug, Clone)]
+pub struct About {
+    pub title: String,
+    /// Only Sigma has an ID, and a name beside the title.
+    pub id: Option<String>,
+    pub name: Option<String>,
+    pub severity: Severity,
+    pub priority: Priority,
+    pub tags: Vec<String>,
+    pub author: String,
+    pub origin: Origin,
+    pub place: Place,
+}
+
+impl About {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.id.iter().chain(&self.name).chain([&self.title]).map(String::as_str)
+    }
+}
+
+/// What rules and correlations have in common.
+#[derive(Debug)]
+pub struct Trigger {
+    pub about: Arc<About>,
+    /// Tells it from all others, and is the same in every run.
+    pub key: u128,
+    /// Without this it only feeds correlations.
+    pub raises_alerts: bool,
+    pub feeds: Vec<Feed>,
+}
+
+/// The place of a rule in a correlation's list of rules.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Feed {
+    pub correlation: usize,
+    pub slot: usize,
+}
+
+/// A rule on single events.
+#[derive(Debug)]
+pub struct Rule {
+    pub trigger: Trigger,
+    pub message: Template,
+    /// The fields that the correlations above it need, by name.
+    pub watched: Vec<(Arc<str>, Field)>,
+}
+
+#[derive(Debug)]
+pub struct Correlation {
+    pub trigger: Trigger,
+    pub message: Template,
+    pub measure: Measure,
+    /// In microseconds.
+    pub timespan: i64,
+    /// The measure must be within all of these. `None` in place of an order is "not equal".
+    pub bounds: Vec<(Option<Order>, f64)>,
+    /// One for each of its rules.
+    pub slots: Vec<Slot>,
+}
+
+/// The names of the fields that a correlation takes from the events of one of its rules.
+#[derive(Debug)]
+pub struct Slot {
+    pub group_by: Vec<Arc<str>>,
+    pub measured: Option<Arc<str>>,
+}
+
+/// What a correlation works out over a window.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Measure {
+    Requests,
+    DistinctValues,
+    DistinctRules,
+    /// How many of its rules, from the first on, have matched one after the other.
+    RulesInOrder,
+    Sum,
+    Average,
+    /// From 0 to 100.
+    Percentile(f64),
+}
+
+#[derive(Debug)]
+pub struct RuleSet {
+    /// Each has the condition with its own index.
+    pub(super) rules: Vec<Rule>,
+    pub(super) conditions: Arc<Conditions>,
+    pub(super) correlations: Vec<Correlation>,
+    /// Of Falco's rules, only the first that matches an event fires.
+    pub(super) first_match: bool,
+}
+
+impl Rule {
+    pub fn is_falco(&self) -> bool {
+        self.trigger.about.origin == Origin::Falco
+    }
+}
+
+impl RuleSet {
+    /// The title and severity of each rule that raises alerts.
+    pub fn alerting(&self) -> impl Iterator<Item = (&str, Severity)> {
+        let triggers = self.rules.iter().map(|rule| &rule.trigger);
+        let triggers = triggers.chain(self.correlations.iter().map(|it| &it.trigger));
+        let alerting = triggers.filter(|trigger| trigger.raises_alerts);
+        alerting.map(|trigger| (trigger.about.title.as_str(), trigger.about.severity))
+    }
+}
+
+/// A hash that nobody can steer, of texts that cannot run into each other. State folders store such
+/// keys, and the IDs of alerts are made of them, so what goes into one must never change.
+pub fn key_of<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> u128 {
+    let mut hasher = blake3::Hasher::new();
+    for part in parts {
+        hasher.update(&(part.as_ref().len() as u64).to_le_bytes()).update(part.as_ref());
+    }
+    u128::from_le_bytes(*hasher.finalize().as_bytes().first_chunk().expect("a hash has 32 bytes"))
+}

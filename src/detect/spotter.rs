@@ -1,0 +1,178 @@
+//! Matches events against the rules, and notes what is needed of those that match.
+
+use std::sync::Arc;
+
+use super::rule::{Rule, RuleSet, key_of};
+use super::template::{Gap, Shown, cut, in_falco_style, in_plain_words, shown};
+use crate::event::{DryRun, Event, Field, Stage, UserField};
+use crate::field::{Outcome, lower_case, number};
+use crate::json::Value;
+use crate::redact::Redactor;
+use crate::select::condition::{Matcher, Scope};
+
+/// The events of one block that matched a rule.
+pub struct Sightings {
+    pub(super) rules: Arc<RuleSet>,
+    pub(super) list: Vec<Sighting>,
+    /// The rules that have, for the first time on this worker, lacked a body that they need.
+    pub(super) blind: Vec<usize>,
+    bytes: usize,
+}
+
+pub(super) struct Sighting {
+    /// The same for all stages of a request.
+    pub request: u128,
+    pub stage: Option<Stage>,
+    pub time: Option<i64>,
+    pub audit_id: Arc<str>,
+    pub user: Arc<str>,
+    pub outcome: Outcome,
+    pub hits: Vec<Hit>,
+}
+
+pub(super) struct Hit {
+    pub rule: usize,
+    pub message: String,
+    pub fields: Vec<(Arc<str>, Shown)>,
+    /// The rule's watched fields, less those that are missing.
+    pub watched: Vec<Watched>,
+}
+
+pub(super) struct Watched {
+    pub name: Arc<str>,
+    /// Of the value before redaction, in lower case.
+    pub key: u128,
+    pub number: Option<f64>,
+    pub shown: String,
+}
+
+pub struct Spotter {
+    matcher: Matcher,
+    redactor: Arc<Redactor>,
+    found: Sightings,
+}
+
+impl Sightings {
+    fn none(rules: Arc<RuleSet>) -> Self {
+        Self { rules, list: Vec::new(), blind: Vec::new(), bytes: 0 }
+    }
+
+    /// Roughly the bytes of memory that they take.
+    pub fn memory(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl Spotter {
+    /// Rules see an event as it is. What their alerts show of it has passed `redactor`.
+    pub fn new(rules: Arc<RuleSet>, redactor: Arc<Redactor>) -> Self {
+        let matcher = Matcher::new(rules.conditions.clone());
+        Self { matcher, redactor, found: Sightings::none(rules) }
+    }
+
+    pub fn rules(&self) -> &Arc<RuleSet> {
+        &self.found.rules
+    }
+
+    #[inline]
+    pub fn look_at(&mut self, event: &Event) {
+        let Sightings { rules, list, bytes, .. } = &mut self.found;
+        let scope = Scope::new(event, &rules.conditions.tests);
+        let matching = self.matcher.holding(&scope);
+        if !matching.is_empty() {
+            let sighting = sighting(rules, matching, &scope, &self.redactor);
+            let texts = sighting.hits.iter().map(|hit| size_of::<Hit>() + 2 * hit.message.len());
+            *bytes += size_of::<Sighting>() + texts.sum::<usize>();
+            list.push(sighting);
+        }
+    }
+
+    /// What was found since the last call.
+    pub fn take(&mut self) -> Sightings {
+        let none = Sightings::none(self.found.rules.clone());
+        self.found.blind = self.matcher.take_newly_blind();
+        std::mem::replace(&mut self.found, none)
+    }
+}
+
+fn sighting(rules: &RuleSet, matching: &[usize], scope: &Scope, redactor: &Redactor) -> Sighting {
+    let event = scope.event;
+    let json = redactor.redacted(event);
+    let redacted = json.as_deref().map(Event::parse_edited);
+    let safe = &Scope::new(redacted.as_ref().unwrap_or(event), &rules.conditions.tests);
+
+    let outcome = Outcome::of(event);
+    let (mut hits, mut falco_is_done) = (Vec::new(), false);
+    for &index in matching {
+        let rule = &rules.rules[index];
+        if rule.is_falco() && std::mem::replace(&mut falco_is_done, rules.first_match) {
+            continue;
+        }
+        let watched = rule.watched.iter().filter_map(|(name, field)| {
+            let texts = scope.texts(field);
+            Some(Watched {
+                name: name.clone(),
+                key: key_of(texts.iter().map(|text| lower_case(text))),
+                number: number(texts.first()?).filter(|number| number.is_finite()),
+                shown: in_plain_words(shown(safe, field)).unwrap_or_default(),
+            })
+        });
+        let mut fields = Vec::new();
+        let message = match (rule.trigger.raises_alerts, rule.is_falco()) {
+            (false, _) => String::new(),
+            (true, true) => falco_message(rule, safe, &mut fields),
+            (true, false) => sigma_message(rule, safe, outcome),
+        };
+        hits.push(Hit { rule: index, message, fields, watched: watched.collect() });
+    }
+
+    let text = |value: Option<Value>| -> Arc<str> {
+        cut(value.and_then(Value::as_str).unwrap_or_default().into_owned(), "…").into()
+    };
+    Sighting {
+        request: request_key(event),
+        stage: event.stage(),
+        time: event.time(),
+        audit_id: text(safe.event.get(Field::AuditId)),
+        user: text(safe.event.user(UserField::Username)),
+        outcome,
+        hits,
+    }
+}
+
+/// A caller can choose its audit ID, and could hide behind an earlier request by using that again.
+fn request_key(event: &Event) -> u128 {
+    let text =
+        |value: Option<Value<'_>>| value.and_then(Value::as_str).unwrap_or_default().into_owned();
+    let received = event.micros(Field::RequestReceivedTimestamp).unwrap_or_default().to_string();
+    let [id, verb, uri] = [Field::AuditId, Field::Verb, Field::RequestUri].map(|it| event.get(it));
+    key_of([text(id), text(verb), text(uri), text(event.user(UserField::Username)), received])
+}
+
+fn falco_message(rule: &Rule, scope: &Scope, fields: &mut Vec<(Arc<str>, Shown)>) -> String {
+    rule.message.render(true, "<NA>", |(name, field)| {
+        let value = shown(scope, field?);
+        let text = in_falco_style(&value);
+        if !fields.iter().any(|(known, _)| known == name) {
+            fields.push((name.clone(), value));
+        }
+        text
+    })
+}
+
+fn sigma_message(rule: &Rule, scope: &Scope, outcome: Outcome) -> String {
+    let took_effect = matches!(outcome, Outcome::Succeeded | Outcome::Unknown);
+    let fill = |(_, field): Gap| in_plain_words(shown(scope, field?));
+    let message = rule.message.render(took_effect, "(unknown)", fill);
+    let code = scope.event.response_code().unwrap_or_default();
+    match outcome {
+        Outcome::Succeeded => message,
+        Outcome::Refused => format!("{message} (refused, {code})"),
+        Outcome::Failed => format!("{message} (failed, {code})"),
+        Outcome::DryRun => format!("{message} (dry run)"),
+        Outcome::Unknown if scope.event.dry_run() == DryRun::Perhaps => {
+            format!("{message} (perhaps a dry run)")
+        }
+        Outcome::Unknown => format!("{message} (no answer yet)"),
+    }
+}

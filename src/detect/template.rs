@@ -1,0 +1,237 @@
+//! The message of an alert, with gaps for fields: Falco's `output`, or Sigma's `alert-message`.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::field::{Field, FieldError, Transformer, falco_field_names};
+use crate::select::condition::{Operand, Scope, Tests, compile_operand, parse_operand};
+
+/// Falco cuts a list here. The values in other messages are cut here too.
+const MAX_SHOWN_BYTES: usize = 1023;
+
+const MAX_WIDTH: usize = 4096;
+
+#[derive(Debug, Clone, Default)]
+pub struct Template {
+    parts: Vec<Part>,
+}
+
+#[derive(Debug, Clone)]
+enum Part {
+    Text(String),
+    /// Falco's `%20field` has a width.
+    Gap {
+        name: Arc<str>,
+        field: Option<Field>,
+        width: Option<usize>,
+    },
+    /// The words for a request that took effect, and for one that did not.
+    Tense(String, String),
+    /// It is left out if a field in it is missing.
+    Optional(Vec<Part>),
+}
+
+/// The values of a field, as an alert shows them.
+#[derive(Debug, Clone, Serialize)]
+#[serde(untagged)]
+pub enum Shown {
+    Missing,
+    One(String),
+    List(Vec<String>),
+}
+
+/// A field's name in a template, and the field. That is `None` for what a correlation fills in.
+pub type Gap<'t> = (&'t Arc<str>, Option<&'t Field>);
+
+impl Template {
+    pub fn falco(text: &str, tests: &mut Tests) -> Result<Self, FieldError> {
+        // Falco replaces this with the fields of its `-p` option, and by default with nothing.
+        let text = text.replace("%container.info", "");
+        let (mut parts, mut rest) = (Vec::new(), text.trim());
+        while let Some((before, after)) = rest.split_once('%') {
+            let name = after.trim_start_matches(|character: char| character.is_ascii_digit());
+            let width = Some(&after[..after.len() - name.len()]).filter(|it| !it.is_empty());
+            let width = width.map(|digits| digits.parse().unwrap_or(MAX_WIDTH).min(MAX_WIDTH));
+            let (operand, after) = falco_gap(name)?;
+            let field = Some(compile_operand(&operand, tests)?);
+            parts.push(Part::Text(before.to_owned()));
+            parts.push(Part::Gap { name: name[..name.len() - after.len()].into(), field, width });
+            rest = after;
+        }
+        parts.push(Part::Text(rest.to_owned()));
+        Ok(Self { parts })
+    }
+
+    /// Has `{field}`, `[did|tried to do]` and `<optional>`. `given` are names that are no fields.
+    pub fn sigma(text: &str, given: &[&str], tests: &mut Tests) -> Result<Self, String> {
+        let (mut parts, mut outer, mut rest) = (Vec::new(), None, text.trim());
+        while let Some(at) = rest.find(['{', '[', '<', '>', '\\']) {
+            parts.push(Part::Text(rest[..at].to_owned()));
+            let (sign, after) = (rest.as_bytes()[at], &rest[at + 1..]);
+            let up_to = |end| after.split_once(end).ok_or(format!("the message lacks a {end}"));
+            rest = match (sign, outer.take()) {
+                (b'<', None) => {
+                    outer = Some(std::mem::take(&mut parts));
+                    after
+                }
+                (b'>', Some(before)) => {
+                    let optional = Part::Optional(std::mem::replace(&mut parts, before));
+                    parts.push(optional);
+                    after
+                }
+                (b'<' | b'>', _) => return Err("write \\< or \\> for such a sign".to_owned()),
+                (_, before) => {
+                    outer = before;
+                    let (part, after) = match sign {
+                        b'{' => {
+                            let (name, after) = up_to('}')?;
+                            let field = (!given.contains(&name))
+                                .then(|| Field::named_leniently(name, &mut tests.paths));
+                            let field = field.transpose()?.map(|(field, _)| field);
+                            (Part::Gap { name: name.into(), field, width: None }, after)
+                        }
+                        b'[' => {
+                            let (words, after) = up_to(']')?;
+                            let (did, tried) = words.split_once('|').ok_or("[ ] needs a |")?;
+                            (Part::Tense(did.to_owned(), tried.to_owned()), after)
+                        }
+                        _ => {
+                            let (escaped, after) = after.split_at(after.ceil_char_boundary(1));
+                            (Part::Text(escaped.to_owned()), after)
+                        }
+                    };
+                    parts.push(part);
+                    after
+                }
+            };
+        }
+        parts.push(Part::Text(rest.to_owned()));
+        if outer.is_some() { Err("the message lacks a >".to_owned()) } else { Ok(Self { parts }) }
+    }
+
+    pub fn gaps(&self) -> impl Iterator<Item = Gap<'_>> {
+        let flat = self.parts.iter().flat_map(|part| match part {
+            Part::Optional(inner) => &inner[..],
+            other => std::slice::from_ref(other),
+        });
+        flat.filter_map(|part| match part {
+            Part::Gap { name, field, .. } => Some((name, field.as_ref())),
+            _ => None,
+        })
+    }
+
+    /// `fill` gives the text of each gap, in order, or `None` if its field is missing.
+    pub fn render(
+        &self,
+        took_effect: bool,
+        missing: &str,
+        mut fill: impl FnMut(Gap) -> Option<String>,
+    ) -> String {
+        let mut message = String::with_capacity(160);
+        write_parts(&mut message, &self.parts, took_effect, missing, &mut fill);
+        message
+    }
+}
+
+/// Returns whether no field was missing.
+fn write_parts(
+    out: &mut String,
+    parts: &[Part],
+    took_effect: bool,
+    missing: &str,
+    fill: &mut dyn FnMut(Gap) -> Option<String>,
+) -> bool {
+    let mut is_complete = true;
+    for part in parts {
+        match part {
+            Part::Text(text) => *out += text,
+            Part::Tense(did, tried) => *out += if took_effect { did } else { tried },
+            Part::Gap { name, field, width } => {
+                let text = fill((name, field.as_ref()));
+                is_complete &= text.is_some();
+                match (text.as_deref().unwrap_or(missing), *width) {
+                    (text, Some(width)) => *out += &format!("{text:width$.width$}"),
+                    (text, None) => *out += text,
+                }
+            }
+            Part::Optional(inner) => {
+                let before = out.len();
+                if !write_parts(out, inner, took_effect, missing, fill) {
+                    out.truncate(before);
+                }
+            }
+        }
+    }
+    is_complete
+}
+
+/// The longest name that is a field wins, so text may follow a field without a space.
+fn falco_gap(text: &str) -> Result<(Operand, &str), String> {
+    let is_call = |name: &str| text.strip_prefix(name).is_some_and(|rest| rest.starts_with('('));
+    if Transformer::NAMED.iter().any(|(name, _)| is_call(name)) {
+        return parse_operand(text);
+    }
+    let known = falco_field_names().iter().filter(|name| text.starts_with(name.as_str()));
+    let is_in_path =
+        |character: char| character.is_ascii_alphanumeric() || "._".contains(character);
+    let mut end = known.map(String::len).max().unwrap_or_else(|| {
+        text.split(|character| !is_in_path(character))
+            .next()
+            .unwrap_or("")
+            .trim_end_matches('.')
+            .len()
+    });
+    if end == 0 {
+        return Err("a % in the output must be followed by a field".to_owned());
+    }
+    if text[end..].starts_with('[') {
+        end += text[end..].find(']').ok_or("a [ in the output has no ]")? + 1;
+    }
+    Ok((parse_operand(&text[..end])?.0, &text[end..]))
+}
+
+pub fn shown(scope: &Scope, field: &Field) -> Shown {
+    let lossy = |text: Vec<u8>| {
+        String::from_utf8(text)
+            .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned())
+    };
+    let mut texts = Vec::from_iter(scope.texts(field).into_iter().map(lossy));
+    match texts.len() {
+        0 => Shown::Missing,
+        1 if !field.is_falco_list() => Shown::One(texts.remove(0)),
+        _ => Shown::List(texts),
+    }
+}
+
+pub fn in_falco_style(value: &Shown) -> Option<String> {
+    match value {
+        Shown::Missing => None,
+        Shown::One(text) => Some(text.clone()),
+        Shown::List(texts) => Some(cut(format!("({})", texts.join(",")), "")),
+    }
+}
+
+/// A list has each value once, with commas between them.
+pub fn in_plain_words(value: Shown) -> Option<String> {
+    let text = match value {
+        Shown::Missing => return None,
+        Shown::One(text) => text,
+        Shown::List(mut texts) => {
+            let mut seen = std::collections::HashSet::new();
+            texts.retain(|text| seen.insert(text.clone()));
+            texts.join(", ")
+        }
+    };
+    Some(cut(text, "…"))
+}
+
+/// `mark` is added if something was cut off.
+pub fn cut(mut text: String, mark: &str) -> String {
+    if text.len() > MAX_SHOWN_BYTES {
+        text.truncate(text.floor_char_boundary(MAX_SHOWN_BYTES));
+        text += mark;
+        text.shrink_to_fit();
+    }
+    text
+}

@@ -1,0 +1,207 @@
+//! The fields of Falco's `k8saudit` and `json` plugins. `docs/conditions.md` lists where they
+//! depart from Falco's.
+
+use std::sync::LazyLock;
+
+use super::body::{BodyPaths, pointer_keys};
+use super::falco_values::{Clock, FromList, Take};
+use super::kinds::{Body, Field, Path};
+
+/// The fields that are one value of the event, each with its JSON pointer.
+const POINTERS: [(&str, &str); 33] = [
+    ("auditid", "/auditID"),
+    ("stage", "/stage"),
+    ("verb", "/verb"),
+    ("uri", "/requestURI"),
+    ("useragent", "/userAgent"),
+    ("user.name", "/user/username"),
+    ("impuser.name", "/impersonatedUser/username"),
+    ("auth.decision", "/annotations/authorization.k8s.io~1decision"),
+    ("auth.reason", "/annotations/authorization.k8s.io~1reason"),
+    ("auth.openshift.decision", "/annotations/authentication.openshift.io~1decision"),
+    ("auth.openshift.username", "/annotations/authentication.openshift.io~1username"),
+    (
+        "validations.admission.policy.failure",
+        "/annotations/validation.policy.admission.k8s.io~1validation_failure",
+    ),
+    ("security.pod.violations", "/annotations/pod-security.kubernetes.io~1audit-violations"),
+    ("cluster.name", "/annotations/cluster_name"),
+    ("target.name", "/objectRef/name"),
+    ("target.namespace", "/objectRef/namespace"),
+    ("target.resource", "/objectRef/resource"),
+    ("target.subresource", "/objectRef/subresource"),
+    ("req.configmap.name", "/objectRef/name"),
+    ("resp.name", "/responseObject/metadata/name"),
+    ("response.code", "/responseStatus/code"),
+    ("response.reason", "/responseStatus/reason"),
+    ("req.configmap.obj", "/requestObject/data"),
+    ("req.service.type", "/requestObject/spec/type"),
+    ("req.binding.role", "/requestObject/roleRef/name"),
+    ("req.pod.host_ipc", "/requestObject/spec/hostIPC"),
+    ("req.pod.host_network", "/requestObject/spec/hostNetwork"),
+    ("req.pod.host_pid", "/requestObject/spec/hostPID"),
+    ("req.container.host_network", "/requestObject/spec/hostNetwork"),
+    ("req.pod.run_as_user", "/requestObject/spec/securityContext/runAsUser"),
+    ("req.pod.run_as_group", "/requestObject/spec/securityContext/runAsGroup"),
+    ("req.pod.fs_group", "/requestObject/spec/securityContext/fsGroup"),
+    ("req.container.image", "/requestObject/spec/containers/0/image"),
+];
+
+/// The fields that are worked out from a list: the list's pointer, and what is taken from it.
+const LISTS: [(&str, &str, Take); 21] = [
+    ("user.groups", "/user/groups", Take::Member(&[])),
+    ("sourceips", "/sourceIPs", Take::Member(&[])),
+    ("req.binding.subjects", SUBJECTS, Take::Member(&[])),
+    ("req.binding.subjects.user_names", SUBJECTS, Take::SubjectNames("User")),
+    ("req.binding.subjects.group_names", SUBJECTS, Take::SubjectNames("Group")),
+    ("req.binding.subjects.serviceaccount_names", SUBJECTS, Take::SubjectNames("ServiceAccount")),
+    ("req.binding.subjects.serviceaccount_ns_names", SUBJECTS, Take::AccountNames),
+    ("req.role.rules", RULES, Take::Member(&[])),
+    ("req.role.rules.apiGroups", RULES, Take::Flattened(&["apiGroups"])),
+    ("req.role.rules.resources", RULES, Take::Flattened(&["resources"])),
+    ("req.role.rules.verbs", RULES, Take::Flattened(&["verbs"])),
+    ("req.role.rules.nonResourceURLs", RULES, Take::Flattened(&["nonResourceURLs"])),
+    (
+        "req.pod.supplemental_groups",
+        "/requestObject/spec/securityContext/supplementalGroups",
+        Take::Member(&[]),
+    ),
+    ("req.pod.volumes.hostpath", VOLUMES, Take::Member(&["hostPath", "path"])),
+    ("req.pod.volumes.flexvolume_driver", VOLUMES, Take::Member(&["flexVolume", "driver"])),
+    ("req.pod.volumes.volume_type", VOLUMES, Take::VolumeTypes),
+    ("req.service.ports", "/requestObject/spec/ports", Take::Whole),
+    ("req.volume.hostpath", VOLUMES, Take::HasHostPath),
+    ("req.container.image.repository", CONTAINERS, Take::FirstRepository),
+    ("req.container.privileged", CONTAINERS, Take::AnyPrivileged),
+    ("req.binding.subject.has_name", "", Take::True),
+];
+
+const SUBJECTS: &str = "/requestObject/subjects";
+const RULES: &str = "/requestObject/rules";
+const VOLUMES: &str = "/requestObject/spec/volumes";
+const CONTAINERS: &str = "/requestObject/spec/containers";
+
+const CONTAINER_KINDS: [&str; 3] = ["containers", "initContainers", "ephemeralContainers"];
+
+/// The fields under `req.pod.KIND.`, for each kind of container.
+const OF_CONTAINERS: [(&str, Take); 15] = [
+    ("name", Take::Required("name")),
+    ("image", Take::Required("image")),
+    ("image.repository", Take::Repositories),
+    ("command", Take::Joined("command")),
+    ("args", Take::Joined("args")),
+    ("privileged", Take::Member(&["securityContext", "privileged"])),
+    ("allow_privilege_escalation", Take::Member(&["securityContext", "allowPrivilegeEscalation"])),
+    ("read_only_fs", Take::Member(&["securityContext", "readOnlyRootFilesystem"])),
+    ("run_as_user", Take::Member(&["securityContext", "runAsUser"])),
+    ("run_as_group", Take::Member(&["securityContext", "runAsGroup"])),
+    ("proc_mount", Take::Member(&["securityContext", "procMount"])),
+    ("add_capabilities", Take::Flattened(&["securityContext", "capabilities", "add"])),
+    ("eff_run_as_user", Take::EffectiveId("runAsUser")),
+    ("eff_run_as_group", Take::EffectiveId("runAsGroup")),
+    ("host_port", Take::HostPorts),
+];
+
+/// The fields that are the event's time, each with its format for `strftime`.
+const CLOCKS: [(&str, &str); 9] = [
+    ("jevt.rawtime", "%s%N"),
+    ("json.rawtime", "%s%N"),
+    ("evt.rawtime", "%s%N"),
+    ("evt.rawtime.s", "%s"),
+    ("evt.time", "%T%.9f"),
+    ("evt.time.s", "%T"),
+    ("evt.time.iso8601", "%FT%T%.9f%z"),
+    ("evt.datetime", "%F %T%.9f"),
+    ("evt.datetime.s", "%F %T"),
+];
+
+const OTHERS: [&str; 11] = [
+    "ka.uri.param",
+    "ka.target.pod.name",
+    "jevt.value",
+    "json.value",
+    "jevt.obj",
+    "json.obj",
+    "evt.source",
+    "evt.pluginname",
+    "evt.hostname",
+    "evt.plugininfo",
+    "evt.num",
+];
+
+pub fn all_names() -> &'static [String] {
+    static NAMES: LazyLock<Vec<String>> = LazyLock::new(list_names);
+    &NAMES
+}
+
+fn list_names() -> Vec<String> {
+    let plain = POINTERS.iter().map(|row| row.0).chain(LISTS.iter().map(|row| row.0));
+    let mut names = Vec::from_iter(plain.map(|name| format!("ka.{name}")));
+    for kind in CONTAINER_KINDS {
+        names.extend(OF_CONTAINERS.iter().map(|(name, _)| format!("ka.req.pod.{kind}.{name}")));
+    }
+    names.extend(CLOCKS.iter().map(|row| row.0).chain(OTHERS).map(String::from));
+    names
+}
+
+/// `None` if Falco has no field of that name.
+pub fn field(
+    name: &str,
+    argument: Option<&str>,
+    paths: &mut BodyPaths,
+) -> Option<Result<Field, String>> {
+    let pointer = |text: &str| Field::Pointer(Path::new(&Vec::from_iter(pointer_keys(text))));
+    let needs_argument = || Err(format!("{name} needs an argument in square brackets"));
+    let field = match (name, argument) {
+        ("ka.uri.param", Some(key)) => return Some(Ok(Field::QueryParameter(key.to_owned()))),
+        ("ka.uri.param" | "ka.req.volume.hostpath", None) => return Some(needs_argument()),
+        ("jevt.value" | "json.value", Some(text)) if !text.starts_with('/') => {
+            return Some(Err(format!("the pointer of {name} must start with /")));
+        }
+        ("jevt.value" | "json.value", text) => return Some(Ok(pointer(text.unwrap_or_default()))),
+        ("ka.target.pod.name", _) => Field::PodName,
+        ("jevt.obj" | "json.obj", _) => Field::Indented,
+        ("evt.source", _) => Field::Constant(Some("k8s_audit".to_owned())),
+        ("evt.pluginname", _) => Field::Constant(Some("k8saudit".to_owned())),
+        // These would differ between two runs over one input.
+        ("evt.hostname" | "evt.plugininfo" | "evt.num", _) => Field::Constant(None),
+        _ => match (CLOCKS.iter().find(|row| row.0 == name), name.strip_prefix("ka.")) {
+            (Some((_, format)), _) => Field::Clock(Clock(format)),
+            (None, short) => match POINTERS.iter().find(|row| Some(row.0) == short) {
+                Some((_, text)) => pointer(text),
+                None => return list_field(short?, argument, paths),
+            },
+        },
+    };
+    Some(if argument.is_none() { Ok(field) } else { Err(format!("{name} takes no argument")) })
+}
+
+fn list_field(
+    name: &str,
+    argument: Option<&str>,
+    paths: &mut BodyPaths,
+) -> Option<Result<Field, String>> {
+    let (pointer, take) = match LISTS.iter().find(|row| row.0 == name) {
+        Some(&(_, pointer, take)) => (pointer.to_owned(), take),
+        None => {
+            let (kind, rest) = name.strip_prefix("req.pod.")?.split_once('.')?;
+            let row = OF_CONTAINERS.iter().find(|row| row.0 == rest);
+            let take = row.filter(|_| CONTAINER_KINDS.contains(&kind))?.1;
+            (format!("/requestObject/spec/{kind}"), take)
+        }
+    };
+    let takes_text = matches!(take, Take::HasHostPath | Take::True);
+    if !takes_text && argument.is_some_and(|index| index.parse::<usize>().is_err()) {
+        return Some(Err(format!("the argument of ka.{name} must be an index, as in [0]")));
+    }
+    let keys = Vec::from_iter(pointer_keys(&pointer));
+    let list = match keys.split_first() {
+        Some((first, rest)) if first == "requestObject" => {
+            Field::InBody(Body::Request, vec![paths.add(rest)])
+        }
+        _ => Field::Pointer(Path::new(&keys)),
+    };
+    let is_list = !takes_text && !matches!(take, Take::FirstRepository | Take::AnyPrivileged);
+    let argument = argument.map(String::from);
+    Some(Ok(Field::FalcoList(Box::new(list), FromList { take, argument, is_list })))
+}

@@ -1,0 +1,171 @@
+//! From the name of a field to the field: Falco's names, `k8s.` names, and dotted paths.
+
+use super::body::BodyPaths;
+use super::derived::Derived;
+use super::falco_fields;
+use super::kinds::{Body, Field, Path, Start};
+use crate::event::path::DottedPath;
+use crate::event::{self, Keys, RefField, UserField};
+use crate::policy::closest;
+
+/// Where Pods, workloads, CronJobs and PodTemplates have their pod spec.
+const POD_SPECS: [&[&str]; 4] = [
+    &["spec"],
+    &["spec", "template", "spec"],
+    &["spec", "jobTemplate", "spec", "template", "spec"],
+    &["template", "spec"],
+];
+
+const CONTAINER_LISTS: [&str; 3] = ["containers", "initContainers", "ephemeralContainers"];
+
+/// The keys of these maps often have dots, which Sigma has no way to tell from those of a path.
+const MAPS: [&str; 11] = [
+    "annotations",
+    "labels",
+    "matchLabels",
+    "selector",
+    "nodeSelector",
+    "extra",
+    "data",
+    "stringData",
+    "limits",
+    "requests",
+    "hard",
+];
+
+const STATUS_KEYS: [&str; 8] =
+    ["kind", "apiVersion", "metadata", "status", "message", "reason", "details", "code"];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FieldError {
+    pub cause: String,
+    /// The name is well formed, but is no field of an audit event.
+    pub is_unknown: bool,
+}
+
+impl From<String> for FieldError {
+    fn from(cause: String) -> Self {
+        Self { cause, is_unknown: false }
+    }
+}
+
+impl Field {
+    /// Refuses a name that no event has.
+    pub fn named(name: &str, paths: &mut BodyPaths) -> Result<Self, FieldError> {
+        let (field, why_never) = Self::named_leniently(name, paths)?;
+        why_never.map_or(Ok(field), |cause| Err(FieldError { cause, is_unknown: true }))
+    }
+
+    /// Takes any path, as shippers add their own keys. Also says if no event of a server has it.
+    pub fn named_leniently(
+        name: &str,
+        paths: &mut BodyPaths,
+    ) -> Result<(Self, Option<String>), String> {
+        let (bare, argument) = match name.strip_suffix(']').and_then(|it| it.split_once('[')) {
+            Some((bare, argument)) => (bare, Some(argument)),
+            None => (name, None),
+        };
+        if let Some(field) = falco_fields::field(bare, argument, paths) {
+            return Ok((field?, None));
+        }
+        if let Some((_, derived)) = Derived::NAMED.iter().find(|(known, _)| *known == name) {
+            return Ok((Self::Derived(*derived), None));
+        }
+
+        let path = DottedPath::parse(name).map_err(|cause| format!("{name}: {cause}"))?;
+        let keys = Vec::from_iter(path.keys.iter().map(String::as_str));
+        let has_index = keys.iter().any(|key| key.parse::<usize>().is_ok());
+        let mut in_body = |body, starts: Vec<Vec<&str>>, rest: &[&str]| {
+            let whole = starts.iter().flat_map(|start| spellings(&[start, rest].concat()));
+            Ok((Self::InBody(body, whole.map(|keys| paths.add(&keys)).collect()), None))
+        };
+        let pod_specs = POD_SPECS.map(Vec::from);
+        match &keys[..] {
+            ["k8s", "object" | "podSpec" | "container", ..] if has_index => {
+                Err(format!("{name}: this field goes through lists, and takes no index"))
+            }
+            ["k8s", "object", rest @ ..] => in_body(Body::Written, vec![vec![]], rest),
+            ["k8s", "podSpec", rest @ ..] => in_body(Body::Written, pod_specs.into(), rest),
+            ["k8s", "container", rest @ ..] => {
+                let lists = |spec| CONTAINER_LISTS.map(|list| [spec, &[list][..]].concat());
+                in_body(Body::Written, POD_SPECS.into_iter().flat_map(lists).collect(), rest)
+            }
+            ["requestObject", rest @ ..] if !has_index => {
+                in_body(Body::Request, vec![vec![]], rest)
+            }
+            ["responseObject", rest @ ..] if !has_index => {
+                in_body(Body::Response, vec![vec![]], rest)
+            }
+            _ => {
+                let field = Self::Dotted(spellings(&keys).iter().map(|it| Path::new(it)).collect());
+                let why_never = field.is_in_no_event().then(|| why_never(name));
+                Ok((field, why_never))
+            }
+        }
+    }
+
+    /// Whether it is a dotted path that no event of a server has.
+    pub fn is_in_no_event(&self) -> bool {
+        let is_unknown = |path: &Path| match path.start {
+            Start::Root => true,
+            Start::Top(top) => path.rest.first().is_some_and(|key| !may_be_under(top, key)),
+            Start::User(_) | Start::ObjectRef(_) => false,
+        };
+        matches!(self, Self::Dotted(paths) if paths.iter().all(is_unknown))
+    }
+}
+
+/// The path as it is, and with all that follows a map taken as one key.
+fn spellings(keys: &[&str]) -> Vec<Vec<String>> {
+    let owned = |keys: &[&str]| Vec::from_iter(keys.iter().map(|&key| key.to_owned()));
+    let mut all = vec![owned(keys)];
+    for (at, key) in keys.iter().enumerate() {
+        if MAPS.contains(key) && at + 2 < keys.len() {
+            all.push([owned(&keys[..=at]), vec![keys[at + 1..].join(".")]].concat());
+        }
+    }
+    // All annotations of an event have text, so only the last spelling can find one.
+    if keys[..].first() == Some(&"annotations") && all.len() > 1 {
+        all.remove(0);
+    }
+    all
+}
+
+fn names_of<K: Keys>() -> Vec<&'static str> {
+    K::ALL.iter().map(|key| key.name()).collect()
+}
+
+/// The keys that the server writes under a top-level key. `None` if they can be any.
+fn keys_under(top: event::Field) -> Option<Vec<&'static str>> {
+    use event::Field::*;
+    match top {
+        User | ImpersonatedUser => Some(names_of::<UserField>()),
+        ObjectRef => Some(names_of::<RefField>()),
+        ResponseStatus => Some(STATUS_KEYS.into()),
+        SourceIps | AuthenticationMetadata | RequestObject | ResponseObject | Annotations => None,
+        _ => Some(Vec::new()),
+    }
+}
+
+fn may_be_under(top: event::Field, key: &str) -> bool {
+    keys_under(top).is_none_or(|known| known.contains(&key))
+}
+
+fn why_never(name: &str) -> String {
+    let mut known = Vec::from_iter(names_of::<event::Field>().into_iter().map(String::from));
+    for top in [event::Field::ObjectRef, event::Field::User, event::Field::ResponseStatus] {
+        let inner = keys_under(top).unwrap_or_default();
+        known.extend(inner.iter().map(|key| format!("{}.{key}", top.name())));
+    }
+    let by_last_key = known.iter().find(|each| each.split_once('.').is_some_and(|it| it.1 == name));
+    let by_last_key = by_last_key.cloned();
+    known.extend_from_slice(falco_fields::all_names());
+    known.extend(Derived::NAMED.map(|(name, _)| name.to_owned()));
+    let known = Vec::from_iter(known.iter().map(String::as_str));
+    let advice = match by_last_key.as_deref().or(closest(name, &known)) {
+        Some(meant) => format!("; did you mean {meant}?"),
+        None if name.contains('.') => String::new(),
+        None => "; a key of a body needs its whole path, as in requestObject.spec.hostPID".into(),
+    };
+    format!("no audit event has the field {name}{advice}")
+}

@@ -1,0 +1,181 @@
+//! The files of a tar. A compressed one can only be read forwards, so its readers are used again.
+
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+
+use super::{Entries, Entry};
+use crate::input::Reader;
+use crate::input::compression::unpack;
+use crate::input::files::Input;
+use crate::input::files::decode::Archive;
+use crate::input::files::listed::Missed;
+use crate::input::files::ranges::RangeReader;
+use crate::parquet::Stored;
+
+const BLOCK_BYTES: u64 = 512;
+
+/// The crate holds a long name in memory whole, so all headers of one entry may have this much.
+const MAX_HEADER_BYTES: u64 = 1 << 20;
+
+const MAX_IDLE_STREAMS: usize = 8;
+
+struct Tar {
+    input: Input,
+    /// `None` unless the tar can be read at any offset.
+    stored: Option<Arc<dyn Stored>>,
+    idle: Mutex<Vec<Stream>>,
+}
+
+/// A reader of the whole tar that knows where it is.
+struct Stream {
+    bytes: Bytes,
+    offset: u64,
+}
+
+enum Bytes {
+    Stored(RangeReader),
+    Piped(Reader),
+}
+
+impl Read for Stream {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let read = match &mut self.bytes {
+            Bytes::Stored(bytes) => bytes.read(into)?,
+            Bytes::Piped(bytes) => bytes.read(into)?,
+        };
+        self.offset += read as u64;
+        Ok(read)
+    }
+}
+
+impl Stream {
+    fn skip_to(&mut self, offset: u64) -> io::Result<()> {
+        if let Bytes::Stored(bytes) = &mut self.bytes {
+            self.offset = bytes.seek(SeekFrom::Start(offset))?;
+        }
+        let distance = offset - self.offset;
+        io::copy(&mut self.take(distance), &mut io::sink()).map(drop)
+    }
+}
+
+impl Tar {
+    /// At the end of the tar, if that comes first.
+    fn stream_at(&self, offset: u64) -> io::Result<Stream> {
+        let mut idle = self.idle.lock().expect("no reader has panicked");
+        let before = (0..idle.len()).filter(|&index| idle[index].offset <= offset);
+        let nearest =
+            before.max_by_key(|&index| idle[index].offset).map(|index| idle.remove(index));
+        drop(idle);
+        let mut stream = match (nearest, &self.stored) {
+            (Some(stream), _) => stream,
+            (None, Some(stored)) => {
+                Stream { bytes: Bytes::Stored(RangeReader::whole(stored.clone())), offset: 0 }
+            }
+            (None, None) if self.input.size.is_none() => return Err(Missed::Damaged.into()),
+            (None, None) => {
+                Stream { bytes: Bytes::Piped(unpack(self.input.open()?)?.reader), offset: 0 }
+            }
+        };
+        stream.skip_to(offset)?;
+        Ok(stream)
+    }
+
+    fn give_back(&self, stream: Stream) {
+        let mut idle = self.idle.lock().expect("no reader has panicked");
+        idle.insert(0, stream);
+        idle.truncate(if self.stored.is_some() { 1 } else { MAX_IDLE_STREAMS });
+    }
+}
+
+pub fn entries(input: &Input, archive: Archive) -> Result<Entries> {
+    let stored = if archive.is_compressed { None } else { input.stored()?.map(Arc::from) };
+    let mut idle = Vec::new();
+    if stored.is_none() {
+        // A file's size counts towards the limit from the start, so its reader must not count again.
+        let reader =
+            if input.size.is_some() { unpack(input.open()?)?.reader } else { archive.reader };
+        idle.push(Stream { bytes: Bytes::Piped(archive.expansion.limit(reader)), offset: 0 });
+    }
+    let (tar, mut offset) = (Arc::new(Tar { input: input.clone(), stored, idle: idle.into() }), 0);
+    Ok(Box::new(std::iter::from_fn(move || next_file(&tar, &mut offset).transpose())))
+}
+
+/// Goes on past the empty blocks at the end, since tars can be joined, and gzip's checksum comes last.
+fn next_file(tar: &Arc<Tar>, offset: &mut u64) -> io::Result<Option<Entry>> {
+    let (mut stream, mut has_ended) = (tar.stream_at(*offset)?, false);
+    loop {
+        let start = stream.offset;
+        let mut headers = ::tar::Archive::new((&mut stream).take(MAX_HEADER_BYTES));
+        let header = headers.entries()?.next().transpose()?.map(|entry| {
+            let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+            let kind = entry.header().entry_type();
+            let size =
+                if kind.is_gnu_sparse() { entry.header().entry_size() } else { Ok(entry.size()) };
+            size.map(|size| (path, size, kind))
+        });
+        let Some((path, size, kind)) = header.transpose()? else {
+            match (stream.offset > start, has_ended) {
+                (true, _) => has_ended = true,
+                (false, true) => return Ok(None),
+                (false, false) => return Err(io::Error::other("it ends in the middle")),
+            }
+            continue;
+        };
+        has_ended = false;
+        let data = stream.offset..stream.offset.saturating_add(size);
+        *offset = data.end.checked_next_multiple_of(BLOCK_BYTES).unwrap_or(u64::MAX);
+        if !(kind.is_file() || kind.is_contiguous() || kind.is_gnu_sparse()) {
+            stream.skip_to(*offset)?;
+            continue;
+        }
+        tar.give_back(stream);
+        let offset_in_stream = tar.stored.is_none().then_some(data.start);
+        let tar = tar.clone();
+        let open = match kind.is_gnu_sparse() {
+            true => {
+                Err("it is stored as a sparse file; unpack the tar and name the folder".to_owned())
+            }
+            false => Ok(Arc::new(move || File::open(&tar, data.clone())) as _),
+        };
+        return Ok(Some(Entry { path, size, open, offset_in_stream }));
+    }
+}
+
+struct File {
+    tar: Arc<Tar>,
+    /// It is given back at the end, for the next file.
+    stream: Option<Stream>,
+    end: u64,
+}
+
+impl File {
+    fn open(tar: &Arc<Tar>, data: Range<u64>) -> io::Result<Reader> {
+        let stream = Some(tar.stream_at(data.start).map_err(Missed::unless_of_storage)?);
+        Ok(Box::new(Self { tar: tar.clone(), stream, end: data.end }))
+    }
+
+    fn release(&mut self) {
+        self.stream.take().into_iter().for_each(|stream| self.tar.give_back(stream));
+    }
+}
+
+impl Read for File {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let Some(stream) = &mut self.stream else { return Ok(0) };
+        let left = self.end.saturating_sub(stream.offset);
+        let read = stream.take(left).read(into).map_err(Missed::unless_of_storage)?;
+        if stream.offset >= self.end {
+            self.release();
+        }
+        Ok(read)
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        self.release();
+    }
+}

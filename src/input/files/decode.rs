@@ -1,0 +1,168 @@
+//! Turns stored bytes into UTF-8 text, going by their content alone.
+
+use std::io::{self, Read};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::expansion::Expansion;
+use crate::input::Reader;
+use crate::input::compression::{Compression, TAR_MAGIC_END, Unpacked, is_tar, unpack_with};
+use crate::parquet::starts_like_parquet;
+
+const READ_AHEAD_BYTES: usize = 128 << 10;
+
+/// What an input turned out to be under its compression.
+pub enum Content {
+    Text(Text),
+    /// The bytes, from their start.
+    Parquet(Reader),
+    Archive(Archive),
+}
+
+/// A tar or a zip.
+pub struct Archive {
+    pub is_zip: bool,
+    pub is_compressed: bool,
+    /// The bytes, from their start.
+    pub reader: Reader,
+    pub expansion: Arc<Expansion>,
+}
+
+pub struct Text {
+    pub reader: Reader,
+    /// Whether reading it decompresses or transcodes.
+    pub is_slow: bool,
+    pub watch: Arc<Watch>,
+}
+
+/// What happens below the text while it is read.
+#[derive(Debug, Default)]
+pub struct Watch {
+    stored_bytes: AtomicU64,
+    /// An error of the storage ends the run. One of a decompressor only ends its archive.
+    storage_failed: AtomicBool,
+    damage: OnceLock<String>,
+}
+
+impl Watch {
+    /// The bytes taken from storage since the last call.
+    pub fn take_stored_bytes(&self) -> u64 {
+        self.stored_bytes.swap(0, Ordering::Relaxed)
+    }
+
+    /// Why the text ended early, if it did.
+    pub fn damage(&self) -> Option<&str> {
+        self.damage.get().map(String::as_str)
+    }
+}
+
+/// `outer` is the expansion of the archive that the input is a member of.
+pub fn decode(stored: Reader, outer: Option<&Arc<Expansion>>) -> io::Result<Content> {
+    let (watch, expansion) = (Arc::new(Watch::default()), outer.cloned().unwrap_or_default());
+    let counted_in = outer.is_none().then(|| expansion.clone());
+    let stored = Box::new(Stored { reader: stored, watch: watch.clone(), counted_in });
+    let Unpacked { mut reader, start, layers } = unpack_with(stored, |compression, decoder| {
+        Box::new(Decompressed { decoder, compression, watch: watch.clone() })
+    })?;
+    if outer.is_some() || layers.len() > 1 {
+        reader = expansion.limit(reader);
+    }
+    if starts_like_parquet(&start) {
+        return Ok(Content::Parquet(reader));
+    }
+    let is_compressed = !layers.is_empty();
+    let (is_zip, head) = (start.starts_with(b"PK\x03\x04"), read_tar_header(&mut reader)?);
+    let is_archive = is_zip || is_tar(&head);
+    let reader = Box::new(io::Cursor::new(head).chain(reader));
+    if is_archive {
+        let reader = Box::new(reader.chain(FailIfDamaged(watch)));
+        return Ok(Content::Archive(Archive { is_zip, is_compressed, reader, expansion }));
+    }
+    Ok(Content::Text(text(reader, &start, is_compressed, watch)))
+}
+
+/// Stops early at the start of JSON or the end of a line, so that a slow pipe is not kept waiting.
+fn read_tar_header(reader: &mut Reader) -> io::Result<Vec<u8>> {
+    let (mut head, mut length) = (vec![0; TAR_MAGIC_END], 0);
+    while length < head.len() && !head[..length].contains(&b'\n') && !head.starts_with(b"{\"") {
+        match reader.read(&mut head[length..])? {
+            0 => break,
+            read => length += read,
+        }
+    }
+    head.truncate(length);
+    Ok(head)
+}
+
+/// UTF-8 is never passed through a decoder, which would repair what must stay as it is.
+fn text(reader: Reader, magic: &[u8], is_slow: bool, watch: Arc<Watch>) -> Text {
+    let encoding: &Encoding = match magic[..magic.len().min(4)] {
+        [0xff, 0xfe, 1..=255, _] | [0xff, 0xfe] | [1..=255, 0, 1..=255, 0] => UTF_16LE,
+        [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255] => UTF_16BE,
+        _ => return Text { reader, is_slow, watch },
+    };
+    let decoder = DecodeReaderBytesBuilder::new()
+        .encoding(Some(encoding))
+        .build_with_buffer(reader, vec![0; READ_AHEAD_BYTES])
+        .expect("the buffer is large enough");
+    Text { reader: Box::new(decoder), is_slow: true, watch }
+}
+
+struct Stored {
+    reader: Reader,
+    watch: Arc<Watch>,
+    counted_in: Option<Arc<Expansion>>,
+}
+
+impl Read for Stored {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.reader.read(into) {
+                // A terminal would wait for a second end of input.
+                Ok(0) if !into.is_empty() => self.reader = Box::new(io::empty()),
+                Ok(read) => {
+                    self.watch.stored_bytes.fetch_add(read as u64, Ordering::Relaxed);
+                    self.counted_in.iter().for_each(|expansion| expansion.add_stored(read as u64));
+                    return Ok(read);
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) => {
+                    self.watch.storage_failed.store(true, Ordering::Relaxed);
+                    return Err(error);
+                }
+            }
+            return Ok(0);
+        }
+    }
+}
+
+/// Ends where its decoder fails, so that all before the damage is still read.
+struct Decompressed {
+    decoder: Reader,
+    compression: Compression,
+    watch: Arc<Watch>,
+}
+
+impl Read for Decompressed {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let error = match self.decoder.read(into) {
+            Err(error) if !self.watch.storage_failed.load(Ordering::Relaxed) => error,
+            other => return other,
+        };
+        self.watch.damage.get_or_init(|| self.compression.describe_damage(&error));
+        self.decoder = Box::new(io::empty());
+        Ok(0)
+    }
+}
+
+/// Stands behind the bytes of an archive, whose last file may look whole in spite of the damage.
+struct FailIfDamaged(Arc<Watch>);
+
+impl Read for FailIfDamaged {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        self.0.damage().map_or(Ok(0), |damage| Err(io::Error::other(damage)))
+    }
+}

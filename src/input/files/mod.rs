@@ -1,0 +1,289 @@
+//! Files, folders and stdin as sources of blocks.
+//!
+//! ```text
+//! folder, tar, zip -> Input::open -> decode (compression, UTF-16) -> one record to a line -> blocks
+//! ```
+//!
+//! Only that much is serial. The workers then take each record apart, in [`crate::input::formats`].
+
+mod archive;
+mod csv_rows;
+mod datasets;
+mod decode;
+mod documents;
+mod expansion;
+mod folder;
+mod identify;
+mod listed;
+mod order;
+mod parquet;
+mod ranges;
+mod read_ahead;
+mod remote;
+mod sample;
+mod source;
+mod successors;
+#[cfg(test)]
+pub(super) mod tests;
+mod text;
+mod vetting;
+
+use std::collections::HashMap;
+use std::fs::Metadata;
+use std::io::{self, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use jiff::civil::Date;
+
+use self::datasets::Manifests;
+use self::decode::{Content, decode};
+pub use self::listed::ListedFile;
+use self::listed::Missed;
+use self::order::is_hidden;
+use self::parquet::Share;
+use self::ranges::StoredFile;
+use self::remote::RemoteReader;
+use self::source::InputSource;
+use self::successors::Successors;
+use super::Reader;
+use super::backup_names::without_compression;
+use super::local_file::Stamp;
+use crate::dataset::day_folder;
+use crate::dataset::manifest::Root;
+use crate::parquet::Stored;
+use crate::pipeline::Source;
+use crate::select::Selectors;
+use crate::sys::disk;
+use crate::untrusted::printable;
+
+/// One file, or stdin.
+#[derive(Debug, Clone)]
+pub struct Input {
+    /// As shown in messages.
+    pub name: Arc<str>,
+    /// The path below the folder it was found in, or else the last part of its name.
+    name_in_folder: String,
+    pub location: Location,
+    /// The stored size, where it is known beforehand.
+    pub size: Option<u64>,
+    pub modified: Option<SystemTime>,
+    /// It was found in a folder, not named: if it is no audit log, it is skipped with a note.
+    pub in_folder: bool,
+}
+
+#[derive(Debug, Clone)]
+pub enum Location {
+    Stdin,
+    File(ListedFile),
+    S3(remote::Remote),
+    Member(archive::Member),
+    /// It stands for events that cannot be read, and says why.
+    Unreadable(String),
+}
+
+/// The inputs that the command line names, in the order they are read. None means stdin.
+///
+/// Local files are held open until their inputs are dropped, so that rotation cannot take them.
+pub fn find(arguments: &[PathBuf]) -> Result<Vec<Input>> {
+    find_for(arguments, &Selectors::default())
+}
+
+/// As [`find`], but does not even list the days of a dataset that `selectors` rule out.
+pub fn find_for(arguments: &[PathBuf], selectors: &Selectors) -> Result<Vec<Input>> {
+    if arguments.is_empty() {
+        ensure!(
+            !io::stdin().is_terminal(),
+            "no input; name a file, a folder or an s3:// prefix, pipe a log in, or give - to paste one"
+        );
+        return Ok(vec![Input::stdin()]);
+    }
+    // All names are looked up before any file is opened. If each then opens as the same file, no
+    // rotation has passed a file from one name to another meanwhile.
+    let mut manifests = Manifests::new(selectors);
+    let mut found = vec![Vec::new(); arguments.len()];
+    let mut local = Vec::new();
+    for (path, inputs) in arguments.iter().zip(&mut found) {
+        let is_local = path != Path::new("-") && s3_url(path).is_none();
+        let metadata = is_local.then(|| path.metadata()).transpose();
+        if metadata.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+            *inputs = manifests.gone_with(path);
+        }
+        let metadata = if inputs.is_empty() { metadata } else { Ok(None) };
+        local.push(metadata.with_context(|| cannot_read(&path.to_string_lossy()))?);
+    }
+    let successors = Arc::<Successors>::default();
+    let (mut named, mut places) = (Vec::new(), HashMap::new());
+    for (place, (path, metadata)) in arguments.iter().zip(&local).enumerate() {
+        let Some(metadata) = metadata.as_ref().filter(|it| !it.is_dir()) else { continue };
+        let file = ListedFile::new(path.clone(), metadata, &successors);
+        let is_settled = file.was(&Stamp::of(metadata));
+        named.push(Input::listed(file, metadata));
+        found[place].extend((!is_settled).then(|| Input::unsettled(path)));
+        places.entry(path.as_path()).or_insert_with(Vec::new).push(place);
+    }
+    for input in manifests.drop_named_twice(named)? {
+        if let Some(place) = places.get_mut(input.path()).and_then(Vec::pop) {
+            found[place].insert(0, input);
+        }
+    }
+    for ((path, metadata), inputs) in arguments.iter().zip(&local).zip(&mut found) {
+        match (s3_url(path), metadata) {
+            (Some(url), _) => *inputs = remote::find(url, selectors, &mut manifests)?,
+            (None, None) if path == Path::new("-") => inputs.push(Input::stdin()),
+            (None, Some(it)) if it.is_dir() => {
+                *inputs = manifests.list_current(|| folder::list(path, selectors, &successors))?;
+            }
+            (None, _) => {}
+        }
+    }
+    let unpacked =
+        |input: Input| archive::members_by_name(&input, selectors).unwrap_or_else(|| vec![input]);
+    Ok(found.into_iter().flatten().flat_map(unpacked).collect())
+}
+
+/// The files of one day of a dataset that hold each of its events once, each with its key.
+pub fn day_files(root: &Root, day: Date) -> Result<Vec<(String, Input)>> {
+    datasets::current_in_day(root, day, || {
+        let mut inputs = match root {
+            Root::S3(bucket) => remote::in_folder(bucket, &day_folder(day))?,
+            Root::Local(path) => {
+                let successors = Arc::default();
+                let listed = |path: PathBuf| {
+                    let metadata = path.metadata().ok().filter(Metadata::is_file)?;
+                    Some(Input::listed(ListedFile::new(path, &metadata, &successors), &metadata))
+                };
+                disk::list(&path.join(day_folder(day)))?.into_iter().filter_map(listed).collect()
+            }
+        };
+        inputs
+            .retain(|input| input.name.ends_with(".parquet") && !is_hidden(&input.name_in_folder));
+        Ok(inputs)
+    })
+}
+
+fn s3_url(path: &Path) -> Option<&str> {
+    path.to_str().filter(|url| url.starts_with("s3://"))
+}
+
+fn cannot_read(name: &str) -> String {
+    format!("cannot read {}", printable(name))
+}
+
+impl Input {
+    fn stdin() -> Self {
+        Self {
+            name: "stdin".into(),
+            name_in_folder: String::new(),
+            location: Location::Stdin,
+            size: None,
+            modified: None,
+            in_folder: false,
+        }
+    }
+
+    fn listed(file: ListedFile, metadata: &Metadata) -> Self {
+        Self {
+            name: file.to_string_lossy().into(),
+            name_in_folder: file.file_name().unwrap_or_default().display().to_string(),
+            location: Location::File(file),
+            size: metadata.is_file().then_some(metadata.len()),
+            modified: metadata.modified().ok(),
+            in_folder: false,
+        }
+    }
+
+    /// An input that only reports why the events of `name` cannot be read.
+    fn unreadable(name: &str, cause: String) -> Self {
+        let location = Location::Unreadable(cause);
+        Self { name: name.into(), location, size: Some(0), ..Self::stdin() }
+    }
+
+    /// Reports that `path` did not keep still while it was listed.
+    fn unsettled(path: &Path) -> Self {
+        Self::unreadable(&path.to_string_lossy(), Missed::Unsettled.to_string())
+    }
+
+    /// Its path or its URL.
+    fn path(&self) -> &Path {
+        self.local_file().map_or(Path::new(&*self.name), AsRef::as_ref)
+    }
+
+    fn local_file(&self) -> Option<&ListedFile> {
+        match &self.location {
+            Location::File(file) => Some(file),
+            _ => None,
+        }
+    }
+
+    fn member(&self) -> Option<&archive::Member> {
+        match &self.location {
+            Location::Member(member) => Some(member),
+            _ => None,
+        }
+    }
+
+    fn decode(&self) -> io::Result<Content> {
+        decode(self.open()?, self.member().map(|member| &member.expansion))
+    }
+
+    /// `None` if it cannot be read at any offset.
+    pub fn stored(&self) -> io::Result<Option<Box<dyn Stored>>> {
+        Ok(match &self.location {
+            Location::S3(object) => Some(Box::new(object.clone())),
+            Location::File(file) if self.size.is_some() => {
+                Some(Box::new(StoredFile::new(file.open_stored()?)?))
+            }
+            _ => None,
+        })
+    }
+
+    /// For a format that is read from its end. `content` starts with `magic`, and is copied to a
+    /// temporary file if it comes from a pipe or out of compression.
+    fn stored_or_copy(&self, magic: &[u8], content: impl Read) -> Result<Box<dyn Stored>> {
+        let length = magic.len() as u64;
+        match self.stored()? {
+            Some(stored) if stored.size() >= length && stored.read_range(0..length)? == magic => {
+                Ok(stored)
+            }
+            _ => Ok(Box::new(StoredFile::temporary_copy(content)?)),
+        }
+    }
+
+    /// A name that stays the same when the file is compressed or its folder is moved.
+    pub fn plain_name(&self) -> &str {
+        without_compression(&self.name_in_folder)
+    }
+
+    /// `false` if the name alone shows that no event in it can match.
+    pub fn may_match(&self, selectors: &Selectors) -> bool {
+        parquet::partition_may_match(self, selectors)
+    }
+
+    /// One source of all its records.
+    pub fn source(&self) -> Box<dyn Source> {
+        Box::new(InputSource::new(self.clone(), Arc::default(), Share::WHOLE))
+    }
+
+    /// Sources to be read one after the other, which may leave out events that cannot match.
+    pub fn sources(&self, selectors: &Arc<Selectors>) -> Vec<Box<dyn Source>> {
+        let source = |share| {
+            let source = InputSource::new(self.clone(), selectors.clone(), share);
+            Box::new(source.with_early_first_block()) as _
+        };
+        Share::all_of(self).filter(|_| self.may_match(selectors)).map(source).collect()
+    }
+
+    /// The stored bytes, from their start.
+    pub fn open(&self) -> io::Result<Reader> {
+        match &self.location {
+            Location::Stdin => Ok(Box::new(io::stdin())),
+            Location::S3(object) => Ok(Box::new(RemoteReader::new(object.clone()))),
+            Location::Member(member) => member.open(),
+            Location::File(file) => file.reader(),
+            Location::Unreadable(cause) => Err(io::Error::other(cause.clone())),
+        }
+    }
+}

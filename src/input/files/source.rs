@@ -1,0 +1,146 @@
+//! The source of one input, which finds out what the input is when it is first read.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::archive::{self, Members};
+use super::decode::Content;
+use super::listed::Missed;
+use super::parquet::{ParquetSource, Share};
+use super::text::TextSource;
+use super::vetting::Vetted;
+use super::{Input, cannot_read};
+use crate::pipeline::{Block, Reject, Source};
+use crate::select::Selectors;
+
+pub struct InputSource {
+    input: Input,
+    selectors: Arc<Selectors>,
+    share: Share,
+    opened: Option<Box<dyn Source>>,
+    /// The rest of the input has been reported as missing.
+    is_missed: bool,
+    has_early_first_block: bool,
+}
+
+impl InputSource {
+    pub fn new(mut input: Input, selectors: Arc<Selectors>, share: Share) -> Self {
+        input.enqueue_read_ahead();
+        Self {
+            input,
+            selectors,
+            share,
+            opened: None,
+            is_missed: false,
+            has_early_first_block: false,
+        }
+    }
+
+    /// Makes compressed text give an empty block as soon as it is opened. The scheduler then knows
+    /// that the next source is worth starting, where a small file's first block would be its last.
+    ///
+    /// `convert` cannot have this: inputs that start alike must show their first events in order.
+    pub fn with_early_first_block(self) -> Self {
+        Self { has_early_first_block: true, ..self }
+    }
+
+    /// `None` if the input is read whole by the source of its first share.
+    fn open(&self) -> Result<Option<Box<dyn Source>>> {
+        let input = &self.input;
+        Ok(match input.decode().with_context(|| cannot_read(&input.name))? {
+            Content::Text(_) | Content::Archive(_) if self.share.index > 0 => None,
+            Content::Archive(archive) => Some(Box::new(ArchiveSource {
+                members: archive::members(input, archive, &self.selectors)
+                    .with_context(|| cannot_read(&input.name))?,
+                selectors: self.selectors.clone(),
+                current: None,
+            })),
+            Content::Text(text) => Some(Box::new(Vetted::new(
+                input.clone(),
+                TextSource::new(input.name.clone(), text),
+            ))),
+            Content::Parquet(content) => Some(Box::new(ParquetSource::new(
+                input.clone(),
+                content,
+                self.selectors.clone(),
+                self.share,
+            )?)),
+        })
+    }
+
+    fn try_read(&mut self, block: &mut Block) -> Result<bool> {
+        if self.opened.is_none() {
+            // The member that was being read when its archive met the limit has said so for all.
+            if self.input.member().is_some_and(|member| member.expansion.is_refused()) {
+                return Ok(false);
+            }
+            self.opened = self.open()?;
+            if self.has_early_first_block && self.is_slow() {
+                block.origin = self.input.name.clone();
+                return Ok(true);
+            }
+        }
+        self.opened.as_mut().map_or(Ok(false), |source| source.read(block))
+    }
+}
+
+impl Source for InputSource {
+    fn read(&mut self, block: &mut Block) -> Result<bool> {
+        if self.is_missed {
+            return Ok(false);
+        }
+        let unreadable = self.opened.is_none().then(|| self.input.why_unreadable()).flatten();
+        let cause = match unreadable {
+            Some(cause) => cause,
+            None => match self.try_read(block) {
+                Err(error) if let Some(missed) = Missed::cause_of(&error) => {
+                    if let Some(member) =
+                        self.input.member().filter(|_| matches!(missed, Missed::Expands))
+                    {
+                        member.expansion.note_refusal();
+                    }
+                    self.opened = None;
+                    missed.to_string()
+                }
+                result => return result,
+            },
+        };
+        self.is_missed = true;
+        block.clear();
+        block.origin = self.input.name.clone();
+        block.rejects.push(Reject::of_input(cause));
+        Ok(true)
+    }
+
+    fn is_slow(&self) -> bool {
+        // To start on the next member would mean decompressing all before it once more.
+        let shares_a_stream = self.input.member().is_some_and(|it| it.offset_in_stream.is_some());
+        !shares_a_stream && self.opened.as_ref().is_some_and(|source| source.is_slow())
+    }
+}
+
+/// An archive that was not known to be one when the inputs were listed: a pipe, or one in another.
+struct ArchiveSource {
+    members: Members,
+    selectors: Arc<Selectors>,
+    current: Option<Box<InputSource>>,
+}
+
+impl Source for ArchiveSource {
+    fn read(&mut self, block: &mut Block) -> Result<bool> {
+        loop {
+            if let Some(source) = &mut self.current
+                && source.read(block)?
+            {
+                return Ok(true);
+            }
+            block.clear();
+            // The last member must let go of the stream before the next one is looked for.
+            self.current = None;
+            let Some(member) = self.members.next() else { return Ok(false) };
+            self.current =
+                Some(Box::new(InputSource::new(member, self.selectors.clone(), Share::WHOLE)));
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The files of one log at one moment.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::head::Head;
+use crate::input::backup_names::Age;
+use crate::input::local_file::Stamp;
+use crate::sys::disk::if_found;
+use crate::untrusted::printable;
+
+/// A file that has text.
+#[derive(Debug, Clone)]
+pub struct Found {
+    pub path: PathBuf,
+    /// `None` unless it has the name of a backup.
+    pub age: Option<Age>,
+    pub is_live: bool,
+    pub stamp: Stamp,
+    pub head: Arc<Head>,
+}
+
+impl Found {
+    /// `None` if the path leads to another file by now.
+    pub fn open(&self) -> Result<Option<Arc<File>>> {
+        let opened = open(&self.path).with_context(|| cannot_read(&self.path))?;
+        Ok(opened.filter(|(_, stamp)| stamp.is_same_file(&self.stamp)).map(|(file, _)| file))
+    }
+
+    /// For a file that was listed long ago, whose inode may have passed to another since.
+    pub fn open_unchanged(&self) -> Option<Arc<File>> {
+        let (file, stamp) = open(&self.path).ok()??;
+        (stamp == self.stamp).then_some(file)
+    }
+}
+
+pub struct Listing {
+    /// Oldest first. The live file is the last, once it has a whole line.
+    pub files: Vec<Found>,
+    pub live: Option<Stamp>,
+    /// Whether there is a backup that `files` lacks because it cannot be read.
+    pub has_unreadable: bool,
+}
+
+pub fn shown(path: &Path) -> String {
+    printable(&path.to_string_lossy()).into_owned()
+}
+
+pub fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}", shown(path))
+}
+
+pub fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub fn open(path: &Path) -> io::Result<Option<(Arc<File>, Stamp)>> {
+    let Some(file) = if_found(File::open(path))? else { return Ok(None) };
+    let stamp = Stamp::of(&file.metadata()?);
+    Ok(Some((Arc::new(file), stamp)))
+}

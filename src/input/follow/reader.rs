@@ -1,0 +1,231 @@
+//! Reads one open file from its cursor on, and notices if it is no longer the file that was read.
+
+use std::fs::File;
+use std::io::{self, BufRead, Read, Seek, SeekFrom};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::Arc;
+
+use super::head::{Head, Packing};
+use super::listing::Found;
+use super::position::FilePosition;
+use super::trail::{Landmark, skip};
+use crate::input::Reader;
+use crate::input::compression::is_damage;
+use crate::input::first_event::{event_time, read_line};
+use crate::input::lines::{AtEnd, LineCutter};
+use crate::input::local_file::{ReadAt, Stamp};
+use crate::pipeline::Block;
+
+/// An unfinished line up to this size is read again from its start, in case it was taken back.
+const REREAD_BYTES: u64 = 1 << 20;
+
+pub enum Step {
+    /// The block has records, and the cursor is past them.
+    Records,
+    /// There is no more for now.
+    End,
+    /// An archive ends before it should.
+    Damaged(io::Error),
+    /// The text before the cursor is not what was read.
+    Differs,
+    /// The file has been truncated. Whatever was read from it just now does not count.
+    Replaced,
+}
+
+pub struct FileReader {
+    pub found: Found,
+    pub file: Arc<File>,
+    /// The index of its cursor, once it has one.
+    pub cursor: Option<usize>,
+    /// A later file has text, so the writer has moved on from this one.
+    pub is_superseded: bool,
+    /// From the first read on.
+    text: Option<(Reader, LineCutter)>,
+    /// The file as it was just before it was last read to its end.
+    exhausted: Option<Stamp>,
+}
+
+impl FileReader {
+    pub fn new(found: Found, file: Arc<File>, cursor: Option<usize>) -> Self {
+        Self { found, file, cursor, is_superseded: false, text: None, exhausted: None }
+    }
+
+    fn is_plain(&self) -> bool {
+        self.found.head.packing == Packing::Plain
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.file.metadata().is_ok_and(|file| file.nlink() == 0)
+    }
+
+    /// Whether the last read took all that there was.
+    pub fn is_exhausted(&self) -> bool {
+        self.exhausted.is_some()
+    }
+
+    /// Whether the file, as it was listed, is known to end at the cursor. It saves decompressing
+    /// every backup once more.
+    pub fn ends_at(&self, cursor: &FilePosition) -> io::Result<bool> {
+        let size = self.found.stamp.size;
+        let mut length = [0; 4];
+        Ok(match self.found.head.packing {
+            Packing::Plain => size <= cursor.offset,
+            Packing::Gzip => {
+                self.file.read_at(&mut length, size.saturating_sub(4))?;
+                u32::from_le_bytes(length) == cursor.offset as u32
+            }
+            Packing::Other => false,
+        })
+    }
+
+    pub fn read(&mut self, cursor: &mut FilePosition, block: &mut Block) -> io::Result<Step> {
+        let step = self.try_read(cursor, block);
+        if matches!(step, Err(_) | Ok(Step::Replaced)) {
+            // The cursor has not moved, so the text must be opened there again.
+            block.clear();
+            (self.text, self.exhausted) = (None, None);
+        }
+        step
+    }
+
+    fn try_read(&mut self, cursor: &mut FilePosition, block: &mut Block) -> io::Result<Step> {
+        let stamp = Stamp::of(&self.file.metadata()?);
+        if !self.is_superseded && self.exhausted == Some(stamp) {
+            return Ok(Step::End);
+        }
+        if self.text.is_none() {
+            self.text = self.open_at(cursor)?;
+        }
+        let is_plain = self.is_plain();
+        let Some((text, cutter)) = &mut self.text else {
+            return Ok(if self.head_of(cursor)?.is_some() {
+                Step::Differs
+            } else {
+                Step::Replaced
+            });
+        };
+        // A file that is written to after its time may be in the middle of a line again.
+        let is_complete = !is_plain || self.is_superseded && !cursor.finished;
+        let cut = cutter.cut(text, block, if is_complete { AtEnd::Finish } else { AtEnd::Wait });
+        let (boundary, bytes_read) = (cutter.boundary(), cutter.bytes_read());
+        let has_records = match cut {
+            Err(error) if !is_plain && is_damage(&error) => {
+                self.exhausted = Some(stamp);
+                return Ok(Step::Damaged(error));
+            }
+            other => other?,
+        };
+
+        // Checked after reading, so that no truncation can slip in between.
+        if is_plain && (self.file.metadata()?.len() < bytes_read || !self.holds(cursor)?) {
+            return Ok(Step::Replaced);
+        }
+        self.exhausted = (!has_records || is_plain && bytes_read >= stamp.size).then_some(stamp);
+        if let Some((offset, line)) = boundary {
+            if is_plain && (1..=REREAD_BYTES).contains(&(bytes_read - offset)) {
+                self.text = Some(self.plain_text_at(offset, line)?);
+            }
+            if has_records {
+                self.advance(cursor, block.bytes(), offset, line)?;
+            }
+        }
+        Ok(if has_records { Step::Records } else { Step::End })
+    }
+
+    fn advance(
+        &self,
+        cursor: &mut FilePosition,
+        records: &[u8],
+        end: u64,
+        line: u64,
+    ) -> io::Result<()> {
+        if !cursor.file.is_full()
+            && let Some(head) = self.head_of(cursor)?
+        {
+            cursor.file = head.fingerprint;
+        }
+        (cursor.offset, cursor.line) = (end, line);
+        cursor.trail.extend(records, end);
+        let mut latest = records.rsplit(|&byte| byte == b'\n').take(4);
+        cursor.time = latest.find_map(event_time).or(cursor.time);
+        Ok(())
+    }
+
+    /// The file's head as it is now, unless it has become another file.
+    fn head_of(&self, cursor: &FilePosition) -> io::Result<Option<Head>> {
+        let is_own = |head: &Head| {
+            let was_unfinished = !self.found.head.is_whole && cursor.trail.last().is_none();
+            head.has_first_line_of(&cursor.file) || was_unfinished
+        };
+        Ok(Head::read(&self.file)?.filter(is_own))
+    }
+
+    /// Whether the file still has the record before the cursor.
+    pub fn holds(&self, cursor: &FilePosition) -> io::Result<bool> {
+        match cursor.trail.last().filter(|_| self.is_plain()) {
+            Some(last) => last.is_next_in(&mut ReadAt(self.file.clone(), last.start)),
+            None => Ok(self.head_of(cursor)?.is_some()),
+        }
+    }
+
+    /// `None` if the record before the cursor is not there.
+    fn open_at(&mut self, cursor: &FilePosition) -> io::Result<Option<(Reader, LineCutter)>> {
+        if self.is_plain() {
+            let fits = self.file.metadata()?.len() >= cursor.offset && self.holds(cursor)?;
+            return fits.then(|| self.plain_text_at(cursor.offset, cursor.line)).transpose();
+        }
+        self.file.rewind()?;
+        let mut text = self.found.head.packing.unpack(self.file.clone())?;
+        let fits = match cursor.trail.last() {
+            Some(last) => skip(&mut text, last.start)? && last.is_next_in(&mut text)?,
+            None => true,
+        };
+        let checked = cursor.trail.last().map_or(0, Landmark::end);
+        let fits = fits && skip(&mut text, cursor.offset.saturating_sub(checked))?;
+        Ok(fits.then(|| (text, LineCutter::resume(cursor.offset, cursor.line))))
+    }
+
+    fn plain_text_at(&mut self, offset: u64, line: u64) -> io::Result<(Reader, LineCutter)> {
+        self.file.seek(SeekFrom::Start(offset))?;
+        Ok((Box::new(self.file.clone()), LineCutter::resume(offset, line)))
+    }
+
+    /// After [`Step::Differs`], the cursor at the last record that is known to be unchanged, and
+    /// the time of the event there. `None` if the file has been replaced meanwhile.
+    pub fn rewound(
+        &self,
+        cursor: &FilePosition,
+    ) -> io::Result<Option<(FilePosition, Option<i64>)>> {
+        let packing = self.found.head.packing;
+        let trail = cursor.trail.shared_with(&mut packing.peek(&self.file)?)?;
+        let offset = trail.last().map_or(0, Landmark::end);
+        let mut text = packing.peek(&self.file)?;
+        let (mut before, mut line) = (text.by_ref().take(offset), 1);
+        while before.skip_until(b'\n')? > 0 {
+            line += 1;
+        }
+        let mut next = Vec::new();
+        read_line(&mut text, &mut next)?;
+        Ok(self.head_of(cursor)?.map(|head| {
+            let cursor =
+                FilePosition { file: head.fingerprint, offset, line, trail, ..cursor.clone() };
+            (cursor, event_time(&next))
+        }))
+    }
+
+    /// A cursor after the last whole line that the file had when it was listed.
+    pub fn cursor_at_end(mut self) -> io::Result<FilePosition> {
+        let (mut cursor, mut block) = (FilePosition::at_start_of(&self.found), Block::default());
+        let stored = self.file.clone().take(self.found.stamp.size);
+        self.text = Some((self.found.head.packing.unpack(stored)?, LineCutter::default()));
+        while let Some((text, cutter)) = &mut self.text
+            && cutter.cut(text, &mut block, AtEnd::Wait)?
+        {
+            if let Some((offset, line)) = cutter.boundary() {
+                self.advance(&mut cursor, block.bytes(), offset, line)?;
+            }
+            block.clear();
+        }
+        Ok(cursor)
+    }
+}

@@ -1,0 +1,14 @@
+//! Where blocks come from: stored files, live logs, and the spool of `serve`.
+
+mod backup_names;
+mod compression;
+pub mod files;
+mod first_event;
+pub mod follow;
+pub mod formats;
+mod lines;
+pub mod local_file;
+pub mod spool;
+
+/// A stream of bytes, perhaps behind a decompressor.
+pub type Reader = Box<dyn std::io::Read + Send>;

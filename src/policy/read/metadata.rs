@@ -1,0 +1,70 @@
+//! A policy's `metadata`. It means nothing, yet a value of the wrong type stops the server.
+
+use super::fields::{Reader, Shape};
+use super::tree::{Data, Node};
+use crate::policy::Text;
+
+const METADATA: Shape = Shape {
+    name: "metadata",
+    keys: &[
+        "name",
+        "labels",
+        "annotations",
+        "generateName",
+        "namespace",
+        "selfLink",
+        "uid",
+        "resourceVersion",
+        "generation",
+        "creationTimestamp",
+        "deletionTimestamp",
+        "deletionGracePeriodSeconds",
+        "ownerReferences",
+        "finalizers",
+        "managedFields",
+    ],
+    advice: &[(&["rules", "omitStages", "omitManagedFields"], "move it to the top level")],
+};
+
+impl Reader<'_> {
+    pub fn metadata(&mut self, node: &Node) {
+        for (key, value) in self.entries(node, &METADATA) {
+            match key {
+                "labels" | "annotations" => self.string_map(value, key),
+                "finalizers" => self.texts(value, key, &mut Vec::new()),
+                "creationTimestamp" | "deletionTimestamp" => self.time(value, key),
+                "generation" | "deletionGracePeriodSeconds" => {
+                    if !matches!(value.data, Data::Number(_)) {
+                        self.wrong_type(value, key, "a number", "remove it");
+                    }
+                }
+                "ownerReferences" | "managedFields" => {
+                    self.list(value, key, &mut Vec::new(), |reader, item, _: &mut ()| {
+                        reader.expect_map(item, key);
+                    });
+                }
+                _ => self.text(value, key, &mut Text::default()),
+            }
+        }
+    }
+
+    fn expect_map(&mut self, node: &Node, name: &str) {
+        if !matches!(node.data, Data::Map(_)) {
+            self.wrong_type(node, name, "a map", "write it as key: value");
+        }
+    }
+
+    fn string_map(&mut self, node: &Node, name: &str) {
+        self.expect_map(node, name);
+        for (key, value) in node.entries() {
+            self.text(value, &key.value, &mut Text::default());
+        }
+    }
+
+    fn time(&mut self, node: &Node, name: &str) {
+        let is_time = |text: &str| text.contains('T') && text.parse::<jiff::Timestamp>().is_ok();
+        if !matches!(&node.data, Data::String { text, .. } if is_time(text)) {
+            self.wrong_type(node, name, "an RFC 3339 time", "remove it");
+        }
+    }
+}

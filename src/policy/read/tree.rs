@@ -1,0 +1,85 @@
+//! A YAML or JSON document with line numbers.
+
+use crate::policy::{Code, Diagnostic, Text};
+
+/// A policy is five levels deep. The limit makes recursion over the tree safe.
+pub const MAX_DEPTH: usize = 100;
+
+#[derive(Debug, Clone)]
+pub struct Node {
+    pub line: usize,
+    pub data: Data,
+}
+
+#[derive(Debug, Clone)]
+pub enum Data {
+    Null,
+    /// The value, and how it was spelled.
+    Bool(bool, String),
+    Number(String),
+    String {
+        text: String,
+        /// Each line of the text is a line of the file.
+        verbatim: bool,
+    },
+    List(Vec<Node>),
+    Map(Vec<(Text, Node)>),
+}
+
+impl Node {
+    pub fn entries(&self) -> &[(Text, Node)] {
+        if let Data::Map(entries) = &self.data { entries } else { &[] }
+    }
+
+    /// Ignores case, as the server does when it looks for `kind` and `apiVersion`.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let found = self.entries().iter().rfind(|(known, _)| known.value.eq_ignore_ascii_case(key));
+        found.map(|(_, value)| value)
+    }
+
+    pub fn text_of(&self, key: &str) -> Option<&str> {
+        if let Data::String { text, .. } = &self.get(key)?.data { Some(text) } else { None }
+    }
+
+    /// Roughly the bytes of memory that it takes, and its depth.
+    pub fn measure(&self) -> (usize, usize) {
+        let add = |(size, depth): (usize, usize), (more, below): (usize, usize)| {
+            (size + more, depth.max(below + 1))
+        };
+        let own = size_of::<Self>();
+        match &self.data {
+            Data::Null => (own, 1),
+            Data::Bool(_, text) | Data::Number(text) | Data::String { text, .. } => {
+                (own + text.len(), 1)
+            }
+            Data::List(items) => items.iter().map(Self::measure).fold((own, 1), add),
+            Data::Map(entries) => {
+                let keys: usize = entries.iter().map(|(key, _)| key.value.len()).sum();
+                entries.iter().map(|(_, value)| value.measure()).fold((own + keys, 1), add)
+            }
+        }
+    }
+
+    pub fn renumber(&mut self, new_line: &impl Fn(usize) -> usize) {
+        self.line = new_line(self.line);
+        match &mut self.data {
+            Data::List(items) => items.iter_mut().for_each(|item| item.renumber(new_line)),
+            Data::Map(entries) => entries.iter_mut().for_each(|(key, value)| {
+                key.line = new_line(key.line);
+                value.renumber(new_line);
+            }),
+            _ => {}
+        }
+    }
+}
+
+pub fn too_deep(line: usize) -> Diagnostic {
+    let cause = format!("nested more than {MAX_DEPTH} levels deep");
+    Diagnostic::error(Code::Syntax, line, cause, "check that this is the right file")
+}
+
+pub fn duplicate_key(key: &Text, earlier_line: usize) -> Diagnostic {
+    let cause = format!("duplicate key {:?} overrides the one on line {earlier_line}", key.value);
+    let fix = "keep one of them, or put \"- \" before it if a new entry starts here";
+    Diagnostic::warning(Code::DuplicateKey, key.line, cause, fix)
+}

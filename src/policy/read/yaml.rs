@@ -1,0 +1,323 @@
+//! Builds the tree of a YAML document, with aliases and merge keys resolved.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_saphyr::granit_parser::{
+    ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, StrInput, StructureStyle, Tag,
+};
+
+use super::dialect;
+use super::tree::{Data, MAX_DEPTH, Node, duplicate_key, too_deep};
+use crate::policy::{Code, Diagnostic, Text};
+
+/// The memory that anchors and aliases may take. A few nested ones can stand for gigabytes.
+const MAX_COPIED_BYTES: usize = 64 << 20;
+
+/// Each `"text"#comment` costs one more parse.
+const MAX_REPAIRS: usize = 200;
+
+const QUOTE_NEGATION: &str = "put a value that starts with ! in quotes";
+
+/// The first document, as kube-apiserver reads it.
+pub fn parse(text: &str, warnings: &mut Vec<Diagnostic>) -> Result<Node, Diagnostic> {
+    dialect::check_control_characters(text)?;
+    // The server takes two things that the parser does not, so they are mended and tried again:
+    // a comment with no space before it, and a tab that indents a line within brackets.
+    let (mut written, mut without_tabs, mut repairs) = (text.to_owned(), false, 0);
+    loop {
+        let parsed = if without_tabs { written.replace('\t', " ") } else { written.clone() };
+        let error = match Builder::new(&parsed).document(&written, warnings) {
+            Ok(root) => return Ok(root),
+            Err(Fault::Refused(diagnostic)) => return Err(diagnostic),
+            Err(Fault::Scan(error)) => error,
+        };
+        let at = error.marker().byte_offset().filter(|&at| written.is_char_boundary(at));
+        match (error.kind(), at) {
+            (ErrorKind::CommentNotSeparated, Some(at)) if repairs < MAX_REPAIRS => {
+                written.insert(at, ' ');
+                repairs += 1;
+            }
+            _ if !without_tabs && written.contains('\t') => without_tabs = true,
+            _ => {
+                dialect::check_tabs(&written, &[])?;
+                return Err(syntax_error(&written, &error));
+            }
+        }
+    }
+}
+
+pub fn parse_all(text: &str, warnings: &mut Vec<Diagnostic>) -> Result<Vec<Node>, Diagnostic> {
+    let mut builder = Builder { is_for_server: false, ..Builder::new(text) };
+    let roots = std::iter::from_fn(|| builder.next_root().transpose()).collect();
+    warnings.append(&mut builder.warnings);
+    Result::map_err(roots, |fault| match fault {
+        Fault::Refused(diagnostic) => diagnostic,
+        Fault::Scan(error) => syntax_error(text, &error),
+    })
+}
+
+fn syntax_error(text: &str, error: &ScanError) -> Diagnostic {
+    let line = error.marker().line();
+    let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    let fix = match error.kind() {
+        _ if source.starts_with("```") => "remove the Markdown fence around it",
+        _ if source.contains("{{") || source.contains("{%") => "render this template first",
+        ErrorKind::MissingAnchorOrAliasName | ErrorKind::UnknownAnchor => {
+            "put a value that starts with * or & in quotes"
+        }
+        _ if [" !", "[!", ",!"].iter().any(|start| source.contains(start)) => QUOTE_NEGATION,
+        _ => "check the indentation, quotes and brackets here and on the line before",
+    };
+    Diagnostic::error(Code::Syntax, line, format!("invalid YAML: {}", error.info()), fix)
+}
+
+enum Fault {
+    Scan(ScanError),
+    Refused(Diagnostic),
+}
+
+fn refused(line: usize, cause: &str, fix: &str) -> Fault {
+    Fault::Refused(Diagnostic::error(Code::Syntax, line, cause, fix))
+}
+
+/// What surrounds a node.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    depth: usize,
+    in_flow: bool,
+    /// The column of the enclosing block.
+    indent: usize,
+}
+
+struct Builder<'a> {
+    text: &'a str,
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Node>,
+    copied_bytes: usize,
+    /// Whether scalars that only the server's YAML refuses are refused.
+    is_for_server: bool,
+    /// Scalars and brackets, within which a line may start with a tab.
+    tabs_allowed: Vec<Range<usize>>,
+    warnings: Vec<Diagnostic>,
+}
+
+impl<'a> Builder<'a> {
+    fn new(text: &'a str) -> Self {
+        Self {
+            text,
+            parser: Parser::new_from_str(text),
+            anchors: HashMap::new(),
+            copied_bytes: 0,
+            is_for_server: true,
+            tabs_allowed: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    fn next(&mut self) -> Result<(Event<'a>, Span), Fault> {
+        let ended = || refused(1, "the file ends too early", "check that it is complete");
+        self.parser.next_event().ok_or_else(ended)?.map_err(Fault::Scan)
+    }
+
+    /// `written` is the parser's text with the tabs that it had in the file.
+    fn document(mut self, written: &str, warnings: &mut Vec<Diagnostic>) -> Result<Node, Fault> {
+        let root = self.next_root()?.unwrap_or(Node { line: 1, data: Data::Null });
+        let end = match self.parser.next_event().transpose().map_err(Fault::Scan)? {
+            Some((_, span)) => span.start.byte_offset(),
+            None => None,
+        };
+        let read = end.and_then(|end| written.get(..end)).unwrap_or(written);
+        dialect::check_tabs(read, &self.tabs_allowed).map_err(Fault::Refused)?;
+
+        warnings.append(&mut self.warnings);
+        let second = match self.next_root() {
+            Ok(None | Some(Node { data: Data::Null, .. })) => None,
+            Ok(Some(Node { line, .. })) | Err(Fault::Refused(Diagnostic { line, .. })) => {
+                Some(line)
+            }
+            Err(Fault::Scan(error)) => Some(error.marker().line()),
+        };
+        warnings.extend(second.map(|line| {
+            let cause = "only the first YAML document is read, so this one is ignored";
+            Diagnostic::warning(Code::ExtraDocument, line, cause, "keep one policy in the file")
+        }));
+        Ok(root)
+    }
+
+    fn next_root(&mut self) -> Result<Option<Node>, Fault> {
+        while let Some((event, span)) = self.parser.next_event().transpose().map_err(Fault::Scan)? {
+            if event.is_node() {
+                return self.node(event, span, Place::default()).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    fn node(&mut self, event: Event<'a>, span: Span, place: Place) -> Result<Node, Fault> {
+        let line = span.start.line();
+        if place.depth > MAX_DEPTH {
+            return Err(Fault::Refused(too_deep(line)));
+        }
+        let inside = |style| Place {
+            depth: place.depth + 1,
+            in_flow: place.in_flow || style == StructureStyle::Flow,
+            indent: span.start.col(),
+        };
+        let anchor = event.anchor_id();
+        if let Some(tag) = event.tag().map(Tag::original).filter(|tag| !tag.starts_with("!!")) {
+            let cause = format!("YAML takes {tag} for a tag, and not for a part of the value");
+            self.warnings.push(Diagnostic::warning(Code::YamlTag, line, cause, QUOTE_NEGATION));
+        }
+        let data = match event {
+            Event::Alias { anchor_id, .. } => {
+                let cycle =
+                    || refused(line, "this alias lies inside its own anchor", "move it out");
+                let data = self.anchors.get(&anchor_id).ok_or_else(cycle)?.data.clone();
+                return self.charge(Node { line, data }, place);
+            }
+            Event::Scalar { value, style, tag, .. } => {
+                if self.is_for_server {
+                    self.check_scalar(span, style, place)?;
+                }
+                scalar(&value, style, tag.as_deref()).ok_or_else(|| {
+                    refused(line, &format!("{value} has no JSON form"), "put it in quotes")
+                })?
+            }
+            Event::SequenceStart { style, .. } => self.collection(span, inside(style), false)?,
+            Event::MappingStart { style, .. } => self.collection(span, inside(style), true)?,
+            _ => return Err(refused(line, "invalid YAML", "a value belongs here")),
+        };
+        let node = Node { line, data };
+        if let Some(anchor) = anchor {
+            let copy = self.charge(node.clone(), place)?;
+            self.anchors.insert(anchor, copy);
+        }
+        Ok(node)
+    }
+
+    /// Counts a copy against the limits.
+    fn charge(&mut self, copy: Node, place: Place) -> Result<Node, Fault> {
+        let (bytes, depth) = copy.measure();
+        self.copied_bytes += bytes;
+        if self.copied_bytes > MAX_COPIED_BYTES || place.depth + depth > MAX_DEPTH {
+            return Err(refused(copy.line, "the aliases expand too far", "nest fewer of them"));
+        }
+        Ok(copy)
+    }
+
+    fn check_scalar(&mut self, span: Span, style: ScalarStyle, place: Place) -> Result<(), Fault> {
+        let source = span.slice(self.text).unwrap_or_default();
+        if let Some((cause, fix)) = dialect::scalar_fault(source, style, place.in_flow) {
+            return Err(refused(span.start.line(), cause, fix));
+        }
+        if let Some(mut range) = span.byte_range().filter(|r| !r.is_empty() && !place.in_flow) {
+            if matches!(style, ScalarStyle::Plain { .. }) {
+                range.end += dialect::trailing_space(&self.text[range.end..], place.indent);
+            }
+            self.tabs_allowed.push(range);
+        }
+        Ok(())
+    }
+
+    fn collection(&mut self, start: Span, inside: Place, is_map: bool) -> Result<Data, Fault> {
+        let (mut children, ranges_before) = (Vec::new(), self.tabs_allowed.len());
+        let mut first_end = None;
+        let end = loop {
+            match self.next()? {
+                (Event::SequenceEnd { .. } | Event::MappingEnd { .. }, span) => break span,
+                (event, span) if event.is_node() => {
+                    first_end = first_end.or(span.end.byte_offset());
+                    children.push(self.node(event, span, inside)?);
+                }
+                _ => {}
+            }
+        };
+        let start = start.start.byte_offset().unwrap_or_default();
+        if inside.in_flow {
+            self.tabs_allowed.truncate(ranges_before);
+            self.tabs_allowed.push(start..end.end.byte_offset().unwrap_or(start));
+        }
+        if !is_map {
+            return Ok(Data::List(children));
+        }
+        // To the server `[system:]` is a list of one string, not of a map.
+        if let Some(end) = first_end.filter(|_| inside.in_flow)
+            && let (Some(key), Some(":]" | ":,")) =
+                (self.text.get(start..end), self.text.get(end..end + 2))
+            && !key.starts_with(['{', '"', '\''])
+        {
+            return Ok(Data::String { text: format!("{key}:"), verbatim: false });
+        }
+        self.map(children)
+    }
+
+    /// Pairs up keys and values. A later key replaces an earlier one, also when it comes from `<<`.
+    fn map(&mut self, children: Vec<Node>) -> Result<Data, Fault> {
+        let mut entries: Vec<(Text, Node)> = Vec::new();
+        let mut known: HashMap<String, (usize, bool)> = HashMap::new();
+        let mut children = children.into_iter();
+        while let (Some(key), Some(value)) = (children.next(), children.next()) {
+            let key = key_text(key)?;
+            let is_merged = key.value == "<<";
+            for (key, value) in if is_merged { merged(value)? } else { vec![(key, value)] } {
+                let (at, was_merged) =
+                    known.entry(key.value.clone()).or_insert((entries.len(), true));
+                let Some(earlier) = entries.get_mut(*at) else {
+                    *was_merged = is_merged;
+                    entries.push((key, value));
+                    continue;
+                };
+                // To override what was merged is what merging is for.
+                if !std::mem::replace(was_merged, is_merged) {
+                    self.warnings.push(duplicate_key(&key, earlier.0.line));
+                }
+                *earlier = (key, value);
+            }
+        }
+        Ok(Data::Map(entries))
+    }
+}
+
+fn key_text(key: Node) -> Result<Text, Fault> {
+    match key.data {
+        Data::String { text, .. } | Data::Number(text) | Data::Bool(_, text) => {
+            Ok(Text { value: text, line: key.line })
+        }
+        _ => Err(refused(
+            key.line,
+            "a key must be a string",
+            "if this is a template, render it first",
+        )),
+    }
+}
+
+/// The entries that `<<: value` brings in. Of a list of maps, the first counts most.
+fn merged(value: Node) -> Result<Vec<(Text, Node)>, Fault> {
+    let maps = if let Data::List(maps) = value.data { maps } else { vec![value] };
+    let mut all = Vec::new();
+    for map in maps.into_iter().rev() {
+        let Data::Map(entries) = map.data else {
+            return Err(refused(map.line, "<< can only merge maps", "give it an alias of a map"));
+        };
+        all.extend(entries);
+    }
+    Ok(all)
+}
+
+fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Option<Data> {
+    let string = |text: &str| Data::String {
+        text: text.into(),
+        verbatim: matches!(style, ScalarStyle::Literal { .. }),
+    };
+    match tag.map(Tag::original).as_deref() {
+        None if matches!(style, ScalarStyle::Plain { .. }) => dialect::resolve(text),
+        Some("!!int" | "!!float" | "!!bool" | "!!null") => dialect::resolve(text),
+        Some("!!binary") => {
+            let bytes = BASE64_STANDARD.decode(text.replace('\n', "")).ok()?;
+            Some(string(&String::from_utf8_lossy(&bytes)))
+        }
+        _ => Some(string(text)),
+    }
+}

@@ -1,0 +1,157 @@
+//! `--per-request`, `--sort` and `--last`, which apply in this order once all events have been read.
+//!
+//! To find each request's last stage, events are first sorted by request. That is exact in bounded
+//! memory, however far apart the stages lie and whichever of them the log has.
+
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::sort::Sorter;
+use crate::pipeline::{
+    DeferredWork, DirectWriter, Encoder, Kept, Phase, Position, RequestIdentity, Sink,
+};
+
+/// For each of the two sorters.
+const SORT_MEMORY: usize = 32 << 20;
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub struct Arrangement {
+    pub per_request: bool,
+    pub by_time: bool,
+    pub last: Option<u64>,
+}
+
+/// A sink that holds all events back.
+pub struct Arranger {
+    arrangement: Arrangement,
+    /// Their keys are random, so that no caller can make its request pass for another.
+    hashers: [RandomState; 2],
+    /// The keys are a [`RequestKey`] and then an output key.
+    by_request: Sorter<6>,
+    /// The keys are the time, and the place in the input.
+    for_output: Sorter<2>,
+    events: i64,
+}
+
+/// Two hashes of the request, its phase negated so that the last comes first, and a hash of the event.
+type RequestKey = [i64; 4];
+
+impl Arranger {
+    pub fn new(arrangement: Arrangement) -> Self {
+        Self {
+            arrangement,
+            hashers: Default::default(),
+            by_request: Sorter::new(if arrangement.per_request { SORT_MEMORY } else { 0 }, None),
+            for_output: Sorter::new(SORT_MEMORY, arrangement.last),
+            events: 0,
+        }
+    }
+
+    /// Writes the events that are left, finishes `sink`, and returns their number.
+    pub fn write_to(mut self, sink: &mut impl Sink) -> Result<u64> {
+        let mut previous = None::<RequestKey>;
+        self.by_request.finish(&mut |row| {
+            let [key @ .., time, place] = row.key;
+            // Two different events of one stage are of two requests, so both stay.
+            if let Some(kept) = previous
+                && kept[..2] == key[..2]
+                && (kept[2] != key[2] || kept[3] == key[3])
+            {
+                return Ok(());
+            }
+            previous = Some(key);
+            self.for_output.push([time, place], row.cluster.map(|name| &**name), row.bytes)
+        })?;
+
+        let (mut writer, mut written) = (DirectWriter::new(sink), 0);
+        self.for_output.finish(&mut |row| {
+            written += 1;
+            writer.push(&Kept::unscanned(row.bytes, row.cluster))
+        })?;
+        writer.finish()?;
+        Ok(written)
+    }
+}
+
+impl Sink for Arranger {
+    type Encoder = KeyEncoder;
+
+    fn encoder(&self) -> KeyEncoder {
+        KeyEncoder {
+            arrangement: self.arrangement,
+            hashers: self.hashers.clone(),
+            batch: Keyed::default(),
+        }
+    }
+
+    fn write(&mut self, batch: Keyed, _: Option<Position>) -> Result<Option<DeferredWork>> {
+        for KeyedEvent { request, time, cluster, json } in batch.events {
+            let (place, cluster, json) = (self.events, cluster.as_deref(), &batch.bytes[json]);
+            self.events += 1;
+            match request {
+                Some([high, low, phase, content]) => {
+                    self.by_request.push(
+                        [high, low, phase, content, time, place],
+                        cluster,
+                        json,
+                    )?;
+                }
+                None => self.for_output.push([time, place], cluster, json)?,
+            }
+        }
+        Ok(None)
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// One block's events, with what they are sorted by.
+#[derive(Default)]
+pub struct Keyed {
+    events: Vec<KeyedEvent>,
+    bytes: Vec<u8>,
+}
+
+struct KeyedEvent {
+    request: Option<RequestKey>,
+    time: i64,
+    cluster: Option<Arc<str>>,
+    json: Range<usize>,
+}
+
+pub struct KeyEncoder {
+    arrangement: Arrangement,
+    hashers: [RandomState; 2],
+    batch: Keyed,
+}
+
+impl Encoder for KeyEncoder {
+    type Batch = Keyed;
+
+    fn push(&mut self, kept: &Kept) {
+        let event = kept.event();
+        let request = self.arrangement.per_request.then(|| {
+            let identity = RequestIdentity::of(&event);
+            let [high, low] = self.hashers.each_ref().map(|hasher| hasher.hash_one(&identity));
+            let content = xxh3_64_with_seed(kept.json, high).cast_signed();
+            [high.cast_signed(), low.cast_signed(), -(Phase::of(&event) as i64), content]
+        });
+        let time = self.arrangement.by_time.then(|| event.time()).flatten().unwrap_or(i64::MIN);
+        let Keyed { events, bytes } = &mut self.batch;
+        let json = bytes.len()..bytes.len() + kept.json.len();
+        bytes.extend_from_slice(kept.json);
+        events.push(KeyedEvent { request, time, cluster: kept.cluster.cloned(), json });
+    }
+
+    fn take(&mut self) -> (Keyed, usize) {
+        let batch = std::mem::take(&mut self.batch);
+        let memory = batch.bytes.capacity() + size_of_val(&*batch.events);
+        (batch, memory)
+    }
+}

@@ -1,0 +1,148 @@
+//! A condition as a tree of tests, and the table in which conditions share their tests.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::predicate::{Predicate, Regexes};
+use crate::field::{BodyPaths, Field};
+
+/// How deep brackets, `not`, macros and transformers may nest. It makes recursion safe.
+pub const MAX_NESTING: usize = 100;
+
+/// Each mention of a macro, a selection or a filter copies it, so a few lines can stand for any
+/// number of parts. These are the limits for one condition, and for all together.
+const MAX_PARTS: usize = 200_000;
+const MAX_PARTS_IN_ALL: usize = 2_000_000;
+
+pub type TestId = usize;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Test {
+    pub field: Field,
+    pub predicate: Predicate,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Expr {
+    Test(TestId),
+    Not(Box<Expr>),
+    /// It holds if it is empty.
+    All(Vec<Expr>),
+    /// It does not hold if it is empty.
+    Any(Vec<Expr>),
+}
+
+/// All that a set of conditions asks of an event. Equal tests have one number.
+#[derive(Debug, Default)]
+pub struct Tests {
+    list: Vec<Arc<Test>>,
+    ids: HashMap<Arc<Test>, TestId>,
+    pub paths: BodyPaths,
+    pub regexes: Regexes,
+    parts: usize,
+}
+
+impl Tests {
+    pub fn add(&mut self, field: Field, predicate: Predicate) -> Expr {
+        let id = *self.ids.entry(Arc::new(Test { field, predicate })).or_insert_with_key(|test| {
+            self.list.push(test.clone());
+            self.list.len() - 1
+        });
+        Expr::Test(id)
+    }
+
+    /// Counts `more` parts against the limits. `own` are those of the condition so far.
+    pub fn count_parts(&mut self, own: &mut usize, more: usize) -> Result<(), String> {
+        *own += more;
+        self.parts += more;
+        if *own > MAX_PARTS {
+            return Err(format!("the condition expands past the limit of {MAX_PARTS} parts"));
+        }
+        if self.parts > MAX_PARTS_IN_ALL {
+            return Err(format!(
+                "all conditions expand past the limit of {MAX_PARTS_IN_ALL} parts"
+            ));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn get(&self, id: TestId) -> &Test {
+        &self.list[id]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Test> {
+        self.list.iter().map(|test| &**test)
+    }
+}
+
+impl Expr {
+    pub fn not(self) -> Self {
+        Self::Not(Box::new(self))
+    }
+
+    /// The same condition without needless levels, and with its cheap parts first.
+    pub fn arranged(self, tests: &Tests) -> Self {
+        let (parts, is_all) = match self {
+            Self::Test(_) => return self,
+            Self::Not(inner) => return inner.arranged(tests).not(),
+            Self::All(parts) => (parts, true),
+            Self::Any(parts) => (parts, false),
+        };
+        let mut flat = Vec::new();
+        for part in parts {
+            match (part.arranged(tests), is_all) {
+                (Self::All(inner), true) | (Self::Any(inner), false) => flat.extend(inner),
+                (other, _) => flat.push(other),
+            }
+        }
+        flat.sort_by_cached_key(|part| {
+            part.tests().into_iter().map(|id| tests.get(id).field.cost()).max()
+        });
+        match flat.len() {
+            1 => flat.remove(0),
+            _ if is_all => Self::All(flat),
+            _ => Self::Any(flat),
+        }
+    }
+
+    pub fn tests(&self) -> Vec<TestId> {
+        let (mut found, mut open) = (Vec::new(), vec![self]);
+        while let Some(expr) = open.pop() {
+            match expr {
+                Self::Test(id) => found.push(*id),
+                Self::Not(inner) => open.push(inner),
+                Self::All(parts) | Self::Any(parts) => open.extend(parts.iter().rev()),
+            }
+        }
+        found
+    }
+
+    pub fn holds(&self, test: &impl Fn(TestId) -> bool) -> bool {
+        match self {
+            Self::Test(id) => test(*id),
+            Self::Not(inner) => !inner.holds(test),
+            Self::All(parts) => parts.iter().all(|part| part.holds(test)),
+            Self::Any(parts) => parts.iter().any(|part| part.holds(test)),
+        }
+    }
+
+    /// Whether it holds when only some tests are known. `None` if that depends on the others.
+    pub fn verdict(&self, test: &impl Fn(TestId) -> Option<bool>) -> Option<bool> {
+        let (parts, decisive) = match self {
+            Self::Test(id) => return test(*id),
+            Self::Not(inner) => return inner.verdict(test).map(|holds| !holds),
+            Self::All(parts) => (parts, false),
+            Self::Any(parts) => (parts, true),
+        };
+        let mut verdict = Some(!decisive);
+        for part in parts {
+            match part.verdict(test) {
+                Some(holds) if holds == decisive => return Some(decisive),
+                Some(_) => {}
+                None => verdict = None,
+            }
+        }
+        verdict
+    }
+}

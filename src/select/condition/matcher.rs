@@ -1,0 +1,244 @@
+//! Finds which of many conditions hold for an event.
+//!
+//! Events fall into few *classes*: the same stage, verb, resource and status, and the same members
+//! present. The tests on those are evaluated once for a class, which rules out most conditions. Where many
+//! are left, [`Anchors`] picks the ones that are worth evaluating.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::anchors::Anchors;
+use super::expr::{Expr, Test, Tests};
+use super::predicate::Predicate;
+use super::scope::Scope;
+use crate::event::{Event, Field, Level, RefField, Stage};
+use crate::field::Start;
+
+const CLASS_VALUES: [Start; 5] = [
+    Start::Top(Field::Stage),
+    Start::Top(Field::Verb),
+    Start::ObjectRef(RefField::Resource),
+    Start::ObjectRef(RefField::Subresource),
+    Start::ObjectRef(RefField::ApiGroup),
+];
+
+/// A class says whether the event has these. Without one, all tests within it are settled.
+const CLASS_MEMBERS: [Field; 5] = [
+    Field::RequestObject,
+    Field::ResponseObject,
+    Field::ImpersonatedUser,
+    Field::ResponseStatus,
+    Field::Annotations,
+];
+
+/// A `responseStatus` up to this size is part of the class. That is nearly any without a message.
+const MAX_CLASS_STATUS_BYTES: usize = 32;
+
+/// A caller can make up resources, so the classes are forgotten when they take this much.
+const MAX_CLASS_BYTES: usize = 8 << 20;
+
+/// Fewer conditions than this are evaluated faster than a field is searched.
+const WORTH_A_SEARCH: usize = 6;
+
+#[derive(Debug)]
+pub struct Conditions {
+    pub tests: Tests,
+    pub exprs: Vec<Expr>,
+    anchors: Anchors,
+}
+
+/// What is known of all events of one class.
+struct Class {
+    /// For each test, its result if the class settles it.
+    settled: Vec<Option<bool>>,
+    /// For each condition, whether the class leaves it possible.
+    is_possible: Vec<bool>,
+    /// The possible conditions that are evaluated on every event.
+    unanchored: Vec<usize>,
+    /// The places in [`Anchors::fields`] that lead to the others.
+    searches: Vec<usize>,
+    /// The conditions that could depend on a body that events of the class lack.
+    short_of_body: Vec<usize>,
+}
+
+/// The state of one thread.
+pub struct Matcher {
+    conditions: Arc<Conditions>,
+    classes: HashMap<Box<[u8]>, Class>,
+    class_bytes: usize,
+    key: Vec<u8>,
+    found: Vec<usize>,
+    is_blind: Vec<bool>,
+    newly_blind: Vec<usize>,
+}
+
+fn is_class_value(test: &Test) -> bool {
+    !matches!(test.predicate, Predicate::Related(..))
+        && test.field.scanned().is_some_and(|start| CLASS_VALUES.contains(&start))
+}
+
+fn is_on_status_alone(test: &Test) -> bool {
+    test.field.is_response_code() && !matches!(test.predicate, Predicate::Related(..))
+}
+
+fn short_status<'a>(event: &Event<'a>) -> Option<&'a [u8]> {
+    Some(event.get(Field::ResponseStatus)?.raw()).filter(|it| it.len() <= MAX_CLASS_STATUS_BYTES)
+}
+
+impl Conditions {
+    pub fn new(tests: Tests, exprs: Vec<Expr>) -> Self {
+        Self { anchors: Anchors::new(&exprs, &tests, is_class_value), tests, exprs }
+    }
+
+    fn class(&self, scope: &Scope) -> Class {
+        let event = scope.event;
+        let is_lacking = |member| CLASS_MEMBERS.contains(&member) && event.get(member).is_none();
+        let settle = |test: &Test| {
+            let is_settled = is_class_value(test)
+                || test.field.within().is_some_and(is_lacking)
+                || (is_on_status_alone(test) && short_status(event).is_some());
+            is_settled.then(|| scope.passes(test))
+        };
+        let settled = Vec::from_iter(self.tests.iter().map(settle));
+        let verdicts = self.exprs.iter().map(|expr| expr.verdict(&|id| settled[id]));
+        let is_possible = Vec::from_iter(verdicts.map(|verdict| verdict != Some(false)));
+
+        let possible = || (0..self.exprs.len()).filter(|&condition| is_possible[condition]);
+        let places = |condition: usize| self.anchors.of_condition[condition].as_deref();
+        let mut demand = vec![0; self.anchors.fields.len()];
+        possible().filter_map(places).flatten().for_each(|&place| demand[place] += 1);
+        let (mut unanchored, mut searches) = (Vec::new(), Vec::new());
+        for condition in possible() {
+            match places(condition) {
+                Some(own) if own.iter().any(|&place| demand[place] >= WORTH_A_SEARCH) => {
+                    searches.extend(own);
+                }
+                _ => unanchored.push(condition),
+            }
+        }
+        searches.sort_unstable();
+        searches.dedup();
+
+        let is_unseen = |id| self.tests.get(id).field.within().is_some_and(|it| lacks(event, it));
+        let is_short = |condition: &usize| {
+            let expr = &self.exprs[*condition];
+            expr.verdict(&|id| settled[id].filter(|_| !is_unseen(id))).is_none()
+                && expr.tests().into_iter().any(is_unseen)
+        };
+        let short_of_body = (0..self.exprs.len()).filter(is_short).collect();
+        Class { settled, is_possible, unanchored, searches, short_of_body }
+    }
+
+    /// Whether the condition would be decided by a body that the event was not given.
+    fn is_blind(&self, condition: usize, scope: &Scope) -> bool {
+        let result = |id| {
+            let test = self.tests.get(id);
+            let is_unseen = test.field.within().is_some_and(|body| was_left_out(scope.event, body));
+            (!is_unseen).then(|| scope.passes(test))
+        };
+        self.exprs[condition].verdict(&result).is_none()
+    }
+}
+
+/// Whether `member` is a body that this kind of event can have, and does not.
+fn lacks(event: &Event, member: Field) -> bool {
+    let verb_is = |verbs: &[&str]| {
+        event.get(Field::Verb).is_some_and(|verb| verbs.iter().any(|known| verb.is(known)))
+    };
+    let can_have_it = match member {
+        Field::RequestObject => verb_is(&["create", "update", "patch"]),
+        Field::ResponseObject => !verb_is(&["watch"]),
+        _ => false,
+    };
+    can_have_it && event.get(member).is_none() && event.stage() == Some(Stage::ResponseComplete)
+}
+
+/// A request that is refused before it is read has no body at any level, which hides nothing.
+fn was_left_out(event: &Event, body: Field) -> bool {
+    let needed = if body == Field::RequestObject { Level::Request } else { Level::RequestResponse };
+    let is_truncated = || {
+        event.get(Field::Annotations).and_then(|map| map.get("audit.k8s.io/truncated")).is_some()
+    };
+    lacks(event, body) && (event.level() < Some(needed) || is_truncated())
+}
+
+impl Matcher {
+    pub fn new(conditions: Arc<Conditions>) -> Self {
+        Self {
+            is_blind: vec![false; conditions.exprs.len()],
+            conditions,
+            classes: HashMap::default(),
+            class_bytes: 0,
+            key: Vec::new(),
+            found: Vec::new(),
+            newly_blind: Vec::new(),
+        }
+    }
+
+    /// The conditions that hold, in order. `scope` must be on the tests of the same conditions.
+    pub fn holding(&mut self, scope: &Scope) -> &[usize] {
+        self.write_key(scope.event);
+        let class = match self.classes.get_mut(&self.key[..]) {
+            Some(class) => class,
+            None => {
+                let class = self.conditions.class(scope);
+                let bytes = self.key.len() + class.memory();
+                self.class_bytes += bytes;
+                if self.class_bytes > MAX_CLASS_BYTES {
+                    self.classes.clear();
+                    self.class_bytes = bytes;
+                }
+                self.classes.entry(self.key[..].into()).or_insert(class)
+            }
+        };
+        let Conditions { tests, exprs, anchors } = &*self.conditions;
+
+        class.short_of_body.retain(|&condition| {
+            if !self.is_blind[condition] && self.conditions.is_blind(condition, scope) {
+                self.is_blind[condition] = true;
+                self.newly_blind.push(condition);
+            }
+            !self.is_blind[condition]
+        });
+
+        let found = &mut self.found;
+        found.clear();
+        found.extend(&class.unanchored);
+        if !class.searches.is_empty() {
+            for &place in &class.searches {
+                anchors.fields[place].search(scope, |condition| {
+                    found.extend(class.is_possible[condition].then_some(condition));
+                });
+            }
+            found.sort_unstable();
+            found.dedup();
+        }
+        let passes = |id: usize| class.settled[id].unwrap_or_else(|| scope.passes(tests.get(id)));
+        found.retain(|&condition| exprs[condition].holds(&passes));
+        found
+    }
+
+    /// The conditions that have, for the first time, met an event without the body they need.
+    pub fn take_newly_blind(&mut self) -> Vec<usize> {
+        std::mem::take(&mut self.newly_blind)
+    }
+
+    /// JSON has no NUL, so that keeps the values apart.
+    fn write_key(&mut self, event: &Event) {
+        self.key.clear();
+        for start in CLASS_VALUES {
+            self.key.extend_from_slice(start.value(event).map_or(b"", |value| value.raw()));
+            self.key.push(0);
+        }
+        self.key.extend(CLASS_MEMBERS.map(|member| u8::from(event.get(member).is_some())));
+        self.key.extend_from_slice(short_status(event).unwrap_or_default());
+    }
+}
+
+impl Class {
+    fn memory(&self) -> usize {
+        let lists = self.unanchored.len() + self.searches.capacity() + self.short_of_body.len();
+        size_of::<Self>() + self.settled.len() + self.is_possible.len() + lists * size_of::<usize>()
+    }
+}

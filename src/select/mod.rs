@@ -1,0 +1,235 @@
+//! Selectors: which events a command looks at.
+//!
+//! Of one flag's values, some positive one (if there are any) and no negated one must match.
+//! Different flags must all match.
+
+pub mod condition;
+mod facts;
+mod hint;
+mod misses;
+mod passed;
+mod pattern;
+mod selector;
+mod values;
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use regex::bytes::Regex;
+
+pub use facts::{Facts, List, Text};
+use misses::Misses;
+pub use passed::SelectorSet;
+use pattern::{Address, Choice, Code, Glob, Resource};
+pub use selector::Selector;
+pub use values::SelectorValues;
+
+use crate::event::Event;
+use crate::redact::Redactor;
+use crate::select::condition::Where;
+
+#[derive(Debug, Default, Clone)]
+pub struct Selectors {
+    pub user: Choice<Glob>,
+    pub user_group: Choice<Glob>,
+    pub verb: Choice<Glob>,
+    pub namespace: Choice<Glob>,
+    pub resource: Choice<Resource>,
+    pub name: Choice<Glob>,
+    pub stage: Choice<Glob>,
+    pub code: Choice<Code>,
+    pub source_ip: Choice<Address>,
+    pub audit_id: Choice<Glob>,
+    /// In microseconds.
+    pub time: Option<Range<i64>>,
+    pub credential: Choice<Glob>,
+    pub grep: Choice<Regex>,
+    /// All must hold.
+    pub conditions: Vec<Where>,
+    /// All of the above as they were typed.
+    values: SelectorValues,
+    misses: Option<Arc<Misses>>,
+}
+
+impl Selectors {
+    /// From now on, notes what is needed for [`Self::explain_no_match`]. Clones share the notes.
+    /// They hold nothing that `redactor` removes.
+    pub fn watch_misses(&mut self, redactor: Option<Redactor>) {
+        self.misses = (!self.values.given().is_empty()).then(|| Arc::new(Misses::new(redactor)));
+    }
+
+    /// Each selector as `flag=value`, sorted.
+    pub fn given(&self) -> Vec<String> {
+        let mut given = self.values.given();
+        given.sort();
+        given.dedup();
+        given
+    }
+
+    /// Which selector has let nothing through, and what it saw instead.
+    pub fn explain_no_match(&self) -> Option<String> {
+        hint::explain_no_match(&self.values, self.misses.as_ref()?)
+    }
+
+    #[inline]
+    pub fn matches(&self, event: &Event) -> bool {
+        let verdict = self.test(event);
+        match (&self.misses, verdict) {
+            (Some(misses), Ok(())) => misses.note_match(),
+            (Some(misses), Err(failed)) if misses.wants(failed) => misses.note_event(failed, event),
+            _ => {}
+        }
+        verdict.is_ok()
+    }
+
+    /// The given selectors that [`Self::passes`] can test, in the order in which they are tested.
+    pub fn of_facts(&self) -> Vec<Selector> {
+        let all = [
+            (Selector::Verb, self.verb.is_given()),
+            (Selector::Stage, self.stage.is_given()),
+            (Selector::Resource, self.resource.is_given()),
+            (Selector::Name, self.name.is_given()),
+            (Selector::Namespace, self.namespace.is_given()),
+            (Selector::User, self.user.is_given()),
+            (Selector::UserGroup, self.user_group.is_given()),
+            (Selector::Code, self.code.is_given()),
+            (Selector::SourceIp, self.source_ip.is_given()),
+            (Selector::AuditId, self.audit_id.is_given()),
+            (Selector::Time, self.time.is_some()),
+            (Selector::Credential, self.credential.is_given()),
+        ];
+        all.into_iter().filter_map(|(selector, is_given)| is_given.then_some(selector)).collect()
+    }
+
+    /// Notes, for [`Self::explain_no_match`], that `failed` is the first selector to turn these
+    /// facts away. Returns whether others with the same value for it need no note.
+    pub fn note_miss(&self, failed: Selector, facts: &impl Facts) -> bool {
+        let Some(misses) = self.misses.as_ref().filter(|misses| misses.wants(failed)) else {
+            return true;
+        };
+        // A namespace that cannot be told is let through, but it is seldom other than it seems.
+        let is_to_blame = failed <= Selector::Namespace || self.allows_namespace(facts);
+        misses.note_facts(if is_to_blame { failed } else { Selector::Namespace }, facts);
+        is_to_blame
+    }
+
+    /// Notes that `failed` has turned away events whose values were not read.
+    pub fn note_unseen_miss(&self, failed: Selector) {
+        if let Some(misses) = self.misses.as_ref().filter(|misses| misses.wants(failed)) {
+            misses.add(failed, "");
+        }
+    }
+
+    /// Whether an event from between these two times, both included, could match.
+    #[inline]
+    pub fn may_match_times(&self, earliest: i64, latest: i64) -> bool {
+        let may_match =
+            self.time.as_ref().is_none_or(|span| span.start <= latest && earliest < span.end);
+        if !may_match && let Some(misses) = &self.misses {
+            misses.note_times(earliest, latest);
+        }
+        may_match
+    }
+
+    /// Selectors that need the whole event pass.
+    #[inline(always)]
+    pub fn passes(&self, selector: Selector, facts: &impl Facts) -> bool {
+        let is = |glob: &Glob, text| glob.matches(&facts.text(text).unwrap_or_default());
+        let has_object = || facts.is_resource_request();
+        match selector {
+            Selector::Verb => self.verb.allows(|glob| is(glob, Text::Verb)),
+            Selector::Stage => self.stage.allows(|glob| is(glob, Text::Stage)),
+            Selector::Resource => self.resource.allows(|it| has_object() && it.matches(facts)),
+            Selector::Name => self.name.allows(|glob| has_object() && is(glob, Text::Name)),
+            Selector::Namespace => self.allows_namespace(facts) || facts.namespace_is_unknown(),
+            Selector::User => self.allows_user(facts),
+            Selector::UserGroup => {
+                self.user_group.allows(|glob| facts.any(List::Groups, |group| glob.matches(group)))
+            }
+            Selector::Code => {
+                self.code.allows(|it| facts.code().is_some_and(|code| it.matches(code)))
+            }
+            Selector::SourceIp => {
+                self.source_ip.allows(|it| facts.any(List::SourceIps, |ip| it.matches(ip)))
+            }
+            Selector::AuditId => self.audit_id.allows(|glob| is(glob, Text::AuditId)),
+            Selector::Time => {
+                self.time.is_none() || facts.time().is_some_and(|it| self.may_match_times(it, it))
+            }
+            Selector::Credential => self.credential.allows(|glob| involves_credential(facts, glob)),
+            Selector::Grep | Selector::Where => true,
+        }
+    }
+
+    /// Fails with the first selector that does not match. The calls are written out, so that one
+    /// that was not given costs a single branch.
+    #[inline]
+    fn test(&self, event: &Event) -> Result<(), Selector> {
+        require(Selector::Verb, self.passes(Selector::Verb, event))?;
+        require(Selector::Stage, self.passes(Selector::Stage, event))?;
+        require(Selector::Resource, self.passes(Selector::Resource, event))?;
+        require(Selector::Name, self.passes(Selector::Name, event))?;
+        require(Selector::Namespace, self.passes(Selector::Namespace, event))?;
+        require(Selector::User, self.passes(Selector::User, event))?;
+        require(Selector::UserGroup, self.passes(Selector::UserGroup, event))?;
+        require(Selector::Code, self.passes(Selector::Code, event))?;
+        require(Selector::SourceIp, self.passes(Selector::SourceIp, event))?;
+        require(Selector::AuditId, self.passes(Selector::AuditId, event))?;
+        require(Selector::Time, self.passes(Selector::Time, event))?;
+        require(Selector::Credential, self.passes(Selector::Credential, event))?;
+        require(Selector::Grep, self.passes_grep(event))?;
+        require(Selector::Where, self.passes_conditions(event))
+    }
+
+    #[inline]
+    fn passes_grep(&self, event: &Event) -> bool {
+        self.grep.allows(|regex| regex.is_match(event.as_bytes()))
+    }
+
+    #[inline]
+    fn passes_conditions(&self, event: &Event) -> bool {
+        self.conditions.iter().all(|condition| condition.matches(event))
+    }
+
+    /// Whether none is given, so that every event matches.
+    pub fn is_empty(&self) -> bool {
+        self.of_facts().is_empty() && !self.need_whole_events()
+    }
+
+    /// Whether a selector may look at the bodies of an event.
+    pub fn need_whole_events(&self) -> bool {
+        self.grep.is_given() || !self.conditions.is_empty()
+    }
+
+    #[inline]
+    fn allows_namespace(&self, facts: &impl Facts) -> bool {
+        self.namespace.allows(|glob| {
+            facts.is_resource_request()
+                && glob.matches(&facts.text(Text::Namespace).unwrap_or_default())
+        })
+    }
+
+    /// Each identity is judged alone, or `!system:*` would hide a person who impersonates a
+    /// service account.
+    #[inline]
+    fn allows_user(&self, facts: &impl Facts) -> bool {
+        let allows = |name: Cow<str>| self.user.allows(|glob| glob.matches(&name));
+        !self.user.is_given()
+            || allows(facts.text(Text::User).unwrap_or_default())
+            || facts.text(Text::ImpersonatedUser).is_some_and(allows)
+    }
+}
+
+/// Whether the request used or minted a credential that `glob` matches, with or without its `JTI=`.
+fn involves_credential(facts: &impl Facts, glob: &Glob) -> bool {
+    let is_it = |id: &str| {
+        glob.matches(id) || id.split_once('=').is_some_and(|(_, bare)| glob.matches(bare))
+    };
+    facts.any(List::UsedCredentials, is_it) || facts.any(List::IssuedCredentials, is_it)
+}
+
+#[inline]
+fn require(selector: Selector, is_met: bool) -> Result<(), Selector> {
+    if is_met { Ok(()) } else { Err(selector) }
+}

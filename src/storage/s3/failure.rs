@@ -1,0 +1,146 @@
+//! Tells an outage, which waiting may end, from a refusal, which only an operator can end.
+
+use std::sync::LazyLock;
+
+use object_store::Error;
+use object_store::client::HttpError;
+use regex::Regex;
+
+use super::answers::ErrorInsideSuccess;
+use crate::untrusted::printable;
+
+const ACCESS_DENIED: &str = "access denied; check the AWS credentials and the bucket's policy";
+const WRONG_REGION: &str = "the bucket is in another region; set AWS_REGION to the bucket's region";
+
+/// object_store's messages already hold their causes, so this one has no chain to repeat them.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    message: String,
+    pub is_outage: bool,
+    pub is_gone: bool,
+    pub is_archived: bool,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let mut message = error.to_string();
+        let root = causes(&error).last().unwrap_or(&error);
+        let network_failed =
+            causes(&error).any(|cause| cause.is::<HttpError>()) && !is_error_inside_success(&error);
+        if !message.contains(&root.to_string()) {
+            message = format!("{message}: {root}");
+        }
+        let answer = Answer::within(&message);
+        let is_outage = match network_failed {
+            true => !message.contains("invalid peer certificate"),
+            false => answer.may_change(),
+        };
+        let is_archived = answer.code == Some("InvalidObjectState");
+        if let Some(cause) = answer.cause().or_else(|| cause_without_answer(&message)) {
+            message = format!("{cause}: {message}");
+        }
+        let is_gone = is_missing_object(&error) || matches!(error, Error::Precondition { .. });
+        Self { message: printable(&message).into_owned(), is_outage, is_gone, is_archived }
+    }
+}
+
+fn causes(error: &Error) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    std::iter::successors(std::error::Error::source(error), |cause| cause.source())
+}
+
+pub fn is_error_inside_success(error: &Error) -> bool {
+    causes(error).any(|cause| cause.is::<ErrorInsideSuccess>())
+}
+
+/// Whether S3 answered 409, which object_store gives the same type as a key that is taken.
+pub fn is_conflict(error: &Error) -> bool {
+    Answer::within(&error.to_string()).status == Some(409)
+}
+
+/// Whether S3 said that there is no such object. A missing bucket is a refusal.
+pub fn is_missing_object(error: &Error) -> bool {
+    matches!(error, Error::NotFound { .. })
+        && Answer::within(&error.to_string()).code != Some("NoSuchBucket")
+}
+
+/// What the server said. object_store gives it out only as part of a message.
+struct Answer<'a> {
+    status: Option<u16>,
+    /// S3's name for the error. The answer to a HEAD request has none.
+    code: Option<&'a str>,
+}
+
+impl<'a> Answer<'a> {
+    fn within(message: &'a str) -> Self {
+        static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+            [r"non-2xx status code: ([0-9]{3})", r"(?:<Code>|\(code: )([A-Za-z0-9.]+)[<)]"]
+                .map(|pattern| Regex::new(pattern).expect("it is valid"))
+        });
+        let find = |pattern: &Regex| Some(pattern.captures(message)?.get(1)?.as_str());
+        let [status, code] = &*PATTERNS;
+        Self { status: find(status).and_then(|status| status.parse().ok()), code: find(code) }
+    }
+
+    /// Whether the same request may get another answer later.
+    fn may_change(&self) -> bool {
+        const PASSING: [&str; 12] = [
+            "BadDigest",
+            "ConditionalRequestConflict",
+            "IDPCommunicationError",
+            "IncompleteBody",
+            "InternalError",
+            "KMS.ThrottlingException",
+            // An upload in parts is started anew by the next try.
+            "NoSuchUpload",
+            "OperationAborted",
+            "RequestTimeout",
+            "ServiceUnavailable",
+            "SlowDown",
+            "Throttling",
+        ];
+        match self.status {
+            Some(501 | 505 | 507) => false,
+            Some(408 | 429 | 500..) => true,
+            _ => self.code.is_some_and(|code| PASSING.contains(&code)),
+        }
+    }
+
+    fn cause(&self) -> Option<&'static str> {
+        Some(match (self.code.unwrap_or_default(), self.status.unwrap_or_default()) {
+            ("ExpiredToken" | "ExpiredTokenException" | "TokenRefreshRequired", _) => {
+                "the AWS credentials have expired; renew them"
+            }
+            ("InvalidAccessKeyId" | "SignatureDoesNotMatch" | "InvalidToken", _) => {
+                "access denied, because the AWS credentials are wrong"
+            }
+            ("RequestTimeTooSkewed", _) => "this machine's clock is too far from S3's",
+            ("AuthorizationHeaderMalformed" | "IllegalLocationConstraintException", _)
+            | ("InvalidRegion" | "PermanentRedirect", _)
+            | (_, 301 | 307) => WRONG_REGION,
+            ("InvalidObjectState", _) => "the object is archived; restore it first",
+            ("NoSuchBucket", _) => "no such bucket",
+            ("QuotaExceeded" | "XMinioAdminBucketQuotaExceeded", _) | (_, 507) => {
+                "the bucket is full"
+            }
+            ("AccessDenied", _) | (_, 401 | 403) => ACCESS_DENIED,
+            ("", 400) => {
+                "S3 gave no reason; the credentials may have expired, or the region be wrong"
+            }
+            (_, 404) => "no such bucket or object",
+            (_, 412) => "the object has been replaced",
+            (_, 501) => "the server lacks a feature of S3, such as If-None-Match or checksums",
+            _ => return None,
+        })
+    }
+}
+
+fn cause_without_answer(message: &str) -> Option<&'static str> {
+    if message.contains("redirect without LOCATION") {
+        Some(WRONG_REGION)
+    } else if message.contains("invalid peer certificate") {
+        Some("the server's TLS certificate is not trusted")
+    } else {
+        None
+    }
+}
