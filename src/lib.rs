@@ -1,5 +1,8 @@
 //! Kubernetes audit events, and audit policies applied to them as kube-apiserver would.
 //!
+//! With `default-features = false`, the crate is this library alone. It then does no I/O, and builds
+//! no async runtime, TLS, Parquet or command line.
+//!
 //! ```
 //! use audit_proc::{Event, Level, Policy};
 //!
@@ -20,31 +23,53 @@
 //! ```
 
 #![warn(missing_docs)]
+// Much of what the library's modules offer within the crate is there for the program.
+#![cfg_attr(not(feature = "program"), allow(dead_code, unused_imports))]
 
-mod cli;
-mod commands;
-mod dataset;
-mod detect;
 mod event;
-mod field;
-#[doc(hidden)]
-pub mod harness;
-mod input;
 mod json;
-mod output;
-mod parquet;
-mod pipeline;
 mod policy;
-mod query;
-mod redact;
-mod run;
-mod select;
-mod serve;
-mod state;
-mod storage;
-mod sys;
 mod untrusted;
 
+#[cfg(feature = "program")]
+mod cli;
+#[cfg(feature = "program")]
+mod commands;
+#[cfg(feature = "program")]
+mod dataset;
+#[cfg(feature = "program")]
+mod detect;
+#[cfg(feature = "program")]
+mod field;
+#[cfg(feature = "program")]
+#[doc(hidden)]
+pub mod harness;
+#[cfg(feature = "program")]
+mod input;
+#[cfg(feature = "program")]
+mod output;
+#[cfg(feature = "program")]
+mod parquet;
+#[cfg(feature = "program")]
+mod pipeline;
+#[cfg(feature = "program")]
+mod query;
+#[cfg(feature = "program")]
+mod redact;
+#[cfg(feature = "program")]
+mod run;
+#[cfg(feature = "program")]
+mod select;
+#[cfg(feature = "program")]
+mod serve;
+#[cfg(feature = "program")]
+mod state;
+#[cfg(feature = "program")]
+mod storage;
+#[cfg(feature = "program")]
+mod sys;
+
+#[cfg(feature = "program")]
 #[doc(hidden)]
 pub use cli::run as run_cli;
 pub use event::{Event, Level, ParseError, Stage};

@@ -11,8 +11,8 @@ use super::processing::ProcessingArgs;
 use super::rules::{RuleArgs, severity};
 use crate::detect::{Problem, Severity, check_rules};
 use crate::output::alerts::AlertFormat;
-use crate::policy;
 use crate::run::detect::{self, DetectConfig};
+use crate::run::policy_file;
 use crate::sys::exit::Done;
 use crate::sys::plural::counted;
 use crate::sys::stdout::{StdoutClosed, write_stdout};
@@ -82,7 +82,7 @@ impl Detect {
     fn check(&self) -> Result<Done> {
         // No events are read, so files that stand alone can only be meant as the rules.
         let sources = if self.rules.is_empty() { &self.inputs } else { &self.rules };
-        let policy = self.processing.policy.as_deref().map(policy::load).transpose()?;
+        let policy = self.processing.policy.as_deref().map(policy_file::load).transpose()?;
         let (rules, problems) = check_rules(&self.rule_args.config(sources), policy.as_ref());
         let text = match self.format {
             Format::Json => {

@@ -97,7 +97,7 @@ impl PolicyError {
         Self { file: None, diagnostics }
     }
 
-    pub(super) fn in_file(self, file: &str) -> Self {
+    pub(crate) fn in_file(self, file: &str) -> Self {
         Self { file: Some(file.to_owned()), ..self }
     }
 }

@@ -4,6 +4,7 @@
 //! text -read-> Definition (rules, with their lines) -> Index (finds the rule) -> lower (edits)
 //! ```
 
+mod builtin;
 mod definition;
 mod diagnostic;
 mod index;
@@ -11,12 +12,12 @@ mod lower;
 mod managed_fields;
 mod read;
 mod request;
-mod source;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
 
+pub(crate) use builtin::builtin_text;
 pub(crate) use definition::{Definition, GroupResources, Rule, Selector, Text};
 pub use diagnostic::PolicyError;
 pub(crate) use diagnostic::{Code, Diagnostic, Severity, closest};
@@ -24,7 +25,6 @@ use index::Index;
 pub(crate) use lower::is_body_annotation;
 pub(crate) use read::{Data, Node, is_dns_label, is_dns_subdomain, yaml_documents, yaml_tree};
 pub(crate) use request::{Request, Resource, Subject, User, has_user};
-pub(crate) use source::{builtin_text, load, text_of};
 
 use crate::event::{Event, Level, Stage};
 use crate::json::Edits;
@@ -151,6 +151,7 @@ impl Policy {
 
     /// A hash of what the rules say, whatever the comments, layout and order within lists. It is
     /// stored in datasets, so what goes into it must never change.
+    #[cfg(feature = "program")]
     pub(crate) fn fingerprint(&self) -> String {
         fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> std::collections::BTreeSet<T> {
             items.collect()

@@ -10,6 +10,7 @@ mod live;
 mod location;
 mod metrics;
 mod outputs;
+pub mod policy_file;
 mod processing;
 pub mod progress;
 mod retry;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
+use super::policy_file;
 use crate::input::files::{self, Input, Location};
 use crate::pipeline::{Pipeline, Processor, Reject, RejectKeeper, Rejects, RouteConfig};
 use crate::sys::disk;
@@ -54,7 +55,7 @@ impl Processing {
         let mut processor = Processor::new(route.selectors.resolve()?, route.redactor()?);
         processor.redact_patterns = route.redact_patterns.len();
         if let Some(name) = &route.policy {
-            processor.set_policy(crate::policy::load(name)?);
+            processor.set_policy(policy_file::load(name)?);
         }
         Ok(processor)
     }

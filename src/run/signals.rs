@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tracing::Span;
 
+use super::policy_file;
 use crate::output::alerts::Detection;
 use crate::pipeline::Processor;
-use crate::policy;
 use crate::sys::exit::EXIT_FAILED;
 use crate::sys::plural::counted;
 use crate::sys::signals::{self, Signal, Stop};
@@ -58,7 +58,7 @@ impl Reloads {
 impl Loaded {
     fn reload(&self) {
         match self {
-            Self::Policy(name, processor) => match policy::load(name) {
+            Self::Policy(name, processor) => match policy_file::load(name) {
                 Ok(policy) => {
                     processor.set_policy(policy);
                     tracing::info!("reloaded the policy {}", name.display());

@@ -13,10 +13,11 @@ use crate::cli::format::FormatArgs;
 use crate::cli::forward::ForwardArgs;
 use crate::cli::paths;
 use crate::cli::processing::ProcessingArgs;
-use crate::policy::{Data, Node, Policy, closest, text_of};
+use crate::policy::{Data, Node, Policy, closest};
 use crate::redact::Redactor;
 use crate::run::Destination;
 use crate::run::config::OutputConfig;
+use crate::run::policy_file::text_of;
 
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]

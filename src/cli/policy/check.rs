@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::{Done, Format};
 use crate::commands::workbench::check::{LATEST_MINOR, check};
-use crate::policy::{Code, Diagnostic, Severity, text_of};
+use crate::policy::{Code, Diagnostic, Severity};
+use crate::run::policy_file::text_of;
 use crate::sys::stdout::{StdoutClosed, write_stdout};
 
 /// Find what kube-apiserver would refuse in a policy, and rules that do not do what they say

@@ -10,7 +10,8 @@ use super::{Done, Format};
 use crate::commands::workbench::describe_request;
 use crate::commands::workbench::explain::{Explainer, Explanation};
 use crate::pipeline::Pipeline;
-use crate::policy::{User, load};
+use crate::policy::User;
+use crate::run::policy_file::load;
 use crate::run::{Processing, progress};
 use crate::sys::stdout::write_stdout;
 

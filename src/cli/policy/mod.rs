@@ -63,7 +63,8 @@ impl Policy {
             Command::Explain(command) => command.run(),
             Command::Suggest(command) => command.run(),
             Command::Show(Show { name }) => {
-                let text = builtin_text(name.strip_prefix("builtin:").unwrap_or(&name))?;
+                let name = name.strip_prefix("builtin:").unwrap_or(&name);
+                let text = builtin_text(name).map_err(anyhow::Error::msg)?;
                 write_stdout(text.as_bytes()).map(|()| Done::Clean)
             }
         }

@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 
 use super::{Done, Format, LogArgs};
 use crate::commands::workbench::replay;
-use crate::policy::load;
 use crate::query::survey::Surveying;
 use crate::redact::without_tokens;
+use crate::run::policy_file::load;
 use crate::sys::stdout::write_stdout;
 
 /// Measure what a policy would keep of a log, rule by rule

@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 
 use super::{Done, LogArgs};
 use crate::commands::workbench::suggest::{Suggester, Suggestion};
-use crate::policy::load;
 use crate::query::survey::Surveying;
 use crate::redact::without_tokens;
+use crate::run::policy_file::load;
 use crate::sys::stdout::write_stdout;
 
 /// Write a policy that leaves out this cluster's routine traffic

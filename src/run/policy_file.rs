@@ -1,38 +1,22 @@
-//! Where policies come from: files, and those built into the program.
+//! Reads the policy that a user names: a file, or `builtin:NAME`.
 
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, ensure};
 
-use super::{Policy, Severity};
-
-/// The name and text of each built-in policy.
-const BUILTIN: [(&str, &str); 4] = [
-    ("default", include_str!("../../rules/default.yaml")),
-    ("security", include_str!("../../rules/security.yaml")),
-    ("metadata", include_str!("../../rules/metadata.yaml")),
-    ("everything", include_str!("../../rules/everything.yaml")),
-];
+use crate::policy::{Policy, Severity, builtin_text};
 
 /// Far above any real policy. It stops a log that was given in a policy's place.
 const MAX_BYTES: u64 = 8 << 20;
-
-pub fn builtin_text(name: &str) -> Result<&'static str> {
-    let found = BUILTIN.iter().find(|(known, _)| *known == name);
-    found.map(|(_, text)| *text).ok_or_else(|| {
-        let known = BUILTIN.map(|(name, _)| name).join(", ");
-        anyhow!("there is no built-in policy {name:?}; choose one of {known}")
-    })
-}
 
 /// The contents of a file or of `builtin:NAME`.
 pub fn text_of(name: &Path) -> Result<Cow<'static, [u8]>> {
     let shown = name.to_string_lossy();
     if let Some(builtin) = shown.strip_prefix("builtin:") {
-        return Ok(builtin_text(builtin)?.as_bytes().into());
+        return Ok(builtin_text(builtin).map_err(Error::msg)?.as_bytes().into());
     }
     let mut text = Vec::new();
     let read = File::open(name).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut text));
