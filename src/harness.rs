@@ -68,14 +68,14 @@ impl Filter {
 pub fn count_alerts(rules: &[u8], policy: Option<&Policy>, events: &[Event]) -> Result<usize> {
     let mut spotter =
         Spotter::new(rules_from_text(rules, policy).into(), Redactor::new(&[])?.into());
-    events.iter().for_each(|event| spotter.look_at(event));
+    events.iter().for_each(|event| spotter.look_at(event, None));
     Ok(Alerter::default().alerts(spotter.take()).len())
 }
 
 /// For each of `events`, whether the condition of a `--where` holds. `None` if it is refused.
 pub fn apply_where(condition: &str, events: &[Event]) -> Option<Vec<bool>> {
     let condition = Where::parse(condition).ok()?;
-    Some(events.iter().map(|event| condition.matches(event)).collect())
+    Some(events.iter().map(|event| condition.matches(event, None)).collect())
 }
 
 /// Opens a state folder of `serve`, and returns the lines that wait in its spool.

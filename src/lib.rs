@@ -26,6 +26,7 @@
 // Much of what the library's modules offer within the crate is there for the program.
 #![cfg_attr(not(feature = "program"), allow(dead_code, unused_imports))]
 
+mod diagnostic;
 mod event;
 mod json;
 mod policy;
@@ -56,6 +57,8 @@ mod pipeline;
 mod query;
 #[cfg(feature = "program")]
 mod redact;
+#[cfg(feature = "program")]
+mod request;
 #[cfg(feature = "program")]
 mod run;
 #[cfg(feature = "program")]

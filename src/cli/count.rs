@@ -7,15 +7,13 @@ use anyhow::{Result, ensure};
 use super::processing::ProcessingArgs;
 use crate::commands::count::{self, Counter};
 use crate::field::NamedField;
+use crate::field::table::{FIELDS, FieldDefinition};
 use crate::run::progress;
 use crate::sys::exit::Done;
 
 /// Count requests and bytes for each user, verb, hour or any other field
 #[derive(clap::Args)]
 #[command(after_help = "\
-Fields: time, user, impersonated, groups, verb, resource, namespace, name, object, code, duration,
-stage, ip, agent, uri, audit-id, credential, cluster, minute, hour, day, or a dotted path.
-
 Examples:
   audit-proc count audit.log --by user,verb
   audit-proc count archive/ --code 401,403 --by hour,ip --format csv
@@ -28,7 +26,7 @@ pub struct Count {
     inputs: Vec<PathBuf>,
     /// The fields to count by, as in user,verb
     #[arg(long, value_name = "FIELD", required = true, value_delimiter = ',')]
-    #[arg(value_parser = |name: &str| NamedField::group_key(name.trim()))]
+    #[arg(value_parser = NamedField::parse, long_help = list_fields())]
     by: Vec<NamedField>,
     /// How the rows are written to stdout
     #[arg(long, value_enum, default_value_t = Format::Text)]
@@ -48,10 +46,20 @@ enum Format {
     Json,
 }
 
+fn list_fields() -> String {
+    let line = |it: &FieldDefinition| format!("  {:13} {}\n", it.name, it.help.replace('`', ""));
+    format!(
+        "The fields to count by, as in user,verb. These work in --where, --columns and rules too:\n\
+         {}So do Falco's ka.* fields, and paths such as requestObject.spec.containers[0].image",
+        String::from_iter(FIELDS.iter().map(line))
+    )
+}
+
 impl Count {
     pub fn run(self) -> Result<Done> {
         for (index, field) in self.by.iter().enumerate() {
-            ensure!(!self.by[..index].contains(field), "--by names {} twice", field.name());
+            let is_new = self.by[..index].iter().all(|earlier| earlier.name() != field.name());
+            ensure!(is_new, "--by names {} twice", field.name());
         }
         let (inputs, pipeline) = self.processing.config().open(&self.inputs)?;
         let mut counter = Counter::new(&self.by);

@@ -9,7 +9,8 @@ use super::format;
 use super::forward::{Payload, StoredOutputArgs};
 use super::processing::ProcessingArgs;
 use super::rules::{RuleArgs, severity};
-use crate::detect::{Problem, Severity, check_rules};
+use crate::detect::{Severity, check_rules};
+use crate::diagnostic::{self, Diagnostic};
 use crate::output::alerts::AlertFormat;
 use crate::run::detect::{self, DetectConfig};
 use crate::run::policy_file;
@@ -99,13 +100,15 @@ impl Detect {
         if errors > 0 {
             bail!("the rules have {}", counted(errors, "error"));
         }
-        let warnings = problems.iter().filter(|problem| !problem.is_note()).count();
+        let warnings =
+            problems.iter().filter(|problem| problem.severity < diagnostic::Severity::Note).count();
         let loaded = counted(rules.alerting().count(), "rule");
         tracing::info!("{loaded} loaded, with {}", counted(warnings, "warning"));
         Ok(if warnings > 0 { Done::WithFindings } else { Done::Clean })
     }
 }
 
-fn finding(Problem { place, severity, cause }: &Problem) -> serde_json::Value {
-    json!({"file": place.file, "line": place.line, "severity": severity, "cause": cause})
+fn finding(problem: &Diagnostic) -> serde_json::Value {
+    let Diagnostic { file, line, severity, .. } = problem;
+    json!({"file": file, "line": line, "severity": severity, "cause": problem.explanation()})
 }

@@ -32,7 +32,7 @@ pub struct FormatArgs {
     format: Format,
     /// The columns of CSV, as in time,user,verb,object,code or requestObject.spec.replicas
     #[arg(long, value_name = "FIELD", value_delimiter = ',')]
-    #[arg(value_parser = |name: &str| NamedField::column(name.trim()))]
+    #[arg(value_parser = NamedField::parse)]
     columns: Vec<NamedField>,
 }
 
@@ -59,7 +59,7 @@ impl FormatArgs {
             (Format::Auto | Format::Csv, true) => Style::Csv(self.columns.as_slice().into()),
             (_, true) => bail!("--columns needs --format csv"),
             (Format::Csv, _) => {
-                Style::Csv(DEFAULT_COLUMNS.into_iter().flat_map(NamedField::column).collect())
+                Style::Csv(DEFAULT_COLUMNS.into_iter().flat_map(NamedField::parse).collect())
             }
             (Format::Auto | Format::Text, _) if is_terminal => Style::Terminal(terminal()),
             (Format::Text, _) => Style::Text,

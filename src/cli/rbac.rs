@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::processing::ProcessingArgs;
 use crate::commands::rbac::{self, Grants, Notes, Plan, RightsSurvey, Unused};
-use crate::query::survey::Surveying;
+use crate::query::survey::SurveySink;
 use crate::redact::without_tokens;
 use crate::run::{Processing, progress};
 use crate::select::SelectorValues;
@@ -110,7 +110,7 @@ impl Rbac {
 
     fn read(&self, config: &Processing, survey: &RightsSurvey) -> Result<(Notes, Done)> {
         let (inputs, pipeline) = config.open_unredacted(&self.inputs)?;
-        let mut sink = Surveying::new(survey);
+        let mut sink = SurveySink::new(survey);
         let done = progress::run_inputs(&pipeline, &inputs, &mut sink)?;
         Ok((sink.notes, done))
     }

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::streaming::{self, StreamingArgs};
 use super::units;
+use crate::dataset::manifest::Command;
 use crate::run;
 use crate::serve::{Access, ServerConfig, TlsFiles, kubeconfig};
 use crate::sys::exit::Done;
@@ -98,7 +99,7 @@ impl Serve {
         let gate = access.into_gate(listen)?;
         let config = self.streaming.config()?;
         if self.streaming.check {
-            return streaming::check(&config);
+            return streaming::check(&config, Command::Serve);
         }
         run::serve::run(&config, ServerConfig { listen, gate, max_body }, max_spool)
     }

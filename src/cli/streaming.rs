@@ -7,8 +7,10 @@ use anyhow::{Result, bail};
 
 use super::config_file::{self, OutputArgs};
 use super::processing::ProcessingArgs;
+use crate::dataset::manifest::Command;
+use crate::run::Processing;
 use crate::run::config::LiveConfig;
-use crate::run::{Processing, check_datasets_apart};
+use crate::run::plan::LivePlan;
 use crate::sys::exit::Done;
 use crate::sys::stdout::write_stdout;
 
@@ -52,7 +54,6 @@ impl StreamingArgs {
             }
             (None, _) => vec![self.output.config(None, Processing::default())?],
         };
-        check_datasets_apart(&outputs)?;
         Ok(LiveConfig {
             outputs,
             processing: self.processing.config(),
@@ -65,8 +66,8 @@ impl StreamingArgs {
 }
 
 /// `--check`.
-pub fn check(config: &LiveConfig) -> Result<Done> {
-    config.check()?;
+pub fn check(config: &LiveConfig, command: Command) -> Result<Done> {
+    LivePlan::resolve(config, command)?;
     let names: Vec<_> = config.outputs.iter().map(|output| output.label()).collect();
     write_stdout(format!("no errors; the outputs are {}\n", names.join(", ")).as_bytes())?;
     Ok(Done::Clean)

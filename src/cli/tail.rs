@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::streaming::{self, StreamingArgs};
+use crate::dataset::manifest::Command;
 use crate::input::follow::Start;
 use crate::run;
 use crate::sys::exit::Done;
@@ -44,7 +45,7 @@ impl Tail {
     pub fn run(self) -> Result<Done> {
         let config = self.streaming.config()?;
         if self.streaming.check {
-            return streaming::check(&config);
+            return streaming::check(&config, Command::Tail);
         }
         let start = match self.from {
             Place::Start => Start::LiveFile,

@@ -10,12 +10,11 @@ use anyhow::Result;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use super::manifest::{self, Entry, Root, StoredRecord};
+use super::day_index::{self, DayEntry, name_hash};
+use super::manifest::{self, StoredRecord};
 use super::name::{FileName, span_of_day};
-use super::store::day_index::{self, DayEntry, name_hash};
-use super::store::{STAGING, Store};
 use crate::storage::s3;
-use crate::sys::disk;
+use crate::storage::{Entry, STAGING, Store};
 
 /// Without a complete index, a search of some days reads this many records, and a few more for each
 /// file that it has found.
@@ -26,20 +25,14 @@ const UNINDEXED_RECORDS_FOR_A_FILE: usize = 4;
 const LONGEST_UPLOAD: Duration = Duration::from_secs(3600);
 
 /// The index's entries for one day.
-pub fn indexed_files(root: &Root, day: Date) -> Result<Vec<DayEntry>> {
-    let folder = day_index::day_folder(day);
-    let keys: Vec<String> = match root {
-        Root::S3(bucket) => bucket.list(&folder)?.into_iter().map(|object| object.key).collect(),
-        Root::Local(path) => {
-            disk::list(&path.join(folder))?.iter().map(|it| it.display().to_string()).collect()
-        }
-    };
+pub fn indexed_files(root: &Store, day: Date) -> Result<Vec<DayEntry>> {
+    let keys = root.keys(&day_index::day_folder(day))?;
     Ok(keys.iter().filter_map(|key| DayEntry::parse(key.rsplit('/').next()?)).collect())
 }
 
 /// What a reader has learnt of the records that the writers of one dataset have published.
 pub struct WriterRecords {
-    root: Root,
+    root: Store,
     indexed_days: BTreeSet<Date>,
     /// Unless the index is complete: all records, each with the microsecond at which it was stored.
     unindexed: Vec<(Entry, i64)>,
@@ -55,7 +48,7 @@ pub struct MissingFile {
 }
 
 impl WriterRecords {
-    pub fn open(root: &Root) -> Result<Self> {
+    pub fn open(root: &Store) -> Result<Self> {
         // A reader may have the right to the manifest alone.
         let (files, folders) =
             unless_refused(root.list_level(day_index::FOLDER))?.unwrap_or_default();
@@ -163,7 +156,7 @@ impl WriterRecords {
 }
 
 /// A damaged record is for `dataset verify` to report.
-fn read_record(root: &Root, entry: &Entry) -> Result<Option<StoredRecord>> {
+fn read_record(root: &Store, entry: &Entry) -> Result<Option<StoredRecord>> {
     Ok(StoredRecord::read(root, entry)?.and_then(Result::ok))
 }
 
@@ -175,20 +168,15 @@ fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
 }
 
 /// The last parts of the keys that wait to be published. `None` without the right to see them.
-fn staged_names(root: &Root) -> Result<Option<HashSet<String>>> {
-    let keys: Result<Vec<String>> = match root {
-        Root::S3(bucket) => {
-            Store::list(&**bucket, STAGING).map(|all| all.into_iter().map(|(key, _)| key).collect())
-        }
-        Root::Local(_) => root.list(STAGING).map(|all| all.into_iter().map(|it| it.key).collect()),
-    };
+fn staged_names(root: &Store) -> Result<Option<HashSet<String>>> {
+    let keys = root.keys(STAGING);
     let last_part = |key: String| key.rsplit('/').next().map(str::to_owned);
     Ok(unless_refused(keys)?.map(|keys| keys.into_iter().filter_map(last_part).collect()))
 }
 
 /// Whether the writer of a record has yet to publish this file of it.
 fn is_in_flight(
-    root: &Root,
+    root: &Store,
     name: &FileName,
     stored: &StoredRecord,
     staged: Option<&HashSet<String>>,
@@ -198,23 +186,19 @@ fn is_in_flight(
         return Ok(true);
     }
     // For S3, `tail` and `serve` stage their files in their state folders.
-    let is_unseen = staged.is_none() || matches!(root, Root::S3(_)) && record.command.is_live();
+    let is_unseen = staged.is_none() || root.local_path().is_none() && record.command.is_live();
     if !is_unseen || record.closes || !stored.was_stored_within(root, LONGEST_UPLOAD) {
         return Ok(false);
     }
     // A writer publishes a record's files before its next record.
     let chain = format!("{}/{}", manifest::FOLDER, record.writer);
-    let next = format!("{chain}/{:010}", record.sequence.saturating_add(1));
-    Ok(match root {
-        Root::S3(bucket) => bucket.list_by_start(&next)?.is_empty(),
-        Root::Local(_) => !root.list(&chain)?.iter().any(|entry| entry.key.starts_with(&next)),
-    })
+    Ok(!root.has_name_starting(&chain, &format!("{:010}", record.sequence.saturating_add(1)))?)
 }
 
 /// Readers pass over an empty object on S3, so that counts as gone.
-fn has_content(root: &Root, name: &FileName) -> Result<bool> {
-    Ok(match root {
-        Root::S3(bucket) => bucket.find(name.as_str())?.is_some_and(|object| object.size > 0),
-        Root::Local(path) => path.join(name.as_str()).is_file(),
+fn has_content(root: &Store, name: &FileName) -> Result<bool> {
+    Ok(match root.local_path() {
+        Some(path) => path.join(name.as_str()).is_file(),
+        None => root.find(name.as_str())?.is_some_and(|entry| !entry.is_empty_object()),
     })
 }

@@ -1,12 +1,12 @@
 //! A Parquet dataset: the names of its files, what it records, and how it is written and looked after.
 
 pub mod converted;
+pub mod day_index;
 mod delivery;
 pub mod manifest;
 pub mod missing;
 mod name;
 mod sink;
-pub mod store;
 pub mod upkeep;
 pub mod write;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::rule::{About, Origin, Priority, Severity};
 use super::template::Shown;
-use crate::field::Outcome;
+use crate::request::Outcome;
 
 /// The most requests that an alert names. A correlation's are its latest.
 pub const MAX_AUDIT_IDS: usize = 100;

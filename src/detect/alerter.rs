@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::alert::Alert;
 use super::recent::RecentRequests;
-use super::rule::{Correlation, Feed, Measure, RuleSet, Slot, key_of};
+use super::rule::{Correlation, Feed, Measure, RuleSet, Slot};
 use super::spotter::{Hit, Sighting, Sightings, Watched};
 use super::template::Shown;
 use super::window::{Entry, Met};
 use super::windows::{SavedWindows, Windows};
 use crate::event::Stage;
+use crate::sys::hash::key_of;
 
 #[derive(Default)]
 pub struct Alerter {

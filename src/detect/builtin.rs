@@ -38,6 +38,7 @@ pub const FILES: &[(&str, &str)] = embedded![
     "privileged-container.yml",
     "privileged-impersonation.yml",
     "role-aggregation.yml",
+    "secrets-deleted.yml",
     "token-secret.yml",
     "wildcard-role.yml",
 ];

@@ -8,7 +8,8 @@ use std::path::Path;
 use walkdir::{DirEntry, WalkDir};
 
 use super::builtin;
-use super::problems::{Place, Problem};
+use super::problems::Place;
+use crate::diagnostic::Diagnostic;
 
 /// Far above any real file of rules. It stops a log that was given in the place of one.
 const MAX_BYTES: u64 = 16 << 20;
@@ -24,7 +25,7 @@ fn place_of(path: &Path) -> Place {
 }
 
 /// `source` is `builtin`, a file, or a folder, whose files are taken in the order of their names.
-pub fn read(source: &Path, problems: &mut Vec<Problem>) -> Vec<RuleFile> {
+pub fn read(source: &Path, problems: &mut Vec<Diagnostic>) -> Vec<RuleFile> {
     if source == Path::new("builtin") {
         let file = |&(name, text): &(&str, &'static str)| RuleFile {
             place: place_of(&source.join(name)),
@@ -66,7 +67,7 @@ fn is_yaml(path: &Path) -> bool {
     extension.eq_ignore_ascii_case("yml") || extension.eq_ignore_ascii_case("yaml")
 }
 
-fn read_file(path: &Path) -> Result<RuleFile, Problem> {
+fn read_file(path: &Path) -> Result<RuleFile, Diagnostic> {
     let (place, mut text) = (place_of(path), Vec::new());
     match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut text)) {
         Err(error) => Err(place.error(format!("cannot read the rules: {error}"))),

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::problems::{Place, Problem, did_you_mean};
-use super::rule::{About, Correlation, Feed, Origin, Rule, RuleConfig, RuleSet, Trigger, key_of};
+use super::problems::{Place, did_you_mean};
+use super::rule::{About, Correlation, Feed, Origin, Rule, RuleConfig, RuleSet, Trigger};
 use super::sigma::{CorrelationText, Filter};
 use super::template::Template;
+use crate::diagnostic::Diagnostic;
 use crate::field::Field;
 use crate::select::condition::{Conditions, Expr, Pattern, Tests};
+use crate::sys::hash::key_of;
 
 /// How many correlations may stand on each other.
 const MAX_CHAIN: usize = 5;
@@ -45,7 +47,7 @@ struct Demand {
 
 impl Linker {
     /// A Sigma rule with the ID of an earlier one takes its place.
-    pub fn add(&mut self, draft: Draft, problems: &mut Vec<Problem>) {
+    pub fn add(&mut self, draft: Draft, problems: &mut Vec<Diagnostic>) {
         let same_id = draft.about.id.as_ref().and_then(|id| {
             let mut named = self.by_name.get(id)?.iter().copied();
             named.find(|&known| self.drafts[known].about.id.as_ref() == Some(id))
@@ -82,7 +84,7 @@ impl Linker {
         switches: &[(String, bool, Place)],
         filters: Vec<Filter>,
         config: &RuleConfig,
-        problems: &mut Vec<Problem>,
+        problems: &mut Vec<Diagnostic>,
     ) -> RuleSet {
         self.switch(switches, &config.disabled, problems);
         let inputs = self.inputs(problems);
@@ -152,7 +154,7 @@ impl Linker {
         &mut self,
         switches: &[(String, bool, Place)],
         disabled: &[String],
-        problems: &mut Vec<Problem>,
+        problems: &mut Vec<Diagnostic>,
     ) {
         for (name, is_enabled, place) in switches {
             for rule in self
@@ -177,7 +179,7 @@ impl Linker {
     }
 
     /// For each draft, the drafts that it correlates.
-    fn inputs(&mut self, problems: &mut Vec<Problem>) -> Vec<Vec<usize>> {
+    fn inputs(&mut self, problems: &mut Vec<Diagnostic>) -> Vec<Vec<usize>> {
         let mut all = vec![Vec::new(); self.drafts.len()];
         for (place, inputs) in all.iter_mut().enumerate() {
             let Logic::Correlation(text) = &self.drafts[place].logic else { continue };
@@ -201,7 +203,7 @@ impl Linker {
     }
 
     /// For each draft, the most correlations on a way from it down to a rule on events.
-    fn heights(&self, inputs: &[Vec<usize>], problems: &mut Vec<Problem>) -> Vec<usize> {
+    fn heights(&self, inputs: &[Vec<usize>], problems: &mut Vec<Diagnostic>) -> Vec<usize> {
         let mut heights = vec![0; inputs.len()];
         for _ in 0..=MAX_CHAIN {
             let height = |inputs: &Vec<usize>| inputs.iter().map(|&it| heights[it] + 1).max();
@@ -220,7 +222,7 @@ impl Linker {
         filter: Filter,
         inputs: &[Vec<usize>],
         tests: &mut Tests,
-        problems: &mut Vec<Problem>,
+        problems: &mut Vec<Diagnostic>,
     ) {
         let mut open = Vec::new();
         for name in filter.rules.iter().flatten() {

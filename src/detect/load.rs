@@ -8,11 +8,13 @@ use anyhow::{Result, bail};
 use super::falco::Collection;
 use super::files::{self, RuleFile};
 use super::link::{Draft, Linker, Logic};
-use super::problems::{Place, Problem, one_or_many};
+use super::problems::{Place, one_or_many};
 use super::reach;
 use super::rule::{About, RuleConfig, RuleSet};
 use super::sigma::{self, Context, Document, Filter, SigmaRule};
-use crate::policy::{self, Code, Data, Node, Policy, yaml_documents};
+use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Severity};
+use crate::policy::{Data, Node, Policy, yaml_documents};
 use crate::select::condition::Tests;
 use crate::sys::plural::counted;
 
@@ -24,7 +26,7 @@ pub fn load_rules(config: &RuleConfig) -> Result<Arc<RuleSet>> {
     let (rules, problems) = check_rules(config, None);
     let (errors, others): (Vec<_>, Vec<_>) = problems.iter().partition(|it| it.is_error());
     for problem in others.iter().take(MAX_LOGGED) {
-        match problem.is_note() {
+        match problem.severity == Severity::Note {
             true => tracing::info!("note: {}", problem.located()),
             false => tracing::warn!("{}", problem.located()),
         }
@@ -40,20 +42,20 @@ pub fn load_rules(config: &RuleConfig) -> Result<Arc<RuleSet>> {
 }
 
 /// The rules that load, and all problems. `policy` is the one that the events are logged under.
-pub fn check_rules(config: &RuleConfig, policy: Option<&Policy>) -> (RuleSet, Vec<Problem>) {
+pub fn check_rules(config: &RuleConfig, policy: Option<&Policy>) -> (RuleSet, Vec<Diagnostic>) {
     let mut problems = Vec::new();
     let files = config.sources.iter().flat_map(|source| files::read(source, &mut problems));
     let files = Vec::from_iter(files);
     let rules = build(&files, config, policy, &mut problems);
 
-    if rules.alerting().next().is_none() && !problems.iter().any(Problem::is_error) {
+    if rules.alerting().next().is_none() && !problems.iter().any(Diagnostic::is_error) {
         let names = Vec::from_iter(config.sources.iter().map(|source| source.to_string_lossy()));
         let place = Place { file: names.join(", ").into(), line: 0 };
         let cause = "no rule is left that could raise an alert; to add to the built-in rules, name \
                      builtin too";
         problems.push(place.error(cause));
     }
-    problems.sort();
+    problems.sort_by_cached_key(|it| (it.file.clone(), it.line, it.severity, it.cause.clone()));
     problems.dedup();
     (rules, problems)
 }
@@ -69,7 +71,7 @@ fn build(
     files: &[RuleFile],
     config: &RuleConfig,
     policy: Option<&Policy>,
-    problems: &mut Vec<Problem>,
+    problems: &mut Vec<Diagnostic>,
 ) -> RuleSet {
     let (mut falco, mut sigma_documents) = (Collection::default(), Vec::new());
     for file in files {
@@ -131,23 +133,30 @@ fn build(
     linker.link(tests, &falco.switches, filters, config, problems)
 }
 
-fn never_fires(about: &About, place: &Place, why: &str) -> Problem {
+fn never_fires(about: &About, place: &Place, why: &str) -> Diagnostic {
     place.warning(format!("rule {:?} can never fire: {why}", about.title))
 }
 
 /// `own` are the rule's problems so far. Its warnings are about fields that no event has.
-fn explain_reach(rule: &SigmaRule, tests: &Tests, policy: Option<&Policy>, own: &mut Vec<Problem>) {
-    if own.iter().any(Problem::is_error) {
+fn explain_reach(
+    rule: &SigmaRule,
+    tests: &Tests,
+    policy: Option<&Policy>,
+    own: &mut Vec<Diagnostic>,
+) {
+    if own.iter().any(Diagnostic::is_error) {
         return;
     }
     if !own.is_empty() && reach::why_never(&rule.condition, tests, None).is_some() {
-        own.iter_mut().for_each(|it| *it = never_fires(&rule.about, &it.place, &it.cause));
+        own.iter_mut().for_each(|it| {
+            *it = never_fires(&rule.about, &rule.about.place.on_line(it.line), &it.cause)
+        });
     } else if let Some(why) = reach::why_never(&rule.condition, tests, policy) {
         own.push(never_fires(&rule.about, &rule.about.place, &why));
     }
 }
 
-fn documents(file: &RuleFile, problems: &mut Vec<Problem>) -> Vec<Node> {
+fn documents(file: &RuleFile, problems: &mut Vec<Diagnostic>) -> Vec<Node> {
     let mut diagnostics = Vec::new();
     let read = yaml_documents(&file.text, &mut diagnostics);
     let mut documents = Vec::new();
@@ -172,9 +181,10 @@ fn documents(file: &RuleFile, problems: &mut Vec<Problem>) -> Vec<Node> {
     diagnostics.retain(|it| it.code != Code::LookalikeCharacter || !is_prose(it.line));
     // A rule that has lost a value to a tag would match other events than it says.
     for diagnostic in diagnostics.iter_mut().filter(|it| it.code == Code::YamlTag) {
-        diagnostic.severity = policy::Severity::Error;
+        diagnostic.severity = Severity::Error;
     }
-    problems.extend(diagnostics.into_iter().chain(read.err()).map(|it| file.place.of_yaml(it)));
+    problems
+        .extend(diagnostics.into_iter().chain(read.err()).map(|it| it.in_file(&file.place.file)));
     documents
 }
 

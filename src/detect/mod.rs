@@ -29,7 +29,6 @@ mod windows;
 pub use alert::Alert;
 pub use alerter::Alerter;
 pub use load::{check_rules, load_rules, rules_from_text};
-pub use problems::Problem;
 pub use rule::{RuleConfig, RuleSet, Severity};
 pub use spotter::{Sightings, Spotter};
 pub use template::Shown;

@@ -90,6 +90,19 @@ pub fn why_never(condition: &Expr, tests: &Tests, policy: Option<&Policy>) -> Op
     })
 }
 
+/// Which of the values of a request `field` is, if it is exactly one.
+fn chosen_value(field: &crate::field::Field) -> Option<Start> {
+    match field {
+        crate::field::Field::Named(known) if known.name == "user" => {
+            Some(Start::User(UserField::Username))
+        }
+        crate::field::Field::Named(known) if known.name == "namespace" => {
+            Some(Start::ObjectRef(RefField::Namespace))
+        }
+        other => other.scanned(),
+    }
+}
+
 /// `Some(false)` for a test on `responseStatus.code` that takes no status.
 fn code_verdict(test: &Test) -> Option<bool> {
     let is_text = matches!(test.predicate, Predicate::Text { .. });
@@ -172,7 +185,7 @@ impl Search<'_> {
         }
         for test in self.condition.tests().into_iter().map(|id| self.tests.get(id)) {
             if let (Predicate::Text { exact, .. }, true) =
-                (&test.predicate, test.field.scanned() == Some(start))
+                (&test.predicate, chosen_value(&test.field) == Some(start))
             {
                 choices.extend(
                     exact.iter().map(|text| Choice::Is(String::from_utf8_lossy(text).into())),
@@ -203,7 +216,7 @@ impl Search<'_> {
         let verdict = |id| {
             self.work.set(self.work.get() + 1);
             let test @ Test { field, predicate } = self.tests.get(id);
-            let place = CHOSEN.iter().position(|start| field.scanned() == Some(*start));
+            let place = CHOSEN.iter().position(|start| chosen_value(field) == Some(*start));
             match (place.and_then(|place| chosen.get(place)), logged) {
                 (Some(choice), _) => choice.verdict(predicate),
                 _ if field.is_in_no_event() || lacks(field) => Choice::Absent.verdict(predicate),

@@ -198,13 +198,3 @@ impl RuleSet {
         alerting.map(|trigger| (trigger.about.title.as_str(), trigger.about.severity))
     }
 }
-
-/// A hash that nobody can steer, of texts that cannot run into each other. State folders store such
-/// keys, and the IDs of alerts are made of them, so what goes into one must never change.
-pub fn key_of<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> u128 {
-    let mut hasher = blake3::Hasher::new();
-    for part in parts {
-        hasher.update(&(part.as_ref().len() as u64).to_le_bytes()).update(part.as_ref());
-    }
-    u128::from_le_bytes(*hasher.finalize().as_bytes().first_chunk().expect("a hash has 32 bytes"))
-}

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use super::rule::{Rule, RuleSet, key_of};
+use super::rule::{Rule, RuleSet};
 use super::template::{Gap, Shown, cut, in_falco_style, in_plain_words, shown};
 use crate::event::{DryRun, Event, Field, Stage, UserField};
-use crate::field::{Outcome, lower_case, number};
+use crate::field::{lower_case, number};
 use crate::json::Value;
 use crate::redact::Redactor;
+use crate::request::{Outcome, RequestKey};
 use crate::select::condition::{Matcher, Scope};
+use crate::sys::hash::key_of;
 
 /// The events of one block that matched a rule.
 pub struct Sightings {
@@ -75,9 +77,9 @@ impl Spotter {
     }
 
     #[inline]
-    pub fn look_at(&mut self, event: &Event) {
+    pub fn look_at(&mut self, event: &Event, cluster: Option<&str>) {
         let Sightings { rules, list, bytes, .. } = &mut self.found;
-        let scope = Scope::new(event, &rules.conditions.tests);
+        let scope = Scope::new(event, cluster, &rules.conditions.tests);
         let matching = self.matcher.holding(&scope);
         if !matching.is_empty() {
             let sighting = sighting(rules, matching, &scope, &self.redactor);
@@ -96,10 +98,14 @@ impl Spotter {
 }
 
 fn sighting(rules: &RuleSet, matching: &[usize], scope: &Scope, redactor: &Redactor) -> Sighting {
-    let event = scope.event;
+    let event = scope.fields.event;
     let json = redactor.redacted(event);
     let redacted = json.as_deref().map(Event::parse_edited);
-    let safe = &Scope::new(redacted.as_ref().unwrap_or(event), &rules.conditions.tests);
+    let safe = &Scope::new(
+        redacted.as_ref().unwrap_or(event),
+        scope.fields.cluster,
+        &rules.conditions.tests,
+    );
 
     let outcome = Outcome::of(event);
     let (mut hits, mut falco_is_done) = (Vec::new(), false);
@@ -109,7 +115,7 @@ fn sighting(rules: &RuleSet, matching: &[usize], scope: &Scope, redactor: &Redac
             continue;
         }
         let watched = rule.watched.iter().filter_map(|(name, field)| {
-            let texts = scope.texts(field);
+            let texts = scope.fields.texts(field);
             Some(Watched {
                 name: name.clone(),
                 key: key_of(texts.iter().map(|text| lower_case(text))),
@@ -130,23 +136,14 @@ fn sighting(rules: &RuleSet, matching: &[usize], scope: &Scope, redactor: &Redac
         cut(value.and_then(Value::as_str).unwrap_or_default().into_owned(), "…").into()
     };
     Sighting {
-        request: request_key(event),
+        request: RequestKey::digest(event),
         stage: event.stage(),
         time: event.time(),
-        audit_id: text(safe.event.get(Field::AuditId)),
-        user: text(safe.event.user(UserField::Username)),
+        audit_id: text(safe.fields.event.get(Field::AuditId)),
+        user: text(safe.fields.event.user(UserField::Username)),
         outcome,
         hits,
     }
-}
-
-/// A caller can choose its audit ID, and could hide behind an earlier request by using that again.
-fn request_key(event: &Event) -> u128 {
-    let text =
-        |value: Option<Value<'_>>| value.and_then(Value::as_str).unwrap_or_default().into_owned();
-    let received = event.micros(Field::RequestReceivedTimestamp).unwrap_or_default().to_string();
-    let [id, verb, uri] = [Field::AuditId, Field::Verb, Field::RequestUri].map(|it| event.get(it));
-    key_of([text(id), text(verb), text(uri), text(event.user(UserField::Username)), received])
 }
 
 fn falco_message(rule: &Rule, scope: &Scope, fields: &mut Vec<(Arc<str>, Shown)>) -> String {
@@ -164,13 +161,16 @@ fn sigma_message(rule: &Rule, scope: &Scope, outcome: Outcome) -> String {
     let took_effect = matches!(outcome, Outcome::Succeeded | Outcome::Unknown);
     let fill = |(_, field): Gap| in_plain_words(shown(scope, field?));
     let message = rule.message.render(took_effect, "(unknown)", fill);
-    let code = scope.event.response_code().unwrap_or_default();
+    let code = scope.fields.event.response_code().unwrap_or_default();
     match outcome {
         Outcome::Succeeded => message,
         Outcome::Refused => format!("{message} (refused, {code})"),
         Outcome::Failed => format!("{message} (failed, {code})"),
         Outcome::DryRun => format!("{message} (dry run)"),
-        Outcome::Unknown if scope.event.dry_run() == DryRun::Perhaps => {
+        Outcome::Unknown if code >= 400 => {
+            format!("{message} (the server gave up, {code}; it may have taken effect)")
+        }
+        Outcome::Unknown if scope.fields.event.dry_run() == DryRun::Perhaps => {
             format!("{message} (perhaps a dry run)")
         }
         Outcome::Unknown => format!("{message} (no answer yet)"),

@@ -87,8 +87,8 @@ impl Template {
                         b'{' => {
                             let (name, after) = up_to('}')?;
                             let field = (!given.contains(&name))
-                                .then(|| Field::named_leniently(name, &mut tests.paths));
-                            let field = field.transpose()?.map(|(field, _)| field);
+                                .then(|| Field::named(name, &mut tests.paths));
+                            let field = field.transpose().map_err(|error| error.cause)?;
                             (Part::Gap { name: name.into(), field, width: None }, after)
                         }
                         b'[' => {
@@ -172,21 +172,27 @@ fn falco_gap(text: &str) -> Result<(Operand, &str), String> {
     if Transformer::NAMED.iter().any(|(name, _)| is_call(name)) {
         return parse_operand(text);
     }
-    let known = falco_field_names().iter().filter(|name| text.starts_with(name.as_str()));
+    // A dash ends a path, but one of the table's names has one.
+    let names = falco_field_names().iter().map(String::as_str).chain(["audit-id"]);
+    let known = names.filter(|name| text.starts_with(name));
     let is_in_path =
         |character: char| character.is_ascii_alphanumeric() || "._".contains(character);
-    let mut end = known.map(String::len).max().unwrap_or_else(|| {
-        text.split(|character| !is_in_path(character))
-            .next()
-            .unwrap_or("")
-            .trim_end_matches('.')
-            .len()
-    });
-    if end == 0 {
+    let path_length = |text: &str| {
+        let path = text.split(|character| !is_in_path(character)).next().unwrap_or("");
+        path.trim_end_matches('.').len()
+    };
+    let falco_end = known.map(str::len).max();
+    let mut end = falco_end.unwrap_or_else(|| path_length(text));
+    if end == 0 && !text.starts_with('[') {
         return Err("a % in the output must be followed by a field".to_owned());
     }
-    if text[end..].starts_with('[') {
+    // A path may go on after an index, but a field of Falco's ends with its argument.
+    while text[end..].starts_with('[') {
         end += text[end..].find(']').ok_or("a [ in the output has no ]")? + 1;
+        if falco_end.is_some() {
+            break;
+        }
+        end += if text[end..].starts_with('.') { path_length(&text[end..]) } else { 0 };
     }
     Ok((parse_operand(&text[..end])?.0, &text[end..]))
 }
@@ -196,7 +202,7 @@ pub fn shown(scope: &Scope, field: &Field) -> Shown {
         String::from_utf8(text)
             .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned())
     };
-    let mut texts = Vec::from_iter(scope.texts(field).into_iter().map(lossy));
+    let mut texts = Vec::from_iter(scope.fields.texts(field).into_iter().map(lossy));
     match texts.len() {
         0 => Shown::Missing,
         1 if !field.is_falco_list() => Shown::One(texts.remove(0)),

@@ -3,7 +3,6 @@
 mod keys;
 mod kinds;
 mod layout;
-pub(crate) mod path;
 mod query;
 pub(crate) mod request;
 pub(crate) mod resources;

@@ -2,104 +2,24 @@
 
 use std::borrow::Cow;
 
-use crate::event::{DryRun, Event, Field, RefField, UserField, resources};
+use crate::event::{Event, Field, RefField, UserField, resources};
 use crate::json::{Kind, Value};
+use crate::request::{impersonated_name, object};
 use crate::sys::plural::counted;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Derived {
-    /// `alice`, or `alice as bob`.
-    Caller,
-    /// `pods/exec`, or the path of a non-resource request.
-    Resource,
-    /// `Pod`. What is not built in goes by its resource.
-    Kind,
-    /// `shop/web`, or `web` for what has no namespace.
-    Name,
-    Outcome,
-    Command,
-    /// Those of a binding, with a service account as `namespace:name`.
-    Subjects,
-    /// How long a token was asked to last, in words.
-    Lifetime,
-}
-
-/// What became of a request, as far as one of its events says.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
-    Succeeded,
-    Refused,
-    Failed,
-    DryRun,
-    Unknown,
-}
-
-impl Outcome {
-    pub fn of(event: &Event) -> Self {
-        match (event.response_code(), event.dry_run()) {
-            (Some(401 | 403), _) => Self::Refused,
-            (Some(400..), _) => Self::Failed,
-            (_, DryRun::Yes) => Self::DryRun,
-            (None, _) | (_, DryRun::Perhaps) => Self::Unknown,
-            (Some(_), DryRun::No) => Self::Succeeded,
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Succeeded => "succeeded",
-            Self::Refused => "refused",
-            Self::Failed => "failed",
-            Self::DryRun => "dry-run",
-            Self::Unknown => "unknown",
-        }
-    }
-}
-
-impl Derived {
-    pub const NAMED: [(&str, Self); 8] = [
-        ("k8s.caller", Self::Caller),
-        ("k8s.resource", Self::Resource),
-        ("k8s.kind", Self::Kind),
-        ("k8s.name", Self::Name),
-        ("k8s.outcome", Self::Outcome),
-        ("k8s.command", Self::Command),
-        ("k8s.subjects", Self::Subjects),
-        ("k8s.lifetime", Self::Lifetime),
-    ];
-
-    pub(super) fn within(self) -> Option<Field> {
-        matches!(self, Self::Subjects | Self::Lifetime).then_some(Field::RequestObject)
-    }
-
-    pub fn values(self, event: &Event) -> Vec<String> {
-        let body = event.get(Field::RequestObject);
-        Vec::from_iter(match self {
-            Self::Caller => caller(event),
-            Self::Resource => Some(resource(event)),
-            Self::Kind => kind(event),
-            Self::Name => name(event),
-            Self::Outcome => Some(Outcome::of(event).name().to_owned()),
-            Self::Command => event.exec_command(),
-            Self::Subjects => return body.map(subjects).unwrap_or_default(),
-            Self::Lifetime => body.and_then(lifetime),
-        })
-    }
-}
 
 fn text(value: Option<Value<'_>>) -> Option<Cow<'_, str>> {
     value?.as_str().filter(|text| !text.is_empty())
 }
 
-fn caller(event: &Event) -> Option<String> {
+pub fn caller(event: &Event) -> Option<String> {
     let user = text(event.user(UserField::Username))?;
-    Some(match text(event.get(Field::ImpersonatedUser).and_then(|other| other.get("username"))) {
+    Some(match text(impersonated_name(event)) {
         Some(other) => format!("{user} as {other}"),
         None => user.into_owned(),
     })
 }
 
-fn resource(event: &Event) -> String {
+pub fn resource(event: &Event) -> String {
     let [resource, subresource] =
         [RefField::Resource, RefField::Subresource].map(|field| text(event.object_ref(field)));
     match (resource, subresource) {
@@ -109,7 +29,7 @@ fn resource(event: &Event) -> String {
     }
 }
 
-fn kind(event: &Event) -> Option<String> {
+pub fn kind(event: &Event) -> Option<String> {
     let plural = text(event.object_ref(RefField::Resource))?;
     let group = text(event.object_ref(RefField::ApiGroup)).unwrap_or_default();
     let known = resources::all().find(|known| known.plural == plural && known.group == group);
@@ -117,7 +37,7 @@ fn kind(event: &Event) -> Option<String> {
 }
 
 /// A name that the server generates is only in the response. Without that, its prefix is shown.
-fn name(event: &Event) -> Option<String> {
+pub fn name(event: &Event) -> Option<String> {
     let metadata = |body, key| text(event.get(body)?.get("metadata")?.get(key));
     let is_create = event.get(Field::Verb).is_some_and(|verb| verb.is("create"));
     let generated = || {
@@ -126,15 +46,14 @@ fn name(event: &Event) -> Option<String> {
         metadata(Field::ResponseObject, "name").or_else(prefix)
     };
     let name = text(event.object_ref(RefField::Name)).or_else(|| is_create.then(generated)?);
-    // The server logs a namespace as lying in itself.
-    let is_namespace = event.object_ref(RefField::Resource).is_some_and(|it| it.is("namespaces"));
-    match (text(event.object_ref(RefField::Namespace)).filter(|_| !is_namespace), name) {
-        (Some(namespace), name) => Some(format!("{namespace}/{}", name.unwrap_or_default())),
-        (None, name) => name.map(Cow::into_owned),
+    match (object::containing_namespace(event), name) {
+        (namespace, name) if namespace.is_empty() => name.map(Cow::into_owned),
+        (namespace, name) => Some(format!("{namespace}/{}", name.unwrap_or_default())),
     }
 }
 
-fn subjects(body: Value) -> Vec<String> {
+pub fn subjects(event: &Event) -> Vec<String> {
+    let Some(body) = event.get(Field::RequestObject) else { return Vec::new() };
     let mut found = Vec::from_iter(body.get("subjects").into_iter().flat_map(Value::items));
     for operation in body.items() {
         if text(operation.get("path")).is_some_and(|path| path.starts_with("/subjects")) {
@@ -154,7 +73,8 @@ fn subjects(body: Value) -> Vec<String> {
     found.into_iter().filter_map(shown).collect()
 }
 
-fn lifetime(request: Value) -> Option<String> {
+pub fn lifetime(event: &Event) -> Option<String> {
+    let request = event.get(Field::RequestObject)?;
     let seconds = usize::try_from(request.get("spec")?.get("expirationSeconds")?.as_i64()?).ok()?;
     Some(match seconds {
         ..7200 => counted(seconds / 60, "minute"),

@@ -1,4 +1,4 @@
-//! The fields of Falco's `k8saudit` and `json` plugins. `docs/conditions.md` lists where they
+//! The fields of Falco's `k8saudit` and `json` plugins. `docs/fields.md` lists where they
 //! depart from Falco's.
 
 use std::sync::LazyLock;
@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 use super::body::{BodyPaths, pointer_keys};
 use super::falco_values::{Clock, FromList, Take};
 use super::kinds::{Body, Field, Path};
+use super::table;
 
 /// The fields that are one value of the event, each with its JSON pointer.
-const POINTERS: [(&str, &str); 33] = [
+const POINTERS: [(&str, &str); 32] = [
     ("auditid", "/auditID"),
     ("stage", "/stage"),
     ("verb", "/verb"),
@@ -27,7 +28,6 @@ const POINTERS: [(&str, &str); 33] = [
     ("security.pod.violations", "/annotations/pod-security.kubernetes.io~1audit-violations"),
     ("cluster.name", "/annotations/cluster_name"),
     ("target.name", "/objectRef/name"),
-    ("target.namespace", "/objectRef/namespace"),
     ("target.resource", "/objectRef/resource"),
     ("target.subresource", "/objectRef/subresource"),
     ("req.configmap.name", "/objectRef/name"),
@@ -115,7 +115,8 @@ const CLOCKS: [(&str, &str); 9] = [
     ("evt.datetime.s", "%F %T"),
 ];
 
-const OTHERS: [&str; 11] = [
+const OTHERS: [&str; 12] = [
+    "ka.target.namespace",
     "ka.uri.param",
     "ka.target.pod.name",
     "jevt.value",
@@ -159,6 +160,8 @@ pub fn field(
             return Some(Err(format!("the pointer of {name} must start with /")));
         }
         ("jevt.value" | "json.value", text) => return Some(Ok(pointer(text.unwrap_or_default()))),
+        // Falco reads `objectRef`, where a caller can make a cluster-wide object look local.
+        ("ka.target.namespace", _) => Field::Named(table::find("namespace")?),
         ("ka.target.pod.name", _) => Field::PodName,
         ("jevt.obj" | "json.obj", _) => Field::Indented,
         ("evt.source", _) => Field::Constant(Some("k8s_audit".to_owned())),

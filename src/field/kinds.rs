@@ -1,8 +1,8 @@
-//! The places in an event that a test can look at.
+//! The kinds of field, and what is known of each without an event.
 
 use super::body::NodeId;
-use super::derived::Derived;
 use super::falco_values::{Clock, FromList};
+use super::table::{FieldDefinition, ValueType};
 use super::transform::Transformer;
 use crate::event::{self, Event, Keys, RefField, UserField};
 use crate::json::Value;
@@ -26,7 +26,10 @@ pub enum Field {
     Indented,
     /// Every string of the event, for Sigma's keywords.
     Strings,
-    Derived(Derived),
+    /// An entry of the table of fields.
+    Named(&'static FieldDefinition),
+    /// All values of another field as one text, as `--by` and `--columns` show them.
+    Cell(Box<Field>),
     Transformed(Transformer, Vec<Field>),
 }
 
@@ -57,6 +60,8 @@ pub struct Path {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Start {
     Root,
+    /// Like the root, for a path that says that it means a key which a log shipper has added.
+    AddedKeys,
     Top(event::Field),
     User(UserField),
     ObjectRef(RefField),
@@ -83,7 +88,7 @@ impl Start {
     #[inline]
     pub fn value<'a>(self, event: &Event<'a>) -> Option<Value<'a>> {
         match self {
-            Self::Root => Some(event.root()),
+            Self::Root | Self::AddedKeys => Some(event.root()),
             Self::Top(field) => event.get(field),
             Self::User(field) => event.user(field),
             Self::ObjectRef(field) => event.object_ref(field),
@@ -110,9 +115,34 @@ impl Field {
         }
     }
 
-    /// Whether its values have types, so that numbers compare as numbers. Falco's are all text.
+    /// The type that all its values have. It is `None` for a path, whose values can have any.
+    pub fn value_type(&self) -> Option<ValueType> {
+        match self {
+            Self::Named(definition) => Some(definition.value_type),
+            _ => None,
+        }
+    }
+
+    /// Whether it is one of ours. Falco's fields keep Falco's meaning, in which all values are text.
+    pub fn is_typed(&self) -> bool {
+        self.is_dotted() || matches!(self, Self::Named(_))
+    }
+
+    /// Whether numbers compare as numbers.
     pub fn has_numbers(&self) -> bool {
-        self.is_dotted() || matches!(self, Self::Transformed(Transformer::Length, _))
+        self.is_dotted()
+            || self.value_type() == Some(ValueType::Number)
+            || matches!(self, Self::Transformed(Transformer::Length, _))
+    }
+
+    /// Whether it is a path at which the server writes nothing but text, so that `007` is not `7`.
+    pub fn is_always_text(&self) -> bool {
+        use event::Field::{RequestObject, ResponseObject, ResponseStatus};
+        self.paths().first().is_some_and(|path| match path.start {
+            Start::Top(RequestObject | ResponseObject | ResponseStatus) => false,
+            Start::Root | Start::AddedKeys => false,
+            Start::Top(_) | Start::User(_) | Start::ObjectRef(_) => true,
+        })
     }
 
     fn paths(&self) -> &[Path] {
@@ -142,7 +172,8 @@ impl Field {
             Self::InBody(body, _) => Some(body.source()),
             Self::FalcoList(list, _) => list.within(),
             Self::PodName => Some(event::Field::ResponseObject),
-            Self::Derived(derived) => derived.within(),
+            Self::Named(definition) => definition.within,
+            Self::Cell(inner) => inner.within(),
             Self::Transformed(_, inputs) => inputs.iter().find_map(Self::within),
             _ => match self.paths().first()?.start {
                 Start::Top(field) => Some(field),

@@ -1,7 +1,9 @@
-//! The fields of an event that users name: in conditions, rules, `--columns` and `--by`.
+//! The fields of an event that users name: in `--where`, `--by`, `--columns` and rules.
+//!
+//! [`Field::named`] is the one way from a name to a field, and a [`FieldReader`] the one way to its
+//! values. A new field is one entry in [`table`].
 
 mod body;
-mod credential;
 mod derived;
 mod falco_fields;
 mod falco_values;
@@ -9,15 +11,16 @@ mod item;
 mod kinds;
 mod named;
 mod names;
+mod path;
+mod reader;
+pub mod table;
 mod transform;
 
-pub use body::{BodyPaths, Found};
-pub use credential::{ISSUED_CREDENTIAL, USED_CREDENTIAL, credential_issued, credentials_used};
-pub use derived::Outcome;
+pub use body::BodyPaths;
 pub use falco_fields::all_names as falco_field_names;
-pub use falco_values::{indented, query_parameter};
-pub use item::{Item, Visit, lower_case, number, parsed};
-pub use kinds::{Body, Field, Path, Start};
-pub use named::{NamedField, duration_micros, object};
+pub use item::{Item, lower_case, number, parsed};
+pub use kinds::{Field, Start};
+pub use named::NamedField;
 pub use names::FieldError;
+pub use reader::FieldReader;
 pub use transform::Transformer;

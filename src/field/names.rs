@@ -1,12 +1,11 @@
-//! From the name of a field to the field: Falco's names, `k8s.` names, and dotted paths.
+//! From the name of a field to the field: the names of the table, Falco's names, and dotted paths.
 
 use super::body::BodyPaths;
-use super::derived::Derived;
-use super::falco_fields;
 use super::kinds::{Body, Field, Path, Start};
-use crate::event::path::DottedPath;
+use super::path::DottedPath;
+use super::{falco_fields, table};
+use crate::diagnostic::closest;
 use crate::event::{self, Keys, RefField, UserField};
-use crate::policy::closest;
 
 /// Where Pods, workloads, CronJobs and PodTemplates have their pod spec.
 const POD_SPECS: [&[&str]; 4] = [
@@ -68,8 +67,9 @@ impl Field {
         if let Some(field) = falco_fields::field(bare, argument, paths) {
             return Ok((field?, None));
         }
-        if let Some((_, derived)) = Derived::NAMED.iter().find(|(known, _)| *known == name) {
-            return Ok((Self::Derived(*derived), None));
+        // `verb` and `stage` are paths too, and as paths the matcher settles them for a whole class.
+        if let Some(definition) = table::find(name).filter(|_| !["verb", "stage"].contains(&name)) {
+            return Ok((Self::Named(definition), None));
         }
 
         let path = DottedPath::parse(name).map_err(|cause| format!("{name}: {cause}"))?;
@@ -97,7 +97,11 @@ impl Field {
                 in_body(Body::Response, vec![vec![]], rest)
             }
             _ => {
-                let field = Self::Dotted(spellings(&keys).iter().map(|it| Path::new(it)).collect());
+                let mut paths = Vec::from_iter(spellings(&keys).iter().map(|it| Path::new(it)));
+                if name.starts_with('[') && paths[0].start == Start::Root {
+                    paths.iter_mut().for_each(|path| path.start = Start::AddedKeys);
+                }
+                let field = Self::Dotted(paths);
                 let why_never = field.is_in_no_event().then(|| why_never(name));
                 Ok((field, why_never))
             }
@@ -106,11 +110,7 @@ impl Field {
 
     /// Whether it is a dotted path that no event of a server has.
     pub fn is_in_no_event(&self) -> bool {
-        let is_unknown = |path: &Path| match path.start {
-            Start::Root => true,
-            Start::Top(top) => path.rest.first().is_some_and(|key| !may_be_under(top, key)),
-            Start::User(_) | Start::ObjectRef(_) => false,
-        };
+        let is_unknown = |Path { start, rest }: &Path| !may_follow(*start, rest);
         matches!(self, Self::Dotted(paths) if paths.iter().all(is_unknown))
     }
 }
@@ -147,25 +147,48 @@ fn keys_under(top: event::Field) -> Option<Vec<&'static str>> {
     }
 }
 
-fn may_be_under(top: event::Field, key: &str) -> bool {
-    keys_under(top).is_none_or(|known| known.contains(&key))
+/// Whether a server can write anything at the keys `rest` below `start`.
+fn may_follow(start: Start, rest: &[String]) -> bool {
+    use event::Field::{ImpersonatedUser, ResponseStatus, SourceIps};
+    let is_index = |keys: &[String]| matches!(keys, [index] if index.parse::<usize>().is_ok());
+    match (start, rest) {
+        (Start::Root, _) => false,
+        (Start::AddedKeys | Start::User(UserField::Extra), _) | (_, []) => true,
+        (Start::Top(SourceIps) | Start::User(UserField::Groups), _) => is_index(rest),
+        (Start::User(_) | Start::ObjectRef(_), _) => false,
+        (Start::Top(ImpersonatedUser), [key, rest @ ..]) => {
+            UserField::from_name(key.as_bytes()).is_some_and(|it| may_follow(Start::User(it), rest))
+        }
+        (Start::Top(ResponseStatus), [key, _, ..]) => key == "details" || key == "metadata",
+        (Start::Top(top), [key, ..]) => keys_under(top).is_none_or(|it| it.contains(&&**key)),
+    }
 }
 
 fn why_never(name: &str) -> String {
-    let mut known = Vec::from_iter(names_of::<event::Field>().into_iter().map(String::from));
-    for top in [event::Field::ObjectRef, event::Field::User, event::Field::ResponseStatus] {
+    use event::Field::{ImpersonatedUser, ObjectRef, ResponseStatus, User};
+    let mut known = Vec::from_iter(table::FIELDS.iter().map(|field| field.name.to_owned()));
+    known.extend(names_of::<event::Field>().into_iter().map(String::from));
+    for top in [ObjectRef, User, ResponseStatus, ImpersonatedUser] {
         let inner = keys_under(top).unwrap_or_default();
         known.extend(inner.iter().map(|key| format!("{}.{key}", top.name())));
     }
-    let by_last_key = known.iter().find(|each| each.split_once('.').is_some_and(|it| it.1 == name));
-    let by_last_key = by_last_key.cloned();
     known.extend_from_slice(falco_fields::all_names());
-    known.extend(Derived::NAMED.map(|(name, _)| name.to_owned()));
     let known = Vec::from_iter(known.iter().map(String::as_str));
-    let advice = match by_last_key.as_deref().or(closest(name, &known)) {
-        Some(meant) => format!("; did you mean {meant}?"),
-        None if name.contains('.') => String::new(),
-        None => "; a key of a body needs its whole path, as in requestObject.spec.hostPID".into(),
+    let by_last_key = known.iter().find(|each| each.split_once('.').is_some_and(|it| it.1 == name));
+    // The keys of a body can be any, so a slip in `requestObjet.spec` is in the first key alone.
+    let by_first_key = || {
+        let (first, rest) = name.split_at(name.find(['.', '['])?);
+        let starts = [names_of::<event::Field>(), vec!["k8s"]].concat();
+        Some(format!("{}{rest}", closest(first, &starts).filter(|meant| *meant != first)?))
     };
-    format!("no audit event has the field {name}{advice}")
+    let meant = by_last_key.copied().or(closest(name, &known)).map(String::from);
+    let advice = match meant.or_else(by_first_key) {
+        Some(meant) => format!("did you mean {meant}?"),
+        None if name.contains('.') => "`audit-proc count --help` lists the fields".to_owned(),
+        None => format!(
+            "a key of a body needs its whole path, as in requestObject.spec.hostPID, and one that a \
+             log shipper has added stands in brackets, as in [{name}]"
+        ),
+    };
+    format!("no audit event has the field {name}; {advice}")
 }

@@ -9,7 +9,7 @@ use crate::field::NamedField;
 use crate::json::write_yaml;
 use crate::pipeline::{Encoder, JsonLines, Kept};
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub enum Style {
     Json,
     /// Text for a pipe or a file, with one line for each event.
@@ -55,7 +55,7 @@ impl Encoder for StdoutEncoder {
             Style::Text => text::write_line(out, &kept.event()),
             Style::Terminal(terminal) => terminal.write_event(out, &kept.event()),
             Style::Csv(columns) => {
-                let (event, cluster) = (kept.event(), kept.cluster.map(|name| &**name));
+                let (event, cluster) = (kept.event(), kept.cluster_name());
                 write_csv_row(out, columns.iter().map(|column| column.text(&event, cluster)));
             }
             Style::Yaml => {

@@ -4,7 +4,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::remarks;
 use crate::event::{Event, time};
-use crate::field;
+use crate::request::{duration_micros, object};
 use crate::select::{Facts, Text};
 use crate::untrusted::printable;
 
@@ -33,12 +33,14 @@ impl Cells {
             (Some(user), Some(other)) => Some(format!("{user} as {other}").into()),
             (user, _) => user,
         };
+        let mut object = Vec::new();
+        object::write_object(event, &mut object);
         Self {
             user: shown(user),
             verb: shown(text(Text::Verb)),
-            object: shown(Some(field::object(event))),
+            object: shown(Some(String::from_utf8_lossy(&object))),
             code: shown(event.response_code().map(|code| code.to_string())),
-            duration: shown(field::duration_micros(event).map(duration)),
+            duration: shown(duration_micros(event).map(duration)),
         }
     }
 }

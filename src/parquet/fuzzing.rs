@@ -57,7 +57,7 @@ pub fn check_reading(file: &[u8]) -> Result<usize> {
         for values in &searches {
             let selectors = values.resolve()?;
             if let (Ok(all), Ok(found)) = (&all, regular_events(&file, group, &selectors)) {
-                let matches = |text: &&Vec<u8>| selectors.matches(&Event::parse_edited(text));
+                let matches = |text: &&Vec<u8>| selectors.matches(&Event::parse_edited(text), None);
                 assert!(all.iter().filter(matches).eq(found.iter().filter(matches)), "{values:?}");
             }
         }

@@ -12,7 +12,7 @@ use parquet::file::statistics::Statistics;
 use super::decode::{Cells, Placement, Table};
 use super::schema::{COLUMNS, index_of};
 use super::verdicts::Verdicts;
-use crate::field::{ISSUED_CREDENTIAL, USED_CREDENTIAL};
+use crate::request::{ISSUED_CREDENTIAL, USED_CREDENTIAL};
 use crate::select::{Facts, List, Selector, Selectors, Text};
 
 const VERB: usize = index_of("verb");

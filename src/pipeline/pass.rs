@@ -49,6 +49,10 @@ impl<'a> Kept<'a> {
         Self { json, scanned: None, unredacted: None, cluster }
     }
 
+    pub fn cluster_name(&self) -> Option<&'a str> {
+        self.cluster.map(|name| &**name)
+    }
+
     /// A changed event is scanned again, so outputs that need only the bytes do not pay for it.
     pub fn event(&self) -> Cow<'a, Event<'a>> {
         self.scanned.map_or_else(|| Cow::Owned(Event::parse_edited(self.json)), Cow::Borrowed)
@@ -116,25 +120,17 @@ impl<'a> Route<'a> {
     }
 
     #[inline]
-    fn selects(&self, event: &Event) -> bool {
+    fn selects(&self, event: &Event, cluster: Option<&str>) -> bool {
         self.selectors.is_none_or(|selectors| match self.selectors_left {
-            None => selectors.matches(event),
-            Some(left) => selectors.matches_each(event, left),
+            None => selectors.matches(event, cluster),
+            Some(left) => selectors.matches_each(event, cluster, left),
         })
     }
 
-    /// `None` if the event is dropped. `is_selected` stands in for the selectors' verdict.
+    /// Applies the policy and the redaction. `None` if the policy drops the event.
     #[inline]
-    fn apply(
-        &self,
-        event: &Event,
-        is_selected: Option<bool>,
-        buffers: &mut EditBuffers,
-    ) -> Option<Edited> {
+    fn apply(&self, event: &Event, buffers: &mut EditBuffers) -> Option<Edited> {
         let EditBuffers { edits, lowered, redacted } = buffers;
-        if !is_selected.unwrap_or_else(|| self.selects(event)) {
-            return None;
-        }
         let mut kept = Kept::unchanged(event);
         let mut edited = Edited::default();
 
@@ -247,12 +243,16 @@ impl<'a, E: Encoder> Pass<'a, E> {
     fn kept_length(&mut self, event: &Event) -> Option<usize> {
         let narrowed;
         let (mut event, mut is_redacted, mut is_selected) = (event, false, self.is_selected);
+        let cluster_name = self.cluster.as_deref();
         if let Some(common) = &self.common {
-            let edited = common.apply(event, None, &mut self.buffers.common)?;
+            if !common.selects(event, cluster_name) {
+                return None;
+            }
+            let edited = common.apply(event, &mut self.buffers.common)?;
             is_redacted = edited.is_redacted;
             if is_redacted && is_selected.is_none() && self.own.selectors.is_some() {
                 let unredacted = self.buffers.common.before_redaction(event, edited);
-                is_selected = Some(self.own.selects(&unredacted));
+                is_selected = Some(self.own.selects(&unredacted, cluster_name));
             }
             if let Some((json, _)) = self.buffers.common.holding(edited) {
                 narrowed = Event::parse_edited(json);
@@ -260,7 +260,10 @@ impl<'a, E: Encoder> Pass<'a, E> {
             }
         }
 
-        let edited = self.own.apply(event, is_selected, &mut self.buffers.own)?;
+        if !is_selected.unwrap_or_else(|| self.own.selects(event, cluster_name)) {
+            return None;
+        }
+        let edited = self.own.apply(event, &mut self.buffers.own)?;
         self.tally.redacted += u64::from(is_redacted || edited.is_redacted);
         if edited.is_redacted && !self.judges.is_empty() {
             let unredacted = self.buffers.own.before_redaction(event, edited);
@@ -268,7 +271,7 @@ impl<'a, E: Encoder> Pass<'a, E> {
                 Verdict {
                     judge,
                     event: self.tally.kept as usize,
-                    is_selected: processor.selectors.matches(&unredacted),
+                    is_selected: processor.selectors.matches(&unredacted, cluster_name),
                 }
             }));
         }

@@ -6,7 +6,7 @@
 
 mod builtin;
 mod definition;
-mod diagnostic;
+mod error;
 mod index;
 mod lower;
 mod managed_fields;
@@ -19,13 +19,13 @@ use std::borrow::Cow;
 
 pub(crate) use builtin::builtin_text;
 pub(crate) use definition::{Definition, GroupResources, Rule, Selector, Text};
-pub use diagnostic::PolicyError;
-pub(crate) use diagnostic::{Code, Diagnostic, Severity, closest};
+pub use error::PolicyError;
 use index::Index;
 pub(crate) use lower::is_body_annotation;
 pub(crate) use read::{Data, Node, is_dns_label, is_dns_subdomain, yaml_documents, yaml_tree};
-pub(crate) use request::{Request, Resource, Subject, User, has_user};
+pub(crate) use request::{Request, Resource, Subject, User};
 
+use crate::diagnostic::Diagnostic;
 use crate::event::{Event, Level, Stage};
 use crate::json::Edits;
 
@@ -98,7 +98,7 @@ impl Policy {
 
     /// What was ignored or adapted in reading the policy, each with its line.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.warnings.iter().map(|warning| warning.located(None))
+        self.warnings.iter().map(|warning| warning.located())
     }
 
     /// What kube-apiserver would have logged for `event` under this policy, as far as the event

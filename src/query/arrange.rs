@@ -11,9 +11,8 @@ use anyhow::Result;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::sort::Sorter;
-use crate::pipeline::{
-    DeferredWork, DirectWriter, Encoder, Kept, Phase, Position, RequestIdentity, Sink,
-};
+use crate::pipeline::{DeferredWork, DirectWriter, Encoder, Kept, Position, Sink};
+use crate::request::{Phase, RequestKey};
 
 /// For each of the two sorters.
 const SORT_MEMORY: usize = 32 << 20;
@@ -30,7 +29,7 @@ pub struct Arranger {
     arrangement: Arrangement,
     /// Their keys are random, so that no caller can make its request pass for another.
     hashers: [RandomState; 2],
-    /// The keys are a [`RequestKey`] and then an output key.
+    /// The keys are a [`StageSortKey`] and then an output key.
     by_request: Sorter<6>,
     /// The keys are the time, and the place in the input.
     for_output: Sorter<2>,
@@ -38,7 +37,7 @@ pub struct Arranger {
 }
 
 /// Two hashes of the request, its phase negated so that the last comes first, and a hash of the event.
-type RequestKey = [i64; 4];
+type StageSortKey = [i64; 4];
 
 impl Arranger {
     pub fn new(arrangement: Arrangement) -> Self {
@@ -53,7 +52,7 @@ impl Arranger {
 
     /// Writes the events that are left, finishes `sink`, and returns their number.
     pub fn write_to(mut self, sink: &mut impl Sink) -> Result<u64> {
-        let mut previous = None::<RequestKey>;
+        let mut previous = None::<StageSortKey>;
         self.by_request.finish(&mut |row| {
             let [key @ .., time, place] = row.key;
             // Two different events of one stage are of two requests, so both stay.
@@ -119,7 +118,7 @@ pub struct Keyed {
 }
 
 struct KeyedEvent {
-    request: Option<RequestKey>,
+    request: Option<StageSortKey>,
     time: i64,
     cluster: Option<Arc<str>>,
     json: Range<usize>,
@@ -137,8 +136,8 @@ impl Encoder for KeyEncoder {
     fn push(&mut self, kept: &Kept) {
         let event = kept.event();
         let request = self.arrangement.per_request.then(|| {
-            let identity = RequestIdentity::of(&event);
-            let [high, low] = self.hashers.each_ref().map(|hasher| hasher.hash_one(&identity));
+            let key = RequestKey::of(&event);
+            let [high, low] = self.hashers.each_ref().map(|hasher| hasher.hash_one(&key));
             let content = xxh3_64_with_seed(kept.json, high).cast_signed();
             [high.cast_signed(), low.cast_signed(), -(Phase::of(&event) as i64), content]
         });

@@ -1,9 +1,9 @@
-//! What the commands that answer questions share: grouping, sorting in bounded memory, and tables.
+//! What the commands that answer questions share: pairing stages, grouping, sorting in bounded memory, and tables.
 
 pub mod aggregator;
 pub mod arrange;
+pub mod pairing;
 pub mod period;
-pub mod sighting;
 pub mod sort;
 pub mod spill;
 pub mod survey;

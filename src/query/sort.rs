@@ -183,6 +183,12 @@ impl<const N: usize> Sorter<N> {
     }
 }
 
+/// For a row of a sorter that ends in a big-endian number.
+pub fn split_last_figure(row: &[u8]) -> (&[u8], u64) {
+    let (rest, figure) = row.split_last_chunk().expect("it was pushed so");
+    (rest, u64::from_be_bytes(*figure))
+}
+
 fn write_run<const N: usize>(
     tier: u32,
     fill: impl FnOnce(Take<N>) -> Result<()>,

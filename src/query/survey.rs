@@ -4,11 +4,22 @@ use std::borrow::Cow;
 use std::ops::AddAssign;
 
 use anyhow::Result;
+use foldhash::quality::RandomState;
 
-use crate::event::{Event, Stage};
+use super::pairing::{BlockPairing, Pairing, StageBatch, StageSums};
+use crate::event::Event;
 use crate::json::{Edits, Value};
 use crate::pipeline::{BLOCK_BYTES, BodyUse, DeferredWork, Encoder, Kept, Position, Sink};
-use crate::policy::{Policy, has_user};
+use crate::policy::Policy;
+use crate::request::{Phase, RequestKey, RequestStage};
+
+/// What an event counts as when a survey sees it. The last stage of an unfinished request is seen
+/// twice: as an event in its turn, and as a request once all input has been read.
+#[derive(Debug, Clone, Copy)]
+pub struct CountsAs {
+    pub event: bool,
+    pub request: bool,
+}
 
 /// Takes notes on each block of events, which are then added up in input order.
 pub trait Survey: Sync {
@@ -17,7 +28,19 @@ pub trait Survey: Sync {
     /// The most that [`Self::note`] does with the bodies of an event.
     const BODY_USE: BodyUse = BodyUse::Inspected;
 
-    fn note(&self, event: &Event, sizer: &mut OutputSizer, notes: &mut Self::Notes);
+    fn note(
+        &self,
+        event: &Event,
+        counts_as: CountsAs,
+        sizer: &mut OutputSizer,
+        notes: &mut Self::Notes,
+    );
+
+    /// Whether the stages of this event's request are worth pairing. If not, the request counts only
+    /// if its end is in the input.
+    fn pairs(&self, _event: &Event) -> bool {
+        true
+    }
 
     /// Sees the total after each block. An error ends the run.
     fn check_limits(&self, _total: &Self::Notes) -> Result<()> {
@@ -26,49 +49,78 @@ pub trait Survey: Sync {
 }
 
 /// A survey as a sink.
-pub struct Surveying<'a, S: Survey> {
+pub struct SurveySink<'a, S: Survey> {
     survey: &'a S,
-    sizer: OutputSizer,
+    hasher: RandomState,
+    pairing: Pairing,
     pub notes: S::Notes,
 }
 
-impl<'a, S: Survey> Surveying<'a, S> {
+impl<'a, S: Survey> SurveySink<'a, S> {
     pub fn new(survey: &'a S) -> Self {
-        Self { survey, sizer: OutputSizer::default(), notes: S::Notes::default() }
+        let (hasher, pairing, notes) = Default::default();
+        Self { survey, hasher, pairing, notes }
     }
 }
 
-impl<S: Survey> Encoder for Surveying<'_, S> {
-    type Batch = S::Notes;
+pub struct SurveyEncoder<'a, S: Survey> {
+    survey: &'a S,
+    hasher: RandomState,
+    sizer: OutputSizer,
+    pairing: BlockPairing,
+    notes: S::Notes,
+}
 
-    fn push(&mut self, event: &Kept) {
-        self.survey.note(&event.event(), &mut self.sizer, &mut self.notes);
+impl<S: Survey> Encoder for SurveyEncoder<'_, S> {
+    type Batch = (S::Notes, StageBatch);
+
+    fn push(&mut self, kept: &Kept) {
+        let event = &*kept.event();
+        let counts_as = CountsAs { event: true, request: Phase::of(event) == Phase::Ended };
+        self.survey.note(event, counts_as, &mut self.sizer, &mut self.notes);
+        if self.survey.pairs(event) {
+            let stage = RequestStage::of(event, &RequestKey::of(event), &self.hasher);
+            self.pairing.push_event(stage, StageSums::of_event(0, None), event);
+        }
     }
 
     /// Notes take less room than the block they are about.
-    fn take(&mut self) -> (S::Notes, usize) {
-        (std::mem::take(&mut self.notes), BLOCK_BYTES)
+    fn take(&mut self) -> (Self::Batch, usize) {
+        ((std::mem::take(&mut self.notes), self.pairing.take().0), BLOCK_BYTES)
     }
 }
 
-impl<S: Survey> Sink for Surveying<'_, S> {
-    type Encoder = Self;
+impl<'a, S: Survey> Sink for SurveySink<'a, S> {
+    type Encoder = SurveyEncoder<'a, S>;
 
     const JUDGES_EVENTS: bool = true;
     const BODY_USE: BodyUse = S::BODY_USE;
 
-    fn encoder(&self) -> Self {
-        Self::new(self.survey)
+    fn encoder(&self) -> Self::Encoder {
+        let (sizer, pairing, notes) = Default::default();
+        SurveyEncoder { survey: self.survey, hasher: self.hasher.clone(), sizer, pairing, notes }
     }
 
-    fn write(&mut self, notes: S::Notes, _: Option<Position>) -> Result<Option<DeferredWork>> {
+    fn write(
+        &mut self,
+        (notes, stages): (S::Notes, StageBatch),
+        _: Option<Position>,
+    ) -> Result<Option<DeferredWork>> {
         self.notes += notes;
-        self.survey.check_limits(&self.notes)?;
-        Ok(None)
+        self.pairing.add(&stages, |_, _| Ok(()))?;
+        self.survey.check_limits(&self.notes).map(|()| None)
     }
 
     fn finish(&mut self) -> Result<()> {
-        Ok(())
+        let (mut sizer, counts_as) =
+            (OutputSizer::default(), CountsAs { event: false, request: true });
+        std::mem::take(&mut self.pairing).finish_with_events(|event| {
+            // Only `+=` keeps the notes within their bounds.
+            let mut notes = S::Notes::default();
+            self.survey.note(event, counts_as, &mut sizer, &mut notes);
+            self.notes += notes;
+        })?;
+        self.survey.check_limits(&self.notes)
     }
 }
 
@@ -96,15 +148,6 @@ impl OutputSizer {
 
 pub fn line_bytes(event: &Event) -> u64 {
     event.as_bytes().len() as u64 + 1
-}
-
-/// Whether this is the last event of its request. A failed login has no later stage.
-pub fn ends_request(event: &Event) -> bool {
-    match event.stage() {
-        Some(Stage::RequestReceived) => false,
-        Some(Stage::ResponseStarted) => !has_user(event),
-        _ => true,
-    }
 }
 
 pub fn text(value: Option<Value<'_>>) -> Cow<'_, str> {

@@ -3,9 +3,11 @@
 
 use super::rewrite::{MAX_NESTING, Rewrite, Unsure, blank, is_any, rewrite_embedded};
 use super::{body_guard, messages};
+use crate::event::resources::Sensitivity;
 use crate::event::{Event, Field, RefField};
 use crate::json::{Edits, Kind, Member, Value};
 
+/// How the body of a resource that is a credential is laid out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Sensitive {
     Secret,
@@ -38,17 +40,15 @@ const PUBLIC_OAUTH_KEYS: &[&str] = &[
 impl Sensitive {
     #[inline]
     pub fn of(event: &Event) -> Option<Self> {
-        let text = |field| event.object_ref(field).and_then(Value::as_bytes).unwrap_or_default();
-        match &*text(RefField::Resource) {
-            b"secrets" if text(RefField::ApiGroup).is_empty() => Some(Self::Secret),
-            b"serviceaccounts" if *text(RefField::Subresource) == *b"token" => Some(Self::Token),
-            b"tokenreviews" => Some(Self::Token),
-            b"oauthaccesstokens" | b"oauthauthorizetokens" | b"useroauthaccesstokens" => {
-                Some(Self::OAuthToken)
-            }
-            b"oauthclients" => Some(Self::OAuthClient),
-            b"" if may_be_any(event) => Some(Self::Unknown),
-            _ => None,
+        let resource = || event.object_ref(RefField::Resource).and_then(Value::as_bytes);
+        match Sensitivity::credentials_in(event) {
+            Some(Sensitivity::Secret) => Some(Self::Secret),
+            Some(Sensitivity::TokenRequest | Sensitivity::TokenReview) => Some(Self::Token),
+            Some(Sensitivity::OAuthToken) => Some(Self::OAuthToken),
+            Some(Sensitivity::OAuthClient) => Some(Self::OAuthClient),
+            Some(_) => Some(Self::Unknown),
+            None => (resource().is_none_or(|it| it.is_empty()) && may_be_any(event))
+                .then_some(Self::Unknown),
         }
     }
 

@@ -8,12 +8,13 @@ use anyhow::{Result, ensure};
 use super::destination::{DatasetConfig, Destination, Outages};
 use super::processing::Processing;
 use super::progress;
-use crate::dataset::manifest::{Root, SigningKey};
+use crate::dataset::manifest::SigningKey;
 use crate::dataset::write::SingleFile;
 use crate::dataset::write::convert::{Conversion, ConversionConfig};
 use crate::dataset::{ParquetSettings, ParquetSink};
 use crate::input::files::Input;
 use crate::pipeline::Pipeline;
+use crate::storage::{self};
 use crate::sys::disk;
 use crate::sys::exit::{Done, EXIT_FAILED};
 use crate::sys::signals::{self, Signal};
@@ -131,8 +132,7 @@ impl ConvertConfig {
             sign_key,
             pipeline: pipeline.clone(),
         };
-        let mut root = Root::open(&self.output)?;
-        root.wait_out_outages();
+        let root = storage::open(&self.output)?.patient();
         let conversion = Conversion::start(store, root, config)?;
         let interrupted = conversion.clone();
         on_interrupt(move || interrupted.abandon())?;

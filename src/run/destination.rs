@@ -7,8 +7,8 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use crate::dataset::ParquetSettings;
-use crate::dataset::store::{LocalStore, STAGING, Store};
 use crate::storage::s3::{self, Bucket};
+use crate::storage::{Folder, STAGING, Store};
 use crate::sys::disk::FileMode;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -95,13 +95,9 @@ impl DatasetConfig {
         }
     }
 
-    pub fn open_store(
-        &self,
-        destination: &Destination,
-        outages: Outages,
-    ) -> Result<Arc<dyn Store>> {
+    pub fn open_store(&self, destination: &Destination, outages: Outages) -> Result<Store> {
         match destination {
-            Destination::Folder(folder) => Ok(Arc::new(LocalStore::open(folder, self.file_mode)?)),
+            Destination::Folder(folder) => Folder::for_writing(folder, self.file_mode),
             Destination::S3(url) => {
                 let mut bucket = Bucket::new(url)?;
                 if outages == Outages::Wait {

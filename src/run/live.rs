@@ -10,6 +10,7 @@ use tracing::Span;
 use super::config::LiveConfig;
 use super::destination::Destination;
 use super::outputs::{Opener, Output};
+use super::plan::LivePlan;
 use super::processing::is_input;
 use super::retry;
 use super::signals::{self, Reloads};
@@ -45,14 +46,14 @@ pub fn start(
     ensure!(!is_input(Path::new("/dev/stdout"), inputs), "stdout is also an input");
     open_files::raise_limit();
     let processing = &config.processing;
-    let routed = config.common_processing(command);
-    let common = processing.pipeline_of(routed.processor()?, processing.live_rejects(inputs)?);
+    let plan = LivePlan::resolve(config, command)?;
+    let common = processing.pipeline_of(plan.common, processing.live_rejects(inputs)?);
     let reloads = Reloads::default();
     reloads.add_policy(processing.route.policy.as_ref(), &common.processor, Span::none());
     signals::handle(stop.clone(), reloads.clone())?;
 
     let opener = Opener { config, command, common: &common, logs, inputs, stop: finish };
-    let (state, outputs) = opener.open()?;
+    let (state, outputs) = opener.open(plan.outputs, plan.reject_bytes)?;
     for (own, output) in config.outputs.iter().zip(&outputs) {
         reloads.add_policy(
             own.processing.route.policy.as_ref(),

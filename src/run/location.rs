@@ -5,7 +5,6 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use reqwest::Url;
 
-use super::config::OutputConfig;
 use super::destination::Destination;
 use crate::input::local_file::{Stamp, follow_links};
 use crate::sys::hash::short_hash;
@@ -59,23 +58,23 @@ fn real_path(path: &Path) -> std::io::Result<PathBuf> {
 }
 
 /// Fails if two outputs lead into one dataset, where each event would be stored twice. A reader
-/// takes all below a folder, so a dataset within another is a part of that.
-pub fn check_datasets_apart(outputs: &[OutputConfig]) -> Result<()> {
+/// takes all below a folder, so a dataset within another is a part of that. Each of `datasets` is the
+/// name of an output and its location.
+pub fn check_datasets_apart<'a>(datasets: impl Iterator<Item = (&'a str, &'a str)>) -> Result<()> {
     let mut earlier: Vec<(&str, PathBuf)> = Vec::new();
-    for output in outputs.iter().filter(|output| output.destination.is_dataset()) {
-        let place = PathBuf::from(canonical(&location_of(&output.destination)?));
+    for (own_name, location) in datasets {
+        let place = PathBuf::from(canonical(location));
         for (name, other) in &earlier {
             let outer = [(&place, other), (other, &place)].into_iter().find(|(a, b)| holds(a, b));
             if let Some((outer, _)) = outer {
                 bail!(
-                    "the outputs {name} and {} both lead into the dataset {}, which would get their \
+                    "the outputs {name} and {own_name} both lead into the dataset {}, which would get their \
                      events twice; give each a place of its own",
-                    output.label(),
                     outer.display()
                 );
             }
         }
-        earlier.push((output.label(), place));
+        earlier.push((own_name, place));
     }
     Ok(())
 }

@@ -10,6 +10,7 @@ mod live;
 mod location;
 mod metrics;
 mod outputs;
+pub mod plan;
 pub mod policy_file;
 mod processing;
 pub mod progress;
@@ -21,5 +22,4 @@ mod succession;
 pub mod tail;
 
 pub use destination::{DatasetConfig, Destination};
-pub use location::check_datasets_apart;
 pub use processing::Processing;

@@ -7,7 +7,8 @@ use std::path::Path;
 
 use anyhow::{Context, Error, Result, ensure};
 
-use crate::policy::{Policy, Severity, builtin_text};
+use crate::diagnostic::Severity;
+use crate::policy::{Policy, builtin_text};
 
 /// Far above any real policy. It stops a log that was given in a policy's place.
 const MAX_BYTES: u64 = 8 << 20;
@@ -33,7 +34,7 @@ pub fn load(name: &Path) -> Result<Policy> {
     let shown = name.to_string_lossy();
     let policy = Policy::parse(text_of(name)?).map_err(|error| error.in_file(&shown))?;
     for diagnostic in policy.diagnostics() {
-        let message = diagnostic.located(Some(&shown));
+        let message = diagnostic.clone().in_file(&shown).located();
         match diagnostic.severity {
             Severity::Note => tracing::info!("note: {message}"),
             _ => tracing::warn!("{message}"),

@@ -17,7 +17,7 @@ pub struct Wanted<'a> {
     /// As [`CommitRecord::destination`] has it.
     pub location: &'a str,
     /// As [`CommitRecord::options`] has it.
-    pub options: String,
+    pub options: &'a str,
     pub is_dataset: bool,
 }
 
@@ -48,7 +48,7 @@ impl Former {
     }
 
     fn has_options_of(&self, output: &Wanted) -> bool {
-        self.record.options.as_ref() == Some(&output.options)
+        self.record.options.as_deref() == Some(output.options)
     }
 
     /// Whether it led to the dataset of `output` when that had another path, or is of format 1,

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use crate::event::{Event, Field, RefField, UserField};
-use crate::field::{credential_issued, credentials_used};
 use crate::json::Value;
+use crate::request::{credential_issued, credentials_used, impersonated_name};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Text {
@@ -47,7 +47,7 @@ impl Facts for Event<'_> {
     fn text(&self, text: Text) -> Option<Cow<'_, str>> {
         let value = match text {
             Text::User => self.user(UserField::Username),
-            Text::ImpersonatedUser => self.get(Field::ImpersonatedUser)?.get("username"),
+            Text::ImpersonatedUser => impersonated_name(self),
             Text::Verb => self.get(Field::Verb),
             Text::AuditId => self.get(Field::AuditId),
             Text::Stage => self.get(Field::Stage),

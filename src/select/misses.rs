@@ -100,7 +100,11 @@ impl Misses {
                 [RefField::Resource, RefField::ApiGroup, RefField::Subresource].map(object_ref)
             }
             Selector::Name => one(object_ref(RefField::Name)),
-            Selector::Namespace => one(object_ref(RefField::Namespace)),
+            Selector::Namespace => [
+                object_ref(RefField::Namespace),
+                event.get(Field::Verb),
+                object_ref(RefField::Resource),
+            ],
             Selector::User => {
                 [event.user(UserField::Username), event.get(Field::ImpersonatedUser), None]
             }

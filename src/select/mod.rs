@@ -73,8 +73,8 @@ impl Selectors {
     }
 
     #[inline]
-    pub fn matches(&self, event: &Event) -> bool {
-        let verdict = self.test(event);
+    pub fn matches(&self, event: &Event, cluster: Option<&str>) -> bool {
+        let verdict = self.test(event, cluster);
         match (&self.misses, verdict) {
             (Some(misses), Ok(())) => misses.note_match(),
             (Some(misses), Err(failed)) if misses.wants(failed) => misses.note_event(failed, event),
@@ -165,7 +165,7 @@ impl Selectors {
     /// Fails with the first selector that does not match. The calls are written out, so that one
     /// that was not given costs a single branch.
     #[inline]
-    fn test(&self, event: &Event) -> Result<(), Selector> {
+    fn test(&self, event: &Event, cluster: Option<&str>) -> Result<(), Selector> {
         require(Selector::Verb, self.passes(Selector::Verb, event))?;
         require(Selector::Stage, self.passes(Selector::Stage, event))?;
         require(Selector::Resource, self.passes(Selector::Resource, event))?;
@@ -179,7 +179,7 @@ impl Selectors {
         require(Selector::Time, self.passes(Selector::Time, event))?;
         require(Selector::Credential, self.passes(Selector::Credential, event))?;
         require(Selector::Grep, self.passes_grep(event))?;
-        require(Selector::Where, self.passes_conditions(event))
+        require(Selector::Where, self.passes_conditions(event, cluster))
     }
 
     #[inline]
@@ -188,8 +188,8 @@ impl Selectors {
     }
 
     #[inline]
-    fn passes_conditions(&self, event: &Event) -> bool {
-        self.conditions.iter().all(|condition| condition.matches(event))
+    fn passes_conditions(&self, event: &Event, cluster: Option<&str>) -> bool {
+        self.conditions.iter().all(|condition| condition.matches(event, cluster))
     }
 
     /// Whether none is given, so that every event matches.

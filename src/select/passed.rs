@@ -32,11 +32,16 @@ impl Selectors {
     }
 
     /// Whether all of `selectors` match.
-    pub fn matches_each(&self, event: &Event, selectors: SelectorSet) -> bool {
+    pub fn matches_each(
+        &self,
+        event: &Event,
+        cluster: Option<&str>,
+        selectors: SelectorSet,
+    ) -> bool {
         Selector::ALL.into_iter().filter(|&it| selectors.contains(it)).all(
             |selector| match selector {
                 Selector::Grep => self.passes_grep(event),
-                Selector::Where => self.passes_conditions(event),
+                Selector::Where => self.passes_conditions(event, cluster),
                 _ => self.passes(selector, event),
             },
         )

@@ -8,6 +8,7 @@ pub mod hash;
 pub mod open_files;
 pub mod plural;
 pub mod random;
+pub mod recent_map;
 pub mod signals;
 pub mod stdout;
 pub mod stored_format;

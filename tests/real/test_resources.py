@@ -8,11 +8,13 @@ from harness.cluster import cluster, write_policy
 
 # No present kube-apiserver serves these, but old logs and extension servers have them.
 NOT_SERVED = re.compile(r"(extensions|metrics\.k8s\.io)/.*|policy/podsecuritypolicies")
+# These came after 1.34, which is the newest server to be had as a package.
+NEWER = re.compile(r"(checkpoint|lifecycle)\.k8s\.io/.*|.*/(.*podgroups|workloads|resourcepoolstatusrequests)")
 
 
 def listed():
     rows = {}
-    for line in (ROOT / "src/event/resources.rs").read_text().splitlines():
+    for line in (ROOT / "src/event/resources/mod.rs").read_text().splitlines():
         if heading := re.fullmatch(r' {4}\("(.*)", &\[', line):
             group = heading[1]
         elif row := re.fullmatch(r' {8}\("(\w+)", "(\w+)", &(\[.*\]), (\w+)\),', line):
@@ -32,4 +34,5 @@ def test_the_table_of_resources_is_what_the_server_serves(tmp_path):
                 if "/" not in one["name"]:
                     facts = (one["kind"], one["singularName"], one.get("shortNames", []), one["namespaced"])
                     served[f"{group}/{one['name']}"] = facts
-    assert {name: facts for name, facts in listed().items() if not NOT_SERVED.fullmatch(name)} == served
+    expected = {name: facts for name, facts in listed().items() if not NOT_SERVED.fullmatch(name)}
+    assert {name: facts for name, facts in expected.items() if name in served or not NEWER.fullmatch(name)} == served

@@ -13,10 +13,12 @@ use crate::cli::format::FormatArgs;
 use crate::cli::forward::ForwardArgs;
 use crate::cli::paths;
 use crate::cli::processing::ProcessingArgs;
-use crate::policy::{Data, Node, Policy, closest};
+use crate::diagnostic::{Code, Diagnostic, closest};
+use crate::policy::{Data, Node, Policy};
 use crate::redact::Redactor;
 use crate::run::Destination;
 use crate::run::config::OutputConfig;
+use crate::run::plan::Target;
 use crate::run::policy_file::text_of;
 
 #[derive(Parser)]
@@ -28,21 +30,9 @@ struct Keys {
     processing: ProcessingArgs,
 }
 
-/// Causes, each with its line.
-#[derive(Default)]
-pub struct Errors(Vec<(usize, String)>);
-
-impl Errors {
-    pub fn add(&mut self, line: usize, cause: impl Into<String>) {
-        self.0.push((line.max(1), cause.into()));
-    }
-
-    /// A node with an anchor is read once for each use, and its errors are given once.
-    pub fn by_line(mut self) -> Vec<(usize, String)> {
-        self.0.sort();
-        self.0.dedup();
-        self.0
-    }
+/// Anything that is wrong in a configuration is an error.
+pub fn invalid(line: usize, cause: impl Into<String>) -> Diagnostic {
+    Diagnostic::error(Code::Invalid, line.max(1), cause, "")
 }
 
 /// A key that was understood, as the flag that it stands for.
@@ -58,40 +48,50 @@ pub fn read_output(
     line: usize,
     node: &Node,
     defaults: &OutputConfig,
-    errors: &mut Errors,
+    errors: &mut Vec<Diagnostic>,
 ) -> Option<OutputConfig> {
-    let errors_before = errors.0.len();
+    let errors_before = errors.len();
     let mut flags = read_flags(node, errors);
     let Some(output) = flags.iter().find(|flag| flag.key == "output") else {
         if !node.entries().iter().any(|(key, _)| key.value == "output") {
-            errors.add(
+            errors.push(invalid(
                 line,
                 format!("{name} lacks the key \"output\": a folder, s3://, a URL, or -"),
-            );
+            ));
         }
         return None;
     };
     let output_line = output.line;
     if let [_, second] = Vec::from_iter(flags.iter().filter(|it| it.key.ends_with("redact")))[..] {
-        errors.add(second.line, "redact and no-redact say the same thing; keep one of them");
+        errors.push(invalid(
+            second.line,
+            "redact and no-redact say the same thing; keep one of them",
+        ));
     }
     let destination =
         Destination::parse(output.argument.trim_start_matches("--output=").as_ref()).ok()?;
     flags.retain(|flag| {
         let misplaced = kind_needed_by(flag.key, &destination);
         misplaced
-            .inspect(|kind| errors.add(flag.line, format!("{} applies only to {kind}", flag.key)))
+            .inspect(|kind| {
+                errors.push(invalid(flag.line, format!("{} applies only to {kind}", flag.key)))
+            })
             .is_none()
     });
 
     let configured = parse(flags.iter().map(|flag| &flag.argument))
         .and_then(|keys| keys.output.config(Some(name.to_owned()), keys.processing.config()));
-    let mut config = configured.inspect_err(|error| errors.add(line, format!("{error:#}"))).ok()?;
-    let checked =
-        config.processing.route.selectors.resolve().and_then(|_| config.check_destination());
+    let mut config =
+        configured.inspect_err(|error| errors.push(invalid(line, format!("{error:#}")))).ok()?;
+    let checked = config
+        .processing
+        .route
+        .selectors
+        .resolve()
+        .and_then(|_| Target::resolve(&config).map(drop));
     // With a key left out for its own error, those that go with it would be reported in vain.
     if let Err(error) = checked
-        && errors.0.len() == errors_before
+        && errors.len() == errors_before
     {
         let cause = format!("{error:#}");
         let is_named = |flag: &&Flag| {
@@ -99,15 +99,17 @@ pub fn read_output(
             flag.key != "output"
                 && (cause.contains(flag.key) || value.contains(['/', '.']) && cause.contains(value))
         };
-        errors
-            .add(flags.iter().find(is_named).map_or(output_line, |flag| flag.line), cause.as_str());
+        errors.push(invalid(
+            flags.iter().find(is_named).map_or(output_line, |flag| flag.line),
+            cause.as_str(),
+        ));
     }
     inherit(&mut config, defaults, |key| flags.iter().all(|flag| flag.key != key));
     Some(config)
 }
 
 /// Each value is tried alone, so that an error has its line and hides no other.
-fn read_flags<'a>(node: &'a Node, errors: &mut Errors) -> Vec<Flag<'a>> {
+fn read_flags<'a>(node: &'a Node, errors: &mut Vec<Diagnostic>) -> Vec<Flag<'a>> {
     let command = Keys::command();
     let mut flags = Vec::new();
     for (key, value) in node.entries() {
@@ -119,7 +121,7 @@ fn read_flags<'a>(node: &'a Node, errors: &mut Errors) -> Vec<Flag<'a>> {
                 Some(known) => format!("did you mean {known:?}?"),
                 None => "the keys are the long flags of an output, without their dashes".to_owned(),
             };
-            errors.add(key.line, format!("unknown key {:?}; {hint}", key.value));
+            errors.push(invalid(key.line, format!("unknown key {:?}; {hint}", key.value)));
             continue;
         };
         let values = match &value.data {
@@ -141,9 +143,8 @@ fn read_flags<'a>(node: &'a Node, errors: &mut Errors) -> Vec<Flag<'a>> {
                 Ok(argument) => {
                     flags.extend(argument.map(|argument| Flag { key: &key.value, line, argument }))
                 }
-                Err(error) => {
-                    errors.add(line, format!("{}: {error:#}", key.value).replace('\n', "; "))
-                }
+                Err(error) => errors
+                    .push(invalid(line, format!("{}: {error:#}", key.value).replace('\n', "; "))),
             }
         }
     }

@@ -9,12 +9,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::keys::{Errors, read_output};
+use self::keys::{invalid, read_output};
 pub use self::output::OutputArgs;
+use crate::diagnostic::Diagnostic;
 use crate::policy::{Data, Node, yaml_tree};
 use crate::run::Destination;
 use crate::run::config::OutputConfig;
-use crate::untrusted::printable;
 
 /// Far above any real configuration. It stops a log that was given in its place.
 const MAX_BYTES: u64 = 1 << 20;
@@ -32,45 +32,43 @@ pub fn read(path: &Path, defaults: &OutputConfig) -> Result<Vec<OutputConfig>> {
     ensure!(length as u64 <= MAX_BYTES, "{shown} is over 1 MiB, so it is no configuration");
 
     // What is a warning in a policy, such as a repeated key, would here lose an output or a setting.
-    let (mut diagnostics, mut errors) = (Vec::new(), Errors::default());
+    let mut errors = Vec::new();
     let mut outputs = Vec::new();
-    match yaml_tree(&text, &mut diagnostics) {
+    match yaml_tree(&text, &mut errors) {
         Ok(root) => outputs = read_outputs(&root, defaults, &mut errors),
-        Err(diagnostic) => diagnostics.push(diagnostic),
+        Err(error) => errors.push(error),
     }
-    for diagnostic in diagnostics {
-        errors.add(diagnostic.line, format!("{}; {}", diagnostic.cause, diagnostic.fix));
-    }
-    let errors = errors.by_line();
     if errors.is_empty() {
         return Ok(outputs);
     }
-    let located = |(line, cause): &(usize, String)| {
-        printable(&format!("{shown}:{line}: {cause}")).into_owned()
-    };
-    bail!(
-        "cannot use this configuration\n{}",
-        Vec::from_iter(errors.iter().map(located)).join("\n")
-    )
+    // A node with an anchor is read once for each use, and its errors are given once.
+    errors.sort_by_cached_key(|error| (error.line, error.cause.clone()));
+    errors.dedup();
+    let lines = errors.into_iter().map(|error| error.in_file(&shown.to_string()).located());
+    bail!("cannot use this configuration\n{}", Vec::from_iter(lines).join("\n"))
 }
 
-fn read_outputs(root: &Node, defaults: &OutputConfig, errors: &mut Errors) -> Vec<OutputConfig> {
+fn read_outputs(
+    root: &Node,
+    defaults: &OutputConfig,
+    errors: &mut Vec<Diagnostic>,
+) -> Vec<OutputConfig> {
     let mut named = None;
     for (key, value) in root.entries() {
         if key.value == "outputs" {
             named = Some((key.line, value));
         } else {
-            errors.add(
+            errors.push(invalid(
                 key.line,
                 format!("unknown key {:?}; the only key at the top is \"outputs\"", key.value),
-            );
+            ));
         }
     }
     let (line, entries) = named.map_or((root.line, &[][..]), |(line, node)| (line, node.entries()));
     if entries.is_empty() {
-        errors.add(line, format!("expected outputs by name, {EXAMPLE}"));
+        errors.push(invalid(line, format!("expected outputs by name, {EXAMPLE}")));
     } else if entries.len() > MAX_OUTPUTS {
-        errors.add(line, format!("there may be at most {MAX_OUTPUTS} outputs"));
+        errors.push(invalid(line, format!("there may be at most {MAX_OUTPUTS} outputs")));
         return Vec::new();
     }
 
@@ -78,10 +76,16 @@ fn read_outputs(root: &Node, defaults: &OutputConfig, errors: &mut Errors) -> Ve
     for (name, node) in entries {
         if !is_valid_name(&name.value) {
             let rule = "use up to 63 letters, digits, - and _";
-            errors.add(name.line, format!("{:?} cannot name an output; {rule}", name.value));
+            errors.push(invalid(
+                name.line,
+                format!("{:?} cannot name an output; {rule}", name.value),
+            ));
         }
         if !matches!(node.data, Data::Map(_)) {
-            errors.add(name.line, format!("expected the keys of {}, {EXAMPLE}", name.value));
+            errors.push(invalid(
+                name.line,
+                format!("expected the keys of {}, {EXAMPLE}", name.value),
+            ));
             continue;
         }
         let Some(output) = read_output(&name.value, name.line, node, defaults, errors) else {
@@ -89,7 +93,10 @@ fn read_outputs(root: &Node, defaults: &OutputConfig, errors: &mut Errors) -> Ve
         };
         let is_stdout = |output: &OutputConfig| output.destination == Destination::Stdout;
         if is_stdout(&output) && outputs.iter().any(is_stdout) {
-            errors.add(name.line, "only one output can be stdout, or their lines would be mixed");
+            errors.push(invalid(
+                name.line,
+                "only one output can be stdout, or their lines would be mixed",
+            ));
         }
         outputs.push(output);
     }

@@ -3,11 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use serde::Serialize;
 
 use super::{Done, Format};
 use crate::commands::workbench::check::{LATEST_MINOR, check};
-use crate::policy::{Code, Diagnostic, Severity};
+use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::run::policy_file::text_of;
 use crate::sys::stdout::{StdoutClosed, write_stdout};
 
@@ -31,26 +30,19 @@ pub struct Check {
     format: Format,
 }
 
-#[derive(Serialize)]
-struct Finding {
-    file: String,
-    #[serde(flatten)]
-    diagnostic: Diagnostic,
-}
-
 impl Check {
     pub fn run(self) -> Result<Done> {
         let findings = Vec::from_iter(self.files.iter().flat_map(|file| self.findings(file)));
         let text = match self.format {
             Format::Json => format!("{:#}\n", serde_json::json!({ "findings": findings })),
-            Format::Text => findings.iter().map(Finding::line).collect(),
+            Format::Text => findings.iter().map(|finding| format!("{finding}\n")).collect(),
         };
         // The exit status is the verdict, even if nobody reads on.
         match write_stdout(text.as_bytes()) {
             Err(error) if !error.is::<StdoutClosed>() => return Err(error),
             _ => {}
         }
-        match findings.iter().map(|finding| finding.diagnostic.severity).min() {
+        match findings.iter().map(|finding| finding.severity).min() {
             Some(Severity::Error) => bail!("kube-apiserver would not start with such a policy"),
             Some(Severity::Warning) => Ok(Done::WithFindings),
             Some(Severity::Note) | None => {
@@ -60,7 +52,7 @@ impl Check {
         }
     }
 
-    fn findings(&self, file: &Path) -> Vec<Finding> {
+    fn findings(&self, file: &Path) -> Vec<Diagnostic> {
         let is_stdin = file == Path::new("-");
         let diagnostics = match text_of(if is_stdin { Path::new("/dev/stdin") } else { file }) {
             Ok(text) => check(&text, self.kubernetes.unwrap_or(LATEST_MINOR)),
@@ -69,21 +61,7 @@ impl Check {
             }
         };
         let file = if is_stdin { "stdin".into() } else { file.to_string_lossy() };
-        let finding = |diagnostic| Finding { file: file.to_string(), diagnostic };
-        diagnostics.into_iter().map(finding).collect()
-    }
-}
-
-impl Finding {
-    /// As compilers write it, so that editors can jump there.
-    fn line(&self) -> String {
-        let severity = match self.diagnostic.severity {
-            Severity::Error => "error",
-            Severity::Warning => "warning",
-            Severity::Note => "note",
-        };
-        let cause = format!("{severity}: {}", self.diagnostic.cause);
-        Diagnostic { cause, ..self.diagnostic.clone() }.located(Some(&self.file)) + "\n"
+        diagnostics.into_iter().map(|diagnostic| diagnostic.in_file(&file)).collect()
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::{Done, Format, LogArgs};
 use crate::commands::workbench::replay;
-use crate::query::survey::Surveying;
+use crate::query::survey::SurveySink;
 use crate::redact::without_tokens;
 use crate::run::policy_file::load;
 use crate::sys::stdout::write_stdout;
@@ -39,7 +39,7 @@ impl Replay {
             policy: load(&policy)?,
             against: self.against.as_deref().map(load).transpose()?,
         };
-        let mut sink = Surveying::new(&replay);
+        let mut sink = SurveySink::new(&replay);
         let done = self.log.run_into(&mut sink)?;
         let report = replay::Report::new(&replay, &sink.notes);
         let text = match self.format {

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::{Done, LogArgs};
 use crate::commands::workbench::suggest::{Suggester, Suggestion};
-use crate::query::survey::Surveying;
+use crate::query::survey::SurveySink;
 use crate::redact::without_tokens;
 use crate::run::policy_file::load;
 use crate::sys::stdout::write_stdout;
@@ -31,7 +31,7 @@ pub struct Suggest {
 impl Suggest {
     pub fn run(self) -> Result<Done> {
         let suggester = Suggester::new(self.base.as_deref().map(load).transpose()?)?;
-        let mut sink = Surveying::new(&suggester);
+        let mut sink = SurveySink::new(&suggester);
         let done = self.log.run_into(&mut sink)?;
         let suggestion = Suggestion { suggester: &suggester, notes: &sink.notes };
         ensure!(!suggestion.is_empty(), "there are no events to suggest a policy from");

@@ -5,27 +5,26 @@
 
 mod key;
 mod render;
-mod stages;
 mod sums;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
 use foldhash::quality::RandomState;
 
 pub use self::render::Format;
-use self::stages::StageMatcher;
 use self::sums::Sums;
 use crate::field::NamedField;
-use crate::pipeline::{BodyUse, DeferredWork, Encoder, Kept, Position, RequestIdentity, Sink};
-use crate::query::sighting::Sighting;
+use crate::pipeline::{BodyUse, DeferredWork, Encoder, Kept, Position, Sink};
+use crate::query::aggregator::RowWeight;
+use crate::query::pairing::{BlockPairing, Pairing, StageBatch, StageSums};
+use crate::request::{RequestKey, RequestStage};
 use crate::sys::stdout::write_stdout;
 
 pub struct Counter {
     fields: Arc<[NamedField]>,
     hasher: RandomState,
-    stages: StageMatcher,
+    pairing: Pairing,
     sums: Sums,
 }
 
@@ -34,7 +33,7 @@ impl Counter {
         Self {
             fields: fields.into(),
             hasher: RandomState::default(),
-            stages: StageMatcher::default(),
+            pairing: Pairing::default(),
             sums: Sums::default(),
         }
     }
@@ -51,60 +50,45 @@ impl Sink for Counter {
 
     fn encoder(&self) -> RowFinder {
         let (fields, hasher) = (self.fields.clone(), self.hasher.clone());
-        RowFinder { fields, hasher, value: Vec::new(), batch: Sightings::default() }
+        RowFinder { fields, hasher, value: Vec::new(), pairing: BlockPairing::default() }
     }
 
-    fn write(&mut self, batch: Sightings, _: Option<Position>) -> Result<Option<DeferredWork>> {
-        for (sighting, bytes, key) in batch.events {
-            self.stages.add(sighting, bytes, &batch.keys[key], &mut self.sums)?;
-        }
+    fn write(&mut self, batch: StageBatch, _: Option<Position>) -> Result<Option<DeferredWork>> {
+        self.pairing.add(&batch, |key, StageSums { bytes, .. }| {
+            self.sums.add(key, RowWeight { requests: 1, bytes })
+        })?;
         Ok(None)
     }
 
     fn finish(&mut self) -> Result<()> {
-        std::mem::take(&mut self.stages).finish(&mut self.sums)
+        std::mem::take(&mut self.pairing).finish(|key, weight| self.sums.add(key, weight))
     }
-}
-
-/// One block's events, each with its size and its part of `keys`.
-#[derive(Default)]
-pub struct Sightings {
-    events: Vec<(Sighting, u64, Range<usize>)>,
-    keys: Vec<u8>,
 }
 
 pub struct RowFinder {
     fields: Arc<[NamedField]>,
     hasher: RandomState,
-    /// Is reused for each field's value.
+    /// A buffer for the value of one field.
     value: Vec<u8>,
-    batch: Sightings,
+    pairing: BlockPairing,
 }
 
 impl Encoder for RowFinder {
-    type Batch = Sightings;
+    type Batch = StageBatch;
 
     fn push(&mut self, kept: &Kept) {
-        let (event, cluster) = (&*kept.event(), kept.cluster.map(|name| &**name));
-        let Sightings { events, keys } = &mut self.batch;
-        let start = keys.len();
-        for field in &*self.fields {
-            self.value.clear();
-            field.write(&mut self.value, event, cluster);
-            key::push_value(keys, &self.value);
-        }
-        let sighting = Sighting::of(event, &RequestIdentity::of(event), &self.hasher);
-        events.push((sighting, kept.json.len() as u64 + 1, start..keys.len()));
+        let event = &*kept.event();
+        let stage = RequestStage::of(event, &RequestKey::of(event), &self.hasher);
+        self.pairing.push(stage, StageSums::of_event(kept.json.len() as u64 + 1, None), |row| {
+            for field in &*self.fields {
+                self.value.clear();
+                field.write(&mut self.value, event, kept.cluster_name());
+                key::push_value(row, &self.value);
+            }
+        });
     }
 
-    fn take(&mut self) -> (Sightings, usize) {
-        let Sightings { events, keys } = &self.batch;
-        let memory = size_of_val(&**events) + keys.len();
-        // The next block will be much like this one.
-        let next = Sightings {
-            events: Vec::with_capacity(events.len() * 5 / 4),
-            keys: Vec::with_capacity(keys.len() * 5 / 4),
-        };
-        (std::mem::replace(&mut self.batch, next), memory)
+    fn take(&mut self) -> (StageBatch, usize) {
+        self.pairing.take()
     }
 }

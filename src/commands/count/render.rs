@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use super::key;
-use super::sums::{MAX_TABLE_BYTES, Sums, split_last_figure};
+use super::sums::{MAX_TABLE_BYTES, Sums};
 use crate::field::NamedField;
 use crate::json::write_string;
 use crate::output::write_csv_row;
 use crate::query::aggregator::RowWeight;
-use crate::query::sort::Sorter;
+use crate::query::sort::{Sorter, split_last_figure};
 use crate::query::table::{Cell, Columns, Layout, Style};
 use crate::untrusted::printable;
 
@@ -132,7 +132,7 @@ mod tests {
 
     #[test]
     fn rows_that_spill_are_whole_in_order_and_aligned() {
-        let fields = ["user", "day"].map(|name| NamedField::group_key(name).unwrap());
+        let fields = ["user", "day"].map(|name| NamedField::parse(name).unwrap());
         let (mut sums, mut expected) = (Sums::default(), BTreeMap::<_, u64>::new());
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use crate::query::aggregator::RowWeight;
-use crate::query::sort::Sorter;
+use crate::query::sort::{Sorter, split_last_figure};
 
 /// The limit on the table's keys, and on what each row takes besides.
 pub const MAX_TABLE_BYTES: usize = if cfg!(test) { 4000 } else { 32 << 20 };
@@ -61,10 +61,4 @@ impl Sums {
         })?;
         current.map_or(Ok(()), |(key, sum)| take(&key, sum))
     }
-}
-
-/// For a row of a sorter that ends in a big-endian number.
-pub fn split_last_figure(row: &[u8]) -> (&[u8], u64) {
-    let (rest, figure) = row.split_last_chunk().expect("it was pushed so");
-    (rest, u64::from_be_bytes(*figure))
 }

@@ -7,7 +7,7 @@
 use foldhash::HashMap;
 
 use super::record::{Answer, Naming, Record};
-use super::request::Outcome;
+use crate::request::Outcome;
 
 /// The server's limit on the time of a request, in microseconds.
 const NEARBY: i64 = 60_000_000;
@@ -40,11 +40,11 @@ fn one_for_each_request(mut records: Vec<Record>) -> Vec<Record> {
         )
     }
     records.sort_by(|one, other| {
-        let by_request = one.request.identity().cmp(&other.request.identity());
+        let by_request = one.request.key.cmp(&other.request.key);
         by_request.then_with(|| worth(other).cmp(&worth(one)))
     });
     records.dedup_by(|lesser, kept| {
-        let is_same = lesser.request.identity() == kept.request.identity();
+        let is_same = lesser.request.key == kept.request.key;
         kept.request.is_selected |= is_same && lesser.request.is_selected;
         is_same
     });
@@ -82,7 +82,7 @@ fn drop_doubtful_reads(records: &mut Vec<Record>) {
 /// Sorts the records that have a version among themselves, and leaves all others in their places.
 fn by_version(records: Vec<Record>) -> Vec<Record> {
     let mut latest = HashMap::<&str, Vec<(i64, u64)>>::default();
-    let is_done = |record: &Record| record.request.outcome == Outcome::Done;
+    let is_done = |record: &Record| record.request.outcome == Outcome::Succeeded;
     for record in records.iter().filter(|record| is_done(record)) {
         if let Some(version) = record.metadata.resource_version {
             let seen = latest.entry(&record.metadata.uid).or_default();

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::body::{Body, Metadata, at, first, text_at};
-use super::request::{self, Outcome, Request, delete_option, status_text};
+use super::request::{self, Request, delete_option, status_text};
 use crate::event::{Event, Field, RefField};
 use crate::json::Value;
 use crate::query::survey::text;
+use crate::request::Outcome;
 
 /// Objects of one name are different objects if any of this differs.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -156,7 +157,7 @@ impl Record {
                 None => Default::default(),
             },
             sent: source.body(Field::RequestObject),
-            is_gone: request.outcome == Outcome::Done
+            is_gone: request.outcome == Outcome::Succeeded
                 && is_gone(event, &request, &answer, &metadata),
             message: match request.code {
                 Some(400..) => status_text(shown, &["message"]),
@@ -175,7 +176,7 @@ impl Record {
     }
 
     pub fn is_stored_write(&self) -> bool {
-        self.request.outcome == Outcome::Done && !self.request.is_read()
+        self.request.outcome == Outcome::Succeeded && !self.request.is_read()
     }
 }
 

@@ -3,20 +3,12 @@
 use serde::Serialize;
 
 use super::body::{at, first};
-use crate::event::{DryRun, Event, Field, Level, RefField, Stage, UserField, time};
-use crate::field::credentials_used;
+use crate::event::{Event, Field, Level, RefField, UserField, time};
 use crate::query::survey::text;
-use crate::select::Selectors;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Outcome {
-    /// The log has no answer, or one that leaves open whether anything was stored.
-    Unknown,
-    Failed,
-    DryRun,
-    Done,
-}
+use crate::request::{
+    CallerKind, Outcome, RequestKey, credentials_used, impersonated_name, object, peer_address,
+    service_account,
+};
 
 /// Its text has been through redaction. What a request lacks is empty.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
@@ -38,7 +30,11 @@ pub struct Request {
     pub namespace: String,
     pub name: String,
     pub code: Option<i64>,
+    #[serde(serialize_with = "as_documented_word")]
     pub outcome: Outcome,
+    /// The [`RequestKey::digest`], which all stages and copies of the request share.
+    #[serde(skip)]
+    pub key: u128,
     /// Whether the selectors take it.
     #[serde(skip)]
     pub is_selected: bool,
@@ -53,35 +49,38 @@ fn as_rfc_3339<S: serde::Serializer>(micros: &i64, serializer: S) -> Result<S::O
     serializer.serialize_str(&exact_time(*micros))
 }
 
+/// The JSON of `history` has four words for the five outcomes.
+fn as_documented_word<S: serde::Serializer>(outcome: &Outcome, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(match outcome {
+        Outcome::Succeeded => "done",
+        Outcome::Refused => "failed",
+        other => other.name(),
+    })
+}
+
 impl Request {
     /// `shown` is `event` after redaction.
-    pub fn of(event: &Event, shown: &Event, time: i64, selectors: &Selectors) -> Self {
+    pub fn of(event: &Event, shown: &Event, time: i64, is_selected: bool) -> Self {
         let owned = |value| text(value).into_owned();
-        let other = shown.get(Field::ImpersonatedUser);
         Self {
             time,
             received: event.micros(Field::RequestReceivedTimestamp).unwrap_or(time),
             audit_id: owned(shown.get(Field::AuditId)),
             user: owned(shown.user(UserField::Username)),
-            impersonated: owned(other.and_then(|other| other.get("username"))),
+            impersonated: owned(impersonated_name(shown)),
             credential: owned(credentials_used(shown).next()),
-            // Only the last address is the peer's own; the client can send the others as headers.
-            ip: owned(shown.get(Field::SourceIps).and_then(|all| all.items().last())),
+            ip: owned(peer_address(shown)),
             agent: owned(shown.get(Field::UserAgent)),
             verb: owned(event.get(Field::Verb)),
             resource: owned(event.object_ref(RefField::Resource)),
             subresource: owned(event.object_ref(RefField::Subresource)),
-            namespace: String::from_utf8_lossy(&shown.target().namespace).into_owned(),
+            namespace: String::from_utf8_lossy(&object::namespace(shown)).into_owned(),
             name: owned(shown.object_ref(RefField::Name)),
             code: event.response_code(),
-            outcome: outcome(event),
-            is_selected: selectors.matches(event),
+            outcome: Outcome::of(event),
+            key: RequestKey::digest(shown),
+            is_selected,
         }
-    }
-
-    /// What all stages and copies of one request share. A client can choose the ID alone.
-    pub fn identity(&self) -> (i64, &str, &str, &str) {
-        (self.received, &self.audit_id, &self.user, &self.verb)
     }
 
     pub fn is_read(&self) -> bool {
@@ -95,31 +94,12 @@ impl Request {
     /// Controllers share one user unless each has a service account, but their agents differ. Anyone
     /// can send such an agent, so it counts only for a user of the control plane.
     pub fn is_by_controller(&self, controller: &str) -> bool {
-        match self.user.strip_prefix("system:serviceaccount:") {
-            Some(account) => account.strip_prefix("kube-system:") == Some(controller),
-            None => self.user.starts_with("system:") && self.agent.ends_with(controller),
-        }
+        CallerKind::of(&self.user) == CallerKind::Controller
+            && match service_account(&self.user) {
+                Some((_, name)) => name == controller,
+                None => self.agent.ends_with(controller),
+            }
     }
-}
-
-pub fn outcome(event: &Event) -> Outcome {
-    let dry_run = event.dry_run();
-    let code = event.response_code().filter(|_| event.stage() != Some(Stage::RequestReceived));
-    match (code, dry_run) {
-        (Some(400..), DryRun::Yes) => Outcome::Failed,
-        (Some(code @ 400..), _) if !may_have_been_stored(event, code) => Outcome::Failed,
-        (_, DryRun::Yes) => Outcome::DryRun,
-        (Some(..400), DryRun::No) => Outcome::Done,
-        _ => Outcome::Unknown,
-    }
-}
-
-/// A server that gives up waiting does not know whether etcd has taken the write.
-fn may_have_been_stored(event: &Event, code: i64) -> bool {
-    const SIGNS: [&str; 6] = ["timeout", "timed out", "deadline", "cancel", "etcd", "rpc error"];
-    let message = status_text(event, &["message"]).to_ascii_lowercase();
-    let gave_up = SIGNS.iter().any(|sign| message.contains(sign)) && !message.contains("webhook");
-    code == 504 || event.stage() == Some(Stage::Panic) || code >= 500 && gave_up
 }
 
 pub fn status_text(event: &Event, keys: &[&str]) -> String {

@@ -29,7 +29,7 @@ impl Subject {
         }) else {
             return Err("expected RESOURCE/NAME before the inputs, as in deploy/web".to_owned());
         };
-        let resource = match resources::find(resource) {
+        let resource = match resources::find(resource).filter(|it| !it.has_shared_name()) {
             Some(built_in) => ResourceName::BuiltIn(built_in),
             None => {
                 let typed = resource.to_ascii_lowercase();

@@ -4,8 +4,9 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::difference::Change;
 use super::entry::{Effect, Entry};
-use super::request::{Outcome, Request, exact_time};
+use super::request::{Request, exact_time};
 use crate::json::Value;
+use crate::request::{CallerKind, Outcome};
 use crate::untrusted::printable;
 
 /// Only an entry's first line starts at the edge, so no text of an event can pass for an entry.
@@ -60,7 +61,7 @@ fn label(entry: &Entry) -> String {
     let code = request.code.map(|code| format!(" {code}")).unwrap_or_default();
     match (entry.effect, request.outcome) {
         (Effect::Seen, _) => "seen".to_owned(),
-        (_, Outcome::Failed) => format!("FAILED{code}: {verb}"),
+        (_, Outcome::Refused | Outcome::Failed) => format!("FAILED{code}: {verb}"),
         (_, Outcome::DryRun) => format!("DRY RUN: {verb}"),
         (Effect::Unknown, _) => format!("PERHAPS: {verb}"),
         (Effect::Created, _) if verb == "create" => "created".to_owned(),
@@ -81,7 +82,7 @@ fn caller(request: &Request) -> Vec<String> {
     }
     // Its start is enough to tell an account's tokens apart. Nobody asks that of a controller.
     let token = request.credential.strip_prefix("JTI=").and_then(|id| id.get(..8));
-    if let Some(token) = token.filter(|_| !user.starts_with("system:serviceaccount:kube-system:")) {
+    if let Some(token) = token.filter(|_| CallerKind::of(user) != CallerKind::Controller) {
         pieces.push(format!("(token {token})"));
     }
     pieces

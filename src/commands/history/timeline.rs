@@ -1,10 +1,11 @@
 //! Follows the object's state through a replay, and keeps the one that holds at a given time.
 
 use super::record::Record;
-use super::request::{Outcome, exact_time};
+use super::request::exact_time;
 use super::state::State;
 use super::text::describe;
 use super::tree::Node;
+use crate::request::Outcome;
 
 pub enum StateAt {
     Known {
@@ -101,7 +102,7 @@ impl Timeline {
 }
 
 fn before_the_first(records: &[Record]) -> String {
-    match records.iter().find(|record| record.request.outcome == Outcome::Done) {
+    match records.iter().find(|record| record.request.outcome == Outcome::Succeeded) {
         Some(first) if first.is_creation() => {
             format!("the log first has it later, when it was created: {}", describe(&first.request))
         }

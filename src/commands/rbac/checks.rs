@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::identity::{ANONYMOUS, service_account};
+use super::identity::service_account;
 use super::right::Right;
 use crate::event::{Event, Field, RefField};
 use crate::json::Value;
 use crate::query::survey::text;
+use crate::request::{ANONYMOUS, node_name};
 
 const AUTHENTICATION_GROUP: &str = "authentication.k8s.io";
 
@@ -98,7 +99,7 @@ impl<'a> AllowedRequest<'a> {
         };
 
         let username = text(user.get("username"));
-        match (mode, service_account(&username), username.strip_prefix("system:node:")) {
+        match (mode, service_account(&username), node_name(&username)) {
             (Some("associated-node"), ..) => return need(Right { resource: "nodes", ..identity }),
             (Some("arbitrary-node"), _, Some(name)) => {
                 return need(Right { resource: "nodes", name, ..identity });

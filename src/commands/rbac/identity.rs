@@ -1,8 +1,7 @@
 //! What a user's name says about it.
 
 use crate::policy::{is_dns_label, is_dns_subdomain};
-
-pub const ANONYMOUS: &str = "system:anonymous";
+use crate::request;
 
 /// The server allows its members everything without asking RBAC.
 pub const MASTERS_GROUP: &str = "system:masters";
@@ -12,7 +11,7 @@ const MAX_NAME_CHARS: usize = 200;
 
 /// The namespace and the name, if the server takes `identity` for a service account.
 pub fn service_account(identity: &str) -> Option<(&str, &str)> {
-    let (namespace, name) = identity.strip_prefix("system:serviceaccount:")?.split_once(':')?;
+    let (namespace, name) = request::service_account(identity)?;
     (is_dns_label(namespace) && is_dns_subdomain(name)).then_some((namespace, name))
 }
 

@@ -29,12 +29,13 @@ use right::Right;
 use usage::Usage;
 
 use super::yaml::quoted;
-use crate::event::{Event, Field, Stage, UserField};
+use crate::event::{Event, Field, UserField};
 use crate::json::Value;
 use crate::pipeline::BodyUse;
 use crate::query::aggregator::{Aggregator, MAX_EXACT_KEY_BYTES, MAX_EXACT_ROWS};
 use crate::query::period::Period;
-use crate::query::survey::{OutputSizer, Survey, text};
+use crate::query::survey::{CountsAs, OutputSizer, Survey, text};
+use crate::request::{Phase, is_long_running};
 use crate::select::{SelectorValues, Selectors};
 
 /// Notes which rights some identities used.
@@ -95,7 +96,7 @@ impl RightsSurvey {
         }
     }
 
-    fn note_check(&self, identity: &str, check: Check, moment: usage::Moment, notes: &mut Notes) {
+    fn note_check(&self, identity: &str, check: Check, time: Option<i64>, notes: &mut Notes) {
         let Check { mut right, is_implied } = check;
         let mut loose_name = "";
         match &self.purpose {
@@ -108,7 +109,7 @@ impl RightsSurvey {
         }
         let Right { namespace, group, resource, subresource, name, verb } = right;
         let columns = [identity, namespace, group, resource, subresource, name, verb];
-        notes.rights.update(columns, |usage| usage.note(loose_name, is_implied, moment));
+        notes.rights.update(columns, |usage| usage.note(loose_name, is_implied, time));
     }
 }
 
@@ -117,12 +118,21 @@ impl Survey for RightsSurvey {
 
     const BODY_USE: BodyUse = BodyUse::Ignored;
 
-    fn note(&self, event: &Event, _: &mut OutputSizer, notes: &mut Notes) {
-        let (time, stage) = (event.time(), event.stage());
+    /// The server has not yet authorised a request at its first stage, and only a long-running one
+    /// has two stages after that.
+    fn pairs(&self, event: &Event) -> bool {
+        match Phase::of(event) {
+            Phase::Received => false,
+            Phase::Started => true,
+            Phase::Ended => is_long_running(event),
+        }
+    }
+
+    fn note(&self, event: &Event, counts_as: CountsAs, _: &mut OutputSizer, notes: &mut Notes) {
+        let time = event.time();
         notes.period.include(time);
         notes.has_events = true;
-        // The server has not yet authorised the request at its first stage.
-        if stage == Some(Stage::RequestReceived) {
+        if !counts_as.request {
             return;
         }
         let caller = text(event.user(UserField::Username));
@@ -135,7 +145,6 @@ impl Survey for RightsSurvey {
             return;
         }
         let Some(request) = AllowedRequest::of(event) else { return };
-        let moment = usage::Moment { time, is_start: stage == Some(Stage::ResponseStarted) };
 
         if wants_authorised {
             let groups = match impersonated.filter(|_| impersonated_name.is_some()) {
@@ -143,12 +152,12 @@ impl Survey for RightsSurvey {
                 None => event.user(UserField::Groups),
             };
             self.note_groups(authorised, groups, notes);
-            request.each_check(|check| self.note_check(authorised, check, moment, notes));
+            request.each_check(|check| self.note_check(authorised, check, time, notes));
         }
         if wants_impersonator {
             self.note_groups(&caller, event.user(UserField::Groups), notes);
             request.each_impersonation_check(event, |check| {
-                self.note_check(&caller, check, moment, notes);
+                self.note_check(&caller, check, time, notes);
             });
         }
         if notes.oversized.is_none() && notes.has_uncounted() {

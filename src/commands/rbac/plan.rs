@@ -85,12 +85,12 @@ fn with_chosen_names<'a>(used: &[(Right<'a>, &'a Usage)]) -> BTreeMap<Right<'a>,
     for &(right, usage) in used {
         let is_controlled = controlled.contains(&(right.namespace, right.group, right.resource));
         if usage.names.is_empty() || is_controlled || is_short_lived(&right) {
-            let all = Evidence { uses: usage.total.uses(), has_dropped_names: !usage.has_unnamed };
+            let all = Evidence { uses: usage.total, has_dropped_names: !usage.has_unnamed };
             rights.entry(right).or_default().include(all);
             continue;
         }
         for (name, counts) in &usage.names {
-            rights.entry(Right { name, ..right }).or_default().uses += counts.uses();
+            rights.entry(Right { name, ..right }).or_default().uses += *counts;
         }
     }
     rights

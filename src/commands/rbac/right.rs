@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use super::identity::{ANONYMOUS, service_account};
+use super::identity::service_account;
 use crate::commands::workbench::check::{HTTP_VERBS, RESOURCE_VERBS};
 use crate::policy::is_dns_label;
+use crate::request::ANONYMOUS;
 
 /// Absent parts are empty. A right for a URL has no resource, and has its path as the name.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]

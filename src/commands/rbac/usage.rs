@@ -4,29 +4,15 @@ use std::ops::AddAssign;
 
 use super::names::{FEW_NAMES, looks_generated};
 
-/// When an event happened, and at which stage.
-#[derive(Clone, Copy)]
-pub struct Moment {
-    pub time: Option<i64>,
-    pub is_start: bool,
-}
-
 #[derive(Default)]
 pub struct Usage {
-    pub total: EventCounts,
+    pub total: Uses,
     /// Some request had no name, so no list of names would allow it.
     pub has_unnamed: bool,
     /// The names were too many, or one looked generated.
     has_varying_names: bool,
     /// Empty once either of the above holds.
-    pub names: Vec<(Box<str>, EventCounts)>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct EventCounts {
-    /// Indexed by whether the check was implied, and then by whether the stage is ResponseStarted.
-    events: [[u64; 2]; 2],
-    last: Option<i64>,
+    pub names: Vec<(Box<str>, Uses)>,
 }
 
 /// What a rule's comment says.
@@ -38,9 +24,8 @@ pub struct Uses {
 }
 
 impl Usage {
-    pub fn note(&mut self, name: &str, is_implied: bool, moment: Moment) {
-        let mut counts = EventCounts { last: moment.time, ..EventCounts::default() };
-        counts.events[usize::from(is_implied)][usize::from(moment.is_start)] = 1;
+    pub fn note(&mut self, name: &str, is_implied: bool, last: Option<i64>) {
+        let counts = Uses { direct: (!is_implied).into(), implied: is_implied.into(), last };
         self.total += counts;
         if name.is_empty() {
             self.has_unnamed = true;
@@ -50,7 +35,7 @@ impl Usage {
         }
     }
 
-    fn add_name(&mut self, name: &str, counts: EventCounts) {
+    fn add_name(&mut self, name: &str, counts: Uses) {
         if self.has_unnamed || self.has_varying_names {
             return;
         }
@@ -76,22 +61,6 @@ impl AddAssign for Usage {
             self.names = Vec::new();
         }
         more.names.iter().for_each(|(name, counts)| self.add_name(name, *counts));
-    }
-}
-
-impl EventCounts {
-    /// A watch has an event at its start and one at its end, and a log may hold either or both.
-    pub fn uses(&self) -> Uses {
-        let [direct, implied] = self.events.map(|[ended, started]| ended.max(started));
-        Uses { direct, implied, last: self.last }
-    }
-}
-
-impl AddAssign for EventCounts {
-    fn add_assign(&mut self, more: Self) {
-        let sums = self.events.as_flattened_mut().iter_mut();
-        sums.zip(more.events.as_flattened()).for_each(|(sum, more)| *sum += more);
-        self.last = self.last.max(more.last);
     }
 }
 

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::caller::Caller;
 use super::counts::Counts;
 use crate::detect::{Alert, Alerter, Severity, Sightings};
+use crate::request::CallerKind;
 
 /// For each rule and kind of caller, so that a flood of one kind hides no other.
 const MAX_ROWS_OF_A_KIND: usize = 100;
@@ -31,7 +31,7 @@ pub struct AlertSum {
 pub struct Alerts {
     alerter: Alerter,
     rows: BTreeMap<AlertKey, AlertSum>,
-    rows_of_kind: BTreeMap<(String, Caller), usize>,
+    rows_of_kind: BTreeMap<(String, CallerKind), usize>,
     pub raised: u64,
     pub left_out: u64,
     /// The rules that needed a body where the log had none.
@@ -62,7 +62,8 @@ impl Alerts {
             }
             return sum.counts.add(&counts);
         }
-        let rows = self.rows_of_kind.entry((key.rule.clone(), Caller::of(&key.user))).or_default();
+        let rows =
+            self.rows_of_kind.entry((key.rule.clone(), CallerKind::of(&key.user))).or_default();
         if *rows == MAX_ROWS_OF_A_KIND {
             self.left_out += 1;
         } else {
@@ -75,7 +76,7 @@ impl Alerts {
     pub fn sorted(&self) -> Vec<(&AlertKey, &AlertSum)> {
         let mut rows = Vec::from_iter(&self.rows);
         rows.sort_by_key(|(key, sum)| {
-            let is_controller = Caller::of(&key.user) == Caller::Controller;
+            let is_controller = CallerKind::of(&key.user) == CallerKind::Controller;
             (Reverse(sum.severity), is_controller, sum.counts.first)
         });
         rows

@@ -1,8 +1,6 @@
 //! The figures that are summed for every row of every list.
 
 use super::digest::Row;
-use super::ledger::Firsts;
-use crate::pipeline::Phase;
 use crate::query::aggregator::{RowWeight, Weighed};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -12,7 +10,7 @@ pub struct Counts {
     pub bytes: u64,
     /// Requests whose final stage was seen.
     pub ended: u64,
-    /// Answered with any code from 400 up.
+    /// Requests whose outcome is `refused` or `failed`.
     pub failed: u64,
     pub unauthorized: u64,
     pub forbidden: u64,
@@ -48,13 +46,13 @@ impl Counts {
 
     /// What one event adds.
     #[inline]
-    pub fn of(row: &Row, firsts: Firsts) -> Self {
-        let code = if firsts.answer { row.code } else { 0 };
+    pub fn of(row: &Row) -> Self {
+        let code = if row.is_last { row.code } else { 0 };
         Self {
-            requests: firsts.event.into(),
+            requests: row.is_last.into(),
             bytes: row.bytes.into(),
-            ended: (row.sighting.phase == Phase::Ended).into(),
-            failed: (code >= 400).into(),
+            ended: row.has_ended.into(),
+            failed: (row.is_last && row.has_failed).into(),
             unauthorized: (code == 401).into(),
             forbidden: (code == 403).into(),
             throttled: (code == 429).into(),

@@ -10,11 +10,13 @@ use super::latency::Sample;
 use super::lists::List;
 use super::mint::Mint;
 use crate::query::aggregator::write_key;
-use crate::query::sighting::Sighting;
 
 /// One event.
 pub struct Row {
-    pub sighting: Sighting,
+    /// Whether it is the last stage of its request, and so counts for that.
+    pub is_last: bool,
+    pub has_ended: bool,
+    pub has_failed: bool,
     pub time: Option<i64>,
     pub bytes: u32,
     /// 0 if there is none.
@@ -35,7 +37,7 @@ pub struct Digest {
 }
 
 impl Digest {
-    pub fn rows(&self) -> impl Iterator<Item = (&Row, &[u32])> {
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = (&Row, &[u32])> {
         self.rows.iter().map(|(row, keys)| (row, &self.key_indexes[keys.clone()]))
     }
 

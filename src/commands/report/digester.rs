@@ -8,13 +8,15 @@ use super::latency::Sample;
 use crate::detect::{Sightings, Spotter};
 use crate::event::time::ServerTimes;
 use crate::event::{Event, Field};
-use crate::pipeline::{Encoder, Kept, Phase, RequestIdentity};
-use crate::query::sighting::Sighting;
+use crate::pipeline::{Encoder, Kept};
+use crate::query::pairing::{BlockPairing, StageBatch, StageSums};
+use crate::request::{Outcome, Phase, RequestKey, RequestStage};
 
 pub struct Digester {
     hasher: RandomState,
     digest: DigestBuilder,
     spotter: Spotter,
+    pairing: BlockPairing,
     server_times: ServerTimes,
 }
 
@@ -24,40 +26,58 @@ impl Digester {
             digest: DigestBuilder::new(hasher.clone()),
             hasher,
             spotter,
+            pairing: BlockPairing::default(),
             server_times: ServerTimes::default(),
         }
     }
 }
 
 impl Encoder for Digester {
-    type Batch = (Digest, Sightings);
+    type Batch = (Digest, StageBatch, Sightings);
 
     fn push(&mut self, kept: &Kept) {
         let event = &*kept.event();
         // Rules see an event as it came, as they do in `detect`.
-        self.spotter.look_at(kept.unredacted.map(Event::parse_edited).as_ref().unwrap_or(event));
+        let unredacted = kept.unredacted.map(Event::parse_edited);
+        self.spotter.look_at(unredacted.as_ref().unwrap_or(event), kept.cluster_name());
         let request = Request::of(event, response_code(event));
         group_keys::collect(&request, &mut self.digest);
-
         let (received, staged) = times(event, &mut self.server_times);
-        let identity = RequestIdentity::received_at(event, received);
-        let sighting = Sighting::of(event, &identity, &self.hasher);
-        let has_latency = sighting.phase == Phase::Ended && !sighting.is_long_running;
-        let latency = received.zip(staged).filter(|_| has_latency);
+        let stage =
+            RequestStage::of(event, &RequestKey::received_at(event, received), &self.hasher);
+        let has_ended = stage.phase == Phase::Ended;
+        let latency = received.zip(staged).filter(|_| has_ended && !stage.is_long_running);
+        let time = staged.or(received);
+        self.pairing.push_event(stage, StageSums::of_event(0, time), event);
         self.digest.end_row(Row {
-            sighting,
-            time: staged.or(received),
+            is_last: has_ended,
+            has_ended,
+            time,
             bytes: kept.json.len() as u32 + 1,
-            code: request.code,
             latency: latency.and_then(|(from, to)| Sample::new(&request.verb, to - from)),
+            ..unfinished_row(event, request.code)
         });
     }
 
     fn take(&mut self) -> (Self::Batch, usize) {
         let ((digest, digest_bytes), sightings) = (self.digest.take(), self.spotter.take());
-        let bytes = digest_bytes + sightings.memory();
-        ((digest, sightings), bytes)
+        let (stages, stage_bytes) = self.pairing.take();
+        let bytes = digest_bytes + stage_bytes + sightings.memory();
+        ((digest, stages, sightings), bytes)
     }
+}
+
+/// Counts a request whose last stage is `event`, and is no end. Its bytes have been counted already.
+pub fn add_unfinished(event: &Event, digest: &mut DigestBuilder) {
+    let request = Request::of(event, response_code(event));
+    group_keys::collect(&request, digest);
+    digest.end_row(Row { time: event.time(), ..unfinished_row(event, request.code) });
+}
+
+#[inline]
+fn unfinished_row(event: &Event, code: u16) -> Row {
+    let has_failed = code >= 400 && Outcome::of(event).is_failure();
+    Row { is_last: true, has_ended: false, has_failed, time: None, bytes: 0, code, latency: None }
 }
 
 /// The receive time and the stage time, which are the same at the first stage.

@@ -10,9 +10,10 @@ use super::digest::DigestBuilder;
 use super::grants::Grant;
 use super::lists::List;
 use super::mint::Mint;
+use crate::event::resources::Sensitivity;
 use crate::event::{DryRun, Event, Field, RefField, UserField};
-use crate::field::credentials_used;
 use crate::json::Value;
+use crate::request::{ANONYMOUS, credentials_used, object, peer_address};
 use crate::untrusted::shell_word;
 
 type Text<'a> = Cow<'a, [u8]>;
@@ -46,7 +47,7 @@ impl<'a> Request<'a> {
             group: text(event.object_ref(RefField::ApiGroup)),
             resource: text(event.object_ref(RefField::Resource)),
             subresource: text(event.object_ref(RefField::Subresource)),
-            namespace: namespace(event),
+            namespace: object::namespace(event),
             code,
         }
     }
@@ -54,15 +55,6 @@ impl<'a> Request<'a> {
     fn name(&self) -> Text<'a> {
         text(self.event.object_ref(RefField::Name))
     }
-}
-
-/// A caller can put any namespace in the body of a cluster-scoped object, and so in `objectRef`.
-#[inline]
-fn namespace<'a>(event: &Event<'a>) -> Text<'a> {
-    let logged = text(event.object_ref(RefField::Namespace));
-    let may_be_from_body = !logged.is_empty()
-        && event.get(Field::Verb).is_some_and(|verb| verb.is("create") || verb.is("update"));
-    if may_be_from_body { event.target().namespace } else { logged }
 }
 
 #[inline]
@@ -79,24 +71,21 @@ pub fn collect(request: &Request, digest: &mut DigestBuilder) {
     }
 
     if is_error(*code) {
-        // Only the last address is the peer's own; the client can send the others as headers.
-        let is_nameless = matches!(&**user, b"" | b"system:anonymous");
-        let addresses = event.get(Field::SourceIps).filter(|_| is_nameless);
-        digest.add_key(List::Errors, &[user, &text(addresses.and_then(|all| all.items().last()))]);
+        let is_nameless = user.is_empty() || **user == *ANONYMOUS.as_bytes();
+        digest.add_key(List::Errors, &[user, &text(peer_address(event).filter(|_| is_nameless))]);
     }
-    match (&**group, &**resource, &**subresource, &**verb) {
-        (b"", b"pods", b"exec" | b"attach" | b"portforward", b"get" | b"create") => {
-            session(request, digest);
-        }
-        (b"", b"secrets", _, b"get" | b"list" | b"watch") => {
+    match (Sensitivity::of([group, resource, subresource]), &**verb) {
+        (Some(Sensitivity::PodStream), b"get" | b"create") => session(request, digest),
+        (Some(Sensitivity::Secret), verb)
+            if Sensitivity::SECRET_READS.iter().any(|read| read.as_bytes() == verb) =>
+        {
             digest.add_key(List::SecretReads, &[user, verb, namespace, &request.name()]);
         }
         (
-            b"rbac.authorization.k8s.io",
-            ..,
+            Some(Sensitivity::Rbac),
             b"create" | b"update" | b"patch" | b"delete" | b"deletecollection",
         ) => rbac_change(request, digest),
-        (b"", b"serviceaccounts", b"token", b"create") if (200..300).contains(code) => {
+        (Some(Sensitivity::TokenRequest), b"create") if (200..300).contains(code) => {
             digest.add_mint(Mint::of(event));
         }
         _ => {}

@@ -16,15 +16,6 @@ pub enum List {
     Credentials,
 }
 
-/// Which of its events counts a request. The early stages lack what some lists are about.
-#[derive(Debug, Clone, Copy)]
-pub enum CountedAt {
-    FirstEvent,
-    FirstAnswer,
-    AnswerIfAny,
-    End,
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Figure {
     Requests,
@@ -48,7 +39,6 @@ pub struct Spec {
     /// The last of the columns, which are long and often empty, and so stand under their row.
     pub details: usize,
     pub figures: &'static [Figure],
-    pub counted_at: CountedAt,
     /// Rows with the most of this come first.
     pub order: Figure,
 }
@@ -98,7 +88,6 @@ impl List {
             columns: &["name"],
             details: 0,
             figures: &[Requests, Bytes],
-            counted_at: CountedAt::FirstEvent,
             order: Requests,
         };
         match self {
@@ -113,7 +102,6 @@ impl List {
                 columns: &["user", "address"],
                 details: 0,
                 figures: &[Unauthorized, Forbidden, Throttled, ServerErrors, Last],
-                counted_at: CountedAt::FirstAnswer,
                 order: Requests,
             },
             Self::Sessions => &Spec {
@@ -122,7 +110,6 @@ impl List {
                 columns: &["user", "type", "namespace", "pod", "container", "command"],
                 details: 0,
                 figures: &[Requests, Failed, Open, Last],
-                counted_at: CountedAt::FirstEvent,
                 order: Last,
             },
             Self::SecretReads => &Spec {
@@ -131,7 +118,6 @@ impl List {
                 columns: &["user", "verb", "namespace", "name"],
                 details: 0,
                 figures: &[Requests, Failed, Last],
-                counted_at: CountedAt::FirstEvent,
                 order: Requests,
             },
             Self::RbacChanges => &Spec {
@@ -150,7 +136,6 @@ impl List {
                 ],
                 details: 4,
                 figures: &[Requests, Failed, Last],
-                counted_at: CountedAt::AnswerIfAny,
                 order: Last,
             },
             Self::Impersonations => &Spec {
@@ -159,7 +144,6 @@ impl List {
                 columns: &["user", "as_user", "as_groups"],
                 details: 0,
                 figures: &[Requests, Failed, Last],
-                counted_at: CountedAt::FirstAnswer,
                 order: Requests,
             },
             Self::Deprecated => &Spec {
@@ -168,7 +152,6 @@ impl List {
                 columns: &["api", "resource", "removed_in", "user", "agent"],
                 details: 0,
                 figures: &[Requests, Last],
-                counted_at: CountedAt::End,
                 order: Requests,
             },
         }

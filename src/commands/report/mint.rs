@@ -3,11 +3,10 @@
 use crate::event::{Event, Field, RefField, UserField};
 use crate::json::Value;
 use crate::query::survey::text;
+use crate::request::credential_issued;
 
 /// Longer text is cut. No name that the server accepts is longer.
 const MAX_TEXT_BYTES: usize = 320;
-
-const ISSUED: &str = "authentication.kubernetes.io/issued-credential-id";
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mint {
@@ -49,7 +48,7 @@ impl Mint {
             time: event.time(),
             user: bounded(event.user(UserField::Username)),
             account: format!("{namespace}/{name}"),
-            credential: bounded(event.get(Field::Annotations).and_then(|all| all.get(ISSUED))),
+            credential: bounded(credential_issued(event)),
             lifetime_seconds: lifetime,
             is_lifetime_requested: answer.is_none() && lifetime.is_some(),
             bound_to: holder.unwrap_or_default(),

@@ -1,17 +1,15 @@
 //! What is in a log, worked out in one pass and in bounded memory. `docs/report.md` has the rules.
 //!
-//! Workers boil each block down to a [`digest::Digest`]. Whether an event is the first of its request
-//! depends on what came before, so that alone is left to the sink, which sees them in order.
+//! Workers reduce each block to a [`digest::Digest`]. The sink, which sees the blocks in order, pairs
+//! the stages of requests and adds the digests up.
 
 mod alerts;
-mod caller;
 mod counts;
 mod digest;
 mod digester;
 mod grants;
 mod group_keys;
 mod latency;
-mod ledger;
 mod lists;
 mod mint;
 mod render;

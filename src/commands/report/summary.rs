@@ -1,7 +1,5 @@
 //! The sink's half of the report: adds up the digests of all blocks, in input order.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -9,21 +7,18 @@ use foldhash::quality::RandomState;
 
 use super::alerts::Alerts;
 use super::counts::Counts;
-use super::digest::{Digest, Row};
-use super::digester::Digester;
+use super::digest::{Digest, DigestBuilder};
+use super::digester::{Digester, add_unfinished};
 use super::latency::Latencies;
-use super::ledger::{Firsts, Ledger};
-use super::lists::{CountedAt, List};
+use super::lists::List;
 use super::scope::Scope;
 use super::timeline::Timeline;
 use super::tokens::Tokens;
 use crate::detect::{RuleConfig, RuleSet, Sightings, Spotter, load_rules};
 use crate::pipeline::{BodyUse, DeferredWork, Position, Sink};
 use crate::query::aggregator::Aggregator;
+use crate::query::pairing::{Pairing, StageBatch};
 use crate::redact::Redactor;
-
-/// More requests than this do not wait for an answer at once, unless the log has no answers.
-const MAX_UNNAMED: usize = 1024;
 
 /// The rows of one list.
 #[derive(Default)]
@@ -48,14 +43,12 @@ pub struct Report {
     hasher: RandomState,
     pub(super) scope: Scope,
     pub(super) tokens: Tokens,
-    pub(super) ledger: Ledger,
+    pairing: Pairing,
     pub(super) events: u64,
     pub(super) total: Counts,
     pub(super) timeline: Timeline,
     pub(super) latencies: Latencies,
     tables: [ListSums; List::ALL.len()],
-    /// RBAC changes that wait for their answer, by request. Only that names a created object.
-    unnamed: BTreeMap<u64, (Box<[u8]>, Counts)>,
 }
 
 impl Report {
@@ -67,13 +60,12 @@ impl Report {
             hasher: RandomState::default(),
             scope,
             tokens: Tokens::default(),
-            ledger: Ledger::default(),
+            pairing: Pairing::default(),
             events: 0,
             total: Counts::default(),
             timeline: Timeline::default(),
             latencies: Latencies::default(),
             tables: Default::default(),
-            unnamed: BTreeMap::new(),
         })
     }
 
@@ -81,18 +73,26 @@ impl Report {
         &self.tables[list as usize]
     }
 
-    /// Whether an event with `key` is the one that counts for its request in the RBAC list.
-    fn counts_once_named(&mut self, row: &Row, firsts: Firsts, key: &[u8]) -> bool {
-        if firsts.answer && self.unnamed.remove(&row.sighting.request).is_some() {
-            return true;
-        }
-        let may_wait = firsts.event && !firsts.answer && self.unnamed.len() < MAX_UNNAMED;
-        match self.unnamed.entry(row.sighting.request) {
-            Entry::Vacant(place) if may_wait => {
-                place.insert((key.into(), Counts { requests: 1, ..Counts::at(row.time) }));
-                false
+    /// Adds the rows of a digest to all figures but the timeline's requests.
+    fn add_digest(&mut self, mut digest: Digest) {
+        digest.mints.drain(..).for_each(|mint| self.tokens.add_mint(mint));
+        let mut sums = vec![Counts::default(); digest.key_count()];
+        for (row, key_indexes) in digest.rows() {
+            let counts = Counts::of(row);
+            self.total.add(&counts);
+            if let Some(time) = row.time {
+                self.timeline.add(time, &Counts { requests: 0, ..counts });
             }
-            _ => firsts.event,
+            if let Some(sample) = row.latency {
+                self.latencies.add(sample);
+            }
+            key_indexes.iter().for_each(|&index| sums[index as usize].add(&counts));
+        }
+        for (index, sum) in (0..).zip(&sums) {
+            match digest.key(index) {
+                (List::Credentials, key) => self.tokens.add_uses(key, sum),
+                (list, key) => self.tables[list as usize].add(key, sum),
+            }
         }
     }
 }
@@ -108,50 +108,25 @@ impl Sink for Report {
 
     fn write(
         &mut self,
-        (mut digest, sightings): (Digest, Sightings),
+        (digest, stages, sightings): (Digest, StageBatch, Sightings),
         _: Option<Position>,
     ) -> Result<Option<DeferredWork>> {
         self.alerts.add(sightings);
-        digest.mints.drain(..).for_each(|mint| self.tokens.add_mint(mint));
-        let mut sums = vec![Counts::default(); digest.key_count()];
-        for (row, key_indexes) in digest.rows() {
-            let firsts = self.ledger.record(&row.sighting);
-            let mut counts = Counts::of(row, firsts);
-            self.events += 1;
-            self.total.add(&counts);
-            if let Some(time) = row.time {
-                self.timeline.add(time, &counts);
-            }
-            if let Some(sample) = row.latency {
-                self.latencies.add(sample);
-            }
-            for &index in key_indexes {
-                let (list, key) = digest.key(index);
-                counts.requests = u64::from(match list.spec().counted_at {
-                    CountedAt::FirstEvent => firsts.event,
-                    CountedAt::FirstAnswer => firsts.answer,
-                    CountedAt::End => counts.ended > 0,
-                    CountedAt::AnswerIfAny => self.counts_once_named(row, firsts, key),
-                });
-                sums[index as usize].add(&counts);
-            }
-        }
-        for (index, sum) in (0..).zip(&sums) {
-            match digest.key(index) {
-                (List::Credentials, key) => self.tokens.add_uses(key, sum),
-                (list, key) => self.tables[list as usize].add(key, sum),
-            }
-        }
+        self.events += digest.rows().len() as u64;
+        self.add_digest(digest);
+        self.pairing.add(&stages, |_, sums| {
+            self.timeline.add_request(Some(sums.first_time).filter(|&time| time < i64::MAX));
+            Ok(())
+        })?;
         Ok(None)
     }
 
     fn finish(&mut self) -> Result<()> {
-        // Sorted, because the order of requests is that of a random hash.
-        let mut unanswered: Vec<_> = std::mem::take(&mut self.unnamed).into_values().collect();
-        unanswered.sort_by(|a, b| (&a.0, a.1.last).cmp(&(&b.0, b.1.last)));
-        for (key, counts) in unanswered {
-            self.tables[List::RbacChanges as usize].add(&key, &counts);
-        }
-        Ok(())
+        let mut digest = DigestBuilder::new(self.hasher.clone());
+        std::mem::take(&mut self.pairing).finish_with_events(|event| {
+            add_unfinished(event, &mut digest);
+            self.add_digest(digest.take().0);
+            self.timeline.add_request(event.time());
+        })
     }
 }

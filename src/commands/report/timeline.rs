@@ -34,6 +34,14 @@ impl Timeline {
         self.intervals[index].add(counts);
     }
 
+    /// A request counts at the time of its first event, if that has one.
+    #[inline]
+    pub fn add_request(&mut self, first_time: Option<i64>) {
+        if let Some(micros) = first_time {
+            self.add(micros, &Counts { requests: 1, ..Counts::default() });
+        }
+    }
+
     #[cold]
     fn extend_to(&mut self, micros: i64) {
         let starts = || self.intervals().map(|(start, _)| start);

@@ -2,10 +2,11 @@
 
 use foldhash::HashMap;
 
-use super::caller::Caller;
 use super::counts::Counts;
 use super::mint::Mint;
 use crate::query::aggregator::write_key;
+use crate::request::CallerKind;
+use crate::sys::recent_map::RecentMap;
 
 /// For each kind of caller, so that the tokens of kubelets cannot crowd out a person's.
 const MAX_TOKENS: usize = if cfg!(test) { 4 } else { 5000 };
@@ -19,29 +20,22 @@ pub struct Token {
 /// The uses of credentials whose minting has not been read. The older half is forgotten when full.
 #[derive(Default)]
 struct EarlyUses {
-    newer: HashMap<Box<[u8]>, Counts>,
-    older: HashMap<Box<[u8]>, Counts>,
+    uses: RecentMap<Box<[u8]>, Counts, MAX_TOKENS>,
     /// The time of the latest use that was forgotten.
     forgotten_until: Option<i64>,
 }
 
 impl EarlyUses {
     fn add(&mut self, key: &[u8], uses: &Counts) {
-        if let Some(sum) = self.newer.get_mut(key) {
-            return sum.add(uses);
-        }
         let mut sum = self.take(key);
         sum.add(uses);
-        if self.newer.len() >= MAX_TOKENS {
-            let forgotten = std::mem::replace(&mut self.older, std::mem::take(&mut self.newer));
-            self.forgotten_until =
-                self.forgotten_until.max(forgotten.values().map(|it| it.last).max());
-        }
-        self.newer.insert(key.into(), sum);
+        self.uses.insert(key.into(), sum, |forgotten| {
+            self.forgotten_until = self.forgotten_until.max(Some(forgotten.last));
+        });
     }
 
     fn take(&mut self, key: &[u8]) -> Counts {
-        self.newer.remove(key).or_else(|| self.older.remove(key)).unwrap_or_default()
+        self.uses.remove(key).unwrap_or_default()
     }
 
     /// No token is used before it is minted, so a log in the order of time loses nothing.
@@ -72,7 +66,7 @@ impl Tokens {
             return;
         }
         self.minted += 1;
-        let listed = &mut self.listed_by_caller[Caller::of(&mint.user) as usize];
+        let listed = &mut self.listed_by_caller[CallerKind::of(&mint.user) as usize];
         if *listed == MAX_TOKENS {
             self.left_out += 1;
             return;
@@ -98,7 +92,7 @@ impl Tokens {
     /// Those that people minted come first, and among them the latest.
     pub fn sorted(&self) -> Vec<&Token> {
         let mut tokens = Vec::from_iter(self.listed.values().chain(&self.nameless));
-        tokens.sort_by_key(|it| (Caller::of(&it.mint.user), std::cmp::Reverse(&it.mint)));
+        tokens.sort_by_key(|it| (CallerKind::of(&it.mint.user), std::cmp::Reverse(&it.mint)));
         tokens
     }
 }

@@ -14,7 +14,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::record::hash;
-use crate::dataset::store::Store;
+use crate::storage::Store;
 use crate::sys::threads::in_parallel;
 
 const NODES: &str = "_converted/index";
@@ -45,7 +45,7 @@ struct Node {
 pub struct BrokenIndex(String);
 
 pub struct Index {
-    store: Arc<dyn Store>,
+    store: Store,
     root: Option<String>,
     /// The keys of all roots that were there at the start, or were written since.
     known_roots: Vec<String>,
@@ -64,14 +64,16 @@ pub fn starting_with(entries: &Entries, start: &str) -> Entries {
 
 impl Index {
     /// Also returns the number of the last record that it covers, unless it is empty.
-    pub fn open(store: Arc<dyn Store>) -> Result<(Self, Option<u64>)> {
+    pub fn open(store: Store) -> Result<(Self, Option<u64>)> {
         let mut roots = Vec::new();
-        for (key, written) in store.list(ROOTS)? {
-            if let Some((number, node)) = key.rsplit('/').next().and_then(|it| it.split_once('-'))
+        for entry in store.list(ROOTS)? {
+            if let Some((number, node)) =
+                entry.key.rsplit('/').next().and_then(|it| it.split_once('-'))
                 && let Ok(number) = number.parse::<u64>()
                 && is_hash(node)
+                && let Some(written) = store.modified(&entry)
             {
-                roots.push((number, written, node.to_owned(), key));
+                roots.push((number, written, node.to_owned(), entry.key));
             }
         }
         roots.sort();

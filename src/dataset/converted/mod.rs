@@ -18,7 +18,7 @@ pub use self::record::{
     ConvertRecord, ConvertedLog, FORMAT, Format1Position, ManifestRecord, Prefix, format_1_key,
     hash, log_key,
 };
-use crate::dataset::store::Store;
+use crate::storage::Store;
 use crate::untrusted::printable;
 
 pub const FOLDER: &str = "_converted";
@@ -31,7 +31,7 @@ const MAX_READS: u64 = 4096;
 pub type Numbered = BTreeMap<u64, Arc<ConvertRecord>>;
 
 pub struct Records {
-    store: Arc<dyn Store>,
+    store: Store,
     index: Index,
     /// The highest number that is taken.
     last: u64,
@@ -59,7 +59,7 @@ pub fn record_key(number: u64) -> String {
 }
 
 impl Records {
-    pub fn open(store: Arc<dyn Store>) -> Result<Self> {
+    pub fn open(store: Store) -> Result<Self> {
         let (index, covered) = Index::open(store.clone())?;
         let mut records = Self {
             store,
@@ -87,7 +87,7 @@ impl Records {
             let number = |key: &str| {
                 key.strip_prefix(FOLDER)?.strip_prefix('/')?.strip_suffix(".json")?.parse().ok()
             };
-            Ok(self.store.list(FOLDER)?.iter().filter_map(|(key, _)| number(key)).collect())
+            Ok(self.store.keys(FOLDER)?.iter().filter_map(|key| number(key)).collect())
         };
         let numbers = list()?;
         let last = numbers.iter().copied().max().unwrap_or(0);

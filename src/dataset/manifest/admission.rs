@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use super::chain::chain_of;
 use super::identity::{DatasetId, IDENTITY_KEY, Identity};
 use super::record::{FOLDER, Record};
-use crate::dataset::store::Store;
+use crate::storage::Store;
 use crate::untrusted::printable;
 
 /// This file saves an unsigned writer from making records that `verify` would report. To remove it
@@ -46,7 +46,7 @@ pub struct Applicant {
 
 impl Applicant {
     /// Returns the dataset's name. Of the first writers, one names it and the others agree.
-    pub fn admit(&self, store: &dyn Store) -> Result<DatasetId> {
+    pub fn admit(&self, store: &Store) -> Result<DatasetId> {
         let bytes = match store.read(IDENTITY_KEY)? {
             Some(bytes) => bytes,
             None => store.create(IDENTITY_KEY, &serde_json::to_vec(&self.identify(store)?)?)?,
@@ -69,9 +69,9 @@ impl Applicant {
     }
 
     /// For a dataset that is new, has only records of format 1, or has lost its name's file.
-    fn identify(&self, store: &dyn Store) -> Result<Identity> {
+    fn identify(&self, store: &Store) -> Result<Identity> {
         let (mut first_keys, mut last_keys) = (BTreeMap::new(), BTreeMap::new());
-        for (key, _) in store.list(FOLDER)? {
+        for key in store.keys(FOLDER)? {
             if key.ends_with(".jsonl") && !key.contains("/.") {
                 let chain = chain_of(&key).to_owned();
                 first_keys.entry(chain.clone()).or_insert_with(|| key.clone());
@@ -102,11 +102,7 @@ impl Applicant {
 }
 
 /// A damaged record is passed over, and is for `dataset verify` to report.
-fn for_each_record(
-    store: &dyn Store,
-    keys: Vec<String>,
-    mut take: impl FnMut(Record),
-) -> Result<()> {
+fn for_each_record(store: &Store, keys: Vec<String>, mut take: impl FnMut(Record)) -> Result<()> {
     for keys in keys.chunks(READ_AT_ONCE) {
         let texts = store.read_many(keys)?.into_iter().flatten();
         texts.flat_map(|text| Record::parse(&text)).for_each(&mut take);
@@ -115,7 +111,7 @@ fn for_each_record(
 }
 
 /// For a writer without a key. A dataset that has no name yet is only examined by [`Applicant::admit`].
-pub fn refuse_if_signed(store: &dyn Store) -> Result<()> {
+pub fn refuse_if_signed(store: &Store) -> Result<()> {
     if store.exists(SIGNED_KEY)? {
         bail!(Refusal::Unsigned(printable(&store.describe("")).into_owned()));
     }
@@ -123,7 +119,7 @@ pub fn refuse_if_signed(store: &dyn Store) -> Result<()> {
 }
 
 /// Turns unsigned writers away from now on. It comes before a signed record is published.
-pub fn mark_signed(store: &dyn Store) -> Result<()> {
+pub fn mark_signed(store: &Store) -> Result<()> {
     if !store.exists(SIGNED_KEY)? {
         store.create(SIGNED_KEY, b"Writers of this dataset need --sign-key.\n")?;
     }

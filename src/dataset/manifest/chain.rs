@@ -11,8 +11,8 @@ use super::head::Head;
 use super::identity::Identity;
 use super::keys::PublicKey;
 use super::record::{FOLDER, Record, RecordKey};
-use super::root::{Entry, Root};
 use super::writer::IDLE_INTERVAL;
+use crate::storage::{Entry, Store};
 
 /// A compaction of a million files would make a record of this size.
 const MAX_RECORD_BYTES: usize = 256 << 20;
@@ -52,18 +52,18 @@ pub struct StoredRecord {
 
 impl StoredRecord {
     /// `None` if the file is gone. The inner error says why it is no record of its chain.
-    pub fn read(root: &Root, entry: &Entry) -> Result<Option<Result<Self>>> {
+    pub fn read(root: &Store, entry: &Entry) -> Result<Option<Result<Self>>> {
         Self::read_and_check(root, entry, &[])
     }
 
     /// The signature is checked if there are `keys`. It speaks only for its own record, since a
     /// writer takes the hash of the one before from a file that others may have written.
     pub(super) fn read_and_check(
-        root: &Root,
+        root: &Store,
         entry: &Entry,
         keys: &[PublicKey],
     ) -> Result<Option<Result<Self>>> {
-        Ok(root.read(entry, MAX_RECORD_BYTES)?.map(|bytes| Self::parse(entry, &bytes, keys)))
+        Ok(root.read_up_to(entry, MAX_RECORD_BYTES)?.map(|bytes| Self::parse(entry, &bytes, keys)))
     }
 
     fn parse(entry: &Entry, bytes: &[u8], keys: &[PublicKey]) -> Result<Self> {
@@ -132,7 +132,7 @@ impl StoredRecord {
     }
 
     /// By the store's time. A record can be published hours after it was made.
-    pub fn was_stored_within(&self, root: &Root, age: Duration) -> bool {
+    pub fn was_stored_within(&self, root: &Store, age: Duration) -> bool {
         let modified = root.modified(&self.entry);
         modified.is_some_and(|time| !time.elapsed().is_ok_and(|elapsed| elapsed > age))
     }

@@ -15,9 +15,8 @@ use jiff::civil::Date;
 
 use super::chain::StoredRecord;
 use super::record::{DAYS, FOLDER, Record, day_chain};
-use super::root::Root;
 use crate::dataset::FileName;
-use crate::dataset::store::Store;
+use crate::storage::Store;
 
 /// Why a file that a record has named is not part of the dataset.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,7 +53,7 @@ pub fn fates<'a>(
 }
 
 /// One day's records in order. Their signatures and links are not checked.
-pub fn read_day_chain(root: &Root, day: Date) -> Result<Vec<StoredRecord>> {
+pub fn read_day_chain(root: &Store, day: Date) -> Result<Vec<StoredRecord>> {
     let mut entries = root.list(&format!("{FOLDER}/{}", day_chain(day)))?;
     entries.retain(|entry| entry.key.ends_with(".jsonl") && !entry.key.contains("/."));
     entries.sort_by(|a, b| a.key.cmp(&b.key));
@@ -67,16 +66,15 @@ pub fn read_day_chain(root: &Root, day: Date) -> Result<Vec<StoredRecord>> {
 }
 
 /// The days that `compact` or `prune` has worked on.
-pub fn edited_days(root: &Root) -> Result<HashSet<Date>> {
+pub fn edited_days(root: &Store) -> Result<HashSet<Date>> {
     let (_, chains) = root.list_level(&format!("{FOLDER}/{DAYS}"))?;
     Ok(chains.iter().filter_map(|chain| chain.rsplit('/').next()?.parse().ok()).collect())
 }
 
 /// Whether `compact` or `prune` has recorded that it removes the file.
-pub fn was_removed(store: &dyn Store, name: &FileName) -> Result<bool> {
+pub fn was_removed(store: &Store, name: &FileName) -> Result<bool> {
     let Some(day) = name.day() else { return Ok(false) };
-    let records = store.list(&format!("{FOLDER}/{}", day_chain(day)))?;
-    let keys: Vec<String> = records.into_iter().map(|(key, _)| key).collect();
+    let keys = store.keys(&format!("{FOLDER}/{}", day_chain(day)))?;
     // A damaged record is for `dataset verify` to report.
     let mut records =
         store.read_many(&keys)?.into_iter().flatten().flat_map(|it| Record::parse(&it));

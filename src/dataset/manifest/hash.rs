@@ -1,10 +1,14 @@
 //! SHA-256 hashes, written as `sha256sum` writes them.
 
 use std::fmt;
+use std::io::Write;
 use std::str::FromStr;
 
+use anyhow::Context;
 use ring::digest;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::storage::{Entry, Store};
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Sha256(pub [u8; 32]);
@@ -52,4 +56,19 @@ impl<'de> Deserialize<'de> for Sha256 {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
+}
+
+/// A file's size and hash, or `None` if it is gone. `copy` gets the very bytes that were hashed.
+pub fn hash_file(
+    store: &Store,
+    entry: &Entry,
+    copy: &mut dyn Write,
+) -> anyhow::Result<Option<(u64, Sha256)>> {
+    let (mut size, mut hash) = (0, digest::Context::new(&digest::SHA256));
+    let is_there = store.read_pieces(entry, &mut |piece| {
+        size += piece.len() as u64;
+        hash.update(piece);
+        copy.write_all(piece).context("cannot write a temporary file")
+    })?;
+    Ok(is_there.then(|| (size, hash.finish().into())))
 }

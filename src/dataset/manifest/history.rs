@@ -9,7 +9,7 @@ use super::finding::{Finding, Kind};
 use super::identity::{DatasetId, IDENTITY_KEY, Identity};
 use super::keys::PublicKey;
 use super::record::FOLDER;
-use super::root::Root;
+use crate::storage::Store;
 
 /// The names of a million chains fit in this.
 const MAX_IDENTITY_BYTES: usize = 64 << 20;
@@ -25,20 +25,19 @@ pub struct History {
 
 impl History {
     /// Signatures are checked if there are `keys`. The records of `earlier` are not read again.
-    pub fn read(root: &Root, keys: &[PublicKey], earlier: Self) -> Result<Self> {
+    pub fn read(root: &Store, keys: &[PublicKey], earlier: Self) -> Result<Self> {
         let earlier = earlier.chains.into_values().flat_map(|chain| chain.records);
         let mut known: HashMap<_, _> =
             earlier.map(|stored| (stored.entry.key.clone(), stored)).collect();
         let (mut entries, folders) = root.list_level(FOLDER)?;
         // There is a folder for each run of `convert`, and on S3 each listing is a request.
-        match root {
-            Root::S3(_) => entries = root.list(FOLDER)?,
-            Root::Local(_) => {
-                entries.extend(root.in_parallel(&folders, |folder| root.list(folder))?.concat());
-            }
+        match root.local_path() {
+            None => entries = root.list(FOLDER)?,
+            Some(_) => entries.extend(root.in_parallel(&folders, |it| root.list(it))?.concat()),
         }
         // File managers and NFS clients leave such files in any folder.
         entries.retain(|entry| !entry.key.contains("/."));
+        entries.retain(|entry| entry.key.ends_with(".jsonl") || !entry.is_empty_object());
 
         let mut history = Self::default();
         entries.retain(|entry| {
@@ -79,9 +78,9 @@ impl History {
         self.chains.entry(name.to_owned()).or_insert_with(new)
     }
 
-    fn read_identity(&mut self, root: &Root) -> Result<()> {
+    fn read_identity(&mut self, root: &Store) -> Result<()> {
         let bytes = match root.find(IDENTITY_KEY)? {
-            Some(entry) => root.read(&entry, MAX_IDENTITY_BYTES)?,
+            Some(entry) => root.read_up_to(&entry, MAX_IDENTITY_BYTES)?,
             None => None,
         };
         let fault = match bytes.map(|bytes| Identity::parse(&bytes)) {

@@ -12,9 +12,8 @@ use super::day::{Fate, fates};
 use super::history::History;
 use super::keys::PublicKey;
 use super::record::{FOLDER, ListedFile, day_chain};
-use super::root::{Entry, Root};
 use crate::dataset::day_of_key;
-use crate::dataset::store::{STAGING, Store};
+use crate::storage::{Entry, STAGING, Store};
 
 /// No writer takes this long to upload one commit, unless it has stopped.
 const LONGEST_UPLOAD: Duration = Duration::from_secs(3600);
@@ -32,7 +31,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// Files are listed before records, so a file that a writer has published has its record.
     pub fn take(
-        root: &Root,
+        root: &Store,
         keys: &[PublicKey],
         wants_day: impl Fn(Date) -> bool,
         earlier: History,
@@ -58,16 +57,12 @@ impl Snapshot {
         };
         let last_part = |key: &str| key.rsplit('/').next().unwrap_or_default().to_owned();
         let name = |entry: &Entry| last_part(&entry.key);
-        let mut names: Option<HashSet<_>> =
-            staged.as_ref().map(|staged| staged.iter().map(name).collect());
-        if let (Root::S3(bucket), Some(names)) = (root, &mut names) {
-            // The store leaves out the copies that a writer without the right to delete is done with.
-            let waiting = Store::list(&**bucket, STAGING)?;
-            *names = waiting.iter().map(|(key, _)| last_part(key)).collect();
-        }
+        let names = staged.as_ref().map(|staged| staged.iter().map(name).collect());
         files.extend(staged.into_iter().flatten());
 
-        files.retain(|file| file.key.ends_with(".parquet") || !is_hidden(&file.key));
+        files.retain(|file| {
+            file.key.ends_with(".parquet") || !is_hidden(&file.key) && !file.is_empty_object()
+        });
         let files = files.into_iter().map(|file| (file.key.clone(), file)).collect();
         Ok(Self { files, staged: names, history })
     }
@@ -92,7 +87,7 @@ pub struct Listing<'a> {
 }
 
 pub struct Inventory<'a> {
-    pub root: &'a Root,
+    pub root: &'a Store,
     pub snapshot: &'a Snapshot,
     /// Every file that was ever added, by key.
     pub listed: HashMap<&'a str, Listing<'a>>,
@@ -103,7 +98,7 @@ pub struct Inventory<'a> {
 }
 
 impl<'a> Inventory<'a> {
-    pub fn new(root: &'a Root, snapshot: &'a Snapshot) -> Self {
+    pub fn new(root: &'a Store, snapshot: &'a Snapshot) -> Self {
         let mut inventory = Self {
             root,
             snapshot,
@@ -175,7 +170,7 @@ impl<'a> Inventory<'a> {
         let is_last = chain.records.last().is_some_and(|last| last.sha256 == stored.sha256);
         // `tail` and `serve` stage their uploads in their state folders.
         let is_unseen = self.snapshot.staged.is_none()
-            || matches!(self.root, Root::S3(_)) && stored.record.command.is_live();
+            || self.root.local_path().is_none() && stored.record.command.is_live();
         is_last
             && !chain.is_of_a_day()
             && !stored.record.closes

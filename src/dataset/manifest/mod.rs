@@ -21,7 +21,6 @@ mod identity;
 mod inventory;
 mod keys;
 mod record;
-mod root;
 mod unrecorded;
 mod writer;
 
@@ -29,7 +28,7 @@ pub use admission::{Applicant, Refusal, mark_signed, refuse_if_signed};
 pub use chain::{Chain, StoredRecord, Trust};
 pub use day::{Fate, edited_days, files_to_read, read_day_chain, was_removed};
 pub use finding::{Finding, Kind};
-pub use hash::Sha256;
+pub use hash::{Sha256, hash_file};
 pub use head::{Head, KeptHead, Origin};
 pub use history::History;
 pub use identity::{DatasetId, IDENTITY_KEY, place_of};
@@ -38,6 +37,5 @@ pub use keys::{PublicKey, SigningKey};
 pub use record::{
     Command, FOLDER, ListedFile, Record, RecordKey, ReplacedFile, SignedRecord, day_chain,
 };
-pub use root::{Entry, Root};
 pub use unrecorded::{Omissions, Unrecorded};
 pub use writer::{Commit, IDLE_INTERVAL, Writer};

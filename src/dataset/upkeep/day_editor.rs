@@ -1,17 +1,17 @@
 //! Changes to one day, each of which is first recorded in the day's chain.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use jiff::civil::Date;
 
 use super::Author;
+use crate::dataset::day_index;
 use crate::dataset::manifest::{
-    Chain, Command, FOLDER, Finding, Head, Inventory, Record, Root, day_chain, read_day_chain,
+    Chain, Command, FOLDER, Finding, Head, Inventory, Record, day_chain, read_day_chain,
 };
-use crate::dataset::store::{STAGING, Store};
 use crate::dataset::{FileName, day_folder, day_of_key};
+use crate::storage::{STAGING, Store};
 use crate::sys::{disk, failpoint};
 
 /// How often a day is looked at anew because another process has changed it.
@@ -45,8 +45,8 @@ pub fn fault_of(chain: &Chain) -> Option<Finding> {
 }
 
 pub struct DayEditor<'a> {
-    pub root: &'a Root,
-    pub store: Arc<dyn Store>,
+    pub root: &'a Store,
+    pub store: Store,
     author: &'a Author<'a>,
     pub day: Date,
     head: Head,
@@ -55,13 +55,13 @@ pub struct DayEditor<'a> {
 impl<'a> DayEditor<'a> {
     /// New files get the permissions of the file `like`.
     pub(super) fn new(
-        root: &'a Root,
+        root: &'a Store,
         author: &'a Author<'a>,
         day: Date,
         head: Head,
         like: &str,
     ) -> Result<Self> {
-        Ok(Self { root, store: root.store(like)?, author, day, head })
+        Ok(Self { root, store: root.writable(like)?, author, day, head })
     }
 
     pub fn next_record(&self, command: Command) -> Record {
@@ -70,8 +70,10 @@ impl<'a> DayEditor<'a> {
 
     /// Fails with [`Overtaken`] if another record has taken the number.
     pub fn append(&mut self, record: Record) -> Result<()> {
-        let signed = self.author.sign(&*self.store, record)?;
-        if self.store.create(signed.key.as_str(), &signed.bytes)? != signed.bytes {
+        let signed = self.author.sign(&self.store, record)?;
+        if day_index::create_record(&self.store, signed.key.as_str(), &signed.bytes)?
+            != signed.bytes
+        {
             bail!(Overtaken);
         }
         self.head = signed.head;
@@ -86,7 +88,7 @@ impl<'a> DayEditor<'a> {
             failpoint::reach(&step);
             Ok(())
         })?;
-        if let Root::Local(root) = self.root {
+        if let Some(root) = self.root.local_path() {
             let folder = root.join(day_folder(self.day));
             // After a power loss, the closing record must not be there with the files.
             match disk::sync(&folder) {
@@ -117,14 +119,14 @@ impl<'a> DayEditor<'a> {
     }
 }
 
-pub fn has_moved_on(root: &Root, day: Date, head: &Head) -> Result<bool> {
+pub fn has_moved_on(root: &Store, day: Date, head: &Head) -> Result<bool> {
     let records = read_day_chain(root, day)?;
     Ok(records.last().is_some_and(|last| last.record.sequence > head.sequence))
 }
 
 /// The day's chain is its lock, which needs a store that never overwrites a record.
-pub fn warn_unless_exclusive(root: &Root) -> Result<()> {
-    if matches!(root, Root::S3(_)) && !root.store(FOLDER)?.check_create_is_exclusive()? {
+pub fn warn_unless_exclusive(root: &Store) -> Result<()> {
+    if root.local_path().is_none() && !root.writable(FOLDER)?.check_create_is_exclusive()? {
         tracing::warn!(
             "this S3 server ignores If-None-Match, so run only one compact or prune at a time"
         );

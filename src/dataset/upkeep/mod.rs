@@ -19,10 +19,10 @@ pub use verify::Verify;
 
 use super::manifest::{
     Applicant, Command, DatasetId, FOLDER, Finding, Head, IDENTITY_KEY, Origin, Record, Refusal,
-    Root, SignedRecord, SigningKey, Snapshot, mark_signed, place_of,
+    SignedRecord, SigningKey, Snapshot, mark_signed, place_of,
 };
-use super::store::Store;
 use super::{day_of_key, span_of_day};
+use crate::storage::{self, Store};
 use crate::sys::exit::Done;
 use crate::sys::stdout::{StdoutClosed, write_stdout};
 
@@ -51,16 +51,15 @@ impl Period {
 }
 
 /// Refuses a place that holds no dataset, as a mistyped name must not pass for a sound one.
-fn open(location: &Path) -> Result<Root> {
-    let mut root = Root::open(location)?;
+fn open(location: &Path) -> Result<Store> {
+    let root = storage::open(location)?;
     let (_, folders) = root.list_level("")?;
     ensure!(
         folders.iter().any(|folder| folder == FOLDER || day_of_key(folder).is_some()),
         "{} is no dataset: it has neither {FOLDER}/ nor date= folders",
         root.describe("")
     );
-    root.wait_out_outages();
-    Ok(root)
+    Ok(root.patient())
 }
 
 /// What `compact`, `prune` or `seal` makes its records with.
@@ -72,7 +71,7 @@ struct Author<'a> {
 
 impl<'a> Author<'a> {
     /// Fails where a record would do harm, since none can be taken back.
-    fn admit(root: &Root, snapshot: &Snapshot, key: Option<&'a SigningKey>) -> Result<Self> {
+    fn admit(root: &Store, snapshot: &Snapshot, key: Option<&'a SigningKey>) -> Result<Self> {
         let history = &snapshot.history;
         if key.is_none() && history.records().any(|stored| stored.record.key.is_some()) {
             bail!(Refusal::Unsigned(root.describe("")));
@@ -88,14 +87,14 @@ impl<'a> Author<'a> {
         }
         let like =
             history.records().map(|stored| &stored.entry.key).chain(snapshot.files.keys()).next();
-        let store = root.store(like.map_or("", String::as_str))?;
+        let store = root.writable(like.map_or("", String::as_str))?;
         let applicant = Applicant {
             signs: key.is_some(),
             dataset: history.dataset().cloned(),
             nameless_chain: None,
         };
         let origin =
-            Origin { dataset: applicant.admit(&*store)?, place: place_of(&root.describe("")) };
+            Origin { dataset: applicant.admit(&store)?, place: place_of(&root.describe("")) };
         Ok(Self { key, origin })
     }
 
@@ -104,7 +103,7 @@ impl<'a> Author<'a> {
         Record::after(head, Some(&self.origin.dataset), chain, command)
     }
 
-    fn sign(&self, store: &dyn Store, mut record: Record) -> Result<SignedRecord> {
+    fn sign(&self, store: &Store, mut record: Record) -> Result<SignedRecord> {
         if self.key.is_some() {
             mark_signed(store)?;
         }

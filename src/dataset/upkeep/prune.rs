@@ -11,6 +11,7 @@ use super::day_editor::{
     DayEditor, MAX_ROUNDS, Overtaken, all_days, fault_of, staged_key, warn_unless_exclusive,
 };
 use super::{Author, open, print, warn_of};
+use crate::dataset::manifest::hash_file;
 use crate::dataset::manifest::{
     Chain, Command, Fate, Finding, History, Inventory, Kind, Listing, Record, Sha256, SigningKey,
     Snapshot,
@@ -203,7 +204,7 @@ fn examine(inventory: &Inventory, keys: &[&str]) -> Result<(Hashes, Vec<Finding>
     let root = inventory.root;
     let read = root.in_parallel(keys, |key| {
         let hashed = root.find(key).and_then(|entry| match entry {
-            Some(entry) => root.hash(&entry, &mut io::sink()),
+            Some(entry) => hash_file(root, &entry, &mut io::sink()),
             None => Ok(None),
         });
         match hashed {

@@ -7,13 +7,15 @@ use anyhow::{Result, ensure};
 
 use super::events::FileCopy;
 use super::{Author, open, print, warn_of};
+use crate::dataset::day_index;
 use crate::dataset::manifest::{
-    Chain, Command, Entry, Finding, Head, History, Inventory, Kind, ListedFile, Root, Sha256,
-    SigningKey, Snapshot, Trust,
+    Chain, Command, Finding, Head, History, Inventory, Kind, ListedFile, Sha256, SigningKey,
+    Snapshot, Trust,
 };
 use crate::dataset::{FileName, UNDATED, span_of_day};
 use crate::event::Event;
 use crate::parquet::{StorageError, Stored, span_of_both};
+use crate::storage::{Entry, Store};
 use crate::sys::exit::Done;
 use crate::sys::failpoint;
 use crate::sys::plural::counted;
@@ -60,12 +62,12 @@ pub fn seal(location: &Path, key: Option<&SigningKey>) -> Result<Done> {
 
     let like = record.added.first().map(|file| file.path.as_str());
     let like = like.or(snapshot.history.records().next().map(|stored| &*stored.entry.key));
-    let store = root.store(like.unwrap_or_default())?;
+    let store = root.writable(like.unwrap_or_default())?;
     let events = counted(record.added.iter().map(|file| file.rows).sum::<u64>(), "event");
     let files = counted(record.added.len(), "file");
-    let signed = author.sign(&*store, record)?;
+    let signed = author.sign(&store, record)?;
     failpoint::reach("seal-files-read");
-    store.create(signed.key.as_str(), &signed.bytes)?;
+    day_index::create_record(&store, signed.key.as_str(), &signed.bytes)?;
     failpoint::reach("seal-recorded");
     author.log(&signed.head);
     print(&format!("{summary}sealed {files} with {events}\n"))?;
@@ -74,7 +76,7 @@ pub fn seal(location: &Path, key: Option<&SigningKey>) -> Result<Done> {
 
 /// `None` if the file is gone. The inner error says why it cannot be part of the dataset.
 fn describe(
-    root: &Root,
+    root: &Store,
     entry: &Entry,
     known: &HashMap<Sha256, &str>,
 ) -> Result<Option<Result<ListedFile>>> {

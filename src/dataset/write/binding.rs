@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
+use crate::dataset::day_index;
 use crate::dataset::manifest::{self, Applicant, DatasetId, Head, Origin, Refusal, was_removed};
-use crate::dataset::store::{LocalStore, STAGING, Store};
 use crate::state::{CommitRecord, DatasetKey, LeftBehind, State};
-use crate::storage::s3::Bucket;
+use crate::storage;
+use crate::storage::{Folder, STAGING, Store};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::plural::counted;
 use crate::sys::threads::within;
@@ -20,7 +21,7 @@ const RESTART_WAITS: Duration = Duration::from_secs(3);
 
 /// A live writer's leave to add to its dataset. Without it, the writer commits but publishes nothing.
 pub struct Admission {
-    store: Arc<dyn Store>,
+    store: Store,
     applicant: Applicant,
     place: String,
     granted: OnceLock<DatasetId>,
@@ -30,7 +31,7 @@ impl Admission {
     /// Fails if the dataset refuses the writer. A store that gives no answer is asked again later.
     pub fn at_start(
         state: &State,
-        store: &Arc<dyn Store>,
+        store: &Store,
         location: &str,
         signs: bool,
         abandon: &[String],
@@ -80,9 +81,9 @@ impl Admission {
         let dataset = match self.granted.get() {
             Some(dataset) => dataset,
             None => {
-                let dataset = self.applicant.admit(&*self.store)?;
+                let dataset = self.applicant.admit(&self.store)?;
                 if self.applicant.signs {
-                    manifest::mark_signed(&*self.store)?;
+                    manifest::mark_signed(&self.store)?;
                 }
                 self.granted.get_or_init(|| dataset)
             }
@@ -131,12 +132,7 @@ pub fn is_dataset_of(state_root: &Path, record: &CommitRecord, location: &str) -
 
 /// Makes `location` the dataset of `state`, and returns the folder in which its files are staged.
 /// `abandon` has the files and datasets that the user has given up.
-pub fn bind(
-    state: &State,
-    store: &dyn Store,
-    location: &str,
-    abandon: &[String],
-) -> Result<PathBuf> {
+pub fn bind(state: &State, store: &Store, location: &str, abandon: &[String]) -> Result<PathBuf> {
     let old = state.record();
     let mut record = CommitRecord::clone(&old);
     if !is_dataset_of(state.root(), &old, location) {
@@ -173,7 +169,7 @@ pub fn bind(
 }
 
 /// A writer that was killed may find that its last files have been compacted or pruned since.
-pub fn was_published(store: &dyn Store, key: &DatasetKey) -> Result<bool> {
+pub fn was_published(store: &Store, key: &DatasetKey) -> Result<bool> {
     match key {
         _ if store.exists(key.as_str())? => Ok(true),
         DatasetKey::Parquet(name) => was_removed(store, name),
@@ -181,7 +177,7 @@ pub fn was_published(store: &dyn Store, key: &DatasetKey) -> Result<bool> {
     }
 }
 
-pub fn missing_file(key: &DatasetKey, store: &dyn Store, staging: &Path) -> String {
+pub fn missing_file(key: &DatasetKey, store: &Store, staging: &Path) -> String {
     format!(
         "{} was committed, but is neither there nor staged as {}. Restore it, or start with \
          --abandon {} to go on without it",
@@ -223,12 +219,12 @@ pub fn refuse_to_forget(
 
 fn was_published_in(location: &str, key: &DatasetKey) -> Result<bool> {
     if is_s3(location) {
-        return was_published(&Bucket::new(location)?, key);
+        return was_published(&storage::open(location.as_ref())?, key);
     }
     // To open the store would make the folder again.
     let folder = Path::new(location);
     Ok(folder.join(manifest::FOLDER).is_dir()
-        && was_published(&LocalStore::open(folder, FileMode::PRIVATE)?, key)?)
+        && was_published(&Folder::for_writing(folder, FileMode::PRIVATE)?, key)?)
 }
 
 fn leave_behind(record: &CommitRecord) -> LeftBehind {
@@ -241,12 +237,12 @@ fn leave_behind(record: &CommitRecord) -> LeftBehind {
     LeftBehind { writer: record.writer.clone(), files: record.files.clone() }
 }
 
-fn publish_left_behind(left: &LeftBehind, store: &dyn Store, location: &str) -> Result<()> {
+fn publish_left_behind(left: &LeftBehind, store: &Store, location: &str) -> Result<()> {
     let staging = local_staging(location, &left.writer);
     for key in &left.files {
         let staged = staging.join(key.staged());
         if staged.exists() {
-            store.move_in(&staged, key.as_str())?;
+            day_index::move_in(store, &staged, key.as_str())?;
         }
     }
     disk::sync(&staging)

@@ -10,9 +10,10 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::binding::{Admission, missing_file, was_published};
-use crate::dataset::store::Store;
+use crate::dataset::day_index;
 use crate::output::OutputHealth;
 use crate::state::{DatasetKey, State};
+use crate::storage::Store;
 use crate::sys::backoff::Backoff;
 use crate::sys::failpoint;
 use crate::sys::plural::counted;
@@ -56,7 +57,7 @@ pub struct Publisher {
 
 struct Worker {
     state: Arc<State>,
-    store: Arc<dyn Store>,
+    store: Store,
     staging: PathBuf,
     admission: Arc<Admission>,
     health: Arc<OutputHealth>,
@@ -65,7 +66,7 @@ struct Worker {
 impl Publisher {
     pub(super) fn start(
         state: Arc<State>,
-        store: Arc<dyn Store>,
+        store: Store,
         staging: PathBuf,
         admission: Arc<Admission>,
         health: Arc<OutputHealth>,
@@ -179,14 +180,14 @@ impl Worker {
         if !staged.exists() {
             return self.confirm_published(key).map_err(Unpublished::Missing);
         }
-        self.store.move_in(&staged, key.as_str()).map_err(Unpublished::Refused)?;
+        day_index::move_in(&self.store, &staged, key.as_str()).map_err(Unpublished::Refused)?;
         failpoint::reach(if key.is_parquet() { "file-published" } else { "manifest-published" });
         Ok(())
     }
 
     /// For a file that is not staged. The last process may have published it and then been killed.
     fn confirm_published(&self, key: &DatasetKey) -> Result<()> {
-        ensure!(was_published(&*self.store, key)?, missing_file(key, &*self.store, &self.staging));
+        ensure!(was_published(&self.store, key)?, missing_file(key, &self.store, &self.staging));
         Ok(())
     }
 

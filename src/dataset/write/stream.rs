@@ -12,11 +12,11 @@ use super::after_convert::{UnconvertedSink, held_if_converted};
 use super::binding::{self, Admission};
 use super::publisher::Publisher;
 use crate::dataset::manifest::{self, Commit, Omissions, Sha256, SigningKey, Unrecorded};
-use crate::dataset::store::Store;
 use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink, WrittenFile};
 use crate::output::{Fatal, LiveOutput, OutputHealth};
 use crate::pipeline::{Pipeline, Positions, Source};
 use crate::state::{CommitRecord, DatasetKey, State};
+use crate::storage::Store;
 use crate::sys::disk::{self, FileMode};
 use crate::sys::failpoint;
 use crate::sys::signals::Stop;
@@ -42,7 +42,7 @@ pub struct LiveDatasetSettings {
 
 pub struct LiveDataset {
     state: Arc<State>,
-    store: Arc<dyn Store>,
+    store: Store,
     settings: LiveDatasetSettings,
     staging: PathBuf,
     publisher: Publisher,
@@ -82,14 +82,14 @@ impl LiveDataset {
     /// `abandon` has the files and datasets that the user has given up.
     pub fn open(
         state: Arc<State>,
-        store: Arc<dyn Store>,
+        store: Store,
         settings: LiveDatasetSettings,
         abandon: &[String],
     ) -> Result<Self> {
         let signs = settings.signing_key.is_some();
         let admission = Admission::at_start(&state, &store, &settings.location, signs, abandon)?;
         let (own, before_spool) = settings.pipelines.split_last().context("it has no pipeline")?;
-        let staging = binding::bind(&state, &*store, &settings.location, abandon)?;
+        let staging = binding::bind(&state, &store, &settings.location, abandon)?;
         let writer = state.record().writer.clone();
         let health = settings.health.clone();
         Ok(Self {

@@ -2,8 +2,9 @@
 
 use super::definitions::Definitions;
 use super::exceptions::{self, Exception};
-use crate::detect::problems::{Place, Problem};
+use crate::detect::problems::Place;
 use crate::detect::rule::{About, Origin, Priority, Severity};
+use crate::diagnostic::Diagnostic;
 use crate::policy::{Data, Node};
 
 const LIST_KEYS: [&str; 4] = ["list", "items", "append", "override"];
@@ -62,7 +63,7 @@ enum Edit {
 }
 
 impl Collection {
-    pub fn add(&mut self, items: &[Node], file: &Place, problems: &mut Vec<Problem>) {
+    pub fn add(&mut self, items: &[Node], file: &Place, problems: &mut Vec<Diagnostic>) {
         for item in items {
             let has = |key| item.get(key).is_some();
             let (keys, added) = if has("rule") {
@@ -87,7 +88,7 @@ impl Collection {
         Some(&self.lists.get(name)?.item)
     }
 
-    fn add_list(&mut self, item: &Node, file: &Place) -> Result<(), Problem> {
+    fn add_list(&mut self, item: &Node, file: &Place) -> Result<(), Diagnostic> {
         let name = name_of(item, "list", file)?;
         let mut items = file.texts(file.required(item, "items")?, "items")?;
         match edits(item, &["items"], 1, file)?.map(|edits| edits[0].1) {
@@ -100,7 +101,7 @@ impl Collection {
         Ok(())
     }
 
-    fn add_macro(&mut self, item: &Node, file: &Place) -> Result<(), Problem> {
+    fn add_macro(&mut self, item: &Node, file: &Place) -> Result<(), Diagnostic> {
         let name = name_of(item, "macro", file)?;
         let condition = Condition::read(file.required(item, "condition")?, file)?;
         match edits(item, &["condition"], 1, file)?.map(|edits| edits[0].1) {
@@ -113,7 +114,7 @@ impl Collection {
         Ok(())
     }
 
-    fn add_rule(&mut self, item: &Node, file: &Place) -> Result<(), Problem> {
+    fn add_rule(&mut self, item: &Node, file: &Place) -> Result<(), Diagnostic> {
         let name = name_of(item, "rule", file)?;
         let source = item.get("source").map(|node| file.text(node, "source")).transpose()?;
         let earlier_source = self.rules.get(name).map(|earlier| earlier.item.source.as_str());
@@ -149,11 +150,11 @@ impl Collection {
     }
 }
 
-fn name_of<'n>(item: &'n Node, kind: &str, file: &Place) -> Result<&'n str, Problem> {
+fn name_of<'n>(item: &'n Node, kind: &str, file: &Place) -> Result<&'n str, Diagnostic> {
     file.text(file.required(item, kind)?, &format!("the name of a {kind}"))
 }
 
-fn nothing_to_edit(item: &Node, kind: &str, file: &Place) -> Problem {
+fn nothing_to_edit(item: &Node, kind: &str, file: &Place) -> Diagnostic {
     let name = item.text_of(kind).unwrap_or_default();
     file.at(item).error(format!("no {kind} {name:?} is defined before this change to it"))
 }
@@ -165,7 +166,7 @@ fn edits<'k>(
     keys: &[&'k str],
     appendable: usize,
     file: &Place,
-) -> Result<Option<Vec<(&'k str, Edit)>>, Problem> {
+) -> Result<Option<Vec<(&'k str, Edit)>>, Diagnostic> {
     let given = keys.iter().copied().enumerate().filter(|(_, key)| item.get(key).is_some());
     let appends = item.get("append").map(|node| file.flag(node, "append")).transpose()?;
     let overrides = item.get("override").filter(|node| !matches!(node.data, Data::Null));
@@ -202,7 +203,7 @@ fn edits<'k>(
 }
 
 impl Condition {
-    fn read(node: &Node, file: &Place) -> Result<Self, Problem> {
+    fn read(node: &Node, file: &Place) -> Result<Self, Diagnostic> {
         Ok(Self { text: file.text(node, "condition")?.to_owned(), place: file.at(node) })
     }
 
@@ -239,7 +240,7 @@ impl RuleText {
         }
     }
 
-    fn edit(&mut self, key: &str, edit: Edit, node: &Node, file: &Place) -> Result<(), Problem> {
+    fn edit(&mut self, key: &str, edit: Edit, node: &Node, file: &Place) -> Result<(), Diagnostic> {
         match (key, edit) {
             ("condition", Edit::Append) => self.condition.append(Condition::read(node, file)?),
             ("condition", Edit::Replace) => self.condition = Condition::read(node, file)?,

@@ -1,7 +1,8 @@
 //! The `exceptions` of a rule, which become conditions that must not hold.
 
 use super::lists::quoted;
-use crate::detect::problems::{Place, Problem, one_or_many};
+use crate::detect::problems::{Place, one_or_many};
+use crate::diagnostic::Diagnostic;
 use crate::policy::{Data, Node};
 
 #[derive(Debug, Clone)]
@@ -23,7 +24,7 @@ fn takes_list(operator: &str) -> bool {
 }
 
 /// Adds those of `node` to `known`. One with a known name may only add values.
-pub fn append(known: &mut Vec<Exception>, node: &Node, file: &Place) -> Result<(), Problem> {
+pub fn append(known: &mut Vec<Exception>, node: &Node, file: &Place) -> Result<(), Diagnostic> {
     for node in one_or_many(node) {
         let mut new = Exception::read(node, file)?;
         match known.iter_mut().find(|earlier| earlier.name == new.name) {
@@ -44,7 +45,7 @@ pub fn append(known: &mut Vec<Exception>, node: &Node, file: &Place) -> Result<(
 }
 
 impl Exception {
-    fn read(node: &Node, file: &Place) -> Result<Self, Problem> {
+    fn read(node: &Node, file: &Place) -> Result<Self, Diagnostic> {
         let texts = |key| node.get(key).map_or(Ok(Vec::new()), |list| file.texts(list, key));
         Ok(Self {
             name: file.text(file.required(node, "name")?, "name")?.to_owned(),

@@ -15,9 +15,9 @@ pub use collect::Collection;
 use collect::{Condition, RuleText};
 use lists::Lists;
 
-use super::problems::Problem;
 use super::rule::About;
 use super::template::Template;
+use crate::diagnostic::Diagnostic;
 use crate::field::FieldError;
 use crate::select::condition::{Ast, Expr, Macros, Tests, compile, parse};
 
@@ -44,7 +44,7 @@ impl Macros for ParsedMacros<'_> {
 }
 
 impl Collection {
-    pub fn compile(&self, tests: &mut Tests, problems: &mut Vec<Problem>) -> Vec<FalcoRule> {
+    pub fn compile(&self, tests: &mut Tests, problems: &mut Vec<Diagnostic>) -> Vec<FalcoRule> {
         let lists = Lists::new(&self.lists);
         let mut macros = ParsedMacros(HashMap::new());
         for (name, known) in self.macros.iter() {

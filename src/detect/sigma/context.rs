@@ -1,14 +1,15 @@
 //! What the reading of one Sigma document draws on and adds to.
 
 use crate::detect::falco::Collection;
-use crate::detect::problems::{Place, Problem};
+use crate::detect::problems::Place;
+use crate::diagnostic::Diagnostic;
 use crate::field::Field;
 use crate::select::condition::Tests;
 
 pub struct Context<'c> {
     pub file: Place,
     pub tests: &'c mut Tests,
-    pub problems: &'c mut Vec<Problem>,
+    pub problems: &'c mut Vec<Diagnostic>,
     /// Its lists are the values of Sigma's placeholders.
     pub falco: &'c Collection,
 }

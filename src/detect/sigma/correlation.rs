@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use super::context::Context;
 use super::values::order_named;
-use crate::detect::problems::{Place, Problem, did_you_mean};
-use crate::detect::rule::{Measure, Slot, key_of};
+use crate::detect::problems::{Place, did_you_mean};
+use crate::detect::rule::{Measure, Slot};
 use crate::detect::template::Template;
 use crate::detect::windows::MAX_ENTRIES;
+use crate::diagnostic::Diagnostic;
 use crate::field::{Field, number};
 use crate::policy::{Data, Node};
 use crate::select::condition::Order;
+use crate::sys::hash::key_of;
 
 const KEYS: [&str; 7] =
     ["type", "rules", "group-by", "timespan", "condition", "aliases", "generate"];
@@ -54,7 +56,7 @@ pub fn read(
     document: &Node,
     message: Option<(&str, Place)>,
     context: &mut Context,
-) -> Result<CorrelationText, Problem> {
+) -> Result<CorrelationText, Diagnostic> {
     let file = &context.file.clone();
     context.problems.extend(file.unknown_keys(node, &KEYS));
     let (mut measure, words) = kind(file.required(node, "type")?, file)?;
@@ -113,7 +115,7 @@ pub fn read(
     })
 }
 
-fn kind(node: &Node, file: &Place) -> Result<(Measure, &'static str), Problem> {
+fn kind(node: &Node, file: &Place) -> Result<(Measure, &'static str), Diagnostic> {
     let name = file.text(node, "type")?;
     let row = TYPES.iter().find(|row| row.0 == name).ok_or_else(|| {
         let advice = did_you_mean(name, &TYPES.map(|row| row.0));
@@ -137,7 +139,7 @@ fn aliased<'n>(
     name: &'n str,
     rule: &str,
     file: &Place,
-) -> Result<&'n str, Problem> {
+) -> Result<&'n str, Diagnostic> {
     match node.get("aliases").and_then(|aliases| aliases.get(name)) {
         Some(alias) => file.text(file.required(alias, rule)?, "an alias"),
         None => Ok(name),
@@ -152,7 +154,7 @@ fn condition<'n>(
     measure: &mut Measure,
     rule_count: usize,
     file: &Place,
-) -> Result<(Bounds, Option<&'n str>), Problem> {
+) -> Result<(Bounds, Option<&'n str>), Diagnostic> {
     let all_rules = vec![(Some(Order::AtLeast), rule_count as f64)];
     let counts_rules = matches!(measure, Measure::DistinctRules | Measure::RulesInOrder);
     if counts_rules && correlation.get("condition").is_none() {

@@ -2,13 +2,14 @@
 
 use super::context::Context;
 use super::{condition, values};
-use crate::detect::problems::{Problem, one_or_many};
+use crate::detect::problems::one_or_many;
+use crate::diagnostic::Diagnostic;
 use crate::field::Field;
 use crate::policy::{Data, Node, Text};
 use crate::select::condition::Expr;
 
 /// `other_keys` are keys of `map` that are no selections.
-pub fn read(map: &Node, other_keys: &[&str], context: &mut Context) -> Result<Expr, Problem> {
+pub fn read(map: &Node, other_keys: &[&str], context: &mut Context) -> Result<Expr, Diagnostic> {
     let mut selections = Vec::new();
     for (name, node) in map.entries() {
         if name.value != "condition" && !other_keys.contains(&name.value.as_str()) {

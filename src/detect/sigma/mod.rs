@@ -9,9 +9,10 @@ mod values;
 pub use context::Context;
 pub use correlation::CorrelationText;
 
-use super::problems::{Place, Problem};
+use super::problems::Place;
 use super::rule::{About, Origin, Severity};
 use super::template::Template;
+use crate::diagnostic::Diagnostic;
 use crate::policy::Node;
 use crate::select::condition::Expr;
 
@@ -49,7 +50,11 @@ pub fn is_sigma(document: &Node) -> bool {
 }
 
 /// Errors that let the reading go on are added to the context's problems.
-pub fn read(document: &Node, is_builtin: bool, context: &mut Context) -> Result<Document, Problem> {
+pub fn read(
+    document: &Node,
+    is_builtin: bool,
+    context: &mut Context,
+) -> Result<Document, Diagnostic> {
     let file = context.file.clone();
     if let Some(action) = document.get("action") {
         let cause = "Sigma 2 has no action; write each rule as a whole document";
@@ -81,7 +86,7 @@ pub fn read(document: &Node, is_builtin: bool, context: &mut Context) -> Result<
     Ok(Document::Rule(SigmaRule { about, condition, message }))
 }
 
-fn about(document: &Node, is_builtin: bool, context: &mut Context) -> Result<About, Problem> {
+fn about(document: &Node, is_builtin: bool, context: &mut Context) -> Result<About, Diagnostic> {
     let file = &context.file;
     let texts = |key| document.get(key).map_or(Ok(Vec::new()), |node| file.texts(node, key));
     let severity = document.get("level").map_or(Ok(Severity::Medium), |node| {

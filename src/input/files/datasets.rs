@@ -9,11 +9,12 @@ use anyhow::Result;
 use jiff::civil::Date;
 
 use super::Input;
-use crate::dataset::manifest::{Root, edited_days, files_to_read, read_day_chain};
+use crate::dataset::manifest::{edited_days, files_to_read, read_day_chain};
 use crate::dataset::missing::WriterRecords;
 use crate::dataset::{FileName, UNDATED, day_folder, day_of_key, span_of_day};
 use crate::select::Selectors;
-use crate::storage::s3;
+use crate::storage::{self, Store};
+use crate::storage::{Folder, s3};
 use crate::sys::disk;
 
 /// A listing that has met a compaction is repeated. After this many, a file is really missing.
@@ -134,15 +135,13 @@ impl<'a> Manifests<'a> {
         ))
     }
 
-    fn open(&self, dataset: &Path) -> Result<Root> {
+    fn open(&self, dataset: &Path) -> Result<Store> {
         if let Some((archive, copy)) = self.copied {
-            return Ok(Root::Local(
-                copy.join(dataset.strip_prefix(archive).unwrap_or(Path::new(""))),
+            return Ok(Folder::for_reading(
+                &copy.join(dataset.strip_prefix(archive).unwrap_or(Path::new(""))),
             ));
         }
-        let mut root = Root::open(dataset)?;
-        root.wait_out_outages();
-        Ok(root)
+        Ok(storage::open(dataset)?.patient())
     }
 
     /// `days` has the keys that were listed. `check` is `None` if writers' records are not to be
@@ -150,7 +149,7 @@ impl<'a> Manifests<'a> {
     fn view_days(
         &mut self,
         dataset: &Path,
-        root: &Root,
+        root: &Store,
         mut days: BTreeMap<Date, Vec<String>>,
         check: Option<bool>,
     ) -> Result<BTreeMap<Date, DayView>> {
@@ -258,7 +257,7 @@ fn dataset_and_day(folder: &Path) -> Option<(PathBuf, Date)> {
     by_name(folder).or_else(|| by_name(&folder.canonicalize().ok()?))
 }
 
-fn view_day(root: &Root, day: Date, keys: &[String], is_edited: bool) -> Result<DayView> {
+fn view_day(root: &Store, day: Date, keys: &[String], is_edited: bool) -> Result<DayView> {
     let mut view = DayView { accounted_for: keys.iter().cloned().collect(), ..DayView::default() };
     if !is_edited {
         return Ok(view);
@@ -298,7 +297,7 @@ fn key_of(input: &Input, day: Date) -> String {
 
 /// Of the files that `list` finds in one day's folder, those that hold each event once, by key.
 pub fn current_in_day(
-    root: &Root,
+    root: &Store,
     day: Date,
     list: impl Fn() -> Result<Vec<Input>>,
 ) -> Result<Vec<(String, Input)>> {

@@ -52,10 +52,10 @@ use super::Reader;
 use super::backup_names::without_compression;
 use super::local_file::Stamp;
 use crate::dataset::day_folder;
-use crate::dataset::manifest::Root;
 use crate::parquet::Stored;
 use crate::pipeline::Source;
 use crate::select::Selectors;
+use crate::storage::Store;
 use crate::sys::disk;
 use crate::untrusted::printable;
 
@@ -145,11 +145,13 @@ pub fn find_for(arguments: &[PathBuf], selectors: &Selectors) -> Result<Vec<Inpu
 }
 
 /// The files of one day of a dataset that hold each of its events once, each with its key.
-pub fn day_files(root: &Root, day: Date) -> Result<Vec<(String, Input)>> {
+pub fn day_files(root: &Store, day: Date) -> Result<Vec<(String, Input)>> {
     datasets::current_in_day(root, day, || {
-        let mut inputs = match root {
-            Root::S3(bucket) => remote::in_folder(bucket, &day_folder(day))?,
-            Root::Local(path) => {
+        let mut inputs = match root.bucket() {
+            Some(bucket) => remote::in_folder(bucket, &day_folder(day))?,
+            None => {
+                let path =
+                    root.local_path().context("the store is neither a bucket nor a folder")?;
                 let successors = Arc::default();
                 let listed = |path: PathBuf| {
                     let metadata = path.metadata().ok().filter(Metadata::is_file)?;

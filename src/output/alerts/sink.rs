@@ -223,7 +223,7 @@ impl Encoder for SpottingEncoder {
 
     fn push(&mut self, kept: &Kept) {
         self.enter_block();
-        self.spotter.look_at(&kept.event());
+        self.spotter.look_at(&kept.event(), kept.cluster_name());
     }
 
     fn take(&mut self) -> (Sightings, usize) {

@@ -2,7 +2,7 @@
 
 use encoding_rs::{Encoding, UTF_8};
 
-use crate::policy::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic};
 
 /// UTF-8, or UTF-16 with a byte order mark. All line ends become `\n`.
 pub fn decode(bytes: &[u8]) -> Result<String, Diagnostic> {

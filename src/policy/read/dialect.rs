@@ -6,7 +6,7 @@ use serde_saphyr::granit_parser::ScalarStyle;
 
 use super::characters::line_at;
 use super::tree::Data;
-use crate::policy::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic};
 
 /// The type of an unquoted scalar, by YAML 1.1. Dates and `1:30` stay strings. `None` for
 /// infinity and NaN, which the server cannot turn into JSON.

@@ -6,7 +6,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::tree::{Data, Node, duplicate_key};
-use crate::policy::{Code, Diagnostic, Text, closest};
+use crate::diagnostic::{Code, Diagnostic, closest};
+use crate::policy::Text;
 
 pub struct Reader<'a> {
     pub diagnostics: &'a mut Vec<Diagnostic>,

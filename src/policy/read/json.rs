@@ -2,8 +2,9 @@
 
 use super::characters::line_at;
 use super::tree::{Data, MAX_DEPTH, Node, too_deep};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::json::{Kind, Value};
-use crate::policy::{Code, Diagnostic, Text};
+use crate::policy::Text;
 
 pub fn parse(text: &str) -> Result<Node, Diagnostic> {
     let root = Value::parse(text.as_bytes()).map_err(|error| {

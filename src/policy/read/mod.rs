@@ -18,7 +18,8 @@ use fields::Reader;
 pub use rules::{is_dns_label, is_dns_subdomain};
 pub use tree::{Data, Node};
 
-use super::{Code, Definition, Diagnostic, PolicyError, Severity};
+use super::{Definition, PolicyError};
+use crate::diagnostic::{Code, Diagnostic, Severity};
 
 /// The policy in `bytes`, and its warnings and notes.
 pub fn definition(bytes: &[u8]) -> Result<(Definition, Vec<Diagnostic>), PolicyError> {

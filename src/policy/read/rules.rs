@@ -2,8 +2,9 @@
 
 use super::fields::{Reader, Shape};
 use super::tree::{Data, Node};
+use crate::diagnostic::{Code, Diagnostic, closest};
 use crate::event::{API_VERSION, Level, Stage};
-use crate::policy::{Code, Definition, Diagnostic, GroupResources, Rule, Text, closest};
+use crate::policy::{Definition, GroupResources, Rule, Text};
 
 const POLICY: Shape = Shape {
     name: "a policy",

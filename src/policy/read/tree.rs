@@ -1,6 +1,7 @@
 //! A YAML or JSON document with line numbers.
 
-use crate::policy::{Code, Diagnostic, Text};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::policy::Text;
 
 /// A policy is five levels deep. The limit makes recursion over the tree safe.
 pub const MAX_DEPTH: usize = 100;

@@ -10,7 +10,8 @@ use serde_saphyr::granit_parser::{
 
 use super::dialect;
 use super::tree::{Data, MAX_DEPTH, Node, duplicate_key, too_deep};
-use crate::policy::{Code, Diagnostic, Text};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::policy::Text;
 
 /// The memory that anchors and aliases may take. A few nested ones can stand for gigabytes.
 const MAX_COPIED_BYTES: usize = 64 << 20;

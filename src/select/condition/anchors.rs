@@ -89,7 +89,7 @@ impl FieldSearch {
     pub fn search(&self, scope: &Scope, mut found: impl FnMut(usize)) {
         // One value can hold millions of hits, and one text can anchor thousands of conditions.
         let mut hits_left = 4 * self.conditions.len();
-        let gives_up = scope.any(&self.field, &mut |item| {
+        let gives_up = scope.fields.any(&self.field, &mut |item| {
             let text = item.text();
             // Some letters beyond ASCII are the capitals of ASCII ones.
             if !text.is_ascii() {

@@ -4,6 +4,7 @@ use super::expr::{Expr, MAX_NESTING, Tests};
 use super::globs;
 use super::predicate::{Order, Pattern, Predicate, Relation};
 use super::syntax::{Argument, Ast, Operand, Operator, Quantity};
+use crate::field::table::ValueType;
 use crate::field::{Field, FieldError, Transformer, number};
 
 /// A list is copied far faster than its values would be one by one.
@@ -54,7 +55,12 @@ impl Compiler<'_> {
             Ast::Check(left, operator, right) => {
                 let field = compile_operand(left, self.tests)?;
                 let predicate = self.predicate(&field, *operator, right)?;
-                self.tests.add(field, predicate)
+                let as_cell = as_cell(&field, *operator, right);
+                let test = self.tests.add(field, predicate);
+                match as_cell {
+                    Some((cell, equals)) => Expr::Any(vec![test, self.tests.add(cell, equals)]),
+                    None => test,
+                }
             }
         })
     }
@@ -109,13 +115,21 @@ impl Compiler<'_> {
             let pieces = pieces.iter().map(|piece| piece.to_vec()).collect();
             Predicate::text([Pattern::Pieces(pieces)], ignores_case)
         };
+        let compares = matches!(operator, Operator::Order(_) | Operator::In | Operator::Intersects);
+        let word = values.iter().find(|value| compares && number(value).is_none());
         Ok(match operator {
-            Operator::Order(Order::Equal) if field.is_dotted() && value == b"null" => {
+            Operator::Order(Order::Equal) if field.is_typed() && value == b"null" => {
                 Predicate::Null
+            }
+            _ if let (Field::Named(known), Some(word)) = (field, word)
+                && known.value_type == ValueType::Number =>
+            {
+                let word = String::from_utf8_lossy(word);
+                return Err(format!("{} is a number, and {word:?} is none", known.name));
             }
             Operator::Order(Order::Equal) | Operator::In | Operator::Intersects => {
                 let text = Predicate::text(values.iter().cloned().map(Pattern::exact), false);
-                let numbers = values.iter().filter(|value| is_number(value));
+                let numbers = values.iter().filter(|it| is_number(it) && !field.is_always_text());
                 let mut any = Vec::from_iter(numbers.map(|value| numeric(Order::Equal, value)));
                 if any.is_empty() {
                     return Ok(text);
@@ -128,7 +142,7 @@ impl Compiler<'_> {
             }
             Operator::Order(order) if is_number(&value) => numeric(order, &value),
             // Times are in order as text.
-            Operator::Order(order) if field.is_dotted() || number(&value).is_some() => {
+            Operator::Order(order) if field.is_typed() || number(&value).is_some() => {
                 Predicate::TextOrder(order, value)
             }
             Operator::Order(_) => return Err("<, <=, > and >= need a number".to_owned()),
@@ -161,6 +175,16 @@ impl Compiler<'_> {
     fn regex(&mut self, source: &str) -> Result<Predicate, String> {
         Ok(Predicate::text([self.tests.regexes.pattern(source)?], false))
     }
+}
+
+/// `--by` shows a list as one text, and `=` takes that text back. This is the test for that.
+fn as_cell(field: &Field, operator: Operator, right: &Argument) -> Option<(Field, Predicate)> {
+    let Argument::Value(value) = right else { return None };
+    let may_be_list = value.contains(&b',') || value.starts_with(b"[");
+    (field.is_typed() && operator == Operator::Order(Order::Equal) && may_be_list).then(|| {
+        let equals = Predicate::text([Pattern::exact(&value[..])], false);
+        (Field::Cell(Box::new(field.clone())), equals)
+    })
 }
 
 fn relation(field: &Field, operator: Operator) -> Result<Relation, String> {

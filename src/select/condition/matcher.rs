@@ -92,7 +92,7 @@ impl Conditions {
     }
 
     fn class(&self, scope: &Scope) -> Class {
-        let event = scope.event;
+        let event = scope.fields.event;
         let is_lacking = |member| CLASS_MEMBERS.contains(&member) && event.get(member).is_none();
         let settle = |test: &Test| {
             let is_settled = is_class_value(test)
@@ -134,7 +134,8 @@ impl Conditions {
     fn is_blind(&self, condition: usize, scope: &Scope) -> bool {
         let result = |id| {
             let test = self.tests.get(id);
-            let is_unseen = test.field.within().is_some_and(|body| was_left_out(scope.event, body));
+            let is_unseen =
+                test.field.within().is_some_and(|body| was_left_out(scope.fields.event, body));
             (!is_unseen).then(|| scope.passes(test))
         };
         self.exprs[condition].verdict(&result).is_none()
@@ -178,7 +179,7 @@ impl Matcher {
 
     /// The conditions that hold, in order. `scope` must be on the tests of the same conditions.
     pub fn holding(&mut self, scope: &Scope) -> &[usize] {
-        self.write_key(scope.event);
+        self.write_key(scope.fields.event);
         let class = match self.classes.get_mut(&self.key[..]) {
             Some(class) => class,
             None => {

@@ -39,8 +39,8 @@ impl Where {
         Ok(Self(Arc::new((tests, expr))))
     }
 
-    pub fn matches(&self, event: &Event) -> bool {
+    pub fn matches(&self, event: &Event, cluster: Option<&str>) -> bool {
         let (tests, expr) = &*self.0;
-        Scope::new(event, tests).holds(expr)
+        Scope::new(event, cluster, tests).holds(expr)
     }
 }

@@ -244,7 +244,8 @@ impl<'a> Parser<'a> {
 
     fn operand(&mut self) -> Result<Operand, String> {
         self.skip_space();
-        if !self.rest.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_') {
+        if !self.rest.starts_with(|first: char| first.is_ascii_alphabetic() || "_[".contains(first))
+        {
             return Err(self.expected("a field"));
         }
         let mut name = self.take_while(is_name_character).to_owned();

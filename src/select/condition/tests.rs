@@ -21,7 +21,7 @@ const POD: &str = r#"{"kind":"Event","apiVersion":"audit.k8s.io/v1","level":"Req
 
 fn holds(condition: &str, event: &str) -> bool {
     let parsed = Where::parse(condition).unwrap_or_else(|cause| panic!("{condition}: {cause}"));
-    parsed.matches(&Event::parse(event.as_bytes()).unwrap())
+    parsed.matches(&Event::parse(event.as_bytes()).unwrap(), None)
 }
 
 /// One condition to a line, behind `+` if it holds for [`POD`] and `-` if it does not.
@@ -215,7 +215,7 @@ fn the_matcher_finds_the_conditions_that_hold_one_by_one() {
     let mut held = 0;
     for line in include_str!("../../../samples/audit.log").lines().chain([POD, &kelvin]) {
         let event = Event::parse(line.as_bytes()).unwrap();
-        let scope = Scope::new(&event, &conditions.tests);
+        let scope = Scope::new(&event, None, &conditions.tests);
         let expected = (0..texts.len()).filter(|&each| scope.holds(&conditions.exprs[each]));
         let expected = Vec::from_iter(expected);
         assert_eq!(matcher.holding(&scope), expected, "{line}");

@@ -4,6 +4,7 @@ mod answers;
 mod failure;
 mod listing;
 mod pending;
+mod store;
 mod write;
 
 use std::ops::Range;

@@ -136,6 +136,10 @@ aws-auth changed
 CoreDNS changed
 + bob update configmaps kube-system/coredns
 - ~deployment-controller update deployments.apps/status kube-system/coredns
+Secrets deleted in bulk
++ bob deletecollection secrets s/
+- bob delete secrets s/one
+- ~namespace-controller deletecollection secrets s/
 Events deleted
 + bob deletecollection events.events.k8s.io s/
 - ~namespace-controller deletecollection events s/

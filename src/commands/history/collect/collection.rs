@@ -9,10 +9,10 @@ use crate::commands::history::body::Metadata;
 use crate::commands::history::family::{Birth, Family};
 use crate::commands::history::record::{Naming, Place, Record};
 use crate::commands::history::relatives::{Relatives, generated_prefix};
-use crate::commands::history::request::Outcome;
 use crate::commands::history::subject::Subject;
 use crate::commands::history::text::describe;
 use crate::pipeline::{DeferredWork, Position, Sink};
+use crate::request::Outcome;
 use crate::untrusted::printable;
 
 /// Repeated reads that find nothing are kept once for this long, in microseconds.
@@ -75,7 +75,8 @@ impl<'a> Collection<'a> {
     }
 
     fn add(&mut self, record: Record) -> Result<()> {
-        let is_sign = record.naming == Naming::Named && record.request.outcome == Outcome::Done;
+        let is_sign =
+            record.naming == Naming::Named && record.request.outcome == Outcome::Succeeded;
         match &self.place {
             Some(place) if is_sign && *place != record.place => {
                 bail!(ambiguity(&self.query.subject, place, &record.place));

@@ -4,12 +4,14 @@ use std::sync::{Arc, LazyLock};
 
 use memchr::memmem::Finder;
 
-use super::{Collector, listed, namespace_of};
+use super::{Collector, listed};
 use crate::commands::history::body::{Metadata, text_at};
 use crate::commands::history::relatives::{Fact, What, generated_prefix};
-use crate::commands::history::request::{self, Outcome, Request, status_text};
+use crate::commands::history::request::{self, Request, status_text};
 use crate::event::{Event, Field, RefField};
 use crate::query::survey::text;
+use crate::request::Outcome;
+use crate::request::object::containing_namespace;
 
 impl Collector<'_> {
     pub(super) fn note_facts(
@@ -41,9 +43,9 @@ impl Collector<'_> {
         if !(is_deletion || is_creation || prefix.is_some() || has_owners()) {
             return;
         }
-        let namespace = namespace_of(event);
+        let namespace = containing_namespace(event);
         let is_near = namespace.is_empty() || subject.may_be_in(&namespace);
-        if !is_near || request::outcome(event) != Outcome::Done {
+        if !is_near || Outcome::of(event) != Outcome::Succeeded {
             return;
         }
 
@@ -57,7 +59,7 @@ impl Collector<'_> {
                 event,
                 shown.as_ref().unwrap_or(event),
                 time,
-                &self.query.selectors,
+                self.query.selectors.matches(event, cluster.map(|name| &**name)),
             ))
         });
         let mut add = |name: &str, uid: &str, what| {

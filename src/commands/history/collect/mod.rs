@@ -4,8 +4,6 @@ mod collection;
 mod facts;
 mod records;
 
-use std::borrow::Cow;
-
 pub use collection::Collection;
 
 use super::record::Record;
@@ -73,14 +71,6 @@ impl Encoder for Collector<'_> {
     fn take(&mut self) -> (Findings, usize) {
         (std::mem::take(&mut self.findings), std::mem::take(&mut self.bytes))
     }
-}
-
-/// The namespace in the URL, which a caller cannot forge. A Namespace itself has none.
-fn namespace_of(event: &Event) -> String {
-    let is_namespace = event.object_ref(RefField::Resource).is_some_and(|it| it.is("namespaces"))
-        && text(event.object_ref(RefField::ApiGroup)).is_empty();
-    let namespace = if is_namespace { Cow::default() } else { event.target().namespace };
-    String::from_utf8_lossy(&namespace).into_owned()
 }
 
 /// The list in the answer to a `list` or a `deletecollection`, if the log has it.

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use memchr::memmem;
 
-use super::{Collector, listed, namespace_of};
+use super::{Collector, listed};
 use crate::commands::history::body::{at, text_at};
 use crate::commands::history::record::{Answer, Naming, Place, Record, Source, is_of_resource};
 use crate::commands::history::request::{self, Request, parameter};
 use crate::event::{Event, Field, RefField};
 use crate::query::survey::text;
+use crate::request::object::containing_namespace;
 
 /// These reach what runs behind an object, or make something else, and leave the object as it is.
 const PASSING_SUBRESOURCES: [&str; 6] = ["exec", "attach", "portforward", "proxy", "log", "token"];
@@ -43,7 +44,7 @@ impl Collector<'_> {
             return;
         }
 
-        let namespace = namespace_of(event);
+        let namespace = containing_namespace(event);
         let mut found = Vec::new();
         if !is_for_many {
             found.push((namespace, None, Naming::Named));
@@ -61,7 +62,7 @@ impl Collector<'_> {
             ));
         }
         if found.is_empty() && !is_read {
-            found.push((namespace_of(event), None, Naming::NotAmong));
+            found.push((containing_namespace(event), None, Naming::NotAmong));
         }
         found.retain(|(namespace, ..)| subject.may_be_in(namespace));
         if found.is_empty() {
@@ -81,7 +82,12 @@ impl Collector<'_> {
         for (namespace, item, naming) in found {
             let source = Source { event, shown: shown.as_ref().unwrap_or(event), item };
             let place = Place { cluster: cluster.cloned(), namespace, resource: resource.clone() };
-            let request = Request::of(event, source.shown, time, &self.query.selectors);
+            let request = Request::of(
+                event,
+                source.shown,
+                time,
+                self.query.selectors.matches(event, cluster.map(|name| &**name)),
+            );
             let record = Record::new(&source, request, place, naming);
             if !is_read || matches!(record.answer, Answer::Object(_) | Answer::NotFound) {
                 self.findings.records.push(record);

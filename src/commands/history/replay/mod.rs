@@ -13,11 +13,12 @@ use super::entry::{Effect, Entry};
 use super::family::{Birth, Family};
 use super::order::in_order;
 use super::record::{Answer, Naming, Place, Record};
-use super::request::{Outcome, Request, exact_time};
+use super::request::{Request, exact_time};
 use super::state::{Snapshot, State};
 use super::text::describe;
 use super::timeline::{StateAt, Timeline};
 use super::tree::Node;
+use crate::request::Outcome;
 
 pub struct History {
     pub entries: Vec<Entry>,
@@ -122,12 +123,12 @@ impl Replay<'_> {
             return;
         }
         match request.outcome {
-            Outcome::Done if record.naming == Naming::AmongAll && !self.life.exists => {
+            Outcome::Succeeded if record.naming == Naming::AmongAll && !self.life.exists => {
                 let reason =
                     "it deleted all objects, and the log does not show that this one existed";
                 self.perhaps(record, reason);
             }
-            Outcome::Done if record.naming != Naming::Perhaps => self.done(record),
+            Outcome::Succeeded if record.naming != Naming::Perhaps => self.done(record),
             _ if record.naming == Naming::Perhaps && request.outcome != Outcome::DryRun => {
                 self.perhaps(record, "the log does not show which objects it deleted");
             }

@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use crate::commands::report::caller::Caller;
 use crate::commands::report::counts::Counts;
 use crate::commands::report::lists::{Figure, List};
 use crate::commands::report::summary::Report;
+use crate::request::CallerKind;
 
 /// One row of a list.
 pub struct Entry {
@@ -44,13 +44,13 @@ pub fn people_first(report: &Report, list: List) -> Vec<Entry> {
 /// The users who are people, the busiest first.
 pub fn people(report: &Report) -> Vec<Entry> {
     let mut users = entries(report, List::Users, Figure::Requests);
-    users.retain(|user| user.caller(List::Users) == Some(Caller::Person));
+    users.retain(|user| user.caller(List::Users) == Some(CallerKind::Person));
     users
 }
 
 impl Entry {
-    pub fn caller(&self, list: List) -> Option<Caller> {
-        Some(Caller::of(&self.columns[list.user_column()?]))
+    pub fn caller(&self, list: List) -> Option<CallerKind> {
+        Some(CallerKind::of(&self.columns[list.user_column()?]))
     }
 }
 

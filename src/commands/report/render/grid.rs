@@ -3,12 +3,12 @@
 use super::entries::{Entry, people, people_first};
 use super::words;
 use crate::commands::report::alerts::{AlertKey, AlertSum};
-use crate::commands::report::caller::Caller;
 use crate::commands::report::lists::{Figure, List};
 use crate::commands::report::summary::Report;
 use crate::commands::report::tokens::Token;
 use crate::detect::Severity;
 use crate::query::table::{Cell, Style};
+use crate::request::CallerKind;
 use crate::untrusted::printable;
 
 impl Cell {
@@ -74,7 +74,7 @@ impl Grid {
             let columns = (0..in_row).map(|index| Cell::column(list, entry, index));
             columns.chain(spec.figures.iter().map(|&figure| Cell::figure(figure, entry))).collect()
         };
-        let is_foremost = |entry: &Entry| entry.caller(list) != Some(Caller::Controller);
+        let is_foremost = |entry: &Entry| entry.caller(list) != Some(CallerKind::Controller);
         let details = |entry: &Entry| {
             let given =
                 (in_row..spec.columns.len()).filter(|&index| !entry.columns[index].is_empty());
@@ -180,7 +180,8 @@ impl Grid {
             headings: headings.map(|(text, style)| Cell::new(text, style)).into(),
             rows: tokens.iter().take(limit).map(row).collect(),
             details: tokens.iter().take(limit).map(details).collect(),
-            foremost: tokens.partition_point(|it| Caller::of(&it.mint.user) != Caller::Controller),
+            foremost: tokens
+                .partition_point(|it| CallerKind::of(&it.mint.user) != CallerKind::Controller),
             left_out: tokens.len().saturating_sub(limit) as u64,
         }
     }

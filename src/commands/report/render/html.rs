@@ -58,7 +58,6 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
         write!(out, "<div><dt>{label}</dt><dd>{}</dd></div>", Escaped(&text))?;
     }
     writeln!(out, "</dl></header>")?;
-    note(out, words::doubt(report))?;
     let sections = sections(report, top.unwrap_or(MAX_ROWS));
     navigation(out, &sections)?;
     for section in sections {

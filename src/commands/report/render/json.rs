@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::entries::{Entry, entries, people};
 use crate::commands::report::alerts::{AlertKey, AlertSum, Alerts};
-use crate::commands::report::caller::Caller;
 use crate::commands::report::lists::{Figure, List};
 use crate::commands::report::summary::Report;
 use crate::commands::report::tokens::{Token, Tokens};
 use crate::event::time;
+use crate::request::CallerKind;
 
 /// An object that keeps its keys in the order given.
 struct Ordered<V>(Vec<(&'static str, V)>);
@@ -106,7 +106,7 @@ fn alert((key, sum): (&AlertKey, &AlertSum)) -> Ordered<Value> {
         ("first", sum.counts.period().map(|(first, _)| timestamp(first)).into()),
         ("last", sum.counts.period().map(|(_, last)| timestamp(last)).into()),
         ("audit_id", json!(sum.audit_id)),
-        ("caller", json!(Caller::of(&key.user))),
+        ("caller", json!(CallerKind::of(&key.user))),
     ])
 }
 
@@ -132,7 +132,7 @@ fn token(Token { mint, uses }: &Token) -> Ordered<Value> {
         ("uses", uses.map(|uses| uses.requests).into()),
         ("first_use", period.map(|(first, _)| timestamp(first)).into()),
         ("last_use", period.map(|(_, last)| timestamp(last)).into()),
-        ("caller", json!(Caller::of(&mint.user))),
+        ("caller", json!(CallerKind::of(&mint.user))),
     ])
 }
 
@@ -149,8 +149,6 @@ fn row(list: List, entry: Entry) -> Ordered<Value> {
 }
 
 fn approximate(report: &Report) -> Ordered<Value> {
-    let doubtful = report.ledger.doubtful();
-    let requests = (doubtful > 0).then(|| ("requests", json!({"counted_twice": doubtful})));
     let lists = List::ALL
         .into_iter()
         .filter_map(|list| Some((list.spec().id, json!(report.table(list).rows.shortfall?))));
@@ -160,7 +158,7 @@ fn approximate(report: &Report) -> Ordered<Value> {
     let Alerts { left_out, incomplete, .. } = &report.alerts;
     let alerts = (*left_out > 0 || !incomplete.is_empty())
         .then(|| ("alerts", json!({"left_out": left_out, "incomplete_rules": incomplete})));
-    Ordered(requests.into_iter().chain(lists).chain(tokens).chain(alerts).collect())
+    Ordered(lists.chain(tokens).chain(alerts).collect())
 }
 
 fn timestamp(micros: i64) -> String {

@@ -30,7 +30,6 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
     if report.events == 0 {
         return Ok(());
     }
-    words::doubt(report).iter().try_for_each(|doubt| writeln!(out, "{doubt}"))?;
 
     for section in sections(report, top.unwrap_or(SECTION_ROWS)) {
         let title = format!("{}: {}", section.title, words::counted(section.count, section.noun));

@@ -82,14 +82,6 @@ pub fn daily_bytes(report: &Report) -> Option<String> {
     Some(format!("{} a day", bytes((report.total.bytes as f64 / days) as u64)))
 }
 
-pub fn doubt(report: &Report) -> Option<String> {
-    let doubtful = Some(report.ledger.doubtful()).filter(|&doubtful| doubtful > 0)?;
-    let requests = counted(doubtful, "request");
-    Some(format!(
-        "Approximate: up to {requests} may be counted twice, as their stages lie far apart."
-    ))
-}
-
 pub fn shortfall(report: &Report, list: List) -> Option<String> {
     let shortfall = report.table(list).rows.shortfall?;
     let size =

@@ -11,7 +11,8 @@ pub use catalog::{HTTP_VERBS, RESOURCE_VERBS};
 pub use spelling::is_spelled_right;
 pub use witness::Witnesses;
 
-use crate::policy::{Code, Diagnostic, Policy, Severity};
+use crate::diagnostic::{Code, Diagnostic, Severity};
+use crate::policy::Policy;
 
 /// The minor version of Kubernetes that a policy is checked for, unless another is asked for.
 pub const LATEST_MINOR: u32 = 36;

@@ -5,73 +5,48 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::witness::{Access, Witnesses};
 use crate::commands::workbench::{READ_VERBS, WRITE_VERBS};
-use crate::event::{Level, Stage};
-use crate::policy::{Code, Diagnostic, Policy, Request};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::event::resources::Sensitivity::{self, *};
+use crate::event::{Level, Stage, resources};
+use crate::policy::{Policy, Request};
 
 /// Requests tried for one rule. Past that nothing is proved, so nothing is claimed.
 const MAX_TRIED: usize = 20_000;
 
-const fn secrets(verbs: &'static [&'static str]) -> Access {
-    Access { verbs, group: "", resource: "secrets", subresource: "", is_namespaced: true }
-}
+const STREAM_VERBS: [&str; 2] = ["create", "get"];
 
-const fn rbac_writes(resource: &'static str, is_namespaced: bool) -> Access {
-    let group = "rbac.authorization.k8s.io";
-    Access { verbs: &WRITE_VERBS, group, resource, subresource: "", is_namespaced }
-}
-
-const TOKEN_REQUEST: Access =
-    Access { resource: "serviceaccounts", subresource: "token", ..secrets(&["create"]) };
-
-const TOKEN_REVIEW: Access = Access {
-    verbs: &["create"],
-    group: "authentication.k8s.io",
-    resource: "tokenreviews",
-    subresource: "",
-    is_namespaced: false,
-};
-
-const EXEC: Access =
-    Access { resource: "pods", subresource: "exec", ..secrets(&["create", "get"]) };
-
-/// The streams into a pod, each as SPDY and as WebSocket asks for it.
-const STREAMS: [[Access; 2]; 3] = [stream("exec"), stream("attach"), stream("portforward")];
-
-const fn stream(subresource: &'static str) -> [Access; 2] {
-    [
-        Access { verbs: &["create"], subresource, ..EXEC },
-        Access { verbs: &["get"], subresource, ..EXEC },
-    ]
-}
+/// Some verbs on the resources that are sensitive in one way.
+type Use = (Sensitivity, &'static [&'static str]);
 
 /// Each credential, with the requests that carry it and the level from which it is logged.
-const CREDENTIALS: [(&str, &[(Access, Level)]); 3] = [
+const CREDENTIALS: [(&str, &[(Use, Level)]); 3] = [
     (
         "Secret values",
         &[
-            (secrets(&["create", "update", "patch"]), Level::Request),
-            (secrets(&["get", "list", "deletecollection"]), Level::RequestResponse),
+            ((Secret, &["create", "update", "patch"]), Level::Request),
+            ((Secret, &["get", "list", "deletecollection"]), Level::RequestResponse),
         ],
     ),
-    ("the tokens issued through serviceaccounts/token", &[(TOKEN_REQUEST, Level::RequestResponse)]),
-    ("the bearer tokens in TokenReviews", &[(TOKEN_REVIEW, Level::Request)]),
+    (
+        "the tokens issued through serviceaccounts/token",
+        &[((TokenRequest, &["create"]), Level::RequestResponse)],
+    ),
+    ("the bearer tokens in TokenReviews", &[((TokenReview, &["create"]), Level::Request)]),
 ];
 
 /// What a policy should record, and what to add if it does not.
-const ESSENTIALS: [(&str, &str, &[Access]); 3] = [
-    ("exec into a pod", "pods/exec, for the verbs get and create", &[EXEC]),
-    ("reads of Secrets", "secrets", &[secrets(&READ_VERBS)]),
-    (
-        "changes to RBAC",
-        "the group rbac.authorization.k8s.io",
-        &[
-            rbac_writes("clusterrolebindings", false),
-            rbac_writes("clusterroles", false),
-            rbac_writes("rolebindings", true),
-            rbac_writes("roles", true),
-        ],
-    ),
+const ESSENTIALS: [(&str, &str, Use); 3] = [
+    ("exec into a pod", "pods/exec, for the verbs get and create", (PodStream, &STREAM_VERBS)),
+    ("reads of Secrets", "secrets", (Secret, &READ_VERBS)),
+    ("changes to RBAC", "the group rbac.authorization.k8s.io", (Rbac, &WRITE_VERBS)),
 ];
+
+fn accesses((sensitivity, verbs): Use) -> impl Iterator<Item = Access> {
+    sensitivity.resources().map(move |[group, resource, subresource]| {
+        let is_namespaced = resources::find(resource).is_some_and(|known| known.namespaced);
+        Access { verbs, group, resource, subresource, is_namespaced }
+    })
+}
 
 pub fn check(policy: &Policy) -> Vec<Diagnostic> {
     let search = Search { policy, witnesses: Witnesses::new(policy) };
@@ -80,7 +55,7 @@ pub fn check(policy: &Policy) -> Vec<Diagnostic> {
         found.extend(search.shadowed(rule));
         found.extend(CREDENTIALS.iter().filter_map(|(what, ways)| search.leak(rule, what, ways)));
     }
-    found.extend(ESSENTIALS.iter().filter_map(|(what, add, ways)| search.gap(what, add, ways)));
+    found.extend(ESSENTIALS.iter().filter_map(|(what, add, ways)| search.gap(what, add, *ways)));
     found.extend(search.half_recorded_streams());
     found
 }
@@ -125,11 +100,12 @@ impl Search<'_> {
         Some(Diagnostic::warning(Code::ShadowedRule, own.line, cause, fix))
     }
 
-    fn leak(&self, rule: usize, what: &str, ways: &[(Access, Level)]) -> Option<Diagnostic> {
+    fn leak(&self, rule: usize, what: &str, ways: &[(Use, Level)]) -> Option<Diagnostic> {
         let effect = self.policy.effect(rule);
         let logs = |from: Level| effect.level >= from && effect.records(Stage::ResponseComplete);
-        let open = ways.iter().filter(|(_, from)| logs(*from));
-        let mut requests = open.flat_map(|(access, _)| self.requests(rule, access).take(MAX_TRIED));
+        let open = ways.iter().filter(|(_, from)| logs(*from)).flat_map(|(way, _)| accesses(*way));
+        let open = Vec::from_iter(open);
+        let mut requests = open.iter().flat_map(|it| self.requests(rule, it).take(MAX_TRIED));
         let example = requests.find(|request| self.caught_before(rule, request).is_none())?;
         let cause = format!("level {} writes {what} into the log, as for: {example}", effect.level);
         let fix = "put a rule with level: Metadata for that resource above this one";
@@ -146,8 +122,10 @@ impl Search<'_> {
     fn half_recorded_streams(&self) -> Vec<Diagnostic> {
         let rules = self.policy.rules();
         let mut found = BTreeMap::new();
-        for [spdy, websocket] in &STREAMS {
-            for (access, other_verb) in [(spdy, "get"), (websocket, "create")] {
+        // SPDY asks for a stream with `create`, and WebSocket with `get`.
+        for spdy in accesses((PodStream, &["create"])) {
+            let websocket = Access { verbs: &["get"], ..spdy };
+            for (access, other_verb) in [(&spdy, "get"), (&websocket, "create")] {
                 for rule in (0..rules.len()).filter(|&rule| self.records_stream(rule)) {
                     let requests = self.requests(rule, access).take(MAX_TRIED);
                     let reaching = requests.filter(|each| self.caught_before(rule, each).is_none());
@@ -170,7 +148,10 @@ impl Search<'_> {
         found.into_values().collect()
     }
 
-    fn gap(&self, what: &str, add: &str, ways: &[Access]) -> Option<Diagnostic> {
+    fn gap(&self, what: &str, add: &str, wanted: Use) -> Option<Diagnostic> {
+        // A record of the other streams into a pod does not make up for a lack of exec.
+        let is_other_stream = |it: &Access| wanted.0 == PodStream && it.subresource != "exec";
+        let ways = Vec::from_iter(accesses(wanted).filter(|access| !is_other_stream(access)));
         let rules = 0..self.policy.rules().len();
         let mut last_to_drop = None;
         for (rule, access) in rules.flat_map(|rule| ways.iter().map(move |access| (rule, access))) {

@@ -1,8 +1,9 @@
 //! Values in a rule that no request ever has.
 
 use super::catalog::{self, HTTP_VERBS, RESOURCE_VERBS};
+use crate::diagnostic::{Code, Diagnostic, closest};
 use crate::event::request::ResourcePath;
-use crate::policy::{Code, Diagnostic, GroupResources, Rule, Text, closest};
+use crate::policy::{GroupResources, Rule, Text};
 
 pub fn check(rule: &Rule) -> Vec<Diagnostic> {
     let mut found = Vec::new();

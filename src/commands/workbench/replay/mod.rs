@@ -16,7 +16,8 @@ use crate::event::{Event, Field, Level, RefField, Stage, UserField};
 use crate::policy::Policy;
 use crate::query::aggregator::Aggregator;
 use crate::query::period::Period;
-use crate::query::survey::{OutputSizer, Survey, ends_request, line_bytes, text};
+use crate::query::survey::{CountsAs, OutputSizer, Survey, line_bytes, text};
+use crate::request::node_name;
 
 const ALL_NODES: &str = "system:node:*";
 
@@ -105,21 +106,30 @@ fn lacks_body(event: &Event, wanted: Level) -> bool {
 impl Survey for Replay {
     type Notes = Notes;
 
-    fn note(&self, event: &Event, sizer: &mut OutputSizer, notes: &mut Notes) {
+    fn note(&self, event: &Event, counts_as: CountsAs, sizer: &mut OutputSizer, notes: &mut Notes) {
         let new = Verdict::new(&self.policy, event, sizer);
-        *notes.rules.entry(new.rule).or_default() += new.volume;
-        notes.period.include(event.time());
+        if counts_as.event {
+            *notes.rules.entry(new.rule).or_default() += new.volume;
+            notes.period.include(event.time());
+        }
         if let Some(against) = &self.against {
             let old = Verdict::new(against, event, sizer);
-            notes.old += old.volume;
-            notes.old_rules.insert(old.rule);
-            notes.compare(event, &old, &new);
+            if counts_as.event {
+                notes.old += old.volume;
+                notes.old_rules.insert(old.rule);
+            }
+            notes.compare(event, counts_as, &old, &new);
         }
+    }
+
+    /// Only the comparison counts requests.
+    fn pairs(&self, _: &Event) -> bool {
+        self.against.is_some()
     }
 }
 
 impl Notes {
-    fn compare(&mut self, event: &Event, old: &Verdict, new: &Verdict) {
+    fn compare(&mut self, event: &Event, counts_as: CountsAs, old: &Verdict, new: &Verdict) {
         let change = match (old.level, new.level) {
             (old, new) if old == new => return,
             (_, Level::None) => Change::Stops,
@@ -135,11 +145,12 @@ impl Notes {
         }
         let (user, verb) = (text(event.user(UserField::Username)), text(event.get(Field::Verb)));
         // A large cluster's nodes would otherwise fill the list with one row each.
-        let user = if user.starts_with("system:node:") { ALL_NODES } else { &user };
+        let user = if node_name(&user).is_some() { ALL_NODES } else { &user };
         let amount = Amount {
-            requests: ends_request(event).into(),
-            events: 1,
-            bytes: old.volume.kept_bytes.abs_diff(new.volume.kept_bytes),
+            requests: counts_as.request.into(),
+            events: counts_as.event.into(),
+            bytes: u64::from(counts_as.event)
+                * old.volume.kept_bytes.abs_diff(new.volume.kept_bytes),
         };
         self.changes[change as usize].add([user, &verb, &group, &resource, &subresource], amount);
     }

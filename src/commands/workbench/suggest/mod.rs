@@ -22,7 +22,7 @@ use crate::json::Value;
 use crate::policy::Policy;
 use crate::query::aggregator::Aggregator;
 use crate::query::period::Period;
-use crate::query::survey::{OutputSizer, Survey, ends_request, line_bytes, text};
+use crate::query::survey::{CountsAs, OutputSizer, Survey, line_bytes, text};
 
 /// Nodes come and go, so their rules name the group. No caller can be confused with it: only
 /// names that start with `system:` are kept.
@@ -76,19 +76,24 @@ impl Suggester {
     }
 
     /// The frame's rule for `event`, if the base records it, and what it weighs.
-    fn weigh(&self, event: &Event, sizer: &mut OutputSizer) -> Option<(usize, Weight)> {
+    fn weigh(
+        &self,
+        event: &Event,
+        counts_as: CountsAs,
+        sizer: &mut OutputSizer,
+    ) -> Option<(usize, Weight)> {
         let policy = &self.frame().policy;
         let rule = policy.rule_for(event)?;
         let bytes = match &self.base {
             Some((_, base)) => sizer.kept_bytes(base, base.rule_for(event)?, event)?,
             None => line_bytes(event),
         };
-        let is_last = ends_request(event);
+        let events = u64::from(counts_as.event);
         let weight = Weight {
-            requests: is_last.into(),
-            denied: (is_last && event.response_code() == Some(403)).into(),
-            bytes,
-            kept_bytes: sizer.kept_bytes(policy, rule, event).unwrap_or(0),
+            requests: counts_as.request.into(),
+            denied: (counts_as.request && event.response_code() == Some(403)).into(),
+            bytes: events * bytes,
+            kept_bytes: events * sizer.kept_bytes(policy, rule, event).unwrap_or(0),
         };
         Some((rule, weight))
     }
@@ -101,11 +106,11 @@ impl Suggester {
 impl Survey for Suggester {
     type Notes = Notes;
 
-    fn note(&self, event: &Event, sizer: &mut OutputSizer, notes: &mut Notes) {
+    fn note(&self, event: &Event, counts_as: CountsAs, sizer: &mut OutputSizer, notes: &mut Notes) {
         notes.period.include(event.time());
-        notes.requests += u64::from(ends_request(event));
-        notes.bytes += line_bytes(event);
-        let weighed = self.weigh(event, sizer);
+        notes.requests += u64::from(counts_as.request);
+        notes.bytes += u64::from(counts_as.event) * line_bytes(event);
+        let weighed = self.weigh(event, counts_as, sizer);
         if let Some((rule, weight)) = weighed {
             notes.frame.add(rule, weight);
         }

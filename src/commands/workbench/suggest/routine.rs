@@ -6,6 +6,7 @@ use crate::commands::workbench::READ_VERBS;
 use crate::event::{Event, RefField};
 use crate::policy::{is_dns_label, is_dns_subdomain};
 use crate::query::survey::text;
+use crate::request::{ANONYMOUS, CallerKind};
 
 pub const READS: &str = "Reads";
 pub const BOOKKEEPING: &str = "Heartbeats, Events, status reports and access reviews";
@@ -24,15 +25,16 @@ pub struct Routine<'a> {
     pub namespace: String,
 }
 
-/// `system:admin` is the person who installed OpenShift or k3s. A name with a star would read as
-/// a wildcard, and U+FFFD may stand for bytes that a policy cannot spell.
+/// Whether a rule may name this user. Probes are anonymous. A name with a star would read as a
+/// wildcard, and U+FFFD may stand for bytes that a policy cannot spell.
 pub fn is_machine(name: &str) -> bool {
-    name.starts_with("system:") && name != "system:admin" && !name.contains(['*', '\u{fffd}'])
+    (CallerKind::of(name) != CallerKind::Person || name == ANONYMOUS)
+        && !name.contains(['*', '\u{fffd}'])
 }
 
 impl<'a> Routine<'a> {
     pub fn of(event: &Event<'a>, user: &str, verb: &str) -> Option<Self> {
-        let is_anonymous = user == "system:anonymous";
+        let is_anonymous = user == ANONYMOUS;
         if !event.is_resource_request() {
             let path = event.path();
             let mut urls = HEALTH_URLS.iter().chain(OTHER_URLS.iter().filter(|_| !is_anonymous));

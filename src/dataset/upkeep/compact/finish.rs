@@ -8,10 +8,12 @@ use std::io;
 
 use anyhow::{Result, bail};
 
+use crate::dataset::manifest::hash_file;
 use crate::dataset::manifest::{
-    Chain, Command, Fate, Finding, Inventory, ListedFile, Record, Root, Sha256,
+    Chain, Command, Fate, Finding, Inventory, ListedFile, Record, Sha256,
 };
 use crate::dataset::upkeep::day_editor::{DayEditor, staged_key};
+use crate::storage::Store;
 use crate::sys::failpoint;
 
 /// Finishes the compaction that this process has just recorded.
@@ -54,19 +56,19 @@ pub fn leftovers<'a>(inventory: &Inventory<'a>, chain: &'a Chain) -> Vec<&'a str
 }
 
 /// The size and hash of the object `key`, if there is one.
-fn hash_of(root: &Root, key: &str) -> Result<Option<(u64, Sha256)>> {
+fn hash_of(root: &Store, key: &str) -> Result<Option<(u64, Sha256)>> {
     match root.find(key)? {
-        Some(entry) => root.hash(&entry, &mut io::sink()),
+        Some(entry) => hash_file(root, &entry, &mut io::sink()),
         None => Ok(None),
     }
 }
 
 /// What is wrong with the object `key`, if it should hold `file`.
-fn check(root: &Root, key: &str, file: &ListedFile) -> Result<Option<Finding>> {
+fn check(root: &Store, key: &str, file: &ListedFile) -> Result<Option<Finding>> {
     Ok(Finding::unless_same(file, hash_of(root, key)?))
 }
 
-fn check_in_place(root: &Root, files: &[ListedFile]) -> Result<Vec<Finding>> {
+fn check_in_place(root: &Store, files: &[ListedFile]) -> Result<Vec<Finding>> {
     let checked = root.in_parallel(files, |file| check(root, file.path.as_str(), file))?;
     Ok(checked.into_iter().flatten().collect())
 }

@@ -23,10 +23,11 @@ use super::events::FileCopy;
 use super::{Author, Period, open, print, warn_of};
 use crate::dataset::day_of_key;
 use crate::dataset::manifest::{
-    Chain, Command, Finding, History, Inventory, ListedFile, PublicKey, Record, ReplacedFile, Root,
+    Chain, Command, Finding, History, Inventory, ListedFile, PublicKey, Record, ReplacedFile,
     SigningKey, Snapshot,
 };
 use crate::parquet::Stored;
+use crate::storage::Store;
 use crate::sys::exit::Done;
 use crate::sys::failpoint;
 use crate::sys::plural::counted;
@@ -93,7 +94,7 @@ impl Compact {
     }
 
     /// Finishes what was cut short, and plans the rest. The history is freed before any merge.
-    fn look(&self, root: &Root, only_days: Option<&BTreeSet<Date>>) -> Result<Round<'_>> {
+    fn look(&self, root: &Store, only_days: Option<&BTreeSet<Date>>) -> Result<Round<'_>> {
         let wants_day =
             |day| self.period.has_day(day) && only_days.is_none_or(|days| days.contains(&day));
         let snapshot = Snapshot::take(root, &self.trusted, wants_day, History::default())?;
@@ -166,7 +167,7 @@ impl Compact {
     /// Returns whether files were merged, or would be.
     fn carry_out(
         &self,
-        root: &Root,
+        root: &Store,
         author: Option<&Author>,
         plan: &mut Plan,
         partial: &PartialFiles,
@@ -215,7 +216,7 @@ impl Compact {
     /// Feeds `merge` the inputs that are as their records say, and returns those.
     fn read_inputs<'a>(
         &self,
-        root: &Root,
+        root: &Store,
         inputs: &'a [Input],
         merge: &mut Merge,
         findings: &mut Vec<Finding>,
@@ -261,7 +262,7 @@ impl Compact {
             "its files hold events of other days"
         );
         for file in &merged.files {
-            partial.stage(&*editor.store, &merged.path(&file.name), &file.name)?;
+            partial.stage(&editor.store, &merged.path(&file.name), &file.name)?;
         }
         let replaced = |Input { file, .. }: &&Input| ReplacedFile {
             path: file.path.clone(),
@@ -280,7 +281,7 @@ impl Compact {
 }
 
 fn unless_moved_on(
-    root: &Root,
+    root: &Store,
     day: Date,
     chain: &Chain,
     findings: Vec<Finding>,

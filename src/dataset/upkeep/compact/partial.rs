@@ -13,9 +13,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use crate::dataset::FileName;
-use crate::dataset::manifest::{Inventory, Record, Root};
-use crate::dataset::store::{STAGING, Store};
+use crate::dataset::manifest::{Inventory, Record};
 use crate::dataset::upkeep::day_editor::{DayEditor, Overtaken, STAGED_PREFIX, staged_key};
+use crate::storage::{STAGING, Store};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::exit::EXIT_FAILED;
 use crate::sys::random::random_id;
@@ -38,7 +38,7 @@ pub struct PartialFiles(Arc<Mutex<Option<Work>>>);
 struct Work {
     folder: PathBuf,
     _lock: File,
-    store: Arc<dyn Store>,
+    store: Store,
     staged: Vec<String>,
 }
 
@@ -73,7 +73,7 @@ impl PartialFiles {
     }
 
     /// Returns the folder to write the new files in.
-    pub fn create_folder(&self, store: Arc<dyn Store>) -> Result<PathBuf> {
+    pub fn create_folder(&self, store: Store) -> Result<PathBuf> {
         let parent = store.local_staging()?.unwrap_or_else(std::env::temp_dir);
         let mut work = self.work();
         // Between its creation and its lock, another run can take the folder for an abandoned one.
@@ -102,7 +102,7 @@ impl PartialFiles {
     }
 
     /// Puts a whole file where any later run can find it.
-    pub fn stage(&self, store: &dyn Store, file: &Path, name: &FileName) -> Result<()> {
+    pub fn stage(&self, store: &Store, file: &Path, name: &FileName) -> Result<()> {
         let (mut work, key) = (self.work(), staged_key(name));
         work.iter_mut().for_each(|work| work.staged.push(key.clone()));
         // The lock makes a signal wait, or the upload could arrive after its removal.
@@ -140,10 +140,7 @@ impl Drop for Work {
 /// Removes what compactions have left that were killed before their records.
 pub fn remove_abandoned(inventory: &Inventory) -> Result<()> {
     let root = inventory.root;
-    let parent = match root {
-        Root::Local(dataset) => dataset.join(STAGING),
-        Root::S3(_) => std::env::temp_dir(),
-    };
+    let parent = root.local_path().map_or_else(std::env::temp_dir, |path| path.join(STAGING));
     for folder in disk::list(&parent).unwrap_or_default() {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         if name.starts_with(FOLDER_PREFIX)
@@ -163,7 +160,7 @@ pub fn remove_abandoned(inventory: &Inventory) -> Result<()> {
             && age.is_some_and(|age| age > ABANDONED_AFTER)
             && !waiting.contains(&entry.key)
         {
-            root.store(&entry.key)?.delete(&entry.key)?;
+            root.writable(&entry.key)?.delete(&entry.key)?;
         }
     }
     Ok(())

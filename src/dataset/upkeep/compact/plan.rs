@@ -5,8 +5,9 @@ use jiff::civil::Date;
 
 use super::merge::MAX_FILE_SIZE;
 use crate::dataset::manifest::{
-    Chain, Command, Entry, Finding, Head, Inventory, Kind, ListedFile, Listing, Sha256,
+    Chain, Command, Finding, Head, Inventory, Kind, ListedFile, Listing, Sha256,
 };
+use crate::storage::Entry;
 
 const SMALL_FILE: u64 = MAX_FILE_SIZE / 2;
 

@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::Verdict;
 use crate::dataset::day_of_key;
+use crate::dataset::manifest::hash_file;
 use crate::dataset::manifest::{Command, Fate, Finding, Inventory, Kind, Listing, Sha256, Trust};
 use crate::dataset::upkeep::Period;
 use crate::parquet::span_of_both;
@@ -51,7 +52,7 @@ pub fn check(
         present.values().filter(|file| !hashes.contains_key(&file.key)).collect();
     unread
         .retain(|file| inventory.listed.contains_key(&*file.key) || file.key.ends_with(".parquet"));
-    let read = root.in_parallel(&unread, |file| match root.hash(file, &mut io::sink()) {
+    let read = root.in_parallel(&unread, |file| match hash_file(root, file, &mut io::sink()) {
         // An unlisted file is a finding whatever it holds.
         Err(_) if !inventory.listed.contains_key(&*file.key) => Ok(None),
         hashed => hashed,

@@ -21,7 +21,8 @@ use self::files::Hashes;
 use self::heads::Expected;
 use self::report::Report;
 use super::{Period, open, print};
-use crate::dataset::manifest::{Finding, History, Inventory, PublicKey, Root, Snapshot, place_of};
+use crate::dataset::manifest::{Finding, History, Inventory, PublicKey, Snapshot, place_of};
+use crate::storage::{self};
 use crate::sys::exit::Done;
 
 const LOOKS: usize = 3;
@@ -59,7 +60,7 @@ impl Verify {
     pub fn run(&self, location: &Path) -> Result<Done> {
         let expected = heads::read(&self.heads, self.save_heads.as_deref())?;
         // With heads, a dataset of which nothing is left has findings.
-        let root = if expected.is_empty() { open(location)? } else { Root::open(location)? };
+        let root = if expected.is_empty() { open(location)? } else { storage::open(location)? };
         let place = place_of(&root.describe(""));
         let (mut history, mut hashes) = (History::default(), Hashes::default());
         let (mut suspects, mut deadline) = (None::<HashSet<_>>, None);

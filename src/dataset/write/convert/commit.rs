@@ -28,7 +28,7 @@ impl Shared {
             return Ok(origin);
         }
         let applicant = Applicant { signs: self.manifest.signs(), ..Applicant::default() };
-        let dataset = applicant.admit(&*self.store)?;
+        let dataset = applicant.admit(&self.store)?;
         Ok(self
             .origin
             .get_or_init(|| Origin { dataset, place: place_of(&self.store.describe("")) }))
@@ -58,7 +58,7 @@ impl Shared {
                 return Ok(number);
             }
             let others = records.take_unconfirmed();
-            publish::others(&*self.store, &others)?;
+            publish::others(&self.store, &others)?;
             let files = Vec::from_iter(others.values().flat_map(|other| &other.files));
             ensure!(
                 !lock(&self.held)?.shares_events_with(&files)?,
@@ -77,7 +77,7 @@ impl Shared {
     ) -> Result<SignedRecord> {
         let dataset = &self.admit()?.dataset;
         if head.sequence == 0 && self.manifest.signs() {
-            mark_signed(&*self.store)?;
+            mark_signed(&self.store)?;
         }
         let commit = Commit { files, closes, ..Commit::new(Some(dataset), omissions) };
         self.manifest.record(head, commit)
@@ -151,7 +151,7 @@ impl Shared {
         self.folder.while_committing(|| {
             let number = self.append(&record)?;
             failpoint::reach("record-saved");
-            publish::own(&*self.store, number, &record)
+            publish::own(&self.store, number, &record)
         })?;
 
         committed.has_records = true;

@@ -19,11 +19,11 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::first_event::audit_id_in;
 use super::prefix::{lines, record_in};
 use crate::dataset::converted::{ConvertRecord, Format1Position, hash};
-use crate::dataset::store::Store;
 use crate::event::Field;
 use crate::input::files::Input;
 use crate::input::formats::{Found, Unwrapper};
 use crate::pipeline::Block;
+use crate::storage::Store;
 
 /// How many events before a position are looked for. A policy may have dropped most of them.
 const EVENTS_LOOKED_FOR: usize = 10_000;
@@ -39,7 +39,7 @@ pub struct Candidate {
 pub struct StoredEvents(HashMap<u64, Option<HashSet<u64>>>);
 
 impl StoredEvents {
-    fn of(&mut self, store: &dyn Store, candidate: &Candidate) -> Result<Option<&HashSet<u64>>> {
+    fn of(&mut self, store: &Store, candidate: &Candidate) -> Result<Option<&HashSet<u64>>> {
         let ids = match self.0.entry(candidate.number) {
             Entry::Occupied(ids) => ids.into_mut(),
             Entry::Vacant(place) => place.insert(read_audit_ids(store, &candidate.record)?),
@@ -48,7 +48,7 @@ impl StoredEvents {
     }
 }
 
-fn read_audit_ids(store: &dyn Store, record: &ConvertRecord) -> Result<Option<HashSet<u64>>> {
+fn read_audit_ids(store: &Store, record: &ConvertRecord) -> Result<Option<HashSet<u64>>> {
     let mut ids = HashSet::new();
     for name in &record.files {
         let Some(file) = store.read(name.as_str())? else { return Ok(None) };
@@ -76,7 +76,7 @@ pub fn resume<'a>(
     input: &Input,
     starts_with_event: bool,
     candidates: &'a [Candidate],
-    store: &dyn Store,
+    store: &Store,
     stored: &mut StoredEvents,
 ) -> Result<Option<(&'a Candidate, u64)>> {
     let mut ahead: Vec<_> = candidates.iter().collect();

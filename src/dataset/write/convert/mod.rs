@@ -31,13 +31,14 @@ use self::run_folder::RunFolder;
 use self::start::Claims;
 use super::held::HeldEvents;
 use crate::dataset::converted::{ConvertedLog, FORMAT, Prefix, Records};
+use crate::dataset::day_index;
 use crate::dataset::manifest::{
-    Command, Head, Origin, Root, SignedRecord, SigningKey, Unrecorded, Writer, refuse_if_signed,
+    Command, Head, Origin, SignedRecord, SigningKey, Unrecorded, Writer, refuse_if_signed,
 };
-use crate::dataset::store::Store;
 use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink, WrittenFile};
 use crate::input::files::Input;
 use crate::pipeline::{Pipeline, Positions, RouteConfig, Sink, Source};
+use crate::storage::Store;
 use crate::sys::failpoint;
 use crate::sys::threads::in_parallel;
 
@@ -57,7 +58,7 @@ pub struct ConversionConfig {
 pub struct Conversion(Arc<Shared>);
 
 struct Shared {
-    store: Arc<dyn Store>,
+    store: Store,
     folder: RunFolder,
     route: RouteConfig,
     /// A hash of all that decides which events are kept, and how.
@@ -120,18 +121,18 @@ fn lock<T>(mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
 impl Conversion {
     /// Finds the last record, and finishes or clears away what runs that died have left. `root`
     /// is the same dataset as `store`, for reading.
-    pub fn start(store: Arc<dyn Store>, root: Root, config: ConversionConfig) -> Result<Self> {
+    pub fn start(store: Store, root: Store, config: ConversionConfig) -> Result<Self> {
         // In this order: a run that is found dead here can add no record after they are read.
-        let dead = RunFolder::of_dead_runs(&*store)?;
+        let dead = RunFolder::of_dead_runs(&store)?;
         let mut records = Records::open(store.clone())?;
         let unconfirmed = records.take_unconfirmed();
-        publish::others(&*store, &unconfirmed)?;
+        publish::others(&store, &unconfirmed)?;
 
         if config.sign_key.is_none() {
-            refuse_if_signed(&*store)?;
+            refuse_if_signed(&store)?;
         }
 
-        let folder = RunFolder::create(&*store)?;
+        let folder = RunFolder::create(&store)?;
         let has_finished_a_run = unconfirmed.values().any(|record| record.format == FORMAT);
         if has_finished_a_run || unconfirmed.len() >= MAX_UNINDEXED_RECORDS {
             records.save_index(&folder.id())?;
@@ -210,7 +211,7 @@ impl Conversion {
         if committed.head.sequence > 0 || omissions.dropped > 0 {
             let SignedRecord { key, bytes, head } =
                 self.0.manifest_record(&committed.head, &[], &omissions, true)?;
-            store.create(key.as_str(), &bytes)?;
+            day_index::create_record(store, key.as_str(), &bytes)?;
             tracing::info!("closed the manifest at {}", head.kept(self.0.origin.get().cloned()));
         }
         failpoint::reach("manifest-closed");
@@ -219,7 +220,7 @@ impl Conversion {
         if committed.has_records || records.was_rebuilt() {
             let unconfirmed = records.take_unconfirmed();
             if !unconfirmed.is_empty() {
-                publish::others(&**store, &unconfirmed)?;
+                publish::others(&store, &unconfirmed)?;
             }
             records.save_index(&folder.id())?;
         }

@@ -8,8 +8,9 @@ use anyhow::{Result, bail};
 use super::run_folder::{self, staged_key};
 use crate::dataset::FileName;
 use crate::dataset::converted::{ConvertRecord, FORMAT, Numbered, record_key};
+use crate::dataset::day_index;
 use crate::dataset::manifest::was_removed;
-use crate::dataset::store::{STAGING, Store};
+use crate::storage::{STAGING, Store};
 use crate::sys::failpoint;
 use crate::sys::threads::in_parallel;
 use crate::untrusted::printable;
@@ -18,7 +19,7 @@ use crate::untrusted::printable;
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 /// Publishes a record that this run has just saved.
-pub fn own(store: &dyn Store, number: u64, record: &ConvertRecord) -> Result<()> {
+pub fn own(store: &Store, number: u64, record: &ConvertRecord) -> Result<()> {
     publish_manifest_record(store, record)?;
     failpoint::reach("manifest-published");
     in_parallel(&record.files, store.calls_at_once(), |name| {
@@ -31,10 +32,10 @@ pub fn own(store: &dyn Store, number: u64, record: &ConvertRecord) -> Result<()>
 
 /// Publishes what is left of other runs' records, and deletes the uploads that no record names.
 /// The records must have been read before, so that the listing here has all their staged files.
-pub fn others(store: &dyn Store, records: &Numbered) -> Result<()> {
+pub fn others(store: &Store, records: &Numbered) -> Result<()> {
     let mut listing = store.list(STAGING)?;
-    listing.retain(|(key, _)| run_folder::holds(key));
-    let staged: HashSet<&str> = listing.iter().map(|(key, _)| key.as_str()).collect();
+    listing.retain(|entry| run_folder::holds(&entry.key));
+    let staged: HashSet<&str> = listing.iter().map(|entry| entry.key.as_str()).collect();
     let runs_with_folder: HashSet<&str> =
         staged.iter().filter_map(|key| key.split('/').nth(1)).collect();
     // A run publishes one commit before it saves the next, so only its last can be unfinished.
@@ -75,28 +76,24 @@ pub fn others(store: &dyn Store, records: &Numbered) -> Result<()> {
     }
 
     if store.local_staging()?.is_none() {
-        for (key, written) in &listing {
-            if written.elapsed().is_ok_and(|age| age > ABANDONED_AFTER) {
-                store.discard(key)?;
+        for entry in &listing {
+            let age = store.modified(entry).and_then(|written| written.elapsed().ok());
+            if age.is_some_and(|age| age > ABANDONED_AFTER) {
+                store.discard(&entry.key)?;
             }
         }
     }
     Ok(())
 }
 
-fn publish_manifest_record(store: &dyn Store, record: &ConvertRecord) -> Result<()> {
+fn publish_manifest_record(store: &Store, record: &ConvertRecord) -> Result<()> {
     if let Some(manifest) = &record.manifest {
-        store.create(manifest.key.as_str(), manifest.text.as_bytes())?;
+        day_index::create_record(store, manifest.key.as_str(), manifest.text.as_bytes())?;
     }
     Ok(())
 }
 
-fn publish_file(
-    store: &dyn Store,
-    number: u64,
-    record: &ConvertRecord,
-    name: &FileName,
-) -> Result<()> {
+fn publish_file(store: &Store, number: u64, record: &ConvertRecord, name: &FileName) -> Result<()> {
     let staged = staged_key(&record.run, name);
     let Err(error) = store.rename(&staged, name.as_str()) else { return Ok(()) };
     if store.exists(&staged)? || store.exists(name.as_str())? {

@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::{Result, bail};
 
 use crate::dataset::FileName;
-use crate::dataset::store::{STAGING, Store};
+use crate::storage::{STAGING, Store};
 use crate::sys::disk;
 use crate::sys::disk::FileMode;
 use crate::sys::random::random_id;
@@ -41,7 +41,7 @@ impl RunFolder {
         still_there.then(|| Self { path, in_dataset, committing: Mutex::new(false), _lock: lock })
     }
 
-    pub fn create(store: &dyn Store) -> Result<Self> {
+    pub fn create(store: &Store) -> Result<Self> {
         let staging = store.local_staging()?;
         let parent = staging.clone().unwrap_or_else(std::env::temp_dir);
         // Between its creation and its lock, another run can take the folder for a dead one's.
@@ -56,7 +56,7 @@ impl RunFolder {
     }
 
     /// Each is locked, and marked as holding committed files until [`Self::remove`] is called.
-    pub fn of_dead_runs(store: &dyn Store) -> Result<Vec<Self>> {
+    pub fn of_dead_runs(store: &Store) -> Result<Vec<Self>> {
         let Some(staging) = store.local_staging()? else { return Ok(Vec::new()) };
         let is_a_runs = |path: &PathBuf| {
             path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))

@@ -186,7 +186,7 @@ impl Opening<'_> {
 
         let stored = &mut *lock(&run.format_1_events)?;
         let found =
-            format_1::resume(self.input, starts_with_event, &candidates, &*run.store, stored)?;
+            format_1::resume(self.input, starts_with_event, &candidates, &run.store, stored)?;
         if let Some((candidate, records)) = found {
             self.check_settings(run, &candidate.position.settings, &candidate.position.name)?;
             plan.converted = plan.converted.max(records.saturating_sub(self.preamble));

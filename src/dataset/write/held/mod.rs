@@ -21,9 +21,9 @@ use self::added::{AddedEvents, Chunk};
 use self::stored::{Group, StoredFiles};
 use self::table::{Entry, Table};
 use crate::dataset::FileName;
-use crate::dataset::manifest::Root;
 use crate::event::time::{self, MICROS_PER_DAY};
 use crate::parquet::{Fingerprint, span_of_both};
+use crate::storage::Store;
 
 /// Of the events with one audit ID and the same times, this many are tried as the redacted twin of
 /// another. Only made-up events come near it, and an event without a twin is added.
@@ -82,7 +82,7 @@ fn overlap(one: Span, other: Span) -> bool {
 
 impl HeldEvents {
     /// Temporary files go to `folder`.
-    pub fn open(root: Root, folder: &Path) -> Result<Self> {
+    pub fn open(root: Store, folder: &Path) -> Result<Self> {
         Ok(Self {
             stored: StoredFiles::open(root)?,
             added: AddedEvents::new(folder),

@@ -6,15 +6,15 @@ use anyhow::{Context, Result};
 use jiff::civil::Date;
 
 use super::Span;
-use crate::dataset::manifest::Root;
+use crate::dataset::day_index::name_hash;
 use crate::dataset::missing::indexed_files;
-use crate::dataset::store::day_index::name_hash;
 use crate::dataset::{FileName, UNDATED, day_of_key, span_of_day};
 use crate::event::Event;
 use crate::input::files::{Input, day_files};
 use crate::parquet::{Fingerprint, ParquetFile, RowEncoder, StorageError, Unreadable};
 use crate::pipeline::{BodyUse, Encoder, Kept, StoredRows};
 use crate::select::Selectors;
+use crate::storage::Store;
 use crate::untrusted::printable;
 
 /// A row group, by the number of its file and its own.
@@ -25,7 +25,7 @@ pub struct Group {
 }
 
 pub struct StoredFiles {
-    root: Root,
+    root: Store,
     /// The days that have a folder.
     days: BTreeSet<Date>,
     /// The days in which this run has met an event. Each is listed before this run adds a file to it.
@@ -38,7 +38,7 @@ pub struct StoredFiles {
 }
 
 impl StoredFiles {
-    pub fn open(root: Root) -> Result<Self> {
+    pub fn open(root: Store) -> Result<Self> {
         let days = root.list_level("")?.1.iter().filter_map(|folder| day_of_key(folder)).collect();
         Ok(Self {
             root,

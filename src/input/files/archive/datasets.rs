@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use super::{Member, Open};
-use crate::dataset::store::{STAGING, day_index};
+use crate::dataset::day_index;
 use crate::dataset::{day_of_key, manifest};
 use crate::input::Reader;
 use crate::input::files::datasets::{Listing, Manifests};
@@ -20,6 +20,7 @@ use crate::input::files::ranges::{RangeReader, StoredFile};
 use crate::input::files::{Input, Location};
 use crate::parquet::Stored;
 use crate::select::Selectors;
+use crate::storage::STAGING;
 
 pub struct ArchivedDatasets {
     archive: Arc<str>,

@@ -1,7 +1,6 @@
 //! A dotted path into an event, as in `requestObject.spec.volumes.hostPath.path`.
 
-use super::{Event, Field, Keys};
-use crate::json::{Kind, Value};
+use crate::json::Value;
 
 /// A key with dots stands in brackets: `annotations[authorization.k8s.io/decision]`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -35,28 +34,6 @@ impl DottedPath {
                 Some(_) => return Err("expected a dot after ]".to_owned()),
             };
         }
-    }
-
-    /// The values at the path, in order. It goes through each list on its way, but a list at its
-    /// end is one value.
-    pub fn values<'a>(&self, event: &Event<'a>) -> Vec<Value<'a>> {
-        let first = &self.keys[0];
-        let top = match Field::from_name(first.as_bytes()) {
-            Some(field) => event.get(field),
-            None => member(event.root(), first),
-        };
-        let mut values = Vec::from_iter(top);
-        for key in &self.keys[1..] {
-            let mut inner = Vec::new();
-            for value in values {
-                match value.kind() {
-                    Kind::Array => inner.extend(value.items().filter_map(|item| member(item, key))),
-                    _ => inner.extend(member(value, key)),
-                }
-            }
-            values = inner;
-        }
-        values
     }
 }
 

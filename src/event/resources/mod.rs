@@ -1,6 +1,9 @@
 //! The built-in resources of Kubernetes, under every name that kubectl takes for them.
 
+mod sensitive;
+
 use Scope::{Cluster, Namespaced};
+pub use sensitive::Sensitivity;
 
 /// A built-in resource in one API group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,6 +21,11 @@ impl Resource {
     /// Every built-in resource has its Kind in lower case as its singular.
     pub fn singular(&self) -> String {
         self.kind.to_ascii_lowercase()
+    }
+
+    /// Whether well-known custom resources, such as Kueue's and Volcano's, had this name first.
+    pub fn has_shared_name(&self) -> bool {
+        matches!(self.plural, "workloads" | "podgroups")
     }
 
     fn is_called(&self, name: &str) -> bool {
@@ -84,7 +92,8 @@ enum Scope {
 /// The plural, the Kind, the short names and the scope.
 type Row = (&'static str, &'static str, &'static [&'static str], Scope);
 
-/// `tests/real/test_resources.py` compares this with what kube-apiserver says of itself.
+/// `tests/real/test_resources.py` compares this with what kube-apiserver says of itself. The kinds
+/// that are newer than that server are from the discovery documents in Kubernetes' source.
 #[rustfmt::skip]
 const GROUPS: &[(&str, &[Row])] = &[
     ("", &[
@@ -149,6 +158,9 @@ const GROUPS: &[(&str, &[Row])] = &[
         ("clustertrustbundles", "ClusterTrustBundle", &[], Cluster),
         ("podcertificaterequests", "PodCertificateRequest", &[], Namespaced),
     ]),
+    ("checkpoint.k8s.io", &[
+        ("podcheckpoints", "PodCheckpoint", &[], Namespaced),
+    ]),
     ("coordination.k8s.io", &[
         ("leasecandidates", "LeaseCandidate", &[], Namespaced),
         ("leases", "Lease", &[], Namespaced),
@@ -165,6 +177,10 @@ const GROUPS: &[(&str, &[Row])] = &[
     ]),
     ("internal.apiserver.k8s.io", &[
         ("storageversions", "StorageVersion", &[], Cluster),
+    ]),
+    ("lifecycle.k8s.io", &[
+        ("evictionrequests", "EvictionRequest", &[], Namespaced),
+        ("evictions", "Eviction", &[], Namespaced),
     ]),
     ("networking.k8s.io", &[
         ("ingressclasses", "IngressClass", &[], Cluster),
@@ -191,10 +207,14 @@ const GROUPS: &[(&str, &[Row])] = &[
         ("devicetaintrules", "DeviceTaintRule", &[], Cluster),
         ("resourceclaims", "ResourceClaim", &[], Namespaced),
         ("resourceclaimtemplates", "ResourceClaimTemplate", &[], Namespaced),
+        ("resourcepoolstatusrequests", "ResourcePoolStatusRequest", &[], Cluster),
         ("resourceslices", "ResourceSlice", &[], Cluster),
     ]),
     ("scheduling.k8s.io", &[
+        ("compositepodgroups", "CompositePodGroup", &[], Namespaced),
+        ("podgroups", "PodGroup", &[], Namespaced),
         ("priorityclasses", "PriorityClass", &["pc"], Cluster),
+        ("workloads", "Workload", &[], Namespaced),
     ]),
     ("storage.k8s.io", &[
         ("csidrivers", "CSIDriver", &[], Cluster),

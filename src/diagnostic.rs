@@ -1,6 +1,7 @@
-//! What is wrong with a policy: the line, the cause and the fix.
+//! What is wrong in a file that a user wrote, be it a policy, a rule or a configuration.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -9,9 +10,9 @@ use crate::untrusted::printable;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
-    /// kube-apiserver would not start.
+    /// The file cannot be used.
     Error,
-    /// The policy loads, but does not do what it seems to say.
+    /// The file loads, but does not do what it seems to say.
     Warning,
     Note,
 }
@@ -45,11 +46,14 @@ pub enum Code {
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Diagnostic {
+    /// Is `None` while the text has no name, as in [`crate::Policy::parse`].
+    pub file: Option<Arc<str>>,
     pub severity: Severity,
-    /// Counted from 1.
+    /// Counted from 1. It is 0 for the file as a whole.
     pub line: usize,
     pub code: Code,
     pub cause: String,
+    /// Is empty if `cause` says it all.
     pub fix: String,
 }
 
@@ -60,7 +64,14 @@ impl Diagnostic {
         cause: impl Into<String>,
         fix: impl Into<String>,
     ) -> Self {
-        Self { severity: Severity::Error, line, code, cause: cause.into(), fix: fix.into() }
+        Self {
+            file: None,
+            severity: Severity::Error,
+            line,
+            code,
+            cause: cause.into(),
+            fix: fix.into(),
+        }
     }
 
     pub fn warning(
@@ -76,41 +87,45 @@ impl Diagnostic {
         Self { severity: Severity::Note, ..Self::error(code, line, cause, fix) }
     }
 
-    /// One line that is safe for a terminal: `policy.yaml:12: cause; fix`.
-    pub fn located(&self, file: Option<&str>) -> String {
-        let Self { line, cause, fix, .. } = self;
-        let place = file.map_or_else(|| format!("line {line}"), |file| format!("{file}:{line}"));
-        printable(&format!("{place}: {cause}; {fix}")).into_owned()
+    pub fn in_file(self, file: &str) -> Self {
+        Self { file: Some(file.into()), ..self }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    /// The cause, followed by the fix.
+    pub fn explanation(&self) -> String {
+        if self.fix.is_empty() {
+            self.cause.clone()
+        } else {
+            format!("{}; {}", self.cause, self.fix)
+        }
+    }
+
+    fn place(&self) -> String {
+        match (&self.file, self.line) {
+            (Some(file), 0) => file.to_string(),
+            (Some(file), line) => format!("{file}:{line}"),
+            (None, line) => format!("line {line}"),
+        }
+    }
+
+    /// One line that is safe for a terminal, for a message that gives the severity itself:
+    /// `policy.yaml:12: cause; fix`.
+    pub fn located(&self) -> String {
+        printable(&format!("{}: {}", self.place(), self.explanation())).into_owned()
     }
 }
 
-/// Why kube-apiserver would refuse a policy. It displays every error, each with its line.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct PolicyError {
-    file: Option<String>,
-    /// The errors, then the warnings, which often explain them.
-    pub(crate) diagnostics: Vec<Diagnostic>,
-}
-
-impl PolicyError {
-    pub(super) fn new(diagnostics: Vec<Diagnostic>) -> Self {
-        Self { file: None, diagnostics }
-    }
-
-    pub(crate) fn in_file(self, file: &str) -> Self {
-        Self { file: Some(file.to_owned()), ..self }
-    }
-}
-
-impl fmt::Display for PolicyError {
+/// Shows the place, the severity and the cause as compilers do, so that editors can jump there.
+impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("kube-apiserver would refuse this policy")?;
-        let file = self.file.as_deref();
-        self.diagnostics.iter().try_for_each(|each| write!(f, "\n{}", each.located(file)))
+        let severity = ["error", "warning", "note"][self.severity as usize];
+        f.write_str(&printable(&format!("{}: {severity}: {}", self.place(), self.explanation())))
     }
 }
-
-impl std::error::Error for PolicyError {}
 
 /// The known word that `word` is most likely a slip for.
 pub fn closest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {

@@ -5,8 +5,8 @@
 //! _by_day/complete
 //! ```
 //!
-//! Each entry is an empty object, so one listing gives all of a day. A store creates a record's
-//! entries before it publishes that record, whoever the writer is. An entry only points at a record
+//! Each entry is an empty object, so one listing gives all of a day. Every writer publishes its records
+//! through this module, which creates their entries first. An entry only points at a record
 //! and proves nothing. `complete` says that the records from before there was an index have their
 //! entries too.
 
@@ -17,8 +17,8 @@ use anyhow::{Context, Result};
 use jiff::civil::Date;
 use serde::Deserialize;
 
-use super::Store;
 use crate::dataset::name::FileName;
+use crate::storage::Store;
 
 pub const FOLDER: &str = "_by_day";
 pub const COMPLETE: &str = "_by_day/complete";
@@ -40,7 +40,7 @@ pub struct DayEntry {
     pub record: String,
 }
 
-/// The keys of a record that the index needs. The manifest's own types are built on the stores.
+/// The keys of a record that the index needs.
 #[derive(Deserialize)]
 struct RecordSummary {
     command: String,
@@ -106,8 +106,13 @@ fn is_record(key: &str) -> bool {
     key.starts_with(MANIFEST) && key.ends_with(".jsonl")
 }
 
-/// A store calls this before it makes the object `key` of `bytes`.
-pub(super) fn before_creating(store: &dyn Store, key: &str, bytes: &[u8]) -> Result<()> {
+/// Like [`crate::storage::Storage::create`], for a record of the manifest.
+pub fn create_record(store: &Store, key: &str, bytes: &[u8]) -> Result<Vec<u8>> {
+    add_entries(store, key, bytes)?;
+    store.create(key, bytes)
+}
+
+fn add_entries(store: &Store, key: &str, bytes: &[u8]) -> Result<()> {
     let Some(record) = is_record(key).then(|| RecordSummary::parse(bytes)).flatten() else {
         return Ok(());
     };
@@ -120,22 +125,21 @@ pub(super) fn before_creating(store: &dyn Store, key: &str, bytes: &[u8]) -> Res
     store.create_empty(&Vec::from_iter(record.entries(key).into_iter().map(|(_, entry)| entry)))
 }
 
-/// A store calls this before it makes the object `key` of a local file.
-pub(super) fn before_moving_in(store: &dyn Store, file: &Path, key: &str) -> Result<()> {
-    if !is_record(key) {
-        return Ok(());
+/// Like [`crate::storage::Storage::move_in`], for a file that may be a record of the manifest.
+pub fn move_in(store: &Store, file: &Path, key: &str) -> Result<()> {
+    if is_record(key) {
+        // Without the file, an earlier try has got further than this.
+        add_entries(store, key, &crate::sys::disk::read(file)?.unwrap_or_default())?;
     }
-    // Without the file, an earlier try has got further than this.
-    let bytes = crate::sys::disk::read(file)?.unwrap_or_default();
-    before_creating(store, key, &bytes)
+    store.move_in(file, key)
 }
 
 /// Completes the index of a dataset that was begun without one.
-fn add_earlier_records(store: &dyn Store, command: &str) -> Result<()> {
+fn add_earlier_records(store: &Store, command: &str) -> Result<()> {
     if store.exists(COMPLETE)? {
         return Ok(());
     }
-    let mut keys: Vec<String> = store.list(MANIFEST)?.into_iter().map(|(key, _)| key).collect();
+    let mut keys = store.keys(MANIFEST)?;
     keys.retain(|key| is_record(key));
     if ["tail", "serve"].contains(&command) && keys.len() > MAX_RECORDS_FOR_LIVE_WRITER {
         return Ok(());

@@ -1,0 +1,195 @@
+//! The table of the fields that have names of their own. `docs/fields.md` lists the same, and a test
+//! compares the two.
+
+use std::hash::{Hash, Hasher};
+use std::io::Write;
+
+use Read::{Cluster, Json, Texts, Written};
+use ValueType::{List, Number, Text, Time};
+
+use super::derived;
+use crate::event::{Event, Field, RefField, UserField, time};
+use crate::json::Value;
+use crate::request::{self, Outcome, object};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ValueType {
+    Text,
+    /// Values compare as numbers, and with nothing else.
+    Number,
+    /// An RFC 3339 time or the start of one, so that the order of the texts is that of the times.
+    Time,
+    /// Any number of texts.
+    List,
+}
+
+/// How a field is read from an event. An empty text counts as a missing value.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Read {
+    /// Finds the value, or the list of values, in the event.
+    Json(for<'a> fn(&Event<'a>) -> Option<Value<'a>>),
+    /// Appends the value to a buffer.
+    Written(fn(&Event, &mut Vec<u8>)),
+    Texts(fn(&Event) -> Vec<String>),
+    /// The name of the cluster travels beside the event.
+    Cluster,
+}
+
+#[derive(Debug)]
+pub struct FieldDefinition {
+    pub name: &'static str,
+    pub value_type: ValueType,
+    /// Is Markdown, as the manual has it.
+    pub help: &'static str,
+    /// The member of the event without which the field is missing, if that is not always there.
+    pub(super) within: Option<Field>,
+    pub(super) read: Read,
+}
+
+const fn field(
+    name: &'static str,
+    value_type: ValueType,
+    help: &'static str,
+    read: Read,
+) -> FieldDefinition {
+    FieldDefinition { name, value_type, help, within: None, read }
+}
+
+#[rustfmt::skip]
+pub static FIELDS: [FieldDefinition; 29] = [
+    field("time", Time, "The stage time, in UTC",
+        Written(|event, out| event.time().into_iter().for_each(|micros| time::write(out, micros)))),
+    field("minute", Time, "The minute in which the request came in, as in `2026-03-01T12:30Z`",
+        Written(|event, out| write_period(event, out, "2026-03-01T12:30".len(), "Z"))),
+    field("hour", Time, "The hour in which the request came in, as in `2026-03-01T12:00Z`",
+        Written(|event, out| write_period(event, out, "2026-03-01T12".len(), ":00Z"))),
+    field("day", Time, "The day on which the request came in, as in `2026-03-01`",
+        Written(|event, out| write_period(event, out, "2026-03-01".len(), ""))),
+    field("user", Text, "The caller's name",
+        Json(|event| event.user(UserField::Username))),
+    field("groups", List, "The caller's groups",
+        Json(|event| event.user(UserField::Groups))),
+    field("impersonated", Text, "The name of the user that the caller impersonated",
+        Json(request::impersonated_name)).within(Field::ImpersonatedUser),
+    field("credential", Text, "The ID of the token or certificate that the caller used",
+        Json(|event| event.user(UserField::Extra)?.get(request::USED_CREDENTIAL))),
+    field("ip", Text, "The last of `sourceIPs`, which is the one that a client cannot choose",
+        Json(request::peer_address)),
+    field("agent", Text, "The `userAgent`",
+        Json(|event| event.get(Field::UserAgent))),
+    field("verb", Text, "As in `get` or `deletecollection`",
+        Json(|event| event.get(Field::Verb))),
+    field("resource", Text, "As in `pods/exec` or `deployments.apps`",
+        Written(object::write_resource)),
+    field("namespace", Text, "The namespace in which the server authorised the request",
+        Written(|event, out| out.extend_from_slice(&object::namespace(event)))),
+    field("name", Text, "The object's name",
+        Json(|event| event.object_ref(RefField::Name))),
+    field("object", Text, "As in `deployments.apps shop/web`, or the path of a non-resource request",
+        Written(object::write_object)),
+    field("uri", Text, "The `requestURI`",
+        Json(|event| event.get(Field::RequestUri))),
+    field("code", Number, "The status code of the answer",
+        Written(|event, out| write_shown(event.response_code(), out))).within(Field::ResponseStatus),
+    field("duration", Number, "The seconds from the time when the request came in to this stage",
+        Written(|event, out| write_shown(request::duration_micros(event).map(as_seconds), out))),
+    field("stage", Text, "As in `ResponseComplete`",
+        Json(|event| event.get(Field::Stage))),
+    field("audit-id", Text, "The `auditID`",
+        Json(|event| event.get(Field::AuditId))),
+    field("cluster", Text, "The `--cluster` that a dataset was written with",
+        Cluster),
+    field("k8s.caller", Text, "As in `alice`, or `alice as bob`",
+        Written(|event, out| write_shown(derived::caller(event), out))),
+    field("k8s.resource", Text, "As in `pods/exec`, without the API group, or the path of a non-resource request",
+        Written(|event, out| write_shown(Some(derived::resource(event)), out))),
+    field("k8s.kind", Text, "As in `Pod`. A custom resource goes by its plural.",
+        Written(|event, out| write_shown(derived::kind(event), out))),
+    field("k8s.name", Text, "As in `shop/web`, or `web` for a cluster-wide object. It has a generated name too.",
+        Written(|event, out| write_shown(derived::name(event), out))),
+    field("k8s.outcome", Text, "`succeeded`, `refused`, `failed`, `dry-run` or `unknown`",
+        Written(|event, out| out.extend_from_slice(Outcome::of(event).name().as_bytes()))),
+    field("k8s.command", Text, "An exec's command, as it would be typed",
+        Written(|event, out| write_shown(event.exec_command(), out))),
+    field("k8s.subjects", List, "The subjects of a binding, with a service account as `namespace:name`",
+        Texts(derived::subjects)).within(Field::RequestObject),
+    field("k8s.lifetime", Text, "How long a token was asked to last, as in `365 days`",
+        Written(|event, out| write_shown(derived::lifetime(event), out))).within(Field::RequestObject),
+];
+
+pub fn find(name: &str) -> Option<&'static FieldDefinition> {
+    FIELDS.iter().find(|field| field.name == name)
+}
+
+impl FieldDefinition {
+    const fn within(self, member: Field) -> Self {
+        Self { within: Some(member), ..self }
+    }
+}
+
+/// Definitions are told apart by their names, since functions cannot be compared.
+impl PartialEq for FieldDefinition {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for FieldDefinition {}
+
+impl Hash for FieldDefinition {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+/// Appends the first `length` bytes of the time at which the request came in, and then `end`.
+fn write_period(event: &Event, out: &mut Vec<u8>, length: usize, end: &str) {
+    if let Some(micros) = event.micros(Field::RequestReceivedTimestamp).or_else(|| event.time()) {
+        let start = out.len();
+        time::write(out, micros);
+        out.truncate(start + length);
+        out.extend_from_slice(end.as_bytes());
+    }
+}
+
+fn write_shown(value: Option<impl std::fmt::Display>, out: &mut Vec<u8>) {
+    if let Some(value) = value {
+        write!(out, "{value}").expect("writing to memory cannot fail");
+    }
+}
+
+fn as_seconds(micros: i64) -> String {
+    let (sign, size) = (if micros < 0 { "-" } else { "" }, micros.unsigned_abs());
+    format!("{sign}{}.{:06}", size / 1_000_000, size % 1_000_000)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::falco_field_names;
+    use super::FIELDS;
+
+    #[test]
+    fn the_manual_lists_exactly_the_fields_that_there_are() {
+        let manual = include_str!("../../docs/fields.md");
+        let section = |title| manual.split("\n## ").find(|it| it.starts_with(title)).unwrap();
+        let listed = section("Named fields").lines().filter(|line| line.starts_with("| `"));
+        let row = |field: &super::FieldDefinition| {
+            let value_type = format!("{:?}", field.value_type).to_lowercase();
+            format!("| `{}` | {value_type} | {} |", field.name, field.help)
+        };
+        assert_eq!(Vec::from_iter(listed), Vec::from_iter(FIELDS.iter().map(row)));
+
+        let mut listed = Vec::new();
+        let rows = section("Falco's fields").lines().take_while(|line| !line.starts_with("###"));
+        for row in rows.filter(|line| line.starts_with("| `")) {
+            let mut names = row.split('`').skip(1).step_by(2);
+            let start = names.next().unwrap();
+            let kinds = ["containers", "initContainers", "ephemeralContainers"];
+            for name in names.map(|name| name.split('[').next().unwrap()) {
+                listed.extend(kinds.map(|kind| start.replace("KIND", kind) + name));
+            }
+        }
+        let sorted = |names: &[String]| std::collections::BTreeSet::from_iter(names.to_vec());
+        assert_eq!(sorted(&listed), sorted(falco_field_names()));
+    }
+}

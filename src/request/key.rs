@@ -1,0 +1,111 @@
+//! Which events belong to one request, and how far each says that the request has got.
+
+use std::borrow::Cow;
+use std::hash::BuildHasher;
+
+use foldhash::quality::RandomState;
+
+use crate::event::{Event, Field, RefField, Stage, UserField};
+use crate::json::Value;
+use crate::sys::hash::key_of;
+
+/// What all stages of a request have in common. The audit ID alone is not enough: a client can
+/// choose that, but not the microsecond at which the server receives the request.
+#[derive(Hash)]
+pub struct RequestKey<'a> {
+    id: Cow<'a, [u8]>,
+    received: Option<i64>,
+    user: Cow<'a, [u8]>,
+    verb: Cow<'a, [u8]>,
+}
+
+impl<'a> RequestKey<'a> {
+    #[inline]
+    pub fn of(event: &Event<'a>) -> Self {
+        Self::received_at(event, event.micros(Field::RequestReceivedTimestamp))
+    }
+
+    /// Like [`Self::of`], for a caller that has parsed the event's receive time already.
+    #[inline]
+    pub fn received_at(event: &Event<'a>, received: Option<i64>) -> Self {
+        let id = event.text(Field::AuditId).filter(|id| !id.is_empty());
+        Self {
+            // Nothing ties an event without an ID to another, so it is a request of its own.
+            id: id.unwrap_or(Cow::Borrowed(event.as_bytes())),
+            received,
+            user: event.user(UserField::Username).and_then(Value::as_bytes).unwrap_or_default(),
+            verb: event.text(Field::Verb).unwrap_or_default(),
+        }
+    }
+
+    /// The key of `event` as a number that is the same in every run. It is for code that drops a
+    /// repeated stage, so it covers the URI too: in an export with coarse times, a client could
+    /// otherwise hide one request behind another. Alert IDs and saved windows are made of it.
+    pub fn digest(event: &Event) -> u128 {
+        let RequestKey { id, received, user, verb } = RequestKey::of(event);
+        let uri = event.text(Field::RequestUri).unwrap_or_default();
+        let received = received.unwrap_or_default().to_string().into_bytes().into();
+        key_of([id, verb, uri, user, received].map(|it| String::from_utf8_lossy(&it).into_owned()))
+    }
+}
+
+/// How far a request has got.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    Received,
+    Started,
+    /// The stage is ResponseComplete, Panic, or one that we do not know.
+    Ended,
+}
+
+impl Phase {
+    #[inline]
+    pub fn of(event: &Event) -> Self {
+        match event.stage() {
+            Some(Stage::RequestReceived) => Self::Received,
+            Some(Stage::ResponseStarted) => Self::Started,
+            _ => Self::Ended,
+        }
+    }
+}
+
+/// All that is needed of an event to pair it with the other stages of its request.
+#[derive(Debug, Clone, Copy)]
+pub struct RequestStage {
+    /// A hash of the [`RequestKey`].
+    pub request: u64,
+    pub phase: Phase,
+    pub is_long_running: bool,
+}
+
+impl RequestStage {
+    /// `hasher` is random, so that no client can make its request pass for another one.
+    #[inline]
+    pub fn of(event: &Event, key: &RequestKey, hasher: &RandomState) -> Self {
+        Self {
+            request: hasher.hash_one(key),
+            phase: Phase::of(event),
+            is_long_running: is_long_running(event),
+        }
+    }
+}
+
+/// Whether kube-apiserver lets the request last as long as the client likes. Only such a request
+/// has both a ResponseStarted stage and a later one.
+#[inline]
+pub fn is_long_running(event: &Event) -> bool {
+    let is_stream =
+        |name: &[u8]| matches!(name, b"attach" | b"exec" | b"proxy" | b"log" | b"portforward");
+    let subresource = event.object_ref(RefField::Subresource).and_then(|name| name.as_bytes());
+    event.get(Field::Verb).is_some_and(|verb| verb.is("watch") || verb.is("proxy"))
+        || subresource.is_some_and(|name| is_stream(&name))
+        || !event.is_resource_request() && event.path().starts_with(b"/debug/pprof/")
+}
+
+/// How long the request had taken by this event. At its first stage it has no duration yet.
+pub fn duration_micros(event: &Event) -> Option<i64> {
+    if event.stage() == Some(Stage::RequestReceived) {
+        return None;
+    }
+    Some(event.micros(Field::StageTimestamp)? - event.micros(Field::RequestReceivedTimestamp)?)
+}

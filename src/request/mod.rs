@@ -1,0 +1,15 @@
+//! The one model of a request, which every command shares: which events belong to it, who made it,
+//! which object it is about, and what came of it.
+
+mod caller;
+mod credential;
+mod key;
+pub mod object;
+mod outcome;
+
+pub use caller::{
+    ANONYMOUS, CallerKind, impersonated_name, node_name, peer_address, service_account,
+};
+pub use credential::{ISSUED_CREDENTIAL, USED_CREDENTIAL, credential_issued, credentials_used};
+pub use key::{Phase, RequestKey, RequestStage, duration_micros, is_long_running};
+pub use outcome::Outcome;

@@ -1,0 +1,54 @@
+//! What came of a request, as far as one of its events says.
+
+use crate::event::{DryRun, Event, Field, Stage};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Outcome {
+    /// The event has no answer, or one that leaves open whether anything was stored.
+    Unknown,
+    /// The answer is 401 or 403.
+    Refused,
+    Failed,
+    DryRun,
+    Succeeded,
+}
+
+impl Outcome {
+    pub fn of(event: &Event) -> Self {
+        let code = event.response_code().filter(|_| event.stage() != Some(Stage::RequestReceived));
+        match (code, event.dry_run()) {
+            (Some(401 | 403), _) => Self::Refused,
+            (Some(400..), DryRun::Yes) => Self::Failed,
+            (Some(code @ 400..), _) if !may_have_been_stored(event, code) => Self::Failed,
+            (_, DryRun::Yes) => Self::DryRun,
+            (Some(..400), DryRun::No) => Self::Succeeded,
+            _ => Self::Unknown,
+        }
+    }
+
+    /// Whether the server's answer is an error, after which nothing can have changed.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Refused | Self::Failed)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Succeeded => "succeeded",
+            Self::Refused => "refused",
+            Self::Failed => "failed",
+            Self::DryRun => "dry-run",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// A server that gives up waiting does not know whether etcd has taken the write.
+fn may_have_been_stored(event: &Event, code: i64) -> bool {
+    const SIGNS: [&str; 6] = ["timeout", "timed out", "deadline", "cancel", "etcd", "rpc error"];
+    let gave_up = || {
+        let message = event.get(Field::ResponseStatus).and_then(|it| it.get("message")?.as_str());
+        let message = message.unwrap_or_default().to_ascii_lowercase();
+        SIGNS.iter().any(|sign| message.contains(sign)) && !message.contains("webhook")
+    };
+    code == 504 || event.stage() == Some(Stage::Panic) || code >= 500 && gave_up()
+}
