@@ -57,6 +57,9 @@ impl Filter {
             last: self.last,
         };
         let Some((receiver, retry_for)) = self.output.receiver(Payload::Events)? else {
+            if self.format.is_arrow()? {
+                return filter::to_arrow(&self.inputs, &processing, arrangement);
+            }
             return filter::to_stdout(&self.inputs, &processing, arrangement, self.format.style()?);
         };
         self.format.refuse_columns()?;

@@ -48,6 +48,8 @@ pub enum Format {
     Csv,
     /// A document for each event
     Yaml,
+    /// An Arrow IPC stream with the columns of a dataset, for `filter`
+    Arrow,
     /// Falco's JSON, for the alerts of --detect
     Falco,
 }
@@ -65,8 +67,19 @@ impl FormatArgs {
             (Format::Text, _) => Style::Text,
             (Format::Auto | Format::Json, _) => Style::Json,
             (Format::Yaml, _) => Style::Yaml,
+            (Format::Arrow, _) => bail!("--format arrow is for `filter`, whose output has an end"),
             (Format::Falco, _) => bail!("--format falco is for alerts; see `detect` and --detect"),
         })
+    }
+
+    pub fn is_arrow(&self) -> Result<bool> {
+        let is_arrow = matches!(self.format, Format::Arrow);
+        ensure!(!is_arrow || self.columns.is_empty(), "--columns needs --format csv");
+        ensure!(
+            !is_arrow || !std::io::stdout().is_terminal(),
+            "--format arrow is binary; pipe it into a program, or redirect it to a file"
+        );
+        Ok(is_arrow)
     }
 
     pub fn for_alerts(&self) -> Result<AlertFormat> {
@@ -77,6 +90,7 @@ impl FormatArgs {
     /// For an output that gets whole events, where nobody must think that columns were left out.
     pub fn refuse_columns(&self) -> Result<()> {
         ensure!(self.columns.is_empty(), "--columns applies only to stdout");
+        ensure!(!matches!(self.format, Format::Arrow), "--format arrow applies only to stdout");
         Ok(())
     }
 }
@@ -89,7 +103,9 @@ pub fn alerts(format: Format) -> Result<AlertFormat> {
         Format::Text => AlertFormat::Text,
         Format::Auto | Format::Json => AlertFormat::Json,
         Format::Falco => AlertFormat::Falco,
-        Format::Csv | Format::Yaml => bail!("the --format of alerts is json, text or falco"),
+        Format::Csv | Format::Yaml | Format::Arrow => {
+            bail!("the --format of alerts is json, text or falco")
+        }
     })
 }
 

@@ -1,6 +1,7 @@
 //! Where kept events go, other than a dataset: stdout, or a receiver over HTTP.
 
 pub mod alerts;
+mod arrow;
 mod checkpoints;
 mod csv;
 mod health;
@@ -12,6 +13,7 @@ mod style;
 mod terminal;
 mod text;
 
+pub use arrow::ArrowStdout;
 pub use csv::write_csv_row;
 pub use health::OutputHealth;
 pub use live::{Fatal, LiveOutput, PolicyChanged};

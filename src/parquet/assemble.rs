@@ -65,7 +65,7 @@ fn prefix(key: &str) -> Prefix {
 /// first one of an object or a list is then overwritten with the opening bracket.
 pub fn spelling(column: usize, leaf: usize) -> Spelling {
     let (origin, shape) = (COLUMNS[column].origin, COLUMNS[column].shape);
-    let is_nested = matches!(shape, Shape::TextList | Shape::TextMap | Shape::ListMap);
+    let is_nested = shape.is_nested();
     let prefix = match origin {
         _ if shape == Shape::TextMap && leaf == 1 => Prefix::new(":"),
         _ if is_nested => Prefix::new(","),
@@ -363,7 +363,8 @@ fn items_of_row(entries: &Entries, row: usize) -> Option<Range<usize>> {
 
 /// A container that is null or empty still has one entry.
 #[inline(always)]
-fn items_among(entries: &Entries, own: Range<usize>, depth: usize) -> Option<Range<usize>> {
-    let (level, of_items) = (entries.definitions[own.start], entries.item_levels[depth]);
+fn items_among(entries: &Entries, own: Range<usize>, depth: u8) -> Option<Range<usize>> {
+    // Each container adds two levels: one for being there, and one for having an item.
+    let (level, of_items) = (entries.definitions[own.start], 2 + 2 * depth);
     if level >= of_items { Some(own) } else { (level + 1 == of_items).then_some(0..0) }
 }

@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 
 use super::chunk::{Chunk, ChunkWriter};
 use super::rows::{HashedValue, hash_of, widen};
-use super::schema::{API_GROUP, Column, Origin, Shape, column_for};
+use super::schema::{API_GROUP, Column, Levels, Origin, Shape, column_for};
 use crate::event::{Keys, RefField};
 use crate::json::{self, Kind, Member, Value};
 
@@ -20,26 +20,6 @@ const PAGE_ENTRIES: usize = 1 << 19;
 
 /// This many entries are copied for a row even if it has fewer, which saves a branch on its length.
 const COPIED_AT_ONCE: usize = 8;
-
-/// Where an entry stands in its row.
-#[derive(Debug, Clone, Copy, Default)]
-struct Levels {
-    /// The depth of the list or map to which it adds an item, or 0 if it starts a row.
-    repetition: u8,
-    /// How many of the optional and repeated things on its path are there.
-    definition: u8,
-}
-
-impl Levels {
-    fn deeper(self, by: u8) -> Self {
-        Self { definition: self.definition + by, ..self }
-    }
-
-    /// For item `index` of a container that is `depth` deep: it is there, and is not empty.
-    fn of_item(self, index: usize, depth: u8) -> Self {
-        Self { repetition: if index == 0 { self.repetition } else { depth }, ..self.deeper(2) }
-    }
-}
 
 /// A count of entries, and of those among them that are not null.
 #[derive(Debug, Clone, Copy, Default)]
@@ -66,16 +46,12 @@ pub struct Leaf {
     bounds: Vec<Counts>,
 }
 
-fn leaf_count(shape: Shape) -> usize {
-    if matches!(shape, Shape::TextMap | Shape::ListMap) { 2 } else { 1 }
-}
-
 /// The leaves of the columns that are made from one field: two for a map, and otherwise one. Their
 /// first distinct value is the absent one, and `values` follow.
 pub fn leaves(columns: &[Column], values: &[HashedValue]) -> Vec<Leaf> {
     let mut leaves = Vec::new();
     for column in columns {
-        leaves.resize_with(leaves.len() + leaf_count(column.shape), || Leaf {
+        leaves.resize_with(leaves.len() + column.shape.leaf_count(), || Leaf {
             has_min_and_max: matches!(column.shape, Shape::Text | Shape::Int),
             bounds: vec![Counts::default()],
             ..Leaf::default()
@@ -97,7 +73,7 @@ pub fn leaves(columns: &[Column], values: &[HashedValue]) -> Vec<Leaf> {
 fn add_value(columns: &[Column], value: Option<Value>, mut leaves: &mut [Leaf]) {
     for (column, cell) in columns.iter().zip(cells(columns, value)) {
         let own;
-        (own, leaves) = leaves.split_at_mut(leaf_count(column.shape));
+        (own, leaves) = leaves.split_at_mut(column.shape.leaf_count());
         take_apart(column.shape, cell, Levels::default(), 1, own);
         own.iter_mut().for_each(Leaf::end_value);
     }

@@ -6,12 +6,15 @@
 //! into a file, with its [`checksums`].
 //!
 //! Reading starts at [`read`]. [`prune`] finds the rows that may match from a few columns, [`decode`]
-//! makes tables of those rows, and [`assemble`], on any worker, makes events of a table.
+//! makes tables of those rows, or [`foreign`] does if another program wrote the file, and
+//! [`assemble`], on any worker, makes events of a table.
 
+mod arrow;
 mod assemble;
 mod checksums;
 mod chunk;
 mod decode;
+mod foreign;
 mod fuzzing;
 mod hybrid;
 mod job;
@@ -21,17 +24,20 @@ mod read;
 mod row_group;
 mod rows;
 mod schema;
+mod selected;
 mod shape;
 mod stored;
 mod time_text;
 mod verdicts;
 mod write;
 
+pub use arrow::{arrow_schema, record_batches};
 pub use checksums::starts_like_parquet;
 pub use fuzzing::check_reading;
 pub use job::{Encoded, Job, MAX_ENCODED_DAYS};
-pub use read::{ParquetFile, SelectedRows, Unreadable};
+pub use read::{ParquetFile, Unreadable};
 pub use row_group::{RowGroup, encode_row_groups, span_of_both};
 pub use rows::{Fingerprint, RowEncoder, Rows};
+pub use selected::SelectedRows;
 pub use stored::{StorageError, Stored};
 pub use write::FileWriter;

@@ -9,7 +9,7 @@ use parquet::basic::{LogicalType, TimeUnit};
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics;
 
-use super::decode::{Cells, Placement, Table};
+use super::decode::{Cells, Table};
 use super::schema::{COLUMNS, index_of};
 use super::verdicts::Verdicts;
 use crate::request::{ISSUED_CREDENTIAL, USED_CREDENTIAL};
@@ -81,10 +81,8 @@ pub struct RowFilter<'a> {
 }
 
 impl<'a> RowFilter<'a> {
-    pub fn new(selectors: &'a Selectors, placements: &[Placement]) -> Self {
+    pub fn new(selectors: &'a Selectors) -> Self {
         let tests = selectors.of_facts().into_iter();
-        // pandas turns a column of numbers with nulls into floats.
-        let tests = tests.filter(|&test| test != Selector::Code || placements[CODE].has_numbers());
         Self { selectors, tests: tests.map(|test| (test, Verdicts::default())).collect() }
     }
 

@@ -1,21 +1,23 @@
 //! Reads a file of format 1, fetching only the row groups and columns that are needed.
 
-use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use parquet::basic::{Compression, Type};
 use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::ChunkReader;
+use parquet::schema::types::SchemaDescriptor;
 
-use super::assemble::{ClusterRows, spelling};
-use super::checksums::Footer;
-use super::decode::{Placement, Spelling, Table, TableReader, Window, panic_as_error};
+use super::assemble::spelling;
+use super::checksums::{CREATOR, Footer};
+use super::decode::{Spelling, Table, TableReader, Window, panic_as_error};
+use super::foreign::{FetchedGroup, ForeignTables};
 use super::prune::{RECEIVED_TIME, RowFilter, STAGE_TIME, group_may_match, times_of};
+use super::row_group::PARQUET_SCHEMA;
 use super::rows::{Fingerprint, Times};
 use super::schema::{COLUMNS, FORMAT, FORMAT_KEY, index_of};
+use super::selected::{OwnTables, SelectedRows, Tables};
 use super::stored::Stored;
 use crate::pipeline::{BLOCK_BYTES, BodyUse};
 use crate::select::{Selector, Selectors};
@@ -28,9 +30,6 @@ const CODE: usize = index_of("response_code");
 
 /// The selectors' columns are decoded so many rows at a time.
 const ROWS_TO_TEST: usize = 8192;
-
-/// To decode fewer rows than this is quicker than to pass over them.
-const SHORTEST_SKIP: usize = 24;
 
 /// A table keeps the pages of its rows in memory, so they lie within about this much of the file.
 const TABLE_SPAN_BYTES: usize = 8 << 20;
@@ -53,64 +52,12 @@ pub enum Unreadable {
 pub struct ParquetFile {
     stored: Box<dyn Stored>,
     metadata: ParquetMetaData,
-    /// By their index in [`COLUMNS`].
-    placements: Vec<Placement>,
+    /// For each of [`COLUMNS`], its leaves among all of the file.
+    leaves: Vec<Range<usize>>,
+    /// Whether audit-proc has written it, so that it has our types and encodings.
+    is_own: bool,
     /// By row group and then by column. Files of release 0.1 and rewritten ones have none.
     chunk_checksums: Option<Vec<u32>>,
-}
-
-/// The rows of one row group that may match.
-#[derive(Default)]
-pub struct SelectedRows {
-    tables: Option<TableReader>,
-    /// The rows that are still to be decoded, in order.
-    runs: VecDeque<Range<usize>>,
-    /// The most selected rows that a table may have.
-    table_rows: usize,
-    /// How far apart in the row group they may lie.
-    table_span: usize,
-    /// What has been decoded and not yet taken.
-    decoded: VecDeque<ClusterRows>,
-    /// The rows that were ruled out.
-    pub pruned: u64,
-}
-
-impl SelectedRows {
-    /// Up to about two blocks' worth.
-    pub fn next_rows(&mut self) -> Result<Option<ClusterRows>> {
-        if self.decoded.is_empty() && !self.runs.is_empty() {
-            let (runs, rows) = self.plan_table();
-            let tables = self.tables.as_mut().expect("there is a reader while there are runs");
-            let (table, mut rest) = (Arc::new(tables.read(&runs)?), &rows[..]);
-            while !rest.is_empty() {
-                self.decoded.push_back(ClusterRows::take_from(&table, &mut rest)?);
-            }
-        }
-        Ok(self.decoded.pop_front())
-    }
-
-    /// Which rows of the row group to decode next, and which rows of that table are selected.
-    fn plan_table(&mut self) -> (Vec<Range<usize>>, Vec<u32>) {
-        let (mut decoded, mut selected) = (Vec::<Range<usize>>::new(), Vec::new());
-        let (span_end, mut table_length) = (self.runs[0].start + self.table_span, 0);
-        while selected.len() < self.table_rows
-            && let Some(left) = self.runs.front_mut().filter(|run| run.start < span_end)
-        {
-            let run = left.start..left.end.min(left.start + self.table_rows - selected.len());
-            left.start = run.end;
-            self.runs.pop_front_if(|left| left.start == left.end);
-            match decoded.last_mut().filter(|last| run.start - last.end < SHORTEST_SKIP) {
-                Some(last) => {
-                    table_length += run.start - last.end;
-                    last.end = run.end;
-                }
-                None => decoded.push(run.clone()),
-            }
-            selected.extend(table_length as u32..(table_length + run.len()) as u32);
-            table_length += run.len();
-        }
-        (decoded, selected)
-    }
 }
 
 impl ParquetFile {
@@ -124,8 +71,11 @@ impl ParquetFile {
             return Err(Unreadable::Newer(format).into());
         }
         // A file that an engine has rewritten has the columns, but perhaps not the footer's key.
-        let placements = Placement::of_all(metadata.file_metadata().schema_descr());
-        let placements = placements.ok_or(Unreadable::Foreign)?;
+        let (facts, schema) = (metadata.file_metadata(), metadata.file_metadata().schema_descr());
+        let leaves = COLUMNS.iter().map(|column| leaves_of(column.name, schema));
+        let leaves = Option::from_iter(leaves).ok_or(Unreadable::Foreign)?;
+        let is_own = facts.created_by().is_some_and(|name| name.starts_with(CREATOR))
+            && layout_of(schema).eq(layout_of(&PARQUET_SCHEMA));
         for chunk in metadata.row_groups().iter().flat_map(|group| group.columns()) {
             match chunk.compression() {
                 Compression::BROTLI(_) => bail!(Unreadable::Codec("Brotli")),
@@ -133,14 +83,12 @@ impl ParquetFile {
                 _ => {}
             }
         }
-        Ok(Self { stored, metadata, placements, chunk_checksums })
+        Ok(Self { stored, metadata, leaves, is_own, chunk_checksums })
     }
 
     /// Whether audit-proc has written it, so that its events give back all that it holds.
     pub fn is_as_written(&self) -> bool {
-        let facts = self.metadata.file_metadata();
-        facts.key_value_metadata().into_iter().flatten().any(|pair| pair.key == FORMAT_KEY)
-            && facts.schema().get_fields().len() == COLUMNS.len()
+        self.is_own
     }
 
     pub fn row_groups(&self) -> usize {
@@ -192,32 +140,37 @@ impl ParquetFile {
         let body_use = if self.chunk_checksums.is_some() { body_use } else { BodyUse::Copied };
         let is_ignored = |column: &usize| body_use == BodyUse::Ignored && BODIES.contains(column);
         let columns = (0..COLUMNS.len()).filter(|column| *column != CODE && !is_ignored(column));
-        let columns = self.placed(columns);
         let spelling = |column, leaf| Spelling {
             trusts_objects: body_use == BodyUse::Inspected && BODIES.contains(&column),
             ..spelling(column, leaf)
         };
-        let window = self.fetch(group, &self.placed(0..COLUMNS.len()))?;
+        let window = self.fetch(group, &self.with_leaves(0..COLUMNS.len()))?;
         let row_bytes = REPEATED_BYTES + facts.total_byte_size().unsigned_abs() as usize / all;
-        Ok(SelectedRows {
-            tables: Some(TableReader::new(&window, facts, &columns, spelling, selected)?),
-            runs: runs.into(),
-            table_rows: 1 + 2 * BLOCK_BYTES / row_bytes,
-            table_span: 1 + TABLE_SPAN_BYTES / row_bytes,
-            decoded: VecDeque::new(),
-            pruned,
-        })
+        let (columns, table_rows) = (self.with_leaves(columns), 1 + 2 * BLOCK_BYTES / row_bytes);
+        let tables = match self.is_own {
+            true => Tables::Own(OwnTables {
+                reader: TableReader::new(&window, facts, &columns, spelling, selected)?,
+                runs: runs.into(),
+                table_rows,
+                table_span: 1 + TABLE_SPAN_BYTES / row_bytes,
+            }),
+            false => {
+                let fetched = FetchedGroup { metadata: &self.metadata, group, window };
+                Tables::Foreign(ForeignTables::new(&fetched, &columns, &runs, table_rows)?.into())
+            }
+        };
+        Ok(SelectedRows { tables: Some(tables), pruned, ..SelectedRows::default() })
     }
 
-    fn placed(&self, columns: impl IntoIterator<Item = usize>) -> Vec<(usize, &Placement)> {
-        columns.into_iter().map(|column| (column, &self.placements[column])).collect()
+    fn with_leaves(&self, columns: impl IntoIterator<Item = usize>) -> Vec<(usize, Range<usize>)> {
+        columns.into_iter().map(|column| (column, self.leaves[column].clone())).collect()
     }
 
     /// Asks the bloom filter of the audit IDs, if there is one. Whatever is wrong with it, the
     /// column itself still gives the answer.
     fn may_have_id(&self, group: usize, selectors: &Selectors) -> Result<bool> {
         let Some(ids) = selectors.audit_id.only_literals() else { return Ok(true) };
-        let (leaf, groups) = (self.placements[AUDIT_ID].leaves.start, self.metadata.row_groups());
+        let (leaf, groups) = (self.leaves[AUDIT_ID].start, self.metadata.row_groups());
         let place = groups[group].columns().get(leaf).and_then(|chunk| {
             let start = u64::try_from(chunk.bloom_filter_offset()?).ok()?;
             let end = start + u64::try_from(chunk.bloom_filter_length()?).ok()?;
@@ -247,7 +200,7 @@ impl ParquetFile {
     /// The rows that may match, in order.
     fn select(&self, group: usize, selectors: &Selectors) -> Result<Vec<Range<usize>>> {
         let all = self.rows_in(group) as usize;
-        let mut filter = RowFilter::new(selectors, &self.placements);
+        let mut filter = RowFilter::new(selectors);
         let columns = filter.columns();
         if columns.is_empty() {
             return Ok(Vec::from_iter(std::iter::once(0..all)));
@@ -273,8 +226,19 @@ impl ParquetFile {
         columns: Vec<usize>,
         mut take: impl FnMut(&Table, Range<usize>) -> Result<()>,
     ) -> Result<()> {
-        let (all, columns) = (self.rows_in(group) as usize, self.placed(columns));
+        let (all, columns) = (self.rows_in(group) as usize, self.with_leaves(columns));
         let (window, facts) = (self.fetch(group, &columns)?, self.metadata.row_group(group));
+        if !self.is_own {
+            let (fetched, mut start) =
+                (FetchedGroup { metadata: &self.metadata, group, window }, 0);
+            let rows = std::slice::from_ref(&(0..all)).to_vec();
+            let mut tables = ForeignTables::new(&fetched, &columns, &rows, ROWS_TO_TEST)?;
+            while let Some((table, length)) = tables.next_table()? {
+                take(&table, start..start + length)?;
+                start += length;
+            }
+            return Ok(());
+        }
         let mut tables = TableReader::new(&window, facts, &columns, |_, _| Spelling::default(), 0)?;
         (0..all).step_by(ROWS_TO_TEST).try_for_each(|start| {
             let rows = start..all.min(start + ROWS_TO_TEST);
@@ -284,10 +248,10 @@ impl ParquetFile {
 
     /// Fetches the span of these columns in one read, since on S3 each read is a request, and
     /// checks them.
-    fn fetch(&self, group: usize, columns: &[(usize, &Placement)]) -> Result<Window> {
+    fn fetch(&self, group: usize, columns: &[(usize, Range<usize>)]) -> Result<Window> {
         let chunks = self.metadata.row_group(group).columns();
         let mut wanted = Vec::new();
-        for leaf in columns.iter().flat_map(|(_, placement)| placement.leaves.clone()) {
+        for leaf in columns.iter().flat_map(|(_, leaves)| leaves.clone()) {
             let chunk = chunks.get(leaf).context("a column is missing")?;
             let offset =
                 u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()))?;
@@ -311,4 +275,19 @@ impl ParquetFile {
         }
         Ok(window)
     }
+}
+
+/// An engine that rewrites a file may change the order of the columns.
+fn leaves_of(name: &str, schema: &SchemaDescriptor) -> Option<Range<usize>> {
+    let root = schema.root_schema().get_fields().iter().position(|field| field.name() == name)?;
+    let is_own = |leaf: &usize| schema.get_column_root_idx(*leaf) == root;
+    let first = (0..schema.num_columns()).find(is_own)?;
+    Some(first..first + (first..schema.num_columns()).take_while(is_own).count())
+}
+
+/// What our decoders rely on in each leaf of a schema.
+fn layout_of(schema: &SchemaDescriptor) -> impl Iterator<Item = (&str, Type, i16, i16)> {
+    schema.columns().iter().map(|leaf| {
+        (&*leaf.path().parts()[0], leaf.physical_type(), leaf.max_rep_level(), leaf.max_def_level())
+    })
 }

@@ -32,6 +32,37 @@ pub enum Shape {
     Bytes,
 }
 
+impl Shape {
+    /// How many of Parquet's leaf columns it takes. A map has one for its keys and one for its values.
+    pub fn leaf_count(self) -> usize {
+        if matches!(self, Self::TextMap | Self::ListMap) { 2 } else { 1 }
+    }
+
+    pub fn is_nested(self) -> bool {
+        matches!(self, Self::TextList | Self::TextMap | Self::ListMap)
+    }
+}
+
+/// Where an entry stands in its row.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Levels {
+    /// The depth of the list or map to which it adds an item, or 0 if it starts a row.
+    pub repetition: u8,
+    /// How many of the optional and repeated things on its path are there.
+    pub definition: u8,
+}
+
+impl Levels {
+    pub fn deeper(self, by: u8) -> Self {
+        Self { definition: self.definition + by, ..self }
+    }
+
+    /// For item `index` of a container that is `depth` deep: it is there, and is not empty.
+    pub fn of_item(self, index: usize, depth: u8) -> Self {
+        Self { repetition: if index == 0 { self.repetition } else { depth }, ..self.deeper(2) }
+    }
+}
+
 #[derive(Debug)]
 pub struct Column {
     pub name: &'static str,

@@ -9,7 +9,7 @@ use super::processing::Processing;
 use super::progress;
 use crate::input::files::Input;
 use crate::output::http::{Forwarder, Receiver};
-use crate::output::{Stdout, Style};
+use crate::output::{ArrowStdout, Stdout, Style};
 use crate::pipeline::{Pipeline, Sink};
 use crate::query::arrange::{Arrangement, Arranger};
 use crate::sys::exit::Done;
@@ -22,6 +22,15 @@ pub fn to_stdout(
 ) -> Result<Done> {
     let (inputs, pipeline) = processing.open(inputs)?;
     run(&pipeline, &inputs, arrangement, &mut Stdout::with_header(style))
+}
+
+pub fn to_arrow(
+    inputs: &[PathBuf],
+    processing: &Processing,
+    arrangement: Arrangement,
+) -> Result<Done> {
+    let (inputs, pipeline) = processing.open(inputs)?;
+    run(&pipeline, &inputs, arrangement, &mut ArrowStdout::new()?)
 }
 
 pub fn to_receiver(

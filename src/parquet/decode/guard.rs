@@ -5,11 +5,12 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
 use anyhow::{Result, anyhow};
-use parquet::errors::ParquetError;
 
 /// The parquet crate may panic at damage that no checksum has caught, in a file that has none.
 /// That is bad input like any other, so the panic's own message is not printed.
-pub fn panic_as_error<T>(decode: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
+pub fn panic_as_error<T, E: Into<anyhow::Error>>(
+    decode: impl FnOnce() -> Result<T, E>,
+) -> Result<T> {
     thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
@@ -23,5 +24,5 @@ pub fn panic_as_error<T>(decode: impl FnOnce() -> Result<T, ParquetError>) -> Re
     IS_DECODING.set(true);
     let decoded = panic::catch_unwind(AssertUnwindSafe(decode));
     IS_DECODING.set(false);
-    Ok(decoded.map_err(|_| anyhow!("the decoder gave up"))??)
+    decoded.map_err(|_| anyhow!("the decoder gave up"))?.map_err(Into::into)
 }

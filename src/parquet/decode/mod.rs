@@ -1,14 +1,12 @@
-//! Column chunks become [`Table`]s: runs of rows, in which a cell is a key into a dictionary.
+//! The column chunks of our own files become [`Table`]s: runs of rows, in which a cell is a key into
+//! a dictionary.
 //!
-//! The parquet crate reads the footer and the page headers, decompresses files without our
-//! checksums, and decodes numbers. The pages of strings are decoded here, because its column readers
-//! hide the dictionary keys, and those are what lets a value be escaped once and tested once.
+//! The parquet crate reads the footer and the page headers, and decodes numbers. The pages of strings
+//! are decoded here, in just the encodings that we write; `docs/architecture.md` says why.
 
-mod delta;
 mod guard;
 mod numbers;
 mod own_pages;
-mod placement;
 mod runs;
 mod strings;
 mod table;
@@ -16,7 +14,6 @@ mod values;
 mod window;
 
 pub use guard::panic_as_error;
-pub use placement::Placement;
-pub use table::{Cells, Table, TableReader};
-pub use values::{Entries, Prefix, Speller, Spelling};
+pub use table::{Cells, Table, TableReader, cannot_decode};
+pub use values::{Entries, EntriesBuilder, Prefix, Speller, Spelling};
 pub use window::Window;

@@ -38,12 +38,6 @@ impl Runs {
         Ok(Self { bytes, bits: bits.into(), ..Self::default() })
     }
 
-    /// Parquet's first encoding for levels, which is one packed run without a header.
-    pub fn packed(bytes: Bytes, bits: u8, count: usize) -> Self {
-        let next_header = bytes.len();
-        Self { bytes, bits: bits.into(), next_header, run: Run::Packed(0), left: count }
-    }
-
     /// The values must be at most eight bits wide.
     pub fn read_levels(&mut self, mut out: &mut [u8]) -> Result<()> {
         while !out.is_empty() {
@@ -163,7 +157,7 @@ impl Runs {
 
 /// At least 57 bits, from this one on. Those past the end are 0.
 #[inline(always)]
-pub fn word_at(bytes: &[u8], bit: usize) -> u64 {
+fn word_at(bytes: &[u8], bit: usize) -> u64 {
     let word = match bytes.get(bit / 8..bit / 8 + 8).and_then(<[u8]>::first_chunk) {
         Some(word) => u64::from_le_bytes(*word),
         None => last_word(bytes, bit / 8),

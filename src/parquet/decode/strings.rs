@@ -8,7 +8,6 @@ use parquet::basic::Encoding;
 use parquet::column::page::{Page, PageReader};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::delta::DeltaStrings;
 use super::guard::panic_as_error;
 use super::runs::Runs;
 use super::values::{Dictionary, Entries, Spelling, plain_string};
@@ -26,10 +25,6 @@ enum Values {
     Keys(Runs),
     /// Holds the page and the offset of the next value.
     Plain(Bytes, usize),
-    /// `None` if the page does not start as it should, which a page of nulls need not.
-    Delta(Option<Box<DeltaStrings>>),
-    /// The column has another type, as engines give to one that holds only nulls.
-    OnlyNulls,
 }
 
 /// One kind of levels of the current page.
@@ -41,29 +36,13 @@ struct Levels {
 }
 
 impl Levels {
-    fn bits(&self) -> u8 {
-        (u8::BITS - self.highest.leading_zeros()) as u8
-    }
-
-    fn start(&mut self, page: &mut Bytes, length: usize) -> Result<()> {
-        self.runs = Runs::new(split_levels(page, length)?, self.bits())?;
-        Ok(())
-    }
-
-    /// In a page of version 1, the header does not say how long the levels are.
-    #[expect(deprecated, reason = "old writers used BIT_PACKED")]
-    fn start_v1(&mut self, page: &mut Bytes, encoding: Encoding, count: usize) -> Result<()> {
-        match encoding {
-            _ if self.highest == 0 => {}
-            Encoding::RLE => {
-                let length = split_levels(page, size_of::<u32>())?.get_u32_le();
-                self.start(page, length as usize)?;
-            }
-            Encoding::BIT_PACKED => {
-                let length = (count * usize::from(self.bits())).div_ceil(8);
-                self.runs = Runs::packed(split_levels(page, length)?, self.bits(), count);
-            }
-            other => bail!("its levels have the encoding {other}"),
+    /// Takes the levels off the start of a page, where they stand behind their length.
+    fn start(&mut self, page: &mut Bytes) -> Result<()> {
+        if self.highest > 0 {
+            let length = page.try_get_u32_le().ok().map(|length| length as usize);
+            let length = length.filter(|&length| length <= page.len());
+            let levels = page.split_to(length.context("a page's levels lie outside it")?);
+            self.runs = Runs::new(levels, (u8::BITS - self.highest.leading_zeros()) as u8)?;
         }
         Ok(())
     }
@@ -79,15 +58,9 @@ impl Levels {
     }
 }
 
-fn split_levels(page: &mut Bytes, length: usize) -> Result<Bytes> {
-    ensure!(length <= page.len(), "a page's levels lie outside it");
-    Ok(page.split_to(length))
-}
-
 pub struct StringReader {
     pages: Box<dyn PageReader>,
     dictionary: Arc<Dictionary>,
-    item_levels: [u8; 2],
     repetitions: Levels,
     definitions: Levels,
     /// The next one of the decoded levels.
@@ -100,46 +73,36 @@ pub struct StringReader {
 }
 
 impl StringReader {
-    /// Without `item_levels`, the column has the wrong type and may hold only nulls. `rows` is how
-    /// many will be written as events.
+    /// `rows` is how many will be written as events.
     pub fn new(
         mut pages: Box<dyn PageReader>,
         column: &ColumnDescriptor,
-        item_levels: Option<[u8; 2]>,
         spelling: Spelling,
         rows: usize,
     ) -> Result<Self> {
         let (mut page, mut count) = (Bytes::new(), 0);
         if panic_as_error(|| pages.peek_next_page())?.is_some_and(|next| next.is_dict)
-            && let Some(Page::DictionaryPage { buf, num_values, encoding, .. }) =
+            && let Some(Page::DictionaryPage { buf, num_values, .. }) =
                 panic_as_error(|| pages.get_next_page())?
-            && item_levels.is_some()
         {
-            use Encoding::{PLAIN, PLAIN_DICTIONARY, RLE_DICTIONARY};
-            let is_plain = matches!(encoding, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY);
-            ensure!(is_plain, "its dictionary has the encoding {encoding}");
             (page, count) = (buf, num_values as usize);
         }
-        let levels = |highest: i16| {
-            let highest = highest.try_into().ok().filter(|&highest| highest < u8::MAX);
-            highest.map(|highest| Levels { highest, ..Levels::default() }).context("it is too deep")
-        };
+        let levels = |highest: i16| Levels { highest: highest as u8, ..Levels::default() };
         Ok(Self {
             pages,
             dictionary: Arc::new(Dictionary::new(page, count, spelling, rows)?),
-            item_levels: item_levels.unwrap_or([u8::MAX; 2]),
-            repetitions: levels(column.max_rep_level())?,
-            definitions: levels(column.max_def_level())?,
+            repetitions: levels(column.max_rep_level()),
+            definitions: levels(column.max_def_level()),
             next_level: 0,
             left_in_page: 0,
-            values: item_levels.map_or(Values::OnlyNulls, |_| Values::Keys(Runs::default())),
+            values: Values::Keys(Runs::default()),
             present_keys: Vec::new(),
         })
     }
 
     /// What [`Self::advance`] adds to.
     pub fn room_for(&self, rows: usize) -> Entries {
-        let mut entries = Entries::new(self.dictionary.clone(), self.item_levels);
+        let mut entries = Entries::new(self.dictionary.clone());
         if self.is_nested() {
             entries.definitions.reserve(3 * rows);
             entries.repetitions.reserve(3 * rows);
@@ -241,30 +204,18 @@ impl StringReader {
     }
 
     fn start_page(&mut self, page: Page) -> Result<()> {
-        let (mut bytes, count) = (page.buffer().clone(), page.num_values() as usize);
-        match page {
-            Page::DataPage { rep_level_encoding, def_level_encoding, .. } => {
-                self.repetitions.start_v1(&mut bytes, rep_level_encoding, count)?;
-                self.definitions.start_v1(&mut bytes, def_level_encoding, count)?;
-            }
-            Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
-                self.repetitions.start(&mut bytes, rep_levels_byte_len as usize)?;
-                self.definitions.start(&mut bytes, def_levels_byte_len as usize)?;
-            }
-            Page::DictionaryPage { .. } => bail!("its dictionary is not its first page"),
-        }
-        self.left_in_page = count;
-        self.values = match page.encoding() {
-            _ if matches!(self.values, Values::OnlyNulls) => Values::OnlyNulls,
+        let Page::DataPage { buf: mut bytes, num_values, encoding, .. } = page else {
+            bail!("a page is not of the kind that audit-proc writes there");
+        };
+        self.repetitions.start(&mut bytes)?;
+        self.definitions.start(&mut bytes)?;
+        self.left_in_page = num_values as usize;
+        self.values = match encoding {
             Encoding::PLAIN => Values::Plain(bytes, 0),
-            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => {
+            Encoding::RLE_DICTIONARY => {
                 // A page of nulls may lack even the width.
                 let bits = bytes.try_get_u8().unwrap_or(0);
                 Values::Keys(Runs::new(bytes, bits)?)
-            }
-            encoding @ (Encoding::DELTA_BYTE_ARRAY | Encoding::DELTA_LENGTH_BYTE_ARRAY) => {
-                let shares_starts = encoding == Encoding::DELTA_BYTE_ARRAY;
-                Values::Delta(DeltaStrings::new(bytes, shares_starts).map(Box::new))
             }
             other => bail!("its strings have the encoding {other}"),
         };
@@ -278,9 +229,6 @@ impl StringReader {
         let (definitions, highest) =
             (&self.definitions.decoded[range.clone()], self.definitions.highest);
         let present = count_of(highest, definitions);
-        if matches!(self.values, Values::OnlyNulls) {
-            ensure!(present == 0 && count_of(0, definitions) == entries, "it has the wrong type");
-        }
         let Some(out) = out else { return self.values.skip(present) };
 
         let start = out.keys.len();
@@ -320,12 +268,6 @@ impl Values {
                     *at = plain_string(page, *at)?.end as usize;
                 }
             }
-            Self::Delta(strings) => {
-                for _ in 0..count {
-                    next_delta_string(strings)?;
-                }
-            }
-            Self::OnlyNulls => {}
         }
         Ok(())
     }
@@ -349,12 +291,6 @@ impl Values {
                     *key = out.add_value(place);
                 }
             }
-            Self::Delta(strings) => {
-                for key in keys {
-                    *key = out.add_copy(next_delta_string(strings)?)?;
-                }
-            }
-            Self::OnlyNulls => {}
         }
         Ok(())
     }
@@ -387,8 +323,4 @@ fn entries_of_rows(repetitions: &[u8], rows: usize) -> (usize, usize) {
         started += usize::from(level == 0);
     }
     (entries, started)
-}
-
-fn next_delta_string(strings: &mut Option<Box<DeltaStrings>>) -> Result<&[u8]> {
-    strings.as_mut().and_then(|strings| strings.next()).context("a string lies outside its page")
 }

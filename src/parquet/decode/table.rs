@@ -1,20 +1,14 @@
 //! Reads some columns of a row group, a run of rows at a time.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use bytes::Bytes;
-use jiff::civil::DateTime;
-use jiff::tz::Offset;
 use parquet::file::metadata::RowGroupMetaData;
 
 use super::numbers::NumberReader;
-use super::placement::{Placement, Storage};
-use super::strings::StringReader;
-use super::values::{Dictionary, Entries, Spelling};
+use super::strings::{StringReader, TOO_FEW_ROWS};
+use super::values::{Entries, Spelling};
 use super::window::Window;
-use crate::event::time;
 use crate::parquet::schema::{COLUMNS, Shape};
 
 /// One column of a table.
@@ -29,6 +23,18 @@ pub enum Cells {
     Numbers(Vec<Option<i64>>),
 }
 
+impl Cells {
+    /// Takes the one or two leaves of a column of strings.
+    pub fn of_leaves(leaves: Vec<Entries>) -> Self {
+        let mut leaves = leaves.into_iter();
+        match (leaves.next().filter(|first| !first.is_null()), leaves.next()) {
+            (None, _) => Self::Absent,
+            (Some(keys), Some(values)) => Self::Map(keys, values),
+            (Some(strings), None) => Self::Strings(strings),
+        }
+    }
+}
+
 /// Some or all of the columns of some rows.
 pub struct Table {
     /// By their index in [`COLUMNS`].
@@ -36,6 +42,10 @@ pub struct Table {
 }
 
 impl Table {
+    pub fn without_columns() -> Self {
+        Self { columns: COLUMNS.iter().map(|_| Cells::Absent).collect() }
+    }
+
     /// The string of a flat column.
     #[inline]
     pub fn string(&self, column: usize, row: usize) -> Option<&[u8]> {
@@ -57,8 +67,7 @@ impl Table {
 enum ColumnReader {
     /// Holds one reader for each leaf.
     Strings(Vec<StringReader>),
-    /// The spelling is for numbers that stand where strings belong.
-    Numbers(Box<NumberReader>, Spelling),
+    Numbers(Box<NumberReader>),
 }
 
 pub struct TableReader {
@@ -69,34 +78,30 @@ pub struct TableReader {
 }
 
 impl TableReader {
-    /// `window` must hold the chunks of `columns`. `spelling` is asked about each leaf of each
+    /// `window` must hold the chunks of `columns`, each of which comes with its leaves.
+    /// `spelling` is asked about each leaf of each
     /// column, and `rows_to_write` is how many rows will become events.
     pub fn new(
         window: &Window,
         group: &RowGroupMetaData,
-        columns: &[(usize, &Placement)],
+        columns: &[(usize, Range<usize>)],
         spelling: impl Fn(usize, usize) -> Spelling,
         rows_to_write: usize,
     ) -> Result<Self> {
-        let open = |column: usize, Placement { leaves, storage }: &Placement| {
-            let chunks = group.columns().get(leaves.clone()).context("it is missing")?;
-            if let Storage::Numbers(unit) = storage {
+        let open = |column: usize, leaves: Range<usize>| {
+            let chunks = group.columns().get(leaves).context("it is missing")?;
+            if matches!(COLUMNS[column].shape, Shape::Int | Shape::Time) {
                 let (pages, leaf) = (window.pages(&chunks[0])?, chunks[0].column_descr_ptr());
-                let reader = NumberReader::new(pages, leaf, *unit)?;
-                return Ok(ColumnReader::Numbers(reader.into(), spelling(column, 0)));
+                return Ok(ColumnReader::Numbers(NumberReader::new(pages, leaf).into()));
             }
             let readers = chunks.iter().enumerate().map(|(leaf, chunk)| {
-                let levels = match storage {
-                    Storage::Strings(levels) => levels.get(leaf).copied(),
-                    _ => None,
-                };
                 let (pages, spelling) = (window.pages(chunk)?, spelling(column, leaf));
-                StringReader::new(pages, chunk.column_descr(), levels, spelling, rows_to_write)
+                StringReader::new(pages, chunk.column_descr(), spelling, rows_to_write)
             });
             readers.collect::<Result<_>>().map(ColumnReader::Strings)
         };
-        let columns = columns.iter().map(|&(column, placement)| {
-            Ok((column, open(column, placement).with_context(|| cannot_decode(column))?))
+        let columns = columns.iter().cloned().map(|(column, leaves)| {
+            Ok((column, open(column, leaves).with_context(|| cannot_decode(column))?))
         });
         let rows_in_group = group.num_rows().try_into()?;
         Ok(Self { columns: columns.collect::<Result<_>>()?, next_row: 0, rows_in_group })
@@ -104,7 +109,7 @@ impl TableReader {
 
     /// Makes one table of these rows of the row group. They are in order, after all read before.
     pub fn read(&mut self, runs: &[Range<usize>]) -> Result<Table> {
-        let mut table = Table { columns: COLUMNS.iter().map(|_| Cells::Absent).collect() };
+        let mut table = Table::without_columns();
         let mut steps = Vec::with_capacity(runs.len());
         for run in runs {
             steps.push(Step { skipped: run.start - self.next_row, read: run.len() });
@@ -112,14 +117,14 @@ impl TableReader {
         }
         let is_last = self.next_row == self.rows_in_group;
         for (column, reader) in &mut self.columns {
-            let cells = reader.read(COLUMNS[*column].shape, &steps, is_last);
+            let cells = reader.read(&steps, is_last);
             table.columns[*column] = cells.with_context(|| cannot_decode(*column))?;
         }
         Ok(table)
     }
 }
 
-fn cannot_decode(column: usize) -> String {
+pub fn cannot_decode(column: usize) -> String {
     format!("cannot decode the column {}", COLUMNS[column].name)
 }
 
@@ -132,32 +137,22 @@ struct Step {
 const TOO_MANY_ROWS: &str = "it has more rows than its row group";
 
 impl ColumnReader {
-    fn read(&mut self, shape: Shape, steps: &[Step], is_last: bool) -> Result<Cells> {
-        let leaves = match self {
-            Self::Strings(leaves) => leaves,
-            Self::Numbers(reader, spelling) => {
-                let mut numbers = Vec::new();
-                for step in steps {
-                    if step.skipped > 0 {
-                        reader.advance(step.skipped, None)?;
-                    }
-                    reader.advance(step.read, Some(&mut numbers))?;
-                }
-                ensure!(!is_last || !reader.has_more()?, TOO_MANY_ROWS);
-                return match shape {
-                    Shape::Int | Shape::Time => Ok(Cells::Numbers(numbers)),
-                    _ => as_strings(&numbers, spelling.clone()).map(Cells::Strings),
-                };
+    fn read(&mut self, steps: &[Step], is_last: bool) -> Result<Cells> {
+        match self {
+            Self::Strings(leaves) => {
+                let leaves = leaves.iter_mut().map(|reader| read_strings(reader, steps, is_last));
+                leaves.collect::<Result<_>>().map(Cells::of_leaves)
             }
-        };
-        let leaves = leaves.iter_mut().map(|reader| read_strings(reader, steps, is_last));
-        let mut leaves = leaves.collect::<Result<Vec<_>>>()?.into_iter();
-        Ok(match (leaves.next().filter(|first| !first.is_null()), leaves.next()) {
-            (None, _) => Cells::Absent,
-            (Some(keys), Some(values)) => Cells::Map(keys, values),
-            (Some(times), None) if shape == Shape::Time => Cells::Numbers(as_times(&times)?),
-            (Some(strings), None) => Cells::Strings(strings),
-        })
+            Self::Numbers(reader) => {
+                let mut numbers = Vec::new();
+                for &Step { skipped, read } in steps {
+                    ensure!(skipped == 0 || reader.skip(skipped)? == skipped, TOO_FEW_ROWS);
+                    reader.read(read, &mut numbers)?;
+                }
+                ensure!(!is_last || reader.skip(1)? == 0, TOO_MANY_ROWS);
+                Ok(Cells::Numbers(numbers))
+            }
+        }
     }
 }
 
@@ -174,25 +169,4 @@ fn read_strings(reader: &mut StringReader, steps: &[Step], is_last: bool) -> Res
         entries.find_rows()?;
     }
     Ok(entries)
-}
-
-fn as_strings(numbers: &[Option<i64>], spelling: Spelling) -> Result<Entries> {
-    let mut entries =
-        Entries::new(Arc::new(Dictionary::new(Bytes::new(), 0, spelling, 0)?), [0; 2]);
-    for number in numbers {
-        let key = number.map(|number| entries.add_copy(number.to_string().as_bytes()));
-        entries.keys.push(key.transpose()?.unwrap_or(0));
-    }
-    Ok(entries)
-}
-
-/// A time without a zone is in UTC.
-fn as_times(strings: &Entries) -> Result<Vec<Option<i64>>> {
-    let without_zone = |text: &[u8]| {
-        let time: DateTime = str::from_utf8(text).ok()?.parse().ok()?;
-        Some(Offset::UTC.to_timestamp(time).ok()?.as_microsecond())
-    };
-    let parse =
-        |text| time::parse(text).or_else(|| without_zone(text)).context("it holds no times");
-    (0..strings.keys.len()).map(|row| strings.value(row).map(parse).transpose()).collect()
 }

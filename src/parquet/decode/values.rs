@@ -8,6 +8,7 @@ use bytes::Bytes;
 use wide::u8x16;
 
 use crate::json;
+use crate::parquet::schema::Levels;
 
 /// JSON is copied in pieces of this size, and what is too much is cut off again. A copy of the
 /// exact length would be a call that branches on it, and lengths change from row to row.
@@ -180,9 +181,6 @@ pub struct Entries {
     pub repetitions: Vec<u8>,
     /// In a list or a map, the first entry of each row, and then the number of entries.
     pub(super) row_starts: Vec<u32>,
-    /// For the outer and the inner container, the definition level from which it has an item. One
-    /// less means that it is empty, and any lower that it is null.
-    pub item_levels: [u8; 2],
     pub(super) dictionary: Arc<Dictionary>,
     /// The values that are in no dictionary, each as one of `pages` and a place there.
     own: Vec<(u32, Range<u32>)>,
@@ -190,13 +188,12 @@ pub struct Entries {
 }
 
 impl Entries {
-    pub(super) fn new(dictionary: Arc<Dictionary>, item_levels: [u8; 2]) -> Self {
+    pub(super) fn new(dictionary: Arc<Dictionary>) -> Self {
         Self {
             keys: Vec::new(),
             definitions: Vec::new(),
             repetitions: Vec::new(),
             row_starts: Vec::new(),
-            item_levels,
             dictionary,
             own: Vec::new(),
             pages: Vec::new(),
@@ -216,11 +213,6 @@ impl Entries {
     pub(super) fn add_value(&mut self, place: Range<u32>) -> u32 {
         self.own.push((self.pages.len() as u32 - 1, place));
         (self.dictionary.len() + self.own.len() - 1) as u32
-    }
-
-    pub(super) fn add_copy(&mut self, value: &[u8]) -> Result<u32> {
-        self.pages.push(Bytes::copy_from_slice(value));
-        Ok(self.add_value(0..value.len().try_into()?))
     }
 
     /// Finds the rows among the entries of a list or a map.
@@ -254,7 +246,7 @@ impl Entries {
     pub fn is_null(&self) -> bool {
         if self.is_nested() {
             let highest = self.definitions.iter().fold(0, |highest, &level| level.max(highest));
-            return highest + 1 < self.item_levels[0];
+            return highest == 0;
         }
         self.keys.iter().fold(0, |any, key| any | key) == 0
     }
@@ -288,6 +280,40 @@ impl Entries {
     #[inline(never)]
     fn write_anew(&self, out: &mut Vec<u8>, entry: usize) -> Result<bool> {
         self.dictionary.spelling.write(out, self.value(entry).unwrap_or_default())
+    }
+}
+
+/// Makes [`Entries`] without a dictionary, one by one.
+#[derive(Default)]
+pub struct EntriesBuilder {
+    keys: Vec<u32>,
+    definitions: Vec<u8>,
+    repetitions: Vec<u8>,
+    own: Vec<(u32, Range<u32>)>,
+    bytes: Vec<u8>,
+}
+
+impl EntriesBuilder {
+    pub fn push(&mut self, Levels { repetition, definition }: Levels, value: Option<&[u8]>) {
+        self.repetitions.push(repetition);
+        self.definitions.push(definition);
+        if let Some(value) = value {
+            let start = self.bytes.len() as u32;
+            self.bytes.extend_from_slice(value);
+            self.own.push((0, start..self.bytes.len() as u32));
+        }
+        self.keys.push(value.map_or(0, |_| self.own.len() as u32));
+    }
+
+    pub fn finish(self, is_nested: bool, spelling: Spelling) -> Result<Entries> {
+        let Self { keys, definitions, repetitions, own, bytes } = self;
+        let empty = Entries::new(Arc::new(Dictionary::new(Bytes::new(), 0, spelling, 0)?));
+        let pages = vec![bytes.into()];
+        let mut entries = Entries { keys, definitions, repetitions, own, pages, ..empty };
+        if is_nested {
+            entries.find_rows()?;
+        }
+        Ok(entries)
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Window {
 }
 
 impl Window {
-    pub(super) fn pages(&self, chunk: &ColumnChunkMetaData) -> Result<Box<dyn PageReader>> {
+    pub fn pages(&self, chunk: &ColumnChunkMetaData) -> Result<Box<dyn PageReader>> {
         // The number of rows matters only with a page index.
         let open = |chunk| {
             panic_as_error(|| SerializedPageReader::new(Arc::new(self.clone()), chunk, 0, None))
