@@ -9,7 +9,7 @@ use crate::untrusted::printable;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Severity {
+pub enum DiagnosticLevel {
     /// The file cannot be used.
     Error,
     /// The file loads, but does not do what it seems to say.
@@ -20,7 +20,7 @@ pub enum Severity {
 /// The kinds of diagnostic. Their names are part of the output of `policy check --format json`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Code {
+pub enum DiagnosticCode {
     Unreadable,
     Syntax,
     WrongType,
@@ -48,10 +48,10 @@ pub enum Code {
 pub struct Diagnostic {
     /// Is `None` while the text has no name, as in [`crate::Policy::parse`].
     pub file: Option<Arc<str>>,
-    pub severity: Severity,
+    pub severity: DiagnosticLevel,
     /// Counted from 1. It is 0 for the file as a whole.
     pub line: usize,
-    pub code: Code,
+    pub code: DiagnosticCode,
     pub cause: String,
     /// Is empty if `cause` says it all.
     pub fix: String,
@@ -59,14 +59,14 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn error(
-        code: Code,
+        code: DiagnosticCode,
         line: usize,
         cause: impl Into<String>,
         fix: impl Into<String>,
     ) -> Self {
         Self {
             file: None,
-            severity: Severity::Error,
+            severity: DiagnosticLevel::Error,
             line,
             code,
             cause: cause.into(),
@@ -75,16 +75,21 @@ impl Diagnostic {
     }
 
     pub fn warning(
-        code: Code,
+        code: DiagnosticCode,
         line: usize,
         cause: impl Into<String>,
         fix: impl Into<String>,
     ) -> Self {
-        Self { severity: Severity::Warning, ..Self::error(code, line, cause, fix) }
+        Self { severity: DiagnosticLevel::Warning, ..Self::error(code, line, cause, fix) }
     }
 
-    pub fn note(code: Code, line: usize, cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { severity: Severity::Note, ..Self::error(code, line, cause, fix) }
+    pub fn note(
+        code: DiagnosticCode,
+        line: usize,
+        cause: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self { severity: DiagnosticLevel::Note, ..Self::error(code, line, cause, fix) }
     }
 
     pub fn in_file(self, file: &str) -> Self {
@@ -92,7 +97,7 @@ impl Diagnostic {
     }
 
     pub fn is_error(&self) -> bool {
-        self.severity == Severity::Error
+        self.severity == DiagnosticLevel::Error
     }
 
     /// The cause, followed by the fix.

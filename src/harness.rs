@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::detect::{Alerter, Spotter, rules_from_text};
-use crate::input::spool::{Consumer, Reader, RecentBatches, Spool, WhenBehind};
+use crate::detect::{Alerter, RuleMatcher, rules_from_text};
+use crate::input::spool::{Consumer, RecentBatches, Spool, SpoolReader, WhenBehind};
 use crate::json::Value;
 use crate::parquet::{RowEncoder, RowGroup, encode_row_groups};
 use crate::pipeline::{Block, Encoder, JsonLines, Kept, Processor, Source, Worker};
@@ -36,9 +36,9 @@ pub fn encode(events: &[Event], events_in_a_block: NonZeroUsize) -> Result<u64> 
 }
 
 /// A worker with its settings.
-pub struct Filter(Processor);
+pub struct FilterHarness(Processor);
 
-impl Filter {
+impl FilterHarness {
     /// `redact` has the extra patterns, if there is to be redaction.
     pub fn new(policy: Option<Policy>, redact: Option<&[String]>) -> Result<Self> {
         let processor = Processor::new(Default::default(), redact.map(Redactor::new).transpose()?);
@@ -67,7 +67,7 @@ impl Filter {
 /// loaded raise on `events`.
 pub fn count_alerts(rules: &[u8], policy: Option<&Policy>, events: &[Event]) -> Result<usize> {
     let mut spotter =
-        Spotter::new(rules_from_text(rules, policy).into(), Redactor::new(&[])?.into());
+        RuleMatcher::new(rules_from_text(rules, policy).into(), Redactor::new(&[])?.into());
     events.iter().for_each(|event| spotter.look_at(event, None));
     Ok(Alerter::default().alerts(spotter.take()).len())
 }
@@ -86,7 +86,7 @@ pub fn read_spool(state: &Path) -> Result<Vec<u8>> {
         Spool::open(state.clone(), vec![consumer], u64::MAX, &mut RecentBatches::open(&state)?)?;
     let closed = Stop::default();
     closed.set();
-    drain(&mut Reader::new(spool, 0, Arc::default(), closed)?, <[u8]>::to_vec)
+    drain(&mut SpoolReader::new(spool, 0, Arc::default(), closed)?, <[u8]>::to_vec)
 }
 
 fn drain(source: &mut dyn Source, each: impl Fn(&[u8]) -> Vec<u8>) -> Result<Vec<u8>> {

@@ -18,7 +18,7 @@ Examples:
   audit-proc convert audit.log --output audit.parquet
   audit-proc convert /var/log/kubernetes/ --output archive/ --policy builtin:default
   audit-proc convert s3://logs/raw --output s3://logs/audit --cluster prod --shard 0/4")]
-pub struct Convert {
+pub struct ConvertArgs {
     /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
@@ -37,7 +37,7 @@ pub struct Convert {
     processing: ProcessingArgs,
 }
 
-impl Convert {
+impl ConvertArgs {
     pub fn run(self) -> Result<Done> {
         let Self { inputs, output, force, shard, dataset, processing } = self;
         let (dataset, processing) = (dataset.config(), processing.config());

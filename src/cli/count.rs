@@ -20,7 +20,7 @@ Examples:
   audit-proc count audit.log --resource pods --verb create --by requestObject.spec.containers.image
 
 Rows that do not fit in memory wait in TMPDIR.")]
-pub struct Count {
+pub struct CountArgs {
     /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
@@ -29,14 +29,14 @@ pub struct Count {
     #[arg(value_parser = NamedField::parse, long_help = list_fields())]
     by: Vec<NamedField>,
     /// How the rows are written to stdout
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = CountFormatArg::Text)]
+    format: CountFormatArg,
     #[command(flatten)]
     processing: ProcessingArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum CountFormatArg {
     /// A table
     #[value(alias = "table")]
     Text,
@@ -55,7 +55,7 @@ fn list_fields() -> String {
     )
 }
 
-impl Count {
+impl CountArgs {
     pub fn run(self) -> Result<Done> {
         for (index, field) in self.by.iter().enumerate() {
             let is_new = self.by[..index].iter().all(|earlier| earlier.name() != field.name());
@@ -65,9 +65,9 @@ impl Count {
         let mut counter = Counter::new(&self.by);
         let done = progress::run_inputs(&pipeline, &inputs, &mut counter)?;
         counter.print(match self.format {
-            Format::Text => count::Format::Text,
-            Format::Csv => count::Format::Csv,
-            Format::Json => count::Format::Json,
+            CountFormatArg::Text => count::CountFormat::Text,
+            CountFormatArg::Csv => count::CountFormat::Csv,
+            CountFormatArg::Json => count::CountFormat::Json,
         })?;
         Ok(done)
     }

@@ -9,7 +9,7 @@ use jiff::civil::Date;
 
 use super::{selectors, units};
 use crate::dataset::manifest::{PublicKey, SigningKey};
-use crate::dataset::upkeep::{self, Period};
+use crate::dataset::upkeep::{self, TimeBounds};
 use crate::event::time;
 use crate::sys::exit::Done;
 
@@ -22,14 +22,14 @@ Examples:
   audit-proc dataset prune archive/ --keep 400d --sign-key audit.key")]
 pub struct Dataset {
     #[command(subcommand)]
-    command: Command,
+    command: DatasetSubcommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
-    Verify(Verify),
-    Compact(Compact),
-    Prune(Prune),
+enum DatasetSubcommand {
+    Verify(VerifyArgs),
+    Compact(CompactArgs),
+    Prune(PruneArgs),
     Seal(Seal),
 }
 
@@ -41,7 +41,7 @@ Examples:
   audit-proc dataset verify s3://audit/prod --public-key audit.pub --heads heads --save-heads heads
 
 Exit status: 0 no findings; 1 findings; 2 failed.")]
-struct Verify {
+struct VerifyArgs {
     /// A folder or an s3:// prefix
     dataset: PathBuf,
     /// An Ed25519 public key in PEM that records may be signed with; can be repeated
@@ -56,12 +56,12 @@ struct Verify {
     #[arg(long, value_name = "FILE")]
     save_heads: Option<PathBuf>,
     /// How the result is written to stdout
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = VerifyFormatArg::Text)]
+    format: VerifyFormatArg,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
+enum VerifyFormatArg {
     /// A summary for people
     Text,
     /// One object
@@ -76,7 +76,7 @@ Examples:
   audit-proc dataset compact s3://audit/prod --dedupe --dry-run
 
 Exit status: 0 done; 1 done, but files that do not fit the manifest were left alone; 2 failed.")]
-struct Compact {
+struct CompactArgs {
     #[command(flatten)]
     edit: EditArgs,
     /// A public key that the inputs' records may be signed with, besides the signing key's own
@@ -101,7 +101,7 @@ Examples:
   audit-proc dataset prune archive/ --keep 400d --sign-key audit.key
   audit-proc dataset prune s3://audit/prod --before 2026-01-01 --dry-run"
 )]
-struct Prune {
+struct PruneArgs {
     #[command(flatten)]
     edit: EditArgs,
     /// Remove the days that ended longer ago than this, as in 90d; at least 1d
@@ -176,23 +176,23 @@ impl EditArgs {
 impl Dataset {
     pub fn run(self) -> Result<Done> {
         match self.command {
-            Command::Verify(flags) => upkeep::Verify {
+            DatasetSubcommand::Verify(flags) => upkeep::VerifyConfig {
                 keys: public_keys(&flags.public_key)?,
-                period: Period::new(flags.period.since, flags.period.until)?,
+                period: TimeBounds::new(flags.period.since, flags.period.until)?,
                 heads: flags.heads,
                 save_heads: flags.save_heads,
-                as_json: flags.format == Format::Json,
+                as_json: flags.format == VerifyFormatArg::Json,
             }
             .run(&flags.dataset),
-            Command::Compact(flags) => {
+            DatasetSubcommand::Compact(flags) => {
                 let (location, key) = flags.edit.resolve()?;
                 let mut trusted = public_keys(&flags.public_key)?;
                 trusted.extend(key.as_ref().map(SigningKey::public_key));
-                let period = Period::new(flags.period.since, flags.period.until)?;
+                let period = TimeBounds::new(flags.period.since, flags.period.until)?;
                 let (dedupe, dry_run) = (flags.dedupe, flags.dry_run);
-                upkeep::Compact { key, trusted, period, dedupe, dry_run }.run(location)
+                upkeep::CompactConfig { key, trusted, period, dedupe, dry_run }.run(location)
             }
-            Command::Prune(flags) => {
+            DatasetSubcommand::Prune(flags) => {
                 let (location, key) = flags.edit.resolve()?;
                 let before = match flags.before {
                     Some(before) => before,
@@ -201,9 +201,9 @@ impl Dataset {
                         time::date(start.context("--keep is too long")?.as_microsecond())
                     }
                 };
-                upkeep::Prune { key, before, dry_run: flags.dry_run }.run(location)
+                upkeep::PruneConfig { key, before, dry_run: flags.dry_run }.run(location)
             }
-            Command::Seal(flags) => {
+            DatasetSubcommand::Seal(flags) => {
                 let (location, key) = flags.edit.resolve()?;
                 upkeep::seal(location, key.as_ref())
             }

@@ -26,7 +26,7 @@ Examples:
   audit-proc detect archive/ --since 30d --min-severity high --fail-on high
   audit-proc detect audit.log --rules builtin --rules k8s_audit_rules.yaml --rules sigma/
   audit-proc detect --check --rules sigma/ --policy /etc/kubernetes/audit-policy.yaml")]
-pub struct Detect {
+pub struct DetectArgs {
     /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
@@ -40,8 +40,8 @@ pub struct Detect {
     #[arg(long, value_name = "SEVERITY", value_parser = severity(), ignore_case = true)]
     fail_on: Option<Severity>,
     /// How alerts are written to stdout
-    #[arg(long, value_enum, default_value_t = Format::Auto)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = AlertFormatArg::Auto)]
+    format: AlertFormatArg,
     #[command(flatten)]
     output: StoredOutputArgs,
     #[command(flatten)]
@@ -51,7 +51,7 @@ pub struct Detect {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
+enum AlertFormatArg {
     /// Text on a terminal, JSON otherwise
     Auto,
     /// One alert to a line
@@ -62,7 +62,7 @@ enum Format {
     Falco,
 }
 
-impl Detect {
+impl DetectArgs {
     pub fn run(self) -> Result<Done> {
         if self.check {
             return self.check();
@@ -70,10 +70,10 @@ impl Detect {
         let receiver = self.output.receiver(Payload::Alerts)?;
         let format = match (&receiver, self.format) {
             (Some((receiver, _)), _) => receiver.config().protocol.alert_format(),
-            (None, Format::Auto) => format::alerts(format::Format::Auto)?,
-            (None, Format::Text) => format::alerts(format::Format::Text)?,
-            (None, Format::Json) => AlertFormat::Json,
-            (None, Format::Falco) => AlertFormat::Falco,
+            (None, AlertFormatArg::Auto) => format::alerts(format::EventFormatArg::Auto)?,
+            (None, AlertFormatArg::Text) => format::alerts(format::EventFormatArg::Text)?,
+            (None, AlertFormatArg::Json) => AlertFormat::Json,
+            (None, AlertFormatArg::Falco) => AlertFormat::Falco,
         };
         let rules = self.rule_args.config(&self.rules);
         let config = DetectConfig { rules, format, receiver, fail_on: self.fail_on };
@@ -86,7 +86,7 @@ impl Detect {
         let policy = self.processing.policy.as_deref().map(policy_file::load).transpose()?;
         let (rules, problems) = check_rules(&self.rule_args.config(sources), policy.as_ref());
         let text = match self.format {
-            Format::Json => {
+            AlertFormatArg::Json => {
                 format!("{:#}\n", json!({"findings": Vec::from_iter(problems.iter().map(finding))}))
             }
             _ => problems.iter().map(|problem| format!("{problem}\n")).collect(),
@@ -100,8 +100,10 @@ impl Detect {
         if errors > 0 {
             bail!("the rules have {}", counted(errors, "error"));
         }
-        let warnings =
-            problems.iter().filter(|problem| problem.severity < diagnostic::Severity::Note).count();
+        let warnings = problems
+            .iter()
+            .filter(|problem| problem.severity < diagnostic::DiagnosticLevel::Note)
+            .count();
         let loaded = counted(rules.alerting().count(), "rule");
         tracing::info!("{loaded} loaded, with {}", counted(warnings, "warning"));
         Ok(if warnings > 0 { Done::WithFindings } else { Done::Clean })

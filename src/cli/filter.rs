@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::format::FormatArgs;
 use super::forward::{Payload, StoredOutputArgs};
 use super::processing::ProcessingArgs;
-use crate::query::arrange::Arrangement;
+use crate::query::output_order::OutputOrder;
 use crate::run::filter;
 use crate::sys::exit::Done;
 
@@ -21,7 +21,7 @@ Examples:
   audit-proc filter audit.log --resource secrets --columns time,user,verb,object > secrets.csv
   kubectl logs -n kube-system kube-apiserver-cp0 | audit-proc filter --code 403 --since 2h
   audit-proc filter archive/ --since 7d --output https://search:9200/audit --protocol opensearch")]
-pub struct Filter {
+pub struct FilterArgs {
     /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
@@ -29,7 +29,7 @@ pub struct Filter {
     format: FormatArgs,
     /// Write the events in this order, not in that of the input
     #[arg(long, value_enum, value_name = "BY")]
-    sort: Option<Order>,
+    sort: Option<SortArg>,
     /// Write each request once, at its last stage, even if that is unfinished
     #[arg(long)]
     per_request: bool,
@@ -43,17 +43,17 @@ pub struct Filter {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Order {
+enum SortArg {
     /// Oldest first
     Time,
 }
 
-impl Filter {
+impl FilterArgs {
     pub fn run(self) -> Result<Done> {
         let processing = self.processing.config();
-        let arrangement = Arrangement {
+        let arrangement = OutputOrder {
             per_request: self.per_request,
-            by_time: self.sort == Some(Order::Time),
+            by_time: self.sort == Some(SortArg::Time),
             last: self.last,
         };
         let Some((receiver, retry_for)) = self.output.receiver(Payload::Events)? else {

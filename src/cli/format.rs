@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use crate::field::NamedField;
 use crate::output::alerts::AlertFormat;
-use crate::output::{Style, Terminal};
+use crate::output::{StdoutStyle, Terminal};
 
 const DEFAULT_COLUMNS: [&str; 11] = [
     "time",
@@ -28,8 +28,8 @@ const DEFAULT_WIDTH: usize = 100;
 #[derive(clap::Args)]
 pub struct FormatArgs {
     /// How events are written to stdout
-    #[arg(long, value_enum, default_value_t = Format::Auto)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = EventFormatArg::Auto)]
+    format: EventFormatArg,
     /// The columns of CSV, as in time,user,verb,object,code or requestObject.spec.replicas
     #[arg(long, value_name = "FIELD", value_delimiter = ',')]
     #[arg(value_parser = NamedField::parse)]
@@ -37,7 +37,7 @@ pub struct FormatArgs {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Format {
+pub enum EventFormatArg {
     /// CSV with --columns; otherwise text on a terminal, and JSON anywhere else
     Auto,
     /// One event to a line
@@ -55,25 +55,33 @@ pub enum Format {
 }
 
 impl FormatArgs {
-    pub fn style(&self) -> Result<Style> {
+    pub fn style(&self) -> Result<StdoutStyle> {
         let is_terminal = std::io::stdout().is_terminal();
         Ok(match (self.format, !self.columns.is_empty()) {
-            (Format::Auto | Format::Csv, true) => Style::Csv(self.columns.as_slice().into()),
-            (_, true) => bail!("--columns needs --format csv"),
-            (Format::Csv, _) => {
-                Style::Csv(DEFAULT_COLUMNS.into_iter().flat_map(NamedField::parse).collect())
+            (EventFormatArg::Auto | EventFormatArg::Csv, true) => {
+                StdoutStyle::Csv(self.columns.as_slice().into())
             }
-            (Format::Auto | Format::Text, _) if is_terminal => Style::Terminal(terminal()),
-            (Format::Text, _) => Style::Text,
-            (Format::Auto | Format::Json, _) => Style::Json,
-            (Format::Yaml, _) => Style::Yaml,
-            (Format::Arrow, _) => bail!("--format arrow is for `filter`, whose output has an end"),
-            (Format::Falco, _) => bail!("--format falco is for alerts; see `detect` and --detect"),
+            (_, true) => bail!("--columns needs --format csv"),
+            (EventFormatArg::Csv, _) => {
+                StdoutStyle::Csv(DEFAULT_COLUMNS.into_iter().flat_map(NamedField::parse).collect())
+            }
+            (EventFormatArg::Auto | EventFormatArg::Text, _) if is_terminal => {
+                StdoutStyle::Terminal(terminal())
+            }
+            (EventFormatArg::Text, _) => StdoutStyle::Text,
+            (EventFormatArg::Auto | EventFormatArg::Json, _) => StdoutStyle::Json,
+            (EventFormatArg::Yaml, _) => StdoutStyle::Yaml,
+            (EventFormatArg::Arrow, _) => {
+                bail!("--format arrow is for `filter`, whose output has an end")
+            }
+            (EventFormatArg::Falco, _) => {
+                bail!("--format falco is for alerts; see `detect` and --detect")
+            }
         })
     }
 
     pub fn is_arrow(&self) -> Result<bool> {
-        let is_arrow = matches!(self.format, Format::Arrow);
+        let is_arrow = matches!(self.format, EventFormatArg::Arrow);
         ensure!(!is_arrow || self.columns.is_empty(), "--columns needs --format csv");
         ensure!(
             !is_arrow || !std::io::stdout().is_terminal(),
@@ -90,20 +98,23 @@ impl FormatArgs {
     /// For an output that gets whole events, where nobody must think that columns were left out.
     pub fn refuse_columns(&self) -> Result<()> {
         ensure!(self.columns.is_empty(), "--columns applies only to stdout");
-        ensure!(!matches!(self.format, Format::Arrow), "--format arrow applies only to stdout");
+        ensure!(
+            !matches!(self.format, EventFormatArg::Arrow),
+            "--format arrow applies only to stdout"
+        );
         Ok(())
     }
 }
 
-pub fn alerts(format: Format) -> Result<AlertFormat> {
+pub fn alerts(format: EventFormatArg) -> Result<AlertFormat> {
     Ok(match format {
-        Format::Auto | Format::Text if std::io::stdout().is_terminal() => {
+        EventFormatArg::Auto | EventFormatArg::Text if std::io::stdout().is_terminal() => {
             AlertFormat::Terminal { has_colour: wants_colour() }
         }
-        Format::Text => AlertFormat::Text,
-        Format::Auto | Format::Json => AlertFormat::Json,
-        Format::Falco => AlertFormat::Falco,
-        Format::Csv | Format::Yaml | Format::Arrow => {
+        EventFormatArg::Text => AlertFormat::Text,
+        EventFormatArg::Auto | EventFormatArg::Json => AlertFormat::Json,
+        EventFormatArg::Falco => AlertFormat::Falco,
+        EventFormatArg::Csv | EventFormatArg::Yaml | EventFormatArg::Arrow => {
             bail!("the --format of alerts is json, text or falco")
         }
     })

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::units;
 pub use crate::output::http::Payload;
-use crate::output::http::{Compression, CredentialFiles, HttpConfig, Protocol, Receiver};
+use crate::output::http::{CredentialFiles, HttpConfig, Protocol, Receiver, RequestCompression};
 use crate::run::Destination;
 
 /// Splunk Cloud and nginx take no more by default.
@@ -174,9 +174,11 @@ impl ForwardArgs {
         };
         let compression = match self.compression {
             // Neither kube-apiserver nor Falco compresses, so their receivers do not expect it.
-            None if matches!(protocol, Protocol::Webhook | Protocol::Falco) => Compression::None,
-            None | Some(CompressionName::Gzip) => Compression::Gzip,
-            Some(CompressionName::None) => Compression::None,
+            None if matches!(protocol, Protocol::Webhook | Protocol::Falco) => {
+                RequestCompression::None
+            }
+            None | Some(CompressionName::Gzip) => RequestCompression::Gzip,
+            Some(CompressionName::None) => RequestCompression::None,
         };
         Ok(HttpConfig {
             protocol,

@@ -6,7 +6,9 @@ use anyhow::{Result, bail, ensure};
 
 use super::processing::ProcessingArgs;
 use super::selectors;
-use crate::commands::history::{self, Collection, Query, StateAt, Subject, write_entry};
+use crate::commands::history::{
+    self, HistoryQuery, HistorySink, HistorySubject, StateAt, write_entry,
+};
 use crate::json::{Value, write_yaml};
 use crate::run::progress;
 use crate::select::SelectorValues;
@@ -28,10 +30,10 @@ Examples:
   audit-proc history deploy/web -n shop audit.log
   audit-proc history deploy/web -n shop archive/ --user '!system:*' --since 24h
   audit-proc history cm/settings -n shop audit.log --at 2026-03-01T12:00:00Z")]
-pub struct History {
+pub struct HistoryArgs {
     /// As kubectl takes it, such as deploy/web, ns/shop or backups.velero.io/nightly
-    #[arg(value_name = "RESOURCE/NAME", value_parser = Subject::parse)]
-    object: Subject,
+    #[arg(value_name = "RESOURCE/NAME", value_parser = HistorySubject::parse)]
+    object: HistorySubject,
     /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
@@ -40,7 +42,7 @@ pub struct History {
     at: Option<i64>,
     /// How the result is written to stdout [default: text, or yaml with --at]
     #[arg(long, value_enum)]
-    format: Option<Format>,
+    format: Option<HistoryFormatArg>,
     /// Also show status, managedFields and other fields that the server keeps up to date
     #[arg(long)]
     all: bool,
@@ -52,7 +54,7 @@ pub struct History {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
+enum HistoryFormatArg {
     /// A line for each request, and one for each field that it changed
     Text,
     /// An object for each request, one to a line
@@ -61,7 +63,7 @@ enum Format {
     Yaml,
 }
 
-impl History {
+impl HistoryArgs {
     pub fn run(self) -> Result<Done> {
         let mut processing = self.processing.config();
         let mut chosen = std::mem::take(&mut processing.route.selectors);
@@ -77,16 +79,16 @@ impl History {
         let mut selectors = chosen.resolve()?;
         selectors.watch_misses(processing.route.redactor()?);
         // Credentials are hidden only after the comparison, so that a changed one is noticed.
-        let query = Query { subject, selectors, redactor: processing.route.redactor()? };
+        let query = HistoryQuery { subject, selectors, redactor: processing.route.redactor()? };
         if self.at.is_some() && !chosen.given().is_empty() {
             tracing::warn!("selectors choose among changes, and have no effect with --at");
         }
 
         let (inputs, pipeline) = processing.open_unredacted(&self.inputs)?;
-        let mut collection = Collection::new(&query);
+        let mut collection = HistorySink::new(&query);
         let done = progress::run_inputs(&pipeline, &inputs, &mut collection)?;
         let sweep = collection.sweeping_deletion();
-        let history = history::History::of(&mut collection, self.all, self.at);
+        let history = history::ObjectHistory::of(&mut collection, self.all, self.at);
 
         if collection.undated > 0 {
             let events = counted(collection.undated, "event");
@@ -116,7 +118,7 @@ impl History {
                 return Ok(Done::WithFindings);
             }
             Some(StateAt::Known { object, as_of, remarks }) => {
-                write_stdout(&encoded(object, self.format == Some(Format::Json)))?;
+                write_stdout(&encoded(object, self.format == Some(HistoryFormatArg::Json)))?;
                 tracing::info!("this is {} as the log has it at {as_of}", query.subject);
                 remarks.iter().for_each(|remark| tracing::info!("{remark}"));
             }
@@ -125,18 +127,20 @@ impl History {
         Ok(if is_incomplete { Done::WithFindings } else { done })
     }
 
-    fn write_entries(&self, history: &history::History) -> Result<()> {
+    fn write_entries(&self, history: &history::ObjectHistory) -> Result<()> {
         let size = terminal_size::terminal_size_of(std::io::stdout());
         let width = size.map_or(DEFAULT_WIDTH, |(width, _)| width.0.into());
         for entry in &history.entries {
-            write_stdout(&match self.format.unwrap_or(Format::Text) {
-                Format::Text => {
+            write_stdout(&match self.format.unwrap_or(HistoryFormatArg::Text) {
+                HistoryFormatArg::Text => {
                     let mut text = String::new();
                     write_entry(&mut text, entry, width);
                     text.into_bytes()
                 }
-                Format::Json => encoded(&entry.to_json(), true),
-                Format::Yaml => [b"---\n".to_vec(), encoded(&entry.to_json(), false)].concat(),
+                HistoryFormatArg::Json => encoded(&entry.to_json(), true),
+                HistoryFormatArg::Yaml => {
+                    [b"---\n".to_vec(), encoded(&entry.to_json(), false)].concat()
+                }
             })?;
         }
         if history.unselected > 0 {
@@ -159,7 +163,7 @@ fn encoded(json: &str, as_json: bool) -> Vec<u8> {
 }
 
 /// As with kubectl, `-n` does not matter for a resource that has no namespaces.
-fn in_namespace(mut subject: Subject, namespaces: Vec<String>) -> Result<Subject> {
+fn in_namespace(mut subject: HistorySubject, namespaces: Vec<String>) -> Result<HistorySubject> {
     match &namespaces[..] {
         [] => {}
         [namespace] => {

@@ -50,21 +50,21 @@ Exit status: 0 done; 1 done, but records were rejected or a check has findings; 
 )]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: TopSubcommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
-    Filter(filter::Filter),
-    Convert(convert::Convert),
-    Tail(tail::Tail),
-    Serve(serve::Serve),
-    Detect(detect::Detect),
-    History(history::History),
-    Count(count::Count),
-    Report(report::Report),
-    Rbac(rbac::Rbac),
-    Policy(policy::Policy),
+enum TopSubcommand {
+    Filter(filter::FilterArgs),
+    Convert(convert::ConvertArgs),
+    Tail(tail::TailArgs),
+    Serve(serve::ServeArgs),
+    Detect(detect::DetectArgs),
+    History(history::HistoryArgs),
+    Count(count::CountArgs),
+    Report(report::ReportArgs),
+    Rbac(rbac::RbacArgs),
+    Policy(policy::PolicyArgs),
     Dataset(dataset_commands::Dataset),
     Completions(manual::Completions),
     Man(manual::Man),
@@ -74,21 +74,21 @@ enum Command {
 pub fn run() -> ExitCode {
     let matches = paths::with_resolved_paths(Cli::command()).get_matches();
     let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
-    logging::start(matches!(command, Command::Tail(_) | Command::Serve(_)));
+    logging::start(matches!(command, TopSubcommand::Tail(_) | TopSubcommand::Serve(_)));
     let result = match command {
-        Command::Filter(command) => command.run(),
-        Command::Convert(command) => command.run(),
-        Command::Tail(command) => command.run(),
-        Command::Serve(command) => command.run(),
-        Command::Detect(command) => command.run(),
-        Command::History(command) => command.run(),
-        Command::Count(command) => command.run(),
-        Command::Report(command) => command.run(),
-        Command::Rbac(command) => command.run(),
-        Command::Policy(command) => command.run(),
-        Command::Dataset(command) => command.run(),
-        Command::Completions(command) => command.run(),
-        Command::Man(command) => command.run(),
+        TopSubcommand::Filter(command) => command.run(),
+        TopSubcommand::Convert(command) => command.run(),
+        TopSubcommand::Tail(command) => command.run(),
+        TopSubcommand::Serve(command) => command.run(),
+        TopSubcommand::Detect(command) => command.run(),
+        TopSubcommand::History(command) => command.run(),
+        TopSubcommand::Count(command) => command.run(),
+        TopSubcommand::Report(command) => command.run(),
+        TopSubcommand::Rbac(command) => command.run(),
+        TopSubcommand::Policy(command) => command.run(),
+        TopSubcommand::Dataset(command) => command.run(),
+        TopSubcommand::Completions(command) => command.run(),
+        TopSubcommand::Man(command) => command.run(),
     };
     match result {
         Ok(Done::Clean) => ExitCode::SUCCESS,

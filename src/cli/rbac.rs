@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::processing::ProcessingArgs;
-use crate::commands::rbac::{self, Grants, Notes, Plan, RightsSurvey, Unused};
+use crate::commands::rbac::{self, Grants, RightsNotes, RightsSurvey, RolePlan, Unused};
 use crate::query::survey::SurveySink;
 use crate::redact::without_tokens;
 use crate::run::{Processing, progress};
@@ -31,13 +31,13 @@ Examples:
 
 Exit status: 0 done; 1 done, with warnings or unused rights to look at; 2 failed."
 )]
-pub struct Rbac {
+pub struct RbacArgs {
     /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// When rules list resourceNames
-    #[arg(long, value_enum, value_name = "WHEN", default_value_t = Names::Auto)]
-    names: Names,
+    #[arg(long, value_enum, value_name = "WHEN", default_value_t = NamesArg::Auto)]
+    names: NamesArg,
     /// List what the roles and bindings in this file grant and the log never uses
     #[arg(long, value_name = "FILE", conflicts_with = "names")]
     against: Option<PathBuf>,
@@ -46,7 +46,7 @@ pub struct Rbac {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Names {
+enum NamesArg {
     /// Where they are few and stable
     Auto,
     /// Wherever they can work
@@ -55,7 +55,7 @@ enum Names {
     Never,
 }
 
-impl Rbac {
+impl RbacArgs {
     pub fn run(self) -> Result<Done> {
         let mut config = self.processing.config();
         ensure!(
@@ -73,12 +73,12 @@ impl Rbac {
 
     fn generate(&self, config: &Processing, users: Vec<String>) -> Result<Done> {
         let names = match self.names {
-            Names::Auto => rbac::Names::Auto,
-            Names::Always => rbac::Names::Always,
-            Names::Never => rbac::Names::Never,
+            NamesArg::Auto => rbac::NamePinning::Auto,
+            NamesArg::Always => rbac::NamePinning::Always,
+            NamesArg::Never => rbac::NamePinning::Never,
         };
         let (notes, done) = self.read(config, &RightsSurvey::to_generate(users.clone(), names)?)?;
-        let plan = Plan::new(&notes, is_narrowed(config));
+        let plan = RolePlan::new(&notes, is_narrowed(config));
         ensure!(
             !plan.is_empty(),
             "the log has no allowed request for --user {}; a service account is called \
@@ -108,7 +108,7 @@ impl Rbac {
         Ok(if unused.has_findings() { Done::WithFindings } else { done })
     }
 
-    fn read(&self, config: &Processing, survey: &RightsSurvey) -> Result<(Notes, Done)> {
+    fn read(&self, config: &Processing, survey: &RightsSurvey) -> Result<(RightsNotes, Done)> {
         let (inputs, pipeline) = config.open_unredacted(&self.inputs)?;
         let mut sink = SurveySink::new(survey);
         let done = progress::run_inputs(&pipeline, &inputs, &mut sink)?;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use regex::bytes::Regex;
 
 use super::processing::ProcessingArgs;
-use crate::commands::report::{self, Scope};
+use crate::commands::report::{self, ReportScope};
 use crate::event::time;
 use crate::pipeline::RouteConfig;
 use crate::run::progress;
@@ -21,13 +21,13 @@ Examples:
   audit-proc report audit.log
   audit-proc report /var/log/kubernetes/ --since 24h --format html > report.html
   audit-proc report archive/ -n shop --format json | jq '.users[:3]'")]
-pub struct Report {
+pub struct ReportArgs {
     /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// How the report is written to stdout
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = ReportFormatArg::Text)]
+    format: ReportFormatArg,
     /// Rows in each list [default: 10 in top lists, 20 in others; all in JSON]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     top: Option<u32>,
@@ -36,7 +36,7 @@ pub struct Report {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum ReportFormatArg {
     /// Tables for a terminal
     Text,
     /// One object
@@ -45,7 +45,7 @@ enum Format {
     Html,
 }
 
-impl Report {
+impl ReportArgs {
     pub fn run(self) -> Result<Done> {
         let processing = self.processing.config();
         let (inputs, pipeline) = processing.open(&self.inputs)?;
@@ -53,16 +53,16 @@ impl Report {
         let mut report = report::Report::new(scope, &processing.route.redact_patterns)?;
         let done = progress::run_inputs(&pipeline, &inputs, &mut report)?;
         let format = match self.format {
-            Format::Text => report::Format::Text,
-            Format::Json => report::Format::Json,
-            Format::Html => report::Format::Html,
+            ReportFormatArg::Text => report::ReportFormat::Text,
+            ReportFormatArg::Json => report::ReportFormat::Json,
+            ReportFormatArg::Html => report::ReportFormat::Html,
         };
         write_stdout(report::render(&report, format, self.top.map(|top| top as usize)).as_bytes())?;
         Ok(done)
     }
 }
 
-fn scope(arguments: &[PathBuf], files: usize, route: &RouteConfig) -> Result<Scope> {
+fn scope(arguments: &[PathBuf], files: usize, route: &RouteConfig) -> Result<ReportScope> {
     // A selector or a file's name may hold what a pattern is to keep out of the report.
     let patterns = route.redact_patterns.iter().map(|pattern| Regex::new(pattern));
     let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
@@ -91,5 +91,5 @@ fn scope(arguments: &[PathBuf], files: usize, route: &RouteConfig) -> Result<Sco
     }
     selectors
         .extend(route.redact.map(|is_on| if is_on { "--redact" } else { "--no-redact" }.into()));
-    Ok(Scope { inputs, files, selectors })
+    Ok(ReportScope { inputs, files, selectors })
 }

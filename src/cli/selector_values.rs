@@ -43,13 +43,13 @@ impl CommaList {
 
 /// The name of a user, a group or an object, which may hold commas and spaces.
 #[derive(Clone)]
-pub struct Name {
+pub struct NameValue {
     text: String,
     /// It has a comma that may have been meant to part two names.
     may_be_list: bool,
 }
 
-impl Name {
+impl NameValue {
     pub fn parse(text: &str) -> Result<Self, String> {
         refuse_shell_quoting(text)?;
         if text.starts_with("! ") {

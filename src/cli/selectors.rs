@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
-use super::selector_values::{CommaList, Name};
+use super::selector_values::{CommaList, NameValue};
 use super::units;
 use crate::select::SelectorValues;
 
@@ -15,11 +15,11 @@ use crate::select::SelectorValues;
 )]
 pub struct SelectorArgs {
     /// The caller, or the user it impersonated
-    #[arg(long, value_name = "NAME", value_parser = Name::parse)]
-    user: Vec<Name>,
+    #[arg(long, value_name = "NAME", value_parser = NameValue::parse)]
+    user: Vec<NameValue>,
     /// A group of the caller
-    #[arg(long, value_name = "NAME", value_parser = Name::parse)]
-    user_group: Vec<Name>,
+    #[arg(long, value_name = "NAME", value_parser = NameValue::parse)]
+    user_group: Vec<NameValue>,
     /// The verb, as in get or create,delete
     #[arg(long, value_parser = CommaList::of_some_words)]
     verb: Vec<CommaList>,
@@ -30,8 +30,8 @@ pub struct SelectorArgs {
     #[arg(long, value_parser = CommaList::of_words)]
     resource: Vec<CommaList>,
     /// The object's name
-    #[arg(long, value_parser = Name::parse)]
-    name: Vec<Name>,
+    #[arg(long, value_parser = NameValue::parse)]
+    name: Vec<NameValue>,
     /// RequestReceived, ResponseStarted, ResponseComplete or Panic
     #[arg(long, value_parser = CommaList::of_any_text)]
     stage: Vec<CommaList>,
@@ -110,12 +110,12 @@ impl SelectorArgs {
 
     pub fn values(&self) -> SelectorValues {
         SelectorValues {
-            user: self.user.iter().map(Name::text).collect(),
-            user_group: self.user_group.iter().map(Name::text).collect(),
+            user: self.user.iter().map(NameValue::text).collect(),
+            user_group: self.user_group.iter().map(NameValue::text).collect(),
             verb: CommaList::joined(&self.verb),
             namespace: CommaList::joined(&self.namespace),
             resource: CommaList::joined(&self.resource),
-            name: self.name.iter().map(Name::text).collect(),
+            name: self.name.iter().map(NameValue::text).collect(),
             stage: CommaList::joined(&self.stage),
             code: CommaList::joined(&self.code),
             source_ip: CommaList::joined(&self.source_ip),

@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::streaming::{self, StreamingArgs};
 use super::units;
-use crate::dataset::manifest::Command;
+use crate::dataset::manifest::WriterCommand;
 use crate::run;
-use crate::serve::{Access, ServerConfig, TlsFiles, kubeconfig};
+use crate::serve::{AccessConfig, ServerConfig, TlsFiles, kubeconfig};
 use crate::sys::exit::Done;
 use crate::sys::stdout::write_stdout;
 
@@ -22,7 +22,7 @@ Examples:
       --tls-cert server.crt --tls-key server.key --client-ca ca.crt --client-name kube-apiserver
   audit-proc serve --config outputs.yaml --state-dir /var/lib/audit-proc
   audit-proc serve --print-kubeconfig https://audit.example.com:9880 > webhook.yaml")]
-pub struct Serve {
+pub struct ServeArgs {
     /// Where to take requests; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9880", value_parser = address)]
     listen: SocketAddr,
@@ -69,7 +69,7 @@ struct AccessArgs {
 }
 
 impl AccessArgs {
-    fn resolve(self) -> Access {
+    fn resolve(self) -> AccessConfig {
         let Self { tls_cert, tls_key, client_ca, client_name, token_file, insecure } = self;
         let tls = tls_cert.zip(tls_key).map(|(certificate, key)| TlsFiles {
             certificate,
@@ -77,7 +77,7 @@ impl AccessArgs {
             client_ca,
         });
         let client_names = client_name.iter().map(|name| name.trim().to_owned()).collect();
-        Access { tls, client_names, token_file, insecure }
+        AccessConfig { tls, client_names, token_file, insecure }
     }
 }
 
@@ -87,7 +87,7 @@ fn address(text: &str) -> Result<SocketAddr, String> {
         .ok_or_else(|| "expected an address and a port, such as 127.0.0.1:9880 or [::]:9880".into())
 }
 
-impl Serve {
+impl ServeArgs {
     pub fn run(self) -> Result<Done> {
         let Self { listen, max_body, max_spool, .. } = self;
         let access = self.access.resolve();
@@ -99,7 +99,7 @@ impl Serve {
         let gate = access.into_gate(listen)?;
         let config = self.streaming.config()?;
         if self.streaming.check {
-            return streaming::check(&config, Command::Serve);
+            return streaming::check(&config, WriterCommand::Serve);
         }
         run::serve::run(&config, ServerConfig { listen, gate, max_body }, max_spool)
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::config_file::{self, OutputArgs};
 use super::processing::ProcessingArgs;
-use crate::dataset::manifest::Command;
+use crate::dataset::manifest::WriterCommand;
 use crate::run::Processing;
 use crate::run::config::LiveConfig;
 use crate::run::plan::LivePlan;
@@ -66,7 +66,7 @@ impl StreamingArgs {
 }
 
 /// `--check`.
-pub fn check(config: &LiveConfig, command: Command) -> Result<Done> {
+pub fn check(config: &LiveConfig, command: WriterCommand) -> Result<Done> {
     LivePlan::resolve(config, command)?;
     let names: Vec<_> = config.outputs.iter().map(|output| output.label()).collect();
     write_stdout(format!("no errors; the outputs are {}\n", names.join(", ")).as_bytes())?;

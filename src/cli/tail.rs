@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::streaming::{self, StreamingArgs};
-use crate::dataset::manifest::Command;
-use crate::input::follow::Start;
+use crate::dataset::manifest::WriterCommand;
+use crate::input::follow::StartPoint;
 use crate::run;
 use crate::sys::exit::Done;
 
@@ -20,19 +20,19 @@ Examples:
   audit-proc tail /var/log/kube-audit.log --config outputs.yaml --state-dir state/
 
 SIGHUP reloads the policies. SIGINT and SIGTERM finish the open files and stop.")]
-pub struct Tail {
+pub struct TailArgs {
     /// The files that servers write to; their backups are found beside them
     #[arg(value_name = "FILE", required_unless_present = "check")]
     files: Vec<PathBuf>,
     /// Where to begin a log that has no saved position
-    #[arg(long, value_enum, value_name = "WHERE", default_value_t = Place::Start)]
-    from: Place,
+    #[arg(long, value_enum, value_name = "WHERE", default_value_t = FromArg::Start)]
+    from: FromArg,
     #[command(flatten)]
     streaming: StreamingArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Place {
+enum FromArg {
     /// The start of the live file
     Start,
     /// Only what is written from now on
@@ -41,16 +41,16 @@ enum Place {
     Oldest,
 }
 
-impl Tail {
+impl TailArgs {
     pub fn run(self) -> Result<Done> {
         let config = self.streaming.config()?;
         if self.streaming.check {
-            return streaming::check(&config, Command::Tail);
+            return streaming::check(&config, WriterCommand::Tail);
         }
         let start = match self.from {
-            Place::Start => Start::LiveFile,
-            Place::End => Start::End,
-            Place::Oldest => Start::OldestBackup,
+            FromArg::Start => StartPoint::LiveFile,
+            FromArg::End => StartPoint::End,
+            FromArg::Oldest => StartPoint::OldestBackup,
         };
         run::tail::run(&config, &self.files, start)
     }

@@ -14,7 +14,7 @@ use super::day_index::{self, DayEntry, name_hash};
 use super::manifest::{self, StoredRecord};
 use super::name::{FileName, span_of_day};
 use crate::storage::s3;
-use crate::storage::{Entry, STAGING, Store};
+use crate::storage::{STAGING, Store, StoreEntry};
 
 /// Without a complete index, a search of some days reads this many records, and a few more for each
 /// file that it has found.
@@ -35,7 +35,7 @@ pub struct WriterRecords {
     root: Store,
     indexed_days: BTreeSet<Date>,
     /// Unless the index is complete: all records, each with the microsecond at which it was stored.
-    unindexed: Vec<(Entry, i64)>,
+    unindexed: Vec<(StoreEntry, i64)>,
     /// Those that have been read, by key. `None` is one that is gone or damaged.
     read: HashMap<String, Option<StoredRecord>>,
 }
@@ -55,7 +55,7 @@ impl WriterRecords {
         let day_of = |folder: &String| folder.rsplit('/').next()?.parse().ok();
         let mut unindexed = Vec::new();
         if !files.iter().any(|file| file.key == day_index::COMPLETE) {
-            let is_a_writers = |entry: &Entry| entry.key.matches('/').count() == 2;
+            let is_a_writers = |entry: &StoreEntry| entry.key.matches('/').count() == 2;
             for entry in root.list(manifest::FOLDER)?.into_iter().filter(is_a_writers) {
                 let stored = root.modified(&entry).unwrap_or(SystemTime::UNIX_EPOCH);
                 let stored = Timestamp::try_from(stored).unwrap_or_default();
@@ -156,7 +156,7 @@ impl WriterRecords {
 }
 
 /// A damaged record is for `dataset verify` to report.
-fn read_record(root: &Store, entry: &Entry) -> Result<Option<StoredRecord>> {
+fn read_record(root: &Store, entry: &StoreEntry) -> Result<Option<StoredRecord>> {
     Ok(StoredRecord::read(root, entry)?.and_then(Result::ok))
 }
 

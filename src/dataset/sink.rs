@@ -13,7 +13,7 @@ use ring::digest;
 
 use crate::dataset::{Delivery, FileName, WrittenFile};
 use crate::parquet::{
-    Encoded, FileWriter, Job, MAX_ENCODED_DAYS, RowEncoder, RowGroup, Rows, span_of_both,
+    EncodeJob, Encoded, FileWriter, MAX_ENCODED_DAYS, RowEncoder, RowGroup, Rows, span_of_both,
 };
 use crate::pipeline::{DeferredWork, Position, Positions, Sink};
 use crate::sys::disk::FileMode;
@@ -44,7 +44,7 @@ pub struct ParquetSink<D> {
     delivery: D,
     gathering: Gathered,
     /// Row groups on their way, in input order, each with the position at its end.
-    encoding: VecDeque<(Arc<Mutex<Job>>, Positions)>,
+    encoding: VecDeque<(Arc<Mutex<EncodeJob>>, Positions)>,
     /// By day.
     files: BTreeMap<i64, OpenFile>,
     /// Complete and synced, and waiting for the next commit.
@@ -120,7 +120,7 @@ impl<D: Delivery> ParquetSink<D> {
 
     fn close_row_group(&mut self) -> DeferredWork {
         let Gathered { batches, reached, .. } = std::mem::take(&mut self.gathering);
-        let job = Arc::new(Mutex::new(Job::Waiting { batches, by_day: self.is_dataset() }));
+        let job = Arc::new(Mutex::new(EncodeJob::Waiting { batches, by_day: self.is_dataset() }));
         self.encoding.push_back((job.clone(), reached));
         Box::new(move || {
             // If the sink has panicked in this job, the run is ending anyway.
@@ -132,9 +132,9 @@ impl<D: Delivery> ParquetSink<D> {
 
     /// Appends the row groups that are ready, or with `wait`, all of them.
     fn append_encoded(&mut self, wait: bool) -> Result<()> {
-        let is_due = |(job, _): &mut (Arc<Mutex<Job>>, _)| wait || Job::has_ended(job);
+        let is_due = |(job, _): &mut (Arc<Mutex<EncodeJob>>, _)| wait || EncodeJob::has_ended(job);
         while let Some((job, reached)) = self.encoding.pop_front_if(is_due) {
-            let Encoded { groups, mut rest } = Job::take_result(&job)?;
+            let Encoded { groups, mut rest } = EncodeJob::take_result(&job)?;
             if self.would_overflow(&groups) || !rest.is_empty() {
                 self.commit_files()?;
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::rule::{About, Origin, Priority, Severity};
+use super::rule::{Priority, RuleInfo, RuleOrigin, Severity};
 use super::template::Shown;
 use crate::request::Outcome;
 
@@ -16,7 +16,7 @@ pub struct Alert {
     pub id: u128,
     /// In microseconds. `None` if the event has no time.
     pub time: Option<i64>,
-    pub(super) about: Arc<About>,
+    pub(super) about: Arc<RuleInfo>,
     pub message: String,
     /// Empty after a failed login.
     pub user: Arc<str>,
@@ -49,10 +49,10 @@ impl Alert {
     }
 
     pub fn is_builtin(&self) -> bool {
-        self.about.origin == Origin::Builtin
+        self.about.origin == RuleOrigin::Builtin
     }
 
     pub fn is_from_falco_rule(&self) -> bool {
-        self.about.origin == Origin::Falco
+        self.about.origin == RuleOrigin::Falco
     }
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::alert::Alert;
 use super::recent::RecentRequests;
-use super::rule::{Correlation, Feed, Measure, RuleSet, Slot};
-use super::spotter::{Hit, Sighting, Sightings, Watched};
+use super::rule::{Correlation, CorrelationSlot, Feed, Measure, RuleSet};
+use super::rule_matcher::{Hit, MatchedEvent, MatchedEvents, WatchedValue};
 use super::template::Shown;
-use super::window::{Entry, Met};
+use super::window::{Met, WindowEntry};
 use super::windows::{SavedWindows, Windows};
 use crate::event::Stage;
 use crate::sys::hash::key_of;
@@ -31,7 +31,7 @@ struct Reported {
 }
 
 /// A request, or a window of another correlation, on its way into a correlation.
-struct Input {
+struct CorrelationInput {
     feed: Feed,
     request: u128,
     time: i64,
@@ -75,8 +75,8 @@ impl Alerter {
         std::mem::take(&mut self.incomplete.new)
     }
 
-    pub fn alerts(&mut self, sightings: Sightings) -> Vec<Alert> {
-        let Sightings { rules, list, blind, .. } = sightings;
+    pub fn alerts(&mut self, sightings: MatchedEvents) -> Vec<Alert> {
+        let MatchedEvents { rules, list, blind, .. } = sightings;
         if !self.rules.as_ref().is_some_and(|known| Arc::ptr_eq(known, &rules)) {
             self.windows.keep_those_of(&rules);
             self.rules = Some(rules.clone());
@@ -114,14 +114,14 @@ impl Alerter {
         &mut self,
         rules: &RuleSet,
         feeds: &[Feed],
-        sighting: &Sighting,
-        watched: &[Watched],
+        sighting: &MatchedEvent,
+        watched: &[WatchedValue],
         alerts: &mut Vec<Alert>,
     ) {
         let Some(time) = sighting.time else { return };
         let mut inputs = VecDeque::from_iter(feeds.iter().map(|&feed| {
             let audit_ids = [sighting.audit_id.clone()].into();
-            Input { feed, request: sighting.request, time, audit_ids }
+            CorrelationInput { feed, request: sighting.request, time, audit_ids }
         }));
         while let Some(input) = inputs.pop_front() {
             let correlation = &rules.correlations[input.feed.correlation];
@@ -135,7 +135,7 @@ impl Alerter {
                 self.incomplete.add(&trigger.about.title);
             }
             for met in added.met {
-                inputs.extend(trigger.feeds.iter().map(|&feed| Input {
+                inputs.extend(trigger.feeds.iter().map(|&feed| CorrelationInput {
                     feed,
                     request: met.end.counted_as,
                     time: met.end.time,
@@ -149,11 +149,11 @@ impl Alerter {
     }
 }
 
-fn has_ended(sighting: &Sighting) -> bool {
+fn has_ended(sighting: &MatchedEvent) -> bool {
     !matches!(sighting.stage, Some(Stage::RequestReceived | Stage::ResponseStarted))
 }
 
-fn find<'w>(watched: &'w [Watched], name: &str) -> Option<&'w Watched> {
+fn find<'w>(watched: &'w [WatchedValue], name: &str) -> Option<&'w WatchedValue> {
     watched.iter().find(|each| *each.name == *name)
 }
 
@@ -161,11 +161,11 @@ fn find<'w>(watched: &'w [Watched], name: &str) -> Option<&'w Watched> {
 /// its request may still have.
 fn entry_of(
     correlation: &Correlation,
-    input: &Input,
-    watched: &[Watched],
-) -> Option<(u128, Entry)> {
+    input: &CorrelationInput,
+    watched: &[WatchedValue],
+) -> Option<(u128, WindowEntry)> {
     let slot = input.feed.slot as u64;
-    let Slot { group_by, measured } = &correlation.slots[input.feed.slot];
+    let CorrelationSlot { group_by, measured } = &correlation.slots[input.feed.slot];
     let keys = group_by.iter().map(|name| Some(find(watched, name)?.key.to_le_bytes()));
     let group = key_of(Option::<Vec<_>>::from_iter(keys)?);
     let measured = || find(watched, measured.as_ref()?);
@@ -179,20 +179,21 @@ fn entry_of(
     let parts = [correlation.trigger.key, input.request, group, role.into()];
     let counted_as = key_of(parts.map(u128::to_le_bytes));
     let audit_ids = input.audit_ids.clone();
-    Some((group, Entry { time: input.time, value, counted_as, audit_ids, arrival: 0 }))
+    Some((group, WindowEntry { time: input.time, value, counted_as, audit_ids, arrival: 0 }))
 }
 
 fn alert_of(
     correlation: &Correlation,
     slot: usize,
     met: Met,
-    sighting: &Sighting,
-    watched: &[Watched],
+    sighting: &MatchedEvent,
+    watched: &[WatchedValue],
 ) -> Alert {
     let shown = |name: &Arc<str>| Some((name.clone(), find(watched, name)?.shown.clone()));
     let group = Vec::from_iter(correlation.slots[slot].group_by.iter().filter_map(shown));
     let message = correlation.message.render(true, "(unknown)", |(name, _)| match &**name {
         "count" => Some(((met.measured * 1000.0).round() / 1000.0).to_string()),
+        "plural" => Some(if met.measured == 1.0 { "" } else { "s" }.to_owned()),
         "group" => {
             let pairs = Vec::from_iter(group.iter().map(|(name, text)| format!("{name}={text}")));
             (!pairs.is_empty()).then(|| pairs.join(", "))

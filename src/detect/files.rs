@@ -8,20 +8,20 @@ use std::path::Path;
 use walkdir::{DirEntry, WalkDir};
 
 use super::builtin;
-use super::problems::Place;
+use super::problems::RulePlace;
 use crate::diagnostic::Diagnostic;
 
 /// Far above any real file of rules. It stops a log that was given in the place of one.
 const MAX_BYTES: u64 = 16 << 20;
 
 pub struct RuleFile {
-    pub place: Place,
+    pub place: RulePlace,
     pub text: Cow<'static, [u8]>,
     pub is_builtin: bool,
 }
 
-fn place_of(path: &Path) -> Place {
-    Place { file: path.to_string_lossy().into(), line: 0 }
+fn place_of(path: &Path) -> RulePlace {
+    RulePlace { file: path.to_string_lossy().into(), line: 0 }
 }
 
 /// `source` is `builtin`, a file, or a folder, whose files are taken in the order of their names.

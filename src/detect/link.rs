@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::problems::{Place, did_you_mean};
-use super::rule::{About, Correlation, Feed, Origin, Rule, RuleConfig, RuleSet, Trigger};
-use super::sigma::{CorrelationText, Filter};
+use super::problems::{RulePlace, did_you_mean};
+use super::rule::{
+    Correlation, EventRule, Feed, RuleConfig, RuleInfo, RuleOrigin, RuleSet, Trigger,
+};
+use super::sigma::{CorrelationText, SigmaFilter};
 use super::template::Template;
 use crate::diagnostic::Diagnostic;
 use crate::field::Field;
@@ -15,8 +17,8 @@ use crate::sys::hash::key_of;
 /// How many correlations may stand on each other.
 const MAX_CHAIN: usize = 5;
 
-pub struct Draft {
-    pub about: About,
+pub struct RuleDraft {
+    pub about: RuleInfo,
     pub logic: Logic,
     pub is_enabled: bool,
 }
@@ -33,7 +35,7 @@ pub enum Logic {
 
 #[derive(Default)]
 pub struct Linker {
-    drafts: Vec<Draft>,
+    drafts: Vec<RuleDraft>,
     /// From IDs, names and titles to places in `drafts`.
     by_name: HashMap<String, Vec<usize>>,
 }
@@ -47,7 +49,7 @@ struct Demand {
 
 impl Linker {
     /// A Sigma rule with the ID of an earlier one takes its place.
-    pub fn add(&mut self, draft: Draft, problems: &mut Vec<Diagnostic>) {
+    pub fn add(&mut self, draft: RuleDraft, problems: &mut Vec<Diagnostic>) {
         let same_id = draft.about.id.as_ref().and_then(|id| {
             let mut named = self.by_name.get(id)?.iter().copied();
             named.find(|&known| self.drafts[known].about.id.as_ref() == Some(id))
@@ -81,8 +83,8 @@ impl Linker {
     pub fn link(
         mut self,
         mut tests: Tests,
-        switches: &[(String, bool, Place)],
-        filters: Vec<Filter>,
+        switches: &[(String, bool, RulePlace)],
+        filters: Vec<SigmaFilter>,
         config: &RuleConfig,
         problems: &mut Vec<Diagnostic>,
     ) -> RuleSet {
@@ -107,7 +109,7 @@ impl Linker {
         drafts.sort_by_key(|(place, _)| std::cmp::Reverse(heights[*place]));
         let (mut rules, mut exprs, mut correlations) = (Vec::new(), Vec::new(), Vec::new());
         let mut namesakes = HashMap::<String, usize>::new();
-        for (place, Draft { about, logic, is_enabled }) in drafts {
+        for (place, RuleDraft { about, logic, is_enabled }) in drafts {
             let name = about.id.as_ref().unwrap_or(&about.title);
             let ordinal = *namesakes.entry(name.clone()).and_modify(|it| *it += 1).or_default();
             let mut key = key_of([name, &ordinal.to_string()]);
@@ -126,7 +128,7 @@ impl Linker {
                 Logic::Skipped => {}
                 Logic::Events { condition, message } => {
                     exprs.push(condition.arranged(&tests));
-                    rules.push(Rule { trigger, message, watched: Vec::from_iter(watched) });
+                    rules.push(EventRule { trigger, message, watched: Vec::from_iter(watched) });
                 }
                 Logic::Correlation(text) => {
                     for (slot, (&input, own)) in inputs[place].iter().zip(text.watched).enumerate()
@@ -152,7 +154,7 @@ impl Linker {
 
     fn switch(
         &mut self,
-        switches: &[(String, bool, Place)],
+        switches: &[(String, bool, RulePlace)],
         disabled: &[String],
         problems: &mut Vec<Diagnostic>,
     ) {
@@ -167,12 +169,12 @@ impl Linker {
         }
         for name in disabled {
             let pattern = Pattern::Pieces(name.to_lowercase().split('*').map(Vec::from).collect());
-            let is_named = |draft: &&mut Draft| {
+            let is_named = |draft: &&mut RuleDraft| {
                 draft.about.names().any(|own| pattern.matches(own.to_lowercase().as_bytes()))
             };
             if self.drafts.iter_mut().filter(is_named).map(|it| it.is_enabled = false).count() == 0
             {
-                let place = Place { file: "--disable-rule".into(), line: 0 };
+                let place = RulePlace { file: "--disable-rule".into(), line: 0 };
                 problems.extend(self.named(name).err().map(|cause| place.error(cause)));
             }
         }
@@ -219,7 +221,7 @@ impl Linker {
     /// A filter that names a correlation applies to the rules below it.
     fn apply(
         &mut self,
-        filter: Filter,
+        filter: SigmaFilter,
         inputs: &[Vec<usize>],
         tests: &mut Tests,
         problems: &mut Vec<Diagnostic>,
@@ -240,7 +242,7 @@ impl Linker {
         }
         for (draft, is_meant) in self.drafts.iter_mut().zip(is_meant) {
             if let Logic::Events { condition, .. } = &mut draft.logic
-                && (is_meant || (filter.rules.is_none() && draft.about.origin != Origin::Falco))
+                && (is_meant || (filter.rules.is_none() && draft.about.origin != RuleOrigin::Falco))
             {
                 if let Err(cause) = tests.count_parts(&mut 0, filter.condition.tests().len()) {
                     return problems.push(filter.place.error(cause));

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::falco::Collection;
+use super::falco::FalcoDefinitions;
 use super::files::{self, RuleFile};
-use super::link::{Draft, Linker, Logic};
-use super::problems::{Place, one_or_many};
+use super::link::{Linker, Logic, RuleDraft};
+use super::problems::{RulePlace, one_or_many};
 use super::reach;
-use super::rule::{About, RuleConfig, RuleSet};
-use super::sigma::{self, Context, Document, Filter, SigmaRule};
+use super::rule::{RuleConfig, RuleInfo, RuleSet};
+use super::sigma::{self, SigmaContext, SigmaDocument, SigmaFilter, SigmaRule};
 use crate::diagnostic::Diagnostic;
-use crate::diagnostic::{Code, Severity};
-use crate::policy::{Data, Node, Policy, yaml_documents};
+use crate::diagnostic::{DiagnosticCode, DiagnosticLevel};
+use crate::policy::{Policy, YamlData, YamlNode, yaml_documents};
 use crate::select::condition::Tests;
 use crate::sys::plural::counted;
 
@@ -26,7 +26,7 @@ pub fn load_rules(config: &RuleConfig) -> Result<Arc<RuleSet>> {
     let (rules, problems) = check_rules(config, None);
     let (errors, others): (Vec<_>, Vec<_>) = problems.iter().partition(|it| it.is_error());
     for problem in others.iter().take(MAX_LOGGED) {
-        match problem.severity == Severity::Note {
+        match problem.severity == DiagnosticLevel::Note {
             true => tracing::info!("note: {}", problem.located()),
             false => tracing::warn!("{}", problem.located()),
         }
@@ -50,7 +50,7 @@ pub fn check_rules(config: &RuleConfig, policy: Option<&Policy>) -> (RuleSet, Ve
 
     if rules.alerting().next().is_none() && !problems.iter().any(Diagnostic::is_error) {
         let names = Vec::from_iter(config.sources.iter().map(|source| source.to_string_lossy()));
-        let place = Place { file: names.join(", ").into(), line: 0 };
+        let place = RulePlace { file: names.join(", ").into(), line: 0 };
         let cause = "no rule is left that could raise an alert; to add to the built-in rules, name \
                      builtin too";
         problems.push(place.error(cause));
@@ -62,7 +62,7 @@ pub fn check_rules(config: &RuleConfig, policy: Option<&Policy>) -> (RuleSet, Ve
 
 /// The rules of one file, for fuzzing.
 pub fn rules_from_text(text: &[u8], policy: Option<&Policy>) -> RuleSet {
-    let place = Place { file: "rules".into(), line: 0 };
+    let place = RulePlace { file: "rules".into(), line: 0 };
     let file = RuleFile { place, text: text.to_vec().into(), is_builtin: false };
     build(&[file], &RuleConfig::default(), policy, &mut Vec::new())
 }
@@ -73,12 +73,12 @@ fn build(
     policy: Option<&Policy>,
     problems: &mut Vec<Diagnostic>,
 ) -> RuleSet {
-    let (mut falco, mut sigma_documents) = (Collection::default(), Vec::new());
+    let (mut falco, mut sigma_documents) = (FalcoDefinitions::default(), Vec::new());
     for file in files {
         for document in documents(file, problems) {
             let place = file.place.at(&document);
             match &document.data {
-                Data::List(items) => falco.add(items, &file.place, problems),
+                YamlData::List(items) => falco.add(items, &file.place, problems),
                 _ if sigma::is_sigma(&document) => sigma_documents.push((file, document)),
                 _ if document.text_of("kind") == Some("Policy") => {
                     problems.push(place.warning("skipped, since this is a policy; see --policy"));
@@ -91,33 +91,34 @@ fn build(
     }
 
     let mut tests = Tests::default();
-    let (mut linker, mut filters) = (Linker::default(), Vec::<Filter>::new());
+    let (mut linker, mut filters) = (Linker::default(), Vec::<SigmaFilter>::new());
     for rule in falco.compile(&mut tests, problems) {
         if rule.is_enabled {
             let why = reach::why_never(&rule.condition, &tests, policy);
             problems.extend(why.map(|why| never_fires(&rule.about, &rule.about.place, &why)));
         }
         let logic = Logic::Events { condition: rule.condition, message: rule.output };
-        linker.add(Draft { about: rule.about, logic, is_enabled: rule.is_enabled }, problems);
+        linker.add(RuleDraft { about: rule.about, logic, is_enabled: rule.is_enabled }, problems);
     }
     for (file, document) in sigma_documents {
         let mut own = Vec::new();
         let (tests, falco) = (&mut tests, &falco);
-        let mut context = Context { file: file.place.clone(), tests, problems: &mut own, falco };
+        let mut context =
+            SigmaContext { file: file.place.clone(), tests, problems: &mut own, falco };
         let read = sigma::read(&document, file.is_builtin, &mut context);
         let (about, logic) = match read {
-            Ok(Document::Rule(rule)) => {
+            Ok(SigmaDocument::Rule(rule)) => {
                 explain_reach(&rule, tests, policy, &mut own);
                 let (condition, message) = (rule.condition, rule.message);
                 (rule.about, Logic::Events { condition, message })
             }
-            Ok(Document::Correlation(about, text)) => (about, Logic::Correlation(text)),
-            Ok(Document::Foreign(about, source)) => {
+            Ok(SigmaDocument::Correlation(about, text)) => (about, Logic::Correlation(text)),
+            Ok(SigmaDocument::Foreign(about, source)) => {
                 let cause = format!("skipped, since it is for the log source {source}");
                 own.push(about.place.warning(format!("rule {:?}: {cause}", about.title)));
                 (about, Logic::Skipped)
             }
-            Ok(Document::Filter(filter)) => {
+            Ok(SigmaDocument::Filter(filter)) => {
                 filters.push(filter);
                 problems.append(&mut own);
                 continue;
@@ -128,12 +129,12 @@ fn build(
             }
         };
         problems.append(&mut own);
-        linker.add(Draft { about, logic, is_enabled: true }, problems);
+        linker.add(RuleDraft { about, logic, is_enabled: true }, problems);
     }
     linker.link(tests, &falco.switches, filters, config, problems)
 }
 
-fn never_fires(about: &About, place: &Place, why: &str) -> Diagnostic {
+fn never_fires(about: &RuleInfo, place: &RulePlace, why: &str) -> Diagnostic {
     place.warning(format!("rule {:?} can never fire: {why}", about.title))
 }
 
@@ -156,15 +157,15 @@ fn explain_reach(
     }
 }
 
-fn documents(file: &RuleFile, problems: &mut Vec<Diagnostic>) -> Vec<Node> {
+fn documents(file: &RuleFile, problems: &mut Vec<Diagnostic>) -> Vec<YamlNode> {
     let mut diagnostics = Vec::new();
     let read = yaml_documents(&file.text, &mut diagnostics);
     let mut documents = Vec::new();
     for document in read.as_deref().unwrap_or_default() {
         match &document.data {
-            Data::Null => {}
+            YamlData::Null => {}
             // A list of Sigma rules is what a conversion to JSON gives.
-            Data::List(items) if items.iter().any(sigma::is_sigma) => {
+            YamlData::List(items) if items.iter().any(sigma::is_sigma) => {
                 documents.extend_from_slice(items)
             }
             _ => documents.push(document.clone()),
@@ -178,10 +179,10 @@ fn documents(file: &RuleFile, problems: &mut Vec<Diagnostic>) -> Vec<Node> {
     let is_prose = |line| {
         prose.get(prose.partition_point(|it| it.end <= line)).is_some_and(|it| it.contains(&line))
     };
-    diagnostics.retain(|it| it.code != Code::LookalikeCharacter || !is_prose(it.line));
+    diagnostics.retain(|it| it.code != DiagnosticCode::LookalikeCharacter || !is_prose(it.line));
     // A rule that has lost a value to a tag would match other events than it says.
-    for diagnostic in diagnostics.iter_mut().filter(|it| it.code == Code::YamlTag) {
-        diagnostic.severity = Severity::Error;
+    for diagnostic in diagnostics.iter_mut().filter(|it| it.code == DiagnosticCode::YamlTag) {
+        diagnostic.severity = DiagnosticLevel::Error;
     }
     problems
         .extend(diagnostics.into_iter().chain(read.err()).map(|it| it.in_file(&file.place.file)));
@@ -189,7 +190,7 @@ fn documents(file: &RuleFile, problems: &mut Vec<Diagnostic>) -> Vec<Node> {
 }
 
 /// The lines of those keys of a rule that only people read.
-fn prose_lines(rule: &Node) -> impl Iterator<Item = Range<usize>> {
+fn prose_lines(rule: &YamlNode) -> impl Iterator<Item = Range<usize>> {
     const PROSE: [&str; 6] = ["title", "description", "desc", "output", "falsepositives", "author"];
     let entries = rule.entries();
     entries.iter().enumerate().filter(|(_, (key, _))| PROSE.contains(&&*key.value)).map(

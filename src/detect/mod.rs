@@ -5,7 +5,7 @@
 //! events -Spotter (on every worker)-> Sightings -Alerter (in input order)-> Alerts
 //! ```
 //!
-//! A [`Spotter`] matches events and notes what an alert will show of them. The [`Alerter`] does
+//! A [`RuleMatcher`] matches events and notes what an alert will show of them. The [`Alerter`] does
 //! what needs memory: one alert for a request, and the windows of correlations.
 //! `output/alerts/sink.rs` joins the two to the pipeline.
 
@@ -20,8 +20,8 @@ mod problems;
 mod reach;
 mod recent;
 mod rule;
+mod rule_matcher;
 mod sigma;
-mod spotter;
 mod template;
 mod window;
 mod windows;
@@ -30,5 +30,5 @@ pub use alert::Alert;
 pub use alerter::Alerter;
 pub use load::{check_rules, load_rules, rules_from_text};
 pub use rule::{RuleConfig, RuleSet, Severity};
-pub use spotter::{Sightings, Spotter};
+pub use rule_matcher::{MatchedEvents, RuleMatcher};
 pub use template::Shown;

@@ -3,18 +3,18 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::diagnostic::{Code, Diagnostic, Severity, closest};
-use crate::policy::{Data, Node};
+use crate::diagnostic::{Diagnostic, DiagnosticCode, DiagnosticLevel, closest};
+use crate::policy::{YamlData, YamlNode};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct RulePlace {
     pub file: Arc<str>,
     /// Counted from 1. It is 0 for the file as a whole.
     pub line: usize,
 }
 
-impl Place {
-    pub fn at(&self, node: &Node) -> Self {
+impl RulePlace {
+    pub fn at(&self, node: &YamlNode) -> Self {
         self.on_line(node.line)
     }
 
@@ -22,52 +22,56 @@ impl Place {
         Self { file: self.file.clone(), line }
     }
 
-    fn problem(&self, severity: Severity, cause: impl Into<String>) -> Diagnostic {
-        Diagnostic { severity, ..Diagnostic::error(Code::Invalid, self.line, cause, "") }
+    fn problem(&self, severity: DiagnosticLevel, cause: impl Into<String>) -> Diagnostic {
+        Diagnostic { severity, ..Diagnostic::error(DiagnosticCode::Invalid, self.line, cause, "") }
             .in_file(&self.file)
     }
 
     pub fn error(&self, cause: impl Into<String>) -> Diagnostic {
-        self.problem(Severity::Error, cause)
+        self.problem(DiagnosticLevel::Error, cause)
     }
 
     pub fn warning(&self, cause: impl Into<String>) -> Diagnostic {
-        self.problem(Severity::Warning, cause)
+        self.problem(DiagnosticLevel::Warning, cause)
     }
 
     pub fn note(&self, cause: impl Into<String>) -> Diagnostic {
-        self.problem(Severity::Note, cause)
+        self.problem(DiagnosticLevel::Note, cause)
     }
 
     /// A scalar as it is written.
-    pub fn text<'n>(&self, node: &'n Node, what: &str) -> Result<&'n str, Diagnostic> {
+    pub fn text<'n>(&self, node: &'n YamlNode, what: &str) -> Result<&'n str, Diagnostic> {
         match &node.data {
-            Data::String { text, .. } | Data::Number(text) | Data::Bool(_, text) => Ok(text),
+            YamlData::String { text, .. } | YamlData::Number(text) | YamlData::Bool(_, text) => {
+                Ok(text)
+            }
             _ => Err(self.at(node).error(format!("{what} must be text"))),
         }
     }
 
-    pub fn flag(&self, node: &Node, what: &str) -> Result<bool, Diagnostic> {
+    pub fn flag(&self, node: &YamlNode, what: &str) -> Result<bool, Diagnostic> {
         match &node.data {
-            Data::Bool(value, _) => Ok(*value),
-            Data::String { text, .. } if let Ok(value) = text.to_lowercase().parse() => Ok(value),
+            YamlData::Bool(value, _) => Ok(*value),
+            YamlData::String { text, .. } if let Ok(value) = text.to_lowercase().parse() => {
+                Ok(value)
+            }
             _ => Err(self.at(node).error(format!("{what} must be true or false"))),
         }
     }
 
     /// A list of scalars. One scalar counts as a list of one, and nothing as an empty list.
-    pub fn texts(&self, node: &Node, what: &str) -> Result<Vec<String>, Diagnostic> {
+    pub fn texts(&self, node: &YamlNode, what: &str) -> Result<Vec<String>, Diagnostic> {
         let each = format!("each of {what}");
         one_or_many(node).iter().map(|item| self.text(item, &each).map(String::from)).collect()
     }
 
-    pub fn required<'n>(&self, map: &'n Node, key: &str) -> Result<&'n Node, Diagnostic> {
+    pub fn required<'n>(&self, map: &'n YamlNode, key: &str) -> Result<&'n YamlNode, Diagnostic> {
         map.get(key).ok_or_else(|| self.at(map).error(format!("the key {key} is missing")))
     }
 
-    pub fn unknown_keys(&self, map: &Node, known: &[&str]) -> Vec<Diagnostic> {
+    pub fn unknown_keys(&self, map: &YamlNode, known: &[&str]) -> Vec<Diagnostic> {
         let unknown = map.entries().iter().filter(|(key, _)| !known.contains(&&*key.value));
-        let warning = |(key, _): &(crate::policy::Text, _)| {
+        let warning = |(key, _): &(crate::policy::LocatedText, _)| {
             let advice = did_you_mean(&key.value, known);
             self.on_line(key.line).warning(format!("unknown key {:?}{advice}", key.value))
         };
@@ -75,10 +79,10 @@ impl Place {
     }
 }
 
-pub fn one_or_many(node: &Node) -> &[Node] {
+pub fn one_or_many(node: &YamlNode) -> &[YamlNode] {
     match &node.data {
-        Data::List(items) => items,
-        Data::Null => &[],
+        YamlData::List(items) => items,
+        YamlData::Null => &[],
         _ => std::slice::from_ref(node),
     }
 }
@@ -87,7 +91,7 @@ pub fn did_you_mean(word: &str, known: &[&str]) -> String {
     closest(word, known).map(|meant| format!("; did you mean {meant}?")).unwrap_or_default()
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for RulePlace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line {
             0 => f.write_str(&self.file),

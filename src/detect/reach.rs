@@ -4,19 +4,21 @@
 
 use std::cell::Cell;
 
-use crate::event::{Field, Level, RefField, Stage, UserField, resources};
-use crate::field::Start;
-use crate::policy::{Effect, GroupResources, Policy, Resource, Rule, Text};
+use crate::event::{EventKey, Level, RefKey, Stage, UserKey, resources};
+use crate::field::PathStart;
+use crate::policy::{
+    GroupResources, LocatedText, Policy, PolicyRule, RequestedResource, RuleEffect,
+};
 use crate::select::condition::{Expr, Predicate, Test, Tests};
 
 /// The values that make up a request, in the order in which they are chosen.
-const CHOSEN: [Start; 6] = [
-    Start::ObjectRef(RefField::Resource),
-    Start::ObjectRef(RefField::ApiGroup),
-    Start::ObjectRef(RefField::Subresource),
-    Start::Top(Field::Verb),
-    Start::User(UserField::Username),
-    Start::ObjectRef(RefField::Namespace),
+const CHOSEN: [PathStart; 6] = [
+    PathStart::ObjectRef(RefKey::Resource),
+    PathStart::ObjectRef(RefKey::ApiGroup),
+    PathStart::ObjectRef(RefKey::Subresource),
+    PathStart::Top(EventKey::Verb),
+    PathStart::User(UserKey::Username),
+    PathStart::ObjectRef(RefKey::Namespace),
 ];
 
 const VERBS: [&str; 13] = [
@@ -54,14 +56,14 @@ const WITHOUT_SUBRESOURCES: [&str; 9] = [
 const MAX_WORK: usize = 2_000_000;
 
 #[derive(Clone, PartialEq)]
-enum Choice {
+enum TriedValue {
     Absent,
     Is(String),
     /// A value that the rule does not name.
     Other,
 }
 
-struct Search<'s> {
+struct ReachSearch<'s> {
     condition: &'s Expr,
     tests: &'s Tests,
     policy: Option<&'s Policy>,
@@ -73,7 +75,7 @@ struct Search<'s> {
 /// `policy` is the one under which the events are logged.
 pub fn why_never(condition: &Expr, tests: &Tests, policy: Option<&Policy>) -> Option<String> {
     let can_fire = |policy, assumes_bodies| {
-        let search = Search { condition, tests, policy, assumes_bodies, work: Cell::new(0) };
+        let search = ReachSearch { condition, tests, policy, assumes_bodies, work: Cell::new(0) };
         search.finds(&mut Vec::new())
     };
     if !can_fire(None, true) {
@@ -91,13 +93,13 @@ pub fn why_never(condition: &Expr, tests: &Tests, policy: Option<&Policy>) -> Op
 }
 
 /// Which of the values of a request `field` is, if it is exactly one.
-fn chosen_value(field: &crate::field::Field) -> Option<Start> {
+fn chosen_value(field: &crate::field::Field) -> Option<PathStart> {
     match field {
         crate::field::Field::Named(known) if known.name == "user" => {
-            Some(Start::User(UserField::Username))
+            Some(PathStart::User(UserKey::Username))
         }
         crate::field::Field::Named(known) if known.name == "namespace" => {
-            Some(Start::ObjectRef(RefField::Namespace))
+            Some(PathStart::ObjectRef(RefKey::Namespace))
         }
         other => other.scanned(),
     }
@@ -110,7 +112,7 @@ fn code_verdict(test: &Test) -> Option<bool> {
     (is_text && test.field.is_response_code() && takes_none()).then_some(false)
 }
 
-impl Choice {
+impl TriedValue {
     fn verdict(&self, predicate: &Predicate) -> Option<bool> {
         match (self, predicate) {
             (Self::Absent, _) => Some(*predicate == Predicate::Null),
@@ -132,7 +134,7 @@ impl Choice {
     }
 
     /// Whether a list of a policy's rule allows it. `None` if it allows some such values.
-    fn is_in(&self, list: &[Text]) -> Option<bool> {
+    fn is_in(&self, list: &[LocatedText]) -> Option<bool> {
         let is_listed = list.iter().any(|text| text.value.eq_ignore_ascii_case(self.text()));
         if list.is_empty() || is_listed {
             Some(true)
@@ -142,8 +144,8 @@ impl Choice {
     }
 }
 
-impl Search<'_> {
-    fn finds(&self, chosen: &mut Vec<Choice>) -> bool {
+impl ReachSearch<'_> {
+    fn finds(&self, chosen: &mut Vec<TriedValue>) -> bool {
         if self.work.get() > MAX_WORK {
             return true;
         }
@@ -161,21 +163,24 @@ impl Search<'_> {
         })
     }
 
-    fn choices(&self, chosen: &[Choice]) -> Vec<Choice> {
+    fn choices(&self, chosen: &[TriedValue]) -> Vec<TriedValue> {
         let start = CHOSEN[chosen.len()];
-        let resource = chosen.first().map_or("", Choice::text);
+        let resource = chosen.first().map_or("", TriedValue::text);
         let groups = resources::all().filter(|known| known.plural == resource).map(|it| it.group);
-        let as_choice =
-            |text: &str| if text.is_empty() { Choice::Absent } else { Choice::Is(text.into()) };
+        let as_choice = |text: &str| {
+            if text.is_empty() { TriedValue::Absent } else { TriedValue::Is(text.into()) }
+        };
         let mut choices = match start {
-            Start::Top(Field::Verb) => return VERBS.map(as_choice).into(),
-            Start::ObjectRef(_) if chosen.first() == Some(&Choice::Absent) => {
-                return vec![Choice::Absent];
+            PathStart::Top(EventKey::Verb) => return VERBS.map(as_choice).into(),
+            PathStart::ObjectRef(_) if chosen.first() == Some(&TriedValue::Absent) => {
+                return vec![TriedValue::Absent];
             }
-            Start::ObjectRef(RefField::Subresource) if WITHOUT_SUBRESOURCES.contains(&resource) => {
-                return vec![Choice::Absent];
+            PathStart::ObjectRef(RefKey::Subresource)
+                if WITHOUT_SUBRESOURCES.contains(&resource) =>
+            {
+                return vec![TriedValue::Absent];
             }
-            Start::ObjectRef(RefField::ApiGroup) if self.policy.is_some() => {
+            PathStart::ObjectRef(RefKey::ApiGroup) if self.policy.is_some() => {
                 Vec::from_iter(groups.map(as_choice))
             }
             _ => Vec::new(),
@@ -188,27 +193,27 @@ impl Search<'_> {
                 (&test.predicate, chosen_value(&test.field) == Some(start))
             {
                 choices.extend(
-                    exact.iter().map(|text| Choice::Is(String::from_utf8_lossy(text).into())),
+                    exact.iter().map(|text| TriedValue::Is(String::from_utf8_lossy(text).into())),
                 );
             }
             self.work.set(self.work.get() + 1);
         }
-        choices.extend([Choice::Other, Choice::Absent]);
+        choices.extend([TriedValue::Other, TriedValue::Absent]);
         choices
     }
 
     /// `logged` is the stage and level of the event, once the request is whole.
-    fn may_hold(&self, chosen: &[Choice], logged: Option<(Stage, Level)>) -> bool {
-        let verb = chosen.get(3).map_or("", Choice::text);
+    fn may_hold(&self, chosen: &[TriedValue], logged: Option<(Stage, Level)>) -> bool {
+        let verb = chosen.get(3).map_or("", TriedValue::text);
         let lacks = |field: &crate::field::Field| {
             let Some((stage, level)) = logged else { return false };
             let needed = match field.within() {
-                Some(Field::RequestObject) if !VERBS[..VERBS_WITH_BODY].contains(&verb) => {
+                Some(EventKey::RequestObject) if !VERBS[..VERBS_WITH_BODY].contains(&verb) => {
                     return true;
                 }
-                Some(Field::RequestObject) => Level::Request,
-                Some(Field::ResponseObject) => Level::RequestResponse,
-                Some(Field::ResponseStatus) => Level::Metadata,
+                Some(EventKey::RequestObject) => Level::Request,
+                Some(EventKey::ResponseObject) => Level::RequestResponse,
+                Some(EventKey::ResponseStatus) => Level::Metadata,
                 _ => return false,
             };
             stage == Stage::RequestReceived || level < needed
@@ -219,9 +224,13 @@ impl Search<'_> {
             let place = CHOSEN.iter().position(|start| chosen_value(field) == Some(*start));
             match (place.and_then(|place| chosen.get(place)), logged) {
                 (Some(choice), _) => choice.verdict(predicate),
-                _ if field.is_in_no_event() || lacks(field) => Choice::Absent.verdict(predicate),
-                (_, Some((stage, _))) if field.scanned() == Some(Start::Top(Field::Stage)) => {
-                    Choice::Is(stage.name().into()).verdict(predicate)
+                _ if field.is_in_no_event() || lacks(field) => {
+                    TriedValue::Absent.verdict(predicate)
+                }
+                (_, Some((stage, _)))
+                    if field.scanned() == Some(PathStart::Top(EventKey::Stage)) =>
+                {
+                    TriedValue::Is(stage.name().into()).verdict(predicate)
                 }
                 _ if chosen.is_empty() => code_verdict(test),
                 _ => None,
@@ -231,11 +240,11 @@ impl Search<'_> {
     }
 
     /// The stages and levels at which such a request may be logged.
-    fn logged_as(&self, chosen: &[Choice]) -> Vec<(Stage, Level)> {
+    fn logged_as(&self, chosen: &[TriedValue]) -> Vec<(Stage, Level)> {
         let Some(policy) = self.policy else {
             return Stage::ALL.map(|stage| (stage, Level::RequestResponse)).into();
         };
-        let mut effects: Vec<&Effect> = Vec::new();
+        let mut effects: Vec<&RuleEffect> = Vec::new();
         for (index, rule) in policy.rules().iter().enumerate() {
             self.work.set(self.work.get() + 1);
             let verdict = applies(rule, chosen);
@@ -254,15 +263,15 @@ impl Search<'_> {
 }
 
 /// Whether a policy's rule matches such requests. `None` if it may match some of them.
-fn applies(rule: &Rule, chosen: &[Choice]) -> Option<bool> {
+fn applies(rule: &PolicyRule, chosen: &[TriedValue]) -> Option<bool> {
     let [resource, group, subresource, verb, user, namespace] = chosen else { return None };
-    let perhaps_unless_empty = |list: &[Text]| list.is_empty().then_some(true);
+    let perhaps_unless_empty = |list: &[LocatedText]| list.is_empty().then_some(true);
     let mut verdicts = vec![
         verb.is_in(&rule.verbs),
         user.is_in(&rule.users),
         perhaps_unless_empty(&rule.user_groups),
     ];
-    if *resource == Choice::Absent {
+    if *resource == TriedValue::Absent {
         verdicts.extend([
             Some(!rule.is_for_resources()),
             perhaps_unless_empty(&rule.non_resource_urls),
@@ -283,17 +292,21 @@ fn applies(rule: &Rule, chosen: &[Choice]) -> Option<bool> {
     }
 }
 
-fn covers(entry: &GroupResources, [group, resource, subresource]: [&Choice; 3]) -> Option<bool> {
+fn covers(
+    entry: &GroupResources,
+    [group, resource, subresource]: [&TriedValue; 3],
+) -> Option<bool> {
     // A value that the rule does not name may be the very one that the policy names.
     let asked = |own: [&str; 3]| {
-        let or_own = |choice: &Choice, own: &str| {
-            if *choice == Choice::Other && !own.is_empty() { own } else { choice.text() }.to_owned()
+        let or_own = |choice: &TriedValue, own: &str| {
+            if *choice == TriedValue::Other && !own.is_empty() { own } else { choice.text() }
+                .to_owned()
         };
-        Resource {
+        RequestedResource {
             group: or_own(group, own[0]),
             resource: or_own(resource, own[1]),
             subresource: or_own(subresource, own[2]),
-            ..Resource::default()
+            ..RequestedResource::default()
         }
     };
     if entry.covers(&asked([""; 3])) {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::problems::Place;
+use super::problems::RulePlace;
 use super::template::Template;
 use crate::field::Field;
-use crate::select::condition::{Conditions, Order};
+use crate::select::condition::{Comparison, Conditions};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -84,7 +84,7 @@ impl Default for RuleConfig {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub enum RuleOrigin {
     /// These are Sigma rules too.
     Builtin,
     Sigma,
@@ -93,7 +93,7 @@ pub enum Origin {
 
 /// What an alert says of its rule.
 #[derive(Debug, Clone)]
-pub struct About {
+pub struct RuleInfo {
     pub title: String,
     /// Only Sigma has an ID, and a name beside the title.
     pub id: Option<String>,
@@ -102,11 +102,11 @@ pub struct About {
     pub priority: Priority,
     pub tags: Vec<String>,
     pub author: String,
-    pub origin: Origin,
-    pub place: Place,
+    pub origin: RuleOrigin,
+    pub place: RulePlace,
 }
 
-impl About {
+impl RuleInfo {
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.id.iter().chain(&self.name).chain([&self.title]).map(String::as_str)
     }
@@ -115,7 +115,7 @@ impl About {
 /// What rules and correlations have in common.
 #[derive(Debug)]
 pub struct Trigger {
-    pub about: Arc<About>,
+    pub about: Arc<RuleInfo>,
     /// Tells it from all others, and is the same in every run.
     pub key: u128,
     /// Without this it only feeds correlations.
@@ -132,7 +132,7 @@ pub struct Feed {
 
 /// A rule on single events.
 #[derive(Debug)]
-pub struct Rule {
+pub struct EventRule {
     pub trigger: Trigger,
     pub message: Template,
     /// The fields that the correlations above it need, by name.
@@ -147,14 +147,14 @@ pub struct Correlation {
     /// In microseconds.
     pub timespan: i64,
     /// The measure must be within all of these. `None` in place of an order is "not equal".
-    pub bounds: Vec<(Option<Order>, f64)>,
+    pub bounds: Vec<(Option<Comparison>, f64)>,
     /// One for each of its rules.
-    pub slots: Vec<Slot>,
+    pub slots: Vec<CorrelationSlot>,
 }
 
 /// The names of the fields that a correlation takes from the events of one of its rules.
 #[derive(Debug)]
-pub struct Slot {
+pub struct CorrelationSlot {
     pub group_by: Vec<Arc<str>>,
     pub measured: Option<Arc<str>>,
 }
@@ -176,16 +176,16 @@ pub enum Measure {
 #[derive(Debug)]
 pub struct RuleSet {
     /// Each has the condition with its own index.
-    pub(super) rules: Vec<Rule>,
+    pub(super) rules: Vec<EventRule>,
     pub(super) conditions: Arc<Conditions>,
     pub(super) correlations: Vec<Correlation>,
     /// Of Falco's rules, only the first that matches an event fires.
     pub(super) first_match: bool,
 }
 
-impl Rule {
+impl EventRule {
     pub fn is_falco(&self) -> bool {
-        self.trigger.about.origin == Origin::Falco
+        self.trigger.about.origin == RuleOrigin::Falco
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::field::{Field, FieldError, Transformer, falco_field_names};
-use crate::select::condition::{Operand, Scope, Tests, compile_operand, parse_operand};
+use crate::select::condition::{Evaluator, Operand, Tests, compile_operand, parse_operand};
 
 /// Falco cuts a list here. The values in other messages are cut here too.
 const MAX_SHOWN_BYTES: usize = 1023;
@@ -14,11 +14,11 @@ const MAX_WIDTH: usize = 4096;
 
 #[derive(Debug, Clone, Default)]
 pub struct Template {
-    parts: Vec<Part>,
+    parts: Vec<TemplatePart>,
 }
 
 #[derive(Debug, Clone)]
-enum Part {
+enum TemplatePart {
     Text(String),
     /// Falco's `%20field` has a width.
     Gap {
@@ -29,7 +29,7 @@ enum Part {
     /// The words for a request that took effect, and for one that did not.
     Tense(String, String),
     /// It is left out if a field in it is missing.
-    Optional(Vec<Part>),
+    Optional(Vec<TemplatePart>),
 }
 
 /// The values of a field, as an alert shows them.
@@ -42,7 +42,7 @@ pub enum Shown {
 }
 
 /// A field's name in a template, and the field. That is `None` for what a correlation fills in.
-pub type Gap<'t> = (&'t Arc<str>, Option<&'t Field>);
+pub type Placeholder<'t> = (&'t Arc<str>, Option<&'t Field>);
 
 impl Template {
     pub fn falco(text: &str, tests: &mut Tests) -> Result<Self, FieldError> {
@@ -55,11 +55,15 @@ impl Template {
             let width = width.map(|digits| digits.parse().unwrap_or(MAX_WIDTH).min(MAX_WIDTH));
             let (operand, after) = falco_gap(name)?;
             let field = Some(compile_operand(&operand, tests)?);
-            parts.push(Part::Text(before.to_owned()));
-            parts.push(Part::Gap { name: name[..name.len() - after.len()].into(), field, width });
+            parts.push(TemplatePart::Text(before.to_owned()));
+            parts.push(TemplatePart::Gap {
+                name: name[..name.len() - after.len()].into(),
+                field,
+                width,
+            });
             rest = after;
         }
-        parts.push(Part::Text(rest.to_owned()));
+        parts.push(TemplatePart::Text(rest.to_owned()));
         Ok(Self { parts })
     }
 
@@ -67,7 +71,7 @@ impl Template {
     pub fn sigma(text: &str, given: &[&str], tests: &mut Tests) -> Result<Self, String> {
         let (mut parts, mut outer, mut rest) = (Vec::new(), None, text.trim());
         while let Some(at) = rest.find(['{', '[', '<', '>', '\\']) {
-            parts.push(Part::Text(rest[..at].to_owned()));
+            parts.push(TemplatePart::Text(rest[..at].to_owned()));
             let (sign, after) = (rest.as_bytes()[at], &rest[at + 1..]);
             let up_to = |end| after.split_once(end).ok_or(format!("the message lacks a {end}"));
             rest = match (sign, outer.take()) {
@@ -76,7 +80,7 @@ impl Template {
                     after
                 }
                 (b'>', Some(before)) => {
-                    let optional = Part::Optional(std::mem::replace(&mut parts, before));
+                    let optional = TemplatePart::Optional(std::mem::replace(&mut parts, before));
                     parts.push(optional);
                     after
                 }
@@ -89,16 +93,16 @@ impl Template {
                             let field = (!given.contains(&name))
                                 .then(|| Field::named(name, &mut tests.paths));
                             let field = field.transpose().map_err(|error| error.cause)?;
-                            (Part::Gap { name: name.into(), field, width: None }, after)
+                            (TemplatePart::Gap { name: name.into(), field, width: None }, after)
                         }
                         b'[' => {
                             let (words, after) = up_to(']')?;
                             let (did, tried) = words.split_once('|').ok_or("[ ] needs a |")?;
-                            (Part::Tense(did.to_owned(), tried.to_owned()), after)
+                            (TemplatePart::Tense(did.to_owned(), tried.to_owned()), after)
                         }
                         _ => {
                             let (escaped, after) = after.split_at(after.ceil_char_boundary(1));
-                            (Part::Text(escaped.to_owned()), after)
+                            (TemplatePart::Text(escaped.to_owned()), after)
                         }
                     };
                     parts.push(part);
@@ -106,17 +110,17 @@ impl Template {
                 }
             };
         }
-        parts.push(Part::Text(rest.to_owned()));
+        parts.push(TemplatePart::Text(rest.to_owned()));
         if outer.is_some() { Err("the message lacks a >".to_owned()) } else { Ok(Self { parts }) }
     }
 
-    pub fn gaps(&self) -> impl Iterator<Item = Gap<'_>> {
+    pub fn gaps(&self) -> impl Iterator<Item = Placeholder<'_>> {
         let flat = self.parts.iter().flat_map(|part| match part {
-            Part::Optional(inner) => &inner[..],
+            TemplatePart::Optional(inner) => &inner[..],
             other => std::slice::from_ref(other),
         });
         flat.filter_map(|part| match part {
-            Part::Gap { name, field, .. } => Some((name, field.as_ref())),
+            TemplatePart::Gap { name, field, .. } => Some((name, field.as_ref())),
             _ => None,
         })
     }
@@ -126,7 +130,7 @@ impl Template {
         &self,
         took_effect: bool,
         missing: &str,
-        mut fill: impl FnMut(Gap) -> Option<String>,
+        mut fill: impl FnMut(Placeholder) -> Option<String>,
     ) -> String {
         let mut message = String::with_capacity(160);
         write_parts(&mut message, &self.parts, took_effect, missing, &mut fill);
@@ -137,17 +141,17 @@ impl Template {
 /// Returns whether no field was missing.
 fn write_parts(
     out: &mut String,
-    parts: &[Part],
+    parts: &[TemplatePart],
     took_effect: bool,
     missing: &str,
-    fill: &mut dyn FnMut(Gap) -> Option<String>,
+    fill: &mut dyn FnMut(Placeholder) -> Option<String>,
 ) -> bool {
     let mut is_complete = true;
     for part in parts {
         match part {
-            Part::Text(text) => *out += text,
-            Part::Tense(did, tried) => *out += if took_effect { did } else { tried },
-            Part::Gap { name, field, width } => {
+            TemplatePart::Text(text) => *out += text,
+            TemplatePart::Tense(did, tried) => *out += if took_effect { did } else { tried },
+            TemplatePart::Gap { name, field, width } => {
                 let text = fill((name, field.as_ref()));
                 is_complete &= text.is_some();
                 match (text.as_deref().unwrap_or(missing), *width) {
@@ -155,7 +159,7 @@ fn write_parts(
                     (text, None) => *out += text,
                 }
             }
-            Part::Optional(inner) => {
+            TemplatePart::Optional(inner) => {
                 let before = out.len();
                 if !write_parts(out, inner, took_effect, missing, fill) {
                     out.truncate(before);
@@ -197,7 +201,7 @@ fn falco_gap(text: &str) -> Result<(Operand, &str), String> {
     Ok((parse_operand(&text[..end])?.0, &text[end..]))
 }
 
-pub fn shown(scope: &Scope, field: &Field) -> Shown {
+pub fn shown(scope: &Evaluator, field: &Field) -> Shown {
     let lossy = |text: Vec<u8>| {
         String::from_utf8(text)
             .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned())

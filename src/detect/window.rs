@@ -18,7 +18,7 @@ const MAX_EXACT_SUMMAND: f64 = 1e10;
 
 /// It is stored in state folders, so its fields keep their names and meanings.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Entry {
+pub struct WindowEntry {
     pub time: i64,
     /// What the measure is of: a value's hash, a rule's slot, or the bits of a number.
     pub value: u64,
@@ -31,19 +31,19 @@ pub struct Entry {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Group {
+pub struct WindowGroup {
     /// In the order of time.
-    pub entries: VecDeque<Entry>,
+    pub entries: VecDeque<WindowEntry>,
     /// The times of its alerts, in order.
     pub alerted: Vec<i64>,
     #[serde(skip)]
-    tally: Option<Box<Tally>>,
+    tally: Option<Box<WindowTally>>,
 }
 
 /// A window in which the correlation's condition holds.
 pub struct Met {
     /// Its last entry.
-    pub end: Entry,
+    pub end: WindowEntry,
     pub measured: f64,
     /// No alert of the group is within a timespan of it.
     pub is_news: bool,
@@ -52,7 +52,7 @@ pub struct Met {
 
 /// Sums up a range of entries. Moving that by one entry takes one step, however wide it is.
 #[derive(Debug, Default)]
-struct Tally {
+struct WindowTally {
     range: Range<usize>,
     sum: f64,
     /// How often each value occurs. Only for rules in order is the time part of the key.
@@ -60,10 +60,10 @@ struct Tally {
     sorted: Vec<f64>,
 }
 
-impl Group {
+impl WindowGroup {
     /// Adds `entry`, and gives the windows with it in which the condition holds. An entry in order
     /// is in one window, which ends with it. A late one is also in those that end after it.
-    pub fn add(&mut self, entry: Entry, correlation: &Correlation) -> Vec<Met> {
+    pub fn add(&mut self, entry: WindowEntry, correlation: &Correlation) -> Vec<Met> {
         let Correlation { measure, timespan, .. } = *correlation;
         let (time, mut tally) = (entry.time, self.tally.take().unwrap_or_default());
         let place = self.count_while(self.entries.len(), |known| known.time <= time);
@@ -108,7 +108,7 @@ impl Group {
 
     /// How many entries, from the first on, are `early`. For events in order that is about `guess`,
     /// which spares a search through all.
-    fn count_while(&self, guess: usize, is_early: impl Fn(&Entry) -> bool) -> usize {
+    fn count_while(&self, guess: usize, is_early: impl Fn(&WindowEntry) -> bool) -> usize {
         let is_answer = |&count: &usize| {
             (count == 0 || self.entries.get(count - 1).is_some_and(&is_early))
                 && !self.entries.get(count).is_some_and(&is_early)
@@ -144,7 +144,7 @@ impl Group {
         })
     }
 
-    pub fn retain(&mut self, timespan: i64, keep: impl FnMut(&Entry) -> bool) {
+    pub fn retain(&mut self, timespan: i64, keep: impl FnMut(&WindowEntry) -> bool) {
         self.entries.retain(keep);
         self.entries.shrink_to_fit();
         self.tally = None;
@@ -153,8 +153,8 @@ impl Group {
     }
 }
 
-impl Tally {
-    fn move_to(&mut self, to: Range<usize>, entries: &VecDeque<Entry>, measure: Measure) {
+impl WindowTally {
+    fn move_to(&mut self, to: Range<usize>, entries: &VecDeque<WindowEntry>, measure: Measure) {
         if to.start >= self.range.end || to.end <= self.range.start {
             *self = Self { range: to.start..to.start, ..Self::default() };
         }
@@ -175,7 +175,7 @@ impl Tally {
         }
     }
 
-    fn change(&mut self, entry: &Entry, measure: Measure, is_added: bool) {
+    fn change(&mut self, entry: &WindowEntry, measure: Measure, is_added: bool) {
         let number = f64::from_bits(entry.value);
         match measure {
             Measure::Requests => {}

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::rule::{Correlation, RuleSet};
-use super::window::{Entry, Group, Met};
+use super::window::{Met, WindowEntry, WindowGroup};
 
 /// An entry counts once for each request that it names.
 pub const MAX_ENTRIES: usize = 120_000;
@@ -29,7 +29,7 @@ pub struct Windows {
 
 #[derive(Default)]
 struct Groups {
-    by_key: HashMap<u128, Group>,
+    by_key: HashMap<u128, WindowGroup>,
     weight: usize,
     timespan: i64,
     /// The times of the entries that were forgotten lie in here.
@@ -44,7 +44,7 @@ pub struct SavedWindows(Vec<SavedGroups>);
 struct SavedGroups {
     correlation: u128,
     timespan: i64,
-    groups: Vec<(u128, Group)>,
+    groups: Vec<(u128, WindowGroup)>,
 }
 
 pub struct Added {
@@ -54,7 +54,7 @@ pub struct Added {
 }
 
 impl Windows {
-    pub fn add(&mut self, correlation: &Correlation, group: u128, mut entry: Entry) -> Added {
+    pub fn add(&mut self, correlation: &Correlation, group: u128, mut entry: WindowEntry) -> Added {
         if self.weight() >= MAX_ENTRIES {
             // So a busy correlation does not push out the rare requests of another.
             let largest = self.of_correlation.values_mut().max_by_key(|groups| groups.weight);
@@ -122,13 +122,13 @@ impl Windows {
         windows
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+    pub fn entries(&self) -> impl Iterator<Item = &WindowEntry> {
         self.of_correlation.values().flat_map(Groups::entries)
     }
 }
 
 impl Groups {
-    fn entries(&self) -> impl Iterator<Item = &Entry> {
+    fn entries(&self) -> impl Iterator<Item = &WindowEntry> {
         self.by_key.values().flat_map(|group| &group.entries)
     }
 
@@ -138,7 +138,7 @@ impl Groups {
         let last_forgotten = *arrivals.select_nth_unstable(middle).1;
         let Self { by_key, weight, timespan, forgotten } = self;
         by_key.retain(|_, group| {
-            group.retain(*timespan, |&Entry { time, arrival, ref audit_ids, .. }| {
+            group.retain(*timespan, |&WindowEntry { time, arrival, ref audit_ids, .. }| {
                 if arrival <= last_forgotten {
                     let (start, end) = forgotten.take().unwrap_or(time..=time).into_inner();
                     *forgotten = Some(start.min(time)..=end.max(time));

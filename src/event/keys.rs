@@ -49,7 +49,7 @@ macro_rules! keys {
 
 keys! {
     /// The top-level keys of an event.
-    Field {
+    EventKey {
         Kind = "kind",
         ApiVersion = "apiVersion",
         Level = "level",
@@ -74,7 +74,7 @@ keys! {
 
 keys! {
     /// The keys of `user` and `impersonatedUser`.
-    UserField {
+    UserKey {
         Username = "username",
         Uid = "uid",
         Groups = "groups",
@@ -84,7 +84,7 @@ keys! {
 
 keys! {
     /// The keys of `objectRef`.
-    RefField {
+    RefKey {
         Resource = "resource",
         Namespace = "namespace",
         Name = "name",

@@ -1,33 +1,33 @@
 //! The places of an event's members, as noted by whoever wrote its text, so that it needs no scan.
 
 use super::spans::{Span, Spans};
-use super::{Event, Field, Keys, RefField, UserField};
+use super::{Event, EventKey, Keys, RefKey, UserKey};
 
-const FIRST_OF_USER: usize = Field::ALL.len();
-const FIRST_OF_OBJECT_REF: usize = FIRST_OF_USER + UserField::ALL.len();
-const UNTRACKED: usize = FIRST_OF_OBJECT_REF + RefField::ALL.len();
+const FIRST_OF_USER: usize = EventKey::ALL.len();
+const FIRST_OF_OBJECT_REF: usize = FIRST_OF_USER + UserKey::ALL.len();
+const UNTRACKED: usize = FIRST_OF_OBJECT_REF + RefKey::ALL.len();
 
 /// The text must be valid JSON, with no key twice and none that is unknown.
 #[derive(Default)]
-pub struct Layout([Span; UNTRACKED + 1]);
+pub struct EventLayout([Span; UNTRACKED + 1]);
 
-/// Where a [`Layout`] keeps a member. All that an event does not keep track of share one slot.
+/// Where a [`EventLayout`] keeps a member. All that an event does not keep track of share one slot.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Slot(usize);
+pub struct LayoutSlot(usize);
 
-impl Slot {
-    pub fn of(field: Field) -> Self {
+impl LayoutSlot {
+    pub fn of(field: EventKey) -> Self {
         Self(field.index())
     }
 
     /// The slot of a member of `field`.
-    pub fn within(field: Field, key: &str) -> Self {
+    pub fn within(field: EventKey, key: &str) -> Self {
         let index = match field {
-            Field::User => {
-                UserField::from_name(key.as_bytes()).map(|it| FIRST_OF_USER + it.index())
+            EventKey::User => {
+                UserKey::from_name(key.as_bytes()).map(|it| FIRST_OF_USER + it.index())
             }
-            Field::ObjectRef => {
-                RefField::from_name(key.as_bytes()).map(|it| FIRST_OF_OBJECT_REF + it.index())
+            EventKey::ObjectRef => {
+                RefKey::from_name(key.as_bytes()).map(|it| FIRST_OF_OBJECT_REF + it.index())
             }
             _ => None,
         };
@@ -35,11 +35,11 @@ impl Slot {
     }
 }
 
-impl Layout {
+impl EventLayout {
     /// Takes the offsets of the key's quote, of the value, and past the value. If that does not end
     /// after its start, the member is absent.
     #[inline(always)]
-    pub fn set(&mut self, slot: Slot, key: usize, start: usize, end: usize) {
+    pub fn set(&mut self, slot: LayoutSlot, key: usize, start: usize, end: usize) {
         // Members come and go at random, so this takes no branch.
         let mask = usize::from(start < end).wrapping_neg();
         self.0[slot.0] = Span::new(key & mask, start & mask, end & mask);

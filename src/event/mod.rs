@@ -17,9 +17,9 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-pub(crate) use keys::{Field, Keys, RefField, UserField};
+pub(crate) use keys::{EventKey, Keys, RefKey, UserKey};
 pub use kinds::{Level, Stage};
-pub(crate) use layout::{Layout, Slot};
+pub(crate) use layout::{EventLayout, LayoutSlot};
 pub(crate) use query::DryRun;
 use spans::Spans;
 use usual::UsualShape;
@@ -35,18 +35,18 @@ pub(crate) const API_VERSION: &str = "audit.k8s.io/v1";
 #[derive(Debug, Clone)]
 pub struct Event<'a> {
     text: &'a [u8],
-    fields: Spans<{ Field::ALL.len() }>,
-    user: Spans<{ UserField::ALL.len() }>,
-    object_ref: Spans<{ RefField::ALL.len() }>,
+    fields: Spans<{ EventKey::ALL.len() }>,
+    user: Spans<{ UserKey::ALL.len() }>,
+    object_ref: Spans<{ RefKey::ALL.len() }>,
 }
 
 /// Why some bytes are no audit event.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error(transparent)]
-pub struct ParseError(pub(crate) Fault);
+pub struct ParseError(pub(crate) ParseFault);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Fault {
+pub(crate) enum ParseFault {
     #[error(transparent)]
     Syntax(#[from] SyntaxError),
     #[error("not a JSON object")]
@@ -66,11 +66,11 @@ impl<'a> Event<'a> {
     #[inline]
     pub fn parse(text: &'a [u8]) -> Result<Self, ParseError> {
         if text.len() > MAX_EVENT_BYTES {
-            return Err(ParseError(Fault::TooLong));
+            return Err(ParseError(ParseFault::TooLong));
         }
         let mut event = Self::unscanned(text);
         event.scan().map_err(ParseError)?;
-        if event.is_audit_event() { Ok(event) } else { Err(ParseError(Fault::NoEvent)) }
+        if event.is_audit_event() { Ok(event) } else { Err(ParseError(ParseFault::NoEvent)) }
     }
 
     /// The event whose brace is the first byte of `text`, if it is whole. So one scan of a list's
@@ -96,7 +96,7 @@ impl<'a> Event<'a> {
         const ALONE: &[u8] = br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1"}"#;
         static HEADER: LazyLock<Event> = LazyLock::new(|| Event::parse_edited(ALONE));
 
-        let lacks_both = self.get(Field::Kind).or(self.get(Field::ApiVersion)).is_none();
+        let lacks_both = self.get(EventKey::Kind).or(self.get(EventKey::ApiVersion)).is_none();
         let members = self.text.strip_prefix(b"{").filter(|_| lacks_both)?;
         out.clear();
         for part in [&ALONE[..ALONE.len() - 1], b",", members] {
@@ -109,8 +109,8 @@ impl<'a> Event<'a> {
             user: self.user.shifted(by),
             object_ref: self.object_ref.shifted(by),
         };
-        event.fields.copy_member(&HEADER.fields, Field::Kind);
-        event.fields.copy_member(&HEADER.fields, Field::ApiVersion);
+        event.fields.copy_member(&HEADER.fields, EventKey::Kind);
+        event.fields.copy_member(&HEADER.fields, EventKey::ApiVersion);
         Some(event)
     }
 
@@ -119,7 +119,7 @@ impl<'a> Event<'a> {
         Self { text, fields: Spans::EMPTY, user: Spans::EMPTY, object_ref: Spans::EMPTY }
     }
 
-    fn scan(&mut self) -> Result<(), Fault> {
+    fn scan(&mut self) -> Result<(), ParseFault> {
         let end = self.scan_object(skip_space(self.text, 0))?;
         match skip_space(self.text, end) {
             at if at < self.text.len() => Err(SyntaxError { at, cause: Cause::Trailing }.into()),
@@ -128,19 +128,19 @@ impl<'a> Event<'a> {
     }
 
     /// Returns the offset past the closing brace.
-    fn scan_object(&mut self, start: usize) -> Result<usize, Fault> {
+    fn scan_object(&mut self, start: usize) -> Result<usize, ParseFault> {
         let Self { text, fields, user, object_ref } = self;
         let text = *text;
         if text.get(start) != Some(&b'{') {
-            return Err(Fault::NoObject);
+            return Err(ParseFault::NoObject);
         }
         Ok(fields.scan(
             text,
             start,
             #[inline(always)]
             |field, at| match field {
-                Some(Field::User) => scan_inner::<UserField, _>(user, text, at),
-                Some(Field::ObjectRef) => scan_inner::<RefField, _>(object_ref, text, at),
+                Some(EventKey::User) => scan_inner::<UserKey, _>(user, text, at),
+                Some(EventKey::ObjectRef) => scan_inner::<RefKey, _>(object_ref, text, at),
                 Some(field) if let Some(end) = field.usual_end(text, at) => Ok(end),
                 _ => value_end(text, at, 1),
             },
@@ -152,12 +152,12 @@ impl<'a> Event<'a> {
         if self.has_v1_header() {
             return true;
         }
-        let version = self.text(Field::ApiVersion);
+        let version = self.text(EventKey::ApiVersion);
         let has = |field| self.get(field).is_some();
-        self.get(Field::Kind).is_none_or(|kind| kind.is("Event"))
+        self.get(EventKey::Kind).is_none_or(|kind| kind.is("Event"))
             && version.is_none_or(|version| version.starts_with(b"audit.k8s.io/"))
-            && has(Field::AuditId)
-            && (has(Field::Stage) || has(Field::Verb))
+            && has(EventKey::AuditId)
+            && (has(EventKey::Stage) || has(EventKey::Verb))
     }
 
     /// The text the event was read from.
@@ -167,19 +167,19 @@ impl<'a> Event<'a> {
 
     /// The level the event was recorded at.
     pub fn level(&self) -> Option<Level> {
-        self.get(Field::Level).and_then(Level::from_json)
+        self.get(EventKey::Level).and_then(Level::from_json)
     }
 
     /// The stage of the request that the event records.
     pub fn stage(&self) -> Option<Stage> {
-        self.get(Field::Stage).and_then(Stage::from_json)
+        self.get(EventKey::Stage).and_then(Stage::from_json)
     }
 
     /// Whether the event says that it is an `Event` of `audit.k8s.io/v1`.
     #[inline]
     pub(crate) fn has_v1_header(&self) -> bool {
-        self.get(Field::Kind).is_some_and(|kind| kind.is("Event"))
-            && self.get(Field::ApiVersion).is_some_and(|version| version.is(API_VERSION))
+        self.get(EventKey::Kind).is_some_and(|kind| kind.is("Event"))
+            && self.get(EventKey::ApiVersion).is_some_and(|version| version.is(API_VERSION))
     }
 
     /// The whole event as a value.
@@ -188,42 +188,42 @@ impl<'a> Event<'a> {
     }
 
     #[inline]
-    pub(crate) fn get(&self, field: Field) -> Option<Value<'a>> {
+    pub(crate) fn get(&self, field: EventKey) -> Option<Value<'a>> {
         self.fields.value(self.text, field)
     }
 
     /// A string field, unescaped.
     #[inline]
-    pub(crate) fn text(&self, field: Field) -> Option<Cow<'a, [u8]>> {
+    pub(crate) fn text(&self, field: EventKey) -> Option<Cow<'a, [u8]>> {
         self.get(field)?.as_bytes()
     }
 
     /// A field of `user`.
     #[inline]
-    pub(crate) fn user(&self, field: UserField) -> Option<Value<'a>> {
+    pub(crate) fn user(&self, field: UserKey) -> Option<Value<'a>> {
         self.user.value(self.text, field)
     }
 
     /// A field of `objectRef`.
     #[inline]
-    pub(crate) fn object_ref(&self, field: RefField) -> Option<Value<'a>> {
+    pub(crate) fn object_ref(&self, field: RefKey) -> Option<Value<'a>> {
         self.object_ref.value(self.text, field)
     }
 
     #[inline]
     pub(crate) fn is_resource_request(&self) -> bool {
-        self.get(Field::ObjectRef).is_some_and(|value| value.kind() == Kind::Object)
+        self.get(EventKey::ObjectRef).is_some_and(|value| value.kind() == Kind::Object)
     }
 
     /// Every member with this key. Whoever removes something must not leave a repeat of it behind.
-    pub(crate) fn members(&self, field: Field) -> impl Iterator<Item = Member<'a>> + use<'a> {
+    pub(crate) fn members(&self, field: EventKey) -> impl Iterator<Item = Member<'a>> + use<'a> {
         let only = self.fields.member(self.text, field).filter(|_| !self.has_repeated_keys());
         let all = self.has_repeated_keys().then(|| self.root().members());
         let repeats = all.into_iter().flatten().filter(move |member| member.key.is(field.name()));
         only.into_iter().chain(repeats)
     }
 
-    /// Whether the event has a top-level key that is no [`Field`].
+    /// Whether the event has a top-level key that is no [`EventKey`].
     #[inline]
     pub(crate) fn has_unknown_keys(&self) -> bool {
         self.fields.has_unknown
@@ -233,38 +233,39 @@ impl<'a> Event<'a> {
     pub(crate) fn unknown_members(&self) -> impl Iterator<Item = Member<'a>> + use<'a> {
         let all = self.has_unknown_keys().then(|| self.root().members());
         let is_known =
-            |key: Value| key.as_bytes().is_some_and(|key| Field::from_name(&key).is_some());
+            |key: Value| key.as_bytes().is_some_and(|key| EventKey::from_name(&key).is_some());
         all.into_iter().flatten().filter(move |member| !is_known(member.key))
     }
 
-    /// Whether a [`Field`] occurs twice.
+    /// Whether a [`EventKey`] occurs twice.
     #[inline]
     pub(crate) fn has_repeated_keys(&self) -> bool {
         self.fields.has_repeat
     }
 
-    /// Whether `objectRef` is an object of [`RefField`]s, none of them twice.
+    /// Whether `objectRef` is an object of [`RefKey`]s, none of them twice.
     pub(crate) fn has_regular_object_ref(&self) -> bool {
         self.is_resource_request() && !self.object_ref.has_unknown && !self.object_ref.has_repeat
     }
 
     /// `responseStatus.code`.
     pub(crate) fn response_code(&self) -> Option<i64> {
-        self.get(Field::ResponseStatus)?.get("code")?.as_i64()
+        self.get(EventKey::ResponseStatus)?.get("code")?.as_i64()
     }
 
     /// A timestamp field, in microseconds since 1970.
-    pub(crate) fn micros(&self, field: Field) -> Option<i64> {
+    pub(crate) fn micros(&self, field: EventKey) -> Option<i64> {
         time::parse(&self.text(field)?)
     }
 
     /// When the event happened: its stage time, else the time its request came in.
     pub(crate) fn time(&self) -> Option<i64> {
-        self.micros(Field::StageTimestamp).or_else(|| self.micros(Field::RequestReceivedTimestamp))
+        self.micros(EventKey::StageTimestamp)
+            .or_else(|| self.micros(EventKey::RequestReceivedTimestamp))
     }
 }
 
-/// Whether a member that is no [`Field`] may hold a copy of a body, or of a part of one.
+/// Whether a member that is no [`EventKey`] may hold a copy of a body, or of a part of one.
 pub(crate) fn mentions_body(Member { key, value }: Member) -> bool {
     static BODY: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?i-u)re(quest|sponse)[_-]?object").expect("it is valid"));

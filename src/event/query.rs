@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::{Event, Field, Level, RefField, Stage};
+use super::{Event, EventKey, Level, RefKey, Stage};
 use crate::json::Value;
 use crate::untrusted::shell_word;
 
-pub struct Query<'a> {
+pub struct UrlQuery<'a> {
     uri: Cow<'a, [u8]>,
 }
 
@@ -18,7 +18,7 @@ pub enum DryRun {
     Perhaps,
 }
 
-impl Query<'_> {
+impl UrlQuery<'_> {
     fn pairs(&self) -> impl Iterator<Item = &[u8]> {
         let query = memchr::memchr(b'?', &self.uri).map_or(&b""[..], |at| &self.uri[at + 1..]);
         query.split(|&byte| byte == b'&')
@@ -49,22 +49,23 @@ fn decode(text: &[u8]) -> Vec<u8> {
 }
 
 impl<'a> Event<'a> {
-    pub(crate) fn query(&self) -> Query<'a> {
-        Query { uri: self.text(Field::RequestUri).unwrap_or_default() }
+    pub(crate) fn query(&self) -> UrlQuery<'a> {
+        UrlQuery { uri: self.text(EventKey::RequestUri).unwrap_or_default() }
     }
 
     /// Anyone can add `dryRun=All` to a URL, so it counts only where the server obeys it.
     pub(crate) fn dry_run(&self) -> DryRun {
-        let subresource = self.object_ref(RefField::Subresource).and_then(Value::as_bytes);
+        let subresource = self.object_ref(RefKey::Subresource).and_then(Value::as_bytes);
         let subresource = subresource.as_deref().unwrap_or_default();
         let ignores_it =
             matches!(subresource, b"exec" | b"attach" | b"portforward" | b"proxy" | b"token");
-        let verb = self.text(Field::Verb).filter(|_| self.is_resource_request() && !ignores_it);
+        let verb = self.text(EventKey::Verb).filter(|_| self.is_resource_request() && !ignores_it);
         let in_query = || self.query().values("dryRun").any(|value| value == b"All");
         let in_options = |options: Value| {
             options.get("dryRun").is_some_and(|values| values.items().any(|value| value.is("All")))
         };
-        let is_dry = match (verb.as_deref().unwrap_or_default(), self.get(Field::RequestObject)) {
+        let is_dry = match (verb.as_deref().unwrap_or_default(), self.get(EventKey::RequestObject))
+        {
             // The server ignores the query of a deletion that has a body.
             (b"delete" | b"deletecollection", Some(options)) => in_options(options),
             (b"delete" | b"deletecollection", None) if in_query() => {
@@ -84,7 +85,7 @@ impl<'a> Event<'a> {
     /// The command of an exec, as it would be typed into a shell.
     pub(crate) fn exec_command(&self) -> Option<String> {
         let is = |field, text| self.object_ref(field).is_some_and(|value| value.is(text));
-        if !is(RefField::Subresource, "exec") || !is(RefField::Resource, "pods") {
+        if !is(RefKey::Subresource, "exec") || !is(RefKey::Resource, "pods") {
             return None;
         }
         let as_typed = |word: Vec<u8>| shell_word(&String::from_utf8_lossy(&word));

@@ -5,12 +5,12 @@
 
 use std::borrow::Cow;
 
-use super::{Event, Field, RefField};
+use super::{Event, EventKey, RefKey};
 use crate::json::{Value, unescape};
 
 /// The name and namespace of a resource request. Either is empty where the request has none.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Target<'a> {
+pub struct RequestTarget<'a> {
     pub namespace: Cow<'a, [u8]>,
     pub name: Cow<'a, [u8]>,
 }
@@ -19,7 +19,7 @@ impl<'a> Event<'a> {
     /// The percent-decoded path of `requestURI`, without its query.
     pub(crate) fn path(&self) -> Cow<'a, [u8]> {
         // The query is where the escapes are, so it is cut off before they are undone.
-        let uri = match self.get(Field::RequestUri).map(Value::raw) {
+        let uri = match self.get(EventKey::RequestUri).map(Value::raw) {
             Some([b'"', uri @ .., b'"']) => without_query(uri),
             _ => b"",
         };
@@ -30,21 +30,23 @@ impl<'a> Event<'a> {
     }
 
     /// The name and namespace that the policy saw.
-    pub(crate) fn target(&self) -> Target<'a> {
+    pub(crate) fn target(&self) -> RequestTarget<'a> {
         let logged = |field| self.object_ref(field).and_then(|v| v.as_bytes()).unwrap_or_default();
         let filled_from_body =
-            self.get(Field::Verb).is_some_and(|verb| verb.is("create") || verb.is("update"));
+            self.get(EventKey::Verb).is_some_and(|verb| verb.is("create") || verb.is("update"));
         let from_url = filled_from_body.then(|| match self.path() {
-            Cow::Borrowed(path) => ResourcePath::parse(path)
-                .map(|url| Target { namespace: url.namespace.into(), name: url.name.into() }),
-            Cow::Owned(path) => ResourcePath::parse(&path).map(|url| Target {
+            Cow::Borrowed(path) => ResourcePath::parse(path).map(|url| RequestTarget {
+                namespace: url.namespace.into(),
+                name: url.name.into(),
+            }),
+            Cow::Owned(path) => ResourcePath::parse(&path).map(|url| RequestTarget {
                 namespace: url.namespace.to_vec().into(),
                 name: url.name.to_vec().into(),
             }),
         });
-        from_url.flatten().unwrap_or_else(|| Target {
-            namespace: logged(RefField::Namespace),
-            name: logged(RefField::Name),
+        from_url.flatten().unwrap_or_else(|| RequestTarget {
+            namespace: logged(RefKey::Namespace),
+            name: logged(RefKey::Name),
         })
     }
 }

@@ -10,7 +10,7 @@ proptest! {
 
     #[test]
     fn finds_every_field_in_any_order_and_spacing(
-        fields in prop::sample::subsequence(&Field::ALL[2..], 0..=17).prop_shuffle(),
+        fields in prop::sample::subsequence(&EventKey::ALL[2..], 0..=17).prop_shuffle(),
         values in prop::collection::vec(any_json(), 17),
         space in "[ \t\r\n]{0,2}",
     ) {
@@ -22,7 +22,7 @@ proptest! {
         let text = format!("{space}{{{space}{}{space}}}{space}", members.join(&format!("{space},{space}")));
         let event = Event::parse(text.as_bytes()).unwrap();
         let referee: serde_json::Value = serde_json::from_str(&text).unwrap();
-        for &field in Field::ALL {
+        for &field in EventKey::ALL {
             let found = event.get(field).map(|value| serde_json::from_slice(value.raw()).unwrap());
             prop_assert_eq!(found.as_ref(), referee.get(field.name()));
         }
@@ -48,19 +48,19 @@ fn a_value_that_nearly_has_its_usual_shape_is_read_as_any_other() {
             let event = match Event::parse(text.as_bytes()) {
                 Ok(event) => event,
                 Err(error) => {
-                    assert_eq!(error.0, Fault::NoEvent, "{text}");
+                    assert_eq!(error.0, ParseFault::NoEvent, "{text}");
                     continue;
                 }
             };
             let parsed = |value: Value| serde_json::from_slice(value.raw()).unwrap();
-            for &field in Field::ALL {
+            for &field in EventKey::ALL {
                 assert_eq!(
                     event.get(field).map(parsed).as_ref(),
                     referee.get(field.name()),
                     "{text}"
                 );
             }
-            for &field in UserField::ALL {
+            for &field in UserKey::ALL {
                 let expected = referee["user"].get(field.name());
                 assert_eq!(event.user(field).map(parsed).as_ref(), expected, "{text}");
             }
@@ -74,25 +74,28 @@ fn a_value_that_nearly_has_its_usual_shape_is_read_as_any_other() {
 fn keys_inside_a_body_are_not_the_events() {
     let text = br#"{"auditID":"a","requestObject":{"verb":"delete","user":{"username":"x"}},"verb":"get"}"#;
     let event = Event::parse(text).unwrap();
-    assert_eq!(*event.text(Field::Verb).unwrap(), *b"get");
-    assert_eq!(event.user(UserField::Username), None);
+    assert_eq!(*event.text(EventKey::Verb).unwrap(), *b"get");
+    assert_eq!(event.user(UserKey::Username), None);
 }
 
 #[test]
 fn the_last_of_a_repeated_key_counts_however_it_is_escaped() {
     let text = br#"{"auditID":"a","verb":"get","user":{"uid":"1"},"\u0076erb":"list","user":{}}"#;
     let event = Event::parse(text).unwrap();
-    assert_eq!(*event.text(Field::Verb).unwrap(), *b"list");
-    assert_eq!(event.user(UserField::Uid), None);
-    assert_eq!(event.members(Field::Verb).count(), 2);
+    assert_eq!(*event.text(EventKey::Verb).unwrap(), *b"list");
+    assert_eq!(event.user(UserKey::Uid), None);
+    assert_eq!(event.members(EventKey::Verb).count(), 2);
 }
 
 #[test]
 fn other_json_is_no_event() {
     let fault = |text: &str| Event::parse(text.as_bytes()).unwrap_err().0;
-    assert_eq!(fault("[]"), Fault::NoObject);
-    assert_eq!(fault("{}"), Fault::NoEvent);
-    assert_eq!(fault(r#"{"kind":"Event","apiVersion":"v1","reason":"Pulled"}"#), Fault::NoEvent);
+    assert_eq!(fault("[]"), ParseFault::NoObject);
+    assert_eq!(fault("{}"), ParseFault::NoEvent);
+    assert_eq!(
+        fault(r#"{"kind":"Event","apiVersion":"v1","reason":"Pulled"}"#),
+        ParseFault::NoEvent
+    );
     assert_eq!(
         fault(r#"{"auditID":"a","verb":"get",}"#).to_string(),
         "expected a key in double quotes at byte 29"

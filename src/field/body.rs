@@ -10,11 +10,11 @@ const MAX_LEVELS: usize = 200;
 /// A tree of keys. Node 0 is the body itself.
 #[derive(Debug)]
 pub struct BodyPaths {
-    nodes: Vec<Node>,
+    nodes: Vec<PathNode>,
 }
 
 #[derive(Debug, Default)]
-struct Node {
+struct PathNode {
     /// Sorted by [`sort_key`].
     children: Vec<(Box<[u8]>, NodeId)>,
     is_wanted: bool,
@@ -27,12 +27,12 @@ fn sort_key(key: &[u8]) -> (usize, &[u8]) {
 
 impl Default for BodyPaths {
     fn default() -> Self {
-        Self { nodes: vec![Node::default()] }
+        Self { nodes: vec![PathNode::default()] }
     }
 }
 
 /// The values that were found, ordered by node, and within a node as in the body.
-pub type Found<'a> = Vec<(NodeId, Value<'a>)>;
+pub type FoundValues<'a> = Vec<(NodeId, Value<'a>)>;
 
 impl BodyPaths {
     pub fn add(&mut self, keys: &[impl AsRef<str>]) -> NodeId {
@@ -42,7 +42,7 @@ impl BodyPaths {
             node = self.search(node, key).unwrap_or_else(|place| {
                 let child = self.nodes.len();
                 self.nodes[node].children.insert(place, (key.into(), child));
-                self.nodes.push(Node::default());
+                self.nodes.push(PathNode::default());
                 child
             });
         }
@@ -57,15 +57,15 @@ impl BodyPaths {
         Ok(children[place].1)
     }
 
-    pub fn collect<'a>(&self, body: Value<'a>) -> Found<'a> {
-        let mut walk = Walk { paths: self, found: Vec::new(), members: Vec::new() };
+    pub fn collect<'a>(&self, body: Value<'a>) -> FoundValues<'a> {
+        let mut walk = BodyWalk { paths: self, found: Vec::new(), members: Vec::new() };
         walk.start(0, body);
         walk.finish()
     }
 
     /// Takes the value of each `add` and `replace` as if it stood at the operation's path.
-    pub fn collect_from_patch<'a>(&self, operations: Value<'a>) -> Found<'a> {
-        let mut walk = Walk { paths: self, found: Vec::new(), members: Vec::new() };
+    pub fn collect_from_patch<'a>(&self, operations: Value<'a>) -> FoundValues<'a> {
+        let mut walk = BodyWalk { paths: self, found: Vec::new(), members: Vec::new() };
         for operation in operations.items() {
             let writes = operation.get("op").is_some_and(|op| op.is("add") || op.is("replace"));
             let pointer = operation.get("path").and_then(Value::as_str).filter(|_| writes);
@@ -92,7 +92,7 @@ pub fn pointer_keys(pointer: &str) -> impl Iterator<Item = String> {
     pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"))
 }
 
-struct Walk<'p, 'a> {
+struct BodyWalk<'p, 'a> {
     paths: &'p BodyPaths,
     /// `None` where a repeated key has replaced the value.
     found: Vec<Option<(NodeId, Value<'a>)>>,
@@ -100,12 +100,12 @@ struct Walk<'p, 'a> {
     members: Vec<(NodeId, std::ops::Range<usize>)>,
 }
 
-impl<'a> Walk<'_, 'a> {
+impl<'a> BodyWalk<'_, 'a> {
     fn start(&mut self, node: NodeId, value: Value<'a>) {
         self.value(node, value.raw(), 0, 0);
     }
 
-    fn finish(self) -> Found<'a> {
+    fn finish(self) -> FoundValues<'a> {
         let mut found = Vec::from_iter(self.found.into_iter().flatten());
         found.sort_by_key(|&(node, _)| node);
         found

@@ -4,8 +4,8 @@
 use std::sync::LazyLock;
 
 use super::body::{BodyPaths, pointer_keys};
-use super::falco_values::{Clock, FromList, Take};
-use super::kinds::{Body, Field, Path};
+use super::falco_values::{Clock, FromList, ListSelection};
+use super::kinds::{BodyKind, Field, FieldPath};
 use super::table;
 
 /// The fields that are one value of the event, each with its JSON pointer.
@@ -48,32 +48,40 @@ const POINTERS: [(&str, &str); 32] = [
 ];
 
 /// The fields that are worked out from a list: the list's pointer, and what is taken from it.
-const LISTS: [(&str, &str, Take); 21] = [
-    ("user.groups", "/user/groups", Take::Member(&[])),
-    ("sourceips", "/sourceIPs", Take::Member(&[])),
-    ("req.binding.subjects", SUBJECTS, Take::Member(&[])),
-    ("req.binding.subjects.user_names", SUBJECTS, Take::SubjectNames("User")),
-    ("req.binding.subjects.group_names", SUBJECTS, Take::SubjectNames("Group")),
-    ("req.binding.subjects.serviceaccount_names", SUBJECTS, Take::SubjectNames("ServiceAccount")),
-    ("req.binding.subjects.serviceaccount_ns_names", SUBJECTS, Take::AccountNames),
-    ("req.role.rules", RULES, Take::Member(&[])),
-    ("req.role.rules.apiGroups", RULES, Take::Flattened(&["apiGroups"])),
-    ("req.role.rules.resources", RULES, Take::Flattened(&["resources"])),
-    ("req.role.rules.verbs", RULES, Take::Flattened(&["verbs"])),
-    ("req.role.rules.nonResourceURLs", RULES, Take::Flattened(&["nonResourceURLs"])),
+const LISTS: [(&str, &str, ListSelection); 21] = [
+    ("user.groups", "/user/groups", ListSelection::Member(&[])),
+    ("sourceips", "/sourceIPs", ListSelection::Member(&[])),
+    ("req.binding.subjects", SUBJECTS, ListSelection::Member(&[])),
+    ("req.binding.subjects.user_names", SUBJECTS, ListSelection::SubjectNames("User")),
+    ("req.binding.subjects.group_names", SUBJECTS, ListSelection::SubjectNames("Group")),
+    (
+        "req.binding.subjects.serviceaccount_names",
+        SUBJECTS,
+        ListSelection::SubjectNames("ServiceAccount"),
+    ),
+    ("req.binding.subjects.serviceaccount_ns_names", SUBJECTS, ListSelection::AccountNames),
+    ("req.role.rules", RULES, ListSelection::Member(&[])),
+    ("req.role.rules.apiGroups", RULES, ListSelection::Flattened(&["apiGroups"])),
+    ("req.role.rules.resources", RULES, ListSelection::Flattened(&["resources"])),
+    ("req.role.rules.verbs", RULES, ListSelection::Flattened(&["verbs"])),
+    ("req.role.rules.nonResourceURLs", RULES, ListSelection::Flattened(&["nonResourceURLs"])),
     (
         "req.pod.supplemental_groups",
         "/requestObject/spec/securityContext/supplementalGroups",
-        Take::Member(&[]),
+        ListSelection::Member(&[]),
     ),
-    ("req.pod.volumes.hostpath", VOLUMES, Take::Member(&["hostPath", "path"])),
-    ("req.pod.volumes.flexvolume_driver", VOLUMES, Take::Member(&["flexVolume", "driver"])),
-    ("req.pod.volumes.volume_type", VOLUMES, Take::VolumeTypes),
-    ("req.service.ports", "/requestObject/spec/ports", Take::Whole),
-    ("req.volume.hostpath", VOLUMES, Take::HasHostPath),
-    ("req.container.image.repository", CONTAINERS, Take::FirstRepository),
-    ("req.container.privileged", CONTAINERS, Take::AnyPrivileged),
-    ("req.binding.subject.has_name", "", Take::True),
+    ("req.pod.volumes.hostpath", VOLUMES, ListSelection::Member(&["hostPath", "path"])),
+    (
+        "req.pod.volumes.flexvolume_driver",
+        VOLUMES,
+        ListSelection::Member(&["flexVolume", "driver"]),
+    ),
+    ("req.pod.volumes.volume_type", VOLUMES, ListSelection::VolumeTypes),
+    ("req.service.ports", "/requestObject/spec/ports", ListSelection::Whole),
+    ("req.volume.hostpath", VOLUMES, ListSelection::HasHostPath),
+    ("req.container.image.repository", CONTAINERS, ListSelection::FirstRepository),
+    ("req.container.privileged", CONTAINERS, ListSelection::AnyPrivileged),
+    ("req.binding.subject.has_name", "", ListSelection::True),
 ];
 
 const SUBJECTS: &str = "/requestObject/subjects";
@@ -84,22 +92,25 @@ const CONTAINERS: &str = "/requestObject/spec/containers";
 const CONTAINER_KINDS: [&str; 3] = ["containers", "initContainers", "ephemeralContainers"];
 
 /// The fields under `req.pod.KIND.`, for each kind of container.
-const OF_CONTAINERS: [(&str, Take); 15] = [
-    ("name", Take::Required("name")),
-    ("image", Take::Required("image")),
-    ("image.repository", Take::Repositories),
-    ("command", Take::Joined("command")),
-    ("args", Take::Joined("args")),
-    ("privileged", Take::Member(&["securityContext", "privileged"])),
-    ("allow_privilege_escalation", Take::Member(&["securityContext", "allowPrivilegeEscalation"])),
-    ("read_only_fs", Take::Member(&["securityContext", "readOnlyRootFilesystem"])),
-    ("run_as_user", Take::Member(&["securityContext", "runAsUser"])),
-    ("run_as_group", Take::Member(&["securityContext", "runAsGroup"])),
-    ("proc_mount", Take::Member(&["securityContext", "procMount"])),
-    ("add_capabilities", Take::Flattened(&["securityContext", "capabilities", "add"])),
-    ("eff_run_as_user", Take::EffectiveId("runAsUser")),
-    ("eff_run_as_group", Take::EffectiveId("runAsGroup")),
-    ("host_port", Take::HostPorts),
+const OF_CONTAINERS: [(&str, ListSelection); 15] = [
+    ("name", ListSelection::Required("name")),
+    ("image", ListSelection::Required("image")),
+    ("image.repository", ListSelection::Repositories),
+    ("command", ListSelection::Joined("command")),
+    ("args", ListSelection::Joined("args")),
+    ("privileged", ListSelection::Member(&["securityContext", "privileged"])),
+    (
+        "allow_privilege_escalation",
+        ListSelection::Member(&["securityContext", "allowPrivilegeEscalation"]),
+    ),
+    ("read_only_fs", ListSelection::Member(&["securityContext", "readOnlyRootFilesystem"])),
+    ("run_as_user", ListSelection::Member(&["securityContext", "runAsUser"])),
+    ("run_as_group", ListSelection::Member(&["securityContext", "runAsGroup"])),
+    ("proc_mount", ListSelection::Member(&["securityContext", "procMount"])),
+    ("add_capabilities", ListSelection::Flattened(&["securityContext", "capabilities", "add"])),
+    ("eff_run_as_user", ListSelection::EffectiveId("runAsUser")),
+    ("eff_run_as_group", ListSelection::EffectiveId("runAsGroup")),
+    ("host_port", ListSelection::HostPorts),
 ];
 
 /// The fields that are the event's time, each with its format for `strftime`.
@@ -151,7 +162,7 @@ pub fn field(
     argument: Option<&str>,
     paths: &mut BodyPaths,
 ) -> Option<Result<Field, String>> {
-    let pointer = |text: &str| Field::Pointer(Path::new(&Vec::from_iter(pointer_keys(text))));
+    let pointer = |text: &str| Field::Pointer(FieldPath::new(&Vec::from_iter(pointer_keys(text))));
     let needs_argument = || Err(format!("{name} needs an argument in square brackets"));
     let field = match (name, argument) {
         ("ka.uri.param", Some(key)) => return Some(Ok(Field::QueryParameter(key.to_owned()))),
@@ -193,18 +204,19 @@ fn list_field(
             (format!("/requestObject/spec/{kind}"), take)
         }
     };
-    let takes_text = matches!(take, Take::HasHostPath | Take::True);
+    let takes_text = matches!(take, ListSelection::HasHostPath | ListSelection::True);
     if !takes_text && argument.is_some_and(|index| index.parse::<usize>().is_err()) {
         return Some(Err(format!("the argument of ka.{name} must be an index, as in [0]")));
     }
     let keys = Vec::from_iter(pointer_keys(&pointer));
     let list = match keys.split_first() {
         Some((first, rest)) if first == "requestObject" => {
-            Field::InBody(Body::Request, vec![paths.add(rest)])
+            Field::InBody(BodyKind::Request, vec![paths.add(rest)])
         }
-        _ => Field::Pointer(Path::new(&keys)),
+        _ => Field::Pointer(FieldPath::new(&keys)),
     };
-    let is_list = !takes_text && !matches!(take, Take::FirstRepository | Take::AnyPrivileged);
+    let is_list = !takes_text
+        && !matches!(take, ListSelection::FirstRepository | ListSelection::AnyPrivileged);
     let argument = argument.map(String::from);
     Some(Ok(Field::FalcoList(Box::new(list), FromList { take, argument, is_list })))
 }

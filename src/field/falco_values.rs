@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::item::Item;
+use super::item::FieldValue;
 use crate::event::{self, Event, time};
 use crate::json::{Value, skip_space, string_end, write_compact};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Take {
+pub enum ListSelection {
     /// What lies under these keys, from each element that has it.
     Member(&'static [&'static str]),
     /// The elements of the list that lies there.
@@ -30,7 +30,7 @@ pub enum Take {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct FromList {
-    pub take: Take,
+    pub take: ListSelection,
     /// An index into the list, or the path that `HasHostPath` asks for.
     pub argument: Option<String>,
     pub is_list: bool,
@@ -45,7 +45,7 @@ fn under<'a>(value: Value<'a>, keys: &[&str]) -> Option<Value<'a>> {
 }
 
 fn text(value: Value<'_>) -> Cow<'_, [u8]> {
-    Item::Json(value).text()
+    FieldValue::Json(value).text()
 }
 
 /// Falco cuts at the first colon, even if that is a registry's port, and users' lists rely on it.
@@ -64,51 +64,55 @@ impl FromList {
         let of_kind =
             |kind| move |subject: &Value| subject.get("kind").is_some_and(|it| it.is(kind));
         match self.take {
-            Take::Member(keys) => elements.filter_map(|each| under(each, keys)).map(text).collect(),
-            Take::Flattened(keys) => {
+            ListSelection::Member(keys) => {
+                elements.filter_map(|each| under(each, keys)).map(text).collect()
+            }
+            ListSelection::Flattened(keys) => {
                 let lists = elements.filter_map(|each| under(each, keys));
                 lists.flat_map(Value::items).map(text).collect()
             }
-            Take::Required(key) => {
+            ListSelection::Required(key) => {
                 Option::from_iter(elements.map(|each| each.get(key).map(text))).unwrap_or_default()
             }
-            Take::Repositories => Option::from_iter(elements.map(repository)).unwrap_or_default(),
-            Take::Joined(key) => {
+            ListSelection::Repositories => {
+                Option::from_iter(elements.map(repository)).unwrap_or_default()
+            }
+            ListSelection::Joined(key) => {
                 let joined = |words: Value| Vec::from_iter(words.items().map(text)).join(&b' ');
                 elements
                     .filter_map(|each| each.get(key))
                     .map(|words| joined(words).into())
                     .collect()
             }
-            Take::EffectiveId(key) => {
-                let pod = event.get(event::Field::RequestObject);
+            ListSelection::EffectiveId(key) => {
+                let pod = event.get(event::EventKey::RequestObject);
                 let of_pod = pod.and_then(|pod| under(pod, &["spec", "securityContext", key]));
                 let ids = elements.map(|each| under(each, &["securityContext", key]).or(of_pod));
                 ids.map(|id| id.map_or(b"0".into(), text)).collect()
             }
-            Take::HostPorts => {
+            ListSelection::HostPorts => {
                 let ports = elements.filter_map(|each| each.get("ports")).flat_map(Value::items);
                 let number = |port: Value<'a>| port.get("hostPort").or(port.get("containerPort"));
                 ports.filter_map(number).map(text).collect()
             }
-            Take::VolumeTypes => {
+            ListSelection::VolumeTypes => {
                 let keys = elements.flat_map(Value::members).map(|member| member.key);
                 keys.filter(|key| !key.is("name")).map(text).collect()
             }
-            Take::SubjectNames(kind) => elements
+            ListSelection::SubjectNames(kind) => elements
                 .filter(of_kind(kind))
                 .filter_map(|each| each.get("name"))
                 .map(text)
                 .collect(),
-            Take::AccountNames => {
+            ListSelection::AccountNames => {
                 let name = |each: Value| {
                     let parts = ["namespace", "name"].map(|key| each.get(key).map(text));
                     parts.map(Option::unwrap_or_default).join(&b':').into()
                 };
                 elements.filter(of_kind("ServiceAccount")).map(name).collect()
             }
-            Take::Whole => vec![text(list)],
-            Take::HasHostPath => {
+            ListSelection::Whole => vec![text(list)],
+            ListSelection::HasHostPath => {
                 let wanted = argument.unwrap_or_default().as_bytes();
                 let mut paths = elements.filter_map(|each| under(each, &["hostPath", "path"]));
                 truth(paths.any(|path| match wanted.strip_suffix(b"*") {
@@ -116,12 +120,12 @@ impl FromList {
                     None => *text(path) == *wanted,
                 }))
             }
-            Take::FirstRepository => Vec::from_iter(elements.next().and_then(repository)),
-            Take::AnyPrivileged => truth(elements.any(|each| {
+            ListSelection::FirstRepository => Vec::from_iter(elements.next().and_then(repository)),
+            ListSelection::AnyPrivileged => truth(elements.any(|each| {
                 under(each, &["securityContext", "privileged"])
                     .is_some_and(|it| it.raw() == b"true")
             })),
-            Take::True => truth(true),
+            ListSelection::True => truth(true),
         }
     }
 }

@@ -5,12 +5,12 @@ use std::borrow::Cow;
 use crate::json::{Kind, Value, write_compact};
 
 #[derive(Debug, Clone, Copy)]
-pub enum Item<'a> {
+pub enum FieldValue<'a> {
     Json(Value<'a>),
     Text(&'a [u8]),
 }
 
-impl<'a> Item<'a> {
+impl<'a> FieldValue<'a> {
     /// A string's content, or else the compact JSON.
     #[inline]
     pub fn text(self) -> Cow<'a, [u8]> {
@@ -36,7 +36,7 @@ fn compact(value: Value<'_>) -> Cow<'_, [u8]> {
 }
 
 /// Takes the values of a field until it returns `true`.
-pub type Visit<'v> = &'v mut dyn FnMut(Item) -> bool;
+pub type Visit<'v> = &'v mut dyn FnMut(FieldValue) -> bool;
 
 /// Letter by letter, so that a piece and the value around it are treated alike.
 #[inline]

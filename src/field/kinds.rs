@@ -4,17 +4,17 @@ use super::body::NodeId;
 use super::falco_values::{Clock, FromList};
 use super::table::{FieldDefinition, ValueType};
 use super::transform::Transformer;
-use crate::event::{self, Event, Keys, RefField, UserField};
+use crate::event::{self, Event, Keys, RefKey, UserKey};
 use crate::json::Value;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Field {
     /// A JSON pointer: one value, whatever its type.
-    Pointer(Path),
+    Pointer(FieldPath),
     /// Dotted paths outside the bodies. They go through lists, and each element is a value.
-    Dotted(Vec<Path>),
+    Dotted(Vec<FieldPath>),
     /// Dotted paths in a body, which one walk collects for all tests.
-    InBody(Body, Vec<NodeId>),
+    InBody(BodyKind, Vec<NodeId>),
     /// One of Falco's fields that is worked out from a list.
     FalcoList(Box<Field>, FromList),
     QueryParameter(String),
@@ -34,57 +34,57 @@ pub enum Field {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Body {
+pub enum BodyKind {
     Request,
     Response,
     /// The request's body, with the values of a JSON patch at the places where it puts them.
     Written,
 }
 
-impl Body {
-    pub fn source(self) -> event::Field {
+impl BodyKind {
+    pub fn source(self) -> event::EventKey {
         match self {
-            Self::Request | Self::Written => event::Field::RequestObject,
-            Self::Response => event::Field::ResponseObject,
+            Self::Request | Self::Written => event::EventKey::RequestObject,
+            Self::Response => event::EventKey::ResponseObject,
         }
     }
 }
 
 /// A path whose first keys are ones that the scan of an event has found already.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Path {
-    pub start: Start,
+pub struct FieldPath {
+    pub start: PathStart,
     pub rest: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Start {
+pub enum PathStart {
     Root,
     /// Like the root, for a path that says that it means a key which a log shipper has added.
     AddedKeys,
-    Top(event::Field),
-    User(UserField),
-    ObjectRef(RefField),
+    Top(event::EventKey),
+    User(UserKey),
+    ObjectRef(RefKey),
 }
 
-impl Path {
+impl FieldPath {
     pub fn new(keys: &[impl AsRef<str>]) -> Self {
         let key = |at: usize| keys.get(at).map_or(&b""[..], |key| key.as_ref().as_bytes());
-        let inner = match event::Field::from_name(key(0)) {
-            Some(event::Field::User) => UserField::from_name(key(1)).map(Start::User),
-            Some(event::Field::ObjectRef) => RefField::from_name(key(1)).map(Start::ObjectRef),
+        let inner = match event::EventKey::from_name(key(0)) {
+            Some(event::EventKey::User) => UserKey::from_name(key(1)).map(PathStart::User),
+            Some(event::EventKey::ObjectRef) => RefKey::from_name(key(1)).map(PathStart::ObjectRef),
             _ => None,
         };
-        let (start, used) = match (inner, event::Field::from_name(key(0))) {
+        let (start, used) = match (inner, event::EventKey::from_name(key(0))) {
             (Some(start), _) => (start, 2),
-            (None, Some(field)) => (Start::Top(field), 1),
-            (None, None) => (Start::Root, 0),
+            (None, Some(field)) => (PathStart::Top(field), 1),
+            (None, None) => (PathStart::Root, 0),
         };
         Self { start, rest: keys[used..].iter().map(|key| key.as_ref().to_owned()).collect() }
     }
 }
 
-impl Start {
+impl PathStart {
     #[inline]
     pub fn value<'a>(self, event: &Event<'a>) -> Option<Value<'a>> {
         match self {
@@ -137,15 +137,15 @@ impl Field {
 
     /// Whether it is a path at which the server writes nothing but text, so that `007` is not `7`.
     pub fn is_always_text(&self) -> bool {
-        use event::Field::{RequestObject, ResponseObject, ResponseStatus};
+        use event::EventKey::{RequestObject, ResponseObject, ResponseStatus};
         self.paths().first().is_some_and(|path| match path.start {
-            Start::Top(RequestObject | ResponseObject | ResponseStatus) => false,
-            Start::Root | Start::AddedKeys => false,
-            Start::Top(_) | Start::User(_) | Start::ObjectRef(_) => true,
+            PathStart::Top(RequestObject | ResponseObject | ResponseStatus) => false,
+            PathStart::Root | PathStart::AddedKeys => false,
+            PathStart::Top(_) | PathStart::User(_) | PathStart::ObjectRef(_) => true,
         })
     }
 
-    fn paths(&self) -> &[Path] {
+    fn paths(&self) -> &[FieldPath] {
         match self {
             Self::Pointer(path) => std::slice::from_ref(path),
             Self::Dotted(paths) => paths,
@@ -154,29 +154,29 @@ impl Field {
     }
 
     /// Which of the scanned values it is, if it is exactly one.
-    pub fn scanned(&self) -> Option<Start> {
+    pub fn scanned(&self) -> Option<PathStart> {
         match self.paths() {
-            [Path { start, rest }] if rest.is_empty() => Some(*start),
+            [FieldPath { start, rest }] if rest.is_empty() => Some(*start),
             _ => None,
         }
     }
 
     pub fn is_response_code(&self) -> bool {
-        let [Path { start, rest }] = self.paths() else { return false };
-        *start == Start::Top(event::Field::ResponseStatus) && rest[..] == ["code"]
+        let [FieldPath { start, rest }] = self.paths() else { return false };
+        *start == PathStart::Top(event::EventKey::ResponseStatus) && rest[..] == ["code"]
     }
 
     /// The member of the event without which it is missing.
-    pub fn within(&self) -> Option<event::Field> {
+    pub fn within(&self) -> Option<event::EventKey> {
         match self {
             Self::InBody(body, _) => Some(body.source()),
             Self::FalcoList(list, _) => list.within(),
-            Self::PodName => Some(event::Field::ResponseObject),
+            Self::PodName => Some(event::EventKey::ResponseObject),
             Self::Named(definition) => definition.within,
             Self::Cell(inner) => inner.within(),
             Self::Transformed(_, inputs) => inputs.iter().find_map(Self::within),
             _ => match self.paths().first()?.start {
-                Start::Top(field) => Some(field),
+                PathStart::Top(field) => Some(field),
                 _ => None,
             },
         }
@@ -184,7 +184,7 @@ impl Field {
 
     /// A rank by the work that it takes to read it.
     pub fn cost(&self) -> u8 {
-        use event::Field::{RequestObject, ResponseObject};
+        use event::EventKey::{RequestObject, ResponseObject};
         match self {
             Self::Indented | Self::Strings => 4,
             _ if matches!(self.within(), Some(RequestObject | ResponseObject)) => 3,

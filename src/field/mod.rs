@@ -18,8 +18,8 @@ mod transform;
 
 pub use body::BodyPaths;
 pub use falco_fields::all_names as falco_field_names;
-pub use item::{Item, lower_case, number, parsed};
-pub use kinds::{Field, Start};
+pub use item::{FieldValue, lower_case, number, parsed};
+pub use kinds::{Field, PathStart};
 pub use named::NamedField;
 pub use names::FieldError;
 pub use reader::FieldReader;

@@ -1,11 +1,11 @@
 //! From the name of a field to the field: the names of the table, Falco's names, and dotted paths.
 
 use super::body::BodyPaths;
-use super::kinds::{Body, Field, Path, Start};
+use super::kinds::{BodyKind, Field, FieldPath, PathStart};
 use super::path::DottedPath;
 use super::{falco_fields, table};
 use crate::diagnostic::closest;
-use crate::event::{self, Keys, RefField, UserField};
+use crate::event::{self, Keys, RefKey, UserKey};
 
 /// Where Pods, workloads, CronJobs and PodTemplates have their pod spec.
 const POD_SPECS: [&[&str]; 4] = [
@@ -84,22 +84,23 @@ impl Field {
             ["k8s", "object" | "podSpec" | "container", ..] if has_index => {
                 Err(format!("{name}: this field goes through lists, and takes no index"))
             }
-            ["k8s", "object", rest @ ..] => in_body(Body::Written, vec![vec![]], rest),
-            ["k8s", "podSpec", rest @ ..] => in_body(Body::Written, pod_specs.into(), rest),
+            ["k8s", "object", rest @ ..] => in_body(BodyKind::Written, vec![vec![]], rest),
+            ["k8s", "podSpec", rest @ ..] => in_body(BodyKind::Written, pod_specs.into(), rest),
             ["k8s", "container", rest @ ..] => {
                 let lists = |spec| CONTAINER_LISTS.map(|list| [spec, &[list][..]].concat());
-                in_body(Body::Written, POD_SPECS.into_iter().flat_map(lists).collect(), rest)
+                in_body(BodyKind::Written, POD_SPECS.into_iter().flat_map(lists).collect(), rest)
             }
             ["requestObject", rest @ ..] if !has_index => {
-                in_body(Body::Request, vec![vec![]], rest)
+                in_body(BodyKind::Request, vec![vec![]], rest)
             }
             ["responseObject", rest @ ..] if !has_index => {
-                in_body(Body::Response, vec![vec![]], rest)
+                in_body(BodyKind::Response, vec![vec![]], rest)
             }
             _ => {
-                let mut paths = Vec::from_iter(spellings(&keys).iter().map(|it| Path::new(it)));
-                if name.starts_with('[') && paths[0].start == Start::Root {
-                    paths.iter_mut().for_each(|path| path.start = Start::AddedKeys);
+                let mut paths =
+                    Vec::from_iter(spellings(&keys).iter().map(|it| FieldPath::new(it)));
+                if name.starts_with('[') && paths[0].start == PathStart::Root {
+                    paths.iter_mut().for_each(|path| path.start = PathStart::AddedKeys);
                 }
                 let field = Self::Dotted(paths);
                 let why_never = field.is_in_no_event().then(|| why_never(name));
@@ -110,7 +111,7 @@ impl Field {
 
     /// Whether it is a dotted path that no event of a server has.
     pub fn is_in_no_event(&self) -> bool {
-        let is_unknown = |Path { start, rest }: &Path| !may_follow(*start, rest);
+        let is_unknown = |FieldPath { start, rest }: &FieldPath| !may_follow(*start, rest);
         matches!(self, Self::Dotted(paths) if paths.iter().all(is_unknown))
     }
 }
@@ -136,11 +137,11 @@ fn names_of<K: Keys>() -> Vec<&'static str> {
 }
 
 /// The keys that the server writes under a top-level key. `None` if they can be any.
-fn keys_under(top: event::Field) -> Option<Vec<&'static str>> {
-    use event::Field::*;
+fn keys_under(top: event::EventKey) -> Option<Vec<&'static str>> {
+    use event::EventKey::*;
     match top {
-        User | ImpersonatedUser => Some(names_of::<UserField>()),
-        ObjectRef => Some(names_of::<RefField>()),
+        User | ImpersonatedUser => Some(names_of::<UserKey>()),
+        ObjectRef => Some(names_of::<RefKey>()),
         ResponseStatus => Some(STATUS_KEYS.into()),
         SourceIps | AuthenticationMetadata | RequestObject | ResponseObject | Annotations => None,
         _ => Some(Vec::new()),
@@ -148,26 +149,25 @@ fn keys_under(top: event::Field) -> Option<Vec<&'static str>> {
 }
 
 /// Whether a server can write anything at the keys `rest` below `start`.
-fn may_follow(start: Start, rest: &[String]) -> bool {
-    use event::Field::{ImpersonatedUser, ResponseStatus, SourceIps};
+fn may_follow(start: PathStart, rest: &[String]) -> bool {
+    use event::EventKey::{ImpersonatedUser, ResponseStatus, SourceIps};
     let is_index = |keys: &[String]| matches!(keys, [index] if index.parse::<usize>().is_ok());
     match (start, rest) {
-        (Start::Root, _) => false,
-        (Start::AddedKeys | Start::User(UserField::Extra), _) | (_, []) => true,
-        (Start::Top(SourceIps) | Start::User(UserField::Groups), _) => is_index(rest),
-        (Start::User(_) | Start::ObjectRef(_), _) => false,
-        (Start::Top(ImpersonatedUser), [key, rest @ ..]) => {
-            UserField::from_name(key.as_bytes()).is_some_and(|it| may_follow(Start::User(it), rest))
-        }
-        (Start::Top(ResponseStatus), [key, _, ..]) => key == "details" || key == "metadata",
-        (Start::Top(top), [key, ..]) => keys_under(top).is_none_or(|it| it.contains(&&**key)),
+        (PathStart::Root, _) => false,
+        (PathStart::AddedKeys | PathStart::User(UserKey::Extra), _) | (_, []) => true,
+        (PathStart::Top(SourceIps) | PathStart::User(UserKey::Groups), _) => is_index(rest),
+        (PathStart::User(_) | PathStart::ObjectRef(_), _) => false,
+        (PathStart::Top(ImpersonatedUser), [key, rest @ ..]) => UserKey::from_name(key.as_bytes())
+            .is_some_and(|it| may_follow(PathStart::User(it), rest)),
+        (PathStart::Top(ResponseStatus), [key, _, ..]) => key == "details" || key == "metadata",
+        (PathStart::Top(top), [key, ..]) => keys_under(top).is_none_or(|it| it.contains(&&**key)),
     }
 }
 
 fn why_never(name: &str) -> String {
-    use event::Field::{ImpersonatedUser, ObjectRef, ResponseStatus, User};
+    use event::EventKey::{ImpersonatedUser, ObjectRef, ResponseStatus, User};
     let mut known = Vec::from_iter(table::FIELDS.iter().map(|field| field.name.to_owned()));
-    known.extend(names_of::<event::Field>().into_iter().map(String::from));
+    known.extend(names_of::<event::EventKey>().into_iter().map(String::from));
     for top in [ObjectRef, User, ResponseStatus, ImpersonatedUser] {
         let inner = keys_under(top).unwrap_or_default();
         known.extend(inner.iter().map(|key| format!("{}.{key}", top.name())));
@@ -178,7 +178,7 @@ fn why_never(name: &str) -> String {
     // The keys of a body can be any, so a slip in `requestObjet.spec` is in the first key alone.
     let by_first_key = || {
         let (first, rest) = name.split_at(name.find(['.', '['])?);
-        let starts = [names_of::<event::Field>(), vec!["k8s"]].concat();
+        let starts = [names_of::<event::EventKey>(), vec!["k8s"]].concat();
         Some(format!("{}{rest}", closest(first, &starts).filter(|meant| *meant != first)?))
     };
     let meant = by_last_key.copied().or(closest(name, &known)).map(String::from);

@@ -2,13 +2,13 @@
 
 use std::cell::OnceCell;
 
-use super::body::{BodyPaths, Found};
+use super::body::{BodyPaths, FoundValues};
 use super::falco_values::{indented, query_parameter};
-use super::item::{Item, Visit};
-use super::kinds::{Body, Field, Path};
+use super::item::{FieldValue, Visit};
+use super::kinds::{BodyKind, Field, FieldPath};
 use super::path::member;
 use super::table::{Read, ValueType};
-use crate::event::{self, Event, RefField};
+use crate::event::{self, Event, RefKey};
 use crate::json::{self, Kind, Value};
 
 pub struct FieldReader<'s, 'a> {
@@ -17,7 +17,7 @@ pub struct FieldReader<'s, 'a> {
     /// The paths that the fields were named with.
     paths: &'s BodyPaths,
     /// A body is walked when the first field asks for it.
-    bodies: [OnceCell<Found<'a>>; 3],
+    bodies: [OnceCell<FoundValues<'a>>; 3],
 }
 
 impl<'s, 'a> FieldReader<'s, 'a> {
@@ -62,8 +62,8 @@ impl<'s, 'a> FieldReader<'s, 'a> {
             return self.any_whole(field, visit);
         }
         self.any_whole(field, &mut |item| match item {
-            Item::Json(list) if list.kind() == Kind::Array => {
-                list.items().map(Item::Json).any(|item| !item.is_null() && visit(item))
+            FieldValue::Json(list) if list.kind() == Kind::Array => {
+                list.items().map(FieldValue::Json).any(|item| !item.is_null() && visit(item))
             }
             _ => !item.is_null() && visit(item),
         })
@@ -72,10 +72,13 @@ impl<'s, 'a> FieldReader<'s, 'a> {
     /// As [`Self::any`], but a list at the end of a dotted path is one value.
     pub fn any_whole(&self, field: &Field, visit: Visit) -> bool {
         let event = self.event;
-        let mut visit_text = |text: Option<&[u8]>| text.is_some_and(|text| visit(Item::Text(text)));
+        let mut visit_text =
+            |text: Option<&[u8]>| text.is_some_and(|text| visit(FieldValue::Text(text)));
         match field {
-            Field::Pointer(path) => at_pointer(event, path).is_some_and(|it| visit(Item::Json(it))),
-            Field::Dotted(paths) => paths.iter().any(|Path { start, rest }| {
+            Field::Pointer(path) => {
+                at_pointer(event, path).is_some_and(|it| visit(FieldValue::Json(it)))
+            }
+            Field::Dotted(paths) => paths.iter().any(|FieldPath { start, rest }| {
                 start.value(event).is_some_and(|value| any_at(value, rest, visit))
             }),
             Field::InBody(body, nodes) => {
@@ -83,21 +86,21 @@ impl<'s, 'a> FieldReader<'s, 'a> {
                 nodes.iter().any(|node| {
                     let from = found.partition_point(|(known, _)| known < node);
                     let mut own = found[from..].iter().take_while(|(known, _)| known == node);
-                    own.any(|&(_, value)| visit(Item::Json(value)))
+                    own.any(|&(_, value)| visit(FieldValue::Json(value)))
                 })
             }
             Field::FalcoList(list, taken) => self.any_whole(list, &mut |list| match list {
-                Item::Json(list) => {
-                    taken.values(list, event).iter().any(|text| visit(Item::Text(text)))
+                FieldValue::Json(list) => {
+                    taken.values(list, event).iter().any(|text| visit(FieldValue::Text(text)))
                 }
-                Item::Text(_) => false,
+                FieldValue::Text(_) => false,
             }),
             Field::QueryParameter(key) => visit_text(query_parameter(event, key).as_deref()),
-            Field::PodName => pod_name(event).is_some_and(|name| visit(Item::Json(name))),
+            Field::PodName => pod_name(event).is_some_and(|name| visit(FieldValue::Json(name))),
             Field::Clock(clock) => visit_text(clock.read(event).as_deref().map(str::as_bytes)),
             Field::Constant(text) => visit_text(text.as_deref().map(str::as_bytes)),
             Field::Indented => visit_text(Some(&indented(event.root()))),
-            Field::Strings => json::strings(event.root()).any(|text| visit(Item::Json(text))),
+            Field::Strings => json::strings(event.root()).any(|text| visit(FieldValue::Json(text))),
             Field::Named(definition) => self.any_of_named(definition.read, visit),
             Field::Cell(inner) => any_written(|out| self.write_cell(inner, out), visit),
             Field::Transformed(transformer, inputs) => {
@@ -105,22 +108,27 @@ impl<'s, 'a> FieldReader<'s, 'a> {
                     || inputs[0].value_type() == Some(ValueType::List)
                     || self.holds_list(&inputs[0]);
                 let inputs = inputs.iter().map(|input| self.texts(input)).collect();
-                transformer.apply(inputs, is_list).iter().any(|text| visit(Item::Text(text)))
+                transformer.apply(inputs, is_list).iter().any(|text| visit(FieldValue::Text(text)))
             }
         }
     }
 
     fn any_of_named(&self, read: Read, visit: Visit) -> bool {
-        let mut visit_json =
-            |value: Value| !matches!(value.raw(), b"null" | b"\"\"") && visit(Item::Json(value));
+        let mut visit_json = |value: Value| {
+            !matches!(value.raw(), b"null" | b"\"\"") && visit(FieldValue::Json(value))
+        };
         match read {
             Read::Json(find) => find(self.event).is_some_and(|value| match value.kind() {
                 Kind::Array => value.items().any(visit_json),
                 _ => visit_json(value),
             }),
             Read::Written(write) => any_written(|out| write(self.event, out), visit),
-            Read::Texts(list) => list(self.event).iter().any(|it| visit(Item::Text(it.as_bytes()))),
-            Read::Cluster => self.cluster.is_some_and(|name| visit(Item::Text(name.as_bytes()))),
+            Read::Texts(list) => {
+                list(self.event).iter().any(|it| visit(FieldValue::Text(it.as_bytes())))
+            }
+            Read::Cluster => {
+                self.cluster.is_some_and(|name| visit(FieldValue::Text(name.as_bytes())))
+            }
         }
     }
 
@@ -130,17 +138,18 @@ impl<'s, 'a> FieldReader<'s, 'a> {
         field.is_dotted()
             && self.any_whole(field, &mut |item| {
                 count += 1;
-                count > 1 || matches!(item, Item::Json(value) if value.kind() == Kind::Array)
+                count > 1 || matches!(item, FieldValue::Json(value) if value.kind() == Kind::Array)
             })
     }
 
-    fn found_in(&self, body: Body) -> &Found<'a> {
+    fn found_in(&self, body: BodyKind) -> &FoundValues<'a> {
         let value = self.event.get(body.source());
         let is_json_patch = value.is_some_and(|value| value.kind() == Kind::Array);
-        let body = if body == Body::Written && !is_json_patch { Body::Request } else { body };
+        let body =
+            if body == BodyKind::Written && !is_json_patch { BodyKind::Request } else { body };
         self.bodies[body as usize].get_or_init(|| match (value, body) {
-            (None, _) => Found::new(),
-            (Some(patch), Body::Written) => self.paths.collect_from_patch(patch),
+            (None, _) => FoundValues::new(),
+            (Some(patch), BodyKind::Written) => self.paths.collect_from_patch(patch),
             (Some(value), _) => self.paths.collect(value),
         })
     }
@@ -149,10 +158,10 @@ impl<'s, 'a> FieldReader<'s, 'a> {
 fn any_written(write: impl FnOnce(&mut Vec<u8>), visit: Visit) -> bool {
     let mut text = Vec::new();
     write(&mut text);
-    !text.is_empty() && visit(Item::Text(&text))
+    !text.is_empty() && visit(FieldValue::Text(&text))
 }
 
-fn at_pointer<'a>(event: &Event<'a>, path: &Path) -> Option<Value<'a>> {
+fn at_pointer<'a>(event: &Event<'a>, path: &FieldPath) -> Option<Value<'a>> {
     path.rest.iter().try_fold(path.start.value(event)?, |value, key| match value.kind() {
         Kind::Array => value.items().nth(key.parse().ok()?),
         _ => member(value, key),
@@ -160,7 +169,7 @@ fn at_pointer<'a>(event: &Event<'a>, path: &Path) -> Option<Value<'a>> {
 }
 
 fn any_at(value: Value, keys: &[String], visit: Visit) -> bool {
-    let Some((key, rest)) = keys.split_first() else { return visit(Item::Json(value)) };
+    let Some((key, rest)) = keys.split_first() else { return visit(FieldValue::Json(value)) };
     if let (Kind::Array, Ok(index)) = (value.kind(), key.parse()) {
         return value.items().nth(index).is_some_and(|item| any_at(item, rest, visit));
     }
@@ -169,7 +178,7 @@ fn any_at(value: Value, keys: &[String], visit: Visit) -> bool {
 }
 
 fn pod_name<'a>(event: &Event<'a>) -> Option<Value<'a>> {
-    let is_pod = event.object_ref(RefField::Resource)?.is("pods")
-        && event.object_ref(RefField::Subresource).is_none();
-    event.get(event::Field::ResponseObject).filter(|_| is_pod)?.get("metadata")?.get("name")
+    let is_pod = event.object_ref(RefKey::Resource)?.is("pods")
+        && event.object_ref(RefKey::Subresource).is_none();
+    event.get(event::EventKey::ResponseObject).filter(|_| is_pod)?.get("metadata")?.get("name")
 }

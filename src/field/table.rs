@@ -8,7 +8,7 @@ use Read::{Cluster, Json, Texts, Written};
 use ValueType::{List, Number, Text, Time};
 
 use super::derived;
-use crate::event::{Event, Field, RefField, UserField, time};
+use crate::event::{Event, EventKey, RefKey, UserKey, time};
 use crate::json::Value;
 use crate::request::{self, Outcome, object};
 
@@ -42,7 +42,7 @@ pub struct FieldDefinition {
     /// Is Markdown, as the manual has it.
     pub help: &'static str,
     /// The member of the event without which the field is missing, if that is not always there.
-    pub(super) within: Option<Field>,
+    pub(super) within: Option<EventKey>,
     pub(super) read: Read,
 }
 
@@ -66,37 +66,37 @@ pub static FIELDS: [FieldDefinition; 29] = [
     field("day", Time, "The day on which the request came in, as in `2026-03-01`",
         Written(|event, out| write_period(event, out, "2026-03-01".len(), ""))),
     field("user", Text, "The caller's name",
-        Json(|event| event.user(UserField::Username))),
+        Json(|event| event.user(UserKey::Username))),
     field("groups", List, "The caller's groups",
-        Json(|event| event.user(UserField::Groups))),
+        Json(|event| event.user(UserKey::Groups))),
     field("impersonated", Text, "The name of the user that the caller impersonated",
-        Json(request::impersonated_name)).within(Field::ImpersonatedUser),
+        Json(request::impersonated_name)).within(EventKey::ImpersonatedUser),
     field("credential", Text, "The ID of the token or certificate that the caller used",
-        Json(|event| event.user(UserField::Extra)?.get(request::USED_CREDENTIAL))),
+        Json(|event| event.user(UserKey::Extra)?.get(request::USED_CREDENTIAL))),
     field("ip", Text, "The last of `sourceIPs`, which is the one that a client cannot choose",
         Json(request::peer_address)),
     field("agent", Text, "The `userAgent`",
-        Json(|event| event.get(Field::UserAgent))),
+        Json(|event| event.get(EventKey::UserAgent))),
     field("verb", Text, "As in `get` or `deletecollection`",
-        Json(|event| event.get(Field::Verb))),
+        Json(|event| event.get(EventKey::Verb))),
     field("resource", Text, "As in `pods/exec` or `deployments.apps`",
         Written(object::write_resource)),
     field("namespace", Text, "The namespace in which the server authorised the request",
         Written(|event, out| out.extend_from_slice(&object::namespace(event)))),
     field("name", Text, "The object's name",
-        Json(|event| event.object_ref(RefField::Name))),
+        Json(|event| event.object_ref(RefKey::Name))),
     field("object", Text, "As in `deployments.apps shop/web`, or the path of a non-resource request",
         Written(object::write_object)),
     field("uri", Text, "The `requestURI`",
-        Json(|event| event.get(Field::RequestUri))),
+        Json(|event| event.get(EventKey::RequestUri))),
     field("code", Number, "The status code of the answer",
-        Written(|event, out| write_shown(event.response_code(), out))).within(Field::ResponseStatus),
+        Written(|event, out| write_shown(event.response_code(), out))).within(EventKey::ResponseStatus),
     field("duration", Number, "The seconds from the time when the request came in to this stage",
         Written(|event, out| write_shown(request::duration_micros(event).map(as_seconds), out))),
     field("stage", Text, "As in `ResponseComplete`",
-        Json(|event| event.get(Field::Stage))),
+        Json(|event| event.get(EventKey::Stage))),
     field("audit-id", Text, "The `auditID`",
-        Json(|event| event.get(Field::AuditId))),
+        Json(|event| event.get(EventKey::AuditId))),
     field("cluster", Text, "The `--cluster` that a dataset was written with",
         Cluster),
     field("k8s.caller", Text, "As in `alice`, or `alice as bob`",
@@ -112,9 +112,9 @@ pub static FIELDS: [FieldDefinition; 29] = [
     field("k8s.command", Text, "An exec's command, as it would be typed",
         Written(|event, out| write_shown(event.exec_command(), out))),
     field("k8s.subjects", List, "The subjects of a binding, with a service account as `namespace:name`",
-        Texts(derived::subjects)).within(Field::RequestObject),
+        Texts(derived::subjects)).within(EventKey::RequestObject),
     field("k8s.lifetime", Text, "How long a token was asked to last, as in `365 days`",
-        Written(|event, out| write_shown(derived::lifetime(event), out))).within(Field::RequestObject),
+        Written(|event, out| write_shown(derived::lifetime(event), out))).within(EventKey::RequestObject),
 ];
 
 pub fn find(name: &str) -> Option<&'static FieldDefinition> {
@@ -122,7 +122,7 @@ pub fn find(name: &str) -> Option<&'static FieldDefinition> {
 }
 
 impl FieldDefinition {
-    const fn within(self, member: Field) -> Self {
+    const fn within(self, member: EventKey) -> Self {
         Self { within: Some(member), ..self }
     }
 }
@@ -144,7 +144,8 @@ impl Hash for FieldDefinition {
 
 /// Appends the first `length` bytes of the time at which the request came in, and then `end`.
 fn write_period(event: &Event, out: &mut Vec<u8>, length: usize, end: &str) {
-    if let Some(micros) = event.micros(Field::RequestReceivedTimestamp).or_else(|| event.time()) {
+    if let Some(micros) = event.micros(EventKey::RequestReceivedTimestamp).or_else(|| event.time())
+    {
         let start = out.len();
         time::write(out, micros);
         out.truncate(start + length);

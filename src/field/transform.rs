@@ -23,7 +23,7 @@ pub enum Transformer {
     FoldCase,
 }
 
-type Texts = Vec<Vec<u8>>;
+type ValueTexts = Vec<Vec<u8>>;
 
 impl Transformer {
     pub const NAMED: [(&str, Self); 9] = [
@@ -53,13 +53,13 @@ impl Transformer {
     }
 
     /// `inputs` has the values of each argument, and `is_list` is about the first.
-    pub fn apply(self, inputs: Vec<Texts>, is_list: bool) -> Texts {
+    pub fn apply(self, inputs: Vec<ValueTexts>, is_list: bool) -> ValueTexts {
         if inputs.iter().any(Vec::is_empty) {
-            return Texts::new();
+            return ValueTexts::new();
         }
         let each = |change: fn(&[u8]) -> Option<Vec<u8>>| {
             let changed = inputs[0].iter().map(|text| change(text));
-            changed.collect::<Option<Texts>>().unwrap_or_default()
+            changed.collect::<Option<ValueTexts>>().unwrap_or_default()
         };
         match self {
             Self::Lower => each(|text| Some(text.to_ascii_lowercase())),

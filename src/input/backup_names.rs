@@ -132,7 +132,7 @@ impl Age {
 
 /// One way to take a name for that of a backup.
 #[derive(Debug, Clone)]
-pub struct Reading {
+pub struct BackupReading {
     /// The name of the live file.
     pub log: String,
     pub age: Age,
@@ -140,7 +140,7 @@ pub struct Reading {
     pub has_added_extension: bool,
 }
 
-impl Reading {
+impl BackupReading {
     /// Whether the name shows a backup even if there is no live file. `part.2.json` does not.
     pub fn is_evident(&self) -> bool {
         !(self.has_added_extension || self.age.is_numbered() && self.age.is_inside)
@@ -165,9 +165,12 @@ pub fn split_extension(name: &str) -> (&str, &str) {
 }
 
 /// Every log that `name` can be a backup of. Those that take fewer rotations come first.
-pub fn readings(name: &str) -> Vec<Reading> {
-    let unread =
-        Reading { log: name.to_owned(), age: Age::of_live_file(), has_added_extension: false };
+pub fn readings(name: &str) -> Vec<BackupReading> {
+    let unread = BackupReading {
+        log: name.to_owned(),
+        age: Age::of_live_file(),
+        has_added_extension: false,
+    };
     let mut all = vec![unread];
     let mut next = 0;
     while let Some(outer) = all.get(next).filter(|it| it.age.marks.len() <= MAX_MARKS) {
@@ -181,13 +184,13 @@ pub fn readings(name: &str) -> Vec<Reading> {
     all.split_off(1)
 }
 
-fn without_last_mark(outer: &Reading) -> Vec<Reading> {
+fn without_last_mark(outer: &BackupReading) -> Vec<BackupReading> {
     let name = without_compression(&outer.log);
     let mut readings = Vec::new();
     let mut add = |log: String, mark: &Mark, is_inside, has_added_extension| {
         let marks = [std::slice::from_ref(mark), &outer.age.marks].concat();
         let has_added_extension = has_added_extension || outer.has_added_extension;
-        readings.push(Reading { log, age: Age { marks, is_inside }, has_added_extension });
+        readings.push(BackupReading { log, age: Age { marks, is_inside }, has_added_extension });
     };
     for (rest, mark) in final_marks(name) {
         add(rest.to_owned(), &mark, false, false);

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufReader, Cursor, Read};
 
-use super::Reader;
+use super::ByteReader;
 
 /// Firehose gzips what CloudWatch has gzipped. An archive can also be made to hold itself.
 const MAX_LAYERS: usize = 8;
@@ -45,7 +45,7 @@ impl Compression {
     }
 
     /// Every decoder goes on through all members or streams, as parallel compressors write many.
-    fn decoder(self, stored: Reader) -> io::Result<Reader> {
+    fn decoder(self, stored: ByteReader) -> io::Result<ByteReader> {
         let stored = BufReader::with_capacity(READ_AHEAD_BYTES, stored);
         Ok(match self {
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(stored)),
@@ -82,7 +82,7 @@ impl Compression {
 
 /// What lies under all compression.
 pub struct Unpacked {
-    pub reader: Reader,
+    pub reader: ByteReader,
     /// The first five bytes that `reader` will give.
     pub start: Vec<u8>,
     /// Outermost first.
@@ -96,8 +96,8 @@ pub fn unpack(stored: impl Read + Send + 'static) -> io::Result<Unpacked> {
 
 /// `wrap` is put around the decoder of each layer.
 pub fn unpack_with(
-    mut reader: Reader,
-    wrap: impl Fn(Compression, Reader) -> Reader,
+    mut reader: ByteReader,
+    wrap: impl Fn(Compression, ByteReader) -> ByteReader,
 ) -> io::Result<Unpacked> {
     let mut layers = Vec::new();
     loop {

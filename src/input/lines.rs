@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use super::formats;
 use super::formats::split::starts_document;
-use crate::event::{Fault, MAX_EVENT_BYTES};
+use crate::event::{MAX_EVENT_BYTES, ParseFault};
 use crate::pipeline::{BLOCK_BYTES, Block, LineNumbers, Reject};
 
 /// A longer line may be a whole list, which is better not held in memory.
@@ -152,7 +152,7 @@ impl LineCutter {
             }
             if bytes.len() - lines.len() > self.limit {
                 if lines.is_empty() {
-                    self.refuse(block, Some(Fault::TooLong.to_string()));
+                    self.refuse(block, Some(ParseFault::TooLong.to_string()));
                 }
                 return Ok(counted.bytes);
             }

@@ -10,7 +10,7 @@ use crate::sys::disk::parent;
 
 /// Changes when a file is written to or replaced.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Stamp {
+pub struct FileStamp {
     device: u64,
     pub inode: u64,
     pub size: u64,
@@ -18,7 +18,7 @@ pub struct Stamp {
     pub modified: (i64, i64),
 }
 
-impl Stamp {
+impl FileStamp {
     pub fn of(file: &Metadata) -> Self {
         let modified = (file.mtime(), file.mtime_nsec());
         Self { device: file.dev(), inode: file.ino(), size: file.len(), modified }

@@ -11,4 +11,4 @@ pub mod local_file;
 pub mod spool;
 
 /// A stream of bytes, perhaps behind a decompressor.
-pub type Reader = Box<dyn std::io::Read + Send>;
+pub type ByteReader = Box<dyn std::io::Read + Send>;

@@ -34,20 +34,20 @@ pub fn strings(text: &[u8], mut at: usize) -> Option<usize> {
 }
 
 #[derive(Clone, Copy)]
-pub enum Values {
+pub enum ExpectedValues {
     Strings,
     ListsOfStrings,
 }
 
 /// An object of one member or more.
 #[inline(always)]
-pub fn map(text: &[u8], mut at: usize, values: Values) -> Option<usize> {
+pub fn map(text: &[u8], mut at: usize, values: ExpectedValues) -> Option<usize> {
     let mut separator = b'{';
     while peek(text, at) == separator {
         let value = literal(text, string(text, at + 1)?, b":")?;
         at = match values {
-            Values::Strings => string(text, value)?,
-            Values::ListsOfStrings => strings(text, value)?,
+            ExpectedValues::Strings => string(text, value)?,
+            ExpectedValues::ListsOfStrings => strings(text, value)?,
         };
         if peek(text, at) == b'}' {
             return Some(at + 1);

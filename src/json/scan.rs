@@ -40,7 +40,7 @@ pub enum Cause {
     Trailing,
 }
 
-type Scanned<T = usize> = Result<T, SyntaxError>;
+type ScanResult<T = usize> = Result<T, SyntaxError>;
 
 #[cold]
 fn error(text: &[u8], at: usize, cause: Cause) -> SyntaxError {
@@ -118,13 +118,13 @@ pub(super) fn find_special_bytewise(text: &[u8], at: usize) -> usize {
 
 /// `at` is the offset of the opening quote.
 #[inline(always)]
-pub fn string_end(text: &[u8], at: usize) -> Scanned {
+pub fn string_end(text: &[u8], at: usize) -> ScanResult {
     let special = find_special(text, at + 1);
     if peek(text, special) == b'"' { Ok(special + 1) } else { escaped_string_end(text, special) }
 }
 
 #[inline(never)]
-fn escaped_string_end(text: &[u8], mut at: usize) -> Scanned {
+fn escaped_string_end(text: &[u8], mut at: usize) -> ScanResult {
     loop {
         let length = match (peek(text, at), peek(text, at + 1)) {
             (b'"', _) => return Ok(at + 1),
@@ -140,7 +140,7 @@ fn escaped_string_end(text: &[u8], mut at: usize) -> Scanned {
     }
 }
 
-fn digits_end(text: &[u8], start: usize) -> Scanned {
+fn digits_end(text: &[u8], start: usize) -> ScanResult {
     let mut at = start;
     while peek(text, at).is_ascii_digit() {
         at += 1;
@@ -148,7 +148,7 @@ fn digits_end(text: &[u8], start: usize) -> Scanned {
     if at > start { Ok(at) } else { Err(error(text, at, Cause::Number)) }
 }
 
-fn number_end(text: &[u8], mut at: usize) -> Scanned {
+fn number_end(text: &[u8], mut at: usize) -> ScanResult {
     at += usize::from(peek(text, at) == b'-');
     at = if peek(text, at) == b'0' { at + 1 } else { digits_end(text, at)? };
     if peek(text, at) == b'.' {
@@ -162,7 +162,7 @@ fn number_end(text: &[u8], mut at: usize) -> Scanned {
 }
 
 #[inline(always)]
-fn word_end(text: &[u8], at: usize, word: &[u8]) -> Scanned {
+fn word_end(text: &[u8], at: usize, word: &[u8]) -> ScanResult {
     let rest = &text[at..];
     if rest.starts_with(word) {
         return Ok(at + word.len());
@@ -170,7 +170,7 @@ fn word_end(text: &[u8], at: usize, word: &[u8]) -> Scanned {
     Err(error(text, if word.starts_with(rest) { text.len() } else { at }, Cause::Value))
 }
 
-fn scalar_end(text: &[u8], at: usize) -> Scanned {
+fn scalar_end(text: &[u8], at: usize) -> ScanResult {
     match peek(text, at) {
         b'-' | b'0'..=b'9' => number_end(text, at),
         b't' => word_end(text, at, b"true"),
@@ -182,7 +182,7 @@ fn scalar_end(text: &[u8], at: usize) -> Scanned {
 
 /// A key with its quotes, and the offset past its colon.
 #[inline(always)]
-fn key(text: &[u8], at: usize) -> Scanned<(Range<usize>, usize)> {
+fn key(text: &[u8], at: usize) -> ScanResult<(Range<usize>, usize)> {
     let (byte, start) = token(text, at);
     if byte != b'"' {
         return Err(error(text, start, Cause::Key));
@@ -196,13 +196,13 @@ fn key(text: &[u8], at: usize) -> Scanned<(Range<usize>, usize)> {
 
 /// `at` is the value's first byte, and `depth` the number of containers around it.
 #[inline(always)]
-pub fn value_end(text: &[u8], at: usize, depth: usize) -> Scanned {
+pub fn value_end(text: &[u8], at: usize, depth: usize) -> ScanResult {
     if peek(text, at) == b'"' { string_end(text, at) } else { nested_end(text, at, depth) }
 }
 
 /// Nearly all values are shallow, and should not pay for clearing the stack of the deepest.
 #[inline(never)]
-fn nested_end(text: &[u8], at: usize, depth: usize) -> Scanned {
+fn nested_end(text: &[u8], at: usize, depth: usize) -> ScanResult {
     let room = MAX_DEPTH.saturating_sub(depth);
     match walk(text, at, &mut [0; 32][..room.min(32)]) {
         Err(SyntaxError { cause: Cause::TooDeep, .. }) => walk_deep(text, at, room),
@@ -212,13 +212,13 @@ fn nested_end(text: &[u8], at: usize, depth: usize) -> Scanned {
 
 #[cold]
 #[inline(never)]
-fn walk_deep(text: &[u8], at: usize, room: usize) -> Scanned {
+fn walk_deep(text: &[u8], at: usize, room: usize) -> ScanResult {
     walk(text, at, &mut vec![0; room])
 }
 
 /// Walks one value without recursion. `outer` keeps the closing brackets that are still owed.
 #[inline(always)]
-fn walk(text: &[u8], mut at: usize, outer: &mut [u8]) -> Scanned {
+fn walk(text: &[u8], mut at: usize, outer: &mut [u8]) -> ScanResult {
     let (mut depth, mut closer) = (0, 0);
     loop {
         let (first, start) = token(text, at);
@@ -293,7 +293,7 @@ impl<'a> ObjectScan<'a> {
 
     /// The next key with its quotes, or `None` at the end of the object.
     #[inline(always)]
-    pub fn next_key(&mut self) -> Scanned<Option<Range<usize>>> {
+    pub fn next_key(&mut self) -> ScanResult<Option<Range<usize>>> {
         if self.closed {
             return Ok(None);
         }
@@ -308,7 +308,7 @@ impl<'a> ObjectScan<'a> {
     }
 
     #[inline(always)]
-    pub fn value_ended(&mut self, end: usize) -> Scanned<()> {
+    pub fn value_ended(&mut self, end: usize) -> ScanResult<()> {
         let (byte, at) = token(self.text, end);
         match byte {
             b',' => {}

@@ -18,5 +18,5 @@ pub use csv::write_csv_row;
 pub use health::OutputHealth;
 pub use live::{Fatal, LiveOutput, PolicyChanged};
 pub use stdout::{LiveStdout, ResumableStdout, Stdout};
-pub use style::{StdoutEncoder, Style};
+pub use style::{StdoutEncoder, StdoutStyle};
 pub use terminal::Terminal;

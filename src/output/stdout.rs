@@ -1,4 +1,4 @@
-//! Events on stdout, in one of the [`Style`]s.
+//! Events on stdout, in one of the [`StdoutStyle`]s.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::alerts::{AlertSink, Detecting, Detection};
 use super::checkpoints::Checkpoints;
 use super::health::OutputHealth;
 use super::live::{Fatal, LiveOutput};
-use super::style::{StdoutEncoder, Style};
+use super::style::{StdoutEncoder, StdoutStyle};
 use crate::pipeline::{DeferredWork, Pipeline, Position, Sink, Source};
 use crate::state::State;
 use crate::sys::backoff::Backoff;
@@ -16,7 +16,7 @@ use crate::sys::signals::Stop;
 use crate::sys::stdout::{StdoutClosed, sync_stdout, write_and_advance, write_stdout};
 
 pub struct Stdout<'a> {
-    style: Style,
+    style: StdoutStyle,
     /// Is emptied once it has been written.
     header: Vec<u8>,
     /// With this, a failed write is tried again until a stop, and positions are noted.
@@ -24,12 +24,12 @@ pub struct Stdout<'a> {
 }
 
 impl Stdout<'_> {
-    pub fn new(style: Style) -> Self {
+    pub fn new(style: StdoutStyle) -> Self {
         Self { style, header: Vec::new(), resumable: None }
     }
 
     /// Writes the style's header before the first event.
-    pub fn with_header(style: Style) -> Self {
+    pub fn with_header(style: StdoutStyle) -> Self {
         Self { header: style.header(), ..Self::new(style) }
     }
 }
@@ -75,7 +75,7 @@ impl Sink for Stdout<'_> {
 
     /// A reader of CSV expects the header even if there are no rows.
     fn finish(&mut self) -> Result<()> {
-        if matches!(self.style, Style::Csv(_)) { write_stdout(&self.header) } else { Ok(()) }
+        if matches!(self.style, StdoutStyle::Csv(_)) { write_stdout(&self.header) } else { Ok(()) }
     }
 }
 
@@ -89,7 +89,7 @@ impl AlertSink for Stdout<'_> {
 
 /// Stdout without a saved position, and so with nothing to recover.
 pub struct LiveStdout {
-    pub style: Style,
+    pub style: StdoutStyle,
     pub detection: Option<Arc<Detection>>,
 }
 

@@ -10,7 +10,7 @@ use crate::json::write_yaml;
 use crate::pipeline::{Encoder, JsonLines, Kept};
 
 #[derive(Debug, Clone)]
-pub enum Style {
+pub enum StdoutStyle {
     Json,
     /// Text for a pipe or a file, with one line for each event.
     Text,
@@ -20,7 +20,7 @@ pub enum Style {
     Yaml,
 }
 
-impl Style {
+impl StdoutStyle {
     /// What stands before the first event. Most styles have nothing there.
     pub fn header(&self) -> Vec<u8> {
         let mut header = Vec::new();
@@ -34,13 +34,13 @@ impl Style {
 }
 
 pub struct StdoutEncoder {
-    style: Style,
+    style: StdoutStyle,
     lines: JsonLines,
 }
 
 impl StdoutEncoder {
     /// Has room for `bytes` in its first batch.
-    pub fn with_capacity(style: Style, bytes: usize) -> Self {
+    pub fn with_capacity(style: StdoutStyle, bytes: usize) -> Self {
         Self { style, lines: JsonLines(Vec::with_capacity(bytes)) }
     }
 }
@@ -51,14 +51,14 @@ impl Encoder for StdoutEncoder {
     fn push(&mut self, kept: &Kept) {
         let out = &mut self.lines.0;
         match &self.style {
-            Style::Json => self.lines.push(kept),
-            Style::Text => text::write_line(out, &kept.event()),
-            Style::Terminal(terminal) => terminal.write_event(out, &kept.event()),
-            Style::Csv(columns) => {
+            StdoutStyle::Json => self.lines.push(kept),
+            StdoutStyle::Text => text::write_line(out, &kept.event()),
+            StdoutStyle::Terminal(terminal) => terminal.write_event(out, &kept.event()),
+            StdoutStyle::Csv(columns) => {
                 let (event, cluster) = (kept.event(), kept.cluster_name());
                 write_csv_row(out, columns.iter().map(|column| column.text(&event, cluster)));
             }
-            Style::Yaml => {
+            StdoutStyle::Yaml => {
                 out.extend_from_slice(b"---\n");
                 write_yaml(out, kept.event().root());
             }

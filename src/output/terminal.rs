@@ -7,7 +7,7 @@
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::remarks;
-use super::text::{Cells, shown};
+use super::text::{EventCells, shown};
 use crate::event::{DryRun, Event, time};
 use crate::untrusted::printable;
 
@@ -55,7 +55,7 @@ impl Terminal {
     }
 
     pub fn write_header(&self, out: &mut Vec<u8>) {
-        let mut lines = Lines { out, terminal: self, column: 0 };
+        let mut lines = TerminalLines { out, terminal: self, column: 0 };
         let headings = [
             (0, "TIME (UTC)"),
             (self.user_start, "USER"),
@@ -70,7 +70,7 @@ impl Terminal {
     }
 
     pub fn write_event(&self, out: &mut Vec<u8>, event: &Event) {
-        let (cells, dry_run) = (Cells::of(event), remarks::dry_run(event));
+        let (cells, dry_run) = (EventCells::of(event), remarks::dry_run(event));
         let verb_colour = match &*cells.verb {
             _ if event.dry_run() == DryRun::Yes => PLAIN,
             "delete" | "deletecollection" => RED,
@@ -84,7 +84,7 @@ impl Terminal {
             (object_start, PLAIN, &*cells.object),
         ];
 
-        let mut lines = Lines { out, terminal: self, column: 0 };
+        let mut lines = TerminalLines { out, terminal: self, column: 0 };
         lines.write(0, DIM, &self.time(event));
         let pushed_end =
             middle.iter().fold(0, |end, (start, _, text)| (end + 1).max(*start) + text.width());
@@ -126,7 +126,13 @@ impl Terminal {
         shown(event.time().map(|micros| time::timestamp(micros).strftime(format).to_string()))
     }
 
-    fn write_result(&self, lines: &mut Lines, event: &Event, code: &str, took: (&str, &str)) {
+    fn write_result(
+        &self,
+        lines: &mut TerminalLines,
+        event: &Event,
+        code: &str,
+        took: (&str, &str),
+    ) {
         let colour = match event.response_code() {
             None => DIM,
             Some(401 | 403 | 500..) => RED,
@@ -139,13 +145,13 @@ impl Terminal {
     }
 }
 
-struct Lines<'a> {
+struct TerminalLines<'a> {
     out: &'a mut Vec<u8>,
     terminal: &'a Terminal,
     column: usize,
 }
 
-impl Lines<'_> {
+impl TerminalLines<'_> {
     fn end_line(&mut self) {
         self.out.push(b'\n');
         self.column = 0;

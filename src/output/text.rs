@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 use super::remarks;
 use crate::event::{Event, time};
 use crate::request::{duration_micros, object};
-use crate::select::{Facts, Text};
+use crate::select::{Facts, TextFact};
 use crate::untrusted::printable;
 
 /// Where each column starts. Nothing is cut: a long value pushes the next ones along, until the
@@ -18,7 +18,7 @@ const DURATION: usize = CODE + 4;
 const REMARKS: usize = DURATION + 8;
 
 /// What both text formats show of an event. Each is printable, and `-` if there is no value.
-pub struct Cells {
+pub struct EventCells {
     pub user: String,
     pub verb: String,
     pub object: String,
@@ -26,10 +26,10 @@ pub struct Cells {
     pub duration: String,
 }
 
-impl Cells {
+impl EventCells {
     pub fn of(event: &Event) -> Self {
         let text = |fact| Facts::text(event, fact).filter(|text| !text.is_empty());
-        let user = match (text(Text::User), text(Text::ImpersonatedUser)) {
+        let user = match (text(TextFact::User), text(TextFact::ImpersonatedUser)) {
             (Some(user), Some(other)) => Some(format!("{user} as {other}").into()),
             (user, _) => user,
         };
@@ -37,7 +37,7 @@ impl Cells {
         object::write_object(event, &mut object);
         Self {
             user: shown(user),
-            verb: shown(text(Text::Verb)),
+            verb: shown(text(TextFact::Verb)),
             object: shown(Some(String::from_utf8_lossy(&object))),
             code: shown(event.response_code().map(|code| code.to_string())),
             duration: shown(duration_micros(event).map(duration)),
@@ -72,7 +72,7 @@ pub fn write_line(out: &mut Vec<u8>, event: &Event) {
         out.extend_from_slice(text.as_bytes());
         width += gap + text.width();
     };
-    let cells = Cells::of(event);
+    let cells = EventCells::of(event);
     write_cell(0, &shown(event.time().map(|micros| format!("{:.3}", time::timestamp(micros)))));
     write_cell(USER, &cells.user);
     write_cell(VERB, &cells.verb);

@@ -6,10 +6,10 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, ensure};
 
-use super::decode::{Cells, Entries, Prefix, Speller, Spelling, Table};
-use super::schema::{API_GROUP, COLUMNS, Origin, Shape, index_of};
+use super::decode::{Cells, Entries, JsonFormat, JsonPrefix, JsonWriter, Table};
+use super::schema::{API_GROUP, COLUMNS, ColumnOrigin, ColumnShape, index_of};
 use super::time_text::TimeWriter;
-use crate::event::{Event, Field, Keys, Layout, MAX_EVENT_BYTES, RefField, Slot};
+use crate::event::{Event, EventKey, EventLayout, Keys, LayoutSlot, MAX_EVENT_BYTES, RefKey};
 use crate::pipeline::{RowAsLine, StoredRows};
 
 const UNKNOWN_KEYS: usize = index_of("extra_fields");
@@ -21,64 +21,66 @@ const DAMAGED_ROW: &str = "the Parquet file is damaged, and this row is left out
 const HEADER: &[u8] = br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1""#;
 
 /// A member of an event, or of an object in it.
-struct Member {
-    prefix: Prefix,
-    slot: Slot,
-    content: Content,
+struct EventMember {
+    prefix: JsonPrefix,
+    slot: LayoutSlot,
+    content: MemberContent,
 }
 
-enum Content {
+enum MemberContent {
     Column(usize),
-    Members(Vec<Member>),
+    Members(Vec<EventMember>),
 }
 
 /// An event's members after its header, in the order they are written.
-static MEMBERS: LazyLock<Vec<Member>> = LazyLock::new(|| {
+static MEMBERS: LazyLock<Vec<EventMember>> = LazyLock::new(|| {
     let find = |origin| COLUMNS.iter().position(|column| column.origin == origin);
-    let member = |field: Field| {
+    let member = |field: EventKey| {
         let inner = |column: usize| match COLUMNS[column].origin {
-            Origin::Member(own, key) if own == field => Some(Member {
+            ColumnOrigin::Member(own, key) if own == field => Some(EventMember {
                 prefix: prefix(key),
-                slot: Slot::within(field, key),
-                content: Content::Column(column),
+                slot: LayoutSlot::within(field, key),
+                content: MemberContent::Column(column),
             }),
             _ => None,
         };
-        let content = match find(Origin::Whole(field)) {
-            Some(column) => Content::Column(column),
-            None if field == Field::ObjectRef => {
-                let keys = RefField::ALL.iter().map(|key| Origin::Member(field, key.name()));
-                Content::Members(keys.filter_map(find).filter_map(inner).collect())
+        let content = match find(ColumnOrigin::Whole(field)) {
+            Some(column) => MemberContent::Column(column),
+            None if field == EventKey::ObjectRef => {
+                let keys = RefKey::ALL.iter().map(|key| ColumnOrigin::Member(field, key.name()));
+                MemberContent::Members(keys.filter_map(find).filter_map(inner).collect())
             }
-            None => Content::Members((0..COLUMNS.len()).filter_map(inner).collect()),
+            None => MemberContent::Members((0..COLUMNS.len()).filter_map(inner).collect()),
         };
-        Member { prefix: prefix(field.name()), slot: Slot::of(field), content }
+        EventMember { prefix: prefix(field.name()), slot: LayoutSlot::of(field), content }
     };
-    Field::ALL.iter().copied().map(member).collect()
+    EventKey::ALL.iter().copied().map(member).collect()
 });
 
-fn prefix(key: &str) -> Prefix {
-    Prefix::new(&format!(",\"{key}\":"))
+fn prefix(key: &str) -> JsonPrefix {
+    JsonPrefix::new(&format!(",\"{key}\":"))
 }
 
 /// How the values in one leaf of a column are written. Everything gets a comma before it, and the
 /// first one of an object or a list is then overwritten with the opening bracket.
-pub fn spelling(column: usize, leaf: usize) -> Spelling {
+pub fn spelling(column: usize, leaf: usize) -> JsonFormat {
     let (origin, shape) = (COLUMNS[column].origin, COLUMNS[column].shape);
     let is_nested = shape.is_nested();
     let prefix = match origin {
-        _ if shape == Shape::TextMap && leaf == 1 => Prefix::new(":"),
-        _ if is_nested => Prefix::new(","),
-        Origin::Whole(field) => prefix(field.name()),
-        Origin::Member(_, key) => prefix(key),
-        Origin::UnknownKeys | Origin::RawEvent | Origin::Cluster => Prefix::default(),
+        _ if shape == ColumnShape::TextMap && leaf == 1 => JsonPrefix::new(":"),
+        _ if is_nested => JsonPrefix::new(","),
+        ColumnOrigin::Whole(field) => prefix(field.name()),
+        ColumnOrigin::Member(_, key) => prefix(key),
+        ColumnOrigin::UnknownKeys | ColumnOrigin::RawEvent | ColumnOrigin::Cluster => {
+            JsonPrefix::default()
+        }
     };
-    Spelling {
+    JsonFormat {
         prefix,
-        is_json: matches!(shape, Shape::Json | Shape::Bytes),
-        is_binary: shape == Shape::Bytes,
+        is_json: matches!(shape, ColumnShape::Json | ColumnShape::Bytes),
+        is_binary: shape == ColumnShape::Bytes,
         writes_null: is_nested,
-        omits_empty: matches!(origin, Origin::Member(_, API_GROUP)),
+        omits_empty: matches!(origin, ColumnOrigin::Member(_, API_GROUP)),
         trusts_objects: false,
     }
 }
@@ -129,56 +131,62 @@ impl StoredRows for ClusterRows {
     }
 }
 
-/// A [`Member`] that some row of a table has, with its cells.
-struct Step<'t> {
-    prefix: Prefix,
-    slot: Slot,
-    source: Source<'t>,
+/// A [`EventMember`] that some row of a table has, with its cells.
+struct MemberStep<'t> {
+    prefix: JsonPrefix,
+    slot: LayoutSlot,
+    source: MemberCells<'t>,
 }
 
 /// Its own tag makes the choice among the variants quicker.
 #[repr(u8)]
-enum Source<'t> {
-    String(Speller<'t>),
+enum MemberCells<'t> {
+    String(JsonWriter<'t>),
     Time(&'t [Option<i64>]),
-    List(Speller<'t>),
-    Map(Speller<'t>, Speller<'t>),
-    MapOfLists(Speller<'t>, Speller<'t>),
-    Object(Vec<Step<'t>>),
+    List(JsonWriter<'t>),
+    Map(JsonWriter<'t>, JsonWriter<'t>),
+    MapOfLists(JsonWriter<'t>, JsonWriter<'t>),
+    Object(Vec<MemberStep<'t>>),
 }
 
-fn plan<'t>(members: &'static [Member], table: &'t Table) -> Vec<Step<'t>> {
-    let step = |Member { prefix, slot, content }: &'static Member| {
+fn plan<'t>(members: &'static [EventMember], table: &'t Table) -> Vec<MemberStep<'t>> {
+    let step = |EventMember { prefix, slot, content }: &'static EventMember| {
         let source = match content {
-            Content::Members(inner) => {
+            MemberContent::Members(inner) => {
                 let steps = plan(inner, table);
-                (is_user(*slot) || !steps.is_empty()).then_some(Source::Object(steps))?
+                (is_user(*slot) || !steps.is_empty()).then_some(MemberCells::Object(steps))?
             }
-            Content::Column(column) => match (&table.columns[*column], COLUMNS[*column].shape) {
-                (Cells::Absent, _) => return None,
-                (Cells::Strings(items), Shape::TextList) => Source::List(items.speller()),
-                (Cells::Strings(strings), _) => Source::String(strings.speller()),
-                (Cells::Map(keys, lists), Shape::ListMap) => {
-                    Source::MapOfLists(keys.speller(), lists.speller())
+            MemberContent::Column(column) => {
+                match (&table.columns[*column], COLUMNS[*column].shape) {
+                    (Cells::Absent, _) => return None,
+                    (Cells::Strings(items), ColumnShape::TextList) => {
+                        MemberCells::List(items.speller())
+                    }
+                    (Cells::Strings(strings), _) => MemberCells::String(strings.speller()),
+                    (Cells::Map(keys, lists), ColumnShape::ListMap) => {
+                        MemberCells::MapOfLists(keys.speller(), lists.speller())
+                    }
+                    (Cells::Map(keys, values), _) => {
+                        MemberCells::Map(keys.speller(), values.speller())
+                    }
+                    (Cells::Numbers(times), _) => MemberCells::Time(times),
                 }
-                (Cells::Map(keys, values), _) => Source::Map(keys.speller(), values.speller()),
-                (Cells::Numbers(times), _) => Source::Time(times),
-            },
+            }
         };
-        Some(Step { prefix: *prefix, slot: *slot, source })
+        Some(MemberStep { prefix: *prefix, slot: *slot, source })
     };
     members.iter().filter_map(step).collect()
 }
 
 /// Any other object is absent if all its columns are null, but an empty `user` is implied.
-fn is_user(slot: Slot) -> bool {
-    slot == Slot::of(Field::User)
+fn is_user(slot: LayoutSlot) -> bool {
+    slot == LayoutSlot::of(EventKey::User)
 }
 
 /// One event at a time.
 struct Line {
     text: Vec<u8>,
-    layout: Layout,
+    layout: EventLayout,
     /// Whether `text` is valid JSON, of which `layout` tells all that a scan would.
     is_regular: bool,
     times: TimeWriter,
@@ -188,11 +196,12 @@ const UNEVEN_MAP: &str = "the keys and the values of a map do not pair up";
 
 impl Line {
     fn new() -> Self {
-        let (mut layout, mut key) = (Layout::default(), 1);
-        for (field, value) in [(Field::Kind, "Event"), (Field::ApiVersion, "audit.k8s.io/v1")] {
+        let (mut layout, mut key) = (EventLayout::default(), 1);
+        for (field, value) in [(EventKey::Kind, "Event"), (EventKey::ApiVersion, "audit.k8s.io/v1")]
+        {
             let start = key + field.name().len() + r#""":"#.len();
             let end = start + value.len() + r#""""#.len();
-            layout.set(Slot::of(field), key, start, end);
+            layout.set(LayoutSlot::of(field), key, start, end);
             key = end + 1;
         }
         let text = Vec::with_capacity(16 << 10);
@@ -200,7 +209,7 @@ impl Line {
     }
 
     /// Every step sets its slot for every row, so the layout keeps nothing of the row before.
-    fn write_event(&mut self, table: &Table, steps: &[Step], row: usize) -> Result<()> {
+    fn write_event(&mut self, table: &Table, steps: &[MemberStep], row: usize) -> Result<()> {
         self.text.clear();
         if let Cells::Strings(raw) = &table.columns[RAW_EVENT]
             && raw.keys[row] != 0
@@ -221,28 +230,30 @@ impl Line {
     }
 
     /// Returns whether any of them is not null.
-    fn write_members(&mut self, steps: &[Step], row: usize) -> Result<bool> {
+    fn write_members(&mut self, steps: &[MemberStep], row: usize) -> Result<bool> {
         let mut has_any = false;
         for step in steps {
             let before = self.text.len();
             match &step.source {
-                Source::String(strings) => {
+                MemberCells::String(strings) => {
                     // The core group is there, although nothing is written for it.
                     has_any |= strings.keys[row] != 0;
                     strings.write(&mut self.text, row, &mut self.is_regular)?;
                 }
-                Source::Time(times) => {
+                MemberCells::Time(times) => {
                     if let Some(time) = times[row] {
                         step.prefix.write(&mut self.text);
                         self.times.write(&mut self.text, time);
                     }
                 }
-                Source::List(items) => self.write_list(&step.prefix, items, row)?,
-                Source::Map(keys, values) => self.write_map(&step.prefix, keys, values, row)?,
-                Source::MapOfLists(keys, lists) => {
+                MemberCells::List(items) => self.write_list(&step.prefix, items, row)?,
+                MemberCells::Map(keys, values) => {
+                    self.write_map(&step.prefix, keys, values, row)?
+                }
+                MemberCells::MapOfLists(keys, lists) => {
                     self.write_map_of_lists(&step.prefix, keys, lists, row)?;
                 }
-                Source::Object(inner) => {
+                MemberCells::Object(inner) => {
                     let start = self.open(&step.prefix);
                     if self.write_members(inner, row)? || is_user(step.slot) {
                         self.close(start, *b"{}");
@@ -259,7 +270,7 @@ impl Line {
 
     /// Returns the offset at which the container starts.
     #[inline(always)]
-    fn open(&mut self, prefix: &Prefix) -> usize {
+    fn open(&mut self, prefix: &JsonPrefix) -> usize {
         prefix.write(&mut self.text);
         self.text.len()
     }
@@ -275,7 +286,7 @@ impl Line {
     }
 
     #[inline(always)]
-    fn write_list(&mut self, prefix: &Prefix, items: &Speller, row: usize) -> Result<()> {
+    fn write_list(&mut self, prefix: &JsonPrefix, items: &JsonWriter, row: usize) -> Result<()> {
         let Some(own) = items_of_row(items.entries, row) else { return Ok(()) };
         let start = self.open(prefix);
         for item in own {
@@ -288,9 +299,9 @@ impl Line {
     #[inline(always)]
     fn write_map(
         &mut self,
-        prefix: &Prefix,
-        keys: &Speller,
-        values: &Speller,
+        prefix: &JsonPrefix,
+        keys: &JsonWriter,
+        values: &JsonWriter,
         row: usize,
     ) -> Result<()> {
         let Some(own) = items_of_row(keys.entries, row) else { return Ok(()) };
@@ -307,9 +318,9 @@ impl Line {
 
     fn write_map_of_lists(
         &mut self,
-        prefix: &Prefix,
-        keys: &Speller,
-        lists: &Speller,
+        prefix: &JsonPrefix,
+        keys: &JsonWriter,
+        lists: &JsonWriter,
         row: usize,
     ) -> Result<()> {
         let Some(own) = items_of_row(keys.entries, row) else { return Ok(()) };

@@ -16,7 +16,7 @@
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes};
 
-use super::stored::Stored;
+use super::stored::RandomAccess;
 
 /// The last key of the footer's metadata, and its value.
 pub const KEY: &str = "audit-proc.checksums";
@@ -66,7 +66,7 @@ pub struct Footer {
 
 impl Footer {
     /// Decodes nothing, since the parquet crate does not promise an error for every damage.
-    pub fn read(stored: &dyn Stored) -> Result<Self> {
+    pub fn read(stored: &dyn RandomAccess) -> Result<Self> {
         let size = stored.size();
         let mut end = stored.read_range(size.saturating_sub(FIRST_READ as u64)..size)?;
         let length = footer_length(&end)?;

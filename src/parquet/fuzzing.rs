@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use bytes::Bytes;
 
 use super::read::ParquetFile;
-use super::stored::{StorageError, Stored};
+use super::stored::{RandomAccess, StorageError};
 use crate::event::Event;
 use crate::pipeline::{BodyUse, StoredRows};
 use crate::select::{SelectorValues, Selectors};
@@ -16,7 +16,7 @@ const MAX_ROWS: u64 = 10_000;
 
 struct InMemory(Bytes);
 
-impl Stored for InMemory {
+impl RandomAccess for InMemory {
     fn size(&self) -> u64 {
         self.0.len() as u64
     }

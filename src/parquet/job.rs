@@ -12,7 +12,7 @@ use crate::sys::failpoint;
 pub const MAX_ENCODED_DAYS: usize = 450;
 
 /// Is run by whoever gets to it first: the worker that was handed it, or the sink that needs it.
-pub enum Job {
+pub enum EncodeJob {
     Waiting {
         batches: Vec<Rows>,
         by_day: bool,
@@ -28,7 +28,7 @@ pub struct Encoded {
     pub rest: RowsByDay,
 }
 
-impl Job {
+impl EncodeJob {
     /// Does nothing unless the job is waiting.
     pub fn run(&mut self) {
         *self = match std::mem::replace(self, Self::Taken) {

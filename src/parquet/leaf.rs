@@ -6,14 +6,14 @@
 use anyhow::Result;
 use hashbrown::HashTable;
 
-use super::chunk::{Chunk, ChunkWriter};
+use super::chunk::{ChunkWriter, ColumnChunk};
 use super::rows::{HashedValue, hash_of, widen};
-use super::schema::{API_GROUP, Column, Levels, Origin, Shape, column_for};
-use crate::event::{Keys, RefField};
+use super::schema::{API_GROUP, Column, ColumnOrigin, ColumnShape, Levels, column_for};
+use crate::event::{Keys, RefKey};
 use crate::json::{self, Kind, Member, Value};
 
 /// `objectRef` has the most columns of any field.
-const MOST_COLUMNS: usize = RefField::ALL.len();
+const MOST_COLUMNS: usize = RefKey::ALL.len();
 
 /// Bounds the memory for a page, however long the lists are.
 const PAGE_ENTRIES: usize = 1 << 19;
@@ -23,13 +23,13 @@ const COPIED_AT_ONCE: usize = 8;
 
 /// A count of entries, and of those among them that are not null.
 #[derive(Debug, Clone, Copy, Default)]
-struct Counts {
+struct EntryCounts {
     entries: u32,
     keys: u32,
 }
 
 #[derive(Default)]
-pub struct Leaf {
+pub struct LeafColumn {
     /// No engine prunes by the items of a list, and the order of JSON texts means nothing.
     has_min_and_max: bool,
     /// In Parquet's plain encoding.
@@ -43,18 +43,18 @@ pub struct Leaf {
     definition: Vec<u8>,
     keys: Vec<u32>,
     /// What comes before each distinct value, and lastly the total.
-    bounds: Vec<Counts>,
+    bounds: Vec<EntryCounts>,
 }
 
 /// The leaves of the columns that are made from one field: two for a map, and otherwise one. Their
 /// first distinct value is the absent one, and `values` follow.
-pub fn leaves(columns: &[Column], values: &[HashedValue]) -> Vec<Leaf> {
+pub fn leaves(columns: &[Column], values: &[HashedValue]) -> Vec<LeafColumn> {
     let mut leaves = Vec::new();
     for column in columns {
-        leaves.resize_with(leaves.len() + column.shape.leaf_count(), || Leaf {
-            has_min_and_max: matches!(column.shape, Shape::Text | Shape::Int),
-            bounds: vec![Counts::default()],
-            ..Leaf::default()
+        leaves.resize_with(leaves.len() + column.shape.leaf_count(), || LeafColumn {
+            has_min_and_max: matches!(column.shape, ColumnShape::Text | ColumnShape::Int),
+            bounds: vec![EntryCounts::default()],
+            ..LeafColumn::default()
         });
     }
     add_value(columns, None, &mut leaves);
@@ -70,12 +70,12 @@ pub fn leaves(columns: &[Column], values: &[HashedValue]) -> Vec<Leaf> {
 }
 
 /// `value` must be valid Unicode.
-fn add_value(columns: &[Column], value: Option<Value>, mut leaves: &mut [Leaf]) {
+fn add_value(columns: &[Column], value: Option<Value>, mut leaves: &mut [LeafColumn]) {
     for (column, cell) in columns.iter().zip(cells(columns, value)) {
         let own;
         (own, leaves) = leaves.split_at_mut(column.shape.leaf_count());
         take_apart(column.shape, cell, Levels::default(), 1, own);
-        own.iter_mut().for_each(Leaf::end_value);
+        own.iter_mut().for_each(LeafColumn::end_value);
     }
 }
 
@@ -83,15 +83,15 @@ fn add_value(columns: &[Column], value: Option<Value>, mut leaves: &mut [Leaf]) 
 fn cells<'a>(columns: &[Column], value: Option<Value<'a>>) -> [Option<Value<'a>>; MOST_COLUMNS] {
     let mut cells = [None; MOST_COLUMNS];
     let Some(value) = value else { return cells };
-    let is_group = |column: &Column| matches!(column.origin, Origin::Member(_, API_GROUP));
+    let is_group = |column: &Column| matches!(column.origin, ColumnOrigin::Member(_, API_GROUP));
     for (index, column) in columns.iter().enumerate() {
         cells[index] = match column.origin {
             _ if is_group(column) && value.kind() == Kind::Object => Some(Value::scanned(b"\"\"")),
-            Origin::Member(..) => None,
+            ColumnOrigin::Member(..) => None,
             _ => Some(value),
         };
     }
-    if matches!(columns[0].origin, Origin::Member(..)) {
+    if matches!(columns[0].origin, ColumnOrigin::Member(..)) {
         for member in value.members() {
             let Some(index) = column_for(member.key, columns) else { continue };
             // A null `api_group` would turn the request into one for no resource.
@@ -104,25 +104,37 @@ fn cells<'a>(columns: &[Column], value: Option<Value<'a>>) -> [Option<Value<'a>>
 }
 
 /// `depth` is the repetition level of this value's items, if it has any.
-fn take_apart(shape: Shape, value: Option<Value>, at: Levels, depth: u8, leaves: &mut [Leaf]) {
+fn take_apart(
+    shape: ColumnShape,
+    value: Option<Value>,
+    at: Levels,
+    depth: u8,
+    leaves: &mut [LeafColumn],
+) {
     let of_kind = |kind| value.filter(|value| value.kind() == kind);
     let before = leaves[0].definition.len();
     let is_there = match shape {
-        Shape::Text => {
+        ColumnShape::Text => {
             return leaves[0].push_optional(at, value.and_then(Value::as_bytes).as_deref());
         }
-        Shape::Json | Shape::Bytes => return leaves[0].push_optional(at, value.map(Value::raw)),
-        Shape::Int | Shape::Time => {
+        ColumnShape::Json | ColumnShape::Bytes => {
+            return leaves[0].push_optional(at, value.map(Value::raw));
+        }
+        ColumnShape::Int | ColumnShape::Time => {
             return leaves[0]
                 .push_number(at, value.and_then(|value| value.as_i64()?.try_into().ok()));
         }
-        Shape::TextList => of_kind(Kind::Array).inspect(|list| {
+        ColumnShape::TextList => of_kind(Kind::Array).inspect(|list| {
             for (index, item) in list.items().enumerate() {
                 leaves[0].push_optional(at.of_item(index, depth), item.as_bytes().as_deref());
             }
         }),
-        Shape::TextMap | Shape::ListMap => of_kind(Kind::Object).inspect(|&map| {
-            let inner = if shape == Shape::TextMap { Shape::Text } else { Shape::TextList };
+        ColumnShape::TextMap | ColumnShape::ListMap => of_kind(Kind::Object).inspect(|&map| {
+            let inner = if shape == ColumnShape::TextMap {
+                ColumnShape::Text
+            } else {
+                ColumnShape::TextList
+            };
             for (index, Member { key, value }) in unique_members(map).into_iter().enumerate() {
                 leaves[0].push_text(at.of_item(index, depth), &key.as_bytes().unwrap_or_default());
                 take_apart(
@@ -153,7 +165,7 @@ fn unique_members(object: Value<'_>) -> Vec<Member<'_>> {
     members
 }
 
-impl Leaf {
+impl LeafColumn {
     /// An entry that gets no key is null.
     fn push_levels(&mut self, levels: Levels) {
         self.repetition.push(levels.repetition);
@@ -199,11 +211,11 @@ impl Leaf {
 
     fn end_value(&mut self) {
         let (entries, keys) = (self.definition.len() as u32, self.keys.len() as u32);
-        self.bounds.push(Counts { entries, keys });
+        self.bounds.push(EntryCounts { entries, keys });
     }
 
     /// Writes the rows that have the distinct values with these indices.
-    pub fn write(mut self, rows: &[u32], mut chunk: ChunkWriter) -> Result<Chunk> {
+    pub fn write(mut self, rows: &[u32], mut chunk: ChunkWriter) -> Result<ColumnChunk> {
         chunk.write_dictionary(&self.dictionary, self.places.len() as u32)?;
         if self.definition.iter().all(|&level| level == 0) {
             let zeros = vec![0; rows.len()];
@@ -220,7 +232,7 @@ impl Leaf {
 
     /// For a leaf in which each distinct value is one entry.
     fn write_single_entries(&self, rows: &[u32], chunk: &mut ChunkWriter) -> Result<()> {
-        let entry = |(bounds, &level): (&[Counts], &u8)| {
+        let entry = |(bounds, &level): (&[EntryCounts], &u8)| {
             let key = self.keys.get(bounds[0].keys as usize).copied().unwrap_or(0);
             (key, level, bounds[1].keys > bounds[0].keys)
         };

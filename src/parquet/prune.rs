@@ -13,7 +13,7 @@ use super::decode::{Cells, Table};
 use super::schema::{COLUMNS, index_of};
 use super::verdicts::Verdicts;
 use crate::request::{ISSUED_CREDENTIAL, USED_CREDENTIAL};
-use crate::select::{Facts, List, Selector, Selectors, Text};
+use crate::select::{Facts, ListFact, Selector, Selectors, TextFact};
 
 const VERB: usize = index_of("verb");
 const AUDIT_ID: usize = index_of("audit_id");
@@ -34,7 +34,7 @@ const USER_EXTRA: usize = index_of("user_extra");
 const ANNOTATIONS: usize = index_of("annotations");
 const RAW_EVENT: usize = index_of("raw_event");
 
-/// All columns that a selector's verdict on a [`Row`] depends on.
+/// All columns that a selector's verdict on a [`TableRow`] depends on.
 fn columns_of(selector: Selector) -> &'static [usize] {
     match selector {
         Selector::Verb => &[VERB],
@@ -99,7 +99,7 @@ impl<'a> RowFilter<'a> {
         for (selector, verdicts) in &mut self.tests {
             let cells = columns_of(*selector).iter().map(|&column| &table.columns[column]);
             verdicts.retain(&mut rows, &Vec::from_iter(cells), |row| {
-                let facts = Row { table, row, is_damaged: &is_damaged };
+                let facts = TableRow { table, row, is_damaged: &is_damaged };
                 // The maps of an event that needed `raw_event` may lack some of its keys.
                 let is_unknown =
                     *selector == Selector::Credential && table.string(RAW_EVENT, row).is_some();
@@ -112,13 +112,13 @@ impl<'a> RowFilter<'a> {
     }
 }
 
-struct Row<'a> {
+struct TableRow<'a> {
     table: &'a Table,
     row: usize,
     is_damaged: &'a Cell<bool>,
 }
 
-impl Row<'_> {
+impl TableRow<'_> {
     fn as_text<'t>(&self, value: Option<&'t [u8]>) -> Option<&'t str> {
         str::from_utf8(value?).inspect_err(|_| self.is_damaged.set(true)).ok()
     }
@@ -142,29 +142,29 @@ impl Row<'_> {
     }
 }
 
-impl Facts for Row<'_> {
-    fn text(&self, text: Text) -> Option<Cow<'_, str>> {
+impl Facts for TableRow<'_> {
+    fn text(&self, text: TextFact) -> Option<Cow<'_, str>> {
         let column = match text {
-            Text::User => USER,
-            Text::ImpersonatedUser => IMPERSONATED,
-            Text::Verb => VERB,
-            Text::Stage => STAGE,
-            Text::Group => API_GROUP,
-            Text::Resource => RESOURCE,
-            Text::Subresource => SUBRESOURCE,
-            Text::Namespace => NAMESPACE,
-            Text::Name => NAME,
-            Text::AuditId => AUDIT_ID,
+            TextFact::User => USER,
+            TextFact::ImpersonatedUser => IMPERSONATED,
+            TextFact::Verb => VERB,
+            TextFact::Stage => STAGE,
+            TextFact::Group => API_GROUP,
+            TextFact::Resource => RESOURCE,
+            TextFact::Subresource => SUBRESOURCE,
+            TextFact::Namespace => NAMESPACE,
+            TextFact::Name => NAME,
+            TextFact::AuditId => AUDIT_ID,
         };
         self.as_text(self.table.string(column, self.row)).map(Cow::Borrowed)
     }
 
-    fn any(&self, list: List, test: impl FnMut(&str) -> bool) -> bool {
+    fn any(&self, list: ListFact, test: impl FnMut(&str) -> bool) -> bool {
         match list {
-            List::Groups => self.any_in_list(GROUPS, test),
-            List::SourceIps => self.any_in_list(SOURCE_IPS, test),
-            List::UsedCredentials => self.any_in_map(USER_EXTRA, USED_CREDENTIAL, test),
-            List::IssuedCredentials => self.any_in_map(ANNOTATIONS, ISSUED_CREDENTIAL, test),
+            ListFact::Groups => self.any_in_list(GROUPS, test),
+            ListFact::SourceIps => self.any_in_list(SOURCE_IPS, test),
+            ListFact::UsedCredentials => self.any_in_map(USER_EXTRA, USED_CREDENTIAL, test),
+            ListFact::IssuedCredentials => self.any_in_map(ANNOTATIONS, ISSUED_CREDENTIAL, test),
         }
     }
 

@@ -11,14 +11,14 @@ use parquet::schema::types::SchemaDescriptor;
 
 use super::assemble::spelling;
 use super::checksums::{CREATOR, Footer};
-use super::decode::{Spelling, Table, TableReader, Window, panic_as_error};
+use super::decode::{JsonFormat, Table, TableReader, Window, panic_as_error};
 use super::foreign::{FetchedGroup, ForeignTables};
 use super::prune::{RECEIVED_TIME, RowFilter, STAGE_TIME, group_may_match, times_of};
 use super::row_group::PARQUET_SCHEMA;
 use super::rows::{Fingerprint, Times};
 use super::schema::{COLUMNS, FORMAT, FORMAT_KEY, index_of};
 use super::selected::{OwnTables, SelectedRows, Tables};
-use super::stored::Stored;
+use super::stored::RandomAccess;
 use crate::pipeline::{BLOCK_BYTES, BodyUse};
 use crate::select::{Selector, Selectors};
 
@@ -38,7 +38,7 @@ const TABLE_SPAN_BYTES: usize = 8 << 20;
 const REPEATED_BYTES: usize = 800;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unreadable {
+pub enum UnreadableFile {
     #[error("it is a Parquet file, but not of audit events as audit-proc writes them")]
     Foreign,
     #[error(
@@ -50,7 +50,7 @@ pub enum Unreadable {
 }
 
 pub struct ParquetFile {
-    stored: Box<dyn Stored>,
+    stored: Box<dyn RandomAccess>,
     metadata: ParquetMetaData,
     /// For each of [`COLUMNS`], its leaves among all of the file.
     leaves: Vec<Range<usize>>,
@@ -61,25 +61,25 @@ pub struct ParquetFile {
 }
 
 impl ParquetFile {
-    pub fn open(stored: Box<dyn Stored>) -> Result<Self> {
+    pub fn open(stored: Box<dyn RandomAccess>) -> Result<Self> {
         let Footer { thrift, chunk_checksums } = Footer::read(&*stored)?;
         let metadata = panic_as_error(|| ParquetMetaDataReader::decode_metadata(&thrift))?;
 
         let mut pairs = metadata.file_metadata().key_value_metadata().into_iter().flatten();
         let format = pairs.find(|pair| pair.key == FORMAT_KEY).and_then(|pair| pair.value.clone());
         if let Some(format) = format.filter(|format| format != FORMAT) {
-            return Err(Unreadable::Newer(format).into());
+            return Err(UnreadableFile::Newer(format).into());
         }
         // A file that an engine has rewritten has the columns, but perhaps not the footer's key.
         let (facts, schema) = (metadata.file_metadata(), metadata.file_metadata().schema_descr());
         let leaves = COLUMNS.iter().map(|column| leaves_of(column.name, schema));
-        let leaves = Option::from_iter(leaves).ok_or(Unreadable::Foreign)?;
+        let leaves = Option::from_iter(leaves).ok_or(UnreadableFile::Foreign)?;
         let is_own = facts.created_by().is_some_and(|name| name.starts_with(CREATOR))
             && layout_of(schema).eq(layout_of(&PARQUET_SCHEMA));
         for chunk in metadata.row_groups().iter().flat_map(|group| group.columns()) {
             match chunk.compression() {
-                Compression::BROTLI(_) => bail!(Unreadable::Codec("Brotli")),
-                Compression::LZO => bail!(Unreadable::Codec("LZO")),
+                Compression::BROTLI(_) => bail!(UnreadableFile::Codec("Brotli")),
+                Compression::LZO => bail!(UnreadableFile::Codec("LZO")),
                 _ => {}
             }
         }
@@ -140,7 +140,7 @@ impl ParquetFile {
         let body_use = if self.chunk_checksums.is_some() { body_use } else { BodyUse::Copied };
         let is_ignored = |column: &usize| body_use == BodyUse::Ignored && BODIES.contains(column);
         let columns = (0..COLUMNS.len()).filter(|column| *column != CODE && !is_ignored(column));
-        let spelling = |column, leaf| Spelling {
+        let spelling = |column, leaf| JsonFormat {
             trusts_objects: body_use == BodyUse::Inspected && BODIES.contains(&column),
             ..spelling(column, leaf)
         };
@@ -239,7 +239,8 @@ impl ParquetFile {
             }
             return Ok(());
         }
-        let mut tables = TableReader::new(&window, facts, &columns, |_, _| Spelling::default(), 0)?;
+        let mut tables =
+            TableReader::new(&window, facts, &columns, |_, _| JsonFormat::default(), 0)?;
         (0..all).step_by(ROWS_TO_TEST).try_for_each(|start| {
             let rows = start..all.min(start + ROWS_TO_TEST);
             take(&tables.read(std::slice::from_ref(&rows))?, rows)

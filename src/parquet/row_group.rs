@@ -12,11 +12,11 @@ use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::checksums;
-use super::chunk::{Chunk, ChunkWriter, Compressor, PageContent, time_chunk};
+use super::chunk::{ChunkWriter, ColumnChunk, Compressor, PageContent, time_chunk};
 use super::leaf::leaves;
-use super::rows::{DistinctValues, Generations, Renumbering, Rows, Run, Times, pages, slot};
-use super::schema::{COLUMNS, FORMAT, FORMAT_KEY, Origin, Shape, column_groups};
-use crate::event::Field;
+use super::rows::{BatchRows, DistinctValues, Generations, Renumbering, Rows, Times, pages, slot};
+use super::schema::{COLUMNS, ColumnOrigin, ColumnShape, FORMAT, FORMAT_KEY, column_groups};
+use crate::event::EventKey;
 
 pub(super) static PARQUET_SCHEMA: LazyLock<SchemaDescriptor> = LazyLock::new(|| {
     let columns: String =
@@ -27,22 +27,22 @@ pub(super) static PARQUET_SCHEMA: LazyLock<SchemaDescriptor> = LazyLock::new(|| 
 });
 
 /// A nullable column in Parquet's schema language.
-fn declaration(name: &str, shape: Shape) -> String {
+fn declaration(name: &str, shape: ColumnShape) -> String {
     let map_of = |values| {
         let entry = format!("required binary key (STRING); {}", declaration("value", values));
         format!("optional group {name} (MAP) {{ repeated group key_value {{ {entry} }} }}")
     };
     match shape {
-        Shape::Text | Shape::Json => format!("optional binary {name} (STRING);"),
-        Shape::TextList => {
-            let element = declaration("element", Shape::Text);
+        ColumnShape::Text | ColumnShape::Json => format!("optional binary {name} (STRING);"),
+        ColumnShape::TextList => {
+            let element = declaration("element", ColumnShape::Text);
             format!("optional group {name} (LIST) {{ repeated group list {{ {element} }} }}")
         }
-        Shape::TextMap => map_of(Shape::Text),
-        Shape::ListMap => map_of(Shape::TextList),
-        Shape::Int => format!("optional int32 {name};"),
-        Shape::Time => format!("optional int64 {name} (TIMESTAMP(MICROS, true));"),
-        Shape::Bytes => format!("optional binary {name};"),
+        ColumnShape::TextMap => map_of(ColumnShape::Text),
+        ColumnShape::ListMap => map_of(ColumnShape::TextList),
+        ColumnShape::Int => format!("optional int32 {name};"),
+        ColumnShape::Time => format!("optional int64 {name} (TIMESTAMP(MICROS, true));"),
+        ColumnShape::Bytes => format!("optional binary {name};"),
     }
 }
 
@@ -68,12 +68,12 @@ pub struct RowGroup {
     pub day: i64,
     /// The earliest and the latest event time, in microseconds.
     pub times: Option<(i64, i64)>,
-    pub(super) chunks: Vec<Chunk>,
+    pub(super) chunks: Vec<ColumnChunk>,
 }
 
 impl RowGroup {
     pub fn bytes(&self) -> u64 {
-        self.chunks.iter().map(Chunk::bytes).sum()
+        self.chunks.iter().map(ColumnChunk::bytes).sum()
     }
 }
 
@@ -123,7 +123,8 @@ impl<Batches: AsRef<[Rows]> + Default> RowsByDay<Batches> {
         while groups.len() < most
             && let Some((day, places)) = self.days.pop_first()
         {
-            let run = |(batch_index, rows)| Run { batch: &batches[batch_index], batch_index, rows };
+            let run =
+                |(batch_index, rows)| BatchRows { batch: &batches[batch_index], batch_index, rows };
             let runs: Vec<_> = places.into_iter().map(run).collect();
             let chunks = encode_columns(&runs, &mut renumbering, &mut compressor)
                 .context("cannot encode a Parquet row group")?;
@@ -141,15 +142,15 @@ impl<Batches: AsRef<[Rows]> + Default> RowsByDay<Batches> {
 
 /// One chunk for each leaf column, in file order.
 fn encode_columns(
-    runs: &[Run],
+    runs: &[BatchRows],
     renumbering: &mut Renumbering,
     compressor: &mut Compressor,
-) -> Result<Vec<Chunk>> {
+) -> Result<Vec<ColumnChunk>> {
     let mut chunks = Vec::new();
-    let next_leaf = |chunks: &Vec<Chunk>| PARQUET_SCHEMA.column(chunks.len());
+    let next_leaf = |chunks: &Vec<ColumnChunk>| PARQUET_SCHEMA.column(chunks.len());
     for columns in column_groups() {
         let first = &columns[0];
-        if let (Shape::Time, Some(field)) = (first.shape, first.field()) {
+        if let (ColumnShape::Time, Some(field)) = (first.shape, first.field()) {
             let times = runs.iter().flat_map(|run| &run.batch.times[run.rows.clone()]);
             chunks.push(time_chunk(
                 next_leaf(&chunks),
@@ -171,10 +172,14 @@ fn encode_columns(
 }
 
 /// A column whose values do not repeat.
-fn plain_chunk(origin: Origin, runs: &[Run], mut chunk: ChunkWriter) -> Result<Chunk> {
+fn plain_chunk(
+    origin: ColumnOrigin,
+    runs: &[BatchRows],
+    mut chunk: ChunkWriter,
+) -> Result<ColumnChunk> {
     let rows = runs.iter().map(|run| run.rows.len()).sum();
     let runs = runs.iter().map(|run| (&run.batch.plain[slot(origin)], run.rows.clone()));
-    let is_audit_id = origin == Origin::Whole(Field::AuditId);
+    let is_audit_id = origin == ColumnOrigin::Whole(EventKey::AuditId);
     let content = if is_audit_id { PageContent::AuditIds } else { PageContent::Bodies };
     for page in pages(runs.clone(), content.page_bytes()) {
         chunk.write_plain(&page, content)?;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::event::{Field, Keys};
+use crate::event::{EventKey, Keys};
 use crate::json::Value;
 
 pub const FORMAT_KEY: &str = "audit-proc.format";
@@ -10,10 +10,10 @@ pub const FORMAT: &str = "1";
 
 /// What a column is made from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
-    Whole(Field),
-    Member(Field, &'static str),
-    /// The top-level keys that are no [`Field`], as one object.
+pub enum ColumnOrigin {
+    Whole(EventKey),
+    Member(EventKey, &'static str),
+    /// The top-level keys that are no [`EventKey`], as one object.
     UnknownKeys,
     /// The whole event, if the other columns cannot give it back.
     RawEvent,
@@ -21,7 +21,7 @@ pub enum Origin {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Shape {
+pub enum ColumnShape {
     Text,
     TextList,
     TextMap,
@@ -32,7 +32,7 @@ pub enum Shape {
     Bytes,
 }
 
-impl Shape {
+impl ColumnShape {
     /// How many of Parquet's leaf columns it takes. A map has one for its keys and one for its values.
     pub fn leaf_count(self) -> usize {
         if matches!(self, Self::TextMap | Self::ListMap) { 2 } else { 1 }
@@ -66,22 +66,27 @@ impl Levels {
 #[derive(Debug)]
 pub struct Column {
     pub name: &'static str,
-    pub origin: Origin,
-    pub shape: Shape,
+    pub origin: ColumnOrigin,
+    pub shape: ColumnShape,
 }
 
-const fn whole(name: &'static str, field: Field, shape: Shape) -> Column {
-    Column { name, origin: Origin::Whole(field), shape }
+const fn whole(name: &'static str, field: EventKey, shape: ColumnShape) -> Column {
+    Column { name, origin: ColumnOrigin::Whole(field), shape }
 }
 
-const fn member(name: &'static str, field: Field, key: &'static str, shape: Shape) -> Column {
-    Column { name, origin: Origin::Member(field, key), shape }
+const fn member(
+    name: &'static str,
+    field: EventKey,
+    key: &'static str,
+    shape: ColumnShape,
+) -> Column {
+    Column { name, origin: ColumnOrigin::Member(field, key), shape }
 }
 
 /// In file order. Columns that come from the same field stand together.
 pub static COLUMNS: [Column; 34] = {
-    use Field::*;
-    use Shape::*;
+    use ColumnShape::*;
+    use EventKey::*;
     [
         whole("audit_id", AuditId, Text),
         whole("stage", Stage, Text),
@@ -114,9 +119,9 @@ pub static COLUMNS: [Column; 34] = {
         whole("request_object", RequestObject, Json),
         whole("response_object", ResponseObject, Json),
         whole("annotations", Annotations, TextMap),
-        Column { name: "extra_fields", origin: Origin::UnknownKeys, shape: Json },
-        Column { name: "raw_event", origin: Origin::RawEvent, shape: Bytes },
-        Column { name: "cluster", origin: Origin::Cluster, shape: Text },
+        Column { name: "extra_fields", origin: ColumnOrigin::UnknownKeys, shape: Json },
+        Column { name: "raw_event", origin: ColumnOrigin::RawEvent, shape: Bytes },
+        Column { name: "cluster", origin: ColumnOrigin::Cluster, shape: Text },
     ]
 };
 
@@ -124,21 +129,21 @@ pub static COLUMNS: [Column; 34] = {
 pub const API_GROUP: &str = "apiGroup";
 
 impl Column {
-    pub fn field(&self) -> Option<Field> {
+    pub fn field(&self) -> Option<EventKey> {
         match self.origin {
-            Origin::Whole(field) | Origin::Member(field, _) => Some(field),
+            ColumnOrigin::Whole(field) | ColumnOrigin::Member(field, _) => Some(field),
             _ => None,
         }
     }
 
     /// Whether few values fill most rows. The others are stored without a dictionary.
     pub fn repeats(&self) -> bool {
-        self.field().map_or(self.origin == Origin::Cluster, repeats)
+        self.field().map_or(self.origin == ColumnOrigin::Cluster, repeats)
     }
 }
 
-pub fn repeats(field: Field) -> bool {
-    !matches!(field, Field::AuditId | Field::RequestObject | Field::ResponseObject)
+pub fn repeats(field: EventKey) -> bool {
+    !matches!(field, EventKey::AuditId | EventKey::RequestObject | EventKey::ResponseObject)
 }
 
 /// For constants: a name that no column has fails the build.
@@ -151,9 +156,9 @@ pub const fn index_of(name: &str) -> usize {
 }
 
 /// The columns that come from one field.
-pub fn columns_of(field: Field) -> &'static [Column] {
-    static BY_FIELD: LazyLock<[&[Column]; Field::ALL.len()]> = LazyLock::new(|| {
-        let mut by_field = [&COLUMNS[..0]; Field::ALL.len()];
+pub fn columns_of(field: EventKey) -> &'static [Column] {
+    static BY_FIELD: LazyLock<[&[Column]; EventKey::ALL.len()]> = LazyLock::new(|| {
+        let mut by_field = [&COLUMNS[..0]; EventKey::ALL.len()];
         for columns in column_groups() {
             if let Some(field) = columns[0].field() {
                 by_field[field.index()] = columns;
@@ -173,6 +178,6 @@ pub fn column_groups() -> impl Iterator<Item = &'static [Column]> {
 pub fn column_for(key: Value, columns: &[Column]) -> Option<usize> {
     let key = key.as_bytes()?;
     columns.iter().position(
-        |column| matches!(column.origin, Origin::Member(_, own) if *own.as_bytes() == *key),
+        |column| matches!(column.origin, ColumnOrigin::Member(_, own) if *own.as_bytes() == *key),
     )
 }

@@ -1,30 +1,30 @@
 //! Whether the columns can give a value back. If not, the event also goes into `raw_event`.
 
-use super::schema::{Column, Origin, Shape, column_for, columns_of};
-use crate::event::{Event, Field, Keys, RefField};
+use super::schema::{Column, ColumnOrigin, ColumnShape, column_for, columns_of};
+use crate::event::{Event, EventKey, Keys, RefKey};
 use crate::json::{Kind, Value, is_unicode};
 
 /// `value` is that field of `event`.
-pub fn columns_hold(event: &Event, field: Field, value: Value) -> bool {
+pub fn columns_hold(event: &Event, field: EventKey, value: Value) -> bool {
     is_unicode(value.raw())
         && match columns_of(field) {
-            [.., Column { origin: Origin::Whole(_), shape, .. }] => has_shape(value, *shape),
-            _ if field == Field::ObjectRef => holds_object_ref(event),
+            [.., Column { origin: ColumnOrigin::Whole(_), shape, .. }] => has_shape(value, *shape),
+            _ if field == EventKey::ObjectRef => holds_object_ref(event),
             members => has_members(field, value, members),
         }
 }
 
 /// It differs from request to request, so this goes by the event's scan and makes none of its own.
 fn holds_object_ref(event: &Event) -> bool {
-    let mut values = RefField::ALL.iter().filter_map(|&key| event.object_ref(key));
+    let mut values = RefKey::ALL.iter().filter_map(|&key| event.object_ref(key));
     // An empty group would come back as an absent key.
-    let spells_out_core = event.object_ref(RefField::ApiGroup).is_some_and(|group| group.is(""));
+    let spells_out_core = event.object_ref(RefKey::ApiGroup).is_some_and(|group| group.is(""));
     event.has_regular_object_ref()
         && values.all(|value| value.kind() == Kind::String)
         && !spells_out_core
 }
 
-fn has_members(field: Field, object: Value, columns: &[Column]) -> bool {
+fn has_members(field: EventKey, object: Value, columns: &[Column]) -> bool {
     let mut seen = 0_u32;
     for member in object.members() {
         let Some(index) = column_for(member.key, columns) else { return false };
@@ -34,24 +34,24 @@ fn has_members(field: Field, object: Value, columns: &[Column]) -> bool {
         seen |= 1 << index;
     }
     // With all columns null, an object is absent, but an empty `user` is implied.
-    object.kind() == Kind::Object && (seen != 0 || field == Field::User)
+    object.kind() == Kind::Object && (seen != 0 || field == EventKey::User)
 }
 
-fn has_shape(value: Value, shape: Shape) -> bool {
+fn has_shape(value: Value, shape: ColumnShape) -> bool {
     let is_map_of = |inner| {
         value.kind() == Kind::Object
             && value.members().all(|member| has_shape(member.value, inner))
             && !has_repeated_keys(value)
     };
     match shape {
-        Shape::Text => value.kind() == Kind::String,
-        Shape::TextList => {
+        ColumnShape::Text => value.kind() == Kind::String,
+        ColumnShape::TextList => {
             value.kind() == Kind::Array && value.items().all(|item| item.kind() == Kind::String)
         }
-        Shape::TextMap => is_map_of(Shape::Text),
-        Shape::ListMap => is_map_of(Shape::TextList),
-        Shape::Json | Shape::Bytes => true,
-        Shape::Int | Shape::Time => false,
+        ColumnShape::TextMap => is_map_of(ColumnShape::Text),
+        ColumnShape::ListMap => is_map_of(ColumnShape::TextList),
+        ColumnShape::Json | ColumnShape::Bytes => true,
+        ColumnShape::Int | ColumnShape::Time => false,
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 /// Bytes that can be read at any offset.
-pub trait Stored: Send + Sync {
+pub trait RandomAccess: Send + Sync {
     fn size(&self) -> u64;
     fn read_range(&self, range: Range<u64>) -> Result<Bytes, StorageError>;
 }

@@ -36,16 +36,16 @@ pub use config::RouteConfig;
 pub use direct::DirectWriter;
 pub use gaps::{Gap, Gaps};
 pub use json_lines::JsonLines;
-pub use pass::{Buffers, Kept, Pass, StepsLeft, Verdict};
+pub use pass::{Buffers, Kept, Pass, SelectorVerdict, StepsLeft};
 pub use position::{Bundle, Position, PositionValue, Positions};
 pub use processor::Processor;
 pub use receipt::Receipt;
 pub use rejects::{Reject, RejectKeeper, Rejects};
 pub use rows::{BodyUse, RowAsLine, StoredRows};
-use schedule::{Finished, Schedule, Task};
-pub use settings::Settings;
+use schedule::{Finished, Schedule, WorkerTask};
+pub use settings::PipelineSettings;
 pub use tally::{Tally, Totals};
-pub use worker::{Outcome, Worker};
+pub use worker::{BlockOutcome, Worker};
 
 /// Where blocks come from. A source opens nothing before its first `read`, as there may be
 /// thousands of them, and it is dropped after its last.
@@ -141,7 +141,7 @@ impl Pipeline {
         block.body_use = self.processor.body_use(S::BODY_USE);
         while let Some(task) = schedule.next_task() {
             match task {
-                Task::Read(turn) => {
+                WorkerTask::Read(turn) => {
                     let Some(place) = schedule.read(turn, &mut block) else { continue };
                     let outcome = worker.process(&self.processor, &mut block, &mut encoder);
                     let (batch, bytes) = encoder.take();
@@ -149,7 +149,7 @@ impl Pipeline {
                     block.clear();
                     schedule.hand_in(place, Finished { batch, outcome, position }, bytes);
                 }
-                Task::Write(sink, Finished { batch, outcome, position }) => {
+                WorkerTask::Write(sink, Finished { batch, outcome, position }) => {
                     let written = self.account(&outcome).and_then(|()| sink.write(batch, position));
                     drop(outcome);
                     if let Some(deferred_work) = schedule.return_sink(sink, written) {
@@ -161,7 +161,7 @@ impl Pipeline {
     }
 
     /// Counts a block's records and reports its rejects.
-    pub fn account(&self, outcome: &Outcome) -> Result<()> {
+    pub fn account(&self, outcome: &BlockOutcome) -> Result<()> {
         self.rejects.report(&outcome.origin, &outcome.rejects)?;
         self.rejects.count_unreadable(&outcome.origin, &outcome.unreadable)?;
         self.totals.add(&outcome.tally);

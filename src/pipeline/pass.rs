@@ -20,7 +20,7 @@ pub struct StepsLeft {
 }
 
 /// What the selectors of one output make of an event as it was before its redaction.
-pub struct Verdict {
+pub struct SelectorVerdict {
     /// The index of the output's processor among the judges of the pass.
     pub judge: usize,
     /// The index of the event among those that the pass has kept.
@@ -172,7 +172,7 @@ pub struct Pass<'a, E> {
     /// Stands in for the processor's own selectors, while it is set.
     pub(super) is_selected: Option<bool>,
     judges: &'a [Arc<Processor>],
-    verdicts: Vec<Verdict>,
+    verdicts: Vec<SelectorVerdict>,
     tally: Tally,
 }
 
@@ -204,7 +204,7 @@ impl<'a, E: Encoder> Pass<'a, E> {
         Self { judges, ..self }
     }
 
-    pub fn take_verdicts(&mut self) -> Vec<Verdict> {
+    pub fn take_verdicts(&mut self) -> Vec<SelectorVerdict> {
         std::mem::take(&mut self.verdicts)
     }
 
@@ -268,7 +268,7 @@ impl<'a, E: Encoder> Pass<'a, E> {
         if edited.is_redacted && !self.judges.is_empty() {
             let unredacted = self.buffers.own.before_redaction(event, edited);
             self.verdicts.extend(self.judges.iter().enumerate().map(|(judge, processor)| {
-                Verdict {
+                SelectorVerdict {
                     judge,
                     event: self.tally.kept as usize,
                     is_selected: processor.selectors.matches(&unredacted, cluster_name),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Processor, StepsLeft, Verdict};
+use super::{Processor, SelectorVerdict, StepsLeft};
 use crate::select::Selector;
 
 /// A receipt is a line that starts with this, which no event does.
@@ -40,8 +40,13 @@ impl Receipt {
     }
 
     /// Notes that a pass has added `lines` to the batch.
-    pub fn end_pass(&mut self, lines: usize, judges: &[Arc<Processor>], verdicts: Vec<Verdict>) {
-        for Verdict { judge, event, is_selected } in verdicts {
+    pub fn end_pass(
+        &mut self,
+        lines: usize,
+        judges: &[Arc<Processor>],
+        verdicts: Vec<SelectorVerdict>,
+    ) {
+        for SelectorVerdict { judge, event, is_selected } in verdicts {
             let hash = judges[judge].selector_hashes().of_all.clone();
             self.verdicts.entry(hash).or_default().push((self.lines + event, is_selected));
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
-use crate::input::formats::Unreadable;
+use crate::input::formats::UnreadablePart;
 use crate::sys::plural::counted;
 use crate::untrusted::printable;
 
@@ -60,7 +60,7 @@ struct Reporter {
     counted: u64,
     counting_since: Option<Instant>,
     /// Events that were kept although a part of them cannot be read.
-    unreadable: BTreeMap<Unreadable, Occurrences>,
+    unreadable: BTreeMap<UnreadablePart, Occurrences>,
     /// The input has no end to wait for.
     is_live: bool,
 }
@@ -111,7 +111,7 @@ impl Rejects {
         reporter.keepers.iter_mut().try_for_each(|keeper| keeper.keep(origin, rejects))
     }
 
-    pub fn count_unreadable(&self, origin: &str, parts: &[(u64, Unreadable)]) -> Result<()> {
+    pub fn count_unreadable(&self, origin: &str, parts: &[(u64, UnreadablePart)]) -> Result<()> {
         if parts.is_empty() {
             return Ok(());
         }
@@ -151,7 +151,10 @@ impl Reporter {
     fn report_count(&mut self) {
         let unshown = std::mem::take(&mut self.counted).saturating_sub(SHOWN);
         if unshown > 0 {
-            tracing::warn!("{unshown} more records were rejected; --rejects FILE keeps them all");
+            tracing::warn!(
+                "rejected {}; --rejects FILE keeps them all",
+                counted(unshown, "more record")
+            );
         }
     }
 }

@@ -5,11 +5,11 @@ use std::fmt::Debug;
 
 use anyhow::Result;
 
-use crate::event::Layout;
+use crate::event::EventLayout;
 
 /// One line with its newline, or the reason why the row is damaged. The layout is missing if the
 /// line must be scanned.
-pub type RowAsLine<'a> = Result<(&'a [u8], Option<&'a Layout>)>;
+pub type RowAsLine<'a> = Result<(&'a [u8], Option<&'a EventLayout>)>;
 
 pub trait StoredRows: Debug + Send {
     fn for_each(&self, take: &mut dyn FnMut(RowAsLine));

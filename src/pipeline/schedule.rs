@@ -8,7 +8,7 @@ use std::sync::{Condvar, LockResult, Mutex, MutexGuard};
 
 use anyhow::{Error, Result, anyhow};
 
-use super::{Batch, Block, DeferredWork, Outcome, Position, Sink, Source};
+use super::{Batch, Block, BlockOutcome, DeferredWork, Position, Sink, Source};
 
 /// A source is not read while this much waits to be written ahead of its next block.
 const WAITING_BYTES: usize = 12 << 20;
@@ -20,7 +20,7 @@ const BATCH_OVERHEAD: usize = 4096;
     clippy::large_enum_variant,
     reason = "a task is only returned, and a box would cost an allocation"
 )]
-pub enum Task<'s, S: Sink> {
+pub enum WorkerTask<'s, S: Sink> {
     Read(Turn),
     Write(&'s mut S, Finished<S>),
 }
@@ -32,14 +32,14 @@ pub struct Turn {
 }
 
 /// A block's place in the output.
-pub struct Place {
+pub struct BlockPlace {
     lane: usize,
     block: usize,
 }
 
 pub struct Finished<S: Sink> {
     pub batch: Batch<S>,
-    pub outcome: Outcome,
+    pub outcome: BlockOutcome,
     pub position: Option<Position>,
 }
 
@@ -56,7 +56,7 @@ struct Lane<S: Sink> {
     blocks_written: usize,
 }
 
-struct State<'s, S: Sink> {
+struct ScheduleState<'s, S: Sink> {
     lanes: VecDeque<Lane<S>>,
     lanes_done: usize,
     sink: Option<&'s mut S>,
@@ -65,11 +65,11 @@ struct State<'s, S: Sink> {
 }
 
 pub struct Schedule<'s, S: Sink> {
-    state: Mutex<State<'s, S>>,
+    state: Mutex<ScheduleState<'s, S>>,
     changed: Condvar,
 }
 
-impl<'s, S: Sink> State<'s, S> {
+impl<'s, S: Sink> ScheduleState<'s, S> {
     fn lane(&mut self, number: usize) -> &mut Lane<S> {
         &mut self.lanes[number - self.lanes_done]
     }
@@ -84,16 +84,16 @@ impl<'s, S: Sink> State<'s, S> {
         }
     }
 
-    fn write_task(&mut self) -> Option<Task<'s, S>> {
+    fn write_task(&mut self) -> Option<WorkerTask<'s, S>> {
         self.sink.as_ref()?;
         let lane = self.lanes.front_mut()?;
         let (finished, bytes) = lane.waiting.pop_front_if(|block| block.is_some())??;
         lane.waiting_bytes -= bytes;
         lane.blocks_written += 1;
-        Some(Task::Write(self.sink.take()?, finished))
+        Some(WorkerTask::Write(self.sink.take()?, finished))
     }
 
-    fn read_task(&mut self) -> Option<Task<'s, S>> {
+    fn read_task(&mut self) -> Option<WorkerTask<'s, S>> {
         let mut ahead = 0;
         for (index, lane) in self.lanes.iter_mut().enumerate() {
             ahead += lane.waiting_bytes;
@@ -101,7 +101,7 @@ impl<'s, S: Sink> State<'s, S> {
                 break;
             }
             if let Some(source) = lane.source.take() {
-                return Some(Task::Read(Turn { source, lane: self.lanes_done + index }));
+                return Some(WorkerTask::Read(Turn { source, lane: self.lanes_done + index }));
             }
             if lane.end.is_none() && !lane.is_slow {
                 break;
@@ -114,8 +114,8 @@ impl<'s, S: Sink> State<'s, S> {
 /// A panic under the lock may have lost a block. No worker may write the one after it, even in the
 /// moment before the panicking worker's guard runs.
 fn failed_if_poisoned<'g, 's, S: Sink>(
-    locked: LockResult<MutexGuard<'g, State<'s, S>>>,
-) -> MutexGuard<'g, State<'s, S>> {
+    locked: LockResult<MutexGuard<'g, ScheduleState<'s, S>>>,
+) -> MutexGuard<'g, ScheduleState<'s, S>> {
     locked.unwrap_or_else(|poisoned| {
         let mut state = poisoned.into_inner();
         state.failure.get_or_insert_with(|| anyhow!("a worker has failed"));
@@ -134,15 +134,16 @@ impl<'s, S: Sink> Schedule<'s, S> {
             blocks_written: 0,
         };
         let lanes = sources.into_iter().map(lane).collect();
-        let state = State { lanes, lanes_done: 0, sink: Some(sink), failure: None, sleepers: 0 };
+        let state =
+            ScheduleState { lanes, lanes_done: 0, sink: Some(sink), failure: None, sleepers: 0 };
         Self { state: Mutex::new(state), changed: Condvar::new() }
     }
 
-    fn lock(&self) -> MutexGuard<'_, State<'s, S>> {
+    fn lock(&self) -> MutexGuard<'_, ScheduleState<'s, S>> {
         failed_if_poisoned(self.state.lock())
     }
 
-    fn change<T>(&self, change: impl FnOnce(&mut State<'s, S>) -> T) -> T {
+    fn change<T>(&self, change: impl FnOnce(&mut ScheduleState<'s, S>) -> T) -> T {
         let mut state = self.lock();
         let result = change(&mut state);
         let wake = state.sleepers > 0;
@@ -154,7 +155,7 @@ impl<'s, S: Sink> Schedule<'s, S> {
     }
 
     /// Waits for something to do. Writing comes first, as it frees memory.
-    pub fn next_task(&self) -> Option<Task<'s, S>> {
+    pub fn next_task(&self) -> Option<WorkerTask<'s, S>> {
         let mut state = self.lock();
         loop {
             state.retire_lanes();
@@ -171,14 +172,14 @@ impl<'s, S: Sink> Schedule<'s, S> {
     }
 
     /// Reads into `block` and gives the source back. `None` means that the source has ended.
-    pub fn read(&self, Turn { mut source, lane }: Turn, block: &mut Block) -> Option<Place> {
+    pub fn read(&self, Turn { mut source, lane }: Turn, block: &mut Block) -> Option<BlockPlace> {
         match source.read(block) {
             Ok(true) => self.change(|state| {
                 let own = state.lane(lane);
                 own.is_slow = source.is_slow();
                 own.source = Some(source);
                 own.waiting.push_back(None);
-                Some(Place { lane, block: own.blocks_written + own.waiting.len() - 1 })
+                Some(BlockPlace { lane, block: own.blocks_written + own.waiting.len() - 1 })
             }),
             ended => {
                 block.clear();
@@ -188,7 +189,7 @@ impl<'s, S: Sink> Schedule<'s, S> {
         }
     }
 
-    pub fn hand_in(&self, place: Place, finished: Finished<S>, batch_bytes: usize) {
+    pub fn hand_in(&self, place: BlockPlace, finished: Finished<S>, batch_bytes: usize) {
         let rejected: usize = finished.outcome.rejects.iter().map(super::Reject::memory).sum();
         let bytes = BATCH_OVERHEAD + batch_bytes + rejected;
         self.change(|state| {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Processor;
 
 #[derive(Debug, Default, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Settings {
+pub struct PipelineSettings {
     /// Each as `flag=value`, with times in microseconds.
     pub selectors: Vec<String>,
     /// The hash of each policy, in the order in which they apply.
@@ -22,7 +22,7 @@ pub struct Redaction {
 
 impl Processor {
     /// The settings that are in force now, those of [`Self::common`] first.
-    pub fn settings(&self) -> Settings {
+    pub fn settings(&self) -> PipelineSettings {
         let mut settings = self.common.as_deref().map(Self::settings).unwrap_or_default();
         settings.selectors.extend(self.selectors.given());
         settings.policies.extend(self.policy_hash().as_deref().map(String::from));

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use super::{Block, Buffers, Encoder, Pass, Processor, Reject, RowAsLine, Tally};
 use crate::event::Event;
-use crate::input::formats::{self, Found, Unreadable, Unwrapper};
+use crate::input::formats::{self, UnreadablePart, Unwrapped, Unwrapper};
 
 /// What became of one block's records.
 #[derive(Debug, Default)]
-pub struct Outcome {
+pub struct BlockOutcome {
     pub origin: Arc<str>,
     pub tally: Tally,
     pub rejects: Vec<Reject>,
     /// Of events that were passed on, with their lines.
-    pub unreadable: Vec<(u64, Unreadable)>,
+    pub unreadable: Vec<(u64, UnreadablePart)>,
 }
 
 /// One thread's reusable buffers.
@@ -30,7 +30,7 @@ impl Worker {
         processor: &Processor,
         block: &mut Block,
         encoder: &mut impl Encoder,
-    ) -> Outcome {
+    ) -> BlockOutcome {
         let (mut rejects, mut skipped) = (Vec::new(), block.skipped);
         let mut unreadable = Vec::new();
         let mut pass = Pass::new(
@@ -40,13 +40,13 @@ impl Worker {
             &mut self.buffers,
             encoder,
         );
-        let mut take = |pass: &mut Pass<_>, line, found: Found| match found {
-            Found::Event(event) => {
-                unreadable.extend(Unreadable::find(event).map(|part| (line, part)));
+        let mut take = |pass: &mut Pass<_>, line, found: Unwrapped| match found {
+            Unwrapped::Event(event) => {
+                unreadable.extend(UnreadablePart::find(event).map(|part| (line, part)));
                 pass.event(event);
             }
-            Found::Foreign => skipped += 1,
-            Found::Broken { record, cause } => rejects.push(Reject::new(line, cause, record)),
+            Unwrapped::Foreign => skipped += 1,
+            Unwrapped::Broken { record, cause } => rejects.push(Reject::new(line, cause, record)),
         };
 
         let (mut index, mut read_bytes) = (0, 0);
@@ -59,7 +59,7 @@ impl Worker {
                 Ok(record) => record,
                 Err(damage) => {
                     let cause = format!("{damage:#}");
-                    return take(&mut pass, number, Found::Broken { record: b"", cause });
+                    return take(&mut pass, number, Unwrapped::Broken { record: b"", cause });
                 }
             };
             read_bytes += line.len() as u64;
@@ -71,7 +71,7 @@ impl Worker {
             match &parsed {
                 Ok(event) if formats::is_plain(event) => pass.event(event),
                 parsed => {
-                    let take = &mut |found: Found| take(&mut pass, number, found);
+                    let take = &mut |found: Unwrapped| take(&mut pass, number, found);
                     self.unwrapper.parsed_line(line, parsed, take);
                 }
             }
@@ -97,6 +97,6 @@ impl Worker {
         rejects.append(&mut block.rejects);
         rejects.sort_by_key(|reject| reject.line);
         rejects.iter().for_each(|reject| tally.count_reject(reject));
-        Outcome { origin: block.origin.clone(), tally, rejects, unreadable }
+        BlockOutcome { origin: block.origin.clone(), tally, rejects, unreadable }
     }
 }

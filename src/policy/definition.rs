@@ -2,48 +2,48 @@
 //!
 //! [`super::index`] gives the same answers faster; this one can also say why.
 
-use super::{Request, Resource, Subject};
+use super::{PolicyRequest, RequestSubject, RequestedResource};
 use crate::event::{Level, Stage};
 
 #[derive(Debug, Clone, Default)]
-pub struct Definition {
-    pub rules: Vec<Rule>,
+pub struct PolicyDefinition {
+    pub rules: Vec<PolicyRule>,
     pub omit_stages: Vec<Stage>,
     pub omit_managed_fields: bool,
 }
 
 /// A string of the policy, and the line it is on.
 #[derive(Debug, Clone, Default)]
-pub struct Text {
+pub struct LocatedText {
     pub value: String,
     pub line: usize,
 }
 
 /// An empty list asks for nothing.
 #[derive(Debug, Clone)]
-pub struct Rule {
+pub struct PolicyRule {
     pub line: usize,
     pub level: Level,
-    pub users: Vec<Text>,
-    pub user_groups: Vec<Text>,
-    pub verbs: Vec<Text>,
-    pub namespaces: Vec<Text>,
+    pub users: Vec<LocatedText>,
+    pub user_groups: Vec<LocatedText>,
+    pub verbs: Vec<LocatedText>,
+    pub namespaces: Vec<LocatedText>,
     pub resources: Vec<GroupResources>,
-    pub non_resource_urls: Vec<Text>,
+    pub non_resource_urls: Vec<LocatedText>,
     pub omit_stages: Vec<Stage>,
     pub omit_managed_fields: Option<bool>,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct GroupResources {
-    pub group: Text,
-    pub resources: Vec<Text>,
-    pub resource_names: Vec<Text>,
+    pub group: LocatedText,
+    pub resources: Vec<LocatedText>,
+    pub resource_names: Vec<LocatedText>,
 }
 
 /// A key of a rule that can keep it from matching.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Selector {
+pub enum RuleKey {
     Users,
     UserGroups,
     Verbs,
@@ -53,76 +53,77 @@ pub enum Selector {
     NonResourceUrls,
 }
 
-fn allows(list: &[Text], value: &str) -> bool {
+fn allows(list: &[LocatedText], value: &str) -> bool {
     list.is_empty() || list.iter().any(|text| text.value == value)
 }
 
-impl Rule {
+impl PolicyRule {
     /// Whether it can match resource requests only.
     pub fn is_for_resources(&self) -> bool {
         !self.resources.is_empty() || !self.namespaces.is_empty()
     }
 
-    pub fn matches(&self, request: &Request) -> bool {
+    pub fn matches(&self, request: &PolicyRequest) -> bool {
         self.obstacle(request).is_none()
     }
 
     /// The first selector that `request` fails.
-    pub fn obstacle(&self, request: &Request) -> Option<Selector> {
+    pub fn obstacle(&self, request: &PolicyRequest) -> Option<RuleKey> {
         let user = request.user.as_ref();
         let named = user.is_some_and(|user| allows(&self.users, &user.name));
-        let in_group = |group: &Text| user.is_some_and(|user| user.groups.contains(&group.value));
+        let in_group =
+            |group: &LocatedText| user.is_some_and(|user| user.groups.contains(&group.value));
         if !self.users.is_empty() && !named {
-            Some(Selector::Users)
+            Some(RuleKey::Users)
         } else if !self.user_groups.is_empty() && !self.user_groups.iter().any(in_group) {
-            Some(Selector::UserGroups)
+            Some(RuleKey::UserGroups)
         } else if !allows(&self.verbs, &request.verb) {
-            Some(Selector::Verbs)
+            Some(RuleKey::Verbs)
         } else {
             match &request.subject {
-                Subject::Resource(resource) => self.resource_obstacle(resource),
-                Subject::Path(path) => self.path_obstacle(path),
+                RequestSubject::Resource(resource) => self.resource_obstacle(resource),
+                RequestSubject::Path(path) => self.path_obstacle(path),
             }
         }
     }
 
-    fn resource_obstacle(&self, resource: &Resource) -> Option<Selector> {
+    fn resource_obstacle(&self, resource: &RequestedResource) -> Option<RuleKey> {
         let mut covering = self.resources.iter().filter(|entry| entry.covers(resource)).peekable();
         if !self.non_resource_urls.is_empty() {
-            Some(Selector::NonResourceUrls)
+            Some(RuleKey::NonResourceUrls)
         } else if !allows(&self.namespaces, &resource.namespace) {
-            Some(Selector::Namespaces)
+            Some(RuleKey::Namespaces)
         } else if self.resources.is_empty() {
             None
         } else if covering.peek().is_none() {
-            Some(Selector::Resources)
+            Some(RuleKey::Resources)
         } else {
             let named = covering.any(|entry| allows(&entry.resource_names, &resource.name));
-            (!named).then_some(Selector::ResourceNames)
+            (!named).then_some(RuleKey::ResourceNames)
         }
     }
 
-    fn path_obstacle(&self, path: &str) -> Option<Selector> {
-        let fits = |url: &Text| match url.value.strip_suffix('*') {
+    fn path_obstacle(&self, path: &str) -> Option<RuleKey> {
+        let fits = |url: &LocatedText| match url.value.strip_suffix('*') {
             Some(prefix) => path.starts_with(prefix),
             None => path == url.value,
         };
         if !self.resources.is_empty() {
-            Some(Selector::Resources)
+            Some(RuleKey::Resources)
         } else if !self.namespaces.is_empty() {
-            Some(Selector::Namespaces)
+            Some(RuleKey::Namespaces)
         } else {
             let urls = &self.non_resource_urls;
-            (!urls.is_empty() && !urls.iter().any(fits)).then_some(Selector::NonResourceUrls)
+            (!urls.is_empty() && !urls.iter().any(fits)).then_some(RuleKey::NonResourceUrls)
         }
     }
 }
 
 impl GroupResources {
     /// Whether the group and a pattern match, whatever the name.
-    pub fn covers(&self, asked: &Resource) -> bool {
-        let Resource { group, resource, subresource, .. } = asked;
-        let fits = |pattern: &Text| match pattern.value.split_once('/') {
+    pub fn covers(&self, asked: &RequestedResource) -> bool {
+        let RequestedResource { group, resource, subresource, .. } = asked;
+        let fits = |pattern: &LocatedText| match pattern.value.split_once('/') {
             None => pattern.value == "*" || (pattern.value == *resource && subresource.is_empty()),
             Some((parent, "*")) if parent == resource => true,
             Some((parent, child)) => {

@@ -11,25 +11,25 @@ use std::ops::{BitAnd, BitOr};
 use foldhash::HashMap;
 
 use super::request::has_user;
-use super::{GroupResources, Rule, Text};
-use crate::event::{Event, Field, RefField, UserField};
+use super::{GroupResources, LocatedText, PolicyRule};
+use crate::event::{Event, EventKey, RefKey, UserKey};
 use crate::json::Value;
 
 /// Clauses to a page. Fixed, so that sets live on the stack; a longer policy takes more pages.
 const PAGE: usize = 512;
 
 #[derive(Debug, Clone)]
-pub struct Index(Vec<Page>);
+pub struct RuleIndex(Vec<RulePage>);
 
-impl Index {
-    pub fn new(rules: &[Rule]) -> Self {
-        let mut pages: Vec<Page> = Vec::new();
+impl RuleIndex {
+    pub fn new(rules: &[PolicyRule]) -> Self {
+        let mut pages: Vec<RulePage> = Vec::new();
         let any_resource = [GroupResources::default()];
         for (position, rule) in rules.iter().enumerate() {
             let entries = if rule.resources.is_empty() { &any_resource } else { &*rule.resources };
             for entry in entries {
                 if pages.last().is_none_or(|page| page.clauses.len() == PAGE) {
-                    pages.push(Page::default());
+                    pages.push(RulePage::default());
                 }
                 pages.last_mut().expect("just pushed").add(position, rule, entry);
             }
@@ -70,22 +70,22 @@ struct Clause {
 }
 
 #[derive(Debug, Clone, Default)]
-struct Page {
+struct RulePage {
     clauses: Vec<Clause>,
     for_resources: Set,
     for_paths: Set,
-    verbs: Table,
-    users: Table,
-    user_groups: Table,
-    groups: Table,
+    verbs: RulesByValue,
+    users: RulesByValue,
+    user_groups: RulesByValue,
+    groups: RulesByValue,
     resources: ResourceTable,
-    namespaces: Table,
-    names: Table,
+    namespaces: RulesByValue,
+    names: RulesByValue,
     paths: PathTable,
 }
 
-impl Page {
-    fn add(&mut self, position: usize, rule: &Rule, entry: &GroupResources) {
+impl RulePage {
+    fn add(&mut self, position: usize, rule: &PolicyRule, entry: &GroupResources) {
         let clause = self.clauses.len();
         if rule.non_resource_urls.is_empty() {
             self.for_resources.insert(clause);
@@ -130,17 +130,17 @@ impl Page {
     #[inline]
     fn accepting(&self, attribute: Attribute, event: &Event) -> Set {
         match attribute {
-            Attribute::Verb => self.verbs.accepting(&bytes(event.get(Field::Verb))),
+            Attribute::Verb => self.verbs.accepting(&bytes(event.get(EventKey::Verb))),
             Attribute::Resource => self.resources.accepting(
-                &bytes(event.object_ref(RefField::Resource)),
-                &bytes(event.object_ref(RefField::Subresource)),
+                &bytes(event.object_ref(RefKey::Resource)),
+                &bytes(event.object_ref(RefKey::Subresource)),
             ),
             Attribute::User if !has_user(event) => self.users.indifferent,
-            Attribute::User => self.users.accepting(&bytes(event.user(UserField::Username))),
-            Attribute::Group => self.groups.accepting(&bytes(event.object_ref(RefField::ApiGroup))),
+            Attribute::User => self.users.accepting(&bytes(event.user(UserKey::Username))),
+            Attribute::Group => self.groups.accepting(&bytes(event.object_ref(RefKey::ApiGroup))),
             Attribute::Path => self.paths.accepting(&event.path()),
             Attribute::UserGroups => {
-                let groups = event.user(UserField::Groups).into_iter().flat_map(Value::items);
+                let groups = event.user(UserKey::Groups).into_iter().flat_map(Value::items);
                 let table = &self.user_groups;
                 let named = groups.filter_map(Value::as_bytes).map(|group| table.named.get(&group));
                 named.fold(table.indifferent, Set::bitor)
@@ -208,14 +208,14 @@ impl Named {
 }
 
 #[derive(Debug, Clone, Default)]
-struct Table {
+struct RulesByValue {
     indifferent: Set,
     named: Named,
 }
 
-impl Table {
+impl RulesByValue {
     /// Returns whether the clause asks about this attribute, as the other tables' `add` do.
-    fn add(&mut self, clause: usize, values: &[Text]) -> bool {
+    fn add(&mut self, clause: usize, values: &[LocatedText]) -> bool {
         if values.is_empty() {
             self.indifferent.insert(clause);
         }
@@ -233,18 +233,18 @@ impl Table {
 struct ResourceTable {
     indifferent: Set,
     /// For `pods`, `pods/log` and `pods/*`. The first is noted under the empty subresource.
-    by_resource: HashMap<Box<[u8]>, Table>,
+    by_resource: HashMap<Box<[u8]>, RulesByValue>,
     /// For `*/log`.
     by_subresource: Named,
 }
 
 impl ResourceTable {
-    fn add(&mut self, clause: usize, patterns: &[Text]) -> bool {
+    fn add(&mut self, clause: usize, patterns: &[LocatedText]) -> bool {
         if patterns.is_empty() || patterns.iter().any(|pattern| pattern.value == "*") {
             self.indifferent.insert(clause);
             return false;
         }
-        for Text { value: pattern, .. } in patterns {
+        for LocatedText { value: pattern, .. } in patterns {
             let (resource, subresource) = match pattern.split_once('/') {
                 Some((_, "")) => continue,
                 Some(parts) => parts,
@@ -277,13 +277,13 @@ impl ResourceTable {
 
 #[derive(Debug, Clone, Default)]
 struct PathTable {
-    exact: Table,
+    exact: RulesByValue,
     prefixes: Named,
     prefix_lengths: Vec<usize>,
 }
 
 impl PathTable {
-    fn add(&mut self, clause: usize, urls: &[Text]) -> bool {
+    fn add(&mut self, clause: usize, urls: &[LocatedText]) -> bool {
         for prefix in urls.iter().filter_map(|url| url.value.strip_suffix('*')) {
             self.prefixes.insert(prefix, clause);
             if !self.prefix_lengths.contains(&prefix.len()) {

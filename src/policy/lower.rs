@@ -1,6 +1,6 @@
 //! Takes out of an event what its new level does not record.
 
-use crate::event::{Event, Field, Level, mentions_body};
+use crate::event::{Event, EventKey, Level, mentions_body};
 use crate::json::{Edits, Member, Value};
 
 /// These annotations hold a mutating webhook's patch, and the server adds them from Request up.
@@ -16,9 +16,9 @@ pub fn plan_edits(event: &Event, level: Level, edits: &mut Edits) {
         return;
     }
     // Bodies go even if the event's own level denies having them.
-    remove(event, Field::ResponseObject, edits);
+    remove(event, EventKey::ResponseObject, edits);
     if level == Level::Metadata {
-        remove(event, Field::RequestObject, edits);
+        remove(event, EventKey::RequestObject, edits);
     }
     if event.has_unknown_keys() {
         event
@@ -30,18 +30,18 @@ pub fn plan_edits(event: &Event, level: Level, edits: &mut Edits) {
         return;
     }
     let spelling: &[u8] = if level == Level::Metadata { b"\"Metadata\"" } else { b"\"Request\"" };
-    for own in event.members(Field::Level) {
+    for own in event.members(EventKey::Level) {
         if Level::from_json(own.value).is_some_and(|own| own > level) {
             edits.replace(own.value, spelling);
         }
     }
     if level == Level::Metadata {
-        event.members(Field::Annotations).for_each(|all| remove_body_annotations(all, edits));
+        event.members(EventKey::Annotations).for_each(|all| remove_body_annotations(all, edits));
     }
 }
 
 #[inline]
-fn remove(event: &Event, field: Field, edits: &mut Edits) {
+fn remove(event: &Event, field: EventKey, edits: &mut Edits) {
     if event.get(field).is_some() {
         event.members(field).for_each(|member| edits.remove(member));
     }

@@ -3,19 +3,19 @@
 //!
 //! The walk descends while it scans, so each byte of a body is passed once.
 
-use crate::event::{Event, Field, Level};
+use crate::event::{Event, EventKey, Level};
 use crate::json::{Edits, Member, ObjectScan, Value, skip_space, value_end};
 
 /// Looks only at the bodies that `level` keeps.
 pub fn plan_edits(event: &Event, level: Level, edits: &mut Edits) {
     // A patch is logged as the client's own bytes.
-    if level >= Level::Request && !event.get(Field::Verb).is_some_and(|verb| verb.is("patch")) {
-        for body in event.members(Field::RequestObject) {
+    if level >= Level::Request && !event.get(EventKey::Verb).is_some_and(|verb| verb.is("patch")) {
+        for body in event.members(EventKey::RequestObject) {
             strip(body.value.raw(), edits);
         }
     }
     if level == Level::RequestResponse {
-        for body in event.members(Field::ResponseObject) {
+        for body in event.members(EventKey::ResponseObject) {
             strip(body.value.raw(), edits);
         }
     }
@@ -23,7 +23,7 @@ pub fn plan_edits(event: &Event, level: Level, edits: &mut Edits) {
 
 /// Gives up, as the server does, on a body whose `items` holds something other than objects.
 fn strip(text: &[u8], edits: &mut Edits) -> Option<()> {
-    let body = Body(text);
+    let body = BodyScan(text);
     // A single object, the usual case, needs no allocation.
     let (mut own, mut others, mut in_rows) = (None, Vec::new(), Vec::new());
     let (mut is_table, mut is_meta) = (false, false);
@@ -51,9 +51,9 @@ fn strip(text: &[u8], edits: &mut Edits) -> Option<()> {
 
 /// Valid JSON. Each method takes the offset of a value and returns the offset of its end.
 #[derive(Clone, Copy)]
-struct Body<'a>(&'a [u8]);
+struct BodyScan<'a>(&'a [u8]);
 
-impl<'a> Body<'a> {
+impl<'a> BodyScan<'a> {
     fn item(self, at: usize, found: &mut impl FnMut(Member<'a>)) -> Option<usize> {
         self.within(at, "metadata", |metadata| self.metadata(metadata, found))
     }

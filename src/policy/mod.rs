@@ -18,12 +18,14 @@ mod tests;
 use std::borrow::Cow;
 
 pub(crate) use builtin::builtin_text;
-pub(crate) use definition::{Definition, GroupResources, Rule, Selector, Text};
+pub(crate) use definition::{GroupResources, LocatedText, PolicyDefinition, PolicyRule, RuleKey};
 pub use error::PolicyError;
-use index::Index;
+use index::RuleIndex;
 pub(crate) use lower::is_body_annotation;
-pub(crate) use read::{Data, Node, is_dns_label, is_dns_subdomain, yaml_documents, yaml_tree};
-pub(crate) use request::{Request, Resource, Subject, User};
+pub(crate) use read::{
+    YamlData, YamlNode, is_dns_label, is_dns_subdomain, yaml_documents, yaml_tree,
+};
+pub(crate) use request::{PolicyRequest, RequestSubject, RequestedResource, User};
 
 use crate::diagnostic::Diagnostic;
 use crate::event::{Event, Level, Stage};
@@ -32,23 +34,23 @@ use crate::json::Edits;
 /// An `audit.k8s.io/v1` Policy: which requests are recorded, and in how much detail.
 #[derive(Debug, Clone)]
 pub struct Policy {
-    definition: Definition,
-    index: Index,
+    definition: PolicyDefinition,
+    index: RuleIndex,
     /// One for each rule.
-    effects: Vec<Effect>,
+    effects: Vec<RuleEffect>,
     warnings: Vec<Diagnostic>,
 }
 
 /// What a rule does to a request that it matches, with the policy-wide settings folded in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Effect {
+pub(crate) struct RuleEffect {
     pub level: Level,
     omitted: [bool; Stage::ALL.len()],
     pub omit_managed_fields: bool,
 }
 
-impl Effect {
-    fn new(policy: &Definition, rule: &Rule) -> Self {
+impl RuleEffect {
+    fn new(policy: &PolicyDefinition, rule: &PolicyRule) -> Self {
         let omits =
             |stage| policy.omit_stages.contains(&stage) || rule.omit_stages.contains(&stage);
         Self {
@@ -87,8 +89,9 @@ impl Policy {
     /// [`Self::warnings`] lists them.
     pub fn parse(text: impl AsRef<[u8]>) -> Result<Self, PolicyError> {
         let (definition, warnings) = read::definition(text.as_ref())?;
-        let effects = definition.rules.iter().map(|rule| Effect::new(&definition, rule)).collect();
-        Ok(Self { index: Index::new(&definition.rules), effects, definition, warnings })
+        let effects =
+            definition.rules.iter().map(|rule| RuleEffect::new(&definition, rule)).collect();
+        Ok(Self { index: RuleIndex::new(&definition.rules), effects, definition, warnings })
     }
 
     /// The built-in policy `default`, `security`, `metadata` or `everything`.
@@ -132,11 +135,11 @@ impl Policy {
         self.index.first_match(event)
     }
 
-    pub(crate) fn effect(&self, rule: usize) -> &Effect {
+    pub(crate) fn effect(&self, rule: usize) -> &RuleEffect {
         &self.effects[rule]
     }
 
-    pub(crate) fn rules(&self) -> &[Rule] {
+    pub(crate) fn rules(&self) -> &[PolicyRule] {
         &self.definition.rules
     }
 
@@ -156,7 +159,7 @@ impl Policy {
         fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> std::collections::BTreeSet<T> {
             items.collect()
         }
-        let texts = |list: &[Text]| sorted(list.iter().map(|text| text.value.clone()));
+        let texts = |list: &[LocatedText]| sorted(list.iter().map(|text| text.value.clone()));
         let meaning = self.rules().iter().zip(&self.effects).map(|(rule, effect)| {
             let stages = Stage::ALL.into_iter().filter(|&stage| effect.records(stage));
             let resources = rule.resources.iter().map(|entry| {

@@ -2,15 +2,15 @@
 
 use std::fmt;
 
-use crate::event::{Event, Field, RefField, UserField};
+use crate::event::{Event, EventKey, RefKey, UserKey};
 use crate::json::Value;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Request {
+pub struct PolicyRequest {
     /// `None` when authentication failed.
     pub user: Option<User>,
     pub verb: String,
-    pub subject: Subject,
+    pub subject: RequestSubject,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,14 +20,14 @@ pub struct User {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Subject {
-    Resource(Resource),
+pub enum RequestSubject {
+    Resource(RequestedResource),
     Path(String),
 }
 
 /// Absent parts are empty.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Resource {
+pub struct RequestedResource {
     pub group: String,
     pub resource: String,
     pub subresource: String,
@@ -37,35 +37,35 @@ pub struct Resource {
 
 /// A failed login has `"user":{}`.
 pub fn has_user(event: &Event) -> bool {
-    [UserField::Username, UserField::Uid, UserField::Groups]
+    [UserKey::Username, UserKey::Uid, UserKey::Groups]
         .into_iter()
         .any(|field| event.user(field).is_some())
 }
 
-impl Request {
+impl PolicyRequest {
     pub fn of(event: &Event) -> Self {
         let text = |value: Option<Value>| -> String {
             value.and_then(Value::as_str).unwrap_or_default().into_owned()
         };
         let lossy = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let groups = event.user(UserField::Groups).into_iter().flat_map(Value::items);
+        let groups = event.user(UserKey::Groups).into_iter().flat_map(Value::items);
         let user = has_user(event).then(|| User {
-            name: text(event.user(UserField::Username)),
+            name: text(event.user(UserKey::Username)),
             groups: groups.filter_map(Value::as_str).map(String::from).collect(),
         });
         let subject = if event.is_resource_request() {
             let target = event.target();
-            Subject::Resource(Resource {
-                group: text(event.object_ref(RefField::ApiGroup)),
-                resource: text(event.object_ref(RefField::Resource)),
-                subresource: text(event.object_ref(RefField::Subresource)),
+            RequestSubject::Resource(RequestedResource {
+                group: text(event.object_ref(RefKey::ApiGroup)),
+                resource: text(event.object_ref(RefKey::Resource)),
+                subresource: text(event.object_ref(RefKey::Subresource)),
                 namespace: lossy(&target.namespace),
                 name: lossy(&target.name),
             })
         } else {
-            Subject::Path(lossy(&event.path()))
+            RequestSubject::Path(lossy(&event.path()))
         };
-        Self { user, verb: text(event.get(Field::Verb)), subject }
+        Self { user, verb: text(event.get(EventKey::Verb)), subject }
     }
 }
 
@@ -89,7 +89,7 @@ impl User {
     }
 }
 
-impl Resource {
+impl RequestedResource {
     /// As kubectl spells it: `deployments.apps/scale`.
     pub fn kind(&self) -> String {
         let dot = if self.group.is_empty() { "" } else { "." };
@@ -99,11 +99,11 @@ impl Resource {
 }
 
 /// `get pods/log "web" in namespace "shop" by "alice"`. It is not yet safe for a terminal.
-impl fmt::Display for Request {
+impl fmt::Display for PolicyRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.subject {
-            Subject::Path(path) => write!(f, "{} {path}", self.verb)?,
-            Subject::Resource(resource) => {
+            RequestSubject::Path(path) => write!(f, "{} {path}", self.verb)?,
+            RequestSubject::Resource(resource) => {
                 write!(f, "{} {}", self.verb, resource.kind())?;
                 if !resource.name.is_empty() {
                     write!(f, " {:?}", resource.name)?;

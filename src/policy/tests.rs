@@ -171,7 +171,7 @@ fn the_index_finds_the_rule_that_a_plain_search_finds() {
         for _ in 0..300 {
             let line = random_event(&mut random);
             let event = Event::parse(line.as_bytes()).unwrap();
-            let request = Request::of(&event);
+            let request = PolicyRequest::of(&event);
             let plain = policy.rules().iter().position(|rule| rule.matches(&request));
             assert_eq!(policy.rule_for(&event), plain, "{line} under {text}");
             latest = latest.max(plain.unwrap_or(0));

@@ -17,20 +17,20 @@ const MIN_ROWS_TO_TRIM: usize = if cfg!(test) { 8 } else { 1024 };
 
 /// A row on its way out of the sorter. Its bytes are usually an event.
 #[derive(Debug, Clone, Copy)]
-pub struct Row<'a, const N: usize> {
+pub struct SortedRow<'a, const N: usize> {
     pub key: [i64; N],
     pub cluster: Option<&'a Arc<str>>,
     pub bytes: &'a [u8],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Order {
+enum SortOrder {
     ByKey,
     ByKeyThenBytes,
 }
 
 /// Sorted rows in a temporary file.
-struct Run<const N: usize> {
+struct SortedRun<const N: usize> {
     file: SpillFile<N>,
     /// How often its rows have been merged.
     tier: u32,
@@ -38,7 +38,7 @@ struct Run<const N: usize> {
 
 pub struct Sorter<const N: usize> {
     memory: usize,
-    order: Order,
+    order: SortOrder,
     /// How many rows are wanted, from the end.
     last: u64,
     /// In memory and in runs.
@@ -49,18 +49,18 @@ pub struct Sorter<const N: usize> {
     rows: Vec<(RowHead<N>, Range<usize>)>,
     longest_row: usize,
     /// Oldest first.
-    runs: Vec<Run<N>>,
+    runs: Vec<SortedRun<N>>,
     cluster_numbers: HashMap<Arc<str>, u32>,
 }
 
-type Take<'a, const N: usize> = &'a mut dyn FnMut(RowHead<N>, &[u8]) -> Result<()>;
+type TakeRow<'a, const N: usize> = &'a mut dyn FnMut(RowHead<N>, &[u8]) -> Result<()>;
 
 impl<const N: usize> Sorter<N> {
     /// With `last`, only so many rows come out, and most others are never stored.
     pub fn new(memory: usize, last: Option<u64>) -> Self {
         Self {
             memory,
-            order: Order::ByKey,
+            order: SortOrder::ByKey,
             last: last.unwrap_or(u64::MAX),
             held: 0,
             bytes: Vec::with_capacity(memory),
@@ -73,7 +73,7 @@ impl<const N: usize> Sorter<N> {
 
     /// Rows with the same key come out in the order of their bytes.
     pub fn by_bytes(memory: usize) -> Self {
-        Self { order: Order::ByKeyThenBytes, ..Self::new(memory, None) }
+        Self { order: SortOrder::ByKeyThenBytes, ..Self::new(memory, None) }
     }
 
     pub fn push(&mut self, key: [i64; N], cluster: Option<&str>, bytes: &[u8]) -> Result<()> {
@@ -124,10 +124,10 @@ impl<const N: usize> Sorter<N> {
         self.bytes.truncate(end);
     }
 
-    fn drain_buffer(&mut self, take: Take<N>) -> Result<()> {
+    fn drain_buffer(&mut self, take: TakeRow<N>) -> Result<()> {
         match self.order {
-            Order::ByKey => self.rows.sort_by_key(|(head, _)| head.key),
-            Order::ByKeyThenBytes => {
+            SortOrder::ByKey => self.rows.sort_by_key(|(head, _)| head.key),
+            SortOrder::ByKeyThenBytes => {
                 self.rows.sort_by_key(|(head, range)| (head.key, &self.bytes[range.clone()]));
             }
         }
@@ -142,9 +142,9 @@ impl<const N: usize> Sorter<N> {
         let run = write_run(0, |take| self.drain_buffer(take))?;
         self.runs.push(run);
         let merged_runs = match self.order {
-            Order::ByKey => MAX_MERGED_RUNS,
+            SortOrder::ByKey => MAX_MERGED_RUNS,
             // Such a merge holds a whole row of each run.
-            Order::ByKeyThenBytes => {
+            SortOrder::ByKeyThenBytes => {
                 (self.memory / self.longest_row.max(1)).clamp(2, MAX_MERGED_RUNS)
             }
         };
@@ -160,18 +160,18 @@ impl<const N: usize> Sorter<N> {
     }
 
     /// Hands the rows to `take`, in order.
-    pub fn finish(mut self, take: &mut dyn FnMut(Row<N>) -> Result<()>) -> Result<()> {
+    pub fn finish(mut self, take: &mut dyn FnMut(SortedRow<N>) -> Result<()>) -> Result<()> {
         let mut clusters = vec![None; self.cluster_numbers.len() + 1];
         for (name, number) in self.cluster_numbers.drain() {
             clusters[number as usize] = Some(name);
         }
         let mut unwanted = self.held.saturating_sub(self.last);
-        let take: Take<N> = &mut |head, bytes| {
+        let take: TakeRow<N> = &mut |head, bytes| {
             if unwanted > 0 {
                 unwanted -= 1;
                 return Ok(());
             }
-            take(Row { key: head.key, cluster: clusters[head.tag as usize].as_ref(), bytes })
+            take(SortedRow { key: head.key, cluster: clusters[head.tag as usize].as_ref(), bytes })
         };
         if self.runs.is_empty() {
             return self.drain_buffer(take);
@@ -191,11 +191,11 @@ pub fn split_last_figure(row: &[u8]) -> (&[u8], u64) {
 
 fn write_run<const N: usize>(
     tier: u32,
-    fill: impl FnOnce(Take<N>) -> Result<()>,
-) -> Result<Run<N>> {
+    fill: impl FnOnce(TakeRow<N>) -> Result<()>,
+) -> Result<SortedRun<N>> {
     let mut out = SpillWriter::new(0)?;
     fill(&mut |head, bytes| out.push(head, bytes))?;
-    Ok(Run { file: out.finish()?, tier })
+    Ok(SortedRun { file: out.finish()?, tier })
 }
 
 /// The next row of a run. The order of the fields is that of the merge.
@@ -208,10 +208,14 @@ struct NextRow<const N: usize> {
     tag: u32,
 }
 
-fn merge<const N: usize>(runs: Vec<Run<N>>, order: Order, take: Take<N>) -> Result<()> {
+fn merge<const N: usize>(
+    runs: Vec<SortedRun<N>>,
+    order: SortOrder,
+    take: TakeRow<N>,
+) -> Result<()> {
     let read_next = |reader: &mut SpillReader<N>, run, mut bytes| -> Result<_> {
         let Some(RowHead { key, tag }) = reader.read_head()? else { return Ok(None) };
-        if order == Order::ByKeyThenBytes {
+        if order == SortOrder::ByKeyThenBytes {
             reader.read_bytes(&mut bytes)?;
         }
         Ok(Some(Reverse(NextRow { key, bytes, run, tag })))
@@ -225,10 +229,10 @@ fn merge<const N: usize>(runs: Vec<Run<N>>, order: Order, take: Take<N>) -> Resu
     let mut read_late = Vec::new();
     while let Some(Reverse(NextRow { key, bytes, run, tag })) = next.pop() {
         let reader = &mut readers[run];
-        if order == Order::ByKey {
+        if order == SortOrder::ByKey {
             reader.read_bytes(&mut read_late)?;
         }
-        take(RowHead { key, tag }, if order == Order::ByKey { &read_late } else { &bytes })?;
+        take(RowHead { key, tag }, if order == SortOrder::ByKey { &read_late } else { &bytes })?;
         next.extend(read_next(reader, run, bytes)?);
     }
     Ok(())
@@ -258,7 +262,7 @@ mod tests {
                 assert!(sorter.runs.len() < 3 * MAX_MERGED_RUNS);
                 assert!(sorter.rows.len() <= MIN_ROWS_TO_TRIM.max(2 * last));
             }
-            let mut take = |row: Row<2>| {
+            let mut take = |row: SortedRow<2>| {
                 sorted.push((
                     row.key,
                     row.cluster.map(|name| name.to_string()),
@@ -287,7 +291,7 @@ mod tests {
                 sorter.push(*key, None, bytes).unwrap();
                 assert!(sorter.runs.len() < MAX_MERGED_RUNS);
             }
-            let mut take = |row: Row<1>| {
+            let mut take = |row: SortedRow<1>| {
                 sorted.push((row.key, row.bytes.to_vec()));
                 Ok(())
             };

@@ -5,7 +5,7 @@ use std::fmt;
 use unicode_width::UnicodeWidthStr;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Style {
+pub enum CellStyle {
     Text,
     Code,
     Number,
@@ -17,7 +17,7 @@ pub enum Style {
     Zero,
 }
 
-impl Style {
+impl CellStyle {
     pub fn is_number(self) -> bool {
         matches!(self, Self::Number | Self::Alarm | Self::Zero)
     }
@@ -26,30 +26,30 @@ impl Style {
 /// Event text must have been made printable.
 pub struct Cell {
     pub text: String,
-    pub style: Style,
+    pub style: CellStyle,
 }
 
 impl Cell {
-    pub fn new(text: impl Into<String>, style: Style) -> Self {
+    pub fn new(text: impl Into<String>, style: CellStyle) -> Self {
         Self { text: text.into(), style }
     }
 }
 
 #[derive(Clone, Copy)]
-pub struct Layout {
+pub struct TableLayout {
     pub indent: &'static str,
     /// A wider cell is shown whole, but does not widen its column.
     pub max_padded_width: usize,
 }
 
 /// The widths of a table's columns, for rows that are not all in memory at once.
-pub struct Columns {
-    layout: Layout,
+pub struct ColumnWidths {
+    layout: TableLayout,
     widths: Vec<usize>,
 }
 
-impl Columns {
-    pub fn new(layout: Layout, headings: &[Cell]) -> Self {
+impl ColumnWidths {
+    pub fn new(layout: TableLayout, headings: &[Cell]) -> Self {
         let mut columns = Self { layout, widths: vec![0; headings.len()] };
         columns.widen_for(headings);
         columns
@@ -77,11 +77,11 @@ impl Columns {
 
 pub fn write_table(
     out: &mut dyn fmt::Write,
-    layout: &Layout,
+    layout: &TableLayout,
     headings: &[Cell],
     rows: &[Vec<Cell>],
 ) -> fmt::Result {
-    let mut columns = Columns::new(*layout, headings);
+    let mut columns = ColumnWidths::new(*layout, headings);
     rows.iter().for_each(|row| columns.widen_for(row));
     let mut all_rows = [headings].into_iter().chain(rows.iter().map(Vec::as_slice));
     all_rows.try_for_each(|row| writeln!(out, "{}", columns.line(row)))

@@ -10,13 +10,13 @@ use super::names::regex;
 use super::rewrite::{
     MAX_NESTING, Rewrite, Unsure, blank, is_any, may_hold_json, rewrite_embedded,
 };
-use super::walk::{self, MAX_RESCAN_DEPTH, Object, values_of};
+use super::walk::{self, MAX_RESCAN_DEPTH, WalkedObject, values_of};
 use super::{body_guard, env, messages};
 use crate::json::{Edits, Kind, Member, Value, strings};
 
 /// Where a document stands.
 #[derive(Clone, Copy)]
-pub struct Context {
+pub struct DocumentContext {
     /// The request is for ConfigMaps.
     pub is_config_map: bool,
     /// The number of strings that the document lies within.
@@ -24,7 +24,7 @@ pub struct Context {
 }
 
 /// A string gets one edit, so the result may need another pass.
-pub fn plan(body: Value, context: Context, edits: &mut Edits) {
+pub fn plan(body: Value, context: DocumentContext, edits: &mut Edits) {
     let (mut rewrites, mut fields) = (Vec::new(), Fields::default());
     walk::objects(body, |object| {
         if context.is_config_map && fields::is_config_map_data(&object) {
@@ -64,7 +64,7 @@ fn hides_substitution(string: Value, rewrite: &Rewrite) -> bool {
     left < count(&string.as_bytes().unwrap_or_default())
 }
 
-fn plan_embedded_secret(object: &Object, edits: &mut Edits) {
+fn plan_embedded_secret(object: &WalkedObject, edits: &mut Edits) {
     if !values_of(object.members, "kind").any(|kind| is_any(kind, &["Secret", "SecretList"])) {
         return;
     }
@@ -91,13 +91,13 @@ fn plan_data(Member { key, value }: Member, edits: &mut Edits) {
 }
 
 /// A string that holds JSON, as `last-applied-configuration` or a list of manifests does.
-fn rewrite_document(value: Value, context: Context) -> Rewrite {
+fn rewrite_document(value: Value, context: DocumentContext) -> Rewrite {
     let holds_json = || value.as_bytes().is_some_and(|text| Value::parse(&text).is_ok());
     if !(may_hold_json(value) && body_guard::may_hold_credentials(value.raw()) && holds_json()) {
         return Rewrite::Keep;
     }
     rewrite_embedded(value, |document, edits| {
-        let within = Context { nesting: context.nesting + 1, ..context };
+        let within = DocumentContext { nesting: context.nesting + 1, ..context };
         (context.nesting < MAX_NESTING).then(|| plan(document, within, edits)).ok_or(Unsure)
     })
 }

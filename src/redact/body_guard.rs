@@ -9,7 +9,7 @@ use aho_corasick::packed::Searcher;
 use memchr::memmem::{self, Finder};
 
 use super::fields::Fields;
-use super::harmless::Place;
+use super::harmless::HarmlessPlace;
 use super::ranges::length_at_end;
 use super::rewrite::{MAX_NESTING, QUOTED_PLACEHOLDER, Rewrite};
 use super::{env, inline, names, short_flags};
@@ -42,12 +42,12 @@ const NEEDLES: [(&str, Needle); 9] = [
 
 /// Whether `anywhere::plan` may find something in this JSON text.
 pub fn may_hold_credentials(text: &[u8]) -> bool {
-    Search { text, has_fields: true, nesting: 0, checked: 0, has_data: None }.is_suspect()
+    GuardSearch { text, has_fields: true, nesting: 0, checked: 0, has_data: None }.is_suspect()
 }
 
 /// The same without the fields that are evidence, for a caller that removes all of `text` on a yes.
 pub fn may_hold_env_or_secret(text: &[u8]) -> bool {
-    Search { text, has_fields: false, nesting: 0, checked: 0, has_data: None }.is_suspect()
+    GuardSearch { text, has_fields: false, nesting: 0, checked: 0, has_data: None }.is_suspect()
 }
 
 /// No encoder escapes a letter, but a client may, and then no search for a word would find it.
@@ -56,7 +56,7 @@ pub fn has_escaped_letter(text: &[u8]) -> bool {
     ESCAPE.find_iter(text).any(|at| matches!(text.get(at + 4), Some(b'4'..=b'7')))
 }
 
-struct Search<'a> {
+struct GuardSearch<'a> {
     text: &'a [u8],
     /// Whether to look at what [`Fields`] takes.
     has_fields: bool,
@@ -71,7 +71,7 @@ struct Search<'a> {
 /// Where the search goes on, or `None` if it has found something suspect.
 type Resume = Option<usize>;
 
-impl Search<'_> {
+impl GuardSearch<'_> {
     fn is_suspect(&mut self) -> bool {
         // The vector search exists for x86-64 and Arm. Elsewhere we look at each byte.
         static SEARCHER: LazyLock<Option<Searcher>> =
@@ -141,7 +141,7 @@ impl Search<'_> {
         if start < self.checked {
             return None;
         }
-        let place = Place::of(needle as u8, self.text.get(start..)?);
+        let place = HarmlessPlace::of(needle as u8, self.text.get(start..)?);
         if let Some(length) = place.known_length() {
             self.checked = start + length;
             return Some(key_end);
@@ -180,7 +180,7 @@ impl Search<'_> {
         let end = string_end(text, start).ok().filter(|_| self.nesting < MAX_NESTING)?;
         let text = &unescape(&text[start + 1..end - 1]);
         let mut within =
-            Search { text, nesting: self.nesting + 1, checked: 0, has_data: None, ..*self };
+            GuardSearch { text, nesting: self.nesting + 1, checked: 0, has_data: None, ..*self };
         (!within.is_suspect()).then_some(end)
     }
 }

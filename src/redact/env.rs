@@ -2,10 +2,10 @@
 
 use super::names;
 use super::rewrite::{PLACEHOLDER, Rewrite, blank};
-use super::walk::{MAX_RESCAN_DEPTH, Object, values_of};
+use super::walk::{MAX_RESCAN_DEPTH, WalkedObject, values_of};
 use crate::json::{Edits, Kind, Member, Value};
 
-pub fn plan(object: &Object, edits: &mut Edits) {
+pub fn plan(object: &WalkedObject, edits: &mut Edits) {
     if object.key.is_some_and(|key| key.is("env")) {
         plan_entry(object.members, edits);
     }
@@ -66,7 +66,7 @@ pub fn rewrite_assignment(assignment: Value) -> Rewrite {
 }
 
 /// A JSON Patch operation on `env`, on one of its entries, or on an entry's value.
-fn plan_operation(object: &Object, edits: &mut Edits) {
+fn plan_operation(object: &WalkedObject, edits: &mut Edits) {
     let (mut sets_entries, mut sets_credential) = (false, false);
     for path in values_of(object.members, "path").filter_map(Value::as_bytes) {
         let mut segments = path.rsplit(|&byte| byte == b'/');

@@ -7,7 +7,7 @@ use super::escapes::Escapes;
 use super::inline::{self, Syntax};
 use super::ranges::{self, Ranges};
 use super::rewrite::{is_any, may_hold_json};
-use super::walk::{MAX_RESCAN_DEPTH, Object, values_of};
+use super::walk::{MAX_RESCAN_DEPTH, WalkedObject, values_of};
 use crate::json::{Edits, Kind, Member, Value};
 
 const DATA_KEYS: &[&str] = &["data", "binaryData"];
@@ -25,20 +25,20 @@ pub struct Fields<'a> {
 
 /// Whether this object is the data of a ConfigMap, also as the value of a JSON Patch. There `env` and
 /// `kind` are names like any other.
-pub fn is_config_map_data(object: &Object) -> bool {
+pub fn is_config_map_data(object: &WalkedObject) -> bool {
     object.key.is_some_and(|key| is_any(key, DATA_KEYS) || key.is("value"))
         && object.members.iter().all(|it| matches!(it.value.kind(), Kind::String | Kind::Null))
 }
 
 /// Whether this object is a JSON Patch operation on the data of a ConfigMap.
-pub fn sets_config_map_data(object: &Object) -> bool {
+pub fn sets_config_map_data(object: &WalkedObject) -> bool {
     let path = values_of(object.members, "path").last().and_then(Value::as_bytes);
     path.is_some_and(|path| path.starts_with(b"/data/") || path.starts_with(b"/binaryData/"))
 }
 
 impl<'a> Fields<'a> {
     /// `is_config_map` says that the request is for ConfigMaps, whose patches have no `kind`.
-    pub fn visit(&mut self, object: &Object<'a, '_>, is_config_map: bool) {
+    pub fn visit(&mut self, object: &WalkedObject<'a, '_>, is_config_map: bool) {
         // No server reads a field this deep.
         if object.depth > MAX_RESCAN_DEPTH {
             return;

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 
 use super::body_guard::{has_escaped_letter, may_hold_credentials};
-use super::sensitive::Sensitive;
+use super::sensitive::CredentialLayout;
 use super::{messages, tokens, url};
-use crate::event::{Event, Field, Level, RefField};
+use crate::event::{Event, EventKey, Level, RefKey};
 use crate::json::{Kind, Value, expected, string_end};
 
 pub const WEBHOOK_PATCH_PREFIX: &[u8] = b"patch.webhook.admission.k8s.io";
@@ -23,12 +23,12 @@ fn keeps(level: Option<Level>, from: Level) -> bool {
 /// All that is left of the event at `level`, but for its annotations.
 #[inline]
 pub fn event(event: &Event, level: Option<Level>) -> bool {
-    let request = event.get(Field::RequestObject).filter(|_| keeps(level, Level::Request));
+    let request = event.get(EventKey::RequestObject).filter(|_| keeps(level, Level::Request));
     let response =
-        event.get(Field::ResponseObject).filter(|_| keeps(level, Level::RequestResponse));
-    let in_bodies = match Sensitive::of(event) {
-        Some(Sensitive::OAuthToken) => true,
-        Some(Sensitive::Unknown) => request.or(response).is_some(),
+        event.get(EventKey::ResponseObject).filter(|_| keeps(level, Level::RequestResponse));
+    let in_bodies = match CredentialLayout::of(event) {
+        Some(CredentialLayout::OAuthToken) => true,
+        Some(CredentialLayout::Unknown) => request.or(response).is_some(),
         Some(_) => request.is_some() || response.is_some_and(|it| !is_status(it) || quotes(it)),
         None => {
             request.is_some_and(|request| body(event, request))
@@ -39,24 +39,24 @@ pub fn event(event: &Event, level: Option<Level>) -> bool {
     in_bodies
         || event.has_repeated_keys()
         || event.has_unknown_keys()
-        || event.get(Field::ResponseStatus).is_some_and(status)
+        || event.get(EventKey::ResponseStatus).is_some_and(status)
         || query(event)
         || !tokens::find_unescaped(event.as_bytes()).is_empty()
 }
 
-/// A body of a resource that is not [`Sensitive`].
+/// A body of a resource that is not [`CredentialLayout`].
 #[inline]
 pub fn body(event: &Event, body: Value) -> bool {
     may_hold_credentials(body.raw()) || body.kind() == Kind::Array && is_for_config_maps(event)
 }
 
 pub fn is_for_config_maps(event: &Event) -> bool {
-    event.object_ref(RefField::Resource).is_some_and(|resource| resource.is("configmaps"))
+    event.object_ref(RefKey::Resource).is_some_and(|resource| resource.is("configmaps"))
 }
 
 #[inline]
 pub fn query(event: &Event) -> bool {
-    event.get(Field::RequestUri).is_some_and(|uri| url::may_hold_credentials(uri.raw()))
+    event.get(EventKey::RequestUri).is_some_and(|uri| url::may_hold_credentials(uri.raw()))
 }
 
 pub fn annotations(event: &Event) -> bool {
@@ -66,7 +66,7 @@ pub fn annotations(event: &Event) -> bool {
         let reason = expected::literal(map, decision, br#""authorization.k8s.io/reason":""#)?;
         string_end(map, reason - 1).ok()
     };
-    event.get(Field::Annotations).is_some_and(|map| {
+    event.get(EventKey::Annotations).is_some_and(|map| {
         let others = &map.raw()[rest(map.raw()).unwrap_or(0)..];
         others.len() > 1 && (WEBHOOK_PATCH.find(others).is_some() || has_escaped_letter(others))
     })
@@ -75,7 +75,7 @@ pub fn annotations(event: &Event) -> bool {
 /// Whether the response may be a Status that quotes something. Servers before 1.24 have the
 /// message only there.
 pub fn failure(event: &Event, response: Value) -> bool {
-    (event.get(Field::ResponseStatus).is_some_and(is_detailed) || is_status(response))
+    (event.get(EventKey::ResponseStatus).is_some_and(is_detailed) || is_status(response))
         && quotes(response)
 }
 

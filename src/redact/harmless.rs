@@ -14,25 +14,25 @@ const MAX_VALUE_BYTES: usize = 2048;
 const HASHED_BYTES: usize = 128;
 
 #[derive(Clone, Default)]
-struct Slot {
+struct HarmlessValue {
     /// Says which rules have passed the value.
     field: u8,
     value: Vec<u8>,
 }
 
 thread_local! {
-    static KNOWN: RefCell<Vec<Slot>> = RefCell::new(vec![Slot::default(); SLOTS]);
+    static KNOWN: RefCell<Vec<HarmlessValue>> = RefCell::new(vec![HarmlessValue::default(); SLOTS]);
 }
 
 /// The place of the value that `text` starts with.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct HarmlessPlace<'a> {
     index: usize,
     field: u8,
     text: &'a [u8],
 }
 
-impl<'a> Place<'a> {
+impl<'a> HarmlessPlace<'a> {
     pub fn of(field: u8, text: &'a [u8]) -> Self {
         Self { index: xxh3_64(&text[..text.len().min(HASHED_BYTES)]) as usize % SLOTS, field, text }
     }
@@ -40,7 +40,7 @@ impl<'a> Place<'a> {
     /// The value's length, if it has been remembered.
     pub fn known_length(self) -> Option<usize> {
         KNOWN.with_borrow(|slots| {
-            let Slot { field, value } = &slots[self.index];
+            let HarmlessValue { field, value } = &slots[self.index];
             let is_same = *field == self.field && !value.is_empty() && self.text.starts_with(value);
             is_same.then_some(value.len())
         })
@@ -50,7 +50,8 @@ impl<'a> Place<'a> {
         // A number or a word could be the start of a longer one.
         if length <= MAX_VALUE_BYTES && matches!(self.text[0], b'[' | b'{' | b'"') {
             KNOWN.with_borrow_mut(|slots| {
-                slots[self.index] = Slot { field: self.field, value: self.text[..length].into() };
+                slots[self.index] =
+                    HarmlessValue { field: self.field, value: self.text[..length].into() };
             });
         }
     }

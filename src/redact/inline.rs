@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use super::names::{self, Naming};
+use super::names::{self, NameHint};
 use super::ranges::{self, Ranges, length_at_end, length_of, shifted};
 use super::rewrite::PLACEHOLDER;
-use super::word::{self, ITEM_END, Place, is_blank, is_quote, is_space, quote_length};
+use super::word::{self, ITEM_END, WordContext, is_blank, is_quote, is_space, quote_length};
 use super::{logins, short_flags};
 
 /// A longer word that is no credential is not searched for names, which would take quadratic time.
@@ -80,7 +80,7 @@ fn find_cookies(text: &[u8], mut start: usize, found: &mut Ranges) -> usize {
         if text.get(equals) != Some(&b'=') {
             return start;
         }
-        let Ok(value) = word::find(text, equals + 1, Place::Shell, Naming::Likely) else {
+        let Ok(value) = word::find(text, equals + 1, WordContext::Shell, NameHint::Likely) else {
             return start;
         };
         start = value.end;
@@ -102,7 +102,8 @@ fn find_named(text: &[u8], syntax: Syntax, found: &mut Ranges) -> bool {
     while let Some(stem_end) = names::find_stem(&text[at..]).map(|end| at + end) {
         let start = stem_end - length_at_end(&text[at..stem_end], is_in_name);
         at = stem_end + length_of(&text[stem_end..], is_in_name);
-        let name = Name { before: &text[..start], text: &text[start..at], after: &text[at..] };
+        let name =
+            NameCandidate { before: &text[..start], text: &text[start..at], after: &text[at..] };
         if name.text.eq_ignore_ascii_case(b"cookie") && name.after.starts_with(b":") {
             at = find_cookies(text, at + 1, found);
             continue;
@@ -120,7 +121,7 @@ fn find_named(text: &[u8], syntax: Syntax, found: &mut Ranges) -> bool {
 }
 
 /// A word that may be the name of a credential, with all the text on either side.
-struct Name<'a> {
+struct NameCandidate<'a> {
     before: &'a [u8],
     text: &'a [u8],
     after: &'a [u8],
@@ -130,21 +131,21 @@ struct Name<'a> {
 struct ValueStart {
     /// The number of bytes between the name and the value.
     gap: usize,
-    place: Place,
-    naming: Naming,
+    place: WordContext,
+    naming: NameHint,
 }
 
-impl Name<'_> {
+impl NameCandidate<'_> {
     fn value(&self, syntax: Syntax) -> Option<ValueStart> {
         if self.text.eq_ignore_ascii_case(b"identified") {
             let by = self.after.get(..4).filter(|by| by.eq_ignore_ascii_case(b" by "))?;
-            let start = ValueStart { gap: 4, place: Place::Alone, naming: Naming::Certain };
+            let start = ValueStart { gap: 4, place: WordContext::Alone, naming: NameHint::Certain };
             return (quote_length(&self.after[by.len()..]) > 0).then_some(start);
         }
         let is_parameter = matches!(self.before.last(), Some(b'?' | b'&' | b';'));
         let naming = match names::of_setting(self.text) {
-            Naming::Other if is_parameter && names::is_signature(self.text) => Naming::Likely,
-            Naming::Other => return None,
+            NameHint::Other if is_parameter && names::is_signature(self.text) => NameHint::Likely,
+            NameHint::Other => return None,
             naming => naming,
         };
         let (gap, place) = self
@@ -155,7 +156,7 @@ impl Name<'_> {
             .or_else(|| self.after_blanks(naming))?;
         let naming = match place {
             // In the middle of a line, a space alone does not say that a value follows.
-            Place::Shell if is_blank(self.after[0]) && !self.is_flag() => Naming::Ambiguous,
+            WordContext::Shell if is_blank(self.after[0]) && !self.is_flag() => NameHint::Ambiguous,
             _ => naming,
         };
         Some(ValueStart { gap, place, naming })
@@ -171,13 +172,13 @@ impl Name<'_> {
     }
 
     /// `name=x`, `name = x`, `name: x`, `"name":"x"` and `${NAME:-x}`.
-    fn after_separator(&self, syntax: Syntax, naming: Naming) -> Option<(usize, Place)> {
+    fn after_separator(&self, syntax: Syntax, naming: NameHint) -> Option<(usize, WordContext)> {
         let quote = quote_length(self.after);
         let quote = quote + usize::from(quote > 0 && self.after.get(quote) == Some(&b']'));
         let at = quote + length_of(&self.after[quote..], is_blank);
         let is_variable = self.before.ends_with(b"$") || self.before.ends_with(b"${");
         let end = match self.after[at..] {
-            [b':', b'-' | b'=', ..] if is_variable => return Some((at + 2, Place::Shell)),
+            [b':', b'-' | b'=', ..] if is_variable => return Some((at + 2, WordContext::Shell)),
             [b':', ..] if is_variable => return None,
             [b':', b'=', ..] | [b'=', b'>', b' ' | b'"' | b'\'', ..] => at + 2,
             [b'=' | b':', ..] => at + 1,
@@ -189,56 +190,61 @@ impl Name<'_> {
                 let is_item =
                     self.is_flag() && matches!(self.before.last(), None | Some(&ITEM_END));
                 let is_line = is_item || syntax == Syntax::File && self.starts_line();
-                Some((gap, if is_line { Place::Line } else { Place::Shell }))
+                Some((gap, if is_line { WordContext::Line } else { WordContext::Shell }))
             }
             // A shell takes this for an empty value, and runs the next word.
             (b'=', false, true) => {
                 let next = &self.after[gap..];
                 let is_command = word::looks_like_command(&next[..length_of(next, is_in_name)]);
-                (syntax == Syntax::File && !is_command).then_some((gap, Place::Alone))
+                (syntax == Syntax::File && !is_command).then_some((gap, WordContext::Alone))
             }
             // Images, ports and Kubernetes' own names have such colons too.
             (b':', false, false) => {
                 let is_apart =
                     self.before.last().is_none_or(|&it| is_space(it) || is_quote(it) || it == b'[');
                 let is_header =
-                    naming == Naming::Certain || word::scheme_length(&self.after[gap..]) > 0;
-                (is_apart && is_header).then_some((gap, Place::Alone))
+                    naming == NameHint::Certain || word::scheme_length(&self.after[gap..]) > 0;
+                (is_apart && is_header).then_some((gap, WordContext::Alone))
             }
-            _ => Some((gap + block_scalar_gap(&self.after[gap..]), Place::Alone)),
+            _ => Some((gap + block_scalar_gap(&self.after[gap..]), WordContext::Alone)),
         }
     }
 
     /// `--name x`, with the value in the same script, in the next item, or in a quoted list.
-    fn after_flag(&self) -> Option<(usize, Place)> {
+    fn after_flag(&self) -> Option<(usize, WordContext)> {
         if !self.is_flag() || names::is_switch(self.text) {
             return None;
         }
         let quote = quote_length(self.after);
         let (gap, place) = match &self.after[quote..] {
-            [ITEM_END, ..] => (quote + 1, Place::Alone),
-            [b',', rest @ ..] if quote > 0 => (quote + 1 + length_of(rest, is_space), Place::Alone),
+            [ITEM_END, ..] => (quote + 1, WordContext::Alone),
+            [b',', rest @ ..] if quote > 0 => {
+                (quote + 1 + length_of(rest, is_space), WordContext::Alone)
+            }
             [b'\n', rest @ ..] => {
                 let indent = length_of(rest, is_blank);
-                rest[indent..].starts_with(b"- ").then_some((quote + indent + 3, Place::Alone))?
+                rest[indent..]
+                    .starts_with(b"- ")
+                    .then_some((quote + indent + 3, WordContext::Alone))?
             }
             rest => {
                 let blanks = length_of(rest, is_blank);
                 let continued = rest[blanks..].strip_prefix(b"\\\n");
                 let gap = blanks + continued.map_or(0, |next| 2 + length_of(next, is_blank));
-                (blanks > 0).then_some((quote + gap, Place::Shell))?
+                (blanks > 0).then_some((quote + gap, WordContext::Shell))?
             }
         };
         (self.after.get(gap) != Some(&b'-')).then_some((gap, place))
     }
 
     /// `<name>x</name>`.
-    fn within_tag(&self) -> Option<(usize, Place)> {
-        (self.before.ends_with(b"<") && self.after.starts_with(b">")).then_some((1, Place::Alone))
+    fn within_tag(&self) -> Option<(usize, WordContext)> {
+        (self.before.ends_with(b"<") && self.after.starts_with(b">"))
+            .then_some((1, WordContext::Alone))
     }
 
     /// `requirepass x`, `PASSWORD 'x'`, `Bearer x` and `set aws_secret_access_key x`.
-    fn after_blanks(&self, naming: Naming) -> Option<(usize, Place)> {
+    fn after_blanks(&self, naming: NameHint) -> Option<(usize, WordContext)> {
         let gap = length_of(self.after, is_blank);
         if gap == 0 || self.is_flag() || self.before.ends_with(b"$") {
             return None;
@@ -247,17 +253,18 @@ impl Name<'_> {
         let quote = quote_length(value);
         let is_sql = self.text.eq_ignore_ascii_case(b"password") && value.starts_with(b"'");
         // `passwd root` is a command.
-        let is_setting = naming == Naming::Certain && self.starts_line() && self.text != b"passwd";
+        let is_setting =
+            naming == NameHint::Certain && self.starts_line() && self.text != b"passwd";
         if is_sql || is_setting || quote > 0 && word::scheme_length(&value[quote..]) > 0 {
-            return Some((gap, Place::Alone));
+            return Some((gap, WordContext::Alone));
         }
         let is_bearer = self.text.eq_ignore_ascii_case(b"bearer");
-        (naming == Naming::Certain || is_bearer).then_some((gap, Place::Shell))
+        (naming == NameHint::Certain || is_bearer).then_some((gap, WordContext::Shell))
     }
 
     /// The name is itself the value of a field, and the next field is `value`: `env` in YAML, or a
     /// property in XML.
-    fn in_value_field(&self) -> Option<(usize, Place)> {
+    fn in_value_field(&self) -> Option<(usize, WordContext)> {
         let is_filler = |byte| is_space(byte) || is_quote(byte) || b",\\<".contains(&byte);
         let is_labelled = |label: &[u8]| {
             let gap = length_at_end(self.before, |it| is_filler(it) || b":=>".contains(&it));
@@ -269,7 +276,7 @@ impl Name<'_> {
         let quote = quote_length(rest);
         rest.get(quote).filter(|separator| b":=>".contains(separator))?;
         let gap = field + "value".len() + quote + 1 + length_of(&rest[quote + 1..], is_blank);
-        (is_labelled(b"name") || is_labelled(b"key")).then_some((gap, Place::Alone))
+        (is_labelled(b"name") || is_labelled(b"key")).then_some((gap, WordContext::Alone))
     }
 
     /// A shell runs the first word after its options, whatever flag is put before that word.
@@ -326,5 +333,5 @@ fn find_in_yaml_secrets(text: &[u8], found: &mut Ranges) {
 
 fn value_of_yaml_line(line: &[u8]) -> Option<Range<usize>> {
     let start = memmem::find(line, b": ")? + 2;
-    word::find_in_whole(&line[start..], Naming::Certain).map(|value| shifted(value, start))
+    word::find_in_whole(&line[start..], NameHint::Certain).map(|value| shifted(value, start))
 }

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use memchr::memmem;
 use regex::bytes::Regex;
 
-use super::names::{self, Naming, regex};
+use super::names::{self, NameHint, regex};
 use super::ranges::{Ranges, length_at_end, length_of, shifted};
-use super::word::{self, Place};
+use super::word::{self, WordContext};
 
 pub fn find(text: &[u8], found: &mut Ranges) {
     let is_in_word = |byte| !word::is_space(byte) && !word::is_quote(byte);
@@ -18,8 +18,12 @@ pub fn find(text: &[u8], found: &mut Ranges) {
         end = sign + length_of(&text[sign..], is_in_word);
         let address = &text[start..end];
         for place in places(address) {
-            let password =
-                word::find(&address[..place.end], place.start, Place::Line, Naming::Certain);
+            let password = word::find(
+                &address[..place.end],
+                place.start,
+                WordContext::Line,
+                NameHint::Certain,
+            );
             found.extend(password.map(|password| shifted(password, start)));
         }
     }

@@ -36,16 +36,16 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 
-use crate::event::{Event, Field, Level, RefField, mentions_body};
+use crate::event::{Event, EventKey, Level, RefKey, mentions_body};
 use crate::json::{Edits, Kind, Member, Value};
-use anywhere::Context;
+use anywhere::DocumentContext;
 use escapes::Escapes;
 use fields::Fields;
 use guard::WEBHOOK_PATCH_PREFIX;
 use patterns::Patterns;
 pub use rewrite::MARK;
 use rewrite::{PLACEHOLDER, Unsure, apply, is_any, rewrite_embedded};
-use sensitive::Sensitive;
+use sensitive::CredentialLayout;
 pub use unreadable::safe_start;
 
 /// One removal can uncover the next, as when a pattern makes a known shape an unknown one, or when
@@ -96,7 +96,7 @@ impl Redactor {
     pub fn plan_edits(&self, event: &Event, edits: &mut Edits) {
         let token = token_in_name(event);
         // Secrets are most of what changes, and their rules finish in one round.
-        let needs_one_round = Sensitive::of(event).is_some()
+        let needs_one_round = CredentialLayout::of(event).is_some()
             && self.patterns.is_empty()
             && token.is_none()
             && !guard::query(event)
@@ -162,8 +162,8 @@ fn find_tokens(json: &[u8]) -> ranges::Ranges {
 }
 
 fn plan_credentials(event: &Event, edits: &mut Edits) {
-    let sensitive = Sensitive::of(event);
-    for status in event.members(Field::ResponseStatus).filter(|it| guard::status(it.value)) {
+    let sensitive = CredentialLayout::of(event);
+    for status in event.members(EventKey::ResponseStatus).filter(|it| guard::status(it.value)) {
         messages::plan(status.value, sensitive.is_some(), edits);
     }
     // A shipper's own member may hold a copy of anything, in any shape.
@@ -180,8 +180,8 @@ fn plan_credentials(event: &Event, edits: &mut Edits) {
             plan_any_document(event, member.value, edits);
         }
     }
-    plan_body(event, Field::RequestObject, sensitive, edits);
-    plan_body(event, Field::ResponseObject, sensitive, edits);
+    plan_body(event, EventKey::RequestObject, sensitive, edits);
+    plan_body(event, EventKey::ResponseObject, sensitive, edits);
     if guard::annotations(event) {
         plan_webhook_patches(event, edits);
     }
@@ -192,23 +192,29 @@ fn plan_credentials(event: &Event, edits: &mut Edits) {
 
 /// A shipper may keep a copy of the URL, and GKE has the command line of an exec in an annotation.
 fn plan_query(event: &Event, edits: &mut Edits) {
-    for Member { value, .. } in event.members(Field::RequestUri) {
+    for Member { value, .. } in event.members(EventKey::RequestUri) {
         if let [quoted @ .., b'"'] = value.raw() {
             ranges::plan(value, &Escapes::Json.find(quoted, url::find), edits);
         }
     }
-    for Member { value, .. } in event.members(Field::Annotations).chain(event.unknown_members()) {
+    for Member { value, .. } in event.members(EventKey::Annotations).chain(event.unknown_members())
+    {
         ranges::plan(value, &fragments::find_in_queries(value.raw()), edits);
     }
 }
 
-fn plan_body(event: &Event, field: Field, sensitive: Option<Sensitive>, edits: &mut Edits) {
+fn plan_body(
+    event: &Event,
+    field: EventKey,
+    sensitive: Option<CredentialLayout>,
+    edits: &mut Edits,
+) {
     // The server encodes every body itself, but for a patch. There even `kind` may lie.
-    let is_patch = field == Field::RequestObject
-        && event.get(Field::Verb).is_some_and(|verb| verb.is("patch"));
+    let is_patch = field == EventKey::RequestObject
+        && event.get(EventKey::Verb).is_some_and(|verb| verb.is("patch"));
     for member in event.members(field) {
         let body = member.value;
-        let may_be_status = || field == Field::ResponseObject && guard::failure(event, body);
+        let may_be_status = || field == EventKey::ResponseObject && guard::failure(event, body);
         if let Some(sensitive) = sensitive {
             sensitive
                 .plan_body(body, is_patch, edits)
@@ -225,7 +231,7 @@ fn plan_body(event: &Event, field: Field, sensitive: Option<Sensitive>, edits: &
 }
 
 fn plan_any_document(event: &Event, document: Value, edits: &mut Edits) {
-    let context = Context { is_config_map: guard::is_for_config_maps(event), nesting: 0 };
+    let context = DocumentContext { is_config_map: guard::is_for_config_maps(event), nesting: 0 };
     anywhere::plan(document, context, edits);
     if is_broken_text(document) {
         let mut fields = Fields::default();
@@ -241,7 +247,7 @@ fn is_broken_text(body: Value) -> bool {
 
 /// A webhook can put a credential anywhere, so of its patch only operations and paths stay.
 fn plan_webhook_patches(event: &Event, edits: &mut Edits) {
-    let annotations = event.members(Field::Annotations).flat_map(|map| map.value.members());
+    let annotations = event.members(EventKey::Annotations).flat_map(|map| map.value.members());
     for patch in annotations {
         if !patch.key.as_bytes().is_some_and(|key| key.starts_with(WEBHOOK_PATCH_PREFIX)) {
             continue;
@@ -263,8 +269,8 @@ fn plan_webhook_patches(event: &Event, edits: &mut Edits) {
 
 /// Before OpenShift 4.6 an OAuth token was the name of its object. Since then it is hashed.
 fn token_in_name<'a>(event: &Event<'a>) -> Option<Cow<'a, [u8]>> {
-    Sensitive::of(event).filter(|&sensitive| sensitive == Sensitive::OAuthToken)?;
-    event.object_ref(RefField::Name)?.as_bytes().filter(|name| is_token(name))
+    CredentialLayout::of(event).filter(|&sensitive| sensitive == CredentialLayout::OAuthToken)?;
+    event.object_ref(RefKey::Name)?.as_bytes().filter(|name| is_token(name))
 }
 
 /// Like [`token_in_name`], for a caller that knows either the group or the resource of an object.
@@ -281,7 +287,7 @@ fn is_token(name: &[u8]) -> bool {
 fn plan_mark(event: &Event, edits: &mut Edits) {
     static MEMBER: LazyLock<String> = LazyLock::new(|| format!(r#""{MARK}":"true""#));
     let mark = &*MEMBER;
-    match event.get(Field::Annotations) {
+    match event.get(EventKey::Annotations) {
         Some(map) if map.kind() == Kind::Object => {
             if map.get(MARK).is_none() {
                 edits.append(map, mark.as_bytes());

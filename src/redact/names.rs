@@ -74,7 +74,7 @@ pub fn find_stem(text: &[u8]) -> Option<usize> {
 
 /// What the name of a flag, a header or a setting says about its value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Naming {
+pub enum NameHint {
     Other,
     /// Such as `key`. The value goes only if it looks random.
     Ambiguous,
@@ -86,7 +86,7 @@ pub enum Naming {
 
 /// Flags and configuration files use the words of credentials for much else, so this excepts more
 /// than [`is_credential_text`] does.
-pub fn of_setting(name: &[u8]) -> Naming {
+pub fn of_setting(name: &[u8]) -> NameHint {
     static ABOUT: LazyLock<Regex> = LazyLock::new(|| {
         regex(
             r"(?ix-u)
@@ -118,18 +118,18 @@ pub fn of_setting(name: &[u8]) -> Naming {
         )
     });
     if find_stem(name).is_none() {
-        Naming::Other
+        NameHint::Other
     } else if ABOUT.is_match(name) {
         // The shell's own variables are in capitals.
-        if matches!(name, b"pwd" | b"Pwd") { Naming::Likely } else { Naming::Other }
+        if matches!(name, b"pwd" | b"Pwd") { NameHint::Likely } else { NameHint::Other }
     } else if CERTAIN.is_match(name) {
-        Naming::Certain
+        NameHint::Certain
     } else if AMBIGUOUS.is_match(name) {
-        Naming::Ambiguous
+        NameHint::Ambiguous
     } else if CREDENTIAL.is_match(name) {
-        Naming::Likely
+        NameHint::Likely
     } else {
-        Naming::Other
+        NameHint::Other
     }
 }
 

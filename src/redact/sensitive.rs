@@ -4,12 +4,12 @@
 use super::rewrite::{MAX_NESTING, Rewrite, Unsure, blank, is_any, rewrite_embedded};
 use super::{body_guard, messages};
 use crate::event::resources::Sensitivity;
-use crate::event::{Event, Field, RefField};
+use crate::event::{Event, EventKey, RefKey};
 use crate::json::{Edits, Kind, Member, Value};
 
 /// How the body of a resource that is a credential is laid out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Sensitive {
+pub enum CredentialLayout {
     Secret,
     /// A TokenRequest or a TokenReview.
     Token,
@@ -37,10 +37,10 @@ const PUBLIC_OAUTH_KEYS: &[&str] = &[
     "inactivityTimeoutSeconds", "accessTokenMaxAgeSeconds", "accessTokenInactivityTimeoutSeconds",
 ];
 
-impl Sensitive {
+impl CredentialLayout {
     #[inline]
     pub fn of(event: &Event) -> Option<Self> {
-        let resource = || event.object_ref(RefField::Resource).and_then(Value::as_bytes);
+        let resource = || event.object_ref(RefKey::Resource).and_then(Value::as_bytes);
         match Sensitivity::credentials_in(event) {
             Some(Sensitivity::Secret) => Some(Self::Secret),
             Some(Sensitivity::TokenRequest | Sensitivity::TokenReview) => Some(Self::Token),
@@ -53,7 +53,7 @@ impl Sensitive {
     }
 
     pub fn plan_body(self, body: Value, is_patch: bool, edits: &mut Edits) -> Planned {
-        let mut shape = Shape { sensitive: self, nesting: 0, edits };
+        let mut shape = CredentialBody { sensitive: self, nesting: 0, edits };
         match body.kind() {
             Kind::Null => Ok(()),
             _ if self == Self::Unknown => Err(Unsure),
@@ -65,14 +65,14 @@ impl Sensitive {
 }
 
 fn may_be_any(event: &Event) -> bool {
-    let uri = event.text(Field::RequestUri).unwrap_or_default();
+    let uri = event.text(EventKey::RequestUri).unwrap_or_default();
     let is_in_uri = |word: &&str| memchr::memmem::find(&uri, word.as_bytes()).is_some();
-    event.get(Field::ObjectRef).is_some_and(|it| !matches!(it.kind(), Kind::Object | Kind::Null))
+    event.get(EventKey::ObjectRef).is_some_and(|it| !matches!(it.kind(), Kind::Object | Kind::Null))
         || uri.starts_with(b"/api") && ["/secrets", "/token", "oauth"].iter().any(is_in_uri)
 }
 
-struct Shape<'e> {
-    sensitive: Sensitive,
+struct CredentialBody<'e> {
+    sensitive: CredentialLayout,
     /// The strings that the document lies within.
     nesting: usize,
     edits: &'e mut Edits,
@@ -95,7 +95,7 @@ fn is_directive(Member { key, value }: Member) -> bool {
             && (key.ends_with(b"/finalizers") || key.ends_with(b"/ownerReferences"))
 }
 
-impl Shape<'_> {
+impl CredentialBody<'_> {
     /// A body that the server has encoded: one object, a list, a table, a Status or options.
     fn document(&mut self, body: Value) -> Planned {
         let kind = body.members().find(|member| member.key.is("kind")).map(|kind| kind.value);
@@ -120,7 +120,7 @@ impl Shape<'_> {
                 self.object(value)?;
             } else if !is_any(key, &["cells", "conditions"]) {
                 return Err(Unsure);
-            } else if self.sensitive != Sensitive::Secret {
+            } else if self.sensitive != CredentialLayout::Secret {
                 items(value)?.for_each(|cell| blank(cell, self.edits));
             }
         }
@@ -143,13 +143,13 @@ impl Shape<'_> {
         match (self.sensitive, key) {
             (_, b"metadata") => return self.metadata(value),
             (_, b"kind" | b"apiVersion" | b"type" | b"immutable") if is_scalar => {}
-            (Sensitive::Secret, b"data" | b"stringData") => {
+            (CredentialLayout::Secret, b"data" | b"stringData") => {
                 for entry in members(value)?.filter(|&entry| !is_directive(entry)) {
                     blank(entry.value, self.edits);
                 }
             }
-            (Sensitive::Token, b"spec" | b"status") => return self.token_holder(value),
-            (Sensitive::Secret | Sensitive::Token, _) => return Err(Unsure),
+            (CredentialLayout::Token, b"spec" | b"status") => return self.token_holder(value),
+            (CredentialLayout::Secret | CredentialLayout::Token, _) => return Err(Unsure),
             _ if PUBLIC_OAUTH_KEYS.iter().any(|public| public.as_bytes() == key) => {}
             _ if value.kind() == Kind::Array => value.items().for_each(|v| blank(v, self.edits)),
             _ => blank(value, self.edits),
@@ -183,7 +183,9 @@ impl Shape<'_> {
                     self.annotation(&key.as_bytes().unwrap_or_default(), value);
                 }
             }
-            b"name" | b"selfLink" | b"continue" if self.sensitive == Sensitive::OAuthToken => {
+            b"name" | b"selfLink" | b"continue"
+                if self.sensitive == CredentialLayout::OAuthToken =>
+            {
                 blank(value, self.edits);
             }
             _ if is_metadata_key(key) => {}
@@ -208,7 +210,7 @@ impl Shape<'_> {
         let (sensitive, nesting) = (self.sensitive, self.nesting + 1);
         let rewrite = match nesting {
             ..=MAX_NESTING => rewrite_embedded(value, |copy, edits| {
-                Shape { sensitive, nesting, edits }.object(copy)
+                CredentialBody { sensitive, nesting, edits }.object(copy)
             }),
             _ => Rewrite::Blank,
         };

@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::names::{Naming, regex};
+use super::names::{NameHint, regex};
 use super::ranges::{self, Ranges, length_of};
-use super::word::{self, ITEM_END, Place, is_space};
+use super::word::{self, ITEM_END, WordContext, is_space};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Takes {
@@ -58,7 +58,7 @@ pub fn find(text: &[u8], found: &mut Ranges) {
             && let Some(flag) = flags_start(flags, argument)
         {
             if let Some((value, place)) = value_start(text, start, flag.len(), takes) {
-                found.extend(word::find(text, value, place, Naming::Certain));
+                found.extend(word::find(text, value, place, NameHint::Certain));
             }
             // A later `-p` belongs to the program that this one starts, as with `sshpass ssh`.
             program = None;
@@ -86,15 +86,20 @@ fn flags_of(command: &[u8]) -> Option<Flags> {
     (folder.is_empty() || folder.ends_with(b"bin/")).then_some(program.1)
 }
 
-fn value_start(text: &[u8], start: usize, flag: usize, takes: Takes) -> Option<(usize, Place)> {
+fn value_start(
+    text: &[u8],
+    start: usize,
+    flag: usize,
+    takes: Takes,
+) -> Option<(usize, WordContext)> {
     let end = start + flag;
     let gap =
         length_of(&text[end..], |byte| word::is_blank(byte) || matches!(byte, ITEM_END | b'='));
     let value = &text[end + gap..];
     let place = match (gap, text.get(end)) {
-        (0, _) if text[..start].ends_with(&[ITEM_END]) => Place::Line,
-        (_, Some(&ITEM_END)) => Place::Alone,
-        _ => Place::Shell,
+        (0, _) if text[..start].ends_with(&[ITEM_END]) => WordContext::Line,
+        (_, Some(&ITEM_END)) => WordContext::Alone,
+        _ => WordContext::Shell,
     };
     match takes {
         Takes::AttachedPassword if gap > 0 => None,

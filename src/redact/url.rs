@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::escapes::Escapes;
-use super::names::{self, Naming};
+use super::names::{self, NameHint};
 use super::ranges::{self, Ranges, shifted};
 use super::{inline, word};
 
@@ -19,7 +19,7 @@ pub fn find(url: &[u8]) -> Ranges {
             b"command" | b"cmd" => command.push((start, value)),
             name => {
                 let naming = names::of_setting(name);
-                if naming != Naming::Other {
+                if naming != NameHint::Other {
                     let find = |text: &[u8]| Vec::from_iter(word::find_in_whole(text, naming));
                     let within = Escapes::Query.find(value, find);
                     found.extend(within.into_iter().map(|range| shifted(range, start)));

@@ -6,7 +6,7 @@ use crate::json::{Member, Value, is_key, value_end};
 /// objects within such objects would take quadratic time.
 pub const MAX_RESCAN_DEPTH: usize = 32;
 
-pub struct Object<'a, 'm> {
+pub struct WalkedObject<'a, 'm> {
     /// The key that it stands under, alone or within arrays.
     pub key: Option<Value<'a>>,
     /// The key of the object that it is a member of.
@@ -16,7 +16,7 @@ pub struct Object<'a, 'm> {
     pub depth: usize,
 }
 
-struct Open<'a> {
+struct OpenObject<'a> {
     start: usize,
     key: Option<Value<'a>>,
     /// Where its members begin among those of all open objects. `None` for an array.
@@ -24,9 +24,9 @@ struct Open<'a> {
 }
 
 /// Calls `visit` with each object, inner ones first.
-pub fn objects<'a>(root: Value<'a>, mut visit: impl FnMut(Object<'a, '_>)) {
+pub fn objects<'a>(root: Value<'a>, mut visit: impl FnMut(WalkedObject<'a, '_>)) {
     let text = root.raw();
-    let (mut open, mut members) = (Vec::<Open>::new(), Vec::new());
+    let (mut open, mut members) = (Vec::<OpenObject>::new(), Vec::new());
     let (mut at, mut key) = (0, None);
     while let Some(&byte) = text.get(at) {
         let mut start = at;
@@ -34,7 +34,7 @@ pub fn objects<'a>(root: Value<'a>, mut visit: impl FnMut(Object<'a, '_>)) {
         match byte {
             b',' | b':' | ..=b' ' => continue,
             b'{' | b'[' => {
-                open.push(Open {
+                open.push(OpenObject {
                     start,
                     key,
                     first_member: (byte == b'{').then_some(members.len()),
@@ -47,7 +47,7 @@ pub fn objects<'a>(root: Value<'a>, mut visit: impl FnMut(Object<'a, '_>)) {
                 if let Some(first) = closed.first_member {
                     let parent = open.last().filter(|parent| parent.first_member.is_some());
                     let parent_key = parent.and_then(|parent| parent.key);
-                    visit(Object {
+                    visit(WalkedObject {
                         key,
                         parent_key,
                         members: &members[first..],
@@ -61,7 +61,9 @@ pub fn objects<'a>(root: Value<'a>, mut visit: impl FnMut(Object<'a, '_>)) {
         let value = Value::scanned(&text[start..at]);
         if is_key(text, at) {
             key = Some(value);
-        } else if let (Some(Open { first_member: Some(_), .. }), Some(key)) = (open.last(), key) {
+        } else if let (Some(OpenObject { first_member: Some(_), .. }), Some(key)) =
+            (open.last(), key)
+        {
             members.push(Member { key, value });
         }
     }

@@ -8,7 +8,7 @@ use memchr::memmem;
 use regex::bytes::Regex;
 
 use super::encoded;
-use super::names::{Naming, regex};
+use super::names::{NameHint, regex};
 use super::ranges::{self, length_at_end, length_of};
 use super::rewrite::PLACEHOLDER;
 
@@ -20,7 +20,7 @@ const MAX_PUNCTUATED_BYTES: usize = 128;
 
 /// What the text around a value says about its end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum WordContext {
     /// As in `PASSWORD=x command`. The value ends at the first space or operator.
     Shell,
     /// As in a line `password=x`, where operators may be part of the value.
@@ -62,8 +62,8 @@ pub fn scheme_length(text: &[u8]) -> usize {
 }
 
 /// The credential in a value that is all of `text`, such as that of a ConfigMap's key.
-pub fn find_in_whole(text: &[u8], naming: Naming) -> Option<Range<usize>> {
-    if naming == Naming::Other {
+pub fn find_in_whole(text: &[u8], naming: NameHint) -> Option<Range<usize>> {
+    if naming == NameHint::Other {
         return None;
     }
     let start = text.len() - text.trim_ascii_start().len();
@@ -71,7 +71,7 @@ pub fn find_in_whole(text: &[u8], naming: Naming) -> Option<Range<usize>> {
     if start >= text.len() || text[start..].contains(&b'\n') {
         return None;
     }
-    let word = find(text, start, Place::Alone, naming).ok()?;
+    let word = find(text, start, WordContext::Alone, naming).ok()?;
     // With more words or a substitution after it, the word is the start of a script.
     let rest = &text[word.end..];
     let rest = &rest[..memmem::find(rest, b" #").unwrap_or(rest.len())];
@@ -84,23 +84,24 @@ pub fn find_in_whole(text: &[u8], naming: Naming) -> Option<Range<usize>> {
 pub fn find(
     text: &[u8],
     mut start: usize,
-    mut place: Place,
-    naming: Naming,
+    mut place: WordContext,
+    naming: NameHint,
 ) -> Result<Range<usize>, usize> {
     let quote = quote_length(&text[start..]);
     if quote > 0 {
-        (start, place) = (start + quote, Place::Alone);
+        (start, place) = (start + quote, WordContext::Alone);
     }
     let scheme = scheme_length(&text[start..]);
     if scheme > 0 {
-        (start, place) = (start + scheme, Place::Line);
+        (start, place) = (start + scheme, WordContext::Line);
     }
     let rest = &text[start..];
-    if naming == Naming::Other || starts_as_no_literal(rest) {
+    if naming == NameHint::Other || starts_as_no_literal(rest) {
         return Err(0);
     }
     let plain = plain_length(rest);
-    let punctuated = (place != Place::Shell).then(|| punctuated_length(rest, plain, quote > 0));
+    let punctuated =
+        (place != WordContext::Shell).then(|| punctuated_length(rest, plain, quote > 0));
     let length = punctuated.flatten().unwrap_or(plain);
     let (mut word, mut after) = rest.split_at(length);
     if !after.first().is_some_and(|&byte| is_quote(byte) && quote > 0) {
@@ -174,7 +175,7 @@ fn punctuated_length(text: &[u8], plain: usize, is_quoted: bool) -> Option<usize
 }
 
 /// Whether `word` is a value, and not the start of a script, given what comes `after` it.
-fn is_all_of_value(word: &[u8], after: &[u8], place: Place, is_quoted: bool) -> bool {
+fn is_all_of_value(word: &[u8], after: &[u8], place: WordContext, is_quoted: bool) -> bool {
     let quote = quote_length(after);
     let goes_on = match after {
         // This is a call.
@@ -182,7 +183,7 @@ fn is_all_of_value(word: &[u8], after: &[u8], place: Place, is_quoted: bool) -> 
         _ if quote > 0 => !is_quoted && after.get(quote).is_some_and(u8::is_ascii_alphanumeric),
         [b'\\', b'n' | b'r' | b'\n', ..] => false,
         [b'$' | b'`' | b'\\', ..] => true,
-        _ if place != Place::Alone => false,
+        _ if place != WordContext::Alone => false,
         _ => match &after[length_of(after, is_blank)..] {
             [] => false,
             rest if is_quoted => match rest[0] {
@@ -210,7 +211,7 @@ fn is_closing_tag(text: &[u8]) -> bool {
     text.get(2 + name) == Some(&b'>')
 }
 
-fn is_literal(word: &[u8], naming: Naming) -> bool {
+fn is_literal(word: &[u8], naming: NameHint) -> bool {
     static SETTING: LazyLock<Regex> = LazyLock::new(|| {
         regex(
             r"(?ix-u) ^( true|false|yes|no|on|off|null|nil|none|auto|always|never|optional|required
@@ -221,8 +222,8 @@ fn is_literal(word: &[u8], naming: Naming) -> bool {
         LazyLock::new(|| regex(r"(?-u)^(-?\d{1,5}|(\d{1,5}(ms|[smhd]))+)$"));
     let variables = word.windows(2).filter(|it| it[0] == b'$' && it[1].is_ascii_uppercase());
     word.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii())
-        && (naming != Naming::Ambiguous || looks_random(word))
-        && (naming == Naming::Certain || !QUANTITY.is_match(word))
+        && (naming != NameHint::Ambiguous || looks_random(word))
+        && (naming == NameHint::Certain || !QUANTITY.is_match(word))
         && !SETTING.is_match(word)
         && !is_path(word)
         // Variables can hold the spaces of a script.

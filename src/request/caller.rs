@@ -1,6 +1,6 @@
 //! Who made a request, and what kind of caller a user's name stands for.
 
-use crate::event::{Event, Field};
+use crate::event::{Event, EventKey};
 use crate::json::Value;
 
 pub const ANONYMOUS: &str = "system:anonymous";
@@ -48,10 +48,10 @@ pub fn node_name(user: &str) -> Option<&str> {
 /// The address of the client. Only the last of `sourceIPs` is the peer's own, as a client can send
 /// the others as headers.
 pub fn peer_address<'a>(event: &Event<'a>) -> Option<Value<'a>> {
-    event.get(Field::SourceIps)?.items().last()
+    event.get(EventKey::SourceIps)?.items().last()
 }
 
 /// The name of the user that the caller impersonated.
 pub fn impersonated_name<'a>(event: &Event<'a>) -> Option<Value<'a>> {
-    event.get(Field::ImpersonatedUser)?.get("username")
+    event.get(EventKey::ImpersonatedUser)?.get("username")
 }

@@ -1,6 +1,6 @@
 //! The ID by which kube-apiserver names a token or a client certificate, as in `JTI=8e847e36-…`.
 
-use crate::event::{Event, Field, UserField};
+use crate::event::{Event, EventKey, UserKey};
 use crate::json::Value;
 
 /// The key in `user.extra` of each request that was made with the credential.
@@ -11,11 +11,11 @@ pub const ISSUED_CREDENTIAL: &str = "authentication.kubernetes.io/issued-credent
 
 /// The IDs of the credential that the caller logged in with. A server writes at most one.
 pub fn credentials_used<'a>(event: &Event<'a>) -> impl Iterator<Item = Value<'a>> + use<'a> {
-    let ids = event.user(UserField::Extra).and_then(|extra| extra.get(USED_CREDENTIAL));
+    let ids = event.user(UserKey::Extra).and_then(|extra| extra.get(USED_CREDENTIAL));
     ids.into_iter().flat_map(Value::items)
 }
 
 /// The ID of the token that the request minted.
 pub fn credential_issued<'a>(event: &Event<'a>) -> Option<Value<'a>> {
-    event.get(Field::Annotations)?.get(ISSUED_CREDENTIAL)
+    event.get(EventKey::Annotations)?.get(ISSUED_CREDENTIAL)
 }

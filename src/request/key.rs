@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 
 use foldhash::quality::RandomState;
 
-use crate::event::{Event, Field, RefField, Stage, UserField};
+use crate::event::{Event, EventKey, RefKey, Stage, UserKey};
 use crate::json::Value;
 use crate::sys::hash::key_of;
 
@@ -22,19 +22,19 @@ pub struct RequestKey<'a> {
 impl<'a> RequestKey<'a> {
     #[inline]
     pub fn of(event: &Event<'a>) -> Self {
-        Self::received_at(event, event.micros(Field::RequestReceivedTimestamp))
+        Self::received_at(event, event.micros(EventKey::RequestReceivedTimestamp))
     }
 
     /// Like [`Self::of`], for a caller that has parsed the event's receive time already.
     #[inline]
     pub fn received_at(event: &Event<'a>, received: Option<i64>) -> Self {
-        let id = event.text(Field::AuditId).filter(|id| !id.is_empty());
+        let id = event.text(EventKey::AuditId).filter(|id| !id.is_empty());
         Self {
             // Nothing ties an event without an ID to another, so it is a request of its own.
             id: id.unwrap_or(Cow::Borrowed(event.as_bytes())),
             received,
-            user: event.user(UserField::Username).and_then(Value::as_bytes).unwrap_or_default(),
-            verb: event.text(Field::Verb).unwrap_or_default(),
+            user: event.user(UserKey::Username).and_then(Value::as_bytes).unwrap_or_default(),
+            verb: event.text(EventKey::Verb).unwrap_or_default(),
         }
     }
 
@@ -43,7 +43,7 @@ impl<'a> RequestKey<'a> {
     /// otherwise hide one request behind another. Alert IDs and saved windows are made of it.
     pub fn digest(event: &Event) -> u128 {
         let RequestKey { id, received, user, verb } = RequestKey::of(event);
-        let uri = event.text(Field::RequestUri).unwrap_or_default();
+        let uri = event.text(EventKey::RequestUri).unwrap_or_default();
         let received = received.unwrap_or_default().to_string().into_bytes().into();
         key_of([id, verb, uri, user, received].map(|it| String::from_utf8_lossy(&it).into_owned()))
     }
@@ -96,8 +96,8 @@ impl RequestStage {
 pub fn is_long_running(event: &Event) -> bool {
     let is_stream =
         |name: &[u8]| matches!(name, b"attach" | b"exec" | b"proxy" | b"log" | b"portforward");
-    let subresource = event.object_ref(RefField::Subresource).and_then(|name| name.as_bytes());
-    event.get(Field::Verb).is_some_and(|verb| verb.is("watch") || verb.is("proxy"))
+    let subresource = event.object_ref(RefKey::Subresource).and_then(|name| name.as_bytes());
+    event.get(EventKey::Verb).is_some_and(|verb| verb.is("watch") || verb.is("proxy"))
         || subresource.is_some_and(|name| is_stream(&name))
         || !event.is_resource_request() && event.path().starts_with(b"/debug/pprof/")
 }
@@ -107,5 +107,8 @@ pub fn duration_micros(event: &Event) -> Option<i64> {
     if event.stage() == Some(Stage::RequestReceived) {
         return None;
     }
-    Some(event.micros(Field::StageTimestamp)? - event.micros(Field::RequestReceivedTimestamp)?)
+    Some(
+        event.micros(EventKey::StageTimestamp)?
+            - event.micros(EventKey::RequestReceivedTimestamp)?,
+    )
 }

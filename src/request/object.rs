@@ -5,12 +5,12 @@
 
 use std::borrow::Cow;
 
-use crate::event::{Event, RefField};
+use crate::event::{Event, RefKey};
 use crate::json::Value;
 
 /// A member of `objectRef`, which is empty if the event lacks it.
 #[inline]
-fn logged<'a>(event: &Event<'a>, field: RefField) -> Cow<'a, [u8]> {
+fn logged<'a>(event: &Event<'a>, field: RefKey) -> Cow<'a, [u8]> {
     event.object_ref(field).and_then(Value::as_bytes).unwrap_or_default()
 }
 
@@ -23,16 +23,16 @@ pub fn namespace<'a>(event: &Event<'a>) -> Cow<'a, [u8]> {
 
 /// Like [`namespace`], but a Namespace itself lies in none.
 pub fn containing_namespace(event: &Event) -> String {
-    let is_namespace = *logged(event, RefField::Resource) == *b"namespaces"
-        && logged(event, RefField::ApiGroup).is_empty();
+    let is_namespace = *logged(event, RefKey::Resource) == *b"namespaces"
+        && logged(event, RefKey::ApiGroup).is_empty();
     if is_namespace { String::new() } else { String::from_utf8_lossy(&namespace(event)).into() }
 }
 
 /// Appends the resource as `--resource` takes it: `pods/exec` or `deployments.apps`.
 #[inline]
 pub fn write_resource(event: &Event, out: &mut Vec<u8>) {
-    out.extend_from_slice(&logged(event, RefField::Resource));
-    for (separator, field) in [(b'.', RefField::ApiGroup), (b'/', RefField::Subresource)] {
+    out.extend_from_slice(&logged(event, RefKey::Resource));
+    for (separator, field) in [(b'.', RefKey::ApiGroup), (b'/', RefKey::Subresource)] {
         let part = logged(event, field);
         if !part.is_empty() {
             out.push(separator);
@@ -47,7 +47,7 @@ pub fn write_object(event: &Event, out: &mut Vec<u8>) {
         return out.extend_from_slice(&event.path());
     }
     write_resource(event, out);
-    let (namespace, name) = (namespace(event), logged(event, RefField::Name));
+    let (namespace, name) = (namespace(event), logged(event, RefKey::Name));
     if !(namespace.is_empty() && name.is_empty()) {
         out.push(b' ');
     }

@@ -1,6 +1,6 @@
 //! What came of a request, as far as one of its events says.
 
-use crate::event::{DryRun, Event, Field, Stage};
+use crate::event::{DryRun, Event, EventKey, Stage};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Outcome {
@@ -46,7 +46,8 @@ impl Outcome {
 fn may_have_been_stored(event: &Event, code: i64) -> bool {
     const SIGNS: [&str; 6] = ["timeout", "timed out", "deadline", "cancel", "etcd", "rpc error"];
     let gave_up = || {
-        let message = event.get(Field::ResponseStatus).and_then(|it| it.get("message")?.as_str());
+        let message =
+            event.get(EventKey::ResponseStatus).and_then(|it| it.get("message")?.as_str());
         let message = message.unwrap_or_default().to_ascii_lowercase();
         SIGNS.iter().any(|sign| message.contains(sign)) && !message.contains("webhook")
     };

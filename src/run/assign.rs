@@ -41,7 +41,7 @@ pub fn assign_states(
         return Err(unclear_succession(root, &formers));
     }
 
-    let mut change = Change {
+    let mut change = OutputsChange {
         root,
         writers: writers(root, &formers, wanted, &predecessors),
         is_first_start: !has_spooled && !formers.iter().any(|it| has_run(&it.record)),
@@ -95,7 +95,7 @@ fn writers(
 }
 
 /// The way from the outputs of the last run to those of this one.
-struct Change<'a> {
+struct OutputsChange<'a> {
     root: &'a State,
     formers: &'a [Former],
     wanted: &'a [Wanted<'a>],
@@ -108,7 +108,7 @@ struct Change<'a> {
     messages: Vec<String>,
 }
 
-impl Change<'_> {
+impl OutputsChange<'_> {
     /// The logs of `tail` may still have what a destination has missed. The spool of `serve` is
     /// freed of it.
     fn remembers_destinations(&self) -> bool {

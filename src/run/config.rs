@@ -8,7 +8,7 @@ use super::destination::{DatasetConfig, Destination};
 use super::processing::Processing;
 use crate::detect::RuleConfig;
 use crate::input::spool::WhenBehind;
-use crate::output::Style;
+use crate::output::StdoutStyle;
 use crate::output::alerts::AlertFormat;
 use crate::output::http::HttpConfig;
 
@@ -33,7 +33,7 @@ pub struct OutputConfig {
     pub when_behind: Option<WhenBehind>,
     /// With this, it gets alerts in the place of events.
     pub detect: Option<(RuleConfig, AlertFormat)>,
-    pub style: Style,
+    pub style: StdoutStyle,
     pub http: HttpConfig,
     pub dataset: DatasetConfig,
     pub flush_interval: Duration,

@@ -13,7 +13,7 @@ use crate::detect::{RuleConfig, Severity};
 use crate::input::files::Input;
 use crate::output::alerts::{AlertFormat, AlertSink, Detecting, Detection};
 use crate::output::http::Receiver;
-use crate::output::{Stdout, Style};
+use crate::output::{Stdout, StdoutStyle};
 use crate::pipeline::Pipeline;
 use crate::sys::exit::Done;
 use crate::sys::plural::counted;
@@ -32,10 +32,10 @@ pub fn run(inputs: &[PathBuf], processing: &Processing, config: DetectConfig) ->
         Detection::load(&config.rules, &processing.route.redact_patterns, config.format)?;
     let (inputs, pipeline) = processing.open_unredacted(inputs)?;
     let done = match config.receiver {
-        Some((receiver, retry_for)) => forward(&pipeline, receiver, retry_for, "alerts", |sink| {
+        Some((receiver, retry_for)) => forward(&pipeline, receiver, retry_for, "alert", |sink| {
             raise_alerts(&pipeline, &inputs, &detection, sink)
         }),
-        None => raise_alerts(&pipeline, &inputs, &detection, &mut Stdout::new(Style::Json)),
+        None => raise_alerts(&pipeline, &inputs, &detection, &mut Stdout::new(StdoutStyle::Json)),
     };
 
     let counts = detection.counts();

@@ -9,16 +9,17 @@ use super::processing::Processing;
 use super::progress;
 use crate::input::files::Input;
 use crate::output::http::{Forwarder, Receiver};
-use crate::output::{ArrowStdout, Stdout, Style};
+use crate::output::{ArrowStdout, Stdout, StdoutStyle};
 use crate::pipeline::{Pipeline, Sink};
-use crate::query::arrange::{Arrangement, Arranger};
+use crate::query::output_order::{OutputOrder, SortingSink};
 use crate::sys::exit::Done;
+use crate::sys::plural::counted;
 
 pub fn to_stdout(
     inputs: &[PathBuf],
     processing: &Processing,
-    arrangement: Arrangement,
-    style: Style,
+    arrangement: OutputOrder,
+    style: StdoutStyle,
 ) -> Result<Done> {
     let (inputs, pipeline) = processing.open(inputs)?;
     run(&pipeline, &inputs, arrangement, &mut Stdout::with_header(style))
@@ -27,7 +28,7 @@ pub fn to_stdout(
 pub fn to_arrow(
     inputs: &[PathBuf],
     processing: &Processing,
-    arrangement: Arrangement,
+    arrangement: OutputOrder,
 ) -> Result<Done> {
     let (inputs, pipeline) = processing.open(inputs)?;
     run(&pipeline, &inputs, arrangement, &mut ArrowStdout::new()?)
@@ -36,22 +37,22 @@ pub fn to_arrow(
 pub fn to_receiver(
     inputs: &[PathBuf],
     processing: &Processing,
-    arrangement: Arrangement,
+    arrangement: OutputOrder,
     receiver: Receiver,
     retry_for: Duration,
 ) -> Result<Done> {
     let (inputs, pipeline) = processing.open(inputs)?;
-    forward(&pipeline, receiver, retry_for, "events", |sink| {
+    forward(&pipeline, receiver, retry_for, "event", |sink| {
         run(&pipeline, &inputs, arrangement, sink)
     })
 }
 
-/// Lets `send` fill a forwarder, and then says how many of the `things` have arrived.
+/// Lets `send` fill a forwarder, and then says how many have arrived. `thing` is what one of them is called.
 pub(super) fn forward(
     pipeline: &Pipeline,
     receiver: Receiver,
     retry_for: Duration,
-    things: &str,
+    thing: &str,
     send: impl FnOnce(&mut Forwarder) -> Result<Done>,
 ) -> Result<Done> {
     let url = receiver.shown_url().to_owned();
@@ -62,7 +63,7 @@ pub(super) fn forward(
     // After a failure too, the user needs to know how much has arrived.
     let sent = forwarder.sent();
     let mut summary =
-        format!("{url} accepted {} {things} and refused {}", sent.accepted, sent.refused);
+        format!("{url} accepted {} and refused {}", counted(sent.accepted, thing), sent.refused);
     let changes = [
         (sent.shortened, "shortened for --max-event-size"),
         (sent.mended, "mended for strict JSON readers"),
@@ -80,13 +81,13 @@ pub(super) fn forward(
 fn run(
     pipeline: &Pipeline,
     inputs: &[Input],
-    arrangement: Arrangement,
+    arrangement: OutputOrder,
     sink: &mut impl Sink,
 ) -> Result<Done> {
-    if arrangement == Arrangement::default() {
+    if arrangement == OutputOrder::default() {
         return progress::run_inputs(pipeline, inputs, sink);
     }
-    let (started, mut arranger) = (Instant::now(), Arranger::new(arrangement));
+    let (started, mut arranger) = (Instant::now(), SortingSink::new(arrangement));
     progress::read_inputs(pipeline, inputs, &mut arranger)?;
     let written = arranger.write_to(sink)?;
     let done = progress::summarise(pipeline, started, true);

@@ -14,9 +14,9 @@ use super::plan::LivePlan;
 use super::processing::is_input;
 use super::retry;
 use super::signals::{self, Reloads};
-use crate::dataset::manifest::Command;
+use crate::dataset::manifest::WriterCommand;
 use crate::input::files;
-use crate::output::Style;
+use crate::output::StdoutStyle;
 use crate::pipeline::{Pipeline, Source};
 use crate::state::State;
 use crate::sys::signals::Stop;
@@ -36,7 +36,7 @@ pub struct Live {
 /// must not be written to, or it would read its own output for ever.
 pub fn start(
     config: &LiveConfig,
-    command: Command,
+    command: WriterCommand,
     logs: &[PathBuf],
     stop: &Stop,
     finish: &Stop,
@@ -71,7 +71,7 @@ pub fn start(
 }
 
 /// Writes the style's header, unless a restart appends to a file that has it already.
-fn start_stdout(style: &Style) -> Result<()> {
+fn start_stdout(style: &StdoutStyle) -> Result<()> {
     let is_appending = stdout_file()?.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
     if is_appending {
         return Ok(());

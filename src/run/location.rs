@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use reqwest::Url;
 
 use super::destination::Destination;
-use crate::input::local_file::{Stamp, follow_links};
+use crate::input::local_file::{FileStamp, follow_links};
 use crate::sys::hash::short_hash;
 
 pub const STDOUT: &str = "-";
@@ -83,7 +83,7 @@ fn holds(outer: &Path, inner: &Path) -> bool {
     // A folder can be mounted at two paths, so one that exists is known by its inode.
     let identity = |path: &Path| {
         let found = |folder: &Path| {
-            Some((Stamp::at(folder)?.identity(), path.strip_prefix(folder).ok()?.to_owned()))
+            Some((FileStamp::at(folder)?.identity(), path.strip_prefix(folder).ok()?.to_owned()))
         };
         path.ancestors().find_map(found).filter(|_| path.is_absolute())
     };

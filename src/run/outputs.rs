@@ -9,11 +9,11 @@ use tracing::Span;
 use super::assign::{assign_states, has_run};
 use super::config::{LiveConfig, OutputConfig};
 use super::destination::Outages;
-use super::plan::{OutputPlan, Target, about};
+use super::plan::{OutputPlan, OutputTarget, about};
 use super::state_dir::open_state;
 use super::succession::Wanted;
 use crate::dataset::ParquetSettings;
-use crate::dataset::manifest::Command;
+use crate::dataset::manifest::WriterCommand;
 use crate::dataset::write::{LiveDataset, LiveDatasetSettings, Publisher};
 use crate::input::files::Input;
 use crate::output::alerts::Detection;
@@ -43,7 +43,7 @@ pub struct Output {
 /// What all outputs of one run are opened with.
 pub struct Opener<'a> {
     pub config: &'a LiveConfig,
-    pub command: Command,
+    pub command: WriterCommand,
     /// Does what the command line asks of all outputs.
     pub common: &'a Pipeline,
     /// The logs that are followed, as they were named.
@@ -114,7 +114,7 @@ impl Opener<'_> {
             }
             anyhow::Ok(rejects)
         };
-        let pipeline = if config.name.is_none() && self.command == Command::Tail {
+        let pipeline = if config.name.is_none() && self.command == WriterCommand::Tail {
             self.common.clone()
         } else {
             processor.common = Some(self.common.processor.clone());
@@ -124,19 +124,20 @@ impl Opener<'_> {
         let stdout = LiveStdout { style: config.style.clone(), detection: detection.clone() };
         let mut publisher = None;
         let delivery: Box<dyn LiveOutput> = match (plan.target, state.clone()) {
-            (Target::Stdout, None) => Box::new(stdout),
-            (Target::Stdout, Some(state)) => {
+            (OutputTarget::Stdout, None) => Box::new(stdout),
+            (OutputTarget::Stdout, Some(state)) => {
                 Box::new(ResumableStdout::new(stdout, state, health.clone(), stop))
             }
-            (Target::Receiver(receiver), state) => {
+            (OutputTarget::Receiver(receiver), state) => {
                 // These events have been redacted already, so their bytes are always kept.
                 let refused = Arc::new(rejects_with(RejectBytes::Whole)?);
                 let (detection, health) = (detection.clone(), health.clone());
                 Box::new(LiveForwarder::new(*receiver, detection, state, health, refused, stop))
             }
-            (Target::Dataset(signing_key), state) => {
+            (OutputTarget::Dataset(signing_key), state) => {
                 let (state, store) = state.zip(store).context("a dataset needs a state folder")?;
-                let before_spool = (self.command == Command::Serve).then(|| self.common.clone());
+                let before_spool =
+                    (self.command == WriterCommand::Serve).then(|| self.common.clone());
                 let settings = LiveDatasetSettings {
                     location: location.clone(),
                     parquet: ParquetSettings {

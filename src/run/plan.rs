@@ -11,7 +11,7 @@ use super::config::{LiveConfig, OutputConfig};
 use super::destination::Destination;
 use super::location::{check_datasets_apart, location_of};
 use super::processing::Processing;
-use crate::dataset::manifest::{Command, SigningKey};
+use crate::dataset::manifest::{SigningKey, WriterCommand};
 use crate::input::spool::WhenBehind;
 use crate::output::alerts::Detection;
 use crate::output::http::Receiver;
@@ -31,7 +31,7 @@ pub struct LivePlan<'a> {
 
 pub struct OutputPlan<'a> {
     pub config: &'a OutputConfig,
-    pub target: Target,
+    pub target: OutputTarget,
     /// The text by which a state folder knows the destination, however that was spelled.
     pub location: String,
     /// A hash of its options, by which it is known again after a rename. An upgrade may change it.
@@ -47,21 +47,21 @@ pub struct OutputPlan<'a> {
 }
 
 /// A destination whose credentials have been read.
-pub enum Target {
+pub enum OutputTarget {
     Stdout,
     Dataset(Option<SigningKey>),
     Receiver(Box<Receiver>),
 }
 
 impl<'a> LivePlan<'a> {
-    pub fn resolve(config: &'a LiveConfig, command: Command) -> Result<Self> {
+    pub fn resolve(config: &'a LiveConfig, command: WriterCommand) -> Result<Self> {
         // The patterns of the command line are checked even if every output turns redaction off.
         config.processing.route.redactor()?;
         let common = common_processing(config, command);
         let plan_output = |(index, output): (usize, &'a OutputConfig)| {
             // Every output of `tail` meets the same unreadable records, so only one of them appends
             // to `--rejects`.
-            let inherits_rejects = command == Command::Serve || index == config.main_output();
+            let inherits_rejects = command == WriterCommand::Serve || index == config.main_output();
             let planned = OutputPlan::resolve(config, output, &common, inherits_rejects);
             about(output, planned)
         };
@@ -94,7 +94,7 @@ impl<'a> OutputPlan<'a> {
         let detect = config.detect.as_ref();
         Ok(Self {
             config,
-            target: Target::resolve(config)?,
+            target: OutputTarget::resolve(config)?,
             location: location_of(&config.destination)?,
             options: short_hash(format!("{:?}", (&own.route, &config.http, detect.is_some()))),
             processor: processing.processor()?,
@@ -108,7 +108,7 @@ impl<'a> OutputPlan<'a> {
     }
 }
 
-impl Target {
+impl OutputTarget {
     pub fn resolve(config: &OutputConfig) -> Result<Self> {
         let sign_key = config.dataset.sign_key.as_deref();
         let is_dataset = config.destination.is_dataset();
@@ -153,11 +153,11 @@ fn redacts_for(live: &LiveConfig, output: &OutputConfig) -> bool {
     common.asks_for_redaction() || output.processing.route.redact.unwrap_or(common.redacts())
 }
 
-fn common_processing(live: &LiveConfig, command: Command) -> Processing {
+fn common_processing(live: &LiveConfig, command: WriterCommand) -> Processing {
     // The spool of `serve` holds no credential that none of the outputs gets. In `tail`, selectors and
     // rules see an event as it came, so there redaction is an output's last step.
     let may_redact =
-        command == Command::Serve || !live.has_names() && live.outputs[0].detect.is_none();
+        command == WriterCommand::Serve || !live.has_names() && live.outputs[0].detect.is_none();
     if may_redact && live.outputs.iter().all(|output| redacts_for(live, output)) {
         let route = RouteConfig { redact: Some(true), ..live.processing.route.clone() };
         Processing { route, ..live.processing.clone() }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Error, Result, ensure};
 
-use crate::diagnostic::Severity;
+use crate::diagnostic::DiagnosticLevel;
 use crate::policy::{Policy, builtin_text};
 
 /// Far above any real policy. It stops a log that was given in a policy's place.
@@ -36,7 +36,7 @@ pub fn load(name: &Path) -> Result<Policy> {
     for diagnostic in policy.diagnostics() {
         let message = diagnostic.clone().in_file(&shown).located();
         match diagnostic.severity {
-            Severity::Note => tracing::info!("note: {message}"),
+            DiagnosticLevel::Note => tracing::info!("note: {message}"),
             _ => tracing::warn!("{message}"),
         }
     }

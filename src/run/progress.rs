@@ -84,7 +84,7 @@ fn show_bar(totals: &Totals, size: Option<u64>, ended: &mpsc::Receiver<()>) {
     loop {
         let tally = totals.get();
         bar.set_position(tally.stored_bytes);
-        bar.set_message(format!("{} events", HumanCount(tally.read())));
+        bar.set_message(format!("events: {}", HumanCount(tally.read())));
         if ended.recv_timeout(REDRAW_EVERY) != Err(RecvTimeoutError::Timeout) {
             return bar.finish_and_clear();
         }
@@ -96,15 +96,15 @@ pub fn summarise(pipeline: &Pipeline, started: Instant, with_kept: bool) -> Done
     let kept = with_kept.then(|| format!("kept {}, dropped {}, ", tally.kept, tally.dropped));
     let skipped = match tally.skipped {
         0 => String::new(),
-        count => format!(", skipped {count} other records"),
+        count => format!(", skipped {}", counted(count, "other record")),
     };
     let held = match tally.held {
         0 => String::new(),
         count => format!(", {count} stored already"),
     };
     tracing::info!(
-        "read {} events ({}), {}rejected {}{skipped}{held} in {:.2} s{}",
-        tally.read(),
+        "read {} ({}), {}rejected {}{skipped}{held} in {:.2} s{}",
+        counted(tally.read(), "event"),
         DecimalBytes(tally.read_bytes),
         kept.unwrap_or_default(),
         tally.rejected,

@@ -10,12 +10,14 @@ use super::live::{self, Live};
 use super::metrics::{Lag, Metrics};
 use super::outputs::Output;
 use super::progress;
-use crate::dataset::manifest::Command;
-use crate::input::spool::{Consumer, Reader, RecentBatches, Space, Spool, Staging, Writer};
+use crate::dataset::manifest::WriterCommand;
+use crate::input::spool::{
+    Consumer, RecentBatches, Space, Spool, SpoolReader, SpoolWriter, Staging,
+};
 use crate::output::alerts::Detecting;
-use crate::output::{Stdout, Style};
+use crate::output::{Stdout, StdoutStyle};
 use crate::pipeline::Source;
-use crate::serve::{ServerConfig, SpoolMetrics, Storage, Webhook};
+use crate::serve::{BatchDestination, ServerConfig, SpoolMetrics, Webhook};
 use crate::state::State;
 use crate::sys::exit::Done;
 use crate::sys::signals::Stop;
@@ -27,7 +29,7 @@ pub fn run(config: &LiveConfig, server: ServerConfig, max_spool: u64) -> Result<
     // `closed` is set once the last request has been answered.
     let (stop, closed) = (Stop::default(), Stop::default());
     let Live { common, state, mut outputs } =
-        live::start(config, Command::Serve, &[], &stop, &closed)?;
+        live::start(config, WriterCommand::Serve, &[], &stop, &closed)?;
     let main = config.main_output();
     let mut metrics = Metrics::new(common.totals.clone(), outputs[main].state.clone());
     let probes = metrics.probes.clone();
@@ -46,11 +48,11 @@ pub fn run(config: &LiveConfig, server: ServerConfig, max_spool: u64) -> Result<
         metrics.add_outputs(config, &outputs, |index| Lag::InSpool(spool.clone(), index));
         metrics.serve(config.metrics_listen)?;
 
-        let mut writer = Writer::new(spool.clone());
+        let mut writer = SpoolWriter::new(spool.clone());
         let processors = Vec::from_iter(outputs.iter().map(|it| it.pipeline.processor.clone()));
         let open = |index: usize| {
             let reader =
-                Reader::new(spool.clone(), index, processors[index].clone(), closed.clone());
+                SpoolReader::new(spool.clone(), index, processors[index].clone(), closed.clone());
             Ok(Box::new(reader?) as Box<dyn Source>)
         };
         let result = std::thread::scope(|scope| {
@@ -58,7 +60,7 @@ pub fn run(config: &LiveConfig, server: ServerConfig, max_spool: u64) -> Result<
                 live::run_outputs(&mut outputs, &open, &stop, &closed)
             })?;
             let closing = closed.set_on_drop();
-            let storage = Storage::Spool(&mut writer, processors.clone());
+            let storage = BatchDestination::Spool(&mut writer, processors.clone());
             let served = webhook.serve(storage, Some(spool.staging()), &mut recent, probes, &stop);
             drop(closing);
             served.and(threads::join(delivery))
@@ -68,13 +70,13 @@ pub fn run(config: &LiveConfig, server: ServerConfig, max_spool: u64) -> Result<
         let staging = scratch_staging(state.as_deref(), max_spool)?;
         metrics.add_alerts(config, &outputs);
         metrics.serve(config.metrics_listen)?;
-        let mut stdout = Stdout::new(Style::Json);
+        let mut stdout = Stdout::new(StdoutStyle::Json);
         let storage = match &outputs[0].detection {
             Some(detection) => {
                 let print = Detecting::live(detection, &mut stdout, None)?.into_line_writer();
-                Storage::Stdout(Style::Json, Box::new(print))
+                BatchDestination::Stdout(StdoutStyle::Json, Box::new(print))
             }
-            None => Storage::Stdout(first.style.clone(), Box::new(write_stdout)),
+            None => BatchDestination::Stdout(first.style.clone(), Box::new(write_stdout)),
         };
         webhook.serve(storage, staging, &mut recent, probes, &stop)?;
     }
@@ -106,7 +108,7 @@ fn consumers(config: &LiveConfig, outputs: &[Output]) -> Vec<Consumer> {
     consumers
 }
 
-fn free_delivered(writer: &mut Writer, recent: &mut RecentBatches) -> Result<()> {
+fn free_delivered(writer: &mut SpoolWriter, recent: &mut RecentBatches) -> Result<()> {
     while writer.free_segment(recent)? {}
     Ok(())
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::config::LiveConfig;
 use super::destination::Destination;
 use super::location::location_of;
-use crate::dataset::manifest::Command;
+use crate::dataset::manifest::WriterCommand;
 use crate::input::follow::{self, in_real_folder};
 use crate::state::State;
 use crate::sys::disk;
@@ -16,10 +16,10 @@ use crate::sys::hash::short_hash;
 /// Opens the state folder. Only stdout can do without one. `logs` are those that `tail` follows.
 pub fn open_state(
     config: &LiveConfig,
-    command: Command,
+    command: WriterCommand,
     logs: &[PathBuf],
 ) -> Result<Option<State>> {
-    let command = if command == Command::Tail { "tail" } else { "serve" };
+    let command = if command == WriterCommand::Tail { "tail" } else { "serve" };
     if let Some(folder) = &config.state_dir {
         return State::open(folder, command).map(Some);
     }

@@ -10,24 +10,24 @@ use super::config::{LiveConfig, OutputConfig};
 use super::live::{self, Live};
 use super::metrics::{Lag, Metrics};
 use super::progress;
-use crate::dataset::manifest::Command;
-use crate::input::follow::{self, Follower, Health, Settings, Start};
+use crate::dataset::manifest::WriterCommand;
+use crate::input::follow::{self, FollowSettings, Follower, Health, StartPoint};
 use crate::pipeline::Source;
 use crate::sys::exit::Done;
 use crate::sys::signals::Stop;
 
 const LONGEST_HEARTBEAT: Duration = Duration::from_millis(400);
 
-pub fn run(config: &LiveConfig, files: &[PathBuf], start: Start) -> Result<Done> {
+pub fn run(config: &LiveConfig, files: &[PathBuf], start: StartPoint) -> Result<Done> {
     let (started, stop) = (Instant::now(), Stop::default());
-    let Live { mut outputs, .. } = live::start(config, Command::Tail, files, &stop, &stop)?;
+    let Live { mut outputs, .. } = live::start(config, WriterCommand::Tail, files, &stop, &stop)?;
     let mut followers = Vec::new();
     for (own, output) in config.outputs.iter().zip(&outputs) {
         let state = output.state.as_deref();
         let is_added = state.is_some_and(|state| state.record().starts_at_present);
-        followers.push(Settings {
+        followers.push(FollowSettings {
             targets: follow::targets(files, state)?,
-            start: if is_added { Start::End } else { start },
+            start: if is_added { StartPoint::End } else { start },
             state: output.state.clone(),
             heartbeat: heartbeat(own),
             stop: stop.clone(),

@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use crate::event::{Event, Field, RefField, UserField};
+use crate::event::{Event, EventKey, RefKey, UserKey};
 use crate::json::Value;
 use crate::request::{credential_issued, credentials_used, impersonated_name};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Text {
+pub enum TextFact {
     User,
     ImpersonatedUser,
     Verb,
@@ -23,7 +23,7 @@ pub enum Text {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum List {
+pub enum ListFact {
     Groups,
     SourceIps,
     UsedCredentials,
@@ -31,31 +31,31 @@ pub enum List {
 }
 
 pub trait Facts {
-    fn text(&self, text: Text) -> Option<Cow<'_, str>>;
-    fn any(&self, list: List, test: impl FnMut(&str) -> bool) -> bool;
+    fn text(&self, text: TextFact) -> Option<Cow<'_, str>>;
+    fn any(&self, list: ListFact, test: impl FnMut(&str) -> bool) -> bool;
     fn is_resource_request(&self) -> bool;
     fn code(&self) -> Option<i64>;
     fn time(&self) -> Option<i64>;
 
-    /// Whether [`Text::Namespace`] cannot be told from what is at hand.
+    /// Whether [`TextFact::Namespace`] cannot be told from what is at hand.
     fn namespace_is_unknown(&self) -> bool {
         false
     }
 }
 
 impl Facts for Event<'_> {
-    fn text(&self, text: Text) -> Option<Cow<'_, str>> {
+    fn text(&self, text: TextFact) -> Option<Cow<'_, str>> {
         let value = match text {
-            Text::User => self.user(UserField::Username),
-            Text::ImpersonatedUser => impersonated_name(self),
-            Text::Verb => self.get(Field::Verb),
-            Text::AuditId => self.get(Field::AuditId),
-            Text::Stage => self.get(Field::Stage),
-            Text::Group => self.object_ref(RefField::ApiGroup),
-            Text::Resource => self.object_ref(RefField::Resource),
-            Text::Subresource => self.object_ref(RefField::Subresource),
-            Text::Name => self.object_ref(RefField::Name),
-            Text::Namespace => {
+            TextFact::User => self.user(UserKey::Username),
+            TextFact::ImpersonatedUser => impersonated_name(self),
+            TextFact::Verb => self.get(EventKey::Verb),
+            TextFact::AuditId => self.get(EventKey::AuditId),
+            TextFact::Stage => self.get(EventKey::Stage),
+            TextFact::Group => self.object_ref(RefKey::ApiGroup),
+            TextFact::Resource => self.object_ref(RefKey::Resource),
+            TextFact::Subresource => self.object_ref(RefKey::Subresource),
+            TextFact::Name => self.object_ref(RefKey::Name),
+            TextFact::Namespace => {
                 return Some(match self.target().namespace {
                     Cow::Borrowed(namespace) => String::from_utf8_lossy(namespace),
                     Cow::Owned(namespace) => {
@@ -67,14 +67,14 @@ impl Facts for Event<'_> {
         value?.as_str()
     }
 
-    fn any(&self, list: List, mut test: impl FnMut(&str) -> bool) -> bool {
+    fn any(&self, list: ListFact, mut test: impl FnMut(&str) -> bool) -> bool {
         let is_met = |item: Value| item.as_str().is_some_and(|item| test(&item));
         let items = |list: Option<_>| list.into_iter().flat_map(Value::items);
         match list {
-            List::Groups => items(self.user(UserField::Groups)).any(is_met),
-            List::SourceIps => items(self.get(Field::SourceIps)).any(is_met),
-            List::UsedCredentials => credentials_used(self).any(is_met),
-            List::IssuedCredentials => credential_issued(self).is_some_and(is_met),
+            ListFact::Groups => items(self.user(UserKey::Groups)).any(is_met),
+            ListFact::SourceIps => items(self.get(EventKey::SourceIps)).any(is_met),
+            ListFact::UsedCredentials => credentials_used(self).any(is_met),
+            ListFact::IssuedCredentials => credential_issued(self).is_some_and(is_met),
         }
     }
 

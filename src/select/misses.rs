@@ -11,9 +11,9 @@ use std::sync::{Mutex, PoisonError};
 
 use foldhash::fast::RandomState;
 
-use super::facts::{Facts, List, Text};
+use super::facts::{Facts, ListFact, TextFact};
 use super::selector::Selector;
-use crate::event::{Event, Field, RefField, UserField};
+use crate::event::{Event, EventKey, RefKey, UserKey};
 use crate::json::Value;
 use crate::redact::{Redactor, may_be_token_name};
 
@@ -94,25 +94,25 @@ impl Misses {
         let object_ref = |field| event.object_ref(field);
         let one = |value| [value, None, None];
         let values = match selector {
-            Selector::Verb => one(event.get(Field::Verb)),
-            Selector::Stage => one(event.get(Field::Stage)),
+            Selector::Verb => one(event.get(EventKey::Verb)),
+            Selector::Stage => one(event.get(EventKey::Stage)),
             Selector::Resource => {
-                [RefField::Resource, RefField::ApiGroup, RefField::Subresource].map(object_ref)
+                [RefKey::Resource, RefKey::ApiGroup, RefKey::Subresource].map(object_ref)
             }
-            Selector::Name => one(object_ref(RefField::Name)),
+            Selector::Name => one(object_ref(RefKey::Name)),
             Selector::Namespace => [
-                object_ref(RefField::Namespace),
-                event.get(Field::Verb),
-                object_ref(RefField::Resource),
+                object_ref(RefKey::Namespace),
+                event.get(EventKey::Verb),
+                object_ref(RefKey::Resource),
             ],
             Selector::User => {
-                [event.user(UserField::Username), event.get(Field::ImpersonatedUser), None]
+                [event.user(UserKey::Username), event.get(EventKey::ImpersonatedUser), None]
             }
-            Selector::UserGroup => one(event.user(UserField::Groups)),
-            Selector::Code => one(event.get(Field::ResponseStatus)),
-            Selector::SourceIp => one(event.get(Field::SourceIps)),
-            Selector::AuditId => one(event.get(Field::AuditId)),
-            Selector::Credential => one(event.user(UserField::Extra)),
+            Selector::UserGroup => one(event.user(UserKey::Groups)),
+            Selector::Code => one(event.get(EventKey::ResponseStatus)),
+            Selector::SourceIp => one(event.get(EventKey::SourceIps)),
+            Selector::AuditId => one(event.get(EventKey::AuditId)),
+            Selector::Credential => one(event.user(UserKey::Extra)),
             _ => one(None),
         };
         if !self.is_new((selector, values.map(|value| value.map(Value::raw)))) {
@@ -136,10 +136,10 @@ impl Misses {
             });
         };
         match selector {
-            Selector::Verb => note(&text(Text::Verb)),
-            Selector::Stage => note(&text(Text::Stage)),
+            Selector::Verb => note(&text(TextFact::Verb)),
+            Selector::Stage => note(&text(TextFact::Stage)),
             Selector::Resource => {
-                let parts = [Text::Resource, Text::Group, Text::Subresource].map(text);
+                let parts = [TextFact::Resource, TextFact::Group, TextFact::Subresource].map(text);
                 if self.is_new(&parts) {
                     let [resource, group, subresource] = parts;
                     let dot = if group.is_empty() { "" } else { "." };
@@ -148,23 +148,24 @@ impl Misses {
                 }
             }
             Selector::Name => {
-                let [group, resource, name] = [Text::Group, Text::Resource, Text::Name].map(text);
+                let [group, resource, name] =
+                    [TextFact::Group, TextFact::Resource, TextFact::Name].map(text);
                 let is_hidden =
                     self.redactor.is_some() && may_be_token_name(&group, &resource, &name);
                 note(if is_hidden { "" } else { &name });
             }
-            Selector::Namespace => note(&text(Text::Namespace)),
+            Selector::Namespace => note(&text(TextFact::Namespace)),
             Selector::User => {
-                note(&text(Text::User));
-                facts.text(Text::ImpersonatedUser).inspect(|name| note(name));
+                note(&text(TextFact::User));
+                facts.text(TextFact::ImpersonatedUser).inspect(|name| note(name));
             }
-            Selector::UserGroup => note_each(List::Groups),
+            Selector::UserGroup => note_each(ListFact::Groups),
             Selector::Code if self.is_new(facts.code()) => {
                 self.add(selector, &facts.code().map(|code| code.to_string()).unwrap_or_default());
             }
-            Selector::SourceIp => note_each(List::SourceIps),
-            Selector::AuditId => note(&text(Text::AuditId)),
-            Selector::Credential => note_each(List::UsedCredentials),
+            Selector::SourceIp => note_each(ListFact::SourceIps),
+            Selector::AuditId => note(&text(TextFact::AuditId)),
+            Selector::Credential => note_each(ListFact::UsedCredentials),
             _ => note(""),
         }
     }

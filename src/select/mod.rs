@@ -18,10 +18,10 @@ use std::sync::Arc;
 
 use regex::bytes::Regex;
 
-pub use facts::{Facts, List, Text};
+pub use facts::{Facts, ListFact, TextFact};
 use misses::Misses;
 pub use passed::SelectorSet;
-use pattern::{Address, Choice, Code, Glob, Resource};
+use pattern::{Address, CodePattern, FlagValues, Glob, ResourcePattern};
 pub use selector::Selector;
 pub use values::SelectorValues;
 
@@ -31,20 +31,20 @@ use crate::select::condition::Where;
 
 #[derive(Debug, Default, Clone)]
 pub struct Selectors {
-    pub user: Choice<Glob>,
-    pub user_group: Choice<Glob>,
-    pub verb: Choice<Glob>,
-    pub namespace: Choice<Glob>,
-    pub resource: Choice<Resource>,
-    pub name: Choice<Glob>,
-    pub stage: Choice<Glob>,
-    pub code: Choice<Code>,
-    pub source_ip: Choice<Address>,
-    pub audit_id: Choice<Glob>,
+    pub user: FlagValues<Glob>,
+    pub user_group: FlagValues<Glob>,
+    pub verb: FlagValues<Glob>,
+    pub namespace: FlagValues<Glob>,
+    pub resource: FlagValues<ResourcePattern>,
+    pub name: FlagValues<Glob>,
+    pub stage: FlagValues<Glob>,
+    pub code: FlagValues<CodePattern>,
+    pub source_ip: FlagValues<Address>,
+    pub audit_id: FlagValues<Glob>,
     /// In microseconds.
     pub time: Option<Range<i64>>,
-    pub credential: Choice<Glob>,
-    pub grep: Choice<Regex>,
+    pub credential: FlagValues<Glob>,
+    pub grep: FlagValues<Regex>,
     /// All must hold.
     pub conditions: Vec<Where>,
     /// All of the above as they were typed.
@@ -138,22 +138,22 @@ impl Selectors {
         let is = |glob: &Glob, text| glob.matches(&facts.text(text).unwrap_or_default());
         let has_object = || facts.is_resource_request();
         match selector {
-            Selector::Verb => self.verb.allows(|glob| is(glob, Text::Verb)),
-            Selector::Stage => self.stage.allows(|glob| is(glob, Text::Stage)),
+            Selector::Verb => self.verb.allows(|glob| is(glob, TextFact::Verb)),
+            Selector::Stage => self.stage.allows(|glob| is(glob, TextFact::Stage)),
             Selector::Resource => self.resource.allows(|it| has_object() && it.matches(facts)),
-            Selector::Name => self.name.allows(|glob| has_object() && is(glob, Text::Name)),
+            Selector::Name => self.name.allows(|glob| has_object() && is(glob, TextFact::Name)),
             Selector::Namespace => self.allows_namespace(facts) || facts.namespace_is_unknown(),
             Selector::User => self.allows_user(facts),
-            Selector::UserGroup => {
-                self.user_group.allows(|glob| facts.any(List::Groups, |group| glob.matches(group)))
-            }
+            Selector::UserGroup => self
+                .user_group
+                .allows(|glob| facts.any(ListFact::Groups, |group| glob.matches(group))),
             Selector::Code => {
                 self.code.allows(|it| facts.code().is_some_and(|code| it.matches(code)))
             }
             Selector::SourceIp => {
-                self.source_ip.allows(|it| facts.any(List::SourceIps, |ip| it.matches(ip)))
+                self.source_ip.allows(|it| facts.any(ListFact::SourceIps, |ip| it.matches(ip)))
             }
-            Selector::AuditId => self.audit_id.allows(|glob| is(glob, Text::AuditId)),
+            Selector::AuditId => self.audit_id.allows(|glob| is(glob, TextFact::AuditId)),
             Selector::Time => {
                 self.time.is_none() || facts.time().is_some_and(|it| self.may_match_times(it, it))
             }
@@ -206,7 +206,7 @@ impl Selectors {
     fn allows_namespace(&self, facts: &impl Facts) -> bool {
         self.namespace.allows(|glob| {
             facts.is_resource_request()
-                && glob.matches(&facts.text(Text::Namespace).unwrap_or_default())
+                && glob.matches(&facts.text(TextFact::Namespace).unwrap_or_default())
         })
     }
 
@@ -216,8 +216,8 @@ impl Selectors {
     fn allows_user(&self, facts: &impl Facts) -> bool {
         let allows = |name: Cow<str>| self.user.allows(|glob| glob.matches(&name));
         !self.user.is_given()
-            || allows(facts.text(Text::User).unwrap_or_default())
-            || facts.text(Text::ImpersonatedUser).is_some_and(allows)
+            || allows(facts.text(TextFact::User).unwrap_or_default())
+            || facts.text(TextFact::ImpersonatedUser).is_some_and(allows)
     }
 }
 
@@ -226,7 +226,7 @@ fn involves_credential(facts: &impl Facts, glob: &Glob) -> bool {
     let is_it = |id: &str| {
         glob.matches(id) || id.split_once('=').is_some_and(|(_, bare)| glob.matches(bare))
     };
-    facts.any(List::UsedCredentials, is_it) || facts.any(List::IssuedCredentials, is_it)
+    facts.any(ListFact::UsedCredentials, is_it) || facts.any(ListFact::IssuedCredentials, is_it)
 }
 
 #[inline]

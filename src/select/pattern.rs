@@ -4,23 +4,23 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{Facts, Text};
+use super::{Facts, TextFact};
 use crate::event::{Stage, resources};
 
 /// One flag's values.
 #[derive(Debug, Clone)]
-pub struct Choice<P> {
+pub struct FlagValues<P> {
     wanted: Vec<P>,
     unwanted: Vec<P>,
 }
 
-impl<P> Default for Choice<P> {
+impl<P> Default for FlagValues<P> {
     fn default() -> Self {
         Self { wanted: Vec::new(), unwanted: Vec::new() }
     }
 }
 
-impl<P> Choice<P> {
+impl<P> FlagValues<P> {
     /// A value with a leading `!` is negated. An error names the value.
     pub fn parse(
         values: &[String],
@@ -53,7 +53,7 @@ impl<P> Choice<P> {
     }
 }
 
-impl Choice<Glob> {
+impl FlagValues<Glob> {
     /// The wanted texts, if only these can match. An empty one would match an absent value too.
     pub fn only_literals(&self) -> Option<Vec<&str>> {
         let literals = self.wanted.iter().map(|glob| match &glob.parts[..] {
@@ -100,13 +100,13 @@ pub fn stage_pattern(text: &str) -> Result<Glob, String> {
 
 /// `RESOURCE[.GROUP][/SUBRESOURCE]`. What is left out matches anything.
 #[derive(Debug, Clone)]
-pub struct Resource {
+pub struct ResourcePattern {
     /// Each thing that the part before the slash may mean, as a resource and its group.
     readings: Vec<(Glob, Option<Glob>)>,
     subresource: Option<Glob>,
 }
 
-impl Resource {
+impl ResourcePattern {
     pub fn new(pattern: &str) -> Self {
         let (typed, subresource) = split_off(pattern, '/');
         let lower = typed.to_ascii_lowercase();
@@ -122,7 +122,7 @@ impl Resource {
         add((name, group));
         if let Some(meant) = resources::find(typed) {
             // A built-in resource may be in a second group, as Events are and Ingresses were.
-            let is_same = |other: &resources::Resource| {
+            let is_same = |other: &resources::BuiltInResource| {
                 other.plural == meant.plural && (group.is_none() || other.group == meant.group)
             };
             resources::all().filter(is_same).for_each(|same| add((same.plural, Some(same.group))));
@@ -138,10 +138,10 @@ impl Resource {
         let allows = |glob: &Option<Glob>, part| {
             glob.as_ref().is_none_or(|glob| glob.matches(&facts.text(part).unwrap_or_default()))
         };
-        let resource = facts.text(Text::Resource).unwrap_or_default();
+        let resource = facts.text(TextFact::Resource).unwrap_or_default();
         let is_meant =
-            |(name, group): &(Glob, _)| name.matches(&resource) && allows(group, Text::Group);
-        self.readings.iter().any(is_meant) && allows(&self.subresource, Text::Subresource)
+            |(name, group): &(Glob, _)| name.matches(&resource) && allows(group, TextFact::Group);
+        self.readings.iter().any(is_meant) && allows(&self.subresource, TextFact::Subresource)
     }
 }
 
@@ -151,9 +151,9 @@ fn split_off(text: &str, separator: char) -> (&str, Option<&str>) {
 
 /// `403`, `5xx` or `4*`.
 #[derive(Debug, Clone)]
-pub struct Code(Vec<i64>);
+pub struct CodePattern(Vec<i64>);
 
-impl Code {
+impl CodePattern {
     pub fn parse(pattern: &str) -> Result<Self, String> {
         let glob = Glob::new(pattern);
         let fits = |code: &i64| {

@@ -5,7 +5,7 @@ use regex::bytes::Regex;
 
 use super::Selectors;
 use super::condition::Where;
-use super::pattern::{Address, Choice, Code, Glob, Resource, stage_pattern};
+use super::pattern::{Address, CodePattern, FlagValues, Glob, ResourcePattern, stage_pattern};
 use super::selector::Selector;
 
 #[derive(Debug, Default, Clone)]
@@ -34,8 +34,8 @@ impl SelectorValues {
             flag: &str,
             values: &[String],
             pattern: impl Fn(&str) -> Result<P, String>,
-        ) -> Result<Choice<P>> {
-            Choice::parse(values, pattern).map_err(|cause| anyhow!("--{flag} {cause}"))
+        ) -> Result<FlagValues<P>> {
+            FlagValues::parse(values, pattern).map_err(|cause| anyhow!("--{flag} {cause}"))
         }
         let glob = |text: &str| Ok(Glob::new(text));
         let condition = |text: &String| {
@@ -48,10 +48,10 @@ impl SelectorValues {
             user_group: choice("user-group", &self.user_group, glob)?,
             verb: choice("verb", &with_lower_case(&self.verb), glob)?,
             namespace: choice("namespace", &with_lower_case(&self.namespace), glob)?,
-            resource: choice("resource", &self.resource, |text| Ok(Resource::new(text)))?,
+            resource: choice("resource", &self.resource, |text| Ok(ResourcePattern::new(text)))?,
             name: choice("name", &self.name, glob)?,
             stage: choice("stage", &self.stage, stage_pattern)?,
-            code: choice("code", &self.code, Code::parse)?,
+            code: choice("code", &self.code, CodePattern::parse)?,
             source_ip: choice("source-ip", &self.source_ip, Address::parse)?,
             audit_id: choice("audit-id", &self.audit_id, glob)?,
             credential: choice("credential", &self.credential, glob)?,

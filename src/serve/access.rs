@@ -10,13 +10,13 @@ use hyper::header::AUTHORIZATION;
 use rustls::ServerConfig;
 use subtle::ConstantTimeEq;
 
-use super::refusal::Refusal;
+use super::refusal::RequestRefusal;
 use super::tls::TlsFiles;
-use super::watched::Watched;
+use super::watched::WatchedFiles;
 use crate::untrusted::printable;
 
 #[derive(Debug, Default)]
-pub struct Access {
+pub struct AccessConfig {
     pub tls: Option<TlsFiles>,
     pub client_names: Vec<String>,
     pub token_file: Option<PathBuf>,
@@ -26,13 +26,13 @@ pub struct Access {
 
 /// Checks every kind of credential that it was set up with.
 pub struct Gate {
-    tls: Option<Watched<ServerConfig>>,
+    tls: Option<WatchedFiles<ServerConfig>>,
     client_names: Vec<String>,
     /// Hashed, so that the time of a comparison does not give away even a token's length.
-    tokens: Option<Watched<Vec<blake3::Hash>>>,
+    tokens: Option<WatchedFiles<Vec<blake3::Hash>>>,
 }
 
-impl Access {
+impl AccessConfig {
     pub fn has_client_ca(&self) -> bool {
         self.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some())
     }
@@ -49,9 +49,10 @@ impl Access {
                  is the cluster's CA, every kubelet can forge them"
             );
         }
-        let tls = self.tls.map(|files| Watched::new(files.paths(), move || files.load()));
-        let tokens =
-            self.token_file.map(|path| Watched::new(vec![path.clone()], move || tokens(&path)));
+        let tls = self.tls.map(|files| WatchedFiles::new(files.paths(), move || files.load()));
+        let tokens = self
+            .token_file
+            .map(|path| WatchedFiles::new(vec![path.clone()], move || tokens(&path)));
         Ok(Gate {
             tls: tls.transpose()?,
             client_names: self.client_names,
@@ -85,19 +86,23 @@ fn tokens(path: &Path) -> Result<Vec<blake3::Hash>> {
 
 impl Gate {
     pub(super) fn tls(&self) -> Option<Arc<ServerConfig>> {
-        self.tls.as_ref().map(Watched::get)
+        self.tls.as_ref().map(WatchedFiles::get)
     }
 
     /// `names` are those of a certificate that the handshake has verified.
-    pub(super) fn check(&self, names: &[String], headers: &HeaderMap) -> Result<(), Refusal> {
+    pub(super) fn check(
+        &self,
+        names: &[String],
+        headers: &HeaderMap,
+    ) -> Result<(), RequestRefusal> {
         let is_listed = names.iter().any(|name| self.client_names.contains(name));
         if !is_listed && !self.client_names.is_empty() {
-            return Err(Refusal::NotListed(printable(&names.join(", ")).into_owned()));
+            return Err(RequestRefusal::NotListed(printable(&names.join(", ")).into_owned()));
         }
         let Some(tokens) = &self.tokens else { return Ok(()) };
-        let offered = blake3::hash(bearer_token(headers).ok_or(Refusal::BadToken)?);
+        let offered = blake3::hash(bearer_token(headers).ok_or(RequestRefusal::BadToken)?);
         let is_offered = |token: &blake3::Hash| token.as_bytes().ct_eq(offered.as_bytes()).into();
-        if tokens.get().iter().any(is_offered) { Ok(()) } else { Err(Refusal::BadToken) }
+        if tokens.get().iter().any(is_offered) { Ok(()) } else { Err(RequestRefusal::BadToken) }
     }
 }
 
@@ -114,16 +119,24 @@ mod tests {
     fn only_loopback_may_go_without_authentication() {
         let tls =
             |client_ca| Some(TlsFiles { certificate: "c".into(), key: "k".into(), client_ca });
-        let is_safe = |access: &Access, at: &str| access.danger(at.parse().unwrap()).is_none();
-        let encrypted = Access { tls: tls(None), ..Access::default() };
-        let mutual = Access { tls: tls(Some("ca".into())), ..Access::default() };
-        let token = Access { tls: tls(None), token_file: Some("t".into()), ..Access::default() };
+        let is_safe =
+            |access: &AccessConfig, at: &str| access.danger(at.parse().unwrap()).is_none();
+        let encrypted = AccessConfig { tls: tls(None), ..AccessConfig::default() };
+        let mutual = AccessConfig { tls: tls(Some("ca".into())), ..AccessConfig::default() };
+        let token = AccessConfig {
+            tls: tls(None),
+            token_file: Some("t".into()),
+            ..AccessConfig::default()
+        };
 
         for local in ["127.0.0.1:1", "127.1.2.3:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
-            assert!(is_safe(&Access::default(), local), "{local}");
+            assert!(is_safe(&AccessConfig::default(), local), "{local}");
         }
         for other in ["0.0.0.0:1", "[::]:1", "192.0.2.1:1"] {
-            assert!(!is_safe(&Access::default(), other) && !is_safe(&encrypted, other), "{other}");
+            assert!(
+                !is_safe(&AccessConfig::default(), other) && !is_safe(&encrypted, other),
+                "{other}"
+            );
             assert!(is_safe(&mutual, other) && is_safe(&token, other), "{other}");
         }
     }

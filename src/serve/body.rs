@@ -2,14 +2,14 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use crate::event::{Event, Fault, MAX_EVENT_BYTES};
+use crate::event::{Event, MAX_EVENT_BYTES, ParseFault};
 use crate::json::{Extent, Value};
 use crate::untrusted::printable;
 
 /// How much of an item past the size limit is kept with the rejects.
 const KEPT_OF_LONG_ITEM: usize = 64 << 10;
 
-pub enum Item<'a> {
+pub enum ListItem<'a> {
     Event(&'a Event<'a>),
     /// In a log this might be another program's line, but here it was sent as an event.
     Unreadable {
@@ -21,10 +21,10 @@ pub enum Item<'a> {
 /// Finds the `items` of an `EventList` by following strings and brackets, so that a broken item
 /// does not take the others with it. All else is gathered, and judged at the end.
 #[derive(Default)]
-pub struct Splitter {
+pub struct ListSplitter {
     /// The body so far, without what is inside `items`.
     outline: Vec<u8>,
-    place: Place,
+    place: ListPlace,
     /// Follows the key, value or item that has begun and not ended.
     token: Option<Extent>,
     /// Where in `outline` the last key of the top level starts.
@@ -36,7 +36,7 @@ pub struct Splitter {
 }
 
 #[derive(Default, Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum ListPlace {
     #[default]
     Start,
     Key,
@@ -46,22 +46,22 @@ enum Place {
     End,
 }
 
-impl Splitter {
+impl ListSplitter {
     pub fn memory(&self) -> usize {
         self.outline.capacity() + self.partial.capacity()
     }
 
     /// Calls `take` for each item that ends in `piece`.
-    pub fn feed(&mut self, mut piece: &[u8], take: &mut impl FnMut(Item)) -> Result<()> {
+    pub fn feed(&mut self, mut piece: &[u8], take: &mut impl FnMut(ListItem)) -> Result<()> {
         while let Some(&byte) = piece.first() {
             let used = match (self.token.as_mut().map(|token| token.feed(piece)), self.place) {
                 // Nearly every item is whole and valid, and needs no other scan than this.
-                (None, Place::Items) if let Some(event) = &Event::at_start_of(piece) => {
-                    take(Item::Event(event));
+                (None, ListPlace::Items) if let Some(event) = &Event::at_start_of(piece) => {
+                    take(ListItem::Event(event));
                     event.as_bytes().len()
                 }
                 (None, _) => self.between_tokens(byte)?,
-                (Some(end), Place::Items) => self.within_item(piece, end, take),
+                (Some(end), ListPlace::Items) => self.within_item(piece, end, take),
                 (Some(end), _) => self.within_outline(piece, end),
             };
             piece = &piece[used..];
@@ -75,9 +75,9 @@ impl Splitter {
     }
 
     /// Checks that the body was an `EventList`, or else gives it to `take` as one `Event`.
-    pub fn finish(&self, take: &mut impl FnMut(Item)) -> Result<()> {
-        ensure!(self.place != Place::Start, "it is empty");
-        ensure!(self.place != Place::Items, "the JSON is cut short within `items`");
+    pub fn finish(&self, take: &mut impl FnMut(ListItem)) -> Result<()> {
+        ensure!(self.place != ListPlace::Start, "it is empty");
+        ensure!(self.place != ListPlace::Items, "the JSON is cut short within `items`");
         let outline = Value::parse(&self.outline).map_err(|error| anyhow!("{}", error.cause))?;
         check_list_header(outline, self.has_items)?;
         if outline.get("kind").is_some_and(|kind| kind.is("EventList")) {
@@ -87,15 +87,15 @@ impl Splitter {
             return Ok(());
         }
         ensure!(!self.has_items, "it has `items`, but no `kind`");
-        take(Item::Event(&Event::parse(&self.outline)?));
+        take(ListItem::Event(&Event::parse(&self.outline)?));
         Ok(())
     }
 
     /// Returns 1 if it has used `byte`, or 0 if a token starts there.
     fn between_tokens(&mut self, byte: u8) -> Result<usize> {
         self.place = match (self.place, byte) {
-            (Place::Items, b',' | b'}' | ..=b' ') => return Ok(1),
-            (Place::Items, b']') => Place::Value,
+            (ListPlace::Items, b',' | b'}' | ..=b' ') => return Ok(1),
+            (ListPlace::Items, b']') => ListPlace::Value,
             (_, b' ' | b'\t' | b'\n' | b'\r') if self.outline.last() == Some(&b' ') => {
                 return Ok(1);
             }
@@ -104,17 +104,17 @@ impl Splitter {
                 self.outline.push(b' ');
                 return Ok(1);
             }
-            (Place::Start, b'{') => Place::Key,
-            (Place::Start, _) => bail!("it is no JSON object"),
-            (Place::End, _) => bail!("there is text after the end of the JSON object"),
-            (Place::Key, b':') if self.is_at_items() => Place::ValueOfItems,
-            (_, b':') => Place::Value,
-            (_, b',') => Place::Key,
-            (_, b'}') => Place::End,
+            (ListPlace::Start, b'{') => ListPlace::Key,
+            (ListPlace::Start, _) => bail!("it is no JSON object"),
+            (ListPlace::End, _) => bail!("there is text after the end of the JSON object"),
+            (ListPlace::Key, b':') if self.is_at_items() => ListPlace::ValueOfItems,
+            (_, b':') => ListPlace::Value,
+            (_, b',') => ListPlace::Key,
+            (_, b'}') => ListPlace::End,
             (_, b']' | ..b' ') => bail!("unexpected '{}' in the JSON", byte.escape_ascii()),
-            (Place::ValueOfItems, b'[') => self.enter_items()?,
+            (ListPlace::ValueOfItems, b'[') => self.enter_items()?,
             (place, _) => {
-                if place == Place::Key {
+                if place == ListPlace::Key {
                     self.key_start = self.outline.len();
                 }
                 self.token = Some(Extent::default());
@@ -130,14 +130,14 @@ impl Splitter {
         Value::parse(&self.outline[key..]).is_ok_and(|key| key.is("items"))
     }
 
-    fn enter_items(&mut self) -> Result<Place> {
+    fn enter_items(&mut self) -> Result<ListPlace> {
         ensure!(!self.has_items, "it has `items` twice");
         self.has_items = true;
         // A list of something else is refused before its items are taken for rejects.
         if let Ok(so_far) = Value::parse(&[&self.outline[..], b"[]}"].concat()) {
             check_list_header(so_far, true)?;
         }
-        Ok(Place::Items)
+        Ok(ListPlace::Items)
     }
 
     fn within_outline(&mut self, piece: &[u8], end: Option<usize>) -> usize {
@@ -151,7 +151,7 @@ impl Splitter {
         &mut self,
         piece: &[u8],
         end: Option<usize>,
-        take: &mut impl FnMut(Item),
+        take: &mut impl FnMut(ListItem),
     ) -> usize {
         let used = end.unwrap_or(piece.len());
         self.token.take_if(|_| end.is_some());
@@ -168,8 +168,8 @@ impl Splitter {
         if end.is_some() {
             let item = std::mem::take(&mut self.partial);
             if std::mem::take(&mut self.is_too_long) {
-                let cause = format!("{}; {} KiB are kept", Fault::TooLong, item.len() >> 10);
-                take(Item::Unreadable { record: &item, cause });
+                let cause = format!("{}; {} KiB are kept", ParseFault::TooLong, item.len() >> 10);
+                take(ListItem::Unreadable { record: &item, cause });
             } else {
                 take_whole(&item, take);
             }
@@ -178,10 +178,10 @@ impl Splitter {
     }
 }
 
-fn take_whole(record: &[u8], take: &mut impl FnMut(Item)) {
+fn take_whole(record: &[u8], take: &mut impl FnMut(ListItem)) {
     match &Event::parse(record) {
-        Ok(event) => take(Item::Event(event)),
-        Err(error) => take(Item::Unreadable { record, cause: error.to_string() }),
+        Ok(event) => take(ListItem::Event(event)),
+        Err(error) => take(ListItem::Unreadable { record, cause: error.to_string() }),
     }
 }
 
@@ -210,10 +210,12 @@ mod tests {
     use crate::json::tests::{any_json, seeded};
 
     fn split(body: &[u8], piece_size: usize) -> Result<Vec<String>> {
-        let (mut splitter, mut items) = (Splitter::default(), Vec::new());
-        let mut take = |item: Item| match item {
-            Item::Event(event) => items.push(String::from_utf8_lossy(event.as_bytes()).into()),
-            Item::Unreadable { record, .. } => items.push(String::from_utf8_lossy(record).into()),
+        let (mut splitter, mut items) = (ListSplitter::default(), Vec::new());
+        let mut take = |item: ListItem| match item {
+            ListItem::Event(event) => items.push(String::from_utf8_lossy(event.as_bytes()).into()),
+            ListItem::Unreadable { record, .. } => {
+                items.push(String::from_utf8_lossy(record).into())
+            }
         };
         body.chunks(piece_size).try_for_each(|piece| splitter.feed(piece, &mut take))?;
         splitter.finish(&mut take).map(|()| items)
@@ -257,11 +259,11 @@ mod tests {
     #[test]
     fn an_item_past_the_limit_is_not_held() {
         let long = "x".repeat(MAX_EVENT_BYTES);
-        let mut splitter = Splitter::default();
+        let mut splitter = ListSplitter::default();
         let mut kept = Vec::new();
-        let mut take = |item: Item| match item {
-            Item::Event(event) => kept.push(Ok(event.as_bytes().len())),
-            Item::Unreadable { record, cause } => kept.push(Err((record.len(), cause))),
+        let mut take = |item: ListItem| match item {
+            ListItem::Event(event) => kept.push(Ok(event.as_bytes().len())),
+            ListItem::Unreadable { record, cause } => kept.push(Err((record.len(), cause))),
         };
         splitter.feed(br#"{"kind":"EventList","items":[""#, &mut take).unwrap();
         splitter.feed(long.as_bytes(), &mut take).unwrap();

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
 
-use super::refusal::Refusal;
+use super::refusal::RequestRefusal;
 
 const BUDGET: usize = 96 << 20;
 
@@ -42,7 +42,7 @@ struct Account {
 }
 
 /// One request's part of the budget, which is given back when it is dropped.
-pub struct Share {
+pub struct BudgetShare {
     budget: Arc<Budget>,
     bytes: usize,
     is_exempt: bool,
@@ -57,8 +57,8 @@ impl Budget {
         self.account.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn share(self: &Arc<Self>) -> Share {
-        Share { budget: self.clone(), bytes: 0, is_exempt: false }
+    pub fn share(self: &Arc<Self>) -> BudgetShare {
+        BudgetShare { budget: self.clone(), bytes: 0, is_exempt: false }
     }
 
     /// Says that a request lacks something that slow ones may be holding.
@@ -71,7 +71,7 @@ impl Budget {
     }
 }
 
-impl Share {
+impl BudgetShare {
     /// Records what the request holds now, and says whether it may take more.
     pub fn hold(&mut self, bytes: usize) -> bool {
         let budget = self.budget.clone();
@@ -90,7 +90,7 @@ impl Share {
     }
 
     /// The same, but waits until it may.
-    pub async fn hold_and_wait(&mut self, bytes: usize) -> Result<(), Refusal> {
+    pub async fn hold_and_wait(&mut self, bytes: usize) -> Result<(), RequestRefusal> {
         if self.hold(bytes) {
             return Ok(());
         }
@@ -103,7 +103,7 @@ impl Share {
                 return Ok(());
             }
         }
-        Err(Refusal::unavailable("the memory for requests in flight is used up"))
+        Err(RequestRefusal::unavailable("the memory for requests in flight is used up"))
     }
 
     fn give_back(&self, account: &mut Account) {
@@ -115,7 +115,7 @@ impl Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for BudgetShare {
     fn drop(&mut self) {
         self.give_back(&mut self.budget.account());
     }

@@ -32,9 +32,9 @@ pub fn cap() -> usize {
 }
 
 /// What a connection has been doing. Only requests with good credentials count.
-pub struct Activity(Mutex<Use>);
+pub struct Activity(Mutex<ConnectionUse>);
 
-struct Use {
+struct ConnectionUse {
     last: Instant,
     in_flight: usize,
     is_trusted: bool,
@@ -42,11 +42,15 @@ struct Use {
 
 impl Activity {
     pub fn new() -> Arc<Self> {
-        Arc::new(Self(Mutex::new(Use { last: Instant::now(), in_flight: 0, is_trusted: false })))
+        Arc::new(Self(Mutex::new(ConnectionUse {
+            last: Instant::now(),
+            in_flight: 0,
+            is_trusted: false,
+        })))
     }
 
-    /// No panic can leave a [`Use`] half changed, and it only decides which connection is closed.
-    fn lock(&self) -> MutexGuard<'_, Use> {
+    /// No panic can leave a [`ConnectionUse`] half changed, and it only decides which connection is closed.
+    fn lock(&self) -> MutexGuard<'_, ConnectionUse> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -56,8 +60,11 @@ impl Activity {
         impl Drop for InFlight<'_> {
             fn drop(&mut self) {
                 let mut used = self.0.lock();
-                *used =
-                    Use { last: Instant::now(), in_flight: used.in_flight - 1, is_trusted: true };
+                *used = ConnectionUse {
+                    last: Instant::now(),
+                    in_flight: used.in_flight - 1,
+                    is_trusted: true,
+                };
             }
         }
         let mut used = self.lock();

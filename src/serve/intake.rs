@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::body::{Item, Splitter};
-use super::refusal::Refusal;
+use super::body::{ListItem, ListSplitter};
+use super::refusal::RequestRefusal;
 use crate::input::formats::Upgrader;
 use crate::input::spool::{BatchId, Overflow, Staging};
-use crate::output::{StdoutEncoder, Style};
+use crate::output::{StdoutEncoder, StdoutStyle};
 use crate::pipeline::{
     BLOCK_BYTES, Buffers, Encoder, Pass, Pipeline, Processor, Receipt, Reject, Tally, Totals,
 };
@@ -21,7 +21,7 @@ const WAITING_REJECTS: usize = 1 << 20;
 /// What all requests share.
 pub struct Setup {
     pub pipeline: Pipeline,
-    pub style: Style,
+    pub style: StdoutStyle,
     /// `None` if there is no disk for large batches.
     pub staging: Option<Staging>,
     /// If batches go to the spool: the processors of the outputs that have selectors of their own.
@@ -29,7 +29,7 @@ pub struct Setup {
 }
 
 /// All that a request leaves, after selectors, policy and redaction.
-pub struct Batch {
+pub struct ReceivedBatch {
     pub origin: Arc<str>,
     pub lines: Vec<u8>,
     /// A finished batch that has this has no `lines`.
@@ -40,13 +40,13 @@ pub struct Batch {
 
 pub struct Intake {
     setup: Arc<Setup>,
-    splitter: Splitter,
+    splitter: ListSplitter,
     hasher: blake3::Hasher,
     items: u64,
     in_memory_limit: usize,
     /// Is about the lines that `batch` has in memory.
     receipt: Receipt,
-    batch: Batch,
+    batch: ReceivedBatch,
 }
 
 impl Intake {
@@ -55,7 +55,8 @@ impl Intake {
         let in_memory_limit =
             if declared_bytes > IN_MEMORY as u64 { BLOCK_BYTES } else { IN_MEMORY };
         let (lines, rejects) = (Vec::new(), Vec::new());
-        let batch = Batch { origin, lines, overflow: None, rejects, totals: Totals::default() };
+        let batch =
+            ReceivedBatch { origin, lines, overflow: None, rejects, totals: Totals::default() };
         let (splitter, hasher, receipt) = Default::default();
         Self { setup, splitter, hasher, items: 0, in_memory_limit, receipt, batch }
     }
@@ -76,14 +77,14 @@ impl Intake {
         BatchId::of(&self.hasher)
     }
 
-    pub fn into_batch(self) -> Batch {
+    pub fn into_batch(self) -> ReceivedBatch {
         self.batch
     }
 
-    pub fn feed(&mut self, piece: &[u8], is_last: bool) -> Result<(), Refusal> {
+    pub fn feed(&mut self, piece: &[u8], is_last: bool) -> Result<(), RequestRefusal> {
         self.hasher.update(piece);
-        self.process(piece, is_last).map_err(Refusal::Malformed)?;
-        self.shed(is_last).map_err(Refusal::unavailable)
+        self.process(piece, is_last).map_err(RequestRefusal::Malformed)?;
+        self.shed(is_last).map_err(RequestRefusal::unavailable)
     }
 
     /// Adds the items that end in `piece` to the batch. A reject gets its number in the list.
@@ -99,14 +100,14 @@ impl Intake {
         receipt.begin_pass(processor);
         let mut pass =
             Pass::new(processor, None, None, &mut buffers, &mut encoder).with_judges(judges);
-        let mut take = |item: Item| {
+        let mut take = |item: ListItem| {
             *items += 1;
             match item {
-                Item::Event(event) => {
+                ListItem::Event(event) => {
                     tally.read_bytes += event.as_bytes().len() as u64 + 1;
                     upgrader.upgrade(event, |event| pass.event(event));
                 }
-                Item::Unreadable { record, cause } => {
+                ListItem::Unreadable { record, cause } => {
                     let reject = Reject::new(*items, cause, &on_one_line(record));
                     tally.read_bytes += record.len() as u64 + 1;
                     tally.count_reject(&reject);
@@ -135,7 +136,7 @@ impl Intake {
             let rejects = std::mem::take(&mut self.batch.rejects);
             self.setup.pipeline.rejects.report(&self.batch.origin, &rejects)?;
         }
-        let Batch { lines, overflow, .. } = &mut self.batch;
+        let ReceivedBatch { lines, overflow, .. } = &mut self.batch;
         if overflow.is_none() && lines.len() > self.in_memory_limit {
             *overflow = self.setup.staging.as_ref().map(Staging::create).transpose()?;
         }

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
-use super::Access;
+use super::AccessConfig;
 
 /// The credentials are those that `access` asks for, or a client certificate if it says nothing.
 /// `folder` is where the API server will find their files.
-pub fn kubeconfig(url: &str, folder: &Path, access: &Access) -> Result<String> {
+pub fn kubeconfig(url: &str, folder: &Path, access: &AccessConfig) -> Result<String> {
     let uri = url
         .parse::<hyper::Uri>()
         .ok()

@@ -16,7 +16,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use super::refusal::Refusal;
+use super::refusal::RequestRefusal;
 use crate::input::spool::Spool;
 
 const ACKNOWLEDGEMENT_SECONDS: [f64; 13] =
@@ -82,11 +82,11 @@ impl Counters {
         self.requests.get_or_create(&[("code", status.as_u16())]).inc();
     }
 
-    pub fn refused(&self, refusal: &Refusal, peer: SocketAddr) {
+    pub fn refused(&self, refusal: &RequestRefusal, peer: SocketAddr) {
         let status = refusal.status();
         self.answered(status);
         let message = format_args!("answered {} to {peer}: {refusal}", status.as_u16());
-        if let Refusal::TooLarge(_) = refusal {
+        if let RequestRefusal::TooLarge(_) = refusal {
             self.lost_batches.inc();
             tracing::error!("{message}");
         } else {

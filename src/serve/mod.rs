@@ -32,19 +32,19 @@ use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 
-pub use access::{Access, Gate};
+pub use access::{AccessConfig, Gate};
 use budget::Budget;
 use intake::Setup;
 pub use kubeconfig::kubeconfig;
 use metrics::Counters;
 pub use metrics::{Probes, SpoolMetrics};
+pub use recorder::BatchDestination;
 use recorder::Recorder;
-pub use recorder::Storage;
 use request::{Handler, SYNC_THREADS};
 pub use tls::TlsFiles;
 
 use crate::input::spool::{RecentBatches, Staging};
-use crate::output::Style;
+use crate::output::StdoutStyle;
 use crate::pipeline::Pipeline;
 use crate::sys::signals::Stop;
 use crate::sys::threads;
@@ -75,7 +75,7 @@ impl Webhook {
     /// Serves until `stop` is set, or stdout fails.
     pub fn serve(
         self,
-        storage: Storage,
+        storage: BatchDestination,
         staging: Option<Staging>,
         recent: &mut RecentBatches,
         probes: Arc<Probes>,
@@ -83,11 +83,11 @@ impl Webhook {
     ) -> Result<()> {
         let Self { config, pipeline, counters, runtime, listener } = self;
         let (style, judges) = match &storage {
-            Storage::Spool(_, readers) => {
+            BatchDestination::Spool(_, readers) => {
                 let judges = readers.iter().filter(|reader| !reader.selectors.is_empty());
-                (Style::Json, Some(judges.cloned().collect()))
+                (StdoutStyle::Json, Some(judges.cloned().collect()))
             }
-            Storage::Stdout(style, _) => (style.clone(), None),
+            BatchDestination::Stdout(style, _) => (style.clone(), None),
         };
         let scheme = if config.gate.tls().is_some() { "https" } else { "http" };
         let (sender, jobs) = mpsc::channel();

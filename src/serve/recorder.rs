@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use tokio::sync::oneshot;
 
-use super::budget::Share;
-use super::intake::Batch;
+use super::budget::BudgetShare;
+use super::intake::ReceivedBatch;
 use super::metrics::{Counters, Probes};
-use super::refusal::Refusal;
-use crate::input::spool::{BatchId, RecentBatches, Writer};
-use crate::output::Style;
+use super::refusal::RequestRefusal;
+use crate::input::spool::{BatchId, RecentBatches, SpoolWriter};
+use crate::output::StdoutStyle;
 use crate::pipeline::{Pipeline, Processor};
 use crate::sys::signals::Stop;
 
@@ -33,20 +33,20 @@ const LONGEST_REST: Duration = Duration::from_millis(250);
 const UNREADY_FOR: Duration = Duration::from_secs(10);
 
 /// Where a batch is put before it is acknowledged.
-pub enum Storage<'a> {
+pub enum BatchDestination<'a> {
     /// With the processors of the outputs that read it.
-    Spool(&'a mut Writer, Vec<Arc<Processor>>),
+    Spool(&'a mut SpoolWriter, Vec<Arc<Processor>>),
     /// The events are put in this style, and then given to the function that prints.
-    Stdout(Style, Print<'a>),
+    Stdout(StdoutStyle, Print<'a>),
 }
 
 type Print<'a> = Box<dyn FnMut(&[u8]) -> Result<()> + Send + 'a>;
 
-pub struct Job {
+pub struct RecordJob {
     pub id: BatchId,
-    pub batch: Batch,
-    pub answer: oneshot::Sender<Result<(), Refusal>>,
-    pub _share: Share,
+    pub batch: ReceivedBatch,
+    pub answer: oneshot::Sender<Result<(), RequestRefusal>>,
+    pub _share: BudgetShare,
 }
 
 pub struct Recorder<'a> {
@@ -61,11 +61,14 @@ pub struct Recorder<'a> {
 
 impl Recorder<'_> {
     /// Runs until all senders are gone, or stdout fails.
-    pub fn run(&mut self, jobs: Receiver<Job>, mut storage: Storage) -> Result<()> {
+    pub fn run(&mut self, jobs: Receiver<RecordJob>, mut storage: BatchDestination) -> Result<()> {
         let (mut waiting, mut free_at) = (Vec::new(), None::<Instant>);
         loop {
-            let mut spool =
-                if let Storage::Spool(spool, _) = &mut storage { Some(spool) } else { None };
+            let mut spool = if let BatchDestination::Spool(spool, _) = &mut storage {
+                Some(spool)
+            } else {
+                None
+            };
             if let Some(spool) = &mut spool {
                 if free_at.is_none_or(|at| at <= Instant::now()) {
                     free_at = self.free_segment(spool);
@@ -99,8 +102,8 @@ impl Recorder<'_> {
             }
             let fresh = self.take_fresh(&mut waiting);
             match &mut storage {
-                Storage::Spool(spool, _) => self.spool_all(fresh, spool),
-                Storage::Stdout(_, print) => {
+                BatchDestination::Spool(spool, _) => self.spool_all(fresh, spool),
+                BatchDestination::Stdout(_, print) => {
                     fresh.into_iter().try_for_each(|job| self.print(job, print))?
                 }
             }
@@ -108,7 +111,7 @@ impl Recorder<'_> {
     }
 
     /// If there was one to free, returns when to go on with the next.
-    fn free_segment(&mut self, spool: &mut Writer) -> Option<Instant> {
+    fn free_segment(&mut self, spool: &mut SpoolWriter) -> Option<Instant> {
         let started = Instant::now();
         let has_freed = spool.free_segment(self.recent).unwrap_or_else(|error| {
             self.counters.log.warn("free", format_args!("{error:#}"));
@@ -123,7 +126,7 @@ impl Recorder<'_> {
 
     /// Answers resends, and takes out one copy of every other batch. A second copy stays, to be
     /// judged once the fate of the first is known.
-    fn take_fresh(&self, waiting: &mut Vec<Job>) -> Vec<Job> {
+    fn take_fresh(&self, waiting: &mut Vec<RecordJob>) -> Vec<RecordJob> {
         for resend in waiting.extract_if(.., |job| self.recent.contains(job.id)) {
             self.counters.resends.inc();
             resend.answer.send(Ok(())).ok();
@@ -132,7 +135,7 @@ impl Recorder<'_> {
         waiting.extract_if(.., |job| ids.insert(job.id)).collect()
     }
 
-    fn spool_all(&mut self, jobs: Vec<Job>, spool: &mut Writer) {
+    fn spool_all(&mut self, jobs: Vec<RecordJob>, spool: &mut SpoolWriter) {
         let (mut group, mut admitted) = (Vec::new(), Vec::new());
         for mut job in jobs {
             if let Some(overflow) = job.batch.overflow.take() {
@@ -156,7 +159,7 @@ impl Recorder<'_> {
     }
 
     /// Unlike a disk, stdout does not recover, and it may have been left in mid-line.
-    fn print(&mut self, mut job: Job, print: &mut Print) -> Result<()> {
+    fn print(&mut self, mut job: RecordJob, print: &mut Print) -> Result<()> {
         if let failed @ Err(_) = self.keep_rejects(&job) {
             self.answer(job, &failed);
             return Ok(());
@@ -174,17 +177,17 @@ impl Recorder<'_> {
         written.map_err(|error| anyhow!("{error:#}"))
     }
 
-    fn keep_rejects(&self, job: &Job) -> Result<()> {
+    fn keep_rejects(&self, job: &RecordJob) -> Result<()> {
         self.pipeline.rejects.report(&job.batch.origin, &job.batch.rejects)
     }
 
-    fn answer(&mut self, job: Job, stored: &Result<()>) {
+    fn answer(&mut self, job: RecordJob, stored: &Result<()>) {
         if stored.is_ok() {
             self.recent.insert(job.id);
             self.pipeline.totals.add(&job.batch.totals.get());
         }
         self.failed_at = stored.is_err().then(Instant::now);
         // The sender may have gone. It will send the batch again.
-        job.answer.send(stored.as_ref().copied().map_err(Refusal::unavailable)).ok();
+        job.answer.send(stored.as_ref().copied().map_err(RequestRefusal::unavailable)).ok();
     }
 }

@@ -6,7 +6,7 @@ use hyper::StatusCode;
 use hyper::header::{self, HeaderName};
 
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum RequestRefusal {
     #[error("the bearer token is missing or wrong")]
     BadToken,
     #[error("the client certificate's names ({0}) are not on the --client-name list")]
@@ -27,7 +27,7 @@ pub enum Refusal {
     Unavailable(Arc<str>),
 }
 
-impl Refusal {
+impl RequestRefusal {
     pub fn unavailable(cause: impl std::fmt::Display) -> Self {
         Self::Unavailable(format!("{cause:#}").into())
     }

@@ -14,12 +14,12 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
 use super::access::Gate;
-use super::budget::{Budget, Share};
+use super::budget::{Budget, BudgetShare};
 use super::connections::Activity;
 use super::intake::{Intake, Setup};
 use super::metrics::Counters;
-use super::recorder::Job;
-use super::refusal::Refusal;
+use super::recorder::RecordJob;
+use super::refusal::RequestRefusal;
 use super::upload::Upload;
 use crate::pipeline::BLOCK_BYTES;
 
@@ -46,7 +46,7 @@ pub struct Handler {
     pub syncers: Arc<Semaphore>,
     /// Places for large bodies, each of which needs a file descriptor.
     pub large_bodies: Semaphore,
-    pub recorder: mpsc::Sender<Job>,
+    pub recorder: mpsc::Sender<RecordJob>,
     pub counters: Arc<Counters>,
 }
 
@@ -82,21 +82,21 @@ impl Handler {
     }
 
     /// All that can be decided without reading the body.
-    fn check(&self, head: &Parts, body: &Incoming, peer: &Peer) -> Result<(), Refusal> {
+    fn check(&self, head: &Parts, body: &Incoming, peer: &Peer) -> Result<(), RequestRefusal> {
         self.gate.check(&peer.names, &head.headers)?;
         let encoding = head.headers.get(header::CONTENT_ENCODING);
         if head.method != Method::POST {
-            Err(Refusal::NotPost)
+            Err(RequestRefusal::NotPost)
         } else if encoding.is_some_and(|encoding| encoding != "identity") {
-            Err(Refusal::Compressed)
+            Err(RequestRefusal::Compressed)
         } else if body.size_hint().lower() > self.max_body {
-            Err(Refusal::TooLarge(self.max_body))
+            Err(RequestRefusal::TooLarge(self.max_body))
         } else {
             Ok(())
         }
     }
 
-    async fn take(&self, body: &mut Incoming, peer: &Peer) -> Result<(), Refusal> {
+    async fn take(&self, body: &mut Incoming, peer: &Peer) -> Result<(), RequestRefusal> {
         let _busy = peer.activity.begin_request();
         let origin = format!("batch from {}", peer.address).into();
         let mut intake = Intake::new(self.setup.clone(), origin, body.size_hint().lower());
@@ -113,21 +113,23 @@ impl Handler {
             let work = move || intake.feed(&piece, is_last).map(|()| (intake, share));
             (intake, share) = off_thread(&self.workers, work).await?;
             if intake.has_overflowed() && place.is_none() {
-                let busy = |_| Refusal::unavailable("too many large batches are in flight");
+                let busy = |_| RequestRefusal::unavailable("too many large batches are in flight");
                 place = Some(self.large_bodies.try_acquire().map_err(busy)?);
             }
             if is_last {
                 share.hold(intake.memory());
                 let stored = timeout(STORE_TIMEOUT, self.store(intake, share)).await;
-                return stored.map_err(|_| Refusal::unavailable("the output is too slow"))?;
+                return stored
+                    .map_err(|_| RequestRefusal::unavailable("the output is too slow"))?;
             }
         }
     }
 
-    async fn store(&self, intake: Intake, share: Share) -> Result<(), Refusal> {
+    async fn store(&self, intake: Intake, share: BudgetShare) -> Result<(), RequestRefusal> {
         let (id, mut batch) = (intake.id(), intake.into_batch());
         if let Some(mut overflow) = batch.overflow.take() {
-            let sync = move || overflow.finish(id).map(|()| overflow).map_err(Refusal::unavailable);
+            let sync =
+                move || overflow.finish(id).map(|()| overflow).map_err(RequestRefusal::unavailable);
             batch.overflow = Some(off_thread(&self.syncers, sync).await?);
         } else if batch.lines.is_empty() && batch.rejects.is_empty() {
             // In blocking mode, an API call whose event is dropped need not wait for the disk.
@@ -136,12 +138,14 @@ impl Handler {
         }
         let (answer, answered) = oneshot::channel();
         // If the recorder has ended, the job is dropped, and `answer` with it.
-        self.recorder.send(Job { id, batch, answer, _share: share }).ok();
-        answered.await.unwrap_or_else(|_| Err(Refusal::unavailable("the server is stopping")))
+        self.recorder.send(RecordJob { id, batch, answer, _share: share }).ok();
+        answered
+            .await
+            .unwrap_or_else(|_| Err(RequestRefusal::unavailable("the server is stopping")))
     }
 
-    fn refuse(&self, refusal: &Refusal, peer: &Peer) -> Response<Full<Bytes>> {
-        if let Refusal::Unavailable(_) = refusal {
+    fn refuse(&self, refusal: &RequestRefusal, peer: &Peer) -> Response<Full<Bytes>> {
+        if let RequestRefusal::Unavailable(_) = refusal {
             self.budget.note_shortage();
         }
         self.counters.refused(refusal, peer.address);
@@ -160,9 +164,9 @@ impl Handler {
 async fn gather(
     upload: &mut Upload<'_>,
     wanted: usize,
-    share: &mut Share,
+    share: &mut BudgetShare,
     held: usize,
-) -> Result<Vec<u8>, Refusal> {
+) -> Result<Vec<u8>, RequestRefusal> {
     let mut piece = Vec::new();
     while piece.len() < wanted && !upload.has_ended() {
         share.hold_and_wait(held + piece.capacity()).await?;
@@ -181,12 +185,12 @@ async fn gather(
 /// Runs `work` away from the I/O threads, once one of `turns` is free.
 async fn off_thread<T: Send + 'static>(
     turns: &Arc<Semaphore>,
-    work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
-) -> Result<T, Refusal> {
+    work: impl FnOnce() -> Result<T, RequestRefusal> + Send + 'static,
+) -> Result<T, RequestRefusal> {
     let turn = turns.clone().acquire_owned().await;
     let done = tokio::task::spawn_blocking(move || {
         let _turn = turn;
         work()
     });
-    done.await.map_err(Refusal::unavailable)?
+    done.await.map_err(RequestRefusal::unavailable)?
 }

@@ -7,7 +7,7 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 
 use super::budget::Budget;
-use super::refusal::Refusal;
+use super::refusal::RequestRefusal;
 
 /// A sender that is slower than this, in bytes a second, falls behind.
 const PACE: f64 = 256.0 * 1024.0;
@@ -41,10 +41,12 @@ impl<'a> Upload<'a> {
     }
 
     /// The next bytes, which may be none.
-    pub async fn next(&mut self) -> Result<Bytes, Refusal> {
+    pub async fn next(&mut self) -> Result<Bytes, RequestRefusal> {
         let asked = Instant::now();
         let bytes = match tokio::time::timeout(POLL, self.body.frame()).await {
-            Ok(Some(frame)) => frame.map_err(Refusal::BrokeOff)?.into_data().unwrap_or_default(),
+            Ok(Some(frame)) => {
+                frame.map_err(RequestRefusal::BrokeOff)?.into_data().unwrap_or_default()
+            }
             Ok(None) => {
                 self.has_ended = true;
                 return Ok(Bytes::new());
@@ -55,13 +57,13 @@ impl<'a> Upload<'a> {
         let made_up = Duration::from_secs_f64(bytes.len() as f64 / PACE);
         self.lag = (self.lag + asked.elapsed()).saturating_sub(made_up);
         if self.received > self.max_bytes {
-            Err(Refusal::TooLarge(self.max_bytes))
+            Err(RequestRefusal::TooLarge(self.max_bytes))
         } else if self.has_ended() {
             Ok(bytes)
         } else if self.lag > MAX_LAG {
-            Err(Refusal::TooSlow)
+            Err(RequestRefusal::TooSlow)
         } else if self.lag > MAX_LAG_IN_SHORTAGE && self.budget.is_short() {
-            Err(Refusal::unavailable("the body is coming slowly, and others need its room"))
+            Err(RequestRefusal::unavailable("the body is coming slowly, and others need its room"))
         } else {
             Ok(bytes)
         }

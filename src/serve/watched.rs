@@ -11,9 +11,9 @@ use anyhow::Result;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// Follows links, because Kubernetes updates a mounted Secret by swapping one.
-type Stamp = Option<(u64, u64, i64, i64)>;
+type ReloadStamp = Option<(u64, u64, i64, i64)>;
 
-pub struct Watched<T> {
+pub struct WatchedFiles<T> {
     paths: Vec<PathBuf>,
     load: Box<dyn Fn() -> Result<T> + Send + Sync>,
     current: Mutex<Current<T>>,
@@ -21,16 +21,16 @@ pub struct Watched<T> {
 
 struct Current<T> {
     value: Arc<T>,
-    stamps: Vec<Stamp>,
+    stamps: Vec<ReloadStamp>,
     failed_at: Option<Instant>,
 }
 
-fn stamps(paths: &[PathBuf]) -> Vec<Stamp> {
+fn stamps(paths: &[PathBuf]) -> Vec<ReloadStamp> {
     let stamp = |file: std::fs::Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
     paths.iter().map(|path| path.metadata().ok().map(stamp)).collect()
 }
 
-impl<T> Watched<T> {
+impl<T> WatchedFiles<T> {
     pub fn new(
         paths: Vec<PathBuf>,
         load: impl Fn() -> Result<T> + Send + Sync + 'static,

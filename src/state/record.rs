@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::dataset::FileName;
-use crate::dataset::manifest::{Head, RecordKey};
+use crate::dataset::manifest::{ChainHead, RecordKey};
 use crate::pipeline::PositionValue;
 use crate::sys::disk;
 use crate::sys::random::random_id;
@@ -25,7 +25,7 @@ pub const FILE: &str = "state.json";
 const FIRST_STAGING: &str = "staging";
 
 #[derive(Serialize, Deserialize)]
-struct Envelope<'a> {
+struct ChecksummedRecord<'a> {
     format: u32,
     checksum: String,
     #[serde(borrow)]
@@ -54,7 +54,7 @@ pub struct CommitRecord {
     pub dataset: Option<String>,
     /// The end of the writer's chain, the records among `files` included.
     #[serde(default)]
-    pub head: Head,
+    pub head: ChainHead,
     #[serde(default)]
     pub left_behind: Option<LeftBehind>,
     /// The output was added beside others, so it leaves out what was there before.
@@ -107,7 +107,7 @@ impl CommitRecord {
             files: Vec::new(),
             destination: None,
             dataset: None,
-            head: Head::default(),
+            head: ChainHead::default(),
             left_behind: None,
             starts_at_present: false,
             outputs: None,
@@ -165,7 +165,8 @@ fn checksum(record: &RawValue) -> String {
 
 pub fn write(folder: &Path, record: &CommitRecord) -> Result<()> {
     let record = serde_json::value::to_raw_value(record)?;
-    let envelope = Envelope { format: FORMAT, checksum: checksum(&record), record: &record };
+    let envelope =
+        ChecksummedRecord { format: FORMAT, checksum: checksum(&record), record: &record };
     disk::replace(&folder.join(FILE), format!("{}\n", serde_json::to_string(&envelope)?).as_bytes())
 }
 
@@ -180,7 +181,7 @@ pub fn read(folder: &Path) -> Result<Option<CommitRecord>> {
          {FORMAT}. Run the newer version, or use another --state-dir",
         folder.display()
     );
-    let envelope: Envelope = serde_json::from_slice(&text).map_err(unreadable)?;
+    let envelope: ChecksummedRecord = serde_json::from_slice(&text).map_err(unreadable)?;
     if format == 0 {
         return Err(damaged(folder, &"there is no format 0"));
     }

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
-use super::{Entry, STAGING, Storage, Store};
+use super::{STAGING, Storage, Store, StoreEntry};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::random::random_id;
 use crate::untrusted::printable;
@@ -42,9 +42,9 @@ impl Folder {
         Ok(Arc::new(store))
     }
 
-    fn entry(&self, path: &Path) -> Entry {
+    fn entry(&self, path: &Path) -> StoreEntry {
         let below = &path.as_os_str().as_encoded_bytes()[self.root.as_os_str().len()..];
-        Entry {
+        StoreEntry {
             key: String::from_utf8_lossy(below).trim_start_matches('/').to_owned(),
             object: None,
         }
@@ -103,7 +103,7 @@ impl Storage for Folder {
     }
 
     /// Links are followed, as readers follow them. Other writers rename and remove while this runs.
-    fn list(&self, folder: &str) -> Result<Vec<Entry>> {
+    fn list(&self, folder: &str) -> Result<Vec<StoreEntry>> {
         let mut files = Vec::new();
         for found in WalkDir::new(self.root.join(folder)).follow_links(true).min_depth(1) {
             match found.map_err(walkdir::Error::into_io_error) {
@@ -118,7 +118,7 @@ impl Storage for Folder {
         Ok(files)
     }
 
-    fn list_level(&self, folder: &str) -> Result<(Vec<Entry>, Vec<String>)> {
+    fn list_level(&self, folder: &str) -> Result<(Vec<StoreEntry>, Vec<String>)> {
         let (mut files, mut folders) = (Vec::new(), Vec::new());
         for path in disk::list(&self.root.join(folder))? {
             if path.is_dir() {
@@ -135,13 +135,13 @@ impl Storage for Folder {
         Ok(self.list(folder)?.iter().any(|entry| entry.key.starts_with(&start)))
     }
 
-    fn find(&self, key: &str) -> Result<Option<Entry>> {
+    fn find(&self, key: &str) -> Result<Option<StoreEntry>> {
         let found = disk::if_found(self.root.join(key).metadata());
         let found = found.with_context(|| self.cannot_read(key))?;
-        self.made_lasting(key, found.map(|_| Entry { key: key.to_owned(), object: None }))
+        self.made_lasting(key, found.map(|_| StoreEntry { key: key.to_owned(), object: None }))
     }
 
-    fn modified(&self, entry: &Entry) -> Option<SystemTime> {
+    fn modified(&self, entry: &StoreEntry) -> Option<SystemTime> {
         self.root.join(&entry.key).metadata().ok()?.modified().ok()
     }
 
@@ -151,7 +151,7 @@ impl Storage for Folder {
 
     fn read_pieces(
         &self,
-        entry: &Entry,
+        entry: &StoreEntry,
         take: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<bool> {
         let cannot = || self.cannot_read(&entry.key);

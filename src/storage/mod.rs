@@ -13,7 +13,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 
 pub use self::folder::Folder;
-use self::s3::{Bucket, Object};
+use self::s3::{Bucket, S3Object};
 use crate::sys::disk::FileMode;
 use crate::sys::threads;
 use crate::untrusted::printable;
@@ -25,13 +25,13 @@ pub type Store = Arc<dyn Storage>;
 
 /// A file that a listing has found. It may be gone by the time it is read.
 #[derive(Debug, Clone)]
-pub struct Entry {
+pub struct StoreEntry {
     pub key: String,
     /// Local files are not looked at when they are listed, as that would double the cost.
-    object: Option<Box<Object>>,
+    object: Option<Box<S3Object>>,
 }
 
-impl Entry {
+impl StoreEntry {
     /// Some tools make an empty object to stand for a folder, and readers pass over those.
     pub fn is_empty_object(&self) -> bool {
         self.object.as_ref().is_some_and(|object| object.size == 0)
@@ -67,28 +67,31 @@ pub trait Storage: Debug + Send + Sync {
     }
 
     /// The files below `folder` at any depth, in the order of their keys.
-    fn list(&self, folder: &str) -> Result<Vec<Entry>>;
+    fn list(&self, folder: &str) -> Result<Vec<StoreEntry>>;
 
     /// The files directly in `folder`, and the keys of the folders in it.
-    fn list_level(&self, folder: &str) -> Result<(Vec<Entry>, Vec<String>)>;
+    fn list_level(&self, folder: &str) -> Result<(Vec<StoreEntry>, Vec<String>)>;
 
     /// Whether `folder` has a file whose name starts so.
     fn has_name_starting(&self, folder: &str, start: &str) -> Result<bool>;
 
-    fn find(&self, key: &str) -> Result<Option<Entry>>;
+    fn find(&self, key: &str) -> Result<Option<StoreEntry>>;
 
     fn exists(&self, key: &str) -> Result<bool> {
         Ok(self.find(key)?.is_some())
     }
 
     /// When the store says that the file was written. `None` if it is gone.
-    fn modified(&self, entry: &Entry) -> Option<SystemTime>;
+    fn modified(&self, entry: &StoreEntry) -> Option<SystemTime>;
 
     fn read(&self, key: &str) -> Result<Option<Vec<u8>>>;
 
     /// Hands a file to `take` piece by piece. Returns `false` if the file is gone.
-    fn read_pieces(&self, entry: &Entry, take: &mut dyn FnMut(&[u8]) -> Result<()>)
-    -> Result<bool>;
+    fn read_pieces(
+        &self,
+        entry: &StoreEntry,
+        take: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<bool>;
 
     /// The store's own [`STAGING`] folder, if it is on a file system.
     fn local_staging(&self) -> Result<Option<PathBuf>> {
@@ -152,7 +155,7 @@ impl dyn Storage {
     }
 
     /// A file's content, or its first `limit` bytes.
-    pub fn read_up_to(&self, entry: &Entry, limit: usize) -> Result<Option<Vec<u8>>> {
+    pub fn read_up_to(&self, entry: &StoreEntry, limit: usize) -> Result<Option<Vec<u8>>> {
         let mut bytes = Vec::new();
         let read = self.read_pieces(entry, &mut |piece| {
             bytes.extend_from_slice(&piece[..piece.len().min(limit - bytes.len())]);

@@ -13,17 +13,17 @@ use crate::cli::format::FormatArgs;
 use crate::cli::forward::ForwardArgs;
 use crate::cli::paths;
 use crate::cli::processing::ProcessingArgs;
-use crate::diagnostic::{Code, Diagnostic, closest};
-use crate::policy::{Data, Node, Policy};
+use crate::diagnostic::{Diagnostic, DiagnosticCode, closest};
+use crate::policy::{Policy, YamlData, YamlNode};
 use crate::redact::Redactor;
 use crate::run::Destination;
 use crate::run::config::OutputConfig;
-use crate::run::plan::Target;
+use crate::run::plan::OutputTarget;
 use crate::run::policy_file::text_of;
 
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
-struct Keys {
+struct OutputKeys {
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -32,7 +32,7 @@ struct Keys {
 
 /// Anything that is wrong in a configuration is an error.
 pub fn invalid(line: usize, cause: impl Into<String>) -> Diagnostic {
-    Diagnostic::error(Code::Invalid, line.max(1), cause, "")
+    Diagnostic::error(DiagnosticCode::Invalid, line.max(1), cause, "")
 }
 
 /// A key that was understood, as the flag that it stands for.
@@ -46,7 +46,7 @@ struct Flag<'a> {
 pub fn read_output(
     name: &str,
     line: usize,
-    node: &Node,
+    node: &YamlNode,
     defaults: &OutputConfig,
     errors: &mut Vec<Diagnostic>,
 ) -> Option<OutputConfig> {
@@ -88,7 +88,7 @@ pub fn read_output(
         .route
         .selectors
         .resolve()
-        .and_then(|_| Target::resolve(&config).map(drop));
+        .and_then(|_| OutputTarget::resolve(&config).map(drop));
     // With a key left out for its own error, those that go with it would be reported in vain.
     if let Err(error) = checked
         && errors.len() == errors_before
@@ -109,8 +109,8 @@ pub fn read_output(
 }
 
 /// Each value is tried alone, so that an error has its line and hides no other.
-fn read_flags<'a>(node: &'a Node, errors: &mut Vec<Diagnostic>) -> Vec<Flag<'a>> {
-    let command = Keys::command();
+fn read_flags<'a>(node: &'a YamlNode, errors: &mut Vec<Diagnostic>) -> Vec<Flag<'a>> {
+    let command = OutputKeys::command();
     let mut flags = Vec::new();
     for (key, value) in node.entries() {
         let Some(definition) =
@@ -126,7 +126,7 @@ fn read_flags<'a>(node: &'a Node, errors: &mut Vec<Diagnostic>) -> Vec<Flag<'a>>
         };
         let values = match &value.data {
             // Without a value a selector would be no selector, and keep every event.
-            Data::List(items)
+            YamlData::List(items)
                 if matches!(definition.get_action(), ArgAction::Append) && !items.is_empty() =>
             {
                 &items[..]
@@ -134,7 +134,7 @@ fn read_flags<'a>(node: &'a Node, errors: &mut Vec<Diagnostic>) -> Vec<Flag<'a>>
             _ => std::slice::from_ref(value),
         };
         for value in values {
-            let line = if matches!(value.data, Data::String { .. } | Data::Number(_)) {
+            let line = if matches!(value.data, YamlData::String { .. } | YamlData::Number(_)) {
                 value.line
             } else {
                 key.line
@@ -152,15 +152,24 @@ fn read_flags<'a>(node: &'a Node, errors: &mut Vec<Diagnostic>) -> Vec<Flag<'a>>
 }
 
 /// `None` for a switch that is off.
-fn checked_argument(key: &str, definition: &Arg, value: &Node) -> Result<Option<String>> {
+fn checked_argument(key: &str, definition: &Arg, value: &YamlNode) -> Result<Option<String>> {
     let text = match (&value.data, definition.get_action().takes_values()) {
-        (Data::Bool(false, _), false) if key == "redact" => return Ok(Some("--no-redact".into())),
-        (Data::Bool(false, _), false) if key == "no-redact" => return Ok(Some("--redact".into())),
-        (Data::Bool(is_on, _), false) => return Ok(is_on.then(|| format!("--{key}"))),
+        (YamlData::Bool(false, _), false) if key == "redact" => {
+            return Ok(Some("--no-redact".into()));
+        }
+        (YamlData::Bool(false, _), false) if key == "no-redact" => {
+            return Ok(Some("--redact".into()));
+        }
+        (YamlData::Bool(is_on, _), false) => return Ok(is_on.then(|| format!("--{key}"))),
         (_, false) => bail!("expected true or false"),
-        (Data::String { text, .. } | Data::Number(text) | Data::Bool(_, text), true) => text,
-        (Data::List(items), true) if !items.is_empty() => bail!("expected one value, not a list"),
-        (Data::Map(_), true) => bail!("expected a value, not keys"),
+        (
+            YamlData::String { text, .. } | YamlData::Number(text) | YamlData::Bool(_, text),
+            true,
+        ) => text,
+        (YamlData::List(items), true) if !items.is_empty() => {
+            bail!("expected one value, not a list")
+        }
+        (YamlData::Map(_), true) => bail!("expected a value, not keys"),
         _ => bail!("it has no value"),
     };
     // The line break at the end of a block is YAML's, and no part of the value.
@@ -201,9 +210,9 @@ fn checked_argument(key: &str, definition: &Arg, value: &Node) -> Result<Option<
     Ok(Some(argument))
 }
 
-fn parse<'a>(arguments: impl IntoIterator<Item = &'a String>) -> Result<Keys> {
-    let matches = paths::with_resolved_paths(Keys::command()).try_get_matches_from(arguments);
-    matches.and_then(|matches| Keys::from_arg_matches(&matches)).map_err(|error| {
+fn parse<'a>(arguments: impl IntoIterator<Item = &'a String>) -> Result<OutputKeys> {
+    let matches = paths::with_resolved_paths(OutputKeys::command()).try_get_matches_from(arguments);
+    matches.and_then(|matches| OutputKeys::from_arg_matches(&matches)).map_err(|error| {
         let context = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
         let (value, valid) = (context(ContextKind::InvalidValue), context(ContextKind::ValidValue));
         match (std::error::Error::source(&error), error.kind()) {

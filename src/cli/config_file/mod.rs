@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use self::keys::{invalid, read_output};
 pub use self::output::OutputArgs;
 use crate::diagnostic::Diagnostic;
-use crate::policy::{Data, Node, yaml_tree};
+use crate::policy::{YamlData, YamlNode, yaml_tree};
 use crate::run::Destination;
 use crate::run::config::OutputConfig;
 
@@ -49,7 +49,7 @@ pub fn read(path: &Path, defaults: &OutputConfig) -> Result<Vec<OutputConfig>> {
 }
 
 fn read_outputs(
-    root: &Node,
+    root: &YamlNode,
     defaults: &OutputConfig,
     errors: &mut Vec<Diagnostic>,
 ) -> Vec<OutputConfig> {
@@ -81,7 +81,7 @@ fn read_outputs(
                 format!("{:?} cannot name an output; {rule}", name.value),
             ));
         }
-        if !matches!(node.data, Data::Map(_)) {
+        if !matches!(node.data, YamlData::Map(_)) {
             errors.push(invalid(
                 name.line,
                 format!("expected the keys of {}, {EXAMPLE}", name.value),

@@ -12,7 +12,7 @@ use crate::cli::rules::RuleArgs;
 use crate::cli::units;
 use crate::dataset::manifest::IDLE_INTERVAL;
 use crate::input::spool::WhenBehind;
-use crate::output::Style;
+use crate::output::StdoutStyle;
 use crate::run::config::OutputConfig;
 use crate::run::{Destination, Processing};
 
@@ -91,9 +91,9 @@ impl OutputArgs {
             (Payload::Events, Some(flag)) => bail!("{flag} needs --detect"),
             (Payload::Events, None) => (self.format.style()?, None),
             _ if destination == Destination::Stdout => {
-                (Style::Json, Some(self.format.for_alerts()?))
+                (StdoutStyle::Json, Some(self.format.for_alerts()?))
             }
-            _ => (Style::Json, Some(http.protocol.alert_format())),
+            _ => (StdoutStyle::Json, Some(http.protocol.alert_format())),
         };
         Ok(OutputConfig {
             name,

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::{Done, Format};
+use super::{Done, PolicyFormatArg};
 use crate::commands::workbench::check::{LATEST_MINOR, check};
-use crate::diagnostic::{Code, Diagnostic, Severity};
+use crate::diagnostic::{Diagnostic, DiagnosticCode, DiagnosticLevel};
 use crate::run::policy_file::text_of;
 use crate::sys::stdout::{StdoutClosed, write_stdout};
 
@@ -18,7 +18,7 @@ Examples:
   audit-proc policy check --kubernetes 1.35 --format json clusters/*/audit-policy.yaml
 
 Exit status: 0 no findings; 1 findings; 2 the server would refuse a policy.")]
-pub struct Check {
+pub struct CheckArgs {
     /// Policy files or builtin:NAME; - is stdin
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
@@ -26,16 +26,18 @@ pub struct Check {
     #[arg(long, value_name = "VERSION", value_parser = minor_version)]
     kubernetes: Option<u32>,
     /// How the findings are written
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = PolicyFormatArg::Text)]
+    format: PolicyFormatArg,
 }
 
-impl Check {
+impl CheckArgs {
     pub fn run(self) -> Result<Done> {
         let findings = Vec::from_iter(self.files.iter().flat_map(|file| self.findings(file)));
         let text = match self.format {
-            Format::Json => format!("{:#}\n", serde_json::json!({ "findings": findings })),
-            Format::Text => findings.iter().map(|finding| format!("{finding}\n")).collect(),
+            PolicyFormatArg::Json => format!("{:#}\n", serde_json::json!({ "findings": findings })),
+            PolicyFormatArg::Text => {
+                findings.iter().map(|finding| format!("{finding}\n")).collect()
+            }
         };
         // The exit status is the verdict, even if nobody reads on.
         match write_stdout(text.as_bytes()) {
@@ -43,9 +45,11 @@ impl Check {
             _ => {}
         }
         match findings.iter().map(|finding| finding.severity).min() {
-            Some(Severity::Error) => bail!("kube-apiserver would not start with such a policy"),
-            Some(Severity::Warning) => Ok(Done::WithFindings),
-            Some(Severity::Note) | None => {
+            Some(DiagnosticLevel::Error) => {
+                bail!("kube-apiserver would not start with such a policy")
+            }
+            Some(DiagnosticLevel::Warning) => Ok(Done::WithFindings),
+            Some(DiagnosticLevel::Note) | None => {
                 tracing::info!("no findings");
                 Ok(Done::Clean)
             }
@@ -57,7 +61,12 @@ impl Check {
         let diagnostics = match text_of(if is_stdin { Path::new("/dev/stdin") } else { file }) {
             Ok(text) => check(&text, self.kubernetes.unwrap_or(LATEST_MINOR)),
             Err(error) => {
-                vec![Diagnostic::error(Code::Unreadable, 1, format!("{error:#}"), "check the name")]
+                vec![Diagnostic::error(
+                    DiagnosticCode::Unreadable,
+                    1,
+                    format!("{error:#}"),
+                    "check the name",
+                )]
             }
         };
         let file = if is_stdin { "stdin".into() } else { file.to_string_lossy() };

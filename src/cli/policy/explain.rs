@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Done, Format};
+use super::{Done, PolicyFormatArg};
 use crate::commands::workbench::describe_request;
 use crate::commands::workbench::explain::{Explainer, Explanation};
 use crate::pipeline::Pipeline;
@@ -22,7 +22,7 @@ Examples:
   audit-proc policy explain --policy policy.yaml --user alice --user-group dev \\
       --verb create --uri /api/v1/namespaces/shop/pods/web/exec
   grep 5c1e6f0a audit.log | audit-proc policy explain --policy builtin:default")]
-pub struct Explain {
+pub struct ExplainArgs {
     /// Events to explain; stdin if there are none and no --uri
     #[arg(value_name = "INPUT", conflicts_with = "uri")]
     inputs: Vec<PathBuf>,
@@ -42,14 +42,14 @@ pub struct Explain {
     #[arg(long, value_name = "GROUP", requires = "uri")]
     user_group: Vec<String>,
     /// How explanations are written
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = PolicyFormatArg::Text)]
+    format: PolicyFormatArg,
 }
 
-impl Explain {
+impl ExplainArgs {
     pub fn run(self) -> Result<Done> {
         let policy = load(&self.policy)?;
-        let as_json = self.format == Format::Json;
+        let as_json = self.format == PolicyFormatArg::Json;
         let Some(uri) = &self.uri else {
             let pipeline = Pipeline {
                 processor: Arc::new(Processing::default().processor()?),

@@ -25,17 +25,17 @@ Examples:
   audit-proc policy explain --policy policy.yaml --user alice --uri /api/v1/secrets
   audit-proc policy suggest /var/log/kubernetes/ > policy.yaml
   audit-proc policy show default")]
-pub struct Policy {
+pub struct PolicyArgs {
     #[command(subcommand)]
-    command: Command,
+    command: PolicySubcommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
-    Check(check::Check),
-    Replay(replay::Replay),
-    Explain(explain::Explain),
-    Suggest(suggest::Suggest),
+enum PolicySubcommand {
+    Check(check::CheckArgs),
+    Replay(replay::ReplayArgs),
+    Explain(explain::ExplainArgs),
+    Suggest(suggest::SuggestArgs),
     Show(Show),
 }
 
@@ -50,19 +50,19 @@ struct Show {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
+enum PolicyFormatArg {
     Text,
     Json,
 }
 
-impl Policy {
+impl PolicyArgs {
     pub fn run(self) -> Result<Done> {
         match self.command {
-            Command::Check(command) => command.run(),
-            Command::Replay(command) => command.run(),
-            Command::Explain(command) => command.run(),
-            Command::Suggest(command) => command.run(),
-            Command::Show(Show { name }) => {
+            PolicySubcommand::Check(command) => command.run(),
+            PolicySubcommand::Replay(command) => command.run(),
+            PolicySubcommand::Explain(command) => command.run(),
+            PolicySubcommand::Suggest(command) => command.run(),
+            PolicySubcommand::Show(Show { name }) => {
                 let name = name.strip_prefix("builtin:").unwrap_or(&name);
                 let text = builtin_text(name).map_err(anyhow::Error::msg)?;
                 write_stdout(text.as_bytes()).map(|()| Done::Clean)

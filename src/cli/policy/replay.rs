@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::{Done, Format, LogArgs};
+use super::{Done, LogArgs, PolicyFormatArg};
 use crate::commands::workbench::replay;
 use crate::query::survey::SurveySink;
 use crate::redact::without_tokens;
@@ -20,31 +20,31 @@ Examples:
   audit-proc policy replay --policy builtin:default /var/log/kubernetes/
   audit-proc policy replay --policy new.yaml --against old.yaml audit.log --format json"
 )]
-pub struct Replay {
+pub struct ReplayArgs {
     /// Also show what --policy stops and starts recording, compared with this policy
     #[arg(long, value_name = "OLD")]
     against: Option<PathBuf>,
     /// How the result is written
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = PolicyFormatArg::Text)]
+    format: PolicyFormatArg,
     #[command(flatten)]
     log: LogArgs,
 }
 
-impl Replay {
+impl ReplayArgs {
     pub fn run(mut self) -> Result<Done> {
         // The replay applies the policy itself, to see the events that it drops.
         let policy = self.log.processing.policy.take().context("--policy is required")?;
-        let replay = replay::Replay {
+        let replay = replay::PolicyReplay {
             policy: load(&policy)?,
             against: self.against.as_deref().map(load).transpose()?,
         };
         let mut sink = SurveySink::new(&replay);
         let done = self.log.run_into(&mut sink)?;
-        let report = replay::Report::new(&replay, &sink.notes);
+        let report = replay::ReplayReport::new(&replay, &sink.notes);
         let text = match self.format {
-            Format::Json => serde_json::to_string_pretty(&report)? + "\n",
-            Format::Text => report.to_string(),
+            PolicyFormatArg::Json => serde_json::to_string_pretty(&report)? + "\n",
+            PolicyFormatArg::Text => report.to_string(),
         };
         write_stdout(&without_tokens(&text)).map(|()| done)
     }

@@ -20,7 +20,7 @@ Examples:
   audit-proc policy suggest /var/log/kubernetes/ --base /etc/kubernetes/audit-policy.yaml > policy.yaml
   audit-proc policy suggest archive/ --since 7d > policy.yaml"
 )]
-pub struct Suggest {
+pub struct SuggestArgs {
     /// The policy that the log was recorded under; the result never records more than it does
     #[arg(long, value_name = "POLICY")]
     base: Option<PathBuf>,
@@ -28,7 +28,7 @@ pub struct Suggest {
     log: LogArgs,
 }
 
-impl Suggest {
+impl SuggestArgs {
     pub fn run(self) -> Result<Done> {
         let suggester = Suggester::new(self.base.as_deref().map(load).transpose()?)?;
         let mut sink = SurveySink::new(&suggester);

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use foldhash::quality::RandomState;
 
-pub use self::render::Format;
+pub use self::render::CountFormat;
 use self::sums::Sums;
 use crate::field::NamedField;
 use crate::pipeline::{BodyUse, DeferredWork, Encoder, Kept, Position, Sink};
@@ -38,7 +38,7 @@ impl Counter {
         }
     }
 
-    pub fn print(self, format: Format) -> Result<()> {
+    pub fn print(self, format: CountFormat) -> Result<()> {
         render::render(&self.fields, self.sums, format, write_stdout)
     }
 }

@@ -9,18 +9,18 @@ use crate::json::write_string;
 use crate::output::write_csv_row;
 use crate::query::aggregator::RowWeight;
 use crate::query::sort::{Sorter, split_last_figure};
-use crate::query::table::{Cell, Columns, Layout, Style};
+use crate::query::table::{Cell, CellStyle, ColumnWidths, TableLayout};
 use crate::untrusted::printable;
 
 const FIGURES: [&str; 2] = ["requests", "bytes"];
 
 /// The names of Kubernetes' own controllers are up to this long.
-const LAYOUT: Layout = Layout { indent: "", max_padded_width: 80 };
+const LAYOUT: TableLayout = TableLayout { indent: "", max_padded_width: 80 };
 
 const BYTES_PER_WRITE: usize = 64 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
+pub enum CountFormat {
     Text,
     Csv,
     Json,
@@ -31,17 +31,17 @@ pub enum Format {
 pub fn render(
     fields: &[NamedField],
     sums: Sums,
-    format: Format,
+    format: CountFormat,
     mut write: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
     let names = Vec::from_iter(fields.iter().map(NamedField::name));
     let headings = cells(names.iter().map(|&name| name.into()), FIGURES.map(String::from));
-    let mut columns = Columns::new(LAYOUT, &headings);
+    let mut columns = ColumnWidths::new(LAYOUT, &headings);
 
     // With this much memory, rows that fitted in the table need no disk here either.
     let (mut sorter, mut row) = (Sorter::by_bytes(MAX_TABLE_BYTES), Vec::new());
     sums.finish(|key, sum| {
-        if format == Format::Text {
+        if format == CountFormat::Text {
             columns.widen_for(&cells(key::values(key), figures(sum)));
         }
         write_sortable(&mut row, fields, key, sum);
@@ -50,17 +50,17 @@ pub fn render(
 
     let mut out = Vec::new();
     match format {
-        Format::Text => write_line(&mut out, &columns.line(&headings)),
-        Format::Csv => write_csv_row(&mut out, names.iter().copied().chain(FIGURES)),
-        Format::Json => {}
+        CountFormat::Text => write_line(&mut out, &columns.line(&headings)),
+        CountFormat::Csv => write_csv_row(&mut out, names.iter().copied().chain(FIGURES)),
+        CountFormat::Json => {}
     }
     sorter.finish(&mut |row| {
         let (key, sum) = read_sortable(row.bytes, fields);
         let values = key::values(key);
         match format {
-            Format::Text => write_line(&mut out, &columns.line(&cells(values, figures(sum)))),
-            Format::Csv => write_csv_row(&mut out, values.chain(figures(sum))),
-            Format::Json => write_json_line(&mut out, &names, values, sum),
+            CountFormat::Text => write_line(&mut out, &columns.line(&cells(values, figures(sum)))),
+            CountFormat::Csv => write_csv_row(&mut out, values.chain(figures(sum))),
+            CountFormat::Json => write_json_line(&mut out, &names, values, sum),
         }
         if out.len() >= BYTES_PER_WRITE {
             write(&out)?;
@@ -96,10 +96,13 @@ fn figures(sum: RowWeight) -> [String; 2] {
 
 fn cells(values: impl Iterator<Item = String>, figures: [String; 2]) -> Vec<Cell> {
     let text_cell = |value: String| match &*value {
-        "" => Cell::new("-", Style::Absent),
-        text => Cell::new(printable(text), Style::Text),
+        "" => Cell::new("-", CellStyle::Absent),
+        text => Cell::new(printable(text), CellStyle::Text),
     };
-    values.map(text_cell).chain(figures.map(|figure| Cell::new(figure, Style::Number))).collect()
+    values
+        .map(text_cell)
+        .chain(figures.map(|figure| Cell::new(figure, CellStyle::Number)))
+        .collect()
 }
 
 fn write_line(out: &mut Vec<u8>, line: &str) {
@@ -155,7 +158,7 @@ mod tests {
             text.extend_from_slice(piece);
             Ok(())
         };
-        render(&fields, sums, Format::Text, write).unwrap();
+        render(&fields, sums, CountFormat::Text, write).unwrap();
         assert!(String::from_utf8(text).unwrap().lines().skip(1).eq(lines));
     }
 }

@@ -6,13 +6,13 @@ use crate::query::survey::text;
 /// A body as it was logged, beside what may be shown of it. Differences are found in the first and
 /// printed from the second, so a changed Secret is noticed although its values stay hidden.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Body {
+pub struct LoggedBody {
     logged: Box<[u8]>,
     /// `None` if all may be shown.
     redacted: Option<Box<[u8]>>,
 }
 
-impl Body {
+impl LoggedBody {
     /// `shown` is `None` if redaction has removed the whole body.
     pub fn new(logged: Value, shown: Option<Value>) -> Self {
         let shown = shown.map_or(&b"null"[..], Value::raw);
@@ -55,7 +55,7 @@ pub struct Owner {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Metadata {
+pub struct ObjectMetadata {
     pub name: String,
     pub namespace: String,
     pub uid: String,
@@ -67,7 +67,7 @@ pub struct Metadata {
     pub has_finalizers: bool,
 }
 
-impl Metadata {
+impl ObjectMetadata {
     pub fn of(object: Value) -> Self {
         let mut metadata = Self::default();
         for member in first(object, "metadata").into_iter().flat_map(Value::members) {

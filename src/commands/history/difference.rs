@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::tree::Node;
+use super::tree::BodyNode;
 
 /// Below a longer path, a value is not taken apart. Each of its leaves would repeat the path.
 const MAX_PATH_BYTES: usize = 400;
@@ -30,13 +30,13 @@ const NOISE: [&str; 14] = [
 
 /// Values are JSON, with credentials hidden. A field that is absent on one side has `None` there.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Change {
+pub struct FieldChange {
     pub path: String,
     pub from: Option<String>,
     pub to: Option<String>,
 }
 
-impl Change {
+impl FieldChange {
     pub fn is_under(&self, path: &str) -> bool {
         self.path
             .strip_prefix(path)
@@ -50,21 +50,21 @@ impl Change {
 }
 
 /// `None` is an object that does not exist.
-pub fn between(old: Option<&Node>, new: &Node) -> Vec<Change> {
-    let mut walk = Walk::default();
+pub fn between(old: Option<&BodyNode>, new: &BodyNode) -> Vec<FieldChange> {
+    let mut walk = DifferenceWalk::default();
     walk.compare(old, Some(new));
     walk.changes
 }
 
 /// What a patch of any type asks for. A field that it removes has no `to`.
-pub fn of_patch(patch: &Node) -> Vec<Change> {
-    let mut walk = Walk { null_removes: true, ..Walk::default() };
-    let Node::List(operations) = patch else {
+pub fn of_patch(patch: &BodyNode) -> Vec<FieldChange> {
+    let mut walk = DifferenceWalk { null_removes: true, ..DifferenceWalk::default() };
+    let BodyNode::List(operations) = patch else {
         walk.compare(None, Some(patch));
         return walk.changes;
     };
     for operation in operations {
-        let text = |key| operation.get(key).and_then(Node::as_str).unwrap_or_default();
+        let text = |key| operation.get(key).and_then(BodyNode::as_str).unwrap_or_default();
         walk.path = dotted(&text("path"));
         match (&*text("op"), operation.get("value")) {
             ("remove", _) => walk.push(None, None),
@@ -97,17 +97,17 @@ fn push_step(path: &mut String, key: &str, is_item: bool) {
 }
 
 #[derive(Default)]
-struct Walk {
+struct DifferenceWalk {
     path: String,
-    changes: Vec<Change>,
+    changes: Vec<FieldChange>,
     /// In a patch it does. In an object, a null is a field that is not set.
     null_removes: bool,
 }
 
-impl Walk {
-    fn push(&mut self, from: Option<&Node>, to: Option<&Node>) {
-        let (from, to) = (from.map(Node::shown), to.map(Node::shown));
-        self.changes.push(Change { path: self.path.clone(), from, to });
+impl DifferenceWalk {
+    fn push(&mut self, from: Option<&BodyNode>, to: Option<&BodyNode>) {
+        let (from, to) = (from.map(BodyNode::shown), to.map(BodyNode::shown));
+        self.changes.push(FieldChange { path: self.path.clone(), from, to });
     }
 
     fn within(&mut self, key: &str, is_item: bool, walk: impl FnOnce(&mut Self)) {
@@ -117,8 +117,8 @@ impl Walk {
         self.path.truncate(length);
     }
 
-    fn compare(&mut self, old: Option<&Node>, new: Option<&Node>) {
-        if self.null_removes && new.is_some_and(Node::is_null) {
+    fn compare(&mut self, old: Option<&BodyNode>, new: Option<&BodyNode>) {
+        if self.null_removes && new.is_some_and(BodyNode::is_null) {
             return self.push(None, None);
         }
         let [old, new] = [old, new].map(|node| node.filter(|node| !node.is_null()));
@@ -128,14 +128,14 @@ impl Walk {
         let (no_members, found) = (BTreeMap::new(), self.changes.len());
         match (old, new) {
             _ if self.path.len() > MAX_PATH_BYTES => {}
-            (Some(Node::Object(old)), Some(Node::Object(new))) => {
+            (Some(BodyNode::Object(old)), Some(BodyNode::Object(new))) => {
                 return self.members(old, new, "");
             }
-            (Some(Node::Object(old)), None) => self.members(old, &no_members, ""),
-            (None, Some(Node::Object(new))) => self.members(&no_members, new, ""),
-            (Some(Node::List(old)), Some(Node::List(new))) => self.items(old, new),
-            (Some(Node::List(old)), None) => self.items(old, &[]),
-            (None, Some(Node::List(new))) => self.items(&[], new),
+            (Some(BodyNode::Object(old)), None) => self.members(old, &no_members, ""),
+            (None, Some(BodyNode::Object(new))) => self.members(&no_members, new, ""),
+            (Some(BodyNode::List(old)), Some(BodyNode::List(new))) => self.items(old, new),
+            (Some(BodyNode::List(old)), None) => self.items(old, &[]),
+            (None, Some(BodyNode::List(new))) => self.items(&[], new),
             _ => {}
         }
         if self.changes.len() == found {
@@ -146,8 +146,8 @@ impl Walk {
     /// `skipped` is the key whose value is in the path already.
     fn members(
         &mut self,
-        old: &BTreeMap<String, Node>,
-        new: &BTreeMap<String, Node>,
+        old: &BTreeMap<String, BodyNode>,
+        new: &BTreeMap<String, BodyNode>,
         skipped: &str,
     ) {
         for key in BTreeSet::from_iter(old.keys().chain(new.keys())) {
@@ -158,8 +158,8 @@ impl Walk {
     }
 
     /// Lists of plain values are left to the caller, as they read best whole.
-    fn items(&mut self, old: &[Node], new: &[Node]) {
-        if !old.iter().chain(new).any(|item| matches!(item, Node::Object(_))) {
+    fn items(&mut self, old: &[BodyNode], new: &[BodyNode]) {
+        if !old.iter().chain(new).any(|item| matches!(item, BodyNode::Object(_))) {
             return;
         }
         for key in ITEM_KEYS {
@@ -176,7 +176,7 @@ impl Walk {
         }
     }
 
-    fn named_items(&mut self, old: &[(String, &Node)], new: &[(String, &Node)], key: &str) {
+    fn named_items(&mut self, old: &[(String, &BodyNode)], new: &[(String, &BodyNode)], key: &str) {
         let [old_by_name, new_by_name] =
             [old, new].map(|items| BTreeMap::from_iter(items.iter().map(|(name, it)| (name, *it))));
         let removed = old.iter().filter(|(name, _)| !new_by_name.contains_key(name));
@@ -184,7 +184,7 @@ impl Walk {
         for (name, _) in removed.chain(new) {
             let [old, new] = [&old_by_name, &new_by_name].map(|items| items.get(name).copied());
             let [old_members, new_members] = [old, new].map(|item| match item {
-                Some(Node::Object(members)) => members,
+                Some(BodyNode::Object(members)) => members,
                 _ => &no_members,
             });
             self.within(name, true, |walk| {
@@ -201,15 +201,16 @@ impl Walk {
         let kept_in_old = old.iter().map(|it| &it.0).filter(|it| new_by_name.contains_key(it));
         let kept_in_new = new.iter().map(|it| &it.0).filter(|it| old_by_name.contains_key(it));
         if !kept_in_old.eq(kept_in_new) {
-            let [old, new] = [old, new]
-                .map(|items| Node::List(items.iter().map(|it| Node::string(&it.0)).collect()));
+            let [old, new] = [old, new].map(|items| {
+                BodyNode::List(items.iter().map(|it| BodyNode::string(&it.0)).collect())
+            });
             self.within(key, false, |walk| walk.push(Some(&old), Some(&new)));
         }
     }
 }
 
 /// The items with their values of `key`, if each has another.
-fn by_key<'a>(items: &'a [Node], key: &str) -> Option<Vec<(String, &'a Node)>> {
+fn by_key<'a>(items: &'a [BodyNode], key: &str) -> Option<Vec<(String, &'a BodyNode)>> {
     let named = items.iter().map(|item| Some((item.get(key)?.as_str()?, item)));
     let named = named.collect::<Option<Vec<_>>>()?;
     let names = BTreeSet::from_iter(named.iter().map(|(name, _)| name));
@@ -220,17 +221,17 @@ fn by_key<'a>(items: &'a [Node], key: &str) -> Option<Vec<(String, &'a Node)>> {
 mod tests {
     use serde_json::json;
 
-    use super::super::body::Body;
+    use super::super::body::LoggedBody;
     use super::*;
     use crate::json::Value;
 
-    fn node(json: serde_json::Value) -> Node {
+    fn node(json: serde_json::Value) -> BodyNode {
         let text = json.to_string();
         let value = Value::scanned(text.as_bytes());
-        Node::of(&Body::new(value, Some(value)))
+        BodyNode::of(&LoggedBody::new(value, Some(value)))
     }
 
-    fn lines(changes: Vec<Change>) -> Vec<String> {
+    fn lines(changes: Vec<FieldChange>) -> Vec<String> {
         let side = |value: Option<String>| value.unwrap_or("none".into());
         changes
             .into_iter()

@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use super::difference::Change;
-use super::request::Request;
+use super::difference::FieldChange;
+use super::request::HistoryRequest;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Effect {
+pub enum ObjectEffect {
     /// A failure or a dry run, or a write that left all as it was.
     None,
     Created,
@@ -21,29 +21,33 @@ pub enum Effect {
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Entry {
+pub struct HistoryEntry {
     #[serde(flatten)]
-    pub(super) request: Request,
-    pub(super) effect: Effect,
+    pub(super) request: HistoryRequest,
+    pub(super) effect: ObjectEffect,
     /// Tells objects apart that had the same name one after the other.
     pub(super) uid: String,
     pub(super) notes: Vec<String>,
     /// The deletions that led to this one. The last is the one that started it.
-    pub(super) causes: Vec<Request>,
+    pub(super) causes: Vec<HistoryRequest>,
     /// The caller behind it all. It is empty if the log does not show who that was.
     pub(super) started_by: String,
     /// Between two states that the server has returned.
     #[serde(skip)]
-    pub(super) changes: Vec<Change>,
+    pub(super) changes: Vec<FieldChange>,
     /// From the request's body, where the log does not show what came of it.
     #[serde(skip)]
-    pub(super) requested: Vec<Change>,
+    pub(super) requested: Vec<FieldChange>,
 }
 
-impl Entry {
-    pub(super) fn new(request: &Request, effect: Effect) -> Self {
+impl HistoryEntry {
+    pub(super) fn new(request: &HistoryRequest, effect: ObjectEffect) -> Self {
         Self {
-            started_by: if effect == Effect::Seen { String::new() } else { request.user.clone() },
+            started_by: if effect == ObjectEffect::Seen {
+                String::new()
+            } else {
+                request.user.clone()
+            },
             request: request.clone(),
             effect,
             uid: String::new(),
@@ -56,7 +60,8 @@ impl Entry {
 
     /// One object. Values are copied as text, since they may be nested too deeply for serde.
     pub fn to_json(&self) -> String {
-        let list = |changes: &[Change]| Vec::from_iter(changes.iter().map(change_json)).join(",");
+        let list =
+            |changes: &[FieldChange]| Vec::from_iter(changes.iter().map(change_json)).join(",");
         let mut json = serde_json::to_string(self).expect("every key is a string");
         json.pop();
         let (changes, requested) = (list(&self.changes), list(&self.requested));
@@ -64,7 +69,7 @@ impl Entry {
     }
 }
 
-fn change_json(Change { path, from, to }: &Change) -> String {
+fn change_json(FieldChange { path, from, to }: &FieldChange) -> String {
     let mut json = format!(r#"{{"path":{}"#, serde_json::Value::from(&**path));
     for (key, value) in [("from", from), ("to", to)] {
         json.extend(value.iter().map(|value| format!(r#","{key}":{value}"#)));

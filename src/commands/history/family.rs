@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::body::Owner;
 use super::relatives::{Fact, MAX_CHAIN, Relatives, What, generated_prefix};
-use super::request::Request;
+use super::request::HistoryRequest;
 use super::subject::is_plural_of;
 
 const GARBAGE_COLLECTOR: &str = "generic-garbage-collector";
@@ -48,7 +48,7 @@ impl<'a> Family<'a> {
         name: &str,
         birth: Birth,
         is_it: impl Fn(&Fact) -> bool,
-    ) -> Option<&'a Request> {
+    ) -> Option<&'a HistoryRequest> {
         let creations =
             self.named(name).filter(|fact| is_it(fact)).filter_map(|fact| match fact.what {
                 What::Created(time) if time <= birth.not_after => Some(time),
@@ -63,12 +63,12 @@ impl<'a> Family<'a> {
         deletions.filter(|request| request.time >= since).min()
     }
 
-    pub fn namespace_deletion(&self, birth: Birth) -> Option<&'a Request> {
+    pub fn namespace_deletion(&self, birth: Birth) -> Option<&'a HistoryRequest> {
         let is_it = |fact: &Fact| fact.resource == "namespaces" && !self.namespace.is_empty();
         self.first_deletion(&self.namespace, birth, is_it)
     }
 
-    pub fn definition_deletion(&self, resource: &str, birth: Birth) -> Option<&'a Request> {
+    pub fn definition_deletion(&self, resource: &str, birth: Birth) -> Option<&'a HistoryRequest> {
         let is_it = |fact: &Fact| fact.resource == "customresourcedefinitions";
         self.first_deletion(resource, birth, is_it).filter(|_| resource.contains('.'))
     }
@@ -78,7 +78,7 @@ impl<'a> Family<'a> {
         &self,
         owners: &'o [Owner],
         birth: Birth,
-    ) -> Option<(&'a Request, &'o Owner)> {
+    ) -> Option<(&'a HistoryRequest, &'o Owner)> {
         let deletion = |owner: &'o Owner| {
             // A UID names one object for good, so its deletion counts whenever it was.
             let by_uid = |fact: &Fact| !fact.uid.is_empty() && fact.uid == owner.uid;
@@ -97,7 +97,7 @@ impl<'a> Family<'a> {
         &self,
         owners: &[Owner],
         birth: Birth,
-    ) -> Option<(&'a Request, Vec<Owner>)> {
+    ) -> Option<(&'a HistoryRequest, Vec<Owner>)> {
         let (deletion, owner) = self.last_owner_deletion(owners, birth)?;
         let facts = self.named(&owner.name).filter(|fact| fact.is_about(owner));
         let lists = facts.filter_map(|fact| match &fact.what {
@@ -111,8 +111,13 @@ impl<'a> Family<'a> {
     }
 
     /// The deletions that led a controller to `deletion`, back to the one that started it all.
-    pub fn causes(&self, deletion: &Request, owners: &[Owner], birth: Birth) -> Vec<&'a Request> {
-        let (mut causes, mut owners) = (Vec::<&Request>::new(), owners.to_vec());
+    pub fn causes(
+        &self,
+        deletion: &HistoryRequest,
+        owners: &[Owner],
+        birth: Birth,
+    ) -> Vec<&'a HistoryRequest> {
+        let (mut causes, mut owners) = (Vec::<&HistoryRequest>::new(), owners.to_vec());
         while causes.len() < MAX_CHAIN {
             let last = causes.last().copied().unwrap_or(deletion);
             let cause = if last.is_by_controller(NAMESPACE_CONTROLLER) {
@@ -122,7 +127,7 @@ impl<'a> Family<'a> {
             } else {
                 None
             };
-            let is_new = |cause: &Request| cause != deletion && !causes.contains(&cause);
+            let is_new = |cause: &HistoryRequest| cause != deletion && !causes.contains(&cause);
             match cause {
                 Some((cause, its_owners)) if is_new(cause) && may_precede(cause, last) => {
                     causes.push(cause);
@@ -147,12 +152,12 @@ impl<'a> Family<'a> {
 }
 
 /// The clocks of two servers may differ a little.
-fn may_precede(cause: &Request, effect: &Request) -> bool {
+fn may_precede(cause: &HistoryRequest, effect: &HistoryRequest) -> bool {
     cause.received <= effect.time.saturating_add(2_000_000)
 }
 
 /// Whether the request carries out a deletion that somebody else has started.
-pub fn is_follow_up(deletion: &Request) -> bool {
+pub fn is_follow_up(deletion: &HistoryRequest) -> bool {
     deletion.is_by_controller(GARBAGE_COLLECTOR) || deletion.is_by_controller(NAMESPACE_CONTROLLER)
 }
 

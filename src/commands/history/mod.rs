@@ -22,8 +22,8 @@ mod text;
 mod timeline;
 mod tree;
 
-pub use collect::{Collection, Query};
-pub use replay::History;
-pub use subject::Subject;
+pub use collect::{HistoryQuery, HistorySink};
+pub use replay::ObjectHistory;
+pub use subject::HistorySubject;
 pub use text::write_entry;
 pub use timeline::StateAt;

@@ -6,7 +6,7 @@
 
 use foldhash::HashMap;
 
-use super::record::{Answer, Naming, Record};
+use super::record::{ObjectAnswer, ObjectMention, ObjectRecord};
 use crate::request::Outcome;
 
 /// The server's limit on the time of a request, in microseconds.
@@ -16,23 +16,23 @@ const NEARBY: i64 = 60_000_000;
 const DOUBTFUL: i64 = 2_000_000;
 
 /// The result does not depend on the order of `records`, or on copies among them.
-pub fn in_order(records: Vec<Record>) -> Vec<Record> {
+pub fn in_order(records: Vec<ObjectRecord>) -> Vec<ObjectRecord> {
     let mut records = one_for_each_request(records);
-    records.retain(|record| record.naming != Naming::NotAmong);
+    records.retain(|record| record.naming != ObjectMention::NotAmong);
     records.sort_by(|one, other| one.request.cmp(&other.request));
     drop_doubtful_reads(&mut records);
     by_version(records)
 }
 
 /// Keeps the stage, and the copy, that says the most.
-fn one_for_each_request(mut records: Vec<Record>) -> Vec<Record> {
-    fn worth(record: &Record) -> impl Ord {
-        let Record { request, answer, sent, .. } = record;
-        let is_sure = record.naming != Naming::Perhaps;
+fn one_for_each_request(mut records: Vec<ObjectRecord>) -> Vec<ObjectRecord> {
+    fn worth(record: &ObjectRecord) -> impl Ord {
+        let ObjectRecord { request, answer, sent, .. } = record;
+        let is_sure = record.naming != ObjectMention::Perhaps;
         (
             record.is_answered,
             is_sure,
-            *answer != Answer::Missing,
+            *answer != ObjectAnswer::Missing,
             sent.is_some(),
             request,
             answer,
@@ -52,7 +52,7 @@ fn one_for_each_request(mut records: Vec<Record>) -> Vec<Record> {
 }
 
 /// A read can end before the write whose result it has seen, and must not be given the credit.
-fn drop_doubtful_reads(records: &mut Vec<Record>) {
+fn drop_doubtful_reads(records: &mut Vec<ObjectRecord>) {
     let writes = || records.iter().filter(|record| record.is_stored_write());
     let mut stored_at = HashMap::<u64, Vec<i64>>::default();
     for write in writes() {
@@ -65,10 +65,10 @@ fn drop_doubtful_reads(records: &mut Vec<Record>) {
         |times: &[i64], from| times.get(times.partition_point(|&it| it < from)).copied();
     records.retain_mut(|record| {
         let time = record.request.time;
-        if record.answer == Answer::NotFound {
+        if record.answer == ObjectAnswer::NotFound {
             let next_write = first_from(&write_times, record.request.received - DOUBTFUL);
             if next_write.is_some_and(|write| write <= time + DOUBTFUL) {
-                record.answer = Answer::Missing;
+                record.answer = ObjectAnswer::Missing;
                 return !record.request.is_read();
             }
         }
@@ -80,9 +80,9 @@ fn drop_doubtful_reads(records: &mut Vec<Record>) {
 }
 
 /// Sorts the records that have a version among themselves, and leaves all others in their places.
-fn by_version(records: Vec<Record>) -> Vec<Record> {
+fn by_version(records: Vec<ObjectRecord>) -> Vec<ObjectRecord> {
     let mut latest = HashMap::<&str, Vec<(i64, u64)>>::default();
-    let is_done = |record: &Record| record.request.outcome == Outcome::Succeeded;
+    let is_done = |record: &ObjectRecord| record.request.outcome == Outcome::Succeeded;
     for record in records.iter().filter(|record| is_done(record)) {
         if let Some(version) = record.metadata.resource_version {
             let seen = latest.entry(&record.metadata.uid).or_default();
@@ -90,7 +90,7 @@ fn by_version(records: Vec<Record>) -> Vec<Record> {
         }
     }
     // A removal has no version of its own, and comes after all else that names the same UID.
-    let version_of = |record: &Record| {
+    let version_of = |record: &ObjectRecord| {
         let Some(seen) = latest.get(&*record.metadata.uid).filter(|_| record.is_gone) else {
             return record.metadata.resource_version;
         };
@@ -102,7 +102,7 @@ fn by_version(records: Vec<Record>) -> Vec<Record> {
     let mut versioned = Vec::new();
     let (mut restores, mut highest) = (0, (0, i64::MIN));
     for (index, record) in records.iter().enumerate() {
-        let is_sure = is_done(record) && record.naming == Naming::Named;
+        let is_sure = is_done(record) && record.naming == ObjectMention::Named;
         let Some(version) = version_of(record).filter(|_| is_sure) else { continue };
         let time = record.request.time;
         if version < highest.0 && time - highest.1 > NEARBY {

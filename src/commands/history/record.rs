@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::body::{Body, Metadata, at, first, text_at};
-use super::request::{self, Request, delete_option, status_text};
-use crate::event::{Event, Field, RefField};
+use super::body::{LoggedBody, ObjectMetadata, at, first, text_at};
+use super::request::{self, HistoryRequest, delete_option, status_text};
+use crate::event::{Event, EventKey, RefKey};
 use crate::json::Value;
 use crate::query::survey::text;
 use crate::request::Outcome;
 
 /// Objects of one name are different objects if any of this differs.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Place {
+pub struct ObjectPlace {
     pub cluster: Option<Arc<str>>,
     pub namespace: String,
     /// The plural. That of a custom resource is followed by a dot and its group.
@@ -19,22 +19,22 @@ pub struct Place {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Answer {
+pub enum ObjectAnswer {
     /// The log does not have the object as the request left it.
     Missing,
     NotFound,
     /// The Status that says that the object has been removed.
     Removed,
-    Scale(Body),
+    Scale(LoggedBody),
     /// The client has asked for the object's metadata alone.
-    Metadata(Body),
+    Metadata(LoggedBody),
     /// The object as a `deletecollection` found it, before deleting it.
-    Listed(Body),
-    Object(Body),
+    Listed(LoggedBody),
+    Object(LoggedBody),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Naming {
+pub enum ObjectMention {
     Named,
     /// A `deletecollection` of all objects, of which the log has no list.
     AmongAll,
@@ -45,10 +45,10 @@ pub enum Naming {
 }
 
 #[derive(Debug, Clone)]
-pub struct Record {
-    pub request: Request,
-    pub place: Place,
-    pub naming: Naming,
+pub struct ObjectRecord {
+    pub request: HistoryRequest,
+    pub place: ObjectPlace,
+    pub naming: ObjectMention,
 
     pub is_answered: bool,
     /// Whether credentials were removed before the log was written.
@@ -56,10 +56,10 @@ pub struct Record {
     pub api_version: String,
     /// The `apiVersion` and `kind` for an item of a list, which has none of its own.
     pub type_names: [String; 2],
-    pub sent: Option<Body>,
-    pub answer: Answer,
+    pub sent: Option<LoggedBody>,
+    pub answer: ObjectAnswer,
     /// From the answer. It is empty where that tells nothing.
-    pub metadata: Metadata,
+    pub metadata: ObjectMetadata,
     /// Whether the answer shows that the object is no longer stored.
     pub is_gone: bool,
     /// The server's reason for a failure.
@@ -67,51 +67,57 @@ pub struct Record {
 }
 
 /// An event that is about the object, before and after redaction.
-pub struct Source<'a> {
+pub struct ObjectEvent<'a> {
     pub event: &'a Event<'a>,
     pub shown: &'a Event<'a>,
     /// The object's place in the list that the answer holds.
     pub item: Option<usize>,
 }
 
-impl Source<'_> {
-    fn body(&self, field: Field) -> Option<Body> {
-        Some(Body::new(self.event.get(field)?, self.shown.get(field)))
+impl ObjectEvent<'_> {
+    fn body(&self, field: EventKey) -> Option<LoggedBody> {
+        Some(LoggedBody::new(self.event.get(field)?, self.shown.get(field)))
     }
 
-    fn answer(&self, request: &Request) -> Answer {
+    fn answer(&self, request: &HistoryRequest) -> ObjectAnswer {
         if let Some(index) = self.item {
-            let [logged, shown] = [self.event, self.shown]
-                .map(|event| first(event.get(Field::ResponseObject)?, "items")?.items().nth(index));
-            let item = logged.map(|logged| Body::new(logged, shown));
-            let answer = if request.is_read() { Answer::Object } else { Answer::Listed };
-            return item.map_or(Answer::Missing, answer);
+            let [logged, shown] = [self.event, self.shown].map(|event| {
+                first(event.get(EventKey::ResponseObject)?, "items")?.items().nth(index)
+            });
+            let item = logged.map(|logged| LoggedBody::new(logged, shown));
+            let answer =
+                if request.is_read() { ObjectAnswer::Object } else { ObjectAnswer::Listed };
+            return item.map_or(ObjectAnswer::Missing, answer);
         }
         // A 404 can also be for a namespace, a subresource or a version that does not exist.
         let is_own = |key, field| {
             status_text(self.event, &["details", key]) == text(self.event.object_ref(field))
         };
         match request.code {
-            Some(404) if is_own("name", RefField::Name) && is_own("kind", RefField::Resource) => {
-                return Answer::NotFound;
+            Some(404) if is_own("name", RefKey::Name) && is_own("kind", RefKey::Resource) => {
+                return ObjectAnswer::NotFound;
             }
             Some(..400) => {}
-            _ => return Answer::Missing,
+            _ => return ObjectAnswer::Missing,
         }
         if request.verb == "delete" && status_text(self.event, &["status"]) == "Success" {
-            return Answer::Removed;
+            return ObjectAnswer::Removed;
         }
-        let Some(body) = self.body(Field::ResponseObject) else { return Answer::Missing };
+        let Some(body) = self.body(EventKey::ResponseObject) else { return ObjectAnswer::Missing };
         if body.logged().members().next().is_none() {
-            Answer::Missing
+            ObjectAnswer::Missing
         } else if text_at(body.logged(), &["kind"]) == "PartialObjectMetadata" {
-            if request.subresource.is_empty() { Answer::Metadata(body) } else { Answer::Missing }
+            if request.subresource.is_empty() {
+                ObjectAnswer::Metadata(body)
+            } else {
+                ObjectAnswer::Missing
+            }
         } else if request.subresource == "scale" && text_at(body.logged(), &["kind"]) == "Scale" {
-            Answer::Scale(body)
+            ObjectAnswer::Scale(body)
         } else if is_of_resource(self.event, body.logged()) {
-            Answer::Object(body)
+            ObjectAnswer::Object(body)
         } else {
-            Answer::Missing
+            ObjectAnswer::Missing
         }
     }
 }
@@ -122,41 +128,48 @@ pub fn is_of_resource(event: &Event, answer: Value) -> bool {
     let version = text_at(answer, &["apiVersion"]);
     let group = version.rsplit_once('/').map_or("", |(group, _)| group);
     !version.is_empty()
-        && group == text(event.object_ref(RefField::ApiGroup))
+        && group == text(event.object_ref(RefKey::ApiGroup))
         && !(group.is_empty() && text_at(answer, &["kind"]) == "Status")
 }
 
-impl Record {
-    pub fn new(source: &Source, request: Request, place: Place, naming: Naming) -> Self {
-        let Source { event, shown, .. } = source;
+impl ObjectRecord {
+    pub fn new(
+        source: &ObjectEvent,
+        request: HistoryRequest,
+        place: ObjectPlace,
+        naming: ObjectMention,
+    ) -> Self {
+        let ObjectEvent { event, shown, .. } = source;
 
         let answer = source.answer(&request);
         let metadata = match &answer {
-            Answer::Missing | Answer::NotFound => Metadata::default(),
-            Answer::Removed => {
-                Metadata { uid: status_text(event, &["details", "uid"]), ..Metadata::default() }
-            }
-            Answer::Scale(body)
-            | Answer::Metadata(body)
-            | Answer::Listed(body)
-            | Answer::Object(body) => Metadata::of(body.logged()),
+            ObjectAnswer::Missing | ObjectAnswer::NotFound => ObjectMetadata::default(),
+            ObjectAnswer::Removed => ObjectMetadata {
+                uid: status_text(event, &["details", "uid"]),
+                ..ObjectMetadata::default()
+            },
+            ObjectAnswer::Scale(body)
+            | ObjectAnswer::Metadata(body)
+            | ObjectAnswer::Listed(body)
+            | ObjectAnswer::Object(body) => ObjectMetadata::of(body.logged()),
         };
-        let annotations = event.get(Field::Annotations);
+        let annotations = event.get(EventKey::Annotations);
         Self {
             place,
             naming,
 
             is_answered: request.code.is_some(),
             was_redacted: annotations.is_some_and(|all| all.get("audit-proc/redacted").is_some()),
-            api_version: text(event.object_ref(RefField::ApiVersion)).into_owned(),
-            type_names: match event.get(Field::ResponseObject).filter(|_| source.item.is_some()) {
+            api_version: text(event.object_ref(RefKey::ApiVersion)).into_owned(),
+            type_names: match event.get(EventKey::ResponseObject).filter(|_| source.item.is_some())
+            {
                 Some(list) => ["apiVersion", "kind"].map(|key| {
                     let name = text_at(list, &[key]);
                     name.strip_suffix("List").unwrap_or(&name).to_owned()
                 }),
                 None => Default::default(),
             },
-            sent: source.body(Field::RequestObject),
+            sent: source.body(EventKey::RequestObject),
             is_gone: request.outcome == Outcome::Succeeded
                 && is_gone(event, &request, &answer, &metadata),
             message: match request.code {
@@ -171,7 +184,7 @@ impl Record {
 
     /// An apply, and the update of some resources, creates an object that is missing.
     pub fn is_creation(&self) -> bool {
-        let Request { verb, resource, subresource, code, .. } = &self.request;
+        let HistoryRequest { verb, resource, subresource, code, .. } = &self.request;
         subresource.is_empty() && resource != "bindings" && (verb == "create" || *code == Some(201))
     }
 
@@ -181,21 +194,26 @@ impl Record {
 }
 
 /// The server removes an object once no finalizer and no grace period holds it.
-fn is_gone(event: &Event, request: &Request, answer: &Answer, metadata: &Metadata) -> bool {
+fn is_gone(
+    event: &Event,
+    request: &HistoryRequest,
+    answer: &ObjectAnswer,
+    metadata: &ObjectMetadata,
+) -> bool {
     let is_namespace = request.resource == "namespaces";
     let is_held_by_spec = |object| {
         is_namespace && at(object, &["spec", "finalizers"]).is_some_and(|it| it.items().count() > 0)
     };
     match answer {
-        Answer::Removed => true,
-        Answer::Metadata(_) if is_namespace => false,
-        Answer::Object(body) | Answer::Metadata(body) if !request.is_read() => {
+        ObjectAnswer::Removed => true,
+        ObjectAnswer::Metadata(_) if is_namespace => false,
+        ObjectAnswer::Object(body) | ObjectAnswer::Metadata(body) if !request.is_read() => {
             let is_held = metadata.has_finalizers
                 || metadata.has_grace_period
                 || is_held_by_spec(body.logged());
             if metadata.is_terminating { !is_held } else { request.verb == "delete" }
         }
-        Answer::Listed(body) => {
+        ObjectAnswer::Listed(body) => {
             let policy = delete_option(event, "propagationPolicy");
             let gets_finalizer =
                 request::leaves_orphans(event) || policy.as_deref() == Some("Foreground");

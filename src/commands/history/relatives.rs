@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::body::Owner;
-use super::request::Request;
+use super::request::HistoryRequest;
 
 /// Counted as in [`Fact::bytes`]. The table that holds the facts takes about as much again.
 const MAX_BYTES: usize = if cfg!(test) { 20_000 } else { 16 << 20 };
@@ -36,7 +36,7 @@ pub enum What {
     /// The time tells it from an earlier object of the same name.
     Created(i64),
     /// The deletion takes along what the object owns.
-    Deleted(Arc<Request>),
+    Deleted(Arc<HistoryRequest>),
 }
 
 impl Fact {
@@ -48,9 +48,9 @@ impl Fact {
             }
             What::Created(_) => 0,
             What::Deleted(request) => {
-                let Request { audit_id, user, impersonated, agent, name, .. } = &**request;
+                let HistoryRequest { audit_id, user, impersonated, agent, name, .. } = &**request;
                 let text = [audit_id, user, impersonated, agent, name].map(String::len);
-                2 * size_of::<Request>() + text.iter().sum::<usize>()
+                2 * size_of::<HistoryRequest>() + text.iter().sum::<usize>()
             }
         };
         size_of::<Self>() + self.namespace.len() + self.name.len() + self.uid.len() + more

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::body::{at, first};
-use crate::event::{Event, Field, Level, RefField, UserField, time};
+use crate::event::{Event, EventKey, Level, RefKey, UserKey, time};
 use crate::query::survey::text;
 use crate::request::{
     CallerKind, Outcome, RequestKey, credentials_used, impersonated_name, object, peer_address,
@@ -12,7 +12,7 @@ use crate::request::{
 
 /// Its text has been through redaction. What a request lacks is empty.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-pub struct Request {
+pub struct HistoryRequest {
     /// Of the last stage in the log, in microseconds.
     #[serde(serialize_with = "as_rfc_3339")]
     pub time: i64,
@@ -58,24 +58,24 @@ fn as_documented_word<S: serde::Serializer>(outcome: &Outcome, out: S) -> Result
     })
 }
 
-impl Request {
+impl HistoryRequest {
     /// `shown` is `event` after redaction.
     pub fn of(event: &Event, shown: &Event, time: i64, is_selected: bool) -> Self {
         let owned = |value| text(value).into_owned();
         Self {
             time,
-            received: event.micros(Field::RequestReceivedTimestamp).unwrap_or(time),
-            audit_id: owned(shown.get(Field::AuditId)),
-            user: owned(shown.user(UserField::Username)),
+            received: event.micros(EventKey::RequestReceivedTimestamp).unwrap_or(time),
+            audit_id: owned(shown.get(EventKey::AuditId)),
+            user: owned(shown.user(UserKey::Username)),
             impersonated: owned(impersonated_name(shown)),
             credential: owned(credentials_used(shown).next()),
             ip: owned(peer_address(shown)),
-            agent: owned(shown.get(Field::UserAgent)),
-            verb: owned(event.get(Field::Verb)),
-            resource: owned(event.object_ref(RefField::Resource)),
-            subresource: owned(event.object_ref(RefField::Subresource)),
+            agent: owned(shown.get(EventKey::UserAgent)),
+            verb: owned(event.get(EventKey::Verb)),
+            resource: owned(event.object_ref(RefKey::Resource)),
+            subresource: owned(event.object_ref(RefKey::Subresource)),
             namespace: String::from_utf8_lossy(&object::namespace(shown)).into_owned(),
-            name: owned(shown.object_ref(RefField::Name)),
+            name: owned(shown.object_ref(RefKey::Name)),
             code: event.response_code(),
             outcome: Outcome::of(event),
             key: RequestKey::digest(shown),
@@ -103,7 +103,7 @@ impl Request {
 }
 
 pub fn status_text(event: &Event, keys: &[&str]) -> String {
-    text(event.get(Field::ResponseStatus).and_then(|status| at(status, keys))).into_owned()
+    text(event.get(EventKey::ResponseStatus).and_then(|status| at(status, keys))).into_owned()
 }
 
 /// The value of a query parameter, unless it is empty.
@@ -113,7 +113,7 @@ pub fn parameter(event: &Event, name: &str) -> Option<Vec<u8>> {
 
 /// An option of a deletion. It is in the body if there is one, and otherwise in the query.
 pub fn delete_option(event: &Event, name: &str) -> Option<String> {
-    let value = match event.get(Field::RequestObject) {
+    let value = match event.get(EventKey::RequestObject) {
         Some(options) => first(options, name)?.raw().to_vec(),
         None => parameter(event, name)?,
     };
@@ -125,8 +125,8 @@ pub fn leaves_orphans(event: &Event) -> bool {
     let is_orphaning_by_default = || {
         let is = |field, text| event.object_ref(field).is_some_and(|value| value.is(text));
         event.level() >= Some(Level::Request)
-            && (is(RefField::Resource, "replicationcontrollers")
-                || is(RefField::Resource, "jobs") && is(RefField::ApiGroup, "batch"))
+            && (is(RefKey::Resource, "replicationcontrollers")
+                || is(RefKey::Resource, "jobs") && is(RefKey::ApiGroup, "batch"))
     };
     match (delete_option(event, "propagationPolicy"), delete_option(event, "orphanDependents")) {
         (Some(policy), _) => policy == "Orphan",

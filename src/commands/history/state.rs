@@ -2,16 +2,16 @@
 
 use std::rc::Rc;
 
-use super::body::{Metadata, at, first, text_at};
-use super::record::{Answer, Record};
-use super::tree::Node;
+use super::body::{ObjectMetadata, at, first, text_at};
+use super::record::{ObjectAnswer, ObjectRecord};
+use super::tree::BodyNode;
 use crate::json::Value;
 
 /// The whole object, as the server had it at one time.
 #[derive(Debug, Clone)]
-pub struct Snapshot {
-    pub object: Node,
-    pub metadata: Metadata,
+pub struct ObjectSnapshot {
+    pub object: BodyNode,
+    pub metadata: ObjectMetadata,
     pub api_version: String,
     pub type_names: [String; 2],
     /// When the server last returned all of it. Later changes are worked out from partial answers.
@@ -19,31 +19,31 @@ pub struct Snapshot {
 }
 
 #[derive(Debug, Clone)]
-pub enum State {
+pub enum ObjectState {
     /// The reason, as a clause.
     Unknown(String),
     /// What shows that it does not exist, as a clause.
     Absent(String),
-    Known(Rc<Snapshot>),
+    Known(Rc<ObjectSnapshot>),
 }
 
-impl Snapshot {
+impl ObjectSnapshot {
     /// The object as the answer has it. `current` is the state before, if that is known.
-    pub fn after(record: &Record, current: Option<&Self>, is_built_in: bool) -> Option<Self> {
+    pub fn after(record: &ObjectRecord, current: Option<&Self>, is_built_in: bool) -> Option<Self> {
         let current = current.filter(|current| current.metadata.uid == record.metadata.uid);
         match &record.answer {
-            Answer::Object(body) | Answer::Listed(body) => Some(Self {
-                object: Node::of(body),
+            ObjectAnswer::Object(body) | ObjectAnswer::Listed(body) => Some(Self {
+                object: BodyNode::of(body),
                 metadata: record.metadata.clone(),
                 api_version: record.api_version.clone(),
                 type_names: record.type_names.clone(),
                 whole_at: record.request.time,
             }),
             // The definition of a custom resource says in which field it keeps its replicas.
-            Answer::Scale(scale) if is_built_in => Some(current?.scaled(scale.logged())),
-            Answer::Metadata(body) if leaves_all_but_metadata(record) => {
+            ObjectAnswer::Scale(scale) if is_built_in => Some(current?.scaled(scale.logged())),
+            ObjectAnswer::Metadata(body) if leaves_all_but_metadata(record) => {
                 let mut next = current?.clone();
-                next.object.set(&["metadata"], Node::of(body).get("metadata").cloned());
+                next.object.set(&["metadata"], BodyNode::of(body).get("metadata").cloned());
                 next.metadata = record.metadata.clone();
                 Some(next)
             }
@@ -56,16 +56,16 @@ impl Snapshot {
         let replicas = replicas_of(scale);
         let before = self.object.get("spec").and_then(|spec| spec.get("replicas")?.as_i64());
         if before != Some(replicas) {
-            next.object.set(&["spec", "replicas"], Some(Node::number(replicas)));
+            next.object.set(&["spec", "replicas"], Some(BodyNode::number(replicas)));
             next.metadata.generation = self.metadata.generation.map(|it| it.saturating_add(1));
             next.object
-                .set(&["metadata", "generation"], next.metadata.generation.map(Node::number));
+                .set(&["metadata", "generation"], next.metadata.generation.map(BodyNode::number));
             // The answer does not say how the change has altered them.
             next.object.set(&["metadata", "managedFields"], None);
         }
         let version = text_at(scale, &["metadata", "resourceVersion"]);
         next.metadata.resource_version = version.parse().ok();
-        next.object.set(&["metadata", "resourceVersion"], Some(Node::string(&version)));
+        next.object.set(&["metadata", "resourceVersion"], Some(BodyNode::string(&version)));
         next
     }
 }
@@ -76,7 +76,7 @@ pub fn replicas_of(scale: Value) -> i64 {
 }
 
 /// The garbage collector's requests are of this kind, and it asks for no more than metadata back.
-fn leaves_all_but_metadata(record: &Record) -> bool {
+fn leaves_all_but_metadata(record: &ObjectRecord) -> bool {
     let is_in_metadata = |operation| {
         first(operation, "from").is_none()
             && text_at(operation, &["path"]).starts_with("/metadata/")

@@ -1,18 +1,18 @@
 //! The object whose history is asked for.
 
-use crate::event::resources::{self, Resource};
+use crate::event::resources::{self, BuiltInResource};
 
 #[derive(Debug, Clone)]
-pub struct Subject {
-    resource: ResourceName,
+pub struct HistorySubject {
+    resource: SubjectResource,
     pub name: String,
     /// `None` if it is to be found in the log, and empty for an object that has no namespace.
     pub namespace: Option<String>,
 }
 
 #[derive(Debug, Clone)]
-enum ResourceName {
-    BuiltIn(Resource),
+enum SubjectResource {
+    BuiltIn(BuiltInResource),
     /// A plural, a singular or a Kind, in lower case.
     Custom {
         name: String,
@@ -20,7 +20,7 @@ enum ResourceName {
     },
 }
 
-impl Subject {
+impl HistorySubject {
     /// Takes `RESOURCE/NAME`, as kubectl does.
     pub fn parse(text: &str) -> Result<Self, String> {
         let parts = text.split_once('/');
@@ -30,14 +30,15 @@ impl Subject {
             return Err("expected RESOURCE/NAME before the inputs, as in deploy/web".to_owned());
         };
         let resource = match resources::find(resource).filter(|it| !it.has_shared_name()) {
-            Some(built_in) => ResourceName::BuiltIn(built_in),
+            Some(built_in) => SubjectResource::BuiltIn(built_in),
             None => {
                 let typed = resource.to_ascii_lowercase();
                 let (name, group) = resources::split_group(&typed);
-                ResourceName::Custom { name: name.to_owned(), group: group.map(str::to_owned) }
+                SubjectResource::Custom { name: name.to_owned(), group: group.map(str::to_owned) }
             }
         };
-        let is_cluster_wide = matches!(resource, ResourceName::BuiltIn(known) if !known.namespaced);
+        let is_cluster_wide =
+            matches!(resource, SubjectResource::BuiltIn(known) if !known.namespaced);
         Ok(Self { resource, name: name.to_owned(), namespace: is_cluster_wide.then(String::new) })
     }
 
@@ -47,7 +48,7 @@ impl Subject {
         if self.namespace.as_ref().is_some_and(|own| !own.is_empty()) {
             message += "; without -n, all namespaces are searched";
         }
-        if let ResourceName::Custom { name, .. } = &self.resource {
+        if let SubjectResource::Custom { name, .. } = &self.resource {
             message +=
                 &format!("; {name} is no built-in resource, so it must be a plural or a Kind");
         }
@@ -55,7 +56,7 @@ impl Subject {
     }
 
     pub(super) fn is_built_in(&self) -> bool {
-        matches!(self.resource, ResourceName::BuiltIn(_))
+        matches!(self.resource, SubjectResource::BuiltIn(_))
     }
 
     /// Whether a request for `plural` in `group` is one for the object's resource.
@@ -63,12 +64,12 @@ impl Subject {
     pub(super) fn has_resource(&self, group: &str, plural: &str) -> bool {
         match &self.resource {
             // Events, and some workloads in old clusters, are the same objects in two groups.
-            ResourceName::BuiltIn(own) => {
+            SubjectResource::BuiltIn(own) => {
                 plural == own.plural
                     && (group == own.group
                         || resources::all().any(|it| it.group == group && it.kind == own.kind))
             }
-            ResourceName::Custom { name, group: own_group } => {
+            SubjectResource::Custom { name, group: own_group } => {
                 (plural == name || is_plural_of(plural, name))
                     && own_group.as_ref().is_none_or(|own| own == group)
             }
@@ -80,11 +81,11 @@ impl Subject {
     }
 }
 
-impl std::fmt::Display for Subject {
+impl std::fmt::Display for HistorySubject {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.resource {
-            ResourceName::BuiltIn(known) => write!(f, "{}/{}", known.singular(), self.name)?,
-            ResourceName::Custom { name, .. } => write!(f, "{name}/{}", self.name)?,
+            SubjectResource::BuiltIn(known) => write!(f, "{}/{}", known.singular(), self.name)?,
+            SubjectResource::Custom { name, .. } => write!(f, "{name}/{}", self.name)?,
         }
         match self.namespace.as_deref() {
             None | Some("") => Ok(()),

@@ -2,9 +2,9 @@
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::difference::Change;
-use super::entry::{Effect, Entry};
-use super::request::{Request, exact_time};
+use super::difference::FieldChange;
+use super::entry::{HistoryEntry, ObjectEffect};
+use super::request::{HistoryRequest, exact_time};
 use crate::json::Value;
 use crate::request::{CallerKind, Outcome};
 use crate::untrusted::printable;
@@ -13,11 +13,11 @@ use crate::untrusted::printable;
 const INDENT: usize = 4;
 const CONTINUED: usize = 8;
 
-pub fn write_entry(out: &mut String, entry: &Entry, width: usize) {
-    let mut lines = Lines { out, width: width.max(40) };
+pub fn write_entry(out: &mut String, entry: &HistoryEntry, width: usize) {
+    let mut lines = WrappedLines { out, width: width.max(40) };
     let request = &entry.request;
     let mut heading = vec![format!("{} ", exact_time(request.time)), label(entry)];
-    if entry.effect != Effect::Seen {
+    if entry.effect != ObjectEffect::Seen {
         heading.extend(caller(request));
     }
     lines.write(0, heading);
@@ -39,18 +39,18 @@ pub fn write_entry(out: &mut String, entry: &Entry, width: usize) {
 }
 
 /// As in `delete namespaces/shop by alice at 2026-03-01T12:00:00.000000Z`.
-pub fn describe(request: &Request) -> String {
+pub fn describe(request: &HistoryRequest) -> String {
     let (caller, time) = (caller(request).join(" "), exact_time(request.time));
     printable(&format!("{} {caller} at {time}", action(request))).into_owned()
 }
 
-fn action(request: &Request) -> String {
+fn action(request: &HistoryRequest) -> String {
     let path = [&*request.resource, &request.name, &request.subresource];
     let path = Vec::from_iter(path.into_iter().filter(|part| !part.is_empty()));
     format!("{} {}", request.verb, path.join("/"))
 }
 
-fn label(entry: &Entry) -> String {
+fn label(entry: &HistoryEntry) -> String {
     let request = &entry.request;
     let verb = match &*request.subresource {
         "" if request.resource == "bindings" => "binding".to_owned(),
@@ -60,21 +60,21 @@ fn label(entry: &Entry) -> String {
     };
     let code = request.code.map(|code| format!(" {code}")).unwrap_or_default();
     match (entry.effect, request.outcome) {
-        (Effect::Seen, _) => "seen".to_owned(),
+        (ObjectEffect::Seen, _) => "seen".to_owned(),
         (_, Outcome::Refused | Outcome::Failed) => format!("FAILED{code}: {verb}"),
         (_, Outcome::DryRun) => format!("DRY RUN: {verb}"),
-        (Effect::Unknown, _) => format!("PERHAPS: {verb}"),
-        (Effect::Created, _) if verb == "create" => "created".to_owned(),
-        (Effect::Created, _) => format!("created: {verb}"),
-        (Effect::Deleted, _) if verb == "delete" => "deleted".to_owned(),
-        (Effect::Deleted, _) => format!("deleted: {verb}"),
-        (Effect::Deleting, _) if verb == "delete" => "deleting".to_owned(),
-        (Effect::Deleting, _) => format!("deleting: {verb}"),
-        (Effect::Changed | Effect::None, _) => verb,
+        (ObjectEffect::Unknown, _) => format!("PERHAPS: {verb}"),
+        (ObjectEffect::Created, _) if verb == "create" => "created".to_owned(),
+        (ObjectEffect::Created, _) => format!("created: {verb}"),
+        (ObjectEffect::Deleted, _) if verb == "delete" => "deleted".to_owned(),
+        (ObjectEffect::Deleted, _) => format!("deleted: {verb}"),
+        (ObjectEffect::Deleting, _) if verb == "delete" => "deleting".to_owned(),
+        (ObjectEffect::Deleting, _) => format!("deleting: {verb}"),
+        (ObjectEffect::Changed | ObjectEffect::None, _) => verb,
     }
 }
 
-fn caller(request: &Request) -> Vec<String> {
+fn caller(request: &HistoryRequest) -> Vec<String> {
     let user = if request.user.is_empty() { "(not authenticated)" } else { &request.user };
     let mut pieces = vec![format!("by {user}")];
     if !request.impersonated.is_empty() {
@@ -103,13 +103,13 @@ fn value(json: &str) -> String {
     as_text(json).filter(is_bare).unwrap_or_else(|| json.to_owned())
 }
 
-struct Lines<'a> {
+struct WrappedLines<'a> {
     out: &'a mut String,
     width: usize,
 }
 
-impl Lines<'_> {
-    fn write_change(&mut self, prefix: &str, Change { path, from, to }: &Change) {
+impl WrappedLines<'_> {
+    fn write_change(&mut self, prefix: &str, FieldChange { path, from, to }: &FieldChange) {
         let path = if path.is_empty() { "." } else { path };
         let pieces = match (from, to) {
             (Some(from), Some(to)) => {

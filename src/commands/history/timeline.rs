@@ -1,10 +1,10 @@
 //! Follows the object's state through a replay, and keeps the one that holds at a given time.
 
-use super::record::Record;
+use super::record::ObjectRecord;
 use super::request::exact_time;
-use super::state::State;
+use super::state::ObjectState;
 use super::text::describe;
-use super::tree::Node;
+use super::tree::BodyNode;
 use crate::request::Outcome;
 
 pub enum StateAt {
@@ -20,30 +20,35 @@ pub enum StateAt {
     Nothing(String),
 }
 
-pub struct Timeline {
+pub struct StateTimeline {
     at: Option<i64>,
-    state: State,
+    state: ObjectState,
     /// The state at that time, as far as the replay has come, and since when it holds.
-    chosen: Option<(State, i64)>,
+    chosen: Option<(ObjectState, i64)>,
     /// Whether no state since the chosen one has been confirmed by the server, or given up.
     is_chosen_latest: bool,
 }
 
-impl Timeline {
+impl StateTimeline {
     pub fn new(at: Option<i64>) -> Self {
-        Self { at, state: State::Unknown(String::new()), chosen: None, is_chosen_latest: false }
+        Self {
+            at,
+            state: ObjectState::Unknown(String::new()),
+            chosen: None,
+            is_chosen_latest: false,
+        }
     }
 
-    pub fn state(&self) -> &State {
+    pub fn state(&self) -> &ObjectState {
         &self.state
     }
 
-    pub fn set(&mut self, time: i64, state: State) {
+    pub fn set(&mut self, time: i64, state: ObjectState) {
         if self.at.is_some_and(|at| time <= at) {
             self.chosen = Some((state.clone(), time));
             self.is_chosen_latest = true;
         } else {
-            let is_worked_out = matches!(&state, State::Known(it) if it.whole_at != time);
+            let is_worked_out = matches!(&state, ObjectState::Known(it) if it.whole_at != time);
             self.is_chosen_latest &= is_worked_out;
         }
         self.state = state;
@@ -55,26 +60,26 @@ impl Timeline {
             return;
         };
         let confirmed_at = match state {
-            State::Unknown(_) => return,
-            State::Absent(_) => *time,
-            State::Known(snapshot) => snapshot.whole_at,
+            ObjectState::Unknown(_) => return,
+            ObjectState::Absent(_) => *time,
+            ObjectState::Known(snapshot) => snapshot.whole_at,
         };
         if self.at != Some(confirmed_at) {
-            *state = State::Unknown(reason);
+            *state = ObjectState::Unknown(reason);
         }
     }
 
-    pub fn finish(self, records: &[Record], with_managed_fields: bool) -> Option<StateAt> {
+    pub fn finish(self, records: &[ObjectRecord], with_managed_fields: bool) -> Option<StateAt> {
         let at = self.at?;
         let (snapshot, time) = match self.chosen {
             None => return Some(StateAt::Nothing(before_the_first(records))),
-            Some((State::Unknown(reason), _)) => {
+            Some((ObjectState::Unknown(reason), _)) => {
                 return Some(StateAt::Nothing(format!("its state then is not known: {reason}")));
             }
-            Some((State::Absent(reason), _)) => {
+            Some((ObjectState::Absent(reason), _)) => {
                 return Some(StateAt::Nothing(format!("it did not exist then: {reason}")));
             }
-            Some((State::Known(snapshot), time)) => (snapshot, time),
+            Some((ObjectState::Known(snapshot), time)) => (snapshot, time),
         };
         let mut object = snapshot.object.clone();
         if !with_managed_fields {
@@ -82,10 +87,10 @@ impl Timeline {
         }
         for (key, value) in ["apiVersion", "kind"].into_iter().zip(&snapshot.type_names) {
             if object.get(key).is_none() && !value.is_empty() {
-                object.set(&[key], Some(Node::string(value)));
+                object.set(&[key], Some(BodyNode::string(value)));
             }
         }
-        let is_under_way = |record: &&Record| {
+        let is_under_way = |record: &&ObjectRecord| {
             let request = &record.request;
             (record.is_stored_write() || request.outcome == Outcome::Unknown)
                 && (request.received..request.time).contains(&at)
@@ -101,7 +106,7 @@ impl Timeline {
     }
 }
 
-fn before_the_first(records: &[Record]) -> String {
+fn before_the_first(records: &[ObjectRecord]) -> String {
     match records.iter().find(|record| record.request.outcome == Outcome::Succeeded) {
         Some(first) if first.is_creation() => {
             format!("the log first has it later, when it was created: {}", describe(&first.request))

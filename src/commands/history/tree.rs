@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::body::Body;
+use super::body::LoggedBody;
 use crate::json::{Kind, Value, repair, write_compact, write_string};
 
 /// What lies deeper is one leaf. That bounds the stack, and how often a byte is scanned.
@@ -11,38 +11,38 @@ const MAX_DEPTH: usize = 48;
 const HIDDEN: &str = r#""[REDACTED]""#;
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Node {
+pub enum BodyNode {
     /// Its keys are in the order in which kubectl prints them.
-    Object(BTreeMap<String, Node>),
-    List(Vec<Node>),
-    Leaf(Leaf),
+    Object(BTreeMap<String, BodyNode>),
+    List(Vec<BodyNode>),
+    Leaf(BodyLeaf),
 }
 
 #[derive(Debug, Clone)]
-pub struct Leaf {
+pub struct BodyLeaf {
     /// As JSON, spelled in one way only.
     logged: String,
     /// What is printed instead, if the value is or holds a credential.
     redacted: Option<String>,
 }
 
-impl PartialEq for Leaf {
+impl PartialEq for BodyLeaf {
     fn eq(&self, other: &Self) -> bool {
         self.logged == other.logged
     }
 }
 
-impl Node {
-    pub fn of(body: &Body) -> Self {
+impl BodyNode {
+    pub fn of(body: &LoggedBody) -> Self {
         Self::build(body.logged(), Some(body.shown()), 0)
     }
 
     pub fn number(number: i64) -> Self {
-        Self::Leaf(Leaf { logged: number.to_string(), redacted: None })
+        Self::Leaf(BodyLeaf { logged: number.to_string(), redacted: None })
     }
 
     pub fn string(text: &str) -> Self {
-        Self::Leaf(Leaf { logged: quoted(text), redacted: None })
+        Self::Leaf(BodyLeaf { logged: quoted(text), redacted: None })
     }
 
     /// Redaction changes no key and no order, so `shown` has the shape of `logged` down to where it
@@ -66,8 +66,8 @@ impl Node {
                     logged.items().map(|it| Self::build(it, shown.next(), depth + 1)).collect(),
                 )
             }
-            Kind::Null => Self::Leaf(Leaf { logged: "null".to_owned(), redacted: None }),
-            _ => Self::Leaf(Leaf {
+            Kind::Null => Self::Leaf(BodyLeaf { logged: "null".to_owned(), redacted: None }),
+            _ => Self::Leaf(BodyLeaf {
                 logged: canonical(logged),
                 redacted: match shown {
                     Some(shown) if shown == logged => None,
@@ -111,7 +111,7 @@ impl Node {
 
     /// A string's text, unless it is hidden.
     pub fn as_str(&self) -> Option<String> {
-        let Self::Leaf(Leaf { logged, redacted: None }) = self else { return None };
+        let Self::Leaf(BodyLeaf { logged, redacted: None }) = self else { return None };
         Some(Value::scanned(logged.as_bytes()).as_str()?.into_owned())
     }
 

@@ -4,14 +4,14 @@ use std::borrow::Cow;
 
 use super::identity::service_account;
 use super::right::Right;
-use crate::event::{Event, Field, RefField};
+use crate::event::{Event, EventKey, RefKey};
 use crate::json::Value;
 use crate::query::survey::text;
 use crate::request::{ANONYMOUS, node_name};
 
 const AUTHENTICATION_GROUP: &str = "authentication.k8s.io";
 
-pub struct Check<'a> {
+pub struct AuthorisationCheck<'a> {
     pub right: Right<'a>,
     /// Whether the request has another verb, and needs this one as well.
     pub is_implied: bool,
@@ -33,9 +33,9 @@ impl<'a> AllowedRequest<'a> {
         if !was_allowed(event) {
             return None;
         }
-        let verb = text(event.get(Field::Verb));
+        let verb = text(event.get(EventKey::Verb));
         let [group, resource, subresource] =
-            [RefField::ApiGroup, RefField::Resource, RefField::Subresource]
+            [RefKey::ApiGroup, RefKey::Resource, RefKey::Subresource]
                 .map(|field| text(event.object_ref(field)));
         if resource.is_empty() {
             let [namespace, group, subresource] = [""; 3].map(Cow::Borrowed);
@@ -74,18 +74,22 @@ impl<'a> AllowedRequest<'a> {
     }
 
     /// The checks on the identity that the request was made as.
-    pub fn each_check(&self, mut visit: impl FnMut(Check)) {
-        visit(Check { right: self.right(), is_implied: false });
+    pub fn each_check(&self, mut visit: impl FnMut(AuthorisationCheck)) {
+        visit(AuthorisationCheck { right: self.right(), is_implied: false });
         if let Some(verb) = self.second_verb {
-            visit(Check { right: Right { verb, ..self.right() }, is_implied: true });
+            visit(AuthorisationCheck { right: Right { verb, ..self.right() }, is_implied: true });
         }
     }
 
     /// The checks on a caller who made the request as somebody else.
-    pub fn each_impersonation_check(&self, event: &Event, mut visit: impl FnMut(Check)) {
-        let Some(user) = event.get(Field::ImpersonatedUser) else { return };
-        let mut need = |right: Right| visit(Check { right, is_implied: false });
-        let metadata = event.get(Field::AuthenticationMetadata);
+    pub fn each_impersonation_check(
+        &self,
+        event: &Event,
+        mut visit: impl FnMut(AuthorisationCheck),
+    ) {
+        let Some(user) = event.get(EventKey::ImpersonatedUser) else { return };
+        let mut need = |right: Right| visit(AuthorisationCheck { right, is_implied: false });
+        let metadata = event.get(EventKey::AuthenticationMetadata);
         let constraint =
             text(metadata.and_then(|metadata| metadata.get("impersonationConstraint")));
         let mode = constraint.strip_prefix("impersonate:");
@@ -146,7 +150,7 @@ fn sent_groups<'a>(username: &str, user: Value<'a>) -> Vec<Cow<'a, str>> {
 }
 
 fn was_allowed(event: &Event) -> bool {
-    let annotations = event.get(Field::Annotations);
+    let annotations = event.get(EventKey::Annotations);
     let usual = br#"{"authorization.k8s.io/decision":"allow""#;
     if annotations.is_some_and(|annotations| annotations.raw().starts_with(usual)) {
         return true;

@@ -20,16 +20,16 @@ use std::ops::AddAssign;
 
 pub use against::{Grants, Unused};
 use anyhow::{Result, bail, ensure};
-use checks::{AllowedRequest, Check};
+use checks::{AllowedRequest, AuthorisationCheck};
 use identity::MASTERS_GROUP;
 use memchr::memmem::Finder;
-pub use names::Names;
-pub use plan::Plan;
+pub use names::NamePinning;
+pub use plan::RolePlan;
 use right::Right;
 use usage::Usage;
 
 use super::yaml::quoted;
-use crate::event::{Event, Field, UserField};
+use crate::event::{Event, EventKey, UserKey};
 use crate::json::Value;
 use crate::pipeline::BodyUse;
 use crate::query::aggregator::{Aggregator, MAX_EXACT_KEY_BYTES, MAX_EXACT_ROWS};
@@ -47,13 +47,13 @@ pub struct RightsSurvey {
 }
 
 enum Purpose {
-    Generate(Names),
+    Generate(NamePinning),
     /// Holds the names that granted rules list. No other name makes a difference.
     Compare(HashSet<String>),
 }
 
 #[derive(Default)]
-pub struct Notes {
+pub struct RightsNotes {
     /// Of all events, whoever caused them.
     period: Period,
     has_events: bool,
@@ -67,7 +67,7 @@ pub struct Notes {
 
 impl RightsSurvey {
     /// `users` are the values of `--user`.
-    pub fn to_generate(users: Vec<String>, names: Names) -> Result<Self> {
+    pub fn to_generate(users: Vec<String>, names: NamePinning) -> Result<Self> {
         Self::new(users, Purpose::Generate(names))
     }
 
@@ -84,7 +84,7 @@ impl RightsSurvey {
         !identity.is_empty() && self.identities.user.allows(|glob| glob.matches(identity))
     }
 
-    fn note_groups(&self, identity: &str, groups: Option<Value>, notes: &mut Notes) {
+    fn note_groups(&self, identity: &str, groups: Option<Value>, notes: &mut RightsNotes) {
         let Some(groups) = groups else { return };
         let wants_all = matches!(self.purpose, Purpose::Compare(_));
         if wants_all || self.masters.find(groups.raw()).is_some() {
@@ -96,8 +96,14 @@ impl RightsSurvey {
         }
     }
 
-    fn note_check(&self, identity: &str, check: Check, time: Option<i64>, notes: &mut Notes) {
-        let Check { mut right, is_implied } = check;
+    fn note_check(
+        &self,
+        identity: &str,
+        check: AuthorisationCheck,
+        time: Option<i64>,
+        notes: &mut RightsNotes,
+    ) {
+        let AuthorisationCheck { mut right, is_implied } = check;
         let mut loose_name = "";
         match &self.purpose {
             Purpose::Compare(listed) => {
@@ -114,7 +120,7 @@ impl RightsSurvey {
 }
 
 impl Survey for RightsSurvey {
-    type Notes = Notes;
+    type Notes = RightsNotes;
 
     const BODY_USE: BodyUse = BodyUse::Ignored;
 
@@ -128,15 +134,21 @@ impl Survey for RightsSurvey {
         }
     }
 
-    fn note(&self, event: &Event, counts_as: CountsAs, _: &mut OutputSizer, notes: &mut Notes) {
+    fn note(
+        &self,
+        event: &Event,
+        counts_as: CountsAs,
+        _: &mut OutputSizer,
+        notes: &mut RightsNotes,
+    ) {
         let time = event.time();
         notes.period.include(time);
         notes.has_events = true;
         if !counts_as.request {
             return;
         }
-        let caller = text(event.user(UserField::Username));
-        let impersonated = event.get(Field::ImpersonatedUser);
+        let caller = text(event.user(UserKey::Username));
+        let impersonated = event.get(EventKey::ImpersonatedUser);
         let impersonated_name = impersonated.and_then(|user| user.get("username")?.as_str());
         let authorised = impersonated_name.as_deref().unwrap_or(&caller);
         let wants_authorised = self.selects(authorised);
@@ -149,23 +161,23 @@ impl Survey for RightsSurvey {
         if wants_authorised {
             let groups = match impersonated.filter(|_| impersonated_name.is_some()) {
                 Some(user) => user.get("groups"),
-                None => event.user(UserField::Groups),
+                None => event.user(UserKey::Groups),
             };
             self.note_groups(authorised, groups, notes);
             request.each_check(|check| self.note_check(authorised, check, time, notes));
         }
         if wants_impersonator {
-            self.note_groups(&caller, event.user(UserField::Groups), notes);
+            self.note_groups(&caller, event.user(UserKey::Groups), notes);
             request.each_impersonation_check(event, |check| {
                 self.note_check(&caller, check, time, notes);
             });
         }
         if notes.oversized.is_none() && notes.has_uncounted() {
-            notes.oversized = Some(text(event.get(Field::AuditId)).into_owned());
+            notes.oversized = Some(text(event.get(EventKey::AuditId)).into_owned());
         }
     }
 
-    fn check_limits(&self, total: &Notes) -> Result<()> {
+    fn check_limits(&self, total: &RightsNotes) -> Result<()> {
         if let Some(id) = &total.oversized {
             bail!(
                 "the request with the auditID {} cannot be counted: its user, group or URL is over \
@@ -178,7 +190,7 @@ impl Survey for RightsSurvey {
             "the log has more than {MAX_EXACT_ROWS} different rights, and the result would be \
              incomplete; choose fewer identities with --user{}",
             match self.purpose {
-                Purpose::Generate(Names::Always) => ", or leave out --names always",
+                Purpose::Generate(NamePinning::Always) => ", or leave out --names always",
                 _ => "",
             }
         );
@@ -186,7 +198,7 @@ impl Survey for RightsSurvey {
     }
 }
 
-impl Notes {
+impl RightsNotes {
     fn has_uncounted(&self) -> bool {
         self.rights.rest.is_some() || self.memberships.rest.is_some()
     }
@@ -211,7 +223,7 @@ impl Notes {
     }
 }
 
-impl AddAssign for Notes {
+impl AddAssign for RightsNotes {
     fn add_assign(&mut self, more: Self) {
         self.period += more.period;
         self.has_events |= more.has_events;

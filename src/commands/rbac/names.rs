@@ -3,7 +3,7 @@
 use super::right::Right;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Names {
+pub enum NamePinning {
     /// Where they are few and stable.
     Auto,
     Always,
@@ -16,7 +16,7 @@ pub const FEW_NAMES: usize = 8;
 /// Longer than the name of almost any object.
 const MAX_LOOSE_NAME_BYTES: usize = 253;
 
-impl Names {
+impl NamePinning {
     /// Splits a right into the part that is certain to be in a rule, and a loose name that the rule
     /// lists only if the other names turn out to be few and stable.
     pub(super) fn split<'a>(self, right: Right<'a>) -> (Right<'a>, &'a str) {

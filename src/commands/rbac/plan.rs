@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Notes;
+use super::RightsNotes;
 use super::identity::MASTERS_GROUP;
 use super::names::is_short_lived;
 use super::right::Right;
 use super::usage::{Usage, Uses};
 use crate::query::period::Period;
 
-pub struct Plan<'a> {
+pub struct RolePlan<'a> {
     pub(super) period: Period,
     pub(super) identities: BTreeMap<&'a str, IdentityPlan<'a>>,
     /// Whether selectors or a policy kept some events from being seen.
@@ -31,27 +31,27 @@ pub(super) struct RoleRule<'a> {
     pub target: Right<'a>,
     pub verbs: Vec<&'a str>,
     pub names: Vec<&'a str>,
-    pub evidence: Evidence,
+    pub evidence: RuleEvidence,
     /// It allows a watch, and no rule allows the list that usually goes before one.
     pub lacks_list: bool,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Evidence {
+pub(super) struct RuleEvidence {
     pub uses: Uses,
     /// Names could have worked, but were many or changing.
     pub has_dropped_names: bool,
 }
 
-impl Evidence {
+impl RuleEvidence {
     fn include(&mut self, more: Self) {
         self.uses += more.uses;
         self.has_dropped_names |= more.has_dropped_names;
     }
 }
 
-impl<'a> Plan<'a> {
-    pub fn new(notes: &'a Notes, is_narrowed: bool) -> Self {
+impl<'a> RolePlan<'a> {
+    pub fn new(notes: &'a RightsNotes, is_narrowed: bool) -> Self {
         let mut identities = BTreeMap::<_, IdentityPlan>::new();
         for (identity, mut used) in notes.rights_by_identity() {
             let plan = identities.entry(identity).or_default();
@@ -79,13 +79,13 @@ impl<'a> Plan<'a> {
     }
 }
 
-fn with_chosen_names<'a>(used: &[(Right<'a>, &'a Usage)]) -> BTreeMap<Right<'a>, Evidence> {
+fn with_chosen_names<'a>(used: &[(Right<'a>, &'a Usage)]) -> BTreeMap<Right<'a>, RuleEvidence> {
     let controlled = controlled_resources(used);
-    let mut rights = BTreeMap::<_, Evidence>::new();
+    let mut rights = BTreeMap::<_, RuleEvidence>::new();
     for &(right, usage) in used {
         let is_controlled = controlled.contains(&(right.namespace, right.group, right.resource));
         if usage.names.is_empty() || is_controlled || is_short_lived(&right) {
-            let all = Evidence { uses: usage.total, has_dropped_names: !usage.has_unnamed };
+            let all = RuleEvidence { uses: usage.total, has_dropped_names: !usage.has_unnamed };
             rights.entry(right).or_default().include(all);
             continue;
         }
@@ -112,8 +112,10 @@ fn controlled_resources<'a>(used: &[(Right<'a>, &Usage)]) -> BTreeSet<(&'a str, 
 }
 
 /// A right that a wider one allows anyway only adds its uses to that one.
-fn without_covered<'a>(rights: BTreeMap<Right<'a>, Evidence>) -> BTreeMap<Right<'a>, Evidence> {
-    let mut kept = BTreeMap::<_, Evidence>::new();
+fn without_covered<'a>(
+    rights: BTreeMap<Right<'a>, RuleEvidence>,
+) -> BTreeMap<Right<'a>, RuleEvidence> {
+    let mut kept = BTreeMap::<_, RuleEvidence>::new();
     for (&right, &evidence) in &rights {
         let widest_first = [("", ""), (right.namespace, ""), ("", right.name)]
             .map(|(namespace, name)| Right { namespace, name, ..right });
@@ -125,15 +127,15 @@ fn without_covered<'a>(rights: BTreeMap<Right<'a>, Evidence>) -> BTreeMap<Right<
     kept
 }
 
-fn roles<'a>(rights: &BTreeMap<Right<'a>, Evidence>) -> BTreeMap<&'a str, Vec<RoleRule<'a>>> {
-    let mut by_object = BTreeMap::<_, (Vec<_>, Evidence)>::new();
+fn roles<'a>(rights: &BTreeMap<Right<'a>, RuleEvidence>) -> BTreeMap<&'a str, Vec<RoleRule<'a>>> {
+    let mut by_object = BTreeMap::<_, (Vec<_>, RuleEvidence)>::new();
     for (&right, &evidence) in rights {
         let (verbs, sum) = by_object.entry(Right { verb: "", ..right }).or_default();
         verbs.push(right.verb);
         sum.include(evidence);
     }
     // Only names with the same verbs share a rule, which would otherwise allow new pairs.
-    let mut rules = BTreeMap::<_, (Vec<_>, Evidence)>::new();
+    let mut rules = BTreeMap::<_, (Vec<_>, RuleEvidence)>::new();
     for (object, (verbs, evidence)) in by_object {
         let is_named = !object.is_for_url() && !object.name.is_empty();
         let target = if is_named { Right { name: "", ..object } } else { object };

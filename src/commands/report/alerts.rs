@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::counts::Counts;
-use crate::detect::{Alert, Alerter, Severity, Sightings};
+use super::counts::RequestCounts;
+use crate::detect::{Alert, Alerter, MatchedEvents, Severity};
 use crate::request::CallerKind;
 
 /// For each rule and kind of caller, so that a flood of one kind hides no other.
@@ -22,7 +22,7 @@ pub struct AlertKey {
 pub struct AlertSum {
     pub severity: Severity,
     /// Each alert counts as one of `requests`.
-    pub counts: Counts,
+    pub counts: RequestCounts,
     /// Of the earliest.
     pub audit_id: Arc<str>,
 }
@@ -42,7 +42,7 @@ pub struct Alerts {
 
 impl Alerts {
     /// Takes the sightings of each block, in input order.
-    pub fn add(&mut self, sightings: Sightings) {
+    pub fn add(&mut self, sightings: MatchedEvents) {
         for alert in self.alerter.alerts(sightings) {
             self.add_alert(alert);
         }
@@ -52,7 +52,7 @@ impl Alerts {
 
     fn add_alert(&mut self, alert: Alert) {
         self.raised += 1;
-        let counts = Counts { requests: 1, ..Counts::at(alert.time) };
+        let counts = RequestCounts { requests: 1, ..RequestCounts::at(alert.time) };
         let (severity, rule) = (alert.severity(), alert.rule().to_owned());
         let audit_id = alert.audit_ids.first().cloned().unwrap_or_default();
         let key = AlertKey { rule, user: alert.user, message: alert.message };

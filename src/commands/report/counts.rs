@@ -1,10 +1,10 @@
 //! The figures that are summed for every row of every list.
 
-use super::digest::Row;
+use super::digest::DigestRow;
 use crate::query::aggregator::{RowWeight, Weighed};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Counts {
+pub struct RequestCounts {
     pub requests: u64,
     /// Of all stages, as JSON lines.
     pub bytes: u64,
@@ -21,13 +21,13 @@ pub struct Counts {
     pub last: i64,
 }
 
-impl Default for Counts {
+impl Default for RequestCounts {
     fn default() -> Self {
         Self::at(None)
     }
 }
 
-impl Counts {
+impl RequestCounts {
     #[inline]
     pub fn at(time: Option<i64>) -> Self {
         Self {
@@ -46,7 +46,7 @@ impl Counts {
 
     /// What one event adds.
     #[inline]
-    pub fn of(row: &Row) -> Self {
+    pub fn of(row: &DigestRow) -> Self {
         let code = if row.is_last { row.code } else { 0 };
         Self {
             requests: row.is_last.into(),
@@ -85,19 +85,19 @@ impl Counts {
     }
 }
 
-impl std::ops::AddAssign for Counts {
+impl std::ops::AddAssign for RequestCounts {
     fn add_assign(&mut self, more: Self) {
         self.add(&more);
     }
 }
 
-impl Weighed for Counts {
+impl Weighed for RequestCounts {
     fn weight(&self) -> RowWeight {
         RowWeight { requests: self.requests, bytes: self.bytes }
     }
 }
 
-/// Whether a code is one of [`Counts::errors`].
+/// Whether a code is one of [`RequestCounts::errors`].
 pub fn is_error(code: u16) -> bool {
     matches!(code, 401 | 403 | 429 | 500..)
 }

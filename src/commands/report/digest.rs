@@ -6,13 +6,13 @@ use std::ops::Range;
 use foldhash::quality::RandomState;
 use hashbrown::HashTable;
 
-use super::latency::Sample;
-use super::lists::List;
+use super::latency::LatencySample;
+use super::lists::ReportList;
 use super::mint::Mint;
 use crate::query::aggregator::write_key;
 
 /// One event.
-pub struct Row {
+pub struct DigestRow {
     /// Whether it is the last stage of its request, and so counts for that.
     pub is_last: bool,
     pub has_ended: bool,
@@ -21,23 +21,23 @@ pub struct Row {
     pub bytes: u32,
     /// 0 if there is none.
     pub code: u16,
-    pub latency: Option<Sample>,
+    pub latency: Option<LatencySample>,
 }
 
 #[derive(Default)]
 pub struct Digest {
     /// Each with its part of `key_indexes`.
-    rows: Vec<(Row, Range<usize>)>,
+    rows: Vec<(DigestRow, Range<usize>)>,
     /// Indexes into `keys`: the list rows that each event counts for.
     key_indexes: Vec<u32>,
     /// Each with its part of `key_bytes`.
-    keys: Vec<(List, Range<usize>)>,
+    keys: Vec<(ReportList, Range<usize>)>,
     key_bytes: Vec<u8>,
     pub mints: Vec<Mint>,
 }
 
 impl Digest {
-    pub fn rows(&self) -> impl ExactSizeIterator<Item = (&Row, &[u32])> {
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = (&DigestRow, &[u32])> {
         self.rows.iter().map(|(row, keys)| (row, &self.key_indexes[keys.clone()]))
     }
 
@@ -46,7 +46,7 @@ impl Digest {
     }
 
     #[inline]
-    pub fn key(&self, index: u32) -> (List, &[u8]) {
+    pub fn key(&self, index: u32) -> (ReportList, &[u8]) {
         let (list, range) = &self.keys[index as usize];
         (*list, &self.key_bytes[range.clone()])
     }
@@ -66,7 +66,7 @@ impl DigestBuilder {
 
     /// Lets the current event count for the row of `list` that has these columns.
     #[inline]
-    pub fn add_key(&mut self, list: List, columns: &[&[u8]]) {
+    pub fn add_key(&mut self, list: ReportList, columns: &[&[u8]]) {
         let Self { hasher, digest, known } = self;
         let start = digest.key_bytes.len();
         write_key(&mut digest.key_bytes, columns);
@@ -93,7 +93,7 @@ impl DigestBuilder {
 
     /// Ends the current event, which counts for the keys added since the last one.
     #[inline]
-    pub fn end_row(&mut self, row: Row) {
+    pub fn end_row(&mut self, row: DigestRow) {
         let start = self.digest.rows.last().map_or(0, |(_, keys)| keys.end);
         self.digest.rows.push((row, start..self.digest.key_indexes.len()));
     }

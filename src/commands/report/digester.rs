@@ -2,12 +2,12 @@
 
 use foldhash::quality::RandomState;
 
-use super::digest::{Digest, DigestBuilder, Row};
-use super::group_keys::{self, Request};
-use super::latency::Sample;
-use crate::detect::{Sightings, Spotter};
+use super::digest::{Digest, DigestBuilder, DigestRow};
+use super::group_keys::{self, ListedRequest};
+use super::latency::LatencySample;
+use crate::detect::{MatchedEvents, RuleMatcher};
 use crate::event::time::ServerTimes;
-use crate::event::{Event, Field};
+use crate::event::{Event, EventKey};
 use crate::pipeline::{Encoder, Kept};
 use crate::query::pairing::{BlockPairing, StageBatch, StageSums};
 use crate::request::{Outcome, Phase, RequestKey, RequestStage};
@@ -15,13 +15,13 @@ use crate::request::{Outcome, Phase, RequestKey, RequestStage};
 pub struct Digester {
     hasher: RandomState,
     digest: DigestBuilder,
-    spotter: Spotter,
+    spotter: RuleMatcher,
     pairing: BlockPairing,
     server_times: ServerTimes,
 }
 
 impl Digester {
-    pub fn new(hasher: RandomState, spotter: Spotter) -> Self {
+    pub fn new(hasher: RandomState, spotter: RuleMatcher) -> Self {
         Self {
             digest: DigestBuilder::new(hasher.clone()),
             hasher,
@@ -33,14 +33,14 @@ impl Digester {
 }
 
 impl Encoder for Digester {
-    type Batch = (Digest, StageBatch, Sightings);
+    type Batch = (Digest, StageBatch, MatchedEvents);
 
     fn push(&mut self, kept: &Kept) {
         let event = &*kept.event();
         // Rules see an event as it came, as they do in `detect`.
         let unredacted = kept.unredacted.map(Event::parse_edited);
         self.spotter.look_at(unredacted.as_ref().unwrap_or(event), kept.cluster_name());
-        let request = Request::of(event, response_code(event));
+        let request = ListedRequest::of(event, response_code(event));
         group_keys::collect(&request, &mut self.digest);
         let (received, staged) = times(event, &mut self.server_times);
         let stage =
@@ -49,12 +49,12 @@ impl Encoder for Digester {
         let latency = received.zip(staged).filter(|_| has_ended && !stage.is_long_running);
         let time = staged.or(received);
         self.pairing.push_event(stage, StageSums::of_event(0, time), event);
-        self.digest.end_row(Row {
+        self.digest.end_row(DigestRow {
             is_last: has_ended,
             has_ended,
             time,
             bytes: kept.json.len() as u32 + 1,
-            latency: latency.and_then(|(from, to)| Sample::new(&request.verb, to - from)),
+            latency: latency.and_then(|(from, to)| LatencySample::new(&request.verb, to - from)),
             ..unfinished_row(event, request.code)
         });
     }
@@ -69,15 +69,23 @@ impl Encoder for Digester {
 
 /// Counts a request whose last stage is `event`, and is no end. Its bytes have been counted already.
 pub fn add_unfinished(event: &Event, digest: &mut DigestBuilder) {
-    let request = Request::of(event, response_code(event));
+    let request = ListedRequest::of(event, response_code(event));
     group_keys::collect(&request, digest);
-    digest.end_row(Row { time: event.time(), ..unfinished_row(event, request.code) });
+    digest.end_row(DigestRow { time: event.time(), ..unfinished_row(event, request.code) });
 }
 
 #[inline]
-fn unfinished_row(event: &Event, code: u16) -> Row {
+fn unfinished_row(event: &Event, code: u16) -> DigestRow {
     let has_failed = code >= 400 && Outcome::of(event).is_failure();
-    Row { is_last: true, has_ended: false, has_failed, time: None, bytes: 0, code, latency: None }
+    DigestRow {
+        is_last: true,
+        has_ended: false,
+        has_failed,
+        time: None,
+        bytes: 0,
+        code,
+        latency: None,
+    }
 }
 
 /// The receive time and the stage time, which are the same at the first stage.
@@ -87,14 +95,15 @@ fn times(event: &Event, server_times: &mut ServerTimes) -> (Option<i64>, Option<
         [b'"', text @ .., b'"'] if let Some(time) = server_times.parse(text) => Some(time),
         _ => event.micros(field),
     };
-    let received = micros(Field::RequestReceivedTimestamp);
-    let is_same = event.get(Field::RequestReceivedTimestamp) == event.get(Field::StageTimestamp);
-    (received, if is_same { received } else { micros(Field::StageTimestamp) })
+    let received = micros(EventKey::RequestReceivedTimestamp);
+    let is_same =
+        event.get(EventKey::RequestReceivedTimestamp) == event.get(EventKey::StageTimestamp);
+    (received, if is_same { received } else { micros(EventKey::StageTimestamp) })
 }
 
 #[inline]
 fn response_code(event: &Event) -> u16 {
-    match event.get(Field::ResponseStatus).map(|status| status.raw()) {
+    match event.get(EventKey::ResponseStatus).map(|status| status.raw()) {
         None => 0,
         Some(br#"{"metadata":{},"code":200}"#) => 200,
         Some(_) => event.response_code().and_then(|code| code.try_into().ok()).unwrap_or(0),

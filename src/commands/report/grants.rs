@@ -1,6 +1,6 @@
 //! What a write to a role or a binding grants, and to whom, as far as its bodies show.
 
-use crate::event::{Event, Field};
+use crate::event::{Event, EventKey};
 use crate::json::{Kind, Value};
 use crate::query::survey::text;
 
@@ -18,7 +18,7 @@ impl Grant {
     /// From the object that the server returned, or else from the one that was sent.
     pub fn of(event: &Event, resource: &[u8], name: &[u8]) -> Self {
         let is_object = |body: &Value| !body.get("kind").is_some_and(|kind| kind.is("Status"));
-        let bodies = [Field::ResponseObject, Field::RequestObject].into_iter();
+        let bodies = [EventKey::ResponseObject, EventKey::RequestObject].into_iter();
         let body = bodies.filter_map(|field| event.get(field)).find(is_object);
         let list = |key, item: fn(Value) -> String, separator| {
             let items = body.and_then(|body| body.get(key)).into_iter().flat_map(Value::items);

@@ -1,4 +1,4 @@
-//! Which rows of which lists an event counts for. The columns are those of [`List::spec`].
+//! Which rows of which lists an event counts for. The columns are those of [`ReportList::spec`].
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -8,78 +8,81 @@ use memchr::memmem::Finder;
 use super::counts::is_error;
 use super::digest::DigestBuilder;
 use super::grants::Grant;
-use super::lists::List;
+use super::lists::ReportList;
 use super::mint::Mint;
 use crate::event::resources::Sensitivity;
-use crate::event::{DryRun, Event, Field, RefField, UserField};
+use crate::event::{DryRun, Event, EventKey, RefKey, UserKey};
 use crate::json::Value;
 use crate::request::{ANONYMOUS, credentials_used, object, peer_address};
 use crate::untrusted::shell_word;
 
-type Text<'a> = Cow<'a, [u8]>;
+type FieldBytes<'a> = Cow<'a, [u8]>;
 
 /// The fields that more than one list needs. Absent ones are empty.
-pub struct Request<'a> {
+pub struct ListedRequest<'a> {
     event: &'a Event<'a>,
-    user: Text<'a>,
-    pub verb: Text<'a>,
-    agent: Text<'a>,
-    group: Text<'a>,
-    resource: Text<'a>,
-    subresource: Text<'a>,
-    namespace: Text<'a>,
+    user: FieldBytes<'a>,
+    pub verb: FieldBytes<'a>,
+    agent: FieldBytes<'a>,
+    group: FieldBytes<'a>,
+    resource: FieldBytes<'a>,
+    subresource: FieldBytes<'a>,
+    namespace: FieldBytes<'a>,
     pub code: u16,
 }
 
 #[inline]
-fn text(value: Option<Value<'_>>) -> Text<'_> {
+fn text(value: Option<Value<'_>>) -> FieldBytes<'_> {
     value.and_then(Value::as_bytes).unwrap_or_default()
 }
 
-impl<'a> Request<'a> {
+impl<'a> ListedRequest<'a> {
     #[inline]
     pub fn of(event: &'a Event<'a>, code: u16) -> Self {
         Self {
             event,
-            user: text(event.user(UserField::Username)),
-            verb: text(event.get(Field::Verb)),
-            agent: text(event.get(Field::UserAgent)),
-            group: text(event.object_ref(RefField::ApiGroup)),
-            resource: text(event.object_ref(RefField::Resource)),
-            subresource: text(event.object_ref(RefField::Subresource)),
+            user: text(event.user(UserKey::Username)),
+            verb: text(event.get(EventKey::Verb)),
+            agent: text(event.get(EventKey::UserAgent)),
+            group: text(event.object_ref(RefKey::ApiGroup)),
+            resource: text(event.object_ref(RefKey::Resource)),
+            subresource: text(event.object_ref(RefKey::Subresource)),
             namespace: object::namespace(event),
             code,
         }
     }
 
-    fn name(&self) -> Text<'a> {
-        text(self.event.object_ref(RefField::Name))
+    fn name(&self) -> FieldBytes<'a> {
+        text(self.event.object_ref(RefKey::Name))
     }
 }
 
 #[inline]
-pub fn collect(request: &Request, digest: &mut DigestBuilder) {
-    let Request { event, user, verb, agent, group, resource, subresource, namespace, code } =
+pub fn collect(request: &ListedRequest, digest: &mut DigestBuilder) {
+    let ListedRequest { event, user, verb, agent, group, resource, subresource, namespace, code } =
         request;
-    digest.add_key(List::Users, &[user]);
-    digest.add_key(List::Agents, &[agent]);
-    digest.add_key(List::Resources, &[resource, group, subresource]);
-    digest.add_key(List::Namespaces, &[namespace]);
+    digest.add_key(ReportList::Users, &[user]);
+    digest.add_key(ReportList::Agents, &[agent]);
+    digest.add_key(ReportList::Resources, &[resource, group, subresource]);
+    digest.add_key(ReportList::Namespaces, &[namespace]);
 
     if let Some(id) = credential(event) {
-        digest.add_key(List::Credentials, &[&id]);
+        digest.add_key(ReportList::Credentials, &[&id]);
     }
 
     if is_error(*code) {
         let is_nameless = user.is_empty() || **user == *ANONYMOUS.as_bytes();
-        digest.add_key(List::Errors, &[user, &text(peer_address(event).filter(|_| is_nameless))]);
+        digest.add_key(
+            ReportList::Errors,
+            &[user, &text(peer_address(event).filter(|_| is_nameless))],
+        );
     }
     match (Sensitivity::of([group, resource, subresource]), &**verb) {
         (Some(Sensitivity::PodStream), b"get" | b"create") => session(request, digest),
         (Some(Sensitivity::Secret), verb)
             if Sensitivity::SECRET_READS.iter().any(|read| read.as_bytes() == verb) =>
         {
-            digest.add_key(List::SecretReads, &[user, verb, namespace, &request.name()]);
+            digest.add_key(ReportList::SecretReads, &[user, verb, namespace, &request.name()]);
         }
         (
             Some(Sensitivity::Rbac),
@@ -90,13 +93,15 @@ pub fn collect(request: &Request, digest: &mut DigestBuilder) {
         }
         _ => {}
     }
-    if let Some(other) = event.get(Field::ImpersonatedUser).filter(|other| other.raw() != b"null") {
+    if let Some(other) =
+        event.get(EventKey::ImpersonatedUser).filter(|other| other.raw() != b"null")
+    {
         let groups = other.get("groups").into_iter().flat_map(Value::items);
         let groups: Vec<_> = groups.filter_map(Value::as_bytes).collect();
         let columns: [&[u8]; 3] = [user, &text(other.get("username")), &groups.join(&b", "[..])];
-        digest.add_key(List::Impersonations, &columns);
+        digest.add_key(ReportList::Impersonations, &columns);
     }
-    if let Some(annotations) = event.get(Field::Annotations) {
+    if let Some(annotations) = event.get(EventKey::Annotations) {
         deprecation(request, annotations, digest);
     }
 }
@@ -104,20 +109,20 @@ pub fn collect(request: &Request, digest: &mut DigestBuilder) {
 /// The ID of the token that the caller used. The server sorts the keys of `extra`, and this one is
 /// nearly always the first, which saves a scan of the others.
 #[inline]
-fn credential<'a>(event: &Event<'a>) -> Option<Text<'a>> {
+fn credential<'a>(event: &Event<'a>) -> Option<FieldBytes<'a>> {
     const START: &[u8] = br#"{"authentication.kubernetes.io/credential-id":[""#;
-    let id = match event.user(UserField::Extra)?.raw().strip_prefix(START) {
+    let id = match event.user(UserKey::Extra)?.raw().strip_prefix(START) {
         Some(rest) => memchr::memchr2(b'"', b'\\', rest)
             .filter(|&end| rest[end] == b'"')
             .map(|end| rest[..end].into()),
         None => None,
     };
     id.or_else(|| credentials_used(event).next()?.as_bytes())
-        .filter(|id: &Text| id.starts_with(b"JTI="))
+        .filter(|id: &FieldBytes| id.starts_with(b"JTI="))
 }
 
-fn rbac_change(request: &Request, digest: &mut DigestBuilder) {
-    let Request { event, user, verb, resource, namespace, .. } = request;
+fn rbac_change(request: &ListedRequest, digest: &mut DigestBuilder) {
+    let ListedRequest { event, user, verb, resource, namespace, .. } = request;
     let name = request.name();
     let Grant { role, subjects, mut rules } = Grant::of(event, resource, &name);
     // The server writes its default roles at each start. Their rules would fill the list's memory.
@@ -131,33 +136,33 @@ fn rbac_change(request: &Request, digest: &mut DigestBuilder) {
     };
     let [role, subjects, rules, dry_run] = [&*role, &subjects, &rules, dry_run].map(str::as_bytes);
     let columns = [user, verb, resource, namespace, &name, role, subjects, rules, dry_run];
-    digest.add_key(List::RbacChanges, &columns);
+    digest.add_key(ReportList::RbacChanges, &columns);
 }
 
 #[inline]
-fn deprecation(request: &Request, annotations: Value, digest: &mut DigestBuilder) {
+fn deprecation(request: &ListedRequest, annotations: Value, digest: &mut DigestBuilder) {
     static WORD: LazyLock<Finder> = LazyLock::new(|| Finder::new("deprecated"));
     if WORD.find(annotations.raw()).is_none()
         || !annotations.get("k8s.io/deprecated").is_some_and(|flag| flag.is("true"))
     {
         return;
     }
-    let Request { user, agent, group, resource, .. } = request;
-    let version = text(request.event.object_ref(RefField::ApiVersion));
+    let ListedRequest { user, agent, group, resource, .. } = request;
+    let version = text(request.event.object_ref(RefKey::ApiVersion));
     let api = if group.is_empty() { version } else { [&**group, &version].join(&b'/').into() };
     let removal = text(annotations.get("k8s.io/removed-release"));
-    digest.add_key(List::Deprecated, &[&api, resource, &removal, user, agent]);
+    digest.add_key(ReportList::Deprecated, &[&api, resource, &removal, user, agent]);
 }
 
-fn session(request: &Request, digest: &mut DigestBuilder) {
-    let Request { user, subresource, namespace, .. } = request;
+fn session(request: &ListedRequest, digest: &mut DigestBuilder) {
+    let ListedRequest { user, subresource, namespace, .. } = request;
     let query = request.event.query();
     let container = query.values("container").next().unwrap_or_default();
     let words = query.values(if **subresource == *b"portforward" { "ports" } else { "command" });
     let command =
         Vec::from_iter(words.map(|word| shell_word(&String::from_utf8_lossy(&word)))).join(" ");
     digest.add_key(
-        List::Sessions,
+        ReportList::Sessions,
         &[user, subresource, namespace, &request.name(), &container, command.as_bytes()],
     );
 }

@@ -10,12 +10,12 @@ const VERBS: [&str; 8] =
 const PRECISION_BITS: u32 = 7;
 
 #[derive(Debug, Clone, Copy)]
-pub struct Sample {
+pub struct LatencySample {
     verb: usize,
     micros: u64,
 }
 
-impl Sample {
+impl LatencySample {
     /// `None` if the clock was set back meanwhile.
     #[inline]
     pub fn new(verb: &[u8], micros: i64) -> Option<Self> {
@@ -42,7 +42,7 @@ pub struct Latencies {
 
 impl Latencies {
     #[inline]
-    pub fn add(&mut self, Sample { verb, micros }: Sample) {
+    pub fn add(&mut self, LatencySample { verb, micros }: LatencySample) {
         self.all.add(micros);
         self.by_verb[verb].add(micros);
     }

@@ -1,7 +1,7 @@
 //! The lists of the report: their columns, their figures and their order.
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum List {
+pub enum ReportList {
     Users,
     Agents,
     Resources,
@@ -43,7 +43,7 @@ pub struct Spec {
     pub order: Figure,
 }
 
-impl List {
+impl ReportList {
     pub const ALL: [Self; 10] = [
         Self::Users,
         Self::Agents,

@@ -1,6 +1,6 @@
 //! What the request for a token says about it. The token itself is never read.
 
-use crate::event::{Event, Field, RefField, UserField};
+use crate::event::{Event, EventKey, RefKey, UserKey};
 use crate::json::Value;
 use crate::query::survey::text;
 use crate::request::credential_issued;
@@ -35,7 +35,8 @@ fn bounded(value: Option<Value>) -> String {
 impl Mint {
     /// `event` is the successful answer to a request for a token.
     pub fn of(event: &Event) -> Self {
-        let (sent, answer) = (event.get(Field::RequestObject), event.get(Field::ResponseObject));
+        let (sent, answer) =
+            (event.get(EventKey::RequestObject), event.get(EventKey::ResponseObject));
         let spec = answer.or(sent).and_then(|body| body.get("spec"));
         let lifetime = spec.and_then(|spec| spec.get("expirationSeconds")?.as_i64());
         let holder = spec.and_then(|spec| spec.get("boundObjectRef"));
@@ -43,10 +44,10 @@ impl Mint {
             Some(format!("{}/{}", bounded(Some(it.get("kind")?)), bounded(it.get("name"))))
         });
         let [namespace, name] =
-            [RefField::Namespace, RefField::Name].map(|it| bounded(event.object_ref(it)));
+            [RefKey::Namespace, RefKey::Name].map(|it| bounded(event.object_ref(it)));
         Self {
             time: event.time(),
-            user: bounded(event.user(UserField::Username)),
+            user: bounded(event.user(UserKey::Username)),
             account: format!("{namespace}/{name}"),
             credential: bounded(credential_issued(event)),
             lifetime_seconds: lifetime,

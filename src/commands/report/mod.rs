@@ -18,6 +18,6 @@ mod summary;
 mod timeline;
 mod tokens;
 
-pub use render::{Format, render};
-pub use scope::Scope;
+pub use render::{ReportFormat, render};
+pub use scope::ReportScope;
 pub use summary::Report;

@@ -2,7 +2,7 @@
 
 /// As the user gave them, so that a reader knows what the report cannot show.
 #[derive(Debug, Default)]
-pub struct Scope {
+pub struct ReportScope {
     /// `-` is stdin.
     pub inputs: Vec<String>,
     /// The files and objects that the inputs stood for.

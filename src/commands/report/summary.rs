@@ -6,15 +6,15 @@ use anyhow::Result;
 use foldhash::quality::RandomState;
 
 use super::alerts::Alerts;
-use super::counts::Counts;
+use super::counts::RequestCounts;
 use super::digest::{Digest, DigestBuilder};
 use super::digester::{Digester, add_unfinished};
 use super::latency::Latencies;
-use super::lists::List;
-use super::scope::Scope;
-use super::timeline::Timeline;
+use super::lists::ReportList;
+use super::scope::ReportScope;
+use super::timeline::VolumeTimeline;
 use super::tokens::Tokens;
-use crate::detect::{RuleConfig, RuleSet, Sightings, Spotter, load_rules};
+use crate::detect::{MatchedEvents, RuleConfig, RuleMatcher, RuleSet, load_rules};
 use crate::pipeline::{BodyUse, DeferredWork, Position, Sink};
 use crate::query::aggregator::Aggregator;
 use crate::query::pairing::{Pairing, StageBatch};
@@ -23,13 +23,13 @@ use crate::redact::Redactor;
 /// The rows of one list.
 #[derive(Default)]
 pub struct ListSums {
-    pub rows: Aggregator<Counts>,
+    pub rows: Aggregator<RequestCounts>,
     /// Is exact even if rows were evicted.
-    pub total: Counts,
+    pub total: RequestCounts,
 }
 
 impl ListSums {
-    fn add(&mut self, key: &[u8], counts: &Counts) {
+    fn add(&mut self, key: &[u8], counts: &RequestCounts) {
         self.total.add(counts);
         self.rows.add_evicting(key, *counts);
     }
@@ -41,18 +41,18 @@ pub struct Report {
     redactor: Arc<Redactor>,
     pub(super) alerts: Alerts,
     hasher: RandomState,
-    pub(super) scope: Scope,
+    pub(super) scope: ReportScope,
     pub(super) tokens: Tokens,
     pairing: Pairing,
     pub(super) events: u64,
-    pub(super) total: Counts,
-    pub(super) timeline: Timeline,
+    pub(super) total: RequestCounts,
+    pub(super) timeline: VolumeTimeline,
     pub(super) latencies: Latencies,
-    tables: [ListSums; List::ALL.len()],
+    tables: [ListSums; ReportList::ALL.len()],
 }
 
 impl Report {
-    pub fn new(scope: Scope, redact_patterns: &[String]) -> Result<Self> {
+    pub fn new(scope: ReportScope, redact_patterns: &[String]) -> Result<Self> {
         Ok(Self {
             rules: load_rules(&RuleConfig::default())?,
             redactor: Arc::new(Redactor::new(redact_patterns)?),
@@ -62,26 +62,26 @@ impl Report {
             tokens: Tokens::default(),
             pairing: Pairing::default(),
             events: 0,
-            total: Counts::default(),
-            timeline: Timeline::default(),
+            total: RequestCounts::default(),
+            timeline: VolumeTimeline::default(),
             latencies: Latencies::default(),
             tables: Default::default(),
         })
     }
 
-    pub(super) fn table(&self, list: List) -> &ListSums {
+    pub(super) fn table(&self, list: ReportList) -> &ListSums {
         &self.tables[list as usize]
     }
 
     /// Adds the rows of a digest to all figures but the timeline's requests.
     fn add_digest(&mut self, mut digest: Digest) {
         digest.mints.drain(..).for_each(|mint| self.tokens.add_mint(mint));
-        let mut sums = vec![Counts::default(); digest.key_count()];
+        let mut sums = vec![RequestCounts::default(); digest.key_count()];
         for (row, key_indexes) in digest.rows() {
-            let counts = Counts::of(row);
+            let counts = RequestCounts::of(row);
             self.total.add(&counts);
             if let Some(time) = row.time {
-                self.timeline.add(time, &Counts { requests: 0, ..counts });
+                self.timeline.add(time, &RequestCounts { requests: 0, ..counts });
             }
             if let Some(sample) = row.latency {
                 self.latencies.add(sample);
@@ -90,7 +90,7 @@ impl Report {
         }
         for (index, sum) in (0..).zip(&sums) {
             match digest.key(index) {
-                (List::Credentials, key) => self.tokens.add_uses(key, sum),
+                (ReportList::Credentials, key) => self.tokens.add_uses(key, sum),
                 (list, key) => self.tables[list as usize].add(key, sum),
             }
         }
@@ -103,12 +103,15 @@ impl Sink for Report {
     const BODY_USE: BodyUse = BodyUse::Inspected;
 
     fn encoder(&self) -> Digester {
-        Digester::new(self.hasher.clone(), Spotter::new(self.rules.clone(), self.redactor.clone()))
+        Digester::new(
+            self.hasher.clone(),
+            RuleMatcher::new(self.rules.clone(), self.redactor.clone()),
+        )
     }
 
     fn write(
         &mut self,
-        (digest, stages, sightings): (Digest, StageBatch, Sightings),
+        (digest, stages, sightings): (Digest, StageBatch, MatchedEvents),
         _: Option<Position>,
     ) -> Result<Option<DeferredWork>> {
         self.alerts.add(sightings);

@@ -1,6 +1,6 @@
 //! Volume over time, in intervals that widen as the log's period grows.
 
-use super::counts::Counts;
+use super::counts::RequestCounts;
 
 const MAX_INTERVALS: i64 = 160;
 
@@ -10,22 +10,22 @@ pub const WIDTHS: [i64; 13] =
 
 const MICROS: i64 = 1_000_000;
 
-pub struct Timeline {
+pub struct VolumeTimeline {
     seconds: i64,
     /// The number of the first interval, counted from 1970.
     first: i64,
-    intervals: Vec<Counts>,
+    intervals: Vec<RequestCounts>,
 }
 
-impl Default for Timeline {
+impl Default for VolumeTimeline {
     fn default() -> Self {
         Self { seconds: WIDTHS[0], first: 0, intervals: Vec::new() }
     }
 }
 
-impl Timeline {
+impl VolumeTimeline {
     #[inline]
-    pub fn add(&mut self, micros: i64, counts: &Counts) {
+    pub fn add(&mut self, micros: i64, counts: &RequestCounts) {
         let index = |line: &Self| (micros.div_euclid(line.seconds * MICROS) - line.first) as usize;
         if index(self) >= self.intervals.len() {
             self.extend_to(micros);
@@ -38,7 +38,7 @@ impl Timeline {
     #[inline]
     pub fn add_request(&mut self, first_time: Option<i64>) {
         if let Some(micros) = first_time {
-            self.add(micros, &Counts { requests: 1, ..Counts::default() });
+            self.add(micros, &RequestCounts { requests: 1, ..RequestCounts::default() });
         }
     }
 
@@ -52,7 +52,8 @@ impl Timeline {
             seconds = WIDTHS.into_iter().find(|&wider| wider > seconds).unwrap_or(seconds * 2);
         }
         let first = number(from, seconds);
-        let mut intervals = vec![Counts::default(); (number(to, seconds) - first + 1) as usize];
+        let mut intervals =
+            vec![RequestCounts::default(); (number(to, seconds) - first + 1) as usize];
         for (start, counts) in self.intervals() {
             intervals[(number(start, seconds) - first) as usize].add(counts);
         }
@@ -64,7 +65,7 @@ impl Timeline {
     }
 
     /// Each with its start in microseconds, in order and without gaps.
-    pub fn intervals(&self) -> impl Iterator<Item = (i64, &Counts)> {
+    pub fn intervals(&self) -> impl Iterator<Item = (i64, &RequestCounts)> {
         (self.first..).map(|number| number * self.seconds * MICROS).zip(&self.intervals)
     }
 }
@@ -77,10 +78,10 @@ mod tests {
     fn every_event_lies_in_its_interval_whatever_the_period() {
         let mut random = fastrand::Rng::with_seed(1);
         for reach in [1, 1 << 24, 1 << 36, 1 << 48, 1 << 57] {
-            let mut timeline = Timeline::default();
+            let mut timeline = VolumeTimeline::default();
             for _ in 0..500 {
                 let time = random.i64(-reach..reach);
-                timeline.add(time, &Counts { requests: 1, ..Counts::at(Some(time)) });
+                timeline.add(time, &RequestCounts { requests: 1, ..RequestCounts::at(Some(time)) });
             }
             assert!(timeline.intervals().count() <= MAX_INTERVALS as usize);
             assert_eq!(timeline.intervals().map(|(_, sum)| sum.requests).sum::<u64>(), 500);

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::counts::Counts;
+use super::counts::RequestCounts;
 use super::mint::Mint;
 use crate::query::aggregator::write_key;
 use crate::request::CallerKind;
@@ -11,22 +11,22 @@ use crate::sys::recent_map::RecentMap;
 /// For each kind of caller, so that the tokens of kubelets cannot crowd out a person's.
 const MAX_TOKENS: usize = if cfg!(test) { 4 } else { 5000 };
 
-pub struct Token {
+pub struct MintedToken {
     pub mint: Mint,
     /// `None` if the log does not have the token's ID.
-    pub uses: Option<Counts>,
+    pub uses: Option<RequestCounts>,
 }
 
 /// The uses of credentials whose minting has not been read. The older half is forgotten when full.
 #[derive(Default)]
 struct EarlyUses {
-    uses: RecentMap<Box<[u8]>, Counts, MAX_TOKENS>,
+    uses: RecentMap<Box<[u8]>, RequestCounts, MAX_TOKENS>,
     /// The time of the latest use that was forgotten.
     forgotten_until: Option<i64>,
 }
 
 impl EarlyUses {
-    fn add(&mut self, key: &[u8], uses: &Counts) {
+    fn add(&mut self, key: &[u8], uses: &RequestCounts) {
         let mut sum = self.take(key);
         sum.add(uses);
         self.uses.insert(key.into(), sum, |forgotten| {
@@ -34,7 +34,7 @@ impl EarlyUses {
         });
     }
 
-    fn take(&mut self, key: &[u8]) -> Counts {
+    fn take(&mut self, key: &[u8]) -> RequestCounts {
         self.uses.remove(key).unwrap_or_default()
     }
 
@@ -47,8 +47,8 @@ impl EarlyUses {
 #[derive(Default)]
 pub struct Tokens {
     /// By the key of their ID. Their uses are exact from the minting on.
-    listed: HashMap<Box<[u8]>, Token>,
-    nameless: Vec<Token>,
+    listed: HashMap<Box<[u8]>, MintedToken>,
+    nameless: Vec<MintedToken>,
     listed_by_caller: [usize; 3],
     /// The uses of other credentials. One server's log may have them before another's has the minting.
     other_uses: EarlyUses,
@@ -73,16 +73,16 @@ impl Tokens {
         }
         *listed += 1;
         if mint.credential.is_empty() {
-            self.nameless.push(Token { mint, uses: None });
+            self.nameless.push(MintedToken { mint, uses: None });
         } else {
             self.maybe_short += u64::from(self.other_uses.may_have_forgotten(mint.time));
             let uses = Some(self.other_uses.take(&key));
-            self.listed.insert(key.into(), Token { mint, uses });
+            self.listed.insert(key.into(), MintedToken { mint, uses });
         }
     }
 
     /// `key` is from [`write_key`], with the credential's ID as its one column.
-    pub fn add_uses(&mut self, key: &[u8], uses: &Counts) {
+    pub fn add_uses(&mut self, key: &[u8], uses: &RequestCounts) {
         match self.listed.get_mut(key).and_then(|token| token.uses.as_mut()) {
             Some(sum) => sum.add(uses),
             None => self.other_uses.add(key, uses),
@@ -90,7 +90,7 @@ impl Tokens {
     }
 
     /// Those that people minted come first, and among them the latest.
-    pub fn sorted(&self) -> Vec<&Token> {
+    pub fn sorted(&self) -> Vec<&MintedToken> {
         let mut tokens = Vec::from_iter(self.listed.values().chain(&self.nameless));
         tokens.sort_by_key(|it| (CallerKind::of(&it.mint.user), std::cmp::Reverse(&it.mint)));
         tokens
@@ -116,7 +116,7 @@ mod tests {
     fn use_once(tokens: &mut Tokens, id: usize) {
         let mut key = Vec::new();
         write_key(&mut key, &[id.to_string().as_bytes()]);
-        tokens.add_uses(&key, &Counts { requests: 1, ..Counts::default() });
+        tokens.add_uses(&key, &RequestCounts { requests: 1, ..RequestCounts::default() });
     }
 
     #[test]

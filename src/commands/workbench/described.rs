@@ -5,10 +5,10 @@ use percent_encoding::percent_decode_str;
 
 use super::check::{HTTP_VERBS, RESOURCE_VERBS};
 use crate::event::request::{ResourcePath, decoded_path};
-use crate::policy::{Request, Resource, Subject, User};
+use crate::policy::{PolicyRequest, RequestSubject, RequestedResource, User};
 
 /// `verb` is Kubernetes's or an HTTP method. With no user, the request is a failed login.
-pub fn describe_request(user: Option<User>, verb: &str, uri: &str) -> Result<Request> {
+pub fn describe_request(user: Option<User>, verb: &str, uri: &str) -> Result<PolicyRequest> {
     // As `kubectl -v=6` prints it.
     let after_scheme = uri.strip_prefix("https://").or(uri.strip_prefix("http://"));
     let uri = after_scheme.map_or(uri, |rest| rest.find('/').map_or("/", |at| &rest[at..]));
@@ -25,9 +25,9 @@ pub fn describe_request(user: Option<User>, verb: &str, uri: &str) -> Result<Req
             HTTP_VERBS.contains(&verb.as_str()),
             "{uri:?} names no resource, so its verb is an HTTP method, not {verb:?}"
         );
-        return Ok(Request { user, verb, subject: Subject::Path(text(&path)) });
+        return Ok(PolicyRequest { user, verb, subject: RequestSubject::Path(text(&path)) });
     };
-    let mut resource = Resource {
+    let mut resource = RequestedResource {
         group: text(parts.group),
         resource: text(parts.resource),
         subresource: text(parts.subresource),
@@ -46,7 +46,7 @@ pub fn describe_request(user: Option<User>, verb: &str, uri: &str) -> Result<Req
     if resource.name.is_empty() && parts.verb.is_empty() && matches!(&*verb, "list" | "watch") {
         resource.name = selected_name(uri).unwrap_or_default();
     }
-    Ok(Request { user, verb, subject: Subject::Resource(resource) })
+    Ok(PolicyRequest { user, verb, subject: RequestSubject::Resource(resource) })
 }
 
 fn resource_verb<'a>(given: &'a str, uri: &str, is_nameless: bool) -> &'a str {

@@ -5,9 +5,9 @@ use std::fmt;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::event::{Event, Field, Level, Stage};
+use crate::event::{Event, EventKey, Level, Stage};
 use crate::pipeline::{DeferredWork, Encoder, Kept, Position, Sink};
-use crate::policy::{Policy, Request, Rule, Selector, Subject};
+use crate::policy::{Policy, PolicyRequest, PolicyRule, RequestSubject, RuleKey};
 use crate::query::survey::text;
 use crate::sys::stdout::write_stdout;
 use crate::untrusted::printable;
@@ -38,7 +38,7 @@ struct Passed {
 }
 
 impl Explanation {
-    pub fn of_request(policy: &Policy, request: &Request) -> Self {
+    pub fn of_request(policy: &Policy, request: &PolicyRequest) -> Self {
         let rules = policy.rules();
         let passed = Vec::from_iter(rules.iter().zip(1..).map_while(|(rule, number)| {
             let reason = reason(rule, rule.obstacle(request)?, request);
@@ -68,10 +68,10 @@ impl Explanation {
 
     fn of_event(policy: &Policy, event: &Event) -> Self {
         Self {
-            audit_id: Some(text(event.get(Field::AuditId)).into_owned()),
+            audit_id: Some(text(event.get(EventKey::AuditId)).into_owned()),
             stage: event.stage().map(Stage::name),
             recorded: policy.apply(event).is_some(),
-            ..Self::of_request(policy, &Request::of(event))
+            ..Self::of_request(policy, &PolicyRequest::of(event))
         }
     }
 
@@ -104,32 +104,31 @@ impl fmt::Display for Explanation {
     }
 }
 
-fn reason(rule: &Rule, selector: Selector, request: &Request) -> String {
+fn reason(rule: &PolicyRule, selector: RuleKey, request: &PolicyRequest) -> String {
     match (selector, &request.user, &request.subject) {
-        (Selector::Users | Selector::UserGroups, None, _) => {
+        (RuleKey::Users | RuleKey::UserGroups, None, _) => {
             "it names users or userGroups, and a failed login has neither".into()
         }
-        (Selector::Users, Some(user), _) => format!("users does not list {:?}", user.name),
-        (Selector::UserGroups, ..) => "userGroups lists none of the user's groups".into(),
-        (Selector::Verbs, ..) => format!("verbs does not list {:?}", request.verb),
-        (Selector::NonResourceUrls, _, Subject::Path(path)) => {
+        (RuleKey::Users, Some(user), _) => format!("users does not list {:?}", user.name),
+        (RuleKey::UserGroups, ..) => "userGroups lists none of the user's groups".into(),
+        (RuleKey::Verbs, ..) => format!("verbs does not list {:?}", request.verb),
+        (RuleKey::NonResourceUrls, _, RequestSubject::Path(path)) => {
             format!("nonResourceURLs does not cover {path:?}")
         }
-        (Selector::NonResourceUrls, ..) => {
-            "nonResourceURLs never matches a resource request".into()
-        }
-        (_, _, Subject::Path(_)) => {
+        (RuleKey::NonResourceUrls, ..) => "nonResourceURLs never matches a resource request".into(),
+        (_, _, RequestSubject::Path(_)) => {
             let key = if rule.resources.is_empty() { "namespaces" } else { "resources" };
             format!("a rule with {key} never matches a non-resource request")
         }
-        (Selector::Namespaces, _, Subject::Resource(asked)) => match asked.namespace.as_str() {
+        (RuleKey::Namespaces, _, RequestSubject::Resource(asked)) => match asked.namespace.as_str()
+        {
             "" => "namespaces does not list \"\", and the URL names no namespace".into(),
             namespace => format!("namespaces does not list {namespace:?}"),
         },
-        (Selector::Resources, _, Subject::Resource(asked)) => {
+        (RuleKey::Resources, _, RequestSubject::Resource(asked)) => {
             format!("resources does not cover {}", asked.kind())
         }
-        (Selector::ResourceNames, _, Subject::Resource(asked)) => match asked.name.as_str() {
+        (RuleKey::ResourceNames, _, RequestSubject::Resource(asked)) => match asked.name.as_str() {
             "" => "it has resourceNames, and the URL names no object".into(),
             name => format!("resourceNames does not list {name:?}"),
         },

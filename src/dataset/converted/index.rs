@@ -30,13 +30,13 @@ const MAX_DEPTH: usize = 16;
 const PARALLEL_WRITES: usize = 32;
 
 /// Record numbers by key.
-pub type Entries = BTreeMap<String, u64>;
+pub type IndexEntries = BTreeMap<String, u64>;
 
 #[derive(Default, Serialize, Deserialize)]
-struct Node {
+struct IndexNode {
     /// Makes the node's name new. An equal node that was there already might be about to expire.
     run: String,
-    entries: Entries,
+    entries: IndexEntries,
     children: BTreeMap<char, String>,
 }
 
@@ -44,12 +44,12 @@ struct Node {
 #[error("{0} is missing or damaged")]
 pub struct BrokenIndex(String);
 
-pub struct Index {
+pub struct ConvertedIndex {
     store: Store,
     root: Option<String>,
     /// The keys of all roots that were there at the start, or were written since.
     known_roots: Vec<String>,
-    nodes: HashMap<String, Arc<Node>>,
+    nodes: HashMap<String, Arc<IndexNode>>,
 }
 
 fn is_hash(name: &str) -> bool {
@@ -57,12 +57,12 @@ fn is_hash(name: &str) -> bool {
 }
 
 /// The entries whose keys start with `start`.
-pub fn starting_with(entries: &Entries, start: &str) -> Entries {
+pub fn starting_with(entries: &IndexEntries, start: &str) -> IndexEntries {
     let found = entries.range(start.to_owned()..).take_while(|(key, _)| key.starts_with(start));
     found.map(|(key, number)| (key.clone(), *number)).collect()
 }
 
-impl Index {
+impl ConvertedIndex {
     /// Also returns the number of the last record that it covers, unless it is empty.
     pub fn open(store: Store) -> Result<(Self, Option<u64>)> {
         let mut roots = Vec::new();
@@ -87,7 +87,7 @@ impl Index {
         self.root = None;
     }
 
-    fn node(&mut self, name: &str) -> Result<Arc<Node>> {
+    fn node(&mut self, name: &str) -> Result<Arc<IndexNode>> {
         if let Some(node) = self.nodes.get(name) {
             return Ok(node.clone());
         }
@@ -101,7 +101,7 @@ impl Index {
     }
 
     /// The entries whose keys start with `start`, which is longer than [`MAX_DEPTH`].
-    pub fn find(&mut self, start: &str) -> Result<Entries> {
+    pub fn find(&mut self, start: &str) -> Result<IndexEntries> {
         let mut next = self.root.clone();
         let mut path = start.chars();
         while let Some(name) = next {
@@ -111,11 +111,11 @@ impl Index {
             }
             next = path.next().and_then(|step| node.children.get(&step)).cloned();
         }
-        Ok(Entries::new())
+        Ok(IndexEntries::new())
     }
 
     /// Adds `entries`, and saves the result as covering the records up to `covered`.
-    pub fn update(&mut self, entries: &Entries, covered: u64, run: &str) -> Result<()> {
+    pub fn update(&mut self, entries: &IndexEntries, covered: u64, run: &str) -> Result<()> {
         let mut new_nodes = Vec::new();
         let old_root = self.root.clone();
         let root = self.insert(old_root.as_deref(), 0, entries.clone(), run, &mut new_nodes)?;
@@ -138,7 +138,7 @@ impl Index {
         &mut self,
         old: Option<&str>,
         depth: usize,
-        added: Entries,
+        added: IndexEntries,
         run: &str,
         new_nodes: &mut Vec<(String, Vec<u8>)>,
     ) -> Result<String> {
@@ -150,7 +150,7 @@ impl Index {
         entries.extend(added);
         let mut children = old.children.clone();
         if !children.is_empty() || entries.len() > MAX_LEAF_KEYS && depth < MAX_DEPTH {
-            let mut shares: BTreeMap<char, Entries> = BTreeMap::new();
+            let mut shares: BTreeMap<char, IndexEntries> = BTreeMap::new();
             for (key, number) in std::mem::take(&mut entries) {
                 let step = key.chars().nth(depth).unwrap_or_default();
                 shares.entry(step).or_default().insert(key, number);
@@ -161,7 +161,7 @@ impl Index {
                 children.insert(step, child);
             }
         }
-        let node = Node { run: run.to_owned(), entries, children };
+        let node = IndexNode { run: run.to_owned(), entries, children };
         let text = serde_json::to_vec(&node)?;
         let name = hash(&[&text]);
         new_nodes.push((format!("{NODES}/{name}"), text));

@@ -12,11 +12,11 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
-use self::index::{BrokenIndex, Entries, Index, starting_with};
+use self::index::{BrokenIndex, ConvertedIndex, IndexEntries, starting_with};
 use self::record::NewerFormat;
 pub use self::record::{
-    ConvertRecord, ConvertedLog, FORMAT, Format1Position, ManifestRecord, Prefix, format_1_key,
-    hash, log_key,
+    ConvertRecord, ConvertedLog, FORMAT, Format1Position, InputPrefix, PendingManifestRecord,
+    format_1_key, hash, log_key,
 };
 use crate::storage::Store;
 use crate::untrusted::printable;
@@ -30,13 +30,13 @@ const MAX_READS: u64 = 4096;
 /// Records by their numbers.
 pub type Numbered = BTreeMap<u64, Arc<ConvertRecord>>;
 
-pub struct Records {
+pub struct ConvertRecords {
     store: Store,
-    index: Index,
+    index: ConvertedIndex,
     /// The highest number that is taken.
     last: u64,
     /// The index keys of the records that the index does not cover.
-    unindexed: Entries,
+    unindexed: IndexEntries,
     /// The records among those that other runs wrote, and whose files may still be staged.
     unconfirmed: Numbered,
     /// The logs that other runs have committed since this one looked them up.
@@ -47,7 +47,7 @@ pub struct Records {
 }
 
 /// What the index and the records know under one key.
-pub struct Found {
+pub struct KnownInput {
     pub key: String,
     pub number: u64,
     /// `None` if it has expired.
@@ -58,14 +58,14 @@ pub fn record_key(number: u64) -> String {
     format!("{FOLDER}/{number:010}.json")
 }
 
-impl Records {
+impl ConvertRecords {
     pub fn open(store: Store) -> Result<Self> {
-        let (index, covered) = Index::open(store.clone())?;
+        let (index, covered) = ConvertedIndex::open(store.clone())?;
         let mut records = Self {
             store,
             index,
             last: covered.unwrap_or(0),
-            unindexed: Entries::new(),
+            unindexed: IndexEntries::new(),
             unconfirmed: Numbered::new(),
             contested: HashSet::new(),
             read: HashMap::new(),
@@ -194,11 +194,12 @@ impl Records {
     }
 
     /// The keys that start with `start`, each with its record.
-    pub fn find(&mut self, start: &str) -> Result<Vec<Found>> {
+    pub fn find(&mut self, start: &str) -> Result<Vec<KnownInput>> {
         let mut entries = self.with_index(|this| this.index.find(start))?;
         entries.extend(starting_with(&self.unindexed, start));
         let records = self.read_all(&Vec::from_iter(entries.values().copied()))?;
-        let found = |(key, number)| Found { key, number, record: records.get(&number).cloned() };
+        let found =
+            |(key, number)| KnownInput { key, number, record: records.get(&number).cloned() };
         Ok(entries.into_iter().map(found).collect())
     }
 

@@ -21,7 +21,7 @@ pub struct ConvertRecord {
     pub run: String,
     pub files: Vec<FileName>,
     /// It is kept here whole, so that whoever publishes the files can publish it too.
-    pub manifest: Option<ManifestRecord>,
+    pub manifest: Option<PendingManifestRecord>,
     /// Whether its run redacted. `None` in the records of releases that did so only on request.
     pub redacts: Option<bool>,
     /// By [`log_key`].
@@ -32,7 +32,7 @@ pub struct ConvertRecord {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct ManifestRecord {
+pub struct PendingManifestRecord {
     pub key: RecordKey,
     pub text: String,
 }
@@ -52,7 +52,7 @@ pub struct ConvertedLog {
 
 /// The records of an input from its first event up to some point.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Prefix {
+pub struct InputPrefix {
     pub records: u64,
     pub hash: String,
 }
@@ -159,7 +159,7 @@ pub struct NewerFormat(u32);
 
 impl ConvertedLog {
     /// Notes that the input `name` has gone on from the prefix `from` to the prefix `to`.
-    pub fn advance(&mut self, name: &str, from: Option<&Prefix>, to: &Prefix) {
+    pub fn advance(&mut self, name: &str, from: Option<&InputPrefix>, to: &InputPrefix) {
         if let Some(from) = from.filter(|from| from.records < to.records) {
             let passed = self.prefix_use(from);
             passed.continued = true;
@@ -168,7 +168,7 @@ impl ConvertedLog {
         self.prefix_use(to).inputs.insert(name.to_owned());
     }
 
-    fn prefix_use(&mut self, prefix: &Prefix) -> &mut PrefixUse {
+    fn prefix_use(&mut self, prefix: &InputPrefix) -> &mut PrefixUse {
         self.prefixes.entry(prefix.records).or_default().entry(prefix.hash.clone()).or_default()
     }
 

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::chain::chain_of;
 use super::identity::{DatasetId, IDENTITY_KEY, Identity};
-use super::record::{FOLDER, Record};
+use super::record::{FOLDER, ManifestRecord};
 use crate::storage::Store;
 use crate::untrusted::printable;
 
@@ -20,7 +20,7 @@ const READ_AT_ONCE: usize = 256;
 
 /// A reason not to write to a dataset, which no further try will cure.
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum WriterRefusal {
     #[error("{0} is signed, so all that is added to it must be signed too; pass --sign-key")]
     Unsigned(String),
     #[error(
@@ -56,11 +56,11 @@ impl Applicant {
             Ok(identity) => identity.id,
             Err(cause) => {
                 let cause = printable(&format!("{cause:#}")).into_owned();
-                bail!(Refusal::Damaged { file, cause })
+                bail!(WriterRefusal::Damaged { file, cause })
             }
         };
         if let Some(expected) = self.dataset.clone().filter(|expected| *expected != found) {
-            bail!(Refusal::OtherDataset { file, found, expected });
+            bail!(WriterRefusal::OtherDataset { file, found, expected });
         }
         if !self.signs {
             refuse_if_signed(store)?;
@@ -102,10 +102,14 @@ impl Applicant {
 }
 
 /// A damaged record is passed over, and is for `dataset verify` to report.
-fn for_each_record(store: &Store, keys: Vec<String>, mut take: impl FnMut(Record)) -> Result<()> {
+fn for_each_record(
+    store: &Store,
+    keys: Vec<String>,
+    mut take: impl FnMut(ManifestRecord),
+) -> Result<()> {
     for keys in keys.chunks(READ_AT_ONCE) {
         let texts = store.read_many(keys)?.into_iter().flatten();
-        texts.flat_map(|text| Record::parse(&text)).for_each(&mut take);
+        texts.flat_map(|text| ManifestRecord::parse(&text)).for_each(&mut take);
     }
     Ok(())
 }
@@ -113,7 +117,7 @@ fn for_each_record(store: &Store, keys: Vec<String>, mut take: impl FnMut(Record
 /// For a writer without a key. A dataset that has no name yet is only examined by [`Applicant::admit`].
 pub fn refuse_if_signed(store: &Store) -> Result<()> {
     if store.exists(SIGNED_KEY)? {
-        bail!(Refusal::Unsigned(printable(&store.describe("")).into_owned()));
+        bail!(WriterRefusal::Unsigned(printable(&store.describe("")).into_owned()));
     }
     Ok(())
 }

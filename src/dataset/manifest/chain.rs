@@ -5,14 +5,14 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
-use super::finding::{Finding, Kind};
+use super::finding::{Finding, FindingKind};
 use super::hash::Sha256;
-use super::head::Head;
+use super::head::ChainHead;
 use super::identity::Identity;
 use super::keys::PublicKey;
-use super::record::{FOLDER, Record, RecordKey};
+use super::record::{FOLDER, ManifestRecord, RecordKey};
 use super::writer::IDLE_INTERVAL;
-use crate::storage::{Entry, Store};
+use crate::storage::{Store, StoreEntry};
 
 /// A compaction of a million files would make a record of this size.
 const MAX_RECORD_BYTES: usize = 256 << 20;
@@ -39,9 +39,9 @@ impl Trust {
 
 #[derive(Debug)]
 pub struct StoredRecord {
-    pub entry: Entry,
+    pub entry: StoreEntry,
     pub sha256: Sha256,
-    pub record: Record,
+    pub record: ManifestRecord,
     /// What its own signature says.
     pub signature: Trust,
     /// That, with the dataset's name and the seals taken into account.
@@ -52,7 +52,7 @@ pub struct StoredRecord {
 
 impl StoredRecord {
     /// `None` if the file is gone. The inner error says why it is no record of its chain.
-    pub fn read(root: &Store, entry: &Entry) -> Result<Option<Result<Self>>> {
+    pub fn read(root: &Store, entry: &StoreEntry) -> Result<Option<Result<Self>>> {
         Self::read_and_check(root, entry, &[])
     }
 
@@ -60,16 +60,16 @@ impl StoredRecord {
     /// writer takes the hash of the one before from a file that others may have written.
     pub(super) fn read_and_check(
         root: &Store,
-        entry: &Entry,
+        entry: &StoreEntry,
         keys: &[PublicKey],
     ) -> Result<Option<Result<Self>>> {
         Ok(root.read_up_to(entry, MAX_RECORD_BYTES)?.map(|bytes| Self::parse(entry, &bytes, keys)))
     }
 
-    fn parse(entry: &Entry, bytes: &[u8], keys: &[PublicKey]) -> Result<Self> {
-        let (record, sha256) = (Record::parse(bytes)?, Sha256::of(bytes));
+    fn parse(entry: &StoreEntry, bytes: &[u8], keys: &[PublicKey]) -> Result<Self> {
+        let (record, sha256) = (ManifestRecord::parse(bytes)?, Sha256::of(bytes));
         let signature = match keys.iter().find(|key| Some(key.fingerprint) == record.key) {
-            Some(key) if Record::is_signed_by(bytes, key) => Trust::Signed,
+            Some(key) if ManifestRecord::is_signed_by(bytes, key) => Trust::Signed,
             Some(_) => Trust::BadSignature,
             None if keys.is_empty() => Trust::Unchecked,
             None if record.key.is_some() => Trust::UnknownKey,
@@ -83,7 +83,7 @@ impl StoredRecord {
             trust: signature,
             is_disowned: false,
         };
-        let Record { writer, sequence, .. } = &stored.record;
+        let ManifestRecord { writer, sequence, .. } = &stored.record;
         ensure!(
             chain_of(&entry.key) == writer && sequence_of(&entry.key) == Some(*sequence),
             "it is out of place: it says that it is record {sequence} of {writer}"
@@ -95,7 +95,7 @@ impl StoredRecord {
         Ok(stored)
     }
 
-    pub fn head(&self) -> Head {
+    pub fn head(&self) -> ChainHead {
         self.record.head(self.sha256)
     }
 
@@ -112,14 +112,15 @@ impl StoredRecord {
                             .to_owned()
                     }
                 };
-                (Kind::Foreign, message)
+                (FindingKind::Foreign, message)
             }
-            Trust::Unsigned => (Kind::Unsigned, "it is unsigned".to_owned()),
-            Trust::UnknownKey => {
-                (Kind::UnknownKey, format!("it is signed with key {key}, which was not given"))
-            }
+            Trust::Unsigned => (FindingKind::Unsigned, "it is unsigned".to_owned()),
+            Trust::UnknownKey => (
+                FindingKind::UnknownKey,
+                format!("it is signed with key {key}, which was not given"),
+            ),
             Trust::BadSignature => {
-                (Kind::BadSignature, format!("it is wrongly signed for key {key}"))
+                (FindingKind::BadSignature, format!("it is wrongly signed for key {key}"))
             }
         };
         Some(Finding::new(kind, &*self.entry.key, message))
@@ -168,7 +169,7 @@ impl Chain {
         self.name.contains('/')
     }
 
-    pub fn head(&self) -> Head {
+    pub fn head(&self) -> ChainHead {
         self.records.last().map(StoredRecord::head).unwrap_or_default()
     }
 
@@ -178,7 +179,7 @@ impl Chain {
         &self.records[start..end]
     }
 
-    pub fn has(&self, head: &Head) -> bool {
+    pub fn has(&self, head: &ChainHead) -> bool {
         self.numbered(head.sequence).iter().any(|stored| stored.sha256 == head.sha256)
     }
 
@@ -200,7 +201,7 @@ impl Chain {
 
     /// Whether its writer went on from a state that the signer of the record before had not signed.
     pub fn follows_changed_state(&self, stored: &StoredRecord) -> bool {
-        let Record { opens, command, sequence, previous, state_key, .. } = &stored.record;
+        let ManifestRecord { opens, command, sequence, previous, state_key, .. } = &stored.record;
         let expects_another = |before: &StoredRecord| {
             Some(before.sha256) == *previous
                 && before.record.format > 1
@@ -230,10 +231,10 @@ impl Chain {
                     last if last == expected => format!("record {last} before it is missing"),
                     last => format!("records {expected} to {last} before it are missing"),
                 };
-                self.faults.push(Finding::new(Kind::BrokenChain, key, message));
+                self.faults.push(Finding::new(FindingKind::BrokenChain, key, message));
             } else if !before.is_empty() && !links {
                 let message = format!("record {} is not the one that it follows", sequence - 1);
-                self.faults.push(Finding::new(Kind::BrokenChain, key, message));
+                self.faults.push(Finding::new(FindingKind::BrokenChain, key, message));
                 self.records[index - 1].is_disowned = true;
             }
             expected = sequence.saturating_add(1);
@@ -262,7 +263,7 @@ impl Chain {
     ///
     /// Anyone can put an unsigned record after a signed one, so none is among them that a signed
     /// chain ends with. Only a dataset that is older than its name can have nameless chains.
-    pub fn acceptable(&self, head: &Head, identity: Option<&Identity>) -> Vec<usize> {
+    pub fn acceptable(&self, head: &ChainHead, identity: Option<&Identity>) -> Vec<usize> {
         let takes_nameless = identity.is_some_and(|identity| identity.id.has_inherited());
         let mut proved = Some(head.sha256);
         let mut linked: Vec<_> = (0..self.records.len()).rev().collect();
@@ -286,7 +287,7 @@ impl Chain {
     }
 
     /// Takes a `seal`'s word for the chain up to `head`.
-    pub(super) fn accept(&mut self, head: &Head, identity: Option<&Identity>) {
+    pub(super) fn accept(&mut self, head: &ChainHead, identity: Option<&Identity>) {
         if !self.has(head) {
             return;
         }

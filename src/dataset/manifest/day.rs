@@ -14,13 +14,13 @@ use anyhow::{Context, Result};
 use jiff::civil::Date;
 
 use super::chain::StoredRecord;
-use super::record::{DAYS, FOLDER, Record, day_chain};
+use super::record::{DAYS, FOLDER, ManifestRecord, day_chain};
 use crate::dataset::FileName;
 use crate::storage::Store;
 
 /// Why a file that a record has named is not part of the dataset.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fate {
+pub enum FileFate {
     Replaced,
     Expired,
     /// The compaction that adds it has not taken effect, or was cancelled.
@@ -29,9 +29,9 @@ pub enum Fate {
 
 /// Takes one day's records in order, and whether a file was there when the day was listed.
 pub fn fates<'a>(
-    records: &[&'a Record],
+    records: &[&'a ManifestRecord],
     is_present: impl Fn(&str) -> bool,
-) -> HashMap<&'a str, Fate> {
+) -> HashMap<&'a str, FileFate> {
     let mut fates = HashMap::new();
     for (index, record) in records.iter().enumerate() {
         let added = || record.added.iter().map(|file| file.path.as_str());
@@ -40,13 +40,15 @@ pub fn fates<'a>(
             None => added().all(&is_present),
         };
         if is_in_effect {
-            fates.extend(record.replaced.iter().map(|file| (file.path.as_str(), Fate::Replaced)));
+            fates.extend(
+                record.replaced.iter().map(|file| (file.path.as_str(), FileFate::Replaced)),
+            );
         } else {
-            fates.extend(added().map(|file| (file, Fate::NotInEffect)));
+            fates.extend(added().map(|file| (file, FileFate::NotInEffect)));
         }
         for file in record.expired.iter().chain(&record.absent) {
             // The rows of a file that is replaced or not in effect may be in another file too.
-            fates.entry(file.as_str()).or_insert(Fate::Expired);
+            fates.entry(file.as_str()).or_insert(FileFate::Expired);
         }
     }
     fates
@@ -77,7 +79,7 @@ pub fn was_removed(store: &Store, name: &FileName) -> Result<bool> {
     let keys = store.keys(&format!("{FOLDER}/{}", day_chain(day)))?;
     // A damaged record is for `dataset verify` to report.
     let mut records =
-        store.read_many(&keys)?.into_iter().flatten().flat_map(|it| Record::parse(&it));
+        store.read_many(&keys)?.into_iter().flatten().flat_map(|it| ManifestRecord::parse(&it));
     Ok(records.any(|record| record.removed().any(|removed| removed == name)))
 }
 
@@ -100,6 +102,6 @@ pub fn files_to_read<'a>(
     if let Some(key) = needed.find(|key| !listed.contains(key)) {
         return Err(key.to_owned());
     }
-    let is_read = |key: &&str| matches!(fates.get(key), None | Some(Fate::Expired));
+    let is_read = |key: &&str| matches!(fates.get(key), None | Some(FileFate::Expired));
     Ok(listed.iter().copied().filter(is_read).collect())
 }

@@ -3,11 +3,11 @@
 use serde::Serialize;
 
 use super::hash::Sha256;
-use super::record::ListedFile;
+use super::record::RecordedFile;
 
 /// `docs/dataset.md` explains each.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
+pub enum FindingKind {
     Changed,
     Missing,
     Unlisted,
@@ -31,7 +31,7 @@ pub enum Kind {
     Pruned,
 }
 
-impl Kind {
+impl FindingKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Changed => "changed",
@@ -59,7 +59,7 @@ impl Kind {
     }
 }
 
-impl Serialize for Kind {
+impl Serialize for FindingKind {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.name())
     }
@@ -68,26 +68,26 @@ impl Serialize for Kind {
 /// Its texts come from the dataset, and are not yet printable.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Finding {
-    pub kind: Kind,
+    pub kind: FindingKind,
     /// The key of the file, record or chain.
     pub path: String,
     pub message: String,
 }
 
 impl Finding {
-    pub fn new(kind: Kind, path: impl Into<String>, message: impl Into<String>) -> Self {
+    pub fn new(kind: FindingKind, path: impl Into<String>, message: impl Into<String>) -> Self {
         Self { kind, path: path.into(), message: message.into() }
     }
 
     pub fn unlisted(key: &str) -> Self {
-        Self::new(Kind::Unlisted, key, "no record lists it")
+        Self::new(FindingKind::Unlisted, key, "no record lists it")
     }
 
     /// Takes the size and hash that a listed file was found to have, if it was found.
-    pub fn unless_same(file: &ListedFile, found: Option<(u64, Sha256)>) -> Option<Self> {
+    pub fn unless_same(file: &RecordedFile, found: Option<(u64, Sha256)>) -> Option<Self> {
         let key = file.path.as_str();
         match found {
-            None => Some(Self::new(Kind::Missing, key, "it is not there")),
+            None => Some(Self::new(FindingKind::Missing, key, "it is not there")),
             Some(found) if found == (file.size, file.sha256) => None,
             Some((size, sha256)) => {
                 let message = format!(
@@ -96,13 +96,13 @@ impl Finding {
                     file.size,
                     file.sha256.short()
                 );
-                Some(Self::new(Kind::Changed, key, message))
+                Some(Self::new(FindingKind::Changed, key, message))
             }
         }
     }
 
     pub fn is_change(&self) -> bool {
-        self.kind == Kind::Changed
+        self.kind == FindingKind::Changed
     }
 }
 

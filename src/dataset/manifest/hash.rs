@@ -8,7 +8,7 @@ use anyhow::Context;
 use ring::digest;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::storage::{Entry, Store};
+use crate::storage::{Store, StoreEntry};
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Sha256(pub [u8; 32]);
@@ -61,7 +61,7 @@ impl<'de> Deserialize<'de> for Sha256 {
 /// A file's size and hash, or `None` if it is gone. `copy` gets the very bytes that were hashed.
 pub fn hash_file(
     store: &Store,
-    entry: &Entry,
+    entry: &StoreEntry,
     copy: &mut dyn Write,
 ) -> anyhow::Result<Option<(u64, Sha256)>> {
     let (mut size, mut hash) = (0, digest::Context::new(&digest::SHA256));

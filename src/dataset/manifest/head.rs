@@ -14,7 +14,7 @@ use super::keys::{PublicKey, SigningKey};
 
 /// The default is the head of a chain that has no record yet.
 #[derive(Debug, Default, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Head {
+pub struct ChainHead {
     pub writer: String,
     /// The first record has 1.
     pub sequence: u64,
@@ -37,7 +37,7 @@ pub struct StateSignature {
     signature: String,
 }
 
-impl Head {
+impl ChainHead {
     /// The text starts as no record does, so neither signature can pass for the other.
     fn state_text(&self, positions: &Value) -> Vec<u8> {
         let Self { writer, sequence, sha256, dataset, .. } = self;
@@ -61,13 +61,13 @@ impl Head {
     }
 
     /// The head as it is logged or saved, away from its dataset.
-    pub fn kept(&self, origin: Option<Origin>) -> KeptHead {
+    pub fn kept(&self, origin: Option<HeadOrigin>) -> KeptHead {
         let (writer, sequence, sha256) = (self.writer.clone(), self.sequence, self.sha256);
         KeptHead { head: Self { writer, sequence, sha256, ..Self::default() }, origin }
     }
 }
 
-impl fmt::Display for Head {
+impl fmt::Display for ChainHead {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "manifest-head={}:{}:{}", self.writer, self.sequence, self.sha256)
     }
@@ -75,7 +75,7 @@ impl fmt::Display for Head {
 
 /// Which dataset a head was taken from.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Origin {
+pub struct HeadOrigin {
     pub dataset: DatasetId,
     /// From [`super::identity::place_of`].
     pub place: String,
@@ -83,16 +83,16 @@ pub struct Origin {
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct KeptHead {
-    pub head: Head,
+    pub head: ChainHead,
     /// `None` in the logs and files of releases whose datasets had no name.
-    pub origin: Option<Origin>,
+    pub origin: Option<HeadOrigin>,
 }
 
 impl fmt::Display for KeptHead {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         self.head.fmt(out)?;
         match &self.origin {
-            Some(Origin { dataset, place }) => write!(out, " dataset={dataset}@{place}"),
+            Some(HeadOrigin { dataset, place }) => write!(out, " dataset={dataset}@{place}"),
             None => Ok(()),
         }
     }
@@ -108,16 +108,16 @@ impl KeptHead {
         });
         HEAD.captures_iter(text).filter_map(|found| {
             let part = |index| std::str::from_utf8(found.get(index)?.as_bytes()).ok();
-            let head = Head {
+            let head = ChainHead {
                 writer: part(1)?.to_owned(),
                 sequence: part(2)?.parse().ok()?,
                 sha256: part(3)?.parse().ok()?,
-                ..Head::default()
+                ..ChainHead::default()
             };
             let dataset = part(4).and_then(|id| id.to_owned().try_into().ok());
             let origin = dataset
                 .zip(part(5))
-                .map(|(dataset, place)| Origin { dataset, place: place.into() });
+                .map(|(dataset, place)| HeadOrigin { dataset, place: place.into() });
             Some(Self { head, origin })
         })
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::Result;
 
 use super::chain::{Chain, StoredRecord, chain_of};
-use super::finding::{Finding, Kind};
+use super::finding::{Finding, FindingKind};
 use super::identity::{DatasetId, IDENTITY_KEY, Identity};
 use super::keys::PublicKey;
 use super::record::FOLDER;
@@ -15,7 +15,7 @@ use crate::storage::Store;
 const MAX_IDENTITY_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Default)]
-pub struct History {
+pub struct ManifestHistory {
     pub chains: BTreeMap<String, Chain>,
     /// `None` if only writers of format 1 have been here.
     pub identity: Option<Identity>,
@@ -23,7 +23,7 @@ pub struct History {
     pub identity_fault: Option<Finding>,
 }
 
-impl History {
+impl ManifestHistory {
     /// Signatures are checked if there are `keys`. The records of `earlier` are not read again.
     pub fn read(root: &Store, keys: &[PublicKey], earlier: Self) -> Result<Self> {
         let earlier = earlier.chains.into_values().flat_map(|chain| chain.records);
@@ -56,7 +56,7 @@ impl History {
                     Some(Ok(stored)) => chain.records.push(stored),
                     Some(Err(cause)) => {
                         let cause = format!("{cause:#}");
-                        chain.faults.push(Finding::new(Kind::BadRecord, &*entry.key, cause));
+                        chain.faults.push(Finding::new(FindingKind::BadRecord, &*entry.key, cause));
                     }
                     None => {}
                 }
@@ -88,10 +88,12 @@ impl History {
                 self.identity = Some(identity);
                 return Ok(());
             }
-            Some(Err(cause)) => Finding::new(Kind::BadRecord, IDENTITY_KEY, format!("{cause:#}")),
+            Some(Err(cause)) => {
+                Finding::new(FindingKind::BadRecord, IDENTITY_KEY, format!("{cause:#}"))
+            }
             None => {
                 let message = "it is not there; the next writer makes it again from the records";
-                Finding::new(Kind::Missing, IDENTITY_KEY, message)
+                Finding::new(FindingKind::Missing, IDENTITY_KEY, message)
             }
         };
         let named = self.records().find_map(|stored| stored.record.dataset.clone());
@@ -101,7 +103,7 @@ impl History {
         self.identity = named.map(|id| Identity::recovered(id, inherited.collect()));
         let is_expected = self.records().any(|stored| stored.record.format > 1);
         self.identity_fault =
-            Some(fault).filter(|fault| is_expected || fault.kind != Kind::Missing);
+            Some(fault).filter(|fault| is_expected || fault.kind != FindingKind::Missing);
         Ok(())
     }
 

@@ -8,33 +8,33 @@ use anyhow::Result;
 use jiff::civil::Date;
 
 use super::chain::{Chain, StoredRecord};
-use super::day::{Fate, fates};
-use super::history::History;
+use super::day::{FileFate, fates};
+use super::history::ManifestHistory;
 use super::keys::PublicKey;
-use super::record::{FOLDER, ListedFile, day_chain};
+use super::record::{FOLDER, RecordedFile, day_chain};
 use crate::dataset::day_of_key;
-use crate::storage::{Entry, STAGING, Store};
+use crate::storage::{STAGING, Store, StoreEntry};
 
 /// No writer takes this long to upload one commit, unless it has stopped.
 const LONGEST_UPLOAD: Duration = Duration::from_secs(3600);
 
 /// What was found in a dataset, while others may have been writing to it.
 #[derive(Debug, Default)]
-pub struct Snapshot {
+pub struct DatasetSnapshot {
     /// All that our readers or an engine's `**/*.parquet` would read, by key.
-    pub files: HashMap<String, Entry>,
+    pub files: HashMap<String, StoreEntry>,
     /// The last parts of the keys in [`STAGING`]. `None` without the right to see them.
     staged: Option<HashSet<String>>,
-    pub history: History,
+    pub history: ManifestHistory,
 }
 
-impl Snapshot {
+impl DatasetSnapshot {
     /// Files are listed before records, so a file that a writer has published has its record.
     pub fn take(
         root: &Store,
         keys: &[PublicKey],
         wants_day: impl Fn(Date) -> bool,
-        earlier: History,
+        earlier: ManifestHistory,
     ) -> Result<Self> {
         let (mut files, mut folders) = root.list_level("")?;
         folders.retain(|folder| {
@@ -48,7 +48,7 @@ impl Snapshot {
             listed => listed,
         })?;
         files.extend(listed.into_iter().flatten());
-        let history = History::read(root, keys, earlier)?;
+        let history = ManifestHistory::read(root, keys, earlier)?;
 
         // A writer's staging folder is private, even in a dataset that a group may read.
         let staged = match root.list(STAGING) {
@@ -56,7 +56,7 @@ impl Snapshot {
             listed => Some(listed?),
         };
         let last_part = |key: &str| key.rsplit('/').next().unwrap_or_default().to_owned();
-        let name = |entry: &Entry| last_part(&entry.key);
+        let name = |entry: &StoreEntry| last_part(&entry.key);
         let names = staged.as_ref().map(|staged| staged.iter().map(name).collect());
         files.extend(staged.into_iter().flatten());
 
@@ -80,25 +80,25 @@ fn is_denied(error: &anyhow::Error) -> bool {
 
 /// What one record says of a file that it adds.
 #[derive(Debug, Clone, Copy)]
-pub struct Listing<'a> {
-    pub file: &'a ListedFile,
+pub struct FileListing<'a> {
+    pub file: &'a RecordedFile,
     pub stored: &'a StoredRecord,
     pub chain: &'a Chain,
 }
 
 pub struct Inventory<'a> {
     pub root: &'a Store,
-    pub snapshot: &'a Snapshot,
+    pub snapshot: &'a DatasetSnapshot,
     /// Every file that was ever added, by key.
-    pub listed: HashMap<&'a str, Listing<'a>>,
+    pub listed: HashMap<&'a str, FileListing<'a>>,
     /// Further listings of a file, which disagree with the one in `listed`.
-    pub contradictions: HashMap<&'a str, Listing<'a>>,
+    pub contradictions: HashMap<&'a str, FileListing<'a>>,
     /// Only trusted records decide a fate.
-    pub fates: HashMap<&'a str, Fate>,
+    pub fates: HashMap<&'a str, FileFate>,
 }
 
 impl<'a> Inventory<'a> {
-    pub fn new(root: &'a Store, snapshot: &'a Snapshot) -> Self {
+    pub fn new(root: &'a Store, snapshot: &'a DatasetSnapshot) -> Self {
         let mut inventory = Self {
             root,
             snapshot,
@@ -124,7 +124,7 @@ impl<'a> Inventory<'a> {
 
     fn add(&mut self, chain: &'a Chain, stored: &'a StoredRecord) {
         for file in &stored.record.added {
-            let listing = Listing { file, stored, chain };
+            let listing = FileListing { file, stored, chain };
             if self.listed.entry(file.path.as_str()).or_insert(listing).file != file {
                 self.contradictions.insert(file.path.as_str(), listing);
             }
@@ -132,8 +132,8 @@ impl<'a> Inventory<'a> {
     }
 
     /// The files that should be there now, by day and in order of name.
-    pub fn current_by_day(&self) -> BTreeMap<Date, Vec<Listing<'a>>> {
-        let mut days = BTreeMap::<_, Vec<Listing>>::new();
+    pub fn current_by_day(&self) -> BTreeMap<Date, Vec<FileListing<'a>>> {
+        let mut days = BTreeMap::<_, Vec<FileListing>>::new();
         for (key, listing) in self.listed.iter().filter(|(key, _)| !self.fates.contains_key(*key)) {
             if let Some(day) = day_of_key(key) {
                 days.entry(day).or_default().push(*listing);
@@ -146,7 +146,7 @@ impl<'a> Inventory<'a> {
     }
 
     /// The files that no record names, in order of name.
-    pub fn unlisted(&self) -> Vec<&'a Entry> {
+    pub fn unlisted(&self) -> Vec<&'a StoreEntry> {
         let is_named = |key: &str| self.listed.contains_key(key) || self.fates.contains_key(key);
         let mut files: Vec<_> =
             self.snapshot.files.values().filter(|file| !is_named(&file.key)).collect();
@@ -158,15 +158,15 @@ impl<'a> Inventory<'a> {
         self.snapshot.history.chains.get(&day_chain(day))
     }
 
-    pub fn is_staged(&self, listing: &Listing) -> bool {
+    pub fn is_staged(&self, listing: &FileListing) -> bool {
         let staged = self.snapshot.staged.as_ref();
         staged.is_some_and(|staged| staged.contains(&listing.file.path.staged()))
     }
 
     /// Whether the file's writer may be about to publish it, for the first time or again after a
     /// crash. A writer publishes in order, so that can only be a file of its last record.
-    pub fn may_be_in_flight(&self, listing: &Listing) -> bool {
-        let Listing { stored, chain, .. } = listing;
+    pub fn may_be_in_flight(&self, listing: &FileListing) -> bool {
+        let FileListing { stored, chain, .. } = listing;
         let is_last = chain.records.last().is_some_and(|last| last.sha256 == stored.sha256);
         // `tail` and `serve` stage their uploads in their state folders.
         let is_unseen = self.snapshot.staged.is_none()

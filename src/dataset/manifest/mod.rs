@@ -24,18 +24,19 @@ mod record;
 mod unrecorded;
 mod writer;
 
-pub use admission::{Applicant, Refusal, mark_signed, refuse_if_signed};
+pub use admission::{Applicant, WriterRefusal, mark_signed, refuse_if_signed};
 pub use chain::{Chain, StoredRecord, Trust};
-pub use day::{Fate, edited_days, files_to_read, read_day_chain, was_removed};
-pub use finding::{Finding, Kind};
+pub use day::{FileFate, edited_days, files_to_read, read_day_chain, was_removed};
+pub use finding::{Finding, FindingKind};
 pub use hash::{Sha256, hash_file};
-pub use head::{Head, KeptHead, Origin};
-pub use history::History;
+pub use head::{ChainHead, HeadOrigin, KeptHead};
+pub use history::ManifestHistory;
 pub use identity::{DatasetId, IDENTITY_KEY, place_of};
-pub use inventory::{Inventory, Listing, Snapshot};
+pub use inventory::{DatasetSnapshot, FileListing, Inventory};
 pub use keys::{PublicKey, SigningKey};
 pub use record::{
-    Command, FOLDER, ListedFile, Record, RecordKey, ReplacedFile, SignedRecord, day_chain,
+    FOLDER, ManifestRecord, RecordKey, RecordedFile, ReplacedFile, SignedRecord, WriterCommand,
+    day_chain,
 };
 pub use unrecorded::{Omissions, Unrecorded};
-pub use writer::{Commit, IDLE_INTERVAL, Writer};
+pub use writer::{ChainWriter, Commit, IDLE_INTERVAL};

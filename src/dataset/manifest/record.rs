@@ -9,11 +9,11 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::hash::Sha256;
-use super::head::Head;
+use super::head::ChainHead;
 use super::identity::DatasetId;
 use super::keys::{PublicKey, SigningKey};
 use crate::dataset::{FileName, WrittenFile};
-use crate::pipeline::{Gap, Settings};
+use crate::pipeline::{Gap, PipelineSettings};
 
 /// Engines skip names that start with `_`.
 pub const FOLDER: &str = "_manifest";
@@ -29,7 +29,7 @@ pub fn day_chain(day: Date) -> String {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Command {
+pub enum WriterCommand {
     Tail,
     Serve,
     Convert,
@@ -38,7 +38,7 @@ pub enum Command {
     Prune,
 }
 
-impl Command {
+impl WriterCommand {
     /// Whether it keeps running, and so adds a record even when it is idle.
     pub fn is_live(self) -> bool {
         matches!(self, Self::Tail | Self::Serve)
@@ -57,7 +57,7 @@ impl Command {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Record {
+pub struct ManifestRecord {
     pub format: u32,
     /// `None` in format 1, and while a live writer has never reached its store.
     #[serde(default)]
@@ -68,7 +68,7 @@ pub struct Record {
     /// The hash of the record before this one.
     pub previous: Option<Sha256>,
     pub time: Timestamp,
-    pub command: Command,
+    pub command: WriterCommand,
     /// The fingerprint of the key that signs it.
     pub key: Option<Sha256>,
     /// It is the first record of a process.
@@ -81,14 +81,14 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "is_default")]
     pub closes: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub added: Vec<ListedFile>,
+    pub added: Vec<RecordedFile>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<Gap>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub rejects: u64,
     /// `tail`, `serve` and `convert`: what was done to the events since the record before.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub settings: Option<Box<Settings>>,
+    pub settings: Option<Box<PipelineSettings>>,
     /// The events that the selectors and policies of `settings` have left out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dropped: u64,
@@ -116,7 +116,7 @@ pub struct Record {
     pub found: BTreeMap<String, Option<Sha256>>,
     /// `seal`: other chains, whose gaps, silence, forks and lack of signatures are accepted up to here.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub accepted: Vec<Head>,
+    pub accepted: Vec<ChainHead>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -124,7 +124,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ListedFile {
+pub struct RecordedFile {
     pub path: FileName,
     pub size: u64,
     pub sha256: Sha256,
@@ -133,7 +133,7 @@ pub struct ListedFile {
     pub times: Option<(i64, i64)>,
 }
 
-impl From<&WrittenFile> for ListedFile {
+impl From<&WrittenFile> for RecordedFile {
     fn from(file: &WrittenFile) -> Self {
         let WrittenFile { name, size, sha256, rows, times } = file.clone();
         Self { path: name, size, sha256: Sha256(sha256), rows, times }
@@ -159,12 +159,17 @@ pub struct SignedRecord {
     pub key: RecordKey,
     pub bytes: Vec<u8>,
     /// The chain's head once this record is committed.
-    pub head: Head,
+    pub head: ChainHead,
 }
 
-impl Record {
+impl ManifestRecord {
     /// A record that says nothing yet.
-    pub fn after(head: &Head, dataset: Option<&DatasetId>, writer: &str, command: Command) -> Self {
+    pub fn after(
+        head: &ChainHead,
+        dataset: Option<&DatasetId>,
+        writer: &str,
+        command: WriterCommand,
+    ) -> Self {
         Self {
             format: FORMAT,
             dataset: dataset.cloned(),
@@ -207,9 +212,9 @@ impl Record {
     }
 
     /// Takes the hash of its file.
-    pub(super) fn head(&self, sha256: Sha256) -> Head {
+    pub(super) fn head(&self, sha256: Sha256) -> ChainHead {
         let (writer, dataset) = (self.writer.clone(), self.dataset.clone());
-        Head { writer, sequence: self.sequence, sha256, dataset, state_signature: None }
+        ChainHead { writer, sequence: self.sequence, sha256, dataset, state_signature: None }
     }
 
     /// Whether it is a compaction that dropped every repeat.
@@ -240,15 +245,15 @@ impl Record {
     fn check_shape(&self) -> Result<()> {
         ensure!((self.sequence > 1) == self.previous.is_some(), "it names no record before it");
         ensure!(self.sequence > 0, "its number is 0");
-        let edits_a_day = matches!(self.command, Command::Compact | Command::Prune);
+        let edits_a_day = matches!(self.command, WriterCommand::Compact | WriterCommand::Prune);
         ensure!(edits_a_day == self.writer.contains('/'), "its command does not fit its chain");
-        let is_compaction = self.command == Command::Compact;
+        let is_compaction = self.command == WriterCommand::Compact;
         ensure!(
             (is_compaction || self.replaced.is_empty() && !self.cancels)
-                && (self.command == Command::Prune
+                && (self.command == WriterCommand::Prune
                     || self.expired.is_empty() && self.absent.is_empty() && self.found.is_empty())
-                && (self.command != Command::Prune || self.added.is_empty())
-                && (self.command == Command::Seal || self.accepted.is_empty()),
+                && (self.command != WriterCommand::Prune || self.added.is_empty())
+                && (self.command == WriterCommand::Seal || self.accepted.is_empty()),
             "it says what its command cannot do"
         );
         if edits_a_day {
@@ -292,7 +297,7 @@ pub struct RecordKey(String);
 impl RecordKey {
     /// A day's records compete for their number, so their names hold nothing else. A writer's hold
     /// their hash, so that two copies of one state folder leave a visible fork and lose no record.
-    pub fn of(Head { writer, sequence, sha256, .. }: &Head) -> Self {
+    pub fn of(ChainHead { writer, sequence, sha256, .. }: &ChainHead) -> Self {
         if writer.contains('/') {
             Self(format!("{FOLDER}/{writer}/{sequence:010}.jsonl"))
         } else {

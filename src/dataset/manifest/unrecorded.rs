@@ -6,17 +6,17 @@
 use std::sync::Arc;
 
 use crate::dataset::WrittenFile;
-use crate::pipeline::{Pipeline, Settings};
+use crate::pipeline::{Pipeline, PipelineSettings};
 use crate::policy::Policy;
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
-struct Counts {
+struct UnrecordedCounts {
     kept: u64,
     dropped: u64,
     rejected: u64,
 }
 
-impl Counts {
+impl UnrecordedCounts {
     fn of(pipelines: &[Pipeline]) -> Self {
         let tallies = pipelines.iter().map(|pipeline| pipeline.totals.get());
         tallies.fold(Self::default(), |sum, tally| Self {
@@ -34,14 +34,14 @@ impl Counts {
 /// The counts of the pipeline that feeds the sink, and of those before a spool.
 #[derive(Debug, Default, Clone, Copy)]
 struct Stages {
-    own: Counts,
-    spooled: Counts,
+    own: UnrecordedCounts,
+    spooled: UnrecordedCounts,
 }
 
 /// What one record says of the events that its files lack.
 #[derive(Debug, Default, Clone)]
 pub struct Omissions {
-    pub settings: Settings,
+    pub settings: PipelineSettings,
     pub dropped: u64,
     pub rejects: u64,
     reached: Stages,
@@ -58,12 +58,12 @@ pub struct Unrecorded {
     before_spool: Vec<Pipeline>,
     recorded: Stages,
     /// The own counts at the ends of the blocks at which a commit can end, where they have changed.
-    marks: Vec<Counts>,
+    marks: Vec<UnrecordedCounts>,
     kept_at_last_block: u64,
     /// The policies that were last seen. To compare them costs less than to hash them.
     policies: Vec<Arc<Policy>>,
     /// They have every policy that an unrecorded event can have met.
-    settings: Settings,
+    settings: PipelineSettings,
 }
 
 impl Unrecorded {
@@ -80,8 +80,8 @@ impl Unrecorded {
         }
     }
 
-    fn own_counts(&self) -> Counts {
-        Counts::of(std::slice::from_ref(&self.own))
+    fn own_counts(&self) -> UnrecordedCounts {
+        UnrecordedCounts::of(std::slice::from_ref(&self.own))
     }
 
     /// Is called whenever the sink has taken a block.
@@ -116,7 +116,7 @@ impl Unrecorded {
             return self.up_to(now);
         }
         let mark = self.marks.iter().rfind(|mark| mark.kept <= kept);
-        self.up_to(Counts { kept, ..*mark.unwrap_or(&self.recorded.own) })
+        self.up_to(UnrecordedCounts { kept, ..*mark.unwrap_or(&self.recorded.own) })
     }
 
     /// For the record that follows the last commit.
@@ -129,9 +129,9 @@ impl Unrecorded {
         self.up_to(self.recorded.own)
     }
 
-    fn up_to(&mut self, own: Counts) -> Omissions {
+    fn up_to(&mut self, own: UnrecordedCounts) -> Omissions {
         self.note_policies();
-        let (spooled, before) = (Counts::of(&self.before_spool), self.recorded);
+        let (spooled, before) = (UnrecordedCounts::of(&self.before_spool), self.recorded);
         Omissions {
             settings: self.settings.clone(),
             dropped: own.dropped - before.own.dropped + spooled.dropped - before.spooled.dropped,
@@ -143,7 +143,7 @@ impl Unrecorded {
 
     /// Whether events were left out before the spool, which brings about no commit.
     pub fn has_news_before_spool(&self) -> bool {
-        Counts::of(&self.before_spool).left_out() != self.recorded.spooled.left_out()
+        UnrecordedCounts::of(&self.before_spool).left_out() != self.recorded.spooled.left_out()
     }
 
     /// Is called once a record with `omissions` is committed.

@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::hash::Sha256;
-use super::head::Head;
+use super::head::ChainHead;
 use super::identity::DatasetId;
 use super::keys::SigningKey;
-use super::record::{Command, DAYS, ListedFile, Record, SignedRecord};
+use super::record::{DAYS, ManifestRecord, RecordedFile, SignedRecord, WriterCommand};
 use super::unrecorded::Omissions;
 use crate::dataset::WrittenFile;
 use crate::pipeline::Gap;
@@ -18,9 +18,9 @@ use crate::pipeline::Gap;
 pub const IDLE_INTERVAL: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Clone)]
-pub struct Writer {
+pub struct ChainWriter {
     id: String,
-    command: Command,
+    command: WriterCommand,
     key: Option<SigningKey>,
 }
 
@@ -55,8 +55,8 @@ impl<'a> Commit<'a> {
     }
 }
 
-impl Writer {
-    pub fn new(id: &str, command: Command, key: Option<SigningKey>) -> Result<Self> {
+impl ChainWriter {
+    pub fn new(id: &str, command: WriterCommand, key: Option<SigningKey>) -> Result<Self> {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
         ensure!(
             !id.is_empty() && id != DAYS && id.bytes().all(is_plain),
@@ -70,18 +70,18 @@ impl Writer {
     }
 
     /// The record that follows `head`. The head of another writer starts a new chain.
-    pub fn record(&self, head: &Head, commit: Commit) -> Result<SignedRecord> {
-        let head = if head.writer == self.id { head } else { &Head::default() };
-        let mut record = Record {
+    pub fn record(&self, head: &ChainHead, commit: Commit) -> Result<SignedRecord> {
+        let head = if head.writer == self.id { head } else { &ChainHead::default() };
+        let mut record = ManifestRecord {
             opens: commit.opens || head.sequence == 0,
             state_key: commit.state_key.filter(|_| commit.opens),
             closes: commit.closes,
-            added: commit.files.iter().map(ListedFile::from).collect(),
+            added: commit.files.iter().map(RecordedFile::from).collect(),
             gaps: commit.gaps.to_vec(),
             rejects: commit.omissions.rejects,
             settings: Some(Box::new(commit.omissions.settings.clone())),
             dropped: commit.omissions.dropped,
-            ..Record::after(head, commit.dataset, &self.id, self.command)
+            ..ManifestRecord::after(head, commit.dataset, &self.id, self.command)
         };
         record.sign(self.key.as_ref())
     }

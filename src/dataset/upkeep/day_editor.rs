@@ -8,7 +8,8 @@ use jiff::civil::Date;
 use super::Author;
 use crate::dataset::day_index;
 use crate::dataset::manifest::{
-    Chain, Command, FOLDER, Finding, Head, Inventory, Record, day_chain, read_day_chain,
+    Chain, ChainHead, FOLDER, Finding, Inventory, ManifestRecord, WriterCommand, day_chain,
+    read_day_chain,
 };
 use crate::dataset::{FileName, day_folder, day_of_key};
 use crate::storage::{STAGING, Store};
@@ -49,7 +50,7 @@ pub struct DayEditor<'a> {
     pub store: Store,
     author: &'a Author<'a>,
     pub day: Date,
-    head: Head,
+    head: ChainHead,
 }
 
 impl<'a> DayEditor<'a> {
@@ -58,18 +59,18 @@ impl<'a> DayEditor<'a> {
         root: &'a Store,
         author: &'a Author<'a>,
         day: Date,
-        head: Head,
+        head: ChainHead,
         like: &str,
     ) -> Result<Self> {
         Ok(Self { root, store: root.writable(like)?, author, day, head })
     }
 
-    pub fn next_record(&self, command: Command) -> Record {
+    pub fn next_record(&self, command: WriterCommand) -> ManifestRecord {
         self.author.record_after(&self.head, &day_chain(self.day), command)
     }
 
     /// Fails with [`Overtaken`] if another record has taken the number.
-    pub fn append(&mut self, record: Record) -> Result<()> {
+    pub fn append(&mut self, record: ManifestRecord) -> Result<()> {
         let signed = self.author.sign(&self.store, record)?;
         if day_index::create_record(&self.store, signed.key.as_str(), &signed.bytes)?
             != signed.bytes
@@ -81,7 +82,7 @@ impl<'a> DayEditor<'a> {
     }
 
     /// Removes files that a record has removed, and then records that they are gone.
-    pub fn remove_and_close(&mut self, command: Command, keys: &[&str]) -> Result<()> {
+    pub fn remove_and_close(&mut self, command: WriterCommand, keys: &[&str]) -> Result<()> {
         let step = format!("{}-file-removed", command.name());
         self.root.in_parallel(keys, |key| {
             self.store.delete(key)?;
@@ -95,12 +96,12 @@ impl<'a> DayEditor<'a> {
                 Err(_) if !folder.exists() => {}
                 synced => synced?,
             }
-            if command == Command::Prune {
+            if command == WriterCommand::Prune {
                 // It stays if anything is left in it.
                 std::fs::remove_dir(&folder).ok();
             }
         }
-        self.append(Record { closes: true, ..self.next_record(command) })?;
+        self.append(ManifestRecord { closes: true, ..self.next_record(command) })?;
         self.author.log(&self.head);
         Ok(())
     }
@@ -119,7 +120,7 @@ impl<'a> DayEditor<'a> {
     }
 }
 
-pub fn has_moved_on(root: &Store, day: Date, head: &Head) -> Result<bool> {
+pub fn has_moved_on(root: &Store, day: Date, head: &ChainHead) -> Result<bool> {
     let records = read_day_chain(root, day)?;
     Ok(records.last().is_some_and(|last| last.record.sequence > head.sequence))
 }

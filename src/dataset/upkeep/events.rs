@@ -9,10 +9,10 @@ use bytes::Bytes;
 
 use crate::dataset::manifest::Sha256;
 use crate::dataset::manifest::hash_file;
-use crate::parquet::{ParquetFile, StorageError, Stored};
+use crate::parquet::{ParquetFile, RandomAccess, StorageError};
 use crate::pipeline::{BodyUse, StoredRows};
 use crate::select::Selectors;
-use crate::storage::{Entry, Store};
+use crate::storage::{Store, StoreEntry};
 
 /// A larger file is copied to a temporary one.
 pub const MAX_IN_MEMORY: usize = 1 << 20;
@@ -25,7 +25,7 @@ pub enum FileCopy {
 
 impl FileCopy {
     /// `None` if the file is gone.
-    pub fn fetch(root: &Store, entry: &Entry) -> Result<Option<(Self, Sha256)>> {
+    pub fn fetch(root: &Store, entry: &StoreEntry) -> Result<Option<(Self, Sha256)>> {
         let mut copy = tempfile::spooled_tempfile(MAX_IN_MEMORY);
         let Some((size, sha256)) = hash_file(root, entry, &mut copy)? else { return Ok(None) };
         let copy = match copy.into_inner() {
@@ -59,7 +59,7 @@ impl FileCopy {
     }
 }
 
-impl Stored for FileCopy {
+impl RandomAccess for FileCopy {
     fn size(&self) -> u64 {
         match self {
             Self::Memory(bytes) => bytes.len() as u64,

@@ -12,14 +12,14 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use jiff::civil::Date;
 
-pub use compact::Compact;
-pub use prune::Prune;
+pub use compact::CompactConfig;
+pub use prune::PruneConfig;
 pub use seal::seal;
-pub use verify::Verify;
+pub use verify::VerifyConfig;
 
 use super::manifest::{
-    Applicant, Command, DatasetId, FOLDER, Finding, Head, IDENTITY_KEY, Origin, Record, Refusal,
-    SignedRecord, SigningKey, Snapshot, mark_signed, place_of,
+    Applicant, ChainHead, DatasetId, DatasetSnapshot, FOLDER, Finding, HeadOrigin, IDENTITY_KEY,
+    ManifestRecord, SignedRecord, SigningKey, WriterCommand, WriterRefusal, mark_signed, place_of,
 };
 use super::{day_of_key, span_of_day};
 use crate::storage::{self, Store};
@@ -28,12 +28,12 @@ use crate::sys::stdout::{StdoutClosed, write_stdout};
 
 /// `--since` and `--until`, in microseconds. The latter is not part of the period.
 #[derive(Debug, Clone, Copy)]
-pub struct Period {
+pub struct TimeBounds {
     since: Option<i64>,
     until: Option<i64>,
 }
 
-impl Period {
+impl TimeBounds {
     pub fn new(since: Option<i64>, until: Option<i64>) -> Result<Self> {
         let is_empty = since.zip(until).is_some_and(|(since, until)| since >= until);
         ensure!(!is_empty, "--since must be before --until");
@@ -66,15 +66,19 @@ fn open(location: &Path) -> Result<Store> {
 #[derive(Clone)]
 struct Author<'a> {
     key: Option<&'a SigningKey>,
-    origin: Origin,
+    origin: HeadOrigin,
 }
 
 impl<'a> Author<'a> {
     /// Fails where a record would do harm, since none can be taken back.
-    fn admit(root: &Store, snapshot: &Snapshot, key: Option<&'a SigningKey>) -> Result<Self> {
+    fn admit(
+        root: &Store,
+        snapshot: &DatasetSnapshot,
+        key: Option<&'a SigningKey>,
+    ) -> Result<Self> {
         let history = &snapshot.history;
         if key.is_none() && history.records().any(|stored| stored.record.key.is_some()) {
-            bail!(Refusal::Unsigned(root.describe("")));
+            bail!(WriterRefusal::Unsigned(root.describe("")));
         }
         let is_another = |named: &DatasetId| Some(named) != history.dataset();
         let mut records = history.records();
@@ -94,23 +98,28 @@ impl<'a> Author<'a> {
             nameless_chain: None,
         };
         let origin =
-            Origin { dataset: applicant.admit(&store)?, place: place_of(&root.describe("")) };
+            HeadOrigin { dataset: applicant.admit(&store)?, place: place_of(&root.describe("")) };
         Ok(Self { key, origin })
     }
 
     /// A record that says nothing yet.
-    fn record_after(&self, head: &Head, chain: &str, command: Command) -> Record {
-        Record::after(head, Some(&self.origin.dataset), chain, command)
+    fn record_after(
+        &self,
+        head: &ChainHead,
+        chain: &str,
+        command: WriterCommand,
+    ) -> ManifestRecord {
+        ManifestRecord::after(head, Some(&self.origin.dataset), chain, command)
     }
 
-    fn sign(&self, store: &Store, mut record: Record) -> Result<SignedRecord> {
+    fn sign(&self, store: &Store, mut record: ManifestRecord) -> Result<SignedRecord> {
         if self.key.is_some() {
             mark_signed(store)?;
         }
         record.sign(self.key)
     }
 
-    fn log(&self, head: &Head) {
+    fn log(&self, head: &ChainHead) {
         tracing::info!("{}", head.kept(Some(self.origin.clone())));
     }
 }

@@ -13,8 +13,8 @@ use super::day_editor::{
 use super::{Author, open, print, warn_of};
 use crate::dataset::manifest::hash_file;
 use crate::dataset::manifest::{
-    Chain, Command, Fate, Finding, History, Inventory, Kind, Listing, Record, Sha256, SigningKey,
-    Snapshot,
+    Chain, DatasetSnapshot, FileFate, FileListing, Finding, FindingKind, Inventory,
+    ManifestHistory, ManifestRecord, Sha256, SigningKey, WriterCommand,
 };
 use crate::dataset::{FileName, UNDATED, day_of_key};
 use crate::event::time;
@@ -23,7 +23,7 @@ use crate::sys::exit::Done;
 use crate::sys::failpoint;
 use crate::sys::plural::counted;
 
-pub struct Prune {
+pub struct PruneConfig {
     pub key: Option<SigningKey>,
     /// The first day that is kept.
     pub before: Date,
@@ -32,7 +32,7 @@ pub struct Prune {
 
 /// The files of one day, by what is to be done with them.
 #[derive(Default)]
-struct Plan<'a> {
+struct DayPrunePlan<'a> {
     expired: Vec<FileName>,
     absent: Vec<FileName>,
     /// An earlier record has removed them, but they are still there.
@@ -41,16 +41,16 @@ struct Plan<'a> {
     rows: u64,
 }
 
-impl Prune {
+impl PruneConfig {
     pub fn run(&self, location: &Path) -> Result<Done> {
         let root = open(location)?;
         if !self.dry_run {
             warn_unless_exclusive(&root)?;
         }
         let (mut findings, mut pruned_days) = (Vec::new(), 0);
-        let (mut finished, mut history) = (BTreeSet::new(), History::default());
+        let (mut finished, mut history) = (BTreeSet::new(), ManifestHistory::default());
         for _ in 0..MAX_ROUNDS {
-            let snapshot = Snapshot::take(&root, &[], |day| day < self.before, history)?;
+            let snapshot = DatasetSnapshot::take(&root, &[], |day| day < self.before, history)?;
             let author =
                 (!self.dry_run).then(|| Author::admit(&root, &snapshot, self.key.as_ref()));
             let author = author.transpose()?;
@@ -93,10 +93,10 @@ impl Prune {
         &self,
         inventory: &Inventory,
         day: Date,
-        listed: &[Listing],
+        listed: &[FileListing],
         present: &[&'a str],
-    ) -> Result<Plan<'a>> {
-        let mut plan = Plan::default();
+    ) -> Result<DayPrunePlan<'a>> {
+        let mut plan = DayPrunePlan::default();
         // The events of this day may be of any age, so their files expire by their own.
         let is_too_young = |written: i64| day == UNDATED && time::date(written) >= self.before;
         for listing in listed {
@@ -133,7 +133,7 @@ impl Prune {
         inventory: &Inventory,
         author: Option<&Author>,
         day: Date,
-        mut plan: Plan,
+        mut plan: DayPrunePlan,
         findings: &mut Vec<Finding>,
     ) -> Result<bool> {
         let chain = inventory.day_chain(day);
@@ -166,7 +166,7 @@ impl Prune {
         // A compaction that is under way may yet publish these.
         let added = unfinished.iter().flat_map(|record| &record.added).map(|file| &file.path);
         let is_unpublished =
-            |name: &&FileName| inventory.fates.get(name.as_str()) == Some(&Fate::NotInEffect);
+            |name: &&FileName| inventory.fates.get(name.as_str()) == Some(&FileFate::NotInEffect);
         plan.expired.extend(added.clone().filter(is_unpublished).cloned());
         plan.expired.sort_by(|a, b| a.as_str().cmp(b.as_str()));
         let keys: Vec<_> =
@@ -174,17 +174,17 @@ impl Prune {
         let (found, mut changed) = examine(inventory, &keys)?;
         if !keys.is_empty() || !plan.absent.is_empty() {
             let (expired, absent) = (plan.expired.clone(), plan.absent.clone());
-            editor.append(Record {
+            editor.append(ManifestRecord {
                 opens: true,
                 expired,
                 absent,
                 found,
-                ..editor.next_record(Command::Prune)
+                ..editor.next_record(WriterCommand::Prune)
             })?;
             failpoint::reach("prune-recorded");
         }
         let was_missing = |name: &FileName| {
-            Finding::new(Kind::Missing, name.as_str(), "it was gone before it expired")
+            Finding::new(FindingKind::Missing, name.as_str(), "it was gone before it expired")
         };
         findings.extend(plan.absent.iter().map(was_missing));
         findings.append(&mut changed);
@@ -192,15 +192,15 @@ impl Prune {
         for name in added {
             editor.store.delete(&staged_key(name))?;
         }
-        editor.remove_and_close(Command::Prune, &keys)?;
+        editor.remove_and_close(WriterCommand::Prune, &keys)?;
         print(&format!("{day}: removed {summary}\n")).map(|()| true)
     }
 }
 
-type Hashes = BTreeMap<String, Option<Sha256>>;
+type ExpiredHashes = BTreeMap<String, Option<Sha256>>;
 
 /// Reads the files that are about to go, as their removal must not hide that they were changed.
-fn examine(inventory: &Inventory, keys: &[&str]) -> Result<(Hashes, Vec<Finding>)> {
+fn examine(inventory: &Inventory, keys: &[&str]) -> Result<(ExpiredHashes, Vec<Finding>)> {
     let root = inventory.root;
     let read = root.in_parallel(keys, |key| {
         let hashed = root.find(key).and_then(|entry| match entry {
@@ -212,7 +212,7 @@ fn examine(inventory: &Inventory, keys: &[&str]) -> Result<(Hashes, Vec<Finding>
             hashed => Ok(hashed),
         }
     })?;
-    let (mut hashes, mut changed) = (Hashes::new(), Vec::new());
+    let (mut hashes, mut changed) = (ExpiredHashes::new(), Vec::new());
     for (&key, read) in keys.iter().zip(read) {
         let Some(read) = read.transpose() else { continue };
         hashes.insert(key.to_owned(), read.as_ref().ok().map(|(_, sha256)| *sha256));
@@ -221,7 +221,7 @@ fn examine(inventory: &Inventory, keys: &[&str]) -> Result<(Hashes, Vec<Finding>
             (Ok(_), None) => None,
             // An object in an archive class cannot be read, and must expire all the same.
             (Err(error), _) if s3::is_archived(&error) => None,
-            (Err(error), _) => Some(Finding::new(Kind::Pruned, key, format!("{error:#}"))),
+            (Err(error), _) => Some(Finding::new(FindingKind::Pruned, key, format!("{error:#}"))),
         };
         changed.extend(finding.map(|finding| Finding {
             message: format!("{}; it has expired, and is removed", finding.message),

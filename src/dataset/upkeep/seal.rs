@@ -9,13 +9,13 @@ use super::events::FileCopy;
 use super::{Author, open, print, warn_of};
 use crate::dataset::day_index;
 use crate::dataset::manifest::{
-    Chain, Command, Finding, Head, History, Inventory, Kind, ListedFile, Sha256, SigningKey,
-    Snapshot, Trust,
+    Chain, ChainHead, DatasetSnapshot, Finding, FindingKind, Inventory, ManifestHistory,
+    RecordedFile, Sha256, SigningKey, Trust, WriterCommand,
 };
 use crate::dataset::{FileName, UNDATED, span_of_day};
 use crate::event::Event;
-use crate::parquet::{StorageError, Stored, span_of_both};
-use crate::storage::{Entry, Store};
+use crate::parquet::{RandomAccess, StorageError, span_of_both};
+use crate::storage::{Store, StoreEntry};
 use crate::sys::exit::Done;
 use crate::sys::failpoint;
 use crate::sys::plural::counted;
@@ -25,11 +25,14 @@ use crate::untrusted::printable;
 pub fn seal(location: &Path, key: Option<&SigningKey>) -> Result<Done> {
     let root = open(location)?;
     let own: Vec<_> = key.map(SigningKey::public_key).into_iter().collect();
-    let snapshot = Snapshot::take(&root, &own, |_| true, History::default())?;
+    let snapshot = DatasetSnapshot::take(&root, &own, |_| true, ManifestHistory::default())?;
     let author = Author::admit(&root, &snapshot, key)?;
     let inventory = Inventory::new(&root, &snapshot);
-    let mut record =
-        author.record_after(&Head::default(), &format!("seal-{}", random_id()?), Command::Seal);
+    let mut record = author.record_after(
+        &ChainHead::default(),
+        &format!("seal-{}", random_id()?),
+        WriterCommand::Seal,
+    );
     (record.opens, record.closes) = (true, true);
 
     let mut findings = Vec::new();
@@ -40,9 +43,11 @@ pub fn seal(location: &Path, key: Option<&SigningKey>) -> Result<Done> {
     for (entry, described) in unlisted.iter().zip(described) {
         match described {
             Some(Ok(file)) => record.added.push(file),
-            Some(Err(cause)) => {
-                findings.push(Finding::new(Kind::Unlisted, &*entry.key, format!("{cause:#}")))
-            }
+            Some(Err(cause)) => findings.push(Finding::new(
+                FindingKind::Unlisted,
+                &*entry.key,
+                format!("{cause:#}"),
+            )),
             None => {}
         }
     }
@@ -77,15 +82,15 @@ pub fn seal(location: &Path, key: Option<&SigningKey>) -> Result<Done> {
 /// `None` if the file is gone. The inner error says why it cannot be part of the dataset.
 fn describe(
     root: &Store,
-    entry: &Entry,
+    entry: &StoreEntry,
     known: &HashMap<Sha256, &str>,
-) -> Result<Option<Result<ListedFile>>> {
+) -> Result<Option<Result<RecordedFile>>> {
     let path = FileName::try_from(entry.key.clone()).ok().filter(|path| path.day().is_some());
     let Some(path) = path else {
         return Ok(Some(Err(anyhow::anyhow!("it is no .parquet file in a date= folder"))));
     };
     let Some((copy, sha256)) = FileCopy::fetch(root, entry)? else { return Ok(None) };
-    let file = ListedFile { path, size: copy.size(), sha256, rows: 0, times: None };
+    let file = RecordedFile { path, size: copy.size(), sha256, rows: 0, times: None };
     match count_events(copy, file, known) {
         Err(error) if error.is::<StorageError>() => Err(error),
         counted => Ok(Some(counted)),
@@ -94,9 +99,9 @@ fn describe(
 
 fn count_events(
     copy: FileCopy,
-    mut file: ListedFile,
+    mut file: RecordedFile,
     known: &HashMap<Sha256, &str>,
-) -> Result<ListedFile> {
+) -> Result<RecordedFile> {
     let day = file.path.day().unwrap_or(UNDATED);
     let (start, end) = span_of_day(day);
     copy.for_each_event(|_, json| {

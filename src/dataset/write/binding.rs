@@ -7,7 +7,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use crate::dataset::day_index;
-use crate::dataset::manifest::{self, Applicant, DatasetId, Head, Origin, Refusal, was_removed};
+use crate::dataset::manifest::{
+    self, Applicant, ChainHead, DatasetId, HeadOrigin, WriterRefusal, was_removed,
+};
 use crate::state::{CommitRecord, DatasetKey, LeftBehind, State};
 use crate::storage;
 use crate::storage::{Folder, STAGING, Store};
@@ -38,9 +40,9 @@ impl Admission {
     ) -> Result<Arc<Self>> {
         let record = state.record();
         let has_run_here = is_dataset_of(state.root(), &record, location);
-        let head = if has_run_here { &record.head } else { &Head::default() };
+        let head = if has_run_here { &record.head } else { &ChainHead::default() };
         if !signs && head.state_signature.is_some() {
-            bail!(Refusal::Unsigned(location.to_owned()));
+            bail!(WriterRefusal::Unsigned(location.to_owned()));
         }
         let is_nameless = head.sequence > 0 && head.dataset.is_none();
         let applicant = Applicant {
@@ -56,28 +58,28 @@ impl Admission {
             (true, false) => admission.obtain_within(FIRST_START_WAITS)?,
             (true, true) => admission.obtain_within(RESTART_WAITS)?,
         };
-        match answer.and_then(|answer| answer.err()?.downcast::<Refusal>().ok()) {
+        match answer.and_then(|answer| answer.err()?.downcast::<WriterRefusal>().ok()) {
             None => Ok(admission),
-            Some(Refusal::OtherDataset { .. }) if is_given_up(location, abandon) => {
+            Some(WriterRefusal::OtherDataset { .. }) if is_given_up(location, abandon) => {
                 refuse_to_forget(state.root(), &record, abandon)?;
                 let anew = record.with_new_writer()?;
                 state.update(|saved| *saved = anew)?;
                 Self::at_start(state, store, location, signs, &[])
             }
-            Some(refusal @ Refusal::OtherDataset { .. }) => bail!(
+            Some(refusal @ WriterRefusal::OtherDataset { .. }) => bail!(
                 "{refusal}. If the dataset was replaced on purpose, start with --abandon {location}"
             ),
             Some(refusal) => bail!(refusal),
         }
     }
 
-    fn obtain_within(self: &Arc<Self>, limit: Duration) -> Result<Option<Result<Origin>>> {
+    fn obtain_within(self: &Arc<Self>, limit: Duration) -> Result<Option<Result<HeadOrigin>>> {
         let this = self.clone();
         within(limit, move || this.obtain())
     }
 
     /// Asks the store, unless that has admitted the writer already.
-    pub fn obtain(&self) -> Result<Origin> {
+    pub fn obtain(&self) -> Result<HeadOrigin> {
         let dataset = match self.granted.get() {
             Some(dataset) => dataset,
             None => {
@@ -88,7 +90,7 @@ impl Admission {
                 self.granted.get_or_init(|| dataset)
             }
         };
-        Ok(Origin { dataset: dataset.clone(), place: self.place.clone() })
+        Ok(HeadOrigin { dataset: dataset.clone(), place: self.place.clone() })
     }
 
     /// The dataset's name, if it is known without a word from the store.

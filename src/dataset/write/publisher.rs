@@ -34,7 +34,7 @@ pub struct Backlog {
     pub oldest: Option<SystemTime>,
 }
 
-enum Request {
+enum PublishRequest {
     Publish,
     /// Try at once, even during a pause, and answer with the result.
     PublishAndAnswer(Sender<Result<()>>),
@@ -52,10 +52,10 @@ enum Unpublished {
 pub struct Publisher {
     state: Arc<State>,
     staging: PathBuf,
-    requests: Sender<Request>,
+    requests: Sender<PublishRequest>,
 }
 
-struct Worker {
+struct PublishWorker {
     state: Arc<State>,
     store: Store,
     staging: PathBuf,
@@ -72,8 +72,13 @@ impl Publisher {
         health: Arc<OutputHealth>,
     ) -> Result<Self> {
         let (requests, received) = mpsc::channel();
-        let worker =
-            Worker { state: state.clone(), store, staging: staging.clone(), admission, health };
+        let worker = PublishWorker {
+            state: state.clone(),
+            store,
+            staging: staging.clone(),
+            admission,
+            health,
+        };
         let span = tracing::Span::current();
         let work = move || span.in_scope(|| worker.run(&received));
         std::thread::Builder::new().spawn(work).context("cannot start a thread")?;
@@ -82,13 +87,13 @@ impl Publisher {
 
     /// Says that the state may have new files.
     pub fn wake(&self) -> Result<()> {
-        self.requests.send(Request::Publish).map_err(|_| anyhow!("the publisher has failed"))
+        self.requests.send(PublishRequest::Publish).map_err(|_| anyhow!("the publisher has failed"))
     }
 
     /// Makes a last try to publish all, and waits for it for a limited time.
     pub fn finish(&self) -> Result<()> {
         let (answer, answered) = mpsc::channel();
-        self.requests.send(Request::PublishAndAnswer(answer)).ok();
+        self.requests.send(PublishRequest::PublishAndAnswer(answer)).ok();
         let result = answered.recv_timeout(LAST_TRY);
         let result = result.unwrap_or_else(|_| Err(anyhow!("not done after {LAST_TRY:?}")));
         let place = self.staging.display();
@@ -110,17 +115,17 @@ impl Publisher {
     }
 }
 
-impl Worker {
-    fn run(&self, requests: &Receiver<Request>) {
+impl PublishWorker {
+    fn run(&self, requests: &Receiver<PublishRequest>) {
         let (mut backoff, mut next_try) = (Backoff::default(), None::<Instant>);
         loop {
             let pause =
                 next_try.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
             match requests.recv_timeout(pause) {
                 Err(RecvTimeoutError::Disconnected) => return,
-                Ok(Request::PublishAndAnswer(answer)) => _ = answer.send(self.publish_all()),
-                Ok(Request::Publish) if next_try.is_some_and(|at| at > Instant::now()) => {}
-                Ok(Request::Publish) | Err(RecvTimeoutError::Timeout) => {
+                Ok(PublishRequest::PublishAndAnswer(answer)) => _ = answer.send(self.publish_all()),
+                Ok(PublishRequest::Publish) if next_try.is_some_and(|at| at > Instant::now()) => {}
+                Ok(PublishRequest::Publish) | Err(RecvTimeoutError::Timeout) => {
                     next_try = self.publish_or_report(&mut backoff);
                 }
             }

@@ -28,7 +28,7 @@ pub struct LiveDatasetSettings {
     /// The dataset's absolute path, or its URL.
     pub location: String,
     pub parquet: ParquetSettings,
-    pub command: manifest::Command,
+    pub command: manifest::WriterCommand,
     pub signing_key: Option<SigningKey>,
     /// The longest time between two records of the manifest.
     pub manifest_interval: Duration,
@@ -47,7 +47,7 @@ pub struct LiveDataset {
     staging: PathBuf,
     publisher: Publisher,
     admission: Arc<Admission>,
-    manifest: manifest::Writer,
+    manifest: manifest::ChainWriter,
     /// The key that had signed the state when this process took it from the disk.
     state_key: Option<Sha256>,
     /// When this process last committed a record of the manifest.
@@ -93,7 +93,7 @@ impl LiveDataset {
         let writer = state.record().writer.clone();
         let health = settings.health.clone();
         Ok(Self {
-            manifest: manifest::Writer::new(
+            manifest: manifest::ChainWriter::new(
                 &writer,
                 settings.command,
                 settings.signing_key.clone(),
@@ -238,7 +238,9 @@ impl LiveOutput for LiveDataset {
 
     fn run(&mut self, pipeline: &Pipeline, source: Box<dyn Source>) -> Result<()> {
         let held = match self.settings.command {
-            manifest::Command::Tail => held_if_converted(&self.settings.location, &self.staging)?,
+            manifest::WriterCommand::Tail => {
+                held_if_converted(&self.settings.location, &self.staging)?
+            }
             _ => None,
         };
         let sink = ParquetSink::new(self.settings.parquet.clone(), self);

@@ -2,10 +2,10 @@
 
 use super::definitions::Definitions;
 use super::exceptions::{self, Exception};
-use crate::detect::problems::Place;
-use crate::detect::rule::{About, Origin, Priority, Severity};
+use crate::detect::problems::RulePlace;
+use crate::detect::rule::{Priority, RuleInfo, RuleOrigin, Severity};
 use crate::diagnostic::Diagnostic;
-use crate::policy::{Data, Node};
+use crate::policy::{YamlData, YamlNode};
 
 const LIST_KEYS: [&str; 4] = ["list", "items", "append", "override"];
 const MACRO_KEYS: [&str; 5] = ["macro", "condition", "source", "append", "override"];
@@ -30,25 +30,25 @@ const RULE_KEYS: [&str; 15] = [
 ];
 
 #[derive(Default)]
-pub struct Collection {
+pub struct FalcoDefinitions {
     pub(super) lists: Definitions<Vec<String>>,
     pub(super) macros: Definitions<Condition>,
     pub(super) rules: Definitions<RuleText>,
     /// Items that only turn a rule on or off, and name none of Falco's. They may name a Sigma rule.
-    pub switches: Vec<(String, bool, Place)>,
+    pub switches: Vec<(String, bool, RulePlace)>,
 }
 
 pub(super) struct Condition {
     pub text: String,
-    pub place: Place,
+    pub place: RulePlace,
 }
 
 pub(super) struct RuleText {
-    pub about: About,
+    pub about: RuleInfo,
     pub source: String,
     pub condition: Condition,
     pub output: String,
-    pub output_place: Place,
+    pub output_place: RulePlace,
     pub exceptions: Vec<Exception>,
     pub is_enabled: bool,
     /// It is only half read, and compiling it would bring a second, misleading error.
@@ -57,13 +57,13 @@ pub(super) struct RuleText {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Edit {
+enum OverrideMode {
     Append,
     Replace,
 }
 
-impl Collection {
-    pub fn add(&mut self, items: &[Node], file: &Place, problems: &mut Vec<Diagnostic>) {
+impl FalcoDefinitions {
+    pub fn add(&mut self, items: &[YamlNode], file: &RulePlace, problems: &mut Vec<Diagnostic>) {
         for item in items {
             let has = |key| item.get(key).is_some();
             let (keys, added) = if has("rule") {
@@ -88,11 +88,11 @@ impl Collection {
         Some(&self.lists.get(name)?.item)
     }
 
-    fn add_list(&mut self, item: &Node, file: &Place) -> Result<(), Diagnostic> {
+    fn add_list(&mut self, item: &YamlNode, file: &RulePlace) -> Result<(), Diagnostic> {
         let name = name_of(item, "list", file)?;
         let mut items = file.texts(file.required(item, "items")?, "items")?;
         match edits(item, &["items"], 1, file)?.map(|edits| edits[0].1) {
-            Some(Edit::Append) => {
+            Some(OverrideMode::Append) => {
                 let earlier = self.lists.change(name);
                 earlier.ok_or_else(|| nothing_to_edit(item, "list", file))?.append(&mut items);
             }
@@ -101,11 +101,11 @@ impl Collection {
         Ok(())
     }
 
-    fn add_macro(&mut self, item: &Node, file: &Place) -> Result<(), Diagnostic> {
+    fn add_macro(&mut self, item: &YamlNode, file: &RulePlace) -> Result<(), Diagnostic> {
         let name = name_of(item, "macro", file)?;
         let condition = Condition::read(file.required(item, "condition")?, file)?;
         match edits(item, &["condition"], 1, file)?.map(|edits| edits[0].1) {
-            Some(Edit::Append) => {
+            Some(OverrideMode::Append) => {
                 let earlier = self.macros.change(name);
                 earlier.ok_or_else(|| nothing_to_edit(item, "macro", file))?.append(condition);
             }
@@ -114,7 +114,7 @@ impl Collection {
         Ok(())
     }
 
-    fn add_rule(&mut self, item: &Node, file: &Place) -> Result<(), Diagnostic> {
+    fn add_rule(&mut self, item: &YamlNode, file: &RulePlace) -> Result<(), Diagnostic> {
         let name = name_of(item, "rule", file)?;
         let source = item.get("source").map(|node| file.text(node, "source")).transpose()?;
         let earlier_source = self.rules.get(name).map(|earlier| earlier.item.source.as_str());
@@ -140,7 +140,7 @@ impl Collection {
                 .define(name, RuleText::blank(name, source.unwrap_or_default(), file.at(item)));
         }
         let rule = self.rules.change(name).ok_or_else(|| nothing_to_edit(item, "rule", file))?;
-        let all = || RULE_KEYS.iter().map(|&key| (key, Edit::Replace)).collect();
+        let all = || RULE_KEYS.iter().map(|&key| (key, OverrideMode::Replace)).collect();
         for (key, edit) in edits.unwrap_or_else(all) {
             if let Some(node) = item.get(key) {
                 rule.edit(key, edit, node, file).inspect_err(|_| rule.is_broken = true)?;
@@ -150,11 +150,11 @@ impl Collection {
     }
 }
 
-fn name_of<'n>(item: &'n Node, kind: &str, file: &Place) -> Result<&'n str, Diagnostic> {
+fn name_of<'n>(item: &'n YamlNode, kind: &str, file: &RulePlace) -> Result<&'n str, Diagnostic> {
     file.text(file.required(item, kind)?, &format!("the name of a {kind}"))
 }
 
-fn nothing_to_edit(item: &Node, kind: &str, file: &Place) -> Diagnostic {
+fn nothing_to_edit(item: &YamlNode, kind: &str, file: &RulePlace) -> Diagnostic {
     let name = item.text_of(kind).unwrap_or_default();
     file.at(item).error(format!("no {kind} {name:?} is defined before this change to it"))
 }
@@ -162,18 +162,18 @@ fn nothing_to_edit(item: &Node, kind: &str, file: &Place) -> Diagnostic {
 /// The keys that the item edits, which are one or more, or `None` if it is a whole definition.
 /// It can append to the first `appendable` of `keys`.
 fn edits<'k>(
-    item: &Node,
+    item: &YamlNode,
     keys: &[&'k str],
     appendable: usize,
-    file: &Place,
-) -> Result<Option<Vec<(&'k str, Edit)>>, Diagnostic> {
+    file: &RulePlace,
+) -> Result<Option<Vec<(&'k str, OverrideMode)>>, Diagnostic> {
     let given = keys.iter().copied().enumerate().filter(|(_, key)| item.get(key).is_some());
     let appends = item.get("append").map(|node| file.flag(node, "append")).transpose()?;
-    let overrides = item.get("override").filter(|node| !matches!(node.data, Data::Null));
+    let overrides = item.get("override").filter(|node| !matches!(node.data, YamlData::Null));
     let Some(overrides) = overrides else {
         // The old form appends to a condition and to exceptions, and passes over all other keys.
         let old = given.filter(|(_, key)| ["items", "condition", "exceptions"].contains(key));
-        let edits = Vec::from_iter(old.map(|(_, key)| (key, Edit::Append)));
+        let edits = Vec::from_iter(old.map(|(_, key)| (key, OverrideMode::Append)));
         return match appends {
             Some(true) if edits.is_empty() => {
                 Err(file.at(item).error("there is nothing to append"))
@@ -193,8 +193,8 @@ fn edits<'k>(
     let mut edits = Vec::new();
     for (index, key) in given {
         edits.push(match overrides.text_of(key) {
-            Some("replace") => (key, Edit::Replace),
-            Some("append") if index < appendable => (key, Edit::Append),
+            Some("replace") => (key, OverrideMode::Replace),
+            Some("append") if index < appendable => (key, OverrideMode::Append),
             Some("append") => return Err(place.error(format!("{key} can only be replaced"))),
             _ => return Err(place.error(format!("override must say append or replace for {key}"))),
         });
@@ -203,7 +203,7 @@ fn edits<'k>(
 }
 
 impl Condition {
-    fn read(node: &Node, file: &Place) -> Result<Self, Diagnostic> {
+    fn read(node: &YamlNode, file: &RulePlace) -> Result<Self, Diagnostic> {
         Ok(Self { text: file.text(node, "condition")?.to_owned(), place: file.at(node) })
     }
 
@@ -216,7 +216,7 @@ impl Condition {
 }
 
 impl RuleText {
-    fn blank(name: &str, source: &str, place: Place) -> Self {
+    fn blank(name: &str, source: &str, place: RulePlace) -> Self {
         Self {
             source: source.to_owned(),
             condition: Condition { text: String::new(), place: place.clone() },
@@ -226,7 +226,7 @@ impl RuleText {
             is_enabled: true,
             is_broken: false,
             skips_unknown_fields: false,
-            about: About {
+            about: RuleInfo {
                 title: name.to_owned(),
                 id: None,
                 name: None,
@@ -234,30 +234,39 @@ impl RuleText {
                 priority: Severity::Info.priority(),
                 tags: Vec::new(),
                 author: String::new(),
-                origin: Origin::Falco,
+                origin: RuleOrigin::Falco,
                 place,
             },
         }
     }
 
-    fn edit(&mut self, key: &str, edit: Edit, node: &Node, file: &Place) -> Result<(), Diagnostic> {
+    fn edit(
+        &mut self,
+        key: &str,
+        edit: OverrideMode,
+        node: &YamlNode,
+        file: &RulePlace,
+    ) -> Result<(), Diagnostic> {
         match (key, edit) {
-            ("condition", Edit::Append) => self.condition.append(Condition::read(node, file)?),
-            ("condition", Edit::Replace) => self.condition = Condition::read(node, file)?,
+            ("condition", OverrideMode::Append) => {
+                self.condition.append(Condition::read(node, file)?)
+            }
+            ("condition", OverrideMode::Replace) => self.condition = Condition::read(node, file)?,
             ("output", _) => {
-                let earlier = if edit == Edit::Append { self.output.trim_end() } else { "" };
+                let earlier =
+                    if edit == OverrideMode::Append { self.output.trim_end() } else { "" };
                 self.output = format!("{earlier} {}", file.text(node, key)?);
                 self.output_place = file.at(node);
             }
             ("tags", _) => {
                 let tags = &mut self.about.tags;
-                tags.retain(|_| edit == Edit::Append);
+                tags.retain(|_| edit == OverrideMode::Append);
                 tags.extend(file.texts(node, key)?);
                 tags.sort();
                 tags.dedup();
             }
             ("exceptions", _) => {
-                self.exceptions.retain(|_| edit == Edit::Append);
+                self.exceptions.retain(|_| edit == OverrideMode::Append);
                 exceptions::append(&mut self.exceptions, node, file)?;
             }
             ("priority", _) => {

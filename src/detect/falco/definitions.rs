@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 pub struct Definitions<T> {
-    list: Vec<(String, Definition<T>)>,
+    list: Vec<(String, FalcoDefinition<T>)>,
     places: HashMap<String, usize>,
     changes: usize,
 }
 
-pub struct Definition<T> {
+pub struct FalcoDefinition<T> {
     pub item: T,
     /// The numbers of its first definition and of its last change, which decide what it can see.
     pub first: usize,
@@ -22,11 +22,11 @@ impl<T> Default for Definitions<T> {
 }
 
 impl<T> Definitions<T> {
-    pub fn get(&self, name: &str) -> Option<&Definition<T>> {
+    pub fn get(&self, name: &str) -> Option<&FalcoDefinition<T>> {
         Some(&self.list[*self.places.get(name)?].1)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Definition<T>)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &FalcoDefinition<T>)> {
         self.list.iter().map(|(name, definition)| (name.as_str(), definition))
     }
 
@@ -36,8 +36,10 @@ impl<T> Definitions<T> {
             return;
         }
         self.places.insert(name.to_owned(), self.list.len());
-        self.list
-            .push((name.to_owned(), Definition { item, first: self.changes, last: self.changes }));
+        self.list.push((
+            name.to_owned(),
+            FalcoDefinition { item, first: self.changes, last: self.changes },
+        ));
     }
 
     pub fn change(&mut self, name: &str) -> Option<&mut T> {

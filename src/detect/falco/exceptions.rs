@@ -1,9 +1,9 @@
 //! The `exceptions` of a rule, which become conditions that must not hold.
 
 use super::lists::quoted;
-use crate::detect::problems::{Place, one_or_many};
+use crate::detect::problems::{RulePlace, one_or_many};
 use crate::diagnostic::Diagnostic;
-use crate::policy::{Data, Node};
+use crate::policy::{YamlData, YamlNode};
 
 #[derive(Debug, Clone)]
 pub struct Exception {
@@ -13,8 +13,8 @@ pub struct Exception {
     /// With one field that is written without brackets, `values` is a flat list.
     has_rows: bool,
     operators: Vec<String>,
-    values: Vec<Node>,
-    place: Place,
+    values: Vec<YamlNode>,
+    place: RulePlace,
 }
 
 const LIST_OPERATORS: [&str; 6] = ["in", "pmatch", "intersects", "oneof", "anyof", "allof"];
@@ -24,7 +24,11 @@ fn takes_list(operator: &str) -> bool {
 }
 
 /// Adds those of `node` to `known`. One with a known name may only add values.
-pub fn append(known: &mut Vec<Exception>, node: &Node, file: &Place) -> Result<(), Diagnostic> {
+pub fn append(
+    known: &mut Vec<Exception>,
+    node: &YamlNode,
+    file: &RulePlace,
+) -> Result<(), Diagnostic> {
     for node in one_or_many(node) {
         let mut new = Exception::read(node, file)?;
         match known.iter_mut().find(|earlier| earlier.name == new.name) {
@@ -45,12 +49,12 @@ pub fn append(known: &mut Vec<Exception>, node: &Node, file: &Place) -> Result<(
 }
 
 impl Exception {
-    fn read(node: &Node, file: &Place) -> Result<Self, Diagnostic> {
+    fn read(node: &YamlNode, file: &RulePlace) -> Result<Self, Diagnostic> {
         let texts = |key| node.get(key).map_or(Ok(Vec::new()), |list| file.texts(list, key));
         Ok(Self {
             name: file.text(file.required(node, "name")?, "name")?.to_owned(),
             fields: texts("fields")?,
-            has_rows: node.get("fields").is_some_and(|it| matches!(it.data, Data::List(_))),
+            has_rows: node.get("fields").is_some_and(|it| matches!(it.data, YamlData::List(_))),
             operators: texts("comps")?,
             values: node.get("values").map(one_or_many).unwrap_or_default().to_vec(),
             place: file.at(node),
@@ -82,7 +86,7 @@ impl Exception {
             for (index, (field, value)) in self.fields.iter().zip(row).enumerate() {
                 let operator = operator(index, "=");
                 let value = match &value.data {
-                    Data::List(items) => self.list(items)?,
+                    YamlData::List(items) => self.list(items)?,
                     _ => match self.value(value)? {
                         text if !takes_list(operator) => quoted(text),
                         text if text.starts_with('(') => text.to_owned(),
@@ -96,12 +100,12 @@ impl Exception {
         Ok((!rows.is_empty()).then(|| rows.join(" or ")))
     }
 
-    fn value<'n>(&self, node: &'n Node) -> Result<&'n str, String> {
+    fn value<'n>(&self, node: &'n YamlNode) -> Result<&'n str, String> {
         let text = self.place.text(node, "a value").map_err(|problem| problem.cause)?;
         Ok(if text.is_empty() { "\"\"" } else { text })
     }
 
-    fn list(&self, items: &[Node]) -> Result<String, String> {
+    fn list(&self, items: &[YamlNode]) -> Result<String, String> {
         let values = items.iter().map(|item| self.value(item).map(quoted));
         Ok(format!("({})", Result::<Vec<_>, _>::from_iter(values)?.join(", ")))
     }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::definitions::{Definition, Definitions};
+use super::definitions::{Definitions, FalcoDefinition};
 
 const MAX_CONDITION_BYTES: usize = 4 << 20;
 
@@ -69,7 +69,7 @@ impl<'c> Lists<'c> {
     /// substitutes one list after the other, so the names of later ones are replaced as well.
     fn expand(
         &self,
-        list: &'c Definition<Vec<String>>,
+        list: &'c FalcoDefinition<Vec<String>>,
         depth: usize,
         out: &mut Vec<&'c str>,
     ) -> Result<(), String> {

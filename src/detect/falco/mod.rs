@@ -11,11 +11,11 @@ mod lists;
 
 use std::collections::HashMap;
 
-pub use collect::Collection;
+pub use collect::FalcoDefinitions;
 use collect::{Condition, RuleText};
 use lists::Lists;
 
-use super::rule::About;
+use super::rule::RuleInfo;
 use super::template::Template;
 use crate::diagnostic::Diagnostic;
 use crate::field::FieldError;
@@ -24,7 +24,7 @@ use crate::select::condition::{Ast, Expr, Macros, Tests, compile, parse};
 const SOURCE: &str = "k8s_audit";
 
 pub struct FalcoRule {
-    pub about: About,
+    pub about: RuleInfo,
     pub condition: Expr,
     pub output: Template,
     pub is_enabled: bool,
@@ -43,7 +43,7 @@ impl Macros for ParsedMacros<'_> {
     }
 }
 
-impl Collection {
+impl FalcoDefinitions {
     pub fn compile(&self, tests: &mut Tests, problems: &mut Vec<Diagnostic>) -> Vec<FalcoRule> {
         let lists = Lists::new(&self.lists);
         let mut macros = ParsedMacros(HashMap::new());

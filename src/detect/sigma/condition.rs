@@ -10,8 +10,12 @@ pub fn parse(text: &str, selections: &[(&str, Expr)], tests: &mut Tests) -> Resu
         return Err("Sigma 2 has no aggregation after |; write a correlation instead".to_owned());
     }
     let spaced = text.replace('(', " ( ").replace(')', " ) ");
-    let mut parser =
-        Parser { words: spaced.split_whitespace().peekable(), selections, tests, parts: 0 };
+    let mut parser = SigmaConditionParser {
+        words: spaced.split_whitespace().peekable(),
+        selections,
+        tests,
+        parts: 0,
+    };
     let expr = parser.any(0)?;
     match parser.words.next() {
         Some(word) => Err(format!("expected and, or, or the end of the condition at `{word}`")),
@@ -19,14 +23,14 @@ pub fn parse(text: &str, selections: &[(&str, Expr)], tests: &mut Tests) -> Resu
     }
 }
 
-struct Parser<'p> {
+struct SigmaConditionParser<'p> {
     words: Peekable<std::str::SplitWhitespace<'p>>,
     selections: &'p [(&'p str, Expr)],
     tests: &'p mut Tests,
     parts: usize,
 }
 
-impl Parser<'_> {
+impl SigmaConditionParser<'_> {
     fn take(&mut self, wanted: &str) -> bool {
         self.words.next_if(|word| word.eq_ignore_ascii_case(wanted)).is_some()
     }

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::context::Context;
+use super::context::SigmaContext;
 use super::values::order_named;
-use crate::detect::problems::{Place, did_you_mean};
-use crate::detect::rule::{Measure, Slot};
+use crate::detect::problems::{RulePlace, did_you_mean};
+use crate::detect::rule::{CorrelationSlot, Measure};
 use crate::detect::template::Template;
 use crate::detect::windows::MAX_ENTRIES;
 use crate::diagnostic::Diagnostic;
 use crate::field::{Field, number};
-use crate::policy::{Data, Node};
-use crate::select::condition::Order;
+use crate::policy::{YamlData, YamlNode};
+use crate::select::condition::Comparison;
 use crate::sys::hash::key_of;
 
 const KEYS: [&str; 7] =
@@ -19,10 +19,10 @@ const KEYS: [&str; 7] =
 
 /// Each type, with the default message for it.
 const TYPES: [(&str, Measure, &str); 8] = [
-    ("event_count", Measure::Requests, "{count} requests"),
-    ("value_count", Measure::DistinctValues, "{count} distinct values"),
-    ("temporal", Measure::DistinctRules, "{count} rules matched"),
-    ("temporal_ordered", Measure::RulesInOrder, "{count} rules matched in order"),
+    ("event_count", Measure::Requests, "{count} request{plural}"),
+    ("value_count", Measure::DistinctValues, "{count} distinct value{plural}"),
+    ("temporal", Measure::DistinctRules, "{count} rule{plural} matched"),
+    ("temporal_ordered", Measure::RulesInOrder, "{count} rule{plural} matched in order"),
     ("value_sum", Measure::Sum, "a sum of {count}"),
     ("value_avg", Measure::Average, "an average of {count}"),
     ("value_median", Measure::Percentile(50.0), "a median of {count}"),
@@ -41,21 +41,21 @@ pub struct CorrelationText {
     /// A key of its type, rules and fields.
     pub definition: u128,
     pub timespan: i64,
-    pub bounds: Vec<(Option<Order>, f64)>,
+    pub bounds: Vec<(Option<Comparison>, f64)>,
     /// Whether its rules raise alerts of their own too.
     pub generates: bool,
     pub rules: Vec<String>,
-    pub rules_place: Place,
-    pub slots: Vec<Slot>,
+    pub rules_place: RulePlace,
+    pub slots: Vec<CorrelationSlot>,
     /// For each of its rules, all the fields that it needs of that rule's events.
     pub watched: Vec<Vec<(Arc<str>, Field)>>,
 }
 
 pub fn read(
-    node: &Node,
-    document: &Node,
-    message: Option<(&str, Place)>,
-    context: &mut Context,
+    node: &YamlNode,
+    document: &YamlNode,
+    message: Option<(&str, RulePlace)>,
+    context: &mut SigmaContext,
 ) -> Result<CorrelationText, Diagnostic> {
     let file = &context.file.clone();
     context.problems.extend(file.unknown_keys(node, &KEYS));
@@ -74,7 +74,7 @@ pub fn read(
 
     let default = format!("{words} within {timespan_text}<, with {{group}}>");
     let (text, place) = message.unwrap_or((&default, file.at(node)));
-    let message = Template::sigma(text, &["count", "group"], context.tests);
+    let message = Template::sigma(text, &["count", "group", "plural"], context.tests);
     let message = message.map_err(|cause| place.error(cause))?;
 
     let group_by = node.get("group-by").map_or(Ok(Vec::new()), |it| file.texts(it, "group-by"))?;
@@ -91,7 +91,7 @@ pub fn read(
             Ok(Arc::from(name))
         };
         let group_by = Result::from_iter(group_by.iter().map(|name| watch(name)))?;
-        slots.push(Slot { group_by, measured: measured.map(watch).transpose()? });
+        slots.push(CorrelationSlot { group_by, measured: measured.map(watch).transpose()? });
         watched.push(fields);
     }
 
@@ -115,7 +115,7 @@ pub fn read(
     })
 }
 
-fn kind(node: &Node, file: &Place) -> Result<(Measure, &'static str), Diagnostic> {
+fn kind(node: &YamlNode, file: &RulePlace) -> Result<(Measure, &'static str), Diagnostic> {
     let name = file.text(node, "type")?;
     let row = TYPES.iter().find(|row| row.0 == name).ok_or_else(|| {
         let advice = did_you_mean(name, &TYPES.map(|row| row.0));
@@ -135,10 +135,10 @@ fn timespan(text: &str) -> Option<i64> {
 
 /// The field that `name` stands for in the events of `rule`.
 fn aliased<'n>(
-    node: &'n Node,
+    node: &'n YamlNode,
     name: &'n str,
     rule: &str,
-    file: &Place,
+    file: &RulePlace,
 ) -> Result<&'n str, Diagnostic> {
     match node.get("aliases").and_then(|aliases| aliases.get(name)) {
         Some(alias) => file.text(file.required(alias, rule)?, "an alias"),
@@ -146,25 +146,25 @@ fn aliased<'n>(
     }
 }
 
-type Bounds = Vec<(Option<Order>, f64)>;
+type Bounds = Vec<(Option<Comparison>, f64)>;
 
 /// The bounds of the measure, and the name of the measured field. It also sets the percentile.
 fn condition<'n>(
-    correlation: &'n Node,
+    correlation: &'n YamlNode,
     measure: &mut Measure,
     rule_count: usize,
-    file: &Place,
+    file: &RulePlace,
 ) -> Result<(Bounds, Option<&'n str>), Diagnostic> {
-    let all_rules = vec![(Some(Order::AtLeast), rule_count as f64)];
+    let all_rules = vec![(Some(Comparison::AtLeast), rule_count as f64)];
     let counts_rules = matches!(measure, Measure::DistinctRules | Measure::RulesInOrder);
     if counts_rules && correlation.get("condition").is_none() {
         return Ok((all_rules, None));
     }
     let node = file.required(correlation, "condition")?;
-    if !matches!(node.data, Data::Map(_)) {
+    if !matches!(node.data, YamlData::Map(_)) {
         return Err(file.at(node).error("the condition of a correlation is a map, as in gte: 10"));
     }
-    let read_number = |value: &Node, what: &str| {
+    let read_number = |value: &YamlNode, what: &str| {
         let found = number(file.text(value, what)?.as_bytes());
         found.ok_or_else(|| file.at(value).error(format!("{what} must be a number")))
     };
@@ -172,7 +172,7 @@ fn condition<'n>(
     for (key, value) in node.entries() {
         let order = match key.value.as_str() {
             "field" | "percentile" => continue,
-            "eq" => Some(Order::Equal),
+            "eq" => Some(Comparison::Equal),
             "neq" => None,
             other => Some(order_named(other).ok_or_else(|| {
                 file.on_line(key.line).error("expected gt, gte, lt, lte, eq, neq or field")

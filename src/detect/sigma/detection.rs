@@ -1,15 +1,19 @@
 //! The `detection` of a rule: named selections, and the condition over them.
 
-use super::context::Context;
+use super::context::SigmaContext;
 use super::{condition, values};
 use crate::detect::problems::one_or_many;
 use crate::diagnostic::Diagnostic;
 use crate::field::Field;
-use crate::policy::{Data, Node, Text};
+use crate::policy::{LocatedText, YamlData, YamlNode};
 use crate::select::condition::Expr;
 
 /// `other_keys` are keys of `map` that are no selections.
-pub fn read(map: &Node, other_keys: &[&str], context: &mut Context) -> Result<Expr, Diagnostic> {
+pub fn read(
+    map: &YamlNode,
+    other_keys: &[&str],
+    context: &mut SigmaContext,
+) -> Result<Expr, Diagnostic> {
     let mut selections = Vec::new();
     for (name, node) in map.entries() {
         if name.value != "condition" && !other_keys.contains(&name.value.as_str()) {
@@ -30,14 +34,14 @@ pub fn read(map: &Node, other_keys: &[&str], context: &mut Context) -> Result<Ex
 }
 
 /// A map is an AND, a list is an OR, and plain values are looked for in the whole event.
-fn selection(node: &Node, context: &mut Context) -> Expr {
-    let is_map = |node: &Node| matches!(node.data, Data::Map(_));
-    let keywords = Text { value: String::new(), line: node.line };
+fn selection(node: &YamlNode, context: &mut SigmaContext) -> Expr {
+    let is_map = |node: &YamlNode| matches!(node.data, YamlData::Map(_));
+    let keywords = LocatedText { value: String::new(), line: node.line };
     match &node.data {
-        Data::Map(entries) if !entries.is_empty() => {
+        YamlData::Map(entries) if !entries.is_empty() => {
             Expr::All(entries.iter().map(|(key, value)| item(key, value, context)).collect())
         }
-        Data::List(items) if items.iter().any(is_map) => {
+        YamlData::List(items) if items.iter().any(is_map) => {
             Expr::Any(items.iter().map(|item| selection(item, context)).collect())
         }
         _ if is_map(node) || one_or_many(node).is_empty() => {
@@ -48,7 +52,7 @@ fn selection(node: &Node, context: &mut Context) -> Expr {
     }
 }
 
-fn item(key: &Text, value: &Node, context: &mut Context) -> Expr {
+fn item(key: &LocatedText, value: &YamlNode, context: &mut SigmaContext) -> Expr {
     let place = context.file.on_line(key.line);
     let mut words = key.value.split('|');
     let name = words.next().unwrap_or_default();

@@ -6,14 +6,14 @@ mod correlation;
 mod detection;
 mod values;
 
-pub use context::Context;
+pub use context::SigmaContext;
 pub use correlation::CorrelationText;
 
-use super::problems::Place;
-use super::rule::{About, Origin, Severity};
+use super::problems::RulePlace;
+use super::rule::{RuleInfo, RuleOrigin, Severity};
 use super::template::Template;
 use crate::diagnostic::Diagnostic;
-use crate::policy::Node;
+use crate::policy::YamlNode;
 use crate::select::condition::Expr;
 
 /// The key of a rule's own message. Sigma has none, but lets a rule have any further keys.
@@ -21,29 +21,29 @@ const MESSAGE_KEY: &str = "alert-message";
 
 const DEFAULT_MESSAGE: &str = "<{k8s.caller} >{verb} {k8s.resource}< {k8s.name}><: {k8s.command}>";
 
-pub enum Document {
+pub enum SigmaDocument {
     Rule(SigmaRule),
-    Filter(Filter),
-    Correlation(About, CorrelationText),
+    Filter(SigmaFilter),
+    Correlation(RuleInfo, CorrelationText),
     /// It is for another kind of log.
-    Foreign(About, String),
+    Foreign(RuleInfo, String),
 }
 
 pub struct SigmaRule {
-    pub about: About,
+    pub about: RuleInfo,
     pub condition: Expr,
     pub message: Template,
 }
 
 /// A further condition for other rules.
-pub struct Filter {
-    pub place: Place,
+pub struct SigmaFilter {
+    pub place: RulePlace,
     /// `None` is all rules.
     pub rules: Option<Vec<String>>,
     pub condition: Expr,
 }
 
-pub fn is_sigma(document: &Node) -> bool {
+pub fn is_sigma(document: &YamlNode) -> bool {
     ["title", "detection", "correlation", "filter", "action"]
         .iter()
         .any(|key| document.get(key).is_some())
@@ -51,10 +51,10 @@ pub fn is_sigma(document: &Node) -> bool {
 
 /// Errors that let the reading go on are added to the context's problems.
 pub fn read(
-    document: &Node,
+    document: &YamlNode,
     is_builtin: bool,
-    context: &mut Context,
-) -> Result<Document, Diagnostic> {
+    context: &mut SigmaContext,
+) -> Result<SigmaDocument, Diagnostic> {
     let file = context.file.clone();
     if let Some(action) = document.get("action") {
         let cause = "Sigma 2 has no action; write each rule as a whole document";
@@ -62,13 +62,13 @@ pub fn read(
     }
     let about = about(document, is_builtin, context)?;
     if let Some(source) = document.get("logsource").and_then(foreign_source) {
-        return Ok(Document::Foreign(about, source));
+        return Ok(SigmaDocument::Foreign(about, source));
     }
     let message = document.get(MESSAGE_KEY);
     let message =
         message.map(|node| Ok((file.text(node, MESSAGE_KEY)?, file.at(node)))).transpose()?;
     if let Some(node) = document.get("correlation") {
-        return Ok(Document::Correlation(
+        return Ok(SigmaDocument::Correlation(
             about,
             correlation::read(node, document, message, context)?,
         ));
@@ -78,15 +78,19 @@ pub fn read(
         let is_for_all = rules.is_empty() || rules[..] == ["any"];
         let condition = detection::read(node, &["rules"], context)?;
         let rules = (!is_for_all).then_some(rules);
-        return Ok(Document::Filter(Filter { place: about.place, rules, condition }));
+        return Ok(SigmaDocument::Filter(SigmaFilter { place: about.place, rules, condition }));
     }
     let condition = detection::read(file.required(document, "detection")?, &[], context)?;
     let (text, place) = message.unwrap_or((DEFAULT_MESSAGE, file.at(document)));
     let message = Template::sigma(text, &[], context.tests).map_err(|cause| place.error(cause))?;
-    Ok(Document::Rule(SigmaRule { about, condition, message }))
+    Ok(SigmaDocument::Rule(SigmaRule { about, condition, message }))
 }
 
-fn about(document: &Node, is_builtin: bool, context: &mut Context) -> Result<About, Diagnostic> {
+fn about(
+    document: &YamlNode,
+    is_builtin: bool,
+    context: &mut SigmaContext,
+) -> Result<RuleInfo, Diagnostic> {
     let file = &context.file;
     let texts = |key| document.get(key).map_or(Ok(Vec::new()), |node| file.texts(node, key));
     let severity = document.get("level").map_or(Ok(Severity::Medium), |node| {
@@ -94,7 +98,7 @@ fn about(document: &Node, is_builtin: bool, context: &mut Context) -> Result<Abo
         Severity::parse(file.text(node, "level")?).ok_or_else(|| file.at(node).error(cause))
     });
     let severity = severity.map_err(|error| context.problems.push(error)).unwrap_or_default();
-    Ok(About {
+    Ok(RuleInfo {
         title: file.text(file.required(document, "title")?, "title")?.trim().to_owned(),
         id: texts("id")?.pop(),
         name: texts("name")?.pop(),
@@ -102,13 +106,13 @@ fn about(document: &Node, is_builtin: bool, context: &mut Context) -> Result<Abo
         priority: severity.priority(),
         tags: texts("tags")?,
         author: texts("author")?.join(", "),
-        origin: if is_builtin { Origin::Builtin } else { Origin::Sigma },
+        origin: if is_builtin { RuleOrigin::Builtin } else { RuleOrigin::Sigma },
         place: file.at(document),
     })
 }
 
 /// Describes the log source, unless it is Kubernetes' audit log or names no log at all.
-fn foreign_source(source: &Node) -> Option<String> {
+fn foreign_source(source: &YamlNode) -> Option<String> {
     let [product, service, category] =
         ["product", "service", "category"].map(|key| source.text_of(key).map(str::to_lowercase));
     let is_audit = service.as_deref().is_none_or(|service| service.ends_with("audit"));

@@ -5,11 +5,11 @@ use std::net::IpAddr;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::IpNet;
 
-use super::context::Context;
-use crate::detect::problems::{Place, did_you_mean, one_or_many};
+use super::context::SigmaContext;
+use crate::detect::problems::{RulePlace, did_you_mean, one_or_many};
 use crate::field::{Field, Transformer, number};
-use crate::policy::{Data, Node};
-use crate::select::condition::{Expr, Order, Pattern, Predicate, Relation, TimePart};
+use crate::policy::{YamlData, YamlNode};
+use crate::select::condition::{Comparison, Expr, Pattern, Predicate, Relation, TimePart};
 
 const MODIFIERS: &str = "all neq exists cased contains startswith endswith re i m s ignorecase \
     multiline dotall cidr lt lte gt gte fieldref expand windash base64 base64offset utf16 utf16le \
@@ -21,10 +21,10 @@ const MAX_SPELLINGS: usize = 10_000;
 const DASHES: [&str; 5] = ["-", "/", "\u{2013}", "\u{2014}", "\u{2015}"];
 
 /// A value with wildcards. Its text is bytes, since it may have become UTF-16.
-type Wild = Vec<Token>;
+type Wild = Vec<WildcardToken>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Token {
+enum WildcardToken {
     Byte(u8),
     AnyText,
     AnyCharacter,
@@ -33,9 +33,9 @@ enum Token {
 pub fn read<'m>(
     field: Field,
     modifiers: impl Iterator<Item = &'m str>,
-    node: &Node,
-    place: &Place,
-    context: &mut Context,
+    node: &YamlNode,
+    place: &RulePlace,
+    context: &mut SigmaContext,
 ) -> Result<Expr, String> {
     let mut modifiers = Vec::from_iter(modifiers);
     let known = Vec::from_iter(MODIFIERS.split(' '));
@@ -48,9 +48,9 @@ pub fn read<'m>(
         modifiers.push("contains");
     }
 
-    let mut item = Item { field, modifiers, is_cased, place, context };
+    let mut item = DetectionItem { field, modifiers, is_cased, place, context };
     let (mut parts, mut patterns) = (Vec::new(), Vec::new());
-    let null = [Node { line: node.line, data: Data::Null }];
+    let null = [YamlNode { line: node.line, data: YamlData::Null }];
     for value in Some(one_or_many(node)).filter(|values| !values.is_empty()).unwrap_or(&null) {
         match item.value(value)? {
             Compiled::Patterns(own) if needs_all => parts.push(item.text_test(own)),
@@ -65,12 +65,12 @@ pub fn read<'m>(
     Ok(if is_negated { expr.not() } else { expr })
 }
 
-struct Item<'i, 'c> {
+struct DetectionItem<'i, 'c> {
     field: Field,
     modifiers: Vec<&'i str>,
     is_cased: bool,
-    place: &'i Place,
-    context: &'i mut Context<'c>,
+    place: &'i RulePlace,
+    context: &'i mut SigmaContext<'c>,
 }
 
 /// The patterns of all values make one test, which is quicker than one for each.
@@ -79,7 +79,7 @@ enum Compiled {
     Other(Expr),
 }
 
-impl Item<'_, '_> {
+impl DetectionItem<'_, '_> {
     fn has(&self, modifier: &str) -> bool {
         self.modifiers.contains(&modifier)
     }
@@ -99,25 +99,27 @@ impl Item<'_, '_> {
         self.test(Predicate::text(patterns, !self.is_cased && !self.has("re")))
     }
 
-    fn value(&mut self, node: &Node) -> Result<Compiled, String> {
+    fn value(&mut self, node: &YamlNode) -> Result<Compiled, String> {
         let text = match &node.data {
-            Data::Null => {
+            YamlData::Null => {
                 self.only("null", &[])?;
                 return Ok(Compiled::Other(self.test(Predicate::Null)));
             }
-            Data::List(_) | Data::Map(_) => {
+            YamlData::List(_) | YamlData::Map(_) => {
                 return Err("a value must be text; write a nested field as a.b".to_owned());
             }
             // YAML 1.1 takes `yes` and `on` for true. The author may have meant either.
-            Data::Bool(value, spelled) if self.modifiers.is_empty() => {
+            YamlData::Bool(value, spelled) if self.modifiers.is_empty() => {
                 let canonical = (spelled.len() > 1).then(|| value.to_string());
                 let spellings = canonical.into_iter().chain([spelled.clone()]);
                 return Ok(Compiled::Patterns(spellings.map(Pattern::exact).collect()));
             }
-            Data::Number(text) if self.modifiers.is_empty() && text.contains('.') => {
-                return Ok(Compiled::Other(self.test(numeric(Order::Equal, text)?)));
+            YamlData::Number(text) if self.modifiers.is_empty() && text.contains('.') => {
+                return Ok(Compiled::Other(self.test(numeric(Comparison::Equal, text)?)));
             }
-            Data::String { text, .. } | Data::Number(text) | Data::Bool(_, text) => text,
+            YamlData::String { text, .. } | YamlData::Number(text) | YamlData::Bool(_, text) => {
+                text
+            }
         };
         if self.has("exists") {
             self.only("exists", &[])?;
@@ -143,7 +145,7 @@ impl Item<'_, '_> {
         }
     }
 
-    fn order(&self) -> Option<Order> {
+    fn order(&self) -> Option<Comparison> {
         self.modifiers.iter().find_map(|modifier| order_named(modifier))
     }
 
@@ -156,7 +158,7 @@ impl Item<'_, '_> {
         if self.modifiers.len() > expected {
             return Err("a comparison of numbers takes no further modifier".to_owned());
         }
-        let compared = numeric(self.order().unwrap_or(Order::Equal), text)?;
+        let compared = numeric(self.order().unwrap_or(Comparison::Equal), text)?;
         Ok(Some(match part {
             Some(part) => Predicate::Time(part, Box::new(compared)),
             None => compared,
@@ -170,7 +172,7 @@ impl Item<'_, '_> {
             None if self.has("contains") => Relation::Contains,
             None if self.has("startswith") => Relation::StartsWith,
             None if self.has("endswith") => Relation::EndsWith,
-            None => Relation::TextOrder(Order::Equal),
+            None => Relation::TextOrder(Comparison::Equal),
         };
         let other = self.context.field(name, self.place)?;
         let [own, other] = [self.field.clone(), other].map(|field| match self.is_cased {
@@ -224,28 +226,32 @@ impl Item<'_, '_> {
     }
 
     fn pattern(&mut self, value: &Wild) -> Result<Pattern, String> {
-        if !value.contains(&Token::AnyCharacter) {
-            let pieces = value.split(|token| *token == Token::AnyText);
+        if !value.contains(&WildcardToken::AnyCharacter) {
+            let pieces = value.split(|token| *token == WildcardToken::AnyText);
             return Ok(Pattern::Pieces(pieces.map(bytes).collect()));
         }
         let mut regex = if self.is_cased { "(?s)^" } else { "(?si)^" }.to_owned();
-        for run in value.chunk_by(|a, b| matches!((a, b), (Token::Byte(_), Token::Byte(_)))) {
+        for run in value
+            .chunk_by(|a, b| matches!((a, b), (WildcardToken::Byte(_), WildcardToken::Byte(_))))
+        {
             match run[0] {
-                Token::AnyText => regex += ".*",
-                Token::AnyCharacter => regex += ".",
-                Token::Byte(_) => regex += &regex::escape(&String::from_utf8_lossy(&bytes(run))),
+                WildcardToken::AnyText => regex += ".*",
+                WildcardToken::AnyCharacter => regex += ".",
+                WildcardToken::Byte(_) => {
+                    regex += &regex::escape(&String::from_utf8_lossy(&bytes(run)))
+                }
             }
         }
         self.context.tests.regexes.pattern(&(regex + "$"))
     }
 }
 
-pub fn order_named(name: &str) -> Option<Order> {
+pub fn order_named(name: &str) -> Option<Comparison> {
     Some(match name {
-        "lt" => Order::Less,
-        "lte" => Order::AtMost,
-        "gt" => Order::Greater,
-        "gte" => Order::AtLeast,
+        "lt" => Comparison::Less,
+        "lte" => Comparison::AtMost,
+        "gt" => Comparison::Greater,
+        "gte" => Comparison::AtLeast,
         _ => return None,
     })
 }
@@ -262,7 +268,7 @@ fn time_part(name: &str) -> Option<TimePart> {
     })
 }
 
-fn numeric(order: Order, text: &str) -> Result<Predicate, String> {
+fn numeric(order: Comparison, text: &str) -> Result<Predicate, String> {
     number(text.as_bytes()).ok_or_else(|| format!("{text:?} is no number"))?;
     Ok(Predicate::NumberOrder(order, text.to_owned()))
 }
@@ -276,24 +282,26 @@ fn tokens(text: &str) -> Wild {
     let (mut tokens, mut bytes) = (Wild::new(), text.bytes().peekable());
     while let Some(byte) = bytes.next() {
         tokens.push(match byte {
-            b'*' => Token::AnyText,
-            b'?' => Token::AnyCharacter,
-            b'\\' => Token::Byte(bytes.next_if(|next| b"*?\\".contains(next)).unwrap_or(byte)),
-            _ => Token::Byte(byte),
+            b'*' => WildcardToken::AnyText,
+            b'?' => WildcardToken::AnyCharacter,
+            b'\\' => {
+                WildcardToken::Byte(bytes.next_if(|next| b"*?\\".contains(next)).unwrap_or(byte))
+            }
+            _ => WildcardToken::Byte(byte),
         });
     }
     tokens
 }
 
-fn bytes(tokens: &[Token]) -> Vec<u8> {
+fn bytes(tokens: &[WildcardToken]) -> Vec<u8> {
     tokens
         .iter()
-        .filter_map(|token| if let Token::Byte(byte) = token { Some(*byte) } else { None })
+        .filter_map(|token| if let WildcardToken::Byte(byte) = token { Some(*byte) } else { None })
         .collect()
 }
 
 fn literal(bytes: impl IntoIterator<Item = u8>) -> Wild {
-    bytes.into_iter().map(Token::Byte).collect()
+    bytes.into_iter().map(WildcardToken::Byte).collect()
 }
 
 /// The spellings that one modifier makes of a value.
@@ -307,7 +315,7 @@ fn modified(value: &Wild, modifier: &str) -> Result<Vec<Wild>, String> {
         let text = format!("{mark}{}", String::from_utf8_lossy(&plain()?));
         Ok(vec![literal(text.encode_utf16().flat_map(unit))])
     };
-    let any = &[Token::AnyText][..];
+    let any = &[WildcardToken::AnyText][..];
     match modifier {
         "expand" => Ok(vec![value.clone()]),
         "contains" => Ok(vec![[any, value, any].concat()]),
@@ -335,14 +343,14 @@ fn base64_at(text: &[u8], offset: usize) -> Vec<u8> {
 
 /// A dash or slash that starts a word may be any of [`DASHES`].
 fn with_each_dash(value: &Wild) -> Result<Vec<Wild>, String> {
-    let is_word = |token: Option<&Token>| match token {
-        Some(Token::Byte(byte)) => byte.is_ascii_alphanumeric() || *byte == b'_',
+    let is_word = |token: Option<&WildcardToken>| match token {
+        Some(WildcardToken::Byte(byte)) => byte.is_ascii_alphanumeric() || *byte == b'_',
         _ => false,
     };
     let mut spellings = vec![Wild::new()];
     for (at, token) in value.iter().enumerate() {
         let starts_word = !is_word(value[..at].last()) && is_word(value.get(at + 1));
-        if !(starts_word && matches!(token, Token::Byte(b'-' | b'/'))) {
+        if !(starts_word && matches!(token, WildcardToken::Byte(b'-' | b'/'))) {
             spellings.iter_mut().for_each(|spelling| spelling.push(*token));
             continue;
         }

@@ -2,12 +2,12 @@
 
 mod sensitive;
 
-use Scope::{Cluster, Namespaced};
+use ResourceScope::{Cluster, Namespaced};
 pub use sensitive::Sensitivity;
 
 /// A built-in resource in one API group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Resource {
+pub struct BuiltInResource {
     /// Empty for the core group.
     pub group: &'static str,
     /// The name in URLs and in an event's `objectRef`.
@@ -17,7 +17,7 @@ pub struct Resource {
     pub namespaced: bool,
 }
 
-impl Resource {
+impl BuiltInResource {
     /// Every built-in resource has its Kind in lower case as its singular.
     pub fn singular(&self) -> String {
         self.kind.to_ascii_lowercase()
@@ -35,9 +35,9 @@ impl Resource {
 }
 
 /// Every built-in resource, past ones included, since a log or a policy may be an old cluster's.
-pub fn all() -> impl Iterator<Item = Resource> {
+pub fn all() -> impl Iterator<Item = BuiltInResource> {
     GROUPS.iter().flat_map(|&(group, rows)| {
-        rows.iter().map(move |&(plural, kind, short_names, scope)| Resource {
+        rows.iter().map(move |&(plural, kind, short_names, scope)| BuiltInResource {
             group,
             plural,
             kind,
@@ -53,7 +53,7 @@ pub fn groups() -> impl Iterator<Item = &'static str> {
 
 /// The resource that kubectl means by a plural, singular, Kind or short name in any case, which
 /// may be followed by `.GROUP` or `.VERSION.GROUP`.
-pub fn find(typed: &str) -> Option<Resource> {
+pub fn find(typed: &str) -> Option<BuiltInResource> {
     let typed = typed.to_ascii_lowercase();
     let (name, group) = split_group(&typed);
     let mut named = all().filter(|resource| resource.is_called(name));
@@ -84,18 +84,18 @@ fn is_version(label: &str) -> bool {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Scope {
+enum ResourceScope {
     Namespaced,
     Cluster,
 }
 
 /// The plural, the Kind, the short names and the scope.
-type Row = (&'static str, &'static str, &'static [&'static str], Scope);
+type ResourceRow = (&'static str, &'static str, &'static [&'static str], ResourceScope);
 
 /// `tests/real/test_resources.py` compares this with what kube-apiserver says of itself. The kinds
 /// that are newer than that server are from the discovery documents in Kubernetes' source.
 #[rustfmt::skip]
-const GROUPS: &[(&str, &[Row])] = &[
+const GROUPS: &[(&str, &[ResourceRow])] = &[
     ("", &[
         ("bindings", "Binding", &[], Namespaced),
         ("componentstatuses", "ComponentStatus", &["cs"], Cluster),

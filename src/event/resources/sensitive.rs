@@ -2,7 +2,7 @@
 
 use Sensitivity::*;
 
-use crate::event::{Event, RefField};
+use crate::event::{Event, RefKey};
 use crate::json::Value;
 
 /// Why a resource is sensitive.
@@ -88,12 +88,12 @@ impl Sensitivity {
     #[inline]
     pub fn credentials_in(event: &Event) -> Option<Self> {
         let text = |field| event.object_ref(field).and_then(Value::as_bytes).unwrap_or_default();
-        let resource = text(RefField::Resource);
+        let resource = text(RefKey::Resource);
         let &(sensitivity, [.., subresource]) =
             CREDENTIALS.iter().find(|(_, [_, own, _])| *own.as_bytes() == *resource)?;
-        let is_custom = sensitivity == Secret && !text(RefField::ApiGroup).is_empty();
+        let is_custom = sensitivity == Secret && !text(RefKey::ApiGroup).is_empty();
         let is_whole = subresource.is_empty();
-        (!is_custom && (is_whole || *subresource.as_bytes() == *text(RefField::Subresource)))
+        (!is_custom && (is_whole || *subresource.as_bytes() == *text(RefKey::Subresource)))
             .then_some(sensitivity)
     }
 

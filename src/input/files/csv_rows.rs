@@ -4,13 +4,14 @@ use std::io::{self, Cursor, Read};
 
 use csv::ByteRecord;
 
-use crate::event::{Fault, MAX_EVENT_BYTES};
-use crate::input::Reader;
+use crate::event::{MAX_EVENT_BYTES, ParseFault};
+use crate::input::ByteReader;
 use crate::input::formats::{
-    Found, Unwrapper, as_item, csv_line, has_audit_marks, is_callers, prefix_of_audit_id,
+    Unwrapped, Unwrapper, as_item, csv_line, has_audit_marks, is_callers, prefix_of_audit_id,
 };
 use crate::json::write_string;
 use crate::pipeline::{BLOCK_BYTES, Block, LineNumbers, Reject};
+use crate::sys::plural::counted;
 
 /// The first event of a table must come within this many bytes, unless its header names an audit ID.
 const SEARCHED_BYTES: usize = 4 << 20;
@@ -87,14 +88,14 @@ fn dialect(header: &[u8], first_event: Option<&[u8]>) -> Option<Dialect> {
     })?;
     // Where the event is the last cell, the others are a prefix. Stored positions count those lines.
     let mut is_prefixed = false;
-    Unwrapper::default().line(row, &mut |found| is_prefixed = matches!(found, Found::Event(_)));
+    Unwrapper::default().line(row, &mut |found| is_prefixed = matches!(found, Unwrapped::Event(_)));
     let stays_lines = is_prefixed && csv_line::is_header(header) && !names().any(is_callers);
     (!stays_lines).then_some(Dialect { delimiter: b'\t', has_quotes: false })
 }
 
 /// Gives no more than an event's worth of bytes to one row, as an unclosed quote would take all.
 struct RowLimit {
-    text: Reader,
+    text: ByteReader,
     left: usize,
 }
 
@@ -118,7 +119,7 @@ pub struct CsvRows {
 
 impl CsvRows {
     /// `head` is what [`sniff`] has read of `text`.
-    pub fn new(head: &[u8], text: Reader, Dialect { delimiter, has_quotes }: Dialect) -> Self {
+    pub fn new(head: &[u8], text: ByteReader, Dialect { delimiter, has_quotes }: Dialect) -> Self {
         let start = without_preamble(head).to_vec();
         let lines_before = u64::from(head[..head.len() - start.len()].contains(&b'\n'));
         let has_crlf = memchr::memchr(b'\n', &start).is_some_and(|at| start[..at].ends_with(b"\r"));
@@ -153,8 +154,10 @@ impl CsvRows {
             })?;
             let line = line.max(self.first_line_of_row());
             if self.rows.get_ref().left == 0 {
-                let cause =
-                    format!("{}, as after an unclosed quote; the rest is not read", Fault::TooLong);
+                let cause = format!(
+                    "{}, as after an unclosed quote; the rest is not read",
+                    ParseFault::TooLong
+                );
                 block.rejects.push(Reject::new(line, cause, b""));
                 has_more = false;
             } else if is_first && !self.row.iter().any(|cell| cell.starts_with(b"{\"")) {
@@ -183,8 +186,8 @@ impl CsvRows {
         let Some(header) = &self.header else { return Ok(csv_line::list_of(&self.row)) };
         if header.len() != self.row.len() {
             return Err(format!(
-                "the row has {} cells, and the header {}",
-                self.row.len(),
+                "the row has {}, and the header {}",
+                counted(self.row.len(), "cell"),
                 header.len()
             ));
         }

@@ -22,7 +22,7 @@ const ATTEMPTS: usize = 4;
 
 /// What has been found in a folder, in an archive or under an S3 prefix.
 #[derive(Default)]
-pub struct Listing {
+pub struct InputListing {
     pub inputs: Vec<Input>,
     /// The `date=` folders. One that is being compacted may show no file at all.
     pub day_folders: Vec<PathBuf>,
@@ -69,7 +69,7 @@ impl<'a> Manifests<'a> {
     }
 
     /// Lists until the files and the manifest agree.
-    pub fn list_current(&mut self, list: impl Fn() -> Result<Listing>) -> Result<Vec<Input>> {
+    pub fn list_current(&mut self, list: impl Fn() -> Result<InputListing>) -> Result<Vec<Input>> {
         let mut attempts_left = ATTEMPTS;
         loop {
             let (mut inputs, faults) = self.keep_current(list()?, true)?;
@@ -84,12 +84,13 @@ impl<'a> Manifests<'a> {
     /// For files that were named one by one, as by a shell's glob. They need not be all of their day,
     /// so one is left out only if those that stand in for it were named too.
     pub fn drop_named_twice(&mut self, inputs: Vec<Input>) -> Result<Vec<Input>> {
-        Ok(self.keep_current(Listing { inputs, ..Listing::default() }, false)?.0)
+        Ok(self.keep_current(InputListing { inputs, ..InputListing::default() }, false)?.0)
     }
 
     /// For a path that leads nowhere. If it names a day of a dataset: the files that are gone with it.
     pub fn gone_with(&mut self, folder: &Path) -> Vec<Input> {
-        let listing = Listing { day_folders: vec![folder.to_owned()], ..Listing::default() };
+        let listing =
+            InputListing { day_folders: vec![folder.to_owned()], ..InputListing::default() };
         self.keep_current(listing, true).map(|(_, faults)| faults).unwrap_or_default()
     }
 
@@ -97,7 +98,7 @@ impl<'a> Manifests<'a> {
     /// writer has recorded for one of the listing's days must be in it.
     pub fn keep_current(
         &mut self,
-        listing: Listing,
+        listing: InputListing,
         has_whole_days: bool,
     ) -> Result<(Vec<Input>, Vec<Input>)> {
         let (mut hidden, mut faults) = (HashSet::new(), Vec::new());
@@ -229,7 +230,7 @@ fn is_gone(lister: &str) -> String {
     )
 }
 
-fn by_dataset(listing: &Listing) -> BTreeMap<PathBuf, ListedDataset> {
+fn by_dataset(listing: &InputListing) -> BTreeMap<PathBuf, ListedDataset> {
     let mut places: HashMap<&Path, Vec<usize>> =
         listing.day_folders.iter().map(|folder| (&**folder, Vec::new())).collect();
     for (place, input) in listing.inputs.iter().enumerate() {

@@ -8,17 +8,17 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::expansion::Expansion;
-use crate::input::Reader;
+use crate::input::ByteReader;
 use crate::input::compression::{Compression, TAR_MAGIC_END, Unpacked, is_tar, unpack_with};
 use crate::parquet::starts_like_parquet;
 
 const READ_AHEAD_BYTES: usize = 128 << 10;
 
 /// What an input turned out to be under its compression.
-pub enum Content {
-    Text(Text),
+pub enum DecodedContent {
+    Text(DecodedText),
     /// The bytes, from their start.
-    Parquet(Reader),
+    Parquet(ByteReader),
     Archive(Archive),
 }
 
@@ -27,12 +27,12 @@ pub struct Archive {
     pub is_zip: bool,
     pub is_compressed: bool,
     /// The bytes, from their start.
-    pub reader: Reader,
+    pub reader: ByteReader,
     pub expansion: Arc<Expansion>,
 }
 
-pub struct Text {
-    pub reader: Reader,
+pub struct DecodedText {
+    pub reader: ByteReader,
     /// Whether reading it decompresses or transcodes.
     pub is_slow: bool,
     pub watch: Arc<Watch>,
@@ -60,10 +60,10 @@ impl Watch {
 }
 
 /// `outer` is the expansion of the archive that the input is a member of.
-pub fn decode(stored: Reader, outer: Option<&Arc<Expansion>>) -> io::Result<Content> {
+pub fn decode(stored: ByteReader, outer: Option<&Arc<Expansion>>) -> io::Result<DecodedContent> {
     let (watch, expansion) = (Arc::new(Watch::default()), outer.cloned().unwrap_or_default());
     let counted_in = outer.is_none().then(|| expansion.clone());
-    let stored = Box::new(Stored { reader: stored, watch: watch.clone(), counted_in });
+    let stored = Box::new(StoredBytes { reader: stored, watch: watch.clone(), counted_in });
     let Unpacked { mut reader, start, layers } = unpack_with(stored, |compression, decoder| {
         Box::new(Decompressed { decoder, compression, watch: watch.clone() })
     })?;
@@ -71,7 +71,7 @@ pub fn decode(stored: Reader, outer: Option<&Arc<Expansion>>) -> io::Result<Cont
         reader = expansion.limit(reader);
     }
     if starts_like_parquet(&start) {
-        return Ok(Content::Parquet(reader));
+        return Ok(DecodedContent::Parquet(reader));
     }
     let is_compressed = !layers.is_empty();
     let (is_zip, head) = (start.starts_with(b"PK\x03\x04"), read_tar_header(&mut reader)?);
@@ -79,13 +79,13 @@ pub fn decode(stored: Reader, outer: Option<&Arc<Expansion>>) -> io::Result<Cont
     let reader = Box::new(io::Cursor::new(head).chain(reader));
     if is_archive {
         let reader = Box::new(reader.chain(FailIfDamaged(watch)));
-        return Ok(Content::Archive(Archive { is_zip, is_compressed, reader, expansion }));
+        return Ok(DecodedContent::Archive(Archive { is_zip, is_compressed, reader, expansion }));
     }
-    Ok(Content::Text(text(reader, &start, is_compressed, watch)))
+    Ok(DecodedContent::Text(text(reader, &start, is_compressed, watch)))
 }
 
 /// Stops early at the start of JSON or the end of a line, so that a slow pipe is not kept waiting.
-fn read_tar_header(reader: &mut Reader) -> io::Result<Vec<u8>> {
+fn read_tar_header(reader: &mut ByteReader) -> io::Result<Vec<u8>> {
     let (mut head, mut length) = (vec![0; TAR_MAGIC_END], 0);
     while length < head.len() && !head[..length].contains(&b'\n') && !head.starts_with(b"{\"") {
         match reader.read(&mut head[length..])? {
@@ -98,26 +98,26 @@ fn read_tar_header(reader: &mut Reader) -> io::Result<Vec<u8>> {
 }
 
 /// UTF-8 is never passed through a decoder, which would repair what must stay as it is.
-fn text(reader: Reader, magic: &[u8], is_slow: bool, watch: Arc<Watch>) -> Text {
+fn text(reader: ByteReader, magic: &[u8], is_slow: bool, watch: Arc<Watch>) -> DecodedText {
     let encoding: &Encoding = match magic[..magic.len().min(4)] {
         [0xff, 0xfe, 1..=255, _] | [0xff, 0xfe] | [1..=255, 0, 1..=255, 0] => UTF_16LE,
         [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255] => UTF_16BE,
-        _ => return Text { reader, is_slow, watch },
+        _ => return DecodedText { reader, is_slow, watch },
     };
     let decoder = DecodeReaderBytesBuilder::new()
         .encoding(Some(encoding))
         .build_with_buffer(reader, vec![0; READ_AHEAD_BYTES])
         .expect("the buffer is large enough");
-    Text { reader: Box::new(decoder), is_slow: true, watch }
+    DecodedText { reader: Box::new(decoder), is_slow: true, watch }
 }
 
-struct Stored {
-    reader: Reader,
+struct StoredBytes {
+    reader: ByteReader,
     watch: Arc<Watch>,
     counted_in: Option<Arc<Expansion>>,
 }
 
-impl Read for Stored {
+impl Read for StoredBytes {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         loop {
             match self.reader.read(into) {
@@ -141,7 +141,7 @@ impl Read for Stored {
 
 /// Ends where its decoder fails, so that all before the damage is still read.
 struct Decompressed {
-    decoder: Reader,
+    decoder: ByteReader,
     compression: Compression,
     watch: Arc<Watch>,
 }

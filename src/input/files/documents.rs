@@ -2,8 +2,8 @@
 
 use std::io::{self, Read};
 
-use crate::event::{Fault, MAX_EVENT_BYTES};
-use crate::input::formats::split::{Record, Splitter, starts_document};
+use crate::event::{MAX_EVENT_BYTES, ParseFault};
+use crate::input::formats::split::{RecordSplitter, SplitRecord, starts_document};
 use crate::input::formats::{looks_compact, torn, whole_records_len};
 use crate::input::lines::LONG_LINE_BYTES;
 use crate::json::{self, Cause, Extent};
@@ -15,7 +15,7 @@ const EAGER_TRIES: u32 = 16;
 
 /// How a block came to its end.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Stop {
+pub enum BlockEnd {
     /// There is more.
     Full,
     /// The stream has ended, or may go on with ordinary lines.
@@ -31,13 +31,13 @@ pub struct Documents {
     /// The number of the line at `taken`.
     line: u64,
     ended: bool,
-    splitter: Splitter,
+    splitter: RecordSplitter,
     eager_tries: u32,
-    refusing: Option<Refusal>,
+    refusing: Option<OversizedRecord>,
 }
 
 /// How to find the end of a record that is past the limit.
-struct Refusal {
+struct OversizedRecord {
     /// For JSON that is valid so far.
     extent: Option<Extent>,
     ends_at_newline: bool,
@@ -88,19 +88,19 @@ impl Documents {
             taken: 0,
             line,
             ended: false,
-            splitter: Splitter::default(),
+            splitter: RecordSplitter::default(),
             eager_tries: 0,
             refusing: None,
         }
     }
 
-    /// The inverse of [`Self::new`], after [`Stop::AtLine`].
+    /// The inverse of [`Self::new`], after [`BlockEnd::AtLine`].
     pub fn into_unread(self) -> (Vec<u8>, u64) {
         (self.buffer[self.taken..].to_vec(), self.line)
     }
 
     /// Fills the empty `block`, and reads only while it has nothing to give.
-    pub fn cut(&mut self, from: &mut dyn Read, block: &mut Block) -> io::Result<Stop> {
+    pub fn cut(&mut self, from: &mut dyn Read, block: &mut Block) -> io::Result<BlockEnd> {
         let mut out = Filling { block, numbers: Vec::new(), parted_at: 0, compacted: Vec::new() };
         let stop = self.fill(from, &mut out);
         out.block.lines = LineNumbers::Each(out.numbers);
@@ -111,15 +111,15 @@ impl Documents {
         stop
     }
 
-    fn fill(&mut self, from: &mut dyn Read, out: &mut Filling) -> io::Result<Stop> {
+    fn fill(&mut self, from: &mut dyn Read, out: &mut Filling) -> io::Result<BlockEnd> {
         loop {
             if self.refusing.is_some() {
                 self.go_on_refusing(from, out.block)?;
-                return Ok(Stop::Full);
+                return Ok(BlockEnd::Full);
             }
             let weight = out.block.bytes().len() + out.block.rejects.len() * size_of::<Reject>();
             if weight >= BLOCK_BYTES && out.can_end() {
-                return Ok(Stop::Full);
+                return Ok(BlockEnd::Full);
             }
             let text = &self.buffer[self.taken..];
             if self.splitter.is_between_lines() {
@@ -132,7 +132,7 @@ impl Documents {
                     None if text.len() <= LONG_LINE_BYTES => {
                         let is_empty = out.block.bytes().is_empty();
                         if is_empty || out.can_end() {
-                            return Ok(Stop::AtLine);
+                            return Ok(BlockEnd::AtLine);
                         }
                         if !self.ended {
                             self.read(from)?;
@@ -140,7 +140,7 @@ impl Documents {
                         }
                         out.push(self.line, text, false);
                         self.taken = self.buffer.len();
-                        return Ok(Stop::AtLine);
+                        return Ok(BlockEnd::AtLine);
                     }
                     _ => {}
                 }
@@ -151,12 +151,12 @@ impl Documents {
             if self.buffer.len() - self.taken > MAX_EVENT_BYTES {
                 self.refuse(out.block);
             } else if self.ended {
-                return Ok(Stop::AtLine);
+                return Ok(BlockEnd::AtLine);
             } else if !out.can_end() {
                 self.read_for_retry(from)?;
                 continue;
             }
-            return Ok(Stop::Full);
+            return Ok(BlockEnd::Full);
         }
     }
 
@@ -169,13 +169,13 @@ impl Documents {
         let Some((taken, record)) = self.splitter.step(text, ended) else { return false };
         match record {
             None => {}
-            Some(Record::Value { json, is_line }) if is_line || looks_compact(json) => {
+            Some(SplitRecord::Value { json, is_line }) if is_line || looks_compact(json) => {
                 out.push(self.line, json, true);
             }
-            Some(Record::Value { json, .. }) => out.push_compact(self.line, json),
-            Some(Record::Item(json)) => out.push(self.line, &json, true),
-            Some(Record::Rest(line)) => out.push(self.line, line, false),
-            Some(Record::Broken { record, cause }) => {
+            Some(SplitRecord::Value { json, .. }) => out.push_compact(self.line, json),
+            Some(SplitRecord::Item(json)) => out.push(self.line, &json, true),
+            Some(SplitRecord::Rest(line)) => out.push(self.line, line, false),
+            Some(SplitRecord::Broken { record, cause }) => {
                 let (fragment, recovered) = torn::recover(record, false);
                 out.block.rejects.push(Reject::new(self.line, cause, fragment));
                 recovered.into_iter().for_each(|json| out.push_compact(self.line, json));
@@ -223,10 +223,10 @@ impl Documents {
         let mut extent = is_json.then(Extent::default);
         extent.as_mut().and_then(|extent| extent.feed(&bytes));
         let lines = count_lines(&bytes);
-        self.refusing = Some(Refusal { ends_at_newline: lines == 0 || !is_json, extent });
+        self.refusing = Some(OversizedRecord { ends_at_newline: lines == 0 || !is_json, extent });
         block.rejects.push(Reject {
             line: self.line,
-            cause: Some(Fault::TooLong.to_string()),
+            cause: Some(ParseFault::TooLong.to_string()),
             bytes,
         });
         self.line += lines;

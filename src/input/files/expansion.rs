@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::listed::Missed;
-use crate::input::Reader;
+use crate::input::ByteReader;
 
 /// Logs shrink to a tenth or a hundredth. A run of one byte shrinks to a thousandth in each layer.
 const MAX_RATIO: u64 = 500;
@@ -50,13 +50,13 @@ impl Expansion {
     }
 
     /// Counts what `reader` gives, and makes it fail past the limit.
-    pub fn limit(self: &Arc<Self>, reader: Reader) -> Reader {
+    pub fn limit(self: &Arc<Self>, reader: ByteReader) -> ByteReader {
         Box::new(Limited { reader, expansion: self.clone() })
     }
 }
 
 struct Limited {
-    reader: Reader,
+    reader: ByteReader,
     expansion: Arc<Expansion>,
 }
 

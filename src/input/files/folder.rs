@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
-use super::datasets::Listing;
+use super::datasets::InputListing;
 use super::listed::ListedFile;
 use super::order::{arrange, is_hidden};
 use super::parquet::day_may_match;
@@ -17,7 +17,7 @@ use super::successors::Successors;
 use super::{Input, cannot_read};
 use crate::dataset::{day_of_key, manifest};
 use crate::input::backup_names::readings;
-use crate::input::local_file::Stamp;
+use crate::input::local_file::FileStamp;
 use crate::select::Selectors;
 use crate::sys::disk;
 use crate::untrusted::printable;
@@ -31,7 +31,7 @@ const ATTEMPTS_WITH_NEW_FILES: usize = 5;
 
 /// One pass over a folder and all below it.
 #[derive(Default)]
-struct Walk {
+struct FolderWalk {
     files: Vec<(PathBuf, Metadata)>,
     /// Links that lead nowhere, or in a circle. They hide no events.
     dead_ends: Vec<String>,
@@ -41,20 +41,24 @@ struct Walk {
 }
 
 /// Every file under `root` that is to be read. One that links lead to twice is read once.
-pub fn list(root: &Path, selectors: &Selectors, successors: &Arc<Successors>) -> Result<Listing> {
-    let mut walk = Walk::new(root, selectors)?;
-    let mut earlier: HashMap<Stamp, ListedFile> = HashMap::new();
+pub fn list(
+    root: &Path,
+    selectors: &Selectors,
+    successors: &Arc<Successors>,
+) -> Result<InputListing> {
+    let mut walk = FolderWalk::new(root, selectors)?;
+    let mut earlier: HashMap<FileStamp, ListedFile> = HashMap::new();
     let mut inputs = Vec::new();
     for attempt in 1..=ATTEMPTS {
         let list_file =
-            |(path, metadata): &(PathBuf, Metadata)| match earlier.get(&Stamp::of(metadata)) {
+            |(path, metadata): &(PathBuf, Metadata)| match earlier.get(&FileStamp::of(metadata)) {
                 Some(file) => file.renamed(path.clone()),
                 None => ListedFile::new(path.clone(), metadata, successors),
             };
         let files: Vec<_> = walk.files.iter().map(list_file).collect();
         inputs = walk.inputs(root, &files);
 
-        let again = Walk::new(root, selectors)?;
+        let again = FolderWalk::new(root, selectors)?;
         let has_all = again.files.len() == files.len()
             || attempt >= ATTEMPTS_WITH_NEW_FILES && !again.has_more_backups_than(&walk);
         if again.still_has(&walk, &files) && has_all {
@@ -71,10 +75,10 @@ pub fn list(root: &Path, selectors: &Selectors, successors: &Arc<Successors>) ->
     if inputs.is_empty() && !walk.has_left_out_days {
         tracing::warn!("{} has no files to read", printable(&root.to_string_lossy()));
     }
-    Ok(Listing { inputs, day_folders: walk.day_folders, datasets: walk.datasets })
+    Ok(InputListing { inputs, day_folders: walk.day_folders, datasets: walk.datasets })
 }
 
-impl Walk {
+impl FolderWalk {
     fn new(root: &Path, selectors: &Selectors) -> Result<Self> {
         // If walkdir were to sort, it would list each folder whole before it is left out.
         let entries = WalkDir::new(root).follow_links(true);
@@ -121,7 +125,7 @@ impl Walk {
         for ((path, metadata), file) in self.files.iter().zip(files) {
             let name = path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned();
             let input = Input::listed(file.clone(), metadata);
-            identities.insert(path.as_path(), Stamp::of(metadata).identity());
+            identities.insert(path.as_path(), FileStamp::of(metadata).identity());
             named.push((name.clone(), Input { name_in_folder: name, in_folder: true, ..input }));
         }
         let mut seen = HashSet::new();
@@ -144,10 +148,11 @@ impl Walk {
 
     /// Whether each of `files`, which were opened after the pass `before`, has kept its name.
     fn still_has(&self, before: &Self, files: &[ListedFile]) -> bool {
-        let now: HashMap<&Path, Stamp> =
-            self.files.iter().map(|(path, metadata)| (&**path, Stamp::of(metadata))).collect();
+        let now: HashMap<&Path, FileStamp> =
+            self.files.iter().map(|(path, metadata)| (&**path, FileStamp::of(metadata))).collect();
         before.files.iter().zip(files).all(|((path, metadata), file)| {
-            file.was(&Stamp::of(metadata)) && now.get(&**path).is_some_and(|it| file.is_still(it))
+            file.was(&FileStamp::of(metadata))
+                && now.get(&**path).is_some_and(|it| file.is_still(it))
         })
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The file is held open from the start, which carries it through renames and deletion. That does
 //! not help against copy-and-truncate, and there may be more files than descriptors. So a
-//! [`Sample`] of its bytes is kept too, to check every read by and to find those bytes elsewhere.
+//! [`ContentSample`] of its bytes is kept too, to check every read by and to find those bytes elsewhere.
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::sample::{Located, Sample};
+use super::sample::{ContentSample, Located};
 use super::successors::Successors;
-use crate::input::Reader;
+use crate::input::ByteReader;
 use crate::input::compression::is_damage;
-use crate::input::local_file::Stamp;
+use crate::input::local_file::FileStamp;
 use crate::parquet::StorageError;
 use crate::storage::s3;
 use crate::sys::disk::if_found;
@@ -99,11 +99,11 @@ impl From<Missed> for io::Error {
 #[derive(Debug, Clone)]
 pub struct ListedFile {
     path: PathBuf,
-    content: Content,
+    content: FileHandle,
 }
 
 #[derive(Debug, Clone)]
-enum Content {
+enum FileHandle {
     Pinned(Arc<Pinned>),
     /// A pipe or a device, or a file that could not be opened. It is opened in its turn.
     ByName,
@@ -113,10 +113,10 @@ enum Content {
 
 #[derive(Debug)]
 struct Pinned {
-    stamp: Stamp,
+    stamp: FileStamp,
     /// `None` for Parquet, which is never rotated, and of which a search reads only a few files.
-    sample: Option<Sample>,
-    _held: Option<Held>,
+    sample: Option<ContentSample>,
+    _held: Option<HeldDescriptor>,
     /// Lives while the file is held or read, so that all its readers see the same file.
     open: Mutex<Weak<File>>,
     successors: Arc<Successors>,
@@ -124,13 +124,13 @@ struct Pinned {
 
 /// A descriptor that counts towards [`MAX_HELD`].
 #[derive(Debug)]
-struct Held {
+struct HeldDescriptor {
     _file: Arc<File>,
 }
 
 static HELD: AtomicUsize = AtomicUsize::new(0);
 
-impl Held {
+impl HeldDescriptor {
     fn new(file: &Arc<File>) -> Option<Self> {
         let is_allowed = HELD.fetch_add(1, Ordering::Relaxed) < MAX_HELD.min(Self::share());
         Some(Self { _file: file.clone() }).filter(|_| is_allowed)
@@ -142,7 +142,7 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for HeldDescriptor {
     fn drop(&mut self) {
         HELD.fetch_sub(1, Ordering::Relaxed);
     }
@@ -167,9 +167,9 @@ impl ListedFile {
         let pinned = metadata.is_file().then(|| Pinned::new(&path, successors.clone()));
         // An error counts only if the file's turn comes, and opening it then gives it again.
         let content = match pinned {
-            Some(Ok(pinned)) => Content::Pinned(Arc::new(pinned)),
-            Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => Content::Moved,
-            _ => Content::ByName,
+            Some(Ok(pinned)) => FileHandle::Pinned(Arc::new(pinned)),
+            Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => FileHandle::Moved,
+            _ => FileHandle::ByName,
         };
         Self { path, content }
     }
@@ -180,13 +180,13 @@ impl ListedFile {
 
     fn pinned(&self) -> Option<&Arc<Pinned>> {
         match &self.content {
-            Content::Pinned(pinned) => Some(pinned),
+            FileHandle::Pinned(pinned) => Some(pinned),
             _ => None,
         }
     }
 
     /// Whether `now`, which is what its path leads to, is still this file. It may have grown.
-    pub(super) fn is_still(&self, now: &Stamp) -> bool {
+    pub(super) fn is_still(&self, now: &FileStamp) -> bool {
         let Some(pinned) = self.pinned() else { return true };
         match &pinned.sample {
             _ if *now == pinned.stamp => true,
@@ -201,16 +201,16 @@ impl ListedFile {
     }
 
     /// As it was when it was opened.
-    pub(super) fn stamp(&self) -> Option<Stamp> {
+    pub(super) fn stamp(&self) -> Option<FileStamp> {
         self.pinned().map(|pinned| pinned.stamp)
     }
 
     /// Whether `path` led to this file when it had the stamp `before`.
-    pub(super) fn was(&self, before: &Stamp) -> bool {
+    pub(super) fn was(&self, before: &FileStamp) -> bool {
         let stamp = match &self.content {
-            Content::Pinned(pinned) => pinned.stamp,
-            Content::ByName => return true,
-            Content::Moved => return false,
+            FileHandle::Pinned(pinned) => pinned.stamp,
+            FileHandle::ByName => return true,
+            FileHandle::Moved => return false,
         };
         stamp.is_same_file(before) && stamp.size >= before.size || stamp.looks_like(before)
     }
@@ -221,19 +221,19 @@ impl ListedFile {
         sample.is_some_and(|sample| !sample.is_empty() && original.has(sample))
     }
 
-    fn has(&self, sample: &Sample) -> bool {
+    fn has(&self, sample: &ContentSample) -> bool {
         File::open(&self.path).and_then(|file| sample.is_in(&Arc::new(file))).unwrap_or(false)
     }
 
     /// The bytes that the file had, and any that have been added to it.
-    pub fn reader(&self) -> io::Result<Reader> {
+    pub fn reader(&self) -> io::Result<ByteReader> {
         let pinned = match &self.content {
-            Content::Pinned(pinned) => pinned.clone(),
-            Content::ByName => return Ok(Box::new(self.open_by_name()?)),
-            Content::Moved => return Err(self.missed().into()),
+            FileHandle::Pinned(pinned) => pinned.clone(),
+            FileHandle::ByName => return Ok(Box::new(self.open_by_name()?)),
+            FileHandle::Moved => return Err(self.missed().into()),
         };
         // What is written to an empty file may be a copy of another input.
-        if pinned.sample.as_ref().is_some_and(Sample::is_empty) {
+        if pinned.sample.as_ref().is_some_and(ContentSample::is_empty) {
             return Ok(Box::new(io::empty()));
         }
         let place = pinned.locate(&self.path, 0)?.ok_or_else(|| self.missed())?;
@@ -261,14 +261,15 @@ impl ListedFile {
 impl Pinned {
     fn new(path: &Path, successors: Arc<Successors>) -> io::Result<Self> {
         let file = Arc::new(File::open(path)?);
-        let stamp = Stamp::of(&file.metadata()?);
-        let sample = if is_parquet(path) { None } else { Some(Sample::of(&file, stamp.size)?) };
+        let stamp = FileStamp::of(&file.metadata()?);
+        let sample =
+            if is_parquet(path) { None } else { Some(ContentSample::of(&file, stamp.size)?) };
         let open = Mutex::new(Arc::downgrade(&file));
-        Ok(Self { stamp, sample, _held: Held::new(&file), open, successors })
+        Ok(Self { stamp, sample, _held: HeldDescriptor::new(&file), open, successors })
     }
 
     fn is_in(&self, file: &Arc<File>) -> io::Result<bool> {
-        let now = Stamp::of(&file.metadata()?);
+        let now = FileStamp::of(&file.metadata()?);
         match &self.sample {
             Some(sample) => Ok(now == self.stamp || sample.is_in(file)?),
             None => Ok(now.is_same_file(&self.stamp) || now.size == self.stamp.size),

@@ -39,20 +39,20 @@ use anyhow::{Context, Result, ensure};
 use jiff::civil::Date;
 
 use self::datasets::Manifests;
-use self::decode::{Content, decode};
+use self::decode::{DecodedContent, decode};
 pub use self::listed::ListedFile;
 use self::listed::Missed;
 use self::order::is_hidden;
-use self::parquet::Share;
+use self::parquet::RowGroupShare;
 use self::ranges::StoredFile;
 use self::remote::RemoteReader;
 use self::source::InputSource;
 use self::successors::Successors;
-use super::Reader;
+use super::ByteReader;
 use super::backup_names::without_compression;
-use super::local_file::Stamp;
+use super::local_file::FileStamp;
 use crate::dataset::day_folder;
-use crate::parquet::Stored;
+use crate::parquet::RandomAccess;
 use crate::pipeline::Source;
 use crate::select::Selectors;
 use crate::storage::Store;
@@ -79,7 +79,7 @@ pub enum Location {
     Stdin,
     File(ListedFile),
     S3(remote::Remote),
-    Member(archive::Member),
+    Member(archive::ArchiveMember),
     /// It stands for events that cannot be read, and says why.
     Unreadable(String),
 }
@@ -119,7 +119,7 @@ pub fn find_for(arguments: &[PathBuf], selectors: &Selectors) -> Result<Vec<Inpu
     for (place, (path, metadata)) in arguments.iter().zip(&local).enumerate() {
         let Some(metadata) = metadata.as_ref().filter(|it| !it.is_dir()) else { continue };
         let file = ListedFile::new(path.clone(), metadata, &successors);
-        let is_settled = file.was(&Stamp::of(metadata));
+        let is_settled = file.was(&FileStamp::of(metadata));
         named.push(Input::listed(file, metadata));
         found[place].extend((!is_settled).then(|| Input::unsettled(path)));
         places.entry(path.as_path()).or_insert_with(Vec::new).push(place);
@@ -220,19 +220,19 @@ impl Input {
         }
     }
 
-    fn member(&self) -> Option<&archive::Member> {
+    fn member(&self) -> Option<&archive::ArchiveMember> {
         match &self.location {
             Location::Member(member) => Some(member),
             _ => None,
         }
     }
 
-    fn decode(&self) -> io::Result<Content> {
+    fn decode(&self) -> io::Result<DecodedContent> {
         decode(self.open()?, self.member().map(|member| &member.expansion))
     }
 
     /// `None` if it cannot be read at any offset.
-    pub fn stored(&self) -> io::Result<Option<Box<dyn Stored>>> {
+    pub fn stored(&self) -> io::Result<Option<Box<dyn RandomAccess>>> {
         Ok(match &self.location {
             Location::S3(object) => Some(Box::new(object.clone())),
             Location::File(file) if self.size.is_some() => {
@@ -244,7 +244,7 @@ impl Input {
 
     /// For a format that is read from its end. `content` starts with `magic`, and is copied to a
     /// temporary file if it comes from a pipe or out of compression.
-    fn stored_or_copy(&self, magic: &[u8], content: impl Read) -> Result<Box<dyn Stored>> {
+    fn stored_or_copy(&self, magic: &[u8], content: impl Read) -> Result<Box<dyn RandomAccess>> {
         let length = magic.len() as u64;
         match self.stored()? {
             Some(stored) if stored.size() >= length && stored.read_range(0..length)? == magic => {
@@ -266,7 +266,7 @@ impl Input {
 
     /// One source of all its records.
     pub fn source(&self) -> Box<dyn Source> {
-        Box::new(InputSource::new(self.clone(), Arc::default(), Share::WHOLE))
+        Box::new(InputSource::new(self.clone(), Arc::default(), RowGroupShare::WHOLE))
     }
 
     /// Sources to be read one after the other, which may leave out events that cannot match.
@@ -275,11 +275,11 @@ impl Input {
             let source = InputSource::new(self.clone(), selectors.clone(), share);
             Box::new(source.with_early_first_block()) as _
         };
-        Share::all_of(self).filter(|_| self.may_match(selectors)).map(source).collect()
+        RowGroupShare::all_of(self).filter(|_| self.may_match(selectors)).map(source).collect()
     }
 
     /// The stored bytes, from their start.
-    pub fn open(&self) -> io::Result<Reader> {
+    pub fn open(&self) -> io::Result<ByteReader> {
         match &self.location {
             Location::Stdin => Ok(Box::new(io::stdin())),
             Location::S3(object) => Ok(Box::new(RemoteReader::new(object.clone()))),

@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 
 use super::{Input, Location, cannot_read};
 use crate::dataset::{UNDATED, day_of_key, span_of_day};
-use crate::input::Reader;
-use crate::parquet::{ParquetFile, SelectedRows, StorageError, Stored, Unreadable};
+use crate::input::ByteReader;
+use crate::parquet::{ParquetFile, RandomAccess, SelectedRows, StorageError, UnreadableFile};
 use crate::pipeline::{Block, BodyUse, LineNumbers, Reject, Source, StoredRows};
 use crate::select::Selectors;
 use crate::untrusted::printable;
@@ -19,14 +19,14 @@ use crate::untrusted::printable;
 /// A part of a file's row groups. The parts of one file are sources of their own, so that they are
 /// decoded in parallel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Share {
+pub struct RowGroupShare {
     pub index: usize,
     pub count: usize,
     /// Its blocks go straight to a worker, so they can hold rows instead of lines.
     leaves_rows: bool,
 }
 
-impl Share {
+impl RowGroupShare {
     pub const WHOLE: Self = Self { index: 0, count: 1, leaves_rows: false };
 
     /// Goes by the name and size, as no file is opened ahead of its turn.
@@ -55,8 +55,8 @@ pub fn day_may_match(folder: &str, selectors: &Selectors) -> bool {
 pub struct ParquetSource {
     input: Input,
     selectors: Arc<Selectors>,
-    share: Share,
-    unopened: Option<Box<dyn Stored>>,
+    share: RowGroupShare,
+    unopened: Option<Box<dyn RandomAccess>>,
     has_damaged_magic: bool,
     file: Option<ParquetFile>,
     /// The row groups that are still to be started.
@@ -69,9 +69,9 @@ pub struct ParquetSource {
 impl ParquetSource {
     pub fn new(
         input: Input,
-        mut content: Reader,
+        mut content: ByteReader,
         selectors: Arc<Selectors>,
-        share: Share,
+        share: RowGroupShare,
     ) -> Result<Self> {
         let mut magic = [0; 4];
         content.read_exact(&mut magic).with_context(|| cannot_read(&input.name))?;
@@ -128,13 +128,13 @@ impl ParquetSource {
 
     /// Damage costs a row group, or without a footer the file, and all else is still read.
     fn pass_over(&mut self, error: anyhow::Error, block: &mut Block) -> Result<bool> {
-        let is_foreign = matches!(error.downcast_ref(), Some(Unreadable::Foreign));
+        let is_foreign = matches!(error.downcast_ref(), Some(UnreadableFile::Foreign));
         if self.file.is_none() && self.share.index > 0 && !error.is::<StorageError>() {
             return Ok(false);
         } else if is_foreign && self.input.in_folder {
             tracing::info!("skipped {}: {error}", printable(&self.input.name));
             return Ok(false);
-        } else if error.is::<Unreadable>() || error.is::<StorageError>() {
+        } else if error.is::<UnreadableFile>() || error.is::<StorageError>() {
             return Err(error.context(cannot_read(&self.input.name)));
         }
         let lost = if self.file.is_some() { "the rest of this row group" } else { "all of it" };

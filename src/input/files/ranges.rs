@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use bytes::{Buf, Bytes};
 
 use super::listed::Missed;
-use crate::parquet::{StorageError, Stored};
+use crate::parquet::{RandomAccess, StorageError};
 
 /// Enough to tell what an input is. Each later read is larger, up to the limit.
 pub const FIRST_READ: u64 = 64 << 10;
@@ -32,7 +32,7 @@ impl StoredFile {
     }
 }
 
-impl Stored for StoredFile {
+impl RandomAccess for StoredFile {
     fn size(&self) -> u64 {
         self.1
     }
@@ -55,7 +55,7 @@ pub fn as_io_error(error: StorageError) -> io::Error {
 
 /// Reads range by range, so that on S3 a broken connection costs one range and not the object.
 pub struct RangeReader {
-    stored: Arc<dyn Stored>,
+    stored: Arc<dyn RandomAccess>,
     /// What has not been fetched yet.
     rest: Range<u64>,
     fetched: Bytes,
@@ -63,12 +63,12 @@ pub struct RangeReader {
 }
 
 impl RangeReader {
-    pub fn new(stored: Arc<dyn Stored>, range: Range<u64>) -> Self {
+    pub fn new(stored: Arc<dyn RandomAccess>, range: Range<u64>) -> Self {
         let rest = range.start..range.end.min(stored.size());
         Self { stored, rest, fetched: Bytes::new(), next_length: FIRST_READ }
     }
 
-    pub fn whole(stored: Arc<dyn Stored>) -> Self {
+    pub fn whole(stored: Arc<dyn RandomAccess>) -> Self {
         Self::new(stored, 0..u64::MAX)
     }
 }

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use bytes::Bytes;
 
-use crate::storage::s3::{Bucket, Object, PendingRead, REQUESTS_AT_ONCE};
+use crate::storage::s3::{Bucket, PendingRead, REQUESTS_AT_ONCE, S3Object};
 
 /// Up to this size, sending all of an object takes less time than one more round trip.
 const SMALL_OBJECT_BYTES: u64 = 2 << 20;
@@ -29,14 +29,14 @@ static HELD_BYTES: AtomicU64 = AtomicU64::new(0);
 #[derive(Debug)]
 pub struct ReadAhead {
     bucket: Arc<Bucket>,
-    object: Object,
+    object: S3Object,
     /// Is set once they have been requested.
     parts: OnceLock<Vec<PendingRead>>,
 }
 
 impl ReadAhead {
     /// Makes no request yet.
-    pub fn enqueue(bucket: Arc<Bucket>, object: Object) -> Arc<Self> {
+    pub fn enqueue(bucket: Arc<Bucket>, object: S3Object) -> Arc<Self> {
         let this = Arc::new(Self { bucket, object, parts: OnceLock::new() });
         QUEUE.lock().unwrap_or_else(PoisonError::into_inner).push_back(Arc::downgrade(&this));
         this
@@ -48,7 +48,7 @@ impl ReadAhead {
     }
 
     fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
-        let Object { key, size, .. } = &self.object;
+        let S3Object { key, size, .. } = &self.object;
         let footer = (*size > SMALL_OBJECT_BYTES && key.ends_with(".parquet"))
             .then(|| size - EDGE_BYTES..*size);
         std::iter::once(0..self.first_part_end()).chain(footer)

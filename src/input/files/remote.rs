@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use bytes::{Buf, Bytes};
 
-use super::datasets::{Listing, Manifests};
+use super::datasets::{InputListing, Manifests};
 use super::listed::Missed;
 use super::order::{arrange, is_hidden};
 use super::parquet::day_may_match;
@@ -18,9 +18,9 @@ use super::ranges::{FIRST_READ, as_io_error};
 use super::read_ahead::ReadAhead;
 use super::{Input, Location};
 use crate::dataset::{day_of_key, manifest};
-use crate::parquet::{StorageError, Stored};
+use crate::parquet::{RandomAccess, StorageError};
 use crate::select::Selectors;
-use crate::storage::s3::{self, Bucket, Object, PendingRead};
+use crate::storage::s3::{self, Bucket, PendingRead, S3Object};
 use crate::sys::threads::in_parallel;
 
 /// An object that is read through is fetched in parts of this size, and this many at once.
@@ -34,7 +34,7 @@ const SECOND_PART_BYTES: u64 = 1 << 20;
 #[derive(Debug, Clone)]
 pub struct Remote {
     bucket: Arc<Bucket>,
-    object: Object,
+    object: S3Object,
     /// Only the copy that a source reads has one.
     read_ahead: Option<Arc<ReadAhead>>,
 }
@@ -43,7 +43,7 @@ pub struct Remote {
 pub fn find(url: &str, selectors: &Selectors, manifests: &mut Manifests) -> Result<Vec<Input>> {
     let bucket = Bucket::new(url)?;
     let names_object = url.trim_end_matches('/').matches('/').count() > 2 && !url.ends_with('/');
-    let is_empty = |top: &s3::Listing| top.objects.is_empty() && top.folders.is_empty();
+    let is_empty = |top: &s3::S3Listing| top.objects.is_empty() && top.folders.is_empty();
     let top = match bucket.list_level("") {
         Ok(top) if !is_empty(&top) || !names_object => top,
         // The right to read one object does not include the right to list.
@@ -67,7 +67,7 @@ pub fn find(url: &str, selectors: &Selectors, manifests: &mut Manifests) -> Resu
         let mut datasets = datasets_of(&bucket, top.folders.iter());
         let objects = list_below(&bucket, top, selectors)?;
         datasets.extend(datasets_of(&bucket, objects.iter().map(|object| &object.key)));
-        Ok(Listing { inputs: inputs_of(url, bucket.clone(), objects), day_folders, datasets })
+        Ok(InputListing { inputs: inputs_of(url, bucket.clone(), objects), day_folders, datasets })
     })
 }
 
@@ -83,8 +83,8 @@ fn datasets_of<'a>(bucket: &Bucket, keys: impl Iterator<Item = &'a String>) -> V
 }
 
 /// A dataset's manifest can have more objects than all its days, and a search may want one day.
-fn list_below(bucket: &Bucket, top: s3::Listing, selectors: &Selectors) -> Result<Vec<Object>> {
-    let s3::Listing { mut objects, folders } = top;
+fn list_below(bucket: &Bucket, top: s3::S3Listing, selectors: &Selectors) -> Result<Vec<S3Object>> {
+    let s3::S3Listing { mut objects, folders } = top;
     let mut folders: Vec<&str> = folders.iter().map(String::as_str).collect();
     if !folders.contains(&&*format!("{}/", manifest::FOLDER)) {
         return if folders.is_empty() { Ok(objects) } else { bucket.list("") };
@@ -106,10 +106,10 @@ pub fn in_folder(bucket: &Bucket, folder: &str) -> Result<Vec<Input>> {
     Ok(inputs_of(&bucket.url(""), bucket.clone(), bucket.list_level(folder)?.objects))
 }
 
-fn inputs_of(url: &str, mut bucket: Bucket, objects: Vec<Object>) -> Vec<Input> {
+fn inputs_of(url: &str, mut bucket: Bucket, objects: Vec<S3Object>) -> Vec<Input> {
     bucket.patience = s3::PATIENCE;
     let bucket = Arc::new(bucket);
-    let input = |object: Object| Input {
+    let input = |object: S3Object| Input {
         name: bucket.url(&object.key).into(),
         name_in_folder: match &*object.key {
             "" => url.rsplit('/').next().unwrap_or_default().to_owned(),
@@ -125,7 +125,7 @@ fn inputs_of(url: &str, mut bucket: Bucket, objects: Vec<Object>) -> Vec<Input> 
     arrange(files.map(|object| (object.key.clone(), input(object))).collect())
 }
 
-impl Stored for Remote {
+impl RandomAccess for Remote {
     fn size(&self) -> u64 {
         self.object.size
     }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use crate::input::Reader;
+use crate::input::ByteReader;
 use crate::input::compression::{unpack, up_to_damage};
 use crate::input::local_file::ReadAt;
 
@@ -15,7 +15,7 @@ const START_BYTES: u64 = 160;
 const END_BYTES: u64 = 4096;
 
 #[derive(Debug)]
-pub struct Sample {
+pub struct ContentSample {
     pub start: Vec<u8>,
     end_offset: u64,
     end_length: u64,
@@ -26,10 +26,10 @@ pub struct Sample {
 pub enum Located {
     Stored(Arc<File>),
     /// In an archive, from the offset that was asked for.
-    Unpacked(Reader),
+    Unpacked(ByteReader),
 }
 
-/// What a [`Sample`] would keep of the start of `text`.
+/// What a [`ContentSample`] would keep of the start of `text`.
 pub fn read_start(text: impl Read) -> io::Result<Vec<u8>> {
     read_some(text, START_BYTES)
 }
@@ -40,13 +40,13 @@ fn read_some(text: impl Read, length: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn unpacked_from(archive: &Arc<File>, offset: u64) -> io::Result<Reader> {
+fn unpacked_from(archive: &Arc<File>, offset: u64) -> io::Result<ByteReader> {
     let mut text = unpack(ReadAt(archive.clone(), 0))?.reader;
     up_to_damage(io::copy(&mut text.by_ref().take(offset), &mut io::sink()))?;
     Ok(text)
 }
 
-impl Sample {
+impl ContentSample {
     pub fn of(file: &Arc<File>, size: u64) -> io::Result<Self> {
         let end_offset = size.saturating_sub(END_BYTES);
         let end_length = size - end_offset;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::archive::{self, Members};
-use super::decode::Content;
+use super::archive::{self, ArchiveInputs};
+use super::decode::DecodedContent;
 use super::listed::Missed;
-use super::parquet::{ParquetSource, Share};
+use super::parquet::{ParquetSource, RowGroupShare};
 use super::text::TextSource;
 use super::vetting::Vetted;
 use super::{Input, cannot_read};
@@ -17,7 +17,7 @@ use crate::select::Selectors;
 pub struct InputSource {
     input: Input,
     selectors: Arc<Selectors>,
-    share: Share,
+    share: RowGroupShare,
     opened: Option<Box<dyn Source>>,
     /// The rest of the input has been reported as missing.
     is_missed: bool,
@@ -25,7 +25,7 @@ pub struct InputSource {
 }
 
 impl InputSource {
-    pub fn new(mut input: Input, selectors: Arc<Selectors>, share: Share) -> Self {
+    pub fn new(mut input: Input, selectors: Arc<Selectors>, share: RowGroupShare) -> Self {
         input.enqueue_read_ahead();
         Self {
             input,
@@ -49,18 +49,18 @@ impl InputSource {
     fn open(&self) -> Result<Option<Box<dyn Source>>> {
         let input = &self.input;
         Ok(match input.decode().with_context(|| cannot_read(&input.name))? {
-            Content::Text(_) | Content::Archive(_) if self.share.index > 0 => None,
-            Content::Archive(archive) => Some(Box::new(ArchiveSource {
+            DecodedContent::Text(_) | DecodedContent::Archive(_) if self.share.index > 0 => None,
+            DecodedContent::Archive(archive) => Some(Box::new(ArchiveSource {
                 members: archive::members(input, archive, &self.selectors)
                     .with_context(|| cannot_read(&input.name))?,
                 selectors: self.selectors.clone(),
                 current: None,
             })),
-            Content::Text(text) => Some(Box::new(Vetted::new(
+            DecodedContent::Text(text) => Some(Box::new(Vetted::new(
                 input.clone(),
                 TextSource::new(input.name.clone(), text),
             ))),
-            Content::Parquet(content) => Some(Box::new(ParquetSource::new(
+            DecodedContent::Parquet(content) => Some(Box::new(ParquetSource::new(
                 input.clone(),
                 content,
                 self.selectors.clone(),
@@ -122,7 +122,7 @@ impl Source for InputSource {
 
 /// An archive that was not known to be one when the inputs were listed: a pipe, or one in another.
 struct ArchiveSource {
-    members: Members,
+    members: ArchiveInputs,
     selectors: Arc<Selectors>,
     current: Option<Box<InputSource>>,
 }
@@ -139,8 +139,11 @@ impl Source for ArchiveSource {
             // The last member must let go of the stream before the next one is looked for.
             self.current = None;
             let Some(member) = self.members.next() else { return Ok(false) };
-            self.current =
-                Some(Box::new(InputSource::new(member, self.selectors.clone(), Share::WHOLE)));
+            self.current = Some(Box::new(InputSource::new(
+                member,
+                self.selectors.clone(),
+                RowGroupShare::WHOLE,
+            )));
         }
     }
 }

@@ -6,9 +6,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::sample::{Located, Sample, read_start};
+use super::sample::{ContentSample, Located, read_start};
 use crate::input::compression::unpack;
-use crate::input::local_file::{ReadAt, Stamp, follow_links};
+use crate::input::local_file::{FileStamp, ReadAt, follow_links};
 use crate::sys::disk::{self, parent};
 
 /// A folder is indexed this often for one file, if rotation goes on meanwhile.
@@ -23,14 +23,19 @@ struct FolderIndex {
     /// The start of each file as it is stored, and under its compression.
     starts: BTreeSet<(Vec<u8>, PathBuf)>,
     /// So that a new pass opens only the files that have changed.
-    starts_by_stamp: HashMap<Stamp, [Vec<u8>; 2]>,
+    starts_by_stamp: HashMap<FileStamp, [Vec<u8>; 2]>,
     /// Whether no name came or went during the last pass.
     is_complete: bool,
 }
 
 impl Successors {
     /// Looks beside `path` and, if that is a link, beside its target.
-    pub fn find(&self, path: &Path, sample: &Sample, offset: u64) -> io::Result<Option<Located>> {
+    pub fn find(
+        &self,
+        path: &Path,
+        sample: &ContentSample,
+        offset: u64,
+    ) -> io::Result<Option<Located>> {
         let mut folders = self.0.lock().expect("no reader has panicked");
         let target = path.is_symlink().then(|| follow_links(path));
         for folder in target.as_deref().into_iter().chain([path]).map(parent) {
@@ -44,7 +49,12 @@ impl Successors {
 }
 
 impl FolderIndex {
-    fn find(&mut self, folder: &Path, sample: &Sample, offset: u64) -> io::Result<Option<Located>> {
+    fn find(
+        &mut self,
+        folder: &Path,
+        sample: &ContentSample,
+        offset: u64,
+    ) -> io::Result<Option<Located>> {
         for attempt in 0..=ATTEMPTS {
             if attempt > 0 {
                 self.rebuild(folder);
@@ -82,23 +92,23 @@ impl FolderIndex {
             let starts = self.starts_by_stamp.get(stamp).into_iter().flatten();
             self.starts.extend(starts.map(|start| (start.clone(), path.clone())));
         }
-        let name_and_inode = |(path, stamp): (PathBuf, Stamp)| (path, stamp.inode);
+        let name_and_inode = |(path, stamp): (PathBuf, FileStamp)| (path, stamp.inode);
         let again = regular_files(folder).into_iter().map(name_and_inode);
         self.is_complete = again.eq(files.into_iter().map(name_and_inode));
     }
 }
 
-fn regular_files(folder: &Path) -> Vec<(PathBuf, Stamp)> {
+fn regular_files(folder: &Path) -> Vec<(PathBuf, FileStamp)> {
     let with_stamp = |path: PathBuf| {
         let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
-        Some((path, Stamp::of(&metadata)))
+        Some((path, FileStamp::of(&metadata)))
     };
     disk::list(folder).unwrap_or_default().into_iter().filter_map(with_stamp).collect()
 }
 
-fn read_starts(path: &Path) -> io::Result<(Stamp, [Vec<u8>; 2])> {
+fn read_starts(path: &Path) -> io::Result<(FileStamp, [Vec<u8>; 2])> {
     let file = Arc::new(File::open(path)?);
     let stored = read_start(ReadAt(file.clone(), 0))?;
     let unpacked = read_start(unpack(ReadAt(file.clone(), 0))?.reader)?;
-    Ok((Stamp::of(&file.metadata()?), [stored, unpacked]))
+    Ok((FileStamp::of(&file.metadata()?), [stored, unpacked]))
 }

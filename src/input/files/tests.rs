@@ -4,10 +4,10 @@ use std::io::{self, Cursor, Read};
 
 use serde_json::{Value, json};
 
-use super::decode::{Content, decode};
+use super::decode::{DecodedContent, decode};
 use super::text::TextSource;
-use crate::event::Field;
-use crate::input::formats::{Found, Unwrapper};
+use crate::event::EventKey;
+use crate::input::formats::{Unwrapped, Unwrapper};
 use crate::pipeline::{Block, Source};
 
 /// Gives at most so many bytes to each read.
@@ -37,12 +37,12 @@ impl Reading {
     fn add(&mut self, block: &Block) {
         let lossy = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let mut unwrapper = Unwrapper::default();
-        let mut note = |found: Found| match found {
-            Found::Event(event) => {
-                self.ids.push(lossy(&event.text(Field::AuditId).unwrap_or_default()));
+        let mut note = |found: Unwrapped| match found {
+            Unwrapped::Event(event) => {
+                self.ids.push(lossy(&event.text(EventKey::AuditId).unwrap_or_default()));
             }
-            Found::Broken { .. } => self.rejected += 1,
-            Found::Foreign => {}
+            Unwrapped::Broken { .. } => self.rejected += 1,
+            Unwrapped::Foreign => {}
         };
         for (index, line) in block.bytes().split_inclusive(|&byte| byte == b'\n').enumerate() {
             self.stream.records.push((block.lines.of(index), lossy(line)));
@@ -59,7 +59,7 @@ impl Reading {
 
 fn read(text: &[u8], size: usize) -> Reading {
     let stored = Box::new(Trickle(Cursor::new(text.to_vec()), size));
-    let Content::Text(text) = decode(stored, None).unwrap() else { panic!("it is text") };
+    let DecodedContent::Text(text) = decode(stored, None).unwrap() else { panic!("it is text") };
     let (mut log, mut block) = (TextSource::new("test".into(), text), Block::default());
     let mut reading = Reading::default();
     while log.read(&mut block).unwrap() {

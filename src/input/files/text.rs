@@ -7,14 +7,14 @@ use anyhow::{Context, Result};
 
 use super::cannot_read;
 use super::csv_rows::{CsvRows, sniff};
-use super::decode::Text;
-use super::documents::{Documents, Stop};
+use super::decode::DecodedText;
+use super::documents::{BlockEnd, Documents};
 use crate::input::lines::{AtEnd, LineCutter};
 use crate::pipeline::{Block, Reject, Source};
 
 pub struct TextSource {
     name: Arc<str>,
-    text: Text,
+    text: DecodedText,
     mode: Mode,
 }
 
@@ -28,7 +28,7 @@ enum Mode {
 }
 
 impl TextSource {
-    pub fn new(name: Arc<str>, text: Text) -> Self {
+    pub fn new(name: Arc<str>, text: DecodedText) -> Self {
         Self { name, text, mode: Mode::Start }
     }
 
@@ -43,7 +43,7 @@ impl TextSource {
     }
 
     fn fill(&mut self, block: &mut Block) -> io::Result<bool> {
-        let Text { reader: from, watch, .. } = &mut self.text;
+        let DecodedText { reader: from, watch, .. } = &mut self.text;
         let end_at = |line, block: &mut Block| {
             block.rejects.extend(watch.damage().map(|cause| Reject::new(line, cause.into(), b"")));
             Mode::Ended
@@ -73,8 +73,8 @@ impl TextSource {
                     }
                 }
                 Mode::Documents(mut documents) => match documents.cut(from, block)? {
-                    Stop::Full => Mode::Documents(documents),
-                    Stop::AtLine => {
+                    BlockEnd::Full => Mode::Documents(documents),
+                    BlockEnd::AtLine => {
                         let (unread, line) = documents.into_unread();
                         Mode::Lines(LineCutter::until_document(unread, line))
                     }

@@ -9,8 +9,9 @@ use super::Input;
 use super::identify::{OtherKind, known_kind, with_events, without_events};
 use super::text::TextSource;
 use crate::input::compression::{HEAD_BYTES, is_binary, unsupported_format};
-use crate::input::formats::{Found, Unwrapper, has_audit_marks};
+use crate::input::formats::{Unwrapped, Unwrapper, has_audit_marks};
 use crate::pipeline::{Block, Reject, Source};
+use crate::sys::plural::counted;
 use crate::untrusted::printable;
 
 const MAX_HELD_BYTES: usize = 8 << 20;
@@ -19,13 +20,13 @@ pub struct Vetted {
     input: Input,
     log: TextSource,
     /// `None` once the input is known to be an audit log.
-    evidence: Option<Evidence>,
+    evidence: Option<VettingEvidence>,
     held: VecDeque<Block>,
     held_bytes: usize,
 }
 
 #[derive(Default)]
-struct Evidence {
+struct VettingEvidence {
     head: Vec<u8>,
     unwrapper: Unwrapper,
     seen: RecordCounts,
@@ -43,11 +44,11 @@ struct RecordCounts {
 }
 
 impl RecordCounts {
-    fn note(&mut self, found: Found) {
+    fn note(&mut self, found: Unwrapped) {
         match found {
-            Found::Event(_) => self.event = true,
-            Found::Foreign => self.foreign += 1,
-            Found::Broken { record, .. } => {
+            Unwrapped::Event(_) => self.event = true,
+            Unwrapped::Foreign => self.foreign += 1,
+            Unwrapped::Broken { record, .. } => {
                 const HEADER: &[u8] = br#"{"kind":"Event","apiVersion":"audit"#;
                 self.broken += u64::from(!record.is_empty());
                 // That includes an empty one: an archive or a list that was cut this early.
@@ -58,7 +59,7 @@ impl RecordCounts {
     }
 }
 
-impl Evidence {
+impl VettingEvidence {
     /// Stops at the first event, so a real log pays for one line.
     fn examine(&mut self, block: &Block) {
         let rejected = block.rejects.iter().map(|reject| &reject.bytes[..]);
@@ -72,7 +73,8 @@ impl Evidence {
             }
         }
         self.unwrapper.end_block(&mut |found| self.seen.note(found));
-        rejected.for_each(|record| self.seen.note(Found::Broken { record, cause: String::new() }));
+        rejected
+            .for_each(|record| self.seen.note(Unwrapped::Broken { record, cause: String::new() }));
         self.seen.trace |= memchr::memmem::find(&self.head, b"CWL CONTROL MESSAGE").is_some();
     }
 
@@ -100,14 +102,14 @@ impl Vetted {
         Self {
             input,
             log,
-            evidence: Some(Evidence::default()),
+            evidence: Some(VettingEvidence::default()),
             held: VecDeque::new(),
             held_bytes: 0,
         }
     }
 
     /// Reads until there is something to give. `false` if the input is skipped.
-    fn vet(&mut self, mut evidence: Evidence) -> Result<bool> {
+    fn vet(&mut self, mut evidence: VettingEvidence) -> Result<bool> {
         loop {
             let mut block = Block::default();
             if !self.log.read(&mut block)? {
@@ -151,8 +153,9 @@ impl Vetted {
     fn report_dropped(&mut self, dropped: u64) {
         if let Some(first) = self.held.front_mut().filter(|_| dropped > 0) {
             let cause = format!(
-                "{dropped} records before the first event could not be read; name the file itself \
-                 to see them"
+                "{} before the first event could not be read; name the file itself \
+                 to see why",
+                counted(dropped, "record")
             );
             first.rejects.insert(0, Reject::new(1, cause, b""));
         }
@@ -164,7 +167,7 @@ impl Vetted {
     }
 
     /// Ends the input. `true` if there is a reject to give first.
-    fn refuse(&mut self, kind: OtherKind, evidence: &Evidence) -> Result<bool> {
+    fn refuse(&mut self, kind: OtherKind, evidence: &VettingEvidence) -> Result<bool> {
         let (name, description) = (printable(&self.input.name), kind.description);
         if !self.input.in_folder {
             bail!("{name} is no Kubernetes audit log: it seems to be {description}");

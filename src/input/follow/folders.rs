@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::input::backup_names::{Age, Reading, readings};
-use crate::input::local_file::Stamp;
+use crate::input::backup_names::{Age, BackupReading, readings};
+use crate::input::local_file::FileStamp;
 use crate::sys::disk::if_found;
 
 /// Up to this many logs each list their folder anew, and so need not trust its modification time.
@@ -59,9 +59,9 @@ pub struct Folders {
 struct LatestPass {
     names: Arc<FolderNames>,
     /// Kept from pass to pass, since a rotation changes few names.
-    readings: HashMap<String, Vec<Reading>>,
+    readings: HashMap<String, Vec<BackupReading>>,
     /// The folder's stamp, and when it was first seen.
-    stamp: Option<(Stamp, Instant)>,
+    stamp: Option<(FileStamp, Instant)>,
     /// `None` if a change to the folder could have left its stamp as it was.
     trusted_since: Option<Instant>,
 }
@@ -75,7 +75,7 @@ impl Folders {
     pub fn names(&self, folder: &Path) -> io::Result<Arc<FolderNames>> {
         let mut latest = self.latest.lock().expect("one worker at a time reads the logs");
         let pass = latest.entry(folder.to_owned()).or_default();
-        let now = Stamp::at(folder);
+        let now = FileStamp::at(folder);
         if now != pass.stamp.map(|(stamp, _)| stamp) {
             pass.stamp = now.map(|stamp| (stamp, Instant::now()));
             pass.trusted_since = None;
@@ -95,7 +95,7 @@ impl Folders {
     fn sort_out(
         &self,
         entries: Vec<FolderEntry>,
-        known: &mut HashMap<String, Vec<Reading>>,
+        known: &mut HashMap<String, Vec<BackupReading>>,
     ) -> FolderNames {
         let mut earlier = std::mem::take(known);
         let is_log = |name: &String| {
@@ -125,7 +125,7 @@ impl Folders {
 }
 
 /// Two changes within this time may give a folder the same modification time.
-fn tick(folder: &Stamp) -> Duration {
+fn tick(folder: &FileStamp) -> Duration {
     let has_fractions = folder.modified.1 != 0;
     if has_fractions { Duration::from_millis(12) } else { Duration::from_secs(2) }
 }

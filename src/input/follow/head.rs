@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::input::Reader;
+use crate::input::ByteReader;
 use crate::input::compression::{self, Compression, HEAD_BYTES, Unpacked, is_damage, up_to_damage};
 use crate::input::first_event::{FIRST_LINE_BYTES, event_time, read_line, skip_hole};
 use crate::input::formats::has_audit_marks;
@@ -35,7 +35,7 @@ impl Packing {
         }
     }
 
-    pub fn unpack(self, stored: impl Read + Send + 'static) -> io::Result<Reader> {
+    pub fn unpack(self, stored: impl Read + Send + 'static) -> io::Result<ByteReader> {
         match self {
             Self::Plain => Ok(Box::new(stored)),
             Self::Gzip | Self::Other => Ok(compression::unpack(stored)?.reader),
@@ -43,12 +43,12 @@ impl Packing {
     }
 
     /// The text from its start, leaving the file's own offset alone.
-    pub fn peek(self, file: &Arc<File>) -> io::Result<BufReader<Reader>> {
+    pub fn peek(self, file: &Arc<File>) -> io::Result<BufReader<ByteReader>> {
         self.unpack(ReadAt(file.clone(), 0)).map(BufReader::new)
     }
 }
 
-/// For a file that has no [`Head`]: why not, unless it is simply empty.
+/// For a file that has no [`LogHead`]: why not, unless it is simply empty.
 pub fn why_unreadable(file: &Arc<File>) -> io::Result<Option<String>> {
     let Unpacked { reader, layers, .. } = compression::unpack(ReadAt(file.clone(), 0))?;
     match (skip_hole(&mut BufReader::new(reader)), layers.last()) {
@@ -59,9 +59,9 @@ pub fn why_unreadable(file: &Arc<File>) -> io::Result<Option<String>> {
 }
 
 #[derive(Debug)]
-pub struct Head {
+pub struct LogHead {
     pub packing: Packing,
-    pub fingerprint: Fingerprint,
+    pub fingerprint: LogFingerprint,
     /// Whether the first line has been written to its end.
     pub is_whole: bool,
     /// The length of the run of NULs before it.
@@ -74,7 +74,7 @@ pub struct Head {
     following: Vec<u8>,
 }
 
-impl Head {
+impl LogHead {
     /// `None` if the file has no text yet.
     pub fn read(file: &Arc<File>) -> io::Result<Option<Self>> {
         let Unpacked { reader, layers, .. } = compression::unpack(ReadAt(file.clone(), 0))?;
@@ -86,7 +86,7 @@ impl Head {
         if is_whole {
             up_to_damage(text.take(FOLLOWING_BYTES as u64).read_to_end(&mut following))?;
         }
-        let fingerprint = Fingerprint {
+        let fingerprint = LogFingerprint {
             first_line: hash(line.strip_suffix(b"\n").unwrap_or(&line)),
             following_len: following.len(),
             following: hash(&following) as u32,
@@ -99,12 +99,12 @@ impl Head {
         Ok((!line.is_empty()).then_some(head))
     }
 
-    pub fn has_first_line_of(&self, known: &Fingerprint) -> bool {
+    pub fn has_first_line_of(&self, known: &LogFingerprint) -> bool {
         self.fingerprint.first_line == known.first_line
     }
 
     /// Whether this is the known file, which may have grown since.
-    pub fn continues(&self, known: &Fingerprint) -> bool {
+    pub fn continues(&self, known: &LogFingerprint) -> bool {
         let following = self.following.get(..known.following_len);
         self.has_first_line_of(known)
             && following.is_some_and(|following| hash(following) as u32 == known.following)
@@ -132,26 +132,26 @@ fn hash(bytes: &[u8]) -> u128 {
 /// Is saved as `<hash of the first line>:<count of bytes after it>:<their hash>`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct Fingerprint {
+pub struct LogFingerprint {
     pub first_line: u128,
     pub following_len: usize,
     following: u32,
 }
 
-impl Fingerprint {
+impl LogFingerprint {
     /// Whether it stays the same however the file grows.
     pub fn is_full(&self) -> bool {
         self.following_len == FOLLOWING_BYTES
     }
 }
 
-impl From<Fingerprint> for String {
-    fn from(Fingerprint { first_line, following_len, following }: Fingerprint) -> Self {
+impl From<LogFingerprint> for String {
+    fn from(LogFingerprint { first_line, following_len, following }: LogFingerprint) -> Self {
         format!("{first_line:032x}:{following_len}:{following:08x}")
     }
 }
 
-impl TryFrom<String> for Fingerprint {
+impl TryFrom<String> for LogFingerprint {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {

@@ -15,7 +15,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 
 use super::listing::shown;
 use crate::event::time;
-use crate::input::local_file::Stamp;
+use crate::input::local_file::FileStamp;
 use crate::pipeline::{self, Gaps};
 
 #[derive(Debug, Clone, Default)]
@@ -35,7 +35,7 @@ struct Unread {
 }
 
 /// A place where events may be missing.
-pub(super) struct Gap<'a> {
+pub(super) struct LogGap<'a> {
     pub file: &'a Path,
     /// What became of the file.
     pub cause: &'a str,
@@ -48,7 +48,7 @@ impl Health {
         Self { gaps, unread: Arc::default() }
     }
 
-    pub(super) fn report(&self, Gap { file, cause, last_time, next_time }: Gap) {
+    pub(super) fn report(&self, LogGap { file, cause, last_time, next_time }: LogGap) {
         let [last, next] = [last_time, next_time].map(|micros| match micros {
             Some(micros) => format!("{:.6}", time::timestamp(micros)),
             None => "an unknown time".to_owned(),
@@ -72,13 +72,13 @@ impl Health {
         let mut behind = 0;
         for (log, Unread { open_files, backlog_bytes }) in logs {
             behind += backlog_bytes;
-            let mut unopened = Stamp::at(&log);
+            let mut unopened = FileStamp::at(&log);
             for mut file in open_files.iter().filter_map(Weak::upgrade) {
                 let (Ok(metadata), Ok(read)) = (file.metadata(), file.stream_position()) else {
                     continue;
                 };
                 behind += metadata.len().saturating_sub(read);
-                unopened.take_if(|live| live.is_same_file(&Stamp::of(&metadata)));
+                unopened.take_if(|live| live.is_same_file(&FileStamp::of(&metadata)));
             }
             behind += unopened.map_or(0, |live| live.size);
         }

@@ -8,19 +8,19 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::folders::{FolderNames, Folders};
-use super::head::{Fingerprint, Head, why_unreadable};
-use super::listing::{Found, Listing, cannot_read, file_name, open, shown};
+use super::head::{LogFingerprint, LogHead, why_unreadable};
+use super::listing::{FoundLog, LogListing, cannot_read, file_name, open, shown};
 use super::position::is_dated_until;
 use super::reported::is_first_report;
 use crate::input::backup_names::{Age, before_compression, sort_backups, split_extension};
-use crate::input::local_file::{Stamp, follow_links};
+use crate::input::local_file::{FileStamp, follow_links};
 use crate::sys::disk::{if_found, parent};
 
 pub struct Lister {
     pub live: PathBuf,
     folders: Arc<Folders>,
     /// So that a backup is opened only once.
-    contents: HashMap<Stamp, Content>,
+    contents: HashMap<FileStamp, LogContent>,
     /// Backups that have been reported as closed to us.
     reported: HashSet<PathBuf>,
     /// Files with a name like the log's that need no further look, with their inodes.
@@ -30,15 +30,15 @@ pub struct Lister {
 }
 
 #[derive(Clone)]
-enum Content {
-    Text(Arc<Head>),
+enum LogContent {
+    Text(Arc<LogHead>),
     Empty,
     /// An archive that gives no text at all, and why.
     Unreadable(String),
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Entry {
+struct ListerEntry {
     age: Age,
     path: PathBuf,
     inode: u64,
@@ -47,7 +47,7 @@ struct Entry {
 /// The backups that have text.
 #[derive(Default)]
 struct Backups {
-    files: Vec<(Age, Found)>,
+    files: Vec<(Age, FoundLog)>,
     has_unreadable: bool,
 }
 
@@ -64,12 +64,12 @@ impl Lister {
     }
 
     /// `None` if files were moved meanwhile. Backups dated up to `done_until` are left out.
-    pub fn list(&mut self, done_until: Option<&String>) -> Result<Option<Listing>> {
+    pub fn list(&mut self, done_until: Option<&String>) -> Result<Option<LogListing>> {
         let (target, live, live_head) = self.look_at_live()?;
         // One pass over a folder can miss a file that is being renamed.
         let entries = self.entries(&target)?;
-        let is_same = |now: Option<Stamp>| now.map(|it| it.inode) == live.map(|it| it.inode);
-        if self.entries(&target)? != entries || !is_same(Stamp::at(&self.live)) {
+        let is_same = |now: Option<FileStamp>| now.map(|it| it.inode) == live.map(|it| it.inode);
+        if self.entries(&target)? != entries || !is_same(FileStamp::at(&self.live)) {
             return Ok(None);
         }
 
@@ -91,13 +91,19 @@ impl Lister {
         sort_backups(&mut files, |(age, _)| age, |(_, file)| file.head.time);
         let mut files: Vec<_> = files.into_iter().map(|(_, file)| file).collect();
         if let Some((stamp, head)) = live.zip(live_head) {
-            files.push(Found { path: target, age: None, is_live: true, stamp, head: head.into() });
+            files.push(FoundLog {
+                path: target,
+                age: None,
+                is_live: true,
+                stamp,
+                head: head.into(),
+            });
         }
-        Ok(Some(Listing { files, live, has_unreadable }))
+        Ok(Some(LogListing { files, live, has_unreadable }))
     }
 
     /// The path that links lead to, what is there, and its head once that has a whole line.
-    fn look_at_live(&self) -> Result<(PathBuf, Option<Stamp>, Option<Head>)> {
+    fn look_at_live(&self) -> Result<(PathBuf, Option<FileStamp>, Option<LogHead>)> {
         let cannot = || cannot_read(&self.live);
         let target = follow_links(&self.live);
         // Opening a named pipe would wait for its writer.
@@ -107,13 +113,13 @@ impl Lister {
         let Some((file, stamp)) = open(&target).with_context(cannot)? else {
             return Ok((target, None, None));
         };
-        let head = Head::read(&file).with_context(cannot)?;
+        let head = LogHead::read(&file).with_context(cannot)?;
         Ok((target, Some(stamp), head.filter(|head| head.is_whole)))
     }
 
     /// Backups lie beside the path that the writer uses, which may be either end of a link. An
     /// archive sorts after the plain file of its name.
-    fn entries(&mut self, target: &Path) -> Result<Vec<Entry>> {
+    fn entries(&mut self, target: &Path) -> Result<Vec<ListerEntry>> {
         let mut entries = Vec::new();
         self.seen.clear();
         for live in [&*self.live].into_iter().chain((target != self.live).then_some(target)) {
@@ -122,7 +128,7 @@ impl Lister {
             let names = self.folders.names(folder).with_context(cannot)?;
             for (age, backup) in names.backups_of(&name) {
                 let path = backup.path.clone();
-                entries.push(Entry { age: age.clone(), path, inode: backup.inode });
+                entries.push(ListerEntry { age: age.clone(), path, inode: backup.inode });
             }
             self.seen.push((name, names));
         }
@@ -132,11 +138,11 @@ impl Lister {
 
     fn look_at_backups<'a>(
         &mut self,
-        entries: impl Iterator<Item = &'a Entry>,
+        entries: impl Iterator<Item = &'a ListerEntry>,
     ) -> Result<Option<Backups>> {
         let (mut backups, mut stamps) = (Backups::default(), HashSet::new());
-        let mut heads: HashMap<String, Arc<Head>> = HashMap::new();
-        for Entry { age, path, .. } in entries {
+        let mut heads: HashMap<String, Arc<LogHead>> = HashMap::new();
+        for ListerEntry { age, path, .. } in entries {
             let (stamp, content) = match self.look_at(path) {
                 Ok(Some(found)) => found,
                 Ok(None) => continue,
@@ -156,21 +162,21 @@ impl Lister {
             };
             let is_unfinished = plain_twin(path, &heads)
                 .is_some_and(|plain| is_unfinished_archive(&content, &stamp, plain));
-            if let Content::Text(head) = &content {
+            if let LogContent::Text(head) = &content {
                 heads.insert(path.to_string_lossy().into_owned(), head.clone());
             }
             if !stamps.insert(stamp) || is_unfinished {
                 continue;
             }
             let cause = match content {
-                Content::Empty => continue,
-                Content::Unreadable(cause) => cause,
-                Content::Text(head) if let Some(format) = head.foreign_format => {
+                LogContent::Empty => continue,
+                LogContent::Unreadable(cause) => cause,
+                LogContent::Text(head) if let Some(format) = head.foreign_format => {
                     format!("it seems to be {format}")
                 }
-                Content::Text(head) => {
+                LogContent::Text(head) => {
                     let (path, own_age) = (path.clone(), Some(age.clone()));
-                    let found = Found { path, age: own_age, is_live: false, stamp, head };
+                    let found = FoundLog { path, age: own_age, is_live: false, stamp, head };
                     backups.files.push((age.clone(), found));
                     continue;
                 }
@@ -188,21 +194,21 @@ impl Lister {
     }
 
     /// `None` for anything but a regular file.
-    fn look_at(&mut self, path: &Path) -> io::Result<Option<(Stamp, Content)>> {
+    fn look_at(&mut self, path: &Path) -> io::Result<Option<(FileStamp, LogContent)>> {
         let metadata = path.metadata()?;
         if !metadata.is_file() {
             return Ok(None);
         }
-        if let Some((stamp, content)) = self.contents.get_key_value(&Stamp::of(&metadata))
+        if let Some((stamp, content)) = self.contents.get_key_value(&FileStamp::of(&metadata))
             // Within one tick of the clock, a new file can get the inode and stamp of an old one.
             && metadata.modified()?.elapsed().is_ok_and(|age| age.as_secs() > 1)
         {
             return Ok(Some((*stamp, content.clone())));
         }
         let (file, stamp) = open(path)?.ok_or(io::ErrorKind::NotFound)?;
-        let content = match Head::read(&file)? {
-            Some(head) => Content::Text(Arc::new(head)),
-            None => why_unreadable(&file)?.map_or(Content::Empty, Content::Unreadable),
+        let content = match LogHead::read(&file)? {
+            Some(head) => LogContent::Text(Arc::new(head)),
+            None => why_unreadable(&file)?.map_or(LogContent::Empty, LogContent::Unreadable),
         };
         self.contents.insert(stamp, content.clone());
         Ok(Some((stamp, content)))
@@ -214,15 +220,15 @@ impl Lister {
         &mut self,
         last_seen: &Path,
         inode: u64,
-        start: &Fingerprint,
-    ) -> Option<Found> {
+        start: &LogFingerprint,
+    ) -> Option<FoundLog> {
         let stem = split_extension(&file_name(last_seen)).0.to_owned();
         let names = self.folders.names(parent(last_seen)).ok()?;
         let same_inode = names.entries.iter().filter(|it| it.inode == inode);
         let same_stem = names.entries.iter().filter(|it| it.name.starts_with(&stem));
         same_inode.chain(same_stem).find_map(|entry| match self.look_at(&entry.path) {
-            Ok(Some((stamp, Content::Text(head)))) if head.continues(start) => {
-                Some(Found { path: entry.path.clone(), age: None, is_live: false, stamp, head })
+            Ok(Some((stamp, LogContent::Text(head)))) if head.continues(start) => {
+                Some(FoundLog { path: entry.path.clone(), age: None, is_live: false, stamp, head })
             }
             _ => None,
         })
@@ -252,21 +258,21 @@ impl Lister {
 }
 
 /// The head of the file that has this archive's name without its compression.
-fn plain_twin<'a>(archive: &Path, heads: &'a HashMap<String, Arc<Head>>) -> Option<&'a Head> {
+fn plain_twin<'a>(archive: &Path, heads: &'a HashMap<String, Arc<LogHead>>) -> Option<&'a LogHead> {
     heads.get(before_compression(&archive.to_string_lossy())?).map(Arc::as_ref)
 }
 
 /// An archive is written under its final name, and its plain twin is removed once it is whole.
 /// But an archive with other events only shares that name.
-fn is_unfinished_archive(archive: &Content, stamp: &Stamp, plain: &Head) -> bool {
+fn is_unfinished_archive(archive: &LogContent, stamp: &FileStamp, plain: &LogHead) -> bool {
     match archive {
         // A few bytes are too little even to show that the archive is one.
-        Content::Text(head) => head.is_copy_of(plain) || stamp.size < 4,
-        Content::Empty | Content::Unreadable(_) => true,
+        LogContent::Text(head) => head.is_copy_of(plain) || stamp.size < 4,
+        LogContent::Empty | LogContent::Unreadable(_) => true,
     }
 }
 
-fn starts_alike(before: Option<&Head>, after: Option<&Head>) -> bool {
+fn starts_alike(before: Option<&LogHead>, after: Option<&LogHead>) -> bool {
     match (before, after) {
         (Some(before), Some(after)) => {
             after.hole == before.hole && after.continues(&before.fingerprint)
@@ -297,7 +303,7 @@ mod tests {
         let time = "2026-03-01T12:00:00.000000Z";
         let line =
             format!(r#"{{"auditID":"a","verb":"get",{padding}"stageTimestamp":"{time}"}}"#) + "\n";
-        let is_real = |found: &Found| found.head.time.is_some();
+        let is_real = |found: &FoundLog| found.head.time.is_some();
         for round in 0..300 {
             log.set_len(0).and_then(|()| log.rewind()).unwrap();
             log.write_all(line.as_bytes()).unwrap();

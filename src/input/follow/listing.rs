@@ -7,24 +7,24 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::head::Head;
+use super::head::LogHead;
 use crate::input::backup_names::Age;
-use crate::input::local_file::Stamp;
+use crate::input::local_file::FileStamp;
 use crate::sys::disk::if_found;
 use crate::untrusted::printable;
 
 /// A file that has text.
 #[derive(Debug, Clone)]
-pub struct Found {
+pub struct FoundLog {
     pub path: PathBuf,
     /// `None` unless it has the name of a backup.
     pub age: Option<Age>,
     pub is_live: bool,
-    pub stamp: Stamp,
-    pub head: Arc<Head>,
+    pub stamp: FileStamp,
+    pub head: Arc<LogHead>,
 }
 
-impl Found {
+impl FoundLog {
     /// `None` if the path leads to another file by now.
     pub fn open(&self) -> Result<Option<Arc<File>>> {
         let opened = open(&self.path).with_context(|| cannot_read(&self.path))?;
@@ -38,10 +38,10 @@ impl Found {
     }
 }
 
-pub struct Listing {
+pub struct LogListing {
     /// Oldest first. The live file is the last, once it has a whole line.
-    pub files: Vec<Found>,
-    pub live: Option<Stamp>,
+    pub files: Vec<FoundLog>,
+    pub live: Option<FileStamp>,
     /// Whether there is a backup that `files` lacks because it cannot be read.
     pub has_unreadable: bool,
 }
@@ -58,8 +58,8 @@ pub fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-pub fn open(path: &Path) -> io::Result<Option<(Arc<File>, Stamp)>> {
+pub fn open(path: &Path) -> io::Result<Option<(Arc<File>, FileStamp)>> {
     let Some(file) = if_found(File::open(path))? else { return Ok(None) };
-    let stamp = Stamp::of(&file.metadata()?);
+    let stamp = FileStamp::of(&file.metadata()?);
     Ok(Some((Arc::new(file), stamp)))
 }

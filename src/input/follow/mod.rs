@@ -32,8 +32,8 @@ use anyhow::Result;
 pub use health::Health;
 use log::FollowedLog;
 pub use saved::in_real_folder;
-pub use start::Start;
-pub use targets::{Target, targets};
+pub use start::StartPoint;
+pub use targets::{LogTarget, targets};
 use wake::Waker;
 
 use crate::pipeline::{Block, Source};
@@ -50,10 +50,10 @@ const QUIET_AFTER: Duration = Duration::from_secs(1);
 /// How long a stop may be put off to read what was written before it.
 const LAST_LOOK: Duration = Duration::from_millis(500);
 
-pub struct Settings {
-    pub targets: Vec<Target>,
+pub struct FollowSettings {
+    pub targets: Vec<LogTarget>,
     /// For a log that has no saved position.
-    pub start: Start,
+    pub start: StartPoint,
     pub state: Option<Arc<State>>,
     /// The longest time without a block, so that the sink can commit on time.
     pub heartbeat: Duration,
@@ -75,7 +75,7 @@ pub struct Follower {
 
 impl Follower {
     /// Opens each log at its committed position.
-    pub fn open(settings: &Settings) -> Result<Self> {
+    pub fn open(settings: &FollowSettings) -> Result<Self> {
         let paths = settings.targets.iter().map(|target| target.path.clone()).collect();
         Ok(Self {
             logs: start::open_logs(settings)?,

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use super::listing::Found;
+use super::listing::FoundLog;
 use super::position::{FilePosition, LogPosition};
 
 /// What a file is to the position.
@@ -17,12 +17,12 @@ pub enum Role {
 }
 
 /// The role of each file. `held` is a cursor whose file is known to be open and unharmed.
-pub fn roles(position: &LogPosition, files: &[Found], held: Option<usize>) -> Vec<Role> {
+pub fn roles(position: &LogPosition, files: &[FoundLog], held: Option<usize>) -> Vec<Role> {
     let done: HashSet<_> = position.done.iter().collect();
     let is_done =
-        |file: &Found| position.is_done_by_date(file) || done.contains(&file.head.fingerprint);
-    let mut plan = Plan { position, files, roles: vec![Role::Unread; files.len()] };
-    let same_start = |cursor: &FilePosition, file: &Found| file.head.continues(&cursor.file);
+        |file: &FoundLog| position.is_done_by_date(file) || done.contains(&file.head.fingerprint);
+    let mut plan = FollowPlan { position, files, roles: vec![Role::Unread; files.len()] };
+    let same_start = |cursor: &FilePosition, file: &FoundLog| file.head.continues(&cursor.file);
     let is_in_backup =
         |cursor: &FilePosition| files.iter().any(|it| !it.is_live && same_start(cursor, it));
 
@@ -45,15 +45,15 @@ pub fn roles(position: &LogPosition, files: &[Found], held: Option<usize>) -> Ve
     plan.roles
 }
 
-struct Plan<'a> {
+struct FollowPlan<'a> {
     position: &'a LogPosition,
-    files: &'a [Found],
+    files: &'a [FoundLog],
     roles: Vec<Role>,
 }
 
-impl Plan<'_> {
+impl FollowPlan<'_> {
     /// Gives each cursor that has no file yet the oldest free one that fits.
-    fn claim(&mut self, fits: impl Fn(usize, &FilePosition, &Found) -> bool) {
+    fn claim(&mut self, fits: impl Fn(usize, &FilePosition, &FoundLog) -> bool) {
         let mut cursors: Vec<_> = self.position.cursors.iter().enumerate().collect();
         // A short fingerprint fits more files, so it chooses last.
         cursors.sort_by_key(|(_, cursor)| (Reverse(cursor.file.following_len), cursor.finished));
@@ -77,7 +77,7 @@ impl Plan<'_> {
         }
     }
 
-    fn ignore_what_is_known(&mut self, is_done: impl Fn(&Found) -> bool) {
+    fn ignore_what_is_known(&mut self, is_done: impl Fn(&FoundLog) -> bool) {
         let live = self.files.last().filter(|file| file.is_live);
         for (role, file) in self.roles.iter_mut().zip(self.files) {
             let is_known = || {

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::head::Fingerprint;
-use super::listing::Found;
+use super::head::LogFingerprint;
+use super::listing::FoundLog;
 use super::trail::Trail;
 use crate::input::backup_names::Age;
 
@@ -25,7 +25,7 @@ pub struct LogPosition {
     /// In the order in which they were begun.
     pub cursors: Vec<FilePosition>,
     /// Older backups, which have been read or which a first start left out.
-    pub done: Vec<Fingerprint>,
+    pub done: Vec<LogFingerprint>,
     /// So are all backups whose names have a time up to this one, as digits.
     pub done_until: Option<String>,
     /// So are the numbered backups before the first one in `done`, unless their first event is
@@ -40,7 +40,7 @@ pub struct LogPosition {
 /// How far one file has been read.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct FilePosition {
-    pub file: Fingerprint,
+    pub file: LogFingerprint,
     /// Where the file was last seen. Both are only hints.
     pub path: String,
     pub inode: u64,
@@ -56,7 +56,7 @@ pub struct FilePosition {
 }
 
 impl FilePosition {
-    pub fn at_start_of(file: &Found) -> Self {
+    pub fn at_start_of(file: &FoundLog) -> Self {
         Self {
             file: file.head.fingerprint,
             path: file.path.to_string_lossy().into_owned(),
@@ -79,16 +79,16 @@ impl FilePosition {
 #[derive(Default)]
 pub struct KnownBackups {
     /// How many files have each fingerprint.
-    counts: HashMap<Fingerprint, usize>,
+    counts: HashMap<LogFingerprint, usize>,
     /// With the digits of their names, oldest first.
-    dated: VecDeque<(String, Fingerprint)>,
+    dated: VecDeque<(String, LogFingerprint)>,
     /// With the times of their first events, oldest first.
-    numbered: VecDeque<(Option<i64>, Fingerprint)>,
+    numbered: VecDeque<(Option<i64>, LogFingerprint)>,
 }
 
 impl KnownBackups {
     /// While a backup cannot be read, no range of backups may count as done: it could be in it.
-    pub fn new(files: &[Found], has_unreadable: bool) -> Self {
+    pub fn new(files: &[FoundLog], has_unreadable: bool) -> Self {
         let mut known = Self::default();
         for file in files {
             *known.counts.entry(file.head.fingerprint).or_default() += 1;
@@ -109,7 +109,7 @@ impl KnownBackups {
 }
 
 impl LogPosition {
-    pub fn is_done_by_date(&self, file: &Found) -> bool {
+    pub fn is_done_by_date(&self, file: &FoundLog) -> bool {
         file.age.as_ref().is_some_and(|age| is_dated_until(age, self.done_until.as_ref()))
     }
 
@@ -119,7 +119,7 @@ impl LogPosition {
     }
 
     /// Takes out of a listing the backups that `done_numbered_until` stands for.
-    pub fn drop_done_by_number(&self, files: &mut Vec<Found>) {
+    pub fn drop_done_by_number(&self, files: &mut Vec<FoundLog>) {
         let Some(until) = self.done_numbered_until else { return };
         let done: HashSet<_> = self.done.iter().collect();
         let remembered =
@@ -196,7 +196,7 @@ impl LogPosition {
     }
 }
 
-fn is_numbered(file: &Found) -> bool {
+fn is_numbered(file: &FoundLog) -> bool {
     file.age.as_ref().is_some_and(Age::is_numbered)
 }
 

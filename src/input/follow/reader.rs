@@ -5,21 +5,21 @@ use std::io::{self, BufRead, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 
-use super::head::{Head, Packing};
-use super::listing::Found;
+use super::head::{LogHead, Packing};
+use super::listing::FoundLog;
 use super::position::FilePosition;
 use super::trail::{Landmark, skip};
-use crate::input::Reader;
+use crate::input::ByteReader;
 use crate::input::compression::is_damage;
 use crate::input::first_event::{event_time, read_line};
 use crate::input::lines::{AtEnd, LineCutter};
-use crate::input::local_file::{ReadAt, Stamp};
+use crate::input::local_file::{FileStamp, ReadAt};
 use crate::pipeline::Block;
 
 /// An unfinished line up to this size is read again from its start, in case it was taken back.
 const REREAD_BYTES: u64 = 1 << 20;
 
-pub enum Step {
+pub enum ReadStep {
     /// The block has records, and the cursor is past them.
     Records,
     /// There is no more for now.
@@ -33,20 +33,20 @@ pub enum Step {
 }
 
 pub struct FileReader {
-    pub found: Found,
+    pub found: FoundLog,
     pub file: Arc<File>,
     /// The index of its cursor, once it has one.
     pub cursor: Option<usize>,
     /// A later file has text, so the writer has moved on from this one.
     pub is_superseded: bool,
     /// From the first read on.
-    text: Option<(Reader, LineCutter)>,
+    text: Option<(ByteReader, LineCutter)>,
     /// The file as it was just before it was last read to its end.
-    exhausted: Option<Stamp>,
+    exhausted: Option<FileStamp>,
 }
 
 impl FileReader {
-    pub fn new(found: Found, file: Arc<File>, cursor: Option<usize>) -> Self {
+    pub fn new(found: FoundLog, file: Arc<File>, cursor: Option<usize>) -> Self {
         Self { found, file, cursor, is_superseded: false, text: None, exhausted: None }
     }
 
@@ -78,9 +78,9 @@ impl FileReader {
         })
     }
 
-    pub fn read(&mut self, cursor: &mut FilePosition, block: &mut Block) -> io::Result<Step> {
+    pub fn read(&mut self, cursor: &mut FilePosition, block: &mut Block) -> io::Result<ReadStep> {
         let step = self.try_read(cursor, block);
-        if matches!(step, Err(_) | Ok(Step::Replaced)) {
+        if matches!(step, Err(_) | Ok(ReadStep::Replaced)) {
             // The cursor has not moved, so the text must be opened there again.
             block.clear();
             (self.text, self.exhausted) = (None, None);
@@ -88,10 +88,10 @@ impl FileReader {
         step
     }
 
-    fn try_read(&mut self, cursor: &mut FilePosition, block: &mut Block) -> io::Result<Step> {
-        let stamp = Stamp::of(&self.file.metadata()?);
+    fn try_read(&mut self, cursor: &mut FilePosition, block: &mut Block) -> io::Result<ReadStep> {
+        let stamp = FileStamp::of(&self.file.metadata()?);
         if !self.is_superseded && self.exhausted == Some(stamp) {
-            return Ok(Step::End);
+            return Ok(ReadStep::End);
         }
         if self.text.is_none() {
             self.text = self.open_at(cursor)?;
@@ -99,9 +99,9 @@ impl FileReader {
         let is_plain = self.is_plain();
         let Some((text, cutter)) = &mut self.text else {
             return Ok(if self.head_of(cursor)?.is_some() {
-                Step::Differs
+                ReadStep::Differs
             } else {
-                Step::Replaced
+                ReadStep::Replaced
             });
         };
         // A file that is written to after its time may be in the middle of a line again.
@@ -111,14 +111,14 @@ impl FileReader {
         let has_records = match cut {
             Err(error) if !is_plain && is_damage(&error) => {
                 self.exhausted = Some(stamp);
-                return Ok(Step::Damaged(error));
+                return Ok(ReadStep::Damaged(error));
             }
             other => other?,
         };
 
         // Checked after reading, so that no truncation can slip in between.
         if is_plain && (self.file.metadata()?.len() < bytes_read || !self.holds(cursor)?) {
-            return Ok(Step::Replaced);
+            return Ok(ReadStep::Replaced);
         }
         self.exhausted = (!has_records || is_plain && bytes_read >= stamp.size).then_some(stamp);
         if let Some((offset, line)) = boundary {
@@ -129,7 +129,7 @@ impl FileReader {
                 self.advance(cursor, block.bytes(), offset, line)?;
             }
         }
-        Ok(if has_records { Step::Records } else { Step::End })
+        Ok(if has_records { ReadStep::Records } else { ReadStep::End })
     }
 
     fn advance(
@@ -152,12 +152,12 @@ impl FileReader {
     }
 
     /// The file's head as it is now, unless it has become another file.
-    fn head_of(&self, cursor: &FilePosition) -> io::Result<Option<Head>> {
-        let is_own = |head: &Head| {
+    fn head_of(&self, cursor: &FilePosition) -> io::Result<Option<LogHead>> {
+        let is_own = |head: &LogHead| {
             let was_unfinished = !self.found.head.is_whole && cursor.trail.last().is_none();
             head.has_first_line_of(&cursor.file) || was_unfinished
         };
-        Ok(Head::read(&self.file)?.filter(is_own))
+        Ok(LogHead::read(&self.file)?.filter(is_own))
     }
 
     /// Whether the file still has the record before the cursor.
@@ -169,7 +169,7 @@ impl FileReader {
     }
 
     /// `None` if the record before the cursor is not there.
-    fn open_at(&mut self, cursor: &FilePosition) -> io::Result<Option<(Reader, LineCutter)>> {
+    fn open_at(&mut self, cursor: &FilePosition) -> io::Result<Option<(ByteReader, LineCutter)>> {
         if self.is_plain() {
             let fits = self.file.metadata()?.len() >= cursor.offset && self.holds(cursor)?;
             return fits.then(|| self.plain_text_at(cursor.offset, cursor.line)).transpose();
@@ -185,12 +185,12 @@ impl FileReader {
         Ok(fits.then(|| (text, LineCutter::resume(cursor.offset, cursor.line))))
     }
 
-    fn plain_text_at(&mut self, offset: u64, line: u64) -> io::Result<(Reader, LineCutter)> {
+    fn plain_text_at(&mut self, offset: u64, line: u64) -> io::Result<(ByteReader, LineCutter)> {
         self.file.seek(SeekFrom::Start(offset))?;
         Ok((Box::new(self.file.clone()), LineCutter::resume(offset, line)))
     }
 
-    /// After [`Step::Differs`], the cursor at the last record that is known to be unchanged, and
+    /// After [`ReadStep::Differs`], the cursor at the last record that is known to be unchanged, and
     /// the time of the event there. `None` if the file has been replaced meanwhile.
     pub fn rewound(
         &self,

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
-use crate::input::local_file::Stamp;
+use crate::input::local_file::FileStamp;
 
 /// Goes by the inode and size, which a rename leaves alone. It holds for the whole process, as each
 /// output follows the logs on its own, and opens them again after a failure.
-pub fn is_first_report(file: &Stamp) -> bool {
+pub fn is_first_report(file: &FileStamp) -> bool {
     static REPORTED: Mutex<BTreeSet<((u64, u64), u64)>> = Mutex::new(BTreeSet::new());
     // Only messages depend on the set, so it stays usable after a panic.
     REPORTED.lock().unwrap_or_else(PoisonError::into_inner).insert((file.identity(), file.size))

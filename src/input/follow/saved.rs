@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::listing::{Found, file_name};
+use super::listing::{FoundLog, file_name};
 use super::position::LogPosition;
 use crate::input::backup_names::readings;
-use crate::input::local_file::{Stamp, follow_links};
+use crate::input::local_file::{FileStamp, follow_links};
 use crate::state::State;
 use crate::sys::disk::parent;
 
@@ -20,7 +20,7 @@ pub enum Alias {
 }
 
 pub fn aliases(path: &Path) -> Vec<Alias> {
-    let identity = Stamp::at(path).map(|stamp| Alias::Identity(stamp.identity()));
+    let identity = FileStamp::at(path).map(|stamp| Alias::Identity(stamp.identity()));
     [Alias::RealPath(follow_links(path))].into_iter().chain(identity).collect()
 }
 
@@ -89,7 +89,7 @@ impl SavedLogs {
     }
 
     /// The position that the log has under another path. `files` are the log's.
-    pub fn take_moved(&mut self, log: &Path, files: &[Found]) -> Option<(String, LogPosition)> {
+    pub fn take_moved(&mut self, log: &Path, files: &[FoundLog]) -> Option<(String, LogPosition)> {
         let mut places = Vec::new();
         for alias in aliases(log) {
             places.extend(self.find(Key::Alias(alias)).map(|(place, _)| place));

@@ -5,20 +5,20 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::head::Head;
+use super::head::LogHead;
 use super::lister::Lister;
-use super::listing::{Found, file_name, shown};
+use super::listing::{FoundLog, file_name, shown};
 use super::position::LogPosition;
 use super::reported::is_first_report;
 use crate::input::first_event::skip_hole;
 use crate::input::formats::has_audit_marks;
-use crate::input::local_file::Stamp;
+use crate::input::local_file::FileStamp;
 
 /// This much of a file may be other programs' lines, before its first event.
 const SEARCHED_BYTES: u64 = 64 << 10;
 
 /// Looks at the files that have a name like the log's but are no backups. `files` is the log.
-pub fn report_siblings(lister: &mut Lister, position: &LogPosition, files: &[Found]) {
+pub fn report_siblings(lister: &mut Lister, position: &LogPosition, files: &[FoundLog]) {
     for (path, has_whole_name) in lister.new_siblings() {
         let Some((file, stamp, head)) = open(&path) else { continue };
         if !head.is_whole && head.foreign_format.is_none() {
@@ -50,15 +50,15 @@ pub fn report_siblings(lister: &mut Lister, position: &LogPosition, files: &[Fou
     }
 }
 
-fn open(path: &Path) -> Option<(Arc<File>, Stamp, Head)> {
+fn open(path: &Path) -> Option<(Arc<File>, FileStamp, LogHead)> {
     // Opening a named pipe would wait for its writer.
     let file = Arc::new(path.is_file().then(|| File::open(path))?.ok()?);
-    let stamp = Stamp::of(&file.metadata().ok()?);
-    let head = Head::read(&file).ok()??;
+    let stamp = FileStamp::of(&file.metadata().ok()?);
+    let head = LogHead::read(&file).ok()??;
     Some((file, stamp, head))
 }
 
-fn has_events(file: &Arc<File>, head: &Head) -> bool {
+fn has_events(file: &Arc<File>, head: &LogHead) -> bool {
     let mut start = Vec::new();
     if let Ok(mut text) = head.packing.peek(file)
         && skip_hole(&mut text).is_ok()

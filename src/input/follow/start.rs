@@ -6,17 +6,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::Settings;
+use super::FollowSettings;
 use super::folders::Folders;
 use super::head::Packing;
 use super::lister::Lister;
-use super::listing::{Found, Listing, cannot_read, file_name, shown};
+use super::listing::{FoundLog, LogListing, cannot_read, file_name, shown};
 use super::log::FollowedLog;
 use super::plan::{self, Role};
 use super::position::{BACKUP_RULES, FilePosition, KnownBackups, LogPosition};
 use super::reader::FileReader;
 use super::saved::SavedLogs;
-use super::targets::Target;
+use super::targets::LogTarget;
 use super::upgrade::upgrade;
 use crate::input::backup_names::backup_age;
 use crate::input::local_file::follow_links;
@@ -28,7 +28,7 @@ const MAX_QUEUED_FILES: usize = 32;
 
 /// Where a log without a saved position is begun.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Start {
+pub enum StartPoint {
     OldestBackup,
     LiveFile,
     End,
@@ -36,10 +36,11 @@ pub enum Start {
 
 /// A log that is new to the state has its starting point saved before anything is read. Otherwise
 /// a crash before the first commit, and a rotation, would turn unread events into an old backup.
-pub(super) fn open_logs(settings: &Settings) -> Result<Vec<FollowedLog>> {
+pub(super) fn open_logs(settings: &FollowSettings) -> Result<Vec<FollowedLog>> {
     let (state, targets) = (settings.state.as_deref(), &settings.targets);
     let queued_files = (open_files::limit() / 8 / targets.len().max(1)).clamp(1, MAX_QUEUED_FILES);
-    let names = |target: &Target| [file_name(&target.path), file_name(&follow_links(&target.path))];
+    let names =
+        |target: &LogTarget| [file_name(&target.path), file_name(&follow_links(&target.path))];
     let folders = Arc::new(Folders::new(targets.iter().flat_map(names).collect(), targets.len()));
     let mut saved = SavedLogs::new(state)?;
     let own: Vec<_> = targets.iter().map(|target| saved.take_own(&target.path)).collect();
@@ -54,7 +55,7 @@ pub(super) fn open_logs(settings: &Settings) -> Result<Vec<FollowedLog>> {
         };
         if position.backup_rules < BACKUP_RULES {
             let files = list(&mut lister, None)?.files;
-            let wants_oldest = settings.start == Start::OldestBackup;
+            let wants_oldest = settings.start == StartPoint::OldestBackup;
             upgrade(&mut position, &files, &saved.of_backups(&target.path), wants_oldest);
         }
         if is_changed && state.is_some() {
@@ -76,7 +77,7 @@ pub(super) fn open_logs(settings: &Settings) -> Result<Vec<FollowedLog>> {
 }
 
 /// Lists until the files keep still for long enough.
-fn list(lister: &mut Lister, done_until: Option<&String>) -> Result<Listing> {
+fn list(lister: &mut Lister, done_until: Option<&String>) -> Result<LogListing> {
     loop {
         if let Some(listing) = lister.list(done_until)? {
             return Ok(listing);
@@ -86,8 +87,8 @@ fn list(lister: &mut Lister, done_until: Option<&String>) -> Result<Listing> {
 
 /// Takes over the position that the log has under another path, if it has one.
 fn adopt_or_begin(
-    target: &Target,
-    start: Start,
+    target: &LogTarget,
+    start: StartPoint,
     lister: &mut Lister,
     saved: &mut SavedLogs,
 ) -> Result<(String, LogPosition)> {
@@ -114,17 +115,17 @@ fn adopt_or_begin(
 
 /// Marks what a first start leaves out. `None` if a file has moved since it was listed.
 fn begin(
-    target: &Target,
-    start: Start,
-    files: &[Found],
+    target: &LogTarget,
+    start: StartPoint,
+    files: &[FoundLog],
     mut position: LogPosition,
 ) -> Result<Option<LogPosition>> {
     let age = |path: &PathBuf| backup_age(&file_name(&target.path), &file_name(path));
     let named: HashSet<_> = target.named_backups.iter().filter_map(age).collect();
-    let is_left_out = |file: &Found| match start {
-        Start::OldestBackup => false,
-        Start::LiveFile => file.age.as_ref().is_some_and(|age| !named.contains(age)),
-        Start::End => true,
+    let is_left_out = |file: &FoundLog| match start {
+        StartPoint::OldestBackup => false,
+        StartPoint::LiveFile => file.age.as_ref().is_some_and(|age| !named.contains(age)),
+        StartPoint::End => true,
     };
     let roles = plan::roles(&position, files, None);
     let mut is_first_to_read = true;

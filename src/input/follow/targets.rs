@@ -12,7 +12,7 @@ use crate::state::State;
 
 /// One log to follow.
 #[derive(Debug, Clone)]
-pub struct Target {
+pub struct LogTarget {
     /// Of the live file. It is absolute, but links in it are kept, as they may be swapped.
     pub path: PathBuf,
     /// Its backups that were named too.
@@ -20,7 +20,7 @@ pub struct Target {
 }
 
 /// Each log once, however many of its names and backups are among `paths`.
-pub fn targets(paths: &[PathBuf], state: Option<&State>) -> Result<Vec<Target>> {
+pub fn targets(paths: &[PathBuf], state: Option<&State>) -> Result<Vec<LogTarget>> {
     ensure!(!paths.iter().any(|it| it == "-"), "`tail` follows files; `filter` reads stdin");
     let absolute = |path| std::path::absolute(path).with_context(|| cannot_read(path));
     let named: Vec<PathBuf> = paths.iter().map(|path| absolute(path)).collect::<Result<_>>()?;
@@ -33,7 +33,7 @@ pub fn targets(paths: &[PathBuf], state: Option<&State>) -> Result<Vec<Target>> 
         logs.entry(follow_links(log)).or_insert(log);
     }
 
-    let mut targets: Vec<Target> = Vec::new();
+    let mut targets: Vec<LogTarget> = Vec::new();
     let mut places: HashMap<Alias, usize> = HashMap::new();
     for path in &named {
         let owner = owners(path).iter().find_map(|owner| logs.get(owner).copied());
@@ -42,7 +42,7 @@ pub fn targets(paths: &[PathBuf], state: Option<&State>) -> Result<Vec<Target>> 
         let place = aliases.iter().find_map(|alias| places.get(alias).copied());
         let place = place.unwrap_or_else(|| {
             places.extend(aliases.into_iter().map(|alias| (alias, targets.len())));
-            targets.push(Target { path: log.to_owned(), named_backups: Vec::new() });
+            targets.push(LogTarget { path: log.to_owned(), named_backups: Vec::new() });
             targets.len() - 1
         });
         targets[place].named_backups.extend(owner.map(|_| path.clone()));

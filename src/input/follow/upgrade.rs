@@ -6,7 +6,7 @@
 
 use std::cmp::Ordering;
 
-use super::listing::{Found, file_name, shown};
+use super::listing::{FoundLog, file_name, shown};
 use super::plan::{self, Role};
 use super::position::{BACKUP_RULES, LogPosition};
 use crate::input::backup_names::before_compression;
@@ -15,7 +15,7 @@ use crate::input::backup_names::before_compression;
 /// `wants_oldest` is whether the user asks for all that has not been read.
 pub fn upgrade(
     position: &mut LogPosition,
-    files: &[Found],
+    files: &[FoundLog],
     followed_alone: &[&LogPosition],
     wants_oldest: bool,
 ) {
@@ -50,7 +50,7 @@ struct Earliest {
 }
 
 impl Earliest {
-    fn of(position: &LogPosition, files: &[Found]) -> Self {
+    fn of(position: &LogPosition, files: &[FoundLog]) -> Self {
         let roles = plan::roles(position, files, None);
         let place = roles.iter().position(|role| matches!(role, Role::Begun(_)));
         let times = position.cursors.iter().filter_map(|cursor| cursor.time);
@@ -58,7 +58,7 @@ impl Earliest {
     }
 
     /// Neither the order of the files nor the times of their events may speak against it.
-    fn is_after(&self, place: usize, file: &Found) -> bool {
+    fn is_after(&self, place: usize, file: &FoundLog) -> bool {
         let by_time = file.head.time.zip(self.time).map(|(own, earliest)| own.cmp(&earliest));
         match self.place {
             Some(earliest) => place < earliest && by_time != Some(Ordering::Greater),
@@ -68,7 +68,7 @@ impl Earliest {
 }
 
 /// Of two cursors in one file, the further one counts.
-fn take_over(position: &mut LogPosition, other: &LogPosition, files: &[Found]) {
+fn take_over(position: &mut LogPosition, other: &LogPosition, files: &[FoundLog]) {
     position.done.extend(&other.done);
     for cursor in &other.cursors {
         let Some(file) = files.iter().find(|file| file.head.continues(&cursor.file)) else {
@@ -83,7 +83,7 @@ fn take_over(position: &mut LogPosition, other: &LogPosition, files: &[Found]) {
     }
 }
 
-fn has_new_kind_of_name(file: &Found) -> bool {
+fn has_new_kind_of_name(file: &FoundLog) -> bool {
     let name = file_name(&file.path);
     let is_old_compression = name.ends_with(".gz") || name.ends_with(".zst");
     file.age.as_ref().is_some_and(|age| age.is_rotated_twice())

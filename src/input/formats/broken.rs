@@ -2,7 +2,7 @@
 //! object in its body is taken for a record.
 
 /// What is known at the first byte of the record.
-pub struct Start {
+pub struct RecordStart {
     pub in_list: bool,
     /// That of the line on which the record starts.
     pub indent: usize,
@@ -19,7 +19,7 @@ pub enum Reach {
 }
 
 /// `None` if more of the text is needed.
-pub fn reach(text: &[u8], ended: bool, start: Start) -> Option<Reach> {
+pub fn reach(text: &[u8], ended: bool, start: RecordStart) -> Option<Reach> {
     if let Some(end) = balanced_end(text) {
         match text.get(end) {
             None if !ended => return None,

@@ -2,7 +2,7 @@
 
 use super::envelope::{Envelope, Inside};
 use super::marks::has_audit_marks;
-use super::piece::{End, Piece, stream, tag};
+use super::piece::{End, LinePiece, stream, tag};
 use super::prefix::{self, Prefixed};
 use crate::json::Value;
 
@@ -22,7 +22,7 @@ pub fn open<'a>(envelope: &Envelope<'a>) -> Option<Inside<'a>> {
         return None;
     }
     let end = tag.unwrap_or_else(|| untagged_end(&text));
-    Some(Inside::Piece(Piece { stream, end, text }))
+    Some(Inside::Piece(LinePiece { stream, end, text }))
 }
 
 /// Docker ends the last piece with a newline, but a shipper may have taken that off.

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::object::Object;
-use super::piece::Piece;
-use super::table::Columns;
+use super::object::ObjectWriter;
+use super::piece::LinePiece;
+use super::table::CsvColumns;
 use crate::json::Value;
 
 /// The splitter enters a list under one of these keys however small it is, since its items are a
@@ -26,7 +26,7 @@ pub const ITEM_KEY: &str = "audit-proc/item";
 
 /// The record for a part of a larger one.
 pub fn as_item(json: &[u8]) -> Vec<u8> {
-    let mut item = Object::default();
+    let mut item = ObjectWriter::default();
     item.json(ITEM_KEY, json);
     item.finish()
 }
@@ -44,10 +44,10 @@ pub enum Inside<'a> {
     Payload(Value<'a>, Option<Provider>),
     /// Each may hold an event, or a copy of the same one.
     Several(Vec<Value<'a>>),
-    Table(Columns, Value<'a>),
+    Table(CsvColumns, Value<'a>),
     /// A record of another program that has the marks of an event, and may be quoting a caller.
     Quotation,
-    Piece(Piece<'a>),
+    Piece(LinePiece<'a>),
     /// JSON that was put together from the envelope's own fields, or why it could not be.
     Converted(Result<Vec<u8>, String>, Option<Provider>),
     Foreign,

@@ -1,12 +1,12 @@
 //! The names that exporters give to an event's fields: `auditID`, `AuditId`, `audit_id`,
 //! `user.groups{}`, `objectRef_name` or `StageReceivedTime [UTC]`.
 
-use crate::event::{Field, Keys};
+use crate::event::{EventKey, Keys};
 
 /// AKS has these names for the two times.
-const ALIASES: [(&str, Field); 2] = [
-    ("requestReceivedTime", Field::RequestReceivedTimestamp),
-    ("stageReceivedTime", Field::StageTimestamp),
+const ALIASES: [(&str, EventKey); 2] = [
+    ("requestReceivedTime", EventKey::RequestReceivedTimestamp),
+    ("stageReceivedTime", EventKey::StageTimestamp),
 ];
 
 /// Other programs keep a caller's text under these names, or a copy of an event's own fields.
@@ -28,8 +28,8 @@ fn strip_name<'k>(mut key: &'k [u8], name: &str) -> Option<&'k [u8]> {
 }
 
 /// The field that `key` starts with, and the rest of the key.
-pub fn split_field(key: &[u8]) -> Option<(Field, &[u8])> {
-    let names = Field::ALL.iter().map(|&field| (field.name(), field)).chain(ALIASES);
+pub fn split_field(key: &[u8]) -> Option<(EventKey, &[u8])> {
+    let names = EventKey::ALL.iter().map(|&field| (field.name(), field)).chain(ALIASES);
     let matches = names.filter_map(|(name, field)| Some((field, strip_name(key, name)?)));
     matches.min_by_key(|(_, rest)| rest.len())
 }
@@ -42,7 +42,9 @@ fn suffixes(key: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// Whether a caller may have chosen the text under this key. No event is ever looked for there.
 pub fn is_callers(key: &[u8]) -> bool {
     suffixes(key).any(|key| match split_field(key) {
-        Some((Field::Kind | Field::ApiVersion | Field::Level | Field::Stage, _)) => false,
+        Some((EventKey::Kind | EventKey::ApiVersion | EventKey::Level | EventKey::Stage, _)) => {
+            false
+        }
         Some(_) => true,
         None => CALLERS_TEXT.iter().any(|name| strip_name(key, name).is_some()),
     })

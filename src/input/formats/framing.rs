@@ -2,7 +2,7 @@
 
 use super::envelope::Inside;
 use super::known_forms::open_envelope;
-use super::piece::{End, Stream};
+use super::piece::{End, LogStream};
 use super::prefix::{self, Prefixed};
 use super::text::{MAX_WRAPPERS, without_newline};
 use crate::json::Value;
@@ -14,11 +14,11 @@ const LOOKBACK: usize = 16;
 pub fn whole_records_len(lines: &[u8]) -> usize {
     let (mut whole, mut end) = (lines.len(), lines.len());
     // The streams whose last piece before `whole` ends a line.
-    let mut closed: Vec<Stream> = Vec::new();
+    let mut closed: Vec<LogStream> = Vec::new();
     let mut looked_back = 0;
-    let is_settled = |closed: &[Stream], looked_back| {
-        closed.contains(&Stream::Stdout) && closed.contains(&Stream::Stderr)
-            || looked_back > LOOKBACK && closed.iter().any(|stream| *stream != Stream::Stderr)
+    let is_settled = |closed: &[LogStream], looked_back| {
+        closed.contains(&LogStream::Stdout) && closed.contains(&LogStream::Stderr)
+            || looked_back > LOOKBACK && closed.iter().any(|stream| *stream != LogStream::Stderr)
     };
     while end > 0 && !is_settled(&closed, looked_back) {
         let start = memchr::memrchr(b'\n', &lines[..end - 1]).map_or(0, |newline| newline + 1);
@@ -43,7 +43,7 @@ pub fn whole_records_len(lines: &[u8]) -> usize {
 }
 
 /// The stream and the end of the piece that `text` is or wraps.
-fn framing(text: &[u8], depth: usize) -> Option<(Stream, End)> {
+fn framing(text: &[u8], depth: usize) -> Option<(LogStream, End)> {
     let text = without_newline(text);
     if text.starts_with(br#"{"kind":"Event"#) || depth > MAX_WRAPPERS {
         return None;

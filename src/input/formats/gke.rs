@@ -5,7 +5,7 @@ use simd_json::prelude::*;
 use simd_json::tape;
 
 use super::envelope::{Envelope, Inside, Provider};
-use super::object::Object;
+use super::object::ObjectWriter;
 use crate::event::Level;
 use crate::json::{self, Edits, Kind, Member, Value};
 
@@ -30,14 +30,14 @@ fn convert(envelope: &Envelope, payload: Value) -> Result<Vec<u8>, String> {
     let mut rest = json::repair(&rest).into_bytes();
     let tape = simd_json::to_tape(&mut rest)
         .map_err(|error| format!("a Cloud Logging entry that cannot be read: {error}"))?;
-    let entry = Entry(tape.as_value());
+    let entry = GkeEntry(tape.as_value());
 
     let level = match (request, response) {
         (_, Some(_)) => Level::RequestResponse,
         (Some(_), None) => Level::Request,
         (None, None) => Level::Metadata,
     };
-    let mut event = Object::default();
+    let mut event = ObjectWriter::default();
     event.text("level", level.name());
     let command =
         envelope.get("labels").and_then(|all| all.get("command.gke.io/command")?.as_str());
@@ -51,7 +51,7 @@ fn convert(envelope: &Envelope, payload: Value) -> Result<Vec<u8>, String> {
         }
     }
     event.time("stageTimestamp", entry.text("timestamp"));
-    let mut annotations = Object::default();
+    let mut annotations = ObjectWriter::default();
     for Member { key, value } in labels.into_iter().flat_map(Value::members) {
         annotations.json(&key.as_str().unwrap_or_default(), value.raw());
     }
@@ -71,9 +71,9 @@ fn without_type(body: Value) -> Vec<u8> {
     out
 }
 
-struct Entry<'t>(tape::Value<'t, 't>);
+struct GkeEntry<'t>(tape::Value<'t, 't>);
 
-impl<'t> Entry<'t> {
+impl<'t> GkeEntry<'t> {
     fn get(&self, path: &str) -> Option<tape::Value<'t, 't>> {
         path.split('.').try_fold(self.0, |value, key| value.get(key))
     }
@@ -97,7 +97,7 @@ impl<'t> Entry<'t> {
     }
 
     /// `command` is that of an exec, which the server has in the URL.
-    fn write_request(&self, event: &mut Object, command: &str) -> Result<(), String> {
+    fn write_request(&self, event: &mut ObjectWriter, command: &str) -> Result<(), String> {
         let lacks = |field| format!("a Cloud Logging entry without {field}");
         let id = self.text("operation.id").filter(|id| !id.is_empty()).or(self.text("insertId"));
         event.text("auditID", id.ok_or_else(|| lacks("operation.id"))?);
@@ -108,7 +108,7 @@ impl<'t> Entry<'t> {
         let (about, verb) = method.rsplit_once('.').unwrap_or(("", method));
         let path = self.text("protoPayload.resourceName").unwrap_or_default();
         let path = path.trim_start_matches('/');
-        let resource = if about == "io.k8s" { None } else { Resource::parse(path) };
+        let resource = if about == "io.k8s" { None } else { GkeResource::parse(path) };
         let mut uri = resource.as_ref().map_or_else(|| uri([path]), |resource| resource.uri(verb));
         for (index, word) in command.split_whitespace().enumerate() {
             let word = utf8_percent_encode(word, NON_ALPHANUMERIC);
@@ -117,12 +117,12 @@ impl<'t> Entry<'t> {
         event.text("requestURI", &*uri);
         event.text("verb", verb);
 
-        let mut user = Object::default();
+        let mut user = ObjectWriter::default();
         user.text("username", self.text("protoPayload.authenticationInfo.principalEmail"));
         event.json("user", &user.finish());
         let impersonated = self.text("protoPayload.authenticationInfo.authoritySelector");
         if let Some(name) = impersonated.filter(|name| !name.is_empty()) {
-            let mut user = Object::default();
+            let mut user = ObjectWriter::default();
             user.text("username", name);
             event.json("impersonatedUser", &user.finish());
         }
@@ -148,7 +148,7 @@ impl<'t> Entry<'t> {
         // gRPC has no code for "switching protocols".
         let code =
             if grpc == Some(UNKNOWN) && is_stream && was_allowed { 101 } else { http_code(grpc) };
-        let mut status = Object::default();
+        let mut status = ObjectWriter::default();
         status.json("metadata", b"{}");
         if code >= 400 {
             status.text("status", "Failure");
@@ -178,7 +178,7 @@ fn http_code(grpc: Option<u64>) -> u64 {
 }
 
 /// `GROUP/VERSION/[namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]]`, with `""` for what is absent.
-struct Resource<'a> {
+struct GkeResource<'a> {
     group: &'a str,
     version: &'a str,
     namespace: &'a str,
@@ -187,7 +187,7 @@ struct Resource<'a> {
     subresource: &'a str,
 }
 
-impl<'a> Resource<'a> {
+impl<'a> GkeResource<'a> {
     fn parse(path: &'a str) -> Option<Self> {
         let parts: Vec<_> = path.split('/').take(8).collect();
         let [group, version, rest @ ..] = &parts[..] else { return None };
@@ -219,7 +219,7 @@ impl<'a> Resource<'a> {
     }
 
     fn object_ref(&self) -> Vec<u8> {
-        let mut object = Object::default();
+        let mut object = ObjectWriter::default();
         object.text("resource", self.resource);
         object.text("namespace", self.namespace);
         object.text("name", self.name);

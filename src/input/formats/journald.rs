@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::envelope::{Envelope, Inside};
-use super::piece::{End, Piece, Stream};
+use super::piece::{End, LinePiece, LogStream};
 use crate::json::Kind;
 
 const CAUSE_OF_NULL: &str = "journalctl has left out a long message; pass --all to it";
@@ -21,5 +21,5 @@ pub fn open<'a>(envelope: &Envelope<'a>) -> Option<Inside<'a>> {
     let id = envelope.get("_STREAM_ID").or(envelope.get("_PID")).map_or(&b""[..], |id| id.raw());
     let goes_on = envelope.get("_LINE_BREAK").is_some_and(|cause| cause.is("line-max"));
     let end = if goes_on { End::More } else { End::Last };
-    Some(Inside::Piece(Piece { stream: Stream::Journal(crc32fast::hash(id)), end, text }))
+    Some(Inside::Piece(LinePiece { stream: LogStream::Journal(crc32fast::hash(id)), end, text }))
 }

@@ -38,6 +38,6 @@ pub use envelope::as_item;
 pub use field_names::{is_callers, prefix_of_audit_id};
 pub use framing::whole_records_len;
 pub use marks::has_audit_marks;
-pub use reshaped::Unreadable;
-pub use unwrapper::{Found, Unwrapper};
+pub use reshaped::UnreadablePart;
+pub use unwrapper::{Unwrapped, Unwrapper};
 pub use upgrade::{Upgrader, is_plain, looks_compact};

@@ -5,9 +5,9 @@ use crate::json::{Value, write_compact, write_string};
 
 /// A JSON object that is being written. Whatever is absent or empty is left out, as the server does.
 #[derive(Default)]
-pub struct Object(Vec<u8>);
+pub struct ObjectWriter(Vec<u8>);
 
-impl Object {
+impl ObjectWriter {
     fn key(&mut self, key: &str) -> &mut Vec<u8> {
         self.0.push(if self.0.is_empty() { b'{' } else { b',' });
         write_string(&mut self.0, key.as_bytes());

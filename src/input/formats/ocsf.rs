@@ -1,14 +1,14 @@
 //! Amazon Security Lake: OCSF's API Activity for EKS, converted to events as far as it allows.
 
 use super::envelope::{Envelope, Inside};
-use super::object::Object;
+use super::object::ObjectWriter;
 use crate::json::{Kind, Value};
 
 const API_ACTIVITY: i64 = 6003;
 
 pub fn open<'a>(envelope: &Envelope<'a>) -> Option<Inside<'a>> {
     let is_api_activity = envelope.get("class_uid")?.as_i64() == Some(API_ACTIVITY);
-    let record = Record(envelope.json);
+    let record = OcsfRecord(envelope.json);
     let version = record.get("metadata.product.version").and_then(Value::as_bytes);
     let is_audit = version.is_some_and(|version| version.starts_with(b"audit.k8s.io/"))
         || record.get("metadata.product.name").is_some_and(|name| name.is("Amazon EKS"));
@@ -21,16 +21,16 @@ pub fn open<'a>(envelope: &Envelope<'a>) -> Option<Inside<'a>> {
 }
 
 #[derive(Clone, Copy)]
-struct Record<'a>(Value<'a>);
+struct OcsfRecord<'a>(Value<'a>);
 
-impl<'a> Record<'a> {
+impl<'a> OcsfRecord<'a> {
     fn get(self, path: &str) -> Option<Value<'a>> {
         path.split('.').try_fold(self.0, Value::get).filter(|value| value.kind() != Kind::Null)
     }
 
     /// An object with a key for each path that has a value.
-    fn pick(self, paths: &[(&str, &str)]) -> Object {
-        let mut object = Object::default();
+    fn pick(self, paths: &[(&str, &str)]) -> ObjectWriter {
+        let mut object = ObjectWriter::default();
         for (key, path) in paths {
             self.get(path).iter().for_each(|value| object.json(key, value.raw()));
         }
@@ -61,7 +61,7 @@ impl<'a> Record<'a> {
         let proxies = self.get("src_endpoint.intermediate_ips").into_iter().flat_map(Value::items);
         event.list("sourceIPs", self.get("src_endpoint.ip").into_iter().chain(proxies));
 
-        let resource = self.get("resources").and_then(|all| all.items().next()).map(Record);
+        let resource = self.get("resources").and_then(|all| all.items().next()).map(OcsfRecord);
         if let Some(resource) = resource.filter(|resource| resource.get("type").is_some()) {
             event.json("objectRef", &self.object_ref(resource));
         }
@@ -84,7 +84,7 @@ impl<'a> Record<'a> {
     }
 
     /// OCSF has no subresource, so that comes from the path: `…/RESOURCE/NAME/SUBRESOURCE`.
-    fn object_ref(self, resource: Record) -> Vec<u8> {
+    fn object_ref(self, resource: OcsfRecord) -> Vec<u8> {
         let paths =
             [("resource", "type"), ("namespace", "namespace"), ("name", "name"), ("uid", "uid")];
         let mut object = resource.pick(&paths);

@@ -3,14 +3,14 @@
 
 use std::borrow::Cow;
 
-pub struct Piece<'a> {
-    pub stream: Stream,
+pub struct LinePiece<'a> {
+    pub stream: LogStream,
     pub end: End,
     pub text: Cow<'a, [u8]>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Stream {
+pub enum LogStream {
     Stdout,
     Stderr,
     /// With a hash of its ID.
@@ -26,17 +26,17 @@ pub enum End {
 }
 
 /// `text` is what follows the time in `TIME STREAM TAG TEXT`.
-pub fn cri_piece(text: &[u8]) -> Option<Piece<'_>> {
+pub fn cri_piece(text: &[u8]) -> Option<LinePiece<'_>> {
     let mut words = text.splitn(3, |&byte| byte == b' ');
     let stream = stream(words.next()?)?;
     let end = tag(words.next()?)?;
-    Some(Piece { stream, end, text: words.next().unwrap_or_default().into() })
+    Some(LinePiece { stream, end, text: words.next().unwrap_or_default().into() })
 }
 
-pub fn stream(name: &[u8]) -> Option<Stream> {
+pub fn stream(name: &[u8]) -> Option<LogStream> {
     match name {
-        b"stdout" => Some(Stream::Stdout),
-        b"stderr" => Some(Stream::Stderr),
+        b"stdout" => Some(LogStream::Stdout),
+        b"stderr" => Some(LogStream::Stderr),
         _ => None,
     }
 }
@@ -54,12 +54,12 @@ pub fn tag(tags: &[u8]) -> Option<End> {
 #[derive(Default)]
 pub struct Joiner {
     /// Each by its stream, and by its depth: the number of framings around its own.
-    open: Vec<((Stream, usize), Vec<u8>)>,
+    open: Vec<((LogStream, usize), Vec<u8>)>,
 }
 
 impl Joiner {
     /// The whole line, if `piece` completes one.
-    pub fn push<'a>(&mut self, piece: Piece<'a>, depth: usize) -> Option<Cow<'a, [u8]>> {
+    pub fn push<'a>(&mut self, piece: LinePiece<'a>, depth: usize) -> Option<Cow<'a, [u8]>> {
         let key = (piece.stream, depth);
         let Some(index) = self.open.iter().position(|(open, _)| *open == key) else {
             if piece.end != End::More {

@@ -6,14 +6,14 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::foreign::is_program_log;
-use super::piece::{Piece, cri_piece};
+use super::piece::{LinePiece, cri_piece};
 use super::text::{BOM, opens_list};
 
 const MAX_WORDS: usize = 10;
 
 pub enum Prefixed<'a> {
     Json(&'a [u8]),
-    Piece(Piece<'a>),
+    Piece(LinePiece<'a>),
     ProgramLog,
     /// What follows a header that any program's lines can have, if it is no JSON.
     Shared(&'a [u8]),

@@ -7,32 +7,33 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 
 use super::field_names::{prefix_of_audit_id, split_field};
-use super::object::Object;
+use super::object::ObjectWriter;
 use super::times;
 use super::unflatten::Tree;
-use crate::event::{Event, Field, Keys, time};
+use crate::event::{Event, EventKey, Keys, time};
 use crate::json::{Edits, Kind, Member, Value, write_string};
 
 /// A part of an event that is there, but cannot be read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Unreadable {
+pub enum UnreadablePart {
     User,
     Object,
     Code,
     Time,
 }
 
-impl Unreadable {
+impl UnreadablePart {
     pub fn find(event: &Event) -> impl Iterator<Item = Self> + use<> {
         let present = |field| event.get(field).filter(|value| value.kind() != Kind::Null);
         let is_no_object = |field| present(field).is_some_and(|value| value.kind() != Kind::Object);
-        let code = present(Field::ResponseStatus).and_then(|status| status.get("code"));
-        let has_time = present(Field::StageTimestamp).or(present(Field::RequestReceivedTimestamp));
+        let code = present(EventKey::ResponseStatus).and_then(|status| status.get("code"));
+        let has_time =
+            present(EventKey::StageTimestamp).or(present(EventKey::RequestReceivedTimestamp));
         let has_odd_code = code.is_some_and(|code| code.as_i64().is_none());
         let faults = [
-            is_no_object(Field::User).then_some(Self::User),
-            is_no_object(Field::ObjectRef).then_some(Self::Object),
-            (is_no_object(Field::ResponseStatus) || has_odd_code).then_some(Self::Code),
+            is_no_object(EventKey::User).then_some(Self::User),
+            is_no_object(EventKey::ObjectRef).then_some(Self::Object),
+            (is_no_object(EventKey::ResponseStatus) || has_odd_code).then_some(Self::Code),
             (has_time.is_some() && event.time().is_none()).then_some(Self::Time),
         ];
         faults.into_iter().flatten()
@@ -68,15 +69,16 @@ pub fn has_server_shape(event: &Event) -> bool {
         raw(field).is_none_or(|raw| raw.len() == SERVER_TIME && raw[11] == b'T' && raw[27] == b'Z')
     };
     !event.has_unknown_keys()
-        && is_object(Field::User)
-        && is_object(Field::ObjectRef)
-        && is_object(Field::Annotations)
-        && is_object(Field::ResponseObject)
-        && raw(Field::RequestObject).is_none_or(|raw| raw[0] != b'"')
-        && raw(Field::SourceIps).is_none_or(|raw| raw[0] == b'[')
-        && raw(Field::ResponseStatus).is_none_or(|raw| matches!(raw, [b'{', .., b'0'..=b'9', b'}']))
-        && is_time(Field::StageTimestamp)
-        && is_time(Field::RequestReceivedTimestamp)
+        && is_object(EventKey::User)
+        && is_object(EventKey::ObjectRef)
+        && is_object(EventKey::Annotations)
+        && is_object(EventKey::ResponseObject)
+        && raw(EventKey::RequestObject).is_none_or(|raw| raw[0] != b'"')
+        && raw(EventKey::SourceIps).is_none_or(|raw| raw[0] == b'[')
+        && raw(EventKey::ResponseStatus)
+            .is_none_or(|raw| matches!(raw, [b'{', .., b'0'..=b'9', b'}']))
+        && is_time(EventKey::StageTimestamp)
+        && is_time(EventKey::RequestReceivedTimestamp)
 }
 
 /// An event's own fields, without the exporter's.
@@ -90,7 +92,7 @@ pub struct Restored {
 
 /// What an object has for one field.
 #[derive(Default)]
-struct Found<'a> {
+struct FieldSource<'a> {
     whole: Option<Value<'a>>,
     /// `whole` stands under the server's own key.
     is_exact: bool,
@@ -106,7 +108,8 @@ pub fn restore(object: Value) -> Option<Restored> {
     let prefixes = members.iter().filter_map(|(key, _)| prefix_of_audit_id(key));
     let prefix = prefixes.min_by_key(|prefix| prefix.len())?;
 
-    let mut fields: Vec<Found> = Field::ALL.iter().map(|_| Found::default()).collect();
+    let mut fields: Vec<FieldSource> =
+        EventKey::ALL.iter().map(|_| FieldSource::default()).collect();
     for (key, value) in &members {
         let Some((field, rest)) = key.strip_prefix(prefix).and_then(split_field) else { continue };
         let (found, is_exact) = (&mut fields[field.index()], **key == *field.name().as_bytes());
@@ -125,9 +128,9 @@ pub fn restore(object: Value) -> Option<Restored> {
     }
 
     let mut values: Vec<_> =
-        Field::ALL.iter().zip(&fields).map(|(&field, found)| value_of(field, found)).collect();
-    let is_patch = fields[Field::Verb.index()].whole.is_some_and(|verb| verb.is("patch"));
-    let request = Field::RequestObject.index();
+        EventKey::ALL.iter().zip(&fields).map(|(&field, found)| value_of(field, found)).collect();
+    let is_patch = fields[EventKey::Verb.index()].whole.is_some_and(|verb| verb.is("patch"));
+    let request = EventKey::RequestObject.index();
     let is_changed =
         |index: usize| values[index].as_ref().is_some_and(|(_, has_changed)| *has_changed);
     // The server logs a patch as it came, so that alone may really be a string.
@@ -138,15 +141,15 @@ pub fn restore(object: Value) -> Option<Restored> {
         values[request] = fields[request].whole.map(|patch| (patch.raw().into(), false));
     }
 
-    let mut event = Object::default();
-    for (field, value) in Field::ALL.iter().zip(&values) {
+    let mut event = ObjectWriter::default();
+    for (field, value) in EventKey::ALL.iter().zip(&values) {
         value.iter().for_each(|(json, _)| event.json(field.name(), json));
     }
     Some(Restored { json: event.finish(), has_changed, had_prefix: !prefix.is_empty() })
 }
 
-fn is_structured(field: Field) -> bool {
-    use Field::*;
+fn is_structured(field: EventKey) -> bool {
+    use EventKey::*;
     matches!(
         field,
         User | ImpersonatedUser
@@ -161,10 +164,10 @@ fn is_structured(field: Field) -> bool {
 }
 
 /// The field's JSON, and whether that differs from what the object has under the server's key.
-fn value_of<'a>(field: Field, found: &Found<'a>) -> Option<(Cow<'a, [u8]>, bool)> {
+fn value_of<'a>(field: EventKey, found: &FieldSource<'a>) -> Option<(Cow<'a, [u8]>, bool)> {
     let is_absent = |value: &Value| match value.raw() {
         b"null" => true,
-        b"\"\"" => is_structured(field) || field == Field::UserAgent,
+        b"\"\"" => is_structured(field) || field == EventKey::UserAgent,
         b"\"None\"" | b"\"null\"" => is_structured(field),
         _ => false,
     };
@@ -209,12 +212,17 @@ fn only_item(value: Value<'_>) -> Value<'_> {
     }
 }
 
-fn mend(field: Field, value: Value, found: &Found, edits: &mut Edits) {
+fn mend(field: EventKey, value: Value, found: &FieldSource, edits: &mut Edits) {
     match field {
-        Field::RequestReceivedTimestamp | Field::StageTimestamp => mend_time(value, found, edits),
-        Field::SourceIps => mend_list(value, edits),
-        Field::Annotations => value.members().for_each(|member| mend_domain(member.key, edits)),
-        Field::User | Field::ImpersonatedUser | Field::ObjectRef | Field::ResponseStatus => {
+        EventKey::RequestReceivedTimestamp | EventKey::StageTimestamp => {
+            mend_time(value, found, edits)
+        }
+        EventKey::SourceIps => mend_list(value, edits),
+        EventKey::Annotations => value.members().for_each(|member| mend_domain(member.key, edits)),
+        EventKey::User
+        | EventKey::ImpersonatedUser
+        | EventKey::ObjectRef
+        | EventKey::ResponseStatus => {
             value.members().for_each(|member| mend_member(member, edits));
         }
         _ => {}
@@ -270,10 +278,10 @@ fn has_mangled_domain(key: &[u8]) -> bool {
 /// Whether the annotations need [`restore`], which [`has_server_shape`] does not take the time to see.
 pub fn has_mangled_annotations(event: &Event) -> bool {
     static MANGLED: LazyLock<Finder> = LazyLock::new(|| Finder::new("_k8s_io/"));
-    event.get(Field::Annotations).is_some_and(|all| MANGLED.find(all.raw()).is_some())
+    event.get(EventKey::Annotations).is_some_and(|all| MANGLED.find(all.raw()).is_some())
 }
 
-fn mend_time(value: Value, found: &Found, edits: &mut Edits) {
+fn mend_time(value: Value, found: &FieldSource, edits: &mut Edits) {
     let text = value.as_str().unwrap_or_else(|| String::from_utf8_lossy(value.raw()));
     let mut json = Vec::new();
     match (&found.zone, times::parse(&text)) {

@@ -8,10 +8,10 @@ use memchr::memmem;
 use super::envelope::{Envelope, ITEM_KEY, Inside};
 use super::field_names::is_callers;
 use super::marks::{has_audit_marks, may_hold_events};
-use super::object::Object;
+use super::object::ObjectWriter;
 use super::reshaped::restore;
-use super::table::Columns;
-use crate::event::{Event, Field, Stage};
+use super::table::CsvColumns;
+use crate::event::{Event, EventKey, Stage};
 use crate::json::{Kind, Value, strings};
 
 /// Where shippers keep a line. This matters only for a line without the marks of an event, which is
@@ -40,7 +40,7 @@ pub fn open<'a>(envelope: &Envelope<'a>) -> Option<Inside<'a>> {
         };
         return Some(Inside::Payload(of_kind(Kind::String).or(of_kind(Kind::Object))?, None));
     }
-    if let Some((columns, rows)) = Columns::find_table(envelope.json) {
+    if let Some((columns, rows)) = CsvColumns::find_table(envelope.json) {
         return Some(Inside::Table(columns, rows));
     }
     match marked_members(envelope.json)[..] {
@@ -68,7 +68,7 @@ pub fn marked_members(object: Value<'_>) -> Vec<Value<'_>> {
 
 /// Logs Insights gives each record as a list of its fields.
 pub fn object_of_pairs(list: Value) -> Option<Vec<u8>> {
-    let mut object = Object::default();
+    let mut object = ObjectWriter::default();
     list.items().next()?;
     for pair in list.items() {
         object.json(&pair.get("field")?.as_str()?, pair.get("value").map_or(b"null", Value::raw));
@@ -86,12 +86,12 @@ pub fn is_nameless_row(list: Value) -> bool {
 }
 
 /// An event that was found in one member of a record, which has others.
-pub struct Candidate<'a> {
+pub struct EventCandidate<'a> {
     pub member: Value<'a>,
     pub json: Vec<u8>,
 }
 
-impl Candidate<'_> {
+impl EventCandidate<'_> {
     /// The server's own line is text, and the fullest copy is the best of the others.
     fn rank(&self) -> (bool, usize) {
         (memmem::find(self.member.raw(), br#"auditID\""#).is_some(), self.json.len())
@@ -100,15 +100,16 @@ impl Candidate<'_> {
     pub fn is_same_event_as(&self, event: &Event) -> bool {
         let own = Event::parse_edited(&self.json);
         let agrees = |field| event.get(field).is_none() || own.text(field) == event.text(field);
-        agrees(Field::AuditId) && agrees(Field::Stage)
+        agrees(EventKey::AuditId) && agrees(EventKey::Stage)
     }
 }
 
 /// Leaves each event once, and none that is only a copy of a caller's text in another.
-pub fn without_copies(candidates: Vec<Candidate>) -> Vec<Vec<u8>> {
-    let is_quoted = |it: &Candidate| candidates.iter().any(|other| quotes(&other.json, it.member));
+pub fn without_copies(candidates: Vec<EventCandidate>) -> Vec<Vec<u8>> {
+    let is_quoted =
+        |it: &EventCandidate| candidates.iter().any(|other| quotes(&other.json, it.member));
     let quoted: Vec<bool> = candidates.iter().map(is_quoted).collect();
-    let mut kept: Vec<Candidate> = Vec::new();
+    let mut kept: Vec<EventCandidate> = Vec::new();
     for (candidate, _) in candidates.into_iter().zip(quoted).filter(|(_, quoted)| !quoted) {
         let event = Event::parse_edited(&candidate.json);
         match kept.iter_mut().find(|other| other.is_same_event_as(&event)) {

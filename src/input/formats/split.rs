@@ -9,10 +9,11 @@ use super::envelope::{LIST_KEYS, as_item};
 use super::field_names::is_callers;
 use super::large::{holds_containers, leads_to_list};
 use super::marks::may_hold_events;
-use super::table::Columns;
+use super::table::CsvColumns;
 use super::text::{BOM, opens_list};
 use crate::event::Event;
 use crate::json::{Cause, ObjectScan, SyntaxError, Value, skip_space, string_end, value_end};
+use crate::sys::plural::counted;
 
 /// How much of a list or an envelope is looked at before it is entered.
 const LOOKAHEAD_BYTES: usize = 4 << 20;
@@ -23,7 +24,7 @@ const MAX_OPEN: usize = 32;
 const WASTE_ALLOWANCE: u64 = 16 << 20;
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Record<'a> {
+pub enum SplitRecord<'a> {
     /// Valid JSON. With `is_line`, nothing else is on its one line.
     Value {
         json: &'a [u8],
@@ -40,10 +41,10 @@ pub enum Record<'a> {
 }
 
 /// How many bytes were taken, and the record among them.
-pub type Step<'a> = (usize, Option<Record<'a>>);
+pub type SplitStep<'a> = (usize, Option<SplitRecord<'a>>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Open {
+enum OpenContainer {
     List,
     /// The object around a list.
     Envelope,
@@ -53,17 +54,17 @@ enum Open {
     LargeEnvelope,
 }
 
-impl Open {
+impl OpenContainer {
     fn is_list(self) -> bool {
         matches!(self, Self::List | Self::LargeList)
     }
 }
 
 #[derive(Debug, Default)]
-pub struct Splitter {
-    open: Vec<Open>,
+pub struct RecordSplitter {
+    open: Vec<OpenContainer>,
     /// The last list of names in the open envelope, which may be those of its rows.
-    columns: Option<Columns>,
+    columns: Option<CsvColumns>,
     /// The white space that the current line starts with.
     indent: usize,
     past_indent: bool,
@@ -114,7 +115,7 @@ fn is_cut_short<T>(scanned: &Result<T, SyntaxError>) -> bool {
     matches!(scanned, Err(SyntaxError { cause: Cause::CutShort, .. }))
 }
 
-impl Splitter {
+impl RecordSplitter {
     /// Whether a line is about to start, outside any document.
     pub fn is_between_lines(&self) -> bool {
         self.open.is_empty() && !self.past_indent && self.indent == 0
@@ -122,7 +123,7 @@ impl Splitter {
 
     /// Takes the next thing from `text`, which starts where the last step ended. `None` asks for
     /// more text or, if it has `ended`, says that all is done.
-    pub fn step<'a>(&mut self, text: &'a [u8], ended: bool) -> Option<Step<'a>> {
+    pub fn step<'a>(&mut self, text: &'a [u8], ended: bool) -> Option<SplitStep<'a>> {
         let Some(&first) = text.first() else {
             return (ended && !self.open.is_empty()).then(|| self.abandon());
         };
@@ -165,7 +166,7 @@ impl Splitter {
         }
     }
 
-    fn token<'a>(&mut self, first: u8, text: &'a [u8], ended: bool) -> Option<Step<'a>> {
+    fn token<'a>(&mut self, first: u8, text: &'a [u8], ended: bool) -> Option<SplitStep<'a>> {
         let has_room = self.open.len() < MAX_OPEN;
         let starts_line = !self.past_indent && self.indent == 0;
         let innermost = self.open.last().copied();
@@ -184,7 +185,7 @@ impl Splitter {
             (_, b'"') if in_envelope => self.member(text, ended),
             _ if in_envelope => Some(self.abandon()),
             (Some(_), _) if starts_line && !self.expects_item => Some(self.abandon()),
-            (Some(Open::LargeList), _) => self.item(text, ended),
+            (Some(OpenContainer::LargeList), _) => self.item(text, ended),
             (_, b'{') if has_room => self.container(text, ended),
             (_, b'[') if has_room => match opens_list(text) {
                 None if !ended => None,
@@ -195,22 +196,22 @@ impl Splitter {
         }
     }
 
-    fn enter_list<'a>(&mut self, bracket: usize) -> Step<'a> {
-        self.open.push(Open::List);
+    fn enter_list<'a>(&mut self, bracket: usize) -> SplitStep<'a> {
+        self.open.push(OpenContainer::List);
         self.expects_item = true;
         (bracket + 1, None)
     }
 
-    fn abandon<'a>(&mut self) -> Step<'a> {
+    fn abandon<'a>(&mut self) -> SplitStep<'a> {
         self.open.clear();
         self.columns = None;
         let cause = "the list is cut short; the items before the cut were read".into();
         let is_explained = std::mem::take(&mut self.is_damaged);
-        (0, (!is_explained).then_some(Record::Broken { record: b"", cause }))
+        (0, (!is_explained).then_some(SplitRecord::Broken { record: b"", cause }))
     }
 
     /// Enters a list, or an object that has one and is no event.
-    fn container<'a>(&mut self, text: &'a [u8], ended: bool) -> Option<Step<'a>> {
+    fn container<'a>(&mut self, text: &'a [u8], ended: bool) -> Option<SplitStep<'a>> {
         let head = &text[..text.len().min(LOOKAHEAD_BYTES)];
         let mut scanned = value_end(head, 0, 0);
         let is_unfinished = is_cut_short(&scanned) && head.len() < LOOKAHEAD_BYTES;
@@ -225,7 +226,7 @@ impl Splitter {
         if let Some(bracket) = if is_array { Some(0) } else { list_start(head) }
             && !scanned.is_ok_and(is_one_record)
         {
-            self.open.extend((!is_array).then_some(Open::Envelope));
+            self.open.extend((!is_array).then_some(OpenContainer::Envelope));
             return Some(self.enter_list(bracket));
         }
         if is_cut_short(&scanned) && leads_to_list(head) {
@@ -237,8 +238,12 @@ impl Splitter {
         self.value(text, scanned, ended)
     }
 
-    fn enter_large<'a>(&mut self, text: &[u8], start: usize) -> Step<'a> {
-        self.open.push(if text[start] == b'[' { Open::LargeList } else { Open::LargeEnvelope });
+    fn enter_large<'a>(&mut self, text: &[u8], start: usize) -> SplitStep<'a> {
+        self.open.push(if text[start] == b'[' {
+            OpenContainer::LargeList
+        } else {
+            OpenContainer::LargeEnvelope
+        });
         self.expects_item = true;
         (start + 1, None)
     }
@@ -253,22 +258,22 @@ impl Splitter {
             .then(|| self.open.len() < MAX_OPEN && leads_to_list(head))
     }
 
-    fn item<'a>(&mut self, text: &'a [u8], ended: bool) -> Option<Step<'a>> {
+    fn item<'a>(&mut self, text: &'a [u8], ended: bool) -> Option<SplitStep<'a>> {
         let is_row = text[0] == b'[' && (self.columns.is_some() || !holds_containers(text));
         if !is_row && self.is_large(text, ended)? {
             return Some(self.enter_large(text, 0));
         }
         Some(match self.value(text, value_end(text, 0, 0), ended)? {
-            (taken, Some(Record::Value { json, .. })) => {
+            (taken, Some(SplitRecord::Value { json, .. })) => {
                 let row = self.columns.as_ref().and_then(|it| it.name_cells(Value::scanned(json)));
-                (taken, Some(Record::Item(as_item(row.as_deref().unwrap_or(json)))))
+                (taken, Some(SplitRecord::Item(as_item(row.as_deref().unwrap_or(json)))))
             }
             other => other,
         })
     }
 
     /// A member of an envelope that has been entered.
-    fn member<'a>(&mut self, text: &'a [u8], ended: bool) -> Option<Step<'a>> {
+    fn member<'a>(&mut self, text: &'a [u8], ended: bool) -> Option<SplitStep<'a>> {
         let key_and_start = string_end(text, 0).and_then(|key_end| {
             let colon = skip_space(text, key_end);
             if text.get(colon).is_some_and(|&byte| byte != b':') {
@@ -280,7 +285,7 @@ impl Splitter {
             Ok(found) => found,
             Err(error) => return self.broken(text, error, ended),
         };
-        if self.open.last() == Some(&Open::Envelope) && holds_list(key, &text[start..]) {
+        if self.open.last() == Some(&OpenContainer::Envelope) && holds_list(key, &text[start..]) {
             return Some(self.enter_list(start));
         }
         let may_be_searched = !is_callers(&key.as_bytes().unwrap_or_default());
@@ -293,7 +298,7 @@ impl Splitter {
             Err(error) => return self.broken(text, error, ended),
         };
         let value = Value::scanned(&text[start..end]);
-        if let Some(columns) = Columns::of(value) {
+        if let Some(columns) = CsvColumns::of(value) {
             self.columns = Some(columns);
             return Some((end, None));
         }
@@ -303,7 +308,7 @@ impl Splitter {
             return Some(self.enter_large(text, start));
         }
         let has_events = may_be_searched && may_hold_events(value.raw());
-        Some((end, has_events.then(|| Record::Item(as_item(value.raw())))))
+        Some((end, has_events.then(|| SplitRecord::Item(as_item(value.raw())))))
     }
 
     /// What follows a value is checked too. If a line lost its start, it may begin with a body
@@ -313,7 +318,7 @@ impl Splitter {
         text: &'a [u8],
         scanned: Result<usize, SyntaxError>,
         ended: bool,
-    ) -> Option<Step<'a>> {
+    ) -> Option<SplitStep<'a>> {
         let end = match scanned {
             Ok(end) => end,
             Err(error) => return self.broken(text, error, ended),
@@ -340,10 +345,15 @@ impl Splitter {
             && !self.past_indent
             && memchr::memchr(b'\n', json).is_none();
         self.expects_item = false;
-        Some((taken, Some(Record::Value { json, is_line })))
+        Some((taken, Some(SplitRecord::Value { json, is_line })))
     }
 
-    fn broken<'a>(&mut self, text: &'a [u8], error: SyntaxError, ended: bool) -> Option<Step<'a>> {
+    fn broken<'a>(
+        &mut self,
+        text: &'a [u8],
+        error: SyntaxError,
+        ended: bool,
+    ) -> Option<SplitStep<'a>> {
         if error.cause == Cause::CutShort && !ended {
             return None;
         }
@@ -351,14 +361,17 @@ impl Splitter {
         let is_wasteful = self.wasted > WASTE_ALLOWANCE + 8 * self.taken;
         let at_least = if is_wasteful { error.at } else { 0 };
         let in_list = self.open.last().is_some_and(|open| open.is_list());
-        let reach =
-            broken::reach(text, ended, broken::Start { in_list, indent: self.indent, at_least })?;
+        let reach = broken::reach(
+            text,
+            ended,
+            broken::RecordStart { in_list, indent: self.indent, at_least },
+        )?;
         let (Reach::Line(end) | Reach::Item(end)) = reach;
         self.wasted += error.at.saturating_sub(end) as u64;
         self.note_damage();
         let record = match reach {
-            Reach::Line(_) => Record::Rest(&text[..end]),
-            Reach::Item(_) => Record::Broken {
+            Reach::Line(_) => SplitRecord::Rest(&text[..end]),
+            Reach::Item(_) => SplitRecord::Broken {
                 record: text[..end].trim_ascii_end(),
                 cause: describe(text, error),
             },
@@ -374,6 +387,6 @@ impl Splitter {
 fn describe(text: &[u8], error: SyntaxError) -> String {
     match memchr::memchr_iter(b'\n', &text[..error.at]).count() {
         0 => error.to_string(),
-        lines => format!("{}, {lines} lines into this record", error.cause),
+        lines => format!("{}, {} into this record", error.cause, counted(lines, "line")),
     }
 }

@@ -1,16 +1,16 @@
 //! Rows whose cells are named once, in a header or in a list beside them.
 
 use super::marks::may_hold_events;
-use super::object::Object;
+use super::object::ObjectWriter;
 use crate::json::{Kind, Value};
 
 /// Far more than any table has.
 const MAX_COLUMNS: usize = 16_384;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Columns(Vec<String>);
+pub struct CsvColumns(Vec<String>);
 
-impl Columns {
+impl CsvColumns {
     /// From a list of names, or of objects that have one.
     pub fn of(list: Value) -> Option<Self> {
         let name = |column: Value| {
@@ -38,7 +38,7 @@ impl Columns {
 
     /// The row as an object. `None` if it has another number of cells.
     pub fn name_cells(&self, row: Value) -> Option<Vec<u8>> {
-        let (mut object, mut cells) = (Object::default(), row.items());
+        let (mut object, mut cells) = (ObjectWriter::default(), row.items());
         for name in &self.0 {
             object.json(name, cells.next()?.raw());
         }

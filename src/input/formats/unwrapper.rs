@@ -3,21 +3,21 @@
 use super::envelope::{Inside, Provider};
 use super::known_forms::open_envelope;
 use super::marks::{has_audit_marks, may_hold_events};
-use super::piece::{Joiner, Piece};
+use super::piece::{Joiner, LinePiece};
 use super::prefix::{self, Prefixed};
 use super::reshaped::restore;
-use super::search::{self, Candidate, MAX_COPIES};
-use super::split::{self, Record, Splitter};
+use super::search::{self, EventCandidate, MAX_COPIES};
+use super::split::{self, RecordSplitter, SplitRecord};
 use super::text::{BOM, MAX_WRAPPERS, without_newline};
 use super::upgrade::{Upgrader, is_current, is_plain, with_restored};
 use super::{aks, csv_line, foreign, torn};
-use crate::event::{Event, Fault, Field, ParseError};
+use crate::event::{Event, EventKey, ParseError, ParseFault};
 use crate::json::{Cause, Kind, Value};
 
 const QUOTATION: &str = "an event inside a line of another program";
 
 /// What a line turned out to hold.
-pub enum Found<'a> {
+pub enum Unwrapped<'a> {
     /// An `audit.k8s.io/v1` event with its `kind` and `apiVersion`, on one line.
     Event(&'a Event<'a>),
     /// A record of another program.
@@ -37,21 +37,21 @@ pub struct Unwrapper {
 
 /// The members of one record, by what each holds.
 #[derive(Default)]
-struct Members<'a> {
-    events: Vec<Candidate<'a>>,
+struct SortedMembers<'a> {
+    events: Vec<EventCandidate<'a>>,
     /// With their causes.
     broken: Vec<(Value<'a>, String)>,
     /// Each holds several records.
-    lists: Vec<(Value<'a>, Vec<Held>)>,
+    lists: Vec<(Value<'a>, Vec<HeldRecord>)>,
 }
 
-/// A [`Found`] that has to wait.
-enum Held {
+/// A [`Unwrapped`] that has to wait.
+enum HeldRecord {
     Event(Vec<u8>),
     Broken(Vec<u8>, String),
 }
 
-type Report<'r> = &'r mut dyn FnMut(Found);
+type TakeUnwrapped<'r> = &'r mut dyn FnMut(Unwrapped);
 
 /// What is around a text.
 #[derive(Clone, Copy, Default)]
@@ -82,36 +82,41 @@ impl<'a> Around<'a> {
         Self { is_shared: true, ..self.deeper() }
     }
 
-    fn reject(self, cause: impl ToString, found: Report) {
-        found(Found::Broken { record: self.record, cause: cause.to_string() });
+    fn reject(self, cause: impl ToString, found: TakeUnwrapped) {
+        found(Unwrapped::Broken { record: self.record, cause: cause.to_string() });
     }
 }
 
 impl Unwrapper {
     /// `line` has its newline, unless the input ended without one.
-    pub fn line(&mut self, line: &[u8], found: Report) {
+    pub fn line(&mut self, line: &[u8], found: TakeUnwrapped) {
         self.parsed_line(line, &Event::parse(line.strip_suffix(b"\n").unwrap_or(line)), found);
     }
 
     /// As [`Self::line`], for a caller that has already tried the line as an event.
-    pub fn parsed_line(&mut self, line: &[u8], parsed: &Result<Event, ParseError>, found: Report) {
+    pub fn parsed_line(
+        &mut self,
+        line: &[u8],
+        parsed: &Result<Event, ParseError>,
+        found: TakeUnwrapped,
+    ) {
         let record = line.strip_suffix(b"\n").unwrap_or(line);
         let around = Around { record, was_ended: record.len() < line.len(), ..Around::default() };
         match parsed {
-            Ok(event) if is_plain(event) => found(Found::Event(event)),
+            Ok(event) if is_plain(event) => found(Unwrapped::Event(event)),
             Ok(event) if self.own_line(event.root(), event, around, found) => {}
             Ok(event) if is_current(event) => {
-                with_restored(event, |event| found(Found::Event(event)))
+                with_restored(event, |event| found(Unwrapped::Event(event)))
             }
             Ok(event) => self.event(event, found),
-            Err(ParseError(Fault::NoEvent)) => self.object(record.trim_ascii(), around, found),
-            Err(ParseError(Fault::TooLong)) => around.reject(Fault::TooLong, found),
+            Err(ParseError(ParseFault::NoEvent)) => self.object(record.trim_ascii(), around, found),
+            Err(ParseError(ParseFault::TooLong)) => around.reject(ParseFault::TooLong, found),
             Err(_) => self.text(record, around, found),
         }
     }
 
     /// Gives up on a record whose last piece did not come.
-    pub fn end_block(&mut self, found: Report) {
+    pub fn end_block(&mut self, found: TakeUnwrapped) {
         while let Some((text, framings)) = self.joiner.take_unfinished() {
             let around = Around { record: &text, framings: framings + 1, ..Around::default() };
             self.text(&text, around.shared(), found);
@@ -123,7 +128,7 @@ impl Unwrapper {
         self.saw_gke
     }
 
-    fn text(&mut self, whole: &[u8], around: Around, found: Report) {
+    fn text(&mut self, whole: &[u8], around: Around, found: TakeUnwrapped) {
         if around.wrappers > MAX_WRAPPERS {
             return around
                 .reject(format!("more than {MAX_WRAPPERS} wrappers around a record"), found);
@@ -137,7 +142,9 @@ impl Unwrapper {
             Some(b'{') => match Event::parse(text) {
                 Ok(event) if self.own_line(event.root(), &event, around, found) => {}
                 Ok(event) => self.event(&event, found),
-                Err(ParseError(Fault::NoEvent)) => self.object(text.trim_ascii(), around, found),
+                Err(ParseError(ParseFault::NoEvent)) => {
+                    self.object(text.trim_ascii(), around, found)
+                }
                 Err(_) => self.documents(text, around, found),
             },
             // Encoded twice, as by `jq .message` without `-r`.
@@ -150,27 +157,27 @@ impl Unwrapper {
                 Some(Prefixed::Piece(piece)) => self.piece(piece, around, found),
                 Some(Prefixed::ProgramLog) => program_log(text, around, found),
                 Some(Prefixed::Shared(message)) if !foreign::may_be_damaged_event(message) => {
-                    found(Found::Foreign);
+                    found(Unwrapped::Foreign);
                 }
-                None if csv_line::is_header(text) => found(Found::Foreign),
+                None if csv_line::is_header(text) => found(Unwrapped::Foreign),
                 None if let Some(cells) = csv_line::cells(text) => {
                     self.list(Value::scanned(&cells), around.shared(), found);
                 }
                 None if foreign::continues_program_log(whole) => program_log(text, around, found),
                 None if around.is_shared && !foreign::may_be_damaged_event(text) => {
-                    found(Found::Foreign);
+                    found(Unwrapped::Foreign);
                 }
                 _ => self.torn(text.trim_ascii(), around, found),
             },
         }
     }
 
-    fn event(&mut self, event: &Event, found: Report) {
-        self.upgrader.upgrade(event, |event| found(Found::Event(event)));
+    fn event(&mut self, event: &Event, found: TakeUnwrapped) {
+        self.upgrader.upgrade(event, |event| found(Unwrapped::Event(event)));
     }
 
     /// `json` is a valid object, and no event as it stands.
-    fn object(&mut self, json: &[u8], around: Around, found: Report) {
+    fn object(&mut self, json: &[u8], around: Around, found: TakeUnwrapped) {
         if split::list_start(json).is_some() {
             return self.documents(json, around, found);
         }
@@ -207,15 +214,15 @@ impl Unwrapper {
             }
             Some(Inside::Converted(Err(cause), _)) => around.reject(cause, found),
             Some(Inside::Quotation) => around.reject(QUOTATION, found),
-            Some(Inside::Foreign) => found(Found::Foreign),
+            Some(Inside::Foreign) => found(Unwrapped::Foreign),
             Some(Inside::Nothing) => {}
-            None if around.is_shared && !has_audit_marks(json) => found(Found::Foreign),
-            None => around.reject(Fault::NoEvent, found),
+            None if around.is_shared && !has_audit_marks(json) => found(Unwrapped::Foreign),
+            None => around.reject(ParseFault::NoEvent, found),
         }
     }
 
     /// A member or an item of a record that is no event.
-    fn value(&mut self, value: Value, around: Around, found: Report) {
+    fn value(&mut self, value: Value, around: Around, found: TakeUnwrapped) {
         match value.kind() {
             Kind::Array if around.wrappers <= MAX_WRAPPERS => {
                 self.list(value, around.shared(), found)
@@ -224,7 +231,7 @@ impl Unwrapper {
         }
     }
 
-    fn list(&mut self, list: Value, around: Around, found: Report) {
+    fn list(&mut self, list: Value, around: Around, found: TakeUnwrapped) {
         if let Some(object) = search::object_of_pairs(list) {
             return self.text(&object, around, found);
         }
@@ -254,14 +261,16 @@ impl Unwrapper {
     }
 
     /// Nothing is reported yet, since any member may turn out to be a caller's text from another.
-    fn look_into<'v>(&mut self, members: &[Value<'v>], around: Around) -> Members<'v> {
-        let mut sorted = Members::default();
+    fn look_into<'v>(&mut self, members: &[Value<'v>], around: Around) -> SortedMembers<'v> {
+        let mut sorted = SortedMembers::default();
         for &member in members {
             let mut held = Vec::new();
             self.value(member, around, &mut |found| match found {
-                Found::Event(event) => held.push(Held::Event(event.as_bytes().to_vec())),
-                Found::Broken { record, cause } => held.push(Held::Broken(record.to_vec(), cause)),
-                Found::Foreign => {}
+                Unwrapped::Event(event) => held.push(HeldRecord::Event(event.as_bytes().to_vec())),
+                Unwrapped::Broken { record, cause } => {
+                    held.push(HeldRecord::Broken(record.to_vec(), cause))
+                }
+                Unwrapped::Foreign => {}
             });
             match held.pop() {
                 None => {}
@@ -269,22 +278,24 @@ impl Unwrapper {
                     held.push(last);
                     sorted.lists.push((member, held));
                 }
-                Some(Held::Event(json)) => sorted.events.push(Candidate { member, json }),
-                Some(Held::Broken(_, cause)) => sorted.broken.push((member, cause)),
+                Some(HeldRecord::Event(json)) => {
+                    sorted.events.push(EventCandidate { member, json })
+                }
+                Some(HeldRecord::Broken(_, cause)) => sorted.broken.push((member, cause)),
             }
         }
         sorted
     }
 
     /// The members of one record that each have the marks of an event.
-    fn several(&mut self, members: &[Value], around: Around, found: Report) {
+    fn several(&mut self, members: &[Value], around: Around, found: TakeUnwrapped) {
         if members.len() > MAX_COPIES {
             return members.iter().for_each(|&member| self.value(member, around, found));
         }
-        let Members { events, mut broken, mut lists } = self.look_into(members, around);
+        let SortedMembers { events, mut broken, mut lists } = self.look_into(members, around);
         let is_quoted = |member| events.iter().any(|it| search::quotes(&it.json, member));
         // Labels may repeat the audit ID, and are no damaged event for that.
-        let no_event = Fault::NoEvent.to_string();
+        let no_event = ParseFault::NoEvent.to_string();
         broken.retain(|(member, cause)| {
             (events.is_empty() || *cause != no_event) && !is_quoted(*member)
         });
@@ -293,31 +304,39 @@ impl Unwrapper {
         lists.retain(|(member, _)| !has_cut_line && !is_quoted(*member));
         for held in lists.into_iter().flat_map(|(_, held)| held) {
             match held {
-                Held::Event(json) => found(Found::Event(&Event::parse_edited(&json))),
-                Held::Broken(record, cause) => found(Found::Broken { record: &record, cause }),
+                HeldRecord::Event(json) => found(Unwrapped::Event(&Event::parse_edited(&json))),
+                HeldRecord::Broken(record, cause) => {
+                    found(Unwrapped::Broken { record: &record, cause })
+                }
             }
         }
         match broken.into_iter().next() {
             Some((_, cause)) => around.reject(cause, found),
             None => search::without_copies(events)
                 .iter()
-                .for_each(|json| found(Found::Event(&Event::parse_edited(json)))),
+                .for_each(|json| found(Unwrapped::Event(&Event::parse_edited(json)))),
         }
     }
 
     /// A shipper that has parsed the line into `event` may have kept the line too, in another member of
     /// `object`. That line is the truth. Returns whether the record has been reported.
-    fn own_line(&mut self, object: Value, event: &Event, around: Around, found: Report) -> bool {
+    fn own_line(
+        &mut self,
+        object: Value,
+        event: &Event,
+        around: Around,
+        found: TakeUnwrapped,
+    ) -> bool {
         let is_merged = object != event.root() || event.has_unknown_keys();
         // Without an audit ID, nothing shows that a line is this event's own.
-        let id = is_merged.then(|| event.get(Field::AuditId)?.as_bytes()).flatten();
+        let id = is_merged.then(|| event.get(EventKey::AuditId)?.as_bytes()).flatten();
         let Some(id) = id else { return false };
         let mut members = search::marked_members(object);
         members.truncate(MAX_COPIES);
         members.retain(|&member| !search::quotes(event.root().raw(), member));
-        let Members { events: lines, broken, .. } = self.look_into(&members, around);
+        let SortedMembers { events: lines, broken, .. } = self.look_into(&members, around);
         if let Some(line) = lines.iter().find(|line| line.is_same_event_as(event)) {
-            found(Found::Event(&Event::parse_edited(&line.json)));
+            found(Unwrapped::Event(&Event::parse_edited(&line.json)));
             return true;
         }
         let is_own = |line: &Value| {
@@ -325,14 +344,14 @@ impl Unwrapper {
         };
         let Some((_, cause)) = broken.iter().find(|(line, _)| is_own(line)) else { return false };
         // The server writes the stage time after the bodies, so keys without it are as cut as the line.
-        match restore(object).filter(|_| event.get(Field::StageTimestamp).is_some()) {
+        match restore(object).filter(|_| event.get(EventKey::StageTimestamp).is_some()) {
             Some(whole) => self.event(&Event::parse_edited(&whole.json), found),
             None => around.reject(cause, found),
         }
         true
     }
 
-    fn piece(&mut self, piece: Piece, around: Around, found: Report) {
+    fn piece(&mut self, piece: LinePiece, around: Around, found: TakeUnwrapped) {
         if let Some(line) = self.joiner.push(piece, around.framings) {
             let around = Around { framings: around.framings + 1, ..around };
             self.text(&line, Around { record: without_newline(&line), ..around.shared() }, found);
@@ -340,37 +359,37 @@ impl Unwrapper {
     }
 
     /// Lists, values that are run together, and broken JSON.
-    fn documents(&mut self, text: &[u8], around: Around, found: Report) {
-        let (mut splitter, mut rest) = (Splitter::default(), text);
+    fn documents(&mut self, text: &[u8], around: Around, found: TakeUnwrapped) {
+        let (mut splitter, mut rest) = (RecordSplitter::default(), text);
         while let Some((taken, record)) = splitter.step(rest, true) {
             rest = &rest[taken..];
             let is_all = taken == text.len();
             match record {
                 None => {}
-                Some(Record::Value { json, .. }) => {
+                Some(SplitRecord::Value { json, .. }) => {
                     self.text(json, around.for_part(json, is_all).deeper(), found)
                 }
-                Some(Record::Item(json)) => {
+                Some(SplitRecord::Item(json)) => {
                     self.text(&json, around.for_part(&json, is_all).deeper(), found)
                 }
-                Some(Record::Rest(line)) => {
+                Some(SplitRecord::Rest(line)) => {
                     let line = line.trim_ascii_end();
                     let was_ended = around.was_ended && rest.is_empty();
                     self.torn(line, Around { was_ended, ..around.for_part(line, is_all) }, found);
                 }
-                Some(Record::Broken { record, cause }) => {
+                Some(SplitRecord::Broken { record, cause }) => {
                     around.for_part(record, is_all).reject(cause, found)
                 }
             }
         }
     }
 
-    fn torn(&mut self, text: &[u8], around: Around, found: Report) {
+    fn torn(&mut self, text: &[u8], around: Around, found: TakeUnwrapped) {
         if let Some(cause) = torn::cause_of_cut(text) {
             return around.reject(cause, found);
         }
-        let fault = Event::parse(text).err().map_or(Fault::NoEvent, |error| error.0);
-        let is_cut = matches!(fault, Fault::Syntax(error) if error.cause == Cause::CutShort);
+        let fault = Event::parse(text).err().map_or(ParseFault::NoEvent, |error| error.0);
+        let is_cut = matches!(fault, ParseFault::Syntax(error) if error.cause == Cause::CutShort);
         if around.provider == Some(Provider::Aks) && (is_cut || !text.ends_with(b"}")) {
             return around.reject(aks::CAUSE_OF_CUT, found);
         }
@@ -382,7 +401,7 @@ impl Unwrapper {
             "the line is torn after byte {}; the whole record behind the tear was recovered",
             fragment.len()
         );
-        found(Found::Broken { record: fragment, cause });
+        found(Unwrapped::Broken { record: fragment, cause });
         for record in records {
             self.text(record, Around { record, ..around.deeper() }, found);
         }
@@ -390,10 +409,10 @@ impl Unwrapper {
 }
 
 /// Such a line may quote what a caller sent, so an event in it is not taken; nor is it passed over.
-fn program_log(text: &[u8], around: Around, found: Report) {
+fn program_log(text: &[u8], around: Around, found: TakeUnwrapped) {
     if text.ends_with(b"}") && has_audit_marks(text) {
         around.reject(QUOTATION, found);
     } else {
-        found(Found::Foreign);
+        found(Unwrapped::Foreign);
     }
 }

@@ -2,7 +2,7 @@
 //! OpenShift's ViaQ, and whatever an exporter has reshaped.
 
 use super::reshaped::{has_mangled_annotations, has_server_shape, restore};
-use crate::event::{API_VERSION, Event, Field, Keys, RefField, time};
+use crate::event::{API_VERSION, Event, EventKey, Keys, RefKey, time};
 use crate::json::{Edits, Member, Value, write_compact, write_string};
 
 /// A buffer that one huge event has grown past this size is not kept for the next.
@@ -62,10 +62,10 @@ impl Upgrader {
 
 fn write(event: &Event, out: &mut Vec<u8>) {
     out.push(b'{');
-    if event.get(Field::Kind).is_none() {
+    if event.get(EventKey::Kind).is_none() {
         out.extend_from_slice(br#""kind":"Event","#);
     }
-    if event.get(Field::ApiVersion).is_none() {
+    if event.get(EventKey::ApiVersion).is_none() {
         out.extend_from_slice(br#""apiVersion":"audit.k8s.io/v1","#);
     }
     let json = event.root().raw();
@@ -110,18 +110,18 @@ impl<'a> Outdated<'a> {
                 }
             }
         }
-        found.is_old = match event.get(Field::ApiVersion) {
+        found.is_old = match event.get(EventKey::ApiVersion) {
             Some(version) if version.is(API_VERSION) => {
                 found.timestamp.is_some()
-                    && event.get(Field::StageTimestamp).is_none()
-                    && event.get(Field::RequestReceivedTimestamp).is_none()
+                    && event.get(EventKey::StageTimestamp).is_none()
+                    && event.get(EventKey::RequestReceivedTimestamp).is_none()
             }
             Some(version) => {
                 version.is("audit.k8s.io/v1beta1") || version.is("audit.k8s.io/v1alpha1")
             }
             None => {
                 found.creation_time().is_some()
-                    || found.timestamp.is_some() && event.get(Field::StageTimestamp).is_none()
+                    || found.timestamp.is_some() && event.get(EventKey::StageTimestamp).is_none()
             }
         };
         (found.is_old || found.true_level.is_some()).then_some(found)
@@ -134,16 +134,16 @@ impl<'a> Outdated<'a> {
     fn edits(&self, event: &Event) -> Edits {
         let mut edits = Edits::default();
         if let Some(level) = self.true_level {
-            set(&mut edits, event, Field::Level, level.value.raw());
+            set(&mut edits, event, EventKey::Level, level.value.raw());
             edits.remove(level);
         }
         if self.is_old {
-            if let Some(version) = event.get(Field::ApiVersion) {
+            if let Some(version) = event.get(EventKey::ApiVersion) {
                 edits.replace(version, format!("\"{API_VERSION}\"").as_bytes());
             }
             let received = self.timestamp.map(|member| member.value);
-            move_time(&mut edits, event, received, Field::RequestReceivedTimestamp);
-            move_time(&mut edits, event, self.creation_time(), Field::StageTimestamp);
+            move_time(&mut edits, event, received, EventKey::RequestReceivedTimestamp);
+            move_time(&mut edits, event, self.creation_time(), EventKey::StageTimestamp);
             self.metadata.into_iter().chain(self.timestamp).for_each(|old| edits.remove(old));
             split_group(&mut edits, event);
         }
@@ -151,7 +151,7 @@ impl<'a> Outdated<'a> {
     }
 }
 
-fn set(edits: &mut Edits, event: &Event, field: Field, json: &[u8]) {
+fn set(edits: &mut Edits, event: &Event, field: EventKey, json: &[u8]) {
     match event.get(field) {
         Some(value) => edits.replace(value, json),
         None => {
@@ -161,7 +161,7 @@ fn set(edits: &mut Edits, event: &Event, field: Field, json: &[u8]) {
 }
 
 /// The old times have whole seconds, so they only stand in for a missing one.
-fn move_time(edits: &mut Edits, event: &Event, old: Option<Value>, field: Field) {
+fn move_time(edits: &mut Edits, event: &Event, old: Option<Value>, field: EventKey) {
     let Some(old) = old.filter(|_| event.micros(field).is_none()) else { return };
     let Some(text) = old.as_bytes() else { return };
     let Some(micros) = time::parse(&text) else { return set(edits, event, field, old.raw()) };
@@ -173,9 +173,9 @@ fn move_time(edits: &mut Edits, event: &Event, old: Option<Value>, field: Field)
 
 /// `v1alpha1` has `GROUP/VERSION` in `objectRef.apiVersion`.
 fn split_group(edits: &mut Edits, event: &Event) {
-    if event.object_ref(RefField::ApiGroup).is_none()
-        && let Some(object_ref) = event.get(Field::ObjectRef)
-        && let Some(value) = event.object_ref(RefField::ApiVersion)
+    if event.object_ref(RefKey::ApiGroup).is_none()
+        && let Some(object_ref) = event.get(EventKey::ObjectRef)
+        && let Some(value) = event.object_ref(RefKey::ApiVersion)
         && let Some(both) = value.as_bytes()
         && let Some(slash) = memchr::memrchr(b'/', &both)
     {

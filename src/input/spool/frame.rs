@@ -55,7 +55,7 @@ pub fn write(mut out: impl Write, id: Option<BatchId>, payload: &[u8]) -> io::Re
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Piece {
+pub enum FrameRead {
     Frame(Option<BatchId>),
     /// Bytes that are no frame.
     Damaged,
@@ -65,20 +65,20 @@ pub enum Piece {
 
 /// Reads the piece at the start of `rest`, and moves `rest` past it. A frame's payload is
 /// appended to `payload`.
-pub fn read(file: &File, rest: &mut Range<u64>, payload: &mut Vec<u8>) -> io::Result<Piece> {
+pub fn read(file: &File, rest: &mut Range<u64>, payload: &mut Vec<u8>) -> io::Result<FrameRead> {
     if let Some(id) = read_whole(file, rest, payload)? {
-        return Ok(Piece::Frame(id));
+        return Ok(FrameRead::Frame(id));
     }
     let (unread, mut has_magic) = (rest.clone(), false);
     loop {
         rest.start = find_magic(file, rest.start + 1..rest.end)?;
         if rest.is_empty() {
             let is_torn = !has_magic && is_cut_off_write(file, unread)?;
-            return Ok(if is_torn { Piece::Torn } else { Piece::Damaged });
+            return Ok(if is_torn { FrameRead::Torn } else { FrameRead::Damaged });
         }
         has_magic = true;
         if read_whole(file, &mut rest.clone(), &mut Vec::new())?.is_some() {
-            return Ok(Piece::Damaged);
+            return Ok(FrameRead::Damaged);
         }
     }
 }
@@ -170,7 +170,7 @@ mod tests {
         bytes
     }
 
-    fn read_all(bytes: &[u8]) -> (Vec<Piece>, Vec<u8>) {
+    fn read_all(bytes: &[u8]) -> (Vec<FrameRead>, Vec<u8>) {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(bytes).unwrap();
         let (mut rest, mut pieces, mut payload) = (0..bytes.len() as u64, Vec::new(), Vec::new());
@@ -185,7 +185,7 @@ mod tests {
         for at in 32..64 {
             let mut bytes = three_frames();
             bytes[at] ^= 0x10;
-            let pieces = vec![Piece::Frame(None), Piece::Damaged, Piece::Frame(None)];
+            let pieces = vec![FrameRead::Frame(None), FrameRead::Damaged, FrameRead::Frame(None)];
             assert_eq!(read_all(&bytes), (pieces, b"one\nthree\n".to_vec()), "byte {at}");
         }
     }
@@ -198,7 +198,11 @@ mod tests {
             for bit in 32 * 8..whole.len() * 8 {
                 let mut bytes = whole.clone();
                 bytes[bit / 8] ^= 1 << (bit % 8);
-                assert_eq!(read_all(&bytes).0, [Piece::Frame(None), Piece::Damaged], "bit {bit}");
+                assert_eq!(
+                    read_all(&bytes).0,
+                    [FrameRead::Frame(None), FrameRead::Damaged],
+                    "bit {bit}"
+                );
             }
         }
     }
@@ -206,7 +210,7 @@ mod tests {
     #[test]
     fn a_cut_at_any_byte_is_a_torn_frame() {
         for length in 33..64 {
-            let pieces = vec![Piece::Frame(None), Piece::Torn];
+            let pieces = vec![FrameRead::Frame(None), FrameRead::Torn];
             assert_eq!(read_all(&three_frames()[..length]), (pieces, b"one\n".to_vec()));
         }
     }

@@ -42,11 +42,11 @@ use anyhow::{Result, ensure};
 pub use consumer::{Consumer, WhenBehind};
 pub use frame::BatchId;
 pub use overflow::{Overflow, Staging};
-pub use reader::Reader;
+pub use reader::SpoolReader;
 pub use recent::RecentBatches;
 use space::Claim;
 pub use space::Space;
-pub use writer::Writer;
+pub use writer::SpoolWriter;
 
 use crate::state::State;
 use crate::sys::disk::{self, HeldFile};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use tempfile::TempPath;
 
-use super::frame::{self, BatchId, Piece};
+use super::frame::{self, BatchId, FrameRead};
 use super::{Claim, Space};
 use crate::sys::failpoint;
 
@@ -80,7 +80,7 @@ impl Overflow {
             lines.clear();
             let piece = frame::read(&self.file, &mut rest, &mut lines);
             let piece = piece.context("cannot read a large batch back from disk")?;
-            ensure!(matches!(piece, Piece::Frame(_)), "a large batch was damaged on disk");
+            ensure!(matches!(piece, FrameRead::Frame(_)), "a large batch was damaged on disk");
             take(&lines)?;
         }
         Ok(())

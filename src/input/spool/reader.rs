@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::frame::{self, Piece};
+use super::frame::{self, FrameRead};
 use super::{Consumer, Spool, WhenBehind};
 use crate::pipeline::{BLOCK_BYTES, Block, Position, Processor, Receipt, Source};
 use crate::sys::disk::{self, FileMode};
@@ -23,7 +23,7 @@ const POLL: Duration = Duration::from_millis(50);
 /// A reader within this distance of another is about to need the same pages.
 const CLOSE_BEHIND_BYTES: u64 = 256 << 20;
 
-pub struct Reader {
+pub struct SpoolReader {
     spool: Arc<Spool>,
     /// Which of the spool's consumers it reads for.
     index: usize,
@@ -50,7 +50,7 @@ enum Ahead {
     End,
 }
 
-impl Reader {
+impl SpoolReader {
     /// Starts at the committed position of the consumer with this index.
     pub fn new(
         spool: Arc<Spool>,
@@ -127,9 +127,11 @@ impl Reader {
         while !rest.is_empty() && lines.len() < BLOCK_BYTES {
             let (at, before) = (rest.start, lines.len());
             match frame::read(&file, &mut rest, &mut lines).with_context(cannot_read)? {
-                Piece::Frame(_) if !self.accept_frame(&mut lines, before, block) => break,
-                Piece::Frame(_) => self.offset = segment.start + rest.start,
-                Piece::Damaged | Piece::Torn => self.set_aside(&file, &path, at..rest.start)?,
+                FrameRead::Frame(_) if !self.accept_frame(&mut lines, before, block) => break,
+                FrameRead::Frame(_) => self.offset = segment.start + rest.start,
+                FrameRead::Damaged | FrameRead::Torn => {
+                    self.set_aside(&file, &path, at..rest.start)?
+                }
             }
         }
         block.put_bytes(lines);
@@ -217,7 +219,7 @@ fn copy_range(mut segment: &File, range: Range<u64>, to: &Path) -> Result<()> {
     disk::sync(disk::parent(to))
 }
 
-impl Source for Reader {
+impl Source for SpoolReader {
     fn read(&mut self, block: &mut Block) -> Result<bool> {
         // This comes before the look at the spool, so that the last batch is not missed.
         let is_closed = self.closed.wait(if self.is_caught_up { POLL } else { Duration::ZERO });

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::frame::{self, BatchId, Piece};
+use super::frame::{self, BatchId, FrameRead};
 use crate::state::State;
 use crate::sys::disk::FileMode;
 use crate::sys::random::random_id;
@@ -30,13 +30,13 @@ const MAX_IDS: usize = 4_000_000;
 #[derive(Default)]
 pub struct RecentBatches {
     /// The oldest comes first.
-    closed: VecDeque<Generation>,
+    closed: VecDeque<BatchGeneration>,
     open: HashSet<BatchId>,
     open_since: Option<Instant>,
     journal: Option<Journal>,
 }
 
-struct Generation {
+struct BatchGeneration {
     sorted: Vec<BatchId>,
     expires: Instant,
     path: Option<PathBuf>,
@@ -146,7 +146,7 @@ impl RecentBatches {
         let mut sorted: Vec<_> = std::mem::take(&mut self.open).into_iter().collect();
         sorted.sort_unstable();
         let path = self.journal.as_mut().and_then(Journal::close);
-        self.closed.push_back(Generation { sorted, expires: now + REMEMBERED_FOR, path });
+        self.closed.push_back(BatchGeneration { sorted, expires: now + REMEMBERED_FOR, path });
         self.open_since = None;
     }
 }
@@ -188,7 +188,7 @@ impl Journal {
 }
 
 /// `None` if the file has expired.
-fn load(path: &Path) -> std::io::Result<Option<Generation>> {
+fn load(path: &Path) -> std::io::Result<Option<BatchGeneration>> {
     let file = File::open(path)?;
     let metadata = file.metadata()?;
     let Some(time_left) = time_left(&metadata) else { return Ok(None) };
@@ -196,14 +196,14 @@ fn load(path: &Path) -> std::io::Result<Option<Generation>> {
     file.sync_data()?;
     let (mut rest, mut ids) = (0..metadata.len(), Vec::new());
     while !rest.is_empty() {
-        if frame::read(&file, &mut rest, &mut ids)? == Piece::Damaged {
+        if frame::read(&file, &mut rest, &mut ids)? == FrameRead::Damaged {
             tracing::warn!("{} is damaged; a resend may be stored twice", path.display());
         }
     }
     let mut sorted: Vec<_> = ids.as_chunks().0.iter().copied().map(BatchId).collect();
     sorted.sort_unstable();
     let expires = Instant::now() + time_left;
-    Ok(Some(Generation { sorted, expires, path: Some(path.to_owned()) }))
+    Ok(Some(BatchGeneration { sorted, expires, path: Some(path.to_owned()) }))
 }
 
 #[cfg(test)]
@@ -233,7 +233,7 @@ mod tests {
         let expires = Instant::now() + REMEMBERED_FOR;
         for byte in 1..=3 {
             let sorted = vec![BatchId([byte; 16]); MAX_IDS / 2];
-            recent.closed.push_back(Generation { sorted, expires, path: None });
+            recent.closed.push_back(BatchGeneration { sorted, expires, path: None });
         }
         recent.age(Instant::now());
         assert_eq!([1, 2, 3].map(|byte| recent.contains(BatchId([byte; 16]))), [false, true, true]);

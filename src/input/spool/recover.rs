@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use super::frame::{self, Piece};
+use super::frame::{self, FrameRead};
 use super::{Consumer, RecentBatches, Space, Spool, overflow, recent, segment_start};
 use crate::state::State;
 use crate::sys::disk;
 use crate::sys::disk::{FileMode, HeldFile};
+use crate::sys::plural::counted;
 
 const FORMAT: &str = "2";
 
@@ -116,7 +117,7 @@ fn recover_file(
     let length = scan(&file, metadata.len(), recent)?;
     if length < metadata.len() {
         let (path, torn) = (path.display(), metadata.len() - length);
-        tracing::warn!("{path}: trimmed {torn} bytes of a write that was cut off");
+        tracing::warn!("{path}: trimmed {} of a write that was cut off", counted(torn, "byte"));
         file.set_len(length)?;
     }
     file.sync_all().map(|()| length)
@@ -129,9 +130,9 @@ fn scan(file: &File, length: u64, recent: &mut RecentBatches) -> std::io::Result
         let at = rest.start;
         payload.clear();
         match frame::read(file, &mut rest, &mut payload)? {
-            Piece::Frame(Some(id)) if !recent.contains(id) => recent.insert(id),
-            Piece::Frame(_) | Piece::Damaged => {}
-            Piece::Torn => return Ok(at),
+            FrameRead::Frame(Some(id)) if !recent.contains(id) => recent.insert(id),
+            FrameRead::Frame(_) | FrameRead::Damaged => {}
+            FrameRead::Torn => return Ok(at),
         }
     }
     Ok(length)

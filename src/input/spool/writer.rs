@@ -12,7 +12,7 @@ use super::{Claim, Consumer, Overflow, RecentBatches, Spool, WhenBehind};
 use crate::sys::disk::{FileMode, HeldFile};
 use crate::sys::{disk, failpoint};
 
-pub struct Writer {
+pub struct SpoolWriter {
     spool: Arc<Spool>,
     /// The last segment and where it starts, while more may be appended to it.
     open: Option<(u64, HeldFile)>,
@@ -27,7 +27,7 @@ pub struct Admitted {
     claim: Claim,
 }
 
-impl Writer {
+impl SpoolWriter {
     pub fn new(spool: Arc<Spool>) -> Self {
         Self { spool, open: None, ids_saved_to: 0 }
     }

@@ -9,7 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::detection::Detection;
 use super::format::AlertWriter;
-use crate::detect::{Alerter, Sightings, Spotter};
+use crate::detect::{Alerter, MatchedEvents, RuleMatcher};
 use crate::event::Event;
 use crate::pipeline::{
     Batch, Bundle, DeferredWork, Encoder, Kept, Pipeline, Position, Positions, Sink, Source,
@@ -34,7 +34,7 @@ pub struct Detecting<'a, S> {
     alerter: Alerter,
     writer: AlertWriter,
     /// Only an output that saves its position has this.
-    progress: Option<Progress>,
+    progress: Option<AlertProgress>,
     /// A run that ends gives its warnings together, at its end.
     warns_at_once: bool,
     /// Whether a correlation may have missed an alert.
@@ -43,7 +43,7 @@ pub struct Detecting<'a, S> {
 
 /// A position is saved only together with the windows as they were there. With earlier windows a
 /// restart would miss requests, and with later ones it would not raise an undelivered alert again.
-struct Progress {
+struct AlertProgress {
     positions: Positions,
     is_handed_on: bool,
     /// With the version of the alerter that they are from.
@@ -53,7 +53,7 @@ struct Progress {
 
 pub struct SpottingEncoder {
     detection: Arc<Detection>,
-    spotter: Spotter,
+    spotter: RuleMatcher,
     is_in_block: bool,
 }
 
@@ -85,7 +85,8 @@ impl<'a, S: AlertSink> Detecting<'a, S> {
                 Alerter::restore(serde_json::from_str(saved.get()).with_context(cannot)?);
         }
         let (positions, not_before) = (Positions::new(), Instant::now());
-        live.progress = Some(Progress { positions, is_handed_on: true, windows: None, not_before });
+        live.progress =
+            Some(AlertProgress { positions, is_handed_on: true, windows: None, not_before });
         Ok(live)
     }
 
@@ -139,7 +140,7 @@ impl<'a, S: AlertSink> Detecting<'a, S> {
     }
 }
 
-impl Progress {
+impl AlertProgress {
     /// The position to hand on now, if any. `is_due` hands it on whatever that costs.
     fn bundle(&mut self, alerter: &Alerter, is_due: bool) -> Result<Option<Position>> {
         let started = Instant::now();
@@ -166,13 +167,13 @@ impl<S: AlertSink> Sink for Detecting<'_, S> {
     const JUDGES_EVENTS: bool = true;
 
     fn encoder(&self) -> SpottingEncoder {
-        let spotter = Spotter::new(self.detection.rules(), self.detection.redactor.clone());
+        let spotter = RuleMatcher::new(self.detection.rules(), self.detection.redactor.clone());
         SpottingEncoder { detection: self.detection.clone(), spotter, is_in_block: false }
     }
 
     fn write(
         &mut self,
-        sightings: Sightings,
+        sightings: MatchedEvents,
         position: Option<Position>,
     ) -> Result<Option<DeferredWork>> {
         let alerts = self.alerter.alerts(sightings);
@@ -212,21 +213,21 @@ impl SpottingEncoder {
         if !std::mem::replace(&mut self.is_in_block, true) {
             let rules = self.detection.rules();
             if !Arc::ptr_eq(&rules, self.spotter.rules()) {
-                self.spotter = Spotter::new(rules, self.detection.redactor.clone());
+                self.spotter = RuleMatcher::new(rules, self.detection.redactor.clone());
             }
         }
     }
 }
 
 impl Encoder for SpottingEncoder {
-    type Batch = Sightings;
+    type Batch = MatchedEvents;
 
     fn push(&mut self, kept: &Kept) {
         self.enter_block();
         self.spotter.look_at(&kept.event(), kept.cluster_name());
     }
 
-    fn take(&mut self) -> (Sightings, usize) {
+    fn take(&mut self) -> (MatchedEvents, usize) {
         self.enter_block();
         self.is_in_block = false;
         let sightings = self.spotter.take();

@@ -2,7 +2,7 @@
 
 use reqwest::StatusCode;
 
-pub struct Answer {
+pub struct HttpAnswer {
     pub status: StatusCode,
     pub body: Vec<u8>,
     /// Whether the body was longer than what has been read of it.
@@ -11,7 +11,7 @@ pub struct Answer {
 
 /// Why events were not taken, although nothing is wrong with them. They are sent again.
 #[derive(Debug, Clone)]
-pub struct Failure {
+pub struct DeliveryFailure {
     pub kind: FailureKind,
     pub cause: String,
 }
@@ -25,16 +25,16 @@ pub enum FailureKind {
     Setup,
 }
 
-impl Failure {
+impl DeliveryFailure {
     pub fn new(kind: FailureKind, cause: String) -> Self {
         Self { kind, cause }
     }
 }
 
 #[derive(Debug)]
-pub enum Verdict {
+pub enum RequestVerdict {
     Accepted,
-    Failed(Failure),
+    Failed(DeliveryFailure),
     /// The request was refused for good, because of events that the receiver does not name.
     Refused(String),
     TooLarge(String),
@@ -44,13 +44,13 @@ pub enum Verdict {
         cause: String,
     },
     /// One for each event of the request, in order.
-    Each(Vec<Fate>),
+    Each(Vec<RecordFate>),
 }
 
 #[derive(Debug)]
-pub enum Fate {
+pub enum RecordFate {
     Accepted,
-    Failed(Failure),
+    Failed(DeliveryFailure),
     Refused(String),
     /// The event does not fit the index's mapping, but might as text.
     Unmappable(String),
@@ -58,7 +58,7 @@ pub enum Fate {
     Unread,
 }
 
-impl Answer {
+impl HttpAnswer {
     /// The status and the body. [`super::receiver::Receiver`] makes such text safe to show.
     pub fn describe(&self) -> String {
         let start = String::from_utf8_lossy(&self.body[..self.body.len().min(16 << 10)]);
@@ -68,29 +68,29 @@ impl Answer {
         }
     }
 
-    pub fn failure(&self, kind: FailureKind) -> Verdict {
-        Verdict::Failed(Failure::new(kind, self.describe()))
+    pub fn failure(&self, kind: FailureKind) -> RequestVerdict {
+        RequestVerdict::Failed(DeliveryFailure::new(kind, self.describe()))
     }
 
     /// For a success that is not in the protocol's words, such as a proxy's login page.
-    pub fn not_from(&self, expected: &str) -> Verdict {
+    pub fn not_from(&self, expected: &str) -> RequestVerdict {
         let cause =
             format!("is no {expected}; check the URL and --protocol. It {}", self.describe());
-        Verdict::Failed(Failure::new(FailureKind::Setup, cause))
+        RequestVerdict::Failed(DeliveryFailure::new(FailureKind::Setup, cause))
     }
 
     /// What the status alone says. Only those that blame the body can cost an event.
-    pub fn verdict_by_status(&self) -> Verdict {
+    pub fn verdict_by_status(&self) -> RequestVerdict {
         let with_hint = |hint: &str| {
             let cause = format!("{hint}. It {}", self.describe());
-            Verdict::Failed(Failure::new(FailureKind::Setup, cause))
+            RequestVerdict::Failed(DeliveryFailure::new(FailureKind::Setup, cause))
         };
         match self.status.as_u16() {
-            200..=299 => Verdict::Accepted,
+            200..=299 => RequestVerdict::Accepted,
             300..=399 => with_hint("redirects, which is never followed; give the final URL"),
             400 if self.asks_for_https() => with_hint("expects https://"),
-            400 | 422 => Verdict::Refused(self.describe()),
-            413 => Verdict::TooLarge(self.describe()),
+            400 | 422 => RequestVerdict::Refused(self.describe()),
+            413 => RequestVerdict::TooLarge(self.describe()),
             415 => with_hint("does not take such a body; check --protocol and --compression"),
             401 | 403 | 407 => self.failure(FailureKind::Credentials),
             408 | 409 | 423 | 425 | 429 | 500..=599 => self.failure(FailureKind::Outage),

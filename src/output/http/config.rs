@@ -21,7 +21,7 @@ pub enum Payload {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Compression {
+pub enum RequestCompression {
     None,
     Gzip,
 }
@@ -48,7 +48,7 @@ pub struct HttpConfig {
     pub batch_time: Duration,
     /// For one request, from connecting to the end of the answer.
     pub timeout: Duration,
-    pub compression: Compression,
+    pub compression: RequestCompression,
     /// Whether events keep their bytes even if they are large, or a strict JSON reader would refuse them.
     pub verbatim: bool,
 }

@@ -17,18 +17,18 @@ use super::config::{CredentialFiles, HttpConfig};
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, PartialEq)]
-struct Content {
+struct CredentialFile {
     path: PathBuf,
     bytes: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq)]
 struct Contents {
-    token: Option<Content>,
-    headers: Option<Content>,
-    ca: Option<Content>,
-    certificate: Option<Content>,
-    key: Option<Content>,
+    token: Option<CredentialFile>,
+    headers: Option<CredentialFile>,
+    ca: Option<CredentialFile>,
+    certificate: Option<CredentialFile>,
+    key: Option<CredentialFile>,
 }
 
 pub struct Credentials {
@@ -97,7 +97,9 @@ impl Credentials {
 
 impl Contents {
     fn read(files: &CredentialFiles, before: Option<&Self>) -> Result<Self> {
-        let read = |path: &Option<PathBuf>, before: Option<&Option<Content>>| match (path, before) {
+        let read = |path: &Option<PathBuf>, before: Option<&Option<CredentialFile>>| match (
+            path, before,
+        ) {
             (None, _) => Ok(None),
             // A pipe, such as the shell's `<(...)`, can be read only once.
             (Some(path), Some(before)) if path.exists() && !path.is_file() => Ok(before.clone()),
@@ -113,7 +115,7 @@ impl Contents {
     }
 }
 
-fn read_file(path: &Path) -> Result<Content> {
+fn read_file(path: &Path) -> Result<CredentialFile> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
@@ -122,7 +124,7 @@ fn read_file(path: &Path) -> Result<Content> {
     ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "{} is larger than {limit} MiB", path.display());
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     ensure!(!text.trim_ascii().is_empty(), "{} is empty", path.display());
-    Ok(Content { path: path.to_owned(), bytes: text.to_vec() })
+    Ok(CredentialFile { path: path.to_owned(), bytes: text.to_vec() })
 }
 
 fn secret_value(bytes: &[u8]) -> Option<HeaderValue> {
@@ -131,7 +133,7 @@ fn secret_value(bytes: &[u8]) -> Option<HeaderValue> {
     Some(value)
 }
 
-fn authorization(file: &Content, scheme: &str) -> Result<HeaderValue> {
+fn authorization(file: &CredentialFile, scheme: &str) -> Result<HeaderValue> {
     let token = file.bytes.trim_ascii();
     let value = secret_value(&[scheme.as_bytes(), b" ", token].concat());
     value.filter(|_| token.iter().all(u8::is_ascii_graphic)).with_context(|| {
@@ -142,7 +144,7 @@ fn authorization(file: &Content, scheme: &str) -> Result<HeaderValue> {
     })
 }
 
-fn parse_headers(file: &Content) -> Result<HeaderMap> {
+fn parse_headers(file: &CredentialFile) -> Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     for (index, line) in file.bytes.split(|&byte| byte == b'\n').enumerate() {
         let line = line.trim_ascii();
@@ -193,7 +195,7 @@ fn with_tls(mut builder: ClientBuilder, contents: &Contents, url: &Url) -> Resul
         // Plain HTTP must work on a system that has no CAs.
         return Ok(builder.tls_certs_only([]));
     }
-    if let Some(Content { path, bytes }) = &contents.ca {
+    if let Some(CredentialFile { path, bytes }) = &contents.ca {
         let roots = Certificate::from_pem_bundle(bytes).unwrap_or_default();
         ensure!(!roots.is_empty(), "{} holds no certificate in PEM form", path.display());
         builder = builder.tls_certs_only(roots);

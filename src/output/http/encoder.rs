@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use super::config::{HttpConfig, Payload, Protocol};
-use super::mend::Mender;
 use super::protocol::Outgoing;
-use super::records::{Changes, EventBytes, Layout, Records};
+use super::records::{EventBytes, OutgoingRecords, RecordChanges, RecordLayout};
 use super::shorten::shorten;
+use super::strict_json::Mender;
 use crate::pipeline::{Encoder, Kept};
 
 pub struct RecordEncoder {
@@ -15,27 +15,32 @@ pub struct RecordEncoder {
     max_event_bytes: usize,
     /// Events that are sent verbatim have none, and are not shortened either.
     mender: Option<Mender>,
-    records: Records,
+    records: OutgoingRecords,
 }
 
 impl RecordEncoder {
     pub fn new(config: &HttpConfig) -> Self {
         let HttpConfig { protocol, payload, max_event_bytes, verbatim, .. } = *config;
         let mender = (!verbatim).then(Mender::default);
-        Self { protocol, payload, max_event_bytes, mender, records: Records::default() }
+        Self { protocol, payload, max_event_bytes, mender, records: OutgoingRecords::default() }
     }
 
     /// The record of one event, for the sender.
-    pub fn encode_one(config: &HttpConfig, event: &[u8], number: u64, layout: Layout) -> Records {
+    pub fn encode_one(
+        config: &HttpConfig,
+        event: &[u8],
+        number: u64,
+        layout: RecordLayout,
+    ) -> OutgoingRecords {
         let mut encoder = Self::new(config);
         encoder.write(&Kept::unscanned(event, None), number, layout);
         encoder.records
     }
 
-    fn write(&mut self, kept: &Kept, number: u64, layout: Layout) {
+    fn write(&mut self, kept: &Kept, number: u64, layout: RecordLayout) {
         let original = kept.json.trim_ascii();
         let mut json = Cow::Borrowed(original);
-        let mut changes = Changes { is_mended: false, is_shortened: false, layout };
+        let mut changes = RecordChanges { is_mended: false, is_shortened: false, layout };
         if let Some(mender) = &mut self.mender {
             json = mender.mend(original);
             changes.is_mended = matches!(json, Cow::Owned(_));
@@ -48,7 +53,7 @@ impl RecordEncoder {
         self.records.write(number, |out| {
             let start = out.len();
             let written = self.protocol.write_record(out, &Outgoing { kept, json: &json, changes });
-            let event = if changes == Changes::NONE {
+            let event = if changes == RecordChanges::NONE {
                 let end = out.len() - start - written.trailer_bytes;
                 EventBytes::AfterBrace(end + 1 - json.len()..end)
             } else {
@@ -60,13 +65,13 @@ impl RecordEncoder {
 }
 
 impl Encoder for RecordEncoder {
-    type Batch = Records;
+    type Batch = OutgoingRecords;
 
     fn push(&mut self, kept: &Kept) {
-        self.write(kept, 0, Layout::Json);
+        self.write(kept, 0, RecordLayout::Json);
     }
 
-    fn take(&mut self) -> (Records, usize) {
+    fn take(&mut self) -> (OutgoingRecords, usize) {
         let records = std::mem::take(&mut self.records);
         let memory = records.memory();
         (records, memory)

@@ -7,11 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 
 use super::encoder::RecordEncoder;
-use super::patience::Patience;
 use super::queue::Queue;
 use super::receiver::Receiver;
-use super::records::Records;
+use super::records::OutgoingRecords;
 use super::requester::Requester;
+use super::retry_policy::RetryPolicy;
 use super::sender::Sender;
 use super::tally::Sent;
 use crate::event::Event;
@@ -36,7 +36,7 @@ impl Forwarder {
     /// For inputs that end. It fails once an outage has lasted `retry_for`, and at once if the
     /// credentials or the URL are wrong.
     pub fn new(receiver: Receiver, pipeline: &Pipeline, retry_for: Duration) -> Result<Self> {
-        let patience = Patience::for_outages_of(retry_for);
+        let patience = RetryPolicy::for_outages_of(retry_for);
         Self::start(Arc::new(receiver), pipeline.rejects.clone(), Arc::default(), None, patience)
     }
 
@@ -45,7 +45,7 @@ impl Forwarder {
         refused: Arc<Rejects>,
         health: Arc<OutputHealth>,
         checkpoints: Option<Arc<Checkpoints>>,
-        patience: Patience,
+        patience: RetryPolicy,
     ) -> Result<Self> {
         let queue = Arc::new(Queue::new(receiver.config()));
         let requester = Requester::new(receiver.clone(), refused, health, patience);
@@ -90,7 +90,7 @@ impl Sink for Forwarder {
 
     fn write(
         &mut self,
-        records: Records,
+        records: OutgoingRecords,
         position: Option<Position>,
     ) -> Result<Option<DeferredWork>> {
         match self.queue.push(&records, position) {
@@ -110,7 +110,7 @@ impl Sink for Forwarder {
 
 impl AlertSink for Forwarder {
     /// The protocols ask no more of a record than that it is a JSON object.
-    fn batch_of(&self, lines: &[Vec<u8>]) -> Records {
+    fn batch_of(&self, lines: &[Vec<u8>]) -> OutgoingRecords {
         let mut encoder = self.encoder();
         lines.iter().for_each(|line| encoder.push(&Kept::unchanged(&Event::parse_edited(line))));
         encoder.take().0
@@ -149,7 +149,7 @@ impl LiveOutput for LiveForwarder {
     }
 
     fn run(&mut self, pipeline: &Pipeline, source: Box<dyn Source>) -> Result<()> {
-        let mut patience = Patience::until(self.stop.clone());
+        let mut patience = RetryPolicy::until(self.stop.clone());
         if self.checkpoints.is_some() {
             patience = patience.or_policy_change(&pipeline.processor);
         }

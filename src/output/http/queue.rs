@@ -9,7 +9,7 @@ use bytes::Bytes;
 use super::config::HttpConfig;
 use super::protocol::MAX_ENVELOPE_BYTES;
 use super::receiver::Receiver;
-use super::records::{Record, Records};
+use super::records::{OutgoingRecord, OutgoingRecords};
 use crate::pipeline::{Position, Positions};
 
 /// The pipeline waits while this many full batches do. Workers compress them meanwhile.
@@ -26,14 +26,14 @@ const MIN_LOWERED_BATCH_BYTES: usize = 32 << 10;
 const MAX_ORIGINAL_BYTES: usize = 2 << 20;
 
 #[derive(Default)]
-pub struct Batch {
-    pub records: Records,
+pub struct QueuedBatch {
+    pub records: OutgoingRecords,
     /// Every event before these positions is in this batch or an earlier one.
     pub positions: Positions,
     body: OnceLock<Bytes>,
 }
 
-impl Batch {
+impl QueuedBatch {
     /// Is made once, by a worker or by the sender, whichever asks first.
     pub fn body(&self, receiver: &Receiver) -> &Bytes {
         self.body.get_or_init(|| receiver.body(&self.records))
@@ -47,15 +47,15 @@ pub struct Abandoned;
 
 pub struct Queue {
     batch_time: Duration,
-    state: Mutex<State>,
+    state: Mutex<QueueState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct QueueState {
     batch_bytes: usize,
-    full: VecDeque<Arc<Batch>>,
-    filling: Batch,
+    full: VecDeque<Arc<QueuedBatch>>,
+    filling: QueuedBatch,
     /// When `filling` must leave, if anything is in it.
     due: Option<Instant>,
     events_queued: u64,
@@ -63,8 +63,8 @@ struct State {
     is_abandoned: bool,
 }
 
-impl State {
-    fn has_room_for(&self, record: &Record) -> bool {
+impl QueueState {
+    fn has_room_for(&self, record: &OutgoingRecord) -> bool {
         let records = &self.filling.records;
         let envelopes = MAX_ENVELOPE_BYTES * records.envelopes_with(record.stream);
         let fits = envelopes + records.bytes().len() + record.bytes.len() <= self.batch_bytes
@@ -73,7 +73,7 @@ impl State {
         fits || records.is_empty()
     }
 
-    fn take_filling(&mut self) -> Arc<Batch> {
+    fn take_filling(&mut self) -> Arc<QueuedBatch> {
         self.due = None;
         Arc::new(std::mem::take(&mut self.filling))
     }
@@ -81,7 +81,7 @@ impl State {
 
 impl Queue {
     pub fn new(config: &HttpConfig) -> Self {
-        let state = State { batch_bytes: config.batch_bytes, ..State::default() };
+        let state = QueueState { batch_bytes: config.batch_bytes, ..QueueState::default() };
         Self { batch_time: config.batch_time, state: state.into(), changed: Condvar::new() }
     }
 
@@ -89,9 +89,9 @@ impl Queue {
     /// they filled last, if any.
     pub fn push(
         &self,
-        records: &Records,
+        records: &OutgoingRecords,
         position: Option<Position>,
-    ) -> Result<Option<Arc<Batch>>, Abandoned> {
+    ) -> Result<Option<Arc<QueuedBatch>>, Abandoned> {
         let mut state = self.lock();
         let mut filled = None;
         for record in records.iter() {
@@ -107,7 +107,7 @@ impl Queue {
             }
             state.events_queued += 1;
             let number = state.events_queued;
-            state.filling.records.push(Record { number, ..record });
+            state.filling.records.push(OutgoingRecord { number, ..record });
             self.start_clock(&mut state);
         }
         if let Some(position) = position {
@@ -121,7 +121,7 @@ impl Queue {
         if state.is_abandoned { Err(Abandoned) } else { Ok(filled) }
     }
 
-    fn start_clock(&self, state: &mut State) {
+    fn start_clock(&self, state: &mut QueueState) {
         if state.due.is_none() {
             state.due = Some(Instant::now() + self.batch_time);
             self.changed.notify_all();
@@ -129,7 +129,7 @@ impl Queue {
     }
 
     /// Waits for a batch that is full or due. `None` means that the queue is closed and empty.
-    pub fn next(&self) -> Option<Arc<Batch>> {
+    pub fn next(&self) -> Option<Arc<QueuedBatch>> {
         let mut state = self.lock();
         loop {
             if let Some(batch) = state.full.pop_front() {
@@ -174,7 +174,7 @@ impl Queue {
         Guard(self)
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, QueueState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -8,10 +8,10 @@ use anyhow::{Result, anyhow, ensure};
 use bytes::Bytes;
 use reqwest::{Response, Url, header};
 
-use super::answer::{Answer, Failure, FailureKind, Verdict};
-use super::config::{Compression, HttpConfig, Protocol};
+use super::answer::{DeliveryFailure, FailureKind, HttpAnswer, RequestVerdict};
+use super::config::{HttpConfig, Protocol, RequestCompression};
 use super::credentials::{Credentials, is_loopback};
-use super::records::Records;
+use super::records::OutgoingRecords;
 use crate::untrusted::printable;
 
 /// Several times a bulk API's answer to the largest batch.
@@ -67,16 +67,20 @@ impl Receiver {
     }
 
     /// The same records always give the same bytes, by which `serve` knows a resend.
-    pub(super) fn body(&self, records: &Records) -> Bytes {
+    pub(super) fn body(&self, records: &OutgoingRecords) -> Bytes {
         let join = |pieces: &[&[u8]]| match self.config.compression {
-            Compression::None => pieces.concat(),
-            Compression::Gzip => gzip(pieces).expect("writing to memory cannot fail"),
+            RequestCompression::None => pieces.concat(),
+            RequestCompression::Gzip => gzip(pieces).expect("writing to memory cannot fail"),
         };
         self.config.protocol.with_body(records, join).into()
     }
 
     /// Sends a body of `count` events once. Also returns the pause that the receiver asks for.
-    pub(super) async fn post(&self, body: Bytes, count: usize) -> (Verdict, Option<Duration>) {
+    pub(super) async fn post(
+        &self,
+        body: Bytes,
+        count: usize,
+    ) -> (RequestVerdict, Option<Duration>) {
         let mut request = {
             let mut credentials = self.credentials();
             credentials.refresh(&self.endpoint, &self.config);
@@ -84,17 +88,17 @@ impl Receiver {
             let content_type = self.config.protocol.content_type();
             request.header(header::CONTENT_TYPE, content_type).headers(credentials.headers.clone())
         };
-        if self.config.compression == Compression::Gzip {
+        if self.config.compression == RequestCompression::Gzip {
             request = request.header(header::CONTENT_ENCODING, "gzip");
         }
         let response = match request.body(body).send().await {
             Ok(response) => response,
-            Err(error) => return (Verdict::Failed(self.failure(error)), None),
+            Err(error) => return (RequestVerdict::Failed(self.failure(error)), None),
         };
         let retry_after = retry_after(&response);
         match read_answer(response).await {
             Ok(answer) => (self.config.protocol.verdict(&answer, count), retry_after),
-            Err(error) => (Verdict::Failed(self.failure(error)), retry_after),
+            Err(error) => (RequestVerdict::Failed(self.failure(error)), retry_after),
         }
     }
 
@@ -121,23 +125,26 @@ impl Receiver {
         self.credentials.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn failure(&self, error: reqwest::Error) -> Failure {
+    fn failure(&self, error: reqwest::Error) -> DeliveryFailure {
         if error.is_timeout() {
             let cause = format!("did not answer within {:?}", self.config.timeout);
-            return Failure::new(FailureKind::Outage, cause);
+            return DeliveryFailure::new(FailureKind::Outage, cause);
         }
         // rustls's error lies inside several layers that hide its type, but keep its text.
         let cause = anyhow::Error::new(error.without_url()).root_cause().to_string();
         let alert = cause.strip_prefix("received fatal alert: ").unwrap_or_default();
         if alert.contains("Certificate") || matches!(alert, "UnknownCA" | "DecryptError") {
             let cause = format!("does not accept our certificate; check --output-cert: {cause}");
-            Failure::new(FailureKind::Credentials, cause)
+            DeliveryFailure::new(FailureKind::Credentials, cause)
         } else if cause.starts_with("invalid peer certificate") {
-            Failure::new(FailureKind::Setup, format!("is not trusted; check --output-ca: {cause}"))
+            DeliveryFailure::new(
+                FailureKind::Setup,
+                format!("is not trusted; check --output-ca: {cause}"),
+            )
         } else if cause.starts_with("received corrupt message") {
-            Failure::new(FailureKind::Setup, format!("does not speak TLS: {cause}"))
+            DeliveryFailure::new(FailureKind::Setup, format!("does not speak TLS: {cause}"))
         } else {
-            Failure::new(FailureKind::Outage, format!("cannot be reached: {cause}"))
+            DeliveryFailure::new(FailureKind::Outage, format!("cannot be reached: {cause}"))
         }
     }
 }
@@ -148,8 +155,8 @@ fn gzip(pieces: &[&[u8]]) -> std::io::Result<Vec<u8>> {
     encoder.finish()
 }
 
-async fn read_answer(mut response: Response) -> reqwest::Result<Answer> {
-    let mut answer = Answer { status: response.status(), body: Vec::new(), is_cut: false };
+async fn read_answer(mut response: Response) -> reqwest::Result<HttpAnswer> {
+    let mut answer = HttpAnswer { status: response.status(), body: Vec::new(), is_cut: false };
     while !answer.is_cut
         && let Some(piece) = response.chunk().await?
     {

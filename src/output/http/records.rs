@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 /// Records of different streams need an envelope each. Only OTLP has any but `None`.
-pub type Stream = Option<i64>;
+pub type RecordStream = Option<i64>;
 
 #[derive(Debug, Default, Clone)]
-pub struct Records {
+pub struct OutgoingRecords {
     bytes: Vec<u8>,
-    entries: Vec<Entry>,
+    entries: Vec<RecordEntry>,
     /// Of the originals that are held beside changed records.
     original_bytes: usize,
     /// How often a record has another stream than the one before it.
@@ -17,11 +17,11 @@ pub struct Records {
 }
 
 #[derive(Debug, Clone)]
-struct Entry {
+struct RecordEntry {
     /// Where the record ends in `bytes`. It starts at the end of the one before.
     end: usize,
     event: EventBytes,
-    stream: Stream,
+    stream: RecordStream,
     /// Which of the events sent by this run it is, counted from 1. It is 0 until it is queued.
     number: u64,
 }
@@ -32,36 +32,37 @@ pub enum EventBytes {
     /// All but the event's opening brace lies in this range of the record.
     AfterBrace(Range<usize>),
     /// The record holds a changed event, and this is the original.
-    Changed(Arc<[u8]>, Changes),
+    Changed(Arc<[u8]>, RecordChanges),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Changes {
+pub struct RecordChanges {
     pub is_mended: bool,
     pub is_shortened: bool,
-    pub layout: Layout,
+    pub layout: RecordLayout,
 }
 
-impl Changes {
-    pub const NONE: Self = Self { is_mended: false, is_shortened: false, layout: Layout::Json };
+impl RecordChanges {
+    pub const NONE: Self =
+        Self { is_mended: false, is_shortened: false, layout: RecordLayout::Json };
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Layout {
+pub enum RecordLayout {
     Json,
     /// The second try of an event that does not fit an index's mapping.
     AsText,
 }
 
 #[derive(Clone, Copy)]
-pub struct Record<'a> {
+pub struct OutgoingRecord<'a> {
     pub bytes: &'a [u8],
     pub event: &'a EventBytes,
-    pub stream: Stream,
+    pub stream: RecordStream,
     pub number: u64,
 }
 
-impl Record<'_> {
+impl OutgoingRecord<'_> {
     /// The event as the pipeline gave it, and so after redaction.
     pub fn original(&self) -> Vec<u8> {
         match self.event {
@@ -70,15 +71,15 @@ impl Record<'_> {
         }
     }
 
-    pub fn changes(&self) -> Changes {
+    pub fn changes(&self) -> RecordChanges {
         match self.event {
-            EventBytes::AfterBrace(_) => Changes::NONE,
+            EventBytes::AfterBrace(_) => RecordChanges::NONE,
             EventBytes::Changed(_, changes) => *changes,
         }
     }
 }
 
-impl Records {
+impl OutgoingRecords {
     pub fn len(&self) -> usize {
         self.entries.len()
     }
@@ -100,42 +101,51 @@ impl Records {
     }
 
     /// How many envelopes a request needs for these records and then one of `stream`.
-    pub fn envelopes_with(&self, stream: Stream) -> usize {
+    pub fn envelopes_with(&self, stream: RecordStream) -> usize {
         1 + self.stream_changes + usize::from(self.ends_in_other_than(stream))
     }
 
-    fn ends_in_other_than(&self, stream: Stream) -> bool {
+    fn ends_in_other_than(&self, stream: RecordStream) -> bool {
         self.entries.last().is_some_and(|last| last.stream != stream)
     }
 
     /// Adds the record that `write` appends.
-    pub fn write(&mut self, number: u64, write: impl FnOnce(&mut Vec<u8>) -> (EventBytes, Stream)) {
+    pub fn write(
+        &mut self,
+        number: u64,
+        write: impl FnOnce(&mut Vec<u8>) -> (EventBytes, RecordStream),
+    ) {
         let (event, stream) = write(&mut self.bytes);
         if let EventBytes::Changed(original, _) = &event {
             self.original_bytes += original.len();
         }
         self.stream_changes += usize::from(self.ends_in_other_than(stream));
-        self.entries.push(Entry { end: self.bytes.len(), event, stream, number });
+        self.entries.push(RecordEntry { end: self.bytes.len(), event, stream, number });
     }
 
-    pub fn push(&mut self, record: Record) {
+    pub fn push(&mut self, record: OutgoingRecord) {
         self.write(record.number, |out| {
             out.extend_from_slice(record.bytes);
             (record.event.clone(), record.stream)
         });
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Record<'_>> {
+    pub fn iter(&self) -> impl Iterator<Item = OutgoingRecord<'_>> {
         let mut start = 0;
         self.entries.iter().map(move |entry| {
             let bytes = &self.bytes[start..entry.end];
             start = entry.end;
-            Record { bytes, event: &entry.event, stream: entry.stream, number: entry.number }
+            OutgoingRecord {
+                bytes,
+                event: &entry.event,
+                stream: entry.stream,
+                number: entry.number,
+            }
         })
     }
 
     /// The bytes of each run of records that have the same stream.
-    pub fn by_stream(&self) -> impl Iterator<Item = (Stream, &[u8])> {
+    pub fn by_stream(&self) -> impl Iterator<Item = (RecordStream, &[u8])> {
         let mut start = 0;
         self.entries.chunk_by(|one, next| one.stream == next.stream).filter_map(move |run| {
             let last = run.last()?;
@@ -149,8 +159,8 @@ impl Records {
     }
 }
 
-impl<'a> FromIterator<Record<'a>> for Records {
-    fn from_iter<I: IntoIterator<Item = Record<'a>>>(all: I) -> Self {
+impl<'a> FromIterator<OutgoingRecord<'a>> for OutgoingRecords {
+    fn from_iter<I: IntoIterator<Item = OutgoingRecord<'a>>>(all: I) -> Self {
         let mut records = Self::default();
         all.into_iter().for_each(|record| records.push(record));
         records

@@ -7,12 +7,12 @@ use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
 use tokio::runtime::Runtime;
 
-use super::answer::{Failure, FailureKind, Fate, Verdict};
+use super::answer::{DeliveryFailure, FailureKind, RecordFate, RequestVerdict};
 use super::encoder::RecordEncoder;
-use super::patience::Patience;
 use super::receiver::Receiver;
-use super::records::{Layout, Record, Records};
-use super::tally::{Refusal, Tally};
+use super::records::{OutgoingRecord, OutgoingRecords, RecordLayout};
+use super::retry_policy::RetryPolicy;
+use super::tally::{DeliveryTally, RefusedEvent};
 use crate::output::health::OutputHealth;
 use crate::pipeline::Rejects;
 
@@ -24,24 +24,24 @@ static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
 
 /// What is left of a request once its accepted events have been counted.
 #[derive(Default)]
-pub struct Outcome {
+pub struct SendOutcome {
     pub took_any: bool,
     /// Whether the receiver blamed the request or an event in it.
     pub refused_any: bool,
     pub is_too_large: bool,
-    pub singled_out: Vec<Refusal>,
+    pub singled_out: Vec<RefusedEvent>,
     /// The parts that must still be sent, in order.
-    pub again: Vec<Records>,
+    pub again: Vec<OutgoingRecords>,
 }
 
 pub struct Requester {
     receiver: Arc<Receiver>,
     health: Arc<OutputHealth>,
-    patience: Patience,
+    patience: RetryPolicy,
     has_warned_of_mapping: bool,
-    pub tally: Tally,
+    pub tally: DeliveryTally,
     /// Holds one record.
-    pub last_accepted: Option<Records>,
+    pub last_accepted: Option<OutgoingRecords>,
 }
 
 impl Requester {
@@ -49,9 +49,9 @@ impl Requester {
         receiver: Arc<Receiver>,
         rejects: Arc<Rejects>,
         health: Arc<OutputHealth>,
-        patience: Patience,
+        patience: RetryPolicy,
     ) -> Self {
-        let tally = Tally::new(receiver.clone(), rejects, health.clone());
+        let tally = DeliveryTally::new(receiver.clone(), rejects, health.clone());
         Self {
             receiver,
             health,
@@ -62,41 +62,43 @@ impl Requester {
         }
     }
 
-    pub fn send(&mut self, records: &Records) -> Result<Outcome> {
+    pub fn send(&mut self, records: &OutgoingRecords) -> Result<SendOutcome> {
         self.send_body(records, self.receiver.body(records))
     }
 
     /// A refused request is halved until the events at fault are alone. That takes about
     /// 2 log2(n) requests for each of them, and under 2n for a batch of n. No lower limit is set,
     /// since a caller could then get other callers' events rejected along with its own.
-    pub fn send_body(&mut self, records: &Records, body: Bytes) -> Result<Outcome> {
+    pub fn send_body(&mut self, records: &OutgoingRecords, body: Bytes) -> Result<SendOutcome> {
         loop {
             let (verdict, retry_after) = self.post(body.clone(), records.len())?;
-            let mut outcome = Outcome::default();
+            let mut outcome = SendOutcome::default();
             match verdict {
-                Verdict::Failed(failure) => {
+                RequestVerdict::Failed(failure) => {
                     self.pause(&failure, retry_after)?;
                     continue;
                 }
-                Verdict::Each(fates) => return self.sort_by_fate(records, fates, retry_after),
-                Verdict::Accepted => {
+                RequestVerdict::Each(fates) => {
+                    return self.sort_by_fate(records, fates, retry_after);
+                }
+                RequestVerdict::Accepted => {
                     outcome.took_any = true;
                     self.accept(records.iter())?;
                 }
-                Verdict::PartlyRefused { count, cause } => {
+                RequestVerdict::PartlyRefused { count, cause } => {
                     outcome.took_any = true;
                     self.tally.refuse_some(records, count, &cause)?;
                 }
-                Verdict::TooLarge(_) | Verdict::Refused(_) if records.len() > 1 => {
+                RequestVerdict::TooLarge(_) | RequestVerdict::Refused(_) if records.len() > 1 => {
                     outcome.refused_any = true;
-                    outcome.is_too_large = matches!(verdict, Verdict::TooLarge(_));
+                    outcome.is_too_large = matches!(verdict, RequestVerdict::TooLarge(_));
                     outcome.again.extend(records.halves());
                 }
-                Verdict::TooLarge(cause) | Verdict::Refused(cause) => {
+                RequestVerdict::TooLarge(cause) | RequestVerdict::Refused(cause) => {
                     outcome.refused_any = true;
                     outcome
                         .singled_out
-                        .extend(records.iter().next().map(|it| Refusal::of(it, cause)));
+                        .extend(records.iter().next().map(|it| RefusedEvent::of(it, cause)));
                 }
             }
             if outcome.took_any {
@@ -108,7 +110,11 @@ impl Requester {
 
     /// Makes one request, whose events are not counted. Also returns the pause that the receiver
     /// asks for.
-    pub fn post(&mut self, body: Bytes, count: usize) -> Result<(Verdict, Option<Duration>)> {
+    pub fn post(
+        &mut self,
+        body: Bytes,
+        count: usize,
+    ) -> Result<(RequestVerdict, Option<Duration>)> {
         let runtime = RUNTIME.as_ref().map_err(|error| anyhow!("cannot start HTTP: {error}"))?;
         match runtime.block_on(self.patience.wait_for(self.receiver.post(body, count))) {
             Some(answer) => Ok(answer),
@@ -121,27 +127,28 @@ impl Requester {
 
     fn sort_by_fate(
         &mut self,
-        records: &Records,
-        fates: Vec<Fate>,
+        records: &OutgoingRecords,
+        fates: Vec<RecordFate>,
         retry_after: Option<Duration>,
-    ) -> Result<Outcome> {
-        let mut outcome = Outcome::default();
-        let (mut accepted, mut again) = (Vec::new(), Records::default());
+    ) -> Result<SendOutcome> {
+        let mut outcome = SendOutcome::default();
+        let (mut accepted, mut again) = (Vec::new(), OutgoingRecords::default());
         let mut first_failure = None;
         for (record, fate) in records.iter().zip(fates) {
-            outcome.refused_any |= matches!(fate, Fate::Unmappable(_) | Fate::Refused(_));
+            outcome.refused_any |=
+                matches!(fate, RecordFate::Unmappable(_) | RecordFate::Refused(_));
             match fate {
-                Fate::Accepted => accepted.push(record),
-                Fate::Unread => again.push(record),
-                Fate::Failed(failure) => {
+                RecordFate::Accepted => accepted.push(record),
+                RecordFate::Unread => again.push(record),
+                RecordFate::Failed(failure) => {
                     again.push(record);
                     first_failure.get_or_insert(failure);
                 }
-                Fate::Unmappable(cause) if record.changes().layout == Layout::Json => {
+                RecordFate::Unmappable(cause) if record.changes().layout == RecordLayout::Json => {
                     self.push_as_text(&mut again, record, &cause);
                 }
-                Fate::Unmappable(cause) | Fate::Refused(cause) => {
-                    outcome.singled_out.push(Refusal::of(record, cause));
+                RecordFate::Unmappable(cause) | RecordFate::Refused(cause) => {
+                    outcome.singled_out.push(RefusedEvent::of(record, cause));
                 }
             }
         }
@@ -161,16 +168,16 @@ impl Requester {
         Ok(outcome)
     }
 
-    fn accept<'a>(&mut self, records: impl Iterator<Item = Record<'a>>) -> Result<()> {
+    fn accept<'a>(&mut self, records: impl Iterator<Item = OutgoingRecord<'a>>) -> Result<()> {
         let mut last = None;
         self.tally.accept(records.inspect(|record| last = Some(*record)))?;
         if let Some(last) = last {
-            self.last_accepted = Some(Records::from_iter([last]));
+            self.last_accepted = Some(OutgoingRecords::from_iter([last]));
         }
         Ok(())
     }
 
-    fn push_as_text(&mut self, again: &mut Records, record: Record, cause: &str) {
+    fn push_as_text(&mut self, again: &mut OutgoingRecords, record: OutgoingRecord, cause: &str) {
         if !std::mem::replace(&mut self.has_warned_of_mapping, true) {
             tracing::warn!(
                 "{} {}; such events are sent again as text, in eventText. Is the index template \
@@ -180,7 +187,8 @@ impl Requester {
             );
         }
         let (config, event) = (self.receiver.config(), record.original());
-        let as_text = RecordEncoder::encode_one(config, &event, record.number, Layout::AsText);
+        let as_text =
+            RecordEncoder::encode_one(config, &event, record.number, RecordLayout::AsText);
         as_text.iter().for_each(|record| again.push(record));
     }
 
@@ -192,7 +200,11 @@ impl Requester {
     }
 
     /// Waits for the next try, or returns the failure if there is to be none.
-    pub fn pause(&mut self, failure: &Failure, retry_after: Option<Duration>) -> Result<()> {
+    pub fn pause(
+        &mut self,
+        failure: &DeliveryFailure,
+        retry_after: Option<Duration>,
+    ) -> Result<()> {
         let mut cause = self.receiver.safe_to_show(&failure.cause);
         if failure.kind == FailureKind::Credentials {
             self.health.note_refused_credentials();

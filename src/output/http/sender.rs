@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::answer::{Failure, FailureKind, Fate, Verdict};
+use super::answer::{DeliveryFailure, FailureKind, RecordFate, RequestVerdict};
 use super::encoder::RecordEncoder;
-use super::queue::{Batch, Queue};
+use super::queue::{Queue, QueuedBatch};
 use super::receiver::Receiver;
-use super::records::{Layout, Records};
+use super::records::{OutgoingRecords, RecordLayout};
 use super::requester::Requester;
-use super::tally::{Refusal, Sent};
+use super::tally::{RefusedEvent, Sent};
 use super::trial::trials;
 use crate::output::checkpoints::Checkpoints;
 
@@ -61,7 +61,7 @@ impl Sender {
         Ok(())
     }
 
-    fn settle(&mut self, batch: &Batch) -> Result<()> {
+    fn settle(&mut self, batch: &QueuedBatch) -> Result<()> {
         // The next to be sent is the last.
         let mut unsettled = Vec::new();
         let mut in_doubt = Vec::new();
@@ -101,7 +101,7 @@ impl Sender {
 
     /// Waits until the receiver takes the first event in doubt, or a trial. Returns the events that
     /// must then be sent in the ordinary way.
-    fn hold(&mut self, in_doubt: Vec<Refusal>) -> Result<Option<Records>> {
+    fn hold(&mut self, in_doubt: Vec<RefusedEvent>) -> Result<Option<OutgoingRecords>> {
         let Some((first, others)) = in_doubt.split_first() else { return Ok(None) };
         while let Some(refusal) = self.send_alone(first)? {
             let Some((failure, retry_after)) = self.run_trials(&refusal)? else {
@@ -112,7 +112,7 @@ impl Sender {
             self.is_in_bad_run = false;
             self.requester.pause(&failure, retry_after)?;
         }
-        let mut again = Records::default();
+        let mut again = OutgoingRecords::default();
         for refusal in others {
             self.encode(refusal).iter().for_each(|record| again.push(record));
         }
@@ -120,15 +120,18 @@ impl Sender {
     }
 
     /// Returns why the events must wait and for how long, or `None` if a trial was accepted.
-    fn run_trials(&mut self, refusal: &Refusal) -> Result<Option<(Failure, Option<Duration>)>> {
+    fn run_trials(
+        &mut self,
+        refusal: &RefusedEvent,
+    ) -> Result<Option<(DeliveryFailure, Option<Duration>)>> {
         let accepted = self.requester.last_accepted.as_ref();
         for trial in trials(self.receiver.config(), &refusal.event, accepted) {
             let body = self.receiver.body(&trial.records);
             let (verdict, retry_after) = self.requester.post(body, trial.records.len())?;
             let is_accepted = match verdict {
-                Verdict::Accepted => true,
-                Verdict::Failed(failure) => return Ok(Some((failure, retry_after))),
-                Verdict::Each(fates) => matches!(fates[..], [Fate::Accepted]),
+                RequestVerdict::Accepted => true,
+                RequestVerdict::Failed(failure) => return Ok(Some((failure, retry_after))),
+                RequestVerdict::Each(fates) => matches!(fates[..], [RecordFate::Accepted]),
                 _ => false,
             };
             if is_accepted {
@@ -143,11 +146,11 @@ impl Sender {
              Content-Type. It {}",
             refusal.cause
         );
-        Ok(Some((Failure::new(FailureKind::Setup, cause), None)))
+        Ok(Some((DeliveryFailure::new(FailureKind::Setup, cause), None)))
     }
 
     /// The receiver works now, but may have been mended only after it refused these.
-    fn send_a_last_time(&mut self, in_doubt: Vec<Refusal>) -> Result<()> {
+    fn send_a_last_time(&mut self, in_doubt: Vec<RefusedEvent>) -> Result<()> {
         let mut refused = Vec::new();
         for refusal in in_doubt {
             refused.extend(self.send_alone(&refusal)?);
@@ -156,7 +159,7 @@ impl Sender {
     }
 
     /// Returns the new refusal, or `None` if the event was accepted.
-    fn send_alone(&mut self, earlier: &Refusal) -> Result<Option<Refusal>> {
+    fn send_alone(&mut self, earlier: &RefusedEvent) -> Result<Option<RefusedEvent>> {
         let mut outcome = self.requester.send(&self.encode(earlier))?;
         while let Some(again) = outcome.again.pop() {
             outcome = self.requester.send(&again)?;
@@ -164,7 +167,7 @@ impl Sender {
         Ok(outcome.singled_out.pop())
     }
 
-    fn encode(&self, Refusal { event, number, .. }: &Refusal) -> Records {
-        RecordEncoder::encode_one(self.receiver.config(), event, *number, Layout::Json)
+    fn encode(&self, RefusedEvent { event, number, .. }: &RefusedEvent) -> OutgoingRecords {
+        RecordEncoder::encode_one(self.receiver.config(), event, *number, RecordLayout::Json)
     }
 }

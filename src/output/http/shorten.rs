@@ -1,7 +1,7 @@
 //! Makes an event fit a receiver's size limit, so that no caller can hide behind padding.
 
 use super::config::Payload;
-use crate::event::{Field, Keys};
+use crate::event::{EventKey, Keys};
 use crate::json::{Edits, Kind, Value};
 
 /// kube-apiserver ends a user agent that it has cut with this.
@@ -20,7 +20,7 @@ const MIN_VALUE_BYTES: usize = 40;
 /// is not enough, the longest of its other values are cut.
 pub fn shorten(event: &[u8], limit: usize, payload: Payload) -> Vec<u8> {
     let is_body = |key: Value| {
-        [Field::RequestObject, Field::ResponseObject].iter().any(|body| key.is(body.name()))
+        [EventKey::RequestObject, EventKey::ResponseObject].iter().any(|body| key.is(body.name()))
     };
     let mut edits = Edits::default();
     let bodies = Value::scanned(event).members().filter(|member| is_body(member.key));
@@ -37,7 +37,7 @@ pub fn shorten(event: &[u8], limit: usize, payload: Payload) -> Vec<u8> {
 fn mark(json: &[u8], payload: Payload) -> Vec<u8> {
     let (root, mut edits) = (Value::scanned(json), Edits::default());
     let annotation = format!(r#""{TRUNCATED_ANNOTATION}":"true""#);
-    match (payload, root.get(Field::Annotations.name())) {
+    match (payload, root.get(EventKey::Annotations.name())) {
         (Payload::Alerts, _) => edits.append(root, br#""truncated":true"#),
         (_, None) => edits.append(root, format!(r#""annotations":{{{annotation}}}"#).as_bytes()),
         (_, Some(map)) if map.kind() == Kind::Object => match map.get(TRUNCATED_ANNOTATION) {
@@ -52,7 +52,7 @@ fn mark(json: &[u8], payload: Payload) -> Vec<u8> {
 }
 
 /// A member of an object, or an item of an array, with the bytes that its value may take.
-struct Part<'a> {
+struct ValuePart<'a> {
     key: Option<Value<'a>>,
     value: Value<'a>,
     room: usize,
@@ -61,13 +61,14 @@ struct Part<'a> {
 /// Appends `value` in at most `room` bytes. That is at least [`MIN_VALUE_BYTES`], or else enough for
 /// all of it. Mending has bounded the depth of the recursion.
 fn write_within(out: &mut Vec<u8>, value: Value, room: usize) {
-    let part = |key, value| Part { key, value, room: 0 };
+    let part = |key, value| ValuePart { key, value, room: 0 };
     match value.kind() {
         _ if value.raw().len() <= room => out.extend_from_slice(value.raw()),
         Kind::Object => {
             // An event's own fields get their room before any that a shipper has added.
-            let is_field =
-                |key: Value| key.as_bytes().is_some_and(|name| Field::from_name(&name).is_some());
+            let is_field = |key: Value| {
+                key.as_bytes().is_some_and(|name| EventKey::from_name(&name).is_some())
+            };
             let fields = value.members().filter(|member| is_field(member.key));
             let others = value.members().filter(|member| !is_field(member.key));
             let parts = fields.chain(others).map(|member| part(Some(member.key), member.value));
@@ -90,7 +91,7 @@ fn write_within(out: &mut Vec<u8>, value: Value, room: usize) {
 fn write_parts<'a>(
     out: &mut Vec<u8>,
     [open, close]: [u8; 2],
-    parts: impl Iterator<Item = Part<'a>>,
+    parts: impl Iterator<Item = ValuePart<'a>>,
     room: usize,
 ) {
     let mut spare = room - 2;
@@ -100,7 +101,7 @@ fn write_parts<'a>(
         let with_key_and_comma = room + part.key.map_or(0, |key| key.raw().len() + 1) + 1;
         if let Some(left) = spare.checked_sub(with_key_and_comma) {
             spare = left;
-            kept.push(Part { room, ..part });
+            kept.push(ValuePart { room, ..part });
         }
     }
     kept.sort_by_key(|part| part.value.raw().len());

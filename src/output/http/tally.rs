@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::Result;
 
 use super::receiver::Receiver;
-use super::records::{Layout, Record, Records};
+use super::records::{OutgoingRecord, OutgoingRecords, RecordLayout};
 use crate::output::health::OutputHealth;
 use crate::pipeline::{Reject, Rejects};
 
@@ -24,38 +24,38 @@ pub struct Sent {
 }
 
 /// An event that the receiver has singled out.
-pub struct Refusal {
+pub struct RefusedEvent {
     pub event: Vec<u8>,
     pub number: u64,
     /// In the receiver's words, which are not yet safe to show.
     pub cause: String,
 }
 
-impl Refusal {
-    pub fn of(record: Record, cause: String) -> Self {
+impl RefusedEvent {
+    pub fn of(record: OutgoingRecord, cause: String) -> Self {
         Self { event: record.original(), number: record.number, cause }
     }
 }
 
-pub struct Tally {
+pub struct DeliveryTally {
     receiver: Arc<Receiver>,
     rejects: Arc<Rejects>,
     health: Arc<OutputHealth>,
     pub sent: Sent,
 }
 
-impl Tally {
+impl DeliveryTally {
     pub fn new(receiver: Arc<Receiver>, rejects: Arc<Rejects>, health: Arc<OutputHealth>) -> Self {
         Self { receiver, rejects, health, sent: Sent::default() }
     }
 
-    pub fn accept<'a>(&mut self, records: impl Iterator<Item = Record<'a>>) -> Result<()> {
+    pub fn accept<'a>(&mut self, records: impl Iterator<Item = OutgoingRecord<'a>>) -> Result<()> {
         let mut shortened = Vec::new();
         for record in records {
             let changes = record.changes();
             self.sent.accepted += 1;
             self.sent.mended += u64::from(changes.is_mended);
-            self.sent.as_text += u64::from(changes.layout == Layout::AsText);
+            self.sent.as_text += u64::from(changes.layout == RecordLayout::AsText);
             if changes.is_shortened {
                 let limit = self.receiver.config().max_event_bytes;
                 let cause =
@@ -69,21 +69,33 @@ impl Tally {
         Ok(())
     }
 
-    pub fn refuse(&mut self, refusals: Vec<Refusal>) -> Result<()> {
+    pub fn refuse(&mut self, refusals: Vec<RefusedEvent>) -> Result<()> {
         let count = refusals.len() as u64;
         self.keep_refused(refusals.into_iter(), count)
     }
 
     /// Keeps all of `records`, since the receiver has refused `count` of them and not said which.
-    pub fn refuse_some(&mut self, records: &Records, count: u64, cause: &str) -> Result<()> {
+    pub fn refuse_some(
+        &mut self,
+        records: &OutgoingRecords,
+        count: u64,
+        cause: &str,
+    ) -> Result<()> {
         let all = records.len() as u64;
         let cause = format!("refused {count} of {all}, perhaps this event: {cause}");
         self.sent.accepted += all - count;
-        self.keep_refused(records.iter().map(|record| Refusal::of(record, cause.clone())), count)
+        self.keep_refused(
+            records.iter().map(|record| RefusedEvent::of(record, cause.clone())),
+            count,
+        )
     }
 
-    fn keep_refused(&mut self, refusals: impl Iterator<Item = Refusal>, count: u64) -> Result<()> {
-        let reject = |Refusal { event, number, cause }| {
+    fn keep_refused(
+        &mut self,
+        refusals: impl Iterator<Item = RefusedEvent>,
+        count: u64,
+    ) -> Result<()> {
+        let reject = |RefusedEvent { event, number, cause }| {
             let cause = format!("the receiver {}", self.receiver.safe_to_show(&cause));
             Reject::new(number, cause, &event)
         };

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::config::{HttpConfig, Payload, Protocol};
 use super::encoder::RecordEncoder;
-use super::records::{Layout, Records};
+use super::records::{OutgoingRecords, RecordLayout};
 use super::shorten::{CUT_MARK, TRUNCATED_ANNOTATION};
 use crate::json::Value;
 
@@ -21,11 +21,15 @@ pub struct Trial {
     /// What is sent, for the log.
     pub name: &'static str,
     /// One record, or none.
-    pub records: Records,
+    pub records: OutgoingRecords,
 }
 
 /// `refused` is an event that the receiver has refused alone, and `accepted` the last record it took.
-pub fn trials(config: &HttpConfig, refused: &[u8], accepted: Option<&Records>) -> Vec<Trial> {
+pub fn trials(
+    config: &HttpConfig,
+    refused: &[u8],
+    accepted: Option<&OutgoingRecords>,
+) -> Vec<Trial> {
     let is_bulk = config.protocol == Protocol::OpenSearch;
     // An index answers a known `_id` with 409, even if it can take no new document.
     let repeat = accepted.filter(|_| !is_bulk).map(|records| Trial {
@@ -33,11 +37,15 @@ pub fn trials(config: &HttpConfig, refused: &[u8], accepted: Option<&Records>) -
         records: records.clone(),
     });
     if config.verbatim {
-        let empty = Trial { name: "an empty request", records: Records::default() };
+        let empty = Trial { name: "an empty request", records: OutgoingRecords::default() };
         return repeat.into_iter().chain([empty]).collect();
     }
 
-    let layouts = if is_bulk { &[Layout::Json, Layout::AsText][..] } else { &[Layout::Json] };
+    let layouts = if is_bulk {
+        &[RecordLayout::Json, RecordLayout::AsText][..]
+    } else {
+        &[RecordLayout::Json]
+    };
     let encode = |name, outline: Json| {
         layouts.iter().map(move |&layout| {
             let text = outline.to_string();

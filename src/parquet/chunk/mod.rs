@@ -26,14 +26,14 @@ use super::rows::PlainPage;
 /// Values that are longer than this on average are taken for bodies.
 const BODY_BYTES: usize = 128;
 
-pub struct Chunk {
+pub struct ColumnChunk {
     pub pages: Bytes,
     /// The CRC-32 of `pages`, with their headers.
     pub checksum: u32,
     pub summary: ColumnCloseResult,
 }
 
-impl Chunk {
+impl ColumnChunk {
     fn new(pages: Bytes, summary: ColumnCloseResult) -> Self {
         Self { checksum: crc32fast::hash(&pages), pages, summary }
     }
@@ -158,7 +158,11 @@ impl<'a> ChunkWriter<'a> {
     }
 
     /// The minimum and the maximum are taken from `values`, which are all of the chunk's or none.
-    pub fn finish<'v>(self, rows: usize, values: impl Iterator<Item = &'v [u8]>) -> Result<Chunk> {
+    pub fn finish<'v>(
+        self,
+        rows: usize,
+        values: impl Iterator<Item = &'v [u8]>,
+    ) -> Result<ColumnChunk> {
         let mut encodings = vec![Encoding::PLAIN, Encoding::RLE];
         encodings.extend(self.dictionary.map(|_| Encoding::RLE_DICTIONARY));
         // Only these counts tell an engine that the dictionary has every value of the chunk.
@@ -195,7 +199,7 @@ impl<'a> ChunkWriter<'a> {
             column_index: None,
             offset_index: None,
         };
-        Ok(Chunk::new(pages, summary))
+        Ok(ColumnChunk::new(pages, summary))
     }
 }
 
@@ -220,7 +224,7 @@ pub fn time_chunk(
     column: ColumnDescPtr,
     properties: WriterPropertiesPtr,
     rows: impl Iterator<Item = Option<i64>>,
-) -> Result<Chunk> {
+) -> Result<ColumnChunk> {
     let mut defined = Vec::new();
     let times: Vec<_> =
         rows.inspect(|time| defined.push(i16::from(time.is_some()))).flatten().collect();
@@ -229,5 +233,5 @@ pub fn time_chunk(
     let mut writer = ColumnWriterImpl::<Int64Type>::new(column, properties, page_writer);
     writer.write_batch(&times, Some(&defined), None)?;
     let summary = writer.close()?;
-    Ok(Chunk::new(pages.into_inner()?.into(), summary))
+    Ok(ColumnChunk::new(pages.into_inner()?.into(), summary))
 }

@@ -15,5 +15,5 @@ mod window;
 
 pub use guard::panic_as_error;
 pub use table::{Cells, Table, TableReader, cannot_decode};
-pub use values::{Entries, EntriesBuilder, Prefix, Speller, Spelling};
+pub use values::{Entries, EntriesBuilder, JsonFormat, JsonPrefix, JsonWriter};
 pub use window::Window;

@@ -14,19 +14,19 @@ pub struct Runs {
     bits: usize,
     /// The offset in `bytes` of the next run's header.
     next_header: usize,
-    run: Run,
+    run: EncodedRun,
     /// How many values of `run` have not been taken.
     left: usize,
 }
 
 #[derive(Clone, Copy)]
-enum Run {
+enum EncodedRun {
     Repeated(u32),
     /// Holds the offset of the next value, in bits.
     Packed(usize),
 }
 
-impl Default for Run {
+impl Default for EncodedRun {
     fn default() -> Self {
         Self::Repeated(0)
     }
@@ -45,8 +45,8 @@ impl Runs {
             let part;
             (part, out) = out.split_at_mut(count);
             match run {
-                Run::Repeated(value) => part.fill(value.try_into().unwrap_or(u8::MAX)),
-                Run::Packed(at) => self.unpack(at, part, |value| value as u8),
+                EncodedRun::Repeated(value) => part.fill(value.try_into().unwrap_or(u8::MAX)),
+                EncodedRun::Packed(at) => self.unpack(at, part, |value| value as u8),
             }
         }
         Ok(())
@@ -58,8 +58,8 @@ impl Runs {
             let part;
             (part, out) = out.split_at_mut(count);
             match run {
-                Run::Repeated(value) => part.fill(value),
-                Run::Packed(at) => self.unpack(at, part, |value| value),
+                EncodedRun::Repeated(value) => part.fill(value),
+                EncodedRun::Packed(at) => self.unpack(at, part, |value| value),
             }
         }
         Ok(())
@@ -80,11 +80,11 @@ impl Runs {
             let (run, taken) = self.take(count)?;
             count -= taken;
             match run {
-                Run::Repeated(value) => {
+                EncodedRun::Repeated(value) => {
                     ensure!(value <= 1, "a level is too high");
                     ones += value as usize * taken;
                 }
-                Run::Packed(start) => {
+                EncodedRun::Packed(start) => {
                     for at in (start..start + taken).step_by(BITS_AT_ONCE) {
                         let mask = (1 << BITS_AT_ONCE.min(start + taken - at)) - 1;
                         ones += (word_at(&self.bytes, at) & mask).count_ones() as usize;
@@ -97,13 +97,13 @@ impl Runs {
 
     /// Takes up to `most` values out of one run, and says how many that were.
     #[inline]
-    fn take(&mut self, most: usize) -> Result<(Run, usize)> {
+    fn take(&mut self, most: usize) -> Result<(EncodedRun, usize)> {
         while self.left == 0 {
             self.start_run().context("a page has fewer values than its header says")?;
         }
         let (run, count) = (self.run, most.min(self.left));
         self.left -= count;
-        if let Run::Packed(at) = &mut self.run {
+        if let EncodedRun::Packed(at) = &mut self.run {
             *at += count * self.bits;
         }
         Ok((run, count))
@@ -118,12 +118,12 @@ impl Runs {
         if header & 1 == 0 {
             let value = rest.get(..self.bits.div_ceil(8))?;
             let number = value.iter().rev().fold(0, |sum, &byte| sum << 8 | u32::from(byte));
-            (self.run, self.left) = (Run::Repeated(number), length);
+            (self.run, self.left) = (EncodedRun::Repeated(number), length);
             self.next_header = start + value.len();
         } else {
             // Some writers leave out the padding of the last group.
             let stored = (8 * rest.len()).checked_div(self.bits).unwrap_or(usize::MAX);
-            (self.run, self.left) = (Run::Packed(8 * start), stored.min(8 * length));
+            (self.run, self.left) = (EncodedRun::Packed(8 * start), stored.min(8 * length));
             self.next_header = start + length * self.bits;
         }
         Some(())

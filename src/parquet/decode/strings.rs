@@ -10,7 +10,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::guard::panic_as_error;
 use super::runs::Runs;
-use super::values::{Dictionary, Entries, Spelling, plain_string};
+use super::values::{ChunkDictionary, Entries, JsonFormat, plain_string};
 
 /// Levels are decoded so many at a time, whatever number a page claims to have.
 const LEVELS_AT_ONCE: usize = 1024;
@@ -21,7 +21,7 @@ const MAX_ENTRIES: usize = 1 << 26;
 pub const TOO_FEW_ROWS: &str = "it has fewer rows than its row group";
 
 /// The values of the current page.
-enum Values {
+enum PageValues {
     Keys(Runs),
     /// Holds the page and the offset of the next value.
     Plain(Bytes, usize),
@@ -29,13 +29,13 @@ enum Values {
 
 /// One kind of levels of the current page.
 #[derive(Default)]
-struct Levels {
+struct PageLevels {
     highest: u8,
     runs: Runs,
     decoded: Vec<u8>,
 }
 
-impl Levels {
+impl PageLevels {
     /// Takes the levels off the start of a page, where they stand behind their length.
     fn start(&mut self, page: &mut Bytes) -> Result<()> {
         if self.highest > 0 {
@@ -60,14 +60,14 @@ impl Levels {
 
 pub struct StringReader {
     pages: Box<dyn PageReader>,
-    dictionary: Arc<Dictionary>,
-    repetitions: Levels,
-    definitions: Levels,
+    dictionary: Arc<ChunkDictionary>,
+    repetitions: PageLevels,
+    definitions: PageLevels,
     /// The next one of the decoded levels.
     next_level: usize,
     /// How many entries of the current page have levels that are not decoded yet.
     left_in_page: usize,
-    values: Values,
+    values: PageValues,
     /// The keys of the entries that are not null. It is reused.
     present_keys: Vec<u32>,
 }
@@ -77,7 +77,7 @@ impl StringReader {
     pub fn new(
         mut pages: Box<dyn PageReader>,
         column: &ColumnDescriptor,
-        spelling: Spelling,
+        spelling: JsonFormat,
         rows: usize,
     ) -> Result<Self> {
         let (mut page, mut count) = (Bytes::new(), 0);
@@ -87,15 +87,15 @@ impl StringReader {
         {
             (page, count) = (buf, num_values as usize);
         }
-        let levels = |highest: i16| Levels { highest: highest as u8, ..Levels::default() };
+        let levels = |highest: i16| PageLevels { highest: highest as u8, ..PageLevels::default() };
         Ok(Self {
             pages,
-            dictionary: Arc::new(Dictionary::new(page, count, spelling, rows)?),
+            dictionary: Arc::new(ChunkDictionary::new(page, count, spelling, rows)?),
             repetitions: levels(column.max_rep_level()),
             definitions: levels(column.max_def_level()),
             next_level: 0,
             left_in_page: 0,
-            values: Values::Keys(Runs::default()),
+            values: PageValues::Keys(Runs::default()),
             present_keys: Vec::new(),
         })
     }
@@ -175,7 +175,7 @@ impl StringReader {
     /// Goes on to a page that has entries left. Returns `false` at the end of the column chunk.
     fn find_page(&mut self) -> Result<bool> {
         while self.left_in_page == 0 {
-            if let Values::Plain(page, _) = &mut self.values {
+            if let PageValues::Plain(page, _) = &mut self.values {
                 // It is freed first, or two large pages would be in memory.
                 *page = Bytes::new();
                 self.definitions.runs = Runs::default();
@@ -211,11 +211,11 @@ impl StringReader {
         self.definitions.start(&mut bytes)?;
         self.left_in_page = num_values as usize;
         self.values = match encoding {
-            Encoding::PLAIN => Values::Plain(bytes, 0),
+            Encoding::PLAIN => PageValues::Plain(bytes, 0),
             Encoding::RLE_DICTIONARY => {
                 // A page of nulls may lack even the width.
                 let bits = bytes.try_get_u8().unwrap_or(0);
-                Values::Keys(Runs::new(bytes, bits)?)
+                PageValues::Keys(Runs::new(bytes, bits)?)
             }
             other => bail!("its strings have the encoding {other}"),
         };
@@ -259,7 +259,7 @@ impl StringReader {
     }
 }
 
-impl Values {
+impl PageValues {
     fn skip(&mut self, count: usize) -> Result<()> {
         match self {
             Self::Keys(runs) => runs.skip(count)?,

@@ -7,9 +7,9 @@ use parquet::file::metadata::RowGroupMetaData;
 
 use super::numbers::NumberReader;
 use super::strings::{StringReader, TOO_FEW_ROWS};
-use super::values::{Entries, Spelling};
+use super::values::{Entries, JsonFormat};
 use super::window::Window;
-use crate::parquet::schema::{COLUMNS, Shape};
+use crate::parquet::schema::{COLUMNS, ColumnShape};
 
 /// One column of a table.
 pub enum Cells {
@@ -85,12 +85,12 @@ impl TableReader {
         window: &Window,
         group: &RowGroupMetaData,
         columns: &[(usize, Range<usize>)],
-        spelling: impl Fn(usize, usize) -> Spelling,
+        spelling: impl Fn(usize, usize) -> JsonFormat,
         rows_to_write: usize,
     ) -> Result<Self> {
         let open = |column: usize, leaves: Range<usize>| {
             let chunks = group.columns().get(leaves).context("it is missing")?;
-            if matches!(COLUMNS[column].shape, Shape::Int | Shape::Time) {
+            if matches!(COLUMNS[column].shape, ColumnShape::Int | ColumnShape::Time) {
                 let (pages, leaf) = (window.pages(&chunks[0])?, chunks[0].column_descr_ptr());
                 return Ok(ColumnReader::Numbers(NumberReader::new(pages, leaf).into()));
             }
@@ -112,7 +112,7 @@ impl TableReader {
         let mut table = Table::without_columns();
         let mut steps = Vec::with_capacity(runs.len());
         for run in runs {
-            steps.push(Step { skipped: run.start - self.next_row, read: run.len() });
+            steps.push(SkipAndRead { skipped: run.start - self.next_row, read: run.len() });
             self.next_row = run.end;
         }
         let is_last = self.next_row == self.rows_in_group;
@@ -129,7 +129,7 @@ pub fn cannot_decode(column: usize) -> String {
 }
 
 /// So many rows are passed over, and then so many read.
-struct Step {
+struct SkipAndRead {
     skipped: usize,
     read: usize,
 }
@@ -137,7 +137,7 @@ struct Step {
 const TOO_MANY_ROWS: &str = "it has more rows than its row group";
 
 impl ColumnReader {
-    fn read(&mut self, steps: &[Step], is_last: bool) -> Result<Cells> {
+    fn read(&mut self, steps: &[SkipAndRead], is_last: bool) -> Result<Cells> {
         match self {
             Self::Strings(leaves) => {
                 let leaves = leaves.iter_mut().map(|reader| read_strings(reader, steps, is_last));
@@ -145,7 +145,7 @@ impl ColumnReader {
             }
             Self::Numbers(reader) => {
                 let mut numbers = Vec::new();
-                for &Step { skipped, read } in steps {
+                for &SkipAndRead { skipped, read } in steps {
                     ensure!(skipped == 0 || reader.skip(skipped)? == skipped, TOO_FEW_ROWS);
                     reader.read(read, &mut numbers)?;
                 }
@@ -156,7 +156,11 @@ impl ColumnReader {
     }
 }
 
-fn read_strings(reader: &mut StringReader, steps: &[Step], is_last: bool) -> Result<Entries> {
+fn read_strings(
+    reader: &mut StringReader,
+    steps: &[SkipAndRead],
+    is_last: bool,
+) -> Result<Entries> {
     let mut entries = reader.room_for(steps.iter().map(|step| step.read).sum());
     for step in steps {
         if step.skipped > 0 {

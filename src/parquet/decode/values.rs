@@ -16,12 +16,12 @@ const PIECE: usize = 64;
 
 /// What stands before a value, as `,"verb":` does. It is padded for the same reason.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Prefix {
+pub struct JsonPrefix {
     padded: [u8; 32],
     pub length: usize,
 }
 
-impl Prefix {
+impl JsonPrefix {
     pub fn new(text: &str) -> Self {
         let mut prefix = Self { length: text.len(), ..Self::default() };
         prefix.padded[..text.len()].copy_from_slice(text.as_bytes());
@@ -38,8 +38,8 @@ impl Prefix {
 
 /// How a leaf's values are written in an event.
 #[derive(Debug, Clone, Default)]
-pub struct Spelling {
-    pub prefix: Prefix,
+pub struct JsonFormat {
+    pub prefix: JsonPrefix,
     /// The values are JSON already, and no text that needs quotes.
     pub is_json: bool,
     /// The values need not be UTF-8.
@@ -52,7 +52,7 @@ pub struct Spelling {
     pub trusts_objects: bool,
 }
 
-impl Spelling {
+impl JsonFormat {
     /// Returns whether one valid value was written, or nothing. A file may hold any text where
     /// JSON belongs.
     fn write(&self, out: &mut Vec<u8>, value: &[u8]) -> Result<bool> {
@@ -122,8 +122,8 @@ pub(super) fn plain_string(page: &[u8], at: usize) -> Result<Range<u32>> {
 }
 
 /// A column chunk's distinct values. Key 0 is null, so each key is one more than in the file.
-pub(super) struct Dictionary {
-    spelling: Spelling,
+pub(super) struct ChunkDictionary {
+    spelling: JsonFormat,
     page: Bytes,
     /// Where in `page` each value lies. The first entry only holds the place of the null.
     places: Vec<Range<u32>>,
@@ -133,9 +133,9 @@ pub(super) struct Dictionary {
     json_places: Vec<Range<u32>>,
 }
 
-impl Dictionary {
+impl ChunkDictionary {
     /// `rows` is how many will be written as events. If they are few, most values are not needed.
-    pub fn new(page: Bytes, count: usize, spelling: Spelling, rows: usize) -> Result<Self> {
+    pub fn new(page: Bytes, count: usize, spelling: JsonFormat, rows: usize) -> Result<Self> {
         let mut places = Vec::with_capacity(1 + count.min(page.len() / 4));
         places.push(0..0);
         let mut at = 0;
@@ -181,14 +181,14 @@ pub struct Entries {
     pub repetitions: Vec<u8>,
     /// In a list or a map, the first entry of each row, and then the number of entries.
     pub(super) row_starts: Vec<u32>,
-    pub(super) dictionary: Arc<Dictionary>,
+    pub(super) dictionary: Arc<ChunkDictionary>,
     /// The values that are in no dictionary, each as one of `pages` and a place there.
     own: Vec<(u32, Range<u32>)>,
     pages: Vec<Bytes>,
 }
 
 impl Entries {
-    pub(super) fn new(dictionary: Arc<Dictionary>) -> Self {
+    pub(super) fn new(dictionary: Arc<ChunkDictionary>) -> Self {
         Self {
             keys: Vec::new(),
             definitions: Vec::new(),
@@ -272,9 +272,9 @@ impl Entries {
         })
     }
 
-    pub fn speller(&self) -> Speller<'_> {
-        let Dictionary { json, json_places, .. } = &*self.dictionary;
-        Speller { keys: &self.keys, json, json_places, entries: self }
+    pub fn speller(&self) -> JsonWriter<'_> {
+        let ChunkDictionary { json, json_places, .. } = &*self.dictionary;
+        JsonWriter { keys: &self.keys, json, json_places, entries: self }
     }
 
     #[inline(never)]
@@ -305,9 +305,9 @@ impl EntriesBuilder {
         self.keys.push(value.map_or(0, |_| self.own.len() as u32));
     }
 
-    pub fn finish(self, is_nested: bool, spelling: Spelling) -> Result<Entries> {
+    pub fn finish(self, is_nested: bool, spelling: JsonFormat) -> Result<Entries> {
         let Self { keys, definitions, repetitions, own, bytes } = self;
-        let empty = Entries::new(Arc::new(Dictionary::new(Bytes::new(), 0, spelling, 0)?));
+        let empty = Entries::new(Arc::new(ChunkDictionary::new(Bytes::new(), 0, spelling, 0)?));
         let pages = vec![bytes.into()];
         let mut entries = Entries { keys, definitions, repetitions, own, pages, ..empty };
         if is_nested {
@@ -319,15 +319,15 @@ impl EntriesBuilder {
 
 /// Writes [`Entries`] as JSON. It has at hand what that takes for each entry.
 #[derive(Clone, Copy)]
-pub struct Speller<'t> {
+pub struct JsonWriter<'t> {
     pub keys: &'t [u32],
     json: &'t [u8],
     json_places: &'t [Range<u32>],
     pub entries: &'t Entries,
 }
 
-impl Speller<'_> {
-    /// Appends an entry as its [`Spelling`] has it. Clears `is_valid` if that is no valid JSON.
+impl JsonWriter<'_> {
+    /// Appends an entry as its [`JsonFormat`] has it. Clears `is_valid` if that is no valid JSON.
     #[inline(always)]
     pub fn write(&self, out: &mut Vec<u8>, entry: usize, is_valid: &mut bool) -> Result<()> {
         let Some(place) = self.json_places.get(self.keys[entry] as usize) else {

@@ -14,7 +14,7 @@ use jiff::tz::Offset;
 use crate::event::time;
 use crate::parquet::assemble::spelling;
 use crate::parquet::decode::{Cells, EntriesBuilder};
-use crate::parquet::schema::{COLUMNS, Levels, Shape};
+use crate::parquet::schema::{COLUMNS, ColumnShape, Levels};
 
 const WRONG_TYPE: &str = "it has the wrong type";
 
@@ -23,7 +23,7 @@ pub fn of_array(column: usize, array: &dyn Array) -> Result<Cells> {
     if array.logical_null_count() == array.len() {
         return Ok(Cells::Absent);
     }
-    if matches!(shape, Shape::Int | Shape::Time) {
+    if matches!(shape, ColumnShape::Int | ColumnShape::Time) {
         let number = |row| array.is_valid(row).then(|| number(array, row)).transpose();
         return rows.map(number).collect::<Result<_>>().map(Cells::Numbers);
     }
@@ -38,7 +38,7 @@ pub fn of_array(column: usize, array: &dyn Array) -> Result<Cells> {
 
 /// Adds the entries of one value. `depth` is the repetition level of its items, if it has any.
 fn add(
-    shape: Shape,
+    shape: ColumnShape,
     array: &dyn Array,
     index: usize,
     at: Levels,
@@ -49,14 +49,25 @@ fn add(
     let is_there = array.is_valid(index) && !array.data_type().is_null();
     let items = match (shape, array.as_list_opt::<i32>(), array.as_map_opt()) {
         _ if !is_there => 0..0,
-        (Shape::TextList, Some(list), _) => {
+        (ColumnShape::TextList, Some(list), _) => {
             for (place, item) in items_of(list.value_offsets()).enumerate() {
-                add(Shape::Text, list.values(), item, at.of_item(place, depth), depth, leaves)?;
+                add(
+                    ColumnShape::Text,
+                    list.values(),
+                    item,
+                    at.of_item(place, depth),
+                    depth,
+                    leaves,
+                )?;
             }
             items_of(list.value_offsets())
         }
-        (Shape::TextMap | Shape::ListMap, _, Some(map)) => {
-            let inner = if shape == Shape::TextMap { Shape::Text } else { Shape::TextList };
+        (ColumnShape::TextMap | ColumnShape::ListMap, _, Some(map)) => {
+            let inner = if shape == ColumnShape::TextMap {
+                ColumnShape::Text
+            } else {
+                ColumnShape::TextList
+            };
             for (place, item) in items_of(map.value_offsets()).enumerate() {
                 let at = at.of_item(place, depth);
                 leaves[0].push(at, Some(&text(map.keys(), item)?));
@@ -64,10 +75,10 @@ fn add(
             }
             items_of(map.value_offsets())
         }
-        (Shape::TextMap | Shape::ListMap, ..) => bail!(WRONG_TYPE),
+        (ColumnShape::TextMap | ColumnShape::ListMap, ..) => bail!(WRONG_TYPE),
         // A single string is read as a list of one.
-        (Shape::TextList, ..) => {
-            return add(Shape::Text, array, index, at.deeper(2), depth, leaves);
+        (ColumnShape::TextList, ..) => {
+            return add(ColumnShape::Text, array, index, at.deeper(2), depth, leaves);
         }
         _ => return text(array, index).map(|text| leaves[0].push(at.deeper(1), Some(&text))),
     };

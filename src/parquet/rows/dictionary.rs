@@ -2,7 +2,7 @@
 //!
 //! A value is hashed when a row has it, but is copied and checked only the first time. The values
 //! that are new in a block are frozen into a [`Segment`], which the worker shares with whoever
-//! encodes the row group. A full dictionary is dropped for a new [`Generation`], and the old one
+//! encodes the row group. A full dictionary is dropped for a new [`DictionaryGeneration`], and the old one
 //! lives as long as a batch refers to it.
 
 use std::hash::{BuildHasher, Hasher};
@@ -39,9 +39,9 @@ pub fn widen(hash: u32) -> u64 {
 
 /// The segments of a dictionary, in the order of their values' numbers.
 #[derive(Default)]
-pub struct Generation(Mutex<Vec<Arc<Segment>>>);
+pub struct DictionaryGeneration(Mutex<Vec<Arc<Segment>>>);
 
-impl Generation {
+impl DictionaryGeneration {
     /// They have the values of every batch that has been taken so far.
     pub fn segments(&self) -> Vec<Arc<Segment>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
@@ -98,13 +98,13 @@ pub struct KnownValue {
 }
 
 #[derive(Default)]
-struct Texts {
+struct DictionaryTexts {
     /// The same as in the generation, but without its lock.
     segments: Vec<Arc<Segment>>,
     new_bytes: Vec<u8>,
 }
 
-impl Texts {
+impl DictionaryTexts {
     #[inline(always)]
     fn is_text_of(&self, known: &KnownValue, json: &[u8]) -> bool {
         known.length as usize == json.len() && {
@@ -116,18 +116,18 @@ impl Texts {
 }
 
 #[derive(Default)]
-pub struct Dictionary {
+pub struct WorkerDictionary {
     table: HashTable<KnownValue>,
-    texts: Texts,
+    texts: DictionaryTexts,
     new_values: Vec<SegmentValue>,
-    generation: Arc<Generation>,
+    generation: Arc<DictionaryGeneration>,
     generation_bytes: usize,
     block: u32,
     /// The size of the distinct values in this block, whether or not they are new.
     block_bytes: usize,
 }
 
-impl Dictionary {
+impl WorkerDictionary {
     #[inline(always)]
     pub fn is_text_of(&self, known: &KnownValue, json: &[u8]) -> bool {
         self.texts.is_text_of(known, json)
@@ -184,7 +184,7 @@ impl Dictionary {
     /// values. That size does not depend on which other blocks this worker has had.
     ///
     /// No [`KnownValue`] may be used after this.
-    pub fn end_block(&mut self) -> (Arc<Generation>, usize) {
+    pub fn end_block(&mut self) -> (Arc<DictionaryGeneration>, usize) {
         if !self.new_values.is_empty() {
             let bytes = take_bytes(&mut self.texts.new_bytes);
             self.generation_bytes += bytes.len() + OVERHEAD_BYTES * (1 + self.new_values.len());

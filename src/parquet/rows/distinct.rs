@@ -7,7 +7,7 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 
 use super::dictionary::{ABSENT, HashedValue, Segment, widen};
-use super::{Rows, Run};
+use super::{BatchRows, Rows};
 
 const UNNUMBERED: u32 = u32::MAX;
 
@@ -65,7 +65,7 @@ impl<'a> Renumbering<'a> {
         }
     }
 
-    pub fn distinct_values(&mut self, slot: usize, runs: &[Run]) -> DistinctValues<'a> {
+    pub fn distinct_values(&mut self, slot: usize, runs: &[BatchRows]) -> DistinctValues<'a> {
         let mut rows = Vec::with_capacity(runs.iter().map(|run| run.rows.len()).sum());
         let (mut values, mut by_hash) = (Vec::new(), HashTable::new());
         let mut numbered = Vec::new();

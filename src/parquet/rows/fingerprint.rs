@@ -10,7 +10,7 @@ use memchr::memmem::Finder;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::Times;
-use crate::event::{Event, Field, Keys, RefField, UserField};
+use crate::event::{Event, EventKey, Keys, RefKey, UserKey};
 use crate::json::Value;
 use crate::policy::is_body_annotation;
 use crate::redact::MARK;
@@ -21,7 +21,7 @@ const UNKNOWN: u32 = 0;
 const REDACTED: u32 = 1;
 
 /// The digest of each field of one event, by its index.
-pub(super) type Digests = [u32; Field::ALL.len()];
+pub(super) type Digests = [u32; EventKey::ALL.len()];
 
 /// Sorts by time first, so that the events of one period stay together.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,8 +61,8 @@ impl Fingerprint {
         digests: &Digests,
         cluster: u32,
     ) -> Self {
-        use Field::*;
-        let digest = |field: Field| digests[field.index()];
+        use EventKey::*;
+        let digest = |field: EventKey| digests[field.index()];
         let known = |digest: u32| if digest == REDACTED { UNKNOWN } else { digest };
         let client = [SourceIps, UserAgent, ImpersonatedUser, ResponseStatus].map(digest);
         // Redaction leaves its mark in the annotations, so the bodies need not be searched for one.
@@ -120,25 +120,29 @@ impl Fingerprint {
 }
 
 /// Of `value`, which is that field of `event`. It depends on the value alone, so it can be cached.
-pub(super) fn digest_of(event: &Event, field: Field, value: Value) -> u32 {
-    use RefField::{Name, Namespace, Resource, Subresource};
+pub(super) fn digest_of(event: &Event, field: EventKey, value: Value) -> u32 {
+    use RefKey::{Name, Namespace, Resource, Subresource};
     let text = |value: Option<Value>| match value.and_then(Value::as_bytes) {
         Some(text) => digest_of_text(&text),
         None => UNKNOWN,
     };
     match field {
-        Field::Stage | Field::Verb | Field::RequestUri | Field::UserAgent => text(Some(value)),
-        Field::User => text(event.user(UserField::Username)),
-        Field::ImpersonatedUser => text(value.get("username")),
-        Field::SourceIps => value.items().fold(UNKNOWN, |all, ip| combine([all, text(Some(ip))])),
-        Field::ObjectRef => {
+        EventKey::Stage | EventKey::Verb | EventKey::RequestUri | EventKey::UserAgent => {
+            text(Some(value))
+        }
+        EventKey::User => text(event.user(UserKey::Username)),
+        EventKey::ImpersonatedUser => text(value.get("username")),
+        EventKey::SourceIps => {
+            value.items().fold(UNKNOWN, |all, ip| combine([all, text(Some(ip))]))
+        }
+        EventKey::ObjectRef => {
             combine([Resource, Subresource, Namespace, Name].map(|key| text(event.object_ref(key))))
         }
-        Field::ResponseStatus => {
+        EventKey::ResponseStatus => {
             value.get("code").and_then(Value::as_i64).map_or(UNKNOWN, |code| mix([code as u32]))
         }
-        Field::Annotations if value.get(MARK).is_some() => REDACTED,
-        Field::Annotations => digest_of_annotations(event),
+        EventKey::Annotations if value.get(MARK).is_some() => REDACTED,
+        EventKey::Annotations => digest_of_annotations(event),
         _ => UNKNOWN,
     }
 }
@@ -161,7 +165,7 @@ pub(super) fn digest_of_bytes(bytes: &[u8]) -> u32 {
 /// It is a sum, because a shipper may put the keys in another order.
 #[cold]
 fn digest_of_annotations(event: &Event) -> u32 {
-    let members = event.get(Field::Annotations).into_iter().flat_map(Value::members);
+    let members = event.get(EventKey::Annotations).into_iter().flat_map(Value::members);
     let text = |value: Value| digest_of_text(&value.as_bytes().unwrap_or(value.raw().into()));
     let is_at_every_level = |key: Value| !key.is(MARK) && !is_body_annotation(key);
     let digests =

@@ -14,16 +14,16 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 
-use self::dictionary::{ABSENT, Dictionary, Generation, KnownValue, ValueId};
+use self::dictionary::{ABSENT, DictionaryGeneration, KnownValue, ValueId, WorkerDictionary};
 pub(super) use self::dictionary::{HashedValue, hash_of, widen};
 pub(super) use self::distinct::{DistinctValues, Generations, Renumbering};
 pub use self::fingerprint::Fingerprint;
 use self::fingerprint::{Digests, digest_of, digest_of_bytes};
 use self::plain::{PlainEncoder, PlainValues};
 pub(super) use self::plain::{PlainPage, pages};
-use super::schema::{Origin, repeats};
+use super::schema::{ColumnOrigin, repeats};
 use super::shape::columns_hold;
-use crate::event::{Event, Field, Keys, time};
+use crate::event::{Event, EventKey, Keys, time};
 use crate::json::{self, Value};
 use crate::pipeline::{Encoder, Kept};
 
@@ -31,7 +31,7 @@ use crate::pipeline::{Encoder, Kept};
 const NO_TIME: i64 = i64::MIN;
 
 /// Each field has the slot of its own index, and these come after them.
-const UNKNOWN_KEYS: usize = Field::ALL.len();
+const UNKNOWN_KEYS: usize = EventKey::ALL.len();
 const RAW_EVENT: usize = UNKNOWN_KEYS + 1;
 const CLUSTER: usize = RAW_EVENT + 1;
 const SLOTS: usize = CLUSTER + 1;
@@ -43,12 +43,12 @@ pub(super) struct Times {
 }
 
 /// Where a batch keeps the values for a column.
-pub(super) fn slot(origin: Origin) -> usize {
+pub(super) fn slot(origin: ColumnOrigin) -> usize {
     match origin {
-        Origin::Whole(field) | Origin::Member(field, _) => field.index(),
-        Origin::UnknownKeys => UNKNOWN_KEYS,
-        Origin::RawEvent => RAW_EVENT,
-        Origin::Cluster => CLUSTER,
+        ColumnOrigin::Whole(field) | ColumnOrigin::Member(field, _) => field.index(),
+        ColumnOrigin::UnknownKeys => UNKNOWN_KEYS,
+        ColumnOrigin::RawEvent => RAW_EVENT,
+        ColumnOrigin::Cluster => CLUSTER,
     }
 }
 
@@ -57,13 +57,13 @@ impl Times {
         Self { received: received.unwrap_or(NO_TIME), staged: staged.unwrap_or(NO_TIME) }
     }
 
-    pub fn get(&self, field: Field) -> Option<i64> {
-        let time = if field == Field::StageTimestamp { self.staged } else { self.received };
+    pub fn get(&self, field: EventKey) -> Option<i64> {
+        let time = if field == EventKey::StageTimestamp { self.staged } else { self.received };
         (time != NO_TIME).then_some(time)
     }
 
     pub fn event_time(&self) -> Option<i64> {
-        self.get(Field::StageTimestamp).or(self.get(Field::RequestReceivedTimestamp))
+        self.get(EventKey::StageTimestamp).or(self.get(EventKey::RequestReceivedTimestamp))
     }
 
     /// The event's time, unless an engine would not see a date in it.
@@ -83,7 +83,7 @@ pub struct Rows {
     pub(super) times: Box<[Times]>,
     /// For each [`slot`] whose values repeat, the value of each row. Empty if no row has one.
     ids: [Box<[ValueId]>; SLOTS],
-    generation: Arc<Generation>,
+    generation: Arc<DictionaryGeneration>,
     /// The values of the other slots.
     pub(super) plain: [PlainValues; SLOTS],
     /// Is empty unless the encoder was made [`RowEncoder::with_fingerprints`].
@@ -126,7 +126,7 @@ impl Rows {
 }
 
 /// Rows that follow each other in one batch.
-pub(super) struct Run<'a> {
+pub(super) struct BatchRows<'a> {
     pub batch: &'a Rows,
     /// The place of `batch` among those that are encoded together.
     pub batch_index: usize,
@@ -139,7 +139,7 @@ pub struct RowEncoder {
     /// The absent values at the end of each are left out.
     ids: [Vec<ValueId>; SLOTS],
     plain: [PlainEncoder; SLOTS],
-    dictionary: Dictionary,
+    dictionary: WorkerDictionary,
     /// The latest value in each slot. The stages of a request are often neighbours.
     previous: [Option<KnownValue>; SLOTS],
     server_times: time::ServerTimes,
@@ -177,7 +177,7 @@ impl RowEncoder {
 
     /// Like `add_json` and the others, returns whether the columns can give the value back.
     #[inline(always)]
-    fn add_repeating(&mut self, event: &Event, field: Field, json: Value) -> bool {
+    fn add_repeating(&mut self, event: &Event, field: EventKey, json: Value) -> bool {
         let slot = field.index();
         let known = match &self.previous[slot] {
             Some(previous) if self.dictionary.is_text_of(previous, json.raw()) => previous,
@@ -261,25 +261,28 @@ impl Encoder for RowEncoder {
 
     fn push(&mut self, kept: &Kept) {
         let event = &*kept.event();
-        let mut lossless =
-            event.has_v1_header() && !event.has_repeated_keys() && event.get(Field::User).is_some();
+        let mut lossless = event.has_v1_header()
+            && !event.has_repeated_keys()
+            && event.get(EventKey::User).is_some();
         let mut times = Times::new(None, None);
         self.digests = Digests::default();
-        let Ok(()) = Field::each_in_order::<Infallible>(
+        let Ok(()) = EventKey::each_in_order::<Infallible>(
             #[inline(always)]
             |field, _| {
                 let Some(value) = event.get(field) else { return Ok(()) };
                 let held;
                 match field {
-                    Field::Kind | Field::ApiVersion => return Ok(()),
-                    Field::RequestReceivedTimestamp => (times.received, held) = self.time_of(value),
-                    Field::StageTimestamp
-                        if Some(value) == event.get(Field::RequestReceivedTimestamp) =>
+                    EventKey::Kind | EventKey::ApiVersion => return Ok(()),
+                    EventKey::RequestReceivedTimestamp => {
+                        (times.received, held) = self.time_of(value)
+                    }
+                    EventKey::StageTimestamp
+                        if Some(value) == event.get(EventKey::RequestReceivedTimestamp) =>
                     {
                         (times.staged, held) = (times.received, true);
                     }
-                    Field::StageTimestamp => (times.staged, held) = self.time_of(value),
-                    Field::AuditId => held = self.add_text(field.index(), value),
+                    EventKey::StageTimestamp => (times.staged, held) = self.time_of(value),
+                    EventKey::AuditId => held = self.add_text(field.index(), value),
                     _ if repeats(field) => held = self.add_repeating(event, field, value),
                     _ => held = self.add_json(field.index(), value.raw()),
                 }
@@ -295,7 +298,7 @@ impl Encoder for RowEncoder {
         }
         let cluster = self.add_cluster(kept.cluster);
         if let Some(fingerprints) = &mut self.fingerprints {
-            let id = self.plain[Field::AuditId.index()].last_value(self.times.len());
+            let id = self.plain[EventKey::AuditId.index()].last_value(self.times.len());
             let id = id.unwrap_or_default();
             fingerprints.push(Fingerprint::new(event, id, times, &self.digests, cluster));
         }

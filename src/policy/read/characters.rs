@@ -2,7 +2,7 @@
 
 use encoding_rs::{Encoding, UTF_8};
 
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Diagnostic, DiagnosticCode};
 
 /// UTF-8, or UTF-16 with a byte order mark. All line ends become `\n`.
 pub fn decode(bytes: &[u8]) -> Result<String, Diagnostic> {
@@ -13,7 +13,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, Diagnostic> {
     match fault {
         None => Ok(text),
         Some(at) => Err(Diagnostic::error(
-            Code::Syntax,
+            DiagnosticCode::Syntax,
             line_at(&text, at),
             format!("the file is not {} text", encoding.name()),
             "save it with the encoding UTF-8",
@@ -54,7 +54,12 @@ pub fn lookalikes(text: &str) -> Vec<Diagnostic> {
             };
             let code = u32::from(character);
             let cause = format!("{name} (U+{code:04X}) is read as part of a key or value");
-            found.push(Diagnostic::warning(Code::LookalikeCharacter, index + 1, cause, fix));
+            found.push(Diagnostic::warning(
+                DiagnosticCode::LookalikeCharacter,
+                index + 1,
+                cause,
+                fix,
+            ));
             break;
         }
     }

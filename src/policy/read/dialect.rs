@@ -5,24 +5,24 @@ use std::ops::Range;
 use serde_saphyr::granit_parser::ScalarStyle;
 
 use super::characters::line_at;
-use super::tree::Data;
-use crate::diagnostic::{Code, Diagnostic};
+use super::tree::YamlData;
+use crate::diagnostic::{Diagnostic, DiagnosticCode};
 
 /// The type of an unquoted scalar, by YAML 1.1. Dates and `1:30` stay strings. `None` for
 /// infinity and NaN, which the server cannot turn into JSON.
-pub fn resolve(text: &str) -> Option<Data> {
+pub fn resolve(text: &str) -> Option<YamlData> {
     Some(match text {
-        "" | "~" | "null" | "Null" | "NULL" => Data::Null,
+        "" | "~" | "null" | "Null" | "NULL" => YamlData::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
-            Data::Bool(true, text.into())
+            YamlData::Bool(true, text.into())
         }
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
-            Data::Bool(false, text.into())
+            YamlData::Bool(false, text.into())
         }
         ".nan" | ".NaN" | ".NAN" => return None,
         _ if matches!(unsigned(text), ".inf" | ".Inf" | ".INF") => return None,
-        _ if is_number(text) => Data::Number(text.into()),
-        _ => Data::String { text: text.into(), verbatim: false },
+        _ if is_number(text) => YamlData::Number(text.into()),
+        _ => YamlData::String { text: text.into(), verbatim: false },
     })
 }
 
@@ -74,7 +74,7 @@ pub fn check_control_characters(text: &str) -> Result<(), Diagnostic> {
         return Ok(());
     };
     let cause = format!("YAML allows no control character U+{:04X}", u32::from(character));
-    Err(Diagnostic::error(Code::Syntax, line_at(text, at), cause, "delete it"))
+    Err(Diagnostic::error(DiagnosticCode::Syntax, line_at(text, at), cause, "delete it"))
 }
 
 /// The server refuses a tab before a line's content, even before a comment or on a blank line.
@@ -90,7 +90,7 @@ pub fn check_tabs(text: &str, exempt: &[Range<usize>]) -> Result<(), Diagnostic>
             && !around.is_some_and(|range| range.contains(&tab))
         {
             let cause = "YAML cannot be indented with a tab";
-            return Err(Diagnostic::error(Code::Syntax, index + 1, cause, "use spaces"));
+            return Err(Diagnostic::error(DiagnosticCode::Syntax, index + 1, cause, "use spaces"));
         }
         start += line.len();
     }

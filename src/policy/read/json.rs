@@ -1,18 +1,23 @@
 //! A policy that starts with a brace, which the server reads as strict JSON.
 
 use super::characters::line_at;
-use super::tree::{Data, MAX_DEPTH, Node, too_deep};
-use crate::diagnostic::{Code, Diagnostic};
+use super::tree::{MAX_DEPTH, YamlData, YamlNode, too_deep};
+use crate::diagnostic::{Diagnostic, DiagnosticCode};
 use crate::json::{Kind, Value};
-use crate::policy::Text;
+use crate::policy::LocatedText;
 
-pub fn parse(text: &str) -> Result<Node, Diagnostic> {
+pub fn parse(text: &str) -> Result<YamlNode, Diagnostic> {
     let root = Value::parse(text.as_bytes()).map_err(|error| {
         let fix = match text.trim_ascii_start().starts_with(r#"{"kind":"Event"#) {
             true => "this looks like an audit log, not a policy",
             false => "a file that starts with { must be strict JSON",
         };
-        Diagnostic::error(Code::Syntax, line_at(text, error.at), error.cause.to_string(), fix)
+        Diagnostic::error(
+            DiagnosticCode::Syntax,
+            line_at(text, error.at),
+            error.cause.to_string(),
+            fix,
+        )
     })?;
     let newlines = memchr::memchr_iter(b'\n', text.as_bytes());
     let newlines: Vec<usize> = newlines.map(|at| text.as_ptr().addr() + at).collect();
@@ -20,7 +25,7 @@ pub fn parse(text: &str) -> Result<Node, Diagnostic> {
 }
 
 /// `newlines` are the addresses of the document's line ends.
-fn node(value: Value, newlines: &[usize], depth: usize) -> Result<Node, Diagnostic> {
+fn node(value: Value, newlines: &[usize], depth: usize) -> Result<YamlNode, Diagnostic> {
     let line_of =
         |value: Value| 1 + newlines.partition_point(|&at| at < value.raw().as_ptr().addr());
     let text_of = |value: Value| value.as_str().unwrap_or_default().into_owned();
@@ -31,18 +36,18 @@ fn node(value: Value, newlines: &[usize], depth: usize) -> Result<Node, Diagnost
     }
     let child = |value| node(value, newlines, depth + 1);
     let data = match value.kind() {
-        Kind::Null => Data::Null,
-        Kind::Bool => Data::Bool(value.raw() == b"true", spelling()),
-        Kind::Number => Data::Number(spelling()),
-        Kind::String => Data::String { text: text_of(value), verbatim: false },
-        Kind::Array => Data::List(value.items().map(child).collect::<Result<_, _>>()?),
+        Kind::Null => YamlData::Null,
+        Kind::Bool => YamlData::Bool(value.raw() == b"true", spelling()),
+        Kind::Number => YamlData::Number(spelling()),
+        Kind::String => YamlData::String { text: text_of(value), verbatim: false },
+        Kind::Array => YamlData::List(value.items().map(child).collect::<Result<_, _>>()?),
         Kind::Object => {
             let entries = value.members().map(|member| {
-                let key = Text { value: text_of(member.key), line: line_of(member.key) };
+                let key = LocatedText { value: text_of(member.key), line: line_of(member.key) };
                 Ok((key, child(member.value)?))
             });
-            Data::Map(entries.collect::<Result<_, _>>()?)
+            YamlData::Map(entries.collect::<Result<_, _>>()?)
         }
     };
-    Ok(Node { line, data })
+    Ok(YamlNode { line, data })
 }

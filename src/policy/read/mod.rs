@@ -14,15 +14,15 @@ mod rules;
 mod tree;
 mod yaml;
 
-use fields::Reader;
+use fields::PolicyReader;
 pub use rules::{is_dns_label, is_dns_subdomain};
-pub use tree::{Data, Node};
+pub use tree::{YamlData, YamlNode};
 
-use super::{Definition, PolicyError};
-use crate::diagnostic::{Code, Diagnostic, Severity};
+use super::{PolicyDefinition, PolicyError};
+use crate::diagnostic::{Diagnostic, DiagnosticCode, DiagnosticLevel};
 
 /// The policy in `bytes`, and its warnings and notes.
-pub fn definition(bytes: &[u8]) -> Result<(Definition, Vec<Diagnostic>), PolicyError> {
+pub fn definition(bytes: &[u8]) -> Result<(PolicyDefinition, Vec<Diagnostic>), PolicyError> {
     let mut diagnostics = Vec::new();
     let read = characters::decode(bytes).and_then(|text| {
         diagnostics = characters::lookalikes(&text);
@@ -30,24 +30,26 @@ pub fn definition(bytes: &[u8]) -> Result<(Definition, Vec<Diagnostic>), PolicyE
         let root = document(&text, bytes.trim_ascii_start().starts_with(b"{"), &mut diagnostics)?;
         match root.text_of("kind") {
             Some("ConfigMap") => in_config_map(&root, &mut diagnostics),
-            _ => Ok(Reader::new(&mut diagnostics).policy(&root)),
+            _ => Ok(PolicyReader::new(&mut diagnostics).policy(&root)),
         }
     });
     let definition = read.unwrap_or_else(|error| {
         diagnostics.push(error);
-        Definition::default()
+        PolicyDefinition::default()
     });
     diagnostics.sort();
     // A node with an anchor is read once for each use.
     diagnostics.dedup();
     match diagnostics.first() {
-        Some(first) if first.severity == Severity::Error => Err(PolicyError::new(diagnostics)),
+        Some(first) if first.severity == DiagnosticLevel::Error => {
+            Err(PolicyError::new(diagnostics))
+        }
         _ => Ok((definition, diagnostics)),
     }
 }
 
 /// Any YAML document, with its line numbers.
-pub fn yaml_tree(bytes: &[u8], warnings: &mut Vec<Diagnostic>) -> Result<Node, Diagnostic> {
+pub fn yaml_tree(bytes: &[u8], warnings: &mut Vec<Diagnostic>) -> Result<YamlNode, Diagnostic> {
     let text = characters::decode(bytes)?;
     warnings.extend(characters::lookalikes(&text));
     yaml::parse(&text, warnings)
@@ -57,20 +59,27 @@ pub fn yaml_tree(bytes: &[u8], warnings: &mut Vec<Diagnostic>) -> Result<Node, D
 pub fn yaml_documents(
     bytes: &[u8],
     warnings: &mut Vec<Diagnostic>,
-) -> Result<Vec<Node>, Diagnostic> {
+) -> Result<Vec<YamlNode>, Diagnostic> {
     let text = characters::decode(bytes)?;
     warnings.extend(characters::lookalikes(&text));
     yaml::parse_all(&text, warnings)
 }
 
-fn document(text: &str, is_json: bool, warnings: &mut Vec<Diagnostic>) -> Result<Node, Diagnostic> {
+fn document(
+    text: &str,
+    is_json: bool,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<YamlNode, Diagnostic> {
     if is_json { json::parse(text) } else { yaml::parse(text, warnings) }
 }
 
-fn in_config_map(root: &Node, diagnostics: &mut Vec<Diagnostic>) -> Result<Definition, Diagnostic> {
-    let entries = root.get("data").map_or(&[][..], Node::entries);
+fn in_config_map(
+    root: &YamlNode,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Result<PolicyDefinition, Diagnostic> {
+    let entries = root.get("data").map_or(&[][..], YamlNode::entries);
     let policies = entries.iter().filter_map(|(key, value)| match &value.data {
-        Data::String { text, verbatim } if text.contains("audit.k8s.io/") => {
+        YamlData::String { text, verbatim } if text.contains("audit.k8s.io/") => {
             text.contains("rules").then_some((key, value.line, text, *verbatim))
         }
         _ => None,
@@ -79,14 +88,14 @@ fn in_config_map(root: &Node, diagnostics: &mut Vec<Diagnostic>) -> Result<Defin
     let [(key, first_line, text, verbatim)] = policies[..] else {
         let cause = format!("this ConfigMap holds {} audit policies under data", policies.len());
         return Err(Diagnostic::error(
-            Code::ConfigMap,
+            DiagnosticCode::ConfigMap,
             root.line,
             cause,
             "it must hold exactly one",
         ));
     };
     diagnostics.push(Diagnostic::note(
-        Code::ConfigMap,
+        DiagnosticCode::ConfigMap,
         key.line,
         format!("reading the policy {:?} of this ConfigMap", key.value),
         "kube-apiserver must be given that file, not the ConfigMap",
@@ -103,5 +112,5 @@ fn in_config_map(root: &Node, diagnostics: &mut Vec<Diagnostic>) -> Result<Defin
     diagnostics.extend(warnings.into_iter().map(moved));
     let mut inner = inner.map_err(moved)?;
     inner.renumber(&in_file);
-    Ok(Reader::new(diagnostics).policy(&inner))
+    Ok(PolicyReader::new(diagnostics).policy(&inner))
 }

@@ -1,12 +1,12 @@
 //! The fields of a Policy, and the server's validation of them.
 
-use super::fields::{Reader, Shape};
-use super::tree::{Data, Node};
-use crate::diagnostic::{Code, Diagnostic, closest};
+use super::fields::{MapShape, PolicyReader};
+use super::tree::{YamlData, YamlNode};
+use crate::diagnostic::{Diagnostic, DiagnosticCode, closest};
 use crate::event::{API_VERSION, Level, Stage};
-use crate::policy::{Definition, GroupResources, Rule, Text};
+use crate::policy::{GroupResources, LocatedText, PolicyDefinition, PolicyRule};
 
-const POLICY: Shape = Shape {
+const POLICY: MapShape = MapShape {
     name: "a policy",
     keys: &["apiVersion", "rules", "kind", "metadata", "omitStages", "omitManagedFields"],
     advice: &[
@@ -15,7 +15,7 @@ const POLICY: Shape = Shape {
     ],
 };
 
-const RULE: Shape = Shape {
+const RULE: MapShape = MapShape {
     name: "a rule",
     keys: &[
         "level",
@@ -38,7 +38,7 @@ const RULE: Shape = Shape {
     ],
 };
 
-const ENTRY: Shape = Shape {
+const ENTRY: MapShape = MapShape {
     name: "an entry of resources",
     keys: &["group", "resources", "resourceNames"],
     advice: &[
@@ -49,15 +49,15 @@ const ENTRY: Shape = Shape {
 };
 
 /// A rule whose level and stages have not been checked yet.
-struct Draft {
-    rule: Rule,
-    level: Text,
-    omit_stages: Vec<Text>,
+struct UncheckedRule {
+    rule: PolicyRule,
+    level: LocatedText,
+    omit_stages: Vec<LocatedText>,
 }
 
-impl Default for Draft {
+impl Default for UncheckedRule {
     fn default() -> Self {
-        let rule = Rule {
+        let rule = PolicyRule {
             line: 1,
             level: Level::None,
             users: Vec::new(),
@@ -69,13 +69,13 @@ impl Default for Draft {
             omit_stages: Vec::new(),
             omit_managed_fields: None,
         };
-        Self { rule, level: Text::default(), omit_stages: Vec::new() }
+        Self { rule, level: LocatedText::default(), omit_stages: Vec::new() }
     }
 }
 
-impl Reader<'_> {
-    pub fn policy(&mut self, root: &Node) -> Definition {
-        let mut policy = Definition::default();
+impl PolicyReader<'_> {
+    pub fn policy(&mut self, root: &YamlNode) -> PolicyDefinition {
+        let mut policy = PolicyDefinition::default();
         if !self.is_policy(root) {
             return policy;
         }
@@ -89,7 +89,7 @@ impl Reader<'_> {
                     let flag = self.flag(value, key);
                     policy.omit_managed_fields = flag.unwrap_or(policy.omit_managed_fields);
                 }
-                _ => self.text(value, key, &mut Text::default()),
+                _ => self.text(value, key, &mut LocatedText::default()),
             }
         }
         let rules_line = root.get("rules").map_or(root.line, |rules| rules.line);
@@ -102,21 +102,21 @@ impl Reader<'_> {
     }
 
     /// Checks `kind` and `apiVersion`. Returns whether it is worth reading on.
-    fn is_policy(&mut self, root: &Node) -> bool {
+    fn is_policy(&mut self, root: &YamlNode) -> bool {
         let line_of = |key| root.get(key).map_or(root.line, |node| node.line);
         let header =
             format!("a policy starts with \"apiVersion: {API_VERSION}\" and \"kind: Policy\"");
         match (&root.data, root.text_of("kind")) {
-            (Data::Map(_), None | Some("" | "Policy")) => {}
-            (Data::Map(_), Some(kind)) => {
+            (YamlData::Map(_), None | Some("" | "Policy")) => {}
+            (YamlData::Map(_), Some(kind)) => {
                 self.invalid(line_of("kind"), format!("kind is {kind:?}, not \"Policy\""), header);
                 return false;
             }
-            (Data::String { text, .. }, _) if text.starts_with("//") => {
+            (YamlData::String { text, .. }, _) if text.starts_with("//") => {
                 self.invalid(root.line, "neither YAML nor JSON has // comments", "remove it");
                 return false;
             }
-            (Data::Null, _) => {
+            (YamlData::Null, _) => {
                 self.invalid(root.line, "the file, or its first YAML document, is empty", header);
                 return false;
             }
@@ -130,7 +130,12 @@ impl Reader<'_> {
             Some(API_VERSION) => {}
             Some(old @ ("audit.k8s.io/v1beta1" | "audit.k8s.io/v1alpha1")) => {
                 let cause = format!("Kubernetes refuses {old} since 1.24");
-                self.diagnostics.push(Diagnostic::note(Code::OldVersion, line, cause, fix));
+                self.diagnostics.push(Diagnostic::note(
+                    DiagnosticCode::OldVersion,
+                    line,
+                    cause,
+                    fix,
+                ));
             }
             Some(other) => self.invalid(line, format!("unknown apiVersion {other:?}"), fix),
             None => self.invalid(line, "apiVersion is missing", fix),
@@ -138,7 +143,7 @@ impl Reader<'_> {
         true
     }
 
-    fn rule(&mut self, node: &Node, draft: &mut Draft) {
+    fn rule(&mut self, node: &YamlNode, draft: &mut UncheckedRule) {
         let rule = &mut draft.rule;
         (rule.line, draft.level.line) = (node.line, node.line);
         for (key, value) in self.entries(node, &RULE) {
@@ -156,7 +161,7 @@ impl Reader<'_> {
         }
     }
 
-    fn group_resources(&mut self, node: &Node, entry: &mut GroupResources) {
+    fn group_resources(&mut self, node: &YamlNode, entry: &mut GroupResources) {
         entry.group.line = node.line;
         for (key, value) in self.entries(node, &ENTRY) {
             match key {
@@ -167,7 +172,10 @@ impl Reader<'_> {
         }
     }
 
-    fn validated(&mut self, Draft { mut rule, level, omit_stages }: Draft) -> Rule {
+    fn validated(
+        &mut self,
+        UncheckedRule { mut rule, level, omit_stages }: UncheckedRule,
+    ) -> PolicyRule {
         match Level::from_name(&level.value) {
             Some(known) => rule.level = known,
             None => self.not_one_of(&level, "level", Level::ALL.map(Level::name)),
@@ -182,14 +190,19 @@ impl Reader<'_> {
         rule
     }
 
-    fn stages(&mut self, names: &[Text]) -> Vec<Stage> {
+    fn stages(&mut self, names: &[LocatedText]) -> Vec<Stage> {
         for unknown in names.iter().filter(|name| Stage::from_name(&name.value).is_none()) {
             self.not_one_of(unknown, "stage", Stage::ALL.map(Stage::name));
         }
         names.iter().filter_map(|name| Stage::from_name(&name.value)).collect()
     }
 
-    fn not_one_of(&mut self, Text { value, line }: &Text, what: &str, known: [&str; 4]) {
+    fn not_one_of(
+        &mut self,
+        LocatedText { value, line }: &LocatedText,
+        what: &str,
+        known: [&str; 4],
+    ) {
         let fix = match closest(value, &known) {
             Some(likely) => format!("did you mean {likely:?}?"),
             None => format!("use one of {}", known.join(", ")),
@@ -201,7 +214,7 @@ impl Reader<'_> {
         }
     }
 
-    fn validate_url(&mut self, Text { value: url, line }: &Text) {
+    fn validate_url(&mut self, LocatedText { value: url, line }: &LocatedText) {
         if url == "*" || (url.is_empty() && self.mistyped.contains(line)) {
             return;
         }
@@ -216,7 +229,7 @@ impl Reader<'_> {
     }
 
     fn validate_entry(&mut self, entry: &GroupResources) {
-        let Text { value: group, line } = &entry.group;
+        let LocatedText { value: group, line } = &entry.group;
         if !matches!(group.as_str(), "" | "*") && !is_dns_subdomain(group) {
             let fix = match group.split_once('/') {
                 Some((bare, _)) => format!("leave the version out: {bare:?}"),

@@ -1,19 +1,19 @@
 //! A YAML or JSON document with line numbers.
 
-use crate::diagnostic::{Code, Diagnostic};
-use crate::policy::Text;
+use crate::diagnostic::{Diagnostic, DiagnosticCode};
+use crate::policy::LocatedText;
 
 /// A policy is five levels deep. The limit makes recursion over the tree safe.
 pub const MAX_DEPTH: usize = 100;
 
 #[derive(Debug, Clone)]
-pub struct Node {
+pub struct YamlNode {
     pub line: usize,
-    pub data: Data,
+    pub data: YamlData,
 }
 
 #[derive(Debug, Clone)]
-pub enum Data {
+pub enum YamlData {
     Null,
     /// The value, and how it was spelled.
     Bool(bool, String),
@@ -23,23 +23,23 @@ pub enum Data {
         /// Each line of the text is a line of the file.
         verbatim: bool,
     },
-    List(Vec<Node>),
-    Map(Vec<(Text, Node)>),
+    List(Vec<YamlNode>),
+    Map(Vec<(LocatedText, YamlNode)>),
 }
 
-impl Node {
-    pub fn entries(&self) -> &[(Text, Node)] {
-        if let Data::Map(entries) = &self.data { entries } else { &[] }
+impl YamlNode {
+    pub fn entries(&self) -> &[(LocatedText, YamlNode)] {
+        if let YamlData::Map(entries) = &self.data { entries } else { &[] }
     }
 
     /// Ignores case, as the server does when it looks for `kind` and `apiVersion`.
-    pub fn get(&self, key: &str) -> Option<&Node> {
+    pub fn get(&self, key: &str) -> Option<&YamlNode> {
         let found = self.entries().iter().rfind(|(known, _)| known.value.eq_ignore_ascii_case(key));
         found.map(|(_, value)| value)
     }
 
     pub fn text_of(&self, key: &str) -> Option<&str> {
-        if let Data::String { text, .. } = &self.get(key)?.data { Some(text) } else { None }
+        if let YamlData::String { text, .. } = &self.get(key)?.data { Some(text) } else { None }
     }
 
     /// Roughly the bytes of memory that it takes, and its depth.
@@ -49,12 +49,12 @@ impl Node {
         };
         let own = size_of::<Self>();
         match &self.data {
-            Data::Null => (own, 1),
-            Data::Bool(_, text) | Data::Number(text) | Data::String { text, .. } => {
+            YamlData::Null => (own, 1),
+            YamlData::Bool(_, text) | YamlData::Number(text) | YamlData::String { text, .. } => {
                 (own + text.len(), 1)
             }
-            Data::List(items) => items.iter().map(Self::measure).fold((own, 1), add),
-            Data::Map(entries) => {
+            YamlData::List(items) => items.iter().map(Self::measure).fold((own, 1), add),
+            YamlData::Map(entries) => {
                 let keys: usize = entries.iter().map(|(key, _)| key.value.len()).sum();
                 entries.iter().map(|(_, value)| value.measure()).fold((own + keys, 1), add)
             }
@@ -64,8 +64,8 @@ impl Node {
     pub fn renumber(&mut self, new_line: &impl Fn(usize) -> usize) {
         self.line = new_line(self.line);
         match &mut self.data {
-            Data::List(items) => items.iter_mut().for_each(|item| item.renumber(new_line)),
-            Data::Map(entries) => entries.iter_mut().for_each(|(key, value)| {
+            YamlData::List(items) => items.iter_mut().for_each(|item| item.renumber(new_line)),
+            YamlData::Map(entries) => entries.iter_mut().for_each(|(key, value)| {
                 key.line = new_line(key.line);
                 value.renumber(new_line);
             }),
@@ -76,11 +76,11 @@ impl Node {
 
 pub fn too_deep(line: usize) -> Diagnostic {
     let cause = format!("nested more than {MAX_DEPTH} levels deep");
-    Diagnostic::error(Code::Syntax, line, cause, "check that this is the right file")
+    Diagnostic::error(DiagnosticCode::Syntax, line, cause, "check that this is the right file")
 }
 
-pub fn duplicate_key(key: &Text, earlier_line: usize) -> Diagnostic {
+pub fn duplicate_key(key: &LocatedText, earlier_line: usize) -> Diagnostic {
     let cause = format!("duplicate key {:?} overrides the one on line {earlier_line}", key.value);
     let fix = "keep one of them, or put \"- \" before it if a new entry starts here";
-    Diagnostic::warning(Code::DuplicateKey, key.line, cause, fix)
+    Diagnostic::warning(DiagnosticCode::DuplicateKey, key.line, cause, fix)
 }

@@ -9,9 +9,9 @@ use serde_saphyr::granit_parser::{
 };
 
 use super::dialect;
-use super::tree::{Data, MAX_DEPTH, Node, duplicate_key, too_deep};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::policy::Text;
+use super::tree::{MAX_DEPTH, YamlData, YamlNode, duplicate_key, too_deep};
+use crate::diagnostic::{Diagnostic, DiagnosticCode};
+use crate::policy::LocatedText;
 
 /// The memory that anchors and aliases may take. A few nested ones can stand for gigabytes.
 const MAX_COPIED_BYTES: usize = 64 << 20;
@@ -22,7 +22,7 @@ const MAX_REPAIRS: usize = 200;
 const QUOTE_NEGATION: &str = "put a value that starts with ! in quotes";
 
 /// The first document, as kube-apiserver reads it.
-pub fn parse(text: &str, warnings: &mut Vec<Diagnostic>) -> Result<Node, Diagnostic> {
+pub fn parse(text: &str, warnings: &mut Vec<Diagnostic>) -> Result<YamlNode, Diagnostic> {
     dialect::check_control_characters(text)?;
     // The server takes two things that the parser does not, so they are mended and tried again:
     // a comment with no space before it, and a tab that indents a line within brackets.
@@ -31,8 +31,8 @@ pub fn parse(text: &str, warnings: &mut Vec<Diagnostic>) -> Result<Node, Diagnos
         let parsed = if without_tabs { written.replace('\t', " ") } else { written.clone() };
         let error = match Builder::new(&parsed).document(&written, warnings) {
             Ok(root) => return Ok(root),
-            Err(Fault::Refused(diagnostic)) => return Err(diagnostic),
-            Err(Fault::Scan(error)) => error,
+            Err(YamlFault::Refused(diagnostic)) => return Err(diagnostic),
+            Err(YamlFault::Scan(error)) => error,
         };
         let at = error.marker().byte_offset().filter(|&at| written.is_char_boundary(at));
         match (error.kind(), at) {
@@ -49,13 +49,13 @@ pub fn parse(text: &str, warnings: &mut Vec<Diagnostic>) -> Result<Node, Diagnos
     }
 }
 
-pub fn parse_all(text: &str, warnings: &mut Vec<Diagnostic>) -> Result<Vec<Node>, Diagnostic> {
+pub fn parse_all(text: &str, warnings: &mut Vec<Diagnostic>) -> Result<Vec<YamlNode>, Diagnostic> {
     let mut builder = Builder { is_for_server: false, ..Builder::new(text) };
     let roots = std::iter::from_fn(|| builder.next_root().transpose()).collect();
     warnings.append(&mut builder.warnings);
     Result::map_err(roots, |fault| match fault {
-        Fault::Refused(diagnostic) => diagnostic,
-        Fault::Scan(error) => syntax_error(text, &error),
+        YamlFault::Refused(diagnostic) => diagnostic,
+        YamlFault::Scan(error) => syntax_error(text, &error),
     })
 }
 
@@ -71,21 +71,21 @@ fn syntax_error(text: &str, error: &ScanError) -> Diagnostic {
         _ if [" !", "[!", ",!"].iter().any(|start| source.contains(start)) => QUOTE_NEGATION,
         _ => "check the indentation, quotes and brackets here and on the line before",
     };
-    Diagnostic::error(Code::Syntax, line, format!("invalid YAML: {}", error.info()), fix)
+    Diagnostic::error(DiagnosticCode::Syntax, line, format!("invalid YAML: {}", error.info()), fix)
 }
 
-enum Fault {
+enum YamlFault {
     Scan(ScanError),
     Refused(Diagnostic),
 }
 
-fn refused(line: usize, cause: &str, fix: &str) -> Fault {
-    Fault::Refused(Diagnostic::error(Code::Syntax, line, cause, fix))
+fn refused(line: usize, cause: &str, fix: &str) -> YamlFault {
+    YamlFault::Refused(Diagnostic::error(DiagnosticCode::Syntax, line, cause, fix))
 }
 
 /// What surrounds a node.
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct NodeContext {
     depth: usize,
     in_flow: bool,
     /// The column of the enclosing block.
@@ -95,7 +95,7 @@ struct Place {
 struct Builder<'a> {
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
-    anchors: HashMap<usize, Node>,
+    anchors: HashMap<usize, YamlNode>,
     copied_bytes: usize,
     /// Whether scalars that only the server's YAML refuses are refused.
     is_for_server: bool,
@@ -117,51 +117,67 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn next(&mut self) -> Result<(Event<'a>, Span), Fault> {
+    fn next(&mut self) -> Result<(Event<'a>, Span), YamlFault> {
         let ended = || refused(1, "the file ends too early", "check that it is complete");
-        self.parser.next_event().ok_or_else(ended)?.map_err(Fault::Scan)
+        self.parser.next_event().ok_or_else(ended)?.map_err(YamlFault::Scan)
     }
 
     /// `written` is the parser's text with the tabs that it had in the file.
-    fn document(mut self, written: &str, warnings: &mut Vec<Diagnostic>) -> Result<Node, Fault> {
-        let root = self.next_root()?.unwrap_or(Node { line: 1, data: Data::Null });
-        let end = match self.parser.next_event().transpose().map_err(Fault::Scan)? {
+    fn document(
+        mut self,
+        written: &str,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<YamlNode, YamlFault> {
+        let root = self.next_root()?.unwrap_or(YamlNode { line: 1, data: YamlData::Null });
+        let end = match self.parser.next_event().transpose().map_err(YamlFault::Scan)? {
             Some((_, span)) => span.start.byte_offset(),
             None => None,
         };
         let read = end.and_then(|end| written.get(..end)).unwrap_or(written);
-        dialect::check_tabs(read, &self.tabs_allowed).map_err(Fault::Refused)?;
+        dialect::check_tabs(read, &self.tabs_allowed).map_err(YamlFault::Refused)?;
 
         warnings.append(&mut self.warnings);
         let second = match self.next_root() {
-            Ok(None | Some(Node { data: Data::Null, .. })) => None,
-            Ok(Some(Node { line, .. })) | Err(Fault::Refused(Diagnostic { line, .. })) => {
+            Ok(None | Some(YamlNode { data: YamlData::Null, .. })) => None,
+            Ok(Some(YamlNode { line, .. })) | Err(YamlFault::Refused(Diagnostic { line, .. })) => {
                 Some(line)
             }
-            Err(Fault::Scan(error)) => Some(error.marker().line()),
+            Err(YamlFault::Scan(error)) => Some(error.marker().line()),
         };
         warnings.extend(second.map(|line| {
             let cause = "only the first YAML document is read, so this one is ignored";
-            Diagnostic::warning(Code::ExtraDocument, line, cause, "keep one policy in the file")
+            Diagnostic::warning(
+                DiagnosticCode::ExtraDocument,
+                line,
+                cause,
+                "keep one policy in the file",
+            )
         }));
         Ok(root)
     }
 
-    fn next_root(&mut self) -> Result<Option<Node>, Fault> {
-        while let Some((event, span)) = self.parser.next_event().transpose().map_err(Fault::Scan)? {
+    fn next_root(&mut self) -> Result<Option<YamlNode>, YamlFault> {
+        while let Some((event, span)) =
+            self.parser.next_event().transpose().map_err(YamlFault::Scan)?
+        {
             if event.is_node() {
-                return self.node(event, span, Place::default()).map(Some);
+                return self.node(event, span, NodeContext::default()).map(Some);
             }
         }
         Ok(None)
     }
 
-    fn node(&mut self, event: Event<'a>, span: Span, place: Place) -> Result<Node, Fault> {
+    fn node(
+        &mut self,
+        event: Event<'a>,
+        span: Span,
+        place: NodeContext,
+    ) -> Result<YamlNode, YamlFault> {
         let line = span.start.line();
         if place.depth > MAX_DEPTH {
-            return Err(Fault::Refused(too_deep(line)));
+            return Err(YamlFault::Refused(too_deep(line)));
         }
-        let inside = |style| Place {
+        let inside = |style| NodeContext {
             depth: place.depth + 1,
             in_flow: place.in_flow || style == StructureStyle::Flow,
             indent: span.start.col(),
@@ -169,14 +185,19 @@ impl<'a> Builder<'a> {
         let anchor = event.anchor_id();
         if let Some(tag) = event.tag().map(Tag::original).filter(|tag| !tag.starts_with("!!")) {
             let cause = format!("YAML takes {tag} for a tag, and not for a part of the value");
-            self.warnings.push(Diagnostic::warning(Code::YamlTag, line, cause, QUOTE_NEGATION));
+            self.warnings.push(Diagnostic::warning(
+                DiagnosticCode::YamlTag,
+                line,
+                cause,
+                QUOTE_NEGATION,
+            ));
         }
         let data = match event {
             Event::Alias { anchor_id, .. } => {
                 let cycle =
                     || refused(line, "this alias lies inside its own anchor", "move it out");
                 let data = self.anchors.get(&anchor_id).ok_or_else(cycle)?.data.clone();
-                return self.charge(Node { line, data }, place);
+                return self.charge(YamlNode { line, data }, place);
             }
             Event::Scalar { value, style, tag, .. } => {
                 if self.is_for_server {
@@ -190,7 +211,7 @@ impl<'a> Builder<'a> {
             Event::MappingStart { style, .. } => self.collection(span, inside(style), true)?,
             _ => return Err(refused(line, "invalid YAML", "a value belongs here")),
         };
-        let node = Node { line, data };
+        let node = YamlNode { line, data };
         if let Some(anchor) = anchor {
             let copy = self.charge(node.clone(), place)?;
             self.anchors.insert(anchor, copy);
@@ -199,7 +220,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Counts a copy against the limits.
-    fn charge(&mut self, copy: Node, place: Place) -> Result<Node, Fault> {
+    fn charge(&mut self, copy: YamlNode, place: NodeContext) -> Result<YamlNode, YamlFault> {
         let (bytes, depth) = copy.measure();
         self.copied_bytes += bytes;
         if self.copied_bytes > MAX_COPIED_BYTES || place.depth + depth > MAX_DEPTH {
@@ -208,7 +229,12 @@ impl<'a> Builder<'a> {
         Ok(copy)
     }
 
-    fn check_scalar(&mut self, span: Span, style: ScalarStyle, place: Place) -> Result<(), Fault> {
+    fn check_scalar(
+        &mut self,
+        span: Span,
+        style: ScalarStyle,
+        place: NodeContext,
+    ) -> Result<(), YamlFault> {
         let source = span.slice(self.text).unwrap_or_default();
         if let Some((cause, fix)) = dialect::scalar_fault(source, style, place.in_flow) {
             return Err(refused(span.start.line(), cause, fix));
@@ -222,7 +248,12 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    fn collection(&mut self, start: Span, inside: Place, is_map: bool) -> Result<Data, Fault> {
+    fn collection(
+        &mut self,
+        start: Span,
+        inside: NodeContext,
+        is_map: bool,
+    ) -> Result<YamlData, YamlFault> {
         let (mut children, ranges_before) = (Vec::new(), self.tabs_allowed.len());
         let mut first_end = None;
         let end = loop {
@@ -241,7 +272,7 @@ impl<'a> Builder<'a> {
             self.tabs_allowed.push(start..end.end.byte_offset().unwrap_or(start));
         }
         if !is_map {
-            return Ok(Data::List(children));
+            return Ok(YamlData::List(children));
         }
         // To the server `[system:]` is a list of one string, not of a map.
         if let Some(end) = first_end.filter(|_| inside.in_flow)
@@ -249,14 +280,14 @@ impl<'a> Builder<'a> {
                 (self.text.get(start..end), self.text.get(end..end + 2))
             && !key.starts_with(['{', '"', '\''])
         {
-            return Ok(Data::String { text: format!("{key}:"), verbatim: false });
+            return Ok(YamlData::String { text: format!("{key}:"), verbatim: false });
         }
         self.map(children)
     }
 
     /// Pairs up keys and values. A later key replaces an earlier one, also when it comes from `<<`.
-    fn map(&mut self, children: Vec<Node>) -> Result<Data, Fault> {
-        let mut entries: Vec<(Text, Node)> = Vec::new();
+    fn map(&mut self, children: Vec<YamlNode>) -> Result<YamlData, YamlFault> {
+        let mut entries: Vec<(LocatedText, YamlNode)> = Vec::new();
         let mut known: HashMap<String, (usize, bool)> = HashMap::new();
         let mut children = children.into_iter();
         while let (Some(key), Some(value)) = (children.next(), children.next()) {
@@ -277,14 +308,14 @@ impl<'a> Builder<'a> {
                 *earlier = (key, value);
             }
         }
-        Ok(Data::Map(entries))
+        Ok(YamlData::Map(entries))
     }
 }
 
-fn key_text(key: Node) -> Result<Text, Fault> {
+fn key_text(key: YamlNode) -> Result<LocatedText, YamlFault> {
     match key.data {
-        Data::String { text, .. } | Data::Number(text) | Data::Bool(_, text) => {
-            Ok(Text { value: text, line: key.line })
+        YamlData::String { text, .. } | YamlData::Number(text) | YamlData::Bool(_, text) => {
+            Ok(LocatedText { value: text, line: key.line })
         }
         _ => Err(refused(
             key.line,
@@ -295,11 +326,11 @@ fn key_text(key: Node) -> Result<Text, Fault> {
 }
 
 /// The entries that `<<: value` brings in. Of a list of maps, the first counts most.
-fn merged(value: Node) -> Result<Vec<(Text, Node)>, Fault> {
-    let maps = if let Data::List(maps) = value.data { maps } else { vec![value] };
+fn merged(value: YamlNode) -> Result<Vec<(LocatedText, YamlNode)>, YamlFault> {
+    let maps = if let YamlData::List(maps) = value.data { maps } else { vec![value] };
     let mut all = Vec::new();
     for map in maps.into_iter().rev() {
-        let Data::Map(entries) = map.data else {
+        let YamlData::Map(entries) = map.data else {
             return Err(refused(map.line, "<< can only merge maps", "give it an alias of a map"));
         };
         all.extend(entries);
@@ -307,8 +338,8 @@ fn merged(value: Node) -> Result<Vec<(Text, Node)>, Fault> {
     Ok(all)
 }
 
-fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Option<Data> {
-    let string = |text: &str| Data::String {
+fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Option<YamlData> {
+    let string = |text: &str| YamlData::String {
         text: text.into(),
         verbatim: matches!(style, ScalarStyle::Literal { .. }),
     };

@@ -27,9 +27,9 @@ pub enum Lag {
     InSpool(Arc<Spool>, usize),
 }
 
-pub struct OutputMetrics(Vec<Watched>);
+pub struct OutputMetrics(Vec<MeasuredOutput>);
 
-struct Watched {
+struct MeasuredOutput {
     name: String,
     totals: Arc<Totals>,
     health: Arc<OutputHealth>,
@@ -39,7 +39,7 @@ struct Watched {
 }
 
 /// A metric's name without `audit_proc_output_`, its help, and how it is read.
-type Series<T> = (&'static str, &'static str, fn(&Watched) -> T);
+type Series<T> = (&'static str, &'static str, fn(&MeasuredOutput) -> T);
 
 const COUNTERS: [Series<u64>; 6] = [
     ("events", "Events passed on to the output.", |it| it.totals.get().kept),
@@ -51,11 +51,15 @@ const COUNTERS: [Series<u64>; 6] = [
         it.health.shortened_events.load(Relaxed)
     }),
     ("gaps", "Places where the output may lack events.", |it| it.health.gaps.count()),
-    ("skipped_bytes", "Bytes of the spool that were skipped to make room.", Watched::skipped_bytes),
+    (
+        "skipped_bytes",
+        "Bytes of the spool that were skipped to make room.",
+        MeasuredOutput::skipped_bytes,
+    ),
 ];
 
 const GAUGES: [Series<f64>; 5] = [
-    ("behind_bytes", "Bytes of the logs or the spool not read yet.", Watched::behind_bytes),
+    ("behind_bytes", "Bytes of the logs or the spool not read yet.", MeasuredOutput::behind_bytes),
     ("failing", "1 while the last try has failed.", |it| it.health.is_failing.load(Relaxed).into()),
     ("credentials_refused", "1 while the receiver refuses the credentials.", |it| {
         it.health.credentials_refused.load(Relaxed).into()
@@ -72,7 +76,7 @@ const GAUGES: [Series<f64>; 5] = [
 
 impl OutputMetrics {
     pub fn new(config: &LiveConfig, outputs: &[Output], lag: impl Fn(usize) -> Lag) -> Self {
-        let watched = outputs.iter().enumerate().map(|(index, output)| Watched {
+        let watched = outputs.iter().enumerate().map(|(index, output)| MeasuredOutput {
             name: config.outputs[index].label().to_owned(),
             totals: output.pipeline.totals.clone(),
             health: output.health.clone(),
@@ -87,7 +91,7 @@ impl OutputMetrics {
         &self,
         out: &mut DescriptorEncoder,
         (name, help, kind): (&str, &str, MetricType),
-        metric: impl Fn(&Watched) -> M,
+        metric: impl Fn(&MeasuredOutput) -> M,
     ) -> fmt::Result {
         let name = format!("output_{name}");
         let mut family = out.encode_descriptor(&name, help, None, kind)?;
@@ -98,7 +102,7 @@ impl OutputMetrics {
     }
 }
 
-impl Watched {
+impl MeasuredOutput {
     fn backlog(&self) -> Backlog {
         self.publisher.as_ref().map(Publisher::backlog).unwrap_or_default()
     }
@@ -137,7 +141,7 @@ impl Collector for OutputMetrics {
             })?;
         }
 
-        let backlogs: Vec<Backlog> = self.0.iter().map(Watched::backlog).collect();
+        let backlogs: Vec<Backlog> = self.0.iter().map(MeasuredOutput::backlog).collect();
         let files: u64 = backlogs.iter().map(|backlog| backlog.files).sum();
         let bytes: u64 = backlogs.iter().map(|backlog| backlog.bytes).sum();
         let oldest = seconds_since_1970(backlogs.iter().filter_map(|backlog| backlog.oldest).min());

@@ -9,9 +9,9 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use ipnet::IpNet;
 use regex_syntax::hir::{Hir, HirKind};
 
+use super::evaluator::Evaluator;
 use super::expr::{Expr, Test, Tests};
 use super::predicate::{Pattern, Predicate};
-use super::scope::Scope;
 use crate::field::Field;
 
 /// Above this much text the search uses a slower automaton, which takes far less memory.
@@ -86,7 +86,7 @@ impl FieldSearch {
     }
 
     /// Calls `found` with each condition that has an anchor in the event, perhaps several times.
-    pub fn search(&self, scope: &Scope, mut found: impl FnMut(usize)) {
+    pub fn search(&self, scope: &Evaluator, mut found: impl FnMut(usize)) {
         // One value can hold millions of hits, and one text can anchor thousands of conditions.
         let mut hits_left = 4 * self.conditions.len();
         let gives_up = scope.fields.any(&self.field, &mut |item| {

@@ -2,7 +2,7 @@
 
 use super::expr::{Expr, MAX_NESTING, Tests};
 use super::globs;
-use super::predicate::{Order, Pattern, Predicate, Relation};
+use super::predicate::{Comparison, Pattern, Predicate, Relation};
 use super::syntax::{Argument, Ast, Operand, Operator, Quantity};
 use crate::field::table::ValueType;
 use crate::field::{Field, FieldError, Transformer, number};
@@ -118,7 +118,7 @@ impl Compiler<'_> {
         let compares = matches!(operator, Operator::Order(_) | Operator::In | Operator::Intersects);
         let word = values.iter().find(|value| compares && number(value).is_none());
         Ok(match operator {
-            Operator::Order(Order::Equal) if field.is_typed() && value == b"null" => {
+            Operator::Order(Comparison::Equal) if field.is_typed() && value == b"null" => {
                 Predicate::Null
             }
             _ if let (Field::Named(known), Some(word)) = (field, word)
@@ -127,10 +127,11 @@ impl Compiler<'_> {
                 let word = String::from_utf8_lossy(word);
                 return Err(format!("{} is a number, and {word:?} is none", known.name));
             }
-            Operator::Order(Order::Equal) | Operator::In | Operator::Intersects => {
+            Operator::Order(Comparison::Equal) | Operator::In | Operator::Intersects => {
                 let text = Predicate::text(values.iter().cloned().map(Pattern::exact), false);
                 let numbers = values.iter().filter(|it| is_number(it) && !field.is_always_text());
-                let mut any = Vec::from_iter(numbers.map(|value| numeric(Order::Equal, value)));
+                let mut any =
+                    Vec::from_iter(numbers.map(|value| numeric(Comparison::Equal, value)));
                 if any.is_empty() {
                     return Ok(text);
                 }
@@ -181,7 +182,7 @@ impl Compiler<'_> {
 fn as_cell(field: &Field, operator: Operator, right: &Argument) -> Option<(Field, Predicate)> {
     let Argument::Value(value) = right else { return None };
     let may_be_list = value.contains(&b',') || value.starts_with(b"[");
-    (field.is_typed() && operator == Operator::Order(Order::Equal) && may_be_list).then(|| {
+    (field.is_typed() && operator == Operator::Order(Comparison::Equal) && may_be_list).then(|| {
         let equals = Predicate::text([Pattern::exact(&value[..])], false);
         (Field::Cell(Box::new(field.clone())), equals)
     })
@@ -197,7 +198,7 @@ fn relation(field: &Field, operator: Operator) -> Result<Relation, String> {
         Operator::StartsWith => Relation::StartsWith,
         Operator::EndsWith => Relation::EndsWith,
         Operator::In if field.is_falco_list() => Relation::Subset,
-        Operator::In | Operator::Intersects => Relation::TextOrder(Order::Equal),
+        Operator::In | Operator::Intersects => Relation::TextOrder(Comparison::Equal),
         // The event would choose the pattern, and with it how long the test takes.
         _ => {
             return Err("glob, iglob, regex and pmatch cannot have a field on the right".to_owned());

@@ -9,27 +9,27 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::anchors::Anchors;
+use super::evaluator::Evaluator;
 use super::expr::{Expr, Test, Tests};
 use super::predicate::Predicate;
-use super::scope::Scope;
-use crate::event::{Event, Field, Level, RefField, Stage};
-use crate::field::Start;
+use crate::event::{Event, EventKey, Level, RefKey, Stage};
+use crate::field::PathStart;
 
-const CLASS_VALUES: [Start; 5] = [
-    Start::Top(Field::Stage),
-    Start::Top(Field::Verb),
-    Start::ObjectRef(RefField::Resource),
-    Start::ObjectRef(RefField::Subresource),
-    Start::ObjectRef(RefField::ApiGroup),
+const CLASS_VALUES: [PathStart; 5] = [
+    PathStart::Top(EventKey::Stage),
+    PathStart::Top(EventKey::Verb),
+    PathStart::ObjectRef(RefKey::Resource),
+    PathStart::ObjectRef(RefKey::Subresource),
+    PathStart::ObjectRef(RefKey::ApiGroup),
 ];
 
 /// A class says whether the event has these. Without one, all tests within it are settled.
-const CLASS_MEMBERS: [Field; 5] = [
-    Field::RequestObject,
-    Field::ResponseObject,
-    Field::ImpersonatedUser,
-    Field::ResponseStatus,
-    Field::Annotations,
+const CLASS_MEMBERS: [EventKey; 5] = [
+    EventKey::RequestObject,
+    EventKey::ResponseObject,
+    EventKey::ImpersonatedUser,
+    EventKey::ResponseStatus,
+    EventKey::Annotations,
 ];
 
 /// A `responseStatus` up to this size is part of the class. That is nearly any without a message.
@@ -83,7 +83,7 @@ fn is_on_status_alone(test: &Test) -> bool {
 }
 
 fn short_status<'a>(event: &Event<'a>) -> Option<&'a [u8]> {
-    Some(event.get(Field::ResponseStatus)?.raw()).filter(|it| it.len() <= MAX_CLASS_STATUS_BYTES)
+    Some(event.get(EventKey::ResponseStatus)?.raw()).filter(|it| it.len() <= MAX_CLASS_STATUS_BYTES)
 }
 
 impl Conditions {
@@ -91,7 +91,7 @@ impl Conditions {
         Self { anchors: Anchors::new(&exprs, &tests, is_class_value), tests, exprs }
     }
 
-    fn class(&self, scope: &Scope) -> Class {
+    fn class(&self, scope: &Evaluator) -> Class {
         let event = scope.fields.event;
         let is_lacking = |member| CLASS_MEMBERS.contains(&member) && event.get(member).is_none();
         let settle = |test: &Test| {
@@ -131,7 +131,7 @@ impl Conditions {
     }
 
     /// Whether the condition would be decided by a body that the event was not given.
-    fn is_blind(&self, condition: usize, scope: &Scope) -> bool {
+    fn is_blind(&self, condition: usize, scope: &Evaluator) -> bool {
         let result = |id| {
             let test = self.tests.get(id);
             let is_unseen =
@@ -143,23 +143,24 @@ impl Conditions {
 }
 
 /// Whether `member` is a body that this kind of event can have, and does not.
-fn lacks(event: &Event, member: Field) -> bool {
+fn lacks(event: &Event, member: EventKey) -> bool {
     let verb_is = |verbs: &[&str]| {
-        event.get(Field::Verb).is_some_and(|verb| verbs.iter().any(|known| verb.is(known)))
+        event.get(EventKey::Verb).is_some_and(|verb| verbs.iter().any(|known| verb.is(known)))
     };
     let can_have_it = match member {
-        Field::RequestObject => verb_is(&["create", "update", "patch"]),
-        Field::ResponseObject => !verb_is(&["watch"]),
+        EventKey::RequestObject => verb_is(&["create", "update", "patch"]),
+        EventKey::ResponseObject => !verb_is(&["watch"]),
         _ => false,
     };
     can_have_it && event.get(member).is_none() && event.stage() == Some(Stage::ResponseComplete)
 }
 
 /// A request that is refused before it is read has no body at any level, which hides nothing.
-fn was_left_out(event: &Event, body: Field) -> bool {
-    let needed = if body == Field::RequestObject { Level::Request } else { Level::RequestResponse };
+fn was_left_out(event: &Event, body: EventKey) -> bool {
+    let needed =
+        if body == EventKey::RequestObject { Level::Request } else { Level::RequestResponse };
     let is_truncated = || {
-        event.get(Field::Annotations).and_then(|map| map.get("audit.k8s.io/truncated")).is_some()
+        event.get(EventKey::Annotations).and_then(|map| map.get("audit.k8s.io/truncated")).is_some()
     };
     lacks(event, body) && (event.level() < Some(needed) || is_truncated())
 }
@@ -178,7 +179,7 @@ impl Matcher {
     }
 
     /// The conditions that hold, in order. `scope` must be on the tests of the same conditions.
-    pub fn holding(&mut self, scope: &Scope) -> &[usize] {
+    pub fn holding(&mut self, scope: &Evaluator) -> &[usize] {
         self.write_key(scope.fields.event);
         let class = match self.classes.get_mut(&self.key[..]) {
             Some(class) => class,

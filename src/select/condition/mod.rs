@@ -4,15 +4,15 @@
 //! text -syntax-> Ast -compile-> Expr of Tests (a Field and a Predicate) -> Scope, or Matcher
 //! ```
 //!
-//! A [`Scope`] evaluates one condition on one event. A [`Matcher`] finds which of many hold.
+//! A [`Evaluator`] evaluates one condition on one event. A [`Matcher`] finds which of many hold.
 
 mod anchors;
 mod compile;
+mod evaluator;
 mod expr;
 mod globs;
 mod matcher;
 mod predicate;
-mod scope;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -20,10 +20,10 @@ mod tests;
 use std::sync::Arc;
 
 pub use compile::{Macros, NoMacros, compile, compile_operand};
+pub use evaluator::Evaluator;
 pub use expr::{Expr, MAX_NESTING, Test, Tests};
 pub use matcher::{Conditions, Matcher};
-pub use predicate::{Order, Pattern, Predicate, Relation, TimePart};
-pub use scope::Scope;
+pub use predicate::{Comparison, Pattern, Predicate, Relation, TimePart};
 pub use syntax::{Ast, Operand, parse, parse_operand};
 
 use crate::event::Event;
@@ -41,6 +41,6 @@ impl Where {
 
     pub fn matches(&self, event: &Event, cluster: Option<&str>) -> bool {
         let (tests, expr) = &*self.0;
-        Scope::new(event, cluster, tests).holds(expr)
+        Evaluator::new(event, cluster, tests).holds(expr)
     }
 }

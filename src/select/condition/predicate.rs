@@ -39,8 +39,8 @@ pub enum Predicate {
     Not(Box<Predicate>),
     /// The number of these that accept the value is within the range.
     Count(Vec<Predicate>, std::ops::RangeInclusive<usize>),
-    TextOrder(Order, Vec<u8>),
-    NumberOrder(Order, String),
+    TextOrder(Comparison, Vec<u8>),
+    NumberOrder(Comparison, String),
     Networks(Vec<IpNet>),
     /// Applies to a part of a time, in UTC.
     Time(TimePart, Box<Predicate>),
@@ -54,7 +54,7 @@ pub enum Pattern {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Order {
+pub enum Comparison {
     Less,
     AtMost,
     Equal,
@@ -65,8 +65,8 @@ pub enum Order {
 /// How the values of two fields are compared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Relation {
-    TextOrder(Order),
-    NumberOrder(Order),
+    TextOrder(Comparison),
+    NumberOrder(Comparison),
     Differs,
     Contains,
     ContainsIgnoringCase,
@@ -165,7 +165,7 @@ impl Pattern {
     }
 }
 
-impl Order {
+impl Comparison {
     pub fn allows(self, found: Ordering) -> bool {
         match self {
             Self::Less => found.is_lt(),

@@ -1,7 +1,7 @@
 //! Falco's grammar for conditions.
 
 use super::expr::MAX_NESTING;
-use super::predicate::Order;
+use super::predicate::Comparison;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Ast {
@@ -24,7 +24,7 @@ pub enum Operand {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Operator {
     Exists,
-    Order(Order),
+    Order(Comparison),
     Differs,
     Contains,
     ContainsIgnoringCase,
@@ -59,13 +59,13 @@ pub enum Quantity {
 
 /// A longer spelling stands before one that it starts with.
 const OPERATORS: [(&str, Operator); 20] = [
-    ("==", Operator::Order(Order::Equal)),
-    ("=", Operator::Order(Order::Equal)),
+    ("==", Operator::Order(Comparison::Equal)),
+    ("=", Operator::Order(Comparison::Equal)),
     ("!=", Operator::Differs),
-    ("<=", Operator::Order(Order::AtMost)),
-    ("<", Operator::Order(Order::Less)),
-    (">=", Operator::Order(Order::AtLeast)),
-    (">", Operator::Order(Order::Greater)),
+    ("<=", Operator::Order(Comparison::AtMost)),
+    ("<", Operator::Order(Comparison::Less)),
+    (">=", Operator::Order(Comparison::AtLeast)),
+    (">", Operator::Order(Comparison::Greater)),
     ("exists", Operator::Exists),
     ("contains", Operator::Contains),
     ("icontains", Operator::ContainsIgnoringCase),
@@ -91,7 +91,7 @@ impl Operator {
 }
 
 pub fn parse(text: &str) -> Result<Ast, String> {
-    let mut parser = Parser { rest: text, depth: 0 };
+    let mut parser = ConditionParser { rest: text, depth: 0 };
     let ast = parser.any()?;
     parser.skip_space();
     if parser.rest.is_empty() { Ok(ast) } else { Err(parser.expected("and, or, or the end")) }
@@ -99,11 +99,11 @@ pub fn parse(text: &str) -> Result<Ast, String> {
 
 /// The field or transformer that `text` starts with, and the text behind it.
 pub fn parse_operand(text: &str) -> Result<(Operand, &str), String> {
-    let mut parser = Parser { rest: text, depth: 0 };
+    let mut parser = ConditionParser { rest: text, depth: 0 };
     Ok((parser.operand()?, parser.rest))
 }
 
-struct Parser<'a> {
+struct ConditionParser<'a> {
     rest: &'a str,
     depth: usize,
 }
@@ -116,7 +116,7 @@ fn ends_bare_value(character: char) -> bool {
     character.is_ascii_whitespace() || "(),=\"'".contains(character)
 }
 
-impl<'a> Parser<'a> {
+impl<'a> ConditionParser<'a> {
     fn skip_space(&mut self) {
         self.rest = self.rest.trim_ascii_start();
     }
@@ -201,7 +201,7 @@ impl<'a> Parser<'a> {
     }
 
     fn is_at_join(&self) -> bool {
-        let mut ahead = Parser { ..*self };
+        let mut ahead = ConditionParser { ..*self };
         ahead.take("and") || ahead.take("or") || ahead.take(")") || ahead.rest.is_empty()
     }
 
@@ -210,7 +210,7 @@ impl<'a> Parser<'a> {
             return Ok(Argument::None);
         }
         self.skip_space();
-        let mut ahead = Parser { ..*self };
+        let mut ahead = ConditionParser { ..*self };
         let word = ahead.take_while(|character| character.is_ascii_alphanumeric());
         let quantity = QUANTITIES.iter().find(|(name, _)| *name == word);
         if let Some(&(_, quantity)) = quantity.filter(|_| !operator.takes_list())

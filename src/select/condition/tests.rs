@@ -215,7 +215,7 @@ fn the_matcher_finds_the_conditions_that_hold_one_by_one() {
     let mut held = 0;
     for line in include_str!("../../../samples/audit.log").lines().chain([POD, &kelvin]) {
         let event = Event::parse(line.as_bytes()).unwrap();
-        let scope = Scope::new(&event, None, &conditions.tests);
+        let scope = Evaluator::new(&event, None, &conditions.tests);
         let expected = (0..texts.len()).filter(|&each| scope.holds(&conditions.exprs[each]));
         let expected = Vec::from_iter(expected);
         assert_eq!(matcher.holding(&scope), expected, "{line}");

@@ -15,14 +15,14 @@ const WRONG_REGION: &str = "the bucket is in another region; set AWS_REGION to t
 /// object_store's messages already hold their causes, so this one has no chain to repeat them.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct Failure {
+pub struct S3Failure {
     message: String,
     pub is_outage: bool,
     pub is_gone: bool,
     pub is_archived: bool,
 }
 
-impl From<Error> for Failure {
+impl From<Error> for S3Failure {
     fn from(error: Error) -> Self {
         let mut message = error.to_string();
         let root = causes(&error).last().unwrap_or(&error);
@@ -31,7 +31,7 @@ impl From<Error> for Failure {
         if !message.contains(&root.to_string()) {
             message = format!("{message}: {root}");
         }
-        let answer = Answer::within(&message);
+        let answer = S3Answer::within(&message);
         let is_outage = match network_failed {
             true => !message.contains("invalid peer certificate"),
             false => answer.may_change(),
@@ -55,23 +55,23 @@ pub fn is_error_inside_success(error: &Error) -> bool {
 
 /// Whether S3 answered 409, which object_store gives the same type as a key that is taken.
 pub fn is_conflict(error: &Error) -> bool {
-    Answer::within(&error.to_string()).status == Some(409)
+    S3Answer::within(&error.to_string()).status == Some(409)
 }
 
 /// Whether S3 said that there is no such object. A missing bucket is a refusal.
 pub fn is_missing_object(error: &Error) -> bool {
     matches!(error, Error::NotFound { .. })
-        && Answer::within(&error.to_string()).code != Some("NoSuchBucket")
+        && S3Answer::within(&error.to_string()).code != Some("NoSuchBucket")
 }
 
 /// What the server said. object_store gives it out only as part of a message.
-struct Answer<'a> {
+struct S3Answer<'a> {
     status: Option<u16>,
     /// S3's name for the error. The answer to a HEAD request has none.
     code: Option<&'a str>,
 }
 
-impl<'a> Answer<'a> {
+impl<'a> S3Answer<'a> {
     fn within(message: &'a str) -> Self {
         static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
             [r"non-2xx status code: ([0-9]{3})", r"(?:<Code>|\(code: )([A-Za-z0-9.]+)[<)]"]

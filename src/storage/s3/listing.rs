@@ -14,7 +14,7 @@ use serde::Deserialize;
 use super::answers::{ListingXml, has_root};
 
 #[derive(Debug, Clone)]
-pub struct Object {
+pub struct S3Object {
     /// Below the prefix.
     pub key: String,
     pub size: u64,
@@ -23,15 +23,15 @@ pub struct Object {
 }
 
 #[derive(Debug, Default)]
-pub struct Listing {
-    pub objects: Vec<Object>,
+pub struct S3Listing {
+    pub objects: Vec<S3Object>,
     /// Each ends in a slash. Only a listing with a delimiter has any.
     pub folders: Vec<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Page {
+struct ListingPage {
     #[serde(default)]
     contents: Vec<ListedObject>,
     #[serde(default)]
@@ -55,7 +55,7 @@ struct ListedFolder {
     prefix: String,
 }
 
-impl Page {
+impl ListingPage {
     fn parse(xml: &[u8]) -> Result<Self, Error> {
         // Every field may be absent, so any other document would pass for an empty listing.
         if !has_root(xml, "ListBucketResult") {
@@ -85,19 +85,19 @@ pub async fn list(
     client: &AmazonS3,
     prefix: &str,
     mut options: PaginatedListOptions,
-) -> Result<Listing, Error> {
+) -> Result<S3Listing, Error> {
     options.extensions.insert(ListingXml::default());
     let prefix = Some(prefix).filter(|prefix| !prefix.is_empty());
-    let mut listing = Listing::default();
+    let mut listing = S3Listing::default();
     let mut used_tokens = HashSet::new();
     let mut complete_up_to = None;
     loop {
         let mut answer = client.list_paginated(prefix, options.clone()).await?.result;
         let ListingXml(xml) = answer.extensions.remove().unwrap_or_default();
-        let page = Page::parse(&xml)?;
+        let page = ListingPage::parse(&xml)?;
         complete_up_to = page.complete_up_to(complete_up_to.as_deref()).or(complete_up_to);
         listing.folders.extend(page.common_prefixes.into_iter().map(|folder| folder.prefix));
-        listing.objects.extend(page.contents.into_iter().map(|listed| Object {
+        listing.objects.extend(page.contents.into_iter().map(|listed| S3Object {
             key: listed.key,
             size: listed.size,
             modified: SystemTime::UNIX_EPOCH + listed.last_modified.as_duration().unsigned_abs(),

@@ -21,8 +21,8 @@ use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 
 use self::answers::CheckedAnswers;
-use self::failure::{Failure, is_missing_object};
-pub use self::listing::{Listing, Object};
+use self::failure::{S3Failure, is_missing_object};
+pub use self::listing::{S3Listing, S3Object};
 pub use self::pending::PendingRead;
 use crate::sys::backoff::Backoff;
 use crate::untrusted::printable;
@@ -57,17 +57,17 @@ pub struct Bucket {
 
 /// Whether S3 gave no clear answer, so that waiting may help. All else is a lasting refusal.
 pub fn is_outage(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(|failure: &Failure| failure.is_outage)
+    error.downcast_ref().is_some_and(|failure: &S3Failure| failure.is_outage)
 }
 
 /// Whether an object has been deleted or replaced since it was listed.
 pub fn is_gone(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(|failure: &Failure| failure.is_gone)
+    error.downcast_ref().is_some_and(|failure: &S3Failure| failure.is_gone)
 }
 
 /// Whether an object lies in a storage class such as Glacier, and must be restored to be read.
 pub fn is_archived(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(|failure: &Failure| failure.is_archived)
+    error.downcast_ref().is_some_and(|failure: &S3Failure| failure.is_archived)
 }
 
 impl Bucket {
@@ -108,7 +108,7 @@ impl Bucket {
         }
         let client = builder
             .build()
-            .map_err(Failure::from)
+            .map_err(S3Failure::from)
             .with_context(|| format!("cannot set up {url}"))?;
         Ok(Self {
             client,
@@ -150,7 +150,7 @@ impl Bucket {
         let (started, mut backoff) = (Instant::now(), Backoff::default());
         loop {
             let result = runtime.block_on(request(&path));
-            match result.map_err(Failure::from).with_context(cannot) {
+            match result.map_err(S3Failure::from).with_context(cannot) {
                 Err(error) if is_outage(&error) && started.elapsed() < self.patience => {
                     let pause = backoff.next_pause();
                     tracing::warn!("{error:#}; trying again in {pause:.1?}");
@@ -162,22 +162,22 @@ impl Bucket {
     }
 
     /// Every object below `folder`, at any depth, in the order of their keys.
-    pub fn list(&self, folder: &str) -> Result<Vec<Object>> {
+    pub fn list(&self, folder: &str) -> Result<Vec<S3Object>> {
         self.list_by_start(&with_slash(folder))
     }
 
     /// Every object whose key starts so, in the order of their keys.
-    pub fn list_by_start(&self, start: &str) -> Result<Vec<Object>> {
+    pub fn list_by_start(&self, start: &str) -> Result<Vec<S3Object>> {
         Ok(self.listing(start, PaginatedListOptions::default())?.objects)
     }
 
     /// What lies directly in `folder`. The folders in it end in a slash.
-    pub fn list_level(&self, folder: &str) -> Result<Listing> {
+    pub fn list_level(&self, folder: &str) -> Result<S3Listing> {
         let options = PaginatedListOptions { delimiter: Some("/".into()), ..Default::default() };
         self.listing(&with_slash(folder), options)
     }
 
-    fn listing(&self, start: &str, options: PaginatedListOptions) -> Result<Listing> {
+    fn listing(&self, start: &str, options: PaginatedListOptions) -> Result<S3Listing> {
         let prefix = with_slash(&self.prefix);
         let whole_start = format!("{prefix}{start}");
         let mut listing = self.call("list", start.trim_end_matches('/'), async |_| {
@@ -195,10 +195,10 @@ impl Bucket {
         Ok(listing)
     }
 
-    pub fn find(&self, key: &str) -> Result<Option<Object>> {
+    pub fn find(&self, key: &str) -> Result<Option<S3Object>> {
         let found =
             self.call("look up", key, async |path| if_found(self.client.head(path).await))?;
-        Ok(found.map(|meta| Object {
+        Ok(found.map(|meta| S3Object {
             key: key.to_owned(),
             size: meta.size,
             modified: meta.last_modified.into(),
@@ -214,14 +214,14 @@ impl Bucket {
     }
 
     /// Fails if the object has been replaced since it was listed.
-    pub fn read_range(&self, object: &Object, range: Range<u64>) -> Result<Bytes> {
+    pub fn read_range(&self, object: &S3Object, range: Range<u64>) -> Result<Bytes> {
         self.call("read", &object.key, async |path| {
             get_range(&self.client, path, object.e_tag.clone(), range.clone()).await
         })
     }
 
     /// Like [`Self::read_range`], but returns at once.
-    pub fn start_read(&self, object: &Object, range: Range<u64>) -> PendingRead {
+    pub fn start_read(&self, object: &S3Object, range: Range<u64>) -> PendingRead {
         let (client, path) = (self.client.clone(), self.path(&object.key).ok());
         let e_tag = object.e_tag.clone();
         PendingRead::start(range.clone(), runtime().ok(), async move {

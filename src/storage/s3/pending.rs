@@ -8,14 +8,14 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
 /// The request, and the runtime on which it runs.
-type Task = (&'static Runtime, JoinHandle<Option<Bytes>>);
+type ReadTask = (&'static Runtime, JoinHandle<Option<Bytes>>);
 
 /// It reports no error. A caller that gets nothing reads again in the ordinary way, which waits
 /// out an outage or gives the cause. Dropping it cancels the request.
 #[derive(Debug)]
 pub struct PendingRead {
     pub range: Range<u64>,
-    task: Mutex<Option<Task>>,
+    task: Mutex<Option<ReadTask>>,
     bytes: OnceLock<Option<Bytes>>,
 }
 

@@ -8,8 +8,8 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
-use super::{Bucket, Listing, Object, PATIENCE, REQUESTS_AT_ONCE, is_outage};
-use crate::storage::{Entry, STAGING, Storage, Store};
+use super::{Bucket, PATIENCE, REQUESTS_AT_ONCE, S3Listing, S3Object, is_outage};
+use crate::storage::{STAGING, Storage, Store, StoreEntry};
 use crate::sys::disk;
 use crate::sys::random::random_id;
 use crate::untrusted::printable;
@@ -21,16 +21,16 @@ const PIECE_BYTES: u64 = 2 << 20;
 /// Otherwise a later run would publish it again, perhaps after it has been compacted or pruned.
 const DISCARDED: &str = ".discarded";
 
-fn entry_of(object: Object) -> Entry {
-    Entry { key: object.key.clone(), object: Some(Box::new(object)) }
+fn entry_of(object: S3Object) -> StoreEntry {
+    StoreEntry { key: object.key.clone(), object: Some(Box::new(object)) }
 }
 
 /// Leaves out what has been discarded, and the empty objects by which consoles stand for a folder.
-fn entries_of(mut objects: Vec<Object>) -> Vec<Entry> {
+fn entries_of(mut objects: Vec<S3Object>) -> Vec<StoreEntry> {
     let staged = objects.iter().filter(|object| object.key.starts_with(STAGING));
     let discarded: HashSet<String> =
         staged.filter_map(|object| Some(object.key.strip_suffix(DISCARDED)?.to_owned())).collect();
-    objects.retain(|Object { key, size, .. }| {
+    objects.retain(|S3Object { key, size, .. }| {
         let is_folder = *size == 0 && (key.is_empty() || key.ends_with('/'));
         !is_folder && !discarded.contains(key.strip_suffix(DISCARDED).unwrap_or(key))
     });
@@ -85,12 +85,12 @@ impl Storage for Bucket {
         REQUESTS_AT_ONCE
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<Entry>> {
+    fn list(&self, folder: &str) -> Result<Vec<StoreEntry>> {
         Ok(entries_of(Bucket::list(self, folder)?))
     }
 
-    fn list_level(&self, folder: &str) -> Result<(Vec<Entry>, Vec<String>)> {
-        let Listing { objects, mut folders } = Bucket::list_level(self, folder)?;
+    fn list_level(&self, folder: &str) -> Result<(Vec<StoreEntry>, Vec<String>)> {
+        let S3Listing { objects, mut folders } = Bucket::list_level(self, folder)?;
         // The nameless folder in `prefix//a` keeps its slash, to differ from the root.
         for key in folders.iter_mut().filter(|key| *key != "/") {
             key.pop();
@@ -102,17 +102,17 @@ impl Storage for Bucket {
         Ok(!self.list_by_start(&format!("{folder}/{start}"))?.is_empty())
     }
 
-    fn find(&self, key: &str) -> Result<Option<Entry>> {
+    fn find(&self, key: &str) -> Result<Option<StoreEntry>> {
         Ok(Bucket::find(self, key)?.map(entry_of))
     }
 
-    fn modified(&self, entry: &Entry) -> Option<SystemTime> {
+    fn modified(&self, entry: &StoreEntry) -> Option<SystemTime> {
         entry.object.as_ref().map(|object| object.modified)
     }
 
     fn read_pieces(
         &self,
-        entry: &Entry,
+        entry: &StoreEntry,
         take: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<bool> {
         let object = entry.object.as_ref().context("the file was not listed in this bucket")?;

@@ -11,7 +11,7 @@ use object_store::path::Path;
 use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode};
 
 use super::failure::{is_conflict, is_error_inside_success};
-use super::{Bucket, Object, PART_BYTES, if_found, is_gone, runtime};
+use super::{Bucket, PART_BYTES, S3Object, if_found, is_gone, runtime};
 
 /// The pauses between conditional writes that meet another write. The other one ends in moments.
 const CONFLICT_PAUSES_MILLIS: [u64; 6] = [20, 50, 100, 200, 500, 1000];
@@ -114,7 +114,7 @@ impl Bucket {
         Ok(self.find(to)?.is_some())
     }
 
-    fn copy_object(&self, source: &Object, to: &str) -> Result<()> {
+    fn copy_object(&self, source: &S3Object, to: &str) -> Result<()> {
         let from = self.path(&source.key)?;
         self.call("write", to, async |path| match self.client.copy(&from, path).await {
             Err(error) if is_error_inside_success(&error) => Ok(()),
@@ -130,7 +130,7 @@ impl Bucket {
         self.upload(self.download(source)?.path(), to)
     }
 
-    fn download(&self, object: &Object) -> Result<tempfile::NamedTempFile> {
+    fn download(&self, object: &S3Object) -> Result<tempfile::NamedTempFile> {
         let cannot = || format!("cannot keep {} in a temporary file", self.url(&object.key));
         let mut file = tempfile::NamedTempFile::new().with_context(cannot)?;
         for start in (0..object.size).step_by(PART_BYTES as usize) {

@@ -53,7 +53,7 @@ fn filter_gives_up_on_a_long_outage_and_says_how_much_arrived() {
     let options = ["--retry-for=100ms", "--batch-size=1"];
     send(&Folder::new(), &receiver.url(), &options, numbered(0..50))
         .exits(2)
-        .says("accepted 1 events")
+        .says("accepted 1 event ")
         .says("answered 503");
 }
 

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Collector, Findings, Query};
-use crate::commands::history::body::Metadata;
+use super::{Collector, Findings, HistoryQuery};
+use crate::commands::history::body::ObjectMetadata;
 use crate::commands::history::family::{Birth, Family};
-use crate::commands::history::record::{Naming, Place, Record};
+use crate::commands::history::record::{ObjectMention, ObjectPlace, ObjectRecord};
 use crate::commands::history::relatives::{Relatives, generated_prefix};
-use crate::commands::history::subject::Subject;
+use crate::commands::history::subject::HistorySubject;
 use crate::commands::history::text::describe;
 use crate::pipeline::{DeferredWork, Position, Sink};
 use crate::request::Outcome;
@@ -22,19 +22,19 @@ const NOT_FOUND_INTERVAL: i64 = 60_000_000;
 const MAX_UNPLACED_WRITES: usize = 50_000;
 
 /// The sink. What it has collected becomes a history.
-pub struct Collection<'a> {
-    pub(in crate::commands::history) query: &'a Query,
+pub struct HistorySink<'a> {
+    pub(in crate::commands::history) query: &'a HistoryQuery,
     /// Where the object is, once an event has shown that it exists or was written to.
-    pub(in crate::commands::history) place: Option<Place>,
-    writes: Vec<Record>,
+    pub(in crate::commands::history) place: Option<ObjectPlace>,
+    writes: Vec<ObjectRecord>,
     /// The first and the last read that found each state.
-    reads: BTreeMap<(Place, String, Option<u64>, i64), [Record; 2]>,
+    reads: BTreeMap<(ObjectPlace, String, Option<u64>, i64), [ObjectRecord; 2]>,
     pub(in crate::commands::history) relatives: Relatives,
     pub undated: u64,
 }
 
-impl<'a> Collection<'a> {
-    pub fn new(query: &'a Query) -> Self {
+impl<'a> HistorySink<'a> {
+    pub fn new(query: &'a HistoryQuery) -> Self {
         let mut relatives = Relatives::default();
         relatives.want(query.subject.namespace.as_deref().unwrap_or_default());
         relatives.want(generated_prefix(&query.subject.name).unwrap_or_default());
@@ -54,7 +54,7 @@ impl<'a> Collection<'a> {
     }
 
     /// The records of the object, in no order. There are none unless some event names it.
-    pub(in crate::commands::history) fn take_records(&mut self) -> Vec<Record> {
+    pub(in crate::commands::history) fn take_records(&mut self) -> Vec<ObjectRecord> {
         let reads = std::mem::take(&mut self.reads).into_values().flatten();
         let mut records = Vec::from_iter(std::mem::take(&mut self.writes).into_iter().chain(reads));
         records.retain(|record| Some(&record.place) == self.place.as_ref());
@@ -63,8 +63,10 @@ impl<'a> Collection<'a> {
 
     /// For an object that no event names: the latest deletion that would have taken it along.
     pub fn sweeping_deletion(&self) -> Option<String> {
-        let sweeps =
-            self.writes.iter().filter(|it| it.naming == Naming::AmongAll && it.is_stored_write());
+        let sweeps = self
+            .writes
+            .iter()
+            .filter(|it| it.naming == ObjectMention::AmongAll && it.is_stored_write());
         let sweep = sweeps
             .filter(|_| self.query.subject.namespace.is_some())
             .max_by_key(|it| &it.request)?;
@@ -74,9 +76,9 @@ impl<'a> Collection<'a> {
         Some(describe(start))
     }
 
-    fn add(&mut self, record: Record) -> Result<()> {
+    fn add(&mut self, record: ObjectRecord) -> Result<()> {
         let is_sign =
-            record.naming == Naming::Named && record.request.outcome == Outcome::Succeeded;
+            record.naming == ObjectMention::Named && record.request.outcome == Outcome::Succeeded;
         match &self.place {
             Some(place) if is_sign && *place != record.place => {
                 bail!(ambiguity(&self.query.subject, place, &record.place));
@@ -89,7 +91,7 @@ impl<'a> Collection<'a> {
             }
             _ => {}
         }
-        let sent = record.sent.as_ref().map(|sent| Metadata::of(sent.logged()).owners);
+        let sent = record.sent.as_ref().map(|sent| ObjectMetadata::of(sent.logged()).owners);
         for owner in record.metadata.owners.iter().chain(sent.iter().flatten()) {
             self.relatives.want(&owner.name);
         }
@@ -118,7 +120,7 @@ impl<'a> Collection<'a> {
     }
 }
 
-fn ambiguity(subject: &Subject, one: &Place, other: &Place) -> String {
+fn ambiguity(subject: &HistorySubject, one: &ObjectPlace, other: &ObjectPlace) -> String {
     let (among, names, advice) = if one.cluster != other.cluster {
         let names = [one, other].map(|place| place.cluster.as_deref().unwrap_or("(no name)"));
         ("clusters", names, "give the events of one cluster as input")
@@ -131,7 +133,7 @@ fn ambiguity(subject: &Subject, one: &Place, other: &Place) -> String {
     format!("{subject} is in several {among}, among them {names}; {advice}")
 }
 
-impl<'a> Sink for Collection<'a> {
+impl<'a> Sink for HistorySink<'a> {
     type Encoder = Collector<'a>;
 
     const JUDGES_EVENTS: bool = true;
@@ -150,8 +152,11 @@ impl<'a> Sink for Collection<'a> {
     /// If every request failed, the place is that of the failures.
     fn finish(&mut self) -> Result<()> {
         if self.place.is_none() {
-            let mut places =
-                self.writes.iter().filter(|it| it.naming == Naming::Named).map(|it| &it.place);
+            let mut places = self
+                .writes
+                .iter()
+                .filter(|it| it.naming == ObjectMention::Named)
+                .map(|it| &it.place);
             let Some(first) = places.next() else { return Ok(()) };
             if let Some(other) = places.find(|&place| place != first) {
                 bail!(ambiguity(&self.query.subject, first, other));

@@ -5,10 +5,10 @@ use std::sync::{Arc, LazyLock};
 use memchr::memmem::Finder;
 
 use super::{Collector, listed};
-use crate::commands::history::body::{Metadata, text_at};
+use crate::commands::history::body::{ObjectMetadata, text_at};
 use crate::commands::history::relatives::{Fact, What, generated_prefix};
-use crate::commands::history::request::{self, Request, status_text};
-use crate::event::{Event, Field, RefField};
+use crate::commands::history::request::{self, HistoryRequest, status_text};
+use crate::event::{Event, EventKey, RefKey};
 use crate::query::survey::text;
 use crate::request::Outcome;
 use crate::request::object::containing_namespace;
@@ -24,20 +24,20 @@ impl Collector<'_> {
         static OWNERS: LazyLock<Finder> = LazyLock::new(|| Finder::new("\"ownerReferences\""));
         let subject = &self.query.subject;
         let is_deletion = verb.starts_with(b"delete");
-        let sent = event.get(Field::RequestObject).filter(|_| verb != b"patch" && !is_deletion);
-        let object = event.get(Field::ResponseObject).or(sent);
+        let sent = event.get(EventKey::RequestObject).filter(|_| verb != b"patch" && !is_deletion);
+        let object = event.get(EventKey::ResponseObject).or(sent);
         let prefix = generated_prefix(&subject.name).filter(|_| {
             verb == b"create"
-                && event.get(Field::ResponseObject).is_none()
-                && event.object_ref(RefField::Name).is_none()
-                && subject.has_resource(&text(event.object_ref(RefField::ApiGroup)), resource)
+                && event.get(EventKey::ResponseObject).is_none()
+                && event.object_ref(RefKey::Name).is_none()
+                && subject.has_resource(&text(event.object_ref(RefKey::ApiGroup)), resource)
         });
         // Most writes are to these. The answer to a Pod's deletion still names its owners.
         let is_busy = matches!(resource, "pods" | "events" | "leases" | "endpointslices");
         let has_owners = || !is_busy && object.is_some_and(|it| OWNERS.find(it.raw()).is_some());
         let is_creation = !is_busy
-            && event.object_ref(RefField::Name).is_some()
-            && event.object_ref(RefField::Subresource).is_none()
+            && event.object_ref(RefKey::Name).is_some()
+            && event.object_ref(RefKey::Subresource).is_none()
             && verb != b"update"
             && event.response_code() == Some(201);
         if !(is_deletion || is_creation || prefix.is_some() || has_owners()) {
@@ -55,7 +55,7 @@ impl Collector<'_> {
         let deletion = deletion.map(|time| {
             let redacted = self.redacted(event);
             let shown = redacted.as_deref().map(Event::parse_edited);
-            Arc::new(Request::of(
+            Arc::new(HistoryRequest::of(
                 event,
                 shown.as_ref().unwrap_or(event),
                 time,
@@ -74,28 +74,28 @@ impl Collector<'_> {
         };
         let mut objects = Vec::new();
         if verb != b"deletecollection" {
-            let mut metadata = object.map(Metadata::of).unwrap_or_default();
+            let mut metadata = object.map(ObjectMetadata::of).unwrap_or_default();
             if let (Some(prefix), Some(sent)) = (prefix, sent)
                 && text_at(sent, &["metadata", "generateName"]).starts_with(prefix)
             {
                 add(prefix, "", What::Generated(metadata.owners.clone()));
             }
             if metadata.name.is_empty() {
-                metadata.name = text(event.object_ref(RefField::Name)).into_owned();
+                metadata.name = text(event.object_ref(RefKey::Name)).into_owned();
                 metadata.uid = status_text(event, &["details", "uid"]);
             }
             objects.extend(Some(metadata).filter(|it| !it.name.is_empty()));
         } else if let Some(items) = listed(event) {
-            objects.extend(items.map(Metadata::of));
+            objects.extend(items.map(ObjectMetadata::of));
         } else if !request::is_selective(event) {
-            objects.push(Metadata::default());
+            objects.push(ObjectMetadata::default());
         }
-        for Metadata { name, uid, owners, .. } in objects {
+        for ObjectMetadata { name, uid, owners, .. } in objects {
             if !owners.is_empty() {
                 add(&name, &uid, What::OwnedBy(owners));
             }
             if let Some(time) =
-                event.micros(Field::RequestReceivedTimestamp).filter(|_| is_creation)
+                event.micros(EventKey::RequestReceivedTimestamp).filter(|_| is_creation)
             {
                 add(&name, &uid, What::Created(time));
             }

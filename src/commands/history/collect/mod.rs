@@ -4,20 +4,20 @@ mod collection;
 mod facts;
 mod records;
 
-pub use collection::Collection;
+pub use collection::HistorySink;
 
-use super::record::Record;
+use super::record::ObjectRecord;
 use super::relatives::Fact;
-use super::subject::Subject;
-use crate::event::{Event, Field, RefField, Stage};
+use super::subject::HistorySubject;
+use crate::event::{Event, EventKey, RefKey, Stage};
 use crate::json::Value;
 use crate::pipeline::{Encoder, Kept};
 use crate::query::survey::text;
 use crate::redact::Redactor;
 use crate::select::Selectors;
 
-pub struct Query {
-    pub subject: Subject,
+pub struct HistoryQuery {
+    pub subject: HistorySubject,
     /// They choose the entries that are listed. Every event still counts for the object's state.
     pub selectors: Selectors,
 
@@ -27,14 +27,14 @@ pub struct Query {
 
 #[derive(Default)]
 pub struct Findings {
-    records: Vec<Record>,
+    records: Vec<ObjectRecord>,
     facts: Vec<Fact>,
     /// Events about the object that have no time, and so no place in its history.
     undated: u64,
 }
 
 pub struct Collector<'a> {
-    query: &'a Query,
+    query: &'a HistoryQuery,
     findings: Findings,
     /// The size of the events that the findings come from.
     bytes: usize,
@@ -46,14 +46,14 @@ impl Encoder for Collector<'_> {
     #[inline]
     fn push(&mut self, kept: &Kept) {
         let event = &*kept.event();
-        let verb = event.text(Field::Verb).unwrap_or_default();
+        let verb = event.text(EventKey::Verb).unwrap_or_default();
         let is_read = match &*verb {
             b"create" | b"update" | b"patch" | b"delete" | b"deletecollection" => false,
-            b"get" | b"list" if event.get(Field::ResponseStatus).is_some() => true,
+            b"get" | b"list" if event.get(EventKey::ResponseStatus).is_some() => true,
             _ => return,
         };
         let [group, resource] =
-            [RefField::ApiGroup, RefField::Resource].map(|field| text(event.object_ref(field)));
+            [RefKey::ApiGroup, RefKey::Resource].map(|field| text(event.object_ref(field)));
         let is_binding = resource == "bindings" && *verb == *b"create";
         let own_resource = if is_binding { "pods" } else { &resource };
         let found = (self.findings.records.len(), self.findings.facts.len());
@@ -75,7 +75,7 @@ impl Encoder for Collector<'_> {
 
 /// The list in the answer to a `list` or a `deletecollection`, if the log has it.
 fn listed<'a>(event: &Event<'a>) -> Option<impl Iterator<Item = Value<'a>> + use<'a>> {
-    let items = event.get(Field::ResponseObject)?.members().find(|it| it.key.is("items"))?;
+    let items = event.get(EventKey::ResponseObject)?.members().find(|it| it.key.is("items"))?;
     Some(items.value.items())
 }
 

@@ -6,9 +6,11 @@ use memchr::memmem;
 
 use super::{Collector, listed};
 use crate::commands::history::body::{at, text_at};
-use crate::commands::history::record::{Answer, Naming, Place, Record, Source, is_of_resource};
-use crate::commands::history::request::{self, Request, parameter};
-use crate::event::{Event, Field, RefField};
+use crate::commands::history::record::{
+    ObjectAnswer, ObjectEvent, ObjectMention, ObjectPlace, ObjectRecord, is_of_resource,
+};
+use crate::commands::history::request::{self, HistoryRequest, parameter};
+use crate::event::{Event, EventKey, RefKey};
 use crate::query::survey::text;
 use crate::request::object::containing_namespace;
 
@@ -24,17 +26,17 @@ impl Collector<'_> {
         is_read: bool,
     ) {
         let subject = &self.query.subject;
-        let verb = text(event.get(Field::Verb));
+        let verb = text(event.get(EventKey::Verb));
         let is_for_many = verb == "list" || verb == "deletecollection";
-        let answer = event.get(Field::ResponseObject);
+        let answer = event.get(EventKey::ResponseObject);
         // Only the answer has a name that the server has generated.
-        let is_named = match (text(event.object_ref(RefField::Name)), answer) {
+        let is_named = match (text(event.object_ref(RefKey::Name)), answer) {
             (name, Some(answer)) if name.is_empty() && verb == "create" => {
                 at(answer, &["metadata", "name"]).is_some_and(|name| name.is(&subject.name))
             }
             (name, _) => name == subject.name,
         };
-        let subresource = text(event.object_ref(RefField::Subresource));
+        let subresource = text(event.object_ref(RefKey::Subresource));
         if !(is_named || is_for_many) || PASSING_SUBRESOURCES.contains(&&*subresource) {
             return;
         }
@@ -47,22 +49,22 @@ impl Collector<'_> {
         let namespace = containing_namespace(event);
         let mut found = Vec::new();
         if !is_for_many {
-            found.push((namespace, None, Naming::Named));
+            found.push((namespace, None, ObjectMention::Named));
         } else if let Some(items) = self.find_in_list(event) {
             let is_whole = answer.is_some_and(|list| is_of_resource(event, list));
             for (index, namespace) in items {
-                found.push((namespace, is_whole.then_some(index), Naming::Named));
+                found.push((namespace, is_whole.then_some(index), ObjectMention::Named));
             }
         } else if !is_read && !was_turned_away(event) {
             let is_of_all = is_success(event) && !request::is_selective(event);
             found.push((
                 namespace,
                 None,
-                if is_of_all { Naming::AmongAll } else { Naming::Perhaps },
+                if is_of_all { ObjectMention::AmongAll } else { ObjectMention::Perhaps },
             ));
         }
         if found.is_empty() && !is_read {
-            found.push((containing_namespace(event), None, Naming::NotAmong));
+            found.push((containing_namespace(event), None, ObjectMention::NotAmong));
         }
         found.retain(|(namespace, ..)| subject.may_be_in(namespace));
         if found.is_empty() {
@@ -77,19 +79,21 @@ impl Collector<'_> {
         let shown = redacted.as_deref().map(Event::parse_edited);
         let resource = match subject.is_built_in() {
             true => plural.to_owned(),
-            false => format!("{plural}.{}", text(event.object_ref(RefField::ApiGroup))),
+            false => format!("{plural}.{}", text(event.object_ref(RefKey::ApiGroup))),
         };
         for (namespace, item, naming) in found {
-            let source = Source { event, shown: shown.as_ref().unwrap_or(event), item };
-            let place = Place { cluster: cluster.cloned(), namespace, resource: resource.clone() };
-            let request = Request::of(
+            let source = ObjectEvent { event, shown: shown.as_ref().unwrap_or(event), item };
+            let place =
+                ObjectPlace { cluster: cluster.cloned(), namespace, resource: resource.clone() };
+            let request = HistoryRequest::of(
                 event,
                 source.shown,
                 time,
                 self.query.selectors.matches(event, cluster.map(|name| &**name)),
             );
-            let record = Record::new(&source, request, place, naming);
-            if !is_read || matches!(record.answer, Answer::Object(_) | Answer::NotFound) {
+            let record = ObjectRecord::new(&source, request, place, naming);
+            if !is_read || matches!(record.answer, ObjectAnswer::Object(_) | ObjectAnswer::NotFound)
+            {
                 self.findings.records.push(record);
             }
         }
@@ -98,10 +102,10 @@ impl Collector<'_> {
     /// The places and namespaces of the items with the object's name. `None` without a list.
     fn find_in_list(&self, event: &Event) -> Option<Vec<(usize, String)>> {
         let name = &self.query.subject.name;
-        let list = event.get(Field::ResponseObject)?;
+        let list = event.get(EventKey::ResponseObject)?;
         let is_plain =
             name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.:".contains(&byte));
-        let is_read = event.get(Field::Verb).is_some_and(|verb| verb.is("list"));
+        let is_read = event.get(EventKey::Verb).is_some_and(|verb| verb.is("list"));
         if is_read
             && is_plain
             && memmem::find(list.raw(), format!("\"{name}\"").as_bytes()).is_none()
@@ -123,7 +127,7 @@ fn is_success(event: &Event) -> bool {
 /// A `deletecollection` that fails later than this may have deleted some of the objects.
 fn was_turned_away(event: &Event) -> bool {
     let decision =
-        event.get(Field::Annotations).and_then(|it| it.get("authorization.k8s.io/decision"));
+        event.get(EventKey::Annotations).and_then(|it| it.get("authorization.k8s.io/decision"));
     matches!(event.response_code(), Some(401 | 404 | 405 | 429))
         || decision.is_some_and(|decision| decision.is("forbid"))
 }

@@ -1,23 +1,24 @@
 //! How an object ended, and who started that.
 
-use super::{Life, Replay};
-use crate::commands::history::entry::{Effect, Entry};
+use super::{HistoryReplay, Life};
+use crate::commands::history::entry::{HistoryEntry, ObjectEffect};
 use crate::commands::history::family::is_follow_up;
-use crate::commands::history::record::{Answer, Record};
-use crate::commands::history::request::{Request, exact_time};
-use crate::commands::history::state::State;
+use crate::commands::history::record::{ObjectAnswer, ObjectRecord};
+use crate::commands::history::request::{HistoryRequest, exact_time};
+use crate::commands::history::state::ObjectState;
 use crate::commands::history::text::describe;
 
-impl Replay<'_> {
+impl HistoryReplay<'_> {
     pub(super) fn note_deletion(
         &mut self,
-        record: &Record,
+        record: &ObjectRecord,
         was_terminating: bool,
-        entry: &mut Entry,
+        entry: &mut HistoryEntry,
     ) {
         let (request, life) = (&record.request, &mut self.life);
-        entry.effect = if record.is_gone { Effect::Deleted } else { Effect::Deleting };
-        let is_result_missing = matches!(record.answer, Answer::Missing | Answer::Listed(_));
+        entry.effect = if record.is_gone { ObjectEffect::Deleted } else { ObjectEffect::Deleting };
+        let is_result_missing =
+            matches!(record.answer, ObjectAnswer::Missing | ObjectAnswer::Listed(_));
         if is_result_missing && !record.is_gone {
             entry.notes.push("the log does not show whether it went at once".to_owned());
         }
@@ -50,7 +51,7 @@ impl Replay<'_> {
     }
 
     /// `request` shows that the object has gone, and no request in the log is known to have done that.
-    pub(super) fn vanish(&mut self, request: &Request, how: &str) {
+    pub(super) fn vanish(&mut self, request: &HistoryRequest, how: &str) {
         let time = exact_time(request.time);
         if self.life.deletion.is_empty() && !self.explain_unlogged_end(request.time) {
             self.list(
@@ -80,7 +81,7 @@ impl Replay<'_> {
             candidates.into_iter().flatten().filter(|(cause, ..)| cause.time <= before);
         let Some((cause, what, its_owners)) = candidates.min() else { return false };
 
-        let mut entry = Entry::new(cause, Effect::Unknown);
+        let mut entry = HistoryEntry::new(cause, ObjectEffect::Unknown);
         entry.causes = family.causes(cause, &its_owners, life.birth).into_iter().cloned().collect();
         let start = entry.causes.last().unwrap_or(cause);
         entry.started_by = if is_follow_up(start) { String::new() } else { start.user.clone() };
@@ -89,13 +90,13 @@ impl Replay<'_> {
             cause.resource, cause.name
         ));
         let reason = format!("it goes with its {what}, after {}", describe(cause));
-        self.timeline.set(cause.time.max(life.last_time + 1), State::Unknown(reason));
+        self.timeline.set(cause.time.max(life.last_time + 1), ObjectState::Unknown(reason));
         self.list(entry);
         true
     }
 
     pub(super) fn end_life(&mut self, time: i64, reason: String) {
         self.life = Life::after(time);
-        self.timeline.set(time, State::Absent(reason));
+        self.timeline.set(time, ObjectState::Absent(reason));
     }
 }

@@ -7,21 +7,21 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::body::Owner;
-use super::collect::Collection;
+use super::collect::HistorySink;
 use super::difference;
-use super::entry::{Effect, Entry};
+use super::entry::{HistoryEntry, ObjectEffect};
 use super::family::{Birth, Family};
 use super::order::in_order;
-use super::record::{Answer, Naming, Place, Record};
-use super::request::{Request, exact_time};
-use super::state::{Snapshot, State};
+use super::record::{ObjectAnswer, ObjectMention, ObjectPlace, ObjectRecord};
+use super::request::{HistoryRequest, exact_time};
+use super::state::{ObjectSnapshot, ObjectState};
 use super::text::describe;
-use super::timeline::{StateAt, Timeline};
-use super::tree::Node;
+use super::timeline::{StateAt, StateTimeline};
+use super::tree::BodyNode;
 use crate::request::Outcome;
 
-pub struct History {
-    pub entries: Vec<Entry>,
+pub struct ObjectHistory {
+    pub entries: Vec<HistoryEntry>,
     /// Entries that the selectors have left out.
     pub unselected: usize,
     /// Entries about `status` alone, which are left out with the rest of the noise.
@@ -33,15 +33,16 @@ pub struct History {
     pub state_at: Option<StateAt>,
 }
 
-impl History {
+impl ObjectHistory {
     /// With `at`, the state at that time is worked out too.
-    pub fn of(collection: &mut Collection, with_noise: bool, at: Option<i64>) -> Self {
+    pub fn of(collection: &mut HistorySink, with_noise: bool, at: Option<i64>) -> Self {
         let records = in_order(collection.take_records());
         let subject = &collection.query.subject;
-        let nowhere = Place { cluster: None, namespace: String::new(), resource: String::new() };
+        let nowhere =
+            ObjectPlace { cluster: None, namespace: String::new(), resource: String::new() };
         let place = collection.place.as_ref().unwrap_or(&nowhere);
         let family = Family::around(&collection.relatives, &place.cluster, &place.namespace);
-        let mut replay = Replay {
+        let mut replay = HistoryReplay {
             family: &family,
             place,
             is_built_in: subject.is_built_in(),
@@ -54,7 +55,7 @@ impl History {
                 has_lost_cause: false,
                 state_at: None,
             },
-            timeline: Timeline::new(at),
+            timeline: StateTimeline::new(at),
             life: Life::after(i64::MIN),
         };
         let generated = family.generated(&subject.name);
@@ -65,7 +66,8 @@ impl History {
         replay.explain_unlogged_end(i64::MAX);
 
         let mut history = replay.history;
-        if let Some(first) = history.entries.first_mut().filter(|it| it.effect != Effect::Created)
+        if let Some(first) =
+            history.entries.first_mut().filter(|it| it.effect != ObjectEffect::Created)
             && is_name_generated
         {
             first.notes.push(
@@ -87,15 +89,15 @@ struct Life {
     uid: String,
     owners: Vec<Owner>,
     /// The last state that the server returned, even if there were changes since.
-    snapshot: Option<Rc<Snapshot>>,
+    snapshot: Option<Rc<ObjectSnapshot>>,
     /// The whole object as it was last sent, if that is later than `snapshot`, and when.
-    sent: Option<(Node, i64)>,
+    sent: Option<(BodyNode, i64)>,
     /// What was asked for by changes since `snapshot` whose results the log does not have.
     pending: Option<HashSet<(String, Option<String>)>>,
     /// When the last of those ended. A request received before that may not have seen it.
     pending_until: i64,
     /// Its first deletion, followed by what led to that.
-    deletion: Vec<Request>,
+    deletion: Vec<HistoryRequest>,
     last_time: i64,
 }
 
@@ -105,31 +107,33 @@ impl Life {
     }
 }
 
-struct Replay<'a> {
+struct HistoryReplay<'a> {
     family: &'a Family<'a>,
-    place: &'a Place,
+    place: &'a ObjectPlace,
     is_built_in: bool,
     with_noise: bool,
-    history: History,
-    timeline: Timeline,
+    history: ObjectHistory,
+    timeline: StateTimeline,
     life: Life,
 }
 
-impl Replay<'_> {
-    fn step(&mut self, record: &Record) {
+impl HistoryReplay<'_> {
+    fn step(&mut self, record: &ObjectRecord) {
         let request = &record.request;
 
-        if record.naming != Naming::Named && matches!(self.timeline.state(), State::Absent(_)) {
+        if record.naming != ObjectMention::Named
+            && matches!(self.timeline.state(), ObjectState::Absent(_))
+        {
             return;
         }
         match request.outcome {
-            Outcome::Succeeded if record.naming == Naming::AmongAll && !self.life.exists => {
+            Outcome::Succeeded if record.naming == ObjectMention::AmongAll && !self.life.exists => {
                 let reason =
                     "it deleted all objects, and the log does not show that this one existed";
                 self.perhaps(record, reason);
             }
-            Outcome::Succeeded if record.naming != Naming::Perhaps => self.done(record),
-            _ if record.naming == Naming::Perhaps && request.outcome != Outcome::DryRun => {
+            Outcome::Succeeded if record.naming != ObjectMention::Perhaps => self.done(record),
+            _ if record.naming == ObjectMention::Perhaps && request.outcome != Outcome::DryRun => {
                 self.perhaps(record, "the log does not show which objects it deleted");
             }
             Outcome::Unknown if !record.is_answered => {
@@ -145,22 +149,22 @@ impl Replay<'_> {
         }
     }
 
-    fn current(&self) -> Option<&Snapshot> {
+    fn current(&self) -> Option<&ObjectSnapshot> {
         self.life.snapshot.as_deref().filter(|_| self.life.pending.is_none())
     }
 
-    fn without_effect(&mut self, record: &Record) {
+    fn without_effect(&mut self, record: &ObjectRecord) {
         let request = &record.request;
-        if record.answer == Answer::NotFound && self.life.exists {
+        if record.answer == ObjectAnswer::NotFound && self.life.exists {
             self.vanish(request, "was not found");
         }
         if request.is_read() {
             return;
         }
-        let mut entry = Entry::new(request, Effect::None);
+        let mut entry = HistoryEntry::new(request, ObjectEffect::None);
         entry.notes.extend(Some(record.message.clone()).filter(|message| !message.is_empty()));
         let current = self.current().filter(|_| !request.is_deletion());
-        match (current, Snapshot::after(record, current, self.is_built_in)) {
+        match (current, ObjectSnapshot::after(record, current, self.is_built_in)) {
             (Some(current), Some(would_be)) => {
                 entry.changes = difference::between(Some(&current.object), &would_be.object);
             }
@@ -171,8 +175,8 @@ impl Replay<'_> {
         self.list(entry);
     }
 
-    fn perhaps(&mut self, record: &Record, reason: &str) {
-        let mut entry = Entry::new(&record.request, Effect::Unknown);
+    fn perhaps(&mut self, record: &ObjectRecord, reason: &str) {
+        let mut entry = HistoryEntry::new(&record.request, ObjectEffect::Unknown);
         entry.notes.push(reason.to_owned());
         self.add_requested(record, &mut entry);
         let reason = format!("{} may have changed it: {reason}", describe(&record.request));
@@ -180,18 +184,18 @@ impl Replay<'_> {
         self.list(entry);
     }
 
-    fn done(&mut self, record: &Record) {
+    fn done(&mut self, record: &ObjectRecord) {
         let (request, uid) = (&record.request, &record.metadata.uid);
         let is_creation = record.is_creation();
         let is_another = !uid.is_empty() && !self.life.uid.is_empty() && *uid != self.life.uid;
         if self.life.exists && (is_creation || is_another) {
             self.vanish(request, "was replaced");
         }
-        let mut entry = Entry::new(request, Effect::Changed);
+        let mut entry = HistoryEntry::new(request, ObjectEffect::Changed);
         if is_creation {
-            entry.effect = Effect::Created;
+            entry.effect = ObjectEffect::Created;
             self.life = Life::after(request.received);
-        } else if matches!(self.timeline.state(), State::Absent(_)) {
+        } else if matches!(self.timeline.state(), ObjectState::Absent(_)) {
             entry.notes.push("it exists again, and the log does not show how".to_owned());
             let time = exact_time(request.time);
             self.timeline
@@ -206,13 +210,13 @@ impl Replay<'_> {
 
         let was_terminating =
             self.life.snapshot.as_ref().is_some_and(|it| it.metadata.is_terminating);
-        let after = Snapshot::after(record, self.current(), self.is_built_in);
+        let after = ObjectSnapshot::after(record, self.current(), self.is_built_in);
         match after.map(Rc::new) {
             Some(after) => self.learn(record, after, &mut entry),
             None if record.is_gone => {}
             None => self.miss_result(record, &mut entry),
         }
-        if matches!(record.answer, Answer::Listed(_)) && !record.is_gone {
+        if matches!(record.answer, ObjectAnswer::Listed(_)) && !record.is_gone {
             self.miss_result(record, &mut entry);
         }
         if request.is_deletion() || record.is_gone {
@@ -226,11 +230,14 @@ impl Replay<'_> {
         }
     }
 
-    fn seen(&self, request: &Request, note: &str) -> Entry {
-        Entry { notes: vec![note.to_owned()], ..Entry::new(request, Effect::Seen) }
+    fn seen(&self, request: &HistoryRequest, note: &str) -> HistoryEntry {
+        HistoryEntry {
+            notes: vec![note.to_owned()],
+            ..HistoryEntry::new(request, ObjectEffect::Seen)
+        }
     }
 
-    fn list(&mut self, mut entry: Entry) {
+    fn list(&mut self, mut entry: HistoryEntry) {
         entry.uid.clone_from(&self.life.uid);
         let had_changes = !entry.changes.is_empty() || !entry.requested.is_empty();
         if !self.with_noise {
@@ -239,13 +246,13 @@ impl Replay<'_> {
         }
         let is_empty = entry.changes.is_empty() && entry.requested.is_empty();
         let is_about_status = entry.request.subresource == "status"
-            && !matches!(entry.effect, Effect::Seen | Effect::Deleted);
+            && !matches!(entry.effect, ObjectEffect::Seen | ObjectEffect::Deleted);
         if is_empty && is_about_status && !self.with_noise {
             self.history.noise += 1;
         } else if !entry.causes.iter().chain([&entry.request]).any(|it| it.is_selected) {
             self.history.unselected += 1;
         } else {
-            if is_empty && had_changes && entry.effect == Effect::Changed {
+            if is_empty && had_changes && entry.effect == ObjectEffect::Changed {
                 entry.notes.push("only in fields that --all shows".to_owned());
             }
             self.history.entries.push(entry);

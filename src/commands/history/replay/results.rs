@@ -2,24 +2,29 @@
 
 use std::rc::Rc;
 
-use super::Replay;
-use crate::commands::history::body::{Metadata, text_at};
-use crate::commands::history::difference::{self, Change};
-use crate::commands::history::entry::{Effect, Entry};
-use crate::commands::history::record::{Answer, Naming, Record};
-use crate::commands::history::request::{Request, exact_time};
-use crate::commands::history::state::{Snapshot, State, replicas_of};
+use super::HistoryReplay;
+use crate::commands::history::body::{ObjectMetadata, text_at};
+use crate::commands::history::difference::{self, FieldChange};
+use crate::commands::history::entry::{HistoryEntry, ObjectEffect};
+use crate::commands::history::record::{ObjectAnswer, ObjectMention, ObjectRecord};
+use crate::commands::history::request::{HistoryRequest, exact_time};
+use crate::commands::history::state::{ObjectSnapshot, ObjectState, replicas_of};
 use crate::commands::history::text::describe;
-use crate::commands::history::tree::Node;
+use crate::commands::history::tree::BodyNode;
 
-impl Replay<'_> {
+impl HistoryReplay<'_> {
     /// The request has returned the object, or enough to work it out.
-    pub(super) fn learn(&mut self, record: &Record, after: Rc<Snapshot>, entry: &mut Entry) {
+    pub(super) fn learn(
+        &mut self,
+        record: &ObjectRecord,
+        after: Rc<ObjectSnapshot>,
+        entry: &mut HistoryEntry,
+    ) {
         let request = &record.request;
-        let is_looking = request.is_read() || matches!(record.answer, Answer::Listed(_));
+        let is_looking = request.is_read() || matches!(record.answer, ObjectAnswer::Listed(_));
         self.life.owners.clone_from(&after.metadata.owners);
         match self.life.snapshot.clone() {
-            _ if entry.effect == Effect::Created => {
+            _ if entry.effect == ObjectEffect::Created => {
                 entry.changes = difference::between(None, &after.object);
             }
             None if is_looking => {
@@ -51,18 +56,24 @@ impl Replay<'_> {
             if !after.metadata.is_terminating {
                 self.life.deletion.clear();
             }
-            self.timeline.set(request.time, State::Known(after.clone()));
+            self.timeline.set(request.time, ObjectState::Known(after.clone()));
         }
         self.life.sent = None;
         self.life.snapshot = Some(after);
     }
 
     /// Gives the request the differences that it can have made, and nobody the others.
-    fn compare(&mut self, record: &Record, before: &Snapshot, after: &Snapshot, entry: &mut Entry) {
+    fn compare(
+        &mut self,
+        record: &ObjectRecord,
+        before: &ObjectSnapshot,
+        after: &ObjectSnapshot,
+        entry: &mut HistoryEntry,
+    ) {
         let request = &record.request;
-        let is_looking = request.is_read() || matches!(record.answer, Answer::Listed(_));
+        let is_looking = request.is_read() || matches!(record.answer, ObjectAnswer::Listed(_));
         let is_pending = self.life.pending.is_some();
-        let is_foreign = |change: &Change| {
+        let is_foreign = |change: &FieldChange| {
             if change.is_noise() {
                 false
             } else if request.is_deletion() && !is_looking {
@@ -109,7 +120,7 @@ impl Replay<'_> {
         } else if before.metadata.resource_version == after.metadata.resource_version
             && entry.changes.is_empty()
         {
-            entry.effect = Effect::None;
+            entry.effect = ObjectEffect::None;
             entry.notes.push("it changed nothing".to_owned());
         } else if record.was_redacted {
             entry
@@ -119,41 +130,52 @@ impl Replay<'_> {
     }
 
     /// The request was carried out, and the log does not have the object as it left it.
-    pub(super) fn miss_result(&mut self, record: &Record, entry: &mut Entry) {
+    pub(super) fn miss_result(&mut self, record: &ObjectRecord, entry: &mut HistoryEntry) {
         let request = &record.request;
         self.add_requested(record, entry);
-        if record.naming == Naming::AmongAll {
+        if record.naming == ObjectMention::AmongAll {
             entry.notes.push("it deleted all objects of the resource".to_owned());
         } else if record.sent.is_none() && !request.is_deletion() {
             entry.notes.push("the log has no body".to_owned());
         }
-        if let Answer::Metadata(_) = record.answer {
+        if let ObjectAnswer::Metadata(_) = record.answer {
             self.life.owners.clone_from(&record.metadata.owners);
         } else if let Some(sent) = record.sent.as_ref().filter(|_| sends_whole_object(request)) {
-            self.life.owners = Metadata::of(sent.logged()).owners;
-            self.life.sent = Some((Node::of(sent), request.time));
+            self.life.owners = ObjectMetadata::of(sent.logged()).owners;
+            self.life.sent = Some((BodyNode::of(sent), request.time));
         }
         let reason = format!("the log does not have the result of {}", describe(request));
         self.lose_track(request, &entry.requested, reason);
     }
 
-    pub(super) fn lose_track(&mut self, request: &Request, asked: &[Change], reason: String) {
+    pub(super) fn lose_track(
+        &mut self,
+        request: &HistoryRequest,
+        asked: &[FieldChange],
+        reason: String,
+    ) {
         let pending = self.life.pending.get_or_insert_default();
         pending.extend(asked.iter().map(|change| (change.path.clone(), change.to.clone())));
         self.life.pending_until = self.life.pending_until.max(request.time);
-        self.timeline.set(request.time, State::Unknown(reason));
+        self.timeline.set(request.time, ObjectState::Unknown(reason));
     }
 
     /// What the request's own body says.
-    pub(super) fn add_requested(&self, record: &Record, entry: &mut Entry) {
+    pub(super) fn add_requested(&self, record: &ObjectRecord, entry: &mut HistoryEntry) {
         let request = &record.request;
-        let set =
-            |path: &str, to: Node| Change { path: path.into(), from: None, to: Some(to.shown()) };
+        let set = |path: &str, to: BodyNode| FieldChange {
+            path: path.into(),
+            from: None,
+            to: Some(to.shown()),
+        };
         let Some(sent) = record.sent.as_ref().filter(|_| !request.is_deletion()) else { return };
         entry.requested = if request.subresource == "scale" && request.verb == "update" {
-            vec![set("spec.replicas", Node::number(replicas_of(sent.logged())))]
+            vec![set("spec.replicas", BodyNode::number(replicas_of(sent.logged())))]
         } else if request.subresource == "binding" || request.resource == "bindings" {
-            vec![set("spec.nodeName", Node::string(&text_at(sent.shown(), &["target", "name"])))]
+            vec![set(
+                "spec.nodeName",
+                BodyNode::string(&text_at(sent.shown(), &["target", "name"])),
+            )]
         } else if request.verb == "update" {
             let last_sent = self.life.sent.as_ref().map(|(object, time)| (object, *time));
             let earlier =
@@ -161,11 +183,11 @@ impl Replay<'_> {
             if let Some((_, time)) = earlier.filter(|_| self.life.pending.is_some()) {
                 entry.notes.push(format!("compared with the body of {}", exact_time(time)));
             }
-            difference::between(earlier.map(|(object, _)| object), &Node::of(sent))
+            difference::between(earlier.map(|(object, _)| object), &BodyNode::of(sent))
         } else if request.verb == "patch" {
-            difference::of_patch(&Node::of(sent))
+            difference::of_patch(&BodyNode::of(sent))
         } else {
-            difference::between(None, &Node::of(sent))
+            difference::between(None, &BodyNode::of(sent))
         };
         // The server takes no more than the status from such a request.
         if request.subresource == "status" && request.verb == "update" {
@@ -174,7 +196,7 @@ impl Replay<'_> {
     }
 }
 
-fn sends_whole_object(request: &Request) -> bool {
+fn sends_whole_object(request: &HistoryRequest) -> bool {
     matches!(&*request.verb, "create" | "update")
         && request.subresource.is_empty()
         && request.resource != "bindings"

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::objects::{self, GrantedRule, Object, Reference};
+use super::objects::{self, GrantedRule, RbacObject, Reference};
 
 /// Every cluster binds these to all users or all service accounts, and restores them at each start.
 const DEFAULT_BINDINGS: [&str; 5] = [
@@ -25,8 +25,8 @@ pub type ObjectKey = (String, String);
 /// Of two objects with one key the later counts, as it does for `kubectl apply`.
 #[derive(Default)]
 pub struct Grants {
-    roles: BTreeMap<ObjectKey, Object>,
-    pub(super) bindings: BTreeMap<ObjectKey, Object>,
+    roles: BTreeMap<ObjectKey, RbacObject>,
+    pub(super) bindings: BTreeMap<ObjectKey, RbacObject>,
     /// By a user's or service account's full name.
     pub(super) by_user: BTreeMap<String, BTreeSet<ObjectKey>>,
     pub(super) by_group: BTreeMap<String, BTreeSet<ObjectKey>>,
@@ -38,7 +38,7 @@ impl Grants {
         grants.with_context(|| format!("cannot read RBAC objects from {}", path.display()))
     }
 
-    fn new(objects: Vec<Object>) -> Result<Self> {
+    fn new(objects: Vec<RbacObject>) -> Result<Self> {
         let mut grants = Self::default();
         for mut object in objects {
             let (kind, name) = (object.kind.as_str(), object.metadata.name.clone());
@@ -102,7 +102,7 @@ impl Grants {
     }
 
     /// `None` if the binding's role is not among the objects.
-    pub(super) fn rules_of(&self, binding: &Object) -> Option<Vec<&GrantedRule>> {
+    pub(super) fn rules_of(&self, binding: &RbacObject) -> Option<Vec<&GrantedRule>> {
         let namespace =
             if binding.role_ref.kind == "Role" { &binding.metadata.namespace } else { "" };
         let role = self.roles.get(&(namespace.to_owned(), binding.role_ref.name.clone()))?;

@@ -12,7 +12,7 @@ const KUBELET_SUBRESOURCES: [&str; 9] =
 
 /// Rights here are as rules spell them: without a namespace, and with any wildcards.
 #[derive(Default)]
-pub struct Verdict<'a> {
+pub struct GrantVerdict<'a> {
     pub is_used: bool,
     /// Each right without its verb, and the verbs.
     pub unused: BTreeMap<Right<'a>, BTreeSet<&'a str>>,
@@ -23,8 +23,12 @@ pub struct Verdict<'a> {
 }
 
 /// `used` are the rights within the binding's scope. Only a ClusterRoleBinding grants URLs.
-pub fn judge<'a>(rules: &[&'a GrantedRule], used: &[Right<'a>], grants_urls: bool) -> Verdict<'a> {
-    let mut verdict = Verdict::default();
+pub fn judge<'a>(
+    rules: &[&'a GrantedRule],
+    used: &[Right<'a>],
+    grants_urls: bool,
+) -> GrantVerdict<'a> {
+    let mut verdict = GrantVerdict::default();
     for rule in rules {
         let mut hits = BTreeSet::new();
         for right in used {

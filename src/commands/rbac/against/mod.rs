@@ -9,11 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 pub use grants::Grants;
-use judge::{Verdict, judge};
-use objects::Object;
+use judge::{GrantVerdict, judge};
+use objects::RbacObject;
 
 use super::right::Right;
-use super::{Notes, RightsSurvey};
+use super::{RightsNotes, RightsSurvey};
 use crate::policy::User;
 use crate::query::period::Period;
 
@@ -31,17 +31,17 @@ struct IdentityGrants<'a> {
 }
 
 struct JudgedBinding<'a> {
-    binding: &'a Object,
+    binding: &'a RbacObject,
     /// The group through which the identity is bound, unless the binding names it.
     group: Option<String>,
     /// `None` if its role is not in the file.
-    verdict: Option<Verdict<'a>>,
+    verdict: Option<GrantVerdict<'a>>,
 }
 
 impl<'a> Unused<'a> {
     pub fn new(
         survey: &RightsSurvey,
-        notes: &'a Notes,
+        notes: &'a RightsNotes,
         grants: &'a Grants,
         is_narrowed: bool,
     ) -> Result<Self> {

@@ -17,11 +17,11 @@ const MAX_BYTES: u64 = 128 << 20;
 /// A role, a binding, a list of objects, or an object of any other kind.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a Kubernetes object")]
-pub struct Object {
+pub struct RbacObject {
     pub kind: String,
-    pub metadata: Metadata,
+    pub metadata: RbacMetadata,
     #[serde(deserialize_with = "null_as_empty")]
-    items: Vec<Object>,
+    items: Vec<RbacObject>,
     #[serde(deserialize_with = "null_as_empty")]
     pub rules: Vec<GrantedRule>,
     pub aggregation_rule: Option<AggregationRule>,
@@ -32,7 +32,7 @@ pub struct Object {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Metadata {
+pub struct RbacMetadata {
     pub name: String,
     #[serde(deserialize_with = "null_as_empty")]
     pub namespace: String,
@@ -84,13 +84,13 @@ pub struct LabelSelector {
 #[derive(Deserialize)]
 struct LabelExpression {
     key: String,
-    operator: Operator,
+    operator: LabelOperator,
     #[serde(default, deserialize_with = "null_as_empty")]
     values: Vec<String>,
 }
 
 #[derive(Deserialize)]
-enum Operator {
+enum LabelOperator {
     In,
     NotIn,
     Exists,
@@ -102,10 +102,10 @@ impl LabelSelector {
         let holds = |LabelExpression { key, operator, values }: &LabelExpression| {
             let is_listed = labels.get(key).is_some_and(|value| values.contains(value));
             match operator {
-                Operator::In => is_listed,
-                Operator::NotIn => !is_listed,
-                Operator::Exists => labels.contains_key(key),
-                Operator::DoesNotExist => !labels.contains_key(key),
+                LabelOperator::In => is_listed,
+                LabelOperator::NotIn => !is_listed,
+                LabelOperator::Exists => labels.contains_key(key),
+                LabelOperator::DoesNotExist => !labels.contains_key(key),
             }
         };
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
@@ -121,7 +121,7 @@ fn null_as_empty<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
 }
 
 /// Every object in a file of YAML or JSON, with lists taken apart.
-pub fn read(path: &Path) -> Result<Vec<Object>> {
+pub fn read(path: &Path) -> Result<Vec<RbacObject>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_BYTES, "it is over the limit of {} MiB", MAX_BYTES >> 20);
@@ -136,7 +136,7 @@ pub fn read(path: &Path) -> Result<Vec<Object>> {
     Ok(objects)
 }
 
-fn documents(text: &str) -> Result<Vec<Object>, String> {
+fn documents(text: &str) -> Result<Vec<RbacObject>, String> {
     if text.trim_start().starts_with('{') {
         let documents = serde_json::Deserializer::from_str(text).into_iter();
         // YAML can start with a brace too.
@@ -146,7 +146,7 @@ fn documents(text: &str) -> Result<Vec<Object>, String> {
     yaml_documents(text)
 }
 
-fn yaml_documents(text: &str) -> Result<Vec<Object>, String> {
+fn yaml_documents(text: &str) -> Result<Vec<RbacObject>, String> {
     // The defaults suit small files. These grow with the text, and still stop a bomb of aliases.
     let most = text.len() + 1_000_000;
     let budget = serde_saphyr::budget! {
@@ -159,7 +159,7 @@ fn yaml_documents(text: &str) -> Result<Vec<Object>, String> {
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| error.to_string())
 }
 
-fn unpack(mut object: Object, objects: &mut Vec<Object>) -> Result<()> {
+fn unpack(mut object: RbacObject, objects: &mut Vec<RbacObject>) -> Result<()> {
     if object.kind.is_empty() {
         // kubectl prints a list's kind after its items.
         bail!("an object has no kind; the file may have been cut short");

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Formatter};
 
-use super::judge::Verdict;
+use super::judge::GrantVerdict;
 use super::{JudgedBinding, Unused};
 use crate::commands::rbac::right::Right;
-use crate::query::table::{Cell, Layout, Style, write_table};
+use crate::query::table::{Cell, CellStyle, TableLayout, write_table};
 use crate::untrusted::printable;
 
 /// How many of a wildcard's uses are named.
@@ -61,18 +61,19 @@ fn write_binding(f: &mut Formatter<'_>, judged: &JudgedBinding) -> fmt::Result {
     if rows.is_empty() {
         return Ok(());
     }
-    let headings = ["Resource", "Name", "Verbs", "Use"].map(|text| Cell::new(text, Style::Text));
-    write_table(f, &Layout { indent: "    ", max_padded_width: 60 }, &headings, &rows)
+    let headings =
+        ["Resource", "Name", "Verbs", "Use"].map(|text| Cell::new(text, CellStyle::Text));
+    write_table(f, &TableLayout { indent: "    ", max_padded_width: 60 }, &headings, &rows)
 }
 
-fn rows(verdict: &Verdict) -> Vec<Vec<Cell>> {
+fn rows(verdict: &GrantVerdict) -> Vec<Vec<Cell>> {
     let row = |granted: &Right, verbs: &str, usage: &str| {
         let kind = Right { verb: "", name: "", ..*granted }.to_string();
         let columns = match granted.is_for_url() {
             true => [granted.name, "", verbs, usage],
             false => [kind.trim_start(), granted.name, verbs, usage],
         };
-        Vec::from(columns.map(|text| Cell::new(printable(text), Style::Text)))
+        Vec::from(columns.map(|text| Cell::new(printable(text), CellStyle::Text)))
     };
     let joined = |verbs: &BTreeSet<&str>| Vec::from_iter(verbs.iter().copied()).join(",");
     let mut rows = Vec::new();

@@ -16,7 +16,7 @@ const BOTTOM: f64 = 24.0;
 const MAX_TIME_LABELS: usize = 9;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Volume {
+pub enum ChartMeasure {
     Requests,
     Bytes,
 }
@@ -28,15 +28,15 @@ fn axis_top(peak: u64) -> u64 {
     peak.max(1).next_multiple_of(step.max(2))
 }
 
-pub fn volume(out: &mut String, report: &Report, volume: Volume) -> fmt::Result {
+pub fn volume(out: &mut String, report: &Report, volume: ChartMeasure) -> fmt::Result {
     let (plot, class, label): (f64, _, fn(u64) -> String) = match volume {
-        Volume::Requests => (150.0, "requests", words::short_count),
-        Volume::Bytes => (80.0, "bytes", words::bytes),
+        ChartMeasure::Requests => (150.0, "requests", words::short_count),
+        ChartMeasure::Bytes => (80.0, "bytes", words::bytes),
     };
     let intervals: Vec<_> = report.timeline.intervals().collect();
     let value = |index: usize| match volume {
-        Volume::Requests => intervals[index].1.requests,
-        Volume::Bytes => intervals[index].1.bytes,
+        ChartMeasure::Requests => intervals[index].1.requests,
+        ChartMeasure::Bytes => intervals[index].1.bytes,
     };
     let top = axis_top((0..intervals.len()).map(value).fold(0, u64::max));
     let (base, height) = (TOP + plot, TOP + plot + BOTTOM);
@@ -61,7 +61,7 @@ pub fn volume(out: &mut String, report: &Report, volume: Volume) -> fmt::Result 
             (words::counted(sum.requests, "request"), words::counted(sum.errors(), "error"));
         let (moment, bytes) = (words::moment(*start), words::bytes(sum.bytes));
         write!(out, "<g><title>{moment}: {requests}, {errors}, {bytes}</title>")?;
-        let errors = if volume == Volume::Requests { sum.errors().min(top) } else { 0 };
+        let errors = if volume == ChartMeasure::Requests { sum.errors().min(top) } else { 0 };
         for (class, value) in [(class, value(index)), ("errors", errors)] {
             if value > 0 {
                 let tall = (plot * value as f64 / top as f64).max(1.0);

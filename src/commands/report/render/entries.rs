@@ -2,32 +2,32 @@
 
 use std::cmp::Reverse;
 
-use crate::commands::report::counts::Counts;
-use crate::commands::report::lists::{Figure, List};
+use crate::commands::report::counts::RequestCounts;
+use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
 use crate::request::CallerKind;
 
 /// One row of a list.
-pub struct Entry {
+pub struct ListRow {
     pub columns: Vec<String>,
-    pub counts: Counts,
+    pub counts: RequestCounts,
 }
 
 /// The rows of a list, those with the most of `order` first.
-pub fn entries(report: &Report, list: List, order: Figure) -> Vec<Entry> {
+pub fn entries(report: &Report, list: ReportList, order: Figure) -> Vec<ListRow> {
     // A ranking's row can have bytes alone, if its name was redacted in some stages only.
     let rows =
         report.table(list).rows.rows().filter(|(_, row)| row.requests > 0 || list.is_ranking());
     let mut entries: Vec<_> = rows
         .map(|(columns, &counts)| match (list, &columns[..]) {
-            (List::Resources, [resource, group, subresource]) => {
+            (ReportList::Resources, [resource, group, subresource]) => {
                 let name = [resource.clone(), after(".", group), after("/", subresource)].concat();
-                Entry { columns: vec![name], counts }
+                ListRow { columns: vec![name], counts }
             }
-            _ => Entry { columns, counts },
+            _ => ListRow { columns, counts },
         })
         .collect();
-    let rank = |entry: &Entry| {
+    let rank = |entry: &ListRow| {
         Reverse([order, Figure::Requests, Figure::Bytes].map(|f| f.of(&entry.counts)))
     };
     entries.sort_by(|a, b| (rank(a), &a.columns).cmp(&(rank(b), &b.columns)));
@@ -35,21 +35,21 @@ pub fn entries(report: &Report, list: List, order: Figure) -> Vec<Entry> {
 }
 
 /// Like [`entries`], but with the rows of people first, and those of controllers last.
-pub fn people_first(report: &Report, list: List) -> Vec<Entry> {
+pub fn people_first(report: &Report, list: ReportList) -> Vec<ListRow> {
     let mut entries = entries(report, list, list.spec().order);
     entries.sort_by_key(|entry| entry.caller(list));
     entries
 }
 
 /// The users who are people, the busiest first.
-pub fn people(report: &Report) -> Vec<Entry> {
-    let mut users = entries(report, List::Users, Figure::Requests);
-    users.retain(|user| user.caller(List::Users) == Some(CallerKind::Person));
+pub fn people(report: &Report) -> Vec<ListRow> {
+    let mut users = entries(report, ReportList::Users, Figure::Requests);
+    users.retain(|user| user.caller(ReportList::Users) == Some(CallerKind::Person));
     users
 }
 
-impl Entry {
-    pub fn caller(&self, list: List) -> Option<CallerKind> {
+impl ListRow {
+    pub fn caller(&self, list: ReportList) -> Option<CallerKind> {
         Some(CallerKind::of(&self.columns[list.user_column()?]))
     }
 }
@@ -63,7 +63,7 @@ pub const RANKING_ROWS: usize = 10;
 pub const SECTION_ROWS: usize = 20;
 
 impl Figure {
-    pub fn of(self, counts: &Counts) -> i64 {
+    pub fn of(self, counts: &RequestCounts) -> i64 {
         let count = match self {
             Self::Requests => counts.requests,
             Self::Bytes => counts.bytes,

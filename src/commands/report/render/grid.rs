@@ -1,34 +1,34 @@
 //! The tables that text and HTML both show, as cells that are safe to print.
 
-use super::entries::{Entry, people, people_first};
+use super::entries::{ListRow, people, people_first};
 use super::words;
 use crate::commands::report::alerts::{AlertKey, AlertSum};
-use crate::commands::report::lists::{Figure, List};
+use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
-use crate::commands::report::tokens::Token;
+use crate::commands::report::tokens::MintedToken;
 use crate::detect::Severity;
-use crate::query::table::{Cell, Style};
+use crate::query::table::{Cell, CellStyle};
 use crate::request::CallerKind;
 use crate::untrusted::printable;
 
 impl Cell {
     /// The only way in for event text.
-    pub fn column(list: List, entry: &Entry, index: usize) -> Self {
+    pub fn column(list: ReportList, entry: &ListRow, index: usize) -> Self {
         match (list.spec().columns[index], entry.columns[index].as_str()) {
-            (column, "") => Self::new(words::when_empty(list, column), Style::Absent),
-            ("command", text) => Self::new(printable(text), Style::Code),
-            (_, text) => Self::new(printable(text), Style::Text),
+            (column, "") => Self::new(words::when_empty(list, column), CellStyle::Absent),
+            ("command", text) => Self::new(printable(text), CellStyle::Code),
+            (_, text) => Self::new(printable(text), CellStyle::Text),
         }
     }
 
-    pub fn figure(figure: Figure, entry: &Entry) -> Self {
+    pub fn figure(figure: Figure, entry: &ListRow) -> Self {
         match (figure, figure.of(&entry.counts)) {
-            (Figure::Last, i64::MIN) => Self::new("-", Style::Absent),
-            (Figure::Last, time) => Self::new(words::moment(time), Style::Time),
-            (_, 0) => Self::new("0", Style::Zero),
-            (Figure::Bytes, bytes) => Self::new(words::bytes(bytes as u64), Style::Number),
-            (Figure::Requests, count) => Self::new(words::count(count as u64), Style::Number),
-            (_, count) => Self::new(words::count(count as u64), Style::Alarm),
+            (Figure::Last, i64::MIN) => Self::new("-", CellStyle::Absent),
+            (Figure::Last, time) => Self::new(words::moment(time), CellStyle::Time),
+            (_, 0) => Self::new("0", CellStyle::Zero),
+            (Figure::Bytes, bytes) => Self::new(words::bytes(bytes as u64), CellStyle::Number),
+            (Figure::Requests, count) => Self::new(words::count(count as u64), CellStyle::Number),
+            (_, count) => Self::new(words::count(count as u64), CellStyle::Alarm),
         }
     }
 }
@@ -46,36 +46,41 @@ pub struct Grid {
 }
 
 fn heading(figure: Figure) -> Cell {
-    Cell::new(figure.name(), if figure == Figure::Last { Style::Time } else { Style::Number })
+    Cell::new(
+        figure.name(),
+        if figure == Figure::Last { CellStyle::Time } else { CellStyle::Number },
+    )
 }
 
 /// Event text, or `instead` if there is none.
 fn text_or(text: &str, instead: &str) -> Cell {
     if text.is_empty() {
-        Cell::new(instead, Style::Absent)
+        Cell::new(instead, CellStyle::Absent)
     } else {
-        Cell::new(printable(text), Style::Text)
+        Cell::new(printable(text), CellStyle::Text)
     }
 }
 
 fn moment(time: Option<i64>) -> Cell {
-    time.map_or(Cell::new("-", Style::Absent), |time| Cell::new(words::moment(time), Style::Time))
+    time.map_or(Cell::new("-", CellStyle::Absent), |time| {
+        Cell::new(words::moment(time), CellStyle::Time)
+    })
 }
 
 impl Grid {
     /// A list with its text columns first.
-    pub fn of_list(report: &Report, list: List, limit: usize) -> Self {
+    pub fn of_list(report: &Report, list: ReportList, limit: usize) -> Self {
         let spec = list.spec();
         let entries = people_first(report, list);
         let in_row = spec.columns.len() - spec.details;
         let label = |index: usize| spec.columns[index].replace('_', " ");
-        let columns = (0..in_row).map(|index| Cell::new(label(index), Style::Text));
+        let columns = (0..in_row).map(|index| Cell::new(label(index), CellStyle::Text));
         let row = |entry| {
             let columns = (0..in_row).map(|index| Cell::column(list, entry, index));
             columns.chain(spec.figures.iter().map(|&figure| Cell::figure(figure, entry))).collect()
         };
-        let is_foremost = |entry: &Entry| entry.caller(list) != Some(CallerKind::Controller);
-        let details = |entry: &Entry| {
+        let is_foremost = |entry: &ListRow| entry.caller(list) != Some(CallerKind::Controller);
+        let details = |entry: &ListRow| {
             let given =
                 (in_row..spec.columns.len()).filter(|&index| !entry.columns[index].is_empty());
             // The roles that controllers put together have hundreds of rules. JSON has those.
@@ -99,18 +104,18 @@ impl Grid {
                 text_or(&key.rule, "-"),
                 Cell::new(
                     sum.severity.name(),
-                    if is_severe { Style::Alarm } else { Style::Number },
+                    if is_severe { CellStyle::Alarm } else { CellStyle::Number },
                 ),
                 moment(sum.counts.period().map(|(first, _)| first)),
-                Cell::new(words::count(sum.counts.requests), Style::Number),
+                Cell::new(words::count(sum.counts.requests), CellStyle::Number),
             ]
         };
         let message = |(key, _): &(&AlertKey, _)| vec![(String::new(), text_or(&key.message, "-"))];
         let headings = [
-            ("rule", Style::Text),
-            ("severity", Style::Number),
-            ("first", Style::Time),
-            ("times", Style::Number),
+            ("rule", CellStyle::Text),
+            ("severity", CellStyle::Number),
+            ("first", CellStyle::Time),
+            ("times", CellStyle::Number),
         ];
         Self {
             headings: headings.map(|(text, style)| Cell::new(text, style)).into(),
@@ -126,10 +131,10 @@ impl Grid {
         let people = people(report);
         let row = |entry| {
             let figures = FIGURES.map(|figure| Cell::figure(figure, entry));
-            [Cell::column(List::Users, entry, 0)].into_iter().chain(figures).collect()
+            [Cell::column(ReportList::Users, entry, 0)].into_iter().chain(figures).collect()
         };
         Self {
-            headings: [Cell::new("user", Style::Text)]
+            headings: [Cell::new("user", CellStyle::Text)]
                 .into_iter()
                 .chain(FIGURES.map(heading))
                 .collect(),
@@ -142,24 +147,24 @@ impl Grid {
 
     pub fn of_tokens(report: &Report, limit: usize) -> Self {
         let tokens = report.tokens.sorted();
-        let row = |&Token { mint, uses }: &&Token| {
+        let row = |&MintedToken { mint, uses }: &&MintedToken| {
             let lifetime =
                 match mint.lifetime_seconds.map(|it| words::duration(it.clamp(0, 1 << 40))) {
-                    None => Cell::new("(not logged)", Style::Absent),
+                    None => Cell::new("(not logged)", CellStyle::Absent),
                     Some(length) if mint.is_lifetime_requested => {
-                        Cell::new(length + " asked", Style::Number)
+                        Cell::new(length + " asked", CellStyle::Number)
                     }
-                    Some(length) => Cell::new(length, Style::Number),
+                    Some(length) => Cell::new(length, CellStyle::Number),
                 };
             let uses = match uses.map(|uses| uses.requests) {
-                None => Cell::new("?", Style::Zero),
-                Some(0) => Cell::new("0", Style::Zero),
-                Some(count) => Cell::new(words::count(count), Style::Number),
+                None => Cell::new("?", CellStyle::Zero),
+                Some(0) => Cell::new("0", CellStyle::Zero),
+                Some(count) => Cell::new(words::count(count), CellStyle::Number),
             };
-            let user = text_or(&mint.user, words::when_empty(List::Users, "user"));
+            let user = text_or(&mint.user, words::when_empty(ReportList::Users, "user"));
             vec![user, text_or(&mint.account, "-"), lifetime, uses, moment(mint.time)]
         };
-        let details = |&Token { mint, uses }: &&Token| {
+        let details = |&MintedToken { mint, uses }: &&MintedToken| {
             let last_use = uses.and_then(|uses| uses.period()).map(|(_, last)| words::moment(last));
             let all = [
                 ("id", &mint.credential),
@@ -170,11 +175,11 @@ impl Grid {
             given.map(|(label, text)| (label.to_owned(), text_or(text, ""))).collect()
         };
         let headings = [
-            ("user", Style::Text),
-            ("for account", Style::Text),
-            ("lifetime", Style::Number),
-            ("uses", Style::Number),
-            ("minted", Style::Time),
+            ("user", CellStyle::Text),
+            ("for account", CellStyle::Text),
+            ("lifetime", CellStyle::Number),
+            ("uses", CellStyle::Number),
+            ("minted", CellStyle::Time),
         ];
         Self {
             headings: headings.map(|(text, style)| Cell::new(text, style)).into(),
@@ -188,8 +193,8 @@ impl Grid {
 
     pub fn of_latencies(report: &Report) -> Self {
         let row = |first: &str, numbers: [String; 5]| {
-            let numbers = numbers.map(|number| Cell::new(number, Style::Number));
-            [Cell::new(first, Style::Text)].into_iter().chain(numbers).collect()
+            let numbers = numbers.map(|number| Cell::new(number, CellStyle::Number));
+            [Cell::new(first, CellStyle::Text)].into_iter().chain(numbers).collect()
         };
         let rows = report.latencies.percentiles().into_iter().map(|own| {
             let [p50, p90, p99, max] =

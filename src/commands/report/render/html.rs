@@ -3,14 +3,14 @@
 use std::fmt::{self, Write};
 use std::ops::Range;
 
-use super::charts::{self, Volume};
+use super::charts::{self, ChartMeasure};
 use super::entries::{RANKING_ROWS, SECTION_ROWS, entries};
 use super::grid::Grid;
 use super::sections::{Section, sections};
 use super::words;
-use crate::commands::report::lists::{Figure, List};
+use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
-use crate::query::table::{Cell, Style};
+use crate::query::table::{Cell, CellStyle};
 
 /// The policy is a second line of defence behind [`Escaped`].
 const HEAD: &str = concat!(
@@ -65,7 +65,7 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
     }
     summary(out, report)?;
     volume(out, report)?;
-    for list in List::ALL.into_iter().filter(|list| list.is_ranking()) {
+    for list in ReportList::ALL.into_iter().filter(|list| list.is_ranking()) {
         ranking(out, report, list, top.unwrap_or(RANKING_ROWS))?;
     }
     latency(out, report)?;
@@ -127,13 +127,13 @@ fn navigation(out: &mut String, sections: &[Section]) -> fmt::Result {
 fn volume(out: &mut String, report: &Report) -> fmt::Result {
     open_section(out, "volume", "Volume over time", &format!("per {}", words::interval(report)))?;
     out.push_str(r#"<h3><i class="requests"></i>Requests <i class="errors"></i>Errors</h3>"#);
-    charts::volume(out, report, Volume::Requests)?;
+    charts::volume(out, report, ChartMeasure::Requests)?;
     out.push_str(r#"<h3><i class="bytes"></i>Bytes</h3>"#);
-    charts::volume(out, report, Volume::Bytes)?;
+    charts::volume(out, report, ChartMeasure::Bytes)?;
     writeln!(out, "</section>")
 }
 
-fn ranking(out: &mut String, report: &Report, list: List, limit: usize) -> fmt::Result {
+fn ranking(out: &mut String, report: &Report, list: ReportList, limit: usize) -> fmt::Result {
     let rankings =
         [Figure::Requests, Figure::Bytes].map(|order| (order, entries(report, list, order)));
     let (rows, is_exact) = (rankings[0].1.len(), report.table(list).rows.shortfall.is_none());
@@ -263,14 +263,14 @@ fn least_width(grid: &Grid) -> usize {
     (0..grid.headings.len()).map(column).sum()
 }
 
-fn class(style: Style) -> &'static str {
+fn class(style: CellStyle) -> &'static str {
     match style {
-        Style::Text => "text",
-        Style::Code => "code",
-        Style::Number => "number",
-        Style::Alarm => "number alarm",
-        Style::Time => "time",
-        Style::Absent => "absent",
-        Style::Zero => "number absent",
+        CellStyle::Text => "text",
+        CellStyle::Code => "code",
+        CellStyle::Number => "number",
+        CellStyle::Alarm => "number alarm",
+        CellStyle::Time => "time",
+        CellStyle::Absent => "absent",
+        CellStyle::Zero => "number absent",
     }
 }

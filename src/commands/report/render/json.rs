@@ -6,11 +6,11 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::entries::{Entry, entries, people};
+use super::entries::{ListRow, entries, people};
 use crate::commands::report::alerts::{AlertKey, AlertSum, Alerts};
-use crate::commands::report::lists::{Figure, List};
+use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
-use crate::commands::report::tokens::{Token, Tokens};
+use crate::commands::report::tokens::{MintedToken, Tokens};
 use crate::event::time;
 use crate::request::CallerKind;
 
@@ -24,7 +24,7 @@ impl<V: Serialize> Serialize for Ordered<V> {
 }
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct JsonReport<'a> {
     inputs: &'a [String],
     files: usize,
     selectors: &'a [String],
@@ -56,11 +56,11 @@ struct Interval {
 
 pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Result {
     let limit = top.unwrap_or(usize::MAX);
-    let rows = |list: List| {
+    let rows = |list: ReportList| {
         let entries = entries(report, list, list.spec().order).into_iter();
         entries.take(limit).map(|entry| row(list, entry)).collect()
     };
-    let kinds = List::ALL.into_iter().filter(|list| !list.is_ranking());
+    let kinds = ReportList::ALL.into_iter().filter(|list| !list.is_ranking());
     let totals = kinds.map(|list| (list.spec().id, report.table(list).total.requests));
     let timeline = report.timeline.intervals().map(|(start, sum)| Interval {
         start: timestamp(start),
@@ -68,7 +68,7 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
         errors: sum.errors(),
         bytes: sum.bytes,
     });
-    let document = Document {
+    let document = JsonReport {
         inputs: &report.scope.inputs,
         files: report.scope.files,
         selectors: &report.scope.selectors,
@@ -85,7 +85,7 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
         approximate: approximate(report),
         alerts: report.alerts.sorted().into_iter().take(limit).map(alert).collect(),
         rules_without_bodies: &report.alerts.blind,
-        lists: Ordered(List::ALL.map(|list| (list.spec().id, rows(list))).into()),
+        lists: Ordered(ReportList::ALL.map(|list| (list.spec().id, rows(list))).into()),
         people: people(report).into_iter().take(limit).map(person).collect(),
         tokens: report.tokens.sorted().into_iter().take(limit).map(token).collect(),
         latency: report.latencies.percentiles(),
@@ -110,7 +110,7 @@ fn alert((key, sum): (&AlertKey, &AlertSum)) -> Ordered<Value> {
     ])
 }
 
-fn person(Entry { columns, counts }: Entry) -> Ordered<Value> {
+fn person(ListRow { columns, counts }: ListRow) -> Ordered<Value> {
     Ordered(vec![
         ("user", columns.concat().into()),
         ("requests", counts.requests.into()),
@@ -119,7 +119,7 @@ fn person(Entry { columns, counts }: Entry) -> Ordered<Value> {
     ])
 }
 
-fn token(Token { mint, uses }: &Token) -> Ordered<Value> {
+fn token(MintedToken { mint, uses }: &MintedToken) -> Ordered<Value> {
     let period = uses.and_then(|uses| uses.period());
     Ordered(vec![
         ("user", json!(mint.user)),
@@ -136,9 +136,9 @@ fn token(Token { mint, uses }: &Token) -> Ordered<Value> {
     ])
 }
 
-fn row(list: List, entry: Entry) -> Ordered<Value> {
+fn row(list: ReportList, entry: ListRow) -> Ordered<Value> {
     let caller = entry.caller(list).map(|caller| ("caller", json!(caller)));
-    let Entry { columns, counts } = entry;
+    let ListRow { columns, counts } = entry;
     let spec = list.spec();
     let columns = spec.columns.iter().copied().zip(columns.into_iter().map(Value::from));
     let figures = spec.figures.iter().map(|&figure| match figure {
@@ -149,7 +149,7 @@ fn row(list: List, entry: Entry) -> Ordered<Value> {
 }
 
 fn approximate(report: &Report) -> Ordered<Value> {
-    let lists = List::ALL
+    let lists = ReportList::ALL
         .into_iter()
         .filter_map(|list| Some((list.spec().id, json!(report.table(list).rows.shortfall?))));
     let Tokens { left_out, maybe_short, .. } = report.tokens;

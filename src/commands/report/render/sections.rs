@@ -2,7 +2,7 @@
 
 use super::grid::Grid;
 use super::words;
-use crate::commands::report::lists::{Figure, List};
+use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
 
 pub struct Section {
@@ -38,10 +38,10 @@ pub fn sections(report: &Report, limit: usize) -> Vec<Section> {
             noun: "user",
             order: "busiest first",
             grid: people,
-            note: words::shortfall(report, List::Users),
+            note: words::shortfall(report, ReportList::Users),
         },
     ];
-    for list in List::ACTIVITIES {
+    for list in ReportList::ACTIVITIES {
         let spec = list.spec();
         sections.push(Section {
             id: spec.id,
@@ -52,7 +52,7 @@ pub fn sections(report: &Report, limit: usize) -> Vec<Section> {
             grid: Grid::of_list(report, list, limit),
             note: words::shortfall(report, list),
         });
-        if list == List::RbacChanges {
+        if list == ReportList::RbacChanges {
             sections.push(Section {
                 id: "tokens",
                 title: "Minted tokens",

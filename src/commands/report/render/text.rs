@@ -6,12 +6,12 @@ use super::entries::{RANKING_ROWS, SECTION_ROWS, entries};
 use super::grid::Grid;
 use super::sections::sections;
 use super::words;
-use crate::commands::report::counts::Counts;
-use crate::commands::report::lists::{Figure, List};
+use crate::commands::report::counts::RequestCounts;
+use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
-use crate::query::table::{Cell, Layout, Style, write_table};
+use crate::query::table::{Cell, CellStyle, TableLayout, write_table};
 
-const LAYOUT: Layout = Layout { indent: "  ", max_padded_width: 60 };
+const LAYOUT: TableLayout = TableLayout { indent: "  ", max_padded_width: 60 };
 
 const DETAIL_INDENT: &str = "            ";
 
@@ -37,7 +37,7 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
         section.note.iter().try_for_each(|note| writeln!(out, "  {note}"))?;
     }
     write_grid(out, "Volume over time", &timeline(report))?;
-    for list in List::ALL.into_iter().filter(|list| list.is_ranking()) {
+    for list in ReportList::ALL.into_iter().filter(|list| list.is_ranking()) {
         for order in [Figure::Requests, Figure::Bytes] {
             let title = format!("{} by {}", list.spec().title, order.name());
             write_grid(out, &title, &ranking(report, list, order, top.unwrap_or(RANKING_ROWS)))?;
@@ -49,7 +49,7 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
 
 /// The figures come first, where no long command can push them out of line.
 fn figures_first(mut grid: Grid) -> Grid {
-    let texts = grid.headings.iter().take_while(|heading| heading.style == Style::Text).count();
+    let texts = grid.headings.iter().take_while(|heading| heading.style == CellStyle::Text).count();
     for row in grid.rows.iter_mut().chain([&mut grid.headings]) {
         row.rotate_left(texts);
     }
@@ -57,20 +57,20 @@ fn figures_first(mut grid: Grid) -> Grid {
 }
 
 /// The name comes last, as some are very long.
-fn ranking(report: &Report, list: List, order: Figure, limit: usize) -> Grid {
+fn ranking(report: &Report, list: ReportList, order: Figure, limit: usize) -> Grid {
     let entries = entries(report, list, order);
     let whole = order.of(&report.total) as u64;
     let rows = entries.iter().take(limit).map(|entry| {
         vec![
             Cell::figure(Figure::Requests, entry),
             Cell::figure(Figure::Bytes, entry),
-            Cell::new(words::share(order.of(&entry.counts) as u64, whole), Style::Number),
+            Cell::new(words::share(order.of(&entry.counts) as u64, whole), CellStyle::Number),
             Cell::column(list, entry, 0),
         ]
     });
-    let numbers = ["requests", "bytes", "share"].map(|name| Cell::new(name, Style::Number));
+    let numbers = ["requests", "bytes", "share"].map(|name| Cell::new(name, CellStyle::Number));
     Grid {
-        headings: numbers.into_iter().chain([Cell::new("name", Style::Text)]).collect(),
+        headings: numbers.into_iter().chain([Cell::new("name", CellStyle::Text)]).collect(),
         rows: rows.collect(),
         details: Vec::new(),
         foremost: 0,
@@ -80,8 +80,8 @@ fn ranking(report: &Report, list: List, order: Figure, limit: usize) -> Grid {
 
 fn timeline(report: &Report) -> Grid {
     let intervals: Vec<_> = report.timeline.intervals().collect();
-    let sum = |chunk: &[(i64, &Counts)]| {
-        let mut sum = Counts::default();
+    let sum = |chunk: &[(i64, &RequestCounts)]| {
+        let mut sum = RequestCounts::default();
         chunk.iter().for_each(|(_, counts)| sum.add(counts));
         (chunk[0].0, sum)
     };
@@ -91,9 +91,9 @@ fn timeline(report: &Report) -> Grid {
     let sums: Vec<_> = intervals.chunks(size).map(sum).collect();
     let peak = sums.iter().map(|(_, sum)| sum.requests).fold(1, u64::max);
     let row = |time: String, numbers: [String; 3], bar: String| {
-        let numbers = numbers.map(|number| Cell::new(number, Style::Number));
-        let cells = [Cell::new(time, Style::Time)].into_iter().chain(numbers);
-        cells.chain([Cell::new(bar, Style::Text)]).collect()
+        let numbers = numbers.map(|number| Cell::new(number, CellStyle::Number));
+        let cells = [Cell::new(time, CellStyle::Time)].into_iter().chain(numbers);
+        cells.chain([Cell::new(bar, CellStyle::Text)]).collect()
     };
     let rows = sums.iter().map(|(start, sum)| {
         let numbers =

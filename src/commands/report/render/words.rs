@@ -3,8 +3,8 @@
 use indicatif::HumanCount;
 
 use crate::commands::report::alerts::Alerts;
-use crate::commands::report::lists::List;
-use crate::commands::report::scope::Scope;
+use crate::commands::report::lists::ReportList;
+use crate::commands::report::scope::ReportScope;
 use crate::commands::report::summary::Report;
 use crate::commands::report::tokens::Tokens;
 use crate::event::time;
@@ -82,7 +82,7 @@ pub fn daily_bytes(report: &Report) -> Option<String> {
     Some(format!("{} a day", bytes((report.total.bytes as f64 / days) as u64)))
 }
 
-pub fn shortfall(report: &Report, list: List) -> Option<String> {
+pub fn shortfall(report: &Report, list: ReportList) -> Option<String> {
     let shortfall = report.table(list).rows.shortfall?;
     let size =
         if list.is_ranking() { format!(" and {}", bytes(shortfall.bytes)) } else { String::new() };
@@ -130,7 +130,7 @@ pub fn token_shortfall(report: &Report) -> Option<String> {
 
 /// What the report is of, as labels and texts that are safe for a terminal.
 pub fn scope(report: &Report) -> [(&'static str, String); 3] {
-    let Scope { inputs, files, selectors } = &report.scope;
+    let ReportScope { inputs, files, selectors } = &report.scope;
     let names = inputs.iter().map(|name| if name == "-" { "stdin" } else { name });
     let mut names = Vec::from_iter(names).join(", ");
     if *files != inputs.len() {
@@ -142,13 +142,13 @@ pub fn scope(report: &Report) -> [(&'static str, String); 3] {
 }
 
 /// What it means that a column is empty.
-pub fn when_empty(list: List, column: &str) -> &'static str {
+pub fn when_empty(list: ReportList, column: &str) -> &'static str {
     match (list, column) {
-        (List::Users, _) | (_, "user") => "(not authenticated)",
-        (List::Agents, _) | (_, "agent") => "(none)",
-        (List::Resources, _) => "(non-resource URLs)",
-        (List::Namespaces, _) => "(no namespace)",
-        (List::SecretReads, _) => "(all)",
+        (ReportList::Users, _) | (_, "user") => "(not authenticated)",
+        (ReportList::Agents, _) | (_, "agent") => "(none)",
+        (ReportList::Resources, _) => "(non-resource URLs)",
+        (ReportList::Namespaces, _) => "(no namespace)",
+        (ReportList::SecretReads, _) => "(all)",
         (_, "removed_in") => "(not set)",
         _ => "-",
     }

@@ -1,7 +1,7 @@
 //! The verbs and resources of Kubernetes itself.
 
 pub use crate::event::resources::groups;
-use crate::event::resources::{Resource, all};
+use crate::event::resources::{BuiltInResource, all};
 
 pub const RESOURCE_VERBS: [&str; 9] =
     ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection", "proxy"];
@@ -43,7 +43,7 @@ pub fn group_of(resource: &str) -> Option<&'static str> {
 /// The built-in resource that `word` is the singular of.
 pub fn plural_of(word: &str) -> Option<&'static str> {
     // The singular of `endpoints` is `endpoints`, but people write `endpoint`.
-    let is_meant = |known: &Resource| {
+    let is_meant = |known: &BuiltInResource| {
         known.plural != word
             && (known.singular() == word || known.plural.strip_suffix('s') == Some(word))
     };

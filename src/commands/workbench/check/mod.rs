@@ -11,7 +11,7 @@ pub use catalog::{HTTP_VERBS, RESOURCE_VERBS};
 pub use spelling::is_spelled_right;
 pub use witness::Witnesses;
 
-use crate::diagnostic::{Code, Diagnostic, Severity};
+use crate::diagnostic::{Diagnostic, DiagnosticCode, DiagnosticLevel};
 use crate::policy::Policy;
 
 /// The minor version of Kubernetes that a policy is checked for, unless another is asked for.
@@ -33,8 +33,8 @@ pub fn check(text: &[u8], minor: u32) -> Vec<Diagnostic> {
         .concat(),
     };
     for diagnostic in &mut found {
-        if diagnostic.code == Code::OldVersion && minor >= ONLY_V1_SINCE {
-            diagnostic.severity = Severity::Error;
+        if diagnostic.code == DiagnosticCode::OldVersion && minor >= ONLY_V1_SINCE {
+            diagnostic.severity = DiagnosticLevel::Error;
         }
     }
     found.sort();
@@ -48,7 +48,12 @@ fn too_new(policy: &Policy, minor: u32) -> Vec<Diagnostic> {
     let error = |line| {
         let cause =
             format!("Kubernetes 1.{minor} refuses group: \"*\", which came in 1.{ANY_GROUP_SINCE}");
-        Diagnostic::error(Code::NewerFeature, line, cause, "list each group in an entry of its own")
+        Diagnostic::error(
+            DiagnosticCode::NewerFeature,
+            line,
+            cause,
+            "list each group in an entry of its own",
+        )
     };
     refused.map(|group| error(group.line)).collect()
 }

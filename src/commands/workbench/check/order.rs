@@ -3,12 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::witness::{Access, Witnesses};
+use super::witness::{SensitiveAccess, Witnesses};
 use crate::commands::workbench::{READ_VERBS, WRITE_VERBS};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Diagnostic, DiagnosticCode};
 use crate::event::resources::Sensitivity::{self, *};
 use crate::event::{Level, Stage, resources};
-use crate::policy::{Policy, Request};
+use crate::policy::{Policy, PolicyRequest};
 
 /// Requests tried for one rule. Past that nothing is proved, so nothing is claimed.
 const MAX_TRIED: usize = 20_000;
@@ -16,10 +16,10 @@ const MAX_TRIED: usize = 20_000;
 const STREAM_VERBS: [&str; 2] = ["create", "get"];
 
 /// Some verbs on the resources that are sensitive in one way.
-type Use = (Sensitivity, &'static [&'static str]);
+type SensitiveUse = (Sensitivity, &'static [&'static str]);
 
 /// Each credential, with the requests that carry it and the level from which it is logged.
-const CREDENTIALS: [(&str, &[(Use, Level)]); 3] = [
+const CREDENTIALS: [(&str, &[(SensitiveUse, Level)]); 3] = [
     (
         "Secret values",
         &[
@@ -35,21 +35,21 @@ const CREDENTIALS: [(&str, &[(Use, Level)]); 3] = [
 ];
 
 /// What a policy should record, and what to add if it does not.
-const ESSENTIALS: [(&str, &str, Use); 3] = [
+const ESSENTIALS: [(&str, &str, SensitiveUse); 3] = [
     ("exec into a pod", "pods/exec, for the verbs get and create", (PodStream, &STREAM_VERBS)),
     ("reads of Secrets", "secrets", (Secret, &READ_VERBS)),
     ("changes to RBAC", "the group rbac.authorization.k8s.io", (Rbac, &WRITE_VERBS)),
 ];
 
-fn accesses((sensitivity, verbs): Use) -> impl Iterator<Item = Access> {
+fn accesses((sensitivity, verbs): SensitiveUse) -> impl Iterator<Item = SensitiveAccess> {
     sensitivity.resources().map(move |[group, resource, subresource]| {
         let is_namespaced = resources::find(resource).is_some_and(|known| known.namespaced);
-        Access { verbs, group, resource, subresource, is_namespaced }
+        SensitiveAccess { verbs, group, resource, subresource, is_namespaced }
     })
 }
 
 pub fn check(policy: &Policy) -> Vec<Diagnostic> {
-    let search = Search { policy, witnesses: Witnesses::new(policy) };
+    let search = RuleOrderSearch { policy, witnesses: Witnesses::new(policy) };
     let mut found = Vec::new();
     for rule in 0..policy.rules().len() {
         found.extend(search.shadowed(rule));
@@ -61,21 +61,25 @@ pub fn check(policy: &Policy) -> Vec<Diagnostic> {
 }
 
 /// Rules are given by their position.
-struct Search<'a> {
+struct RuleOrderSearch<'a> {
     policy: &'a Policy,
     witnesses: Witnesses,
 }
 
-impl Search<'_> {
+impl RuleOrderSearch<'_> {
     fn line(&self, rule: usize) -> usize {
         self.policy.rules()[rule].line
     }
 
-    fn caught_before(&self, rule: usize, request: &Request) -> Option<usize> {
+    fn caught_before(&self, rule: usize, request: &PolicyRequest) -> Option<usize> {
         self.policy.rules()[..rule].iter().position(|earlier| earlier.matches(request))
     }
 
-    fn requests<'a>(&'a self, rule: usize, access: &'a Access) -> impl Iterator<Item = Request> {
+    fn requests<'a>(
+        &'a self,
+        rule: usize,
+        access: &'a SensitiveAccess,
+    ) -> impl Iterator<Item = PolicyRequest> {
         self.witnesses.of_access(&self.policy.rules()[rule], access)
     }
 
@@ -97,10 +101,10 @@ impl Search<'_> {
         };
         let cause = format!("this rule is never reached: {culprits} all that it matches");
         let fix = format!("move it above line {first}, or remove it");
-        Some(Diagnostic::warning(Code::ShadowedRule, own.line, cause, fix))
+        Some(Diagnostic::warning(DiagnosticCode::ShadowedRule, own.line, cause, fix))
     }
 
-    fn leak(&self, rule: usize, what: &str, ways: &[(Use, Level)]) -> Option<Diagnostic> {
+    fn leak(&self, rule: usize, what: &str, ways: &[(SensitiveUse, Level)]) -> Option<Diagnostic> {
         let effect = self.policy.effect(rule);
         let logs = |from: Level| effect.level >= from && effect.records(Stage::ResponseComplete);
         let open = ways.iter().filter(|(_, from)| logs(*from)).flat_map(|(way, _)| accesses(*way));
@@ -109,7 +113,7 @@ impl Search<'_> {
         let example = requests.find(|request| self.caught_before(rule, request).is_none())?;
         let cause = format!("level {} writes {what} into the log, as for: {example}", effect.level);
         let fix = "put a rule with level: Metadata for that resource above this one";
-        Some(Diagnostic::warning(Code::CredentialsLogged, self.line(rule), cause, fix))
+        Some(Diagnostic::warning(DiagnosticCode::CredentialsLogged, self.line(rule), cause, fix))
     }
 
     fn records_stream(&self, rule: usize) -> bool {
@@ -124,13 +128,13 @@ impl Search<'_> {
         let mut found = BTreeMap::new();
         // SPDY asks for a stream with `create`, and WebSocket with `get`.
         for spdy in accesses((PodStream, &["create"])) {
-            let websocket = Access { verbs: &["get"], ..spdy };
+            let websocket = SensitiveAccess { verbs: &["get"], ..spdy };
             for (access, other_verb) in [(&spdy, "get"), (&websocket, "create")] {
                 for rule in (0..rules.len()).filter(|&rule| self.records_stream(rule)) {
                     let requests = self.requests(rule, access).take(MAX_TRIED);
                     let reaching = requests.filter(|each| self.caught_before(rule, each).is_none());
                     let mut twins =
-                        reaching.map(|each| Request { verb: other_verb.into(), ..each });
+                        reaching.map(|each| PolicyRequest { verb: other_verb.into(), ..each });
                     let missed =
                         twins.find_map(|twin| match self.caught_before(rules.len(), &twin) {
                             Some(other) if self.records_stream(other) => None,
@@ -148,9 +152,10 @@ impl Search<'_> {
         found.into_values().collect()
     }
 
-    fn gap(&self, what: &str, add: &str, wanted: Use) -> Option<Diagnostic> {
+    fn gap(&self, what: &str, add: &str, wanted: SensitiveUse) -> Option<Diagnostic> {
         // A record of the other streams into a pod does not make up for a lack of exec.
-        let is_other_stream = |it: &Access| wanted.0 == PodStream && it.subresource != "exec";
+        let is_other_stream =
+            |it: &SensitiveAccess| wanted.0 == PodStream && it.subresource != "exec";
         let ways = Vec::from_iter(accesses(wanted).filter(|access| !is_other_stream(access)));
         let rules = 0..self.policy.rules().len();
         let mut last_to_drop = None;
@@ -173,11 +178,16 @@ impl Search<'_> {
         let line = self.line(last_to_drop.unwrap_or(self.policy.rules().len() - 1));
         let place = if last_to_drop.is_some() { " above this one, which drops them" } else { "" };
         let fix = format!("add a rule with level: Metadata for {add}{place}");
-        Some(Diagnostic::warning(Code::NotRecorded, line, format!("no rule records {what}"), fix))
+        Some(Diagnostic::warning(
+            DiagnosticCode::NotRecorded,
+            line,
+            format!("no rule records {what}"),
+            fix,
+        ))
     }
 }
 
-fn half_recorded(line: usize, missed: &Request, recorded_verb: &str) -> Diagnostic {
+fn half_recorded(line: usize, missed: &PolicyRequest, recorded_verb: &str) -> Diagnostic {
     let who = match recorded_verb {
         "create" => "kubectl 1.30 and later use get",
         _ => "older clients use create",
@@ -188,5 +198,5 @@ fn half_recorded(line: usize, missed: &Request, recorded_verb: &str) -> Diagnost
     );
     let fix =
         "record pods/exec, pods/attach and pods/portforward for both get and create, here or above";
-    Diagnostic::warning(Code::NotRecorded, line, cause, fix)
+    Diagnostic::warning(DiagnosticCode::NotRecorded, line, cause, fix)
 }

@@ -1,11 +1,11 @@
 //! Values in a rule that no request ever has.
 
 use super::catalog::{self, HTTP_VERBS, RESOURCE_VERBS};
-use crate::diagnostic::{Code, Diagnostic, closest};
+use crate::diagnostic::{Diagnostic, DiagnosticCode, closest};
 use crate::event::request::ResourcePath;
-use crate::policy::{GroupResources, Rule, Text};
+use crate::policy::{GroupResources, LocatedText, PolicyRule};
 
-pub fn check(rule: &Rule) -> Vec<Diagnostic> {
+pub fn check(rule: &PolicyRule) -> Vec<Diagnostic> {
     let mut found = Vec::new();
     found.extend(literal_stars("users", &rule.users));
     found.extend(literal_stars("userGroups", &rule.user_groups));
@@ -26,12 +26,12 @@ pub fn check(rule: &Rule) -> Vec<Diagnostic> {
 
 /// Whether a rule could name this resource without a finding.
 pub fn is_spelled_right(group: &str, resource: &str) -> bool {
-    let text = |value: &str| Text { value: value.into(), line: 0 };
+    let text = |value: &str| LocatedText { value: value.into(), line: 0 };
     unknown_group(&text(group)).or_else(|| bad_pattern(group, &text(resource))).is_none()
 }
 
-fn literal_stars(key: &str, values: &[Text]) -> impl Iterator<Item = Diagnostic> {
-    values.iter().filter(|text| text.value.contains('*')).map(move |Text { value, line }| {
+fn literal_stars(key: &str, values: &[LocatedText]) -> impl Iterator<Item = Diagnostic> {
+    values.iter().filter(|text| text.value.contains('*')).map(move |LocatedText { value, line }| {
         let fix = match (value.as_str(), key) {
             ("*", _) => format!("leave {key} out to match all"),
             (_, "users") if value.starts_with("system:node") => {
@@ -43,11 +43,14 @@ fn literal_stars(key: &str, values: &[Text]) -> impl Iterator<Item = Diagnostic>
             _ => "list each value in full".into(),
         };
         let cause = format!("* is no wildcard in {key}, so {value:?} matches nothing but itself");
-        Diagnostic::warning(Code::LiteralStar, *line, cause, fix)
+        Diagnostic::warning(DiagnosticCode::LiteralStar, *line, cause, fix)
     })
 }
 
-fn unknown_verb(rule: &Rule, Text { value: verb, line }: &Text) -> Option<Diagnostic> {
+fn unknown_verb(
+    rule: &PolicyRule,
+    LocatedText { value: verb, line }: &LocatedText,
+) -> Option<Diagnostic> {
     let (requests, mut known) = match (rule.is_for_resources(), rule.non_resource_urls.is_empty()) {
         (true, _) => ("resource request", RESOURCE_VERBS.to_vec()),
         (_, false) => ("non-resource request", HTTP_VERBS.to_vec()),
@@ -71,11 +74,11 @@ fn unknown_verb(rule: &Rule, Text { value: verb, line }: &Text) -> Option<Diagno
         },
     };
     let cause = format!("no {requests} has the verb {verb:?}");
-    Some(Diagnostic::warning(Code::UnknownVerb, *line, cause, fix))
+    Some(Diagnostic::warning(DiagnosticCode::UnknownVerb, *line, cause, fix))
 }
 
 /// A custom group must have a dot, so a name without one is built in or a mistake.
-fn unknown_group(Text { value: group, line }: &Text) -> Option<Diagnostic> {
+fn unknown_group(LocatedText { value: group, line }: &LocatedText) -> Option<Diagnostic> {
     if group == "*" || catalog::groups().any(|known| known == group) {
         return None;
     }
@@ -89,21 +92,33 @@ fn unknown_group(Text { value: group, line }: &Text) -> Option<Diagnostic> {
         })?,
     };
     let cause = format!("Kubernetes has no API group {group:?}");
-    Some(Diagnostic::warning(Code::WrongGroup, *line, cause, format!("write group: {likely:?}")))
+    Some(Diagnostic::warning(
+        DiagnosticCode::WrongGroup,
+        *line,
+        cause,
+        format!("write group: {likely:?}"),
+    ))
 }
 
-fn bad_pattern(group: &str, Text { value: pattern, line }: &Text) -> Option<Diagnostic> {
+fn bad_pattern(
+    group: &str,
+    LocatedText { value: pattern, line }: &LocatedText,
+) -> Option<Diagnostic> {
     let warning =
         |code, cause: String, fix: String| Some(Diagnostic::warning(code, *line, cause, fix));
     let (resource, subresource) = pattern.split_once('/').unwrap_or((pattern, ""));
     if pattern == "*/*" {
         let fix = "write \"*\", which covers subresources too".into();
-        return warning(Code::LiteralStar, "\"*/*\" matches no resource".into(), fix);
+        return warning(DiagnosticCode::LiteralStar, "\"*/*\" matches no resource".into(), fix);
     }
     if [resource, subresource].iter().any(|part| part.contains('*') && *part != "*") {
         let cause =
             format!("* cannot stand for part of a name, so {pattern:?} matches no resource");
-        return warning(Code::LiteralStar, cause, "use \"*\", \"pods/*\" or \"*/status\"".into());
+        return warning(
+            DiagnosticCode::LiteralStar,
+            cause,
+            "use \"*\", \"pods/*\" or \"*/status\"".into(),
+        );
     }
 
     let lower = resource.to_lowercase();
@@ -112,7 +127,11 @@ fn bad_pattern(group: &str, Text { value: pattern, line }: &Text) -> Option<Diag
     let corrected = format!("{meant}{rest}");
     if corrected != *pattern {
         let cause = format!("no resource is called {pattern:?}: names are lower-case plurals");
-        return warning(Code::UnknownResource, cause, format!("did you mean {corrected:?}?"));
+        return warning(
+            DiagnosticCode::UnknownResource,
+            cause,
+            format!("did you mean {corrected:?}?"),
+        );
     }
 
     let own = Vec::from_iter(catalog::resources(group));
@@ -131,12 +150,12 @@ fn bad_pattern(group: &str, Text { value: pattern, line }: &Text) -> Option<Diag
             (None, _) => format!("use one of {}", known.join(", ")),
         };
         let cause = format!("the API server has no subresource {subresource:?} of {resource}");
-        return warning(Code::UnknownResource, cause, fix);
+        return warning(DiagnosticCode::UnknownResource, cause, fix);
     }
     if let Some(home) = catalog::group_of(resource) {
         let cause = format!("{resource:?} is not in {here}");
         return warning(
-            Code::WrongGroup,
+            DiagnosticCode::WrongGroup,
             cause,
             format!("list it in an entry with group: {home:?}"),
         );
@@ -150,18 +169,18 @@ fn bad_pattern(group: &str, Text { value: pattern, line }: &Text) -> Option<Diag
         Some(likely) => format!("did you mean {likely:?}?"),
         None => "`kubectl api-resources` lists each resource with its group".into(),
     };
-    warning(Code::UnknownResource, format!("{here} has no resource {resource:?}"), fix)
+    warning(DiagnosticCode::UnknownResource, format!("{here} has no resource {resource:?}"), fix)
 }
 
 /// The server takes a path below an API version for a resource request.
-fn resource_url(Text { value: url, line }: &Text) -> Option<Diagnostic> {
+fn resource_url(LocatedText { value: url, line }: &LocatedText) -> Option<Diagnostic> {
     let example = url.replace('*', "x");
     let path = ResourcePath::parse(example.as_bytes())?;
     let group = String::from_utf8_lossy(path.group);
     let cause =
         format!("{url:?} is a path of resources, and nonResourceURLs never matches their requests");
     let fix = format!("use resources, with group: {group:?}");
-    Some(Diagnostic::warning(Code::ResourceUrl, *line, cause, fix))
+    Some(Diagnostic::warning(DiagnosticCode::ResourceUrl, *line, cause, fix))
 }
 
 /// The built-in resource that `word` is the singular of, or one slip away from.
@@ -176,7 +195,7 @@ fn meant_resource(group: &str, word: &str) -> Option<&'static str> {
 }
 
 /// The name of a new object is in the body, which the server reads after it has chosen the rule.
-fn named_create(rule: &Rule, entry: &GroupResources) -> Option<Diagnostic> {
+fn named_create(rule: &PolicyRule, entry: &GroupResources) -> Option<Diagnostic> {
     let line = entry.resource_names.first()?.line;
     let whole = entry.resources.iter().find(|pattern| !pattern.value.contains(['/', '*']))?;
     let wants_create = rule.verbs.iter().any(|verb| verb.value == "create");
@@ -186,6 +205,6 @@ fn named_create(rule: &Rule, entry: &GroupResources) -> Option<Diagnostic> {
             whole.value
         );
         let fix = "give create a rule of its own, without resourceNames";
-        Diagnostic::warning(Code::NamedCreate, line, cause, fix)
+        Diagnostic::warning(DiagnosticCode::NamedCreate, line, cause, fix)
     })
 }

@@ -6,10 +6,12 @@
 
 use std::collections::HashSet;
 
-use crate::policy::{Policy, Request, Resource, Rule, Subject, Text, User};
+use crate::policy::{
+    LocatedText, Policy, PolicyRequest, PolicyRule, RequestSubject, RequestedResource, User,
+};
 
 /// A kind of request that matters to security.
-pub struct Access {
+pub struct SensitiveAccess {
     pub verbs: &'static [&'static str],
     pub group: &'static str,
     pub resource: &'static str,
@@ -41,7 +43,7 @@ impl Witnesses {
     }
 
     /// Requests that stand for all that `rule` matches.
-    pub fn of_rule<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = Request> + 'a {
+    pub fn of_rule<'a>(&'a self, rule: &'a PolicyRule) -> impl Iterator<Item = PolicyRequest> + 'a {
         let anyone = rule.users.is_empty() && rule.user_groups.is_empty();
         // A failed login is the caller that the fewest rules match.
         let callers = self.callers(rule).map(move |user| (!anyone).then_some(user));
@@ -49,7 +51,7 @@ impl Witnesses {
             self.values(&rule.verbs).flat_map(move |verb| {
                 let user = user.clone();
                 let subjects = self.resources(rule).chain(paths(rule));
-                subjects.map(move |subject| Request {
+                subjects.map(move |subject| PolicyRequest {
                     user: user.clone(),
                     verb: verb.into(),
                     subject,
@@ -61,14 +63,14 @@ impl Witnesses {
     /// Requests that stand for all those of one kind that `rule` matches.
     pub fn of_access<'a>(
         &'a self,
-        rule: &'a Rule,
-        access: &'a Access,
-    ) -> impl Iterator<Item = Request> + 'a {
+        rule: &'a PolicyRule,
+        access: &'a SensitiveAccess,
+    ) -> impl Iterator<Item = PolicyRequest> + 'a {
         let by_first_caller = self.callers(rule).take(1).flat_map(move |user| {
             access.verbs.iter().flat_map(move |&verb| {
                 let user = Some(user.clone());
                 let subjects = self.targets(rule, access, verb);
-                subjects.map(move |subject| Request {
+                subjects.map(move |subject| PolicyRequest {
                     user: user.clone(),
                     verb: verb.into(),
                     subject,
@@ -76,18 +78,19 @@ impl Witnesses {
             })
         });
         by_first_caller.filter(|request| rule.matches(request)).flat_map(move |request| {
-            self.callers(rule).map(move |user| Request { user: Some(user), ..request.clone() })
+            self.callers(rule)
+                .map(move |user| PolicyRequest { user: Some(user), ..request.clone() })
         })
     }
 
     /// The values that a list allows, or a fresh one if it allows all. One with a star never occurs.
-    fn values<'a>(&'a self, list: &'a [Text]) -> impl Iterator<Item = &'a str> + 'a {
+    fn values<'a>(&'a self, list: &'a [LocatedText]) -> impl Iterator<Item = &'a str> + 'a {
         let listed =
             list.iter().map(|text| text.value.as_str()).filter(|value| !value.contains('*'));
         listed.chain(list.is_empty().then_some(self.fresh.as_str()))
     }
 
-    fn callers<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = User> + 'a {
+    fn callers<'a>(&'a self, rule: &'a PolicyRule) -> impl Iterator<Item = User> + 'a {
         self.values(&rule.users).flat_map(move |name| {
             self.values(&rule.user_groups).map(move |group| {
                 let name = if rule.users.is_empty() { self.member_of(group) } else { name.into() };
@@ -108,7 +111,7 @@ impl Witnesses {
         }
     }
 
-    fn resources<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = Subject> + 'a {
+    fn resources<'a>(&'a self, rule: &'a PolicyRule) -> impl Iterator<Item = RequestSubject> + 'a {
         let fresh = self.fresh.as_str();
         let fill = move |part: &'a str| if part == "*" { fresh } else { part };
         let listed = rule.resources.iter().flat_map(move |entry| {
@@ -131,10 +134,10 @@ impl Witnesses {
     /// Only names and namespaces that a request with this verb can have.
     fn targets<'a>(
         &'a self,
-        rule: &'a Rule,
-        access: &'a Access,
+        rule: &'a PolicyRule,
+        access: &'a SensitiveAccess,
         verb: &'a str,
-    ) -> impl Iterator<Item = Subject> + 'a {
+    ) -> impl Iterator<Item = RequestSubject> + 'a {
         let may_span_namespaces = matches!(verb, "list" | "watch");
         let namespaces = self.values(&rule.namespaces).filter(move |namespace| {
             access.is_namespaced && (may_span_namespaces || !namespace.is_empty())
@@ -153,15 +156,23 @@ impl Witnesses {
     }
 }
 
-fn subject(parts: [&str; 4], namespace: &str) -> Subject {
+fn subject(parts: [&str; 4], namespace: &str) -> RequestSubject {
     let [group, resource, subresource, name] = parts.map(String::from);
-    Subject::Resource(Resource { group, resource, subresource, name, namespace: namespace.into() })
+    RequestSubject::Resource(RequestedResource {
+        group,
+        resource,
+        subresource,
+        name,
+        namespace: namespace.into(),
+    })
 }
 
-fn paths(rule: &Rule) -> impl Iterator<Item = Subject> {
+fn paths(rule: &PolicyRule) -> impl Iterator<Item = RequestSubject> {
     let any = rule.non_resource_urls.is_empty() && !rule.is_for_resources();
     let urls =
         rule.non_resource_urls.iter().map(|url| url.value.as_str()).chain(any.then_some("*"));
     // No pattern goes on with a star, so only a shorter prefix can cover what does.
-    urls.map(|url| Subject::Path(if url.ends_with('*') { format!("{url}*") } else { url.into() }))
+    urls.map(|url| {
+        RequestSubject::Path(if url.ends_with('*') { format!("{url}*") } else { url.into() })
+    })
 }

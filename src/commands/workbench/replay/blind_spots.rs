@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::describe::describe_rule;
 use crate::commands::workbench::check::Witnesses;
 use crate::event::{Level, Stage};
-use crate::policy::{Policy, Request};
+use crate::policy::{Policy, PolicyRequest};
 
 /// Requests tried for one rule.
 const MAX_TRIED: usize = 1000;
@@ -24,7 +24,7 @@ pub struct BlindSpot {
 /// `seen` are the old policy's rules that an event matched. Each spot has a request that proves it,
 /// but a narrow overlap of two rules can go unnoticed.
 pub fn blind_spots(old: &Policy, new: &Policy, seen: &BTreeSet<Option<usize>>) -> Vec<BlindSpot> {
-    let first_match = |policy: &Policy, request: &Request| {
+    let first_match = |policy: &Policy, request: &PolicyRequest| {
         policy.rules().iter().position(|rule| rule.matches(request))
     };
     let records = |policy: &Policy, rule: Option<usize>| {

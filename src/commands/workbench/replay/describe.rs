@@ -1,14 +1,14 @@
 //! A rule in a few words, so that a reader need not look its number up.
 
 use crate::commands::workbench::{READ_VERBS, WRITE_VERBS};
-use crate::policy::{GroupResources, Resource, Rule, Text};
+use crate::policy::{GroupResources, LocatedText, PolicyRule, RequestedResource};
 
 /// The rest of a longer list is only counted.
 const VALUES_SHOWN: usize = 2;
 
 /// As in `reads of pods, services in shop by alice`. It is not yet safe for a terminal.
-pub fn describe_rule(rule: &Rule) -> String {
-    let values = |list: &[Text]| Vec::from_iter(list.iter().map(|text| text.value.clone()));
+pub fn describe_rule(rule: &PolicyRule) -> String {
+    let values = |list: &[LocatedText]| Vec::from_iter(list.iter().map(|text| text.value.clone()));
     let has_exactly = |verbs: &[&str]| {
         rule.verbs.iter().all(|verb| verbs.contains(&verb.value.as_str()))
             && verbs.iter().all(|verb| rule.verbs.iter().any(|own| own.value == *verb))
@@ -51,7 +51,8 @@ fn entry_names(entry: &GroupResources) -> Vec<String> {
         let (resource, subresource) = pattern.split_once('/').unwrap_or((pattern, ""));
         let [group, resource, subresource] =
             [&entry.group.value, resource, subresource].map(String::from);
-        Resource { group, resource, subresource, ..Resource::default() }.kind() + &names
+        RequestedResource { group, resource, subresource, ..RequestedResource::default() }.kind()
+            + &names
     });
     named.collect()
 }

@@ -8,11 +8,11 @@ mod text;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
 
-pub use report::Report;
+pub use report::ReplayReport;
 use serde::Serialize;
 
 use super::WRITE_VERBS;
-use crate::event::{Event, Field, Level, RefField, Stage, UserField};
+use crate::event::{Event, EventKey, Level, RefKey, Stage, UserKey};
 use crate::policy::Policy;
 use crate::query::aggregator::Aggregator;
 use crate::query::period::Period;
@@ -21,27 +21,27 @@ use crate::request::node_name;
 
 const ALL_NODES: &str = "system:node:*";
 
-pub struct Replay {
+pub struct PolicyReplay {
     pub policy: Policy,
     /// The policy that it would replace.
     pub against: Option<Policy>,
 }
 
 #[derive(Default)]
-pub struct Notes {
+pub struct ReplayNotes {
     /// By the position of the matching rule.
-    rules: BTreeMap<Option<usize>, Volume>,
+    rules: BTreeMap<Option<usize>, LogVolume>,
     /// Under the old policy.
-    old: Volume,
-    /// By [`Change`], then by user, verb, API group, resource or path, and subresource.
-    changes: [Aggregator<Amount>; Change::ALL.len()],
+    old: LogVolume,
+    /// By [`LevelChange`], then by user, verb, API group, resource or path, and subresource.
+    changes: [Aggregator<Amount>; LevelChange::ALL.len()],
     /// The old policy's rules that any event matched.
     old_rules: BTreeSet<Option<usize>>,
     period: Period,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize)]
-struct Volume {
+struct LogVolume {
     events: u64,
     bytes: u64,
     kept_events: u64,
@@ -60,31 +60,31 @@ struct Amount {
 }
 
 #[derive(Clone, Copy)]
-enum Change {
+enum LevelChange {
     Stops,
     Starts,
     Lowers,
     Raises,
 }
 
-impl Change {
+impl LevelChange {
     const ALL: [Self; 4] = [Self::Stops, Self::Starts, Self::Lowers, Self::Raises];
 }
 
 /// What one policy makes of one event.
-struct Verdict {
+struct PolicyVerdict {
     rule: Option<usize>,
     /// `None` if the event is not recorded.
     level: Level,
-    volume: Volume,
+    volume: LogVolume,
 }
 
-impl Verdict {
+impl PolicyVerdict {
     fn new(policy: &Policy, event: &Event, sizer: &mut OutputSizer) -> Self {
         let rule = policy.rule_for(event);
         let kept = rule.and_then(|rule| Some((rule, sizer.kept_bytes(policy, rule, event)?)));
         let level = kept.map_or(Level::None, |(rule, _)| policy.effect(rule).level);
-        let volume = Volume {
+        let volume = LogVolume {
             events: 1,
             bytes: line_bytes(event),
             kept_events: kept.is_some().into(),
@@ -96,24 +96,30 @@ impl Verdict {
 }
 
 fn lacks_body(event: &Event, wanted: Level) -> bool {
-    let is_write = || WRITE_VERBS.contains(&&*text(event.get(Field::Verb)));
+    let is_write = || WRITE_VERBS.contains(&&*text(event.get(EventKey::Verb)));
     wanted >= Level::Request
         && event.level().is_none_or(|recorded| recorded < wanted)
         && event.stage() != Some(Stage::RequestReceived)
         && (wanted == Level::RequestResponse || is_write())
 }
 
-impl Survey for Replay {
-    type Notes = Notes;
+impl Survey for PolicyReplay {
+    type Notes = ReplayNotes;
 
-    fn note(&self, event: &Event, counts_as: CountsAs, sizer: &mut OutputSizer, notes: &mut Notes) {
-        let new = Verdict::new(&self.policy, event, sizer);
+    fn note(
+        &self,
+        event: &Event,
+        counts_as: CountsAs,
+        sizer: &mut OutputSizer,
+        notes: &mut ReplayNotes,
+    ) {
+        let new = PolicyVerdict::new(&self.policy, event, sizer);
         if counts_as.event {
             *notes.rules.entry(new.rule).or_default() += new.volume;
             notes.period.include(event.time());
         }
         if let Some(against) = &self.against {
-            let old = Verdict::new(against, event, sizer);
+            let old = PolicyVerdict::new(against, event, sizer);
             if counts_as.event {
                 notes.old += old.volume;
                 notes.old_rules.insert(old.rule);
@@ -128,22 +134,28 @@ impl Survey for Replay {
     }
 }
 
-impl Notes {
-    fn compare(&mut self, event: &Event, counts_as: CountsAs, old: &Verdict, new: &Verdict) {
+impl ReplayNotes {
+    fn compare(
+        &mut self,
+        event: &Event,
+        counts_as: CountsAs,
+        old: &PolicyVerdict,
+        new: &PolicyVerdict,
+    ) {
         let change = match (old.level, new.level) {
             (old, new) if old == new => return,
-            (_, Level::None) => Change::Stops,
-            (Level::None, _) => Change::Starts,
-            (old, new) if new < old => Change::Lowers,
-            _ => Change::Raises,
+            (_, Level::None) => LevelChange::Stops,
+            (Level::None, _) => LevelChange::Starts,
+            (old, new) if new < old => LevelChange::Lowers,
+            _ => LevelChange::Raises,
         };
         let [group, mut resource, subresource] =
-            [RefField::ApiGroup, RefField::Resource, RefField::Subresource]
+            [RefKey::ApiGroup, RefKey::Resource, RefKey::Subresource]
                 .map(|field| text(event.object_ref(field)));
         if !event.is_resource_request() {
             resource = String::from_utf8_lossy(&event.path()).into_owned().into();
         }
-        let (user, verb) = (text(event.user(UserField::Username)), text(event.get(Field::Verb)));
+        let (user, verb) = (text(event.user(UserKey::Username)), text(event.get(EventKey::Verb)));
         // A large cluster's nodes would otherwise fill the list with one row each.
         let user = if node_name(&user).is_some() { ALL_NODES } else { &user };
         let amount = Amount {
@@ -156,7 +168,7 @@ impl Notes {
     }
 }
 
-impl AddAssign for Notes {
+impl AddAssign for ReplayNotes {
     fn add_assign(&mut self, more: Self) {
         for (rule, volume) in more.rules {
             *self.rules.entry(rule).or_default() += volume;
@@ -168,7 +180,7 @@ impl AddAssign for Notes {
     }
 }
 
-impl AddAssign for Volume {
+impl AddAssign for LogVolume {
     fn add_assign(&mut self, more: Self) {
         self.events += more.events;
         self.bytes += more.bytes;

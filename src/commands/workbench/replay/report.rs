@@ -6,27 +6,27 @@ use serde::Serialize;
 
 use super::blind_spots::{BlindSpot, blind_spots};
 use super::describe::describe_rule;
-use super::{Amount, Change, Notes, Replay, Volume};
+use super::{Amount, LevelChange, LogVolume, PolicyReplay, ReplayNotes};
 use crate::event::time::MICROS_PER_DAY;
-use crate::policy::Resource;
+use crate::policy::RequestedResource;
 use crate::query::aggregator::Aggregator;
 
 #[derive(Serialize)]
-pub struct Report {
+pub struct ReplayReport {
     #[serde(flatten)]
     pub(super) total: Total,
     /// From the first event to the last.
     pub(super) seconds: f64,
     pub(super) rules: Vec<RuleVolume>,
-    pub(super) unmatched: Volume,
+    pub(super) unmatched: LogVolume,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) against: Option<Comparison>,
+    pub(super) against: Option<PolicyComparison>,
 }
 
 #[derive(Serialize)]
 pub(super) struct Total {
     #[serde(flatten)]
-    pub volume: Volume,
+    pub volume: LogVolume,
     pub lower_bound: bool,
     /// `None` for a log that covers less than a second.
     pub kept_per_day: Option<Rate>,
@@ -47,32 +47,32 @@ pub(super) struct RuleVolume {
     /// What the rule matches, in words.
     pub description: String,
     #[serde(flatten)]
-    pub volume: Volume,
+    pub volume: LogVolume,
 }
 
 #[derive(Serialize)]
-pub(super) struct Comparison {
+pub(super) struct PolicyComparison {
     #[serde(flatten)]
     pub total: Total,
-    pub stops: Changes,
-    pub starts: Changes,
-    pub lowers: Changes,
-    pub raises: Changes,
+    pub stops: ChangeRows,
+    pub starts: ChangeRows,
+    pub lowers: ChangeRows,
+    pub raises: ChangeRows,
     pub blind_spots: Vec<BlindSpot>,
 }
 
 #[derive(Serialize)]
-pub(super) struct Changes {
+pub(super) struct ChangeRows {
     #[serde(flatten)]
     pub total: Amount,
     /// The most requests first.
-    pub rows: Vec<Row>,
+    pub rows: Vec<ChangeRow>,
     /// What is in the total but in no row, because there were too many.
     pub unlisted: Option<Amount>,
 }
 
 #[derive(Serialize)]
-pub(super) struct Row {
+pub(super) struct ChangeRow {
     pub user: String,
     pub verb: String,
     /// Or the path of a non-resource request.
@@ -81,11 +81,11 @@ pub(super) struct Row {
     pub amount: Amount,
 }
 
-impl Report {
-    pub fn new(replay: &Replay, notes: &Notes) -> Self {
+impl ReplayReport {
+    pub fn new(replay: &PolicyReplay, notes: &ReplayNotes) -> Self {
         let micros = notes.period.micros();
         let volume_of = |rule| notes.rules.get(&rule).copied().unwrap_or_default();
-        let mut all = Volume::default();
+        let mut all = LogVolume::default();
         notes.rules.values().for_each(|&volume| all += volume);
         let rules = replay.policy.rules().iter().enumerate().map(|(position, rule)| RuleVolume {
             rule: position + 1,
@@ -96,10 +96,10 @@ impl Report {
         });
         let against = replay.against.as_ref().map(|old| {
             let [stops, starts, lowers, raises] =
-                Change::ALL.map(|change| Changes::new(&notes.changes[change as usize]));
+                LevelChange::ALL.map(|change| ChangeRows::new(&notes.changes[change as usize]));
             let blind_spots = blind_spots(old, &replay.policy, &notes.old_rules);
             let total = Total::new(notes.old, micros);
-            Comparison { total, stops, starts, lowers, raises, blind_spots }
+            PolicyComparison { total, stops, starts, lowers, raises, blind_spots }
         });
         Self {
             total: Total::new(all, micros),
@@ -112,7 +112,7 @@ impl Report {
 }
 
 impl Total {
-    fn new(volume: Volume, micros: i64) -> Self {
+    fn new(volume: LogVolume, micros: i64) -> Self {
         let daily =
             |count: u64| (count as f64 * MICROS_PER_DAY as f64 / micros as f64).round() as u64;
         let kept_per_day = (micros >= 1_000_000)
@@ -121,14 +121,16 @@ impl Total {
     }
 }
 
-impl Changes {
+impl ChangeRows {
     fn new(breakdown: &Aggregator<Amount>) -> Self {
         let mut total = breakdown.rest.unwrap_or_default();
         let mut rows = Vec::new();
         for (key, &amount) in breakdown.sorted_rows() {
             let [user, verb, group, resource, subresource] = key.map(String::from);
-            let resource = Resource { group, resource, subresource, ..Resource::default() }.kind();
-            rows.push(Row { user, verb, resource, amount });
+            let resource =
+                RequestedResource { group, resource, subresource, ..RequestedResource::default() }
+                    .kind();
+            rows.push(ChangeRow { user, verb, resource, amount });
             total += amount;
         }
         rows.sort_by_key(|row| Reverse((row.amount.requests, row.amount.bytes)));

@@ -4,11 +4,12 @@ use std::fmt::{self, Formatter};
 
 use indicatif::HumanDuration;
 
-use super::Volume;
+use super::LogVolume;
 use super::blind_spots::BlindSpot;
-use super::report::{Changes, Comparison, Report, Row, Total};
+use super::report::{ChangeRow, ChangeRows, PolicyComparison, ReplayReport, Total};
 use crate::commands::workbench::percent;
-use crate::query::table::{Cell, Layout, Style, write_table};
+use crate::query::table::{Cell, CellStyle, TableLayout, write_table};
+use crate::sys::plural::counted;
 use crate::untrusted::printable;
 
 const ROWS_SHOWN: usize = 20;
@@ -38,15 +39,15 @@ impl Unit {
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for ReplayReport {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Volume { events, bytes, .. } = self.total.volume;
+        let LogVolume { events, bytes, .. } = self.total.volume;
         let unit = Unit::for_input(bytes);
         self.write_rules(f, unit)?;
         let span = HumanDuration(std::time::Duration::from_secs_f64(self.seconds));
-        writeln!(f, "\nInput: {events} events, {}, over {span}", unit.size(bytes))?;
+        writeln!(f, "\nInput: {}, {}, over {span}", counted(events, "event"), unit.size(bytes))?;
         write_total(f, unit, "Kept", &self.total)?;
-        if let Some(Comparison { total, stops, starts, lowers, raises, blind_spots }) =
+        if let Some(PolicyComparison { total, stops, starts, lowers, raises, blind_spots }) =
             &self.against
         {
             write_total(f, unit, "Kept by the old policy", total)?;
@@ -64,9 +65,9 @@ impl fmt::Display for Report {
     }
 }
 
-impl Report {
+impl ReplayReport {
     fn write_rules(&self, f: &mut Formatter<'_>, unit: Unit) -> fmt::Result {
-        let row = |[rule, line, level, description]: [&str; 4], volume: &Volume| {
+        let row = |[rule, line, level, description]: [&str; 4], volume: &LogVolume| {
             let at_least = if volume.lacking_bodies > 0 { ">= " } else { "" };
             let words = [rule, line, level].map(word);
             let numbers = [
@@ -97,35 +98,51 @@ impl Report {
 }
 
 fn write_total(f: &mut Formatter<'_>, unit: Unit, title: &str, total: &Total) -> fmt::Result {
-    let Volume { bytes, kept_events, kept_bytes, lacking_bodies, .. } = total.volume;
+    let LogVolume { bytes, kept_events, kept_bytes, lacking_bodies, .. } = total.volume;
     let share = percent(kept_bytes, bytes);
-    writeln!(f, "{title}: {kept_events} events, {}, {share} of the input", unit.size(kept_bytes))?;
+    writeln!(
+        f,
+        "{title}: {}, {}, {share} of the input",
+        counted(kept_events, "event"),
+        unit.size(kept_bytes)
+    )?;
     if let Some(rate) = &total.kept_per_day {
         writeln!(
             f,
-            "  At this rate: {} events and {} per day",
-            rate.events,
+            "  At this rate: {} and {} per day",
+            counted(rate.events, "event"),
             unit.size(rate.bytes)
         )?;
     }
     if total.lower_bound {
         writeln!(
             f,
-            "  The size is a lower bound: for {lacking_bodies} events the policy wants bodies \
-             that the input did not record"
+            "  The size is a lower bound: for {} the policy wants bodies \
+             that the input did not record",
+            counted(lacking_bodies, "event")
         )?;
     }
     Ok(())
 }
 
-fn write_changes(f: &mut Formatter<'_>, unit: Unit, title: &str, changes: &Changes) -> fmt::Result {
-    let Changes { total, rows, unlisted } = changes;
+fn write_changes(
+    f: &mut Formatter<'_>,
+    unit: Unit,
+    title: &str,
+    changes: &ChangeRows,
+) -> fmt::Result {
+    let ChangeRows { total, rows, unlisted } = changes;
     if total.events == 0 {
         return writeln!(f, "\n{title}: nothing that this log shows");
     }
     let size = unit.size(total.bytes);
-    writeln!(f, "\n{title}: {} requests, {} events, {size}", total.requests, total.events)?;
-    let cells = rows.iter().take(ROWS_SHOWN).map(|Row { user, verb, resource, amount }| {
+    writeln!(
+        f,
+        "\n{title}: {}, {}, {size}",
+        counted(total.requests, "request"),
+        counted(total.events, "event")
+    )?;
+    let cells = rows.iter().take(ROWS_SHOWN).map(|ChangeRow { user, verb, resource, amount }| {
         let user = if user.is_empty() { "(failed login)" } else { user };
         let numbers =
             [amount.requests.to_string(), amount.events.to_string(), unit.size(amount.bytes)];
@@ -134,10 +151,18 @@ fn write_changes(f: &mut Formatter<'_>, unit: Unit, title: &str, changes: &Chang
     let headings = headings(["User", "Verb", "Resource"], ["Requests", "Events", "Size"]);
     write_table(f, &LAYOUT, &headings, &Vec::from_iter(cells))?;
     if rows.len() > ROWS_SHOWN {
-        writeln!(f, "and {} more rows; --format json has them all", rows.len() - ROWS_SHOWN)?;
+        writeln!(
+            f,
+            "and {}; --format json has them all",
+            counted(rows.len() - ROWS_SHOWN, "more row")
+        )?;
     }
     unlisted.map_or(Ok(()), |rest| {
-        writeln!(f, "The rows are incomplete: {} events are in the total only", rest.events)
+        writeln!(
+            f,
+            "The rows are incomplete: only the total has {}",
+            counted(rest.events, "more event")
+        )
     })
 }
 
@@ -158,14 +183,14 @@ fn write_blind_spots(f: &mut Formatter<'_>, spots: &[BlindSpot]) -> fmt::Result 
     write_table(f, &LAYOUT, &headings(["Rule", "Line", "Requests"], []), &Vec::from_iter(rows))
 }
 
-const LAYOUT: Layout = Layout { indent: "", max_padded_width: usize::MAX };
+const LAYOUT: TableLayout = TableLayout { indent: "", max_padded_width: usize::MAX };
 
 fn word(text: &str) -> Cell {
-    Cell::new(printable(text), Style::Text)
+    Cell::new(printable(text), CellStyle::Text)
 }
 
 fn number(text: impl Into<String>) -> Cell {
-    Cell::new(text, Style::Number)
+    Cell::new(text, CellStyle::Number)
 }
 
 fn headings<const N: usize>(words: [&str; 3], numbers: [&str; N]) -> Vec<Cell> {

@@ -13,12 +13,12 @@ use super::frame::{Frame, FrameRule};
 use super::overlap::{is_covered, narrowed};
 use crate::commands::yaml::{quoted, quoted_list};
 use crate::event::{Level, Stage};
-use crate::policy::{Policy, Rule, Text};
+use crate::policy::{LocatedText, Policy, PolicyRule};
 
 pub fn frame_under(base: &Policy, standard: &Frame) -> Result<Frame> {
-    let mut kept = Vec::<(String, Rule)>::new();
+    let mut kept = Vec::<(String, PolicyRule)>::new();
     for (position, rule) in base.rules().iter().enumerate() {
-        let rule = Rule { omit_stages: omitted_stages(base, position), ..rule.clone() };
+        let rule = PolicyRule { omit_stages: omitted_stages(base, position), ..rule.clone() };
         let origin = format!("Rule {} of the base (line {})", position + 1, rule.line);
         let run_start = kept.len();
         for (limit, FrameRule { topic, .. }) in standard.policy.rules().iter().zip(&standard.rules)
@@ -26,7 +26,7 @@ pub fn frame_under(base: &Policy, standard: &Frame) -> Result<Frame> {
             let (Some(topic), Some(part)) = (topic, narrowed(&rule, limit)) else { continue };
             if !is_covered(&part, kept.iter().map(|(_, earlier)| earlier)) {
                 let level = rule.level.min(limit.level);
-                kept.push((format!("{origin}, for {topic}"), Rule { level, ..part }));
+                kept.push((format!("{origin}, for {topic}"), PolicyRule { level, ..part }));
             }
         }
         // The end of the run needs only one rule, as far as it has one level.
@@ -34,7 +34,7 @@ pub fn frame_under(base: &Policy, standard: &Frame) -> Result<Frame> {
         let differing = kept[run_start..].iter().rposition(|(_, part)| part.level != level);
         kept.truncate(differing.map_or(run_start, |last| run_start + last + 1));
         let comment = if differing.is_some() { format!("{origin}, for the rest") } else { origin };
-        kept.push((comment, Rule { level, ..rule.clone() }));
+        kept.push((comment, PolicyRule { level, ..rule.clone() }));
         for (comment, part) in &mut kept[run_start..] {
             if part.level < rule.level {
                 *comment += &format!(", lowered from {}", rule.level);
@@ -71,8 +71,8 @@ fn stage_list<'a>(stages: impl Iterator<Item = &'a Stage>) -> String {
 }
 
 /// `shared` are the stages that the whole policy omits.
-fn rule_text(rule: &Rule, shared: &[Stage]) -> String {
-    fn write_list(out: &mut String, indent: &str, key: &str, list: &[Text]) {
+fn rule_text(rule: &PolicyRule, shared: &[Stage]) -> String {
+    fn write_list(out: &mut String, indent: &str, key: &str, list: &[LocatedText]) {
         if !list.is_empty() {
             let values = quoted_list(list.iter().map(|text| &text.value));
             writeln!(out, "{indent}{key}: {values}").expect("writing to memory cannot fail");

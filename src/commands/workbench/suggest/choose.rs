@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::routine::POLLS;
-use super::{Notes, WeightByRule};
+use super::{SuggestNotes, WeightByRule};
 use crate::commands::workbench::check::is_spelled_right;
 
 /// What a caller does less often than this to a resource in a namespace is no routine.
@@ -28,7 +28,7 @@ pub struct Learned<'a> {
     pub weight: WeightByRule,
 }
 
-impl Notes {
+impl SuggestNotes {
     /// The greatest saving first.
     pub(super) fn learned_rules(&self) -> Vec<Learned<'_>> {
         // Without the whole list of fronts, no caller is known to be none.

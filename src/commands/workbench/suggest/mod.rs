@@ -17,7 +17,7 @@ use frame::Frame;
 use routine::Routine;
 pub use write::Suggestion;
 
-use crate::event::{Event, Field, UserField};
+use crate::event::{Event, EventKey, UserKey};
 use crate::json::Value;
 use crate::policy::Policy;
 use crate::query::aggregator::Aggregator;
@@ -36,7 +36,7 @@ pub struct Suggester {
 }
 
 #[derive(Default)]
-pub struct Notes {
+pub struct SuggestNotes {
     period: Period,
     requests: u64,
     bytes: u64,
@@ -104,9 +104,15 @@ impl Suggester {
 }
 
 impl Survey for Suggester {
-    type Notes = Notes;
+    type Notes = SuggestNotes;
 
-    fn note(&self, event: &Event, counts_as: CountsAs, sizer: &mut OutputSizer, notes: &mut Notes) {
+    fn note(
+        &self,
+        event: &Event,
+        counts_as: CountsAs,
+        sizer: &mut OutputSizer,
+        notes: &mut SuggestNotes,
+    ) {
         notes.period.include(event.time());
         notes.requests += u64::from(counts_as.request);
         notes.bytes += u64::from(counts_as.event) * line_bytes(event);
@@ -115,18 +121,18 @@ impl Survey for Suggester {
             notes.frame.add(rule, weight);
         }
 
-        let name = text(event.user(UserField::Username));
-        let mut groups = event.user(UserField::Groups).into_iter().flat_map(Value::items);
+        let name = text(event.user(UserKey::Username));
+        let mut groups = event.user(UserKey::Groups).into_iter().flat_map(Value::items);
         let is_node = groups.any(|group| group.is(NODES_GROUP));
         let is_machine = routine::is_machine(&name);
         if !is_machine && !is_node {
             return;
         }
         let caller = if is_node { ALL_NODES } else { &name };
-        if !is_machine || event.get(Field::ImpersonatedUser).is_some() {
+        if !is_machine || event.get(EventKey::ImpersonatedUser).is_some() {
             notes.fronts.add([caller], 1);
         }
-        let verb = text(event.get(Field::Verb));
+        let verb = text(event.get(EventKey::Verb));
         if let Some((rule, weight)) = weighed
             && let Some(routine) = Routine::of(event, &name, &verb)
             && !self.is_protected(event)
@@ -138,7 +144,7 @@ impl Survey for Suggester {
     }
 }
 
-impl AddAssign for Notes {
+impl AddAssign for SuggestNotes {
     fn add_assign(&mut self, more: Self) {
         self.period += more.period;
         self.requests += more.requests;

@@ -2,11 +2,11 @@
 //!
 //! Both are worked out from the lists alone, so they hold for every request, however odd.
 
-use crate::policy::{GroupResources, Rule, Text};
+use crate::policy::{GroupResources, LocatedText, PolicyRule};
 
 /// `rule`, narrowed to the requests that `limit` matches too. `None` if there are none.
 /// `limit` asks for nothing but verbs, API groups and resources.
-pub fn narrowed(rule: &Rule, limit: &Rule) -> Option<Rule> {
+pub fn narrowed(rule: &PolicyRule, limit: &PolicyRule) -> Option<PolicyRule> {
     // A request for a URL has no body to record, so such a rule is not worth splitting.
     if !rule.non_resource_urls.is_empty() {
         return (limit.verbs.is_empty() && limit.resources.is_empty()).then(|| rule.clone());
@@ -42,7 +42,7 @@ fn common_entry(entry: &GroupResources, limit: &GroupResources) -> Option<GroupR
         for own in patterns(entry) {
             for value in patterns(limit).filter_map(|other| common_pattern(own, other)) {
                 if common.resources.iter().all(|known| known.value != value) {
-                    common.resources.push(Text { value, line: 0 });
+                    common.resources.push(LocatedText { value, line: 0 });
                 }
             }
         }
@@ -81,17 +81,17 @@ fn pattern_covers(wide: &str, narrow: &str) -> bool {
         || (!matches!(subresource, "" | "*") && wide.strip_prefix("*/") == Some(subresource))
 }
 
-fn allows(list: &[Text], value: &str) -> bool {
+fn allows(list: &[LocatedText], value: &str) -> bool {
     list.is_empty() || list.iter().any(|text| text.value == value)
 }
 
 /// Whether the list `wide` accepts all that `narrow` does.
-fn list_covers(wide: &[Text], narrow: &[Text]) -> bool {
+fn list_covers(wide: &[LocatedText], narrow: &[LocatedText]) -> bool {
     wide.is_empty() || (!narrow.is_empty() && narrow.iter().all(|text| allows(wide, &text.value)))
 }
 
 /// Whether each request that `rule` matches is sure to match one of `earlier`.
-pub fn is_covered<'a>(rule: &Rule, earlier: impl Iterator<Item = &'a Rule>) -> bool {
+pub fn is_covered<'a>(rule: &PolicyRule, earlier: impl Iterator<Item = &'a PolicyRule>) -> bool {
     let candidates = Vec::from_iter(earlier.filter(|wide| {
         list_covers(&wide.users, &rule.users)
             && list_covers(&wide.user_groups, &rule.user_groups)
@@ -105,12 +105,12 @@ pub fn is_covered<'a>(rule: &Rule, earlier: impl Iterator<Item = &'a Rule>) -> b
     })
 }
 
-fn subjects_are_covered(rule: &Rule, candidates: &[&Rule]) -> bool {
+fn subjects_are_covered(rule: &PolicyRule, candidates: &[&PolicyRule]) -> bool {
     if candidates.iter().any(|wide| wide.resources.is_empty() && wide.non_resource_urls.is_empty())
     {
         return true;
     }
-    let is_url_covered = |url: &Text| {
+    let is_url_covered = |url: &LocatedText| {
         candidates.iter().flat_map(|wide| &wide.non_resource_urls).any(|wide| {
             let prefix = wide.value.strip_suffix('*');
             wide.value == url.value || prefix.is_some_and(|prefix| url.value.starts_with(prefix))

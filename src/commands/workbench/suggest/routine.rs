@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::commands::workbench::READ_VERBS;
-use crate::event::{Event, RefField};
+use crate::event::{Event, RefKey};
 use crate::policy::{is_dns_label, is_dns_subdomain};
 use crate::query::survey::text;
 use crate::request::{ANONYMOUS, CallerKind};
@@ -49,7 +49,7 @@ impl<'a> Routine<'a> {
         }
 
         let [group, resource, subresource] =
-            [RefField::ApiGroup, RefField::Resource, RefField::Subresource]
+            [RefKey::ApiGroup, RefKey::Resource, RefKey::Subresource]
                 .map(|field| text(event.object_ref(field)));
         let namespace = String::from_utf8(event.target().namespace.into_owned()).ok()?;
         // Anyone can ask for the resource `*`, which in a rule would mean all of them.

@@ -6,9 +6,10 @@ use indicatif::DecimalBytes;
 
 use super::choose::Learned;
 use super::routine::POLLS;
-use super::{ALL_NODES, NODES_GROUP, Notes, Suggester, Weight};
+use super::{ALL_NODES, NODES_GROUP, SuggestNotes, Suggester, Weight};
 use crate::commands::workbench::percent;
 use crate::commands::yaml::{quoted, quoted_list};
+use crate::sys::plural::counted;
 
 const WITHOUT_BASE: &str = "\
 #
@@ -32,7 +33,7 @@ const CLOSING: &str = "\
 
 pub struct Suggestion<'a> {
     pub suggester: &'a Suggester,
-    pub notes: &'a Notes,
+    pub notes: &'a SuggestNotes,
 }
 
 impl fmt::Display for Suggestion<'_> {
@@ -67,9 +68,9 @@ impl Suggestion<'_> {
     }
 
     fn write_summary(&self, f: &mut Formatter<'_>, before: u64, kept: u64) -> fmt::Result {
-        let Notes { requests, bytes, period, .. } = self.notes;
+        let SuggestNotes { requests, bytes, period, .. } = self.notes;
         let saved = percent(before.saturating_sub(kept), before);
-        writeln!(f, "# Suggested by audit-proc from a log of {requests} requests,")?;
+        writeln!(f, "# Suggested by audit-proc from a log of {},", counted(*requests, "request"))?;
         writeln!(f, "# from {period}.")?;
         write!(f, "# It keeps {kept} of that log's {bytes} bytes")?;
         let has_base = self.suggester.base.is_some();
@@ -88,7 +89,11 @@ impl Suggestion<'_> {
 fn write_comment(f: &mut Formatter<'_>, what: &str, weight: Weight, input: u64) -> fmt::Result {
     let saved = weight.bytes.saturating_sub(weight.kept_bytes);
     let (size, share) = (DecimalBytes(saved), percent(saved, input));
-    writeln!(f, "\n  # {what}\n  # Saves {size} ({share}) on {} requests.", weight.requests)
+    writeln!(
+        f,
+        "\n  # {what}\n  # Saves {size} ({share}) on {}.",
+        counted(weight.requests, "request")
+    )
 }
 
 fn write_learned(f: &mut Formatter<'_>, rule: &Learned, input: u64) -> fmt::Result {

@@ -10,14 +10,14 @@ use anyhow::{Result, bail};
 
 use crate::dataset::manifest::hash_file;
 use crate::dataset::manifest::{
-    Chain, Command, Fate, Finding, Inventory, ListedFile, Record, Sha256,
+    Chain, FileFate, Finding, Inventory, ManifestRecord, RecordedFile, Sha256, WriterCommand,
 };
 use crate::dataset::upkeep::day_editor::{DayEditor, staged_key};
 use crate::storage::Store;
 use crate::sys::failpoint;
 
 /// Finishes the compaction that this process has just recorded.
-pub fn complete(editor: &mut DayEditor, compaction: &Record) -> Result<()> {
+pub fn complete(editor: &mut DayEditor, compaction: &ManifestRecord) -> Result<()> {
     publish(editor, &compaction.added)?;
     if let Some(finding) = check_in_place(editor.root, &compaction.added)?.first() {
         let outcome = match cancel(editor, compaction)?.is_empty() {
@@ -27,10 +27,10 @@ pub fn complete(editor: &mut DayEditor, compaction: &Record) -> Result<()> {
         bail!("a merged file has not arrived whole ({finding}); {outcome}");
     }
     let keys: Vec<_> = compaction.replaced.iter().map(|file| file.path.as_str()).collect();
-    editor.remove_and_close(Command::Compact, &keys)
+    editor.remove_and_close(WriterCommand::Compact, &keys)
 }
 
-fn publish(editor: &DayEditor, files: &[ListedFile]) -> Result<()> {
+fn publish(editor: &DayEditor, files: &[RecordedFile]) -> Result<()> {
     for file in files {
         editor.store.rename(&staged_key(&file.path), file.path.as_str())?;
         failpoint::reach("compact-file-published");
@@ -50,7 +50,7 @@ pub fn leftovers<'a>(inventory: &Inventory<'a>, chain: &'a Chain) -> Vec<&'a str
     });
     let is_left = |key: &&str| {
         inventory.snapshot.files.contains_key(*key)
-            && matches!(inventory.fates.get(key), Some(Fate::Replaced | Fate::NotInEffect))
+            && matches!(inventory.fates.get(key), Some(FileFate::Replaced | FileFate::NotInEffect))
     };
     named.map(|name| name.as_str()).filter(is_left).collect::<HashSet<_>>().into_iter().collect()
 }
@@ -64,17 +64,17 @@ fn hash_of(root: &Store, key: &str) -> Result<Option<(u64, Sha256)>> {
 }
 
 /// What is wrong with the object `key`, if it should hold `file`.
-fn check(root: &Store, key: &str, file: &ListedFile) -> Result<Option<Finding>> {
+fn check(root: &Store, key: &str, file: &RecordedFile) -> Result<Option<Finding>> {
     Ok(Finding::unless_same(file, hash_of(root, key)?))
 }
 
-fn check_in_place(root: &Store, files: &[ListedFile]) -> Result<Vec<Finding>> {
+fn check_in_place(root: &Store, files: &[RecordedFile]) -> Result<Vec<Finding>> {
     let checked = root.in_parallel(files, |file| check(root, file.path.as_str(), file))?;
     Ok(checked.into_iter().flatten().collect())
 }
 
 /// The files that hold the rows of all that the day's compactions have replaced or made void.
-fn successors(inventory: &Inventory, chain: &Chain, last: &Record) -> Vec<ListedFile> {
+fn successors(inventory: &Inventory, chain: &Chain, last: &ManifestRecord) -> Vec<RecordedFile> {
     let records = chain.records.iter().map(|stored| &stored.record);
     let named = records.flat_map(|record| {
         let added = record.added.iter().map(|file| &file.path);
@@ -130,23 +130,24 @@ pub fn resume(
     })?;
     let changed: Vec<_> = changed.into_iter().flatten().filter(Finding::is_change).collect();
     if changed.is_empty() {
-        editor.remove_and_close(Command::Compact, &keys)?;
+        editor.remove_and_close(WriterCommand::Compact, &keys)?;
     }
     Ok(changed)
 }
 
 /// A staged file can be lost to a lifecycle rule. The inputs then stay, if they are all whole.
-fn cancel(editor: &mut DayEditor, compaction: &Record) -> Result<Vec<Finding>> {
+fn cancel(editor: &mut DayEditor, compaction: &ManifestRecord) -> Result<Vec<Finding>> {
     for input in &compaction.replaced {
         if hash_of(editor.root, input.path.as_str())?.is_none_or(|(_, hash)| hash != input.sha256) {
             return check_in_place(editor.root, &compaction.added);
         }
     }
-    editor.append(Record { cancels: true, ..editor.next_record(Command::Compact) })?;
+    editor
+        .append(ManifestRecord { cancels: true, ..editor.next_record(WriterCommand::Compact) })?;
     failpoint::reach("compact-cancelled");
     for file in &compaction.added {
         editor.store.delete(&staged_key(&file.path))?;
     }
     let keys: Vec<_> = compaction.added.iter().map(|file| file.path.as_str()).collect();
-    editor.remove_and_close(Command::Compact, &keys).map(|()| Vec::new())
+    editor.remove_and_close(WriterCommand::Compact, &keys).map(|()| Vec::new())
 }

@@ -15,18 +15,18 @@ use jiff::civil::Date;
 
 use self::merge::Merge;
 use self::partial::PartialFiles;
-use self::plan::{Input, Plan, is_worthwhile};
+use self::plan::{DayMergePlan, MergeInput, is_worthwhile};
 use super::day_editor::{
     DayEditor, MAX_ROUNDS, Overtaken, all_days, fault_of, has_moved_on, warn_unless_exclusive,
 };
 use super::events::FileCopy;
-use super::{Author, Period, open, print, warn_of};
+use super::{Author, TimeBounds, open, print, warn_of};
 use crate::dataset::day_of_key;
 use crate::dataset::manifest::{
-    Chain, Command, Finding, History, Inventory, ListedFile, PublicKey, Record, ReplacedFile,
-    SigningKey, Snapshot,
+    Chain, DatasetSnapshot, Finding, Inventory, ManifestHistory, ManifestRecord, PublicKey,
+    RecordedFile, ReplacedFile, SigningKey, WriterCommand,
 };
-use crate::parquet::Stored;
+use crate::parquet::RandomAccess;
 use crate::storage::Store;
 use crate::sys::exit::Done;
 use crate::sys::failpoint;
@@ -35,11 +35,11 @@ use crate::sys::plural::counted;
 /// How many inputs are fetched side by side.
 const FETCHED_AT_ONCE: usize = 32;
 
-pub struct Compact {
+pub struct CompactConfig {
     pub key: Option<SigningKey>,
     /// Without any, signatures are not checked.
     pub trusted: Vec<PublicKey>,
-    pub period: Period,
+    pub period: TimeBounds,
     pub dedupe: bool,
     pub dry_run: bool,
 }
@@ -49,13 +49,13 @@ pub struct Compact {
 struct Round<'a> {
     /// A dry run has none.
     author: Option<Author<'a>>,
-    plans: Vec<Plan>,
+    plans: Vec<DayMergePlan>,
     findings: Vec<Finding>,
     /// The days that have changed since.
     again: BTreeSet<Date>,
 }
 
-impl Compact {
+impl CompactConfig {
     pub fn run(&self, location: &Path) -> Result<Done> {
         let root = open(location)?;
         let partial = PartialFiles::default();
@@ -97,7 +97,8 @@ impl Compact {
     fn look(&self, root: &Store, only_days: Option<&BTreeSet<Date>>) -> Result<Round<'_>> {
         let wants_day =
             |day| self.period.has_day(day) && only_days.is_none_or(|days| days.contains(&day));
-        let snapshot = Snapshot::take(root, &self.trusted, wants_day, History::default())?;
+        let snapshot =
+            DatasetSnapshot::take(root, &self.trusted, wants_day, ManifestHistory::default())?;
         let inventory = Inventory::new(root, &snapshot);
         let mut round = Round::default();
         if !self.dry_run {
@@ -125,7 +126,7 @@ impl Compact {
                 }
             }
             let files = current.get(&day).map_or(&[][..], Vec::as_slice);
-            round.plans.push(Plan::new(&inventory, day, files, self.dedupe)?);
+            round.plans.push(DayMergePlan::new(&inventory, day, files, self.dedupe)?);
         }
         Ok(round)
     }
@@ -146,7 +147,7 @@ impl Compact {
         if last.record.closes && finish::leftovers(inventory, chain).is_empty() {
             return Ok(None);
         }
-        if last.record.command == Command::Prune && !last.record.closes {
+        if last.record.command == WriterCommand::Prune && !last.record.closes {
             tracing::info!("{day} is being pruned");
             return Ok(Some(Vec::new()));
         }
@@ -169,10 +170,10 @@ impl Compact {
         &self,
         root: &Store,
         author: Option<&Author>,
-        plan: &mut Plan,
+        plan: &mut DayMergePlan,
         partial: &PartialFiles,
     ) -> Result<bool> {
-        let Plan { day, head, inputs, findings } = plan;
+        let DayMergePlan { day, head, inputs, findings } = plan;
         let mut merge = Merge::new();
         let mut sound = Vec::new();
         if is_worthwhile(&inputs.iter().collect::<Vec<_>>(), self.dedupe) {
@@ -217,10 +218,10 @@ impl Compact {
     fn read_inputs<'a>(
         &self,
         root: &Store,
-        inputs: &'a [Input],
+        inputs: &'a [MergeInput],
         merge: &mut Merge,
         findings: &mut Vec<Finding>,
-    ) -> Result<Vec<&'a Input>> {
+    ) -> Result<Vec<&'a MergeInput>> {
         let mut sound = Vec::new();
         for inputs in inputs.chunks(FETCHED_AT_ONCE) {
             let copies = root.in_parallel(inputs, |input| FileCopy::fetch(root, &input.entry))?;
@@ -251,9 +252,9 @@ impl Compact {
         &self,
         editor: &DayEditor,
         merge: Merge,
-        inputs: &[&Input],
+        inputs: &[&MergeInput],
         partial: &PartialFiles,
-    ) -> Result<Record> {
+    ) -> Result<ManifestRecord> {
         let folder = partial.create_folder(editor.store.clone())?;
         let mode = editor.root.mode_of(&inputs[0].entry.key);
         let merged = merge.write(&folder, mode, self.dedupe)?;
@@ -264,18 +265,18 @@ impl Compact {
         for file in &merged.files {
             partial.stage(&editor.store, &merged.path(&file.name), &file.name)?;
         }
-        let replaced = |Input { file, .. }: &&Input| ReplacedFile {
+        let replaced = |MergeInput { file, .. }: &&MergeInput| ReplacedFile {
             path: file.path.clone(),
             sha256: file.sha256,
             rows: file.rows,
         };
-        Ok(Record {
+        Ok(ManifestRecord {
             opens: true,
-            added: merged.files.iter().map(ListedFile::from).collect(),
+            added: merged.files.iter().map(RecordedFile::from).collect(),
             replaced: inputs.iter().map(replaced).collect(),
             duplicates: Some(merged.duplicates),
             dedupe: self.dedupe,
-            ..editor.next_record(Command::Compact)
+            ..editor.next_record(WriterCommand::Compact)
         })
     }
 }

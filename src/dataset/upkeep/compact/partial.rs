@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use crate::dataset::FileName;
-use crate::dataset::manifest::{Inventory, Record};
+use crate::dataset::manifest::{Inventory, ManifestRecord};
 use crate::dataset::upkeep::day_editor::{DayEditor, Overtaken, STAGED_PREFIX, staged_key};
 use crate::storage::{STAGING, Store};
 use crate::sys::disk::{self, FileMode};
@@ -110,7 +110,7 @@ impl PartialFiles {
     }
 
     /// Saves the record that names the staged files, after which they must stay.
-    pub fn hand_over(&self, editor: &mut DayEditor, record: Record) -> Result<()> {
+    pub fn hand_over(&self, editor: &mut DayEditor, record: ManifestRecord) -> Result<()> {
         let mut work = self.work();
         let saved = editor.append(record);
         // A record that arrives after this look is cancelled by the next run, and loses nothing.

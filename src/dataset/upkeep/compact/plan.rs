@@ -5,39 +5,40 @@ use jiff::civil::Date;
 
 use super::merge::MAX_FILE_SIZE;
 use crate::dataset::manifest::{
-    Chain, Command, Finding, Head, Inventory, Kind, ListedFile, Listing, Sha256,
+    Chain, ChainHead, FileListing, Finding, FindingKind, Inventory, RecordedFile, Sha256,
+    WriterCommand,
 };
-use crate::storage::Entry;
+use crate::storage::StoreEntry;
 
 const SMALL_FILE: u64 = MAX_FILE_SIZE / 2;
 
-pub struct Plan {
+pub struct DayMergePlan {
     pub day: Date,
     /// Of the day's chain. The plan holds for as long as that stays the same.
-    pub head: Head,
-    pub inputs: Vec<Input>,
+    pub head: ChainHead,
+    pub inputs: Vec<MergeInput>,
     /// About the files that are left alone.
     pub findings: Vec<Finding>,
 }
 
-pub struct Input {
-    pub entry: Entry,
-    pub file: ListedFile,
+pub struct MergeInput {
+    pub entry: StoreEntry,
+    pub file: RecordedFile,
     /// The record of the compaction that wrote it, and whether that had `--dedupe`.
     compaction: Option<(Sha256, bool)>,
 }
 
-impl Plan {
+impl DayMergePlan {
     pub fn new(
         inventory: &Inventory,
         day: Date,
-        current: &[Listing],
+        current: &[FileListing],
         dedupe: bool,
     ) -> Result<Self> {
         let head = inventory.day_chain(day).map(Chain::head).unwrap_or_default();
         let mut plan = Self { day, head, inputs: Vec::new(), findings: Vec::new() };
         for listing in current {
-            let Listing { file, stored, .. } = listing;
+            let FileListing { file, stored, .. } = listing;
             let key = file.path.as_str();
             // Its writer could publish it a second time after a crash.
             if inventory.may_be_in_flight(listing) {
@@ -57,11 +58,11 @@ impl Plan {
                 plan.findings.push(Finding::new(finding.kind, key, message));
             } else if stored.is_disowned || inventory.contradictions.contains_key(key) {
                 let message = format!("another record contradicts its record {}", stored.entry.key);
-                plan.findings.push(Finding::new(Kind::BrokenChain, key, message));
+                plan.findings.push(Finding::new(FindingKind::BrokenChain, key, message));
             } else if file.rows > 0 && (dedupe || file.size < SMALL_FILE) {
-                let compaction = (stored.record.command == Command::Compact)
+                let compaction = (stored.record.command == WriterCommand::Compact)
                     .then_some((stored.sha256, stored.record.has_deduped()));
-                plan.inputs.push(Input { entry, file: (*file).clone(), compaction });
+                plan.inputs.push(MergeInput { entry, file: (*file).clone(), compaction });
             }
         }
         Ok(plan)
@@ -69,7 +70,7 @@ impl Plan {
 }
 
 /// Whether merging would give anything but the same files again.
-pub fn is_worthwhile(inputs: &[&Input], dedupe: bool) -> bool {
+pub fn is_worthwhile(inputs: &[&MergeInput], dedupe: bool) -> bool {
     let Some(first) = inputs.first() else { return false };
     match first.compaction {
         Some((_, was_deduped))

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::event::{Event, Field};
-use crate::query::sort::{Row, Sorter};
+use crate::event::{Event, EventKey};
+use crate::query::sort::{SortedRow, Sorter};
 
 /// All events without a time share one. Past this many, a time's rows are sorted on disk instead.
 const MAX_REMEMBERED: usize = if cfg!(test) { 4 } else { 200_000 };
@@ -35,13 +35,13 @@ impl<'a> Repeats<'a> {
         Self { without_ids, keep, time: 0, seen: HashSet::new(), overflow: None, dropped: 0 }
     }
 
-    pub fn push(&mut self, row: Row<1>) -> Result<()> {
+    pub fn push(&mut self, row: SortedRow<1>) -> Result<()> {
         if row.key[0] != self.time {
             self.end_time()?;
             self.time = row.key[0];
         }
         let event = Event::parse(row.bytes)?;
-        if self.without_ids || event.text(Field::AuditId).is_some_and(|id| !id.is_empty()) {
+        if self.without_ids || event.text(EventKey::AuditId).is_some_and(|id| !id.is_empty()) {
             let cluster = row.cluster.map(|name| &**name);
             let hash = hash_of(cluster, row.bytes);
             if self.seen.contains(&hash) {
@@ -101,7 +101,7 @@ mod tests {
         let mut repeats = Repeats::new(false, &mut keep);
         for id in (0..10).chain(0..10).chain(10..20).chain(10..20) {
             repeats
-                .push(Row { key: [id / 10], cluster: None, bytes: line(id).as_bytes() })
+                .push(SortedRow { key: [id / 10], cluster: None, bytes: line(id).as_bytes() })
                 .unwrap();
         }
         assert_eq!(repeats.finish().unwrap(), 20);

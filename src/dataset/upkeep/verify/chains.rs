@@ -2,18 +2,18 @@
 
 use jiff::Timestamp;
 
-use super::Verdict;
+use super::VerifyRound;
 use crate::dataset::manifest::{
-    Chain, Command, Finding, IDLE_INTERVAL, Inventory, Kind, StoredRecord, Trust,
+    Chain, Finding, FindingKind, IDLE_INTERVAL, Inventory, StoredRecord, Trust, WriterCommand,
 };
-use crate::dataset::upkeep::Period;
+use crate::dataset::upkeep::TimeBounds;
 use crate::event::time;
 use crate::pipeline::Gap;
 use crate::sys::plural::counted;
 
 const ACCEPTED: &str = "; accepted by `dataset seal`";
 
-pub fn check(inventory: &Inventory, period: &Period, verdict: &mut Verdict) {
+pub fn check(inventory: &Inventory, period: &TimeBounds, verdict: &mut VerifyRound) {
     verdict.findings.extend(inventory.snapshot.history.identity_fault.clone());
     for chain in inventory.snapshot.history.chains.values() {
         // A forged record could claim any time, so these hold whatever the period.
@@ -34,7 +34,7 @@ fn add_acceptable(
     chain: &Chain,
     stored: &StoredRecord,
     mut finding: Finding,
-    verdict: &mut Verdict,
+    verdict: &mut VerifyRound,
 ) {
     let is_accepted = stored.record.sequence <= chain.accepted;
     if is_accepted {
@@ -44,7 +44,7 @@ fn add_acceptable(
 }
 
 /// Neighbours that fail alike make one finding.
-fn check_trust(chain: &Chain, verdict: &mut Verdict) {
+fn check_trust(chain: &Chain, verdict: &mut VerifyRound) {
     let standing = |stored: &StoredRecord| (stored.trust, stored.signature, stored.record.key);
     for alike in chain.records.chunk_by(|a, b| standing(a) == standing(b)) {
         let first = &alike[0];
@@ -57,8 +57,8 @@ fn check_trust(chain: &Chain, verdict: &mut Verdict) {
             verdict.findings.push(finding);
         } else if first.trust == Trust::Accepted {
             let (kind, lack) = match first.signature {
-                Trust::Unsigned => (Kind::Unsigned, "it is unsigned"),
-                _ => (Kind::Foreign, "it names no dataset"),
+                Trust::Unsigned => (FindingKind::Unsigned, "it is unsigned"),
+                _ => (FindingKind::Foreign, "it names no dataset"),
             };
             let message = format!("{lack}{more}{ACCEPTED}");
             verdict.notes.push(Finding::new(kind, &*first.entry.key, message));
@@ -66,19 +66,19 @@ fn check_trust(chain: &Chain, verdict: &mut Verdict) {
     }
 }
 
-fn check_states(chain: &Chain, verdict: &mut Verdict) {
+fn check_states(chain: &Chain, verdict: &mut VerifyRound) {
     for stored in chain.records.iter().filter(|stored| chain.follows_changed_state(stored)) {
         let message = format!(
             "at {:.0} its writer went on from a state that was edited, or was used with another \
              output; events or records before it may be missing",
             stored.record.time
         );
-        let finding = Finding::new(Kind::ChangedState, &*stored.entry.key, message);
+        let finding = Finding::new(FindingKind::ChangedState, &*stored.entry.key, message);
         add_acceptable(chain, stored, finding, verdict);
     }
 }
 
-fn check_forks(chain: &Chain, verdict: &mut Verdict) {
+fn check_forks(chain: &Chain, verdict: &mut VerifyRound) {
     let forks: Vec<_> = chain.forks().collect();
     for forks in forks.chunk_by(|a, b| a[0].record.sequence + 1 == b[0].record.sequence) {
         let (first, last) = (forks[0], forks[forks.len() - 1]);
@@ -87,12 +87,12 @@ fn check_forks(chain: &Chain, verdict: &mut Verdict) {
              or one record is forged",
             first[1].entry.key
         );
-        let finding = Finding::new(Kind::ForkedChain, &*first[0].entry.key, message);
+        let finding = Finding::new(FindingKind::ForkedChain, &*first[0].entry.key, message);
         add_acceptable(chain, &last[0], finding, verdict);
     }
 }
 
-fn check_day(inventory: &Inventory, chain: &Chain, verdict: &mut Verdict) {
+fn check_day(inventory: &Inventory, chain: &Chain, verdict: &mut VerifyRound) {
     for StoredRecord { entry, record, .. } in &chain.records {
         for input in &record.replaced {
             let key = input.path.as_str();
@@ -101,11 +101,11 @@ fn check_day(inventory: &Inventory, chain: &Chain, verdict: &mut Verdict) {
                 Some(_) => format!("it has merged another {key} than was listed"),
                 None => format!("it has merged {key}, which no record lists"),
             };
-            verdict.findings.push(Finding::new(Kind::BadRecord, &*entry.key, message));
+            verdict.findings.push(Finding::new(FindingKind::BadRecord, &*entry.key, message));
         }
         for name in &record.absent {
             let message = format!("it was gone before it expired at {:.0}", record.time);
-            verdict.notes.push(Finding::new(Kind::Pruned, name.as_str(), message));
+            verdict.notes.push(Finding::new(FindingKind::Pruned, name.as_str(), message));
         }
         for (key, found) in &record.found {
             let what = match (inventory.listed.get(&**key), found) {
@@ -115,7 +115,7 @@ fn check_day(inventory: &Inventory, chain: &Chain, verdict: &mut Verdict) {
                 (None, _) => "no record listed it when",
             };
             let message = format!("{what} it expired at {:.0}", record.time);
-            verdict.notes.push(Finding::new(Kind::Pruned, &**key, message));
+            verdict.notes.push(Finding::new(FindingKind::Pruned, &**key, message));
         }
     }
     if let Some(last) = chain.records.last().filter(|last| !last.record.closes) {
@@ -123,11 +123,11 @@ fn check_day(inventory: &Inventory, chain: &Chain, verdict: &mut Verdict) {
         let message = format!(
             "`dataset {command}` has been under way since {started:.0}; if it was stopped, run it again"
         );
-        verdict.notes.push(Finding::new(Kind::Unfinished, chain.folder(), message));
+        verdict.notes.push(Finding::new(FindingKind::Unfinished, chain.folder(), message));
     }
 }
 
-fn check_writer(chain: &Chain, period: &Period, verdict: &mut Verdict) {
+fn check_writer(chain: &Chain, period: &TimeBounds, verdict: &mut VerifyRound) {
     let span = |from: Timestamp, to: Timestamp| (from.as_microsecond(), to.as_microsecond());
     for stored in &chain.records {
         let (key, record) = (&*stored.entry.key, &stored.record);
@@ -138,17 +138,17 @@ fn check_writer(chain: &Chain, period: &Period, verdict: &mut Verdict) {
                 add_acceptable(
                     chain,
                     stored,
-                    Finding::new(Kind::Gap, key, describe_gap(gap)),
+                    Finding::new(FindingKind::Gap, key, describe_gap(gap)),
                     verdict,
                 );
             }
         }
-        if record.command == Command::Seal && !record.added.is_empty() {
+        if record.command == WriterCommand::Seal && !record.added.is_empty() {
             let (files, time) = (counted(record.added.len(), "file"), record.time);
             let message = format!(
                 "{files} had no record until {time:.0}; nothing is proved of the time before"
             );
-            verdict.notes.push(Finding::new(Kind::Sealed, key, message));
+            verdict.notes.push(Finding::new(FindingKind::Sealed, key, message));
         }
     }
     for pair in chain.records.windows(2) {
@@ -163,10 +163,10 @@ fn check_writer(chain: &Chain, period: &Period, verdict: &mut Verdict) {
         let pause = after.time.duration_since(before.time).unsigned_abs();
         if after.opens {
             let message = format!("it stopped without closing, and was started again, {between}");
-            verdict.notes.push(Finding::new(Kind::Restarted, chain.folder(), message));
+            verdict.notes.push(Finding::new(FindingKind::Restarted, chain.folder(), message));
         } else if after.command.is_live() && pause > 2 * IDLE_INTERVAL {
             let message = format!("it added no record {between}, and then went on");
-            verdict.notes.push(Finding::new(Kind::Restarted, chain.folder(), message));
+            verdict.notes.push(Finding::new(FindingKind::Restarted, chain.folder(), message));
         }
     }
 
@@ -179,13 +179,13 @@ fn check_writer(chain: &Chain, period: &Period, verdict: &mut Verdict) {
         add_acceptable(
             chain,
             last,
-            Finding::new(Kind::NotClosed, chain.folder(), message),
+            Finding::new(FindingKind::NotClosed, chain.folder(), message),
             verdict,
         );
     } else if period.overlaps(span(time, Timestamp::now())) {
         let message =
             format!("this `{name}` is running, or stopped without closing after {time:.0}");
-        verdict.notes.push(Finding::new(Kind::NotClosed, chain.folder(), message));
+        verdict.notes.push(Finding::new(FindingKind::NotClosed, chain.folder(), message));
     }
 }
 

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Verdict;
+use super::VerifyRound;
 use crate::dataset::day_of_key;
 use crate::dataset::manifest::hash_file;
-use crate::dataset::manifest::{Command, Fate, Finding, Inventory, Kind, Listing, Sha256, Trust};
-use crate::dataset::upkeep::Period;
+use crate::dataset::manifest::{
+    FileFate, FileListing, Finding, FindingKind, Inventory, Sha256, Trust, WriterCommand,
+};
+use crate::dataset::upkeep::TimeBounds;
 use crate::parquet::span_of_both;
 
 /// How long after its record a file may be unpublished.
@@ -19,11 +21,11 @@ const PUBLISHING_TIME: Duration = Duration::from_secs(600);
 const REMOVING_TIME: Duration = Duration::from_secs(3600);
 
 /// The size and hash of each file that has been read, by key.
-pub type Hashes = HashMap<String, (u64, Sha256)>;
+pub type FileHashes = HashMap<String, (u64, Sha256)>;
 
 /// Of the files that are part of the dataset, and as their records say.
 #[derive(Default)]
-pub struct Totals {
+pub struct FileTotals {
     pub files: u64,
     pub bytes: u64,
     pub events: u64,
@@ -31,22 +33,22 @@ pub struct Totals {
     pub times: Option<(i64, i64)>,
 }
 
-impl Totals {
-    fn add(&mut self, Listing { file, stored, .. }: &Listing) {
+impl FileTotals {
+    fn add(&mut self, FileListing { file, stored, .. }: &FileListing) {
         self.files += 1;
         self.bytes += file.size;
         self.events = self.events.saturating_add(file.rows);
-        self.sealed_files += u64::from(stored.record.command == Command::Seal);
+        self.sealed_files += u64::from(stored.record.command == WriterCommand::Seal);
         self.times = self.times.into_iter().chain(file.times).reduce(span_of_both);
     }
 }
 
 pub fn check(
     inventory: &Inventory,
-    period: &Period,
-    hashes: &mut Hashes,
-    verdict: &mut Verdict,
-) -> Result<Totals> {
+    period: &TimeBounds,
+    hashes: &mut FileHashes,
+    verdict: &mut VerifyRound,
+) -> Result<FileTotals> {
     let (root, present) = (inventory.root, &inventory.snapshot.files);
     let mut unread: Vec<_> =
         present.values().filter(|file| !hashes.contains_key(&file.key)).collect();
@@ -62,7 +64,7 @@ pub fn check(
         hashes.extend(found.map(|found| (file.key.clone(), found)));
     }
 
-    let mut totals = Totals::default();
+    let mut totals = FileTotals::default();
     let mut missing = Vec::new();
     for (&key, listing) in &inventory.listed {
         let found = hashes.get(key).copied().filter(|_| present.contains_key(key));
@@ -71,7 +73,7 @@ pub fn check(
             None if listing.stored.trust == Trust::Foreign => {
                 let message =
                     format!("only {}, of another dataset, lists it", listing.stored.entry.key);
-                verdict.findings.push(Finding::new(Kind::Foreign, key, message));
+                verdict.findings.push(Finding::new(FindingKind::Foreign, key, message));
             }
             None if is_current => totals.add(listing),
             Some(finding) if finding.is_change() => verdict.findings.push(finding),
@@ -95,16 +97,20 @@ pub fn check(
         }
         verdict.findings.push(finding);
     }
-    for (key, Listing { stored, .. }) in &inventory.contradictions {
+    for (key, FileListing { stored, .. }) in &inventory.contradictions {
         let first = &inventory.listed[key].stored.entry.key;
         let message = format!("it lists {key} otherwise than {first} does");
-        verdict.findings.push(Finding::new(Kind::BadRecord, &*stored.entry.key, message));
+        verdict.findings.push(Finding::new(FindingKind::BadRecord, &*stored.entry.key, message));
     }
     report_leftovers(inventory, verdict);
     Ok(totals)
 }
 
-fn report_missing(inventory: &Inventory, missing: Vec<(&Listing, Finding)>, verdict: &mut Verdict) {
+fn report_missing(
+    inventory: &Inventory,
+    missing: Vec<(&FileListing, Finding)>,
+    verdict: &mut VerifyRound,
+) {
     let untrusted = inventory.snapshot.history.records().filter(|stored| !stored.trust.holds());
     let claims: HashMap<_, _> = untrusted
         .flat_map(|stored| stored.record.removed().map(|name| (name.as_str(), &stored.entry.key)))
@@ -120,7 +126,7 @@ fn report_missing(inventory: &Inventory, missing: Vec<(&Listing, Finding)>, verd
                 "the last record of {writer} lists it, but it is not in place; \
                  if that `{command}` was stopped, start it again"
             );
-            verdict.add(is_note, Finding::new(Kind::Unpublished, finding.path, message));
+            verdict.add(is_note, Finding::new(FindingKind::Unpublished, finding.path, message));
             continue;
         }
         finding.message += &format!(", and {} lists it", stored.entry.key);
@@ -132,7 +138,7 @@ fn report_missing(inventory: &Inventory, missing: Vec<(&Listing, Finding)>, verd
 }
 
 /// Other engines read these, and so see events twice, or events that should be gone.
-fn report_leftovers(inventory: &Inventory, verdict: &mut Verdict) {
+fn report_leftovers(inventory: &Inventory, verdict: &mut VerifyRound) {
     let is_present = |key: &str| inventory.snapshot.files.contains_key(key);
     for (&key, fate) in inventory.fates.iter().filter(|(key, _)| is_present(key)) {
         let chain = day_of_key(key).and_then(|day| inventory.day_chain(day));
@@ -141,10 +147,14 @@ fn report_leftovers(inventory: &Inventory, verdict: &mut Verdict) {
         let is_note =
             last.is_some_and(|last| !last.record.closes && !last.is_older_than(REMOVING_TIME));
         let message = match fate {
-            Fate::Replaced => "it was replaced, but is still there; `dataset compact` removes it",
-            Fate::Expired => "it has expired, but is still there; `dataset prune` removes it",
-            Fate::NotInEffect => "its compaction is not in effect; `dataset compact` settles it",
+            FileFate::Replaced => {
+                "it was replaced, but is still there; `dataset compact` removes it"
+            }
+            FileFate::Expired => "it has expired, but is still there; `dataset prune` removes it",
+            FileFate::NotInEffect => {
+                "its compaction is not in effect; `dataset compact` settles it"
+            }
         };
-        verdict.add(is_note, Finding::new(Kind::Leftover, key, message));
+        verdict.add(is_note, Finding::new(FindingKind::Leftover, key, message));
     }
 }

@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::Verdict;
-use crate::dataset::manifest::{DatasetId, FOLDER, Finding, Head, History, KeptHead, Kind, Origin};
+use super::VerifyRound;
+use crate::dataset::manifest::{
+    ChainHead, DatasetId, FOLDER, Finding, FindingKind, HeadOrigin, KeptHead, ManifestHistory,
+};
 use crate::sys::disk;
 
 const TITLE: &str = "# audit-proc dataset verify --heads";
@@ -43,7 +45,7 @@ pub fn read(paths: &[PathBuf], to_be_saved: Option<&Path>) -> Result<BTreeSet<Ke
 
 /// The heads that were given, by whether they are of the dataset that is being verified.
 pub struct Expected<'a> {
-    history: &'a History,
+    history: &'a ManifestHistory,
     place: &'a str,
     own: Vec<&'a KeptHead>,
     others: Vec<&'a KeptHead>,
@@ -52,7 +54,11 @@ pub struct Expected<'a> {
 impl<'a> Expected<'a> {
     /// A head is another dataset's only if both its ID and its place say so. Otherwise a dataset
     /// that was deleted and begun anew would be rid of its old heads.
-    pub fn sort_out(heads: &'a BTreeSet<KeptHead>, history: &'a History, place: &'a str) -> Self {
+    pub fn sort_out(
+        heads: &'a BTreeSet<KeptHead>,
+        history: &'a ManifestHistory,
+        place: &'a str,
+    ) -> Self {
         let origins = heads.iter().filter_map(|kept| kept.origin.as_ref());
         let own_origins = origins.filter(|origin| Some(&origin.dataset) == history.dataset());
         let places: BTreeSet<_> = own_origins.map(|it| it.place.as_str()).chain([place]).collect();
@@ -70,7 +76,7 @@ impl<'a> Expected<'a> {
     /// `starts_file` is for a file that several datasets share, and that gets this one's heads now.
     pub fn require_own(&self, starts_file: bool) -> Result<()> {
         let other = self.others.iter().find_map(|kept| kept.origin.as_ref());
-        let Some(Origin { dataset, .. }) = other.filter(|_| self.own.is_empty()) else {
+        let Some(HeadOrigin { dataset, .. }) = other.filter(|_| self.own.is_empty()) else {
             return Ok(());
         };
         let cause = format!("no head is of this dataset or its place, but some are of {dataset}");
@@ -87,20 +93,20 @@ impl<'a> Expected<'a> {
         self.own.iter().copied().filter(is_lost).map(|kept| (&*kept.head.writer, kept)).collect()
     }
 
-    pub fn check(&self, verdict: &mut Verdict) {
-        for (writer, KeptHead { head: Head { sequence, .. }, .. }) in self.lost() {
+    pub fn check(&self, verdict: &mut VerifyRound) {
+        for (writer, KeptHead { head: ChainHead { sequence, .. }, .. }) in self.lost() {
             let last = self.history.chains.get(writer).map(|chain| chain.head().sequence);
             let (kind, message) = match last {
                 None => (
-                    Kind::WriterRemoved,
+                    FindingKind::WriterRemoved,
                     format!("the whole chain is gone; it had reached record {sequence}"),
                 ),
                 Some(last) if last < *sequence => (
-                    Kind::RolledBack,
+                    FindingKind::RolledBack,
                     format!("it ends at record {last}, but had reached record {sequence}"),
                 ),
                 Some(_) => (
-                    Kind::RolledBack,
+                    FindingKind::RolledBack,
                     format!("record {sequence} is no longer the one that it was"),
                 ),
             };
@@ -128,7 +134,7 @@ impl<'a> Expected<'a> {
     /// The heads of this dataset that the next run is to check, all marked with its present place.
     fn updated(&self) -> BTreeSet<KeptHead> {
         let here =
-            |dataset: &DatasetId| Origin { dataset: dataset.clone(), place: self.place.into() };
+            |dataset: &DatasetId| HeadOrigin { dataset: dataset.clone(), place: self.place.into() };
         let moved_here =
             |kept: &KeptHead| kept.head.kept(kept.origin.as_ref().map(|it| here(&it.dataset)));
         let mut heads: BTreeSet<_> = self.lost().into_values().map(moved_here).collect();

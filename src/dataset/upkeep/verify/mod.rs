@@ -17,11 +17,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use self::files::Hashes;
+use self::files::FileHashes;
 use self::heads::Expected;
-use self::report::Report;
-use super::{Period, open, print};
-use crate::dataset::manifest::{Finding, History, Inventory, PublicKey, Snapshot, place_of};
+use self::report::VerifyReport;
+use super::{TimeBounds, open, print};
+use crate::dataset::manifest::{
+    DatasetSnapshot, Finding, Inventory, ManifestHistory, PublicKey, place_of,
+};
 use crate::storage::{self};
 use crate::sys::exit::Done;
 
@@ -31,10 +33,10 @@ const LOOKS: usize = 3;
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_secs(2);
 
-pub struct Verify {
+pub struct VerifyConfig {
     /// Without any, signatures are not checked.
     pub keys: Vec<PublicKey>,
-    pub period: Period,
+    pub period: TimeBounds,
     pub heads: Vec<PathBuf>,
     pub save_heads: Option<PathBuf>,
     pub as_json: bool,
@@ -42,7 +44,7 @@ pub struct Verify {
 
 /// What one look at the dataset has found.
 #[derive(Default)]
-struct Verdict {
+struct VerifyRound {
     /// These make the exit status 1.
     findings: Vec<Finding>,
     notes: Vec<Finding>,
@@ -50,30 +52,30 @@ struct Verdict {
     is_worth_waiting: bool,
 }
 
-impl Verdict {
+impl VerifyRound {
     fn add(&mut self, is_note: bool, finding: Finding) {
         if is_note { self.notes.push(finding) } else { self.findings.push(finding) }
     }
 }
 
-impl Verify {
+impl VerifyConfig {
     pub fn run(&self, location: &Path) -> Result<Done> {
         let expected = heads::read(&self.heads, self.save_heads.as_deref())?;
         // With heads, a dataset of which nothing is left has findings.
         let root = if expected.is_empty() { open(location)? } else { storage::open(location)? };
         let place = place_of(&root.describe(""));
-        let (mut history, mut hashes) = (History::default(), Hashes::default());
+        let (mut history, mut hashes) = (ManifestHistory::default(), FileHashes::default());
         let (mut suspects, mut deadline) = (None::<HashSet<_>>, None);
         for look in 1.. {
             let snapshot =
-                Snapshot::take(&root, &self.keys, |day| self.period.has_day(day), history)?;
+                DatasetSnapshot::take(&root, &self.keys, |day| self.period.has_day(day), history)?;
             let heads = Expected::sort_out(&expected, &snapshot.history, &place);
             if look == 1 {
                 let is_saved = |path| Some(path) == self.save_heads.as_ref();
                 heads.require_own(self.heads.iter().all(is_saved))?;
             }
             let inventory = Inventory::new(&root, &snapshot);
-            let mut verdict = Verdict::default();
+            let mut verdict = VerifyRound::default();
             let totals = files::check(&inventory, &self.period, &mut hashes, &mut verdict)?;
             chains::check(&inventory, &self.period, &mut verdict);
             heads.check(&mut verdict);
@@ -87,7 +89,7 @@ impl Verify {
             let deadline = *deadline.get_or_insert_with(|| Instant::now() + LONGEST_WAIT);
             let waits = verdict.is_worth_waiting && Instant::now() < deadline;
             if verdict.findings.is_empty() || (look >= LOOKS && !waits) {
-                let report = Report::new(self, &inventory, totals, verdict, heads.count());
+                let report = VerifyReport::new(self, &inventory, totals, verdict, heads.count());
                 print(&if self.as_json { report.json()? } else { report.text() })?;
                 if let Some(path) = &self.save_heads {
                     heads.save(path)?;

@@ -7,12 +7,12 @@ use indicatif::DecimalBytes;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::files::Totals;
+use super::files::FileTotals;
 use super::settings::{self, NOT_RECORDED, SettingsUse};
-use super::{Verdict, Verify};
-use crate::dataset::manifest::{Chain, Command, DatasetId, Finding, Inventory, Sha256};
+use super::{VerifyConfig, VerifyRound};
+use crate::dataset::manifest::{Chain, DatasetId, Finding, Inventory, Sha256, WriterCommand};
 use crate::event::time;
-use crate::query::table::{Cell, Layout, Style, write_table};
+use crate::query::table::{Cell, CellStyle, TableLayout, write_table};
 use crate::sys::plural::counted;
 use crate::untrusted::printable;
 
@@ -20,7 +20,7 @@ use crate::untrusted::printable;
 const MAX_RUNS_SHOWN: usize = 10;
 
 #[derive(Serialize)]
-pub struct Report {
+pub struct VerifyReport {
     dataset: String,
     dataset_id: Option<DatasetId>,
     verified_at: Timestamp,
@@ -45,15 +45,15 @@ pub struct Report {
     duplicates_dropped: u64,
     expired_files: usize,
     pruned_days: Vec<String>,
-    writers: Vec<Writer>,
+    writers: Vec<WriterSummary>,
     findings: Vec<Finding>,
     notes: Vec<Finding>,
 }
 
 #[derive(Serialize)]
-struct Writer {
+struct WriterSummary {
     name: String,
-    command: Command,
+    command: WriterCommand,
     first_record: Timestamp,
     last_record: Timestamp,
     closed: bool,
@@ -68,7 +68,7 @@ fn sum(counts: impl Iterator<Item = u64>) -> u64 {
     counts.fold(0, u64::saturating_add)
 }
 
-impl Writer {
+impl WriterSummary {
     fn of(chain: &Chain) -> Option<Self> {
         let (first, last) = (&chain.records.first()?.record, &chain.records.last()?.record);
         let added = || chain.records.iter().flat_map(|stored| &stored.record.added);
@@ -87,32 +87,32 @@ impl Writer {
 
     fn row(&self) -> Vec<Cell> {
         vec![
-            Cell::new(printable(&self.name), Style::Code),
-            Cell::new(self.command.name(), Style::Text),
-            Cell::new(format!("{:.0}", self.first_record), Style::Time),
-            Cell::new(format!("{:.0}", self.last_record), Style::Time),
-            Cell::new(self.files.to_string(), Style::Number),
-            Cell::new(self.events.to_string(), Style::Number),
-            Cell::new(if self.closed { "closed" } else { "open" }, Style::Text),
+            Cell::new(printable(&self.name), CellStyle::Code),
+            Cell::new(self.command.name(), CellStyle::Text),
+            Cell::new(format!("{:.0}", self.first_record), CellStyle::Time),
+            Cell::new(format!("{:.0}", self.last_record), CellStyle::Time),
+            Cell::new(self.files.to_string(), CellStyle::Number),
+            Cell::new(self.events.to_string(), CellStyle::Number),
+            Cell::new(if self.closed { "closed" } else { "open" }, CellStyle::Text),
         ]
     }
 }
 
-impl Report {
+impl VerifyReport {
     pub fn new(
-        verify: &Verify,
+        verify: &VerifyConfig,
         inventory: &Inventory,
-        totals: Totals,
-        verdict: Verdict,
+        totals: FileTotals,
+        verdict: VerifyRound,
         heads_checked: usize,
     ) -> Self {
-        let Verdict { mut findings, mut notes, .. } = verdict;
+        let VerifyRound { mut findings, mut notes, .. } = verdict;
         findings.sort();
         notes.sort();
         let history = &inventory.snapshot.history;
         let (days, writers): (Vec<_>, Vec<_>) =
             history.chains.values().partition(|chain| chain.is_of_a_day());
-        let mut writers: Vec<_> = writers.into_iter().filter_map(Writer::of).collect();
+        let mut writers: Vec<_> = writers.into_iter().filter_map(WriterSummary::of).collect();
         writers.sort_by_key(|writer| writer.first_record);
 
         let mut edits = Vec::new();
@@ -277,11 +277,11 @@ impl Report {
         let headings =
             ["Writer", "Command", "First record", "Last record", "Files", "Events", "State"];
         let headings = headings.map(|text| match text {
-            "Files" | "Events" => Cell::new(text, Style::Number),
-            _ => Cell::new(text, Style::Text),
+            "Files" | "Events" => Cell::new(text, CellStyle::Number),
+            _ => Cell::new(text, CellStyle::Text),
         });
         writeln!(out)?;
-        write_table(out, &Layout { indent: "", max_padded_width: 60 }, &headings, &rows)?;
+        write_table(out, &TableLayout { indent: "", max_padded_width: 60 }, &headings, &rows)?;
         if left_out > 0 {
             writeln!(out, "and {}, which --format json lists", counted(left_out, "earlier run"))?;
         }

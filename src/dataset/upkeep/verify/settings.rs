@@ -7,9 +7,9 @@ use std::fmt::{self, Write};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::dataset::manifest::{Command, History, Trust};
+use crate::dataset::manifest::{ManifestHistory, Trust, WriterCommand};
 use crate::event::time;
-use crate::pipeline::Settings;
+use crate::pipeline::PipelineSettings;
 use crate::sys::plural::counted;
 use crate::untrusted::printable;
 
@@ -24,7 +24,7 @@ pub struct SettingsUse {
     /// It is false for records of format 1, and for sealed files.
     recorded: bool,
     #[serde(flatten)]
-    settings: Option<Settings>,
+    settings: Option<PipelineSettings>,
     first_record: Timestamp,
     last_record: Timestamp,
     /// All that were ever added, whatever has become of them.
@@ -33,11 +33,12 @@ pub struct SettingsUse {
 }
 
 /// In the order of their first use.
-pub fn uses(history: &History) -> Vec<SettingsUse> {
+pub fn uses(history: &ManifestHistory) -> Vec<SettingsUse> {
     let mut uses = HashMap::new();
     for stored in history.records().filter(|stored| stored.trust != Trust::Foreign) {
         let (record, settings) = (&stored.record, stored.record.settings.as_deref());
-        if record.command == Command::Compact || settings.is_none() && record.added.is_empty() {
+        if record.command == WriterCommand::Compact || settings.is_none() && record.added.is_empty()
+        {
             continue;
         }
         let used = uses.entry(settings).or_insert_with(|| SettingsUse {

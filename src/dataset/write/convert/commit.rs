@@ -9,10 +9,10 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::run_folder::staged_key;
-use super::{Committed, Progress, Shared, lock, publish};
-use crate::dataset::converted::{ConvertRecord, ConvertedLog, FORMAT, ManifestRecord};
+use super::{Committed, InputProgress, Shared, lock, publish};
+use crate::dataset::converted::{ConvertRecord, ConvertedLog, FORMAT, PendingManifestRecord};
 use crate::dataset::manifest::{
-    Applicant, Commit, Head, Omissions, Origin, SignedRecord, mark_signed, place_of,
+    Applicant, ChainHead, Commit, HeadOrigin, Omissions, SignedRecord, mark_signed, place_of,
 };
 use crate::dataset::{FileName, WrittenFile};
 use crate::sys::{disk, failpoint};
@@ -23,7 +23,7 @@ impl Shared {
         ConvertedLog { cluster, settings, ..ConvertedLog::default() }
     }
 
-    fn admit(&self) -> Result<&Origin> {
+    fn admit(&self) -> Result<&HeadOrigin> {
         if let Some(origin) = self.origin.get() {
             return Ok(origin);
         }
@@ -31,7 +31,7 @@ impl Shared {
         let dataset = applicant.admit(&self.store)?;
         Ok(self
             .origin
-            .get_or_init(|| Origin { dataset, place: place_of(&self.store.describe("")) }))
+            .get_or_init(|| HeadOrigin { dataset, place: place_of(&self.store.describe("")) }))
     }
 
     /// Is called before this run's first record, which then keeps the next run from saying it again.
@@ -70,7 +70,7 @@ impl Shared {
 
     pub(super) fn manifest_record(
         &self,
-        head: &Head,
+        head: &ChainHead,
         files: &[WrittenFile],
         omissions: &Omissions,
         closes: bool,
@@ -95,7 +95,7 @@ impl Shared {
     /// What the dataset holds of the inputs' logs once their progress is committed.
     fn logs_after(
         &self,
-        inputs: &[(Arc<str>, Progress)],
+        inputs: &[(Arc<str>, InputProgress)],
     ) -> Result<BTreeMap<String, ConvertedLog>> {
         let mut records = lock(&self.records)?;
         let mut logs = BTreeMap::new();
@@ -116,7 +116,7 @@ impl Shared {
     pub(super) fn commit(&self, committed: &mut Committed, files: &[WrittenFile]) -> Result<()> {
         let mut inputs = Vec::new();
         for (stream, position) in &committed.unsaved {
-            let mut progress: Progress = position.value.decode()?;
+            let mut progress: InputProgress = position.value.decode()?;
             if let Some(earlier) = committed.reached.get(stream) {
                 progress.from = Some(earlier.clone());
             }
@@ -137,7 +137,8 @@ impl Shared {
         if !files.is_empty() || omissions.has_any() {
             let signed = self.manifest_record(&head, files, &omissions, false)?;
             head = signed.head;
-            manifest = Some(ManifestRecord { key: signed.key, text: signed.bytes.try_into()? });
+            manifest =
+                Some(PendingManifestRecord { key: signed.key, text: signed.bytes.try_into()? });
         }
         let record = Arc::new(ConvertRecord {
             format: FORMAT,

@@ -11,8 +11,8 @@ use regex::bytes::Regex;
 
 use super::prefix::lines;
 use crate::dataset::converted::hash;
-use crate::event::Field;
-use crate::input::formats::{Found, Unwrapper};
+use crate::event::EventKey;
+use crate::input::formats::{Unwrapped, Unwrapper};
 
 pub struct FirstEvent {
     /// A hash of its audit ID and stage.
@@ -47,17 +47,17 @@ impl FirstEvent {
     }
 }
 
-fn identity(found: Found) -> Option<String> {
+fn identity(found: Unwrapped) -> Option<String> {
     match found {
-        Found::Event(event) => Some(match event.text(Field::AuditId) {
-            Some(audit_id) => hash(&[&audit_id, &event.text(Field::Stage).unwrap_or_default()]),
+        Unwrapped::Event(event) => Some(match event.text(EventKey::AuditId) {
+            Some(audit_id) => hash(&[&audit_id, &event.text(EventKey::Stage).unwrap_or_default()]),
             None => hash(&[event.as_bytes()]),
         }),
-        Found::Broken { record, .. } => {
+        Unwrapped::Broken { record, .. } => {
             static STAGE: LazyLock<Regex> = LazyLock::new(|| string_member("stage"));
             Some(hash(&[audit_id_in(record)?, &STAGE.captures(record)?[1]]))
         }
-        Found::Foreign => None,
+        Unwrapped::Foreign => None,
     }
 }
 

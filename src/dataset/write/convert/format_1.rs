@@ -19,16 +19,16 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::first_event::audit_id_in;
 use super::prefix::{lines, record_in};
 use crate::dataset::converted::{ConvertRecord, Format1Position, hash};
-use crate::event::Field;
+use crate::event::EventKey;
 use crate::input::files::Input;
-use crate::input::formats::{Found, Unwrapper};
+use crate::input::formats::{Unwrapped, Unwrapper};
 use crate::pipeline::Block;
 use crate::storage::Store;
 
 /// How many events before a position are looked for. A policy may have dropped most of them.
 const EVENTS_LOOKED_FOR: usize = 10_000;
 
-pub struct Candidate {
+pub struct Format1Candidate {
     pub number: u64,
     pub record: Arc<ConvertRecord>,
     pub position: Format1Position,
@@ -39,7 +39,7 @@ pub struct Candidate {
 pub struct StoredEvents(HashMap<u64, Option<HashSet<u64>>>);
 
 impl StoredEvents {
-    fn of(&mut self, store: &Store, candidate: &Candidate) -> Result<Option<&HashSet<u64>>> {
+    fn of(&mut self, store: &Store, candidate: &Format1Candidate) -> Result<Option<&HashSet<u64>>> {
         let ids = match self.0.entry(candidate.number) {
             Entry::Occupied(ids) => ids.into_mut(),
             Entry::Vacant(place) => place.insert(read_audit_ids(store, &candidate.record)?),
@@ -75,10 +75,10 @@ fn audit_ids_in_file(file: Bytes) -> Result<Vec<u64>> {
 pub fn resume<'a>(
     input: &Input,
     starts_with_event: bool,
-    candidates: &'a [Candidate],
+    candidates: &'a [Format1Candidate],
     store: &Store,
     stored: &mut StoredEvents,
-) -> Result<Option<(&'a Candidate, u64)>> {
+) -> Result<Option<(&'a Format1Candidate, u64)>> {
     let mut ahead: Vec<_> = candidates.iter().collect();
     ahead.sort_by_key(|candidate| std::cmp::Reverse(candidate.position.records));
     let (mut source, mut block) = (input.source(), Block::default());
@@ -96,9 +96,10 @@ pub fn resume<'a>(
             record_count += u64::from(!record_in(line).is_empty());
             let mut is_event = false;
             unwrapper.line(line, &mut |found| {
-                if let Found::Event(event) = found {
+                if let Unwrapped::Event(event) = found {
                     is_event = true;
-                    recent_ids.push_back(xxh3_64(&event.text(Field::AuditId).unwrap_or_default()));
+                    recent_ids
+                        .push_back(xxh3_64(&event.text(EventKey::AuditId).unwrap_or_default()));
                 }
             });
             recent_ids.drain(..recent_ids.len().saturating_sub(EVENTS_LOOKED_FOR));

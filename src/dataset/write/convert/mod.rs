@@ -30,10 +30,11 @@ use self::resume::Resuming;
 use self::run_folder::RunFolder;
 use self::start::Claims;
 use super::held::HeldEvents;
-use crate::dataset::converted::{ConvertedLog, FORMAT, Prefix, Records};
+use crate::dataset::converted::{ConvertRecords, ConvertedLog, FORMAT, InputPrefix};
 use crate::dataset::day_index;
 use crate::dataset::manifest::{
-    Command, Head, Origin, SignedRecord, SigningKey, Unrecorded, Writer, refuse_if_signed,
+    ChainHead, ChainWriter, HeadOrigin, SignedRecord, SigningKey, Unrecorded, WriterCommand,
+    refuse_if_signed,
 };
 use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink, WrittenFile};
 use crate::input::files::Input;
@@ -67,11 +68,11 @@ struct Shared {
     unredacted_settings: Option<String>,
     cluster: Option<String>,
     /// Is settled before the first record, so that a run that adds nothing writes nothing.
-    origin: OnceLock<Origin>,
-    manifest: Writer,
+    origin: OnceLock<HeadOrigin>,
+    manifest: ChainWriter,
     pipeline: Pipeline,
     /// Whoever needs one of the others as well locks that one first.
-    records: Mutex<Records>,
+    records: Mutex<ConvertRecords>,
     claims: Mutex<Claims>,
     format_1_events: Mutex<StoredEvents>,
     held: Mutex<HeldEvents>,
@@ -81,10 +82,10 @@ struct Shared {
 /// What this run has saved so far.
 struct Committed {
     has_records: bool,
-    head: Head,
+    head: ChainHead,
     unrecorded: Unrecorded,
     /// By the input's stream of positions.
-    reached: HashMap<Arc<str>, Prefix>,
+    reached: HashMap<Arc<str>, InputPrefix>,
     /// Positions that are not saved yet. Those of inputs with nothing new wait for a commit that
     /// adds something, so that a run that adds nothing writes nothing.
     unsaved: Positions,
@@ -92,21 +93,21 @@ struct Committed {
 
 /// The position of one input.
 #[derive(Serialize, Deserialize)]
-struct Progress {
+struct InputProgress {
     /// The key of its [`ConvertedLog`].
     key: String,
     cluster: String,
     name: String,
     /// The converted prefix that it goes on from.
-    from: Option<Prefix>,
-    reached: Prefix,
+    from: Option<InputPrefix>,
+    reached: InputPrefix,
     /// Whether it has records that the dataset did not have.
     has_news: bool,
     /// Once it has been read to its end: a hash of its name, size and time of change.
     whole: Option<String>,
 }
 
-impl Progress {
+impl InputProgress {
     fn apply_to(&self, log: &mut ConvertedLog) {
         log.advance(&self.name, self.from.as_ref(), &self.reached);
         log.whole.extend(self.whole.clone().map(|version| (self.name.clone(), version)));
@@ -124,7 +125,7 @@ impl Conversion {
     pub fn start(store: Store, root: Store, config: ConversionConfig) -> Result<Self> {
         // In this order: a run that is found dead here can add no record after they are read.
         let dead = RunFolder::of_dead_runs(&store)?;
-        let mut records = Records::open(store.clone())?;
+        let mut records = ConvertRecords::open(store.clone())?;
         let unconfirmed = records.take_unconfirmed();
         publish::others(&store, &unconfirmed)?;
 
@@ -143,7 +144,7 @@ impl Conversion {
         let settings_of = |it: &RouteConfig| it.fingerprint(pipeline.processor.policy().as_deref());
         let may_have_been_off = route.redacts() && route.redact_patterns.is_empty();
         Ok(Self(Arc::new(Shared {
-            manifest: Writer::new(&folder.id(), Command::Convert, sign_key)?,
+            manifest: ChainWriter::new(&folder.id(), WriterCommand::Convert, sign_key)?,
             held: Mutex::new(HeldEvents::open(root, folder.path())?),
             store,
             folder,
@@ -158,7 +159,7 @@ impl Conversion {
             format_1_events: Mutex::default(),
             committed: Mutex::new(Committed {
                 has_records: false,
-                head: Head::default(),
+                head: ChainHead::default(),
                 unrecorded: Unrecorded::new(pipeline, Vec::new()),
                 reached: HashMap::new(),
                 unsaved: Positions::new(),

@@ -7,9 +7,9 @@
 use anyhow::Result;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::dataset::converted::{ConvertedLog, Prefix};
+use crate::dataset::converted::{ConvertedLog, InputPrefix};
 use crate::input::files::Input;
-use crate::input::formats::{self, Found, Unwrapper};
+use crate::input::formats::{self, Unwrapped, Unwrapper};
 use crate::pipeline::Block;
 
 /// Each with its newline, if it has one.
@@ -53,7 +53,7 @@ pub fn finished_length(bytes: &[u8]) -> usize {
     let whole = formats::whole_records_len(ended_lines);
     let mut unwrapper = Unwrapper::default();
     let mut has_event = false;
-    let mut note = |found: Found| has_event |= matches!(found, Found::Event(_));
+    let mut note = |found: Unwrapped| has_event |= matches!(found, Unwrapped::Event(_));
     lines(&bytes[whole..]).for_each(|line| unwrapper.line(line, &mut note));
     unwrapper.end_block(&mut note);
     if has_event { bytes.len() } else { whole }
@@ -87,8 +87,8 @@ impl RunningHash {
         self.hasher.update(&bytes[hashed..]);
     }
 
-    pub fn prefix(&self) -> Prefix {
-        Prefix { records: self.records, hash: format!("{:032x}", self.hasher.digest128()) }
+    pub fn prefix(&self) -> InputPrefix {
+        InputPrefix { records: self.records, hash: format!("{:032x}", self.hasher.digest128()) }
     }
 }
 
@@ -98,7 +98,7 @@ pub fn longest_converted(
     input: &Input,
     mut preamble: u64,
     log: &ConvertedLog,
-) -> Result<Option<Prefix>> {
+) -> Result<Option<InputPrefix>> {
     let mut candidates = log.prefixes.iter().peekable();
     let (mut source, mut block) = (input.source(), Block::default());
     let mut hash = RunningHash::default();

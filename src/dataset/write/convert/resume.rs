@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 
 use super::first_event::FirstEvent;
 use super::prefix::{RunningHash, count_records, finished_length, lines, take_records};
-use super::start::{Opening, Plan, SkippedStart, Start, version};
-use super::{Progress, Shared, lock};
+use super::start::{InputStart, Opening, ReadPlan, SkippedStart, version};
+use super::{InputProgress, Shared, lock};
 use crate::input::files::Input;
 use crate::pipeline::{Block, LineNumbers, Position, Source};
 use crate::untrusted::printable;
@@ -26,13 +26,13 @@ pub struct Resuming {
     /// The source has found no damage, so a later run has nothing to report either.
     is_sound: bool,
     /// `None` until the first event has told which input this is.
-    reading: Option<Reading>,
+    reading: Option<ResumedInput>,
 }
 
-struct Reading {
-    plan: Plan,
+struct ResumedInput {
+    plan: ReadPlan,
     hash: RunningHash,
-    progress: Progress,
+    progress: InputProgress,
 }
 
 impl Resuming {
@@ -72,14 +72,14 @@ impl Resuming {
             has_own_cluster: self.run.cluster.is_none() && block.cluster.is_some(),
         };
         match opening.decide(&self.run, self.is_first_round)? {
-            Start::Read(plan) => {
+            InputStart::Read(plan) => {
                 if plan.converted > 0 {
                     let records = self.preamble + plan.converted;
                     let skipped = SkippedStart { input: self.input.clone(), records };
                     lock(&self.run.claims)?.skipped_starts.insert(self.index, skipped);
                 }
                 let hash = RunningHash::default();
-                let progress = Progress {
+                let progress = InputProgress {
                     key: plan.key.clone(),
                     cluster: cluster.to_owned(),
                     name: self.input.name.to_string(),
@@ -88,15 +88,15 @@ impl Resuming {
                     has_news: false,
                     whole: None,
                 };
-                self.reading = Some(Reading { plan, hash, progress });
+                self.reading = Some(ResumedInput { plan, hash, progress });
                 return Ok(Some(offset));
             }
-            Start::Unchanged => {
+            InputStart::Unchanged => {
                 lock(&self.run.claims)?.unchanged += 1;
                 block.clear();
                 block.stored_bytes = self.input.size.unwrap_or(0);
             }
-            Start::Postponed => {
+            InputStart::Postponed => {
                 lock(&self.run.claims)?.postponed.push((self.index, self.input.clone()));
                 block.clear();
             }
@@ -108,7 +108,7 @@ impl Resuming {
     /// Gives `block` the position of the input's end. Returns `false` if there is none to save.
     fn close(&mut self, block: &mut Block) -> Result<bool> {
         self.source = None;
-        let Some(Reading { plan, hash, mut progress }) = self.reading.take() else {
+        let Some(ResumedInput { plan, hash, mut progress }) = self.reading.take() else {
             return Ok(false);
         };
         ensure!(hash.records >= plan.converted, changed(&progress));
@@ -123,15 +123,15 @@ impl Resuming {
     }
 }
 
-fn position(index: usize, progress: &Progress) -> Position {
+fn position(index: usize, progress: &InputProgress) -> Position {
     Position::new(format!("{index:020}").into(), progress)
 }
 
-fn changed(progress: &Progress) -> String {
+fn changed(progress: &InputProgress) -> String {
     format!("{} has changed while it was read; run again", printable(&progress.name))
 }
 
-impl Reading {
+impl ResumedInput {
     /// Hashes `block` from `offset` on, and drops the records in it that are converted already.
     /// Returns whether it has finished records that are not.
     fn pass(&mut self, block: &mut Block, offset: usize) -> Result<bool> {

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail, ensure};
 
-use super::format_1::{self, Candidate};
+use super::format_1::{self, Format1Candidate};
 use super::prefix::longest_converted;
 use super::{Shared, lock};
-use crate::dataset::converted::{ConvertedLog, Prefix, format_1_key, hash, log_key};
+use crate::dataset::converted::{ConvertedLog, InputPrefix, format_1_key, hash, log_key};
 use crate::input::files::Input;
 use crate::untrusted::printable;
 
@@ -50,20 +50,20 @@ pub struct Opening<'a> {
     pub has_own_cluster: bool,
 }
 
-pub enum Start {
+pub enum InputStart {
     /// It has not changed since it was read to its end.
     Unchanged,
     Postponed,
-    Read(Plan),
+    Read(ReadPlan),
 }
 
-pub struct Plan {
+pub struct ReadPlan {
     pub key: String,
     pub log: Arc<Mutex<ConvertedLog>>,
     /// How many records from the first event on are in the dataset already.
     pub converted: u64,
     /// The longest prefix that a record of format 2 has of it.
-    pub from: Option<Prefix>,
+    pub from: Option<InputPrefix>,
 }
 
 /// Lets an input that has not changed since it was read to its end be passed over unread.
@@ -74,16 +74,16 @@ pub fn version(Input { name, size, modified, .. }: &Input) -> String {
 }
 
 impl Opening<'_> {
-    pub fn decide(&self, run: &Shared, may_postpone: bool) -> Result<Start> {
+    pub fn decide(&self, run: &Shared, may_postpone: bool) -> Result<InputStart> {
         let key = log_key(self.first_event, self.cluster);
         let Some(shared_log) = self.claim(run, &key, may_postpone)? else {
-            return Ok(Start::Postponed);
+            return Ok(InputStart::Postponed);
         };
         let log = lock(&shared_log)?;
         self.check_settings(run, &log.settings, log.name())?;
         let version = version(self.input);
         if log.whole.get(&*self.input.name) == Some(&version) {
-            return Ok(Start::Unchanged);
+            return Ok(InputStart::Unchanged);
         }
 
         let old_id = hash(&[self.first_line, self.cluster.as_bytes()]);
@@ -93,7 +93,7 @@ impl Opening<'_> {
             match record.format_1_inputs.get(&old_id) {
                 Some(old) if old.whole.as_ref() == Some(&version) => {
                     self.check_settings(run, &old.settings, &old.name)?;
-                    return Ok(Start::Unchanged);
+                    return Ok(InputStart::Unchanged);
                 }
                 _ => has_another_cluster = true,
             }
@@ -106,12 +106,12 @@ impl Opening<'_> {
         let is_new = log.prefixes.is_empty();
         drop(log);
         let converted = from.as_ref().map_or(0, |from| from.records);
-        let mut plan = Plan { key, log: shared_log, converted, from };
+        let mut plan = ReadPlan { key, log: shared_log, converted, from };
         self.consult_format_1(run, &old_id, &mut plan)?;
         if is_new && plan.converted == 0 {
             self.check_cluster(run, &plan.key)?;
         }
-        Ok(Start::Read(plan))
+        Ok(InputStart::Read(plan))
     }
 
     fn claim(
@@ -168,7 +168,7 @@ impl Opening<'_> {
         )
     }
 
-    fn consult_format_1(&self, run: &Shared, id: &str, plan: &mut Plan) -> Result<()> {
+    fn consult_format_1(&self, run: &Shared, id: &str, plan: &mut ReadPlan) -> Result<()> {
         let starts_with_event = self.preamble == 0;
         let mut candidates = Vec::new();
         for found in lock(&run.records)?.find(&format_1_key(id))? {
@@ -176,7 +176,7 @@ impl Opening<'_> {
             if let Some(position) = record.format_1_inputs.get(id).cloned()
                 && position.records > self.preamble + plan.converted
             {
-                candidates.push(Candidate { number: found.number, record, position });
+                candidates.push(Format1Candidate { number: found.number, record, position });
             }
         }
         let Some(any) = candidates.last() else { return Ok(()) };

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use tempfile::SpooledTempFile;
 
-use super::{Span, by_day};
+use super::{TimeSpan, by_day};
 use crate::parquet::Fingerprint;
 
 const CHUNK_EVENTS: usize = 16 << 10;
@@ -14,8 +14,8 @@ const MEMORY_BYTES: usize = 2 << 20;
 
 /// Events of one input and one day.
 #[derive(Debug, Clone, Copy)]
-pub struct Chunk {
-    pub span: Span,
+pub struct AddedChunk {
+    pub span: TimeSpan,
     offset: u64,
     length: usize,
 }
@@ -23,7 +23,7 @@ pub struct Chunk {
 pub struct AddedEvents {
     gathered: Vec<Fingerprint>,
     file: SpooledTempFile,
-    pub chunks: Vec<Chunk>,
+    pub chunks: Vec<AddedChunk>,
 }
 
 impl AddedEvents {
@@ -42,7 +42,7 @@ impl AddedEvents {
         let mut bytes = Vec::with_capacity(self.gathered.len() * Fingerprint::BYTES);
         let start = self.file.seek(SeekFrom::End(0))?;
         for (span, events) in by_day(&mut self.gathered) {
-            self.chunks.push(Chunk {
+            self.chunks.push(AddedChunk {
                 span,
                 offset: start + bytes.len() as u64,
                 length: events.len(),
@@ -53,7 +53,7 @@ impl AddedEvents {
         self.file.write_all(&bytes)
     }
 
-    pub fn read(&mut self, chunk: Chunk) -> io::Result<Vec<Fingerprint>> {
+    pub fn read(&mut self, chunk: AddedChunk) -> io::Result<Vec<Fingerprint>> {
         let mut bytes = vec![0; chunk.length * Fingerprint::BYTES];
         self.file.seek(SeekFrom::Start(chunk.offset))?;
         self.file.read_exact(&mut bytes)?;

@@ -17,9 +17,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use self::added::{AddedEvents, Chunk};
-use self::stored::{Group, StoredFiles};
-use self::table::{Entry, Table};
+use self::added::{AddedChunk, AddedEvents};
+use self::stored::{StoredFiles, StoredGroup};
+use self::table::{FingerprintEntry, FingerprintTable};
 use crate::dataset::FileName;
 use crate::event::time::{self, MICROS_PER_DAY};
 use crate::parquet::{Fingerprint, span_of_both};
@@ -32,13 +32,13 @@ const MAX_TWINS_TRIED: usize = 256;
 const FILTER_BITS: usize = 1 << 16;
 
 /// The earliest and the latest event time, in microseconds.
-type Span = (i64, i64);
+type TimeSpan = (i64, i64);
 
 #[derive(Clone, Copy)]
-enum Part {
+enum HeldPart {
     File(u32),
-    RowGroup(Group),
-    Added(Chunk),
+    RowGroup(StoredGroup),
+    Added(AddedChunk),
 }
 
 /// What the dataset has of one event of an input.
@@ -53,11 +53,11 @@ pub struct HeldEvents {
     stored: StoredFiles,
     added: AddedEvents,
     /// The parts that are not loaded, with their earliest times, by their latest time and a number.
-    unloaded: BTreeMap<(i64, u64), (i64, Part)>,
+    unloaded: BTreeMap<(i64, u64), (i64, HeldPart)>,
     parts: u64,
     /// The row groups whose whole fingerprints are in the table.
-    completed: HashSet<Group>,
-    table: Table,
+    completed: HashSet<StoredGroup>,
+    table: FingerprintTable,
     /// The number of the input that is being compared.
     input: u32,
     /// The first chunk of that input. An input is not compared with itself, so its own repeats stay.
@@ -66,7 +66,7 @@ pub struct HeldEvents {
 }
 
 /// Gathers the events by day, and gives each day's span and events.
-fn by_day(events: &mut [Fingerprint]) -> impl Iterator<Item = (Span, &[Fingerprint])> {
+fn by_day(events: &mut [Fingerprint]) -> impl Iterator<Item = (TimeSpan, &[Fingerprint])> {
     let day = |event: &Fingerprint| event.time.div_euclid(MICROS_PER_DAY);
     if !events.is_sorted_by_key(day) {
         events.sort_by_key(day);
@@ -76,7 +76,7 @@ fn by_day(events: &mut [Fingerprint]) -> impl Iterator<Item = (Span, &[Fingerpri
     })
 }
 
-fn overlap(one: Span, other: Span) -> bool {
+fn overlap(one: TimeSpan, other: TimeSpan) -> bool {
     one.0 <= other.1 && other.0 <= one.1
 }
 
@@ -89,7 +89,7 @@ impl HeldEvents {
             unloaded: BTreeMap::new(),
             parts: 0,
             completed: HashSet::new(),
-            table: Table::new(folder.to_owned()),
+            table: FingerprintTable::new(folder.to_owned()),
             input: 0,
             first_own_chunk: 0,
             folder: folder.to_owned(),
@@ -101,7 +101,7 @@ impl HeldEvents {
         self.with_temporary_files(|this| this.added.flush())?;
         for index in self.first_own_chunk..self.added.chunks.len() {
             let chunk = self.added.chunks[index];
-            self.note_part(chunk.span, Part::Added(chunk));
+            self.note_part(chunk.span, HeldPart::Added(chunk));
         }
         self.first_own_chunk = self.added.chunks.len();
         self.input += 1;
@@ -176,9 +176,10 @@ impl HeldEvents {
     pub fn shares_events_with(&mut self, names: &[&FileName]) -> Result<bool> {
         self.with_temporary_files(|this| this.added.flush())?;
         let mut files = self.stored.add_published(names)?;
-        files.iter().for_each(|&(file, span)| self.note_part(span, Part::File(file)));
+        files.iter().for_each(|&(file, span)| self.note_part(span, HeldPart::File(file)));
         let own_chunks = self.added.chunks.clone();
-        let within = |span: Span| own_chunks.iter().filter(move |chunk| overlap(chunk.span, span));
+        let within =
+            |span: TimeSpan| own_chunks.iter().filter(move |chunk| overlap(chunk.span, span));
         files.retain(|&(_, span)| within(span).next().is_some());
         for (group, span) in self.stored.row_groups(&Vec::from_iter(files.iter().map(|it| it.0)))? {
             if within(span).next().is_none() {
@@ -195,15 +196,15 @@ impl HeldEvents {
         Ok(false)
     }
 
-    fn note_part(&mut self, (first, last): Span, part: Part) {
+    fn note_part(&mut self, (first, last): TimeSpan, part: HeldPart) {
         self.parts += 1;
         self.unloaded.insert((last, self.parts), (first, part));
     }
 
     /// Loads all parts that overlap `span`, which lies within one day.
-    fn load(&mut self, span: Span) -> Result<()> {
+    fn load(&mut self, span: TimeSpan) -> Result<()> {
         for (file, span) in self.stored.meet_day(time::date(span.0))? {
-            self.note_part(span, Part::File(file));
+            self.note_part(span, HeldPart::File(file));
         }
         let end_of_day = span.0.div_euclid(MICROS_PER_DAY) * MICROS_PER_DAY + MICROS_PER_DAY;
         loop {
@@ -212,7 +213,7 @@ impl HeldEvents {
             let (mut files, mut others) = (Vec::new(), Vec::new());
             for (_, (_, part)) in parts {
                 match part {
-                    Part::File(file) => files.push(file),
+                    HeldPart::File(file) => files.push(file),
                     other => others.push(other),
                 }
             }
@@ -221,15 +222,15 @@ impl HeldEvents {
                 return Ok(());
             }
             for (group, (first, last)) in self.stored.row_groups(&files)? {
-                self.note_part((first, last.min(end_of_day - 1)), Part::RowGroup(group));
+                self.note_part((first, last.min(end_of_day - 1)), HeldPart::RowGroup(group));
             }
         }
     }
 
-    fn load_part(&mut self, part: Part) -> Result<()> {
+    fn load_part(&mut self, part: HeldPart) -> Result<()> {
         let events = match part {
-            Part::Added(chunk) => self.with_temporary_files(|this| this.added.read(chunk))?,
-            Part::RowGroup(group) => {
+            HeldPart::Added(chunk) => self.with_temporary_files(|this| this.added.read(chunk))?,
+            HeldPart::RowGroup(group) => {
                 // An entry that is only a key says in its details where the rest is.
                 let details = [group.file, group.index, 0, 0, 0, 0, 0];
                 self.stored
@@ -238,7 +239,7 @@ impl HeldEvents {
                     .map(|key| Fingerprint { details, ..key })
                     .collect()
             }
-            Part::File(_) => Vec::new(),
+            HeldPart::File(_) => Vec::new(),
         };
         self.with_temporary_files(|this| this.table.insert(events))
     }
@@ -250,7 +251,7 @@ impl HeldEvents {
             let Fingerprint { time, key, kind, details: [file, index, ..], .. } = entry.fingerprint;
             let has_key = (time, key) == (event.time, event.key);
             is_held |= has_key;
-            groups.extend((has_key && kind == 0).then_some(Group { file, index }));
+            groups.extend((has_key && kind == 0).then_some(StoredGroup { file, index }));
             has_key && kind == 0
         })?;
         for group in groups {
@@ -262,7 +263,11 @@ impl HeldEvents {
         Ok(is_held)
     }
 
-    fn visit(&mut self, from: &Fingerprint, visit: impl FnMut(&mut Entry) -> bool) -> Result<()> {
+    fn visit(
+        &mut self,
+        from: &Fingerprint,
+        visit: impl FnMut(&mut FingerprintEntry) -> bool,
+    ) -> Result<()> {
         self.with_temporary_files(|this| this.table.visit(from, visit))
     }
 

@@ -5,13 +5,13 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use anyhow::{Context, Result};
 use jiff::civil::Date;
 
-use super::Span;
+use super::TimeSpan;
 use crate::dataset::day_index::name_hash;
 use crate::dataset::missing::indexed_files;
 use crate::dataset::{FileName, UNDATED, day_of_key, span_of_day};
 use crate::event::Event;
 use crate::input::files::{Input, day_files};
-use crate::parquet::{Fingerprint, ParquetFile, RowEncoder, StorageError, Unreadable};
+use crate::parquet::{Fingerprint, ParquetFile, RowEncoder, StorageError, UnreadableFile};
 use crate::pipeline::{BodyUse, Encoder, Kept, StoredRows};
 use crate::select::Selectors;
 use crate::storage::Store;
@@ -19,7 +19,7 @@ use crate::untrusted::printable;
 
 /// A row group, by the number of its file and its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Group {
+pub struct StoredGroup {
     pub file: u32,
     pub index: u32,
 }
@@ -51,7 +51,7 @@ impl StoredFiles {
     }
 
     /// The files of `day`, each with the span of its events, unless that day has been met before.
-    pub fn meet_day(&mut self, day: Date) -> Result<Vec<(u32, Span)>> {
+    pub fn meet_day(&mut self, day: Date) -> Result<Vec<(u32, TimeSpan)>> {
         if !(self.met_days.insert(day) && self.days.contains(&day)) {
             return Ok(Vec::new());
         }
@@ -59,7 +59,7 @@ impl StoredFiles {
     }
 
     /// Of the files that another run has just published, those in days that have been met.
-    pub fn add_published(&mut self, names: &[&FileName]) -> Result<Vec<(u32, Span)>> {
+    pub fn add_published(&mut self, names: &[&FileName]) -> Result<Vec<(u32, TimeSpan)>> {
         let days: BTreeSet<Date> = names.iter().filter_map(|name| name.day()).collect();
         let keys: HashSet<&str> = names.iter().map(|name| name.as_str()).collect();
         let mut files = Vec::new();
@@ -73,7 +73,11 @@ impl StoredFiles {
     }
 
     /// The index by day saves opening the files whose events are all older.
-    fn list(&mut self, day: Date, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<(u32, Span)>> {
+    fn list(
+        &mut self,
+        day: Date,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<(u32, TimeSpan)>> {
         let indexed = indexed_files(&self.root, day)?.into_iter().filter(|_| day != UNDATED);
         let spans: HashMap<_, _> = indexed.filter_map(|it| Some((it.file, it.times?))).collect();
         let mut found = Vec::new();
@@ -88,14 +92,14 @@ impl StoredFiles {
     }
 
     /// The row groups of these files, each with the span of its events.
-    pub fn row_groups(&self, files: &[u32]) -> Result<Vec<(Group, Span)>> {
+    pub fn row_groups(&self, files: &[u32]) -> Result<Vec<(StoredGroup, TimeSpan)>> {
         let groups = self.root.in_parallel(files, |&number| {
             let (day, input) = &self.files[number as usize];
             let groups = open(input).map(|file| {
                 let span = |index| file.times_in(index).filter(|_| *day != UNDATED);
                 let group = |index| {
                     (
-                        Group { file: number, index: index as u32 },
+                        StoredGroup { file: number, index: index as u32 },
                         span(index).unwrap_or(span_of_day(*day)),
                     )
                 };
@@ -107,11 +111,11 @@ impl StoredFiles {
     }
 
     /// Only the time and the key of each event, which takes three columns.
-    pub fn keys(&mut self, group: Group) -> Result<Vec<Fingerprint>> {
+    pub fn keys(&mut self, group: StoredGroup) -> Result<Vec<Fingerprint>> {
         self.read(group, ParquetFile::keys_in)
     }
 
-    pub fn fingerprints(&mut self, group: Group) -> Result<Vec<Fingerprint>> {
+    pub fn fingerprints(&mut self, group: StoredGroup) -> Result<Vec<Fingerprint>> {
         self.read(group, |file, index| {
             let (mut encoder, mut all) = (RowEncoder::default().with_fingerprints(), Vec::new());
             let mut selected = file.read(index, &Selectors::default(), BodyUse::Inspected)?;
@@ -136,7 +140,7 @@ impl StoredFiles {
 
     fn read(
         &mut self,
-        group: Group,
+        group: StoredGroup,
         read: impl FnOnce(&ParquetFile, usize) -> Result<Vec<Fingerprint>>,
     ) -> Result<Vec<Fingerprint>> {
         let (_, input) = &self.files[group.file as usize];
@@ -163,7 +167,7 @@ fn unless_damaged<T: Default>(input: &Input, read: Result<T>) -> Result<T> {
             if error.is::<StorageError>()
                 || matches!(
                     error.downcast_ref(),
-                    Some(Unreadable::Newer(_) | Unreadable::Codec(_))
+                    Some(UnreadableFile::Newer(_) | UnreadableFile::Codec(_))
                 ) =>
         {
             Err(error.context(format!("cannot compare the input with {name}")))

@@ -19,7 +19,7 @@ const PAGES_IN_MEMORY: usize = if cfg!(test) { 3 } else { 512 };
 const ENTRY_BYTES: usize = Fingerprint::BYTES + 12;
 
 #[derive(Debug, Clone, Copy)]
-pub struct Entry {
+pub struct FingerprintEntry {
     pub fingerprint: Fingerprint,
     /// How often the dataset has it.
     count: u32,
@@ -28,7 +28,7 @@ pub struct Entry {
     input: u32,
 }
 
-impl Entry {
+impl FingerprintEntry {
     /// Lets an event of `input` stand for one of these, unless earlier ones stand for all of them.
     pub fn try_match(&mut self, input: u32) -> bool {
         if self.input != input {
@@ -40,28 +40,28 @@ impl Entry {
     }
 }
 
-enum Page {
-    InMemory(Vec<Entry>),
+enum FingerprintPage {
+    InMemory(Vec<FingerprintEntry>),
     /// With the number of its entries. Each page has a place of its own in the file.
     OnDisk(usize),
 }
 
-pub struct Table {
+pub struct FingerprintTable {
     /// The number of each page, by the least fingerprint that belongs in it.
     starts: BTreeMap<Fingerprint, usize>,
-    pages: Vec<Page>,
+    pages: Vec<FingerprintPage>,
     /// Oldest first.
     in_memory: VecDeque<usize>,
     folder: PathBuf,
     file: Option<File>,
 }
 
-impl Table {
+impl FingerprintTable {
     /// The temporary file is made in `folder`, if one is needed.
     pub fn new(folder: PathBuf) -> Self {
         Self {
             starts: BTreeMap::from([(Fingerprint::of_key(i64::MIN, 0), 0)]),
-            pages: vec![Page::InMemory(Vec::new())],
+            pages: vec![FingerprintPage::InMemory(Vec::new())],
             in_memory: VecDeque::from([0]),
             folder,
             file: None,
@@ -79,7 +79,7 @@ impl Table {
             (own, rest) = rest.split_at(rest.partition_point(|it| end.is_none_or(|end| *it < end)));
 
             let mut entries = self.take(number)?;
-            entries.extend(own.iter().map(|&fingerprint| Entry {
+            entries.extend(own.iter().map(|&fingerprint| FingerprintEntry {
                 fingerprint,
                 count: 1,
                 matched: 0,
@@ -94,13 +94,13 @@ impl Table {
             let share = entries.len().div_ceil(entries.len().div_ceil(PAGE_ENTRIES));
             for (index, part) in entries.chunks(share).enumerate() {
                 if index == 0 {
-                    self.pages[number] = Page::InMemory(part.to_vec());
+                    self.pages[number] = FingerprintPage::InMemory(part.to_vec());
                     continue;
                 }
                 self.starts.insert(part[0].fingerprint, self.pages.len());
                 self.make_room()?;
                 self.in_memory.push_back(self.pages.len());
-                self.pages.push(Page::InMemory(part.to_vec()));
+                self.pages.push(FingerprintPage::InMemory(part.to_vec()));
             }
         }
         Ok(())
@@ -110,14 +110,14 @@ impl Table {
     pub fn visit(
         &mut self,
         from: &Fingerprint,
-        mut visit: impl FnMut(&mut Entry) -> bool,
+        mut visit: impl FnMut(&mut FingerprintEntry) -> bool,
     ) -> io::Result<()> {
         let mut next = Some(self.page_for(from));
         while let Some((start, number)) = next {
             let mut entries = self.take(number)?;
             let first = entries.partition_point(|entry| entry.fingerprint < *from);
             let goes_on = entries[first..].iter_mut().all(&mut visit);
-            self.pages[number] = Page::InMemory(entries);
+            self.pages[number] = FingerprintPage::InMemory(entries);
             next = if goes_on { self.page_after(&start) } else { None };
         }
         Ok(())
@@ -134,10 +134,10 @@ impl Table {
     }
 
     /// The caller must put the entries back before it touches another page.
-    fn take(&mut self, number: usize) -> io::Result<Vec<Entry>> {
+    fn take(&mut self, number: usize) -> io::Result<Vec<FingerprintEntry>> {
         let length = match &mut self.pages[number] {
-            Page::InMemory(entries) => return Ok(std::mem::take(entries)),
-            Page::OnDisk(length) => *length,
+            FingerprintPage::InMemory(entries) => return Ok(std::mem::take(entries)),
+            FingerprintPage::OnDisk(length) => *length,
         };
         self.make_room()?;
         self.in_memory.push_back(number);
@@ -147,7 +147,12 @@ impl Table {
             let (fingerprint, counts) = bytes.split_first_chunk()?;
             let [count, matched, input] = *counts.as_chunks().0 else { return None };
             let [count, matched, input] = [count, matched, input].map(u32::from_le_bytes);
-            Some(Entry { fingerprint: Fingerprint::read(fingerprint), count, matched, input })
+            Some(FingerprintEntry {
+                fingerprint: Fingerprint::read(fingerprint),
+                count,
+                matched,
+                input,
+            })
         };
         Ok(bytes.as_chunks().0.iter().filter_map(entry).collect())
     }
@@ -157,11 +162,11 @@ impl Table {
         let Some(oldest) = self.in_memory.pop_front_if(|_| is_full) else { return Ok(()) };
         let entries = self.take(oldest)?;
         let mut bytes = Vec::with_capacity(entries.len() * ENTRY_BYTES);
-        for Entry { fingerprint, count, matched, input } in &entries {
+        for FingerprintEntry { fingerprint, count, matched, input } in &entries {
             fingerprint.write(&mut bytes);
             bytes.extend([count, matched, input].map(|it| it.to_le_bytes()).as_flattened());
         }
-        self.pages[oldest] = Page::OnDisk(entries.len());
+        self.pages[oldest] = FingerprintPage::OnDisk(entries.len());
         self.file()?.write_all_at(&bytes, place_of(oldest))
     }
 
@@ -189,7 +194,7 @@ mod tests {
             details: [random.u32(..2), 1, 2, 3, 4, 5, 6],
             ..Fingerprint::of_key(random.i64(-20..20), random.u64(..3))
         };
-        let mut table = Table::new(std::env::temp_dir());
+        let mut table = FingerprintTable::new(std::env::temp_dir());
         let mut held = BTreeMap::<Fingerprint, u32>::new();
         for input in 1..20 {
             let mut matched = BTreeMap::<Fingerprint, u32>::new();
@@ -200,7 +205,7 @@ mod tests {
                     table.insert(new).unwrap();
                 }
                 let (wanted, mut is_matched) = (any(), false);
-                let visit = |entry: &mut Entry| {
+                let visit = |entry: &mut FingerprintEntry| {
                     is_matched = entry.fingerprint == wanted && entry.try_match(input);
                     false
                 };
@@ -208,12 +213,13 @@ mod tests {
                 let matched = matched.entry(wanted).or_default();
                 assert_eq!(is_matched, *matched < held.get(&wanted).copied().unwrap_or(0));
                 *matched += u32::from(is_matched);
-                let in_memory = table.pages.iter().filter(|it| matches!(it, Page::InMemory(_)));
+                let in_memory =
+                    table.pages.iter().filter(|it| matches!(it, FingerprintPage::InMemory(_)));
                 assert!(in_memory.count() <= PAGES_IN_MEMORY);
             }
         }
         let mut all = Vec::new();
-        let collect = |entry: &mut Entry| {
+        let collect = |entry: &mut FingerprintEntry| {
             all.push((entry.fingerprint, entry.count));
             true
         };

@@ -10,15 +10,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use super::{Member, Open};
+use super::{ArchiveMember, OpenMember};
 use crate::dataset::day_index;
 use crate::dataset::{day_of_key, manifest};
-use crate::input::Reader;
-use crate::input::files::datasets::{Listing, Manifests};
+use crate::input::ByteReader;
+use crate::input::files::datasets::{InputListing, Manifests};
 use crate::input::files::order::is_hidden;
 use crate::input::files::ranges::{RangeReader, StoredFile};
 use crate::input::files::{Input, Location};
-use crate::parquet::Stored;
+use crate::parquet::RandomAccess;
 use crate::select::Selectors;
 use crate::storage::STAGING;
 
@@ -81,10 +81,10 @@ impl ArchivedDatasets {
         let mut file = &**held;
         let start = file.stream_position()?;
         let length = io::copy(&mut member.open()?, &mut file).with_context(cannot_copy)?;
-        let stored: Arc<dyn Stored> = Arc::new(StoredFile::new(held.clone())?);
-        let open: Arc<Open> =
+        let stored: Arc<dyn RandomAccess> = Arc::new(StoredFile::new(held.clone())?);
+        let open: Arc<OpenMember> =
             Arc::new(move || Ok(Box::new(RangeReader::new(stored.clone(), start..start + length))));
-        input.location = Location::Member(Member { open, offset_in_stream: None, ..member });
+        input.location = Location::Member(ArchiveMember { open, offset_in_stream: None, ..member });
         Ok(input)
     }
 
@@ -95,7 +95,7 @@ impl ArchivedDatasets {
         inputs.retain(|input| !is_day_file(&input.name) || names.insert(input.name.clone()));
         let Some(copy) = &self.copy else { return (inputs, Vec::new()) };
         let datasets = self.datasets.iter().cloned().collect();
-        let listing = Listing { inputs: inputs.clone(), day_folders: Vec::new(), datasets };
+        let listing = InputListing { inputs: inputs.clone(), day_folders: Vec::new(), datasets };
         Manifests::of_archive(&self.selectors, Path::new(&*self.archive), copy.path())
             .keep_current(listing, true)
             .unwrap_or_else(|error| {
@@ -109,7 +109,7 @@ impl ArchivedDatasets {
 }
 
 fn read_within_limit(input: &Input) -> io::Result<impl Read> {
-    let reader: Reader = input.open()?;
+    let reader: ByteReader = input.open()?;
     Ok(match input.member() {
         Some(member) => member.expansion.limit(reader),
         None => reader,

@@ -11,12 +11,12 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use self::datasets::{ArchivedDatasets, is_day_file};
-use super::decode::{Archive, Content};
+use super::decode::{Archive, DecodedContent};
 use super::expansion::Expansion;
 use super::listed::Missed;
 use super::order::{arrange, is_hidden};
 use super::{Input, Location};
-use crate::input::Reader;
+use crate::input::ByteReader;
 use crate::input::backup_names::without_compression;
 use crate::select::Selectors;
 
@@ -27,12 +27,12 @@ const MAX_DEPTH: usize = 4;
 /// bytes of that, its own order is kept.
 const MAX_REREAD_BYTES: u64 = 4 << 30;
 
-type Open = dyn Fn() -> io::Result<Reader> + Send + Sync;
+type OpenMember = dyn Fn() -> io::Result<ByteReader> + Send + Sync;
 
 /// A file in an archive.
 #[derive(Clone)]
-pub struct Member {
-    open: Arc<Open>,
+pub struct ArchiveMember {
+    open: Arc<OpenMember>,
     pub(super) expansion: Arc<Expansion>,
     /// How many archives are around it.
     depth: usize,
@@ -40,31 +40,31 @@ pub struct Member {
     pub(super) offset_in_stream: Option<u64>,
 }
 
-impl fmt::Debug for Member {
+impl fmt::Debug for ArchiveMember {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str("Member")
     }
 }
 
-impl Member {
-    pub fn open(&self) -> io::Result<Reader> {
+impl ArchiveMember {
+    pub fn open(&self) -> io::Result<ByteReader> {
         (self.open)()
     }
 }
 
 /// What an archive says of one of its files.
-struct Entry {
+struct ArchiveEntry {
     path: String,
     size: u64,
     /// The error says why it cannot be read.
-    open: Result<Arc<Open>, String>,
+    open: Result<Arc<OpenMember>, String>,
     offset_in_stream: Option<u64>,
 }
 
 /// An error ends them.
-type Entries = Box<dyn Iterator<Item = io::Result<Entry>> + Send>;
+type ArchiveEntries = Box<dyn Iterator<Item = io::Result<ArchiveEntry>> + Send>;
 
-pub type Members = Box<dyn Iterator<Item = Input> + Send>;
+pub type ArchiveInputs = Box<dyn Iterator<Item = Input> + Send>;
 
 /// The members, if the name and the content of `input` both show an archive. They are then inputs of
 /// their own, which `convert` knows and resumes one by one.
@@ -74,13 +74,15 @@ pub fn members_by_name(input: &Input, selectors: &Selectors) -> Option<Vec<Input
         || [".tar", ".tgz", ".tbz2", ".txz", ".tzst"].iter().any(|it| name.ends_with(it));
     // An input that cannot be read is reported in its turn.
     match (is_named && input.size.is_some()).then(|| input.decode())? {
-        Ok(Content::Archive(archive)) => Some(members(input, archive, selectors).ok()?.collect()),
+        Ok(DecodedContent::Archive(archive)) => {
+            Some(members(input, archive, selectors).ok()?.collect())
+        }
         _ => None,
     }
 }
 
 /// In the order of a folder's files, or for a tar that can only be read once, in its own.
-pub fn members(input: &Input, archive: Archive, selectors: &Selectors) -> Result<Members> {
+pub fn members(input: &Input, archive: Archive, selectors: &Selectors) -> Result<ArchiveInputs> {
     let depth = 1 + input.member().map_or(0, |member| member.depth);
     if depth > MAX_DEPTH {
         let cause = format!("it lies within {MAX_DEPTH} other archives, which is the limit");
@@ -130,8 +132,8 @@ pub fn members(input: &Input, archive: Archive, selectors: &Selectors) -> Result
 fn in_own_order(
     mut members: impl Iterator<Item = (String, Input)> + Send + 'static,
     mut datasets: ArchivedDatasets,
-) -> Members {
-    let (mut held, mut last) = (Vec::new(), None::<Members>);
+) -> ArchiveInputs {
+    let (mut held, mut last) = (Vec::new(), None::<ArchiveInputs>);
     Box::new(std::iter::from_fn(move || {
         while last.is_none()
             && let Some((path, member)) = members.next()
@@ -150,7 +152,7 @@ fn in_own_order(
                 return Some(Input::unreadable(&name, format!("{error:#}")));
             }
         }
-        let rest = || -> Members {
+        let rest = || -> ArchiveInputs {
             let (files, gone) = datasets.keep_current(arrange(std::mem::take(&mut held)));
             Box::new(files.into_iter().chain(gone))
         };
@@ -170,7 +172,7 @@ fn describe(error: &io::Error) -> String {
 /// Also returns its path in the archive. That is only ever shown, so it may be anything.
 fn as_input(
     archive: &Input,
-    entry: Entry,
+    entry: ArchiveEntry,
     expansion: &Arc<Expansion>,
     depth: usize,
     can_be_reread: bool,
@@ -179,7 +181,7 @@ fn as_input(
         entry.path.split(['/', '\\']).filter(|part| !["", ".", ".."].contains(part)).collect();
     let path = parts.join("/");
     let location = match entry.open {
-        Ok(open) => Location::Member(Member {
+        Ok(open) => Location::Member(ArchiveMember {
             open,
             expansion: expansion.clone(),
             depth,

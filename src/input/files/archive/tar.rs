@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 
-use super::{Entries, Entry};
-use crate::input::Reader;
+use super::{ArchiveEntries, ArchiveEntry};
+use crate::input::ByteReader;
 use crate::input::compression::unpack;
 use crate::input::files::Input;
 use crate::input::files::decode::Archive;
 use crate::input::files::listed::Missed;
 use crate::input::files::ranges::RangeReader;
-use crate::parquet::Stored;
+use crate::parquet::RandomAccess;
 
 const BLOCK_BYTES: u64 = 512;
 
@@ -25,22 +25,22 @@ const MAX_IDLE_STREAMS: usize = 8;
 struct Tar {
     input: Input,
     /// `None` unless the tar can be read at any offset.
-    stored: Option<Arc<dyn Stored>>,
-    idle: Mutex<Vec<Stream>>,
+    stored: Option<Arc<dyn RandomAccess>>,
+    idle: Mutex<Vec<TarStream>>,
 }
 
 /// A reader of the whole tar that knows where it is.
-struct Stream {
+struct TarStream {
     bytes: Bytes,
     offset: u64,
 }
 
 enum Bytes {
     Stored(RangeReader),
-    Piped(Reader),
+    Piped(ByteReader),
 }
 
-impl Read for Stream {
+impl Read for TarStream {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let read = match &mut self.bytes {
             Bytes::Stored(bytes) => bytes.read(into)?,
@@ -51,7 +51,7 @@ impl Read for Stream {
     }
 }
 
-impl Stream {
+impl TarStream {
     fn skip_to(&mut self, offset: u64) -> io::Result<()> {
         if let Bytes::Stored(bytes) = &mut self.bytes {
             self.offset = bytes.seek(SeekFrom::Start(offset))?;
@@ -63,7 +63,7 @@ impl Stream {
 
 impl Tar {
     /// At the end of the tar, if that comes first.
-    fn stream_at(&self, offset: u64) -> io::Result<Stream> {
+    fn stream_at(&self, offset: u64) -> io::Result<TarStream> {
         let mut idle = self.idle.lock().expect("no reader has panicked");
         let before = (0..idle.len()).filter(|&index| idle[index].offset <= offset);
         let nearest =
@@ -72,39 +72,39 @@ impl Tar {
         let mut stream = match (nearest, &self.stored) {
             (Some(stream), _) => stream,
             (None, Some(stored)) => {
-                Stream { bytes: Bytes::Stored(RangeReader::whole(stored.clone())), offset: 0 }
+                TarStream { bytes: Bytes::Stored(RangeReader::whole(stored.clone())), offset: 0 }
             }
             (None, None) if self.input.size.is_none() => return Err(Missed::Damaged.into()),
             (None, None) => {
-                Stream { bytes: Bytes::Piped(unpack(self.input.open()?)?.reader), offset: 0 }
+                TarStream { bytes: Bytes::Piped(unpack(self.input.open()?)?.reader), offset: 0 }
             }
         };
         stream.skip_to(offset)?;
         Ok(stream)
     }
 
-    fn give_back(&self, stream: Stream) {
+    fn give_back(&self, stream: TarStream) {
         let mut idle = self.idle.lock().expect("no reader has panicked");
         idle.insert(0, stream);
         idle.truncate(if self.stored.is_some() { 1 } else { MAX_IDLE_STREAMS });
     }
 }
 
-pub fn entries(input: &Input, archive: Archive) -> Result<Entries> {
+pub fn entries(input: &Input, archive: Archive) -> Result<ArchiveEntries> {
     let stored = if archive.is_compressed { None } else { input.stored()?.map(Arc::from) };
     let mut idle = Vec::new();
     if stored.is_none() {
         // A file's size counts towards the limit from the start, so its reader must not count again.
         let reader =
             if input.size.is_some() { unpack(input.open()?)?.reader } else { archive.reader };
-        idle.push(Stream { bytes: Bytes::Piped(archive.expansion.limit(reader)), offset: 0 });
+        idle.push(TarStream { bytes: Bytes::Piped(archive.expansion.limit(reader)), offset: 0 });
     }
     let (tar, mut offset) = (Arc::new(Tar { input: input.clone(), stored, idle: idle.into() }), 0);
     Ok(Box::new(std::iter::from_fn(move || next_file(&tar, &mut offset).transpose())))
 }
 
 /// Goes on past the empty blocks at the end, since tars can be joined, and gzip's checksum comes last.
-fn next_file(tar: &Arc<Tar>, offset: &mut u64) -> io::Result<Option<Entry>> {
+fn next_file(tar: &Arc<Tar>, offset: &mut u64) -> io::Result<Option<ArchiveEntry>> {
     let (mut stream, mut has_ended) = (tar.stream_at(*offset)?, false);
     loop {
         let start = stream.offset;
@@ -140,19 +140,19 @@ fn next_file(tar: &Arc<Tar>, offset: &mut u64) -> io::Result<Option<Entry>> {
             }
             false => Ok(Arc::new(move || File::open(&tar, data.clone())) as _),
         };
-        return Ok(Some(Entry { path, size, open, offset_in_stream }));
+        return Ok(Some(ArchiveEntry { path, size, open, offset_in_stream }));
     }
 }
 
 struct File {
     tar: Arc<Tar>,
     /// It is given back at the end, for the next file.
-    stream: Option<Stream>,
+    stream: Option<TarStream>,
     end: u64,
 }
 
 impl File {
-    fn open(tar: &Arc<Tar>, data: Range<u64>) -> io::Result<Reader> {
+    fn open(tar: &Arc<Tar>, data: Range<u64>) -> io::Result<ByteReader> {
         let stream = Some(tar.stream_at(data.start).map_err(Missed::unless_of_storage)?);
         Ok(Box::new(Self { tar: tar.clone(), stream, end: data.end }))
     }

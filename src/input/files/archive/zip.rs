@@ -8,16 +8,16 @@ use anyhow::Result;
 use flate2::CrcReader;
 use flate2::read::DeflateDecoder;
 
-use super::{Entries, Entry};
-use crate::input::Reader;
+use super::{ArchiveEntries, ArchiveEntry};
+use crate::input::ByteReader;
 use crate::input::files::Input;
 use crate::input::files::decode::Archive;
 use crate::input::files::listed::Missed;
 use crate::input::files::ranges::RangeReader;
-use crate::parquet::Stored;
+use crate::parquet::RandomAccess;
 
-pub fn entries(input: &Input, archive: Archive) -> Result<Entries> {
-    let stored: Arc<dyn Stored> = input.stored_or_copy(b"PK\x03\x04", archive.reader)?.into();
+pub fn entries(input: &Input, archive: Archive) -> Result<ArchiveEntries> {
+    let stored: Arc<dyn RandomAccess> = input.stored_or_copy(b"PK\x03\x04", archive.reader)?.into();
     let mut zip = match ZipArchive::new(RangeReader::whole(stored.clone())) {
         Ok(zip) => zip,
         Err(error) => return Ok(Box::new([Err(error.into())].into_iter())),
@@ -31,15 +31,15 @@ pub fn entries(input: &Input, archive: Archive) -> Result<Entries> {
 fn entry(
     zip: &mut ZipArchive<RangeReader>,
     index: usize,
-    stored: &Arc<dyn Stored>,
-) -> io::Result<Option<Entry>> {
+    stored: &Arc<dyn RandomAccess>,
+) -> io::Result<Option<ArchiveEntry>> {
     let file = zip.by_index_raw(index)?;
     let Some(start) = file.data_start().filter(|_| file.is_file()) else { return Ok(None) };
     let (data, crc) = (start..start.saturating_add(file.compressed_size()), file.crc32());
     let (method, stored) = (file.compression(), stored.clone());
-    let open = move || -> io::Result<Reader> {
+    let open = move || -> io::Result<ByteReader> {
         let bytes = RangeReader::new(stored.clone(), data.clone());
-        let text: Reader = match method == CompressionMethod::DEFLATE {
+        let text: ByteReader = match method == CompressionMethod::DEFLATE {
             true => Box::new(DeflateDecoder::new(bytes)),
             false => Box::new(bytes),
         };
@@ -53,11 +53,11 @@ fn entry(
         Ok(Arc::new(open) as _)
     };
     let path = String::from_utf8_lossy(file.name_raw()).into_owned();
-    Ok(Some(Entry { path, size: file.size(), open, offset_in_stream: None }))
+    Ok(Some(ArchiveEntry { path, size: file.size(), open, offset_in_stream: None }))
 }
 
 struct Checked {
-    text: CrcReader<Reader>,
+    text: CrcReader<ByteReader>,
     crc: u32,
 }
 

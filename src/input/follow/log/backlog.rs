@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::FollowedLog;
-use crate::input::follow::listing::Found;
+use crate::input::follow::listing::FoundLog;
 use crate::input::follow::position::{FilePosition, LINGERING};
 use crate::input::follow::reader::FileReader;
 
 /// An unread file that is not open yet.
 pub struct Waiting {
-    pub found: Found,
+    pub found: FoundLog,
     pub is_superseded: bool,
 }
 

@@ -12,12 +12,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use self::backlog::Waiting;
-use super::health::{Gap, Health};
+use super::health::{Health, LogGap};
 use super::lister::Lister;
 use super::listing::cannot_read;
 use super::position::{FilePosition, KnownBackups, LogPosition};
-use super::reader::{FileReader, Step};
-use crate::input::local_file::Stamp;
+use super::reader::{FileReader, ReadStep};
+use crate::input::local_file::FileStamp;
 use crate::pipeline::{Block, Position};
 use crate::sys::backoff::Backoff;
 use crate::sys::disk;
@@ -41,9 +41,9 @@ pub struct FollowedLog {
     backlog_bytes: u64,
     known_backups: KnownBackups,
     /// `None` if the queue is out of date.
-    scanned: Option<Scanned>,
+    scanned: Option<LastScan>,
     /// Archives that have nothing more to give.
-    spent: VecDeque<Stamp>,
+    spent: VecDeque<FileStamp>,
     /// The file that the latest records came from.
     unsynced: Option<Arc<File>>,
     has_moved: bool,
@@ -53,10 +53,10 @@ pub struct FollowedLog {
 }
 
 /// What the last scan saw. A change in any of it calls for another.
-struct Scanned {
+struct LastScan {
     at: Instant,
-    live: Option<Stamp>,
-    finished: Vec<(PathBuf, Stamp)>,
+    live: Option<FileStamp>,
+    finished: Vec<(PathBuf, FileStamp)>,
 }
 
 #[derive(PartialEq, Eq)]
@@ -138,7 +138,7 @@ impl FollowedLog {
             let (reader, cursor) = (&mut self.queue[0], &mut self.position.cursors[index]);
             let step = reader.read(cursor, block);
             match step.with_context(|| cannot_read(&reader.found.path))? {
-                Step::Records => {
+                ReadStep::Records => {
                     block.origin = cursor.path.as_str().into();
                     self.has_moved = true;
                     if reader.is_superseded || !reader.is_exhausted() {
@@ -146,33 +146,33 @@ impl FollowedLog {
                     }
                     break;
                 }
-                Step::End if !reader.is_superseded => break,
-                Step::End => self.finish_first_file(index),
+                ReadStep::End if !reader.is_superseded => break,
+                ReadStep::End => self.finish_first_file(index),
                 // It was whole when it was read, and its archive is not.
-                Step::Differs | Step::Damaged(_) if cursor.finished => {
+                ReadStep::Differs | ReadStep::Damaged(_) if cursor.finished => {
                     self.finish_first_file(index)
                 }
-                Step::Differs => self.rewind(index)?,
-                Step::Damaged(error) => {
+                ReadStep::Differs => self.rewind(index)?,
+                ReadStep::Damaged(error) => {
                     let next_time = self.queue.get(1).and_then(|next| next.found.head.time);
                     self.report_gap(index, &format!("is a damaged archive ({error})"), next_time);
                     self.finish_first_file(index);
                 }
-                Step::Replaced => self.scanned = None,
+                ReadStep::Replaced => self.scanned = None,
             }
         }
         Ok(())
     }
 
     fn is_out_of_date(&self) -> bool {
-        let Some(Scanned { at, live, finished }) = &self.scanned else { return true };
-        let now = Stamp::at(&self.lister.live);
-        let is_being_read = |now: Stamp| {
+        let Some(LastScan { at, live, finished }) = &self.scanned else { return true };
+        let now = FileStamp::at(&self.lister.live);
+        let is_being_read = |now: FileStamp| {
             let reader = self.queue.front().map(|reader| &reader.found);
             reader.is_some_and(|found| found.is_live && found.stamp.is_same_file(&now))
         };
         (now != *live && !now.is_some_and(is_being_read))
-            || finished.iter().any(|(path, stamp)| Stamp::at(path) != Some(*stamp))
+            || finished.iter().any(|(path, stamp)| FileStamp::at(path) != Some(*stamp))
             || at.elapsed() > SCAN_EVERY
     }
 
@@ -209,7 +209,8 @@ impl FollowedLog {
         self.spent.truncate(16);
         // A file that was held open may have no name any more.
         if let Some(scanned) = &mut self.scanned
-            && Stamp::at(&reader.found.path).is_some_and(|it| it.is_same_file(&reader.found.stamp))
+            && FileStamp::at(&reader.found.path)
+                .is_some_and(|it| it.is_same_file(&reader.found.stamp))
             && !scanned.finished.iter().any(|(path, _)| *path == reader.found.path)
         {
             scanned.finished.push((reader.found.path, reader.found.stamp));
@@ -236,11 +237,11 @@ impl FollowedLog {
         let cursors = &self.position.cursors[..=index];
         let last_time = cursors.iter().rev().find_map(|cursor| cursor.time);
         let file = Path::new(&cursors[index].path);
-        self.health.report(Gap { file, cause, last_time, next_time });
+        self.health.report(LogGap { file, cause, last_time, next_time });
     }
 }
 
 fn is_same_file(one: &Arc<File>, other: &Arc<File>) -> bool {
-    let stamp = |file: &File| file.metadata().ok().as_ref().map(Stamp::of);
+    let stamp = |file: &File| file.metadata().ok().as_ref().map(FileStamp::of);
     Arc::ptr_eq(one, other) || stamp(one).zip(stamp(other)).is_some_and(|(a, b)| a.is_same_file(&b))
 }

@@ -7,9 +7,9 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::backlog::Waiting;
-use super::{FollowedLog, Scanned};
+use super::{FollowedLog, LastScan};
 use crate::input::follow::head::Packing;
-use crate::input::follow::listing::{Found, Listing, cannot_read, shown};
+use crate::input::follow::listing::{FoundLog, LogListing, cannot_read, shown};
 use crate::input::follow::plan::{self, Role};
 use crate::input::follow::position::{KnownBackups, LINGERING};
 use crate::input::follow::reader::FileReader;
@@ -32,7 +32,7 @@ impl FollowedLog {
     }
 
     /// Returns `false` if a file has moved since the listing.
-    fn plan(&mut self, Listing { mut files, live, has_unreadable }: Listing) -> Result<bool> {
+    fn plan(&mut self, LogListing { mut files, live, has_unreadable }: LogListing) -> Result<bool> {
         report_siblings(&mut self.lister, &self.position, &files);
         self.position.drop_done_by_number(&mut files);
         self.known_backups = KnownBackups::new(&files, has_unreadable);
@@ -68,7 +68,7 @@ impl FollowedLog {
                 |(_, role)| matches!(role, Role::Begun(it) if self.position.cursors[*it].finished),
             )
             .map(|(file, _)| (file.path, file.stamp));
-        self.scanned = Some(Scanned { at: Instant::now(), live, finished: finished.collect() });
+        self.scanned = Some(LastScan { at: Instant::now(), live, finished: finished.collect() });
         if live.is_none() && !self.is_missing {
             tracing::info!("waiting for {}, which does not exist yet", shown(&self.lister.live));
         }
@@ -99,7 +99,7 @@ impl FollowedLog {
     /// Looks further for the unfinished files that the listing lacks. Returns those still missing.
     fn add_strays(
         &mut self,
-        files: &mut Vec<Found>,
+        files: &mut Vec<FoundLog>,
         roles: &mut Vec<Role>,
         held: Option<usize>,
     ) -> Vec<usize> {
@@ -109,7 +109,7 @@ impl FollowedLog {
                 continue;
             }
             let is_listed =
-                |stray: &Found| files.iter().any(|it| it.stamp.is_same_file(&stray.stamp));
+                |stray: &FoundLog| files.iter().any(|it| it.stamp.is_same_file(&stray.stamp));
             let stray = self.lister.find_stray(cursor.path.as_ref(), cursor.inode, &cursor.file);
             match stray.filter(|stray| !is_listed(stray)) {
                 Some(stray) => {
@@ -128,7 +128,7 @@ impl FollowedLog {
     /// `None` if one has moved.
     fn open_files(
         &mut self,
-        files: &[Found],
+        files: &[FoundLog],
         roles: &[Role],
     ) -> Result<Option<VecDeque<FileReader>>> {
         let newest = roles.iter().rposition(|role| *role != Role::Ignored);
@@ -177,7 +177,7 @@ impl FollowedLog {
     }
 
     /// Is put off until there is a next file, since a log that is missing altogether may come back.
-    fn give_up(&mut self, index: usize, next: &Found) {
+    fn give_up(&mut self, index: usize, next: &FoundLog) {
         // A writer that goes on at its old offset shows exactly how much was truncated.
         if next.head.hole == 0 || next.head.hole != self.position.cursors[index].offset {
             let cause = "was deleted or truncated, and no backup has the saved position";

@@ -8,9 +8,9 @@ mod splunk;
 use anyhow::Result;
 use reqwest::Url;
 
-use super::answer::{Answer, Verdict};
+use super::answer::{HttpAnswer, RequestVerdict};
 use super::config::Protocol;
-use super::records::{Changes, Layout, Records, Stream};
+use super::records::{OutgoingRecords, RecordChanges, RecordLayout, RecordStream};
 use crate::output::alerts::AlertFormat;
 use crate::pipeline::Kept;
 
@@ -25,13 +25,13 @@ pub struct Outgoing<'a> {
     pub kept: &'a Kept<'a>,
     /// The text that is sent, after the `changes`.
     pub json: &'a [u8],
-    pub changes: Changes,
+    pub changes: RecordChanges,
 }
 
 pub struct WrittenRecord {
     /// How many bytes follow the event's text.
     pub trailer_bytes: usize,
-    pub stream: Stream,
+    pub stream: RecordStream,
 }
 
 impl Protocol {
@@ -89,8 +89,8 @@ impl Protocol {
             Self::Otlp => stream = otlp::write_start(out, &kept.event(), json.len()),
         }
         match (self, changes.layout) {
-            (Self::OpenSearch, Layout::Json) => out.extend_from_slice(&json[1..]),
-            (Self::OpenSearch, Layout::AsText) => opensearch::write_as_text(out, json),
+            (Self::OpenSearch, RecordLayout::Json) => out.extend_from_slice(&json[1..]),
+            (Self::OpenSearch, RecordLayout::AsText) => opensearch::write_as_text(out, json),
             _ => out.extend_from_slice(json),
         }
         let trailer: &[u8] = match self {
@@ -103,7 +103,11 @@ impl Protocol {
     }
 
     /// Calls `take` with the pieces of the body that holds `records`.
-    pub(super) fn with_body<T>(self, records: &Records, take: impl FnOnce(&[&[u8]]) -> T) -> T {
+    pub(super) fn with_body<T>(
+        self,
+        records: &OutgoingRecords,
+        take: impl FnOnce(&[&[u8]]) -> T,
+    ) -> T {
         let bytes = records.bytes();
         match self {
             // Some servers refuse a request without a body, whatever else they would take.
@@ -120,7 +124,7 @@ impl Protocol {
     }
 
     /// Reads the answer to a request of `count` events.
-    pub(super) fn verdict(self, answer: &Answer, count: usize) -> Verdict {
+    pub(super) fn verdict(self, answer: &HttpAnswer, count: usize) -> RequestVerdict {
         match self {
             Self::JsonLines | Self::Webhook | Self::Falco => answer.verdict_by_status(),
             Self::OpenSearch => opensearch::verdict(answer, count),

@@ -3,10 +3,12 @@
 use anyhow::{Result, ensure};
 
 use super::record_time::record_time;
-use crate::event::{Event, Field, Keys, UserField, time};
+use crate::event::{Event, EventKey, Keys, UserKey, time};
 use crate::json::{self, Value};
-use crate::output::http::answer::{Answer, Failure, FailureKind, Fate, Verdict};
-use crate::output::http::records::{Changes, Layout};
+use crate::output::http::answer::{
+    DeliveryFailure, FailureKind, HttpAnswer, RecordFate, RequestVerdict,
+};
+use crate::output::http::records::{RecordChanges, RecordLayout};
 
 /// Of the hash that is a document's `_id`. 160 bits leave no room for a made-up collision.
 const ID_HEX_DIGITS: usize = 40;
@@ -26,18 +28,18 @@ pub fn bulk_path(path: &str) -> Result<String> {
 }
 
 /// The action's line, and the start of the document, which the event's members follow.
-pub fn write_start(out: &mut Vec<u8>, event: &Event, changes: Changes) {
+pub fn write_start(out: &mut Vec<u8>, event: &Event, changes: RecordChanges) {
     write_action(out, event, changes);
     out.push(b'{');
     let has_timestamp = event.has_unknown_keys() && event.root().get("@timestamp").is_some();
-    if !has_timestamp || changes.layout == Layout::AsText {
+    if !has_timestamp || changes.layout == RecordLayout::AsText {
         write_timestamp(out, event);
     }
 }
 
 /// `create` fails if the `_id` is taken, so a resend is stored once. The `_id` comes from the bytes
 /// before mending, which keeps two events apart that differ only in what was mended.
-fn write_action(out: &mut Vec<u8>, event: &Event, changes: Changes) {
+fn write_action(out: &mut Vec<u8>, event: &Event, changes: RecordChanges) {
     let mut hasher = blake3::Hasher::new();
     hasher.update(event.root().raw());
     // Otherwise the whole event, sent later from the rejects, would pass for a resend.
@@ -59,15 +61,15 @@ fn write_timestamp(out: &mut Vec<u8>, event: &Event) {
 /// The rest of the document for an event that does not fit the index's mapping: the fields whose
 /// shape no caller can choose, and the whole event as one string.
 pub fn write_as_text(out: &mut Vec<u8>, mended: &[u8]) {
-    const OF_FIXED_SHAPE: [Field; 8] = [
-        Field::Level,
-        Field::AuditId,
-        Field::Stage,
-        Field::RequestUri,
-        Field::Verb,
-        Field::SourceIps,
-        Field::UserAgent,
-        Field::ObjectRef,
+    const OF_FIXED_SHAPE: [EventKey; 8] = [
+        EventKey::Level,
+        EventKey::AuditId,
+        EventKey::Stage,
+        EventKey::RequestUri,
+        EventKey::Verb,
+        EventKey::SourceIps,
+        EventKey::UserAgent,
+        EventKey::ObjectRef,
     ];
     let event = Event::parse_edited(mended);
     for field in OF_FIXED_SHAPE {
@@ -75,7 +77,7 @@ pub fn write_as_text(out: &mut Vec<u8>, mended: &[u8]) {
             out.extend([b"\"", field.name().as_bytes(), b"\":", value.raw(), b","].concat());
         }
     }
-    if let Some(name) = event.user(UserField::Username) {
+    if let Some(name) = event.user(UserKey::Username) {
         out.extend([br#""user":{"username":"#, name.raw(), b"},"].concat());
     }
     if let Some(code) = event.response_code() {
@@ -86,7 +88,7 @@ pub fn write_as_text(out: &mut Vec<u8>, mended: &[u8]) {
     out.push(b'}');
 }
 
-pub fn verdict(answer: &Answer, count: usize) -> Verdict {
+pub fn verdict(answer: &HttpAnswer, count: usize) -> RequestVerdict {
     let reply = Value::parse(&answer.body).ok();
     let field = |key| reply.and_then(|reply| reply.get(key));
     if !answer.status.is_success() {
@@ -101,29 +103,30 @@ pub fn verdict(answer: &Answer, count: usize) -> Verdict {
         };
     }
     if answer.is_cut && memchr::memmem::find(&answer.body, br#""errors":true"#).is_some() {
-        return Verdict::Refused("answered with errors that are too long to read".into());
+        return RequestVerdict::Refused("answered with errors that are too long to read".into());
     }
     // A document that went to the failure store does not count among the errors.
     let may_have_failed = memchr::memmem::find(&answer.body, b"failure_store").is_some();
     if !may_have_failed && field("errors").is_some_and(|errors| errors.raw() == b"false") {
-        return Verdict::Accepted;
+        return RequestVerdict::Accepted;
     }
-    let fates: Option<Vec<Fate>> = field("items").and_then(|all| all.items().map(fate).collect());
+    let fates: Option<Vec<RecordFate>> =
+        field("items").and_then(|all| all.items().map(fate).collect());
     match fates {
-        Some(fates) if fates.len() == count => Verdict::Each(fates),
+        Some(fates) if fates.len() == count => RequestVerdict::Each(fates),
         _ => answer.not_from("bulk API"),
     }
 }
 
-fn fate(item: Value) -> Option<Fate> {
+fn fate(item: Value) -> Option<RecordFate> {
     let result = item.members().next()?.value;
     let status = result.get("status")?.as_i64()?;
     if result.get("failure_store").is_some_and(|store| store.is("used")) {
-        return Some(Fate::Unmappable("put an event into its failure store".into()));
+        return Some(RecordFate::Unmappable("put an event into its failure store".into()));
     }
     // A 409 says that an earlier request has stored this event.
     if matches!(status, 200..=299 | 409) {
-        return Some(Fate::Accepted);
+        return Some(RecordFate::Accepted);
     }
     let error = |key| result.get("error").and_then(|error| error.get(key)?.as_str());
     let (kind, reason) = (error("type").unwrap_or_default(), error("reason").unwrap_or_default());
@@ -133,14 +136,14 @@ fn fate(item: Value) -> Option<Fate> {
         (401 | 403, _) => FailureKind::Credentials,
         (400, _) if reason.starts_with("Document ID is not supported") => {
             let cause = format!("{NEEDS_DOCUMENT_IDS}. It {cause}");
-            return Some(Fate::Failed(Failure::new(FailureKind::Setup, cause)));
+            return Some(RecordFate::Failed(DeliveryFailure::new(FailureKind::Setup, cause)));
         }
         (400, _) if blames_the_index(&kind, &reason) => FailureKind::Setup,
-        (400, _) if blames_the_mapping(&kind) => return Some(Fate::Unmappable(cause)),
-        (400 | 413 | 422, _) => return Some(Fate::Refused(cause)),
+        (400, _) if blames_the_mapping(&kind) => return Some(RecordFate::Unmappable(cause)),
+        (400 | 413 | 422, _) => return Some(RecordFate::Refused(cause)),
         _ => FailureKind::Setup,
     };
-    Some(Fate::Failed(Failure::new(failure, cause)))
+    Some(RecordFate::Failed(DeliveryFailure::new(failure, cause)))
 }
 
 /// Whether every other event would get this 400 too. Only the start of a reason is looked at,

@@ -13,8 +13,8 @@ use prost::encoding::{WireType, encode_key, encode_varint, fixed64, int32, strin
 use super::record_time::record_time;
 use crate::event::{Event, time};
 use crate::json::Value;
-use crate::output::http::answer::{Answer, Verdict};
-use crate::output::http::records::Stream;
+use crate::output::http::answer::{HttpAnswer, RequestVerdict};
+use crate::output::http::records::RecordStream;
 
 const SERVICE_NAME: &str = "kube-apiserver-audit";
 const SEVERITY_INFO: i32 = 9;
@@ -43,7 +43,7 @@ fn open_field(number: u32, start: &[u8], more_bytes: usize) -> Vec<u8> {
 
 /// All of the record that comes before the event's `json_bytes`. Its stream is the start of its
 /// hour.
-pub fn write_start(out: &mut Vec<u8>, event: &Event, json_bytes: usize) -> Stream {
+pub fn write_start(out: &mut Vec<u8>, event: &Event, json_bytes: usize) -> RecordStream {
     let mut record = Vec::with_capacity(32);
     let micros = record_time(event);
     if let Some(nanos) = micros.and_then(|micros| u64::try_from(micros).ok()?.checked_mul(1000)) {
@@ -65,7 +65,7 @@ fn resource_attribute(key: &str, value: &str) -> Vec<u8> {
 }
 
 /// All that comes before the `records` of one stream.
-pub fn envelope(stream: Stream, records: &[u8]) -> Vec<u8> {
+pub fn envelope(stream: RecordStream, records: &[u8]) -> Vec<u8> {
     let mut resource = resource_attribute("service.name", SERVICE_NAME);
     if let Some(hour) = stream {
         // Loki makes labels of only a few attributes by default, and this is one.
@@ -116,16 +116,16 @@ fn partial_success(body: &[u8]) -> Option<PartialSuccess> {
     Some(PartialSuccess { rejected_log_records, error_message: message.into_owned() })
 }
 
-pub fn verdict(answer: &Answer, count: usize) -> Verdict {
+pub fn verdict(answer: &HttpAnswer, count: usize) -> RequestVerdict {
     if !answer.status.is_success() {
         let body = match Status::decode(&answer.body[..]) {
             Ok(status) if !status.message.is_empty() => status.message.into_bytes(),
             _ => answer.body.clone(),
         };
-        let readable = Answer { body, ..*answer };
+        let readable = HttpAnswer { body, ..*answer };
         // OTLP makes a 500 as final as a 400.
         return match answer.status.as_u16() {
-            500 => Verdict::Refused(readable.describe()),
+            500 => RequestVerdict::Refused(readable.describe()),
             _ => readable.verdict_by_status(),
         };
     }
@@ -133,12 +133,12 @@ pub fn verdict(answer: &Answer, count: usize) -> Verdict {
         None => answer.not_from("OTLP receiver"),
         Some(PartialSuccess { rejected_log_records: refused @ 1.., error_message }) => {
             if (refused as u64) < count as u64 {
-                Verdict::PartlyRefused { count: refused as u64, cause: error_message }
+                RequestVerdict::PartlyRefused { count: refused as u64, cause: error_message }
             } else {
                 // Nothing was stored, so a resend repeats nothing.
-                Verdict::Refused(format!("rejected every log record: {error_message}"))
+                RequestVerdict::Refused(format!("rejected every log record: {error_message}"))
             }
         }
-        Some(_) => Verdict::Accepted,
+        Some(_) => RequestVerdict::Accepted,
     }
 }

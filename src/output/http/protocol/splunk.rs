@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::record_time::record_time;
 use crate::event::Event;
-use crate::output::http::answer::{Answer, FailureKind, Fate, Verdict};
+use crate::output::http::answer::{FailureKind, HttpAnswer, RecordFate, RequestVerdict};
 
 /// All of the record that comes before the event. The token decides on index and source type.
 pub fn write_start(out: &mut Vec<u8>, event: &Event) {
@@ -26,7 +26,7 @@ struct Reply {
     invalid_event: Option<usize>,
 }
 
-pub fn verdict(answer: &Answer, count: usize) -> Verdict {
+pub fn verdict(answer: &HttpAnswer, count: usize) -> RequestVerdict {
     let Ok(reply) = serde_json::from_slice::<Reply>(&answer.body) else {
         if answer.status.is_success() && !answer.body.is_empty() {
             return answer.not_from("HTTP Event Collector");
@@ -35,19 +35,19 @@ pub fn verdict(answer: &Answer, count: usize) -> Verdict {
     };
     match (answer.status.as_u16(), reply.code) {
         // 24 and 25 warn that a queue is nearly full, but the events were taken.
-        (200..=299, 0 | 24 | 25) => Verdict::Accepted,
+        (200..=299, 0 | 24 | 25) => RequestVerdict::Accepted,
         (200..=299 | 400, 1..=4 | 21 | 22) => answer.failure(FailureKind::Credentials),
         (200..=299 | 400, 8 | 9 | 18..=20 | 23 | 26 | 27) => answer.failure(FailureKind::Outage),
         (400, 5 | 6 | 12 | 13 | 15) => match reply.invalid_event {
             Some(invalid) if invalid < count => {
                 let fate = |index: usize| match index.cmp(&invalid) {
-                    Ordering::Less => Fate::Accepted,
-                    Ordering::Equal => Fate::Refused(answer.describe()),
-                    Ordering::Greater => Fate::Unread,
+                    Ordering::Less => RecordFate::Accepted,
+                    Ordering::Equal => RecordFate::Refused(answer.describe()),
+                    Ordering::Greater => RecordFate::Unread,
                 };
-                Verdict::Each((0..count).map(fate).collect())
+                RequestVerdict::Each((0..count).map(fate).collect())
             }
-            _ => Verdict::Refused(answer.describe()),
+            _ => RequestVerdict::Refused(answer.describe()),
         },
         // These blame the index, the channel or the URL.
         (200..=299 | 400, _) => answer.failure(FailureKind::Setup),

@@ -53,7 +53,7 @@ fn a_damaged_row_is_named_and_costs_no_other() {
     let row = |number| quoted(numbered([number]).trim());
     let table = format!("a,b\n1,{}\n{}\n1,{}\n1,{}", row(1), row(2), row(3), &row(4)[..90]);
     let output =
-        run(&["filter"], table).exits(1).says("stdin:3: the row has 1 cells").says("stdin:5: ");
+        run(&["filter"], table).exits(1).says("stdin:3: the row has 1 cell,").says("stdin:5: ");
     assert_eq!(ids(&output), "1 3");
 }
 

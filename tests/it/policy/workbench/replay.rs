@@ -42,7 +42,7 @@ fn a_replay_names_unused_rules_the_rate_a_lower_bound_and_what_changes() {
     for expected in [
         "Never hit: rule 1 (line 4)\n",
         "48 events and",
-        "lower bound: for 1 events",
+        "lower bound: for 1 event ",
         r"eve\u{1b}[2J",
     ] {
         assert!(text.contains(expected), "no {expected:?} in {text}");

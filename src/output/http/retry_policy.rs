@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::answer::FailureKind;
 use crate::output::live::PolicyChanged;
-use crate::pipeline::{Processor, Settings};
+use crate::pipeline::{PipelineSettings, Processor};
 use crate::sys::backoff::Backoff;
 use crate::sys::signals::Stop;
 
@@ -18,12 +18,12 @@ const PAUSE_AFTER_STOP: Duration = Duration::from_millis(200);
 
 const LOOK_FOR_STOP_EVERY: Duration = Duration::from_millis(100);
 
-pub struct Patience {
+pub struct RetryPolicy {
     stop: Stop,
     /// With this, an outage may last so long, and any other failure is the end at once.
     outage_limit: Option<Duration>,
     /// The processor whose policy may be reloaded, and its settings when the sender started.
-    watched: Option<(Arc<Processor>, Settings)>,
+    watched: Option<(Arc<Processor>, PipelineSettings)>,
     backoff: Backoff,
     failing_since: Option<Instant>,
     time_after_stop: Duration,
@@ -32,7 +32,7 @@ pub struct Patience {
     last_wait_after_stop: Duration,
 }
 
-impl Patience {
+impl RetryPolicy {
     /// For a live source, whose events wait on disk however long a failure lasts.
     pub fn until(stop: Stop) -> Self {
         Self {

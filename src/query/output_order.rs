@@ -18,15 +18,15 @@ use crate::request::{Phase, RequestKey};
 const SORT_MEMORY: usize = 32 << 20;
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
-pub struct Arrangement {
+pub struct OutputOrder {
     pub per_request: bool,
     pub by_time: bool,
     pub last: Option<u64>,
 }
 
 /// A sink that holds all events back.
-pub struct Arranger {
-    arrangement: Arrangement,
+pub struct SortingSink {
+    arrangement: OutputOrder,
     /// Their keys are random, so that no caller can make its request pass for another.
     hashers: [RandomState; 2],
     /// The keys are a [`StageSortKey`] and then an output key.
@@ -39,8 +39,8 @@ pub struct Arranger {
 /// Two hashes of the request, its phase negated so that the last comes first, and a hash of the event.
 type StageSortKey = [i64; 4];
 
-impl Arranger {
-    pub fn new(arrangement: Arrangement) -> Self {
+impl SortingSink {
+    pub fn new(arrangement: OutputOrder) -> Self {
         Self {
             arrangement,
             hashers: Default::default(),
@@ -76,7 +76,7 @@ impl Arranger {
     }
 }
 
-impl Sink for Arranger {
+impl Sink for SortingSink {
     type Encoder = KeyEncoder;
 
     fn encoder(&self) -> KeyEncoder {
@@ -125,7 +125,7 @@ struct KeyedEvent {
 }
 
 pub struct KeyEncoder {
-    arrangement: Arrangement,
+    arrangement: OutputOrder,
     hashers: [RandomState; 2],
     batch: Keyed,
 }

@@ -3,14 +3,14 @@
 use super::expr::{Expr, Test, Tests};
 use super::predicate::{Predicate, Relation};
 use crate::event::Event;
-use crate::field::{FieldReader, Item};
+use crate::field::{FieldReader, FieldValue};
 
-pub struct Scope<'s, 'a> {
+pub struct Evaluator<'s, 'a> {
     pub fields: FieldReader<'s, 'a>,
     tests: &'s Tests,
 }
 
-impl<'s, 'a> Scope<'s, 'a> {
+impl<'s, 'a> Evaluator<'s, 'a> {
     #[inline]
     pub fn new(event: &'s Event<'a>, cluster: Option<&'s str>, tests: &'s Tests) -> Self {
         Self { fields: FieldReader::new(event, cluster, &tests.paths), tests }
@@ -32,7 +32,7 @@ impl<'s, 'a> Scope<'s, 'a> {
             }
             Predicate::Related(relation, other) => {
                 let others = self.fields.texts(other);
-                let is_related = |item: Item| relation.holds_for_any(&item.text(), &others);
+                let is_related = |item: FieldValue| relation.holds_for_any(&item.text(), &others);
                 if *relation == Relation::Subset {
                     exists()
                         && !others.is_empty()

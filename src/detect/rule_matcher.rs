@@ -2,26 +2,26 @@
 
 use std::sync::Arc;
 
-use super::rule::{Rule, RuleSet};
-use super::template::{Gap, Shown, cut, in_falco_style, in_plain_words, shown};
-use crate::event::{DryRun, Event, Field, Stage, UserField};
+use super::rule::{EventRule, RuleSet};
+use super::template::{Placeholder, Shown, cut, in_falco_style, in_plain_words, shown};
+use crate::event::{DryRun, Event, EventKey, Stage, UserKey};
 use crate::field::{lower_case, number};
 use crate::json::Value;
 use crate::redact::Redactor;
 use crate::request::{Outcome, RequestKey};
-use crate::select::condition::{Matcher, Scope};
+use crate::select::condition::{Evaluator, Matcher};
 use crate::sys::hash::key_of;
 
 /// The events of one block that matched a rule.
-pub struct Sightings {
+pub struct MatchedEvents {
     pub(super) rules: Arc<RuleSet>,
-    pub(super) list: Vec<Sighting>,
+    pub(super) list: Vec<MatchedEvent>,
     /// The rules that have, for the first time on this worker, lacked a body that they need.
     pub(super) blind: Vec<usize>,
     bytes: usize,
 }
 
-pub(super) struct Sighting {
+pub(super) struct MatchedEvent {
     /// The same for all stages of a request.
     pub request: u128,
     pub stage: Option<Stage>,
@@ -37,10 +37,10 @@ pub(super) struct Hit {
     pub message: String,
     pub fields: Vec<(Arc<str>, Shown)>,
     /// The rule's watched fields, less those that are missing.
-    pub watched: Vec<Watched>,
+    pub watched: Vec<WatchedValue>,
 }
 
-pub(super) struct Watched {
+pub(super) struct WatchedValue {
     pub name: Arc<str>,
     /// Of the value before redaction, in lower case.
     pub key: u128,
@@ -48,13 +48,13 @@ pub(super) struct Watched {
     pub shown: String,
 }
 
-pub struct Spotter {
+pub struct RuleMatcher {
     matcher: Matcher,
     redactor: Arc<Redactor>,
-    found: Sightings,
+    found: MatchedEvents,
 }
 
-impl Sightings {
+impl MatchedEvents {
     fn none(rules: Arc<RuleSet>) -> Self {
         Self { rules, list: Vec::new(), blind: Vec::new(), bytes: 0 }
     }
@@ -65,11 +65,11 @@ impl Sightings {
     }
 }
 
-impl Spotter {
+impl RuleMatcher {
     /// Rules see an event as it is. What their alerts show of it has passed `redactor`.
     pub fn new(rules: Arc<RuleSet>, redactor: Arc<Redactor>) -> Self {
         let matcher = Matcher::new(rules.conditions.clone());
-        Self { matcher, redactor, found: Sightings::none(rules) }
+        Self { matcher, redactor, found: MatchedEvents::none(rules) }
     }
 
     pub fn rules(&self) -> &Arc<RuleSet> {
@@ -78,30 +78,35 @@ impl Spotter {
 
     #[inline]
     pub fn look_at(&mut self, event: &Event, cluster: Option<&str>) {
-        let Sightings { rules, list, bytes, .. } = &mut self.found;
-        let scope = Scope::new(event, cluster, &rules.conditions.tests);
+        let MatchedEvents { rules, list, bytes, .. } = &mut self.found;
+        let scope = Evaluator::new(event, cluster, &rules.conditions.tests);
         let matching = self.matcher.holding(&scope);
         if !matching.is_empty() {
             let sighting = sighting(rules, matching, &scope, &self.redactor);
             let texts = sighting.hits.iter().map(|hit| size_of::<Hit>() + 2 * hit.message.len());
-            *bytes += size_of::<Sighting>() + texts.sum::<usize>();
+            *bytes += size_of::<MatchedEvent>() + texts.sum::<usize>();
             list.push(sighting);
         }
     }
 
     /// What was found since the last call.
-    pub fn take(&mut self) -> Sightings {
-        let none = Sightings::none(self.found.rules.clone());
+    pub fn take(&mut self) -> MatchedEvents {
+        let none = MatchedEvents::none(self.found.rules.clone());
         self.found.blind = self.matcher.take_newly_blind();
         std::mem::replace(&mut self.found, none)
     }
 }
 
-fn sighting(rules: &RuleSet, matching: &[usize], scope: &Scope, redactor: &Redactor) -> Sighting {
+fn sighting(
+    rules: &RuleSet,
+    matching: &[usize],
+    scope: &Evaluator,
+    redactor: &Redactor,
+) -> MatchedEvent {
     let event = scope.fields.event;
     let json = redactor.redacted(event);
     let redacted = json.as_deref().map(Event::parse_edited);
-    let safe = &Scope::new(
+    let safe = &Evaluator::new(
         redacted.as_ref().unwrap_or(event),
         scope.fields.cluster,
         &rules.conditions.tests,
@@ -116,7 +121,7 @@ fn sighting(rules: &RuleSet, matching: &[usize], scope: &Scope, redactor: &Redac
         }
         let watched = rule.watched.iter().filter_map(|(name, field)| {
             let texts = scope.fields.texts(field);
-            Some(Watched {
+            Some(WatchedValue {
                 name: name.clone(),
                 key: key_of(texts.iter().map(|text| lower_case(text))),
                 number: number(texts.first()?).filter(|number| number.is_finite()),
@@ -135,18 +140,22 @@ fn sighting(rules: &RuleSet, matching: &[usize], scope: &Scope, redactor: &Redac
     let text = |value: Option<Value>| -> Arc<str> {
         cut(value.and_then(Value::as_str).unwrap_or_default().into_owned(), "…").into()
     };
-    Sighting {
+    MatchedEvent {
         request: RequestKey::digest(event),
         stage: event.stage(),
         time: event.time(),
-        audit_id: text(safe.fields.event.get(Field::AuditId)),
-        user: text(safe.fields.event.user(UserField::Username)),
+        audit_id: text(safe.fields.event.get(EventKey::AuditId)),
+        user: text(safe.fields.event.user(UserKey::Username)),
         outcome,
         hits,
     }
 }
 
-fn falco_message(rule: &Rule, scope: &Scope, fields: &mut Vec<(Arc<str>, Shown)>) -> String {
+fn falco_message(
+    rule: &EventRule,
+    scope: &Evaluator,
+    fields: &mut Vec<(Arc<str>, Shown)>,
+) -> String {
     rule.message.render(true, "<NA>", |(name, field)| {
         let value = shown(scope, field?);
         let text = in_falco_style(&value);
@@ -157,9 +166,9 @@ fn falco_message(rule: &Rule, scope: &Scope, fields: &mut Vec<(Arc<str>, Shown)>
     })
 }
 
-fn sigma_message(rule: &Rule, scope: &Scope, outcome: Outcome) -> String {
+fn sigma_message(rule: &EventRule, scope: &Evaluator, outcome: Outcome) -> String {
     let took_effect = matches!(outcome, Outcome::Succeeded | Outcome::Unknown);
-    let fill = |(_, field): Gap| in_plain_words(shown(scope, field?));
+    let fill = |(_, field): Placeholder| in_plain_words(shown(scope, field?));
     let message = rule.message.render(took_effect, "(unknown)", fill);
     let code = scope.fields.event.response_code().unwrap_or_default();
     match outcome {
