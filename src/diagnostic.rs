@@ -46,14 +46,14 @@ pub enum DiagnosticCode {
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Diagnostic {
-    /// Is `None` while the text has no name, as in [`crate::Policy::parse`].
+    /// This is `None` while the text has no name, as in [`crate::Policy::parse`].
     pub file: Option<Arc<str>>,
     pub severity: DiagnosticLevel,
-    /// Counted from 1. It is 0 for the file as a whole.
+    /// The line, counted from 1. It is 0 for the file as a whole.
     pub line: usize,
     pub code: DiagnosticCode,
     pub cause: String,
-    /// Is empty if `cause` says it all.
+    /// What to do about it. This is empty if `cause` says it all.
     pub fix: String,
 }
 

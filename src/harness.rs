@@ -63,8 +63,8 @@ impl FilterHarness {
     }
 }
 
-/// Loads a file of Falco or Sigma rules, whatever its errors, and returns how many alerts those that
-/// loaded raise on `events`.
+/// Loads a file of Falco or Sigma rules, whatever its errors, and returns how many alerts those
+/// that loaded raise on `events`.
 pub fn count_alerts(rules: &[u8], policy: Option<&Policy>, events: &[Event]) -> Result<usize> {
     let mut spotter =
         RuleMatcher::new(rules_from_text(rules, policy).into(), Redactor::new(&[])?.into());

@@ -7,13 +7,13 @@ use crate::json::Value;
 /// How much of a request is recorded. Each level holds all that the ones before it do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Level {
-    /// Nothing.
+    /// The request is not recorded.
     None,
     /// Who did what, and the result, without bodies.
     Metadata,
-    /// Also the request body.
+    /// The metadata and the request's body.
     Request,
-    /// Also the response body.
+    /// The metadata and both bodies.
     RequestResponse,
 }
 

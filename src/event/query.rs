@@ -28,7 +28,7 @@ impl UrlQuery<'_> {
         self.pairs().all(is_well_formed)
     }
 
-    /// Decoded. The server leaves out a malformed parameter, so this does too.
+    /// The decoded values of a parameter. The server leaves out a malformed one, so this does too.
     pub fn values(&self, key: &str) -> impl Iterator<Item = Vec<u8>> {
         self.pairs().filter(|pair| is_well_formed(pair)).filter_map(move |pair| {
             let mut halves = pair.splitn(2, |&byte| byte == b'=');

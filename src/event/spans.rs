@@ -77,7 +77,7 @@ impl<const N: usize> Spans<N> {
         Self { spans: self.spans.map(shift), ..*self }
     }
 
-    /// For an object with no key twice and none that is unknown.
+    /// Takes the first `N` spans, for an object with no key twice and none that is unknown.
     #[inline(always)]
     pub fn of_first(spans: &[Span]) -> Self {
         Self { spans: *spans.first_chunk().expect("there are enough"), ..Self::EMPTY }

@@ -15,7 +15,7 @@ pub struct BodyPaths {
 
 #[derive(Debug, Default)]
 struct PathNode {
-    /// Sorted by [`sort_key`].
+    /// The key and the node of each child, sorted by [`sort_key`].
     children: Vec<(Box<[u8]>, NodeId)>,
     is_wanted: bool,
 }

@@ -123,7 +123,8 @@ impl Field {
         }
     }
 
-    /// Whether it is one of ours. Falco's fields keep Falco's meaning, in which all values are text.
+    /// Whether it is one of ours. Falco's fields keep Falco's meaning, in which all values are
+    /// text.
     pub fn is_typed(&self) -> bool {
         self.is_dotted() || matches!(self, Self::Named(_))
     }

@@ -67,7 +67,8 @@ impl Field {
         if let Some(field) = falco_fields::field(bare, argument, paths) {
             return Ok((field?, None));
         }
-        // `verb` and `stage` are paths too, and as paths the matcher settles them for a whole class.
+        // `verb` and `stage` are paths too, and as paths the matcher settles them for a whole
+        // class.
         if let Some(definition) = table::find(name).filter(|_| !["verb", "stage"].contains(&name)) {
             return Ok((Self::Named(definition), None));
         }

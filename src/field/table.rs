@@ -1,5 +1,5 @@
-//! The table of the fields that have names of their own. `docs/fields.md` lists the same, and a test
-//! compares the two.
+//! The table of the fields that have names of their own. `docs/fields.md` lists the same, and a
+//! test compares the two.
 
 use std::hash::{Hash, Hasher};
 use std::io::Write;
@@ -39,7 +39,7 @@ pub(super) enum Read {
 pub struct FieldDefinition {
     pub name: &'static str,
     pub value_type: ValueType,
-    /// Is Markdown, as the manual has it.
+    /// What the field is, in Markdown, as the manual has it.
     pub help: &'static str,
     /// The member of the event without which the field is missing, if that is not always there.
     pub(super) within: Option<EventKey>,

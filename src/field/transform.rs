@@ -17,9 +17,9 @@ pub enum Transformer {
     Getopt,
     /// `getopt(…)[t]`, with the letter as a third argument. It gives that option's last value.
     OptionValue,
-    /// Its arguments as one list. It is written as brackets without a name.
+    /// Makes one list of its arguments. It is written as brackets without a name.
     List,
-    /// As `Lower`, for all of Unicode. Sigma compares two fields with it.
+    /// Like `Lower`, but for all of Unicode. Sigma compares two fields with it.
     FoldCase,
 }
 
@@ -90,7 +90,7 @@ impl Transformer {
     }
 }
 
-/// As getopt(3) reads short options: each letter, with its value if `known` has a colon
+/// Reads short options as getopt(3) does: each letter, with its value if `known` has a colon
 /// after that letter. An unknown letter gives `?`.
 fn options(arguments: &[Vec<u8>], known: &[u8]) -> Vec<(u8, Option<Vec<u8>>)> {
     let (mut found, mut arguments) = (Vec::new(), arguments.iter());

@@ -63,7 +63,7 @@ fn prefix(key: &str) -> JsonPrefix {
 
 /// How the values in one leaf of a column are written. Everything gets a comma before it, and the
 /// first one of an object or a list is then overwritten with the opening bracket.
-pub fn spelling(column: usize, leaf: usize) -> JsonFormat {
+pub fn json_format(column: usize, leaf: usize) -> JsonFormat {
     let (origin, shape) = (COLUMNS[column].origin, COLUMNS[column].shape);
     let is_nested = shape.is_nested();
     let prefix = match origin {
@@ -138,7 +138,7 @@ struct MemberStep<'t> {
     source: MemberCells<'t>,
 }
 
-/// Its own tag makes the choice among the variants quicker.
+/// The cells of one member. `repr(u8)` gives it a tag of its own, which makes a match quicker.
 #[repr(u8)]
 enum MemberCells<'t> {
     String(JsonWriter<'t>),
@@ -160,14 +160,14 @@ fn plan<'t>(members: &'static [EventMember], table: &'t Table) -> Vec<MemberStep
                 match (&table.columns[*column], COLUMNS[*column].shape) {
                     (Cells::Absent, _) => return None,
                     (Cells::Strings(items), ColumnShape::TextList) => {
-                        MemberCells::List(items.speller())
+                        MemberCells::List(items.json_writer())
                     }
-                    (Cells::Strings(strings), _) => MemberCells::String(strings.speller()),
+                    (Cells::Strings(strings), _) => MemberCells::String(strings.json_writer()),
                     (Cells::Map(keys, lists), ColumnShape::ListMap) => {
-                        MemberCells::MapOfLists(keys.speller(), lists.speller())
+                        MemberCells::MapOfLists(keys.json_writer(), lists.json_writer())
                     }
                     (Cells::Map(keys, values), _) => {
-                        MemberCells::Map(keys.speller(), values.speller())
+                        MemberCells::Map(keys.json_writer(), values.json_writer())
                     }
                     (Cells::Numbers(times), _) => MemberCells::Time(times),
                 }
@@ -178,12 +178,12 @@ fn plan<'t>(members: &'static [EventMember], table: &'t Table) -> Vec<MemberStep
     members.iter().filter_map(step).collect()
 }
 
-/// Any other object is absent if all its columns are null, but an empty `user` is implied.
+/// An object whose columns are all null is left out, except that every event gets a `user`.
 fn is_user(slot: LayoutSlot) -> bool {
     slot == LayoutSlot::of(EventKey::User)
 }
 
-/// One event at a time.
+/// The buffer in which one event at a time is written.
 struct Line {
     text: Vec<u8>,
     layout: EventLayout,
@@ -215,7 +215,7 @@ impl Line {
             && raw.keys[row] != 0
         {
             self.is_regular = false;
-            raw.speller().write(&mut self.text, row, &mut self.is_regular)?;
+            raw.json_writer().write(&mut self.text, row, &mut self.is_regular)?;
             self.text.push(b'\n');
             return Ok(());
         }

@@ -31,7 +31,7 @@ const PARQUET_MAGIC: &[u8] = b"PAR1";
 /// The footer's length and [`PARQUET_MAGIC`].
 const END_BYTES: usize = 8;
 
-/// Most footers fit in this much, and on S3 each further read is a request.
+/// The size of the first read. Most footers fit in it, and on S3 each further read is a request.
 const FIRST_READ: usize = 64 << 10;
 
 /// Whether a file's first bytes are Parquet's, or would be but for one damaged byte. Thrift's first
@@ -41,7 +41,8 @@ pub fn starts_like_parquet(head: &[u8]) -> bool {
     same == 4 || same == 3 && head.get(4) == Some(&0x15)
 }
 
-/// Puts the checksums into `ending`, which is all that the parquet crate wrote after the row groups.
+/// Puts the checksums into `ending`, which is all that the parquet crate wrote after the row
+/// groups.
 pub fn insert(ending: &[u8], chunks: &[u32]) -> Result<Vec<u8>> {
     let footer_start = ending.len() - END_BYTES - footer_length(ending)?;
     let (before, footer_and_end) = ending.split_at(footer_start);
@@ -60,7 +61,7 @@ fn footer_length(ending: &[u8]) -> Result<usize> {
 /// A file's footer, which has passed its check if it has one.
 pub struct Footer {
     pub thrift: Bytes,
-    /// By row group and then by column. `None` if the file has no checksums.
+    /// The checksums by row group and then by column, or `None` if the file has none.
     pub chunk_checksums: Option<Vec<u32>>,
 }
 

@@ -1,12 +1,9 @@
 //! Reads any bytes as a Parquet file, for `fuzz/` and for a quick run of the same in the tests.
 
-use std::ops::Range;
-
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 
 use super::read::ParquetFile;
-use super::stored::{RandomAccess, StorageError};
 use crate::event::Event;
 use crate::pipeline::{BodyUse, StoredRows};
 use crate::select::{SelectorValues, Selectors};
@@ -14,25 +11,13 @@ use crate::select::{SelectorValues, Selectors};
 /// A few bytes can hold billions of rows of nulls, which are valid but slow.
 const MAX_ROWS: u64 = 10_000;
 
-struct InMemory(Bytes);
-
-impl RandomAccess for InMemory {
-    fn size(&self) -> u64 {
-        self.0.len() as u64
-    }
-
-    fn read_range(&self, range: Range<u64>) -> Result<Bytes, StorageError> {
-        Ok(self.0.slice(range.start as usize..range.end as usize))
-    }
-}
-
 /// Returns the number of events in `file`.
 ///
 /// # Panics
 ///
 /// If a row is not one line, its layout is not what a scan finds, or a search misses it.
 pub fn check_reading(file: &[u8]) -> Result<usize> {
-    let file = ParquetFile::open(Box::new(InMemory(Bytes::copy_from_slice(file))))?;
+    let file = ParquetFile::open(Box::new(Bytes::copy_from_slice(file)))?;
     let one = |value: &str| vec![value.to_owned()];
     let none = SelectorValues::default;
     let searches = [

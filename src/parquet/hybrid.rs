@@ -29,7 +29,7 @@ pub fn encode<T: Copy + Eq + Into<u32>>(out: &mut Vec<u8>, values: &[T], bits: u
     write_packed(out, &values[unwritten..], bits);
 }
 
-/// Without an early exit, so that it is vectorised.
+/// This has no early exit, so that the compiler vectorises it.
 #[inline(always)]
 fn is_run_of<T: Copy + Eq>(value: T, window: &[T]) -> bool {
     window.iter().fold(true, |is_run, &other| is_run & (other == value))
@@ -72,7 +72,7 @@ fn pack_groups<T: Copy + Into<u32>>(out: &mut Vec<u8>, groups: &[[T; 8]], bits: 
     true
 }
 
-/// With a constant width, all shifts are constants and no branch is left.
+/// The width is a constant, so that all shifts are constants and no branch is left.
 fn pack_groups_of_width<T: Copy + Into<u32>, const BITS: usize>(
     out: &mut Vec<u8>,
     groups: &[[T; 8]],

@@ -11,7 +11,8 @@ use crate::sys::failpoint;
 /// A row group of even one row takes tens of kilobytes, so only this many are made at a time.
 pub const MAX_ENCODED_DAYS: usize = 450;
 
-/// Is run by whoever gets to it first: the worker that was handed it, or the sink that needs it.
+/// The encoding of some rows. Whoever gets to it first runs it: the worker that was handed it, or
+/// the sink that needs it.
 pub enum EncodeJob {
     Waiting {
         batches: Vec<Rows>,

@@ -32,11 +32,11 @@ struct EntryCounts {
 pub struct LeafColumn {
     /// No engine prunes by the items of a list, and the order of JSON texts means nothing.
     has_min_and_max: bool,
-    /// In Parquet's plain encoding.
+    /// The distinct values, in Parquet's plain encoding.
     dictionary: Vec<u8>,
     /// For each key, the start and the end of its value in `dictionary`.
     places: Vec<(u32, u32)>,
-    /// Each key behind the hash of its value.
+    /// Finds a value's key. Each entry is the hash of a value and its key.
     by_hash: HashTable<(u32, u32)>,
     /// The entries of all distinct values. Only those that are not null have a key.
     repetition: Vec<u8>,
@@ -230,7 +230,7 @@ impl LeafColumn {
         chunk.finish(rows.len(), places.iter().map(value))
     }
 
-    /// For a leaf in which each distinct value is one entry.
+    /// Writes a leaf in which each distinct value is one entry, as in a column that is no list.
     fn write_single_entries(&self, rows: &[u32], chunk: &mut ChunkWriter) -> Result<()> {
         let entry = |(bounds, &level): (&[EntryCounts], &u8)| {
             let key = self.keys.get(bounds[0].keys as usize).copied().unwrap_or(0);

@@ -5,9 +5,9 @@
 //! each distinct value once for all the rows that share it. [`write`] puts the row groups
 //! into a file, with its [`checksums`].
 //!
-//! Reading starts at [`read`]. [`prune`] finds the rows that may match from a few columns, [`decode`]
-//! makes tables of those rows, or [`foreign`] does if another program wrote the file, and
-//! [`assemble`], on any worker, makes events of a table.
+//! Reading starts at [`read`]. [`prune`] finds the rows that may match from a few columns,
+//! [`decode`] makes tables of those rows, or [`foreign`] does if another program wrote the file,
+//! and [`assemble`], on any worker, makes events of a table.
 
 mod arrow;
 mod assemble;

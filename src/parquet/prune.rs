@@ -181,7 +181,7 @@ impl Facts for TableRow<'_> {
         time(STAGE_TIME).or_else(|| time(RECEIVED_TIME))
     }
 
-    /// For these verbs the column may hold what the caller put in the body.
+    /// On a create or an update, the column may hold what the caller put in the body.
     fn namespace_is_unknown(&self) -> bool {
         matches!(self.table.string(VERB, self.row), Some(b"create" | b"update"))
     }

@@ -9,7 +9,7 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::ChunkReader;
 use parquet::schema::types::SchemaDescriptor;
 
-use super::assemble::spelling;
+use super::assemble::json_format;
 use super::checksums::{CREATOR, Footer};
 use super::decode::{JsonFormat, Table, TableReader, Window, panic_as_error};
 use super::foreign::{FetchedGroup, ForeignTables};
@@ -25,7 +25,7 @@ use crate::select::{Selector, Selectors};
 const AUDIT_ID: usize = index_of("audit_id");
 const BODIES: [usize; 2] = [index_of("request_object"), index_of("response_object")];
 
-/// Only selectors read it, since `response_status` has the code too.
+/// Only selectors read the column of codes, since `response_status` has the code too.
 const CODE: usize = index_of("response_code");
 
 /// The selectors' columns are decoded so many rows at a time.
@@ -34,7 +34,7 @@ const ROWS_TO_TEST: usize = 8192;
 /// A table keeps the pages of its rows in memory, so they lie within about this much of the file.
 const TABLE_SPAN_BYTES: usize = 8 << 20;
 
-/// Roughly what an event has in JSON beyond its size in columns.
+/// Roughly the bytes that an event has in JSON beyond its size in columns.
 const REPEATED_BYTES: usize = 800;
 
 #[derive(Debug, thiserror::Error)]
@@ -56,7 +56,8 @@ pub struct ParquetFile {
     leaves: Vec<Range<usize>>,
     /// Whether audit-proc has written it, so that it has our types and encodings.
     is_own: bool,
-    /// By row group and then by column. Files of release 0.1 and rewritten ones have none.
+    /// The checksums by row group and then by column. The earliest files and rewritten ones have
+    /// none.
     chunk_checksums: Option<Vec<u32>>,
 }
 
@@ -140,16 +141,16 @@ impl ParquetFile {
         let body_use = if self.chunk_checksums.is_some() { body_use } else { BodyUse::Copied };
         let is_ignored = |column: &usize| body_use == BodyUse::Ignored && BODIES.contains(column);
         let columns = (0..COLUMNS.len()).filter(|column| *column != CODE && !is_ignored(column));
-        let spelling = |column, leaf| JsonFormat {
+        let json_format = |column, leaf| JsonFormat {
             trusts_objects: body_use == BodyUse::Inspected && BODIES.contains(&column),
-            ..spelling(column, leaf)
+            ..json_format(column, leaf)
         };
         let window = self.fetch(group, &self.with_leaves(0..COLUMNS.len()))?;
         let row_bytes = REPEATED_BYTES + facts.total_byte_size().unsigned_abs() as usize / all;
         let (columns, table_rows) = (self.with_leaves(columns), 1 + 2 * BLOCK_BYTES / row_bytes);
         let tables = match self.is_own {
             true => Tables::Own(OwnTables {
-                reader: TableReader::new(&window, facts, &columns, spelling, selected)?,
+                reader: TableReader::new(&window, facts, &columns, json_format, selected)?,
                 runs: runs.into(),
                 table_rows,
                 table_span: 1 + TABLE_SPAN_BYTES / row_bytes,
@@ -231,7 +232,7 @@ impl ParquetFile {
         if !self.is_own {
             let (fetched, mut start) =
                 (FetchedGroup { metadata: &self.metadata, group, window }, 0);
-            let rows = std::slice::from_ref(&(0..all)).to_vec();
+            let rows = Vec::from_iter(std::iter::once(0..all));
             let mut tables = ForeignTables::new(&fetched, &columns, &rows, ROWS_TO_TEST)?;
             while let Some((table, length)) = tables.next_table()? {
                 take(&table, start..start + length)?;

@@ -46,7 +46,7 @@ fn declaration(name: &str, shape: ColumnShape) -> String {
     }
 }
 
-/// For the file, and for the columns of times.
+/// The parquet crate's settings for the footer, and for the columns of times.
 pub(super) static PROPERTIES: LazyLock<Arc<WriterProperties>> = LazyLock::new(|| {
     // The key of the checksums must be the last one: see `checksums::announces_checksums`.
     let metadata = [(FORMAT_KEY, FORMAT), (checksums::KEY, checksums::ALGORITHM)];
@@ -64,7 +64,7 @@ pub(super) static PROPERTIES: LazyLock<Arc<WriterProperties>> = LazyLock::new(||
 });
 
 pub struct RowGroup {
-    /// In days since 1970.
+    /// The day of the rows, in days since 1970.
     pub day: i64,
     /// The earliest and the latest event time, in microseconds.
     pub times: Option<(i64, i64)>,

@@ -33,7 +33,8 @@ pub enum ColumnShape {
 }
 
 impl ColumnShape {
-    /// How many of Parquet's leaf columns it takes. A map has one for its keys and one for its values.
+    /// How many of Parquet's leaf columns it takes. A map has one for its keys and one for its
+    /// values.
     pub fn leaf_count(self) -> usize {
         if matches!(self, Self::TextMap | Self::ListMap) { 2 } else { 1 }
     }
@@ -57,7 +58,7 @@ impl Levels {
         Self { definition: self.definition + by, ..self }
     }
 
-    /// For item `index` of a container that is `depth` deep: it is there, and is not empty.
+    /// The levels of item `index` of a list or a map that is `depth` deep.
     pub fn of_item(self, index: usize, depth: u8) -> Self {
         Self { repetition: if index == 0 { self.repetition } else { depth }, ..self.deeper(2) }
     }
@@ -83,7 +84,7 @@ const fn member(
     Column { name, origin: ColumnOrigin::Member(field, key), shape }
 }
 
-/// In file order. Columns that come from the same field stand together.
+/// The columns in file order. Those that come from the same key of an event stand together.
 pub static COLUMNS: [Column; 34] = {
     use ColumnShape::*;
     use EventKey::*;
@@ -146,7 +147,8 @@ pub fn repeats(field: EventKey) -> bool {
     !matches!(field, EventKey::AuditId | EventKey::RequestObject | EventKey::ResponseObject)
 }
 
-/// For constants: a name that no column has fails the build.
+/// The index of a column. It is meant for constants, where a name that no column has fails the
+/// build.
 pub const fn index_of(name: &str) -> usize {
     let mut index = 0;
     while !COLUMNS[index].name.eq_ignore_ascii_case(name) {

@@ -14,7 +14,8 @@ pub fn columns_hold(event: &Event, field: EventKey, value: Value) -> bool {
         }
 }
 
-/// It differs from request to request, so this goes by the event's scan and makes none of its own.
+/// `objectRef` differs from request to request, so this uses the event's scan and makes none of its
+/// own.
 fn holds_object_ref(event: &Event) -> bool {
     let mut values = RefKey::ALL.iter().filter_map(|&key| event.object_ref(key));
     // An empty group would come back as an absent key.

@@ -3,7 +3,7 @@
 
 use super::decode::{Cells, Entries};
 
-/// Up to this many combinations each have a byte, which saves a hash for each row.
+/// With up to this many combinations of keys, each gets a byte, which saves a hash for each row.
 const MAX_NUMBERED: usize = 1 << 22;
 
 /// Hashed combinations are forgotten when their keys take this much.
@@ -15,7 +15,7 @@ const PASSES: u8 = 2;
 
 #[derive(Default)]
 pub struct Verdicts {
-    /// By a combination's number, in which each column is a digit.
+    /// The verdict for each combination, by its number, in which each column is a digit.
     numbered: Vec<u8>,
     /// What a key of each column counts for in that number. It is 0 for a column of nulls.
     weights: Vec<usize>,

@@ -11,7 +11,8 @@ use super::row_group::{PARQUET_SCHEMA, PROPERTIES, RowGroup};
 pub struct FileWriter<W: Write> {
     writer: SerializedFileWriter<Diverted<W>>,
     chunk_checksums: Vec<u32>,
-    /// They follow the chunks' checksums, where a reader that uses no filter passes over them.
+    /// These are stored after the chunks' checksums, where a reader that uses no filter passes over
+    /// them.
     bloom_filter_checksums: Vec<u32>,
 }
 

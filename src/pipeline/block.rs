@@ -12,7 +12,7 @@ pub const HUGE_BYTES: usize = 8 * BLOCK_BYTES;
 
 #[derive(Debug, Default)]
 pub struct Block {
-    /// Initialised to its full length, so that it can be read into again and again.
+    /// The buffer is initialised to its full length, so that it can be read into again and again.
     buffer: Vec<u8>,
     /// The bytes of `buffer` in use.
     len: usize,
@@ -33,12 +33,14 @@ pub struct Block {
     pub stored_bytes: u64,
     /// The cluster that an earlier `convert` noted for these events.
     pub cluster: Option<Arc<str>>,
-    /// Only events from the spool have passed some steps already.
+    /// The steps that the events have yet to pass. Only events from the spool have passed any
+    /// already.
     pub steps_left: Option<StepsLeft>,
-    /// For some of those, in order: the index of the line, and whether the output's own selectors
-    /// matched it before it was redacted.
+    /// For some events from the spool, in order: the index of the line, and whether the output's
+    /// own selectors matched it before it was redacted.
     pub verdicts: Vec<(usize, bool)>,
-    /// These follow the lines. Only a source that was asked to leaves its records in this form.
+    /// Rows of a table, which follow the lines. A source leaves its records in this form only if it
+    /// was asked to.
     pub rows: Option<Box<dyn StoredRows>>,
     /// The pipeline sets this for such a source, and it outlasts [`Self::clear`].
     pub body_use: BodyUse,
@@ -72,7 +74,7 @@ impl Block {
         &self.buffer[..self.len]
     }
 
-    /// Each with its newline, if it has one.
+    /// The lines of the block, each with its newline if it has one.
     pub fn split_lines(&self) -> impl Iterator<Item = &[u8]> {
         let (bytes, mut noted, mut start) = (self.bytes(), self.line_ends.iter().copied(), 0);
         std::iter::from_fn(move || {

@@ -38,7 +38,8 @@ impl RouteConfig {
     }
 
     /// A hash of all that decides which events are kept, and how. `policy` is the one that was
-    /// loaded. Datasets store the hash, so the same options must give the same one in every release.
+    /// loaded. Datasets store the hash, so the same options must give the same one in every
+    /// release.
     pub fn fingerprint(&self, policy: Option<&Policy>) -> String {
         let mut settings = BTreeSet::from_iter(self.selectors.given());
         settings.extend(policy.map(|policy| format!("policy={}", policy.fingerprint())));

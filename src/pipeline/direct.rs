@@ -7,7 +7,7 @@ use super::{BLOCK_BYTES, Encoder, Kept, Sink};
 pub struct DirectWriter<'a, S: Sink> {
     sink: &'a mut S,
     encoder: S::Encoder,
-    /// Of the events that the encoder holds.
+    /// The size of the events that the encoder holds.
     bytes: usize,
 }
 
@@ -30,7 +30,7 @@ impl<'a, S: Sink> DirectWriter<'a, S> {
         Ok(())
     }
 
-    /// Finishes the sink too.
+    /// Writes the last batch, and finishes the sink.
     pub fn finish(mut self) -> Result<()> {
         self.write_batch()?;
         self.sink.finish()

@@ -27,7 +27,7 @@ struct Noted {
 const MAX_UNRECORDED: usize = 1000;
 
 impl Gaps {
-    /// Is called before a position past the gap is handed to the pipeline.
+    /// A source calls this before it hands a position past the gap to the pipeline.
     pub fn note(&self, gap: Gap) {
         let mut noted = self.noted();
         noted.count += 1;

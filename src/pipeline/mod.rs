@@ -170,7 +170,8 @@ impl Pipeline {
 }
 
 /// glibc gives freed memory back to the kernel, and faults it in again for the next batch, unless
-/// it has seen a larger block freed: its thresholds follow the largest, up to 32 MiB. So show it one.
+/// it has seen a larger block freed: its thresholds follow the largest, up to 32 MiB. So this frees
+/// one.
 fn keep_freed_memory() {
     drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
 }

@@ -103,7 +103,7 @@ impl EditBuffers {
 /// The steps of a processor that one pass takes, with the policy that it has for that pass.
 struct Route<'a> {
     selectors: Option<&'a Selectors>,
-    /// With this, only some of `selectors` are tested.
+    /// If this is set, only these of `selectors` are tested.
     selectors_left: Option<SelectorSet>,
     policy: Option<Arc<Policy>>,
     redactor: Option<&'a Redactor>,

@@ -19,7 +19,7 @@ pub struct Position {
     pub unsynced: Option<Arc<File>>,
     /// Asks the output to commit up to here at once, because the input is short of space.
     pub commit_now: bool,
-    /// With this, the position only stands for the bundle, and is not saved itself.
+    /// If this is set, the position only stands for the bundle, and is not saved itself.
     pub bundle: Option<Arc<Bundle>>,
 }
 

@@ -16,7 +16,8 @@ pub struct Processor {
     pub common: Option<Arc<Processor>>,
     pub selectors: Selectors,
     selector_hashes: OnceLock<SelectorHashes>,
-    /// With its hash. It is read once for each block, so a reload takes effect between blocks.
+    /// The policy and its hash. They are read once for each block, so a reload takes effect between
+    /// blocks.
     policy: RwLock<Option<(Arc<Policy>, Arc<str>)>>,
     pub redactor: Option<Redactor>,
     /// How many patterns of the user's `redactor` has.

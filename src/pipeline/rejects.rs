@@ -18,12 +18,12 @@ const QUIET_FOR: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Reject {
-    /// Counted from 1. It is 0 if the reject is about the input as a whole.
+    /// The line in the input, counted from 1. It is 0 if the reject is about the input as a whole.
     pub line: u64,
     /// `None` marks more bytes of the reject before this one. That is how a record past the size
     /// limit is passed on without being held whole.
     pub cause: Option<String>,
-    /// As they are to be kept, with a newline at the end of the record.
+    /// The bytes to keep, with a newline at the end of the record.
     pub bytes: Vec<u8>,
 }
 
@@ -47,7 +47,7 @@ impl Reject {
 
 /// A place where rejects are kept.
 pub trait RejectKeeper: Send {
-    /// Is called before the output can commit a position past these rejects.
+    /// This is called before the output can commit a position past these rejects.
     fn keep(&mut self, origin: &str, rejects: &[Reject]) -> Result<()>;
 }
 
@@ -72,7 +72,7 @@ struct Occurrences {
 }
 
 impl Rejects {
-    /// For `tail` and `serve`, which warn of unreadable parts when they first meet one.
+    /// The rejects of `tail` and `serve`, which warn of unreadable parts when they first meet one.
     pub fn for_live_input() -> Self {
         Self(Mutex::new(Reporter { is_live: true, ..Reporter::default() }))
     }

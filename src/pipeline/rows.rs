@@ -18,11 +18,11 @@ pub trait StoredRows: Debug + Send {
 /// What is done with the request and response bodies of events.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub enum BodyUse {
-    /// They may reach an output, so their grammar is checked.
+    /// Bodies may reach an output, so their grammar is checked.
     #[default]
     Copied,
-    /// They are weighed or looked into, so a file's checksums can stand for their grammar.
+    /// Bodies are only weighed or looked into, so a file's checksums can stand for their grammar.
     Inspected,
-    /// Not even their size matters, so a source may leave them out.
+    /// Not even the size of a body matters, so a source may leave it out.
     Ignored,
 }

@@ -50,7 +50,7 @@ struct Lane<S: Sink> {
     is_slow: bool,
     /// An error waits here until all that came before it has been written.
     end: Option<Result<()>>,
-    /// In order, each with its size. `None` is a block that a worker is still busy with.
+    /// The blocks in order, each with its size. `None` is a block that a worker is still busy with.
     waiting: VecDeque<Option<(Finished<S>, usize)>>,
     waiting_bytes: usize,
     blocks_written: usize,
@@ -213,7 +213,7 @@ impl<'s, S: Sink> Schedule<'s, S> {
         })
     }
 
-    /// Without it, the others would wait for ever for the block of a worker that has died.
+    /// Fails the run when a worker panics. The others would otherwise wait for ever for its block.
     pub fn panic_guard(&self) -> impl Drop {
         struct Guard<F: FnMut()>(F);
         impl<F: FnMut()> Drop for Guard<F> {

@@ -6,7 +6,7 @@ use super::Processor;
 
 #[derive(Debug, Default, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PipelineSettings {
-    /// Each as `flag=value`, with times in microseconds.
+    /// Each selector as `flag=value`, with times in microseconds.
     pub selectors: Vec<String>,
     /// The hash of each policy, in the order in which they apply.
     pub policies: Vec<String>,
@@ -16,7 +16,8 @@ pub struct PipelineSettings {
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Redaction {
-    /// Only their number, because a pattern may spell out the very secret that it removes.
+    /// The number of the user's patterns. They are not stored, because one may spell out the very
+    /// secret that it removes.
     pub patterns: usize,
 }
 

@@ -8,7 +8,7 @@ use super::Reject;
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub struct Tally {
     pub kept: u64,
-    /// By the selectors or the policy.
+    /// Events that the selectors or the policy have left out.
     pub dropped: u64,
     /// Events that would have been kept, had the output not had them already.
     pub held: u64,
@@ -17,13 +17,13 @@ pub struct Tally {
     pub rejected: u64,
     /// Lines of other programs, such as klog's among the events.
     pub skipped: u64,
-    /// After decompression.
+    /// The bytes that were read, after decompression.
     pub read_bytes: u64,
-    /// As JSON lines, after policy and redaction.
+    /// The size of the kept events as JSON lines, after policy and redaction.
     pub kept_bytes: u64,
     pub dropped_bytes: u64,
     pub rejected_bytes: u64,
-    /// Before decompression.
+    /// The bytes that were read, before decompression.
     pub stored_bytes: u64,
 }
 
@@ -58,7 +58,7 @@ impl Totals {
         total.stored_bytes += more.stored_bytes;
     }
 
-    /// For a sink that leaves out some of the events which were counted as kept.
+    /// Moves events from `kept` to `held`, for a sink that finds that it has them already.
     pub fn count_as_held(&self, events: u64) {
         let mut total = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         total.kept -= events;

@@ -12,7 +12,7 @@ pub struct BlockOutcome {
     pub origin: Arc<str>,
     pub tally: Tally,
     pub rejects: Vec<Reject>,
-    /// Of events that were passed on, with their lines.
+    /// The parts that could not be read of events that were passed on, each with its line.
     pub unreadable: Vec<(u64, UnreadablePart)>,
 }
 

@@ -2,7 +2,8 @@
 //!
 //! Callers of the API server choose the keys, so there can be any number of them. There are two
 //! ways to stay within bounds: [`Aggregator::add_evicting`] keeps the heaviest rows and says how
-//! much any row can have lost, and `+=` keeps the first rows, each exact, and sums all others as one.
+//! much any row can have lost, and `+=` keeps the first rows, each exact, and sums all others as
+//! one.
 
 use std::ops::AddAssign;
 
@@ -19,7 +20,8 @@ pub const MAX_EXACT_KEY_BYTES: usize = 512;
 /// Longer text is cut. The server itself cuts a user agent at half of this.
 pub const MAX_COLUMN_BYTES: usize = 2048;
 
-/// Each column is its length in two bytes and its text, so that no text can pass for two columns.
+/// Appends a row's key. Each column is its length in two bytes and its text, so that no text can
+/// pass for two columns.
 #[inline]
 pub fn write_key(out: &mut Vec<u8>, columns: &[&[u8]]) {
     for column in columns {
@@ -65,7 +67,7 @@ pub trait Weighed {
 pub struct Aggregator<V> {
     rows: HashMap<Box<[u8]>, V>,
     key_bytes: usize,
-    /// Is reused to build keys.
+    /// A buffer in which keys are built.
     key: Vec<u8>,
     /// The sum of what was given no exact row.
     pub rest: Option<V>,
@@ -97,7 +99,7 @@ impl<V: Default + AddAssign> Aggregator<V> {
         self.rest.is_none() && self.rows.len() <= MAX_EXACT_ROWS
     }
 
-    /// In no order.
+    /// The columns and the sum of each row, in no order.
     pub fn rows(&self) -> impl Iterator<Item = (Vec<String>, &V)> {
         self.rows.iter().map(|(key, sum)| (read_key(key), sum))
     }

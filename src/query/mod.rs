@@ -1,4 +1,5 @@
-//! What the commands that answer questions share: pairing stages, grouping, sorting in bounded memory, and tables.
+//! What the commands that answer questions share: pairing stages, grouping, sorting in bounded
+//! memory, and tables.
 
 pub mod aggregator;
 pub mod output_order;

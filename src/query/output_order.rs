@@ -1,4 +1,5 @@
-//! `--per-request`, `--sort` and `--last`, which apply in this order once all events have been read.
+//! `--per-request`, `--sort` and `--last`, which apply in this order once all events have been
+//! read.
 //!
 //! To find each request's last stage, events are first sorted by request. That is exact in bounded
 //! memory, however far apart the stages lie and whichever of them the log has.
@@ -14,7 +15,7 @@ use super::sort::Sorter;
 use crate::pipeline::{DeferredWork, DirectWriter, Encoder, Kept, Position, Sink};
 use crate::request::{Phase, RequestKey};
 
-/// For each of the two sorters.
+/// The memory of each of the two sorters.
 const SORT_MEMORY: usize = 32 << 20;
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
@@ -26,8 +27,8 @@ pub struct OutputOrder {
 
 /// A sink that holds all events back.
 pub struct SortingSink {
-    arrangement: OutputOrder,
-    /// Their keys are random, so that no caller can make its request pass for another.
+    order: OutputOrder,
+    /// The hashers have random keys, so that no caller can make its request pass for another.
     hashers: [RandomState; 2],
     /// The keys are a [`StageSortKey`] and then an output key.
     by_request: Sorter<6>,
@@ -36,16 +37,17 @@ pub struct SortingSink {
     events: i64,
 }
 
-/// Two hashes of the request, its phase negated so that the last comes first, and a hash of the event.
+/// Two hashes of the request, its phase negated so that the last comes first, and a hash of the
+/// event.
 type StageSortKey = [i64; 4];
 
 impl SortingSink {
-    pub fn new(arrangement: OutputOrder) -> Self {
+    pub fn new(order: OutputOrder) -> Self {
         Self {
-            arrangement,
+            order,
             hashers: Default::default(),
-            by_request: Sorter::new(if arrangement.per_request { SORT_MEMORY } else { 0 }, None),
-            for_output: Sorter::new(SORT_MEMORY, arrangement.last),
+            by_request: Sorter::new(if order.per_request { SORT_MEMORY } else { 0 }, None),
+            for_output: Sorter::new(SORT_MEMORY, order.last),
             events: 0,
         }
     }
@@ -80,11 +82,7 @@ impl Sink for SortingSink {
     type Encoder = KeyEncoder;
 
     fn encoder(&self) -> KeyEncoder {
-        KeyEncoder {
-            arrangement: self.arrangement,
-            hashers: self.hashers.clone(),
-            batch: Keyed::default(),
-        }
+        KeyEncoder { order: self.order, hashers: self.hashers.clone(), batch: Keyed::default() }
     }
 
     fn write(&mut self, batch: Keyed, _: Option<Position>) -> Result<Option<DeferredWork>> {
@@ -125,7 +123,7 @@ struct KeyedEvent {
 }
 
 pub struct KeyEncoder {
-    arrangement: OutputOrder,
+    order: OutputOrder,
     hashers: [RandomState; 2],
     batch: Keyed,
 }
@@ -135,13 +133,13 @@ impl Encoder for KeyEncoder {
 
     fn push(&mut self, kept: &Kept) {
         let event = kept.event();
-        let request = self.arrangement.per_request.then(|| {
+        let request = self.order.per_request.then(|| {
             let key = RequestKey::of(&event);
             let [high, low] = self.hashers.each_ref().map(|hasher| hasher.hash_one(&key));
             let content = xxh3_64_with_seed(kept.json, high).cast_signed();
             [high.cast_signed(), low.cast_signed(), -(Phase::of(&event) as i64), content]
         });
-        let time = self.arrangement.by_time.then(|| event.time()).flatten().unwrap_or(i64::MIN);
+        let time = self.order.by_time.then(|| event.time()).flatten().unwrap_or(i64::MIN);
         let Keyed { events, bytes } = &mut self.batch;
         let json = bytes.len()..bytes.len() + kept.json.len();
         bytes.extend_from_slice(kept.json);

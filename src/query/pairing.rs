@@ -2,9 +2,9 @@
 //!
 //! A policy may omit any stage, a stream may still be open, and logs come in any order. An event
 //! that ends a request counts at once, and takes along the earlier stages that wait for it: first
-//! those of its block, on the worker, and then those in the sink's memory. If one is missing, the end
-//! leaves a *vacancy*. After the last event, stages that no end has taken fill those vacancies, and
-//! the rest are of unfinished requests.
+//! those of its block, on the worker, and then those in the sink's memory. If one is missing, the
+//! end leaves a *vacancy*. After the last event, stages that no end has taken fill those vacancies,
+//! and the rest are of unfinished requests.
 //!
 //! Each event has a *row*: bytes of the caller's choice, which it gets back with the request.
 
@@ -62,7 +62,7 @@ struct BatchEvent {
     stage: RequestStage,
     /// For an end, this includes the earlier stages that it has taken.
     sums: StageSums,
-    /// Its part of the batch's `rows`.
+    /// Where the event's row lies in the batch's `rows`.
     row: Range<usize>,
     /// For an end, a bit for each early phase that the block does not have.
     lacking: u32,
@@ -140,7 +140,7 @@ struct EarlyStage {
 /// The sink's half of the pairing.
 #[derive(Default)]
 pub struct Pairing {
-    /// For each early phase, by request.
+    /// The early stages that wait for their ends, by phase and then by request.
     waiting: [HashMap<u64, EarlyStage>; 2],
     waiting_row_bytes: usize,
     /// The request, a bit for each phase that it lacks, and its row. A log without
@@ -217,8 +217,9 @@ impl Pairing {
         Ok(())
     }
 
-    /// Like [`Self::finish`], for events that went through [`BlockPairing::push_event`]. Gives `take`
-    /// the last stage of each unfinished request, in an order that does not depend on the hashes.
+    /// Like [`Self::finish`], for events that went through [`BlockPairing::push_event`]. Gives
+    /// `take` the last stage of each unfinished request, in an order that does not depend on the
+    /// hashes.
     pub fn finish_with_events(self, mut take: impl FnMut(&Event)) -> Result<()> {
         let mut unfinished = Sorter::by_bytes(SORT_MEMORY);
         self.finish(|json, weight| match weight.requests {
@@ -231,8 +232,8 @@ impl Pairing {
         })
     }
 
-    /// Gives `take` the bytes of each stage that no end has taken, with the row of its request's last
-    /// stage. If it is that last stage itself, the weight has one request.
+    /// Gives `take` the bytes of each stage that no end has taken, with the row of its request's
+    /// last stage. If it is that last stage itself, the weight has one request.
     pub fn finish(mut self, take: impl FnMut(&[u8], RowWeight) -> Result<()>) -> Result<()> {
         self.stop_waiting()?;
         drop(self.waiting);
@@ -256,10 +257,10 @@ fn bit(phase: Phase) -> u32 {
 
 /// Early stages that no end has taken, and the vacancies that they may fill.
 struct Unmatched {
-    /// By request, and then the last phase first. The bytes are a row and a figure: the bytes of an
-    /// early stage, or the bits of the phases that an end lacks.
+    /// Sorts by request, and then the last phase first. The bytes are a row and a figure: the bytes
+    /// of an early stage, or the bits of the phases that an end lacks.
     sorter: Sorter<2>,
-    /// Has a bit set for each request in the sorter. Other requests may share it.
+    /// A bit is set for each request in the sorter. Other requests may share the bit.
     filter: Vec<u64>,
 }
 
@@ -267,7 +268,7 @@ struct Unmatched {
 #[derive(Default)]
 struct Vacancies {
     row: Vec<u8>,
-    /// For each early phase.
+    /// How many ends lack each early phase.
     counts: [u64; 2],
 }
 

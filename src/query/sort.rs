@@ -12,7 +12,7 @@ use super::spill::{RowHead, SpillFile, SpillReader, SpillWriter};
 /// Each run that is being merged holds a descriptor, and about a megabyte for decompression.
 const MAX_MERGED_RUNS: usize = 32;
 
-/// With fewer rows in memory, it is not worth looking for those that are not among the last.
+/// Below this many rows in memory, it is not worth dropping those that are not among the last.
 const MIN_ROWS_TO_TRIM: usize = if cfg!(test) { 8 } else { 1024 };
 
 /// A row on its way out of the sorter. Its bytes are usually an event.
@@ -41,14 +41,14 @@ pub struct Sorter<const N: usize> {
     order: SortOrder,
     /// How many rows are wanted, from the end.
     last: u64,
-    /// In memory and in runs.
+    /// The number of rows in memory and in runs.
     held: u64,
     bytes: Vec<u8>,
-    /// Each with its part of `bytes`, in the order in which they came. A tag is the number of
-    /// the row's cluster, or 0 for none.
+    /// The rows in memory, each with its part of `bytes`, in the order in which they came. A tag is
+    /// the number of the row's cluster, or 0 for none.
     rows: Vec<(RowHead<N>, Range<usize>)>,
     longest_row: usize,
-    /// Oldest first.
+    /// The runs on disk, oldest first.
     runs: Vec<SortedRun<N>>,
     cluster_numbers: HashMap<Arc<str>, u32>,
 }
@@ -183,7 +183,7 @@ impl<const N: usize> Sorter<N> {
     }
 }
 
-/// For a row of a sorter that ends in a big-endian number.
+/// Splits the big-endian number off the end of a row that was pushed with one.
 pub fn split_last_figure(row: &[u8]) -> (&[u8], u64) {
     let (rest, figure) = row.split_last_chunk().expect("it was pushed so");
     (rest, u64::from_be_bytes(*figure))
@@ -202,7 +202,8 @@ fn write_run<const N: usize>(
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct NextRow<const N: usize> {
     key: [i64; N],
-    /// Is read ahead only if the order needs it, so that otherwise one row at a time is in memory.
+    /// The bytes are read ahead only if the order needs them. Otherwise one row at a time is in
+    /// memory.
     bytes: Vec<u8>,
     run: usize,
     tag: u32,

@@ -11,13 +11,13 @@ use tempfile::SpooledTempFile;
 #[derive(Debug, Clone, Copy)]
 pub struct RowHead<const N: usize> {
     pub key: [i64; N],
-    /// Means what the caller likes.
+    /// A number whose meaning is up to the caller.
     pub tag: u32,
 }
 
 pub struct SpillWriter<const N: usize>(BufWriter<zstd::Encoder<'static, SpooledTempFile>>);
 
-/// Holds no buffers, so that many can wait.
+/// A finished file of rows. It holds no buffers, so that many can wait.
 pub struct SpillFile<const N: usize>(SpooledTempFile);
 
 /// Takes about a megabyte for decompression.

@@ -36,8 +36,8 @@ pub trait Survey: Sync {
         notes: &mut Self::Notes,
     );
 
-    /// Whether the stages of this event's request are worth pairing. If not, the request counts only
-    /// if its end is in the input.
+    /// Whether the stages of this event's request are worth pairing. If not, the request counts
+    /// only if its end is in the input.
     fn pairs(&self, _event: &Event) -> bool {
         true
     }

@@ -64,7 +64,8 @@ impl ColumnWidths {
         }
     }
 
-    /// The row's line, without a newline. Numbers are aligned to the right, and all else to the left.
+    /// The row's line, without a newline. Numbers are aligned to the right, and all else to the
+    /// left.
     pub fn line(&self, row: &[Cell]) -> String {
         let padded = |(Cell { text, style }, width): (&Cell, &usize)| {
             let padding = " ".repeat(width.saturating_sub(text.width()));

@@ -101,7 +101,7 @@ struct OutputsChange<'a> {
     wanted: &'a [Wanted<'a>],
     /// For each of `wanted`, the index of the one among `formers` whose position it gets.
     predecessors: Vec<Option<usize>>,
-    /// Likewise for the writer.
+    /// For each of `wanted`, the index of the one among `formers` whose writer it gets.
     writers: Vec<Option<usize>>,
     is_first_start: bool,
     /// What the user is told once the change has been saved.
@@ -130,7 +130,8 @@ impl OutputsChange<'_> {
         Ok(())
     }
 
-    /// The record of the wanted output with this index, or `None` if the one under its name is right.
+    /// The record of the wanted output with this index, or `None` if the one under its name is
+    /// right.
     fn new_record(&mut self, index: usize) -> Result<Option<CommitRecord>> {
         let (output, formers) = (&self.wanted[index], self.formers);
         let namesake = formers.iter().position(|former| former.has_name_of(output));

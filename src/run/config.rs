@@ -15,7 +15,7 @@ use crate::output::http::HttpConfig;
 pub struct LiveConfig {
     /// Either one without a name, or any number with names.
     pub outputs: Vec<OutputConfig>,
-    /// Applies to all outputs.
+    /// The options of the command line, which apply to all outputs.
     pub processing: Processing,
     pub state_dir: Option<PathBuf>,
     pub metrics_listen: Option<SocketAddr>,
@@ -31,7 +31,7 @@ pub struct OutputConfig {
     /// Narrows what [`LiveConfig::processing`] keeps.
     pub processing: Processing,
     pub when_behind: Option<WhenBehind>,
-    /// With this, it gets alerts in the place of events.
+    /// With rules, the output gets alerts in the place of events.
     pub detect: Option<(RuleConfig, AlertFormat)>,
     pub style: StdoutStyle,
     pub http: HttpConfig,
@@ -53,7 +53,7 @@ impl LiveConfig {
 }
 
 impl OutputConfig {
-    /// Its name in metrics and messages.
+    /// The output's name in metrics and messages.
     pub fn label(&self) -> &str {
         self.name.as_deref().unwrap_or("default")
     }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 
 use super::destination::{DatasetConfig, Destination, Outages};
+use super::location::real_path;
 use super::processing::Processing;
 use super::progress;
 use crate::dataset::manifest::SigningKey;
@@ -56,6 +57,10 @@ impl Shard {
 impl ConvertConfig {
     pub fn run(self) -> Result<Done> {
         let destination = Destination::parse(&self.output)?;
+        let resolved = |path: &Path| {
+            let real = real_path(path).ok().filter(|_| !path.starts_with("s3:/"));
+            real.unwrap_or_else(|| path.to_owned())
+        };
         for input in &self.inputs {
             let (output, shown) = (self.output.display(), input.display());
             let inside = resolved(&self.output).starts_with(resolved(input));
@@ -166,16 +171,4 @@ fn on_interrupt(clean_up: impl Fn() + Send + 'static) -> Result<()> {
             std::process::exit(EXIT_FAILED.into());
         }
     })
-}
-
-/// The path with links resolved as far as it exists. A URL stays as it is.
-fn resolved(path: &Path) -> PathBuf {
-    let is_local = !path.starts_with("s3:/");
-    let absolute = std::path::absolute(path).ok().filter(|_| is_local);
-    let real = absolute.as_ref().and_then(|absolute| {
-        absolute.ancestors().find_map(|known| {
-            Some(known.canonicalize().ok()?.join(absolute.strip_prefix(known).ok()?))
-        })
-    });
-    real.unwrap_or_else(|| path.to_owned())
 }

@@ -106,20 +106,10 @@ impl DatasetConfig {
                 }
                 Ok(Arc::new(bucket))
             }
-            Destination::Stdout => {
-                bail!("Parquet cannot go to stdout; name a .parquet file or a folder")
-            }
-            Destination::Http(_) => {
-                bail!(
-                    "Parquet cannot go to an HTTP receiver; `filter --output URL` sends events there"
-                )
-            }
-            Destination::File(path) => {
-                bail!(
-                    "{} would be one file, which only `convert` writes; name a folder",
-                    path.display()
-                )
-            }
+            Destination::Http(_) => bail!(
+                "Parquet cannot go to an HTTP receiver; `filter --output URL` sends events there"
+            ),
+            _ => bail!("Parquet cannot go to stdout; name a .parquet file or a folder"),
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::sys::stdout::StdoutClosed;
 pub struct DetectConfig {
     pub rules: RuleConfig,
     pub format: AlertFormat,
-    /// With how long an outage may last. `None` is stdout.
+    /// The receiver, and how long an outage of it may last. `None` stands for stdout.
     pub receiver: Option<(Receiver, Duration)>,
     pub fail_on: Option<Severity>,
 }

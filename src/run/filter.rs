@@ -18,36 +18,31 @@ use crate::sys::plural::counted;
 pub fn to_stdout(
     inputs: &[PathBuf],
     processing: &Processing,
-    arrangement: OutputOrder,
+    order: OutputOrder,
     style: StdoutStyle,
 ) -> Result<Done> {
     let (inputs, pipeline) = processing.open(inputs)?;
-    run(&pipeline, &inputs, arrangement, &mut Stdout::with_header(style))
+    run(&pipeline, &inputs, order, &mut Stdout::with_header(style))
 }
 
-pub fn to_arrow(
-    inputs: &[PathBuf],
-    processing: &Processing,
-    arrangement: OutputOrder,
-) -> Result<Done> {
+pub fn to_arrow(inputs: &[PathBuf], processing: &Processing, order: OutputOrder) -> Result<Done> {
     let (inputs, pipeline) = processing.open(inputs)?;
-    run(&pipeline, &inputs, arrangement, &mut ArrowStdout::new()?)
+    run(&pipeline, &inputs, order, &mut ArrowStdout::new()?)
 }
 
 pub fn to_receiver(
     inputs: &[PathBuf],
     processing: &Processing,
-    arrangement: OutputOrder,
+    order: OutputOrder,
     receiver: Receiver,
     retry_for: Duration,
 ) -> Result<Done> {
     let (inputs, pipeline) = processing.open(inputs)?;
-    forward(&pipeline, receiver, retry_for, "event", |sink| {
-        run(&pipeline, &inputs, arrangement, sink)
-    })
+    forward(&pipeline, receiver, retry_for, "event", |sink| run(&pipeline, &inputs, order, sink))
 }
 
-/// Lets `send` fill a forwarder, and then says how many have arrived. `thing` is what one of them is called.
+/// Lets `send` fill a forwarder, and then says how many have arrived. `thing` is what one of them
+/// is called.
 pub(super) fn forward(
     pipeline: &Pipeline,
     receiver: Receiver,
@@ -81,15 +76,15 @@ pub(super) fn forward(
 fn run(
     pipeline: &Pipeline,
     inputs: &[Input],
-    arrangement: OutputOrder,
+    order: OutputOrder,
     sink: &mut impl Sink,
 ) -> Result<Done> {
-    if arrangement == OutputOrder::default() {
+    if order == OutputOrder::default() {
         return progress::run_inputs(pipeline, inputs, sink);
     }
-    let (started, mut arranger) = (Instant::now(), SortingSink::new(arrangement));
-    progress::read_inputs(pipeline, inputs, &mut arranger)?;
-    let written = arranger.write_to(sink)?;
+    let (started, mut sorter) = (Instant::now(), SortingSink::new(order));
+    progress::read_inputs(pipeline, inputs, &mut sorter)?;
+    let written = sorter.write_to(sink)?;
     let done = progress::summarise(pipeline, started, true);
     if written < pipeline.totals.get().kept {
         tracing::info!("wrote {written} of the kept events");

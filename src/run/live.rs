@@ -27,7 +27,7 @@ use crate::sys::{open_files, threads};
 pub struct Live {
     /// Does what the command line asks of all outputs.
     pub common: Pipeline,
-    /// The state folder's own.
+    /// The state of the state folder itself, as opposed to that of a named output.
     pub state: Option<Arc<State>>,
     pub outputs: Vec<Output>,
 }

@@ -44,7 +44,7 @@ pub fn without_query(location: &str) -> &str {
 }
 
 /// What `canonicalize` will give once the folder has been created.
-fn real_path(path: &Path) -> std::io::Result<PathBuf> {
+pub fn real_path(path: &Path) -> std::io::Result<PathBuf> {
     let mut real = PathBuf::new();
     for component in std::path::absolute(path)?.components() {
         if component == Component::ParentDir {
@@ -58,8 +58,8 @@ fn real_path(path: &Path) -> std::io::Result<PathBuf> {
 }
 
 /// Fails if two outputs lead into one dataset, where each event would be stored twice. A reader
-/// takes all below a folder, so a dataset within another is a part of that. Each of `datasets` is the
-/// name of an output and its location.
+/// takes all below a folder, so a dataset within another is a part of that. Each of `datasets` is
+/// the name of an output and its location.
 pub fn check_datasets_apart<'a>(datasets: impl Iterator<Item = (&'a str, &'a str)>) -> Result<()> {
     let mut earlier: Vec<(&str, PathBuf)> = Vec::new();
     for (own_name, location) in datasets {

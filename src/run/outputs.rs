@@ -32,9 +32,9 @@ pub struct Output {
     pub pipeline: Pipeline,
     pub state: Option<Arc<State>>,
     pub health: Arc<OutputHealth>,
-    /// Only a dataset has one.
+    /// Only a dataset has a publisher.
     pub publisher: Option<Publisher>,
-    /// Only an output of alerts has one.
+    /// Only an output of alerts has a detection.
     pub detection: Option<Arc<Detection>>,
     /// Puts its name before its messages.
     pub span: Span,
@@ -48,9 +48,9 @@ pub struct Opener<'a> {
     pub common: &'a Pipeline,
     /// The logs that are followed, as they were named.
     pub logs: &'a [PathBuf],
-    /// Those of them that exist. No output may write to one.
+    /// The followed logs that exist. No output may write to one.
     pub inputs: &'a [Input],
-    /// Is set when the outputs are to finish.
+    /// This is set when the outputs are to finish.
     pub stop: &'a Stop,
 }
 

@@ -36,13 +36,13 @@ pub struct OutputPlan<'a> {
     pub location: String,
     /// A hash of its options, by which it is known again after a rename. An upgrade may change it.
     pub options: String,
-    /// Its own options, with what it inherits from the command line.
+    /// The output's own options, with what it inherits from the command line.
     pub processing: Processing,
     /// Does what is left for this output after [`LivePlan::common`].
     pub processor: Processor,
     pub reject_bytes: RejectBytes,
     pub redacts: bool,
-    /// With this, it gets alerts in the place of events.
+    /// With rules, the output gets alerts in the place of events.
     pub detection: Option<Arc<Detection>>,
 }
 
@@ -154,8 +154,8 @@ fn redacts_for(live: &LiveConfig, output: &OutputConfig) -> bool {
 }
 
 fn common_processing(live: &LiveConfig, command: WriterCommand) -> Processing {
-    // The spool of `serve` holds no credential that none of the outputs gets. In `tail`, selectors and
-    // rules see an event as it came, so there redaction is an output's last step.
+    // The spool of `serve` holds no credential that none of the outputs gets. In `tail`, selectors
+    // and rules see an event as it came, so there redaction is an output's last step.
     let may_redact =
         command == WriterCommand::Serve || !live.has_names() && live.outputs[0].detect.is_none();
     if may_redact && live.outputs.iter().all(|output| redacts_for(live, output)) {

@@ -10,7 +10,7 @@ use anyhow::{Context, Error, Result, ensure};
 use crate::diagnostic::DiagnosticLevel;
 use crate::policy::{Policy, builtin_text};
 
-/// Far above any real policy. It stops a log that was given in a policy's place.
+/// The limit is far above any real policy. It stops a log that was given in a policy's place.
 const MAX_BYTES: u64 = 8 << 20;
 
 /// The contents of a file or of `builtin:NAME`.

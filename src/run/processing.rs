@@ -17,7 +17,7 @@ use crate::sys::disk;
 #[derive(Debug, Default, Clone)]
 pub struct Processing {
     pub route: RouteConfig,
-    /// `None` means one for each CPU.
+    /// The number of workers. `None` means one for each CPU.
     pub threads: Option<NonZeroUsize>,
     /// A file for the bytes of the records that cannot be read.
     pub rejects: Option<PathBuf>,
@@ -36,7 +36,7 @@ impl Processing {
     ) -> Result<(Vec<Input>, Pipeline)> {
         processor.selectors.watch_misses(self.route.redactor()?);
         let inputs = files::find_for(arguments, &processor.selectors)?;
-        let rejects = self.open_rejects(&inputs, Rereadable::Yes)?;
+        let rejects = self.with_reject_file(Rejects::default(), &inputs, false)?;
         Ok((inputs, self.pipeline_of(processor, rejects)))
     }
 
@@ -60,18 +60,22 @@ impl Processing {
         Ok(processor)
     }
 
-    /// For input that is gone once a position past it has been committed.
+    /// Opens the rejects of `tail` or `serve`, whose input is gone once a position past it has been
+    /// committed.
     pub(super) fn live_rejects(&self, inputs: &[Input]) -> Result<Rejects> {
-        self.open_rejects(inputs, Rereadable::No)
+        self.with_reject_file(Rejects::for_live_input(), inputs, true)
     }
 
     /// `inputs` are only checked not to be the file for rejects, which would then never end.
-    fn open_rejects(&self, inputs: &[Input], input: Rereadable) -> Result<Rejects> {
-        let rejects =
-            if input == Rereadable::Yes { Rejects::default() } else { Rejects::for_live_input() };
+    fn with_reject_file(
+        &self,
+        rejects: Rejects,
+        inputs: &[Input],
+        is_live: bool,
+    ) -> Result<Rejects> {
         if let Some(path) = &self.rejects {
             ensure!(!is_input(path, inputs), "--rejects {} is also an input", path.display());
-            rejects.keep_in(Box::new(RejectFile::open(path, input)?));
+            rejects.keep_in(Box::new(RejectFile::open(path, is_live)?));
         }
         Ok(rejects)
     }
@@ -97,12 +101,6 @@ pub fn is_input(path: &Path, inputs: &[Input]) -> bool {
             .any(|input| matches!(&input.location, Location::File(other) if identity(other) == own))
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Rereadable {
-    Yes,
-    No,
-}
-
 struct RejectFile {
     path: PathBuf,
     file: File,
@@ -111,10 +109,10 @@ struct RejectFile {
 
 impl RejectFile {
     /// Appends, so that a restarted `tail` keeps what it set aside before.
-    fn open(path: &Path, input: Rereadable) -> Result<Self> {
+    fn open(path: &Path, is_live: bool) -> Result<Self> {
         let file = OpenOptions::new().create(true).append(true).mode(0o600).open(path);
         let file = file.with_context(|| format!("cannot open {} for rejects", path.display()))?;
-        let syncs = input == Rereadable::No && path.is_file();
+        let syncs = is_live && path.is_file();
         if syncs {
             disk::sync(disk::parent(&path.canonicalize()?))?;
         }

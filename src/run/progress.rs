@@ -1,6 +1,7 @@
 //! Runs the pipeline over inputs that end, with a progress bar and a closing summary.
 
 use std::io::{self, IsTerminal};
+use std::os::unix::fs::FileTypeExt;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use crate::input::files::Input;
 use crate::pipeline::{Pipeline, Sink, Totals};
 use crate::sys::exit::Done;
 use crate::sys::plural::counted;
+use crate::sys::stdout::stdout_file;
 
 const REDRAW_EVERY: Duration = Duration::from_millis(100);
 
@@ -63,11 +65,8 @@ pub fn with_bar(
 
 /// A pipe often ends in `jq`, `less` or `head`.
 fn stdout_may_reach_screen() -> bool {
-    use std::os::fd::AsFd;
-    use std::os::unix::fs::FileTypeExt;
-    let stdout = io::stdout().as_fd().try_clone_to_owned().map(std::fs::File::from);
     let is_pipe =
-        stdout.and_then(|file| file.metadata()).is_ok_and(|file| file.file_type().is_fifo());
+        stdout_file().is_ok_and(|it| it.metadata().is_ok_and(|it| it.file_type().is_fifo()));
     is_pipe || io::stdout().is_terminal()
 }
 

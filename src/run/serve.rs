@@ -1,10 +1,8 @@
 //! `serve`: the webhook into the spool and from there into outputs, or straight to stdout.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
-use super::config::LiveConfig;
+use super::config::{LiveConfig, OutputConfig};
 use super::destination::Destination;
 use super::live::{self, Live};
 use super::metrics::{Lag, Metrics};
@@ -94,18 +92,11 @@ pub fn run(config: &LiveConfig, server: ServerConfig, max_spool: u64) -> Result<
 }
 
 fn consumers(config: &LiveConfig, outputs: &[Output]) -> Vec<Consumer> {
-    let mut consumers = Vec::new();
-    for (own, output) in config.outputs.iter().zip(outputs) {
-        let state: Arc<State> =
-            output.state.clone().expect("with a state folder, each output has a state");
-        consumers.push(Consumer::new(
-            own.label(),
-            state,
-            own.when_behind(),
-            output.health.gaps.clone(),
-        ));
-    }
-    consumers
+    let consumer = |(own, output): (&OutputConfig, &Output)| {
+        let state = output.state.clone().expect("with a state folder, each output has a state");
+        Consumer::new(own.label(), state, own.when_behind(), output.health.gaps.clone())
+    };
+    config.outputs.iter().zip(outputs).map(consumer).collect()
 }
 
 fn free_delivered(writer: &mut SpoolWriter, recent: &mut RecentBatches) -> Result<()> {

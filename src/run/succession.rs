@@ -14,9 +14,9 @@ use crate::state::CommitRecord;
 /// An output of this run.
 pub struct Wanted<'a> {
     pub name: Option<&'a str>,
-    /// As [`CommitRecord::destination`] has it.
+    /// The destination, as [`CommitRecord::destination`] stores it.
     pub location: &'a str,
-    /// As [`CommitRecord::options`] has it.
+    /// The hash of the options, as [`CommitRecord::options`] stores it.
     pub options: &'a str,
     pub is_dataset: bool,
 }

@@ -52,7 +52,8 @@ pub fn run(config: &LiveConfig, files: &[PathBuf], start: StartPoint) -> Result<
     Ok(Done::Clean)
 }
 
-/// Often enough for files to be finished on time, and seldom enough to cost nothing when idle.
+/// The time between empty blocks: short enough for files to be finished on time, and long enough to
+/// cost nothing when idle.
 fn heartbeat(output: &OutputConfig) -> Duration {
     if !output.destination.is_dataset() {
         return LONGEST_HEARTBEAT;

@@ -1,7 +1,8 @@
 //! Notes what the selectors turn away until the first event matches, to explain an empty result.
 //!
 //! Only the last selector that any event reaches is of interest, since it has let nothing through.
-//! So no selector is tested that would not be anyway, and a value that was seen before costs a hash.
+//! So no selector is tested that would not be anyway, and a value that was seen before costs a
+//! hash.
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash};
@@ -17,7 +18,8 @@ use crate::event::{Event, EventKey, RefKey, UserKey};
 use crate::json::Value;
 use crate::redact::{Redactor, may_be_token_name};
 
-/// Callers choose the values, so there can be any number of any length.
+/// The limits on the values that are noted. Callers choose those, so there can be any number of any
+/// length.
 const MAX_VALUES: usize = 10_000;
 const MAX_VALUE_BYTES: usize = 256;
 

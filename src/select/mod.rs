@@ -41,13 +41,13 @@ pub struct Selectors {
     pub code: FlagValues<CodePattern>,
     pub source_ip: FlagValues<Address>,
     pub audit_id: FlagValues<Glob>,
-    /// In microseconds.
+    /// The period of `--since` and `--until`, in microseconds.
     pub time: Option<Range<i64>>,
     pub credential: FlagValues<Glob>,
     pub grep: FlagValues<Regex>,
-    /// All must hold.
+    /// The conditions of `--where`, which must all hold.
     pub conditions: Vec<Where>,
-    /// All of the above as they were typed.
+    /// The selectors as they were typed.
     values: SelectorValues,
     misses: Option<Arc<Misses>>,
 }
@@ -85,21 +85,12 @@ impl Selectors {
 
     /// The given selectors that [`Self::passes`] can test, in the order in which they are tested.
     pub fn of_facts(&self) -> Vec<Selector> {
-        let all = [
-            (Selector::Verb, self.verb.is_given()),
-            (Selector::Stage, self.stage.is_given()),
-            (Selector::Resource, self.resource.is_given()),
-            (Selector::Name, self.name.is_given()),
-            (Selector::Namespace, self.namespace.is_given()),
-            (Selector::User, self.user.is_given()),
-            (Selector::UserGroup, self.user_group.is_given()),
-            (Selector::Code, self.code.is_given()),
-            (Selector::SourceIp, self.source_ip.is_given()),
-            (Selector::AuditId, self.audit_id.is_given()),
-            (Selector::Time, self.time.is_some()),
-            (Selector::Credential, self.credential.is_given()),
-        ];
-        all.into_iter().filter_map(|(selector, is_given)| is_given.then_some(selector)).collect()
+        let is_given = |&selector: &Selector| match selector {
+            Selector::Grep | Selector::Where => false,
+            Selector::Time => self.time.is_some(),
+            _ => !self.values.of(selector).is_empty(),
+        };
+        Selector::ALL.into_iter().filter(is_given).collect()
     }
 
     /// Notes, for [`Self::explain_no_match`], that `failed` is the first selector to turn these

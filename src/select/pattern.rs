@@ -68,7 +68,7 @@ impl FlagValues<Glob> {
 /// that `*` means "has one".
 #[derive(Debug, Clone)]
 pub struct Glob {
-    /// What is between the stars.
+    /// The pieces of text between the stars.
     parts: Vec<String>,
 }
 
@@ -149,7 +149,7 @@ fn split_off(text: &str, separator: char) -> (&str, Option<&str>) {
     text.split_once(separator).map_or((text, None), |(before, after)| (before, Some(after)))
 }
 
-/// `403`, `5xx` or `4*`.
+/// The status codes that a value such as `403`, `5xx` or `4*` stands for.
 #[derive(Debug, Clone)]
 pub struct CodePattern(Vec<i64>);
 

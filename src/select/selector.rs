@@ -1,7 +1,7 @@
 //! The selectors by name.
 
-/// In the order in which they are tested: the cheap ones first, and last those that need the whole
-/// event.
+/// The variants are in the order in which they are tested: the cheap ones first, and last those
+/// that need the whole event.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Selector {
     Verb,

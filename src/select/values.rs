@@ -20,7 +20,7 @@ pub struct SelectorValues {
     pub code: Vec<String>,
     pub source_ip: Vec<String>,
     pub audit_id: Vec<String>,
-    /// In microseconds, as is `until`.
+    /// `since` and `until` are in microseconds.
     pub since: Option<i64>,
     pub until: Option<i64>,
     pub credential: Vec<String>,
@@ -76,44 +76,28 @@ impl SelectorValues {
 
     /// The values of every selector but the period.
     pub(super) fn lists(&self) -> Vec<(Selector, &[String])> {
-        // Every field is named, so that a new one cannot be left out of the stored hash.
-        let Self {
-            user,
-            user_group,
-            verb,
-            namespace,
-            resource,
-            name,
-            stage,
-            code,
-            source_ip,
-            audit_id,
-            since: _,
-            until: _,
-            credential,
-            grep,
-            conditions,
-        } = self;
-        vec![
-            (Selector::Verb, verb),
-            (Selector::Stage, stage),
-            (Selector::Resource, resource),
-            (Selector::Name, name),
-            (Selector::Namespace, namespace),
-            (Selector::User, user),
-            (Selector::UserGroup, user_group),
-            (Selector::Code, code),
-            (Selector::SourceIp, source_ip),
-            (Selector::AuditId, audit_id),
-            (Selector::Credential, credential),
-            (Selector::Grep, grep),
-            (Selector::Where, conditions),
-        ]
+        let lists = Selector::ALL.into_iter().filter(|&selector| selector != Selector::Time);
+        lists.map(|selector| (selector, self.of(selector))).collect()
     }
 
+    /// The values of one selector. Those of the period are no list.
     pub(super) fn of(&self, wanted: Selector) -> &[String] {
-        let list = self.lists().into_iter().find(|(selector, _)| *selector == wanted);
-        list.map_or(&[], |(_, values)| values)
+        match wanted {
+            Selector::Verb => &self.verb,
+            Selector::Stage => &self.stage,
+            Selector::Resource => &self.resource,
+            Selector::Name => &self.name,
+            Selector::Namespace => &self.namespace,
+            Selector::User => &self.user,
+            Selector::UserGroup => &self.user_group,
+            Selector::Code => &self.code,
+            Selector::SourceIp => &self.source_ip,
+            Selector::AuditId => &self.audit_id,
+            Selector::Time => &[],
+            Selector::Credential => &self.credential,
+            Selector::Grep => &self.grep,
+            Selector::Where => &self.conditions,
+        }
     }
 }
 

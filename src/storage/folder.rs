@@ -21,7 +21,8 @@ use crate::untrusted::printable;
 pub struct Folder {
     root: PathBuf,
     mode: FileMode,
-    /// A writer acts on what it reads, so it first makes that last: its author may have died unsynced.
+    /// A writer acts on what it reads, so it first makes that last: its author may have died
+    /// unsynced.
     syncs_reads: bool,
 }
 

@@ -56,7 +56,8 @@ pub trait Storage: Debug + Send + Sync {
     /// How many calls are worth making side by side.
     fn calls_at_once(&self) -> usize;
 
-    /// The same store, but it waits for an outage to end. At the start, a wrong address is likelier.
+    /// The same store, but it waits for an outage to end. At the start, a wrong address is
+    /// likelier.
     fn patient(&self) -> Store;
 
     /// The same store, ready to be written to. New files get the permissions of the file `like`.
@@ -102,7 +103,8 @@ pub trait Storage: Debug + Send + Sync {
     fn move_in(&self, file: &Path, key: &str) -> Result<()>;
 
     /// Like [`Self::move_in`], for an object in [`STAGING`]. It is an error if neither key exists.
-    /// This needs no right to delete: without one, `from` stays in the bucket but is no longer listed.
+    /// This needs no right to delete: without one, `from` stays in the bucket but is no longer
+    /// listed.
     fn rename(&self, from: &str, to: &str) -> Result<()>;
 
     /// Atomically makes the object `key`, unless that exists, and returns what it now holds.

@@ -101,7 +101,7 @@ fn each_event_without_an_id_is_a_request_of_its_own() {
     assert_eq!(rows(&execs, "verb"), [("create".into(), 3)]);
     assert_eq!(alerts(&execs).len(), 3);
     assert_eq!(report(&execs)["sessions"][0]["requests"], 3);
-    assert!(run(&["rbac", "--user", "alice"], &execs).exits(0).text().contains("# 3 uses"));
+    assert!(run(&["rbac", "--user", "alice"], &execs).exits(1).text().contains("# 3 uses"));
     let patches = String::from_iter((0..3).map(|minute| without_id(minute, "patch", "")));
     assert_eq!(history(&patches, "pod/web").len(), 3);
 }

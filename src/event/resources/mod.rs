@@ -8,7 +8,7 @@ pub use sensitive::Sensitivity;
 /// A built-in resource in one API group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct BuiltInResource {
-    /// Empty for the core group.
+    /// The API group, which is empty for the core group.
     pub group: &'static str,
     /// The name in URLs and in an event's `objectRef`.
     pub plural: &'static str,

@@ -83,8 +83,8 @@ impl Sensitivity {
         CREDENTIALS.iter().find(is_it).or_else(|| POWERS.iter().find(is_it)).map(|row| row.0)
     }
 
-    /// Which credentials the bodies of `event` are. This errs on the safe side: an exporter may have
-    /// dropped the API group, and a caller may have made up a subresource.
+    /// Which credentials the bodies of `event` are. This errs on the safe side: an exporter may
+    /// have dropped the API group, and a caller may have made up a subresource.
     #[inline]
     pub fn credentials_in(event: &Event) -> Option<Self> {
         let text = |field| event.object_ref(field).and_then(Value::as_bytes).unwrap_or_default();
@@ -102,6 +102,7 @@ impl Sensitivity {
         CREDENTIALS.into_iter().chain(POWERS).filter(move |row| row.0 == self).map(|row| row.1)
     }
 
-    /// The verbs whose answer holds a Secret's values. That to a `deletecollection` lists what was deleted.
+    /// The verbs whose answer holds a Secret's values. That to a `deletecollection` lists what was
+    /// deleted.
     pub const SECRET_READS: [&str; 4] = ["get", "list", "watch", "deletecollection"];
 }

@@ -27,7 +27,7 @@ impl PageContent {
     }
 }
 
-/// Is reused from page to page.
+/// A zstd context that is reused from page to page.
 pub struct Compressor(CCtx<'static>);
 
 fn zstd_error(code: usize) -> Error {
@@ -69,8 +69,8 @@ impl Compressor {
         Ok(compressed)
     }
 
-    /// For levels and keys. Their bytes have different frequencies, so each section that is long
-    /// enough to pay for a Huffman table gets a zstd block of its own.
+    /// Compresses a page of levels and keys. Their bytes have different frequencies, so each
+    /// section that is long enough to pay for a Huffman table gets a zstd block of its own.
     pub fn compress_sections(&mut self, sections: &[Vec<u8>]) -> Result<Vec<u8>> {
         let mut zstd = self.start(sections.iter().map(Vec::len).sum(), PageContent::ShortValues)?;
         for (index, section) in sections.iter().enumerate() {

@@ -7,13 +7,13 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 /// A longer minimum or maximum is cut, since every reader fetches the whole footer.
 const BOUND_BYTES: usize = 64;
 
-/// With fewer rows, the audit IDs themselves are about as cheap to fetch as a filter.
+/// A smaller row group gets no bloom filter, as its audit IDs are about as cheap to fetch.
 const BLOOM_FILTER_ROWS: usize = 4096;
 
 /// A filter's size must be a power of two, and this limit gives it 5 to 10 bits for each ID.
 const MOST_FALSE_POSITIVES: f64 = 0.15;
 
-/// `values` must be UTF-8.
+/// The statistics of a column of strings. `values` must be UTF-8.
 pub fn of_texts<'a>(values: impl Iterator<Item = &'a [u8]>, nulls: u64) -> Statistics {
     let (min, max) = bounds(values).unzip();
     let is_exact = |bound: Option<&[u8]>| bound.is_some_and(|text| text.len() <= BOUND_BYTES);

@@ -1,8 +1,8 @@
-//! The column chunks of our own files become [`Table`]s: runs of rows, in which a cell is a key into
-//! a dictionary.
+//! The column chunks of our own files become [`Table`]s: runs of rows, in which a cell is a key
+//! into a dictionary.
 //!
-//! The parquet crate reads the footer and the page headers, and decodes numbers. The pages of strings
-//! are decoded here, in just the encodings that we write; `docs/architecture.md` says why.
+//! The parquet crate reads the footer and the page headers, and decodes numbers. The pages of
+//! strings are decoded here, in just the encodings that we write; `docs/architecture.md` says why.
 
 mod guard;
 mod numbers;

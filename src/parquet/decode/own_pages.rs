@@ -28,7 +28,7 @@ thread_local! {
     static CONTEXT: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
 }
 
-/// Holds a reader that gives the pages as they are stored.
+/// Wraps a reader that gives the pages as they are stored, and decompresses them.
 pub struct OwnPages<R>(pub R);
 
 impl<R: PageReader> PageReader for OwnPages<R> {

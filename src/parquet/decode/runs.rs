@@ -22,7 +22,7 @@ pub struct Runs {
 #[derive(Clone, Copy)]
 enum EncodedRun {
     Repeated(u32),
-    /// Holds the offset of the next value, in bits.
+    /// Bit-packed values, with the offset of the next one in bits.
     Packed(usize),
 }
 
@@ -39,27 +39,27 @@ impl Runs {
     }
 
     /// The values must be at most eight bits wide.
-    pub fn read_levels(&mut self, mut out: &mut [u8]) -> Result<()> {
-        while !out.is_empty() {
-            let (run, count) = self.take(out.len())?;
-            let part;
-            (part, out) = out.split_at_mut(count);
-            match run {
-                EncodedRun::Repeated(value) => part.fill(value.try_into().unwrap_or(u8::MAX)),
-                EncodedRun::Packed(at) => self.unpack(at, part, |value| value as u8),
-            }
-        }
-        Ok(())
+    pub fn read_levels(&mut self, out: &mut [u8]) -> Result<()> {
+        self.read(out, |value| value.try_into().unwrap_or(u8::MAX))
     }
 
-    pub fn read_keys(&mut self, mut out: &mut [u32]) -> Result<()> {
+    pub fn read_keys(&mut self, out: &mut [u32]) -> Result<()> {
+        self.read(out, |value| value)
+    }
+
+    #[inline(always)]
+    fn read<T: From<u8> + Copy>(
+        &mut self,
+        mut out: &mut [T],
+        narrow: impl Fn(u32) -> T + Copy,
+    ) -> Result<()> {
         while !out.is_empty() {
             let (run, count) = self.take(out.len())?;
             let part;
             (part, out) = out.split_at_mut(count);
             match run {
-                EncodedRun::Repeated(value) => part.fill(value),
-                EncodedRun::Packed(at) => self.unpack(at, part, |value| value),
+                EncodedRun::Repeated(value) => part.fill(narrow(value)),
+                EncodedRun::Packed(at) => self.unpack(at, part, narrow),
             }
         }
         Ok(())
@@ -155,7 +155,7 @@ impl Runs {
     }
 }
 
-/// At least 57 bits, from this one on. Those past the end are 0.
+/// Reads at least 57 bits, from `bit` on. Bits past the end of `bytes` are 0.
 #[inline(always)]
 fn word_at(bytes: &[u8], bit: usize) -> u64 {
     let word = match bytes.get(bit / 8..bit / 8 + 8).and_then(<[u8]>::first_chunk) {

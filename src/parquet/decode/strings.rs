@@ -1,4 +1,5 @@
-//! Reads the pages of one leaf column of strings, and passes over rows without decoding their values.
+//! Reads the pages of one leaf column of strings, and passes over rows without decoding their
+//! values.
 
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ pub const TOO_FEW_ROWS: &str = "it has fewer rows than its row group";
 /// The values of the current page.
 enum PageValues {
     Keys(Runs),
-    /// Holds the page and the offset of the next value.
+    /// A page of plain values, and the offset of the next value in it.
     Plain(Bytes, usize),
 }
 
@@ -77,7 +78,7 @@ impl StringReader {
     pub fn new(
         mut pages: Box<dyn PageReader>,
         column: &ColumnDescriptor,
-        spelling: JsonFormat,
+        json_format: JsonFormat,
         rows: usize,
     ) -> Result<Self> {
         let (mut page, mut count) = (Bytes::new(), 0);
@@ -90,7 +91,7 @@ impl StringReader {
         let levels = |highest: i16| PageLevels { highest: highest as u8, ..PageLevels::default() };
         Ok(Self {
             pages,
-            dictionary: Arc::new(ChunkDictionary::new(page, count, spelling, rows)?),
+            dictionary: Arc::new(ChunkDictionary::new(page, count, json_format, rows)?),
             repetitions: levels(column.max_rep_level()),
             definitions: levels(column.max_def_level()),
             next_level: 0,
@@ -100,7 +101,7 @@ impl StringReader {
         })
     }
 
-    /// What [`Self::advance`] adds to.
+    /// Empty entries with room for so many rows, for [`Self::advance`] to fill.
     pub fn room_for(&self, rows: usize) -> Entries {
         let mut entries = Entries::new(self.dictionary.clone());
         if self.is_nested() {

@@ -17,7 +17,7 @@ pub enum Cells {
     Absent,
     /// Strings, or lists of them.
     Strings(Entries),
-    /// Holds the keys, and the values or their lists.
+    /// A map, as its keys and its values or their lists.
     Map(Entries, Entries),
     /// Times are in microseconds.
     Numbers(Vec<Option<i64>>),
@@ -37,7 +37,7 @@ impl Cells {
 
 /// Some or all of the columns of some rows.
 pub struct Table {
-    /// By their index in [`COLUMNS`].
+    /// The cells of each column, by its index in [`COLUMNS`].
     pub columns: Vec<Cells>,
 }
 
@@ -65,13 +65,13 @@ impl Table {
 }
 
 enum ColumnReader {
-    /// Holds one reader for each leaf.
+    /// A column of strings has one reader for each leaf.
     Strings(Vec<StringReader>),
     Numbers(Box<NumberReader>),
 }
 
 pub struct TableReader {
-    /// Each with its index in [`COLUMNS`].
+    /// The reader of each column, with the column's index in [`COLUMNS`].
     columns: Vec<(usize, ColumnReader)>,
     next_row: usize,
     rows_in_group: usize,
@@ -79,13 +79,13 @@ pub struct TableReader {
 
 impl TableReader {
     /// `window` must hold the chunks of `columns`, each of which comes with its leaves.
-    /// `spelling` is asked about each leaf of each
+    /// `json_format` is asked about each leaf of each
     /// column, and `rows_to_write` is how many rows will become events.
     pub fn new(
         window: &Window,
         group: &RowGroupMetaData,
         columns: &[(usize, Range<usize>)],
-        spelling: impl Fn(usize, usize) -> JsonFormat,
+        json_format: impl Fn(usize, usize) -> JsonFormat,
         rows_to_write: usize,
     ) -> Result<Self> {
         let open = |column: usize, leaves: Range<usize>| {
@@ -95,8 +95,8 @@ impl TableReader {
                 return Ok(ColumnReader::Numbers(NumberReader::new(pages, leaf).into()));
             }
             let readers = chunks.iter().enumerate().map(|(leaf, chunk)| {
-                let (pages, spelling) = (window.pages(chunk)?, spelling(column, leaf));
-                StringReader::new(pages, chunk.column_descr(), spelling, rows_to_write)
+                let (pages, json_format) = (window.pages(chunk)?, json_format(column, leaf));
+                StringReader::new(pages, chunk.column_descr(), json_format, rows_to_write)
             });
             readers.collect::<Result<_>>().map(ColumnReader::Strings)
         };
@@ -128,7 +128,7 @@ pub fn cannot_decode(column: usize) -> String {
     format!("cannot decode the column {}", COLUMNS[column].name)
 }
 
-/// So many rows are passed over, and then so many read.
+/// One step through a row group: it passes over some rows, and then reads some.
 struct SkipAndRead {
     skipped: usize,
     read: usize,

@@ -123,11 +123,11 @@ pub(super) fn plain_string(page: &[u8], at: usize) -> Result<Range<u32>> {
 
 /// A column chunk's distinct values. Key 0 is null, so each key is one more than in the file.
 pub(super) struct ChunkDictionary {
-    spelling: JsonFormat,
+    json_format: JsonFormat,
     page: Bytes,
     /// Where in `page` each value lies. The first entry only holds the place of the null.
     places: Vec<Range<u32>>,
-    /// Values as `spelling` writes them, and then two [`PIECE`]s of padding.
+    /// Values as `json_format` writes them, and then two [`PIECE`]s of padding.
     json: Vec<u8>,
     /// Where in `json` each of the first values lies. The others are written when a row needs them.
     json_places: Vec<Range<u32>>,
@@ -135,7 +135,7 @@ pub(super) struct ChunkDictionary {
 
 impl ChunkDictionary {
     /// `rows` is how many will be written as events. If they are few, most values are not needed.
-    pub fn new(page: Bytes, count: usize, spelling: JsonFormat, rows: usize) -> Result<Self> {
+    pub fn new(page: Bytes, count: usize, json_format: JsonFormat, rows: usize) -> Result<Self> {
         let mut places = Vec::with_capacity(1 + count.min(page.len() / 4));
         places.push(0..0);
         let mut at = 0;
@@ -146,19 +146,19 @@ impl ChunkDictionary {
         }
 
         let mut json = Vec::new();
-        if spelling.writes_null {
-            spelling.prefix.write(&mut json);
+        if json_format.writes_null {
+            json_format.prefix.write(&mut json);
             json.extend_from_slice(b"null");
         }
         let mut json_places = Vec::from_iter(std::iter::once(0..json.len() as u32));
         for place in places[1..].iter().filter(|_| rows >= count) {
             let start = json.len() as u32;
-            let written = spelling.write(&mut json, &page[widen(place)]);
+            let written = json_format.write(&mut json, &page[widen(place)]);
             let (Ok(true), Ok(end)) = (written, json.len().try_into()) else { break };
             json_places.push(start..end);
         }
         json.extend_from_slice(&[0; 2 * PIECE]);
-        Ok(Self { spelling, page, places, json, json_places })
+        Ok(Self { json_format, page, places, json, json_places })
     }
 
     /// The number of keys, the null's included.
@@ -272,14 +272,14 @@ impl Entries {
         })
     }
 
-    pub fn speller(&self) -> JsonWriter<'_> {
+    pub fn json_writer(&self) -> JsonWriter<'_> {
         let ChunkDictionary { json, json_places, .. } = &*self.dictionary;
         JsonWriter { keys: &self.keys, json, json_places, entries: self }
     }
 
     #[inline(never)]
     fn write_anew(&self, out: &mut Vec<u8>, entry: usize) -> Result<bool> {
-        self.dictionary.spelling.write(out, self.value(entry).unwrap_or_default())
+        self.dictionary.json_format.write(out, self.value(entry).unwrap_or_default())
     }
 }
 
@@ -305,9 +305,9 @@ impl EntriesBuilder {
         self.keys.push(value.map_or(0, |_| self.own.len() as u32));
     }
 
-    pub fn finish(self, is_nested: bool, spelling: JsonFormat) -> Result<Entries> {
+    pub fn finish(self, is_nested: bool, json_format: JsonFormat) -> Result<Entries> {
         let Self { keys, definitions, repetitions, own, bytes } = self;
-        let empty = Entries::new(Arc::new(ChunkDictionary::new(Bytes::new(), 0, spelling, 0)?));
+        let empty = Entries::new(Arc::new(ChunkDictionary::new(Bytes::new(), 0, json_format, 0)?));
         let pages = vec![bytes.into()];
         let mut entries = Entries { keys, definitions, repetitions, own, pages, ..empty };
         if is_nested {

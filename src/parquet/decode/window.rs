@@ -14,7 +14,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use super::guard::panic_as_error;
 use super::own_pages::OwnPages;
 
-/// It is addressed by the file's offsets.
+/// Some bytes of a file, which are addressed by their offsets in the whole file.
 #[derive(Clone)]
 pub struct Window {
     pub start: u64,

@@ -12,7 +12,7 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
 use crate::event::time;
-use crate::parquet::assemble::spelling;
+use crate::parquet::assemble::json_format;
 use crate::parquet::decode::{Cells, EntriesBuilder};
 use crate::parquet::schema::{COLUMNS, ColumnShape, Levels};
 
@@ -31,7 +31,7 @@ pub fn of_array(column: usize, array: &dyn Array) -> Result<Cells> {
     rows.into_iter()
         .try_for_each(|row| add(shape, array, row, Levels::default(), 1, &mut leaves))?;
     let finish = |(index, leaf): (_, EntriesBuilder)| {
-        leaf.finish(shape.is_nested(), spelling(column, index))
+        leaf.finish(shape.is_nested(), json_format(column, index))
     };
     leaves.into_iter().enumerate().map(finish).collect::<Result<_>>().map(Cells::of_leaves)
 }

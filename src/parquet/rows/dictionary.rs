@@ -2,8 +2,8 @@
 //!
 //! A value is hashed when a row has it, but is copied and checked only the first time. The values
 //! that are new in a block are frozen into a [`Segment`], which the worker shares with whoever
-//! encodes the row group. A full dictionary is dropped for a new [`DictionaryGeneration`], and the old one
-//! lives as long as a batch refers to it.
+//! encodes the row group. A full dictionary is dropped for a new [`DictionaryGeneration`], and the
+//! old one lives as long as a batch refers to it.
 
 use std::hash::{BuildHasher, Hasher};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
@@ -42,7 +42,7 @@ pub fn widen(hash: u32) -> u64 {
 pub struct DictionaryGeneration(Mutex<Vec<Arc<Segment>>>);
 
 impl DictionaryGeneration {
-    /// They have the values of every batch that has been taken so far.
+    /// The segments so far, which have the values of every batch that has been taken.
     pub fn segments(&self) -> Vec<Arc<Segment>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
@@ -99,7 +99,7 @@ pub struct KnownValue {
 
 #[derive(Default)]
 struct DictionaryTexts {
-    /// The same as in the generation, but without its lock.
+    /// The segments of the generation, which can be read here without its lock.
     segments: Vec<Arc<Segment>>,
     new_bytes: Vec<u8>,
 }

@@ -32,7 +32,7 @@ impl Generations {
     }
 }
 
-/// One slot of a row group.
+/// The values that one slot has in a row group.
 pub struct DistinctValues<'a> {
     pub values: Vec<HashedValue<'a>>,
     /// For each row, 0 if it has no value, and otherwise 1 more than its index in `values`.
@@ -41,9 +41,9 @@ pub struct DistinctValues<'a> {
 
 pub struct Renumbering<'a> {
     generation_of_batch: &'a [usize],
-    /// By generation and then by `ValueId`.
+    /// Each value, by its generation and then by its `ValueId`.
     values: Vec<Vec<HashedValue<'a>>>,
-    /// Likewise. Between calls, only the absent value has a number.
+    /// The new number of each of `values`. Between calls, only the absent value has one.
     numbers: Vec<Vec<u32>>,
 }
 

@@ -119,7 +119,8 @@ impl Fingerprint {
     }
 }
 
-/// Of `value`, which is that field of `event`. It depends on the value alone, so it can be cached.
+/// The digest of `value`, which is that field of `event`. It depends on the value alone, so it can
+/// be cached.
 pub(super) fn digest_of(event: &Event, field: EventKey, value: Value) -> u32 {
     use RefKey::{Name, Namespace, Resource, Subresource};
     let text = |value: Option<Value>| match value.and_then(Value::as_bytes) {
@@ -162,7 +163,7 @@ pub(super) fn digest_of_bytes(bytes: &[u8]) -> u32 {
     (xxh3_64(bytes) as u32).max(REDACTED + 1)
 }
 
-/// It is a sum, because a shipper may put the keys in another order.
+/// The digest is a sum over the annotations, because a shipper may put them in another order.
 #[cold]
 fn digest_of_annotations(event: &Event) -> u32 {
     let members = event.get(EventKey::Annotations).into_iter().flat_map(Value::members);

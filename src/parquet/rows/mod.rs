@@ -30,7 +30,7 @@ use crate::pipeline::{Encoder, Kept};
 /// No event has this time: it is far outside the years that RFC 3339 can write.
 const NO_TIME: i64 = i64::MIN;
 
-/// Each field has the slot of its own index, and these come after them.
+/// Each key of an event has the slot of its own index. The three slots below come after those.
 const UNKNOWN_KEYS: usize = EventKey::ALL.len();
 const RAW_EVENT: usize = UNKNOWN_KEYS + 1;
 const CLUSTER: usize = RAW_EVENT + 1;
@@ -86,7 +86,7 @@ pub struct Rows {
     generation: Arc<DictionaryGeneration>,
     /// The values of the other slots.
     pub(super) plain: [PlainValues; SLOTS],
-    /// Is empty unless the encoder was made [`RowEncoder::with_fingerprints`].
+    /// This is empty unless the encoder was made [`RowEncoder::with_fingerprints`].
     fingerprints: Vec<Fingerprint>,
     memory: usize,
 }
@@ -147,9 +147,9 @@ pub struct RowEncoder {
     cluster: Option<Arc<str>>,
     /// The last row's cluster and its value.
     last_cluster: Option<(Arc<str>, KnownValue)>,
-    /// `None` if they are not wanted.
+    /// The fingerprint of each row, or `None` if none are wanted.
     fingerprints: Option<Vec<Fingerprint>>,
-    /// Those of the row that is being pushed.
+    /// The digests of the row that is being pushed.
     digests: Digests,
 }
 
@@ -175,7 +175,8 @@ impl RowEncoder {
         self.plain[slot].push(self.times.len(), value);
     }
 
-    /// Like `add_json` and the others, returns whether the columns can give the value back.
+    /// Adds a value that repeats. Like `add_json` and `add_text`, it returns whether the columns
+    /// can give the value back.
     #[inline(always)]
     fn add_repeating(&mut self, event: &Event, field: EventKey, json: Value) -> bool {
         let slot = field.index();

@@ -10,7 +10,7 @@ use prometheus_client::metrics::counter::ConstCounter;
 
 use crate::output::alerts::Detection;
 
-/// Each with the name of its output.
+/// The name and the detection of each output that raises alerts.
 pub struct AlertMetrics(pub Vec<(String, Arc<Detection>)>);
 
 impl fmt::Debug for AlertMetrics {

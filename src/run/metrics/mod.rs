@@ -34,8 +34,8 @@ use crate::state::State;
 /// A connection serves one request and has this long for it.
 const CLIENT_TIME: Duration = Duration::from_secs(10);
 
-/// Past this, the oldest connection is closed: idle clients can neither use up the descriptors
-/// that delivery needs nor keep a health check out.
+/// Past this many connections, the oldest is closed: idle clients can neither use up the
+/// descriptors that delivery needs nor keep a health check out.
 const MAX_CLIENTS: usize = 64;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";

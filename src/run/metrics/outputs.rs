@@ -6,11 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
-use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
-use super::pipeline::seconds_since_1970;
+use super::pipeline::{encode_gauge, seconds_since_1970};
 use crate::dataset::write::{Backlog, Publisher};
 use crate::input::follow;
 use crate::input::spool::Spool;
@@ -23,7 +22,7 @@ use crate::state::State;
 /// Where the events wait that an output has not read yet.
 pub enum Lag {
     InLogs(follow::Health),
-    /// With the index of the output's consumer.
+    /// The spool, and the index of the output's consumer in it.
     InSpool(Arc<Spool>, usize),
 }
 
@@ -51,15 +50,17 @@ const COUNTERS: [Series<u64>; 6] = [
         it.health.shortened_events.load(Relaxed)
     }),
     ("gaps", "Places where the output may lack events.", |it| it.health.gaps.count()),
-    (
-        "skipped_bytes",
-        "Bytes of the spool that were skipped to make room.",
-        MeasuredOutput::skipped_bytes,
-    ),
+    ("skipped_bytes", "Bytes of the spool that were skipped to make room.", |it| match &it.lag {
+        Lag::InLogs(_) => 0,
+        Lag::InSpool(spool, index) => spool.consumer(*index).skipped_bytes(),
+    }),
 ];
 
 const GAUGES: [Series<f64>; 5] = [
-    ("behind_bytes", "Bytes of the logs or the spool not read yet.", MeasuredOutput::behind_bytes),
+    ("behind_bytes", "Bytes of the logs or the spool not read yet.", |it| match &it.lag {
+        Lag::InLogs(logs) => logs.bytes_behind() as f64,
+        Lag::InSpool(spool, index) => spool.unread_bytes(*index) as f64,
+    }),
     ("failing", "1 while the last try has failed.", |it| it.health.is_failing.load(Relaxed).into()),
     ("credentials_refused", "1 while the receiver refuses the credentials.", |it| {
         it.health.credentials_refused.load(Relaxed).into()
@@ -76,7 +77,7 @@ const GAUGES: [Series<f64>; 5] = [
 
 impl OutputMetrics {
     pub fn new(config: &LiveConfig, outputs: &[Output], lag: impl Fn(usize) -> Lag) -> Self {
-        let watched = outputs.iter().enumerate().map(|(index, output)| MeasuredOutput {
+        let measured = outputs.iter().enumerate().map(|(index, output)| MeasuredOutput {
             name: config.outputs[index].label().to_owned(),
             totals: output.pipeline.totals.clone(),
             health: output.health.clone(),
@@ -84,19 +85,22 @@ impl OutputMetrics {
             publisher: output.publisher.clone(),
             lag: lag(index),
         });
-        Self(watched.collect())
+        Self(measured.collect())
     }
 
-    fn encode_series<M: EncodeMetric>(
+    fn encode_series<T, M: EncodeMetric>(
         &self,
         out: &mut DescriptorEncoder,
-        (name, help, kind): (&str, &str, MetricType),
-        metric: impl Fn(&MeasuredOutput) -> M,
+        all: &[Series<T>],
+        metric: fn(T) -> M,
     ) -> fmt::Result {
-        let name = format!("output_{name}");
-        let mut family = out.encode_descriptor(&name, help, None, kind)?;
-        for output in &self.0 {
-            metric(output).encode(family.encode_family(&[("output", output.name.as_str())])?)?;
+        for (name, help, read) in all {
+            let Some(kind) = self.0.first().map(|it| metric(read(it)).metric_type()) else { break };
+            let name = format!("output_{name}");
+            let mut family = out.encode_descriptor(&name, help, None, kind)?;
+            for output in &self.0 {
+                metric(read(output)).encode(family.encode_family(&[("output", &*output.name)])?)?;
+            }
         }
         Ok(())
     }
@@ -105,20 +109,6 @@ impl OutputMetrics {
 impl MeasuredOutput {
     fn backlog(&self) -> Backlog {
         self.publisher.as_ref().map(Publisher::backlog).unwrap_or_default()
-    }
-
-    fn behind_bytes(&self) -> f64 {
-        match &self.lag {
-            Lag::InLogs(logs) => logs.bytes_behind() as f64,
-            Lag::InSpool(spool, index) => spool.unread_bytes(*index) as f64,
-        }
-    }
-
-    fn skipped_bytes(&self) -> u64 {
-        match &self.lag {
-            Lag::InLogs(_) => 0,
-            Lag::InSpool(spool, index) => spool.consumer(*index).skipped_bytes(),
-        }
     }
 }
 
@@ -130,37 +120,16 @@ impl fmt::Debug for OutputMetrics {
 
 impl Collector for OutputMetrics {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
-        for (name, help, read) in COUNTERS {
-            self.encode_series(&mut out, (name, help, MetricType::Counter), |it| {
-                ConstCounter::new(read(it))
-            })?;
-        }
-        for (name, help, read) in GAUGES {
-            self.encode_series(&mut out, (name, help, MetricType::Gauge), |it| {
-                ConstGauge::new(read(it))
-            })?;
-        }
-
+        self.encode_series(&mut out, &COUNTERS, ConstCounter::new)?;
+        self.encode_series(&mut out, &GAUGES, ConstGauge::new)?;
         let backlogs: Vec<Backlog> = self.0.iter().map(MeasuredOutput::backlog).collect();
         let files: u64 = backlogs.iter().map(|backlog| backlog.files).sum();
         let bytes: u64 = backlogs.iter().map(|backlog| backlog.bytes).sum();
         let oldest = seconds_since_1970(backlogs.iter().filter_map(|backlog| backlog.oldest).min());
-        for (name, help, value) in [
-            ("unpublished_files", "Files that are committed and not published.", files as f64),
-            ("unpublished_bytes", "Their size.", bytes as f64),
-            (
-                "unpublished_oldest_timestamp_seconds",
-                "When the oldest was written; 0 if there is none.",
-                oldest,
-            ),
-        ] {
-            ConstGauge::new(value).encode(out.encode_descriptor(
-                name,
-                help,
-                None,
-                MetricType::Gauge,
-            )?)?;
-        }
-        Ok(())
+        let help = "Files that are committed and not published.";
+        encode_gauge(&mut out, "unpublished_files", help, files as f64)?;
+        encode_gauge(&mut out, "unpublished_bytes", "Their size.", bytes as f64)?;
+        let help = "When the oldest was written; 0 if there is none.";
+        encode_gauge(&mut out, "unpublished_oldest_timestamp_seconds", help, oldest)
     }
 }

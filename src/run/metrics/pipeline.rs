@@ -51,9 +51,17 @@ impl Collector for PipelineMetrics {
         }
 
         let Some(state) = &self.state else { return Ok(()) };
-        let name = "last_commit_timestamp_seconds";
         let help = "When this process last saved a position; 0 if it has not yet.";
-        let metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-        ConstGauge::new(seconds_since_1970(state.last_commit())).encode(metric)
+        let time = seconds_since_1970(state.last_commit());
+        encode_gauge(&mut encoder, "last_commit_timestamp_seconds", help, time)
     }
+}
+
+pub fn encode_gauge(
+    out: &mut DescriptorEncoder,
+    name: &str,
+    help: &str,
+    value: f64,
+) -> fmt::Result {
+    ConstGauge::new(value).encode(out.encode_descriptor(name, help, None, MetricType::Gauge)?)
 }

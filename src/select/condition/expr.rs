@@ -26,9 +26,9 @@ pub struct Test {
 pub enum Expr {
     Test(TestId),
     Not(Box<Expr>),
-    /// It holds if it is empty.
+    /// Holds if all parts do, and so also if there are none.
     All(Vec<Expr>),
-    /// It does not hold if it is empty.
+    /// Holds if any part does, and so not if there are none.
     Any(Vec<Expr>),
 }
 

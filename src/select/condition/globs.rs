@@ -1,12 +1,13 @@
 //! Falco's globs and path prefixes, as regexes.
 
-/// For `glob` and `iglob`, in which `*` also matches a slash.
+/// The regex for `glob` and `iglob`, in which `*` also matches a slash.
 pub fn whole_text(glob: &str, ignores_case: bool) -> String {
     format!("(?{})^{}$", if ignores_case { "si" } else { "s" }, translate(glob, true))
 }
 
-/// For `pmatch`: a path and all that lies below it. Falco compares the components that are not
-/// empty, so a slash at the start makes no difference, and a glob stays within its component.
+/// The regex for `pmatch`: a path and all that lies below it. Falco compares the components that
+/// are not empty, so a slash at the start makes no difference, and a glob stays within its
+/// component.
 pub fn path_prefix(path: &str) -> String {
     let component = |name: &str| match name {
         _ if name.bytes().all(|byte| byte == b'*') => "[^/]+".to_owned(),
@@ -20,7 +21,7 @@ pub fn path_prefix(path: &str) -> String {
     format!("^/*{}(?:/|$)", components.join("/+"))
 }
 
-/// As fnmatch(3) without flags.
+/// Translates a glob into a regex that matches as fnmatch(3) does without flags.
 fn translate(glob: &str, crosses_slashes: bool) -> String {
     let wild = if crosses_slashes { "." } else { "[^/]" };
     let (mut regex, mut rest) = (String::new(), glob.chars());

@@ -1,8 +1,8 @@
 //! Finds which of many conditions hold for an event.
 //!
 //! Events fall into few *classes*: the same stage, verb, resource and status, and the same members
-//! present. The tests on those are evaluated once for a class, which rules out most conditions. Where many
-//! are left, [`Anchors`] picks the ones that are worth evaluating.
+//! present. The tests on those are evaluated once for a class, which rules out most conditions.
+//! Where many are left, [`Anchors`] picks the ones that are worth evaluating.
 
 use std::sync::Arc;
 

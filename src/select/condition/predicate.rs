@@ -16,10 +16,12 @@ use crate::field::{Field, lower_case, number, parsed};
 
 const MAX_REGEX_BYTES: usize = 2 << 20;
 
-/// Each thread has this much for each regex that it has used. A regex that needs more gets slower.
+/// Each thread has a cache of this size for each regex that it has used. A regex that needs more
+/// gets slower.
 const REGEX_CACHE_BYTES: usize = 256 << 10;
 
-/// But for the first four, a predicate holds if it accepts any of the values.
+/// What a test asks of a field. The first four variants judge all its values together. Any other
+/// holds if it accepts one of them.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Predicate {
     Exists,
@@ -30,7 +32,7 @@ pub enum Predicate {
     Related(Relation, Field),
     /// Build it with [`Predicate::text`].
     Text {
-        /// Sorted by length, then by bytes.
+        /// The values that match as a whole, sorted by length and then by bytes.
         exact: Vec<Vec<u8>>,
         patterns: Vec<Pattern>,
         /// Values are put in lower case first, as `exact` and the pieces of `patterns` are.
@@ -147,7 +149,8 @@ impl Pattern {
 
     pub fn matches(&self, value: &[u8]) -> bool {
         match self {
-            // Were invalid bytes left in, `.` would not match them, and a caller could dodge a rule.
+            // Were invalid bytes left in, `.` would not match them, and a caller could dodge a
+            // rule.
             Self::Regex(regex) => regex.0.is_match(&String::from_utf8_lossy(value)),
             Self::Pieces(pieces) => match &pieces[..] {
                 [first, middle @ .., last] => {

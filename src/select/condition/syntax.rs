@@ -14,7 +14,7 @@ pub enum Ast {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Operand {
-    /// With its square brackets, less any quotes in them.
+    /// The name of a field, with its square brackets but without any quotes in them.
     Field(String),
     Literal(Vec<u8>),
     List(Vec<Operand>),

@@ -17,7 +17,7 @@ use quick_xml::events::Event;
 #[derive(Clone, Default)]
 pub struct ListingXml(pub Bytes);
 
-/// Holds the start of the answer's body.
+/// The error of a 200 whose body reports a failure. It holds the start of that body.
 #[derive(Debug, thiserror::Error)]
 #[error("the server answered with success, but sent an error: {0}")]
 pub struct ErrorInsideSuccess(String);

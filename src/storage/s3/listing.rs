@@ -15,7 +15,7 @@ use super::answers::{ListingXml, has_root};
 
 #[derive(Debug, Clone)]
 pub struct S3Object {
-    /// Below the prefix.
+    /// The object's key below the bucket's prefix.
     pub key: String,
     pub size: u64,
     pub modified: SystemTime,
@@ -25,7 +25,8 @@ pub struct S3Object {
 #[derive(Debug, Default)]
 pub struct S3Listing {
     pub objects: Vec<S3Object>,
-    /// Each ends in a slash. Only a listing with a delimiter has any.
+    /// The keys of the folders, each with a slash at its end. Only a listing with a delimiter has
+    /// any.
     pub folders: Vec<String>,
 }
 

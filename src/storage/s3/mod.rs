@@ -51,7 +51,7 @@ pub struct Bucket {
     prefix: String,
     /// How long a call is tried again while S3 cannot be reached.
     pub patience: Duration,
-    /// Has a permit for each of [`UPLOAD_BYTES`].
+    /// The semaphore has a permit for each of [`UPLOAD_BYTES`].
     upload_memory: Arc<Semaphore>,
 }
 
@@ -71,7 +71,7 @@ pub fn is_archived(error: &anyhow::Error) -> bool {
 }
 
 impl Bucket {
-    /// Makes no request yet.
+    /// Sets up the client, but makes no request yet.
     pub fn new(url: &str) -> Result<Self> {
         let url = url.trim_end_matches('/');
         let rest = url.strip_prefix("s3://").unwrap_or_default();

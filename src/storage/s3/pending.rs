@@ -10,8 +10,8 @@ use tokio::task::JoinHandle;
 /// The request, and the runtime on which it runs.
 type ReadTask = (&'static Runtime, JoinHandle<Option<Bytes>>);
 
-/// It reports no error. A caller that gets nothing reads again in the ordinary way, which waits
-/// out an outage or gives the cause. Dropping it cancels the request.
+/// A read in the background, which reports no error. A caller that gets nothing reads again in the
+/// ordinary way, which waits out an outage or gives the cause. Dropping it cancels the request.
 #[derive(Debug)]
 pub struct PendingRead {
     pub range: Range<u64>,

@@ -1,5 +1,5 @@
-//! Writes, copies and deletes. Callers remove a source afterwards, so `Ok` must mean that it is whole
-//! in its new place.
+//! Writes, copies and deletes. Callers remove a source afterwards, so `Ok` must mean that it is
+//! whole in its new place.
 
 use std::fs::File;
 use std::io::{Read, Write};

@@ -57,8 +57,10 @@ fn csv_has_one_header_even_without_rows_and_no_empty_line() {
 fn columns_that_cannot_be_given_are_errors() {
     for (flags, message) in [
         ("--columns usr", "did you mean user?"),
-        ("--columns hour", "no such field"),
+        ("--columns colour", "no audit event has the field colour"),
         ("--columns a..b", "a key of the path is empty"),
+        ("--columns user --format arrow", "--columns needs --format csv"),
+        ("--format arrow --output http://127.0.0.1:0", "--format arrow applies only to stdout"),
         ("--columns user --format yaml", "--columns needs --format csv"),
         ("--columns user --output http://127.0.0.1:0", "--columns applies only to stdout"),
     ] {

@@ -37,7 +37,7 @@ fn a_wider_right_takes_in_the_narrower_and_their_uses() {
         with("watch - pods", json!({"stage": "ResponseStarted"})),
         request("watch - pods"),
         // This one is still open.
-        with("watch batch pods", json!({"stage": "ResponseStarted"})),
+        with("watch batch pods", json!({"auditID": "open", "stage": "ResponseStarted"})),
         with("watch shop pods web", late),
         with("get /version", json!({"user": {}, "stageTimestamp": "2026-03-04T12:00:00.000000Z"})),
     ];
@@ -178,4 +178,11 @@ fn an_impersonator_gets_the_groups_that_it_sent_and_always_with_names() {
         "impersonate-on:user-info:list shop pods",
     ];
     assert_eq!(rules(&generate(&[constrained], &[])), expected);
+}
+
+#[test]
+fn a_request_that_shares_its_id_and_time_with_another_still_gets_its_right() {
+    let started = with("watch batch pods", json!({"stage": "ResponseStarted"}));
+    let output = generate(&[started, request("watch shop services")], &[]).exits(0);
+    assert_eq!(rules(&output), ["watch batch pods", "watch shop services"]);
 }
