@@ -3,6 +3,7 @@
 import io
 import json
 import subprocess
+import sys
 
 import duckdb
 import polars
@@ -10,6 +11,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 from harness import AUDIT_PROC, SAMPLE
+from harness.documents import code_blocks
 from harness.process import run
 
 ODD = (b'{"auditID":"odd","verb":"patch","hostname":"cp0","user":{"username":5},'
@@ -64,3 +66,11 @@ def test_duckdb_and_pandas_read_a_pipe():
 def test_an_empty_selection_still_has_its_columns():
     table = pyarrow.ipc.open_stream(stream(SAMPLE, "--user", "nobody")).read_all()
     assert (table.num_rows, table.column_names[0]) == (0, "audit_id")
+
+
+@pytest.mark.parametrize("number", range(3))
+def test_the_scripts_of_the_manual_read_a_pipe(number):
+    script = code_blocks("docs/analysis.md", "python")["Arrow: pandas, Polars and DuckDB"][number]
+    refused = [json.loads(line) for line in run(AUDIT_PROC, "filter", SAMPLE, "--code", "403").stdout.splitlines()]
+    shown = run(sys.executable, "-c", script, stdin=stream(SAMPLE, "--code", "403")).stdout.decode()
+    assert refused[0]["objectRef"]["resource"] in shown
