@@ -15,15 +15,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use jiff::civil::Date;
-use serde::Deserialize;
 
-use crate::dataset::name::FileName;
+use super::manifest::{FOLDER as MANIFEST, ManifestRecord, RecordedFile, WriterCommand};
+use super::name::FileName;
 use crate::storage::Store;
+use crate::sys::hash::short_hash;
 
 pub const FOLDER: &str = "_by_day";
 pub const COMPLETE: &str = "_by_day/complete";
-
-const MANIFEST: &str = "_manifest";
 
 /// `tail` and `serve` leave a longer history to the other commands, as their files would have to wait.
 const MAX_RECORDS_FOR_LIVE_WRITER: usize = 5000;
@@ -32,7 +31,7 @@ const RECORDS_AT_ONCE: usize = 4096;
 
 /// What the name of an entry says.
 pub struct DayEntry {
-    /// The [`name_hash`] of the file.
+    /// The [`short_hash`] of the file's name. The name of a sealed file could be too long for a key.
     pub file: String,
     /// The file's earliest and latest event time, in microseconds.
     pub times: Option<(i64, i64)>,
@@ -40,33 +39,8 @@ pub struct DayEntry {
     pub record: String,
 }
 
-/// The keys of a record that the index needs.
-#[derive(Deserialize)]
-struct RecordSummary {
-    command: String,
-    #[serde(default)]
-    opens: bool,
-    #[serde(default)]
-    added: Vec<NamedFile>,
-    #[serde(default)]
-    replaced: Vec<NamedFile>,
-    #[serde(default)]
-    expired: Vec<FileName>,
-}
-
-#[derive(Deserialize)]
-struct NamedFile {
-    path: FileName,
-    times: Option<(i64, i64)>,
-}
-
 pub fn day_folder(day: Date) -> String {
     format!("{FOLDER}/{day}")
-}
-
-/// A sealed file's own name could be too long to be part of another.
-pub fn name_hash(file: &str) -> String {
-    blake3::hash(file.as_bytes()).to_hex()[..16].to_owned()
 }
 
 impl DayEntry {
@@ -83,23 +57,17 @@ impl DayEntry {
     }
 }
 
-impl RecordSummary {
-    /// A damaged record is for `dataset verify` to report.
-    fn parse(bytes: &[u8]) -> Option<Self> {
-        serde_json::from_slice(bytes.split(|&byte| byte == b'\n').next()?).ok()
-    }
-
-    /// Each added file with the key of its entry. A day's own chain needs none, as readers follow it.
-    fn entries(&self, key: &str) -> Vec<(FileName, String)> {
-        let parts: Vec<_> = key.trim_end_matches(".jsonl").split('/').collect();
-        let [_, writer, record] = parts[..] else { return Vec::new() };
-        let entry = |NamedFile { path, times }: &NamedFile| {
-            let times = times.map_or("_".to_owned(), |(first, last)| format!("{first}_{last}"));
-            let (folder, file) = (day_folder(path.day()?), name_hash(path.as_str()));
-            Some((path.clone(), format!("{folder}/{file}_{times}_{record}_{writer}")))
-        };
-        self.added.iter().filter_map(entry).collect()
-    }
+/// Each file that the record at `key` adds, with the key of its entry. The records of a day's own
+/// chain get no entries, because readers follow that chain anyway.
+fn entries_of(record: &ManifestRecord, key: &str) -> Vec<(FileName, String)> {
+    let parts: Vec<_> = key.trim_end_matches(".jsonl").split('/').collect();
+    let [_, writer, stem] = parts[..] else { return Vec::new() };
+    let entry = |RecordedFile { path, times, .. }: &RecordedFile| {
+        let times = times.map_or("_".to_owned(), |(first, last)| format!("{first}_{last}"));
+        let (folder, file) = (day_folder(path.day()?), short_hash(path.as_str()));
+        Some((path.clone(), format!("{folder}/{file}_{times}_{stem}_{writer}")))
+    };
+    record.added.iter().filter_map(entry).collect()
 }
 
 fn is_record(key: &str) -> bool {
@@ -113,16 +81,16 @@ pub fn create_record(store: &Store, key: &str, bytes: &[u8]) -> Result<Vec<u8>> 
 }
 
 fn add_entries(store: &Store, key: &str, bytes: &[u8]) -> Result<()> {
-    let Some(record) = is_record(key).then(|| RecordSummary::parse(bytes)).flatten() else {
-        return Ok(());
-    };
+    // A damaged record is for `dataset verify` to report.
+    let Ok(record) = ManifestRecord::parse(bytes) else { return Ok(()) };
     // A writer need not have the right to list. Readers then search the records themselves.
     if record.opens
-        && let Err(error) = add_earlier_records(store, &record.command)
+        && let Err(error) = add_earlier_records(store, record.command)
     {
         tracing::info!("{} stays incomplete: {error:#}", store.describe(FOLDER));
     }
-    store.create_empty(&Vec::from_iter(record.entries(key).into_iter().map(|(_, entry)| entry)))
+    store
+        .create_empty(&Vec::from_iter(entries_of(&record, key).into_iter().map(|(_, entry)| entry)))
 }
 
 /// Like [`crate::storage::Storage::move_in`], for a file that may be a record of the manifest.
@@ -135,22 +103,20 @@ pub fn move_in(store: &Store, file: &Path, key: &str) -> Result<()> {
 }
 
 /// Completes the index of a dataset that was begun without one.
-fn add_earlier_records(store: &Store, command: &str) -> Result<()> {
+fn add_earlier_records(store: &Store, command: WriterCommand) -> Result<()> {
     if store.exists(COMPLETE)? {
         return Ok(());
     }
     let mut keys = store.keys(MANIFEST)?;
     keys.retain(|key| is_record(key));
-    if ["tail", "serve"].contains(&command) && keys.len() > MAX_RECORDS_FOR_LIVE_WRITER {
+    if command.is_live() && keys.len() > MAX_RECORDS_FOR_LIVE_WRITER {
         return Ok(());
     }
     let (mut entries, mut removed) = (Vec::new(), HashSet::new());
     for keys in keys.chunks(RECORDS_AT_ONCE) {
         for (key, bytes) in keys.iter().zip(store.read_many(keys)?) {
-            let Some(record) = bytes.and_then(|bytes| RecordSummary::parse(&bytes)) else {
-                continue;
-            };
-            entries.extend(record.entries(key));
+            let Some(Ok(record)) = bytes.as_deref().map(ManifestRecord::parse) else { continue };
+            entries.extend(entries_of(&record, key));
             // Should the compaction be cancelled, the day's chain still names these files.
             removed.extend(record.replaced.into_iter().map(|file| file.path));
             removed.extend(record.expired);

@@ -13,19 +13,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::manifest::RecordedFile;
 use super::name::FileName;
 use crate::pipeline::Positions;
-
-/// A staged file that is complete and synced.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct WrittenFile {
-    pub name: FileName,
-    pub size: u64,
-    pub sha256: [u8; 32],
-    pub rows: u64,
-    /// The earliest and the latest event time, in microseconds. `None` if no row has a time.
-    pub times: Option<(i64, i64)>,
-}
 
 /// Steps 2 and 3, which differ in where the record is kept.
 pub trait Delivery: Send {
@@ -36,7 +26,7 @@ pub trait Delivery: Send {
     fn staging_path(&self, name: &FileName) -> PathBuf;
 
     /// Takes the files of one commit, and the positions that they reach.
-    fn commit(&mut self, files: Vec<WrittenFile>, reached: Positions) -> Result<()>;
+    fn commit(&mut self, files: Vec<RecordedFile>, reached: Positions) -> Result<()>;
 
     /// Is called on every write, for work that was put off. An error ends the run.
     fn poll(&mut self) -> Result<()> {

@@ -4,35 +4,32 @@
 //! complete, records are chosen by when they were stored, and only a limited number is read.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use super::day_index::{self, DayEntry, name_hash};
-use super::manifest::{self, StoredRecord};
+use super::day_index::{self, DayEntry};
+use super::manifest::{self, LONGEST_UPLOAD, StoredRecord};
 use super::name::{FileName, span_of_day};
-use crate::storage::s3;
-use crate::storage::{STAGING, Store, StoreEntry};
+use crate::storage::{STAGING, Store, StoreEntry, s3};
+use crate::sys::hash::short_hash;
 
 /// Without a complete index, a search of some days reads this many records, and a few more for each
 /// file that it has found.
 const UNINDEXED_RECORDS: usize = 256;
 const UNINDEXED_RECORDS_FOR_A_FILE: usize = 4;
 
-/// No writer takes this long to upload one commit, unless it has stopped.
-const LONGEST_UPLOAD: Duration = Duration::from_secs(3600);
-
 /// The index's entries for one day.
-pub fn indexed_files(root: &Store, day: Date) -> Result<Vec<DayEntry>> {
-    let keys = root.keys(&day_index::day_folder(day))?;
+pub fn indexed_files(store: &Store, day: Date) -> Result<Vec<DayEntry>> {
+    let keys = store.keys(&day_index::day_folder(day))?;
     Ok(keys.iter().filter_map(|key| DayEntry::parse(key.rsplit('/').next()?)).collect())
 }
 
 /// What a reader has learnt of the records that the writers of one dataset have published.
 pub struct WriterRecords {
-    root: Store,
+    store: Store,
     indexed_days: BTreeSet<Date>,
     /// Unless the index is complete: all records, each with the microsecond at which it was stored.
     unindexed: Vec<(StoreEntry, i64)>,
@@ -48,22 +45,22 @@ pub struct MissingFile {
 }
 
 impl WriterRecords {
-    pub fn open(root: &Store) -> Result<Self> {
+    pub fn open(store: &Store) -> Result<Self> {
         // A reader may have the right to the manifest alone.
         let (files, folders) =
-            unless_refused(root.list_level(day_index::FOLDER))?.unwrap_or_default();
+            unless_refused(store.list_level(day_index::FOLDER))?.unwrap_or_default();
         let day_of = |folder: &String| folder.rsplit('/').next()?.parse().ok();
         let mut unindexed = Vec::new();
         if !files.iter().any(|file| file.key == day_index::COMPLETE) {
             let is_a_writers = |entry: &StoreEntry| entry.key.matches('/').count() == 2;
-            for entry in root.list(manifest::FOLDER)?.into_iter().filter(is_a_writers) {
-                let stored = root.modified(&entry).unwrap_or(SystemTime::UNIX_EPOCH);
+            for entry in store.list(manifest::FOLDER)?.into_iter().filter(is_a_writers) {
+                let stored = store.modified(&entry).unwrap_or(SystemTime::UNIX_EPOCH);
                 let stored = Timestamp::try_from(stored).unwrap_or_default();
                 unindexed.push((entry, stored.as_microsecond()));
             }
         }
         let indexed_days = folders.iter().filter_map(day_of).collect();
-        Ok(Self { root: root.clone(), indexed_days, unindexed, read: HashMap::new() })
+        Ok(Self { store: store.clone(), indexed_days, unindexed, read: HashMap::new() })
     }
 
     /// Reads the records that the index does not cover. With `near`, those are only the ones that
@@ -87,11 +84,11 @@ impl WriterRecords {
             tracing::info!(
                 "only {limit} records of {} were searched for files that are gone; the next \
                  `convert`, `dataset compact` or `dataset prune` that changes it indexes them all",
-                self.root.describe(manifest::FOLDER)
+                self.store.describe(manifest::FOLDER)
             );
         }
         chosen.retain(|(entry, _)| !self.read.contains_key(&entry.key));
-        let read = self.root.in_parallel(&chosen, |(entry, _)| read_record(&self.root, entry))?;
+        let read = self.store.in_parallel(&chosen, |(entry, _)| read_record(&self.store, entry))?;
         self.read.extend(chosen.iter().map(|(entry, _)| entry.key.clone()).zip(read));
         Ok(())
     }
@@ -111,8 +108,8 @@ impl WriterRecords {
         if !self.indexed_days.contains(&day) {
             return Ok(Vec::new());
         }
-        let known: HashSet<_> = accounted_for.iter().map(|key| name_hash(key)).collect();
-        let entries = indexed_files(&self.root, day)?.into_iter();
+        let known: HashSet<_> = accounted_for.iter().map(short_hash).collect();
+        let entries = indexed_files(&self.store, day)?.into_iter();
         Ok(entries.filter(|entry| !known.contains(&entry.file)).map(|entry| entry.record).collect())
     }
 
@@ -123,13 +120,13 @@ impl WriterRecords {
         mut records: Vec<String>,
         is_unaccounted_for: impl Fn(&FileName) -> bool,
     ) -> Result<Vec<MissingFile>> {
-        let root = &self.root;
+        let store = &self.store;
         records.sort();
         records.dedup();
         records.retain(|key| !matches!(self.read.get(key), Some(Some(_))));
         // An entry comes before its record, which may not be there yet.
-        let read = root.in_parallel(&records, |key| {
-            root.find(key)?.map_or(Ok(None), |entry| read_record(root, &entry))
+        let read = store.in_parallel(&records, |key| {
+            store.find(key)?.map_or(Ok(None), |entry| read_record(store, &entry))
         })?;
         self.read.extend(records.into_iter().zip(read));
 
@@ -144,10 +141,10 @@ impl WriterRecords {
         suspects.sort_by_key(|(name, _)| name.as_str());
         suspects.dedup_by_key(|(name, _)| name.as_str());
         // A file is looked for in the order in which it moves, so it cannot slip through.
-        let staged = staged_names(root)?;
-        let missing = root.in_parallel(&suspects, |&(name, stored)| {
+        let staged = staged_names(store)?;
+        let missing = store.in_parallel(&suspects, |&(name, stored)| {
             let is_missing =
-                !is_in_flight(root, name, stored, staged.as_ref())? && !has_content(root, name)?;
+                !is_in_flight(store, name, stored, staged.as_ref())? && !has_content(store, name)?;
             Ok(is_missing
                 .then(|| MissingFile { name: name.clone(), record: stored.entry.key.clone() }))
         })?;
@@ -156,8 +153,8 @@ impl WriterRecords {
 }
 
 /// A damaged record is for `dataset verify` to report.
-fn read_record(root: &Store, entry: &StoreEntry) -> Result<Option<StoredRecord>> {
-    Ok(StoredRecord::read(root, entry)?.and_then(Result::ok))
+fn read_record(store: &Store, entry: &StoreEntry) -> Result<Option<StoredRecord>> {
+    Ok(StoredRecord::read(store, entry, &[])?.and_then(Result::ok))
 }
 
 fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
@@ -168,15 +165,15 @@ fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
 }
 
 /// The last parts of the keys that wait to be published. `None` without the right to see them.
-fn staged_names(root: &Store) -> Result<Option<HashSet<String>>> {
-    let keys = root.keys(STAGING);
+fn staged_names(store: &Store) -> Result<Option<HashSet<String>>> {
+    let keys = store.keys(STAGING);
     let last_part = |key: String| key.rsplit('/').next().map(str::to_owned);
     Ok(unless_refused(keys)?.map(|keys| keys.into_iter().filter_map(last_part).collect()))
 }
 
 /// Whether the writer of a record has yet to publish this file of it.
 fn is_in_flight(
-    root: &Store,
+    store: &Store,
     name: &FileName,
     stored: &StoredRecord,
     staged: Option<&HashSet<String>>,
@@ -186,19 +183,19 @@ fn is_in_flight(
         return Ok(true);
     }
     // For S3, `tail` and `serve` stage their files in their state folders.
-    let is_unseen = staged.is_none() || root.local_path().is_none() && record.command.is_live();
-    if !is_unseen || record.closes || !stored.was_stored_within(root, LONGEST_UPLOAD) {
+    let is_unseen = staged.is_none() || store.local_path().is_none() && record.command.is_live();
+    if !is_unseen || record.closes || !stored.was_stored_within(store, LONGEST_UPLOAD) {
         return Ok(false);
     }
     // A writer publishes a record's files before its next record.
     let chain = format!("{}/{}", manifest::FOLDER, record.writer);
-    Ok(!root.has_name_starting(&chain, &format!("{:010}", record.sequence.saturating_add(1)))?)
+    Ok(!store.has_name_starting(&chain, &format!("{:010}", record.sequence.saturating_add(1)))?)
 }
 
 /// Readers pass over an empty object on S3, so that counts as gone.
-fn has_content(root: &Store, name: &FileName) -> Result<bool> {
-    Ok(match root.local_path() {
+fn has_content(store: &Store, name: &FileName) -> Result<bool> {
+    Ok(match store.local_path() {
         Some(path) => path.join(name.as_str()).is_file(),
-        None => root.find(name.as_str())?.is_some_and(|entry| !entry.is_empty_object()),
+        None => store.find(name.as_str())?.is_some_and(|entry| !entry.is_empty_object()),
     })
 }

@@ -10,6 +10,6 @@ mod sink;
 pub mod upkeep;
 pub mod write;
 
-pub use delivery::{Delivery, WrittenFile};
+pub use delivery::Delivery;
 pub use name::{FileName, UNDATED, day_folder, day_of_key, span_of_day};
 pub use sink::{ParquetSettings, ParquetSink};

@@ -11,13 +11,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use ring::digest;
 
-use crate::dataset::{Delivery, FileName, WrittenFile};
+use crate::dataset::manifest::RecordedFile;
+use crate::dataset::{Delivery, FileName};
 use crate::parquet::{
     EncodeJob, Encoded, FileWriter, MAX_ENCODED_DAYS, RowEncoder, RowGroup, Rows, span_of_both,
 };
 use crate::pipeline::{DeferredWork, Position, Positions, Sink};
-use crate::sys::disk::FileMode;
-use crate::sys::{disk, failpoint};
+use crate::sys::disk::{self, FileMode};
+use crate::sys::failpoint;
 
 /// A row group is closed at either of these. Each worker can be encoding one.
 const ROW_GROUP_ROWS: usize = 128 << 10;
@@ -48,7 +49,7 @@ pub struct ParquetSink<D> {
     /// By day.
     files: BTreeMap<i64, OpenFile>,
     /// Complete and synced, and waiting for the next commit.
-    finished: Vec<WrittenFile>,
+    finished: Vec<RecordedFile>,
     /// The position at the end of what `files` and `finished` hold.
     reached: Positions,
     uncommitted_since: Option<Instant>,
@@ -162,9 +163,8 @@ impl<D: Delivery> ParquetSink<D> {
         let Some(limit) = self.settings.max_file_size else { return false };
         let open: usize = self.files.values().map(|file| file.writer.row_groups()).sum();
         let too_big = |group: &RowGroup| {
-            self.files
-                .get(&group.day)
-                .is_some_and(|file| file.size() + group.bytes() + FOOTER_BYTES > limit)
+            let file = self.files.get(&group.day);
+            file.is_some_and(|file| file.size() + group.bytes() + FOOTER_BYTES > limit)
         };
         open + groups.len() > MAX_OPEN_ROW_GROUPS || groups.iter().any(too_big)
     }
@@ -194,8 +194,8 @@ impl<D: Delivery> ParquetSink<D> {
             let file = writer.finish().with_context(|| self.cannot_write())?;
             failpoint::reach("file-written");
             disk::sync(&file.path)?;
-            let sha256 = file.sha256.finish().as_ref().try_into()?;
-            self.finished.push(WrittenFile { name, size: file.size, sha256, rows, times });
+            let sha256 = file.sha256.finish().into();
+            self.finished.push(RecordedFile { path: name, size: file.size, sha256, rows, times });
         }
         Ok(())
     }

@@ -33,7 +33,7 @@ struct ChecksummedRecord<'a> {
 }
 
 /// How far one output has got.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct CommitRecord {
     /// `tail` or `serve`.
     pub command: String,
@@ -99,23 +99,8 @@ impl CommitRecord {
 
     pub fn new(command: &str) -> Result<Self> {
         let writer = random_id()?;
-        Ok(Self {
-            command: command.to_owned(),
-            staging: format!("{FIRST_STAGING}-{writer}"),
-            writer,
-            positions: BTreeMap::new(),
-            files: Vec::new(),
-            destination: None,
-            dataset: None,
-            head: ChainHead::default(),
-            left_behind: None,
-            starts_at_present: false,
-            outputs: None,
-            reassigned: BTreeMap::new(),
-            options: None,
-            redacts: None,
-            windows: None,
-        })
+        let staging = format!("{FIRST_STAGING}-{writer}");
+        Ok(Self { command: command.to_owned(), writer, staging, ..Self::default() })
     }
 
     /// The same position, for a writer that has no files and no chain yet.

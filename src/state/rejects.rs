@@ -17,8 +17,7 @@ use serde::Serialize;
 use super::State;
 use crate::pipeline::{Reject, RejectKeeper};
 use crate::redact::{Redactor, safe_start};
-use crate::sys::disk;
-use crate::sys::disk::FileMode;
+use crate::sys::disk::{self, FileMode};
 
 pub const FOLDER: &str = "rejects";
 const NOTES: &str = "notes.jsonl";

@@ -43,7 +43,8 @@ pub struct ConvertRecords {
     contested: HashSet<String>,
     /// All that were asked for. `None` is one that has expired.
     read: HashMap<u64, Option<Arc<ConvertRecord>>>,
-    was_rebuilt: bool,
+    /// The index was found broken, so the next run has to read all records unless this one saves it.
+    pub was_rebuilt: bool,
 }
 
 /// What the index and the records know under one key.
@@ -186,11 +187,6 @@ impl ConvertRecords {
             }
             result => result,
         }
-    }
-
-    /// Whether the next run would have to read all records, unless this one saves the index.
-    pub fn was_rebuilt(&self) -> bool {
-        self.was_rebuilt
     }
 
     /// The keys that start with `start`, each with its record.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::dataset::FileName;
 use crate::dataset::manifest::RecordKey;
+use crate::sys::hash::key_of;
 use crate::sys::stored_format::format_of;
 
 pub const FORMAT: u32 = 2;
@@ -14,7 +15,7 @@ pub const FORMAT: u32 = 2;
 /// A log that is converted every minute would otherwise make each record longer than the last.
 const OUTGROWN_PREFIXES_KEPT: usize = 32;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ConvertRecord {
     pub format: u32,
     /// The name of the folder in which its files are staged.
@@ -87,11 +88,8 @@ struct Format1Record {
 
 /// The hash that records use for all but a prefix.
 pub fn hash(parts: &[&[u8]]) -> String {
-    let mut hasher = blake3::Hasher::new();
-    for part in parts {
-        hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
-    }
-    hasher.finalize().to_hex()[..32].to_owned()
+    // The digits are those of the hash's bytes in order, and the key is read as little-endian.
+    format!("{:032x}", key_of(parts).swap_bytes())
 }
 
 /// Starts with the hash of the first event, so that one look-up finds the log for all clusters.
@@ -107,31 +105,20 @@ pub fn format_1_key(hash: &str) -> String {
 
 impl ConvertRecord {
     pub fn parse(text: &[u8]) -> Result<Self> {
-        let record = Self::parse_any_format(text)?;
+        let unreadable = "it is no record of `convert`";
+        let record = match format_of(text).context(unreadable)? {
+            FORMAT => serde_json::from_slice(text).context(unreadable)?,
+            1 => {
+                let Format1Record { run, files, inputs } =
+                    serde_json::from_slice(text).context(unreadable)?;
+                Self { format: 1, run, files, format_1_inputs: inputs, ..Self::default() }
+            }
+            format => bail!(NewerFormat(format)),
+        };
         // A record must not be able to point outside the dataset.
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
         ensure!(record.run.bytes().all(is_plain), "{:?} is no name of a run", record.run);
         Ok(record)
-    }
-
-    fn parse_any_format(text: &[u8]) -> Result<Self> {
-        let unreadable = "it is no record of `convert`";
-        match format_of(text).context(unreadable)? {
-            FORMAT => serde_json::from_slice(text).context(unreadable),
-            1 => {
-                let old: Format1Record = serde_json::from_slice(text).context(unreadable)?;
-                Ok(Self {
-                    format: 1,
-                    run: old.run,
-                    files: old.files,
-                    manifest: None,
-                    redacts: None,
-                    logs: BTreeMap::new(),
-                    format_1_inputs: old.inputs,
-                })
-            }
-            format => bail!(NewerFormat(format)),
-        }
     }
 
     /// The hash of the settings of each of its inputs.

@@ -51,7 +51,7 @@ impl Applicant {
             Some(bytes) => bytes,
             None => store.create(IDENTITY_KEY, &serde_json::to_vec(&self.identify(store)?)?)?,
         };
-        let file = printable(&store.describe(IDENTITY_KEY)).into_owned();
+        let file = store.describe(IDENTITY_KEY);
         let found = match Identity::parse(&bytes) {
             Ok(identity) => identity.id,
             Err(cause) => {
@@ -87,9 +87,8 @@ impl Applicant {
             mark_signed(store)?;
         }
         let Some(id) = named else {
-            return Identity::new(
-                first_keys.into_keys().chain(self.nameless_chain.clone()).collect(),
-            );
+            let chains = first_keys.into_keys().chain(self.nameless_chain.clone());
+            return Identity::new(chains.collect());
         };
         let mut inherited = BTreeSet::new();
         if id.has_inherited() {
@@ -117,7 +116,7 @@ fn for_each_record(
 /// For a writer without a key. A dataset that has no name yet is only examined by [`Applicant::admit`].
 pub fn refuse_if_signed(store: &Store) -> Result<()> {
     if store.exists(SIGNED_KEY)? {
-        bail!(WriterRefusal::Unsigned(printable(&store.describe("")).into_owned()));
+        bail!(WriterRefusal::Unsigned(store.describe("")));
     }
     Ok(())
 }

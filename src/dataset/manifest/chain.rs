@@ -52,18 +52,15 @@ pub struct StoredRecord {
 
 impl StoredRecord {
     /// `None` if the file is gone. The inner error says why it is no record of its chain.
-    pub fn read(root: &Store, entry: &StoreEntry) -> Result<Option<Result<Self>>> {
-        Self::read_and_check(root, entry, &[])
-    }
-
+    ///
     /// The signature is checked if there are `keys`. It speaks only for its own record, since a
     /// writer takes the hash of the one before from a file that others may have written.
-    pub(super) fn read_and_check(
-        root: &Store,
+    pub fn read(
+        store: &Store,
         entry: &StoreEntry,
         keys: &[PublicKey],
     ) -> Result<Option<Result<Self>>> {
-        Ok(root.read_up_to(entry, MAX_RECORD_BYTES)?.map(|bytes| Self::parse(entry, &bytes, keys)))
+        Ok(store.read_up_to(entry, MAX_RECORD_BYTES)?.map(|bytes| Self::parse(entry, &bytes, keys)))
     }
 
     fn parse(entry: &StoreEntry, bytes: &[u8], keys: &[PublicKey]) -> Result<Self> {
@@ -75,21 +72,16 @@ impl StoredRecord {
             None if record.key.is_some() => Trust::UnknownKey,
             None => Trust::Unsigned,
         };
-        let stored = Self {
-            entry: entry.clone(),
-            sha256,
-            record,
-            signature,
-            trust: signature,
-            is_disowned: false,
-        };
+        let (entry, trust) = (entry.clone(), signature);
+        let stored = Self { entry, sha256, record, signature, trust, is_disowned: false };
+        let key = &stored.entry.key;
         let ManifestRecord { writer, sequence, .. } = &stored.record;
         ensure!(
-            chain_of(&entry.key) == writer && sequence_of(&entry.key) == Some(*sequence),
+            chain_of(key) == writer && sequence_of(key) == Some(*sequence),
             "it is out of place: it says that it is record {sequence} of {writer}"
         );
         ensure!(
-            RecordKey::of(&stored.head()).as_str() == entry.key,
+            RecordKey::of(&stored.head()).as_str() == key,
             "it was changed or renamed: its name does not fit its SHA-256"
         );
         Ok(stored)
@@ -102,28 +94,26 @@ impl StoredRecord {
     /// Why it is not trusted, if it is not.
     pub fn distrust(&self) -> Option<Finding> {
         let key = self.record.key.unwrap_or_default().short();
-        let (kind, message) = match self.trust {
-            Trust::Unchecked | Trust::Signed | Trust::Accepted => return None,
-            Trust::Foreign => {
-                let message = match &self.record.dataset {
-                    Some(other) => format!("it was written for another dataset, {other}"),
-                    None => {
-                        "it names no dataset, and its chain was not here when this one was named"
-                            .to_owned()
-                    }
-                };
-                (FindingKind::Foreign, message)
-            }
-            Trust::Unsigned => (FindingKind::Unsigned, "it is unsigned".to_owned()),
-            Trust::UnknownKey => (
-                FindingKind::UnknownKey,
-                format!("it is signed with key {key}, which was not given"),
+        let finding = |kind, message: &str| Some(Finding::new(kind, &*self.entry.key, message));
+        match (self.trust, &self.record.dataset) {
+            (Trust::Unchecked | Trust::Signed | Trust::Accepted, _) => None,
+            (Trust::Foreign, Some(other)) => finding(
+                FindingKind::Foreign,
+                &format!("it was written for another dataset, {other}"),
             ),
-            Trust::BadSignature => {
-                (FindingKind::BadSignature, format!("it is wrongly signed for key {key}"))
+            (Trust::Foreign, None) => finding(
+                FindingKind::Foreign,
+                "it names no dataset, and its chain was not here when this one was named",
+            ),
+            (Trust::Unsigned, _) => finding(FindingKind::Unsigned, "it is unsigned"),
+            (Trust::UnknownKey, _) => finding(
+                FindingKind::UnknownKey,
+                &format!("it is signed with key {key}, which was not given"),
+            ),
+            (Trust::BadSignature, _) => {
+                finding(FindingKind::BadSignature, &format!("it is wrongly signed for key {key}"))
             }
-        };
-        Some(Finding::new(kind, &*self.entry.key, message))
+        }
     }
 
     /// By the record's own time, which only its signer can set.
@@ -133,8 +123,8 @@ impl StoredRecord {
     }
 
     /// By the store's time. A record can be published hours after it was made.
-    pub fn was_stored_within(&self, root: &Store, age: Duration) -> bool {
-        let modified = root.modified(&self.entry);
+    pub fn was_stored_within(&self, store: &Store, age: Duration) -> bool {
+        let modified = store.modified(&self.entry);
         modified.is_some_and(|time| !time.elapsed().is_ok_and(|elapsed| elapsed > age))
     }
 }
@@ -171,6 +161,10 @@ impl Chain {
 
     pub fn head(&self) -> ChainHead {
         self.records.last().map(StoredRecord::head).unwrap_or_default()
+    }
+
+    pub fn trusted(&self) -> impl DoubleEndedIterator<Item = &StoredRecord> {
+        self.records.iter().filter(|stored| stored.trust.holds())
     }
 
     pub fn numbered(&self, sequence: u64) -> &[StoredRecord] {

@@ -34,17 +34,14 @@ pub fn fates<'a>(
 ) -> HashMap<&'a str, FileFate> {
     let mut fates = HashMap::new();
     for (index, record) in records.iter().enumerate() {
-        let added = || record.added.iter().map(|file| file.path.as_str());
         let is_in_effect = match records.get(index + 1) {
             Some(next) => !next.cancels,
-            None => added().all(&is_present),
+            None => record.added_keys().all(&is_present),
         };
         if is_in_effect {
-            fates.extend(
-                record.replaced.iter().map(|file| (file.path.as_str(), FileFate::Replaced)),
-            );
+            fates.extend(record.replaced_keys().map(|file| (file, FileFate::Replaced)));
         } else {
-            fates.extend(added().map(|file| (file, FileFate::NotInEffect)));
+            fates.extend(record.added_keys().map(|file| (file, FileFate::NotInEffect)));
         }
         for file in record.expired.iter().chain(&record.absent) {
             // The rows of a file that is replaced or not in effect may be in another file too.
@@ -55,21 +52,21 @@ pub fn fates<'a>(
 }
 
 /// One day's records in order. Their signatures and links are not checked.
-pub fn read_day_chain(root: &Store, day: Date) -> Result<Vec<StoredRecord>> {
-    let mut entries = root.list(&format!("{FOLDER}/{}", day_chain(day)))?;
+pub fn read_day_chain(store: &Store, day: Date) -> Result<Vec<StoredRecord>> {
+    let mut entries = store.list(&format!("{FOLDER}/{}", day_chain(day)))?;
     entries.retain(|entry| entry.key.ends_with(".jsonl") && !entry.key.contains("/."));
     entries.sort_by(|a, b| a.key.cmp(&b.key));
     let mut records = Vec::new();
     for entry in &entries {
-        let cannot = || format!("cannot use {}", root.describe(&entry.key));
-        records.extend(StoredRecord::read(root, entry)?.transpose().with_context(cannot)?);
+        let cannot = || format!("cannot use {}", store.describe(&entry.key));
+        records.extend(StoredRecord::read(store, entry, &[])?.transpose().with_context(cannot)?);
     }
     Ok(records)
 }
 
 /// The days that `compact` or `prune` has worked on.
-pub fn edited_days(root: &Store) -> Result<HashSet<Date>> {
-    let (_, chains) = root.list_level(&format!("{FOLDER}/{DAYS}"))?;
+pub fn edited_days(store: &Store) -> Result<HashSet<Date>> {
+    let (_, chains) = store.list_level(&format!("{FOLDER}/{DAYS}"))?;
     Ok(chains.iter().filter_map(|chain| chain.rsplit('/').next()?.parse().ok()).collect())
 }
 
@@ -95,9 +92,8 @@ pub fn files_to_read<'a>(
 ) -> Result<HashSet<&'a str>, String> {
     let records: Vec<_> = records.iter().map(|stored| &stored.record).collect();
     let fates = fates(&records, |key| listed.contains(key));
-    let added = records.iter().flat_map(|record| &record.added).map(|file| file.path.as_str());
-    let replaced =
-        records.iter().flat_map(|record| &record.replaced).map(|file| file.path.as_str());
+    let added = records.iter().flat_map(|record| record.added_keys());
+    let replaced = records.iter().flat_map(|record| record.replaced_keys());
     let mut needed = added.chain(replaced).filter(|key| !fates.contains_key(key));
     if let Some(key) = needed.find(|key| !listed.contains(key)) {
         return Err(key.to_owned());

@@ -4,9 +4,12 @@ use serde::Serialize;
 
 use super::hash::Sha256;
 use super::record::RecordedFile;
+use crate::sys::plural::counted;
+use crate::untrusted::printable;
 
 /// `docs/dataset.md` explains each.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum FindingKind {
     Changed,
     Missing,
@@ -29,40 +32,6 @@ pub enum FindingKind {
     Unfinished,
     Sealed,
     Pruned,
-}
-
-impl FindingKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Changed => "changed",
-            Self::Missing => "missing",
-            Self::Unlisted => "unlisted",
-            Self::Unpublished => "unpublished",
-            Self::Leftover => "leftover",
-            Self::BadRecord => "bad-record",
-            Self::BrokenChain => "broken-chain",
-            Self::ForkedChain => "forked-chain",
-            Self::BadSignature => "bad-signature",
-            Self::UnknownKey => "unknown-key",
-            Self::Unsigned => "unsigned",
-            Self::Foreign => "foreign",
-            Self::ChangedState => "changed-state",
-            Self::RolledBack => "rolled-back",
-            Self::WriterRemoved => "writer-removed",
-            Self::Gap => "gap",
-            Self::NotClosed => "not-closed",
-            Self::Restarted => "restarted",
-            Self::Unfinished => "unfinished",
-            Self::Sealed => "sealed",
-            Self::Pruned => "pruned",
-        }
-    }
-}
-
-impl Serialize for FindingKind {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
 }
 
 /// Its texts come from the dataset, and are not yet printable.
@@ -90,12 +59,9 @@ impl Finding {
             None => Some(Self::new(FindingKind::Missing, key, "it is not there")),
             Some(found) if found == (file.size, file.sha256) => None,
             Some((size, sha256)) => {
-                let message = format!(
-                    "it has {size} bytes with SHA-256 {}..., and its record says {} with {}...",
-                    sha256.short(),
-                    file.size,
-                    file.sha256.short()
-                );
+                let found = format!("{} with SHA-256 {}...", counted(size, "byte"), sha256.short());
+                let recorded = format!("{} with {}...", file.size, file.sha256.short());
+                let message = format!("it has {found}, and its record says {recorded}");
                 Some(Self::new(FindingKind::Changed, key, message))
             }
         }
@@ -108,7 +74,8 @@ impl Finding {
 
 impl std::fmt::Display for Finding {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let text = format!("{}: {}: {}", self.kind.name(), self.path, self.message);
-        out.write_str(&crate::untrusted::printable(&text))
+        // A formatter is a serializer too, so the text has the same name as the JSON.
+        self.kind.serialize(&mut *out)?;
+        write!(out, ": {}: {}", printable(&self.path), printable(&self.message))
     }
 }

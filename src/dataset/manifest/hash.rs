@@ -1,16 +1,16 @@
 //! SHA-256 hashes, written as `sha256sum` writes them.
 
 use std::fmt;
-use std::io::Write;
-use std::str::FromStr;
+use std::io::{self, Write};
 
 use anyhow::Context;
 use ring::digest;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::storage::{Store, StoreEntry};
 
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(try_from = "String")]
 pub struct Sha256(pub [u8; 32]);
 
 impl Sha256 {
@@ -36,10 +36,10 @@ impl fmt::Display for Sha256 {
     }
 }
 
-impl FromStr for Sha256 {
-    type Err = &'static str;
+impl TryFrom<String> for Sha256 {
+    type Error = &'static str;
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
+    fn try_from(text: String) -> Result<Self, Self::Error> {
         // BLAKE3's hashes have the same length, so its hex code serves.
         let parsed = blake3::Hash::from_hex(text).map_err(|_| "expected 64 hex digits")?;
         Ok(Self(parsed.into()))
@@ -49,12 +49,6 @@ impl FromStr for Sha256 {
 impl Serialize for Sha256 {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
-    }
-}
-
-impl<'de> Deserialize<'de> for Sha256 {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
 }
 
@@ -71,4 +65,9 @@ pub fn hash_file(
         copy.write_all(piece).context("cannot write a temporary file")
     })?;
     Ok(is_there.then(|| (size, hash.finish().into())))
+}
+
+/// The size and hash of the object `key`, if there is one.
+pub fn hash_at(store: &Store, key: &str) -> anyhow::Result<Option<(u64, Sha256)>> {
+    store.find(key)?.map_or(Ok(None), |entry| hash_file(store, &entry, &mut io::sink()))
 }

@@ -47,7 +47,7 @@ impl ChainHead {
 
     pub fn sign_state(&mut self, positions: &Value, key: Option<&SigningKey>) {
         self.state_signature = key.map(|key| StateSignature {
-            public_key: BASE64_STANDARD.encode(key.public_key().as_bytes()),
+            public_key: BASE64_STANDARD.encode(key.public_key().bytes),
             signature: BASE64_STANDARD.encode(key.sign(&self.state_text(positions))),
         });
     }
@@ -111,13 +111,12 @@ impl KeptHead {
             let head = ChainHead {
                 writer: part(1)?.to_owned(),
                 sequence: part(2)?.parse().ok()?,
-                sha256: part(3)?.parse().ok()?,
+                sha256: part(3)?.to_owned().try_into().ok()?,
                 ..ChainHead::default()
             };
             let dataset = part(4).and_then(|id| id.to_owned().try_into().ok());
-            let origin = dataset
-                .zip(part(5))
-                .map(|(dataset, place)| HeadOrigin { dataset, place: place.into() });
+            let place = part(5).map(str::to_owned);
+            let origin = dataset.zip(place).map(|(dataset, place)| HeadOrigin { dataset, place });
             Some(Self { head, origin })
         })
     }

@@ -25,15 +25,15 @@ pub struct ManifestHistory {
 
 impl ManifestHistory {
     /// Signatures are checked if there are `keys`. The records of `earlier` are not read again.
-    pub fn read(root: &Store, keys: &[PublicKey], earlier: Self) -> Result<Self> {
+    pub fn read(store: &Store, keys: &[PublicKey], earlier: Self) -> Result<Self> {
         let earlier = earlier.chains.into_values().flat_map(|chain| chain.records);
         let mut known: HashMap<_, _> =
             earlier.map(|stored| (stored.entry.key.clone(), stored)).collect();
-        let (mut entries, folders) = root.list_level(FOLDER)?;
+        let (mut entries, folders) = store.list_level(FOLDER)?;
         // There is a folder for each run of `convert`, and on S3 each listing is a request.
-        match root.local_path() {
-            None => entries = root.list(FOLDER)?,
-            Some(_) => entries.extend(root.in_parallel(&folders, |it| root.list(it))?.concat()),
+        match store.local_path() {
+            None => entries = store.list(FOLDER)?,
+            Some(_) => entries.extend(store.in_parallel(&folders, |it| store.list(it))?.concat()),
         }
         // File managers and NFS clients leave such files in any folder.
         entries.retain(|entry| !entry.key.contains("/."));
@@ -49,7 +49,7 @@ impl ManifestHistory {
         // In pieces, so that the records are not in memory twice.
         for entries in entries.chunks(8192) {
             let read =
-                root.in_parallel(entries, |entry| StoredRecord::read_and_check(root, entry, keys))?;
+                store.in_parallel(entries, |entry| StoredRecord::read(store, entry, keys))?;
             for (entry, read) in entries.iter().zip(read) {
                 let chain = history.chain_for(&entry.key);
                 match read {
@@ -64,7 +64,7 @@ impl ManifestHistory {
         }
         history.chains.values_mut().for_each(Chain::check_links);
         // It is written before any record that names it, and so is read after them.
-        history.read_identity(root)?;
+        history.read_identity(store)?;
         if let Some(identity) = &history.identity {
             history.chains.values_mut().for_each(|chain| chain.check_dataset(identity));
         }
@@ -78,9 +78,9 @@ impl ManifestHistory {
         self.chains.entry(name.to_owned()).or_insert_with(new)
     }
 
-    fn read_identity(&mut self, root: &Store) -> Result<()> {
-        let bytes = match root.find(IDENTITY_KEY)? {
-            Some(entry) => root.read_up_to(&entry, MAX_IDENTITY_BYTES)?,
+    fn read_identity(&mut self, store: &Store) -> Result<()> {
+        let bytes = match store.find(IDENTITY_KEY)? {
+            Some(entry) => store.read_up_to(&entry, MAX_IDENTITY_BYTES)?,
             None => None,
         };
         let fault = match bytes.map(|bytes| Identity::parse(&bytes)) {

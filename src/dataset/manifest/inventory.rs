@@ -16,7 +16,7 @@ use crate::dataset::day_of_key;
 use crate::storage::{STAGING, Store, StoreEntry};
 
 /// No writer takes this long to upload one commit, unless it has stopped.
-const LONGEST_UPLOAD: Duration = Duration::from_secs(3600);
+pub const LONGEST_UPLOAD: Duration = Duration::from_secs(3600);
 
 /// What was found in a dataset, while others may have been writing to it.
 #[derive(Debug, Default)]
@@ -31,16 +31,16 @@ pub struct DatasetSnapshot {
 impl DatasetSnapshot {
     /// Files are listed before records, so a file that a writer has published has its record.
     pub fn take(
-        root: &Store,
+        store: &Store,
         keys: &[PublicKey],
         wants_day: impl Fn(Date) -> bool,
         earlier: ManifestHistory,
     ) -> Result<Self> {
-        let (mut files, mut folders) = root.list_level("")?;
+        let (mut files, mut folders) = store.list_level("")?;
         folders.retain(|folder| {
             ![FOLDER, STAGING].contains(&&**folder) && day_of_key(folder).is_none_or(&wants_day)
         });
-        let listed = root.in_parallel(&folders, |folder| match root.list(folder) {
+        let listed = store.in_parallel(&folders, |folder| match store.list(folder) {
             // Only root can open a volume's `lost+found`, and no reader opens a hidden folder.
             Err(error) if is_denied(&error) && (is_hidden(folder) || folder == "lost+found") => {
                 Ok(Vec::new())
@@ -48,15 +48,14 @@ impl DatasetSnapshot {
             listed => listed,
         })?;
         files.extend(listed.into_iter().flatten());
-        let history = ManifestHistory::read(root, keys, earlier)?;
+        let history = ManifestHistory::read(store, keys, earlier)?;
 
         // A writer's staging folder is private, even in a dataset that a group may read.
-        let staged = match root.list(STAGING) {
+        let staged = match store.list(STAGING) {
             Err(error) if is_denied(&error) => None,
             listed => Some(listed?),
         };
-        let last_part = |key: &str| key.rsplit('/').next().unwrap_or_default().to_owned();
-        let name = |entry: &StoreEntry| last_part(&entry.key);
+        let name = |entry: &StoreEntry| entry.key.rsplit('/').next().unwrap_or_default().to_owned();
         let names = staged.as_ref().map(|staged| staged.iter().map(name).collect());
         files.extend(staged.into_iter().flatten());
 
@@ -73,9 +72,7 @@ fn is_hidden(key: &str) -> bool {
 }
 
 fn is_denied(error: &anyhow::Error) -> bool {
-    error
-        .downcast_ref()
-        .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::PermissionDenied)
+    error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::PermissionDenied)
 }
 
 /// What one record says of a file that it adds.
@@ -87,7 +84,7 @@ pub struct FileListing<'a> {
 }
 
 pub struct Inventory<'a> {
-    pub root: &'a Store,
+    pub store: &'a Store,
     pub snapshot: &'a DatasetSnapshot,
     /// Every file that was ever added, by key.
     pub listed: HashMap<&'a str, FileListing<'a>>,
@@ -98,9 +95,9 @@ pub struct Inventory<'a> {
 }
 
 impl<'a> Inventory<'a> {
-    pub fn new(root: &'a Store, snapshot: &'a DatasetSnapshot) -> Self {
+    pub fn new(store: &'a Store, snapshot: &'a DatasetSnapshot) -> Self {
         let mut inventory = Self {
-            root,
+            store,
             snapshot,
             listed: HashMap::with_capacity(snapshot.files.len()),
             contradictions: HashMap::new(),
@@ -115,8 +112,7 @@ impl<'a> Inventory<'a> {
             }
         }
         for chain in snapshot.history.chains.values().filter(|chain| chain.is_of_a_day()) {
-            let trusted = chain.records.iter().filter(|stored| stored.trust.holds());
-            let records: Vec<_> = trusted.map(|stored| &stored.record).collect();
+            let records: Vec<_> = chain.trusted().map(|stored| &stored.record).collect();
             inventory.fates.extend(fates(&records, |key| snapshot.files.contains_key(key)));
         }
         inventory
@@ -154,27 +150,28 @@ impl<'a> Inventory<'a> {
         files
     }
 
-    pub fn day_chain(&self, day: Date) -> Option<&'a Chain> {
-        self.snapshot.history.chains.get(&day_chain(day))
+    /// Asks the store if the snapshot lacks the file, which may have been published since.
+    pub fn find(&self, key: &str) -> Result<Option<StoreEntry>> {
+        self.snapshot.files.get(key).map_or_else(|| self.store.find(key), |it| Ok(Some(it.clone())))
     }
 
-    pub fn is_staged(&self, listing: &FileListing) -> bool {
-        let staged = self.snapshot.staged.as_ref();
-        staged.is_some_and(|staged| staged.contains(&listing.file.path.staged()))
+    pub fn day_chain(&self, day: Date) -> Option<&'a Chain> {
+        self.snapshot.history.chains.get(&day_chain(day))
     }
 
     /// Whether the file's writer may be about to publish it, for the first time or again after a
     /// crash. A writer publishes in order, so that can only be a file of its last record.
     pub fn may_be_in_flight(&self, listing: &FileListing) -> bool {
-        let FileListing { stored, chain, .. } = listing;
+        let FileListing { file, stored, chain } = listing;
         let is_last = chain.records.last().is_some_and(|last| last.sha256 == stored.sha256);
+        if !is_last || chain.is_of_a_day() || stored.record.closes {
+            return false;
+        }
+        let staged = self.snapshot.staged.as_ref();
         // `tail` and `serve` stage their uploads in their state folders.
-        let is_unseen = self.snapshot.staged.is_none()
-            || self.root.local_path().is_none() && stored.record.command.is_live();
-        is_last
-            && !chain.is_of_a_day()
-            && !stored.record.closes
-            && (self.is_staged(listing)
-                || is_unseen && stored.was_stored_within(self.root, LONGEST_UPLOAD))
+        let is_unseen = staged.is_none()
+            || self.store.local_path().is_none() && stored.record.command.is_live();
+        staged.is_some_and(|staged| staged.contains(&file.path.staged()))
+            || is_unseen && stored.was_stored_within(self.store, LONGEST_UPLOAD)
     }
 }

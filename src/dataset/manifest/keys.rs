@@ -1,6 +1,5 @@
 //! Ed25519 keys, in the PEM files that OpenSSL writes.
 
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,7 +13,8 @@ use super::hash::Sha256;
 /// What stands before the 32 bytes of an Ed25519 public key in DER (RFC 8410).
 const PUBLIC_KEY_PREFIX: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
 
-#[derive(Clone)]
+/// `Debug` shows only the public half.
+#[derive(Debug, Clone)]
 pub struct SigningKey(Arc<Ed25519KeyPair>);
 
 impl SigningKey {
@@ -42,25 +42,17 @@ impl SigningKey {
     }
 }
 
-impl fmt::Debug for SigningKey {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "SigningKey({})", self.public_key().fingerprint.short())
-    }
-}
-
 #[derive(Debug, Clone)]
 pub struct PublicKey {
-    bytes: Vec<u8>,
+    pub(super) bytes: Vec<u8>,
     /// The hash of the key in DER, by which records name it.
     pub fingerprint: Sha256,
 }
 
 impl PublicKey {
     pub(super) fn new(bytes: &[u8]) -> Self {
-        Self {
-            bytes: bytes.to_vec(),
-            fingerprint: Sha256::of(&[PUBLIC_KEY_PREFIX, bytes].concat()),
-        }
+        let fingerprint = Sha256::of(&[PUBLIC_KEY_PREFIX, bytes].concat());
+        Self { bytes: bytes.to_vec(), fingerprint }
     }
 
     /// Every key in the file, which has at least one.
@@ -78,10 +70,6 @@ impl PublicKey {
                 path.display()
             )
         })
-    }
-
-    pub(super) fn as_bytes(&self) -> &[u8] {
-        &self.bytes
     }
 
     pub fn has_signed(&self, message: &[u8], signature: &[u8]) -> bool {

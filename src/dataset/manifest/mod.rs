@@ -28,15 +28,15 @@ pub use admission::{Applicant, WriterRefusal, mark_signed, refuse_if_signed};
 pub use chain::{Chain, StoredRecord, Trust};
 pub use day::{FileFate, edited_days, files_to_read, read_day_chain, was_removed};
 pub use finding::{Finding, FindingKind};
-pub use hash::{Sha256, hash_file};
+pub use hash::{Sha256, hash_at, hash_file};
 pub use head::{ChainHead, HeadOrigin, KeptHead};
 pub use history::ManifestHistory;
 pub use identity::{DatasetId, IDENTITY_KEY, place_of};
-pub use inventory::{DatasetSnapshot, FileListing, Inventory};
+pub use inventory::{DatasetSnapshot, FileListing, Inventory, LONGEST_UPLOAD};
 pub use keys::{PublicKey, SigningKey};
 pub use record::{
     FOLDER, ManifestRecord, RecordKey, RecordedFile, ReplacedFile, SignedRecord, WriterCommand,
     day_chain,
 };
 pub use unrecorded::{Omissions, Unrecorded};
-pub use writer::{ChainWriter, Commit, IDLE_INTERVAL};
+pub use writer::{ChainWriter, IDLE_INTERVAL};

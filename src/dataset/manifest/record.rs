@@ -12,7 +12,7 @@ use super::hash::Sha256;
 use super::head::ChainHead;
 use super::identity::DatasetId;
 use super::keys::{PublicKey, SigningKey};
-use crate::dataset::{FileName, WrittenFile};
+use crate::dataset::FileName;
 use crate::pipeline::{Gap, PipelineSettings};
 
 /// Engines skip names that start with `_`.
@@ -27,9 +27,10 @@ pub fn day_chain(day: Date) -> String {
     format!("{DAYS}/{day}")
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum WriterCommand {
+    #[default]
     Tail,
     Serve,
     Convert,
@@ -56,7 +57,8 @@ impl WriterCommand {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// One record of a chain. Start a new one with [`Self::after`]: the default is not valid by itself.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct ManifestRecord {
     pub format: u32,
     /// `None` in format 1, and while a live writer has never reached its store.
@@ -133,13 +135,6 @@ pub struct RecordedFile {
     pub times: Option<(i64, i64)>,
 }
 
-impl From<&WrittenFile> for RecordedFile {
-    fn from(file: &WrittenFile) -> Self {
-        let WrittenFile { name, size, sha256, rows, times } = file.clone();
-        Self { path: name, size, sha256: Sha256(sha256), rows, times }
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReplacedFile {
     pub path: FileName,
@@ -178,23 +173,7 @@ impl ManifestRecord {
             previous: (head.sequence > 0).then_some(head.sha256),
             time: Timestamp::now(),
             command,
-            key: None,
-            opens: false,
-            state_key: None,
-            closes: false,
-            added: Vec::new(),
-            gaps: Vec::new(),
-            rejects: 0,
-            settings: None,
-            dropped: 0,
-            replaced: Vec::new(),
-            duplicates: None,
-            dedupe: false,
-            cancels: false,
-            expired: Vec::new(),
-            absent: Vec::new(),
-            found: BTreeMap::new(),
-            accepted: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -271,6 +250,14 @@ impl ManifestRecord {
             ensure!(self.added.is_empty() == self.replaced.is_empty(), "it merges nothing");
         }
         Ok(())
+    }
+
+    pub fn added_keys(&self) -> impl Iterator<Item = &str> {
+        self.added.iter().map(|file| file.path.as_str())
+    }
+
+    pub fn replaced_keys(&self) -> impl Iterator<Item = &str> {
+        self.replaced.iter().map(|file| file.path.as_str())
     }
 
     /// The files that it says are no longer part of the dataset.

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::dataset::WrittenFile;
+use super::record::RecordedFile;
 use crate::pipeline::{Pipeline, PipelineSettings};
 use crate::policy::Policy;
 
@@ -109,7 +109,7 @@ impl Unrecorded {
     }
 
     /// For the record of a commit of `files`, and of the position that they reach.
-    pub fn of_commit(&mut self, files: &[WrittenFile]) -> Omissions {
+    pub fn of_commit(&mut self, files: &[RecordedFile]) -> Omissions {
         let kept = self.recorded.own.kept + files.iter().map(|file| file.rows).sum::<u64>();
         let now = self.own_counts();
         if now.kept <= kept {

@@ -2,16 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use jiff::civil::Date;
 
 use super::Author;
-use crate::dataset::day_index;
 use crate::dataset::manifest::{
     Chain, ChainHead, FOLDER, Finding, Inventory, ManifestRecord, WriterCommand, day_chain,
     read_day_chain,
 };
-use crate::dataset::{FileName, day_folder, day_of_key};
+use crate::dataset::{FileName, day_folder, day_index, day_of_key};
 use crate::storage::{STAGING, Store};
 use crate::sys::{disk, failpoint};
 
@@ -38,16 +37,14 @@ pub fn all_days(inventory: &Inventory) -> BTreeSet<Date> {
 
 /// Why nothing can be added to a day's chain, if anything is wrong with it.
 pub fn fault_of(chain: &Chain) -> Option<Finding> {
-    chain
-        .faults
-        .first()
-        .cloned()
-        .or_else(|| chain.records.iter().find_map(|stored| stored.distrust()))
+    let distrust = || chain.records.iter().find_map(|stored| stored.distrust());
+    chain.faults.first().cloned().or_else(distrust)
 }
 
 pub struct DayEditor<'a> {
-    pub root: &'a Store,
-    pub store: Store,
+    /// For reading, as it syncs nothing.
+    pub store: &'a Store,
+    pub writable: Store,
     author: &'a Author<'a>,
     pub day: Date,
     head: ChainHead,
@@ -55,28 +52,20 @@ pub struct DayEditor<'a> {
 
 impl<'a> DayEditor<'a> {
     /// New files get the permissions of the file `like`.
-    pub(super) fn new(
-        root: &'a Store,
-        author: &'a Author<'a>,
-        day: Date,
-        head: ChainHead,
-        like: &str,
-    ) -> Result<Self> {
-        Ok(Self { root, store: root.writable(like)?, author, day, head })
+    pub(super) fn new(author: &'a Author, day: Date, head: ChainHead, like: &str) -> Result<Self> {
+        Ok(Self { store: &author.store, writable: author.store.writable(like)?, author, day, head })
     }
 
     pub fn next_record(&self, command: WriterCommand) -> ManifestRecord {
-        self.author.record_after(&self.head, &day_chain(self.day), command)
+        let dataset = Some(&self.author.origin.dataset);
+        ManifestRecord::after(&self.head, dataset, &day_chain(self.day), command)
     }
 
     /// Fails with [`Overtaken`] if another record has taken the number.
     pub fn append(&mut self, record: ManifestRecord) -> Result<()> {
-        let signed = self.author.sign(&self.store, record)?;
-        if day_index::create_record(&self.store, signed.key.as_str(), &signed.bytes)?
-            != signed.bytes
-        {
-            bail!(Overtaken);
-        }
+        let signed = self.author.sign(&self.writable, record)?;
+        let stored = day_index::create_record(&self.writable, signed.key.as_str(), &signed.bytes)?;
+        ensure!(stored == signed.bytes, Overtaken);
         self.head = signed.head;
         Ok(())
     }
@@ -84,13 +73,13 @@ impl<'a> DayEditor<'a> {
     /// Removes files that a record has removed, and then records that they are gone.
     pub fn remove_and_close(&mut self, command: WriterCommand, keys: &[&str]) -> Result<()> {
         let step = format!("{}-file-removed", command.name());
-        self.root.in_parallel(keys, |key| {
-            self.store.delete(key)?;
+        self.store.in_parallel(keys, |key| {
+            self.writable.delete(key)?;
             failpoint::reach(&step);
             Ok(())
         })?;
-        if let Some(root) = self.root.local_path() {
-            let folder = root.join(day_folder(self.day));
+        if let Some(dataset) = self.store.local_path() {
+            let folder = dataset.join(day_folder(self.day));
             // After a power loss, the closing record must not be there with the files.
             match disk::sync(&folder) {
                 Err(_) if !folder.exists() => {}
@@ -108,26 +97,26 @@ impl<'a> DayEditor<'a> {
 
     /// Whether the chain is known to have no record after the last one that was added or seen.
     pub fn is_still_at_head(&self) -> bool {
-        has_moved_on(self.root, self.day, &self.head).is_ok_and(|has_moved| !has_moved)
+        has_moved_on(self.store, self.day, &self.head).is_ok_and(|has_moved| !has_moved)
     }
 
     /// Turns a failure into [`Overtaken`] if another process is the likely cause.
     pub fn explain<T>(&self, result: Result<T>) -> Result<T> {
         match result {
-            Err(_) if has_moved_on(self.root, self.day, &self.head)? => bail!(Overtaken),
+            Err(_) if has_moved_on(self.store, self.day, &self.head)? => bail!(Overtaken),
             result => result,
         }
     }
 }
 
-pub fn has_moved_on(root: &Store, day: Date, head: &ChainHead) -> Result<bool> {
-    let records = read_day_chain(root, day)?;
+pub fn has_moved_on(store: &Store, day: Date, head: &ChainHead) -> Result<bool> {
+    let records = read_day_chain(store, day)?;
     Ok(records.last().is_some_and(|last| last.record.sequence > head.sequence))
 }
 
 /// The day's chain is its lock, which needs a store that never overwrites a record.
-pub fn warn_unless_exclusive(root: &Store) -> Result<()> {
-    if root.local_path().is_none() && !root.writable(FOLDER)?.check_create_is_exclusive()? {
+pub fn warn_unless_exclusive(store: &Store) -> Result<()> {
+    if store.local_path().is_none() && !store.writable(FOLDER)?.check_create_is_exclusive()? {
         tracing::warn!(
             "this S3 server ignores If-None-Match, so run only one compact or prune at a time"
         );

@@ -7,8 +7,7 @@ use std::os::unix::fs::FileExt;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
-use crate::dataset::manifest::Sha256;
-use crate::dataset::manifest::hash_file;
+use crate::dataset::manifest::{Sha256, hash_file};
 use crate::parquet::{ParquetFile, RandomAccess, StorageError};
 use crate::pipeline::{BodyUse, StoredRows};
 use crate::select::Selectors;
@@ -25,9 +24,9 @@ pub enum FileCopy {
 
 impl FileCopy {
     /// `None` if the file is gone.
-    pub fn fetch(root: &Store, entry: &StoreEntry) -> Result<Option<(Self, Sha256)>> {
+    pub fn fetch(store: &Store, entry: &StoreEntry) -> Result<Option<(Self, Sha256)>> {
         let mut copy = tempfile::spooled_tempfile(MAX_IN_MEMORY);
-        let Some((size, sha256)) = hash_file(root, entry, &mut copy)? else { return Ok(None) };
+        let Some((size, sha256)) = hash_file(store, entry, &mut copy)? else { return Ok(None) };
         let copy = match copy.into_inner() {
             tempfile::SpooledData::InMemory(bytes) => Self::Memory(bytes.into_inner().into()),
             tempfile::SpooledData::OnDisk(file) => Self::Disk(file, size),

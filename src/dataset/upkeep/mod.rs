@@ -18,8 +18,8 @@ pub use seal::seal;
 pub use verify::VerifyConfig;
 
 use super::manifest::{
-    Applicant, ChainHead, DatasetId, DatasetSnapshot, FOLDER, Finding, HeadOrigin, IDENTITY_KEY,
-    ManifestRecord, SignedRecord, SigningKey, WriterCommand, WriterRefusal, mark_signed, place_of,
+    Applicant, ChainHead, DatasetId, FOLDER, Finding, HeadOrigin, IDENTITY_KEY, Inventory,
+    ManifestRecord, SignedRecord, SigningKey, WriterRefusal, mark_signed, place_of,
 };
 use super::{day_of_key, span_of_day};
 use crate::storage::{self, Store};
@@ -52,33 +52,30 @@ impl TimeBounds {
 
 /// Refuses a place that holds no dataset, as a mistyped name must not pass for a sound one.
 fn open(location: &Path) -> Result<Store> {
-    let root = storage::open(location)?;
-    let (_, folders) = root.list_level("")?;
+    let store = storage::open(location)?;
+    let (_, folders) = store.list_level("")?;
     ensure!(
         folders.iter().any(|folder| folder == FOLDER || day_of_key(folder).is_some()),
         "{} is no dataset: it has neither {FOLDER}/ nor date= folders",
-        root.describe("")
+        store.describe("")
     );
-    Ok(root.patient())
+    Ok(store.patient())
 }
 
 /// What `compact`, `prune` or `seal` makes its records with.
-#[derive(Clone)]
 struct Author<'a> {
+    store: Store,
     key: Option<&'a SigningKey>,
     origin: HeadOrigin,
 }
 
 impl<'a> Author<'a> {
     /// Fails where a record would do harm, since none can be taken back.
-    fn admit(
-        root: &Store,
-        snapshot: &DatasetSnapshot,
-        key: Option<&'a SigningKey>,
-    ) -> Result<Self> {
+    fn admit(inventory: &Inventory, key: Option<&'a SigningKey>) -> Result<Self> {
+        let Inventory { store, snapshot, .. } = *inventory;
         let history = &snapshot.history;
         if key.is_none() && history.records().any(|stored| stored.record.key.is_some()) {
-            bail!(WriterRefusal::Unsigned(root.describe("")));
+            bail!(WriterRefusal::Unsigned(store.describe("")));
         }
         let is_another = |named: &DatasetId| Some(named) != history.dataset();
         let mut records = history.records();
@@ -86,30 +83,19 @@ impl<'a> Author<'a> {
             bail!(
                 "{} was written for another dataset than the one that {IDENTITY_KEY} names. Restore \
                  that file, or remove what was copied in; `dataset verify` lists it",
-                root.describe(&other.entry.key)
+                store.describe(&other.entry.key)
             );
         }
         let like =
             history.records().map(|stored| &stored.entry.key).chain(snapshot.files.keys()).next();
-        let store = root.writable(like.map_or("", String::as_str))?;
-        let applicant = Applicant {
-            signs: key.is_some(),
-            dataset: history.dataset().cloned(),
-            nameless_chain: None,
+        let writable = store.writable(like.map_or("", String::as_str))?;
+        let dataset = history.dataset().cloned();
+        let applicant = Applicant { signs: key.is_some(), dataset, nameless_chain: None };
+        let origin = HeadOrigin {
+            dataset: applicant.admit(&writable)?,
+            place: place_of(&store.describe("")),
         };
-        let origin =
-            HeadOrigin { dataset: applicant.admit(&store)?, place: place_of(&root.describe("")) };
-        Ok(Self { key, origin })
-    }
-
-    /// A record that says nothing yet.
-    fn record_after(
-        &self,
-        head: &ChainHead,
-        chain: &str,
-        command: WriterCommand,
-    ) -> ManifestRecord {
-        ManifestRecord::after(head, Some(&self.origin.dataset), chain, command)
+        Ok(Self { store: store.clone(), key, origin })
     }
 
     fn sign(&self, store: &Store, mut record: ManifestRecord) -> Result<SignedRecord> {

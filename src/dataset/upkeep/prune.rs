@@ -1,7 +1,6 @@
 //! `dataset prune`: records that a day's files have expired, and then removes them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -11,10 +10,9 @@ use super::day_editor::{
     DayEditor, MAX_ROUNDS, Overtaken, all_days, fault_of, staged_key, warn_unless_exclusive,
 };
 use super::{Author, open, print, warn_of};
-use crate::dataset::manifest::hash_file;
 use crate::dataset::manifest::{
     Chain, DatasetSnapshot, FileFate, FileListing, Finding, FindingKind, Inventory,
-    ManifestHistory, ManifestRecord, Sha256, SigningKey, WriterCommand,
+    ManifestHistory, ManifestRecord, Sha256, SigningKey, WriterCommand, hash_at,
 };
 use crate::dataset::{FileName, UNDATED, day_of_key};
 use crate::event::time;
@@ -43,18 +41,17 @@ struct DayPrunePlan<'a> {
 
 impl PruneConfig {
     pub fn run(&self, location: &Path) -> Result<Done> {
-        let root = open(location)?;
+        let store = open(location)?;
         if !self.dry_run {
-            warn_unless_exclusive(&root)?;
+            warn_unless_exclusive(&store)?;
         }
         let (mut findings, mut pruned_days) = (Vec::new(), 0);
         let (mut finished, mut history) = (BTreeSet::new(), ManifestHistory::default());
         for _ in 0..MAX_ROUNDS {
-            let snapshot = DatasetSnapshot::take(&root, &[], |day| day < self.before, history)?;
-            let author =
-                (!self.dry_run).then(|| Author::admit(&root, &snapshot, self.key.as_ref()));
+            let snapshot = DatasetSnapshot::take(&store, &[], |day| day < self.before, history)?;
+            let inventory = Inventory::new(&store, &snapshot);
+            let author = (!self.dry_run).then(|| Author::admit(&inventory, self.key.as_ref()));
             let author = author.transpose()?;
-            let inventory = Inventory::new(&root, &snapshot);
             let current = inventory.current_by_day();
             let mut present = BTreeMap::<_, Vec<_>>::new();
             for key in snapshot.files.keys() {
@@ -104,9 +101,7 @@ impl PruneConfig {
             if inventory.may_be_in_flight(listing) || is_too_young(written.as_microsecond()) {
                 continue;
             }
-            // It may have been published since the day was listed.
-            let key = name.as_str();
-            if inventory.snapshot.files.contains_key(key) || inventory.root.find(key)?.is_some() {
+            if inventory.find(name.as_str())?.is_some() {
                 plan.expired.push(name.clone());
                 plan.rows = plan.rows.saturating_add(listing.file.rows);
             } else {
@@ -117,7 +112,7 @@ impl PruneConfig {
             if inventory.fates.contains_key(key) {
                 plan.leftovers.push(key);
             } else if !inventory.listed.contains_key(key) {
-                let modified = inventory.root.modified(&inventory.snapshot.files[key]);
+                let modified = inventory.store.modified(&inventory.snapshot.files[key]);
                 let modified = modified.and_then(|time| jiff::Timestamp::try_from(time).ok());
                 if !modified.is_some_and(|time| is_too_young(time.as_microsecond())) {
                     plan.expired.extend(FileName::try_from(key.to_owned()));
@@ -161,8 +156,7 @@ impl PruneConfig {
 
         let head = chain.map(Chain::head).unwrap_or_default();
         let like = plan.expired.first().map(FileName::as_str).or(last.map(|last| &*last.entry.key));
-        let mut editor =
-            DayEditor::new(inventory.root, author, day, head, like.unwrap_or_default())?;
+        let mut editor = DayEditor::new(author, day, head, like.unwrap_or_default())?;
         // A compaction that is under way may yet publish these.
         let added = unfinished.iter().flat_map(|record| &record.added).map(|file| &file.path);
         let is_unpublished =
@@ -174,13 +168,8 @@ impl PruneConfig {
         let (found, mut changed) = examine(inventory, &keys)?;
         if !keys.is_empty() || !plan.absent.is_empty() {
             let (expired, absent) = (plan.expired.clone(), plan.absent.clone());
-            editor.append(ManifestRecord {
-                opens: true,
-                expired,
-                absent,
-                found,
-                ..editor.next_record(WriterCommand::Prune)
-            })?;
+            let empty = editor.next_record(WriterCommand::Prune);
+            editor.append(ManifestRecord { opens: true, expired, absent, found, ..empty })?;
             failpoint::reach("prune-recorded");
         }
         let was_missing = |name: &FileName| {
@@ -190,7 +179,7 @@ impl PruneConfig {
         findings.append(&mut changed);
 
         for name in added {
-            editor.store.delete(&staged_key(name))?;
+            editor.writable.delete(&staged_key(name))?;
         }
         editor.remove_and_close(WriterCommand::Prune, &keys)?;
         print(&format!("{day}: removed {summary}\n")).map(|()| true)
@@ -201,16 +190,10 @@ type ExpiredHashes = BTreeMap<String, Option<Sha256>>;
 
 /// Reads the files that are about to go, as their removal must not hide that they were changed.
 fn examine(inventory: &Inventory, keys: &[&str]) -> Result<(ExpiredHashes, Vec<Finding>)> {
-    let root = inventory.root;
-    let read = root.in_parallel(keys, |key| {
-        let hashed = root.find(key).and_then(|entry| match entry {
-            Some(entry) => hash_file(root, &entry, &mut io::sink()),
-            None => Ok(None),
-        });
-        match hashed {
-            Err(error) if s3::is_outage(&error) => Err(error),
-            hashed => Ok(hashed),
-        }
+    let store = inventory.store;
+    let read = store.in_parallel(keys, |key| match hash_at(store, key) {
+        Err(error) if s3::is_outage(&error) => Err(error),
+        hashed => Ok(hashed),
     })?;
     let (mut hashes, mut changed) = (ExpiredHashes::new(), Vec::new());
     for (&key, read) in keys.iter().zip(read) {

@@ -7,12 +7,11 @@ use anyhow::{Result, ensure};
 
 use super::events::FileCopy;
 use super::{Author, open, print, warn_of};
-use crate::dataset::day_index;
 use crate::dataset::manifest::{
     Chain, ChainHead, DatasetSnapshot, Finding, FindingKind, Inventory, ManifestHistory,
-    RecordedFile, Sha256, SigningKey, Trust, WriterCommand,
+    ManifestRecord, RecordedFile, Sha256, SigningKey, Trust, WriterCommand,
 };
-use crate::dataset::{FileName, UNDATED, span_of_day};
+use crate::dataset::{FileName, UNDATED, day_index, span_of_day};
 use crate::event::Event;
 use crate::parquet::{RandomAccess, StorageError, span_of_both};
 use crate::storage::{Store, StoreEntry};
@@ -23,31 +22,27 @@ use crate::sys::random::random_id;
 use crate::untrusted::printable;
 
 pub fn seal(location: &Path, key: Option<&SigningKey>) -> Result<Done> {
-    let root = open(location)?;
+    let store = open(location)?;
     let own: Vec<_> = key.map(SigningKey::public_key).into_iter().collect();
-    let snapshot = DatasetSnapshot::take(&root, &own, |_| true, ManifestHistory::default())?;
-    let author = Author::admit(&root, &snapshot, key)?;
-    let inventory = Inventory::new(&root, &snapshot);
-    let mut record = author.record_after(
-        &ChainHead::default(),
-        &format!("seal-{}", random_id()?),
-        WriterCommand::Seal,
-    );
+    let snapshot = DatasetSnapshot::take(&store, &own, |_| true, ManifestHistory::default())?;
+    let inventory = Inventory::new(&store, &snapshot);
+    let author = Author::admit(&inventory, key)?;
+    let (dataset, name) = (Some(&author.origin.dataset), format!("seal-{}", random_id()?));
+    let mut record =
+        ManifestRecord::after(&ChainHead::default(), dataset, &name, WriterCommand::Seal);
     (record.opens, record.closes) = (true, true);
 
     let mut findings = Vec::new();
     let known: HashMap<_, _> =
         inventory.listed.iter().map(|(key, listing)| (listing.file.sha256, *key)).collect();
     let unlisted = inventory.unlisted();
-    let described = root.in_parallel(&unlisted, |entry| describe(&root, entry, &known))?;
-    for (entry, described) in unlisted.iter().zip(described) {
+    let described = store.in_parallel(&unlisted, |entry| describe(&store, entry, &known))?;
+    for (StoreEntry { key, .. }, described) in unlisted.iter().zip(described) {
         match described {
             Some(Ok(file)) => record.added.push(file),
-            Some(Err(cause)) => findings.push(Finding::new(
-                FindingKind::Unlisted,
-                &*entry.key,
-                format!("{cause:#}"),
-            )),
+            Some(Err(cause)) => {
+                findings.push(Finding::new(FindingKind::Unlisted, key, format!("{cause:#}")))
+            }
             None => {}
         }
     }
@@ -67,12 +62,12 @@ pub fn seal(location: &Path, key: Option<&SigningKey>) -> Result<Done> {
 
     let like = record.added.first().map(|file| file.path.as_str());
     let like = like.or(snapshot.history.records().next().map(|stored| &*stored.entry.key));
-    let store = root.writable(like.unwrap_or_default())?;
+    let writable = store.writable(like.unwrap_or_default())?;
     let events = counted(record.added.iter().map(|file| file.rows).sum::<u64>(), "event");
     let files = counted(record.added.len(), "file");
-    let signed = author.sign(&store, record)?;
+    let signed = author.sign(&writable, record)?;
     failpoint::reach("seal-files-read");
-    day_index::create_record(&store, signed.key.as_str(), &signed.bytes)?;
+    day_index::create_record(&writable, signed.key.as_str(), &signed.bytes)?;
     failpoint::reach("seal-recorded");
     author.log(&signed.head);
     print(&format!("{summary}sealed {files} with {events}\n"))?;
@@ -81,7 +76,7 @@ pub fn seal(location: &Path, key: Option<&SigningKey>) -> Result<Done> {
 
 /// `None` if the file is gone. The inner error says why it cannot be part of the dataset.
 fn describe(
-    root: &Store,
+    store: &Store,
     entry: &StoreEntry,
     known: &HashMap<Sha256, &str>,
 ) -> Result<Option<Result<RecordedFile>>> {
@@ -89,7 +84,7 @@ fn describe(
     let Some(path) = path else {
         return Ok(Some(Err(anyhow::anyhow!("it is no .parquet file in a date= folder"))));
     };
-    let Some((copy, sha256)) = FileCopy::fetch(root, entry)? else { return Ok(None) };
+    let Some((copy, sha256)) = FileCopy::fetch(store, entry)? else { return Ok(None) };
     let file = RecordedFile { path, size: copy.size(), sha256, rows: 0, times: None };
     match count_events(copy, file, known) {
         Err(error) if error.is::<StorageError>() => Err(error),
@@ -148,10 +143,8 @@ fn reasons_to_accept(inventory: &Inventory, chain: &Chain) -> Vec<String> {
     // `compact` and `prune` never remove a signed record's file unsigned, so that is a forgery.
     let mut removed = unsigned.iter().flat_map(|stored| stored.record.removed());
     let is_signed = |name: &FileName| {
-        inventory
-            .listed
-            .get(name.as_str())
-            .is_some_and(|listing| listing.stored.record.key.is_some())
+        let listing = inventory.listed.get(name.as_str());
+        listing.is_some_and(|listing| listing.stored.record.key.is_some())
     };
     if removed.any(is_signed) {
         return Vec::new();

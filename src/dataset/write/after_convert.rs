@@ -14,7 +14,7 @@ use super::held::{HeldEvents, Match};
 use crate::dataset::converted;
 use crate::parquet::{RowEncoder, Rows};
 use crate::pipeline::{DeferredWork, Position, Sink, Totals};
-use crate::storage::{self};
+use crate::storage;
 use crate::sys::threads::within;
 
 const WAIT_FOR_STORE: Duration = Duration::from_secs(3);
@@ -24,9 +24,9 @@ const WAIT_FOR_STORE: Duration = Duration::from_secs(3);
 pub fn held_if_converted(location: &str, folder: &Path) -> Result<Option<HeldEvents>> {
     let (location, folder) = (location.to_owned(), folder.to_owned());
     let open = move || -> Result<_> {
-        let root = storage::open(location.as_ref())?;
-        let has_converted = root.list_level("")?.1.iter().any(|name| name == converted::FOLDER);
-        has_converted.then(|| HeldEvents::open(root, &folder)).transpose()
+        let store = storage::open(location.as_ref())?;
+        let has_converted = store.list_level("")?.1.iter().any(|name| name == converted::FOLDER);
+        has_converted.then(|| HeldEvents::open(store, &folder)).transpose()
     };
     // The publisher reports a store that fails or hangs.
     Ok(within(WAIT_FOR_STORE, open)?.and_then(Result::ok).flatten())

@@ -11,8 +11,7 @@ use crate::dataset::manifest::{
     self, Applicant, ChainHead, DatasetId, HeadOrigin, WriterRefusal, was_removed,
 };
 use crate::state::{CommitRecord, DatasetKey, LeftBehind, State};
-use crate::storage;
-use crate::storage::{Folder, STAGING, Store};
+use crate::storage::{self, Folder, STAGING, Store};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::plural::counted;
 use crate::sys::threads::within;
@@ -53,10 +52,12 @@ impl Admission {
         let place = manifest::place_of(location);
         let admission =
             Arc::new(Self { store: store.clone(), applicant, place, granted: OnceLock::new() });
-        let answer = match (is_s3(location), has_run_here) {
-            (false, _) => Some(admission.obtain()),
-            (true, false) => admission.obtain_within(FIRST_START_WAITS)?,
-            (true, true) => admission.obtain_within(RESTART_WAITS)?,
+        let answer = if is_s3(location) {
+            let limit = if has_run_here { RESTART_WAITS } else { FIRST_START_WAITS };
+            let admission = admission.clone();
+            within(limit, move || admission.obtain())?
+        } else {
+            Some(admission.obtain())
         };
         match answer.and_then(|answer| answer.err()?.downcast::<WriterRefusal>().ok()) {
             None => Ok(admission),
@@ -71,11 +72,6 @@ impl Admission {
             ),
             Some(refusal) => bail!(refusal),
         }
-    }
-
-    fn obtain_within(self: &Arc<Self>, limit: Duration) -> Result<Option<Result<HeadOrigin>>> {
-        let this = self.clone();
-        within(limit, move || this.obtain())
     }
 
     /// Asks the store, unless that has admitted the writer already.

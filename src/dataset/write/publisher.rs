@@ -50,39 +50,27 @@ enum Unpublished {
 /// The thread ends when the last clone is dropped. Its queue is the state's list of files.
 #[derive(Clone)]
 pub struct Publisher {
-    state: Arc<State>,
-    staging: PathBuf,
+    worker: Arc<PublishWorker>,
     requests: Sender<PublishRequest>,
 }
 
-struct PublishWorker {
-    state: Arc<State>,
-    store: Store,
-    staging: PathBuf,
-    admission: Arc<Admission>,
-    health: Arc<OutputHealth>,
+/// What the thread of a [`Publisher`] works with.
+pub(super) struct PublishWorker {
+    pub state: Arc<State>,
+    pub store: Store,
+    pub staging: PathBuf,
+    pub admission: Arc<Admission>,
+    pub health: Arc<OutputHealth>,
 }
 
 impl Publisher {
-    pub(super) fn start(
-        state: Arc<State>,
-        store: Store,
-        staging: PathBuf,
-        admission: Arc<Admission>,
-        health: Arc<OutputHealth>,
-    ) -> Result<Self> {
+    pub(super) fn start(worker: PublishWorker) -> Result<Self> {
         let (requests, received) = mpsc::channel();
-        let worker = PublishWorker {
-            state: state.clone(),
-            store,
-            staging: staging.clone(),
-            admission,
-            health,
-        };
-        let span = tracing::Span::current();
+        let publisher = Self { worker: Arc::new(worker), requests };
+        let (worker, span) = (publisher.worker.clone(), tracing::Span::current());
         let work = move || span.in_scope(|| worker.run(&received));
         std::thread::Builder::new().spawn(work).context("cannot start a thread")?;
-        Ok(Self { state, staging, requests })
+        Ok(publisher)
     }
 
     /// Says that the state may have new files.
@@ -96,7 +84,7 @@ impl Publisher {
         self.requests.send(PublishRequest::PublishAndAnswer(answer)).ok();
         let result = answered.recv_timeout(LAST_TRY);
         let result = result.unwrap_or_else(|_| Err(anyhow!("not done after {LAST_TRY:?}")));
-        let place = self.staging.display();
+        let place = self.worker.staging.display();
         result.with_context(|| {
             format!("committed files wait in {place}; the next start publishes them")
         })
@@ -104,8 +92,8 @@ impl Publisher {
 
     pub fn backlog(&self) -> Backlog {
         let mut backlog = Backlog::default();
-        for key in &self.state.record().files {
-            let staged = self.staging.join(key.staged()).metadata().ok();
+        for key in &self.worker.state.record().files {
+            let staged = self.worker.staging.join(key.staged()).metadata().ok();
             let written = staged.as_ref().and_then(|file| file.modified().ok());
             backlog.files += 1;
             backlog.bytes += staged.map_or(0, |file| file.len());

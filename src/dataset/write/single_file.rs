@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::dataset::{Delivery, FileName, WrittenFile};
+use crate::dataset::manifest::RecordedFile;
+use crate::dataset::{Delivery, FileName};
 use crate::pipeline::Positions;
-use crate::sys::disk;
-use crate::sys::disk::FileMode;
+use crate::sys::disk::{self, FileMode};
 use crate::sys::random::random_id;
 
 pub struct SingleFile {
@@ -48,7 +48,7 @@ impl Delivery for SingleFile {
         self.staged.clone()
     }
 
-    fn commit(&mut self, _: Vec<WrittenFile>, _: Positions) -> Result<()> {
+    fn commit(&mut self, _: Vec<RecordedFile>, _: Positions) -> Result<()> {
         if self.overwrite {
             let renamed = std::fs::rename(&self.staged, &self.path);
             renamed.with_context(|| format!("cannot replace {}", self.path.display()))?;

@@ -10,9 +10,11 @@ use serde_json::{Value, json};
 
 use super::after_convert::{UnconvertedSink, held_if_converted};
 use super::binding::{self, Admission};
-use super::publisher::Publisher;
-use crate::dataset::manifest::{self, Commit, Omissions, Sha256, SigningKey, Unrecorded};
-use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink, WrittenFile};
+use super::publisher::{PublishWorker, Publisher};
+use crate::dataset::manifest::{
+    ChainWriter, Omissions, RecordedFile, Sha256, SigningKey, Unrecorded, WriterCommand,
+};
+use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink};
 use crate::output::{Fatal, LiveOutput, OutputHealth};
 use crate::pipeline::{Pipeline, Positions, Source};
 use crate::state::{CommitRecord, DatasetKey, State};
@@ -28,7 +30,7 @@ pub struct LiveDatasetSettings {
     /// The dataset's absolute path, or its URL.
     pub location: String,
     pub parquet: ParquetSettings,
-    pub command: manifest::WriterCommand,
+    pub command: WriterCommand,
     pub signing_key: Option<SigningKey>,
     /// The longest time between two records of the manifest.
     pub manifest_interval: Duration,
@@ -47,7 +49,7 @@ pub struct LiveDataset {
     staging: PathBuf,
     publisher: Publisher,
     admission: Arc<Admission>,
-    manifest: manifest::ChainWriter,
+    manifest: ChainWriter,
     /// The key that had signed the state when this process took it from the disk.
     state_key: Option<Sha256>,
     /// When this process last committed a record of the manifest.
@@ -90,21 +92,16 @@ impl LiveDataset {
         let admission = Admission::at_start(&state, &store, &settings.location, signs, abandon)?;
         let (own, before_spool) = settings.pipelines.split_last().context("it has no pipeline")?;
         let staging = binding::bind(&state, &store, &settings.location, abandon)?;
-        let writer = state.record().writer.clone();
-        let health = settings.health.clone();
+        let key = settings.signing_key.clone();
         Ok(Self {
-            manifest: manifest::ChainWriter::new(
-                &writer,
-                settings.command,
-                settings.signing_key.clone(),
-            )?,
-            publisher: Publisher::start(
-                state.clone(),
-                store.clone(),
-                staging.clone(),
-                admission.clone(),
-                health,
-            )?,
+            manifest: ChainWriter::new(&state.record().writer, settings.command, key)?,
+            publisher: Publisher::start(PublishWorker {
+                state: state.clone(),
+                store: store.clone(),
+                staging: staging.clone(),
+                admission: admission.clone(),
+                health: settings.health.clone(),
+            })?,
             admission,
             state_key: state_key(&state.record()),
             unrecorded: Unrecorded::new(own.clone(), before_spool.to_vec()),
@@ -125,11 +122,8 @@ impl LiveDataset {
         let record = self.state.record();
         let committed: HashSet<_> =
             record.files.iter().map(|key| self.staging.join(key.staged())).collect();
-        let staged = disk::list(&self.staging)?;
-        staged
-            .iter()
-            .filter(|path| !committed.contains(*path))
-            .try_for_each(|path| disk::remove(path))
+        let staged = disk::list(&self.staging)?.into_iter();
+        staged.filter(|path| !committed.contains(path)).try_for_each(|path| disk::remove(&path))
     }
 
     /// A state that is read again after a fault has been open to changes since it was checked.
@@ -141,7 +135,7 @@ impl LiveDataset {
             return Ok(());
         }
         self.state_key = state_key(&now);
-        let own_key = self.settings.signing_key.as_ref().map(|key| key.public_key().fingerprint);
+        let own_key = self.manifest.key.as_ref().map(|key| key.public_key().fingerprint);
         if self.state_key != own_key {
             self.recorded_at = None;
         }
@@ -162,33 +156,31 @@ impl LiveDataset {
     /// Commits the files and the positions together with their record of the manifest.
     fn commit_with_record(
         &mut self,
-        files: &[WrittenFile],
+        files: &[RecordedFile],
         reached: &Positions,
         omissions: &Omissions,
         closes: bool,
     ) -> Result<()> {
         let gaps = self.settings.health.gaps.unrecorded();
-        let commit = Commit {
-            files,
-            gaps: &gaps,
-            opens: self.recorded_at.is_none(),
-            state_key: self.state_key,
-            closes,
-            ..Commit::new(self.admission.dataset(), omissions)
-        };
-        let signed = self.manifest.record(&self.state.record().head, commit)?;
+        let (state, dataset) = (self.state.record(), self.admission.dataset());
+        let mut record = self.manifest.next_record(&state.head, dataset, files, omissions);
+        (record.gaps, record.closes) = (gaps, closes);
+        if self.recorded_at.is_none() {
+            (record.opens, record.state_key) = (true, self.state_key);
+        }
+        let signed = record.sign(self.manifest.key.as_ref())?;
         let staged = self.staging.join(signed.key.staged());
         disk::write_new(&staged, &signed.bytes, self.settings.parquet.mode)?;
         disk::sync(&self.staging)?;
         failpoint::reach("files-staged");
 
-        self.state.commit(reached, |record| {
-            record.head = signed.head;
-            sign_state(record, self.settings.signing_key.as_ref());
-            record.files.push(DatasetKey::Manifest(signed.key));
-            record.files.extend(files.iter().map(|file| DatasetKey::Parquet(file.name.clone())));
+        self.state.commit(reached, |saved| {
+            saved.head = signed.head;
+            sign_state(saved, self.manifest.key.as_ref());
+            saved.files.push(DatasetKey::Manifest(signed.key));
+            saved.files.extend(files.iter().map(|file| DatasetKey::Parquet(file.path.clone())));
         })?;
-        self.settings.health.gaps.mark_recorded(gaps.len());
+        self.settings.health.gaps.mark_recorded(record.gaps.len());
         self.unrecorded.mark_recorded(omissions);
         self.recorded_at = Some(Instant::now());
         self.backlog_has_grown = true;
@@ -238,9 +230,7 @@ impl LiveOutput for LiveDataset {
 
     fn run(&mut self, pipeline: &Pipeline, source: Box<dyn Source>) -> Result<()> {
         let held = match self.settings.command {
-            manifest::WriterCommand::Tail => {
-                held_if_converted(&self.settings.location, &self.staging)?
-            }
+            WriterCommand::Tail => held_if_converted(&self.settings.location, &self.staging)?,
             _ => None,
         };
         let sink = ParquetSink::new(self.settings.parquet.clone(), self);
@@ -258,14 +248,13 @@ impl Delivery for &mut LiveDataset {
         self.staging.join(name.staged())
     }
 
-    fn commit(&mut self, files: Vec<WrittenFile>, reached: Positions) -> Result<()> {
+    fn commit(&mut self, files: Vec<RecordedFile>, reached: Positions) -> Result<()> {
         let omissions = self.unrecorded.of_commit(&files);
         let has_gaps = !self.settings.health.gaps.unrecorded().is_empty();
         if !files.is_empty() || has_gaps || omissions.has_any() {
             return self.commit_with_record(&files, &reached, &omissions, false);
         }
-        self.state
-            .commit(&reached, |record| sign_state(record, self.settings.signing_key.as_ref()))?;
+        self.state.commit(&reached, |record| sign_state(record, self.manifest.key.as_ref()))?;
         // The publisher says whether the output is well again.
         self.publisher.wake()
     }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::repeats::Repeats;
+use super::repeats::{Repeats, hash_row};
+use crate::dataset::manifest::RecordedFile;
 use crate::dataset::upkeep::events::FileCopy;
-use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink, WrittenFile};
+use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink};
 use crate::event::Event;
 use crate::pipeline::{DirectWriter, Kept, Positions};
 use crate::query::sort::Sorter;
@@ -27,7 +28,7 @@ pub struct Merge {
 /// The new files in a local folder.
 pub struct Merged {
     folder: PathBuf,
-    pub files: Vec<WrittenFile>,
+    pub files: Vec<RecordedFile>,
     pub duplicates: u64,
 }
 
@@ -58,11 +59,11 @@ impl Merge {
             flush_interval: None,
         };
         let mut sink = ParquetSink::new(settings, &mut merged);
-        let (mut writer, mut written) = (DirectWriter::new(&mut sink), RowsHash::default());
+        let (mut writer, mut written) = (DirectWriter::new(&mut sink), blake3::Hasher::new());
         let mut keep = |cluster: Option<&Arc<str>>, event: &Event| {
             let mut kept = Kept::unchanged(event);
             kept.cluster = cluster;
-            written.add(cluster.map(|name| &**name), event.as_bytes());
+            hash_row(&mut written, kept.cluster_name(), event.as_bytes()).update(b"\n");
             writer.push(&kept)
         };
         let mut repeats = Repeats::new(dedupe, &mut keep);
@@ -75,21 +76,10 @@ impl Merge {
         // The inputs are about to be deleted, so nothing is taken on trust.
         let rows: u64 = merged.files.iter().map(|file| file.rows).sum();
         ensure!(
-            rows + duplicates == self.rows && merged.read_back()? == written.0.finalize(),
+            rows + duplicates == self.rows && merged.read_back()? == written.finalize(),
             "the merged files do not give back the rows that went in"
         );
         Ok(merged)
-    }
-}
-
-#[derive(Default)]
-struct RowsHash(blake3::Hasher);
-
-impl RowsHash {
-    fn add(&mut self, cluster: Option<&str>, json: &[u8]) {
-        let length = cluster.map_or(u64::MAX, |name| name.len() as u64);
-        self.0.update(&length.to_le_bytes()).update(cluster.unwrap_or_default().as_bytes());
-        self.0.update(json).update(b"\n");
     }
 }
 
@@ -99,18 +89,18 @@ impl Merged {
     }
 
     fn read_back(&self) -> Result<blake3::Hash> {
-        let mut hash = RowsHash::default();
+        let mut hash = blake3::Hasher::new();
         for file in &self.files {
-            let path = self.path(&file.name);
+            let path = self.path(&file.path);
             let cannot = || format!("cannot read {}", path.display());
             let copy = FileCopy::Disk(File::open(&path).with_context(cannot)?, file.size);
             let add = |cluster: Option<&str>, json: &[u8]| {
-                hash.add(cluster, json);
+                hash_row(&mut hash, cluster, json).update(b"\n");
                 Ok(())
             };
             copy.for_each_event(add).with_context(cannot)?;
         }
-        Ok(hash.0.finalize())
+        Ok(hash.finalize())
     }
 }
 
@@ -123,7 +113,7 @@ impl Delivery for &mut Merged {
         self.path(name)
     }
 
-    fn commit(&mut self, files: Vec<WrittenFile>, _: Positions) -> Result<()> {
+    fn commit(&mut self, files: Vec<RecordedFile>, _: Positions) -> Result<()> {
         self.files.extend(files);
         Ok(())
     }

@@ -24,7 +24,7 @@ use super::{Author, TimeBounds, open, print, warn_of};
 use crate::dataset::day_of_key;
 use crate::dataset::manifest::{
     Chain, DatasetSnapshot, Finding, Inventory, ManifestHistory, ManifestRecord, PublicKey,
-    RecordedFile, ReplacedFile, SigningKey, WriterCommand,
+    ReplacedFile, SigningKey, WriterCommand,
 };
 use crate::parquet::RandomAccess;
 use crate::storage::Store;
@@ -57,19 +57,19 @@ struct Round<'a> {
 
 impl CompactConfig {
     pub fn run(&self, location: &Path) -> Result<Done> {
-        let root = open(location)?;
+        let store = open(location)?;
         let partial = PartialFiles::default();
         if !self.dry_run {
             partial.remove_on_interrupt()?;
-            warn_unless_exclusive(&root)?;
+            warn_unless_exclusive(&store)?;
         }
         let (mut findings, mut merged_days) = (Vec::new(), 0);
         let mut only_days = None;
         for _ in 0..MAX_ROUNDS {
-            let mut round = self.look(&root, only_days.as_ref())?;
+            let mut round = self.look(&store, only_days.as_ref())?;
             findings.append(&mut round.findings);
             for mut plan in round.plans {
-                let merged = self.carry_out(&root, round.author.as_ref(), &mut plan, &partial);
+                let merged = self.carry_out(&store, round.author.as_ref(), &mut plan, &partial);
                 partial.remove();
                 match merged {
                     Ok(has_merged) => {
@@ -94,15 +94,15 @@ impl CompactConfig {
     }
 
     /// Finishes what was cut short, and plans the rest. The history is freed before any merge.
-    fn look(&self, root: &Store, only_days: Option<&BTreeSet<Date>>) -> Result<Round<'_>> {
+    fn look(&self, store: &Store, only_days: Option<&BTreeSet<Date>>) -> Result<Round<'_>> {
         let wants_day =
             |day| self.period.has_day(day) && only_days.is_none_or(|days| days.contains(&day));
         let snapshot =
-            DatasetSnapshot::take(root, &self.trusted, wants_day, ManifestHistory::default())?;
-        let inventory = Inventory::new(root, &snapshot);
+            DatasetSnapshot::take(store, &self.trusted, wants_day, ManifestHistory::default())?;
+        let inventory = Inventory::new(store, &snapshot);
         let mut round = Round::default();
         if !self.dry_run {
-            round.author = Some(Author::admit(root, &snapshot, self.key.as_ref())?);
+            round.author = Some(Author::admit(&inventory, self.key.as_ref())?);
             partial::remove_abandoned(&inventory)?;
         }
         let in_a_day =
@@ -140,8 +140,13 @@ impl CompactConfig {
         day: Date,
         chain: &Chain,
     ) -> Result<Option<Vec<Finding>>> {
+        let unless_moved_on = |findings| {
+            // A chain that cannot be read has not moved on.
+            ensure!(!has_moved_on(inventory.store, day, &chain.head()).unwrap_or(false), Overtaken);
+            Ok(Some(findings))
+        };
         if let Some(fault) = fault_of(chain) {
-            return unless_moved_on(inventory.root, day, chain, vec![fault]);
+            return unless_moved_on(vec![fault]);
         }
         let Some(last) = chain.records.last() else { return Ok(None) };
         if last.record.closes && finish::leftovers(inventory, chain).is_empty() {
@@ -155,20 +160,19 @@ impl CompactConfig {
             print(&format!("{day}: would finish an earlier compaction\n"))?;
             return Ok(Some(Vec::new()));
         };
-        let root = inventory.root;
-        let mut editor = DayEditor::new(root, author, day, chain.head(), &last.entry.key)?;
-        let resumed = finish::resume(&mut editor, inventory, chain);
+        let mut editor = DayEditor::new(author, day, chain.head(), &last.entry.key)?;
+        let resumed = finish::resume(&mut editor, inventory, chain, &last.record);
         let obstacles = editor.explain(resumed)?;
         if obstacles.is_empty() {
             print(&format!("{day}: finished an earlier compaction\n"))?;
         }
-        unless_moved_on(root, day, chain, obstacles)
+        unless_moved_on(obstacles)
     }
 
     /// Returns whether files were merged, or would be.
     fn carry_out(
         &self,
-        root: &Store,
+        store: &Store,
         author: Option<&Author>,
         plan: &mut DayMergePlan,
         partial: &PartialFiles,
@@ -177,10 +181,10 @@ impl CompactConfig {
         let mut merge = Merge::new();
         let mut sound = Vec::new();
         if is_worthwhile(&inputs.iter().collect::<Vec<_>>(), self.dedupe) {
-            sound = self.read_inputs(root, inputs, &mut merge, findings)?;
+            sound = self.read_inputs(store, inputs, &mut merge, findings)?;
         }
         // A file that another compaction has just replaced is no finding.
-        if !findings.is_empty() && has_moved_on(root, *day, head)? {
+        if !findings.is_empty() && has_moved_on(store, *day, head)? {
             bail!(Overtaken);
         }
         if !is_worthwhile(&sound, self.dedupe) {
@@ -192,8 +196,7 @@ impl CompactConfig {
             return print(&format!("{day}: would merge {before}\n")).map(|()| true);
         };
 
-        let like = &sound[0].entry.key;
-        let mut editor = DayEditor::new(root, author, *day, head.clone(), like)?;
+        let mut editor = DayEditor::new(author, *day, head.clone(), &sound[0].entry.key)?;
         let record = self.stage(&editor, merge, &sound, partial)?;
         failpoint::reach("compact-files-staged");
         partial.hand_over(&mut editor, record.clone())?;
@@ -217,14 +220,14 @@ impl CompactConfig {
     /// Feeds `merge` the inputs that are as their records say, and returns those.
     fn read_inputs<'a>(
         &self,
-        root: &Store,
+        store: &Store,
         inputs: &'a [MergeInput],
         merge: &mut Merge,
         findings: &mut Vec<Finding>,
     ) -> Result<Vec<&'a MergeInput>> {
         let mut sound = Vec::new();
         for inputs in inputs.chunks(FETCHED_AT_ONCE) {
-            let copies = root.in_parallel(inputs, |input| FileCopy::fetch(root, &input.entry))?;
+            let copies = store.in_parallel(inputs, |input| FileCopy::fetch(store, &input.entry))?;
             for (input, copy) in inputs.iter().zip(copies) {
                 let found = copy.as_ref().map(|(copy, sha256)| (copy.size(), *sha256));
                 if let Some(finding) = Finding::unless_same(&input.file, found) {
@@ -232,14 +235,9 @@ impl CompactConfig {
                     continue;
                 }
                 if let Some((copy, _)) = copy.filter(|_| !self.dry_run) {
-                    let name = || root.describe(&input.entry.key);
-                    let rows =
-                        merge.add(copy).with_context(|| format!("cannot merge {}", name()))?;
-                    ensure!(
-                        rows == input.file.rows,
-                        "{} has other rows than its record says",
-                        name()
-                    );
+                    let name = store.describe(&input.entry.key);
+                    let rows = merge.add(copy).with_context(|| format!("cannot merge {name}"))?;
+                    ensure!(rows == input.file.rows, "{name} has other rows than its record says");
                 }
                 sound.push(input);
             }
@@ -255,15 +253,15 @@ impl CompactConfig {
         inputs: &[&MergeInput],
         partial: &PartialFiles,
     ) -> Result<ManifestRecord> {
-        let folder = partial.create_folder(editor.store.clone())?;
-        let mode = editor.root.mode_of(&inputs[0].entry.key);
+        let folder = partial.create_folder(editor.writable.clone())?;
+        let mode = editor.store.mode_of(&inputs[0].entry.key);
         let merged = merge.write(&folder, mode, self.dedupe)?;
         ensure!(
-            merged.files.iter().all(|file| file.name.day() == Some(editor.day)),
+            merged.files.iter().all(|file| file.path.day() == Some(editor.day)),
             "its files hold events of other days"
         );
         for file in &merged.files {
-            partial.stage(&editor.store, &merged.path(&file.name), &file.name)?;
+            partial.stage(&editor.writable, &merged.path(&file.path), &file.path)?;
         }
         let replaced = |MergeInput { file, .. }: &&MergeInput| ReplacedFile {
             path: file.path.clone(),
@@ -272,24 +270,11 @@ impl CompactConfig {
         };
         Ok(ManifestRecord {
             opens: true,
-            added: merged.files.iter().map(RecordedFile::from).collect(),
+            added: merged.files,
             replaced: inputs.iter().map(replaced).collect(),
             duplicates: Some(merged.duplicates),
             dedupe: self.dedupe,
             ..editor.next_record(WriterCommand::Compact)
         })
     }
-}
-
-fn unless_moved_on(
-    root: &Store,
-    day: Date,
-    chain: &Chain,
-    findings: Vec<Finding>,
-) -> Result<Option<Vec<Finding>>> {
-    // A chain that cannot be read has not moved on.
-    if has_moved_on(root, day, &chain.head()).unwrap_or(false) {
-        bail!(Overtaken);
-    }
-    Ok(Some(findings))
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 
 use crate::dataset::FileName;
 use crate::dataset::manifest::{Inventory, ManifestRecord};
@@ -83,22 +83,15 @@ impl PartialFiles {
             disk::create_folder(&folder, FileMode::PRIVATE)?;
             match disk::try_lock(&folder.join(LOCK)) {
                 Ok(Some(lock)) if folder.join(LOCK).exists() => {
-                    *work = Some(Work {
-                        folder: folder.clone(),
-                        _lock: lock,
-                        store,
-                        staged: Vec::new(),
-                    });
+                    let staged = Vec::new();
+                    *work = Some(Work { folder: folder.clone(), _lock: lock, store, staged });
                     return Ok(folder);
                 }
                 locked => failure = locked.err(),
             }
             fs::remove_dir_all(&folder).ok();
         }
-        match failure {
-            Some(error) => Err(error),
-            None => bail!("cannot lock a file in {}", parent.display()),
-        }
+        Err(failure.unwrap_or_else(|| anyhow!("cannot lock a file in {}", parent.display())))
     }
 
     /// Puts a whole file where any later run can find it.
@@ -139,8 +132,8 @@ impl Drop for Work {
 
 /// Removes what compactions have left that were killed before their records.
 pub fn remove_abandoned(inventory: &Inventory) -> Result<()> {
-    let root = inventory.root;
-    let parent = root.local_path().map_or_else(std::env::temp_dir, |path| path.join(STAGING));
+    let store = inventory.store;
+    let parent = store.local_path().map_or_else(std::env::temp_dir, |path| path.join(STAGING));
     for folder in disk::list(&parent).unwrap_or_default() {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         if name.starts_with(FOLDER_PREFIX)
@@ -154,13 +147,13 @@ pub fn remove_abandoned(inventory: &Inventory) -> Result<()> {
     let days = inventory.snapshot.history.chains.values().filter(|chain| chain.is_of_a_day());
     let waiting = days.filter_map(|chain| chain.records.last()).flat_map(|last| &last.record.added);
     let waiting: HashSet<_> = waiting.map(|file| staged_key(&file.path)).collect();
-    for entry in root.list_level(STAGING)?.0 {
-        let age = root.modified(&entry).and_then(|time| time.elapsed().ok());
+    for entry in store.list_level(STAGING)?.0 {
+        let age = store.modified(&entry).and_then(|time| time.elapsed().ok());
         if entry.key.starts_with(&format!("{STAGING}/{STAGED_PREFIX}"))
             && age.is_some_and(|age| age > ABANDONED_AFTER)
             && !waiting.contains(&entry.key)
         {
-            root.writable(&entry.key)?.delete(&entry.key)?;
+            store.writable(&entry.key)?.delete(&entry.key)?;
         }
     }
     Ok(())

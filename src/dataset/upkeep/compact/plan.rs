@@ -44,12 +44,7 @@ impl DayMergePlan {
             if inventory.may_be_in_flight(listing) {
                 continue;
             }
-            // It may have been published since the day was listed.
-            let entry = match inventory.snapshot.files.get(key) {
-                Some(entry) => Some(entry.clone()),
-                None => inventory.root.find(key)?,
-            };
-            let Some(entry) = entry else {
+            let Some(entry) = inventory.find(key)? else {
                 plan.findings.extend(Finding::unless_same(file, None));
                 continue;
             };

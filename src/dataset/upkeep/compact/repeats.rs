@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
+use blake3::Hasher;
 
 use crate::event::{Event, EventKey};
 use crate::query::sort::{SortedRow, Sorter};
@@ -77,11 +78,14 @@ impl<'a> Repeats<'a> {
     }
 }
 
-fn hash_of(cluster: Option<&str>, json: &[u8]) -> RowHash {
+/// Adds one row to `hasher`. The cluster's length keeps it apart from the event.
+pub fn hash_row<'a>(hasher: &'a mut Hasher, cluster: Option<&str>, json: &[u8]) -> &'a mut Hasher {
     let length = cluster.map_or(u64::MAX, |name| name.len() as u64);
-    let mut hasher = blake3::Hasher::new();
-    hasher.update(&length.to_le_bytes()).update(cluster.unwrap_or_default().as_bytes());
-    let hash = hasher.update(json).finalize();
+    hasher.update(&length.to_le_bytes()).update(cluster.unwrap_or_default().as_bytes()).update(json)
+}
+
+fn hash_of(cluster: Option<&str>, json: &[u8]) -> RowHash {
+    let hash = hash_row(&mut Hasher::new(), cluster, json).finalize();
     let (words, _) = hash.as_bytes().as_chunks();
     std::array::from_fn(|index| i64::from_le_bytes(words[index]))
 }

@@ -29,18 +29,15 @@ pub fn check(inventory: &Inventory, period: &TimeBounds, verdict: &mut VerifyRou
     }
 }
 
-/// A finding that `seal` can turn into a note.
-fn add_acceptable(
-    chain: &Chain,
-    stored: &StoredRecord,
-    mut finding: Finding,
-    verdict: &mut VerifyRound,
-) {
-    let is_accepted = stored.record.sequence <= chain.accepted;
-    if is_accepted {
-        finding.message += ACCEPTED;
+impl VerifyRound {
+    /// Adds a finding about `stored`, or only a note if `seal` has accepted the chain that far.
+    fn add_acceptable(&mut self, chain: &Chain, stored: &StoredRecord, mut finding: Finding) {
+        let is_accepted = stored.record.sequence <= chain.accepted;
+        if is_accepted {
+            finding.message += ACCEPTED;
+        }
+        self.add(is_accepted, finding);
     }
-    verdict.add(is_accepted, finding);
 }
 
 /// Neighbours that fail alike make one finding.
@@ -74,7 +71,7 @@ fn check_states(chain: &Chain, verdict: &mut VerifyRound) {
             stored.record.time
         );
         let finding = Finding::new(FindingKind::ChangedState, &*stored.entry.key, message);
-        add_acceptable(chain, stored, finding, verdict);
+        verdict.add_acceptable(chain, stored, finding);
     }
 }
 
@@ -88,7 +85,7 @@ fn check_forks(chain: &Chain, verdict: &mut VerifyRound) {
             first[1].entry.key
         );
         let finding = Finding::new(FindingKind::ForkedChain, &*first[0].entry.key, message);
-        add_acceptable(chain, &last[0], finding, verdict);
+        verdict.add_acceptable(chain, &last[0], finding);
     }
 }
 
@@ -135,12 +132,8 @@ fn check_writer(chain: &Chain, period: &TimeBounds, verdict: &mut VerifyRound) {
             let known =
                 (gap.after.unwrap_or(i64::MIN), gap.before.unwrap_or(record.time.as_microsecond()));
             if period.overlaps((known.0.min(known.1), known.0.max(known.1))) {
-                add_acceptable(
-                    chain,
-                    stored,
-                    Finding::new(FindingKind::Gap, key, describe_gap(gap)),
-                    verdict,
-                );
+                let finding = Finding::new(FindingKind::Gap, key, describe_gap(gap));
+                verdict.add_acceptable(chain, stored, finding);
             }
         }
         if record.command == WriterCommand::Seal && !record.added.is_empty() {
@@ -176,12 +169,8 @@ fn check_writer(chain: &Chain, period: &TimeBounds, verdict: &mut VerifyRound) {
     if chain.is_silent() && period.overlaps(span(time, Timestamp::now())) {
         let message =
             format!("this `{name}` stopped without closing: it has been silent since {time:.0}");
-        add_acceptable(
-            chain,
-            last,
-            Finding::new(FindingKind::NotClosed, chain.folder(), message),
-            verdict,
-        );
+        let finding = Finding::new(FindingKind::NotClosed, chain.folder(), message);
+        verdict.add_acceptable(chain, last, finding);
     } else if period.overlaps(span(time, Timestamp::now())) {
         let message =
             format!("this `{name}` is running, or stopped without closing after {time:.0}");

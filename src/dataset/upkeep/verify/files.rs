@@ -5,12 +5,12 @@ use std::io;
 use std::time::Duration;
 
 use anyhow::Result;
+use serde::Serialize;
 
 use super::VerifyRound;
 use crate::dataset::day_of_key;
-use crate::dataset::manifest::hash_file;
 use crate::dataset::manifest::{
-    FileFate, FileListing, Finding, FindingKind, Inventory, Sha256, Trust, WriterCommand,
+    FileFate, FileListing, Finding, FindingKind, Inventory, Sha256, Trust, WriterCommand, hash_file,
 };
 use crate::dataset::upkeep::TimeBounds;
 use crate::parquet::span_of_both;
@@ -24,12 +24,13 @@ const REMOVING_TIME: Duration = Duration::from_secs(3600);
 pub type FileHashes = HashMap<String, (u64, Sha256)>;
 
 /// Of the files that are part of the dataset, and as their records say.
-#[derive(Default)]
+#[derive(Default, Serialize)]
 pub struct FileTotals {
     pub files: u64,
     pub bytes: u64,
     pub events: u64,
     pub sealed_files: u64,
+    #[serde(skip)]
     pub times: Option<(i64, i64)>,
 }
 
@@ -49,16 +50,17 @@ pub fn check(
     hashes: &mut FileHashes,
     verdict: &mut VerifyRound,
 ) -> Result<FileTotals> {
-    let (root, present) = (inventory.root, &inventory.snapshot.files);
+    let (store, present) = (inventory.store, &inventory.snapshot.files);
     let mut unread: Vec<_> =
         present.values().filter(|file| !hashes.contains_key(&file.key)).collect();
     unread
         .retain(|file| inventory.listed.contains_key(&*file.key) || file.key.ends_with(".parquet"));
-    let read = root.in_parallel(&unread, |file| match hash_file(root, file, &mut io::sink()) {
-        // An unlisted file is a finding whatever it holds.
-        Err(_) if !inventory.listed.contains_key(&*file.key) => Ok(None),
-        hashed => hashed,
-    })?;
+    let read =
+        store.in_parallel(&unread, |file| match hash_file(store, file, &mut io::sink()) {
+            // An unlisted file is a finding whatever it holds.
+            Err(_) if !inventory.listed.contains_key(&*file.key) => Ok(None),
+            hashed => hashed,
+        })?;
     hashes.reserve(unread.len());
     for (file, found) in unread.iter().zip(read) {
         hashes.extend(found.map(|found| (file.key.clone(), found)));
@@ -85,10 +87,9 @@ pub fn check(
             _ => {}
         }
     }
-    let moved: HashMap<_, _> = missing
-        .iter()
-        .map(|(listing, _)| (listing.file.sha256, listing.file.path.as_str()))
-        .collect();
+    let missing_files = missing.iter().map(|(listing, _)| listing.file);
+    let moved: HashMap<_, _> =
+        missing_files.map(|file| (file.sha256, file.path.as_str())).collect();
     report_missing(inventory, missing, verdict);
     for file in inventory.unlisted() {
         let mut finding = Finding::unlisted(&file.key);
@@ -120,7 +121,7 @@ fn report_missing(
         if inventory.may_be_in_flight(listing) {
             let is_note = !stored.is_older_than(PUBLISHING_TIME);
             verdict.is_worth_waiting |=
-                !is_note && stored.was_stored_within(inventory.root, PUBLISHING_TIME);
+                !is_note && stored.was_stored_within(inventory.store, PUBLISHING_TIME);
             let (writer, command) = (&listing.chain.name, stored.record.command.name());
             let message = format!(
                 "the last record of {writer} lists it, but it is not in place; \
@@ -142,8 +143,7 @@ fn report_leftovers(inventory: &Inventory, verdict: &mut VerifyRound) {
     let is_present = |key: &str| inventory.snapshot.files.contains_key(key);
     for (&key, fate) in inventory.fates.iter().filter(|(key, _)| is_present(key)) {
         let chain = day_of_key(key).and_then(|day| inventory.day_chain(day));
-        let last =
-            chain.and_then(|chain| chain.records.iter().rfind(|stored| stored.trust.holds()));
+        let last = chain.and_then(|chain| chain.trusted().next_back());
         let is_note =
             last.is_some_and(|last| !last.record.closes && !last.is_older_than(REMOVING_TIME));
         let message = match fate {

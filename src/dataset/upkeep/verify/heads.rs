@@ -19,14 +19,12 @@ const TITLE: &str = "# audit-proc dataset verify --heads";
 pub fn read(paths: &[PathBuf], to_be_saved: Option<&Path>) -> Result<BTreeSet<KeptHead>> {
     let mut heads = BTreeSet::new();
     for path in paths {
+        let shown = path.display();
         if Some(&**path) == to_be_saved && !path.exists() {
-            tracing::warn!(
-                "{} does not exist yet, so this run has no heads to check",
-                path.display()
-            );
+            tracing::warn!("{shown} does not exist yet, so this run has no heads to check");
             continue;
         }
-        let cannot = || format!("cannot read the heads in {}", path.display());
+        let cannot = || format!("cannot read the heads in {shown}");
         let mut has_heads = false;
         for line in BufReader::new(File::open(path).with_context(cannot)?).split(b'\n') {
             let line = line.with_context(cannot)?;
@@ -34,11 +32,7 @@ pub fn read(paths: &[PathBuf], to_be_saved: Option<&Path>) -> Result<BTreeSet<Ke
             has_heads |= !found.is_empty() || line.trim_ascii() == TITLE.as_bytes();
             heads.extend(found);
         }
-        ensure!(
-            has_heads,
-            "{} has no heads: expected manifest-head=WRITER:NUMBER:SHA256",
-            path.display()
-        );
+        ensure!(has_heads, "{shown} has no heads: expected manifest-head=WRITER:NUMBER:SHA256");
     }
     Ok(heads)
 }
@@ -47,7 +41,7 @@ pub fn read(paths: &[PathBuf], to_be_saved: Option<&Path>) -> Result<BTreeSet<Ke
 pub struct Expected<'a> {
     history: &'a ManifestHistory,
     place: &'a str,
-    own: Vec<&'a KeptHead>,
+    pub own: Vec<&'a KeptHead>,
     others: Vec<&'a KeptHead>,
 }
 
@@ -66,10 +60,6 @@ impl<'a> Expected<'a> {
             kept.origin.as_ref().is_none_or(|origin| places.contains(origin.place.as_str()))
         });
         Self { history, place, own, others }
-    }
-
-    pub fn count(&self) -> usize {
-        self.own.len()
     }
 
     /// Heads of other datasets are no finding, but they alone check nothing and so are no pass.
@@ -96,19 +86,13 @@ impl<'a> Expected<'a> {
     pub fn check(&self, verdict: &mut VerifyRound) {
         for (writer, KeptHead { head: ChainHead { sequence, .. }, .. }) in self.lost() {
             let last = self.history.chains.get(writer).map(|chain| chain.head().sequence);
-            let (kind, message) = match last {
-                None => (
-                    FindingKind::WriterRemoved,
-                    format!("the whole chain is gone; it had reached record {sequence}"),
-                ),
-                Some(last) if last < *sequence => (
-                    FindingKind::RolledBack,
-                    format!("it ends at record {last}, but had reached record {sequence}"),
-                ),
-                Some(_) => (
-                    FindingKind::RolledBack,
-                    format!("record {sequence} is no longer the one that it was"),
-                ),
+            let kind = last.map_or(FindingKind::WriterRemoved, |_| FindingKind::RolledBack);
+            let message = match last {
+                None => format!("the whole chain is gone; it had reached record {sequence}"),
+                Some(last) if last < *sequence => {
+                    format!("it ends at record {last}, but had reached record {sequence}")
+                }
+                Some(_) => format!("record {sequence} is no longer the one that it was"),
             };
             verdict.findings.push(Finding::new(kind, format!("{FOLDER}/{writer}"), message));
         }
@@ -139,7 +123,7 @@ impl<'a> Expected<'a> {
             |kept: &KeptHead| kept.head.kept(kept.origin.as_ref().map(|it| here(&it.dataset)));
         let mut heads: BTreeSet<_> = self.lost().into_values().map(moved_here).collect();
         for chain in self.history.chains.values() {
-            let last = chain.records.iter().rfind(|stored| stored.trust.holds());
+            let last = chain.trusted().next_back();
             heads.extend(last.map(|stored| stored.head().kept(self.history.dataset().map(here))));
         }
         // A run with the wrong key trusts nothing, and must forget nothing.

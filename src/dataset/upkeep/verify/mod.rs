@@ -24,7 +24,7 @@ use super::{TimeBounds, open, print};
 use crate::dataset::manifest::{
     DatasetSnapshot, Finding, Inventory, ManifestHistory, PublicKey, place_of,
 };
-use crate::storage::{self};
+use crate::storage;
 use crate::sys::exit::Done;
 
 const LOOKS: usize = 3;
@@ -62,19 +62,19 @@ impl VerifyConfig {
     pub fn run(&self, location: &Path) -> Result<Done> {
         let expected = heads::read(&self.heads, self.save_heads.as_deref())?;
         // With heads, a dataset of which nothing is left has findings.
-        let root = if expected.is_empty() { open(location)? } else { storage::open(location)? };
-        let place = place_of(&root.describe(""));
+        let store = if expected.is_empty() { open(location)? } else { storage::open(location)? };
+        let place = place_of(&store.describe(""));
         let (mut history, mut hashes) = (ManifestHistory::default(), FileHashes::default());
         let (mut suspects, mut deadline) = (None::<HashSet<_>>, None);
         for look in 1.. {
             let snapshot =
-                DatasetSnapshot::take(&root, &self.keys, |day| self.period.has_day(day), history)?;
+                DatasetSnapshot::take(&store, &self.keys, |day| self.period.has_day(day), history)?;
             let heads = Expected::sort_out(&expected, &snapshot.history, &place);
             if look == 1 {
                 let is_saved = |path| Some(path) == self.save_heads.as_ref();
                 heads.require_own(self.heads.iter().all(is_saved))?;
             }
-            let inventory = Inventory::new(&root, &snapshot);
+            let inventory = Inventory::new(&store, &snapshot);
             let mut verdict = VerifyRound::default();
             let totals = files::check(&inventory, &self.period, &mut hashes, &mut verdict)?;
             chains::check(&inventory, &self.period, &mut verdict);
@@ -89,12 +89,12 @@ impl VerifyConfig {
             let deadline = *deadline.get_or_insert_with(|| Instant::now() + LONGEST_WAIT);
             let waits = verdict.is_worth_waiting && Instant::now() < deadline;
             if verdict.findings.is_empty() || (look >= LOOKS && !waits) {
-                let report = VerifyReport::new(self, &inventory, totals, verdict, heads.count());
-                print(&if self.as_json { report.json()? } else { report.text() })?;
+                let report = VerifyReport::new(self, &inventory, totals, verdict, heads.own.len());
+                print(&if self.as_json { report.json()? } else { report.text()? })?;
                 if let Some(path) = &self.save_heads {
                     heads.save(path)?;
                 }
-                return Ok(if report.has_findings() { Done::WithFindings } else { Done::Clean });
+                return Ok(if report.ok { Done::Clean } else { Done::WithFindings });
             }
             if waits {
                 std::thread::sleep(PAUSE);

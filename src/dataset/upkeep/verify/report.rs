@@ -24,7 +24,7 @@ pub struct VerifyReport {
     dataset: String,
     dataset_id: Option<DatasetId>,
     verified_at: Timestamp,
-    ok: bool,
+    pub ok: bool,
     since: Option<Timestamp>,
     until: Option<Timestamp>,
     first_event: Option<Timestamp>,
@@ -33,10 +33,8 @@ pub struct VerifyReport {
     keys: Vec<Sha256>,
     heads_checked: usize,
     records: usize,
-    files: u64,
-    bytes: u64,
-    events: u64,
-    sealed_files: u64,
+    #[serde(flatten)]
+    totals: FileTotals,
     rejects: u64,
     /// By selectors and policies, as far as the records say.
     dropped: u64,
@@ -117,8 +115,7 @@ impl VerifyReport {
 
         let mut edits = Vec::new();
         for chain in days {
-            let trusted = chain.records.iter().filter(|stored| stored.trust.holds());
-            for record in trusted.map(|stored| &stored.record) {
+            for record in chain.trusted().map(|stored| &stored.record) {
                 if record.cancels {
                     edits.pop();
                 } else {
@@ -131,7 +128,7 @@ impl VerifyReport {
         pruned_days.dedup();
         let settings = settings::uses(history);
         Self {
-            dataset: inventory.root.describe(""),
+            dataset: inventory.store.describe(""),
             dataset_id: history.dataset().cloned(),
             verified_at: Timestamp::now(),
             ok: findings.is_empty(),
@@ -143,10 +140,7 @@ impl VerifyReport {
             keys: verify.keys.iter().map(|key| key.fingerprint).collect(),
             heads_checked,
             records: history.records().count(),
-            files: totals.files,
-            bytes: totals.bytes,
-            events: totals.events,
-            sealed_files: totals.sealed_files,
+            totals,
             rejects: sum(history.records().map(|stored| stored.record.rejects)),
             dropped: sum(settings.iter().filter_map(|used| used.dropped)),
             settings,
@@ -160,21 +154,13 @@ impl VerifyReport {
         }
     }
 
-    pub fn has_findings(&self) -> bool {
-        !self.ok
-    }
-
     pub fn json(&self) -> Result<String> {
         Ok(serde_json::to_string_pretty(self)? + "\n")
     }
 
-    pub fn text(&self) -> String {
+    pub fn text(&self) -> Result<String> {
         let mut text = String::new();
-        self.write_text(&mut text).expect("writing to memory cannot fail");
-        text
-    }
-
-    fn write_text(&self, out: &mut String) -> fmt::Result {
+        let out = &mut text;
         for (label, value) in self.facts() {
             writeln!(out, "{label:<12}{value}")?;
         }
@@ -187,9 +173,10 @@ impl VerifyReport {
             }
         }
         match self.findings.len() {
-            0 => writeln!(out, "\nOK: no findings"),
-            count => writeln!(out, "\nFAILED: {}", counted(count, "finding")),
+            0 => writeln!(out, "\nOK: no findings")?,
+            count => writeln!(out, "\nFAILED: {}", counted(count, "finding"))?,
         }
+        Ok(text)
     }
 
     fn facts(&self) -> Vec<(&'static str, String)> {
@@ -205,56 +192,40 @@ impl VerifyReport {
             period.extend(self.since.map(|since| format!(" from {since:.0}")));
             period.extend(self.until.map(|until| format!(" before {until:.0}")));
         }
-        facts.push(("Period", period));
-        let sealed = match self.sealed_files {
-            0 => String::new(),
-            count => format!(", {count} of them sealed after the fact"),
-        };
-        facts.push((
-            "Files",
-            format!("{} intact ({}){sealed}", self.files, DecimalBytes(self.bytes)),
-        ));
-        facts.push(("Events", self.events.to_string()));
+        let FileTotals { files, bytes, events, sealed_files, .. } = self.totals;
+        let mut files = format!("{files} intact ({})", DecimalBytes(bytes));
+        if sealed_files > 0 {
+            files += &format!(", {sealed_files} of them sealed after the fact");
+        }
+        facts.extend([("Period", period), ("Files", files), ("Events", events.to_string())]);
         let unrecorded = self.settings.iter().filter(|used| used.dropped.is_none()).count();
         let dropped = format!("{} by selectors or a policy", counted(self.dropped, "event"));
-        facts.push((
-            "Dropped",
-            match unrecorded {
-                0 => dropped,
-                count if count == self.settings.len() => NOT_RECORDED.to_owned(),
-                _ => format!("{dropped}; {NOT_RECORDED} for some files"),
-            },
-        ));
+        let dropped = match unrecorded {
+            0 => dropped,
+            count if count == self.settings.len() => NOT_RECORDED.to_owned(),
+            _ => format!("{dropped}; {NOT_RECORDED} for some files"),
+        };
         let writers = counted(self.writers.len(), "writer");
-        facts.push(("Manifest", format!("{}, {writers}", counted(self.records, "record"))));
+        let manifest = format!("{}, {writers}", counted(self.records, "record"));
         let keys: Vec<_> = self.keys.iter().map(Sha256::short).collect();
-        facts.push((
-            "Signatures",
-            match keys.is_empty() {
-                true => "not checked: no --public-key was given".to_owned(),
-                false => format!("checked with key {}", keys.join(", ")),
-            },
-        ));
-        facts.push((
-            "Heads",
-            match self.heads_checked {
-                0 => "not checked: without --heads, the loss of a chain's end cannot be seen"
-                    .to_owned(),
-                count => format!("{count} checked"),
-            },
-        ));
+        let signatures = match keys.is_empty() {
+            true => "not checked: no --public-key was given".to_owned(),
+            false => format!("checked with key {}", keys.join(", ")),
+        };
+        let heads = match self.heads_checked {
+            0 => "not checked: without --heads, the loss of a chain's end cannot be seen".into(),
+            count => format!("{count} checked"),
+        };
+        facts.extend([("Dropped", dropped), ("Manifest", manifest)]);
+        facts.extend([("Signatures", signatures), ("Heads", heads)]);
         if self.rejects > 0 {
-            facts.push((
-                "Rejects",
-                format!("{} that writers could not read", counted(self.rejects, "input record")),
-            ));
+            let rejects = counted(self.rejects, "input record");
+            facts.push(("Rejects", format!("{rejects} that writers could not read")));
         }
         if self.replaced_files > 0 {
+            let files = counted(self.replaced_files, "file");
             let duplicates = counted(self.duplicates_dropped, "duplicate");
-            facts.push((
-                "Compacted",
-                format!("{}, {duplicates} dropped", counted(self.replaced_files, "file")),
-            ));
+            facts.push(("Compacted", format!("{files}, {duplicates} dropped")));
         }
         if let Some((first, last)) = self.pruned_days.first().zip(self.pruned_days.last()) {
             let (files, days) =

@@ -10,11 +10,12 @@ use anyhow::{Result, ensure};
 
 use super::run_folder::staged_key;
 use super::{Committed, InputProgress, Shared, lock, publish};
+use crate::dataset::FileName;
 use crate::dataset::converted::{ConvertRecord, ConvertedLog, FORMAT, PendingManifestRecord};
 use crate::dataset::manifest::{
-    Applicant, ChainHead, Commit, HeadOrigin, Omissions, SignedRecord, mark_signed, place_of,
+    Applicant, ChainHead, HeadOrigin, ManifestRecord, Omissions, RecordedFile, SignedRecord,
+    mark_signed, place_of,
 };
-use crate::dataset::{FileName, WrittenFile};
 use crate::sys::{disk, failpoint};
 
 impl Shared {
@@ -27,11 +28,10 @@ impl Shared {
         if let Some(origin) = self.origin.get() {
             return Ok(origin);
         }
-        let applicant = Applicant { signs: self.manifest.signs(), ..Applicant::default() };
+        let applicant = Applicant { signs: self.manifest.key.is_some(), ..Applicant::default() };
         let dataset = applicant.admit(&self.store)?;
-        Ok(self
-            .origin
-            .get_or_init(|| HeadOrigin { dataset, place: place_of(&self.store.describe("")) }))
+        let place = place_of(&self.store.describe(""));
+        Ok(self.origin.get_or_init(|| HeadOrigin { dataset, place }))
     }
 
     /// Is called before this run's first record, which then keeps the next run from saying it again.
@@ -71,21 +71,21 @@ impl Shared {
     pub(super) fn manifest_record(
         &self,
         head: &ChainHead,
-        files: &[WrittenFile],
+        files: &[RecordedFile],
         omissions: &Omissions,
         closes: bool,
     ) -> Result<SignedRecord> {
         let dataset = &self.admit()?.dataset;
-        if head.sequence == 0 && self.manifest.signs() {
+        if head.sequence == 0 && self.manifest.key.is_some() {
             mark_signed(&self.store)?;
         }
-        let commit = Commit { files, closes, ..Commit::new(Some(dataset), omissions) };
-        self.manifest.record(head, commit)
+        let record = self.manifest.next_record(head, Some(dataset), files, omissions);
+        ManifestRecord { closes, ..record }.sign(self.manifest.key.as_ref())
     }
 
     /// Puts a finished file where any later run can find it.
     pub(super) fn stage(&self, file: &Path, name: &FileName) -> Result<()> {
-        if self.folder.is_in_dataset() {
+        if self.folder.in_dataset {
             ensure!(file.exists(), "{} has been removed", file.display());
             return disk::sync(disk::parent(file));
         }
@@ -113,7 +113,7 @@ impl Shared {
         Ok(logs)
     }
 
-    pub(super) fn commit(&self, committed: &mut Committed, files: &[WrittenFile]) -> Result<()> {
+    pub(super) fn commit(&self, committed: &mut Committed, files: &[RecordedFile]) -> Result<()> {
         let mut inputs = Vec::new();
         for (stream, position) in &committed.unsaved {
             let mut progress: InputProgress = position.value.decode()?;
@@ -143,7 +143,7 @@ impl Shared {
         let record = Arc::new(ConvertRecord {
             format: FORMAT,
             run: self.folder.id(),
-            files: files.iter().map(|file| file.name.clone()).collect(),
+            files: files.iter().map(|file| file.path.clone()).collect(),
             manifest,
             redacts: Some(self.route.redacts()),
             logs: self.logs_after(&inputs)?,

@@ -35,18 +35,7 @@ pub struct Format1Candidate {
 }
 
 /// Hashes of the audit IDs in each record's files. `None` if a file is gone or cannot be read.
-#[derive(Default)]
-pub struct StoredEvents(HashMap<u64, Option<HashSet<u64>>>);
-
-impl StoredEvents {
-    fn of(&mut self, store: &Store, candidate: &Format1Candidate) -> Result<Option<&HashSet<u64>>> {
-        let ids = match self.0.entry(candidate.number) {
-            Entry::Occupied(ids) => ids.into_mut(),
-            Entry::Vacant(place) => place.insert(read_audit_ids(store, &candidate.record)?),
-        };
-        Ok(ids.as_ref())
-    }
-}
+pub type StoredEvents = HashMap<u64, Option<HashSet<u64>>>;
 
 fn read_audit_ids(store: &Store, record: &ConvertRecord) -> Result<Option<HashSet<u64>>> {
     let mut ids = HashSet::new();
@@ -110,15 +99,18 @@ pub fn resume<'a>(
                 let Some(known) = known else { continue };
                 // If the line has grown since, it was half a line, and was rejected.
                 let has_grown = text.len() > known.len();
-                let is_proven = if audit_id_in(known).is_some() || is_event && !has_grown {
-                    true
-                } else if let Some(stored) = stored.of(store, candidate)? {
+                let mut is_proven = audit_id_in(known).is_some() || is_event && !has_grown;
+                if !is_proven {
+                    if let Entry::Vacant(place) = stored.entry(candidate.number) {
+                        place.insert(read_audit_ids(store, &candidate.record)?);
+                    }
                     // Other logs may share the first event too.
                     let shared = usize::from(starts_with_event && line_count > 2);
-                    recent_ids.iter().skip(shared).any(|id| stored.contains(id))
-                } else {
-                    starts_with_event
-                };
+                    is_proven = match &stored[&candidate.number] {
+                        Some(ids) => recent_ids.iter().skip(shared).any(|id| ids.contains(id)),
+                        None => starts_with_event,
+                    };
+                }
                 if is_proven {
                     let rejected = u64::from(has_grown && !record_in(line).is_empty());
                     let before = found.map_or(0, |(_, records)| records);

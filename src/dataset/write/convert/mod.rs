@@ -31,17 +31,15 @@ use self::run_folder::RunFolder;
 use self::start::Claims;
 use super::held::HeldEvents;
 use crate::dataset::converted::{ConvertRecords, ConvertedLog, FORMAT, InputPrefix};
-use crate::dataset::day_index;
 use crate::dataset::manifest::{
-    ChainHead, ChainWriter, HeadOrigin, SignedRecord, SigningKey, Unrecorded, WriterCommand,
-    refuse_if_signed,
+    ChainHead, ChainWriter, HeadOrigin, RecordedFile, SignedRecord, SigningKey, Unrecorded,
+    WriterCommand, refuse_if_signed,
 };
-use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink, WrittenFile};
+use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink, day_index};
 use crate::input::files::Input;
 use crate::pipeline::{Pipeline, Positions, RouteConfig, Sink, Source};
 use crate::storage::Store;
 use crate::sys::failpoint;
-use crate::sys::threads::in_parallel;
 
 /// A run that finds this many records outside the index saves the index, even if it adds nothing.
 const MAX_UNINDEXED_RECORDS: usize = 8;
@@ -120,9 +118,9 @@ fn lock<T>(mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
 }
 
 impl Conversion {
-    /// Finds the last record, and finishes or clears away what runs that died have left. `root`
-    /// is the same dataset as `store`, for reading.
-    pub fn start(store: Store, root: Store, config: ConversionConfig) -> Result<Self> {
+    /// Finds the last record, and finishes or clears away what runs that died have left. `reader`
+    /// is the same dataset as `store`, opened so that it syncs nothing.
+    pub fn start(store: Store, reader: Store, config: ConversionConfig) -> Result<Self> {
         // In this order: a run that is found dead here can add no record after they are read.
         let dead = RunFolder::of_dead_runs(&store)?;
         let mut records = ConvertRecords::open(store.clone())?;
@@ -145,7 +143,7 @@ impl Conversion {
         let may_have_been_off = route.redacts() && route.redact_patterns.is_empty();
         Ok(Self(Arc::new(Shared {
             manifest: ChainWriter::new(&folder.id(), WriterCommand::Convert, sign_key)?,
-            held: Mutex::new(HeldEvents::open(root, folder.path())?),
+            held: Mutex::new(HeldEvents::open(reader, &folder.path)?),
             store,
             folder,
             settings: settings_of(&route),
@@ -187,8 +185,7 @@ impl Conversion {
 
     /// The sink for one round of sources.
     pub fn sink(&self, settings: ParquetSettings) -> impl Sink + use<> {
-        let files = ParquetSink::new(settings, self.clone());
-        NewEventsSink::new(files, self.0.clone(), self.0.pipeline.clone())
+        NewEventsSink::new(ParquetSink::new(settings, self.clone()), self.0.clone())
     }
 
     /// Sources for the inputs that [`Self::sources`] put off, because another one starts with the
@@ -218,10 +215,10 @@ impl Conversion {
         failpoint::reach("manifest-closed");
 
         let mut records = lock(&self.0.records)?;
-        if committed.has_records || records.was_rebuilt() {
+        if committed.has_records || records.was_rebuilt {
             let unconfirmed = records.take_unconfirmed();
             if !unconfirmed.is_empty() {
-                publish::others(&store, &unconfirmed)?;
+                publish::others(store, &unconfirmed)?;
             }
             records.save_index(&folder.id())?;
         }
@@ -233,10 +230,8 @@ impl Conversion {
         if let Ok(committed) = lock(&self.0.committed)
             && committed.head.sequence > 0
         {
-            tracing::info!(
-                "the manifest ends at {}",
-                committed.head.kept(self.0.origin.get().cloned())
-            );
+            let head = committed.head.kept(self.0.origin.get().cloned());
+            tracing::info!("the manifest ends at {head}");
         }
     }
 
@@ -248,16 +243,16 @@ impl Conversion {
 
 impl Delivery for Conversion {
     fn destination(&self) -> String {
-        self.0.folder.path().display().to_string()
+        self.0.folder.path.display().to_string()
     }
 
     fn staging_path(&self, name: &FileName) -> PathBuf {
-        self.0.folder.path().join(name.staged())
+        self.0.folder.path.join(name.staged())
     }
 
-    fn commit(&mut self, files: Vec<WrittenFile>, reached: Positions) -> Result<()> {
-        let stage = |file: &WrittenFile| self.0.stage(&self.staging_path(&file.name), &file.name);
-        in_parallel(&files, self.0.store.calls_at_once(), stage)?;
+    fn commit(&mut self, files: Vec<RecordedFile>, reached: Positions) -> Result<()> {
+        let stage = |file: &RecordedFile| self.0.stage(&self.staging_path(&file.path), &file.path);
+        self.0.store.in_parallel(&files, stage)?;
         failpoint::reach("files-staged");
         let mut committed = lock(&self.0.committed)?;
         committed.unsaved.extend(reached);

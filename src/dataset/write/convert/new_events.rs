@@ -13,7 +13,7 @@ use super::start::{OTHER_CLUSTER_ADVICE, SkippedStart};
 use super::{Shared, lock};
 use crate::dataset::write::held::{HeldEvents, Match};
 use crate::parquet::{RowEncoder, Rows};
-use crate::pipeline::{Block, DeferredWork, Encoder, Pipeline, Position, Sink, Source, Worker};
+use crate::pipeline::{Block, DeferredWork, Encoder, Position, Sink, Source, Worker};
 use crate::untrusted::printable;
 
 /// The stream of the positions that only say that another input begins.
@@ -67,13 +67,12 @@ impl Source for AnnouncingSource {
 pub struct NewEventsSink<S> {
     sink: S,
     run: Arc<Shared>,
-    pipeline: Pipeline,
     current: Beginning,
 }
 
 impl<S: Sink<Encoder = RowEncoder>> NewEventsSink<S> {
-    pub(super) fn new(sink: S, run: Arc<Shared>, pipeline: Pipeline) -> Self {
-        Self { sink, run, pipeline, current: Beginning::default() }
+    pub(super) fn new(sink: S, run: Arc<Shared>) -> Self {
+        Self { sink, run, current: Beginning::default() }
     }
 
     fn drop_held(&mut self, rows: &mut Rows) -> Result<()> {
@@ -100,7 +99,7 @@ impl<S: Sink<Encoder = RowEncoder>> NewEventsSink<S> {
             is_new[place] = found != Match::Held;
         }
         let new_rows = Vec::from_iter((0..events.len()).filter(|&row| is_new[row]));
-        self.pipeline.totals.count_as_held((events.len() - new_rows.len()) as u64);
+        self.run.pipeline.totals.count_as_held((events.len() - new_rows.len()) as u64);
         rows.retain(&new_rows);
         held.add(new_rows.into_iter().map(|row| events[row]))
     }
@@ -115,7 +114,7 @@ impl<S: Sink<Encoder = RowEncoder>> NewEventsSink<S> {
             let length = take_records(&mut block.bytes(), &mut records).len();
             block.set_len(length);
             if block.origin == self.current.origin {
-                worker.process(&self.pipeline.processor, &mut block, &mut encoder);
+                worker.process(&self.run.pipeline.processor, &mut block, &mut encoder);
                 let events = encoder.take().0.take_fingerprints();
                 for place in held.candidates(&events)? {
                     held.try_match(&events[place])?;

@@ -6,14 +6,11 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::run_folder::{self, staged_key};
-use crate::dataset::FileName;
 use crate::dataset::converted::{ConvertRecord, FORMAT, Numbered, record_key};
-use crate::dataset::day_index;
 use crate::dataset::manifest::was_removed;
+use crate::dataset::{FileName, day_index};
 use crate::storage::{STAGING, Store};
 use crate::sys::failpoint;
-use crate::sys::threads::in_parallel;
-use crate::untrusted::printable;
 
 /// An uploaded file waits for its record for minutes at most. Older ones are from a dead run.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
@@ -22,7 +19,7 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 pub fn own(store: &Store, number: u64, record: &ConvertRecord) -> Result<()> {
     publish_manifest_record(store, record)?;
     failpoint::reach("manifest-published");
-    in_parallel(&record.files, store.calls_at_once(), |name| {
+    store.in_parallel(&record.files, |name| {
         publish_file(store, number, record, name)?;
         failpoint::reach("file-published");
         Ok(())
@@ -51,7 +48,7 @@ pub fn others(store: &Store, records: &Numbered) -> Result<()> {
         if is_last {
             publish_manifest_record(store, record)?;
         }
-        in_parallel(&record.files, store.calls_at_once(), |name| {
+        store.in_parallel(&record.files, |name| {
             let key = staged_key(&record.run, name);
             let is_staged = staged.contains(key.as_str());
             if is_staged && was_removed(store, name)? {
@@ -67,7 +64,7 @@ pub fn others(store: &Store, records: &Numbered) -> Result<()> {
                 tracing::warn!(
                     "{} was committed by an earlier release, and is missing. Unless it was removed \
                      on purpose, remove {} and its other files to convert their events again",
-                    printable(&store.describe(name.as_str())),
+                    store.describe(name.as_str()),
                     store.describe(&record_key(number))
                 );
             }
@@ -103,8 +100,8 @@ fn publish_file(store: &Store, number: u64, record: &ConvertRecord, name: &FileN
         bail!(
             "{} was committed, but is missing, and is not staged as {} either. Restore it, or \
              remove {} and its other files, after which their events are converted again",
-            printable(&store.describe(name.as_str())),
-            printable(&store.describe(&staged)),
+            store.describe(name.as_str()),
+            store.describe(&staged),
             store.describe(&record_key(number))
         );
     }

@@ -2,15 +2,14 @@
 //! temporary one for S3. A lock on a file in it tells other runs that its owner is alive.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use crate::dataset::FileName;
 use crate::storage::{STAGING, Store};
-use crate::sys::disk;
-use crate::sys::disk::FileMode;
+use crate::sys::disk::{self, FileMode};
 use crate::sys::random::random_id;
 
 const PREFIX: &str = "convert-";
@@ -26,8 +25,8 @@ pub fn staged_key(run: &str, name: &FileName) -> String {
 }
 
 pub struct RunFolder {
-    path: PathBuf,
-    in_dataset: bool,
+    pub path: PathBuf,
+    pub in_dataset: bool,
     /// The folder may hold files that a record names. Those must stay for the next run. A panic
     /// cannot leave a `bool` half-changed, so a poisoned lock is used all the same.
     committing: Mutex<bool>,
@@ -61,19 +60,9 @@ impl RunFolder {
         let is_a_runs = |path: &PathBuf| {
             path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
         };
-        let dead = disk::list(&staging)?
-            .into_iter()
-            .filter(is_a_runs)
-            .filter_map(|path| Self::lock(path, true));
+        let folders = disk::list(&staging)?.into_iter().filter(is_a_runs);
+        let dead = folders.filter_map(|path| Self::lock(path, true));
         Ok(dead.inspect(|folder| folder.set_committing(true)).collect())
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn is_in_dataset(&self) -> bool {
-        self.in_dataset
     }
 
     pub fn id(&self) -> String {
@@ -87,9 +76,7 @@ impl RunFolder {
     /// After a failure nobody knows whether the record was saved, so the files stay.
     pub fn while_committing(&self, commit: impl FnOnce() -> Result<()>) -> Result<()> {
         self.set_committing(true);
-        if !self.path.exists() {
-            bail!("{} has been removed", self.path.display());
-        }
+        ensure!(self.path.exists(), "{} has been removed", self.path.display());
         commit()?;
         self.set_committing(false);
         Ok(())

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use super::format_1::{self, Format1Candidate};
 use super::prefix::longest_converted;
@@ -158,14 +158,13 @@ impl Opening<'_> {
     }
 
     fn refuse_cluster(&self, recorded_as: &str, recorded_with: &str) -> Result<()> {
-        if self.has_own_cluster {
-            return Ok(());
-        }
-        bail!(
+        ensure!(
+            self.has_own_cluster,
             "{} is in this dataset already (as {}), with {recorded_with}; {OTHER_CLUSTER_ADVICE}",
             printable(&self.input.name),
             printable(recorded_as)
-        )
+        );
+        Ok(())
     }
 
     fn consult_format_1(&self, run: &Shared, id: &str, plan: &mut ReadPlan) -> Result<()> {

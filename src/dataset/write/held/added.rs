@@ -42,11 +42,8 @@ impl AddedEvents {
         let mut bytes = Vec::with_capacity(self.gathered.len() * Fingerprint::BYTES);
         let start = self.file.seek(SeekFrom::End(0))?;
         for (span, events) in by_day(&mut self.gathered) {
-            self.chunks.push(AddedChunk {
-                span,
-                offset: start + bytes.len() as u64,
-                length: events.len(),
-            });
+            let offset = start + bytes.len() as u64;
+            self.chunks.push(AddedChunk { span, offset, length: events.len() });
             events.iter().for_each(|event| event.write(&mut bytes));
         }
         self.gathered.clear();

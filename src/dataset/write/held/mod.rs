@@ -82,9 +82,9 @@ fn overlap(one: TimeSpan, other: TimeSpan) -> bool {
 
 impl HeldEvents {
     /// Temporary files go to `folder`.
-    pub fn open(root: Store, folder: &Path) -> Result<Self> {
+    pub fn open(store: Store, folder: &Path) -> Result<Self> {
         Ok(Self {
-            stored: StoredFiles::open(root)?,
+            stored: StoredFiles::open(store)?,
             added: AddedEvents::new(folder),
             unloaded: BTreeMap::new(),
             parts: 0,
@@ -187,8 +187,7 @@ impl HeldEvents {
             }
             let keys: HashSet<u64> = self.stored.keys(group)?.iter().map(|it| it.key).collect();
             for &chunk in within(span) {
-                let own = self.with_temporary_files(|this| this.added.read(chunk))?;
-                if own.iter().any(|event| keys.contains(&event.key)) {
+                if self.read_added(chunk)?.iter().any(|event| keys.contains(&event.key)) {
                     return Ok(true);
                 }
             }
@@ -210,14 +209,23 @@ impl HeldEvents {
         loop {
             let later = (span.0, 0)..(end_of_day, 0);
             let parts = self.unloaded.extract_if(later, |_, (first, _)| *first <= span.1);
-            let (mut files, mut others) = (Vec::new(), Vec::new());
-            for (_, (_, part)) in parts {
-                match part {
-                    HeldPart::File(file) => files.push(file),
-                    other => others.push(other),
-                }
+            let mut files = Vec::new();
+            for (_, (_, part)) in Vec::from_iter(parts) {
+                let events = match part {
+                    HeldPart::File(file) => {
+                        files.push(file);
+                        continue;
+                    }
+                    HeldPart::Added(chunk) => self.read_added(chunk)?,
+                    HeldPart::RowGroup(group) => {
+                        // An entry that is only a key says in its details where the rest is.
+                        let details = [group.file, group.index, 0, 0, 0, 0, 0];
+                        let keys = self.stored.keys(group)?.into_iter();
+                        keys.map(|key| Fingerprint { details, ..key }).collect()
+                    }
+                };
+                self.with_temporary_files(|this| this.table.insert(events))?;
             }
-            others.into_iter().try_for_each(|part| self.load_part(part))?;
             if files.is_empty() {
                 return Ok(());
             }
@@ -227,21 +235,8 @@ impl HeldEvents {
         }
     }
 
-    fn load_part(&mut self, part: HeldPart) -> Result<()> {
-        let events = match part {
-            HeldPart::Added(chunk) => self.with_temporary_files(|this| this.added.read(chunk))?,
-            HeldPart::RowGroup(group) => {
-                // An entry that is only a key says in its details where the rest is.
-                let details = [group.file, group.index, 0, 0, 0, 0, 0];
-                self.stored
-                    .keys(group)?
-                    .into_iter()
-                    .map(|key| Fingerprint { details, ..key })
-                    .collect()
-            }
-            HeldPart::File(_) => Vec::new(),
-        };
-        self.with_temporary_files(|this| this.table.insert(events))
+    fn read_added(&mut self, chunk: AddedChunk) -> Result<Vec<Fingerprint>> {
+        self.with_temporary_files(|this| this.added.read(chunk))
     }
 
     /// Loads the whole fingerprints of the held events with this key. Returns whether there are any.

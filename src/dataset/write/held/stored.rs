@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 use jiff::civil::Date;
 
 use super::TimeSpan;
-use crate::dataset::day_index::name_hash;
 use crate::dataset::missing::indexed_files;
 use crate::dataset::{FileName, UNDATED, day_of_key, span_of_day};
 use crate::event::Event;
@@ -15,6 +14,7 @@ use crate::parquet::{Fingerprint, ParquetFile, RowEncoder, StorageError, Unreada
 use crate::pipeline::{BodyUse, Encoder, Kept, StoredRows};
 use crate::select::Selectors;
 use crate::storage::Store;
+use crate::sys::hash::short_hash;
 use crate::untrusted::printable;
 
 /// A row group, by the number of its file and its own.
@@ -25,7 +25,7 @@ pub struct StoredGroup {
 }
 
 pub struct StoredFiles {
-    root: Store,
+    store: Store,
     /// The days that have a folder.
     days: BTreeSet<Date>,
     /// The days in which this run has met an event. Each is listed before this run adds a file to it.
@@ -38,16 +38,10 @@ pub struct StoredFiles {
 }
 
 impl StoredFiles {
-    pub fn open(root: Store) -> Result<Self> {
-        let days = root.list_level("")?.1.iter().filter_map(|folder| day_of_key(folder)).collect();
-        Ok(Self {
-            root,
-            days,
-            met_days: HashSet::new(),
-            files: Vec::new(),
-            keys: HashSet::new(),
-            open: None,
-        })
+    pub fn open(store: Store) -> Result<Self> {
+        let days = store.list_level("")?.1.iter().filter_map(|folder| day_of_key(folder)).collect();
+        let (met_days, files, keys) = Default::default();
+        Ok(Self { store, days, met_days, files, keys, open: None })
     }
 
     /// The files of `day`, each with the span of its events, unless that day has been met before.
@@ -78,11 +72,11 @@ impl StoredFiles {
         day: Date,
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<Vec<(u32, TimeSpan)>> {
-        let indexed = indexed_files(&self.root, day)?.into_iter().filter(|_| day != UNDATED);
+        let indexed = indexed_files(&self.store, day)?.into_iter().filter(|_| day != UNDATED);
         let spans: HashMap<_, _> = indexed.filter_map(|it| Some((it.file, it.times?))).collect();
         let mut found = Vec::new();
-        for (key, input) in day_files(&self.root, day)? {
-            let span = spans.get(&name_hash(&key)).copied().unwrap_or(span_of_day(day));
+        for (key, input) in day_files(&self.store, day)? {
+            let span = spans.get(&short_hash(&key)).copied().unwrap_or(span_of_day(day));
             if is_wanted(&key) && self.keys.insert(key) {
                 found.push((self.files.len() as u32, span));
                 self.files.push((day, input));
@@ -93,15 +87,13 @@ impl StoredFiles {
 
     /// The row groups of these files, each with the span of its events.
     pub fn row_groups(&self, files: &[u32]) -> Result<Vec<(StoredGroup, TimeSpan)>> {
-        let groups = self.root.in_parallel(files, |&number| {
+        let groups = self.store.in_parallel(files, |&number| {
             let (day, input) = &self.files[number as usize];
             let groups = open(input).map(|file| {
-                let span = |index| file.times_in(index).filter(|_| *day != UNDATED);
                 let group = |index| {
-                    (
-                        StoredGroup { file: number, index: index as u32 },
-                        span(index).unwrap_or(span_of_day(*day)),
-                    )
+                    let times = file.times_in(index).filter(|_| *day != UNDATED);
+                    let span = times.unwrap_or(span_of_day(*day));
+                    (StoredGroup { file: number, index: index as u32 }, span)
                 };
                 (0..file.row_groups()).map(group).collect::<Vec<_>>()
             });
@@ -161,23 +153,13 @@ fn open(input: &Input) -> Result<ParquetFile> {
 
 /// The events of a damaged file are lost to the dataset, so an input that has them adds them.
 fn unless_damaged<T: Default>(input: &Input, read: Result<T>) -> Result<T> {
+    let Err(error) = read else { return read };
     let name = printable(&input.name);
-    match read {
-        Err(error)
-            if error.is::<StorageError>()
-                || matches!(
-                    error.downcast_ref(),
-                    Some(UnreadableFile::Newer(_) | UnreadableFile::Codec(_))
-                ) =>
-        {
-            Err(error.context(format!("cannot compare the input with {name}")))
-        }
-        Err(error) => {
-            tracing::warn!(
-                "{name} is damaged, so events that cannot be read from it are added: {error:#}"
-            );
-            Ok(T::default())
-        }
-        read => read,
+    let is_unsupported =
+        matches!(error.downcast_ref(), Some(UnreadableFile::Newer(_) | UnreadableFile::Codec(_)));
+    if error.is::<StorageError>() || is_unsupported {
+        return Err(error.context(format!("cannot compare the input with {name}")));
     }
+    tracing::warn!("{name} is damaged, so events that cannot be read from it are added: {error:#}");
+    Ok(T::default())
 }

@@ -79,12 +79,9 @@ impl FingerprintTable {
             (own, rest) = rest.split_at(rest.partition_point(|it| end.is_none_or(|end| *it < end)));
 
             let mut entries = self.take(number)?;
-            entries.extend(own.iter().map(|&fingerprint| FingerprintEntry {
-                fingerprint,
-                count: 1,
-                matched: 0,
-                input: 0,
-            }));
+            let new =
+                |fingerprint| FingerprintEntry { fingerprint, count: 1, matched: 0, input: 0 };
+            entries.extend(own.iter().copied().map(new));
             entries.sort_by_key(|entry| entry.fingerprint);
             entries.dedup_by(|new, kept| {
                 let is_same = new.fingerprint == kept.fingerprint;
@@ -147,12 +144,8 @@ impl FingerprintTable {
             let (fingerprint, counts) = bytes.split_first_chunk()?;
             let [count, matched, input] = *counts.as_chunks().0 else { return None };
             let [count, matched, input] = [count, matched, input].map(u32::from_le_bytes);
-            Some(FingerprintEntry {
-                fingerprint: Fingerprint::read(fingerprint),
-                count,
-                matched,
-                input,
-            })
+            let fingerprint = Fingerprint::read(fingerprint);
+            Some(FingerprintEntry { fingerprint, count, matched, input })
         };
         Ok(bytes.as_chunks().0.iter().filter_map(entry).collect())
     }
