@@ -69,16 +69,13 @@ impl Mark {
             Some(Self::Time { sortable: digits.clone(), written: digits })
         } else if unix_time.is_match(text) {
             let time = jiff::Timestamp::from_second(digits.parse().ok()?).ok()?;
-            Some(Self::Time {
-                sortable: time.strftime("%Y%m%d%H%M%S").to_string(),
-                written: digits,
-            })
+            let sortable = time.strftime("%Y%m%d%H%M%S").to_string();
+            Some(Self::Time { sortable, written: digits })
         } else if period.is_match(text) {
             Some(Self::Period(digits))
         } else if year_last.is_match(text) {
-            Some(Self::YearLast(
-                [&digits[4..8], &digits[2..4], &digits[..2], &digits[8..]].concat(),
-            ))
+            let year_first = [&digits[4..8], &digits[2..4], &digits[..2], &digits[8..]];
+            Some(Self::YearLast(year_first.concat()))
         } else {
             number()
         }
@@ -95,10 +92,6 @@ pub struct Age {
 }
 
 impl Age {
-    pub fn of_live_file() -> Self {
-        Self { marks: vec![Mark::End], is_inside: false }
-    }
-
     /// The digits of the time at which the file stopped being live, as its name has them.
     pub fn time_digits(&self) -> Option<&str> {
         match &self.marks[0] {
@@ -166,12 +159,8 @@ pub fn split_extension(name: &str) -> (&str, &str) {
 
 /// Every log that `name` can be a backup of. Those that take fewer rotations come first.
 pub fn readings(name: &str) -> Vec<BackupReading> {
-    let unread = BackupReading {
-        log: name.to_owned(),
-        age: Age::of_live_file(),
-        has_added_extension: false,
-    };
-    let mut all = vec![unread];
+    let (log, age) = (name.to_owned(), Age { marks: vec![Mark::End], is_inside: false });
+    let mut all = vec![BackupReading { log, age, has_added_extension: false }];
     let mut next = 0;
     while let Some(outer) = all.get(next).filter(|it| it.age.marks.len() <= MAX_MARKS) {
         for reading in without_last_mark(outer) {

@@ -2,6 +2,8 @@
 
 use std::io::{self, BufReader, Cursor, Read};
 
+use lzma_rust2::XzReader;
+
 use super::ByteReader;
 
 /// Firehose gzips what CloudWatch has gzipped. An archive can also be made to hold itself.
@@ -15,6 +17,7 @@ const XZ_MEMORY_KIB: u32 = 257 << 10;
 /// How much of a text [`unsupported_format`] and [`is_binary`] want to see.
 pub const HEAD_BYTES: usize = 4096;
 
+/// A supported format. Messages show the name of the variant in lower case.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Compression {
     Gzip,
@@ -35,15 +38,6 @@ impl Compression {
         }
     }
 
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Gzip => "gzip",
-            Self::Zstd => "zstd",
-            Self::Xz => "xz",
-            Self::Bzip2 => "bzip2",
-        }
-    }
-
     /// Every decoder goes on through all members or streams, as parallel compressors write many.
     fn decoder(self, stored: ByteReader) -> io::Result<ByteReader> {
         let stored = BufReader::with_capacity(READ_AHEAD_BYTES, stored);
@@ -55,18 +49,16 @@ impl Compression {
                 Box::new(decoder)
             }
             // The buffer keeps empty reads away, which this decoder takes for the end of a block.
-            Self::Xz => Box::new(BufReader::new(lzma_rust2::XzReader::new_mem_limit(
-                stored,
-                true,
-                XZ_MEMORY_KIB,
-            ))),
+            Self::Xz => {
+                Box::new(BufReader::new(XzReader::new_mem_limit(stored, true, XZ_MEMORY_KIB)))
+            }
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(stored)),
         })
     }
 
     /// Words a decoder's error for the user.
     pub fn describe_damage(self, error: &io::Error) -> String {
-        let format = self.name();
+        let format = format!("{self:?}").to_lowercase();
         match error.kind() {
             io::ErrorKind::UnexpectedEof => {
                 format!("the {format} archive is cut short; all before the cut was read")

@@ -26,7 +26,7 @@ pub struct LineCutter {
     /// The bytes of the stream that come before `unfinished`.
     offset: u64,
     /// The number of the line at `offset`.
-    line: u64,
+    pub line: u64,
     /// The stream is in the middle of a line that was refused as too long.
     refusing: bool,
     limit: usize,
@@ -72,11 +72,6 @@ impl LineCutter {
     /// If the last cut stopped at a document: what has been read from there, and its line number.
     pub(super) fn take_document(&mut self) -> Option<(Vec<u8>, u64)> {
         self.at_document.then(|| (std::mem::take(&mut self.unfinished), self.line))
-    }
-
-    /// The number of the next line.
-    pub(super) fn line(&self) -> u64 {
-        self.line
     }
 
     /// Where the next block starts, and its line number. `None` in the middle of a refused line.

@@ -35,11 +35,8 @@ pub fn sniff(text: &mut dyn Read) -> io::Result<(Vec<u8>, Option<Dialect>)> {
         {
             return Ok((head, None));
         }
-        let whole = if read == 0 {
-            start.len()
-        } else {
-            memchr::memrchr(b'\n', start).map_or(0, |at| at + 1)
-        };
+        let last_line_end = memchr::memrchr(b'\n', start).map_or(0, |at| at + 1);
+        let whole = if read == 0 { start.len() } else { last_line_end };
         let header = start[..whole].split(|&byte| byte == b'\n').next().unwrap_or_default();
         let new_lines = start.get(examined..whole).unwrap_or_default().split(|&byte| byte == b'\n');
         examined = whole;
@@ -73,15 +70,12 @@ fn dialect(header: &[u8], first_event: Option<&[u8]>) -> Option<Dialect> {
     let names_audit_id = is_header
         && count(header, delimiter) > 0
         && names().any(|name| prefix_of_audit_id(name).is_some());
-    let quoted = first_event.and_then(csv_line::delimiter_before_json);
     if names_audit_id {
         return Some(Dialect { delimiter, has_quotes: true });
     }
-    if let Some(own) = quoted {
-        return Some(Dialect {
-            delimiter: if is_header { delimiter } else { own },
-            has_quotes: true,
-        });
+    if let Some(own) = first_event.and_then(csv_line::delimiter_before_json) {
+        let delimiter = if is_header { delimiter } else { own };
+        return Some(Dialect { delimiter, has_quotes: true });
     }
     let row = first_event.filter(|row| {
         is_header && count(header, b'\t') > 0 && count(row, b'\t') == count(header, b'\t')
@@ -154,10 +148,8 @@ impl CsvRows {
             })?;
             let line = line.max(self.first_line_of_row());
             if self.rows.get_ref().left == 0 {
-                let cause = format!(
-                    "{}, as after an unclosed quote; the rest is not read",
-                    ParseFault::TooLong
-                );
+                let fault = ParseFault::TooLong;
+                let cause = format!("{fault}, as after an unclosed quote; the rest is not read");
                 block.rejects.push(Reject::new(line, cause, b""));
                 has_more = false;
             } else if is_first && !self.row.iter().any(|cell| cell.starts_with(b"{\"")) {
@@ -185,11 +177,8 @@ impl CsvRows {
     fn as_json(&self) -> Result<Vec<u8>, String> {
         let Some(header) = &self.header else { return Ok(csv_line::list_of(&self.row)) };
         if header.len() != self.row.len() {
-            return Err(format!(
-                "the row has {}, and the header {}",
-                counted(self.row.len(), "cell"),
-                header.len()
-            ));
+            let cells = counted(self.row.len(), "cell");
+            return Err(format!("the row has {cells}, and the header {}", header.len()));
         }
         let mut json = Vec::with_capacity(self.row.as_slice().len() * 5 / 4);
         for (name, cell) in header.iter().zip(&self.row).filter(|(_, cell)| !cell.is_empty()) {

@@ -13,8 +13,7 @@ use crate::dataset::manifest::{edited_days, files_to_read, read_day_chain};
 use crate::dataset::missing::WriterRecords;
 use crate::dataset::{FileName, UNDATED, day_folder, day_of_key, span_of_day};
 use crate::select::Selectors;
-use crate::storage::{self, Store};
-use crate::storage::{Folder, s3};
+use crate::storage::{self, Folder, Store, s3};
 use crate::sys::disk;
 
 /// A listing that has met a compaction is repeated. After this many, a file is really missing.
@@ -130,19 +129,16 @@ impl<'a> Manifests<'a> {
             }
         }
         let inputs = listing.inputs.into_iter().enumerate();
-        Ok((
-            inputs.filter(|(place, _)| !hidden.contains(place)).map(|(_, it)| it).collect(),
-            faults,
-        ))
+        let current = inputs.filter(|(place, _)| !hidden.contains(place)).map(|(_, input)| input);
+        Ok((current.collect(), faults))
     }
 
     fn open(&self, dataset: &Path) -> Result<Store> {
-        if let Some((archive, copy)) = self.copied {
-            return Ok(Folder::for_reading(
-                &copy.join(dataset.strip_prefix(archive).unwrap_or(Path::new(""))),
-            ));
-        }
-        Ok(storage::open(dataset)?.patient())
+        let Some((archive, copy)) = self.copied else {
+            return Ok(storage::open(dataset)?.patient());
+        };
+        let inside = dataset.strip_prefix(archive).unwrap_or(Path::new(""));
+        Ok(Folder::for_reading(&copy.join(inside)))
     }
 
     /// `days` has the keys that were listed. `check` is `None` if writers' records are not to be
@@ -309,11 +305,8 @@ pub fn current_in_day(
         let view = view_day(root, day, &keys, true)?;
         attempts_left -= 1;
         if view.faults.is_empty() || attempts_left == 0 {
-            return Ok(keys
-                .into_iter()
-                .zip(inputs)
-                .filter(|(key, _)| !view.hidden.contains(key))
-                .collect());
+            let keyed = keys.into_iter().zip(inputs);
+            return Ok(keyed.filter(|(key, _)| !view.hidden.contains(key)).collect());
         }
     }
 }

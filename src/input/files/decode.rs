@@ -41,22 +41,12 @@ pub struct DecodedText {
 /// What happens below the text while it is read.
 #[derive(Debug, Default)]
 pub struct Watch {
-    stored_bytes: AtomicU64,
+    /// The bytes taken from storage since the source last reset this.
+    pub stored_bytes: AtomicU64,
     /// An error of the storage ends the run. One of a decompressor only ends its archive.
     storage_failed: AtomicBool,
-    damage: OnceLock<String>,
-}
-
-impl Watch {
-    /// The bytes taken from storage since the last call.
-    pub fn take_stored_bytes(&self) -> u64 {
-        self.stored_bytes.swap(0, Ordering::Relaxed)
-    }
-
     /// Why the text ended early, if it did.
-    pub fn damage(&self) -> Option<&str> {
-        self.damage.get().map(String::as_str)
-    }
+    pub damage: OnceLock<String>,
 }
 
 /// `outer` is the expansion of the archive that the input is a member of.
@@ -163,6 +153,6 @@ struct FailIfDamaged(Arc<Watch>);
 
 impl Read for FailIfDamaged {
     fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
-        self.0.damage().map_or(Ok(0), |damage| Err(io::Error::other(damage)))
+        self.0.damage.get().map_or(Ok(0), |damage| Err(io::Error::other(damage.as_str())))
     }
 }

@@ -22,6 +22,7 @@ pub enum BlockEnd {
     AtLine,
 }
 
+#[derive(Default)]
 pub struct Documents {
     buffer: Vec<u8>,
     /// What one read fills. It is kept, because clearing it costs more than a short read does.
@@ -82,16 +83,7 @@ impl Filling<'_> {
 impl Documents {
     /// `unread` is what has been read of the stream from the start of line number `line`.
     pub fn new(unread: Vec<u8>, line: u64) -> Self {
-        Self {
-            buffer: unread,
-            chunk: Vec::new(),
-            taken: 0,
-            line,
-            ended: false,
-            splitter: RecordSplitter::default(),
-            eager_tries: 0,
-            refusing: None,
-        }
+        Self { buffer: unread, line, ..Self::default() }
     }
 
     /// The inverse of [`Self::new`], after [`BlockEnd::AtLine`].
@@ -224,11 +216,8 @@ impl Documents {
         extent.as_mut().and_then(|extent| extent.feed(&bytes));
         let lines = count_lines(&bytes);
         self.refusing = Some(OversizedRecord { ends_at_newline: lines == 0 || !is_json, extent });
-        block.rejects.push(Reject {
-            line: self.line,
-            cause: Some(ParseFault::TooLong.to_string()),
-            bytes,
-        });
+        let cause = Some(ParseFault::TooLong.to_string());
+        block.rejects.push(Reject { line: self.line, cause, bytes });
         self.line += lines;
     }
 

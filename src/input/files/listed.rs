@@ -132,13 +132,11 @@ static HELD: AtomicUsize = AtomicUsize::new(0);
 
 impl HeldDescriptor {
     fn new(file: &Arc<File>) -> Option<Self> {
-        let is_allowed = HELD.fetch_add(1, Ordering::Relaxed) < MAX_HELD.min(Self::share());
+        // Under a very low limit, the workers and the output need every descriptor.
+        let share = open_files::limit().saturating_sub(32) / 2;
+        let is_allowed = HELD.fetch_add(1, Ordering::Relaxed) < MAX_HELD.min(share);
+        // A refused descriptor is dropped here, which takes it off the count again.
         Some(Self { _file: file.clone() }).filter(|_| is_allowed)
-    }
-
-    /// Under a very low limit, the workers and the output need all of it.
-    fn share() -> usize {
-        open_files::limit().saturating_sub(32) / 2
     }
 }
 
@@ -152,12 +150,6 @@ impl std::ops::Deref for ListedFile {
     type Target = Path;
 
     fn deref(&self) -> &Path {
-        &self.path
-    }
-}
-
-impl AsRef<Path> for ListedFile {
-    fn as_ref(&self) -> &Path {
         &self.path
     }
 }
@@ -188,15 +180,13 @@ impl ListedFile {
     /// Whether `now`, which is what its path leads to, is still this file. It may have grown.
     pub(super) fn is_still(&self, now: &FileStamp) -> bool {
         let Some(pinned) = self.pinned() else { return true };
+        let is_alike = now.is_same_file(&pinned.stamp) || now.looks_like(&pinned.stamp);
         match &pinned.sample {
             _ if *now == pinned.stamp => true,
             // Some file systems make up inode numbers, and two backups can agree in all else.
-            Some(sample) if !sample.is_empty() => {
-                (now.is_same_file(&pinned.stamp) || now.looks_like(&pinned.stamp))
-                    && self.has(sample)
-            }
+            Some(sample) if !sample.is_empty() => is_alike && self.has(sample),
             Some(_) => now.looks_like(&pinned.stamp),
-            None => now.is_same_file(&pinned.stamp) || now.looks_like(&pinned.stamp),
+            None => is_alike,
         }
     }
 

@@ -29,6 +29,7 @@ mod text;
 mod vetting;
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::fs::Metadata;
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
@@ -43,7 +44,7 @@ use self::decode::{DecodedContent, decode};
 pub use self::listed::ListedFile;
 use self::listed::Missed;
 use self::order::is_hidden;
-use self::parquet::RowGroupShare;
+use self::parquet::{RowGroupShare, day_may_match};
 use self::ranges::StoredFile;
 use self::remote::RemoteReader;
 use self::source::InputSource;
@@ -60,7 +61,7 @@ use crate::sys::disk;
 use crate::untrusted::printable;
 
 /// One file, or stdin.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Input {
     /// As shown in messages.
     pub name: Arc<str>,
@@ -74,8 +75,9 @@ pub struct Input {
     pub in_folder: bool,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub enum Location {
+    #[default]
     Stdin,
     File(ListedFile),
     S3(remote::Remote),
@@ -176,14 +178,7 @@ fn cannot_read(name: &str) -> String {
 
 impl Input {
     fn stdin() -> Self {
-        Self {
-            name: "stdin".into(),
-            name_in_folder: String::new(),
-            location: Location::Stdin,
-            size: None,
-            modified: None,
-            in_folder: false,
-        }
+        Self { name: "stdin".into(), ..Self::default() }
     }
 
     fn listed(file: ListedFile, metadata: &Metadata) -> Self {
@@ -198,19 +193,19 @@ impl Input {
     }
 
     /// An input that only reports why the events of `name` cannot be read.
-    fn unreadable(name: &str, cause: String) -> Self {
-        let location = Location::Unreadable(cause);
-        Self { name: name.into(), location, size: Some(0), ..Self::stdin() }
+    fn unreadable(name: &str, cause: impl Display) -> Self {
+        let location = Location::Unreadable(format!("{cause:#}"));
+        Self { name: name.into(), location, size: Some(0), ..Self::default() }
     }
 
     /// Reports that `path` did not keep still while it was listed.
     fn unsettled(path: &Path) -> Self {
-        Self::unreadable(&path.to_string_lossy(), Missed::Unsettled.to_string())
+        Self::unreadable(&path.to_string_lossy(), Missed::Unsettled)
     }
 
     /// Its path or its URL.
     fn path(&self) -> &Path {
-        self.local_file().map_or(Path::new(&*self.name), AsRef::as_ref)
+        self.local_file().map_or(Path::new(&*self.name), |file| file)
     }
 
     fn local_file(&self) -> Option<&ListedFile> {
@@ -225,6 +220,11 @@ impl Input {
             Location::Member(member) => Some(member),
             _ => None,
         }
+    }
+
+    /// How many archives are around the input.
+    fn depth(&self) -> usize {
+        self.member().map_or(0, |member| member.depth)
     }
 
     fn decode(&self) -> io::Result<DecodedContent> {
@@ -261,7 +261,8 @@ impl Input {
 
     /// `false` if the name alone shows that no event in it can match.
     pub fn may_match(&self, selectors: &Selectors) -> bool {
-        parquet::partition_may_match(self, selectors)
+        let folder = self.path().parent().and_then(|folder| folder.file_name()?.to_str());
+        !self.name.ends_with(".parquet") || folder.is_none_or(|name| day_may_match(name, selectors))
     }
 
     /// One source of all its records.
@@ -271,10 +272,8 @@ impl Input {
 
     /// Sources to be read one after the other, which may leave out events that cannot match.
     pub fn sources(&self, selectors: &Arc<Selectors>) -> Vec<Box<dyn Source>> {
-        let source = |share| {
-            let source = InputSource::new(self.clone(), selectors.clone(), share);
-            Box::new(source.with_early_first_block()) as _
-        };
+        let source =
+            |share| Box::new(InputSource::new(self.clone(), selectors.clone(), share)) as _;
         RowGroupShare::all_of(self).filter(|_| self.may_match(selectors)).map(source).collect()
     }
 
@@ -283,7 +282,7 @@ impl Input {
         match &self.location {
             Location::Stdin => Ok(Box::new(io::stdin())),
             Location::S3(object) => Ok(Box::new(RemoteReader::new(object.clone()))),
-            Location::Member(member) => member.open(),
+            Location::Member(member) => (member.open)(),
             Location::File(file) => file.reader(),
             Location::Unreadable(cause) => Err(io::Error::other(cause.clone())),
         }

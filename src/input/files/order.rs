@@ -76,10 +76,8 @@ impl RotatedLog {
 
 /// Whether logrotate is between the halves of a copy-and-truncate. The server itself never copies.
 fn awaits_truncation(age: &Age, newest_backup: &Input, live: &Input) -> bool {
-    match (newest_backup.local_file(), live.local_file()) {
-        (Some(backup), Some(live)) => !age.is_by_server() && backup.is_copy_of(live),
-        _ => false,
-    }
+    let files = newest_backup.local_file().zip(live.local_file());
+    !age.is_by_server() && files.is_some_and(|(backup, live)| backup.is_copy_of(live))
 }
 
 fn first_event_time(input: &Input) -> Option<i64> {

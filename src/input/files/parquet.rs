@@ -1,12 +1,10 @@
 //! Our own Parquet as a source: its rows become JSON lines again.
 
-use std::ffi::OsStr;
 use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::{Input, Location, cannot_read};
 use crate::dataset::{UNDATED, day_of_key, span_of_day};
@@ -22,29 +20,23 @@ use crate::untrusted::printable;
 pub struct RowGroupShare {
     pub index: usize,
     pub count: usize,
-    /// Its blocks go straight to a worker, so they can hold rows instead of lines.
-    leaves_rows: bool,
+    /// Whether the blocks go straight to a worker, so that they may hold rows instead of lines.
+    pub feeds_workers: bool,
 }
 
 impl RowGroupShare {
-    pub const WHOLE: Self = Self { index: 0, count: 1, leaves_rows: false };
+    pub const WHOLE: Self = Self { index: 0, count: 1, feeds_workers: false };
 
     /// Goes by the name and size, as no file is opened ahead of its turn.
     pub fn all_of(input: &Input) -> impl Iterator<Item = Self> + use<> {
         let is_local = matches!(input.location, Location::File(_));
         let size = input.size.filter(|_| is_local && input.name.ends_with(".parquet")).unwrap_or(0);
         let count = (size >> 20).clamp(1, 128) as usize;
-        (0..count).map(move |index| Self { index, count, leaves_rows: true })
+        (0..count).map(move |index| Self { index, count, feeds_workers: true })
     }
 }
 
-/// Whether a file's `date=` folder leaves room for an event that the selectors want.
-pub fn partition_may_match(input: &Input, selectors: &Selectors) -> bool {
-    let folder = input.path().parent().and_then(Path::file_name).and_then(OsStr::to_str);
-    !input.name.ends_with(".parquet") || folder.is_none_or(|name| day_may_match(name, selectors))
-}
-
-/// The same for a folder of this name in a dataset.
+/// Whether a dataset's folder of this name may hold an event that the selectors want.
 pub fn day_may_match(folder: &str, selectors: &Selectors) -> bool {
     day_of_key(folder).filter(|&day| day != UNDATED).is_none_or(|day| {
         let (first, last) = span_of_day(day);
@@ -74,10 +66,8 @@ impl ParquetSource {
         share: RowGroupShare,
     ) -> Result<Self> {
         let mut magic = [0; 4];
-        content.read_exact(&mut magic).with_context(|| cannot_read(&input.name))?;
-        let stored = input
-            .stored_or_copy(&magic, magic.chain(content))
-            .with_context(|| cannot_read(&input.name))?;
+        content.read_exact(&mut magic)?;
+        let stored = input.stored_or_copy(&magic, magic.chain(content))?;
         Ok(Self {
             input,
             selectors,
@@ -109,7 +99,7 @@ impl ParquetSource {
             block.cluster = rows.cluster.clone();
             block.lines = LineNumbers::From(self.row_number);
             self.row_number += rows.len() as u64;
-            if self.share.leaves_rows {
+            if self.share.feeds_workers {
                 block.rows = Some(Box::new(rows));
             } else {
                 write_lines(&rows, block);
@@ -121,7 +111,7 @@ impl ParquetSource {
             return Ok(false);
         };
         self.row_number = 1 + (0..group).map(|before| file.rows_in(before)).sum::<u64>();
-        let body_use = if self.share.leaves_rows { block.body_use } else { BodyUse::Copied };
+        let body_use = if self.share.feeds_workers { block.body_use } else { BodyUse::Copied };
         block.pruned = self.rows.insert(file.read(group, &self.selectors, body_use)?).pruned;
         Ok(true)
     }

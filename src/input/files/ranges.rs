@@ -39,18 +39,13 @@ impl RandomAccess for StoredFile {
 
     fn read_range(&self, range: Range<u64>) -> Result<Bytes, StorageError> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.0
-            .read_exact_at(&mut bytes, range.start)
-            .map_err(|error| StorageError(error.into()))?;
-        Ok(bytes.into())
+        let read = self.0.read_exact_at(&mut bytes, range.start);
+        read.map(|()| bytes.into()).map_err(|error| StorageError(error.into()))
     }
 }
 
 pub fn as_io_error(error: StorageError) -> io::Error {
-    match Missed::cause_of(&error.0) {
-        Some(missed) => missed.into(),
-        None => io::Error::other(error),
-    }
+    Missed::cause_of(&error.0).map_or_else(|| io::Error::other(error), io::Error::from)
 }
 
 /// Reads range by range, so that on S3 a broken connection costs one range and not the object.

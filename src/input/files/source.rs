@@ -21,52 +21,30 @@ pub struct InputSource {
     opened: Option<Box<dyn Source>>,
     /// The rest of the input has been reported as missing.
     is_missed: bool,
-    has_early_first_block: bool,
 }
 
 impl InputSource {
     pub fn new(mut input: Input, selectors: Arc<Selectors>, share: RowGroupShare) -> Self {
         input.enqueue_read_ahead();
-        Self {
-            input,
-            selectors,
-            share,
-            opened: None,
-            is_missed: false,
-            has_early_first_block: false,
-        }
-    }
-
-    /// Makes compressed text give an empty block as soon as it is opened. The scheduler then knows
-    /// that the next source is worth starting, where a small file's first block would be its last.
-    ///
-    /// `convert` cannot have this: inputs that start alike must show their first events in order.
-    pub fn with_early_first_block(self) -> Self {
-        Self { has_early_first_block: true, ..self }
+        Self { input, selectors, share, opened: None, is_missed: false }
     }
 
     /// `None` if the input is read whole by the source of its first share.
     fn open(&self) -> Result<Option<Box<dyn Source>>> {
-        let input = &self.input;
-        Ok(match input.decode().with_context(|| cannot_read(&input.name))? {
-            DecodedContent::Text(_) | DecodedContent::Archive(_) if self.share.index > 0 => None,
-            DecodedContent::Archive(archive) => Some(Box::new(ArchiveSource {
-                members: archive::members(input, archive, &self.selectors)
-                    .with_context(|| cannot_read(&input.name))?,
-                selectors: self.selectors.clone(),
-                current: None,
-            })),
-            DecodedContent::Text(text) => Some(Box::new(Vetted::new(
-                input.clone(),
-                TextSource::new(input.name.clone(), text),
-            ))),
-            DecodedContent::Parquet(content) => Some(Box::new(ParquetSource::new(
-                input.clone(),
-                content,
-                self.selectors.clone(),
-                self.share,
-            )?)),
-        })
+        let (input, selectors) = (self.input.clone(), self.selectors.clone());
+        Ok(Some(match input.decode()? {
+            DecodedContent::Parquet(content) => {
+                Box::new(ParquetSource::new(input, content, selectors, self.share)?)
+            }
+            _ if self.share.index > 0 => return Ok(None),
+            DecodedContent::Archive(archive) => {
+                let members = archive::members(&input, archive, &selectors)?;
+                Box::new(ArchiveSource { members, selectors, current: None })
+            }
+            DecodedContent::Text(text) => {
+                Box::new(Vetted::new(input, TextSource::new(self.input.name.clone(), text)))
+            }
+        }))
     }
 
     fn try_read(&mut self, block: &mut Block) -> Result<bool> {
@@ -75,8 +53,11 @@ impl InputSource {
             if self.input.member().is_some_and(|member| member.expansion.is_refused()) {
                 return Ok(false);
             }
-            self.opened = self.open()?;
-            if self.has_early_first_block && self.is_slow() {
+            self.opened = self.open().with_context(|| cannot_read(&self.input.name))?;
+            // An empty first block tells the scheduler that the next source is worth starting,
+            // where a small file's first block would be its last. `convert` must not get one:
+            // inputs that start alike have to show their first events in order.
+            if self.share.feeds_workers && self.is_slow() {
                 block.origin = self.input.name.clone();
                 return Ok(true);
             }
@@ -124,7 +105,7 @@ impl Source for InputSource {
 struct ArchiveSource {
     members: ArchiveInputs,
     selectors: Arc<Selectors>,
-    current: Option<Box<InputSource>>,
+    current: Option<InputSource>,
 }
 
 impl Source for ArchiveSource {
@@ -139,11 +120,8 @@ impl Source for ArchiveSource {
             // The last member must let go of the stream before the next one is looked for.
             self.current = None;
             let Some(member) = self.members.next() else { return Ok(false) };
-            self.current = Some(Box::new(InputSource::new(
-                member,
-                self.selectors.clone(),
-                RowGroupShare::WHOLE,
-            )));
+            self.current =
+                Some(InputSource::new(member, self.selectors.clone(), RowGroupShare::WHOLE));
         }
     }
 }

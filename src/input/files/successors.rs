@@ -20,6 +20,7 @@ pub struct Successors(Mutex<HashMap<PathBuf, FolderIndex>>);
 
 #[derive(Debug, Default)]
 struct FolderIndex {
+    folder: PathBuf,
     /// The start of each file as it is stored, and under its compression.
     starts: BTreeSet<(Vec<u8>, PathBuf)>,
     /// So that a new pass opens only the files that have changed.
@@ -39,8 +40,9 @@ impl Successors {
         let mut folders = self.0.lock().expect("no reader has panicked");
         let target = path.is_symlink().then(|| follow_links(path));
         for folder in target.as_deref().into_iter().chain([path]).map(parent) {
-            let index = folders.entry(folder.to_owned()).or_default();
-            if let Some(located) = index.find(folder, sample, offset)? {
+            let unindexed = || FolderIndex { folder: folder.to_owned(), ..FolderIndex::default() };
+            let index = folders.entry(folder.to_owned()).or_insert_with(unindexed);
+            if let Some(located) = index.find(sample, offset)? {
                 return Ok(Some(located));
             }
         }
@@ -49,15 +51,10 @@ impl Successors {
 }
 
 impl FolderIndex {
-    fn find(
-        &mut self,
-        folder: &Path,
-        sample: &ContentSample,
-        offset: u64,
-    ) -> io::Result<Option<Located>> {
+    fn find(&mut self, sample: &ContentSample, offset: u64) -> io::Result<Option<Located>> {
         for attempt in 0..=ATTEMPTS {
             if attempt > 0 {
-                self.rebuild(folder);
+                self.rebuild();
             }
             let from = self.starts.range((sample.start.clone(), PathBuf::new())..);
             let alike = from.take_while(|(start, _)| start.starts_with(&sample.start));
@@ -79,8 +76,8 @@ impl FolderIndex {
     }
 
     /// Files that cannot be read are left out: the one that is sought is then reported as missing.
-    fn rebuild(&mut self, folder: &Path) {
-        let files = regular_files(folder);
+    fn rebuild(&mut self) {
+        let files = regular_files(&self.folder);
         self.starts.clear();
         for (path, stamp) in &files {
             if !self.starts_by_stamp.contains_key(stamp)
@@ -93,7 +90,7 @@ impl FolderIndex {
             self.starts.extend(starts.map(|start| (start.clone(), path.clone())));
         }
         let name_and_inode = |(path, stamp): (PathBuf, FileStamp)| (path, stamp.inode);
-        let again = regular_files(folder).into_iter().map(name_and_inode);
+        let again = regular_files(&self.folder).into_iter().map(name_and_inode);
         self.is_complete = again.eq(files.into_iter().map(name_and_inode));
     }
 }

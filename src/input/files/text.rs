@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
 
@@ -34,7 +35,7 @@ impl TextSource {
 
     /// Whether the text has ended at damage in its archive.
     pub fn is_damaged(&self) -> bool {
-        self.text.watch.damage().is_some()
+        self.text.watch.damage.get().is_some()
     }
 
     /// Leaves the rest unread.
@@ -45,7 +46,7 @@ impl TextSource {
     fn fill(&mut self, block: &mut Block) -> io::Result<bool> {
         let DecodedText { reader: from, watch, .. } = &mut self.text;
         let end_at = |line, block: &mut Block| {
-            block.rejects.extend(watch.damage().map(|cause| Reject::new(line, cause.into(), b"")));
+            block.rejects.extend(watch.damage.get().map(|it| Reject::new(line, it.clone(), b"")));
             Mode::Ended
         };
         while block.bytes().is_empty() && block.rejects.is_empty() {
@@ -69,7 +70,7 @@ impl TextSource {
                     } else if more {
                         Mode::Lines(cutter)
                     } else {
-                        end_at(cutter.line(), block)
+                        end_at(cutter.line, block)
                     }
                 }
                 Mode::Documents(mut documents) => match documents.cut(from, block)? {
@@ -89,7 +90,7 @@ impl Source for TextSource {
     fn read(&mut self, block: &mut Block) -> Result<bool> {
         let more = self.fill(block).with_context(|| cannot_read(&self.name))?;
         block.origin = self.name.clone();
-        block.stored_bytes = self.text.watch.take_stored_bytes();
+        block.stored_bytes = self.text.watch.stored_bytes.swap(0, Ordering::Relaxed);
         Ok(more)
     }
 

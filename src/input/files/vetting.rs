@@ -6,7 +6,8 @@ use std::collections::VecDeque;
 use anyhow::{Result, bail};
 
 use super::Input;
-use super::identify::{OtherKind, known_kind, with_events, without_events};
+use super::identify::OtherKind::{self, WithEvents, WithoutEvents};
+use super::identify::known_kind;
 use super::text::TextSource;
 use crate::input::compression::{HEAD_BYTES, is_binary, unsupported_format};
 use crate::input::formats::{Unwrapped, Unwrapper, has_audit_marks};
@@ -85,27 +86,19 @@ impl VettingEvidence {
     /// What the whole input seems to be. `None` if it is empty.
     fn verdict(&self) -> Option<OtherKind> {
         let RecordCounts { foreign, broken, .. } = self.seen;
-        (foreign + broken > 0).then(|| {
-            known_kind(&self.head).unwrap_or(without_events(match self.head.trim_ascii_start() {
-                _ if foreign >= broken => {
-                    "only the lines of other programs, with no event among them"
-                }
-                [b'{' | b'[', ..] => "JSON of another kind: nothing in it has an auditID",
-                _ => "text, where JSON events were expected",
-            }))
-        })
+        let description = match self.head.trim_ascii_start() {
+            _ if foreign >= broken => "only the lines of other programs, with no event among them",
+            [b'{' | b'[', ..] => "JSON of another kind: nothing in it has an auditID",
+            _ => "text, where JSON events were expected",
+        };
+        (foreign + broken > 0).then(|| known_kind(&self.head).unwrap_or(WithoutEvents(description)))
     }
 }
 
 impl Vetted {
     pub fn new(input: Input, log: TextSource) -> Self {
-        Self {
-            input,
-            log,
-            evidence: Some(VettingEvidence::default()),
-            held: VecDeque::new(),
-            held_bytes: 0,
-        }
+        let evidence = Some(VettingEvidence::default());
+        Self { input, log, evidence, held: VecDeque::new(), held_bytes: 0 }
     }
 
     /// Reads until there is something to give. `false` if the input is skipped.
@@ -113,13 +106,13 @@ impl Vetted {
         loop {
             let mut block = Block::default();
             if !self.log.read(&mut block)? {
-                let empty = self.is_named_parquet().then_some(without_events("empty"));
+                let empty = self.is_named_parquet().then_some(WithoutEvents("empty"));
                 let verdict = evidence.verdict().or(empty);
                 return verdict.map_or(Ok(true), |kind| self.refuse(kind, &evidence));
             }
             evidence.examine(&block);
             if let Some(format) = unsupported_format(&evidence.head) {
-                return self.refuse(with_events(format), &evidence);
+                return self.refuse(WithEvents(format), &evidence);
             }
             self.hold(block);
             if evidence.shows_audit_log() {
@@ -152,11 +145,8 @@ impl Vetted {
 
     fn report_dropped(&mut self, dropped: u64) {
         if let Some(first) = self.held.front_mut().filter(|_| dropped > 0) {
-            let cause = format!(
-                "{} before the first event could not be read; name the file itself \
-                 to see why",
-                counted(dropped, "record")
-            );
+            let cause = counted(dropped, "record")
+                + " before the first event could not be read; name the file itself to see why";
             first.rejects.insert(0, Reject::new(1, cause, b""));
         }
     }
@@ -168,7 +158,8 @@ impl Vetted {
 
     /// Ends the input. `true` if there is a reject to give first.
     fn refuse(&mut self, kind: OtherKind, evidence: &VettingEvidence) -> Result<bool> {
-        let (name, description) = (printable(&self.input.name), kind.description);
+        let name = printable(&self.input.name);
+        let (WithEvents(description) | WithoutEvents(description)) = kind;
         if !self.input.in_folder {
             bail!("{name} is no Kubernetes audit log: it seems to be {description}");
         }
@@ -177,7 +168,7 @@ impl Vetted {
             && [".log", ".json"].iter().any(|extension| file_name.contains(extension));
         // Nothing is known of what lies behind the damage in an archive.
         let is_damaged = self.log.is_damaged() || self.is_named_parquet();
-        if !(kind.may_hold_events || is_packed_log || is_damaged) {
+        if !(matches!(kind, WithEvents(_)) || is_packed_log || is_damaged) {
             tracing::info!("skipped {name}, which is no audit log: it seems to be {description}");
             return Ok(false);
         }

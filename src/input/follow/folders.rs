@@ -1,12 +1,11 @@
 //! The names in the folders that hold logs, sorted out by log once for all the logs of a folder.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
-use std::io;
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use crate::input::backup_names::{Age, BackupReading, readings};
 use crate::input::local_file::FileStamp;
@@ -48,6 +47,7 @@ impl FolderNames {
     }
 }
 
+#[derive(Default)]
 pub struct Folders {
     /// The file names of the logs, at both ends of their links.
     followed: HashSet<String>,
@@ -107,13 +107,9 @@ impl Folders {
             // `audit.1.log` is a backup of `audit` only if there is no `audit.log`.
             let has_plain_owner =
                 readings.iter().any(|it| !it.has_added_extension && is_log(&it.log));
-            for reading in readings.iter().filter(|it| !(it.has_added_extension && has_plain_owner))
-            {
-                names
-                    .backups
-                    .entry(reading.log.clone())
-                    .or_default()
-                    .push((reading.age.clone(), index));
+            let is_plausible = |it: &&BackupReading| !(it.has_added_extension && has_plain_owner);
+            for BackupReading { log, age, .. } in readings.iter().filter(is_plausible) {
+                names.backups.entry(log.clone()).or_default().push((age.clone(), index));
             }
             if !self.followed.contains(&entry.name) && !readings.iter().any(|it| is_log(&it.log)) {
                 names.unclaimed.push(entry.clone());

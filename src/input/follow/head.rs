@@ -27,14 +27,6 @@ pub enum Packing {
 }
 
 impl Packing {
-    fn of(layers: &[Compression]) -> Self {
-        match layers {
-            [] => Self::Plain,
-            [Compression::Gzip] => Self::Gzip,
-            _ => Self::Other,
-        }
-    }
-
     pub fn unpack(self, stored: impl Read + Send + 'static) -> io::Result<ByteReader> {
         match self {
             Self::Plain => Ok(Box::new(stored)),
@@ -78,7 +70,12 @@ impl LogHead {
     /// `None` if the file has no text yet.
     pub fn read(file: &Arc<File>) -> io::Result<Option<Self>> {
         let Unpacked { reader, layers, .. } = compression::unpack(ReadAt(file.clone(), 0))?;
-        let (packing, mut text) = (Packing::of(&layers), BufReader::new(reader));
+        let packing = match layers[..] {
+            [] => Packing::Plain,
+            [Compression::Gzip] => Packing::Gzip,
+            _ => Packing::Other,
+        };
+        let mut text = BufReader::new(reader);
         let hole = up_to_damage(skip_hole(&mut text))?;
         let (mut line, mut following) = (Vec::new(), Vec::new());
         read_line(&mut text, &mut line)?;

@@ -16,7 +16,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use super::listing::shown;
 use crate::event::time;
 use crate::input::local_file::FileStamp;
-use crate::pipeline::{self, Gaps};
+use crate::pipeline::{Gap, Gaps};
 
 #[derive(Debug, Clone, Default)]
 pub struct Health {
@@ -34,31 +34,23 @@ struct Unread {
     backlog_bytes: u64,
 }
 
-/// A place where events may be missing.
-pub(super) struct LogGap<'a> {
-    pub file: &'a Path,
-    /// What became of the file.
-    pub cause: &'a str,
-    pub last_time: Option<i64>,
-    pub next_time: Option<i64>,
-}
-
 impl Health {
     pub fn new(gaps: Arc<Gaps>) -> Self {
         Self { gaps, unread: Arc::default() }
     }
 
-    pub(super) fn report(&self, LogGap { file, cause, last_time, next_time }: LogGap) {
-        let [last, next] = [last_time, next_time].map(|micros| match micros {
+    /// Reports that events may be missing between the times `after` and `before`. `cause` says what
+    /// became of `file`.
+    pub(super) fn report(&self, file: &Path, cause: &str, after: Option<i64>, before: Option<i64>) {
+        let [last, next] = [after, before].map(|micros| match micros {
             Some(micros) => format!("{:.6}", time::timestamp(micros)),
             None => "an unknown time".to_owned(),
         });
-        let what = format!("{} {cause}", shown(file));
-        self.gaps.note(pipeline::Gap { cause: what, after: last_time, before: next_time });
+        let cause = format!("{} {cause}", shown(file));
+        self.gaps.note(Gap { cause: cause.clone(), after, before });
         tracing::error!(
-            "gap: {} {cause}; events may be missing between the last one delivered, at {last}, \
-             and the next one found, at {next}",
-            shown(file)
+            "gap: {cause}; events may be missing between the last one delivered, at {last}, \
+             and the next one found, at {next}"
         );
     }
 

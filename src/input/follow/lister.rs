@@ -1,7 +1,7 @@
 //! Lists the files of one log at one moment, although they may be rotated while they are listed.
 
 use std::collections::{HashMap, HashSet};
-use std::io;
+use std::io::{self, ErrorKind::NotFound, ErrorKind::PermissionDenied};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ use crate::input::backup_names::{Age, before_compression, sort_backups, split_ex
 use crate::input::local_file::{FileStamp, follow_links};
 use crate::sys::disk::{if_found, parent};
 
+#[derive(Default)]
 pub struct Lister {
     pub live: PathBuf,
     folders: Arc<Folders>,
@@ -24,7 +25,7 @@ pub struct Lister {
     /// Backups that have been reported as closed to us.
     reported: HashSet<PathBuf>,
     /// Files with a name like the log's that need no further look, with their inodes.
-    examined: HashSet<(PathBuf, u64)>,
+    pub examined: HashSet<(PathBuf, u64)>,
     /// The folders as the last listing saw them, each with the live file's name in it.
     seen: Vec<(String, Arc<FolderNames>)>,
 }
@@ -44,23 +45,11 @@ struct ListerEntry {
     inode: u64,
 }
 
-/// The backups that have text.
-#[derive(Default)]
-struct Backups {
-    files: Vec<(Age, FoundLog)>,
-    has_unreadable: bool,
-}
+type Backups = Vec<(Age, FoundLog)>;
 
 impl Lister {
     pub fn new(live: PathBuf, folders: Arc<Folders>) -> Self {
-        Self {
-            live,
-            folders,
-            contents: HashMap::new(),
-            reported: HashSet::new(),
-            examined: HashSet::new(),
-            seen: Vec::new(),
-        }
+        Self { live, folders, ..Self::default() }
     }
 
     /// `None` if files were moved meanwhile. Backups dated up to `done_until` are left out.
@@ -74,7 +63,7 @@ impl Lister {
         }
 
         let wanted = entries.iter().filter(|entry| !is_dated_until(&entry.age, done_until));
-        let Some(Backups { mut files, has_unreadable }) = self.look_at_backups(wanted)? else {
+        let Some((mut files, has_unreadable)) = self.look_at_backups(wanted)? else {
             return Ok(None);
         };
         // A number, unlike a date, may have passed to another file meanwhile.
@@ -91,13 +80,8 @@ impl Lister {
         sort_backups(&mut files, |(age, _)| age, |(_, file)| file.head.time);
         let mut files: Vec<_> = files.into_iter().map(|(_, file)| file).collect();
         if let Some((stamp, head)) = live.zip(live_head) {
-            files.push(FoundLog {
-                path: target,
-                age: None,
-                is_live: true,
-                stamp,
-                head: head.into(),
-            });
+            let head = Arc::new(head);
+            files.push(FoundLog { path: target, age: None, is_live: true, stamp, head });
         }
         Ok(Some(LogListing { files, live, has_unreadable }))
     }
@@ -136,26 +120,26 @@ impl Lister {
         Ok(entries)
     }
 
+    /// Returns the backups that have text, and whether any other cannot be read. `None` if a file
+    /// has moved meanwhile.
     fn look_at_backups<'a>(
         &mut self,
         entries: impl Iterator<Item = &'a ListerEntry>,
-    ) -> Result<Option<Backups>> {
-        let (mut backups, mut stamps) = (Backups::default(), HashSet::new());
+    ) -> Result<Option<(Backups, bool)>> {
+        let (mut backups, mut has_unreadable, mut stamps) = (Vec::new(), false, HashSet::new());
         let mut heads: HashMap<String, Arc<LogHead>> = HashMap::new();
         for ListerEntry { age, path, .. } in entries {
             let (stamp, content) = match self.look_at(path) {
                 Ok(Some(found)) => found,
                 Ok(None) => continue,
-                Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => {
-                    return Ok(None);
-                }
-                Err(error) if is_lasting(&error) => {
+                Err(error) if error.kind() == NotFound && !path.is_symlink() => return Ok(None),
+                Err(error) if matches!(error.kind(), PermissionDenied | NotFound) => {
                     // An archive is often private until it is whole.
                     let is_twin = plain_twin(path, &heads).is_some();
                     if !is_twin && self.reported.insert(path.clone()) {
                         tracing::error!("{}: {error}; going on without it", cannot_read(path));
                     }
-                    backups.has_unreadable |= !is_twin;
+                    has_unreadable |= !is_twin;
                     continue;
                 }
                 Err(error) => return Err(error).with_context(|| cannot_read(path)),
@@ -177,20 +161,18 @@ impl Lister {
                 LogContent::Text(head) => {
                     let (path, own_age) = (path.clone(), Some(age.clone()));
                     let found = FoundLog { path, age: own_age, is_live: false, stamp, head };
-                    backups.files.push((age.clone(), found));
+                    backups.push((age.clone(), found));
                     continue;
                 }
             };
-            backups.has_unreadable = true;
+            has_unreadable = true;
             if is_first_report(&stamp) {
-                tracing::warn!(
-                    "the backup {} is not read, and may hold events: {cause}",
-                    shown(path)
-                );
+                let path = shown(path);
+                tracing::warn!("the backup {path} is not read, and may hold events: {cause}");
             }
         }
         self.contents.retain(|stamp, _| stamps.contains(stamp));
-        Ok(Some(backups))
+        Ok(Some((backups, has_unreadable)))
     }
 
     /// `None` for anything but a regular file.
@@ -205,7 +187,7 @@ impl Lister {
         {
             return Ok(Some((*stamp, content.clone())));
         }
-        let (file, stamp) = open(path)?.ok_or(io::ErrorKind::NotFound)?;
+        let (file, stamp) = open(path)?.ok_or(NotFound)?;
         let content = match LogHead::read(&file)? {
             Some(head) => LogContent::Text(Arc::new(head)),
             None => why_unreadable(&file)?.map_or(LogContent::Empty, LogContent::Unreadable),
@@ -251,10 +233,6 @@ impl Lister {
         }
         siblings
     }
-
-    pub fn mark_examined(&mut self, sibling: PathBuf, inode: u64) {
-        self.examined.insert((sibling, inode));
-    }
 }
 
 /// The head of the file that has this archive's name without its compression.
@@ -279,10 +257,6 @@ fn starts_alike(before: Option<&LogHead>, after: Option<&LogHead>) -> bool {
         }
         _ => before.is_none() && after.is_none(),
     }
-}
-
-fn is_lasting(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound)
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::head::LogHead;
+use super::head::{LogHead, Packing};
 use crate::input::backup_names::Age;
 use crate::input::local_file::FileStamp;
 use crate::sys::disk::if_found;
@@ -25,6 +25,11 @@ pub struct FoundLog {
 }
 
 impl FoundLog {
+    /// Whether the file is not compressed.
+    pub fn is_plain(&self) -> bool {
+        self.head.packing == Packing::Plain
+    }
+
     /// `None` if the path leads to another file by now.
     pub fn open(&self) -> Result<Option<Arc<File>>> {
         let opened = open(&self.path).with_context(|| cannot_read(&self.path))?;

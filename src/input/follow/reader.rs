@@ -42,7 +42,7 @@ pub struct FileReader {
     /// From the first read on.
     text: Option<(ByteReader, LineCutter)>,
     /// The file as it was just before it was last read to its end.
-    exhausted: Option<FileStamp>,
+    pub exhausted: Option<FileStamp>,
 }
 
 impl FileReader {
@@ -50,17 +50,8 @@ impl FileReader {
         Self { found, file, cursor, is_superseded: false, text: None, exhausted: None }
     }
 
-    fn is_plain(&self) -> bool {
-        self.found.head.packing == Packing::Plain
-    }
-
     pub fn is_deleted(&self) -> bool {
         self.file.metadata().is_ok_and(|file| file.nlink() == 0)
-    }
-
-    /// Whether the last read took all that there was.
-    pub fn is_exhausted(&self) -> bool {
-        self.exhausted.is_some()
     }
 
     /// Whether the file, as it was listed, is known to end at the cursor. It saves decompressing
@@ -96,13 +87,10 @@ impl FileReader {
         if self.text.is_none() {
             self.text = self.open_at(cursor)?;
         }
-        let is_plain = self.is_plain();
+        let is_plain = self.found.is_plain();
         let Some((text, cutter)) = &mut self.text else {
-            return Ok(if self.head_of(cursor)?.is_some() {
-                ReadStep::Differs
-            } else {
-                ReadStep::Replaced
-            });
+            let is_same_file = self.head_of(cursor)?.is_some();
+            return Ok(if is_same_file { ReadStep::Differs } else { ReadStep::Replaced });
         };
         // A file that is written to after its time may be in the middle of a line again.
         let is_complete = !is_plain || self.is_superseded && !cursor.finished;
@@ -126,27 +114,22 @@ impl FileReader {
                 self.text = Some(self.plain_text_at(offset, line)?);
             }
             if has_records {
-                self.advance(cursor, block.bytes(), offset, line)?;
+                self.advance(cursor, block, (offset, line))?;
             }
         }
         Ok(if has_records { ReadStep::Records } else { ReadStep::End })
     }
 
-    fn advance(
-        &self,
-        cursor: &mut FilePosition,
-        records: &[u8],
-        end: u64,
-        line: u64,
-    ) -> io::Result<()> {
+    /// Moves the cursor past the records of `block`, to this offset and line.
+    fn advance(&self, cursor: &mut FilePosition, block: &Block, to: (u64, u64)) -> io::Result<()> {
         if !cursor.file.is_full()
             && let Some(head) = self.head_of(cursor)?
         {
             cursor.file = head.fingerprint;
         }
-        (cursor.offset, cursor.line) = (end, line);
-        cursor.trail.extend(records, end);
-        let mut latest = records.rsplit(|&byte| byte == b'\n').take(4);
+        (cursor.offset, cursor.line) = to;
+        cursor.trail.extend(block.bytes(), cursor.offset);
+        let mut latest = block.bytes().rsplit(|&byte| byte == b'\n').take(4);
         cursor.time = latest.find_map(event_time).or(cursor.time);
         Ok(())
     }
@@ -162,7 +145,7 @@ impl FileReader {
 
     /// Whether the file still has the record before the cursor.
     pub fn holds(&self, cursor: &FilePosition) -> io::Result<bool> {
-        match cursor.trail.last().filter(|_| self.is_plain()) {
+        match cursor.trail.last().filter(|_| self.found.is_plain()) {
             Some(last) => last.is_next_in(&mut ReadAt(self.file.clone(), last.start)),
             None => Ok(self.head_of(cursor)?.is_some()),
         }
@@ -170,7 +153,7 @@ impl FileReader {
 
     /// `None` if the record before the cursor is not there.
     fn open_at(&mut self, cursor: &FilePosition) -> io::Result<Option<(ByteReader, LineCutter)>> {
-        if self.is_plain() {
+        if self.found.is_plain() {
             let fits = self.file.metadata()?.len() >= cursor.offset && self.holds(cursor)?;
             return fits.then(|| self.plain_text_at(cursor.offset, cursor.line)).transpose();
         }
@@ -221,8 +204,8 @@ impl FileReader {
         while let Some((text, cutter)) = &mut self.text
             && cutter.cut(text, &mut block, AtEnd::Wait)?
         {
-            if let Some((offset, line)) = cutter.boundary() {
-                self.advance(&mut cursor, block.bytes(), offset, line)?;
+            if let Some(boundary) = cutter.boundary() {
+                self.advance(&mut cursor, &block, boundary)?;
             }
             block.clear();
         }

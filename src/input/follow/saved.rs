@@ -90,10 +90,8 @@ impl SavedLogs {
 
     /// The position that the log has under another path. `files` are the log's.
     pub fn take_moved(&mut self, log: &Path, files: &[FoundLog]) -> Option<(String, LogPosition)> {
-        let mut places = Vec::new();
-        for alias in aliases(log) {
-            places.extend(self.find(Key::Alias(alias)).map(|(place, _)| place));
-        }
+        let by_alias = aliases(log).into_iter().flat_map(|alias| self.find(Key::Alias(alias)));
+        let mut places: Vec<_> = by_alias.map(|(place, _)| place).collect();
         for file in files {
             for (place, other) in self.find(Key::FirstLine(file.head.fingerprint.first_line)) {
                 if other.cursors.iter().any(|cursor| file.head.continues(&cursor.file)) {

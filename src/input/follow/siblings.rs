@@ -2,17 +2,15 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::head::LogHead;
 use super::lister::Lister;
-use super::listing::{FoundLog, file_name, shown};
+use super::listing::{FoundLog, file_name, open, shown};
 use super::position::LogPosition;
 use super::reported::is_first_report;
 use crate::input::first_event::skip_hole;
 use crate::input::formats::has_audit_marks;
-use crate::input::local_file::FileStamp;
 
 /// This much of a file may be other programs' lines, before its first event.
 const SEARCHED_BYTES: u64 = 64 << 10;
@@ -20,11 +18,13 @@ const SEARCHED_BYTES: u64 = 64 << 10;
 /// Looks at the files that have a name like the log's but are no backups. `files` is the log.
 pub fn report_siblings(lister: &mut Lister, position: &LogPosition, files: &[FoundLog]) {
     for (path, has_whole_name) in lister.new_siblings() {
-        let Some((file, stamp, head)) = open(&path) else { continue };
+        // Opening a named pipe would wait for its writer.
+        let Some(Ok(Some((file, stamp)))) = path.is_file().then(|| open(&path)) else { continue };
+        let Ok(Some(head)) = LogHead::read(&file) else { continue };
         if !head.is_whole && head.foreign_format.is_none() {
             continue;
         }
-        lister.mark_examined(path.clone(), stamp.inode);
+        lister.examined.insert((path.clone(), stamp.inode));
         let is_known = position.done.contains(&head.fingerprint)
             || position.cursors.iter().any(|cursor| head.continues(&cursor.file))
             || files.iter().any(|file| head.is_copy_of(&file.head));
@@ -48,14 +48,6 @@ pub fn report_siblings(lister: &mut Lister, position: &LogPosition, files: &[Fou
             tracing::info!("{message}");
         }
     }
-}
-
-fn open(path: &Path) -> Option<(Arc<File>, FileStamp, LogHead)> {
-    // Opening a named pipe would wait for its writer.
-    let file = Arc::new(path.is_file().then(|| File::open(path))?.ok()?);
-    let stamp = FileStamp::of(&file.metadata().ok()?);
-    let head = LogHead::read(&file).ok()??;
-    Some((file, stamp, head))
 }
 
 fn has_events(file: &Arc<File>, head: &LogHead) -> bool {

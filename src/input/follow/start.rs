@@ -8,7 +8,6 @@ use anyhow::{Context, Result};
 
 use super::FollowSettings;
 use super::folders::Folders;
-use super::head::Packing;
 use super::lister::Lister;
 use super::listing::{FoundLog, LogListing, cannot_read, file_name, shown};
 use super::log::FollowedLog;
@@ -131,8 +130,7 @@ fn begin(
     let mut is_first_to_read = true;
     for (place, (file, role)) in files.iter().zip(roles).enumerate() {
         // While the live file is empty, its writer may still have the newest backup open.
-        let may_grow =
-            file.is_live || place + 1 == files.len() && file.head.packing == Packing::Plain;
+        let may_grow = file.is_live || place + 1 == files.len() && file.is_plain();
         match role {
             Role::Unread if is_left_out(file) && may_grow => {
                 let Some(opened) = file.open()? else { return Ok(None) };

@@ -20,12 +20,23 @@ pub fn upgrade(
     wants_oldest: bool,
 ) {
     let reads_older = wants_oldest && position.has_forgotten_nothing();
-    let earliest = Earliest::of(position, files);
+    let roles = plan::roles(position, files, None);
+    let first_begun = roles.iter().position(|role| matches!(role, Role::Begun(_)));
+    let times = position.cursors.iter().filter_map(|cursor| cursor.time);
+    let earliest = times.chain(first_begun.and_then(|place| files[place].head.time)).min();
+    // A file is older than the position only if neither its place nor its time says otherwise.
+    let is_older = |place: usize, file: &FoundLog| {
+        let by_time = file.head.time.zip(earliest).map(|(own, earliest)| own.cmp(&earliest));
+        match first_begun {
+            Some(first) => place < first && by_time != Some(Ordering::Greater),
+            None => by_time == Some(Ordering::Less),
+        }
+    };
     followed_alone.iter().for_each(|other| take_over(position, other, files));
 
     for (place, (file, role)) in files.iter().zip(plan::roles(position, files, None)).enumerate() {
         let is_left_out = match role {
-            Role::Unread => !file.is_live && !reads_older && earliest.is_after(place, file),
+            Role::Unread => !file.is_live && !reads_older && is_older(place, file),
             Role::Ignored => position.is_done_by_date(file) && has_new_kind_of_name(file),
             Role::Begun(_) => false,
         };
@@ -41,30 +52,6 @@ pub fn upgrade(
         }
     }
     position.backup_rules = BACKUP_RULES;
-}
-
-/// The first of the files that have a cursor.
-struct Earliest {
-    place: Option<usize>,
-    time: Option<i64>,
-}
-
-impl Earliest {
-    fn of(position: &LogPosition, files: &[FoundLog]) -> Self {
-        let roles = plan::roles(position, files, None);
-        let place = roles.iter().position(|role| matches!(role, Role::Begun(_)));
-        let times = position.cursors.iter().filter_map(|cursor| cursor.time);
-        Self { place, time: times.chain(place.and_then(|it| files[it].head.time)).min() }
-    }
-
-    /// Neither the order of the files nor the times of their events may speak against it.
-    fn is_after(&self, place: usize, file: &FoundLog) -> bool {
-        let by_time = file.head.time.zip(self.time).map(|(own, earliest)| own.cmp(&earliest));
-        match self.place {
-            Some(earliest) => place < earliest && by_time != Some(Ordering::Greater),
-            None => by_time == Some(Ordering::Less),
-        }
-    }
 }
 
 /// Of two cursors in one file, the further one counts.

@@ -25,11 +25,8 @@ impl Waker {
         let sender = _sender.clone();
         let on_change = move |_| sender.try_send(()).unwrap_or_default();
         let config = Config::default().with_event_kinds(EventKindMask::CORE);
-        let watcher = if paths.len() <= MAX_WATCHED {
-            RecommendedWatcher::new(on_change, config).ok()
-        } else {
-            None
-        };
+        let is_watched = paths.len() <= MAX_WATCHED;
+        let watcher = is_watched.then(|| RecommendedWatcher::new(on_change, config).ok()).flatten();
         Self { paths, watcher, is_listening: false, changes, _sender }
     }
 

@@ -1,15 +1,6 @@
 //! How far a broken record reaches. Too far, and it swallows whole events; not far enough, and an
 //! object in its body is taken for a record.
 
-/// What is known at the first byte of the record.
-pub struct RecordStart {
-    pub in_list: bool,
-    /// That of the line on which the record starts.
-    pub indent: usize,
-    /// The line at this offset is part of the record in any case.
-    pub at_least: usize,
-}
-
 #[derive(Debug, Clone, Copy)]
 pub enum Reach {
     /// To the end of its first line.
@@ -18,12 +9,19 @@ pub enum Reach {
     Item(usize),
 }
 
-/// `None` if more of the text is needed.
-pub fn reach(text: &[u8], ended: bool, start: RecordStart) -> Option<Reach> {
+/// Finds the end of the broken record at the start of `text`, or `None` if more text is needed.
+/// `indent` is that of its first line, and the line at the offset `at_least` is always part of it.
+pub fn reach(
+    text: &[u8],
+    ended: bool,
+    in_list: bool,
+    indent: usize,
+    at_least: usize,
+) -> Option<Reach> {
     if let Some(end) = balanced_end(text) {
         match text.get(end) {
             None if !ended => return None,
-            Some(b',' | b']') if start.in_list => return Some(Reach::Item(end)),
+            Some(b',' | b']') if in_list => return Some(Reach::Item(end)),
             Some(b'{') => return Some(Reach::Item(end)),
             _ => {}
         }
@@ -33,17 +31,17 @@ pub fn reach(text: &[u8], ended: bool, start: RecordStart) -> Option<Reach> {
         None => ended.then_some(text.len()),
     };
     let first = line_end(0)?;
-    let mut end = line_end(start.at_least)?;
+    let mut end = line_end(at_least)?;
     if opens_block(&text[..first]) {
         let mut is_indented = false;
         while end < text.len() || !ended {
             let next = line_end(end)?;
             let line = text[end..next].trim_ascii_start();
-            let indent = next - end - line.len();
+            let depth = next - end - line.len();
             match line.first() {
                 None => {}
-                Some(_) if indent > start.indent => is_indented = true,
-                Some(b'}' | b']') if indent == start.indent && is_indented => {
+                Some(_) if depth > indent => is_indented = true,
+                Some(b'}' | b']') if depth == indent && is_indented => {
                     return Some(Reach::Item(end + indent + 1));
                 }
                 Some(b'"' | b'}' | b']') if !is_indented => {}

@@ -4,13 +4,14 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use super::text::byte_regex;
 use crate::json::write_string;
 
 /// Whether `line` is two or more names of columns.
 pub fn is_header(line: &[u8]) -> bool {
     static HEADER: LazyLock<Regex> = LazyLock::new(|| {
         let name = r#""?[A-Za-z@_][\w.@-]*( \[[\w ]+\])?"?"#;
-        Regex::new(&format!(r"(?-u)^{name}([,;\t]{name})+$")).expect("it is valid")
+        byte_regex(&format!(r"^{name}([,;\t]{name})+$"))
     });
     HEADER.is_match(line)
 }

@@ -39,10 +39,9 @@ fn convert(envelope: &Envelope, payload: Value) -> Result<Vec<u8>, String> {
     };
     let mut event = ObjectWriter::default();
     event.text("level", level.name());
-    let command =
-        envelope.get("labels").and_then(|all| all.get("command.gke.io/command")?.as_str());
-    entry.write_request(&mut event, command.as_deref().unwrap_or_default())?;
     let labels = envelope.get("labels");
+    let command = labels.and_then(|all| all.get("command.gke.io/command")?.as_str());
+    entry.write_request(&mut event, command.as_deref().unwrap_or_default())?;
     let decision = labels.and_then(|labels| labels.get("authorization.k8s.io/decision"));
     event.json("responseStatus", &entry.status(decision.is_some_and(|it| it.is("allow"))));
     for (key, body) in [("requestObject", request), ("responseObject", response)] {

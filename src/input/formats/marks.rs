@@ -4,20 +4,21 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use super::text::byte_regex;
+
 /// Whether `text` has a key that only an audit event has, at any depth of escaping.
 pub fn has_audit_marks(text: &[u8]) -> bool {
     static MARKS: LazyLock<Regex> = LazyLock::new(|| {
         let keys = "(?i:audit_?id)|stageTimestamp|requestReceivedTimestamp";
         let header = r#"Event[\\" ]*,\s*[\\" ]*apiVersion[\\" ]*:[\\" ]*audit"#;
-        Regex::new(&format!(r#"(?-u)[".](?:(?:{keys})\\*"|{header})"#)).expect("it is valid")
+        byte_regex(&format!(r#"[".](?:(?:{keys})\\*"|{header})"#))
     });
     MARKS.is_match(text)
 }
 
 /// The same, or a key of the records that GKE and Security Lake make of events.
 pub fn may_hold_events(text: &[u8]) -> bool {
-    static CONVERTED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?-u)"(?:protoPayload|class_uid)\\*""#).expect("it is valid")
-    });
+    static CONVERTED: LazyLock<Regex> =
+        LazyLock::new(|| byte_regex(r#""(?:protoPayload|class_uid)\\*""#));
     has_audit_marks(text) || CONVERTED.is_match(text)
 }

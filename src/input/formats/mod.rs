@@ -39,5 +39,6 @@ pub use field_names::{is_callers, prefix_of_audit_id};
 pub use framing::whole_records_len;
 pub use marks::has_audit_marks;
 pub use reshaped::UnreadablePart;
+pub use text::byte_regex;
 pub use unwrapper::{Unwrapped, Unwrapper};
 pub use upgrade::{Upgrader, is_plain, looks_compact};

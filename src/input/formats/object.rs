@@ -1,5 +1,6 @@
 //! Writes the JSON of an event that a provider has taken apart.
 
+use super::times;
 use crate::event::time;
 use crate::json::{Value, write_compact, write_string};
 
@@ -34,13 +35,10 @@ impl ObjectWriter {
 
     /// Go reads a time only with six fraction digits. What is no time is kept as it is.
     pub fn time(&mut self, key: &str, text: Option<&str>) {
-        let Some(micros) = text.and_then(|text| time::parse(text.as_bytes())) else {
-            return self.text(key, text);
-        };
-        let out = self.key(key);
-        out.push(b'"');
-        time::write(out, micros);
-        out.push(b'"');
+        match text.and_then(|text| time::parse(text.as_bytes())) {
+            Some(micros) => self.json(key, &times::to_json(micros)),
+            None => self.text(key, text),
+        }
     }
 
     pub fn finish(mut self) -> Vec<u8> {

@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 
 use super::foreign::is_program_log;
 use super::piece::{LinePiece, cri_piece};
-use super::text::{BOM, opens_list};
+use super::text::{BOM, byte_regex, opens_list};
 
 const MAX_WORDS: usize = 10;
 
@@ -17,10 +17,6 @@ pub enum Prefixed<'a> {
     ProgramLog,
     /// What follows a header that any program's lines can have, if it is no JSON.
     Shared(&'a [u8]),
-}
-
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("it is valid")
 }
 
 /// A prefix has no quotes, except around the values of labels. That sets it apart from the remains
@@ -61,7 +57,7 @@ pub fn strip(line: &[u8]) -> Option<Prefixed<'_>> {
 fn labels_length(text: &[u8]) -> Option<usize> {
     static LABELS: LazyLock<Regex> = LazyLock::new(|| {
         let pair = r#"[\w.-]+="(?:[^"\\]|\\.)*""#;
-        regex(&format!(r"(?-u)^(?:\{{(?:{pair}(?:, ?)?)*\}}|(?:\[[\w.@-]+(?: {pair})+\])+)[ \t]"))
+        byte_regex(&format!(r"^(?:\{{(?:{pair}(?:, ?)?)*\}}|(?:\[[\w.@-]+(?: {pair})+\])+)[ \t]"))
     });
     text.first().filter(|first| b"{[".contains(first))?;
     LABELS.find(text).map(|labels| labels.end() - 1)
@@ -69,14 +65,14 @@ fn labels_length(text: &[u8]) -> Option<usize> {
 
 /// As in `systemd[1]:`.
 fn is_syslog_tag(word: &[u8]) -> bool {
-    static TAG: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u)^(?:\S+\[\d+\]|kernel):$"));
+    static TAG: LazyLock<Regex> = LazyLock::new(|| byte_regex(r"^(?:\S+\[\d+\]|kernel):$"));
     word.ends_with(b":") && TAG.is_match(word)
 }
 
 /// `aws logs tail --format json` gives the time and the stream on a line of their own.
 fn is_header_alone(line: &[u8]) -> bool {
     static HEADER: LazyLock<Regex> = LazyLock::new(|| {
-        regex(r"(?-u)^\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[-+][\d:]+)?(?: [\w./-]+){0,2} ?$")
+        byte_regex(r"^\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[-+][\d:]+)?(?: [\w./-]+){0,2} ?$")
     });
     HEADER.is_match(line)
 }
@@ -84,10 +80,8 @@ fn is_header_alone(line: &[u8]) -> bool {
 /// `aws logs filter-log-events --output text` puts a time behind the JSON.
 fn without_suffix(json: &[u8]) -> &[u8] {
     let digits = json.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
-    json[..json.len() - digits]
-        .strip_suffix(b"\t")
-        .filter(|json| json.ends_with(b"}"))
-        .unwrap_or(json)
+    let before_tab = json[..json.len() - digits].strip_suffix(b"\t");
+    before_tab.filter(|json| json.ends_with(b"}")).unwrap_or(json)
 }
 
 pub fn starts_json(text: &[u8]) -> bool {

@@ -10,7 +10,7 @@ use super::field_names::{prefix_of_audit_id, split_field};
 use super::object::ObjectWriter;
 use super::times;
 use super::unflatten::Tree;
-use crate::event::{Event, EventKey, Keys, time};
+use crate::event::{Event, EventKey, Keys};
 use crate::json::{Edits, Kind, Member, Value, write_string};
 
 /// A part of an event that is there, but cannot be read.
@@ -195,12 +195,9 @@ fn value_of<'a>(field: EventKey, found: &FieldSource<'a>) -> Option<(Cow<'a, [u8
 
 fn parsed_if_text(value: Value<'_>) -> Cow<'_, [u8]> {
     let text = value.as_bytes().unwrap_or_default();
-    match Value::parse(&text) {
-        Ok(inner) if matches!(inner.kind(), Kind::Object | Kind::Array) => {
-            inner.raw().to_vec().into()
-        }
-        _ => value.raw().into(),
-    }
+    let inner =
+        Value::parse(&text).ok().filter(|it| matches!(it.kind(), Kind::Object | Kind::Array));
+    inner.map_or(value.raw().into(), |inner| inner.raw().to_vec().into())
 }
 
 /// Search indexes give every value in a list.
@@ -288,11 +285,7 @@ fn mend_time(value: Value, found: &FieldSource, edits: &mut Edits) {
         _ if found.is_exact && times::is_standard(text.as_bytes()) => return,
         // With the zone's name behind it, nobody takes it for UTC.
         (Some(zone), _) => write_string(&mut json, format!("{text}{zone}").as_bytes()),
-        (None, Some(micros)) => {
-            json.push(b'"');
-            time::write(&mut json, micros);
-            json.push(b'"');
-        }
+        (None, Some(micros)) => json = times::to_json(micros),
         (None, None) => return,
     }
     edits.replace(value, &json);

@@ -127,11 +127,8 @@ pub fn quotes(event: &[u8], member: Value) -> bool {
         return false;
     };
     let marked = |value| -> Vec<Cow<[u8]>> {
-        strings(value)
-            .filter_map(Value::as_bytes)
-            .filter(|text| has_audit_marks(text))
-            .take(MAX_COPIES)
-            .collect()
+        let texts = strings(value).filter_map(Value::as_bytes);
+        texts.filter(|text| has_audit_marks(text)).take(MAX_COPIES).collect()
     };
     let own_texts = marked(Value::scanned(&own));
     let is_in_own = |text: &[u8]| {

@@ -26,18 +26,13 @@ const WASTE_ALLOWANCE: u64 = 16 << 20;
 #[derive(Debug, PartialEq, Eq)]
 pub enum SplitRecord<'a> {
     /// Valid JSON. With `is_line`, nothing else is on its one line.
-    Value {
-        json: &'a [u8],
-        is_line: bool,
-    },
+    Value { json: &'a [u8], is_line: bool },
     /// A part of a large record, as a record of its own on one line.
     Item(Vec<u8>),
     /// The rest of a line, with its newline if it has one, that is no valid JSON.
     Rest(&'a [u8]),
-    Broken {
-        record: &'a [u8],
-        cause: String,
-    },
+    /// A record that is no valid JSON, and is shorter or longer than one line.
+    Broken { record: &'a [u8], cause: String },
 }
 
 /// How many bytes were taken, and the record among them.
@@ -196,8 +191,9 @@ impl RecordSplitter {
         }
     }
 
-    fn enter_list<'a>(&mut self, bracket: usize) -> SplitStep<'a> {
-        self.open.push(OpenContainer::List);
+    /// Goes past the opening bracket or brace at this offset.
+    fn enter<'a>(&mut self, container: OpenContainer, bracket: usize) -> SplitStep<'a> {
+        self.open.push(container);
         self.expects_item = true;
         (bracket + 1, None)
     }
@@ -227,7 +223,7 @@ impl RecordSplitter {
             && !scanned.is_ok_and(is_one_record)
         {
             self.open.extend((!is_array).then_some(OpenContainer::Envelope));
-            return Some(self.enter_list(bracket));
+            return Some(self.enter(OpenContainer::List, bracket));
         }
         if is_cut_short(&scanned) && leads_to_list(head) {
             return Some(self.enter_large(text, 0));
@@ -239,13 +235,10 @@ impl RecordSplitter {
     }
 
     fn enter_large<'a>(&mut self, text: &[u8], start: usize) -> SplitStep<'a> {
-        self.open.push(if text[start] == b'[' {
-            OpenContainer::LargeList
-        } else {
-            OpenContainer::LargeEnvelope
-        });
-        self.expects_item = true;
-        (start + 1, None)
+        match text[start] {
+            b'[' => self.enter(OpenContainer::LargeList, start),
+            _ => self.enter(OpenContainer::LargeEnvelope, start),
+        }
     }
 
     /// Whether the value at the start of `text` is to be entered. `None` if more text is needed.
@@ -286,7 +279,7 @@ impl RecordSplitter {
             Err(error) => return self.broken(text, error, ended),
         };
         if self.open.last() == Some(&OpenContainer::Envelope) && holds_list(key, &text[start..]) {
-            return Some(self.enter_list(start));
+            return Some(self.enter(OpenContainer::List, start));
         }
         let may_be_searched = !is_callers(&key.as_bytes().unwrap_or_default());
         if may_be_searched && self.is_large(&text[start..], ended)? {
@@ -361,11 +354,7 @@ impl RecordSplitter {
         let is_wasteful = self.wasted > WASTE_ALLOWANCE + 8 * self.taken;
         let at_least = if is_wasteful { error.at } else { 0 };
         let in_list = self.open.last().is_some_and(|open| open.is_list());
-        let reach = broken::reach(
-            text,
-            ended,
-            broken::RecordStart { in_list, indent: self.indent, at_least },
-        )?;
+        let reach = broken::reach(text, ended, in_list, self.indent, at_least)?;
         let (Reach::Line(end) | Reach::Item(end)) = reach;
         self.wasted += error.at.saturating_sub(end) as u64;
         self.note_damage();

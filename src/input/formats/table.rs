@@ -2,7 +2,7 @@
 
 use super::marks::may_hold_events;
 use super::object::ObjectWriter;
-use crate::json::{Kind, Value};
+use crate::json::{Kind, Member, Value};
 
 /// Far more than any table has.
 const MAX_COLUMNS: usize = 16_384;
@@ -16,9 +16,8 @@ impl CsvColumns {
         let name = |column: Value| {
             let name = column.get("name").unwrap_or(column).as_str()?;
             // A list of lines, or of objects that hold more than a description, is no header.
-            (!name.contains('"')
-                && column.members().all(|it| it.key.is("name") || !may_hold_events(it.value.raw())))
-            .then(|| name.into_owned())
+            let describes = |it: Member| it.key.is("name") || !may_hold_events(it.value.raw());
+            (!name.contains('"') && column.members().all(describes)).then(|| name.into_owned())
         };
         let names: Vec<_> = list.items().take(MAX_COLUMNS).map(name).collect::<Option<_>>()?;
         (!names.is_empty()).then_some(Self(names))

@@ -14,13 +14,18 @@ pub fn is_standard(text: &[u8]) -> bool {
     text.get(10) == Some(&b'T') && has_zone && time::parse(text).is_some()
 }
 
+/// Writes a time in microseconds as a JSON string, the way the server does.
+pub fn to_json(micros: i64) -> Vec<u8> {
+    let mut json = vec![b'"'];
+    time::write(&mut json, micros);
+    json.push(b'"');
+    json
+}
+
 /// In microseconds. A time without a zone is in UTC. `None` also if day and month cannot be told apart.
 pub fn parse(text: &str) -> Option<i64> {
     let text = text.trim().trim_end_matches(" UTC");
-    if let Some(micros) = time::parse(text.as_bytes()) {
-        return Some(micros);
-    }
-    if let Some(micros) = since_1970(text) {
+    if let Some(micros) = time::parse(text.as_bytes()).or_else(|| since_1970(text)) {
         return Some(micros);
     }
     let iso = as_iso(text)?;

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::marks::has_audit_marks;
+use super::text::byte_regex;
 use crate::event::Event;
 use crate::json::Value;
 
@@ -38,12 +39,9 @@ pub fn recover(line: &[u8], mut was_ended: bool) -> (&[u8], Vec<&[u8]>) {
 /// The server writes bodies anew, with sorted keys where it does not know them. Only a patch and a
 /// few fields keep a caller's bytes, and so can start as the server's own line does.
 fn could_be_in_body(before: &[u8], object: &[u8]) -> bool {
-    static BODY: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?i-u)re(quest|sponse)_?object").expect("it is valid"));
-    static CALLERS_BYTES: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?-u)"verb": ?"patch"|([oO]bject|"data|"parameters)": ?$"#)
-            .expect("it is valid")
-    });
+    static BODY: LazyLock<Regex> = LazyLock::new(|| byte_regex(r"(?i)re(quest|sponse)_?object"));
+    static CALLERS_BYTES: LazyLock<Regex> =
+        LazyLock::new(|| byte_regex(r#""verb": ?"patch"|([oO]bject|"data|"parameters)": ?$"#));
     let is_as_server = |text: &[u8]| text.starts_with(br#"{"kind":"Event","apiVersion":"audit"#);
     BODY.is_match(before)
         && (CALLERS_BYTES.is_match(before) || !is_as_server(before) || !is_as_server(object))

@@ -22,10 +22,8 @@ pub enum Unwrapped<'a> {
     Event(&'a Event<'a>),
     /// A record of another program.
     Foreign,
-    Broken {
-        record: &'a [u8],
-        cause: String,
-    },
+    /// A record that is to be rejected, and why.
+    Broken { record: &'a [u8], cause: String },
 }
 
 #[derive(Default)]
@@ -69,11 +67,6 @@ struct Around<'a> {
 }
 
 impl<'a> Around<'a> {
-    /// A part that has neighbours is rejected without them.
-    fn for_part(self, part: &'a [u8], is_all: bool) -> Self {
-        if is_all { self } else { Self { record: part, ..self } }
-    }
-
     fn deeper(self) -> Self {
         Self { wrappers: self.wrappers + 1, was_ended: false, ..self }
     }
@@ -363,23 +356,21 @@ impl Unwrapper {
         let (mut splitter, mut rest) = (RecordSplitter::default(), text);
         while let Some((taken, record)) = splitter.step(rest, true) {
             rest = &rest[taken..];
-            let is_all = taken == text.len();
+            let Some(record) = &record else { continue };
+            let part = match record {
+                SplitRecord::Value { json: part, .. }
+                | SplitRecord::Broken { record: part, .. } => part,
+                SplitRecord::Item(json) => &json[..],
+                SplitRecord::Rest(line) => line.trim_ascii_end(),
+            };
+            // A part that has neighbours is rejected without them.
+            let around =
+                if taken == text.len() { around } else { Around { record: part, ..around } };
+            let was_ended = around.was_ended && rest.is_empty();
             match record {
-                None => {}
-                Some(SplitRecord::Value { json, .. }) => {
-                    self.text(json, around.for_part(json, is_all).deeper(), found)
-                }
-                Some(SplitRecord::Item(json)) => {
-                    self.text(&json, around.for_part(&json, is_all).deeper(), found)
-                }
-                Some(SplitRecord::Rest(line)) => {
-                    let line = line.trim_ascii_end();
-                    let was_ended = around.was_ended && rest.is_empty();
-                    self.torn(line, Around { was_ended, ..around.for_part(line, is_all) }, found);
-                }
-                Some(SplitRecord::Broken { record, cause }) => {
-                    around.for_part(record, is_all).reject(cause, found)
-                }
+                SplitRecord::Rest(_) => self.torn(part, Around { was_ended, ..around }, found),
+                SplitRecord::Broken { cause, .. } => around.reject(cause, found),
+                _ => self.text(part, around.deeper(), found),
             }
         }
     }

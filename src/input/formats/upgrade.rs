@@ -2,6 +2,7 @@
 //! OpenShift's ViaQ, and whatever an exporter has reshaped.
 
 use super::reshaped::{has_mangled_annotations, has_server_shape, restore};
+use super::times;
 use crate::event::{API_VERSION, Event, EventKey, Keys, RefKey, time};
 use crate::json::{Edits, Member, Value, write_compact, write_string};
 
@@ -164,11 +165,8 @@ fn set(edits: &mut Edits, event: &Event, field: EventKey, json: &[u8]) {
 fn move_time(edits: &mut Edits, event: &Event, old: Option<Value>, field: EventKey) {
     let Some(old) = old.filter(|_| event.micros(field).is_none()) else { return };
     let Some(text) = old.as_bytes() else { return };
-    let Some(micros) = time::parse(&text) else { return set(edits, event, field, old.raw()) };
-    let mut json = vec![b'"'];
-    time::write(&mut json, micros);
-    json.push(b'"');
-    set(edits, event, field, &json);
+    let json = time::parse(&text).map(times::to_json);
+    set(edits, event, field, json.as_deref().unwrap_or(old.raw()));
 }
 
 /// `v1alpha1` has `GROUP/VERSION` in `objectRef.apiVersion`.

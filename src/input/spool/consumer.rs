@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use crate::pipeline::{Gap, Gaps, Position, Positions};
 use crate::state::State;
+use crate::sys::plural::counted;
 
 /// The spool's name among a state's positions.
 const STREAM: &str = "spool";
@@ -79,7 +80,10 @@ impl Consumer {
         Ok(())
     }
 
-    pub(super) fn note_gap(&self, cause: String) {
+    /// Records that `bytes` of the spool were skipped, missing or damaged, as `fate` says.
+    pub(super) fn note_gap(&self, bytes: u64, fate: &str) {
+        let were = if bytes == 1 { "was" } else { "were" };
+        let cause = format!("{} of the spool {were} {fate}", counted(bytes, "byte"));
         self.gaps.note(Gap { cause, after: None, before: None });
     }
 
@@ -121,7 +125,7 @@ impl Consumer {
         }
         skips.reported_to = end;
         skips.reported_bytes += bytes;
-        self.note_gap(format!("{bytes} bytes of the spool were skipped"));
+        self.note_gap(bytes, "skipped");
         tracing::error!(
             "gap: the output {} is too far behind, so {bytes} bytes of the spool that it had not \
              delivered were skipped to make room; it may never get their events",

@@ -81,7 +81,7 @@ impl Spool {
     }
 
     pub fn staging(&self) -> Staging {
-        Staging::for_spool(self.space.clone())
+        Staging { space: self.space.clone(), is_spool: true }
     }
 
     /// Bytes on disk, with those of large batches that are still arriving.

@@ -15,16 +15,12 @@ pub(super) const PREFIX: &str = "incoming-";
 
 /// Where overflow files are made.
 pub struct Staging {
-    space: Arc<Space>,
+    pub(super) space: Arc<Space>,
     /// Whether the files are to become segments, for which they need a name and a sync.
-    is_spool: bool,
+    pub(super) is_spool: bool,
 }
 
 impl Staging {
-    pub(super) fn for_spool(space: Arc<Space>) -> Self {
-        Self { space, is_spool: true }
-    }
-
     /// For files that need not outlast the process.
     pub fn scratch(space: Arc<Space>) -> Self {
         Self { space, is_spool: false }

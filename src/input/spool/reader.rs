@@ -14,6 +14,7 @@ use super::frame::{self, FrameRead};
 use super::{Consumer, Spool, WhenBehind};
 use crate::pipeline::{BLOCK_BYTES, Block, Position, Processor, Receipt, Source};
 use crate::sys::disk::{self, FileMode};
+use crate::sys::plural::counted;
 use crate::sys::signals::Stop;
 
 /// A reader that has caught up looks again after this long. Being woken for each batch would make
@@ -63,16 +64,8 @@ impl SpoolReader {
             // What an earlier reader passed on was not committed, perhaps for want of disk.
             spool.space.request_early_commit();
         }
-        Ok(Self {
-            spool,
-            index,
-            processor,
-            closed,
-            offset,
-            asked_at: offset,
-            is_caught_up: false,
-            cached: None,
-        })
+        let (asked_at, is_caught_up) = (offset, false);
+        Ok(Self { spool, index, processor, closed, offset, asked_at, is_caught_up, cached: None })
     }
 
     fn consumer(&self) -> &Consumer {
@@ -175,13 +168,14 @@ impl SpoolReader {
     fn pass_missing(&mut self, end: u64) {
         let (offset, bytes) = (self.offset, end - self.offset);
         if self.spool.damage().insert(offset, bytes).is_none() {
+            let (size, are) = (counted(bytes, "byte"), if bytes == 1 { "is" } else { "are" });
             tracing::error!(
-                "{} is damaged: the {bytes} bytes from offset {offset} are missing, and their \
+                "{} is damaged: the {size} from offset {offset} {are} missing, and their \
                  events are lost",
                 self.spool.folder.display(),
             );
         }
-        self.consumer().note_gap(format!("{bytes} bytes of the spool were missing"));
+        self.consumer().note_gap(bytes, "missing");
         self.offset = end;
     }
 
@@ -192,15 +186,17 @@ impl SpoolReader {
         if let Entry::Vacant(unreported) = reported.entry(self.offset) {
             let kept = self.spool.state.folder().join(format!("damaged-{:020}", self.offset));
             copy_range(segment, damaged, &kept)?;
+            let (size, fail) =
+                (counted(bytes, "byte"), if bytes == 1 { "fails its" } else { "fail their" });
             tracing::error!(
-                "{} is damaged: the {bytes} bytes from byte {at} fail their checksum. Their events \
+                "{} is damaged: the {size} from byte {at} {fail} checksum. Their events \
                  reach no output; the bytes are kept in {}",
                 path.display(),
                 kept.display()
             );
             unreported.insert(bytes);
         }
-        self.consumer().note_gap(format!("{bytes} bytes of the spool were damaged"));
+        self.consumer().note_gap(bytes, "damaged");
         self.offset += bytes;
         Ok(())
     }

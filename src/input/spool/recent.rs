@@ -43,13 +43,14 @@ struct BatchGeneration {
 }
 
 /// Writes the open generation's file.
+#[derive(Default)]
 struct Journal {
     folder: PathBuf,
     file: Option<(PathBuf, File)>,
     /// How much of `file` is whole frames.
     length: u64,
     unsaved: Vec<u8>,
-    is_synced: bool,
+    needs_sync: bool,
     is_failing: bool,
 }
 
@@ -72,14 +73,7 @@ impl RecentBatches {
         }
         disk::sync(&folder)?;
         closed.sort_by_key(|generation| generation.expires);
-        let journal = Journal {
-            folder,
-            file: None,
-            length: 0,
-            unsaved: Vec::new(),
-            is_synced: true,
-            is_failing: false,
-        };
+        let journal = Journal { folder, ..Journal::default() };
         Ok(Self { closed: closed.into(), journal: Some(journal), ..Self::default() })
     }
 
@@ -168,15 +162,15 @@ impl Journal {
         frame::write(file, None, &self.unsaved)?;
         failpoint::reach("seen-written");
         self.length += frame::size(&std::mem::take(&mut self.unsaved));
-        self.is_synced = false;
+        self.needs_sync = true;
         Ok(())
     }
 
     fn sync(&mut self) -> Result<()> {
-        if let (Some((_, file)), false) = (&self.file, self.is_synced) {
+        if let (Some((_, file)), true) = (&self.file, self.needs_sync) {
             file.sync_data()?;
             disk::sync(&self.folder)?;
-            self.is_synced = true;
+            self.needs_sync = false;
         }
         Ok(())
     }

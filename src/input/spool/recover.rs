@@ -1,6 +1,7 @@
 //! Opens the spool after a stop or a crash.
 
 use std::fs::{File, OpenOptions};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,8 +10,7 @@ use anyhow::{Context, Result, bail};
 use super::frame::{self, FrameRead};
 use super::{Consumer, RecentBatches, Space, Spool, overflow, recent, segment_start};
 use crate::state::State;
-use crate::sys::disk;
-use crate::sys::disk::{FileMode, HeldFile};
+use crate::sys::disk::{self, FileMode, HeldFile};
 use crate::sys::plural::counted;
 
 const FORMAT: &str = "2";
@@ -51,7 +51,17 @@ impl Spool {
             synced.end = synced.end.max(consumer.committed()?);
         }
         for (index, &start) in starts.iter().enumerate() {
-            spool.recover_segment(start, starts.get(index + 1).map(|next| next - start), recent)?;
+            let path = spool.segment_path(start);
+            let up_to_next = starts.get(index + 1).map(|next| next - start);
+            let length = recover_file(&path, up_to_next, recent)
+                .with_context(|| format!("cannot recover {}", path.display()))?;
+            let mut synced = spool.synced();
+            if length == 0 && up_to_next.is_none() {
+                disk::remove(&path)?;
+            } else {
+                synced.segments.insert(start, spool.space.claim(length));
+            }
+            synced.end = synced.end.max(start + length);
         }
         // The last process may have been killed before it synced what this one is about to rely on.
         disk::sync(&spool.folder)?;
@@ -59,27 +69,6 @@ impl Spool {
         let end = spool.synced().end;
         spool.consumers.iter().try_for_each(|consumer| consumer.begin(end))?;
         Ok(Arc::new(spool))
-    }
-
-    /// `up_to_next` is the distance to the next segment, if there is one.
-    fn recover_segment(
-        &self,
-        start: u64,
-        up_to_next: Option<u64>,
-        recent: &mut RecentBatches,
-    ) -> Result<()> {
-        let path = self.segment_path(start);
-        let length = recover_file(&path, up_to_next, recent);
-        let length = length.with_context(|| format!("cannot recover {}", path.display()))?;
-        if length == 0 && up_to_next.is_none() {
-            disk::remove(&path)?;
-        }
-        let mut synced = self.synced();
-        if length > 0 || up_to_next.is_some() {
-            synced.segments.insert(start, self.space.claim(length));
-        }
-        synced.end = synced.end.max(start + length);
-        Ok(())
     }
 }
 
@@ -97,12 +86,12 @@ fn check_format(folder: &Path) -> Result<()> {
     }
 }
 
-/// Returns how many of the file's bytes count.
+/// Returns how many of a segment's bytes count. `up_to_next` is the distance to the next segment.
 fn recover_file(
     path: &Path,
     up_to_next: Option<u64>,
     recent: &mut RecentBatches,
-) -> std::io::Result<u64> {
+) -> io::Result<u64> {
     let file = OpenOptions::new().read(true).write(true).open(path)?;
     let metadata = file.metadata()?;
     let is_recent = recent::time_left(&metadata).is_some();
@@ -124,7 +113,7 @@ fn recover_file(
 }
 
 /// Remembers the batches in a file, and returns its length without a torn end.
-fn scan(file: &File, length: u64, recent: &mut RecentBatches) -> std::io::Result<u64> {
+fn scan(file: &File, length: u64, recent: &mut RecentBatches) -> io::Result<u64> {
     let (mut rest, mut payload) = (0..length, Vec::new());
     while !rest.is_empty() {
         let at = rest.start;

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::{Result, bail};
 
 use crate::sys::disk;
+use crate::sys::plural::counted;
 
 /// Segments are only freed once Parquet files have been written, so room is left for those.
 const HEADROOM: u64 = 64 << 20;
@@ -126,7 +127,7 @@ impl Claim {
         if space.used.try_update(Relaxed, Relaxed, |used| fits(used).then(|| used + bytes)).is_err()
         {
             space.request_commit_within(space.limit);
-            bail!("the spool is full (--max-spool is {} bytes)", space.limit);
+            bail!("the spool is full (--max-spool is {})", counted(space.limit, "byte"));
         }
         self.bytes += bytes;
         Ok(())

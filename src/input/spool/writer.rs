@@ -40,27 +40,21 @@ impl SpoolWriter {
 
     /// Stores all of the batches with one sync, or none of them.
     pub fn append(&mut self, batches: Vec<Admitted>) -> Result<()> {
-        let end = self.spool.synced().end;
+        let (end, open) = (self.spool.synced().end, self.open.take());
         let has_room =
             |(start, _): &(u64, HeldFile)| end - start < self.spool.space.segment_bytes();
-        let (start, file) = match self.open.take().filter(has_room) {
-            Some(open) => open,
-            None => (
-                end,
-                self.create_segment(end)
-                    .inspect_err(|_| self.spool.space.request_early_commit())?,
-            ),
-        };
+        let create = || self.create_segment(end).map(|file| (end, file));
+        let opened = open.filter(has_room).map_or_else(create, Ok);
+        let (start, file) = opened.inspect_err(|_| self.spool.space.request_early_commit())?;
+        let path = self.spool.segment_path(start);
         if let Err(error) = write_and_sync(file.file(), &batches) {
             // After a failed sync the file's cache cannot be trusted, so it is never written again.
             // If it cannot even be cut, the next segment's name says where it ends.
             file.file().set_len(end - start).ok();
             self.spool.space.request_early_commit();
-            let path = self.spool.segment_path(start);
             return Err(error).with_context(|| format!("cannot write {}", path.display()));
         }
         // A write to a file that has been removed succeeds, and nobody can ever read it.
-        let path = self.spool.segment_path(start);
         ensure!(file.is_in_place(), "{} was removed or moved", path.display());
         self.open = Some((start, file));
         self.publish(start, batches.into_iter().map(|batch| batch.claim));

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
-use std::io::{self, Read, Seek};
+use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,9 +11,7 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use super::{ArchiveMember, OpenMember};
-use crate::dataset::day_index;
-use crate::dataset::{day_of_key, manifest};
-use crate::input::ByteReader;
+use crate::dataset::{day_index, day_of_key, manifest};
 use crate::input::files::datasets::{InputListing, Manifests};
 use crate::input::files::order::is_hidden;
 use crate::input::files::ranges::{RangeReader, StoredFile};
@@ -22,9 +20,10 @@ use crate::parquet::RandomAccess;
 use crate::select::Selectors;
 use crate::storage::STAGING;
 
+#[derive(Default)]
 pub struct ArchivedDatasets {
     archive: Arc<str>,
-    selectors: Selectors,
+    pub selectors: Selectors,
     /// Is made when the first member needs it.
     copy: Option<TempDir>,
     datasets: BTreeSet<PathBuf>,
@@ -43,8 +42,7 @@ fn cannot_copy() -> String {
 
 impl ArchivedDatasets {
     pub fn new(archive: Arc<str>, selectors: &Selectors) -> Self {
-        let selectors = selectors.clone();
-        Self { archive, selectors, copy: None, datasets: BTreeSet::new(), held: None }
+        Self { archive, selectors: selectors.clone(), ..Self::default() }
     }
 
     /// Copies a hidden member, if a reader of its dataset would look at it.
@@ -66,7 +64,11 @@ impl ArchivedDatasets {
         // Of the others, only the names matter.
         if folder == manifest::FOLDER {
             self.datasets.insert(Path::new(&*self.archive).join(parts[..place].join("/")));
-            io::copy(&mut read_within_limit(member)?, &mut file).with_context(cannot_copy)?;
+            let mut reader = member.open()?;
+            if let Some(member) = member.member() {
+                reader = member.expansion.limit(reader);
+            }
+            io::copy(&mut reader, &mut file).with_context(cannot_copy)?;
         }
         Ok(())
     }
@@ -80,7 +82,7 @@ impl ArchivedDatasets {
         };
         let mut file = &**held;
         let start = file.stream_position()?;
-        let length = io::copy(&mut member.open()?, &mut file).with_context(cannot_copy)?;
+        let length = io::copy(&mut input.open()?, &mut file).with_context(cannot_copy)?;
         let stored: Arc<dyn RandomAccess> = Arc::new(StoredFile::new(held.clone())?);
         let open: Arc<OpenMember> =
             Arc::new(move || Ok(Box::new(RangeReader::new(stored.clone(), start..start + length))));
@@ -98,20 +100,6 @@ impl ArchivedDatasets {
         let listing = InputListing { inputs: inputs.clone(), day_folders: Vec::new(), datasets };
         Manifests::of_archive(&self.selectors, Path::new(&*self.archive), copy.path())
             .keep_current(listing, true)
-            .unwrap_or_else(|error| {
-                (inputs, vec![Input::unreadable(&self.archive, format!("{error:#}"))])
-            })
+            .unwrap_or_else(|error| (inputs, vec![Input::unreadable(&self.archive, error)]))
     }
-
-    pub fn may_match(&self, input: &Input) -> bool {
-        input.may_match(&self.selectors)
-    }
-}
-
-fn read_within_limit(input: &Input) -> io::Result<impl Read> {
-    let reader: ByteReader = input.open()?;
-    Ok(match input.member() {
-        Some(member) => member.expansion.limit(reader),
-        None => reader,
-    })
 }

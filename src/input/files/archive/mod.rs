@@ -4,9 +4,8 @@ mod datasets;
 mod tar;
 mod zip;
 
-use std::fmt;
-use std::io;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use anyhow::Result;
 
@@ -32,10 +31,10 @@ type OpenMember = dyn Fn() -> io::Result<ByteReader> + Send + Sync;
 /// A file in an archive.
 #[derive(Clone)]
 pub struct ArchiveMember {
-    open: Arc<OpenMember>,
+    pub(super) open: Arc<OpenMember>,
     pub(super) expansion: Arc<Expansion>,
     /// How many archives are around it.
-    depth: usize,
+    pub(super) depth: usize,
     /// In a compressed tar, the offset up to which all must be read before it.
     pub(super) offset_in_stream: Option<u64>,
 }
@@ -46,16 +45,11 @@ impl fmt::Debug for ArchiveMember {
     }
 }
 
-impl ArchiveMember {
-    pub fn open(&self) -> io::Result<ByteReader> {
-        (self.open)()
-    }
-}
-
 /// What an archive says of one of its files.
 struct ArchiveEntry {
     path: String,
-    size: u64,
+    /// `None` in a tar that can be read only once.
+    size: Option<u64>,
     /// The error says why it cannot be read.
     open: Result<Arc<OpenMember>, String>,
     offset_in_stream: Option<u64>,
@@ -73,23 +67,19 @@ pub fn members_by_name(input: &Input, selectors: &Selectors) -> Option<Vec<Input
     let is_named = input.name.ends_with(".zip")
         || [".tar", ".tgz", ".tbz2", ".txz", ".tzst"].iter().any(|it| name.ends_with(it));
     // An input that cannot be read is reported in its turn.
-    match (is_named && input.size.is_some()).then(|| input.decode())? {
-        Ok(DecodedContent::Archive(archive)) => {
-            Some(members(input, archive, selectors).ok()?.collect())
-        }
-        _ => None,
-    }
+    let content = (is_named && input.size.is_some()).then(|| input.decode())?;
+    let Ok(DecodedContent::Archive(archive)) = content else { return None };
+    Some(members(input, archive, selectors).ok()?.collect())
 }
 
 /// In the order of a folder's files, or for a tar that can only be read once, in its own.
 pub fn members(input: &Input, archive: Archive, selectors: &Selectors) -> Result<ArchiveInputs> {
-    let depth = 1 + input.member().map_or(0, |member| member.depth);
-    if depth > MAX_DEPTH {
+    if input.depth() >= MAX_DEPTH {
         let cause = format!("it lies within {MAX_DEPTH} other archives, which is the limit");
         return Ok(Box::new([Input::unreadable(&input.name, cause)].into_iter()));
     }
     let expansion = archive.expansion.clone();
-    expansion.add_stored(input.size.filter(|_| depth == 1).unwrap_or(0));
+    expansion.add_stored(input.size.filter(|_| input.depth() == 0).unwrap_or(0));
     let can_be_listed = archive.is_zip || input.size.is_some();
     let entries =
         if archive.is_zip { zip::entries(input, archive)? } else { tar::entries(input, archive)? };
@@ -101,7 +91,7 @@ pub fn members(input: &Input, archive: Archive, selectors: &Selectors) -> Result
             return None;
         }
         Some(match counted {
-            Ok(entry) => as_input(&outer, entry, &expansion, depth, can_be_listed),
+            Ok(entry) => as_input(&outer, entry, &expansion),
             Err(error) => (String::new(), Input::unreadable(&outer.name, describe(&error))),
         })
     });
@@ -112,7 +102,7 @@ pub fn members(input: &Input, archive: Archive, selectors: &Selectors) -> Result
     let (mut files, mut faults) = (Vec::new(), Vec::new());
     for (path, member) in members {
         match datasets.copy_if_needed(&path, &member) {
-            Err(error) => faults.push(Input::unreadable(&member.name, format!("{error:#}"))),
+            Err(error) => faults.push(Input::unreadable(&member.name, error)),
             Ok(()) if path.is_empty() => faults.push(member),
             Ok(()) => files.push((path, member)),
         }
@@ -120,9 +110,8 @@ pub fn members(input: &Input, archive: Archive, selectors: &Selectors) -> Result
     let (mut members, gone) = datasets.keep_current(arrange(files));
     let offset = |input: &Input| input.member()?.offset_in_stream;
     let offsets: Vec<u64> = members.iter().filter_map(offset).collect();
-    if offsets.windows(2).filter(|pair| pair[1] < pair[0]).map(|pair| pair[1]).sum::<u64>()
-        > MAX_REREAD_BYTES
-    {
+    let restarts = offsets.windows(2).filter(|pair| pair[1] < pair[0]);
+    if restarts.map(|pair| pair[1]).sum::<u64>() > MAX_REREAD_BYTES {
         members.sort_by_key(offset);
     }
     Ok(Box::new(members.into_iter().chain(faults).chain(gone)))
@@ -143,13 +132,13 @@ fn in_own_order(
                 datasets.copy_if_needed(&path, &member)
             } else if !is_day_file(&path) {
                 return Some(member);
-            } else if datasets.may_match(&member) {
+            } else if member.may_match(&datasets.selectors) {
                 datasets.hold(member).map(|member| held.push((path, member)))
             } else {
                 Ok(())
             };
             if let Err(error) = set_aside {
-                return Some(Input::unreadable(&name, format!("{error:#}")));
+                return Some(Input::unreadable(&name, error));
             }
         }
         let rest = || -> ArchiveInputs {
@@ -161,39 +150,25 @@ fn in_own_order(
 }
 
 fn describe(error: &io::Error) -> String {
-    match Missed::inside(error) {
-        Some(missed) => missed.to_string(),
-        None => {
-            format!("the archive is damaged or cut short, and is read only up to there: {error}")
-        }
-    }
+    let damaged =
+        || format!("the archive is damaged or cut short, and is read only up to there: {error}");
+    Missed::inside(error).map_or_else(damaged, |missed| missed.to_string())
 }
 
 /// Also returns its path in the archive. That is only ever shown, so it may be anything.
-fn as_input(
-    archive: &Input,
-    entry: ArchiveEntry,
-    expansion: &Arc<Expansion>,
-    depth: usize,
-    can_be_reread: bool,
-) -> (String, Input) {
+fn as_input(archive: &Input, entry: ArchiveEntry, expansion: &Arc<Expansion>) -> (String, Input) {
+    let ArchiveEntry { path, size, open, offset_in_stream } = entry;
     let parts: Vec<_> =
-        entry.path.split(['/', '\\']).filter(|part| !["", ".", ".."].contains(part)).collect();
+        path.split(['/', '\\']).filter(|part| !["", ".", ".."].contains(part)).collect();
     let path = parts.join("/");
-    let location = match entry.open {
-        Ok(open) => Location::Member(ArchiveMember {
-            open,
-            expansion: expansion.clone(),
-            depth,
-            offset_in_stream: entry.offset_in_stream,
-        }),
-        Err(cause) => Location::Unreadable(cause),
-    };
+    let (expansion, depth) = (expansion.clone(), archive.depth() + 1);
+    let member =
+        |open| Location::Member(ArchiveMember { open, expansion, depth, offset_in_stream });
     let input = Input {
         name: format!("{}/{path}", archive.name).into(),
         name_in_folder: format!("{}/{path}", archive.name_in_folder),
-        location,
-        size: can_be_reread.then_some(entry.size),
+        location: open.map_or_else(Location::Unreadable, member),
+        size,
         modified: archive.modified,
         in_folder: true,
     };

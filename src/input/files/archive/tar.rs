@@ -22,6 +22,8 @@ const MAX_HEADER_BYTES: u64 = 1 << 20;
 
 const MAX_IDLE_STREAMS: usize = 8;
 
+const SPARSE_FILE: &str = "it is stored as a sparse file; unpack the tar and name the folder";
+
 struct Tar {
     input: Input,
     /// `None` unless the tar can be read at any offset.
@@ -69,18 +71,18 @@ impl Tar {
         let nearest =
             before.max_by_key(|&index| idle[index].offset).map(|index| idle.remove(index));
         drop(idle);
-        let mut stream = match (nearest, &self.stored) {
-            (Some(stream), _) => stream,
-            (None, Some(stored)) => {
-                TarStream { bytes: Bytes::Stored(RangeReader::whole(stored.clone())), offset: 0 }
-            }
-            (None, None) if self.input.size.is_none() => return Err(Missed::Damaged.into()),
-            (None, None) => {
-                TarStream { bytes: Bytes::Piped(unpack(self.input.open()?)?.reader), offset: 0 }
-            }
-        };
+        let mut stream = nearest.map_or_else(|| self.new_stream(), Ok)?;
         stream.skip_to(offset)?;
         Ok(stream)
+    }
+
+    fn new_stream(&self) -> io::Result<TarStream> {
+        let bytes = match &self.stored {
+            Some(stored) => Bytes::Stored(RangeReader::whole(stored.clone())),
+            None if self.input.size.is_none() => return Err(Missed::Damaged.into()),
+            None => Bytes::Piped(unpack(self.input.open()?)?.reader),
+        };
+        Ok(TarStream { bytes, offset: 0 })
     }
 
     fn give_back(&self, stream: TarStream) {
@@ -133,11 +135,9 @@ fn next_file(tar: &Arc<Tar>, offset: &mut u64) -> io::Result<Option<ArchiveEntry
         }
         tar.give_back(stream);
         let offset_in_stream = tar.stored.is_none().then_some(data.start);
-        let tar = tar.clone();
+        let (size, tar) = (tar.input.size.and(Some(size)), tar.clone());
         let open = match kind.is_gnu_sparse() {
-            true => {
-                Err("it is stored as a sparse file; unpack the tar and name the folder".to_owned())
-            }
+            true => Err(SPARSE_FILE.to_owned()),
             false => Ok(Arc::new(move || File::open(&tar, data.clone())) as _),
         };
         return Ok(Some(ArchiveEntry { path, size, open, offset_in_stream }));

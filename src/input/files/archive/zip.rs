@@ -53,7 +53,7 @@ fn entry(
         Ok(Arc::new(open) as _)
     };
     let path = String::from_utf8_lossy(file.name_raw()).into_owned();
-    Ok(Some(ArchiveEntry { path, size: file.size(), open, offset_in_stream: None }))
+    Ok(Some(ArchiveEntry { path, size: Some(file.size()), open, offset_in_stream: None }))
 }
 
 struct Checked {
@@ -63,11 +63,8 @@ struct Checked {
 
 impl Read for Checked {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        match self.text.read(into).map_err(Missed::unless_of_storage)? {
-            0 if !into.is_empty() && self.text.crc().sum() != self.crc => {
-                Err(Missed::Damaged.into())
-            }
-            read => Ok(read),
-        }
+        let read = self.text.read(into).map_err(Missed::unless_of_storage)?;
+        let is_damaged = read == 0 && !into.is_empty() && self.text.crc().sum() != self.crc;
+        if is_damaged { Err(Missed::Damaged.into()) } else { Ok(read) }
     }
 }

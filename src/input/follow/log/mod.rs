@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use self::backlog::Waiting;
-use super::health::{Health, LogGap};
+use super::health::Health;
 use super::lister::Lister;
 use super::listing::cannot_read;
 use super::position::{FilePosition, KnownBackups, LogPosition};
@@ -25,6 +25,7 @@ use crate::sys::disk;
 /// The folder is listed this often even if nothing seems to have moved.
 const SCAN_EVERY: Duration = Duration::from_secs(10);
 
+#[derive(Default)]
 pub struct FollowedLog {
     lister: Lister,
     position: LogPosition,
@@ -59,11 +60,12 @@ struct LastScan {
     finished: Vec<(PathBuf, FileStamp)>,
 }
 
-#[derive(PartialEq, Eq)]
+#[derive(Default, PartialEq, Eq)]
 enum Pace {
     Reading,
     /// Until the next poll.
     Resting,
+    #[default]
     Woken,
     /// Until then.
     Failed(Instant),
@@ -77,24 +79,7 @@ impl FollowedLog {
         health: Health,
         queued_files: usize,
     ) -> Self {
-        Self {
-            lister,
-            position,
-            stream,
-            health,
-            queue: VecDeque::new(),
-            queued_files,
-            backlog: VecDeque::new(),
-            backlog_bytes: 0,
-            known_backups: KnownBackups::default(),
-            scanned: None,
-            spent: VecDeque::new(),
-            unsynced: None,
-            has_moved: false,
-            is_missing: false,
-            pace: Pace::Woken,
-            backoff: Backoff::default(),
-        }
+        Self { lister, position, stream, health, queued_files, ..Self::default() }
     }
 
     pub fn wake(&mut self) {
@@ -141,7 +126,7 @@ impl FollowedLog {
                 ReadStep::Records => {
                     block.origin = cursor.path.as_str().into();
                     self.has_moved = true;
-                    if reader.is_superseded || !reader.is_exhausted() {
+                    if reader.is_superseded || reader.exhausted.is_none() {
                         self.pace = Pace::Reading;
                     }
                     break;
@@ -236,8 +221,7 @@ impl FollowedLog {
     fn report_gap(&self, index: usize, cause: &str, next_time: Option<i64>) {
         let cursors = &self.position.cursors[..=index];
         let last_time = cursors.iter().rev().find_map(|cursor| cursor.time);
-        let file = Path::new(&cursors[index].path);
-        self.health.report(LogGap { file, cause, last_time, next_time });
+        self.health.report(Path::new(&cursors[index].path), cause, last_time, next_time);
     }
 }
 

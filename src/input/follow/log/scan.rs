@@ -8,7 +8,6 @@ use anyhow::{Context, Result};
 
 use super::backlog::Waiting;
 use super::{FollowedLog, LastScan};
-use crate::input::follow::head::Packing;
 use crate::input::follow::listing::{FoundLog, LogListing, cannot_read, shown};
 use crate::input::follow::plan::{self, Role};
 use crate::input::follow::position::{KnownBackups, LINGERING};
@@ -47,7 +46,7 @@ impl FollowedLog {
                 let cursor = &mut self.position.cursors[index];
                 cursor.path = file.path.to_string_lossy().into_owned();
                 (cursor.file, cursor.inode) = (file.head.fingerprint, file.stamp.inode);
-                cursor.finished &= !(file.is_live && file.head.packing == Packing::Plain);
+                cursor.finished &= !(file.is_live && file.is_plain());
             }
         }
         let next = files.iter().zip(&roles).find(|(_, role)| **role == Role::Unread);
@@ -63,10 +62,9 @@ impl FollowedLog {
 
         self.queue = queue;
         self.publish_open_files();
+        let cursors = &self.position.cursors;
         let finished = (files.into_iter().zip(roles))
-            .filter(
-                |(_, role)| matches!(role, Role::Begun(it) if self.position.cursors[*it].finished),
-            )
+            .filter(|(_, role)| matches!(role, Role::Begun(index) if cursors[*index].finished))
             .map(|(file, _)| (file.path, file.stamp));
         self.scanned = Some(LastScan { at: Instant::now(), live, finished: finished.collect() });
         if live.is_none() && !self.is_missing {
@@ -165,7 +163,7 @@ impl FollowedLog {
         let Some(cursor) = reader.cursor.map(|index| &self.position.cursors[index]) else {
             return Ok(true);
         };
-        let is_plain = reader.found.head.packing == Packing::Plain;
+        let is_plain = reader.found.is_plain();
         if is_plain {
             // The file's own offset is what the backlog is measured by.
             reader.file.seek(SeekFrom::Start(cursor.offset))?;
@@ -197,9 +195,7 @@ impl FollowedLog {
         let Some(index) = held.cursor else { return };
         if let Some(listed) = queue.iter_mut().find(|reader| reader.cursor == Some(index)) {
             let is_same = listed.found.stamp.is_same_file(&held.found.stamp);
-            let packings =
-                [&held, listed].map(|reader| reader.found.head.packing == Packing::Plain);
-            if packings == [true, false] || is_same && packings == [true, true] {
+            if held.found.is_plain() && (is_same || !listed.found.is_plain()) {
                 held.found.is_live = listed.found.is_live;
                 held.found.path = listed.found.path.clone();
                 held.is_superseded = listed.is_superseded;
