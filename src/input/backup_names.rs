@@ -9,9 +9,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// How often a file may have been rotated under a new name.
+/// The most rotations that one name can show.
 const MAX_MARKS: usize = 3;
 
+/// The extensions that compressors add to a name.
 #[rustfmt::skip]
 const COMPRESSED: &[&str] = &[
     ".gz", ".zst", ".xz", ".bz2", ".gzip", ".zstd", ".bz", ".lz4", ".lz", ".lzma", ".lzo", ".br",
@@ -25,7 +26,7 @@ const NOT_ADDED_BY_ROTATION: &[&str] = &[
     ".sha256sum", ".sig", ".asc",
 ];
 
-/// Marks of one kind sort oldest first.
+/// What one rotation adds to a name. Marks of one kind sort oldest first.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Mark {
     /// `-2026-07-23T18-32-12.345`, `-20260723` or `-1784831532`. Both fields are digits: `sortable`
@@ -82,10 +83,10 @@ impl Mark {
     }
 }
 
-/// Where a file stands among those of one log. Within one naming scheme, the older is the less.
+/// A file's place among those of one log. Within one naming scheme, older files sort first.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Age {
-    /// In the order in which they were added.
+    /// The marks, in the order in which rotations added them.
     marks: Vec<Mark>,
     /// Whether the first mark stands before the extension.
     is_inside: bool,
@@ -129,7 +130,7 @@ pub struct BackupReading {
     /// The name of the live file.
     pub log: String,
     pub age: Age,
-    /// It takes the name's extension for one that logrotate's `addextension` has added.
+    /// Whether this reading assumes that logrotate's `addextension` added the name's extension.
     pub has_added_extension: bool,
 }
 
@@ -152,7 +153,7 @@ pub fn without_compression(mut name: &str) -> &str {
     name
 }
 
-/// A name without its last dot and what follows, and that extension.
+/// Splits a name before its last dot.
 pub fn split_extension(name: &str) -> (&str, &str) {
     name.split_at(name.rfind('.').unwrap_or(name.len()))
 }

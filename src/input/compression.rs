@@ -6,7 +6,8 @@ use lzma_rust2::XzReader;
 
 use super::ByteReader;
 
-/// Firehose gzips what CloudWatch has gzipped. An archive can also be made to hold itself.
+/// Layers are allowed because Firehose gzips what CloudWatch has gzipped. They are limited because
+/// an archive can be made to hold itself.
 const MAX_LAYERS: usize = 8;
 
 const READ_AHEAD_BYTES: usize = 128 << 10;
@@ -56,7 +57,7 @@ impl Compression {
         })
     }
 
-    /// Words a decoder's error for the user.
+    /// Turns a decoder's error into a message for the user.
     pub fn describe_damage(self, error: &io::Error) -> String {
         let format = format!("{self:?}").to_lowercase();
         match error.kind() {
@@ -72,21 +73,22 @@ impl Compression {
     }
 }
 
-/// What lies under all compression.
+/// A stream with all its layers of compression removed.
 pub struct Unpacked {
     pub reader: ByteReader,
     /// The first five bytes that `reader` will give.
     pub start: Vec<u8>,
-    /// Outermost first.
+    /// The layers that were removed, outermost first.
     pub layers: Vec<Compression>,
 }
 
-/// An error in the first bytes is not returned here: the reader gives it in its place.
+/// Removes every layer of compression. An error in the first bytes is not returned here, but by the
+/// reader when it gets to that place.
 pub fn unpack(stored: impl Read + Send + 'static) -> io::Result<Unpacked> {
     unpack_with(Box::new(stored), |_, decoder| decoder)
 }
 
-/// `wrap` is put around the decoder of each layer.
+/// As [`unpack`], but puts `wrap` around the decoder of each layer.
 pub fn unpack_with(
     mut reader: ByteReader,
     wrap: impl Fn(Compression, ByteReader) -> ByteReader,
@@ -95,7 +97,7 @@ pub fn unpack_with(
     loop {
         let mut start = Vec::new();
         if let Err(error) = reader.by_ref().take(5).read_to_end(&mut start) {
-            reader = Box::new(Failed(error));
+            reader = Box::new(FailedReader(error));
         }
         reader = Box::new(Cursor::new(start.clone()).chain(reader));
         match Compression::of(&start) {
@@ -109,9 +111,9 @@ pub fn unpack_with(
 }
 
 /// Gives the same error to every read.
-struct Failed(io::Error);
+struct FailedReader(io::Error);
 
-impl Read for Failed {
+impl Read for FailedReader {
     fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
         let again = match self.0.raw_os_error() {
             Some(code) => io::Error::from_raw_os_error(code),
@@ -126,7 +128,7 @@ pub fn is_damage(error: &io::Error) -> bool {
     error.raw_os_error().is_none()
 }
 
-/// Takes damage for the end of the text.
+/// Treats a decompressor's error as the end of the text, and passes on other errors.
 pub fn up_to_damage<T: Default>(result: io::Result<T>) -> io::Result<T> {
     result.or_else(|error| if is_damage(&error) { Ok(T::default()) } else { Err(error) })
 }

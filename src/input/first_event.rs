@@ -17,7 +17,7 @@ pub fn read_line(text: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<()> 
     up_to_damage(text.take(FIRST_LINE_BYTES).read_until(b'\n', line)).map(drop)
 }
 
-/// Passes the run of NULs that copy-and-truncate leaves, and returns its length.
+/// Skips the run of NULs (the *hole*) that copy-and-truncate leaves, and returns its length.
 pub fn skip_hole(text: &mut impl BufRead) -> io::Result<u64> {
     static NULS: [u8; 8192] = [0; 8192];
     let mut length = 0;

@@ -13,9 +13,9 @@ pub const LONG_LINE_BYTES: usize = 4 << 20;
 /// What the end of the stream means for a line that has no newline yet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum AtEnd {
-    /// It is the last record.
+    /// The line is the last record.
     Finish,
-    /// The rest of it is still to be written.
+    /// The rest of the line is still to be written.
     Wait,
 }
 
@@ -37,7 +37,7 @@ pub struct LineCutter {
 
 /// How much of a block has been gone through, line by line.
 #[derive(Default)]
-struct Counted {
+struct CountedLines {
     bytes: usize,
     /// The offset past each newline.
     line_ends: Vec<usize>,
@@ -50,7 +50,7 @@ impl Default for LineCutter {
 }
 
 impl LineCutter {
-    /// For a stream that is at the start of line number `line`, `offset` bytes in.
+    /// Makes a cutter for a stream that is at the start of line number `line`, `offset` bytes in.
     pub fn resume(offset: u64, line: u64) -> Self {
         Self {
             unfinished: Vec::new(),
@@ -94,7 +94,7 @@ impl LineCutter {
             block.extend(&self.unfinished);
             self.unfinished.clear();
         }
-        let mut counted = Counted::default();
+        let mut counted = CountedLines::default();
         let whole = self.fill(from, block, end, &mut counted);
         match whole {
             Ok(0) | Err(_) if block.bytes().len() > BLOCK_BYTES => {
@@ -122,7 +122,7 @@ impl LineCutter {
         from: &mut dyn Read,
         block: &mut Block,
         end: AtEnd,
-        counted: &mut Counted,
+        counted: &mut CountedLines,
     ) -> io::Result<usize> {
         let (mut searched, mut parted_at) = (0, 0);
         loop {
@@ -138,7 +138,8 @@ impl LineCutter {
             if self.at_document || lines.len() > self.limit {
                 return Ok(lines.len());
             }
-            // Nor may looking for their end take quadratic time.
+            // The search for the end of such parts is spaced out, so that it does not take
+            // quadratic time.
             if lines.len() > parted_at + if parted_at > BLOCK_BYTES { parted_at / 8 } else { 0 } {
                 match formats::whole_records_len(lines) {
                     0 => parted_at = lines.len(),
@@ -169,7 +170,7 @@ impl LineCutter {
 
     /// Counts the lines that end from `from` on, up to the first document. Looking at each line's
     /// ends takes no pass of its own.
-    fn count_lines(&mut self, bytes: &[u8], from: usize, counted: &mut Counted) {
+    fn count_lines(&mut self, bytes: &[u8], from: usize, counted: &mut CountedLines) {
         for newline in memchr::memchr_iter(b'\n', &bytes[from..]).map(|at| from + at) {
             let line = &bytes[counted.bytes..newline];
             if self.stops_at_document && (line.len() > LONG_LINE_BYTES || starts_document(line)) {

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use crate::sys::disk::parent;
 
-/// Changes when a file is written to or replaced.
+/// A file's identity, size and modification time. It changes when the file is written to or
+/// replaced.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct FileStamp {
     device: u64,
@@ -52,7 +53,8 @@ impl Read for ReadAt {
     }
 }
 
-/// Unlike `canonicalize`, this works while the file at the end is missing.
+/// Resolves all links in `path`. Unlike `canonicalize`, this works while the file at the end is
+/// missing.
 pub fn follow_links(path: &Path) -> PathBuf {
     let follow = |path: &PathBuf| Some(parent(path).join(fs::read_link(path).ok()?));
     let end = std::iter::successors(Some(path.to_owned()), follow).take(40).last();

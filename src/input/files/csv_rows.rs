@@ -7,13 +7,14 @@ use csv::ByteRecord;
 use crate::event::{MAX_EVENT_BYTES, ParseFault};
 use crate::input::ByteReader;
 use crate::input::formats::{
-    Unwrapped, Unwrapper, as_item, csv_line, has_audit_marks, is_callers, prefix_of_audit_id,
+    Unwrapped, Unwrapper, as_item, csv_line, has_audit_marks, is_caller_text, prefix_of_audit_id,
 };
 use crate::json::write_string;
 use crate::pipeline::{BLOCK_BYTES, Block, LineNumbers, Reject};
 use crate::sys::plural::counted;
 
-/// The first event of a table must come within this many bytes, unless its header names an audit ID.
+/// The first event of a table must come within this many bytes, unless its header names an audit
+/// ID.
 const SEARCHED_BYTES: usize = 4 << 20;
 
 const DELIMITERS: [u8; 3] = [b',', b';', b'\t'];
@@ -23,7 +24,8 @@ pub struct Dialect {
     has_quotes: bool,
 }
 
-/// Reads until the text has shown whether it is a table. Returns what was read.
+/// Reads until it is clear whether the text is a table. Returns what was read, and the dialect if
+/// it is one.
 pub fn sniff(text: &mut dyn Read) -> io::Result<(Vec<u8>, Option<Dialect>)> {
     let (mut head, mut piece, mut examined) = (Vec::new(), vec![0; 64 << 10], 0);
     loop {
@@ -48,7 +50,7 @@ pub fn sniff(text: &mut dyn Read) -> io::Result<(Vec<u8>, Option<Dialect>)> {
     }
 }
 
-/// A BOM, and the line with which Excel is told the delimiter.
+/// Removes a BOM, and the `sep=` line that tells Excel the delimiter.
 fn without_preamble(text: &[u8]) -> &[u8] {
     match text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text) {
         [b's', b'e', b'p', b'=', _, b'\r', b'\n', rest @ ..]
@@ -80,10 +82,11 @@ fn dialect(header: &[u8], first_event: Option<&[u8]>) -> Option<Dialect> {
     let row = first_event.filter(|row| {
         is_header && count(header, b'\t') > 0 && count(row, b'\t') == count(header, b'\t')
     })?;
-    // Where the event is the last cell, the others are a prefix. Stored positions count those lines.
+    // Where the event is the last cell, the others are a prefix. Stored positions count those
+    // lines.
     let mut is_prefixed = false;
     Unwrapper::default().line(row, &mut |found| is_prefixed = matches!(found, Unwrapped::Event(_)));
-    let stays_lines = is_prefixed && csv_line::is_header(header) && !names().any(is_callers);
+    let stays_lines = is_prefixed && csv_line::is_header(header) && !names().any(is_caller_text);
     (!stays_lines).then_some(Dialect { delimiter: b'\t', has_quotes: false })
 }
 
@@ -101,12 +104,13 @@ impl Read for RowLimit {
     }
 }
 
+/// Cuts a table into blocks that have one JSON record for each row.
 pub struct CsvRows {
     rows: csv::Reader<RowLimit>,
     /// `None` if the first row is data.
     header: Option<ByteRecord>,
     row: ByteRecord,
-    /// The lines of the preamble.
+    /// The number of lines in the preamble.
     lines_before: u64,
     has_crlf: bool,
 }
@@ -128,7 +132,8 @@ impl CsvRows {
         self.lines_before + self.rows.position().line()
     }
 
-    /// The crate's own position of a row lies before any empty lines, and before the `\n` of a `\r\n`.
+    /// The crate's own position of a row lies before any empty lines, and before the `\n` of a
+    /// `\r\n`.
     fn first_line_of_row(&self) -> u64 {
         let inner = memchr::memchr_iter(b'\n', self.row.as_slice()).count() as u64;
         self.line().saturating_sub(inner + u64::from(!self.has_crlf))

@@ -1,5 +1,5 @@
-//! Holds the files of a dataset against its manifest. Those that hold each event once are read, even
-//! while a compaction is under way, and those that are gone are reported.
+//! Checks the files of a dataset against its manifest. The files that hold each event once are
+//! read, even while a compaction is under way, and those that are gone are reported.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -16,7 +16,8 @@ use crate::select::Selectors;
 use crate::storage::{self, Folder, Store, s3};
 use crate::sys::disk;
 
-/// A listing that has met a compaction is repeated. After this many, a file is really missing.
+/// A listing is repeated if a compaction may have disturbed it. After this many attempts, a file
+/// counts as really missing.
 const ATTEMPTS: usize = 4;
 
 /// What has been found in a folder, in an archive or under an S3 prefix.
@@ -34,7 +35,8 @@ pub struct Manifests<'a> {
     selectors: &'a Selectors,
     /// For an archive: its name, and the folder into which its manifests were copied.
     copied: Option<(&'a Path, &'a Path)>,
-    /// A shell's glob can name hundreds of days of one dataset.
+    /// The writers' records by dataset. They are cached because a shell's glob can name hundreds of
+    /// days of one dataset.
     writers: BTreeMap<PathBuf, WriterRecords>,
 }
 
@@ -80,21 +82,23 @@ impl<'a> Manifests<'a> {
         }
     }
 
-    /// For files that were named one by one, as by a shell's glob. They need not be all of their day,
-    /// so one is left out only if those that stand in for it were named too.
+    /// Drops files whose events are in other named files too. Files that were named one by one, as
+    /// by a shell's glob, need not be all of their day, so one is dropped only if those that
+    /// replace it were named.
     pub fn drop_named_twice(&mut self, inputs: Vec<Input>) -> Result<Vec<Input>> {
         Ok(self.keep_current(InputListing { inputs, ..InputListing::default() }, false)?.0)
     }
 
-    /// For a path that leads nowhere. If it names a day of a dataset: the files that are gone with it.
+    /// If the missing `folder` was a day of a dataset, returns a fault for each file that is gone
+    /// with it.
     pub fn gone_with(&mut self, folder: &Path) -> Vec<Input> {
         let listing =
             InputListing { day_folders: vec![folder.to_owned()], ..InputListing::default() };
         self.keep_current(listing, true).map(|(_, faults)| faults).unwrap_or_default()
     }
 
-    /// Returns the inputs to read, and an input for each fault. With `has_whole_days`, a file that a
-    /// writer has recorded for one of the listing's days must be in it.
+    /// Returns the inputs to read, and an input for each fault. With `has_whole_days`, a file that
+    /// a writer has recorded for one of the listing's days must be in it.
     pub fn keep_current(
         &mut self,
         listing: InputListing,
@@ -122,7 +126,8 @@ impl<'a> Manifests<'a> {
                     |at: &&usize| view.hidden.contains(&key_of(&listing.inputs[**at], day));
                 hidden.extend(places.filter(is_hidden).copied());
                 for (key, cause) in view.faults {
-                    // The copy of an archive's manifest has a path that would mean nothing to the user.
+                    // The copy of an archive's manifest has a path that would mean nothing to the
+                    // user.
                     let cause = cause.replace(&root.describe(""), &dataset.to_string_lossy());
                     faults.push(Input::unreadable(&dataset.join(key).to_string_lossy(), cause));
                 }
@@ -141,8 +146,8 @@ impl<'a> Manifests<'a> {
         Ok(Folder::for_reading(&copy.join(inside)))
     }
 
-    /// `days` has the keys that were listed. `check` is `None` if writers' records are not to be
-    /// asked, and else says whether they are asked about days that were not listed too.
+    /// Checks each day's listed keys against the manifest. `check` is `None` if writers' records
+    /// are not to be consulted. Otherwise it says whether they are consulted for unlisted days too.
     fn view_days(
         &mut self,
         dataset: &Path,
@@ -270,7 +275,8 @@ fn view_day(root: &Store, day: Date, keys: &[String], is_edited: bool) -> Result
     };
     loop {
         match files_to_read(&view.accounted_for.iter().map(String::as_str).collect(), &records) {
-            // While a file is gone, those that it has replaced may be all that is left of its events.
+            // While a file is gone, those that it has replaced may be all that is left of its
+            // events.
             Ok(_) if !view.faults.is_empty() => break,
             Ok(current) => {
                 view.hidden =

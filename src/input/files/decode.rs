@@ -35,27 +35,30 @@ pub struct DecodedText {
     pub reader: ByteReader,
     /// Whether reading it decompresses or transcodes.
     pub is_slow: bool,
-    pub watch: Arc<Watch>,
+    pub status: Arc<DecodeStatus>,
 }
 
-/// What happens below the text while it is read.
+/// What the readers below a text report to its source.
 #[derive(Debug, Default)]
-pub struct Watch {
+pub struct DecodeStatus {
     /// The bytes taken from storage since the source last reset this.
     pub stored_bytes: AtomicU64,
-    /// An error of the storage ends the run. One of a decompressor only ends its archive.
+    /// Whether the storage has failed, which ends the run. A decompressor's error only ends its own
+    /// input.
     storage_failed: AtomicBool,
     /// Why the text ended early, if it did.
     pub damage: OnceLock<String>,
 }
 
-/// `outer` is the expansion of the archive that the input is a member of.
+/// Decompresses an input and finds out what it is. `outer` is the expansion of the archive that the
+/// input is a member of.
 pub fn decode(stored: ByteReader, outer: Option<&Arc<Expansion>>) -> io::Result<DecodedContent> {
-    let (watch, expansion) = (Arc::new(Watch::default()), outer.cloned().unwrap_or_default());
+    let (status, expansion) =
+        (Arc::new(DecodeStatus::default()), outer.cloned().unwrap_or_default());
     let counted_in = outer.is_none().then(|| expansion.clone());
-    let stored = Box::new(StoredBytes { reader: stored, watch: watch.clone(), counted_in });
+    let stored = Box::new(StoredBytes { reader: stored, status: status.clone(), counted_in });
     let Unpacked { mut reader, start, layers } = unpack_with(stored, |compression, decoder| {
-        Box::new(Decompressed { decoder, compression, watch: watch.clone() })
+        Box::new(Decompressed { decoder, compression, status: status.clone() })
     })?;
     if outer.is_some() || layers.len() > 1 {
         reader = expansion.limit(reader);
@@ -68,10 +71,10 @@ pub fn decode(stored: ByteReader, outer: Option<&Arc<Expansion>>) -> io::Result<
     let is_archive = is_zip || is_tar(&head);
     let reader = Box::new(io::Cursor::new(head).chain(reader));
     if is_archive {
-        let reader = Box::new(reader.chain(FailIfDamaged(watch)));
+        let reader = Box::new(reader.chain(FailIfDamaged(status)));
         return Ok(DecodedContent::Archive(Archive { is_zip, is_compressed, reader, expansion }));
     }
-    Ok(DecodedContent::Text(text(reader, &start, is_compressed, watch)))
+    Ok(DecodedContent::Text(text(reader, &start, is_compressed, status)))
 }
 
 /// Stops early at the start of JSON or the end of a line, so that a slow pipe is not kept waiting.
@@ -88,22 +91,23 @@ fn read_tar_header(reader: &mut ByteReader) -> io::Result<Vec<u8>> {
 }
 
 /// UTF-8 is never passed through a decoder, which would repair what must stay as it is.
-fn text(reader: ByteReader, magic: &[u8], is_slow: bool, watch: Arc<Watch>) -> DecodedText {
+fn text(reader: ByteReader, magic: &[u8], is_slow: bool, status: Arc<DecodeStatus>) -> DecodedText {
     let encoding: &Encoding = match magic[..magic.len().min(4)] {
         [0xff, 0xfe, 1..=255, _] | [0xff, 0xfe] | [1..=255, 0, 1..=255, 0] => UTF_16LE,
         [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255] => UTF_16BE,
-        _ => return DecodedText { reader, is_slow, watch },
+        _ => return DecodedText { reader, is_slow, status },
     };
     let decoder = DecodeReaderBytesBuilder::new()
         .encoding(Some(encoding))
         .build_with_buffer(reader, vec![0; READ_AHEAD_BYTES])
         .expect("the buffer is large enough");
-    DecodedText { reader: Box::new(decoder), is_slow: true, watch }
+    DecodedText { reader: Box::new(decoder), is_slow: true, status }
 }
 
+/// Counts the bytes that come from storage, and notes its failures.
 struct StoredBytes {
     reader: ByteReader,
-    watch: Arc<Watch>,
+    status: Arc<DecodeStatus>,
     counted_in: Option<Arc<Expansion>>,
 }
 
@@ -114,13 +118,13 @@ impl Read for StoredBytes {
                 // A terminal would wait for a second end of input.
                 Ok(0) if !into.is_empty() => self.reader = Box::new(io::empty()),
                 Ok(read) => {
-                    self.watch.stored_bytes.fetch_add(read as u64, Ordering::Relaxed);
+                    self.status.stored_bytes.fetch_add(read as u64, Ordering::Relaxed);
                     self.counted_in.iter().for_each(|expansion| expansion.add_stored(read as u64));
                     return Ok(read);
                 }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 Err(error) => {
-                    self.watch.storage_failed.store(true, Ordering::Relaxed);
+                    self.status.storage_failed.store(true, Ordering::Relaxed);
                     return Err(error);
                 }
             }
@@ -129,27 +133,28 @@ impl Read for StoredBytes {
     }
 }
 
-/// Ends where its decoder fails, so that all before the damage is still read.
+/// A decoder that ends its text at an error, so that all before the damage is still read.
 struct Decompressed {
     decoder: ByteReader,
     compression: Compression,
-    watch: Arc<Watch>,
+    status: Arc<DecodeStatus>,
 }
 
 impl Read for Decompressed {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let error = match self.decoder.read(into) {
-            Err(error) if !self.watch.storage_failed.load(Ordering::Relaxed) => error,
+            Err(error) if !self.status.storage_failed.load(Ordering::Relaxed) => error,
             other => return other,
         };
-        self.watch.damage.get_or_init(|| self.compression.describe_damage(&error));
+        self.status.damage.get_or_init(|| self.compression.describe_damage(&error));
         self.decoder = Box::new(io::empty());
         Ok(0)
     }
 }
 
-/// Stands behind the bytes of an archive, whose last file may look whole in spite of the damage.
-struct FailIfDamaged(Arc<Watch>);
+/// Is chained after an archive's bytes, and fails if decompression did. Otherwise the archive's
+/// last file could look whole in spite of the damage.
+struct FailIfDamaged(Arc<DecodeStatus>);
 
 impl Read for FailIfDamaged {
     fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {

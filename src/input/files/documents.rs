@@ -16,16 +16,17 @@ const EAGER_TRIES: u32 = 16;
 /// How a block came to its end.
 #[derive(Debug, PartialEq, Eq)]
 pub enum BlockEnd {
-    /// There is more.
+    /// More documents follow.
     Full,
     /// The stream has ended, or may go on with ordinary lines.
     AtLine,
 }
 
+/// Cuts pretty-printed, joined or very long JSON into blocks with one record to a line.
 #[derive(Default)]
 pub struct Documents {
     buffer: Vec<u8>,
-    /// What one read fills. It is kept, because clearing it costs more than a short read does.
+    /// The buffer for one read. It is kept, because zeroing it costs more than a short read does.
     chunk: Vec<u8>,
     /// How much of `buffer` has been taken.
     taken: usize,
@@ -39,13 +40,13 @@ pub struct Documents {
 
 /// How to find the end of a record that is past the limit.
 struct OversizedRecord {
-    /// For JSON that is valid so far.
+    /// Tracks the record's brackets, if it is valid JSON so far.
     extent: Option<Extent>,
     ends_at_newline: bool,
 }
 
 /// A block that is being filled, and the line that each of its records came from.
-struct Filling<'a> {
+struct BlockBuilder<'a> {
     block: &'a mut Block,
     numbers: Vec<u64>,
     /// The size at which the block was last found to end among the pieces of one record.
@@ -53,8 +54,8 @@ struct Filling<'a> {
     compacted: Vec<u8>,
 }
 
-impl Filling<'_> {
-    /// Whether it has something to give, and can end here.
+impl BlockBuilder<'_> {
+    /// Whether the block is not empty, and can end here without parting the pieces of a record.
     fn can_end(&mut self) -> bool {
         let len = self.block.bytes().len();
         if len > BLOCK_BYTES && len < self.parted_at + self.parted_at / 8 {
@@ -93,7 +94,8 @@ impl Documents {
 
     /// Fills the empty `block`, and reads only while it has nothing to give.
     pub fn cut(&mut self, from: &mut dyn Read, block: &mut Block) -> io::Result<BlockEnd> {
-        let mut out = Filling { block, numbers: Vec::new(), parted_at: 0, compacted: Vec::new() };
+        let mut out =
+            BlockBuilder { block, numbers: Vec::new(), parted_at: 0, compacted: Vec::new() };
         let stop = self.fill(from, &mut out);
         out.block.lines = LineNumbers::Each(out.numbers);
         // A huge record is in the block now, and must not stay here too while that is processed.
@@ -103,7 +105,7 @@ impl Documents {
         stop
     }
 
-    fn fill(&mut self, from: &mut dyn Read, out: &mut Filling) -> io::Result<BlockEnd> {
+    fn fill(&mut self, from: &mut dyn Read, out: &mut BlockBuilder) -> io::Result<BlockEnd> {
         loop {
             if self.refusing.is_some() {
                 self.go_on_refusing(from, out.block)?;
@@ -153,7 +155,7 @@ impl Documents {
     }
 
     /// Returns `false` if the splitter can do nothing with what has been read.
-    fn step(&mut self, out: &mut Filling) -> bool {
+    fn step(&mut self, out: &mut BlockBuilder) -> bool {
         let all = &self.buffer[self.taken..];
         // The splitter sees one byte past the end of a record.
         let text = &all[..all.len().min(MAX_EVENT_BYTES + 1)];

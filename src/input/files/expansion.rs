@@ -13,7 +13,7 @@ const ALWAYS_ALLOWED: u64 = 1 << 30;
 
 const MAX_MEMBERS: u64 = 250_000;
 
-/// Is shared by an input and all that is found in it.
+/// Counts how far an input has expanded. It is shared by the input and all that is found in it.
 #[derive(Debug, Default)]
 pub struct Expansion {
     stored: AtomicU64,
@@ -51,16 +51,16 @@ impl Expansion {
 
     /// Counts what `reader` gives, and makes it fail past the limit.
     pub fn limit(self: &Arc<Self>, reader: ByteReader) -> ByteReader {
-        Box::new(Limited { reader, expansion: self.clone() })
+        Box::new(LimitedReader { reader, expansion: self.clone() })
     }
 }
 
-struct Limited {
+struct LimitedReader {
     reader: ByteReader,
     expansion: Arc<Expansion>,
 }
 
-impl Read for Limited {
+impl Read for LimitedReader {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         self.expansion.check()?;
         let read = self.reader.read(into)?;

@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 
 use super::datasets::InputListing;
 use super::listed::ListedFile;
-use super::order::{arrange, is_hidden};
+use super::order::{in_read_order, is_hidden};
 use super::parquet::day_may_match;
 use super::successors::Successors;
 use super::{Input, cannot_read};
@@ -118,7 +118,7 @@ impl FolderWalk {
         Ok(Self { datasets, has_left_out_days, ..walk })
     }
 
-    /// `files` are this pass's own, in the same order.
+    /// Returns the inputs in reading order. `files` are this pass's own files, in the same order.
     fn inputs(&self, root: &Path, files: &[ListedFile]) -> Vec<Input> {
         let mut identities = HashMap::new();
         let mut named = Vec::new();
@@ -129,12 +129,13 @@ impl FolderWalk {
             named.push((name.clone(), Input { name_in_folder: name, in_folder: true, ..input }));
         }
         let mut seen = HashSet::new();
-        let mut inputs = arrange(named);
+        let mut inputs = in_read_order(named);
         inputs.retain(|input| input.local_file().is_none_or(|it| seen.insert(identities[&**it])));
         inputs
     }
 
-    /// A pass can miss a file that is being renamed, which then looks like a new one.
+    /// Whether a backup has appeared since `before`. That pass may have missed a file that was
+    /// being renamed.
     fn has_more_backups_than(&self, before: &Self) -> bool {
         let known: HashSet<&Path> = before.files.iter().map(|(path, _)| &**path).collect();
         let mut new = self.files.iter().map(|(path, _)| path).filter(|it| !known.contains(&***it));

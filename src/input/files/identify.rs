@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 use self::OtherKind::{WithEvents, WithoutEvents};
 use crate::input::formats::byte_regex;
 
-/// What an input is that is no audit log in a form that can be read.
+/// What an input seems to be, if it is no readable audit log. The text completes "it seems to be".
 #[derive(Clone, Copy)]
 pub enum OtherKind {
     /// Skipping the input may well leave events out.
@@ -15,7 +15,7 @@ pub enum OtherKind {
     WithoutEvents(&'static str),
 }
 
-/// The first pattern that matches counts.
+/// Patterns for the start of an input. The first that matches counts.
 const KINDS: [(&str, OtherKind); 12] = [
     (
         r"type=\w+ msg=audit\(",
@@ -73,7 +73,7 @@ const KINDS: [(&str, OtherKind); 12] = [
     (r"[\x01-\x08\x0e-\x1a][^\n]*[\x00-\x08\x0e-\x1a]", WithoutEvents("binary data")),
 ];
 
-/// For an input in which no event was found.
+/// Identifies an input in which no event was found, by its first bytes.
 pub fn known_kind(head: &[u8]) -> Option<OtherKind> {
     static PATTERNS: LazyLock<[Regex; KINDS.len()]> =
         LazyLock::new(|| KINDS.map(|(pattern, _)| byte_regex(pattern)));

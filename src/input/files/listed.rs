@@ -2,7 +2,8 @@
 //!
 //! The file is held open from the start, which carries it through renames and deletion. That does
 //! not help against copy-and-truncate, and there may be more files than descriptors. So a
-//! [`ContentSample`] of its bytes is kept too, to check every read by and to find those bytes elsewhere.
+//! [`ContentSample`] of its bytes is kept too, to check every read by and to find those bytes
+//! elsewhere.
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
@@ -24,7 +25,7 @@ use crate::sys::open_files;
 /// At most this many files are held open, and never more than half of what the process may have.
 const MAX_HELD: usize = 8192;
 
-/// Events that were there at the start cannot be read. The command goes on, and exits 1.
+/// Why events that were there at the start cannot be read. The command goes on, and exits 1.
 #[derive(Debug, Clone, Copy, thiserror::Error)]
 pub enum Missed {
     #[error(
@@ -95,7 +96,8 @@ impl From<Missed> for io::Error {
     }
 }
 
-/// Dereferences to the path that it was listed under, which may lead to another file by now.
+/// A local input file. It dereferences to the path that it was listed under, which may lead to
+/// another file by now.
 #[derive(Debug, Clone)]
 pub struct ListedFile {
     path: PathBuf,
@@ -107,17 +109,18 @@ enum FileHandle {
     Pinned(Arc<Pinned>),
     /// A pipe or a device, or a file that could not be opened. It is opened in its turn.
     ByName,
-    /// It lost its name before it could be opened. Another file may have that name by now.
+    /// The file lost its name before it could be opened. Another file may have that name by now.
     Moved,
 }
 
+/// What is kept of a file in order to find its bytes again after a rotation.
 #[derive(Debug)]
 struct Pinned {
     stamp: FileStamp,
     /// `None` for Parquet, which is never rotated, and of which a search reads only a few files.
     sample: Option<ContentSample>,
     _held: Option<HeldDescriptor>,
-    /// Lives while the file is held or read, so that all its readers see the same file.
+    /// The open file while it is held or read, so that all its readers see the same one.
     open: Mutex<Weak<File>>,
     successors: Arc<Successors>,
 }
@@ -190,7 +193,7 @@ impl ListedFile {
         }
     }
 
-    /// As it was when it was opened.
+    /// The file's stamp when it was opened.
     pub(super) fn stamp(&self) -> Option<FileStamp> {
         self.pinned().map(|pinned| pinned.stamp)
     }
@@ -230,7 +233,8 @@ impl ListedFile {
         Ok(Box::new(ListedReader { path: self.path.clone(), pinned, place, offset: 0 }))
     }
 
-    /// For reading at any offset, as Parquet is. Others share the file's own offset.
+    /// Opens the file for reading at any offset, as Parquet needs. The descriptor is shared, so its
+    /// own offset must not be used.
     pub fn open_stored(&self) -> io::Result<Arc<File>> {
         let Some(pinned) = self.pinned() else { return self.open_by_name().map(Arc::new) };
         match pinned.locate(&self.path, 0)? {
@@ -298,6 +302,7 @@ fn unless_stale<T: Default>(result: io::Result<T>) -> io::Result<T> {
     }
 }
 
+/// Reads a listed file, and goes on in its successor if it is rotated meanwhile.
 struct ListedReader {
     path: PathBuf,
     pinned: Arc<Pinned>,

@@ -1,7 +1,7 @@
 //! Files, folders and stdin as sources of blocks.
 //!
 //! ```text
-//! folder, tar, zip -> Input::open -> decode (compression, UTF-16) -> one record to a line -> blocks
+//! folder, tar, zip -> Input::open -> decode (compression, UTF-16) -> one record a line -> blocks
 //! ```
 //!
 //! Only that much is serial. The workers then take each record apart, in [`crate::input::formats`].
@@ -60,10 +60,10 @@ use crate::storage::Store;
 use crate::sys::disk;
 use crate::untrusted::printable;
 
-/// One file, or stdin.
+/// One thing to read: a file, an object on S3, a member of an archive, or stdin.
 #[derive(Debug, Clone, Default)]
 pub struct Input {
-    /// As shown in messages.
+    /// The name that messages show.
     pub name: Arc<str>,
     /// The path below the folder it was found in, or else the last part of its name.
     name_in_folder: String,
@@ -71,7 +71,8 @@ pub struct Input {
     /// The stored size, where it is known beforehand.
     pub size: Option<u64>,
     pub modified: Option<SystemTime>,
-    /// It was found in a folder, not named: if it is no audit log, it is skipped with a note.
+    /// Whether the input was found in a folder and not named. If it is no audit log, it is then
+    /// skipped with a note.
     pub in_folder: bool,
 }
 
@@ -82,7 +83,7 @@ pub enum Location {
     File(ListedFile),
     S3(remote::Remote),
     Member(archive::ArchiveMember),
-    /// It stands for events that cannot be read, and says why.
+    /// A placeholder for events that cannot be read, with the reason.
     Unreadable(String),
 }
 
@@ -203,7 +204,7 @@ impl Input {
         Self::unreadable(&path.to_string_lossy(), Missed::Unsettled)
     }
 
-    /// Its path or its URL.
+    /// The input's path or URL.
     fn path(&self) -> &Path {
         self.local_file().map_or(Path::new(&*self.name), |file| file)
     }
@@ -231,7 +232,7 @@ impl Input {
         decode(self.open()?, self.member().map(|member| &member.expansion))
     }
 
-    /// `None` if it cannot be read at any offset.
+    /// Opens the input for reading at any offset. `None` if it does not allow that.
     pub fn stored(&self) -> io::Result<Option<Box<dyn RandomAccess>>> {
         Ok(match &self.location {
             Location::S3(object) => Some(Box::new(object.clone())),
@@ -242,8 +243,8 @@ impl Input {
         })
     }
 
-    /// For a format that is read from its end. `content` starts with `magic`, and is copied to a
-    /// temporary file if it comes from a pipe or out of compression.
+    /// Opens an input whose format is read from its end. `content` starts with `magic`, and is
+    /// copied to a temporary file if it comes from a pipe or out of compression.
     fn stored_or_copy(&self, magic: &[u8], content: impl Read) -> Result<Box<dyn RandomAccess>> {
         let length = magic.len() as u64;
         match self.stored()? {
@@ -265,7 +266,7 @@ impl Input {
         !self.name.ends_with(".parquet") || folder.is_none_or(|name| day_may_match(name, selectors))
     }
 
-    /// One source of all its records.
+    /// Returns one source that gives all the input's records as lines.
     pub fn source(&self) -> Box<dyn Source> {
         Box::new(InputSource::new(self.clone(), Arc::default(), RowGroupShare::WHOLE))
     }

@@ -26,7 +26,7 @@ pub fn is_hidden(name: &str) -> bool {
 
 /// Takes files with their `/`-separated names below a folder, and gives those to read, in order:
 /// by folder, then by the name of the live log, then by age.
-pub fn arrange(mut files: Vec<(String, Input)>) -> Vec<Input> {
+pub fn in_read_order(mut files: Vec<(String, Input)>) -> Vec<Input> {
     files.retain(|(name, _)| !name.split('/').any(is_hidden));
     drop_twins(&mut files);
     files.sort_by(|(one, _), (other, _)| one.cmp(other));
@@ -74,7 +74,8 @@ impl RotatedLog {
     }
 }
 
-/// Whether logrotate is between the halves of a copy-and-truncate. The server itself never copies.
+/// Whether logrotate has copied the live file but not truncated it yet. kube-apiserver itself never
+/// copies.
 fn awaits_truncation(age: &Age, newest_backup: &Input, live: &Input) -> bool {
     let files = newest_backup.local_file().zip(live.local_file());
     !age.is_by_server() && files.is_some_and(|(backup, live)| backup.is_copy_of(live))
@@ -87,8 +88,9 @@ fn first_event_time(input: &Input) -> Option<i64> {
     event_time(&line)
 }
 
-/// An archive is written under its final name, while the file that it is made of still exists.
-/// But an archive with other events only shares that name, and is read too.
+/// Of a file and its compressed twin, keeps one. An archive is written under its final name while
+/// the file that it is made of still exists. An archive with other events only shares that name,
+/// and is read too.
 fn drop_twins(files: &mut Vec<(String, Input)>) {
     let by_name: HashMap<&str, &Input> = files.iter().map(|(name, it)| (&**name, it)).collect();
     let mut dropped = HashSet::new();

@@ -27,7 +27,8 @@ pub struct RowGroupShare {
 impl RowGroupShare {
     pub const WHOLE: Self = Self { index: 0, count: 1, feeds_workers: false };
 
-    /// Goes by the name and size, as no file is opened ahead of its turn.
+    /// Divides an input into shares by its name and size alone, as no file is opened ahead of its
+    /// turn.
     pub fn all_of(input: &Input) -> impl Iterator<Item = Self> + use<> {
         let is_local = matches!(input.location, Location::File(_));
         let size = input.size.filter(|_| is_local && input.name.ends_with(".parquet")).unwrap_or(0);
@@ -54,7 +55,7 @@ pub struct ParquetSource {
     /// The row groups that are still to be started.
     groups: Range<usize>,
     rows: Option<SelectedRows>,
-    /// Stands in for a line number in messages.
+    /// The number of the next row, which messages show in place of a line number.
     row_number: u64,
 }
 
@@ -116,8 +117,9 @@ impl ParquetSource {
         Ok(true)
     }
 
-    /// Damage costs a row group, or without a footer the file, and all else is still read.
-    fn pass_over(&mut self, error: anyhow::Error, block: &mut Block) -> Result<bool> {
+    /// Reports damage and goes on after it. Damage costs one row group, or the whole file if it is
+    /// in the footer.
+    fn skip_damage(&mut self, error: anyhow::Error, block: &mut Block) -> Result<bool> {
         let is_foreign = matches!(error.downcast_ref(), Some(UnreadableFile::Foreign));
         if self.file.is_none() && self.share.index > 0 && !error.is::<StorageError>() {
             return Ok(false);
@@ -152,7 +154,7 @@ fn write_lines(rows: &impl StoredRows, block: &mut Block) {
 impl Source for ParquetSource {
     fn read(&mut self, block: &mut Block) -> Result<bool> {
         block.origin = self.input.name.clone();
-        self.step(block).or_else(|error| self.pass_over(error, block))
+        self.step(block).or_else(|error| self.skip_damage(error, block))
     }
 
     fn is_slow(&self) -> bool {

@@ -12,10 +12,12 @@ use bytes::{Buf, Bytes};
 use super::listed::Missed;
 use crate::parquet::{RandomAccess, StorageError};
 
-/// Enough to tell what an input is. Each later read is larger, up to the limit.
+/// The size of the first read, which is enough to tell what an input is. Each later read is larger,
+/// up to the limit.
 pub const FIRST_READ: u64 = 64 << 10;
 const LARGEST_READ: u64 = 8 << 20;
 
+/// An open file and its size.
 pub struct StoredFile(Arc<File>, u64);
 
 impl StoredFile {
@@ -24,7 +26,7 @@ impl StoredFile {
         Ok(Self(file, size))
     }
 
-    /// For what can only be read from its start, such as a pipe. The file has no name.
+    /// Copies what can only be read from its start, such as a pipe, to a file without a name.
     pub fn temporary_copy(mut content: impl Read) -> Result<Self> {
         let mut copy = tempfile::tempfile().context("cannot create a temporary file")?;
         let size = io::copy(&mut content, &mut copy)?;

@@ -30,12 +30,12 @@ static HELD_BYTES: AtomicU64 = AtomicU64::new(0);
 pub struct ReadAhead {
     bucket: Arc<Bucket>,
     object: S3Object,
-    /// Is set once they have been requested.
+    /// The requests, once they have been made.
     parts: OnceLock<Vec<PendingRead>>,
 }
 
 impl ReadAhead {
-    /// Makes no request yet.
+    /// Puts an object in the queue, without making a request yet.
     pub fn enqueue(bucket: Arc<Bucket>, object: S3Object) -> Arc<Self> {
         let this = Arc::new(Self { bucket, object, parts: OnceLock::new() });
         QUEUE.lock().unwrap_or_else(PoisonError::into_inner).push_back(Arc::downgrade(&this));

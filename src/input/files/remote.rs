@@ -12,7 +12,7 @@ use bytes::{Buf, Bytes};
 
 use super::datasets::{InputListing, Manifests};
 use super::listed::Missed;
-use super::order::{arrange, is_hidden};
+use super::order::{in_read_order, is_hidden};
 use super::parquet::day_may_match;
 use super::ranges::{FIRST_READ, as_io_error};
 use super::read_ahead::ReadAhead;
@@ -35,7 +35,7 @@ const SECOND_PART_BYTES: u64 = 1 << 20;
 pub struct Remote {
     bucket: Arc<Bucket>,
     object: S3Object,
-    /// Only the copy that a source reads has one.
+    /// What is fetched ahead. Only the clone that a source reads has it.
     read_ahead: Option<Arc<ReadAhead>>,
 }
 
@@ -82,7 +82,8 @@ fn datasets_of<'a>(bucket: &Bucket, keys: impl Iterator<Item = &'a String>) -> V
     datasets.into_iter().map(|dataset| bucket.url(dataset).into()).collect()
 }
 
-/// A dataset's manifest can have more objects than all its days, and a search may want one day.
+/// Lists the objects below the top level. In a dataset, the manifest and unwanted days are left
+/// out, as the manifest can have more objects than all the days.
 fn list_below(bucket: &Bucket, top: s3::S3Listing, selectors: &Selectors) -> Result<Vec<S3Object>> {
     let s3::S3Listing { mut objects, folders } = top;
     let mut folders: Vec<&str> = folders.iter().map(String::as_str).collect();
@@ -122,7 +123,7 @@ fn inputs_of(url: &str, mut bucket: Bucket, objects: Vec<S3Object>) -> Vec<Input
     };
     // Consoles make an empty object to stand for a folder.
     let files = objects.into_iter().filter(|object| object.size > 0 || object.key.is_empty());
-    arrange(files.map(|object| (object.key.clone(), input(object))).collect())
+    in_read_order(files.map(|object| (object.key.clone(), input(object))).collect())
 }
 
 impl RandomAccess for Remote {
@@ -156,7 +157,8 @@ impl RemoteReader {
         Self { remote, fetched: Bytes::new(), parts_read: 0, pending: VecDeque::new(), offset: 0 }
     }
 
-    /// Is empty at the object's end. After a failure, the same part is still the next one.
+    /// Returns the next part, which is empty at the object's end. After a failure, the same part is
+    /// still the next one.
     fn next_part(&mut self) -> Result<Bytes, StorageError> {
         let Remote { bucket, object, read_ahead } = &self.remote;
         if self.parts_read < 2 {

@@ -8,10 +8,10 @@ use crate::input::ByteReader;
 use crate::input::compression::{unpack, up_to_damage};
 use crate::input::local_file::ReadAt;
 
-/// Enough to reach the end of the first event's `auditID`.
+/// The size of the sample at the start, which reaches the end of the first event's `auditID`.
 const START_BYTES: u64 = 160;
 
-/// Events end alike, so this takes in a few of them.
+/// The size of the sample at the end. Events end alike, so it takes in a few of them.
 const END_BYTES: u64 = 4096;
 
 #[derive(Debug)]
@@ -25,7 +25,7 @@ pub struct ContentSample {
 /// Where the bytes of a file have been found.
 pub enum Located {
     Stored(Arc<File>),
-    /// In an archive, from the offset that was asked for.
+    /// The text of a compressed file, from the offset that was asked for.
     Unpacked(ByteReader),
 }
 

@@ -9,7 +9,7 @@ use super::decode::DecodedContent;
 use super::listed::Missed;
 use super::parquet::{ParquetSource, RowGroupShare};
 use super::text::TextSource;
-use super::vetting::Vetted;
+use super::vetting::VettedSource;
 use super::{Input, cannot_read};
 use crate::pipeline::{Block, Reject, Source};
 use crate::select::Selectors;
@@ -19,7 +19,7 @@ pub struct InputSource {
     selectors: Arc<Selectors>,
     share: RowGroupShare,
     opened: Option<Box<dyn Source>>,
-    /// The rest of the input has been reported as missing.
+    /// Whether the rest of the input has been reported as missing.
     is_missed: bool,
 }
 
@@ -29,7 +29,7 @@ impl InputSource {
         Self { input, selectors, share, opened: None, is_missed: false }
     }
 
-    /// `None` if the input is read whole by the source of its first share.
+    /// Opens the input by its content. `None` if the source of its first share reads all of it.
     fn open(&self) -> Result<Option<Box<dyn Source>>> {
         let (input, selectors) = (self.input.clone(), self.selectors.clone());
         Ok(Some(match input.decode()? {
@@ -42,14 +42,14 @@ impl InputSource {
                 Box::new(ArchiveSource { members, selectors, current: None })
             }
             DecodedContent::Text(text) => {
-                Box::new(Vetted::new(input, TextSource::new(self.input.name.clone(), text)))
+                Box::new(VettedSource::new(input, TextSource::new(self.input.name.clone(), text)))
             }
         }))
     }
 
     fn try_read(&mut self, block: &mut Block) -> Result<bool> {
         if self.opened.is_none() {
-            // The member that was being read when its archive met the limit has said so for all.
+            // The limit has been reported once for the whole archive, by the member that met it.
             if self.input.member().is_some_and(|member| member.expansion.is_refused()) {
                 return Ok(false);
             }

@@ -14,7 +14,8 @@ use crate::sys::disk::{self, parent};
 /// A folder is indexed this often for one file, if rotation goes on meanwhile.
 const ATTEMPTS: usize = 4;
 
-/// Is shared by all inputs, so that a rotation of many files costs one pass over their folder.
+/// An index of each folder in which a file was sought. All inputs share it, so that a rotation of
+/// many files costs one pass over their folder.
 #[derive(Debug, Default)]
 pub struct Successors(Mutex<HashMap<PathBuf, FolderIndex>>);
 
@@ -23,7 +24,7 @@ struct FolderIndex {
     folder: PathBuf,
     /// The start of each file as it is stored, and under its compression.
     starts: BTreeSet<(Vec<u8>, PathBuf)>,
-    /// So that a new pass opens only the files that have changed.
+    /// A cache of those starts, so that a new pass opens only the files that have changed.
     starts_by_stamp: HashMap<FileStamp, [Vec<u8>; 2]>,
     /// Whether no name came or went during the last pass.
     is_complete: bool,
@@ -75,7 +76,8 @@ impl FolderIndex {
         Ok(None)
     }
 
-    /// Files that cannot be read are left out: the one that is sought is then reported as missing.
+    /// Indexes the folder again. Files that cannot be read are left out, so one that is sought is
+    /// reported as missing.
     fn rebuild(&mut self) {
         let files = regular_files(&self.folder);
         self.starts.clear();

@@ -19,7 +19,8 @@ pub struct TextSource {
     mode: Mode,
 }
 
-/// A stream can change between lines and documents at any line. Only a table is one throughout.
+/// How the text is being cut. A stream can change between lines and documents at any line, but a
+/// table is one throughout.
 enum Mode {
     Start,
     Table(Box<CsvRows>),
@@ -35,7 +36,7 @@ impl TextSource {
 
     /// Whether the text has ended at damage in its archive.
     pub fn is_damaged(&self) -> bool {
-        self.text.watch.damage.get().is_some()
+        self.text.status.damage.get().is_some()
     }
 
     /// Leaves the rest unread.
@@ -44,9 +45,9 @@ impl TextSource {
     }
 
     fn fill(&mut self, block: &mut Block) -> io::Result<bool> {
-        let DecodedText { reader: from, watch, .. } = &mut self.text;
+        let DecodedText { reader: from, status, .. } = &mut self.text;
         let end_at = |line, block: &mut Block| {
-            block.rejects.extend(watch.damage.get().map(|it| Reject::new(line, it.clone(), b"")));
+            block.rejects.extend(status.damage.get().map(|it| Reject::new(line, it.clone(), b"")));
             Mode::Ended
         };
         while block.bytes().is_empty() && block.rejects.is_empty() {
@@ -90,7 +91,7 @@ impl Source for TextSource {
     fn read(&mut self, block: &mut Block) -> Result<bool> {
         let more = self.fill(block).with_context(|| cannot_read(&self.name))?;
         block.origin = self.name.clone();
-        block.stored_bytes = self.text.watch.stored_bytes.swap(0, Ordering::Relaxed);
+        block.stored_bytes = self.text.status.stored_bytes.swap(0, Ordering::Relaxed);
         Ok(more)
     }
 

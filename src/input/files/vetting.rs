@@ -17,7 +17,7 @@ use crate::untrusted::printable;
 
 const MAX_HELD_BYTES: usize = 8 << 20;
 
-pub struct Vetted {
+pub struct VettedSource {
     input: Input,
     log: TextSource,
     /// `None` once the input is known to be an audit log.
@@ -31,14 +31,16 @@ struct VettingEvidence {
     head: Vec<u8>,
     unwrapper: Unwrapper,
     seen: RecordCounts,
-    /// In a folder, what could not be held is dropped. This many of its records were broken.
+    /// The number of broken records that were dropped. That happens in a folder, once no more can
+    /// be held.
     dropped: u64,
 }
 
 #[derive(Default)]
 struct RecordCounts {
     event: bool,
-    /// A damaged event, or the message with which CloudWatch checks a subscription.
+    /// Whether there was a damaged event, or the message with which CloudWatch checks a
+    /// subscription.
     trace: bool,
     foreign: u64,
     broken: u64,
@@ -52,7 +54,8 @@ impl RecordCounts {
             Unwrapped::Broken { record, .. } => {
                 const HEADER: &[u8] = br#"{"kind":"Event","apiVersion":"audit"#;
                 self.broken += u64::from(!record.is_empty());
-                // That includes an empty one: an archive or a list that was cut this early.
+                // This holds for an empty record too, as from an archive or a list that was cut
+                // early.
                 self.trace |= self.broken <= 1 && HEADER.starts_with(record);
                 self.trace |= has_audit_marks(record);
             }
@@ -61,7 +64,7 @@ impl RecordCounts {
 }
 
 impl VettingEvidence {
-    /// Stops at the first event, so a real log pays for one line.
+    /// Counts the records of a block. It stops at the first event, so a real log pays for one line.
     fn examine(&mut self, block: &Block) {
         let rejected = block.rejects.iter().map(|reject| &reject.bytes[..]);
         for bytes in std::iter::once(block.bytes()).chain(rejected.clone()) {
@@ -95,7 +98,7 @@ impl VettingEvidence {
     }
 }
 
-impl Vetted {
+impl VettedSource {
     pub fn new(input: Input, log: TextSource) -> Self {
         let evidence = Some(VettingEvidence::default());
         Self { input, log, evidence, held: VecDeque::new(), held_bytes: 0 }
@@ -151,7 +154,8 @@ impl Vetted {
         }
     }
 
-    /// What has that name in a dataset, and is no Parquet, has been damaged.
+    /// Whether a file in a folder is named as Parquet. As it has turned out not to be, it was
+    /// damaged.
     fn is_named_parquet(&self) -> bool {
         self.input.in_folder && self.input.name.ends_with(".parquet")
     }
@@ -182,7 +186,7 @@ impl Vetted {
     }
 }
 
-impl Source for Vetted {
+impl Source for VettedSource {
     fn read(&mut self, block: &mut Block) -> Result<bool> {
         if self.held.is_empty()
             && let Some(evidence) = self.evidence.take()

@@ -27,9 +27,9 @@ pub struct FolderEntry {
 /// What one pass over a folder has found.
 #[derive(Default)]
 pub struct FolderNames {
-    /// In order of name.
+    /// The folder's entries, in order of name.
     pub entries: Vec<FolderEntry>,
-    /// By the name of the live file, indexes into `entries`.
+    /// The backups of each live file's name, as indexes into `entries`.
     backups: HashMap<String, Vec<(Age, usize)>>,
     /// The entries that are neither followed, nor a backup of a file that exists or is followed.
     unclaimed: Vec<FolderEntry>,
@@ -47,6 +47,7 @@ impl FolderNames {
     }
 }
 
+/// The latest listing of each folder, which all followed logs share.
 #[derive(Default)]
 pub struct Folders {
     /// The file names of the logs, at both ends of their links.
@@ -58,11 +59,13 @@ pub struct Folders {
 #[derive(Default)]
 struct LatestPass {
     names: Arc<FolderNames>,
-    /// Kept from pass to pass, since a rotation changes few names.
+    /// The readings of each name. They are kept from pass to pass, since a rotation changes few
+    /// names.
     readings: HashMap<String, Vec<BackupReading>>,
     /// The folder's stamp, and when it was first seen.
     stamp: Option<(FileStamp, Instant)>,
-    /// `None` if a change to the folder could have left its stamp as it was.
+    /// When `names` was listed. `None` if a later change to the folder could leave its stamp as it
+    /// was.
     trusted_since: Option<Instant>,
 }
 
@@ -71,7 +74,7 @@ impl Folders {
         Self { followed, is_shared: logs > FEW_LOGS, latest: Mutex::default() }
     }
 
-    /// A missing folder is empty.
+    /// Lists a folder, or reuses a recent listing. A missing folder counts as empty.
     pub fn names(&self, folder: &Path) -> io::Result<Arc<FolderNames>> {
         let mut latest = self.latest.lock().expect("one worker at a time reads the logs");
         let pass = latest.entry(folder.to_owned()).or_default();
@@ -83,16 +86,17 @@ impl Folders {
         if self.is_shared && pass.trusted_since.is_some_and(|at| at.elapsed() < SHARED_FOR) {
             return Ok(pass.names.clone());
         }
-        let is_settled = pass.stamp.is_some_and(|(stamp, seen)| seen.elapsed() > tick(&stamp));
+        let is_settled =
+            pass.stamp.is_some_and(|(stamp, seen)| seen.elapsed() > mtime_resolution(&stamp));
         let entries = read_entries(folder)?;
         if entries != pass.names.entries {
-            pass.names = Arc::new(self.sort_out(entries, &mut pass.readings));
+            pass.names = Arc::new(self.group_by_log(entries, &mut pass.readings));
         }
         pass.trusted_since = is_settled.then(Instant::now);
         Ok(pass.names.clone())
     }
 
-    fn sort_out(
+    fn group_by_log(
         &self,
         entries: Vec<FolderEntry>,
         known: &mut HashMap<String, Vec<BackupReading>>,
@@ -121,7 +125,7 @@ impl Folders {
 }
 
 /// Two changes within this time may give a folder the same modification time.
-fn tick(folder: &FileStamp) -> Duration {
+fn mtime_resolution(folder: &FileStamp) -> Duration {
     let has_fractions = folder.modified.1 != 0;
     if has_fractions { Duration::from_millis(12) } else { Duration::from_secs(2) }
 }

@@ -1,4 +1,4 @@
-//! How a file starts, which is what it is known by.
+//! The start of a log file, by which the file is recognised under any name.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -34,13 +34,13 @@ impl Packing {
         }
     }
 
-    /// The text from its start, leaving the file's own offset alone.
+    /// Reads the text from its start, without moving the file's own offset.
     pub fn peek(self, file: &Arc<File>) -> io::Result<BufReader<ByteReader>> {
         self.unpack(ReadAt(file.clone(), 0)).map(BufReader::new)
     }
 }
 
-/// For a file that has no [`LogHead`]: why not, unless it is simply empty.
+/// Says why a file has no [`LogHead`]. `None` if it is simply empty.
 pub fn why_unreadable(file: &Arc<File>) -> io::Result<Option<String>> {
     let Unpacked { reader, layers, .. } = compression::unpack(ReadAt(file.clone(), 0))?;
     match (skip_hole(&mut BufReader::new(reader)), layers.last()) {
@@ -56,11 +56,11 @@ pub struct LogHead {
     pub fingerprint: LogFingerprint,
     /// Whether the first line has been written to its end.
     pub is_whole: bool,
-    /// The length of the run of NULs before it.
+    /// The length of the run of NULs before the first line.
     pub hole: u64,
-    /// Of the first event.
+    /// The time of the first event, in microseconds.
     pub time: Option<i64>,
-    /// What it seems to be, if it is packed in a way that cannot be undone.
+    /// What the file seems to be, if it is packed in a way that cannot be undone.
     pub foreign_format: Option<&'static str>,
     opening: Vec<u8>,
     following: Vec<u8>,
@@ -126,7 +126,8 @@ fn hash(bytes: &[u8]) -> u128 {
     u128::from_be_bytes(start)
 }
 
-/// Is saved as `<hash of the first line>:<count of bytes after it>:<their hash>`.
+/// Identifies a file by its start. It is saved as `<hash of the first line>:<count of bytes after
+/// it>:<their hash>`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct LogFingerprint {
@@ -136,7 +137,7 @@ pub struct LogFingerprint {
 }
 
 impl LogFingerprint {
-    /// Whether it stays the same however the file grows.
+    /// Whether the fingerprint stays the same however the file grows.
     pub fn is_full(&self) -> bool {
         self.following_len == FOLLOWING_BYTES
     }

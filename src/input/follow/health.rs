@@ -21,7 +21,7 @@ use crate::pipeline::{Gap, Gaps};
 #[derive(Debug, Clone, Default)]
 pub struct Health {
     gaps: Arc<Gaps>,
-    /// By log. Only a metric depends on it, so it stays usable after a panic.
+    /// What is unread of each log. Only a metric depends on it, so it stays usable after a panic.
     unread: Arc<Mutex<BTreeMap<PathBuf, Unread>>>,
 }
 

@@ -20,9 +20,9 @@ use crate::sys::disk::{if_found, parent};
 pub struct Lister {
     pub live: PathBuf,
     folders: Arc<Folders>,
-    /// So that a backup is opened only once.
+    /// A cache of how each backup starts, so that it is opened only once.
     contents: HashMap<FileStamp, LogContent>,
-    /// Backups that have been reported as closed to us.
+    /// The backups that have been reported as impossible to open.
     reported: HashSet<PathBuf>,
     /// Files with a name like the log's that need no further look, with their inodes.
     pub examined: HashSet<(PathBuf, u64)>,
@@ -52,7 +52,8 @@ impl Lister {
         Self { live, folders, ..Self::default() }
     }
 
-    /// `None` if files were moved meanwhile. Backups dated up to `done_until` are left out.
+    /// Lists the log's files, except for backups dated up to `done_until`. `None` if files were
+    /// moved meanwhile.
     pub fn list(&mut self, done_until: Option<&String>) -> Result<Option<LogListing>> {
         let (target, live, live_head) = self.look_at_live()?;
         // One pass over a folder can miss a file that is being renamed.
@@ -101,8 +102,8 @@ impl Lister {
         Ok((target, Some(stamp), head.filter(|head| head.is_whole)))
     }
 
-    /// Backups lie beside the path that the writer uses, which may be either end of a link. An
-    /// archive sorts after the plain file of its name.
+    /// Lists the backups by name. They lie beside the path that the writer uses, which may be
+    /// either end of a link. An archive sorts after the plain file of its name.
     fn entries(&mut self, target: &Path) -> Result<Vec<ListerEntry>> {
         let mut entries = Vec::new();
         self.seen.clear();
@@ -175,7 +176,7 @@ impl Lister {
         Ok(Some((backups, has_unreadable)))
     }
 
-    /// `None` for anything but a regular file.
+    /// Reads how the file at `path` starts. `None` if it is no regular file.
     fn look_at(&mut self, path: &Path) -> io::Result<Option<(FileStamp, LogContent)>> {
         let metadata = path.metadata()?;
         if !metadata.is_file() {
@@ -240,8 +241,9 @@ fn plain_twin<'a>(archive: &Path, heads: &'a HashMap<String, Arc<LogHead>>) -> O
     heads.get(before_compression(&archive.to_string_lossy())?).map(Arc::as_ref)
 }
 
-/// An archive is written under its final name, and its plain twin is removed once it is whole.
-/// But an archive with other events only shares that name.
+/// Whether `archive` is still being made of `plain`. An archive is written under its final name,
+/// and its plain twin is removed once it is whole. An archive with other events only shares that
+/// name.
 fn is_unfinished_archive(archive: &LogContent, stamp: &FileStamp, plain: &LogHead) -> bool {
     match archive {
         // A few bytes are too little even to show that the archive is one.

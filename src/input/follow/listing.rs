@@ -13,7 +13,7 @@ use crate::input::local_file::FileStamp;
 use crate::sys::disk::if_found;
 use crate::untrusted::printable;
 
-/// A file that has text.
+/// A file of a log that is not empty.
 #[derive(Debug, Clone)]
 pub struct FoundLog {
     pub path: PathBuf,
@@ -30,13 +30,14 @@ impl FoundLog {
         self.head.packing == Packing::Plain
     }
 
-    /// `None` if the path leads to another file by now.
+    /// Opens the file. `None` if the path leads to another file by now.
     pub fn open(&self) -> Result<Option<Arc<File>>> {
         let opened = open(&self.path).with_context(|| cannot_read(&self.path))?;
         Ok(opened.filter(|(_, stamp)| stamp.is_same_file(&self.stamp)).map(|(file, _)| file))
     }
 
-    /// For a file that was listed long ago, whose inode may have passed to another since.
+    /// Opens the file only if its whole stamp is unchanged. The inode of a file that was listed
+    /// long ago may have passed to another.
     pub fn open_unchanged(&self) -> Option<Arc<File>> {
         let (file, stamp) = open(&self.path).ok()??;
         (stamp == self.stamp).then_some(file)
@@ -44,7 +45,7 @@ impl FoundLog {
 }
 
 pub struct LogListing {
-    /// Oldest first. The live file is the last, once it has a whole line.
+    /// The files, oldest first. The live file is the last, once it has a whole line.
     pub files: Vec<FoundLog>,
     pub live: Option<FileStamp>,
     /// Whether there is a backup that `files` lacks because it cannot be read.

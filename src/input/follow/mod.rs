@@ -52,7 +52,7 @@ const LAST_LOOK: Duration = Duration::from_millis(500);
 
 pub struct FollowSettings {
     pub targets: Vec<LogTarget>,
-    /// For a log that has no saved position.
+    /// Where to begin a log that has no saved position.
     pub start: StartPoint,
     pub state: Option<Arc<State>>,
     /// The longest time without a block, so that the sink can commit on time.
@@ -94,7 +94,8 @@ impl Follower {
         self.logs.iter_mut().for_each(FollowedLog::wake);
     }
 
-    /// The logs take turns, so that the backlog of one does not hold up another.
+    /// Reads one block from any log. The logs take turns, so that the backlog of one does not hold
+    /// up another.
     fn read_any(&mut self, block: &mut Block) -> bool {
         let mut in_turn = (self.next_log..self.logs.len()).chain(0..self.next_log);
         let Some(index) = in_turn.find(|&index| self.logs[index].read(block)) else {

@@ -6,13 +6,13 @@ use std::collections::HashSet;
 use super::listing::FoundLog;
 use super::position::{FilePosition, LogPosition};
 
-/// What a file is to the position.
+/// How a listed file relates to the saved position.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     /// The file of the cursor with this index.
     Begun(usize),
     Unread,
-    /// Done, or a copy of another file.
+    /// The file has been read, was left out, or is a copy of another.
     Ignored,
 }
 
@@ -31,12 +31,13 @@ pub fn roles(position: &LogPosition, files: &[FoundLog], held: Option<usize>) ->
         file.stamp.inode == cursor.inode && (held == Some(index) || same_start(cursor, file))
     });
     plan.ignore_earlier_copies();
-    // Compressed or copied since. If it is in a backup, a live file that looks the same is new.
+    // The file was compressed or copied. If a backup has it, a live file that looks the same is
+    // new.
     plan.claim(|_, cursor, file| match file.is_live {
         true => same_start(cursor, file) && !is_in_backup(cursor),
         false => same_start(cursor, file) && !is_done(file),
     });
-    // Cut short within its fingerprint.
+    // The file was cut short within the bytes of its fingerprint.
     plan.claim(|index, cursor, file| {
         let is_missing = !cursor.finished && held != Some(index);
         is_missing && file.head.has_first_line_of(&cursor.file) && !is_done(file)

@@ -10,26 +10,28 @@ use super::trail::Trail;
 use crate::input::backup_names::Age;
 
 /// This many finished files keep their cursor, in case their writer has not let go of them.
-pub const LINGERING: usize = 4;
+pub const KEPT_CURSORS: usize = 4;
 
 /// This many fingerprints are kept even if they are no longer needed.
 const REMEMBERED: usize = 128;
 
-/// Goes up when more files come to count as backups. See [`super::upgrade`].
+/// The version of the rules for backups' names. It goes up when more files come to count as
+/// backups. See [`super::upgrade`].
 pub const BACKUP_RULES: u32 = 1;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct LogPosition {
     /// The absolute path that the log was last followed by.
     pub log: String,
-    /// In the order in which they were begun.
+    /// A *cursor* for each file that is being read or was finished lately, in the order in which
+    /// the files were begun.
     pub cursors: Vec<FilePosition>,
     /// Older backups, which have been read or which a first start left out.
     pub done: Vec<LogFingerprint>,
-    /// So are all backups whose names have a time up to this one, as digits.
+    /// All backups whose names have a time up to this one, as digits, count as done too.
     pub done_until: Option<String>,
-    /// So are the numbered backups before the first one in `done`, unless their first event is
-    /// later than this time, in microseconds.
+    /// The numbered backups before the first one in `done` count as done too, unless their first
+    /// event is later than this time, in microseconds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub done_numbered_until: Option<i64>,
     /// The [`BACKUP_RULES`] that the position was made under.
@@ -41,15 +43,15 @@ pub struct LogPosition {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct FilePosition {
     pub file: LogFingerprint,
-    /// Where the file was last seen. Both are only hints.
+    /// Where the file was last seen. The path and the inode are only hints.
     pub path: String,
     pub inode: u64,
-    /// In the text, after any decompression. It is never in the middle of a record.
+    /// The offset in the text, after any decompression. It is never in the middle of a record.
     pub offset: u64,
     /// The number of the line at `offset`.
     pub line: u64,
     pub trail: Trail,
-    /// Of the last event before `offset`, in microseconds.
+    /// The time of the last event before `offset`, in microseconds.
     pub time: Option<i64>,
     /// The log has moved on to a later file, so this one may disappear without a gap.
     pub finished: bool,
@@ -75,14 +77,15 @@ impl FilePosition {
     }
 }
 
-/// What compaction needs to know of a listing. It uses up the oldest backups as they are done.
+/// What [`LogPosition::compact`] needs to know of a listing. The oldest backups are taken out as
+/// they are folded into the position.
 #[derive(Default)]
 pub struct KnownBackups {
     /// How many files have each fingerprint.
     counts: HashMap<LogFingerprint, usize>,
-    /// With the digits of their names, oldest first.
+    /// The dated backups with the digits of their names, oldest first.
     dated: VecDeque<(String, LogFingerprint)>,
-    /// With the times of their first events, oldest first.
+    /// The numbered backups with the times of their first events, oldest first.
     numbered: VecDeque<(Option<i64>, LogFingerprint)>,
 }
 
@@ -143,7 +146,8 @@ impl LogPosition {
         self.fold_oldest(known);
     }
 
-    /// Forgets nothing, since an old listing does not show which files are gone.
+    /// As [`Self::compact`], but forgets no file, since an old listing does not show which are
+    /// gone.
     pub fn compact_between_listings(&mut self, known: &mut KnownBackups) {
         self.retire_cursors();
         self.fold_oldest(known);
@@ -152,7 +156,7 @@ impl LogPosition {
     fn retire_cursors(&mut self) {
         let finished = self.cursors.iter().filter(|cursor| cursor.finished).count();
         let retired = self.cursors.extract_if(.., |cursor| cursor.finished);
-        self.done.extend(retired.take(finished.saturating_sub(LINGERING)).map(|it| it.file));
+        self.done.extend(retired.take(finished.saturating_sub(KEPT_CURSORS)).map(|it| it.file));
     }
 
     /// Replaces the fingerprints of the oldest backups by `done_until` and `done_numbered_until`.

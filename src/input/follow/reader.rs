@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::head::{LogHead, Packing};
 use super::listing::FoundLog;
 use super::position::FilePosition;
-use super::trail::{Landmark, skip};
+use super::trail::{RecordCrc, skip};
 use crate::input::ByteReader;
 use crate::input::compression::is_damage;
 use crate::input::first_event::{event_time, read_line};
@@ -39,9 +39,9 @@ pub struct FileReader {
     pub cursor: Option<usize>,
     /// A later file has text, so the writer has moved on from this one.
     pub is_superseded: bool,
-    /// From the first read on.
+    /// The file's text and its cutter, from the first read on.
     text: Option<(ByteReader, LineCutter)>,
-    /// The file as it was just before it was last read to its end.
+    /// If the last read reached the end of the file: the file's stamp just before that read.
     pub exhausted: Option<FileStamp>,
 }
 
@@ -104,7 +104,7 @@ impl FileReader {
             other => other?,
         };
 
-        // Checked after reading, so that no truncation can slip in between.
+        // The check comes after the read, so that no truncation can slip in between.
         if is_plain && (self.file.metadata()?.len() < bytes_read || !self.holds(cursor)?) {
             return Ok(ReadStep::Replaced);
         }
@@ -151,7 +151,7 @@ impl FileReader {
         }
     }
 
-    /// `None` if the record before the cursor is not there.
+    /// Opens the text at the cursor. `None` if the record before the cursor is not there.
     fn open_at(&mut self, cursor: &FilePosition) -> io::Result<Option<(ByteReader, LineCutter)>> {
         if self.found.is_plain() {
             let fits = self.file.metadata()?.len() >= cursor.offset && self.holds(cursor)?;
@@ -163,7 +163,7 @@ impl FileReader {
             Some(last) => skip(&mut text, last.start)? && last.is_next_in(&mut text)?,
             None => true,
         };
-        let checked = cursor.trail.last().map_or(0, Landmark::end);
+        let checked = cursor.trail.last().map_or(0, RecordCrc::end);
         let fits = fits && skip(&mut text, cursor.offset.saturating_sub(checked))?;
         Ok(fits.then(|| (text, LineCutter::resume(cursor.offset, cursor.line))))
     }
@@ -173,15 +173,15 @@ impl FileReader {
         Ok((Box::new(self.file.clone()), LineCutter::resume(offset, line)))
     }
 
-    /// After [`ReadStep::Differs`], the cursor at the last record that is known to be unchanged, and
-    /// the time of the event there. `None` if the file has been replaced meanwhile.
+    /// After [`ReadStep::Differs`], the cursor at the last record that is known to be unchanged,
+    /// and the time of the event there. `None` if the file has been replaced meanwhile.
     pub fn rewound(
         &self,
         cursor: &FilePosition,
     ) -> io::Result<Option<(FilePosition, Option<i64>)>> {
         let packing = self.found.head.packing;
         let trail = cursor.trail.shared_with(&mut packing.peek(&self.file)?)?;
-        let offset = trail.last().map_or(0, Landmark::end);
+        let offset = trail.last().map_or(0, RecordCrc::end);
         let mut text = packing.peek(&self.file)?;
         let (mut before, mut line) = (text.by_ref().take(offset), 1);
         while before.skip_until(b'\n')? > 0 {

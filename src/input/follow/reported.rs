@@ -5,8 +5,9 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::input::local_file::FileStamp;
 
-/// Goes by the inode and size, which a rename leaves alone. It holds for the whole process, as each
-/// output follows the logs on its own, and opens them again after a failure.
+/// Whether this file has not been reported yet, going by its inode and size, which a rename leaves
+/// alone. The answer holds for the whole process, as each output follows the logs on its own, and
+/// opens them again after a failure.
 pub fn is_first_report(file: &FileStamp) -> bool {
     static REPORTED: Mutex<BTreeSet<((u64, u64), u64)>> = Mutex::new(BTreeSet::new());
     // Only messages depend on the set, so it stays usable after a panic.

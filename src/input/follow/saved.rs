@@ -24,6 +24,7 @@ pub fn aliases(path: &Path) -> Vec<Alias> {
     [Alias::RealPath(follow_links(path))].into_iter().chain(identity).collect()
 }
 
+/// Resolves the links in the folder of `path`, but not in its last part.
 pub fn in_real_folder(path: &Path) -> PathBuf {
     parent(path).canonicalize().map_or(path.to_owned(), |folder| folder.join(file_name(path)))
 }
@@ -36,7 +37,7 @@ pub fn owners(path: &Path) -> Vec<PathBuf> {
     readings.iter().map(|reading| real.with_file_name(&reading.log)).collect()
 }
 
-/// Each with the name of its stream.
+/// Returns the saved positions, each with the name of its stream.
 pub fn saved_positions(state: Option<&State>) -> Result<Vec<(String, LogPosition)>> {
     let Some(state) = state else { return Ok(Vec::new()) };
     let saved = |stream: String| Ok((stream.clone(), state.position(&stream)?.unwrap_or_default()));
@@ -51,9 +52,9 @@ enum Key {
     BackupOf(PathBuf),
 }
 
-/// Indexed, so that finding a log's position does not take longer with more logs.
+/// The saved positions, indexed so that finding one does not take longer with more logs.
 pub struct SavedLogs {
-    /// `None` once a log has taken it.
+    /// Each position with its stream, or `None` once a log has taken it.
     positions: Vec<Option<(String, LogPosition)>>,
     index: HashMap<Key, Vec<usize>>,
     streams: HashSet<String>,
@@ -110,7 +111,8 @@ impl SavedLogs {
         self.find(Key::BackupOf(in_real_folder(log))).map(|(_, position)| position).collect()
     }
 
-    /// The path, unless a log that has moved since was first known by it.
+    /// Names the stream of a new log after its path. A `+` is added if a log that has moved since
+    /// was first known by that path.
     pub fn new_stream(&mut self, path: &str) -> String {
         let mut stream = path.to_owned();
         while !self.streams.insert(stream.clone()) {

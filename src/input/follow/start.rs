@@ -33,8 +33,9 @@ pub enum StartPoint {
     End,
 }
 
-/// A log that is new to the state has its starting point saved before anything is read. Otherwise
-/// a crash before the first commit, and a rotation, would turn unread events into an old backup.
+/// Opens every log. One that is new to the state has its starting point saved before anything is
+/// read. Otherwise a crash before the first commit, and a rotation, would turn unread events into
+/// an old backup.
 pub(super) fn open_logs(settings: &FollowSettings) -> Result<Vec<FollowedLog>> {
     let (state, targets) = (settings.state.as_deref(), &settings.targets);
     let queued_files = (open_files::limit() / 8 / targets.len().max(1)).clamp(1, MAX_QUEUED_FILES);
@@ -75,7 +76,7 @@ pub(super) fn open_logs(settings: &FollowSettings) -> Result<Vec<FollowedLog>> {
     Ok(logs)
 }
 
-/// Lists until the files keep still for long enough.
+/// Lists the log again and again, until no file moves during a listing.
 fn list(lister: &mut Lister, done_until: Option<&String>) -> Result<LogListing> {
     loop {
         if let Some(listing) = lister.list(done_until)? {

@@ -13,13 +13,13 @@ use crate::state::State;
 /// One log to follow.
 #[derive(Debug, Clone)]
 pub struct LogTarget {
-    /// Of the live file. It is absolute, but links in it are kept, as they may be swapped.
+    /// The path of the live file. It is absolute, but links in it are kept, as they may be swapped.
     pub path: PathBuf,
-    /// Its backups that were named too.
+    /// The log's backups that were named too.
     pub(super) named_backups: Vec<PathBuf>,
 }
 
-/// Each log once, however many of its names and backups are among `paths`.
+/// Returns each log once, however many of its names and backups are among `paths`.
 pub fn targets(paths: &[PathBuf], state: Option<&State>) -> Result<Vec<LogTarget>> {
     ensure!(!paths.iter().any(|it| it == "-"), "`tail` follows files; `filter` reads stdin");
     let absolute = |path| std::path::absolute(path).with_context(|| cannot_read(path));

@@ -11,8 +11,9 @@ use super::plan::{self, Role};
 use super::position::{BACKUP_RULES, LogPosition};
 use crate::input::backup_names::before_compression;
 
-/// `followed_alone` are the positions of backups that were taken for logs of their own.
-/// `wants_oldest` is whether the user asks for all that has not been read.
+/// Brings `position` up to the current rules. `followed_alone` are the positions of backups that
+/// were taken for logs of their own. `wants_oldest` is whether the user asks for all that has not
+/// been read.
 pub fn upgrade(
     position: &mut LogPosition,
     files: &[FoundLog],
@@ -54,7 +55,7 @@ pub fn upgrade(
     position.backup_rules = BACKUP_RULES;
 }
 
-/// Of two cursors in one file, the further one counts.
+/// Merges `other` into `position`. Of two cursors in one file, the further one counts.
 fn take_over(position: &mut LogPosition, other: &LogPosition, files: &[FoundLog]) {
     position.done.extend(&other.done);
     for cursor in &other.cursors {

@@ -30,8 +30,8 @@ impl Waker {
         Self { paths, watcher, is_listening: false, changes, _sender }
     }
 
-    /// A busy log is not watched, since each of its writes would wake a thread. Nor is its folder,
-    /// which may hold other busy logs.
+    /// Starts or stops watching the logs. A busy log is not watched, since each of its writes would
+    /// wake a thread. Nor is its folder, which may hold other busy logs.
     pub fn listen(&mut self, listen: bool) {
         let Some(watcher) = self.watcher.as_mut().filter(|_| listen != self.is_listening) else {
             return;

@@ -1,11 +1,11 @@
-//! How far a broken record reaches. Too far, and it swallows whole events; not far enough, and an
-//! object in its body is taken for a record.
+//! Finds the end of a broken record. A late end would swallow whole events, and an early one would
+//! let an object in the record's body pass for a record.
 
 #[derive(Debug, Clone, Copy)]
 pub enum Reach {
-    /// To the end of its first line.
+    /// The record ends at this offset, with its first line.
     Line(usize),
-    /// Less than that, or more.
+    /// The record ends at this offset, before or after the end of its first line.
     Item(usize),
 }
 

@@ -8,7 +8,8 @@ use crate::json::Value;
 
 const DOCKER_PIECE_BYTES: usize = 16 << 10;
 
-/// Docker's `json-file`, and what Fluent Bit or Fluentd make of either framing.
+/// Opens a record of Docker's `json-file`, or what Fluent Bit or Fluentd make of Docker's or CRI's
+/// framing.
 pub fn open<'a>(envelope: &Envelope<'a>) -> Option<Inside<'a>> {
     let stream = stream(&envelope.get("stream")?.as_bytes()?)?;
     let tag = envelope.get("logtag").or(envelope.get("_p")).and_then(|end| tag(&end.as_bytes()?));

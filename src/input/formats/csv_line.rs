@@ -1,4 +1,5 @@
-//! One line of CSV or TSV on its own, as `tail` meets it. `input/files/csv_rows.rs` reads whole files.
+//! One line of CSV or TSV on its own, as `tail` meets it. `input/files/csv_rows.rs` reads whole
+//! files.
 
 use std::sync::LazyLock;
 

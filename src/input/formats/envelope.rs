@@ -8,8 +8,9 @@ use super::table::CsvColumns;
 use crate::json::Value;
 
 /// The splitter enters a list under one of these keys however small it is, since its items are a
-/// log's records, and the positions that `convert` has stored count each of them: `EventList`, Event
-/// Hubs, the AWS command line, CloudWatch subscriptions, Cloud Logging's API, and OTLP's three levels.
+/// log's records, and the positions that `convert` has stored count each of them: `EventList`,
+/// Event Hubs, the AWS command line, CloudWatch subscriptions, Cloud Logging's API, and OTLP's
+/// three levels.
 pub const LIST_KEYS: [&str; 8] = [
     "items",
     "records",
@@ -21,17 +22,18 @@ pub const LIST_KEYS: [&str; 8] = [
     "logRecords",
 ];
 
-/// Around a part of a larger record, this says that its neighbours may be other programs' lines.
+/// The key that wraps a part of a larger record. It says that the part's neighbours may be other
+/// programs' lines.
 pub const ITEM_KEY: &str = "audit-proc/item";
 
-/// The record for a part of a larger one.
+/// Wraps a part of a larger record as a record of its own.
 pub fn as_item(json: &[u8]) -> Vec<u8> {
     let mut item = ObjectWriter::default();
     item.json(ITEM_KEY, json);
     item.finish()
 }
 
-/// Far more than any envelope has.
+/// The most members that are looked at, which is far more than any envelope has.
 const MAX_MEMBERS: usize = 512;
 
 pub struct Envelope<'a> {
@@ -39,18 +41,22 @@ pub struct Envelope<'a> {
     members: Vec<(Cow<'a, [u8]>, Value<'a>)>,
 }
 
+/// What an envelope holds.
 pub enum Inside<'a> {
-    /// It is to be unwrapped in turn.
+    /// A value that is to be unwrapped in turn.
     Payload(Value<'a>, Option<Provider>),
-    /// Each may hold an event, or a copy of the same one.
+    /// Members that may each hold an event, or a copy of the same one.
     Several(Vec<Value<'a>>),
+    /// The columns of a table, and the list of its rows.
     Table(CsvColumns, Value<'a>),
     /// A record of another program that has the marks of an event, and may be quoting a caller.
     Quotation,
     Piece(LinePiece<'a>),
     /// JSON that was put together from the envelope's own fields, or why it could not be.
     Converted(Result<Vec<u8>, String>, Option<Provider>),
+    /// A record of another program, which is skipped.
     Foreign,
+    /// An envelope without records, such as an empty list.
     Nothing,
 }
 

@@ -3,7 +3,7 @@
 
 use crate::event::{EventKey, Keys};
 
-/// AKS has these names for the two times.
+/// The names that AKS has for the two times.
 const ALIASES: [(&str, EventKey); 2] = [
     ("requestReceivedTime", EventKey::RequestReceivedTimestamp),
     ("stageReceivedTime", EventKey::StageTimestamp),
@@ -34,13 +34,14 @@ pub fn split_field(key: &[u8]) -> Option<(EventKey, &[u8])> {
     matches.min_by_key(|(_, rest)| rest.len())
 }
 
-/// The key from each of its dotted parts on.
+/// For `a.b.c`, gives `a.b.c`, `b.c` and `c`.
 fn suffixes(key: &[u8]) -> impl Iterator<Item = &[u8]> {
     [key].into_iter().chain(memchr::memchr_iter(b'.', key).map(|dot| &key[dot + 1..]))
 }
 
-/// Whether a caller may have chosen the text under this key. No event is ever looked for there.
-pub fn is_callers(key: &[u8]) -> bool {
+/// Whether a *caller*, a client of the API server, may have chosen the text under this key. No
+/// event is ever looked for there, as it could be forged.
+pub fn is_caller_text(key: &[u8]) -> bool {
     suffixes(key).any(|key| match split_field(key) {
         Some((EventKey::Kind | EventKey::ApiVersion | EventKey::Level | EventKey::Stage, _)) => {
             false
@@ -54,5 +55,5 @@ pub fn is_callers(key: &[u8]) -> bool {
 pub fn prefix_of_audit_id(key: &[u8]) -> Option<&[u8]> {
     let is_audit_id = |name: &&[u8]| strip_name(name, "auditID").is_some_and(<[u8]>::is_empty);
     let prefix = &key[..key.len() - suffixes(key).find(is_audit_id)?.len()];
-    (!is_callers(prefix)).then_some(prefix)
+    (!is_caller_text(prefix)).then_some(prefix)
 }

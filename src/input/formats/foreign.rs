@@ -15,7 +15,8 @@ pub fn is_program_log(text: &[u8]) -> bool {
     }
 }
 
-/// klog's traces, flag warnings, logfmt, Go's `log`, and the headers of `tail`, `journalctl` and `aws`.
+/// How other lines start: klog's traces, flag warnings, logfmt, Go's `log`, and the headers of
+/// `tail`, `journalctl` and `aws`.
 #[rustfmt::skip]
 const STARTS: [&str; 14] = [
     "Trace[", "Flag --", "time=\"", "ts=", "level=", "http: ", "==> ", "-- Logs begin", "-- Boot ",
@@ -37,7 +38,8 @@ pub fn may_be_damaged_event(text: &[u8]) -> bool {
         || has_audit_marks(text)
 }
 
-/// A structured logger's record, as from `--logging-format=json`, etcd or an admission webhook.
+/// Recognises a structured logger's record, as from `--logging-format=json`, etcd or an admission
+/// webhook.
 pub fn open<'a>(envelope: &Envelope<'a>) -> Option<Inside<'a>> {
     let has_any = |keys: &[&str]| keys.iter().any(|key| envelope.get(key).is_some());
     let has_marks = has_audit_marks(envelope.json.raw());

@@ -176,7 +176,8 @@ fn http_code(grpc: Option<u64>) -> u64 {
     }
 }
 
-/// `GROUP/VERSION/[namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]]`, with `""` for what is absent.
+/// `GROUP/VERSION/[namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]]`, with `""` for what is
+/// absent.
 struct GkeResource<'a> {
     group: &'a str,
     version: &'a str,

@@ -7,14 +7,14 @@ use crate::json::Value;
 
 type Form = for<'a> fn(&Envelope<'a>) -> Option<Inside<'a>>;
 
-/// The first to know the envelope opens it. These need more than [`search`] does.
+/// The forms that need more than [`search`] does. The first that recognises an envelope opens it.
 #[rustfmt::skip]
 const FORMS: [Form; 9] = [
     search::open_item, empty_list, gke::open, ocsf::open, foreign::open, aks::open, otlp::open,
     container::open, journald::open,
 ];
 
-/// `None` if the object `json` holds nothing that is known.
+/// Finds out what the object `json` holds. `None` if it is nothing known.
 pub fn open_envelope(json: Value<'_>) -> Option<Inside<'_>> {
     let envelope = Envelope::new(json);
     match FORMS.iter().find_map(|open| open(&envelope)) {
@@ -28,7 +28,7 @@ pub fn open_envelope(json: Value<'_>) -> Option<Inside<'_>> {
     }
 }
 
-/// Go writes an empty list as `null`.
+/// Recognises an `EventList` without items. Go writes an empty list as `null`.
 fn empty_list<'a>(envelope: &Envelope<'a>) -> Option<Inside<'a>> {
     let is_empty = envelope.get("kind")?.is("EventList")
         && envelope.get("items").is_none_or(|items| items.raw() == b"null");

@@ -1,6 +1,6 @@
 //! Whether a record that is too large to hold, or is cut short, can be read part by part.
 
-use super::field_names::is_callers;
+use super::field_names::is_caller_text;
 use crate::json::{Cause, ObjectScan, Value, skip_space, value_end};
 
 /// How many objects may lie around a list.
@@ -23,7 +23,7 @@ fn unfinished_member(text: &[u8]) -> Option<&[u8]> {
     let mut object = ObjectScan::open(text, 0);
     loop {
         let key = Value::scanned(&text[object.next_key().ok()??]);
-        if key.is("apiVersion") || key.is("msg") || is_callers(&key.as_bytes()?) {
+        if key.is("apiVersion") || key.is("msg") || is_caller_text(&key.as_bytes()?) {
             return None;
         }
         let start = object.value_start();

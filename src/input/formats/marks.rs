@@ -16,7 +16,8 @@ pub fn has_audit_marks(text: &[u8]) -> bool {
     MARKS.is_match(text)
 }
 
-/// The same, or a key of the records that GKE and Security Lake make of events.
+/// Whether `text` has the marks of an event, or a key of the records that GKE and Security Lake
+/// make of events.
 pub fn may_hold_events(text: &[u8]) -> bool {
     static CONVERTED: LazyLock<Regex> =
         LazyLock::new(|| byte_regex(r#""(?:protoPayload|class_uid)\\*""#));

@@ -1,9 +1,9 @@
 //! Finds the events in a line that is not simply one.
 //!
 //! One rule finds the events in any JSON ([`search`]), and another undoes what an exporter has done
-//! to an event ([`reshaped`]). A wrapper that needs more has a small file of its own. What is inside
-//! goes round again ([`unwrapper`]), so they nest in any order. All are read with the span scanner,
-//! and an event comes through with its own bytes, however odd they are.
+//! to an event ([`reshaped`]). A wrapper that needs more has a small file of its own. What is
+//! inside goes round again ([`unwrapper`]), so they nest in any order. All are read with the span
+//! scanner, and an event comes through with its own bytes, however odd they are.
 
 mod aks;
 mod broken;
@@ -35,7 +35,7 @@ mod unwrapper;
 mod upgrade;
 
 pub use envelope::as_item;
-pub use field_names::{is_callers, prefix_of_audit_id};
+pub use field_names::{is_caller_text, prefix_of_audit_id};
 pub use framing::whole_records_len;
 pub use marks::has_audit_marks;
 pub use reshaped::UnreadablePart;

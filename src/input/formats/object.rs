@@ -4,7 +4,8 @@ use super::times;
 use crate::event::time;
 use crate::json::{Value, write_compact, write_string};
 
-/// A JSON object that is being written. Whatever is absent or empty is left out, as the server does.
+/// A JSON object that is being written. Whatever is absent or empty is left out, as the server
+/// does.
 #[derive(Default)]
 pub struct ObjectWriter(Vec<u8>);
 
@@ -33,7 +34,8 @@ impl ObjectWriter {
         }
     }
 
-    /// Go reads a time only with six fraction digits. What is no time is kept as it is.
+    /// Writes a time with six fraction digits, as Go reads no other. Text that is no time is kept
+    /// as it is.
     pub fn time(&mut self, key: &str, text: Option<&str>) {
         match text.and_then(|text| time::parse(text.as_bytes())) {
             Some(micros) => self.json(key, &times::to_json(micros)),

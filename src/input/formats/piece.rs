@@ -1,5 +1,5 @@
-//! The framing of container runtimes, CRI's and Docker's, and journald's, which cut a long line into
-//! pieces. The pieces of different streams interleave.
+//! The framing of container runtimes, CRI's and Docker's, and journald's, which cut a long line
+//! into pieces. The pieces of different streams interleave.
 
 use std::borrow::Cow;
 
@@ -13,19 +13,20 @@ pub struct LinePiece<'a> {
 pub enum LogStream {
     Stdout,
     Stderr,
-    /// With a hash of its ID.
+    /// A stream of journald, with a hash of its ID.
     Journal(u32),
 }
 
+/// Whether a piece is the last of its line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum End {
     Last,
     More,
-    /// It goes on a line that is open, and stands alone otherwise.
+    /// The piece continues a line that is open, and stands alone otherwise.
     Unmarked,
 }
 
-/// `text` is what follows the time in `TIME STREAM TAG TEXT`.
+/// Parses CRI's `TIME STREAM TAG TEXT`. `text` is what follows the time.
 pub fn cri_piece(text: &[u8]) -> Option<LinePiece<'_>> {
     let mut words = text.splitn(3, |&byte| byte == b' ');
     let stream = stream(words.next()?)?;
@@ -41,7 +42,7 @@ pub fn stream(name: &[u8]) -> Option<LogStream> {
     }
 }
 
-/// CRI allows for more tags behind a colon.
+/// Parses CRI's tag for a full or a partial line. More tags may follow behind a colon.
 pub fn tag(tags: &[u8]) -> Option<End> {
     match tags {
         [b'F'] | [b'F', b':', ..] => Some(End::Last),
@@ -52,12 +53,13 @@ pub fn tag(tags: &[u8]) -> Option<End> {
 
 /// Puts lines together from their pieces.
 #[derive(Default)]
-pub struct Joiner {
-    /// Each by its stream, and by its depth: the number of framings around its own.
+pub struct PieceJoiner {
+    /// The unfinished lines, each by its stream and its depth: the number of framings around its
+    /// own.
     open: Vec<((LogStream, usize), Vec<u8>)>,
 }
 
-impl Joiner {
+impl PieceJoiner {
     /// The whole line, if `piece` completes one.
     pub fn push<'a>(&mut self, piece: LinePiece<'a>, depth: usize) -> Option<Cow<'a, [u8]>> {
         let key = (piece.stream, depth);

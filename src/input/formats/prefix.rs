@@ -19,8 +19,8 @@ pub enum Prefixed<'a> {
     Shared(&'a [u8]),
 }
 
-/// A prefix has no quotes, except around the values of labels. That sets it apart from the remains
-/// of an event.
+/// Takes the prefix off a line. A prefix has no quotes, except around the values of labels, which
+/// sets it apart from the remains of an event.
 pub fn strip(line: &[u8]) -> Option<Prefixed<'_>> {
     let (mut rest, mut message) = (line, None);
     for _ in 0..MAX_WORDS {
@@ -53,7 +53,8 @@ pub fn strip(line: &[u8]) -> Option<Prefixed<'_>> {
     message.map(Prefixed::Shared).or_else(|| is_header_alone(line).then_some(Prefixed::ProgramLog))
 }
 
-/// Of `{node="cp0"}` as Loki has it, or `[meta sequenceId="1"]` as RFC 5424 has it.
+/// The length of the labels that `text` starts with: `{node="cp0"}` as in Loki, or
+/// `[meta sequenceId="1"]` as in RFC 5424.
 fn labels_length(text: &[u8]) -> Option<usize> {
     static LABELS: LazyLock<Regex> = LazyLock::new(|| {
         let pair = r#"[\w.-]+="(?:[^"\\]|\\.)*""#;
@@ -63,7 +64,7 @@ fn labels_length(text: &[u8]) -> Option<usize> {
     LABELS.find(text).map(|labels| labels.end() - 1)
 }
 
-/// As in `systemd[1]:`.
+/// Whether `word` is a syslog tag, such as `systemd[1]:`.
 fn is_syslog_tag(word: &[u8]) -> bool {
     static TAG: LazyLock<Regex> = LazyLock::new(|| byte_regex(r"^(?:\S+\[\d+\]|kernel):$"));
     word.ends_with(b":") && TAG.is_match(word)

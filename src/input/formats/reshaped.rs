@@ -9,7 +9,7 @@ use memchr::memmem::Finder;
 use super::field_names::{prefix_of_audit_id, split_field};
 use super::object::ObjectWriter;
 use super::times;
-use super::unflatten::Tree;
+use super::unflatten::KeyTree;
 use crate::event::{Event, EventKey, Keys};
 use crate::json::{Edits, Kind, Member, Value, write_string};
 
@@ -39,7 +39,7 @@ impl UnreadablePart {
         faults.into_iter().flatten()
     }
 
-    /// Completes "events with".
+    /// Describes the fault and its effect, to follow the words "events with".
     pub fn consequence(self) -> &'static str {
         match self {
             Self::User => {
@@ -59,7 +59,8 @@ impl UnreadablePart {
     }
 }
 
-/// A quick test that all values look as the server writes them. It may say no in vain.
+/// A quick test that all values look as the server writes them. It may give `false` for an event
+/// that needs no change.
 #[inline]
 pub fn has_server_shape(event: &Event) -> bool {
     const SERVER_TIME: usize = r#""2026-03-01T12:00:00.000000Z""#.len();
@@ -84,9 +85,9 @@ pub fn has_server_shape(event: &Event) -> bool {
 /// An event's own fields, without the exporter's.
 pub struct Restored {
     pub json: Vec<u8>,
-    /// Whether any of them was reshaped.
+    /// Whether any field was reshaped.
     pub has_changed: bool,
-    /// Whether their keys start alike, as `audit.verb` and `audit.auditID` do.
+    /// Whether the fields' keys had a common prefix, as `audit.verb` and `audit.auditID` do.
     pub had_prefix: bool,
 }
 
@@ -98,10 +99,10 @@ struct FieldSource<'a> {
     is_exact: bool,
     /// What a column's name says of its zone, if that is not UTC.
     zone: Option<String>,
-    parts: Tree<'a>,
+    parts: KeyTree<'a>,
 }
 
-/// `None` if no key of `object` names an audit ID.
+/// Puts an event together from the members of `object`. `None` if no key names an audit ID.
 pub fn restore(object: Value) -> Option<Restored> {
     let members: Vec<_> =
         object.members().filter_map(|it| Some((it.key.as_bytes()?, it.value))).collect();
@@ -183,11 +184,11 @@ fn value_of<'a>(field: EventKey, found: &FieldSource<'a>) -> Option<(Cow<'a, [u8
         }
     };
     let mut edits = Edits::default();
-    mend(field, Value::scanned(&json), found, &mut edits);
+    repair(field, Value::scanned(&json), found, &mut edits);
     if !edits.is_empty() {
-        let mut mended = Vec::new();
-        edits.apply(&json, &mut mended);
-        json = mended.into();
+        let mut repaired = Vec::new();
+        edits.apply(&json, &mut repaired);
+        json = repaired.into();
     }
     let is_same = found.is_exact && whole.is_some_and(|whole| *whole.raw() == *json);
     Some((json, !is_same))
@@ -200,7 +201,7 @@ fn parsed_if_text(value: Value<'_>) -> Cow<'_, [u8]> {
     inner.map_or(value.raw().into(), |inner| inner.raw().to_vec().into())
 }
 
-/// Search indexes give every value in a list.
+/// Unwraps a list of one string or number. Search indexes give every value in a list.
 fn only_item(value: Value<'_>) -> Value<'_> {
     let mut items = value.items();
     match (items.next(), items.next()) {
@@ -209,31 +210,33 @@ fn only_item(value: Value<'_>) -> Value<'_> {
     }
 }
 
-fn mend(field: EventKey, value: Value, found: &FieldSource, edits: &mut Edits) {
+fn repair(field: EventKey, value: Value, found: &FieldSource, edits: &mut Edits) {
     match field {
         EventKey::RequestReceivedTimestamp | EventKey::StageTimestamp => {
-            mend_time(value, found, edits)
+            repair_time(value, found, edits)
         }
-        EventKey::SourceIps => mend_list(value, edits),
-        EventKey::Annotations => value.members().for_each(|member| mend_domain(member.key, edits)),
+        EventKey::SourceIps => repair_list(value, edits),
+        EventKey::Annotations => {
+            value.members().for_each(|member| repair_domain(member.key, edits))
+        }
         EventKey::User
         | EventKey::ImpersonatedUser
         | EventKey::ObjectRef
         | EventKey::ResponseStatus => {
-            value.members().for_each(|member| mend_member(member, edits));
+            value.members().for_each(|member| repair_member(member, edits));
         }
         _ => {}
     }
 }
 
-fn mend_member(Member { key, value }: Member, edits: &mut Edits) {
+fn repair_member(Member { key, value }: Member, edits: &mut Edits) {
     let scalar = only_item(value);
     if key.is("groups") {
-        mend_list(value, edits);
+        repair_list(value, edits);
     } else if key.is("extra") {
         for entry in value.members() {
-            mend_domain(entry.key, edits);
-            mend_list(entry.value, edits);
+            repair_domain(entry.key, edits);
+            repair_list(entry.value, edits);
         }
     } else if key.is("code") {
         let text = scalar.as_str().unwrap_or_else(|| String::from_utf8_lossy(scalar.raw()));
@@ -246,8 +249,8 @@ fn mend_member(Member { key, value }: Member, edits: &mut Edits) {
     }
 }
 
-/// A list can have become JSON text, and a list of one item that item.
-fn mend_list(value: Value, edits: &mut Edits) {
+/// Restores a list that has become JSON text, or has been replaced by its only item.
+fn repair_list(value: Value, edits: &mut Edits) {
     if value.kind() == Kind::String {
         match &*parsed_if_text(value) {
             list @ [b'[', ..] => edits.replace(value, list),
@@ -257,7 +260,7 @@ fn mend_list(value: Value, edits: &mut Edits) {
 }
 
 /// Elastic writes `authorization_k8s_io/decision`. No domain name has an underscore.
-fn mend_domain(key: Value, edits: &mut Edits) {
+fn repair_domain(key: Value, edits: &mut Edits) {
     let Some(text) = key.as_bytes().filter(|text| has_mangled_domain(text)) else { return };
     let mut text = text.into_owned();
     let domain = text.iter_mut().take_while(|byte| **byte != b'/');
@@ -272,13 +275,14 @@ fn has_mangled_domain(key: &[u8]) -> bool {
     domain.ends_with(b"_k8s_io") || domain.ends_with(b"_kubernetes_io")
 }
 
-/// Whether the annotations need [`restore`], which [`has_server_shape`] does not take the time to see.
+/// Whether the annotations need [`restore`], which [`has_server_shape`] does not take the time to
+/// see.
 pub fn has_mangled_annotations(event: &Event) -> bool {
     static MANGLED: LazyLock<Finder> = LazyLock::new(|| Finder::new("_k8s_io/"));
     event.get(EventKey::Annotations).is_some_and(|all| MANGLED.find(all.raw()).is_some())
 }
 
-fn mend_time(value: Value, found: &FieldSource, edits: &mut Edits) {
+fn repair_time(value: Value, found: &FieldSource, edits: &mut Edits) {
     let text = value.as_str().unwrap_or_else(|| String::from_utf8_lossy(value.raw()));
     let mut json = Vec::new();
     match (&found.zone, times::parse(&text)) {

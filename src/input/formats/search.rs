@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use memchr::memmem;
 
 use super::envelope::{Envelope, ITEM_KEY, Inside};
-use super::field_names::is_callers;
+use super::field_names::is_caller_text;
 use super::marks::{has_audit_marks, may_hold_events};
 use super::object::ObjectWriter;
 use super::reshaped::restore;
@@ -25,7 +25,7 @@ const LINE_KEYS: [&str; 15] = [
 /// An object with more events than this is a collection of them, and not one record's copies.
 pub const MAX_COPIES: usize = 16;
 
-/// What the splitter or a table has taken out of a larger record.
+/// Opens a part that the splitter or a table has taken out of a larger record.
 pub fn open_item<'a>(envelope: &Envelope<'a>) -> Option<Inside<'a>> {
     envelope.get(ITEM_KEY).map(|item| Inside::Payload(item, None))
 }
@@ -56,17 +56,20 @@ fn may_be_searched(envelope: &Envelope) -> bool {
     let is_kubernetes = envelope.get("kind").is_some() && envelope.get("apiVersion").is_some();
     let mut names =
         ["field", "key", "name"].into_iter().filter_map(|key| envelope.get(key)?.as_bytes());
-    let is_callers_pair = envelope.get("value").is_some() && names.any(|name| is_callers(&name));
+    let is_callers_pair =
+        envelope.get("value").is_some() && names.any(|name| is_caller_text(&name));
     !is_kubernetes && !is_callers_pair
 }
 
 pub fn marked_members(object: Value<'_>) -> Vec<Value<'_>> {
     let marked = object.members().filter(|member| may_hold_events(member.value.raw()));
-    let searched = marked.filter(|member| !is_callers(&member.key.as_bytes().unwrap_or_default()));
+    let searched =
+        marked.filter(|member| !is_caller_text(&member.key.as_bytes().unwrap_or_default()));
     searched.map(|member| member.value).collect()
 }
 
-/// Logs Insights gives each record as a list of its fields.
+/// Makes an object of a list of `field` and `value` pairs, which is how Logs Insights gives a
+/// record.
 pub fn object_of_pairs(list: Value) -> Option<Vec<u8>> {
     let mut object = ObjectWriter::default();
     list.items().next()?;
@@ -92,7 +95,8 @@ pub struct EventCandidate<'a> {
 }
 
 impl EventCandidate<'_> {
-    /// The server's own line is text, and the fullest copy is the best of the others.
+    /// Ranks copies of one event. The server's own line, which is kept as text, is best, and then
+    /// the longest copy.
     fn rank(&self) -> (bool, usize) {
         (memmem::find(self.member.raw(), br#"auditID\""#).is_some(), self.json.len())
     }

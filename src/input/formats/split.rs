@@ -1,12 +1,12 @@
-//! Parts JSON documents into records, whatever their layout: pretty-printed, run together, or
-//! items of an array or of an envelope's list. A list is entered, not held, so it may be of any size.
-//! So is any other record that is large or cut short because of a list somewhere in it.
+//! Parts JSON documents into records, whatever their layout: pretty-printed, run together, or items
+//! of an array or of an envelope's list. A list is entered, not held, so it may be of any size. So
+//! is any other record that is large or cut short because of a list somewhere in it.
 //!
 //! No step depends on how much of the text has arrived, so the records are always the same.
 
 use super::broken::{self, Reach};
 use super::envelope::{LIST_KEYS, as_item};
-use super::field_names::is_callers;
+use super::field_names::is_caller_text;
 use super::large::{holds_containers, leads_to_list};
 use super::marks::may_hold_events;
 use super::table::CsvColumns;
@@ -20,7 +20,7 @@ const LOOKAHEAD_BYTES: usize = 4 << 20;
 
 const MAX_OPEN: usize = 32;
 
-/// How much may be scanned in vain, beyond a multiple of what has been taken.
+/// How many bytes failed scans may run over, beyond a multiple of what has been taken.
 const WASTE_ALLOWANCE: u64 = 16 << 20;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -65,7 +65,7 @@ pub struct RecordSplitter {
     past_indent: bool,
     /// The last thing in the open list was its bracket, a comma or something broken.
     expects_item: bool,
-    /// What is open has had a reject, which explains why it may never close.
+    /// Whether an open container has had a reject, which explains why it may never close.
     is_damaged: bool,
     taken: u64,
     wasted: u64,
@@ -140,7 +140,7 @@ impl RecordSplitter {
         self.past_indent = true;
     }
 
-    /// Stops behind a newline, where the caller may take over.
+    /// Skips white space, but stops behind a newline, where the caller may take over.
     fn skip_blank(&mut self, text: &[u8]) -> usize {
         let blank = text.iter().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r')).count();
         if text.get(blank) == Some(&b'\n') {
@@ -265,7 +265,7 @@ impl RecordSplitter {
         })
     }
 
-    /// A member of an envelope that has been entered.
+    /// Takes one member of an envelope that has been entered.
     fn member<'a>(&mut self, text: &'a [u8], ended: bool) -> Option<SplitStep<'a>> {
         let key_and_start = string_end(text, 0).and_then(|key_end| {
             let colon = skip_space(text, key_end);
@@ -281,7 +281,7 @@ impl RecordSplitter {
         if self.open.last() == Some(&OpenContainer::Envelope) && holds_list(key, &text[start..]) {
             return Some(self.enter(OpenContainer::List, start));
         }
-        let may_be_searched = !is_callers(&key.as_bytes().unwrap_or_default());
+        let may_be_searched = !is_caller_text(&key.as_bytes().unwrap_or_default());
         if may_be_searched && self.is_large(&text[start..], ended)? {
             return Some(self.enter_large(text, start));
         }
@@ -304,8 +304,8 @@ impl RecordSplitter {
         Some((end, has_events.then(|| SplitRecord::Item(as_item(value.raw())))))
     }
 
-    /// What follows a value is checked too. If a line lost its start, it may begin with a body
-    /// that looks like an event, and then a comma or a bracket gives that away.
+    /// Takes a scanned value, and checks what follows it too. A line that lost its start may begin
+    /// with a body that looks like an event, and then a comma or a bracket gives that away.
     fn value<'a>(
         &mut self,
         text: &'a [u8],

@@ -4,14 +4,14 @@ use super::marks::may_hold_events;
 use super::object::ObjectWriter;
 use crate::json::{Kind, Member, Value};
 
-/// Far more than any table has.
+/// The most columns that are read, which is far more than any table has.
 const MAX_COLUMNS: usize = 16_384;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CsvColumns(Vec<String>);
 
 impl CsvColumns {
-    /// From a list of names, or of objects that have one.
+    /// Reads the columns from a list of names, or of objects that have a `name`.
     pub fn of(list: Value) -> Option<Self> {
         let name = |column: Value| {
             let name = column.get("name").unwrap_or(column).as_str()?;

@@ -22,7 +22,8 @@ pub fn to_json(micros: i64) -> Vec<u8> {
     json
 }
 
-/// In microseconds. A time without a zone is in UTC. `None` also if day and month cannot be told apart.
+/// Parses a time into microseconds. A time without a zone is in UTC. `None` if it is no time, or if
+/// day and month cannot be told apart.
 pub fn parse(text: &str) -> Option<i64> {
     let text = text.trim().trim_end_matches(" UTC");
     if let Some(micros) = time::parse(text.as_bytes()).or_else(|| since_1970(text)) {
@@ -35,7 +36,8 @@ pub fn parse(text: &str) -> Option<i64> {
     })
 }
 
-/// Seconds or their fractions, told apart by the number of digits that they have from 2001 to 2286.
+/// Parses seconds, milliseconds, microseconds or nanoseconds since 1970. The unit is told by the
+/// number of digits that such times have from 2001 to 2286.
 fn since_1970(text: &str) -> Option<i64> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let digits = format!("{whole}{fraction:0<6}");

@@ -36,8 +36,9 @@ pub fn recover(line: &[u8], mut was_ended: bool) -> (&[u8], Vec<&[u8]>) {
     (fragment, records)
 }
 
-/// The server writes bodies anew, with sorted keys where it does not know them. Only a patch and a
-/// few fields keep a caller's bytes, and so can start as the server's own line does.
+/// Whether `object` could be a caller's text in a body of the torn event `before`. The server
+/// writes bodies anew, with sorted keys where it does not know them. Only a patch and a few fields
+/// keep a caller's bytes, and so can start as the server's own line does.
 fn could_be_in_body(before: &[u8], object: &[u8]) -> bool {
     static BODY: LazyLock<Regex> = LazyLock::new(|| byte_regex(r"(?i)re(quest|sponse)_?object"));
     static CALLERS_BYTES: LazyLock<Regex> =
@@ -47,7 +48,7 @@ fn could_be_in_body(before: &[u8], object: &[u8]) -> bool {
         && (CALLERS_BYTES.is_match(before) || !is_as_server(before) || !is_as_server(object))
 }
 
-/// What CloudWatch puts at the end of a message that it has cut.
+/// The cause for a reject, if `text` ends in the mark of a message that CloudWatch has cut.
 pub fn cause_of_cut(text: &[u8]) -> Option<&'static str> {
     text.ends_with(b"[Truncated...]")
         .then_some("the event was cut by CloudWatch's limit on the size of a log message")

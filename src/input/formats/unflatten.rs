@@ -10,18 +10,18 @@ const MAPS: [&str; 8] = [
     "annotations", "labels", "matchLabels", "nodeSelector", "data", "stringData", "binaryData", "extra",
 ];
 
-/// The rest of a longer path is one key.
+/// The most levels that a path is split into. The rest of a longer path is one key.
 const MAX_DEPTH: usize = 32;
 
 #[derive(Default)]
-pub struct Tree<'a> {
+pub struct KeyTree<'a> {
     leaf: Option<Value<'a>>,
-    children: Vec<(Vec<u8>, Tree<'a>)>,
+    children: Vec<(Vec<u8>, KeyTree<'a>)>,
     places: HashMap<Vec<u8>, usize>,
 }
 
-impl<'a> Tree<'a> {
-    /// `name` is this tree's own key, and `path` starts with its separator.
+impl<'a> KeyTree<'a> {
+    /// Adds a value at `path`, which starts with its separator. `name` is this tree's own key.
     pub fn insert(&mut self, name: &[u8], path: &[u8], value: Value<'a>) {
         let Some((&separator, mut rest)) = path.split_first() else { return };
         let (mut tree, mut name) = (self, name);
@@ -50,7 +50,7 @@ impl<'a> Tree<'a> {
         self.children.is_empty()
     }
 
-    /// `name` is this tree's own key.
+    /// Writes the tree as JSON. `name` is this tree's own key.
     pub fn write(&self, name: &[u8], out: &mut Vec<u8>) {
         let is_map = MAPS.iter().any(|map| map.as_bytes() == name);
         let item = |index: usize| self.places.get(index.to_string().as_bytes());
@@ -75,7 +75,7 @@ impl<'a> Tree<'a> {
     }
 }
 
-/// Those who flatten objects write lists as JSON text.
+/// Writes a value, and restores a list, which exporters that flatten objects write as JSON text.
 fn write_leaf(leaf: Value, out: &mut Vec<u8>) {
     let text = leaf.as_bytes().unwrap_or_default();
     let list = Value::parse(&text).ok().filter(|list| list.kind() == Kind::Array);

@@ -3,7 +3,7 @@
 use super::envelope::{Inside, Provider};
 use super::known_forms::open_envelope;
 use super::marks::{has_audit_marks, may_hold_events};
-use super::piece::{Joiner, LinePiece};
+use super::piece::{LinePiece, PieceJoiner};
 use super::prefix::{self, Prefixed};
 use super::reshaped::restore;
 use super::search::{self, EventCandidate, MAX_COPIES};
@@ -29,7 +29,7 @@ pub enum Unwrapped<'a> {
 #[derive(Default)]
 pub struct Unwrapper {
     upgrader: Upgrader,
-    joiner: Joiner,
+    joiner: PieceJoiner,
     saw_gke: bool,
 }
 
@@ -37,13 +37,13 @@ pub struct Unwrapper {
 #[derive(Default)]
 struct SortedMembers<'a> {
     events: Vec<EventCandidate<'a>>,
-    /// With their causes.
+    /// The members that hold a broken record, with the causes.
     broken: Vec<(Value<'a>, String)>,
-    /// Each holds several records.
+    /// The members that hold several records.
     lists: Vec<(Value<'a>, Vec<HeldRecord>)>,
 }
 
-/// A [`Unwrapped`] that has to wait.
+/// An owned [`Unwrapped`], kept until it is known whether it is to be reported.
 enum HeldRecord {
     Event(Vec<u8>),
     Broken(Vec<u8>, String),
@@ -51,7 +51,7 @@ enum HeldRecord {
 
 type TakeUnwrapped<'r> = &'r mut dyn FnMut(Unwrapped);
 
-/// What is around a text.
+/// What is known of the wrappers around a text.
 #[derive(Clone, Copy, Default)]
 struct Around<'a> {
     /// What to keep if the text is rejected: with its wrappers, but without its neighbours.
@@ -61,7 +61,7 @@ struct Around<'a> {
     framings: usize,
     /// The text ends where its writer ended it, not where something may have cut it.
     was_ended: bool,
-    /// It is in an envelope that other programs' lines are put in too.
+    /// The text is in an envelope that other programs' lines are put in too.
     is_shared: bool,
     provider: Option<Provider>,
 }
@@ -81,7 +81,8 @@ impl<'a> Around<'a> {
 }
 
 impl Unwrapper {
-    /// `line` has its newline, unless the input ended without one.
+    /// Reports to `found` all that `line` holds. The line has its newline, unless the input ended
+    /// without one.
     pub fn line(&mut self, line: &[u8], found: TakeUnwrapped) {
         self.parsed_line(line, &Event::parse(line.strip_suffix(b"\n").unwrap_or(line)), found);
     }
@@ -169,7 +170,7 @@ impl Unwrapper {
         self.upgrader.upgrade(event, |event| found(Unwrapped::Event(event)));
     }
 
-    /// `json` is a valid object, and no event as it stands.
+    /// Unwraps `json`, which is a valid object but no event as it stands.
     fn object(&mut self, json: &[u8], around: Around, found: TakeUnwrapped) {
         if split::list_start(json).is_some() {
             return self.documents(json, around, found);
@@ -214,7 +215,7 @@ impl Unwrapper {
         }
     }
 
-    /// A member or an item of a record that is no event.
+    /// Unwraps a member or an item of a record that is no event.
     fn value(&mut self, value: Value, around: Around, found: TakeUnwrapped) {
         match value.kind() {
             Kind::Array if around.wrappers <= MAX_WRAPPERS => {
@@ -253,8 +254,9 @@ impl Unwrapper {
         }
     }
 
-    /// Nothing is reported yet, since any member may turn out to be a caller's text from another.
-    fn look_into<'v>(&mut self, members: &[Value<'v>], around: Around) -> SortedMembers<'v> {
+    /// Unwraps the members without reporting anything, since any of them may turn out to be a
+    /// caller's text from another.
+    fn sort_members<'v>(&mut self, members: &[Value<'v>], around: Around) -> SortedMembers<'v> {
         let mut sorted = SortedMembers::default();
         for &member in members {
             let mut held = Vec::new();
@@ -280,12 +282,12 @@ impl Unwrapper {
         sorted
     }
 
-    /// The members of one record that each have the marks of an event.
+    /// Unwraps the members of one record that each have the marks of an event.
     fn several(&mut self, members: &[Value], around: Around, found: TakeUnwrapped) {
         if members.len() > MAX_COPIES {
             return members.iter().for_each(|&member| self.value(member, around, found));
         }
-        let SortedMembers { events, mut broken, mut lists } = self.look_into(members, around);
+        let SortedMembers { events, mut broken, mut lists } = self.sort_members(members, around);
         let is_quoted = |member| events.iter().any(|it| search::quotes(&it.json, member));
         // Labels may repeat the audit ID, and are no damaged event for that.
         let no_event = ParseFault::NoEvent.to_string();
@@ -311,8 +313,8 @@ impl Unwrapper {
         }
     }
 
-    /// A shipper that has parsed the line into `event` may have kept the line too, in another member of
-    /// `object`. That line is the truth. Returns whether the record has been reported.
+    /// A shipper that has parsed the line into `event` may have kept the line too, in another
+    /// member of `object`. That line is the truth. Returns whether the record has been reported.
     fn own_line(
         &mut self,
         object: Value,
@@ -327,7 +329,7 @@ impl Unwrapper {
         let mut members = search::marked_members(object);
         members.truncate(MAX_COPIES);
         members.retain(|&member| !search::quotes(event.root().raw(), member));
-        let SortedMembers { events: lines, broken, .. } = self.look_into(&members, around);
+        let SortedMembers { events: lines, broken, .. } = self.sort_members(&members, around);
         if let Some(line) = lines.iter().find(|line| line.is_same_event_as(event)) {
             found(Unwrapped::Event(&Event::parse_edited(&line.json)));
             return true;
@@ -336,7 +338,8 @@ impl Unwrapper {
             line.kind() == Kind::String && memchr::memmem::find(line.raw(), &id).is_some()
         };
         let Some((_, cause)) = broken.iter().find(|(line, _)| is_own(line)) else { return false };
-        // The server writes the stage time after the bodies, so keys without it are as cut as the line.
+        // The server writes the stage time after the bodies, so keys without it are as cut as the
+        // line.
         match restore(object).filter(|_| event.get(EventKey::StageTimestamp).is_some()) {
             Some(whole) => self.event(&Event::parse_edited(&whole.json), found),
             None => around.reject(cause, found),
@@ -351,7 +354,7 @@ impl Unwrapper {
         }
     }
 
-    /// Lists, values that are run together, and broken JSON.
+    /// Unwraps lists, values that are run together, and broken JSON.
     fn documents(&mut self, text: &[u8], around: Around, found: TakeUnwrapped) {
         let (mut splitter, mut rest) = (RecordSplitter::default(), text);
         while let Some((taken, record)) = splitter.step(rest, true) {
@@ -399,7 +402,8 @@ impl Unwrapper {
     }
 }
 
-/// Such a line may quote what a caller sent, so an event in it is not taken; nor is it passed over.
+/// Skips a line of another program, or rejects it if it seems to hold an event. Such a line may
+/// quote what a caller sent, so the event is not taken.
 fn program_log(text: &[u8], around: Around, found: TakeUnwrapped) {
     if text.ends_with(b"}") && has_audit_marks(text) {
         around.reject(QUOTATION, found);

@@ -9,13 +9,14 @@ use crate::json::{Edits, Member, Value, write_compact, write_string};
 /// A buffer that one huge event has grown past this size is not kept for the next.
 const MAX_KEPT_BUFFER: usize = 2 << 20;
 
-/// Whether a line that parsed as `event` can go on as it is. It may say no in vain.
+/// Whether a line that parsed as `event` can go on as it is. It may give `false` for one that needs
+/// no change.
 #[inline]
 pub fn is_plain(event: &Event) -> bool {
     event.has_v1_header() && !event.as_bytes().ends_with(b"\r") && has_server_shape(event)
 }
 
-/// Whether it has today's header and none of an older version's members, whatever it says itself.
+/// Whether the event has the `v1` header and none of an older version's members.
 pub fn is_current(event: &Event) -> bool {
     let is_outdated = || event.has_unknown_keys() && Outdated::find(event).is_some();
     event.has_v1_header() && !event.as_bytes().ends_with(b"\r") && !is_outdated()
@@ -81,7 +82,8 @@ fn write(event: &Event, out: &mut Vec<u8>) {
     }
 }
 
-/// Whoever writes no space around the first key writes none at all, and scanning for it is saved.
+/// Guesses whether `json` is compact. A writer that puts no space around the first key writes none
+/// at all, which saves a scan.
 pub fn looks_compact(json: &[u8]) -> bool {
     let after_colon = memchr::memchr(b':', json).and_then(|colon| json.get(colon + 1));
     json.starts_with(b"{\"") && after_colon != Some(&b' ') && memchr::memchr(b'\n', json).is_none()
@@ -90,7 +92,7 @@ pub fn looks_compact(json: &[u8]) -> bool {
 /// The members that today's events do not have.
 #[derive(Default)]
 struct Outdated<'a> {
-    /// Of an old version, whatever it says itself.
+    /// Whether the event is of an old version, whatever its `apiVersion` says.
     is_old: bool,
     metadata: Option<Member<'a>>,
     timestamp: Option<Member<'a>>,

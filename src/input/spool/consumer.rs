@@ -12,7 +12,7 @@ use crate::sys::plural::counted;
 /// The spool's name among a state's positions.
 const STREAM: &str = "spool";
 
-/// An output that is well commits what it has read within this time.
+/// A healthy output commits what it has read within this time.
 const TIME_TO_DELIVER: Duration = Duration::from_secs(2);
 
 /// What an output does that has fallen so far behind that the spool is full.
@@ -20,7 +20,7 @@ const TIME_TO_DELIVER: Duration = Duration::from_secs(2);
 pub enum WhenBehind {
     /// The spool keeps its events, and senders are refused.
     Block,
-    /// It loses its oldest events, and the loss is counted.
+    /// The output loses its oldest events, and the loss is counted.
     Skip,
 }
 
@@ -29,7 +29,7 @@ pub struct Consumer {
     state: Arc<State>,
     pub(super) when_behind: WhenBehind,
     gaps: Arc<Gaps>,
-    /// The offset that it reads next. The lock is held while a block is read, so that its
+    /// The offset that the output reads next. The lock is held while a block is read, so that its
     /// segment is not removed meanwhile.
     next: Mutex<u64>,
     skips: Mutex<Skips>,
@@ -56,7 +56,8 @@ impl Consumer {
         self.skips().reported_bytes
     }
 
-    /// A new reader starts at the committed position anyway, so poison is passed over.
+    /// Locks the next offset. A poisoned lock is harmless, as a new reader starts at the committed
+    /// position.
     pub(super) fn next(&self) -> MutexGuard<'_, u64> {
         self.next.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -70,7 +71,8 @@ impl Consumer {
         Position::new(STREAM.into(), &offset)
     }
 
-    /// Puts it at its saved position. An output that has just been added first saves `end` as that.
+    /// Moves to the saved position. An output that has just been added first saves `end` as its
+    /// position.
     pub(super) fn begin(&self, end: u64) -> Result<()> {
         if self.state.record().starts_at_present {
             self.state
@@ -91,7 +93,7 @@ impl Consumer {
         self.skips.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Lets go of all before `end`, which is about to be removed.
+    /// Gives up all bytes before `end`, which are about to be removed.
     pub(super) fn skip_to(&self, end: u64) -> Result<()> {
         let mut next = self.next();
         if *next < end {
@@ -102,7 +104,8 @@ impl Consumer {
         Ok(())
     }
 
-    /// Reports the bytes that were removed after it had read them, unless it delivers them soon.
+    /// Reports the bytes that were removed after the output had read them, unless it delivers them
+    /// soon.
     pub(super) fn report_overdue_skip(&self) -> Result<()> {
         let committed = self.committed()?;
         let mut skips = self.skips();

@@ -59,7 +59,7 @@ pub enum FrameRead {
     Frame(Option<BatchId>),
     /// Bytes that are no frame.
     Damaged,
-    /// The same, but they run to the end, and are what a write leaves that was cut off.
+    /// Bytes that are no frame, run to the end, and look like a write that was cut off.
     Torn,
 }
 

@@ -58,7 +58,7 @@ const NAME: &str = "spool";
 pub struct Spool {
     folder: PathBuf,
     held_folder: HeldFile,
-    /// Of the whole state folder.
+    /// The state of the whole folder, as opposed to one output's.
     state: Arc<State>,
     space: Arc<Space>,
     synced: Mutex<Synced>,
@@ -70,7 +70,7 @@ pub struct Spool {
 /// The part of the stream that is on disk for certain. Readers see no more than this.
 #[derive(Default)]
 struct Synced {
-    /// By the offset at which they start. Each has claimed as many bytes as it holds.
+    /// The segments by the offset at which they start. Each has claimed as many bytes as it holds.
     segments: BTreeMap<u64, Claim>,
     end: u64,
 }
@@ -94,7 +94,7 @@ impl Spool {
         Ok(disk::list(&Self::folder_in(state))?.iter().any(|path| segment_start(path).is_some()))
     }
 
-    /// In the order in which they were given to [`Self::open`].
+    /// The consumer with this index among those given to [`Self::open`].
     pub fn consumer(&self, index: usize) -> &Consumer {
         &self.consumers[index]
     }

@@ -21,7 +21,7 @@ pub struct Staging {
 }
 
 impl Staging {
-    /// For files that need not outlast the process.
+    /// Makes files that need not outlast the process.
     pub fn scratch(space: Arc<Space>) -> Self {
         Self { space, is_spool: false }
     }
@@ -40,7 +40,7 @@ impl Staging {
     }
 }
 
-/// Is removed when it is dropped.
+/// The file of one large batch, which is removed when this is dropped.
 pub struct Overflow {
     file: File,
     pub(super) path: Option<TempPath>,

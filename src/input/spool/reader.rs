@@ -28,13 +28,13 @@ pub struct SpoolReader {
     spool: Arc<Spool>,
     /// Which of the spool's consumers it reads for.
     index: usize,
-    /// That consumer's, which the blocks will go through.
+    /// The consumer's processor, which the blocks will go through.
     processor: Arc<Processor>,
     /// Set once nothing more will be written.
     closed: Stop,
     /// The end of the last block. The consumer's own offset is past it after a skip.
     offset: u64,
-    /// The offset at which it last asked for a commit.
+    /// The offset at which the reader last asked for a commit.
     asked_at: u64,
     is_caught_up: bool,
     /// The segment that was read last.
@@ -44,9 +44,9 @@ pub struct SpoolReader {
 /// What the stream has at some offset.
 enum Ahead {
     Segment(Range<u64>),
-    /// Nothing, up to this offset, where the oldest segment starts.
+    /// There is nothing up to this offset, where the oldest segment starts.
     Freed(u64),
-    /// Nothing, up to this offset, although there is an older segment.
+    /// There is nothing up to this offset, although there is an older segment.
     Missing(u64),
     End,
 }
@@ -101,7 +101,8 @@ impl SpoolReader {
     }
 
     fn read_segment(&mut self, segment: Range<u64>, block: &mut Block) -> Result<()> {
-        // At its path there may be nothing, or another spool. It may yet be put back.
+        // If the spool was moved, its path may hold nothing, or another spool. It may yet be put
+        // back.
         self.spool.check_in_place()?;
         let path = self.spool.segment_path(segment.start);
         let cannot_read = || format!("cannot read {}", path.display());
@@ -179,7 +180,8 @@ impl SpoolReader {
         self.offset = end;
     }
 
-    /// Most events among damaged bytes can still be read, so they outlive their segment.
+    /// Copies damaged bytes to a file that outlives their segment, since most events among them can
+    /// still be read.
     fn set_aside(&mut self, segment: &File, path: &Path, damaged: Range<u64>) -> Result<()> {
         let (at, bytes) = (damaged.start, damaged.end - damaged.start);
         let mut reported = self.spool.damage();

@@ -24,12 +24,12 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(600);
 const GENERATION_TIME: Duration = Duration::from_secs(60);
 const GENERATION_IDS: usize = 200_000;
 
-/// 64 MB, which lasts the whole time at 6,000 requests a second.
+/// The most IDs that are kept. They take 64 MB, and last the whole time at 6,000 requests a second.
 const MAX_IDS: usize = 4_000_000;
 
 #[derive(Default)]
 pub struct RecentBatches {
-    /// The oldest comes first.
+    /// The generations that take no more IDs, oldest first.
     closed: VecDeque<BatchGeneration>,
     open: HashSet<BatchId>,
     open_since: Option<Instant>,
@@ -82,7 +82,7 @@ impl RecentBatches {
             || self.closed.iter().any(|generation| generation.sorted.binary_search(&id).is_ok())
     }
 
-    /// Only for a batch that is safely stored.
+    /// Remembers a batch, which must be safely stored already.
     pub fn insert(&mut self, id: BatchId) {
         self.open_since.get_or_insert_with(Instant::now);
         if self.open.insert(id)
@@ -103,7 +103,8 @@ impl RecentBatches {
         self.journal.as_ref().is_some_and(|journal| !journal.is_failing)
     }
 
-    /// A failure stops nothing: on a full disk, removing segments is the only way on.
+    /// Runs a step on the journal, and only logs its failure: on a full disk, removing segments is
+    /// the only way on.
     fn with_journal(&mut self, step: impl FnOnce(&mut Journal) -> Result<()>) {
         let Some(journal) = &mut self.journal else { return };
         let result = step(journal);
@@ -114,7 +115,7 @@ impl RecentBatches {
         journal.is_failing = result.is_err();
     }
 
-    /// Forgets what is old enough. Is called often.
+    /// Forgets the batches that are old enough. It has to be called often.
     pub fn age(&mut self, now: Instant) {
         if self.open.len() >= GENERATION_IDS
             || self.open_since.is_some_and(|since| now >= since + GENERATION_TIME)
@@ -181,7 +182,7 @@ impl Journal {
     }
 }
 
-/// `None` if the file has expired.
+/// Reads a generation's file. `None` if it has expired.
 fn load(path: &Path) -> std::io::Result<Option<BatchGeneration>> {
     let file = File::open(path)?;
     let metadata = file.metadata()?;

@@ -16,9 +16,10 @@ const HEADROOM: u64 = 64 << 20;
 /// Room for the commit record and for a file's footer, however small the spool is.
 const LEAST_HEADROOM: u64 = 256 << 10;
 
-/// Is stored in [`Space::commit_within`] while no early commit is requested.
+/// The value in [`Space::commit_within`] while no early commit is requested.
 const NO_EARLY_COMMIT: u64 = u64::MAX;
 
+/// Accounts for the bytes that the spool has on disk.
 pub struct Space {
     pub(super) folder: PathBuf,
     limit: u64,
@@ -56,7 +57,7 @@ impl Space {
         (self.limit / 8).min(16 << 20)
     }
 
-    /// For bytes that are on disk already, whatever the limit says.
+    /// Claims bytes that are on disk already, whatever the limit says.
     pub(super) fn claim(self: &Arc<Self>, bytes: u64) -> Claim {
         self.used.fetch_add(bytes, Relaxed);
         Claim { space: self.clone(), bytes }

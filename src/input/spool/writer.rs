@@ -85,7 +85,7 @@ impl SpoolWriter {
         HeldFile::new(path, file)
     }
 
-    /// Shows the readers more of the segment at `start`.
+    /// Makes newly synced bytes of the segment at `start` visible to the readers.
     fn publish(&self, start: u64, claims: impl IntoIterator<Item = Claim>) {
         failpoint::reach("spool-synced");
         let mut synced = self.spool.synced();

@@ -24,7 +24,7 @@ use crate::storage::STAGING;
 pub struct ArchivedDatasets {
     archive: Arc<str>,
     pub selectors: Selectors,
-    /// Is made when the first member needs it.
+    /// The temporary folder, which is made when the first member needs it.
     copy: Option<TempDir>,
     datasets: BTreeSet<PathBuf>,
     /// Holds the Parquet files that came through a pipe, one after the other.
@@ -61,7 +61,7 @@ impl ArchivedDatasets {
         let target = copy.path().join(path);
         target.parent().map_or(Ok(()), fs::create_dir_all).with_context(cannot_copy)?;
         let mut file = File::create(target).with_context(cannot_copy)?;
-        // Of the others, only the names matter.
+        // Outside the manifest, only the names of the files matter.
         if folder == manifest::FOLDER {
             self.datasets.insert(Path::new(&*self.archive).join(parts[..place].join("/")));
             let mut reader = member.open()?;
@@ -90,7 +90,8 @@ impl ArchivedDatasets {
         Ok(input)
     }
 
-    /// Once all members have been seen: those of `inputs` to read, and an input for each fault.
+    /// Returns those of `inputs` that are to be read, and an input for each fault. Call it once all
+    /// members have been seen.
     pub fn keep_current(&self, mut inputs: Vec<Input>) -> (Vec<Input>, Vec<Input>) {
         // A tar that was added to has a file twice. A dataset's files never change.
         let mut names = HashSet::new();

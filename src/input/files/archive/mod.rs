@@ -13,13 +13,13 @@ use self::datasets::{ArchivedDatasets, is_day_file};
 use super::decode::{Archive, DecodedContent};
 use super::expansion::Expansion;
 use super::listed::Missed;
-use super::order::{arrange, is_hidden};
+use super::order::{in_read_order, is_hidden};
 use super::{Input, Location};
 use crate::input::ByteReader;
 use crate::input::backup_names::without_compression;
 use crate::select::Selectors;
 
-/// An archive can be made to hold itself.
+/// How deeply archives may nest. An archive can be made to hold itself.
 const MAX_DEPTH: usize = 4;
 
 /// Reading a compressed tar in another order than its own means starting it again. Past this many
@@ -50,18 +50,18 @@ struct ArchiveEntry {
     path: String,
     /// `None` in a tar that can be read only once.
     size: Option<u64>,
-    /// The error says why it cannot be read.
+    /// Opens the file. The error says why it cannot be read.
     open: Result<Arc<OpenMember>, String>,
     offset_in_stream: Option<u64>,
 }
 
-/// An error ends them.
+/// The entries of an archive. Nothing after an error is used.
 type ArchiveEntries = Box<dyn Iterator<Item = io::Result<ArchiveEntry>> + Send>;
 
 pub type ArchiveInputs = Box<dyn Iterator<Item = Input> + Send>;
 
-/// The members, if the name and the content of `input` both show an archive. They are then inputs of
-/// their own, which `convert` knows and resumes one by one.
+/// The members, if the name and the content of `input` both show an archive. They are then inputs
+/// of their own, which `convert` knows and resumes one by one.
 pub fn members_by_name(input: &Input, selectors: &Selectors) -> Option<Vec<Input>> {
     let name = without_compression(&input.name);
     let is_named = input.name.ends_with(".zip")
@@ -72,7 +72,8 @@ pub fn members_by_name(input: &Input, selectors: &Selectors) -> Option<Vec<Input
     Some(members(input, archive, selectors).ok()?.collect())
 }
 
-/// In the order of a folder's files, or for a tar that can only be read once, in its own.
+/// Returns an archive's members in the order of a folder's files. A tar that can be read only once
+/// keeps its own order.
 pub fn members(input: &Input, archive: Archive, selectors: &Selectors) -> Result<ArchiveInputs> {
     if input.depth() >= MAX_DEPTH {
         let cause = format!("it lies within {MAX_DEPTH} other archives, which is the limit");
@@ -107,7 +108,7 @@ pub fn members(input: &Input, archive: Archive, selectors: &Selectors) -> Result
             Ok(()) => files.push((path, member)),
         }
     }
-    let (mut members, gone) = datasets.keep_current(arrange(files));
+    let (mut members, gone) = datasets.keep_current(in_read_order(files));
     let offset = |input: &Input| input.member()?.offset_in_stream;
     let offsets: Vec<u64> = members.iter().filter_map(offset).collect();
     let restarts = offsets.windows(2).filter(|pair| pair[1] < pair[0]);
@@ -117,7 +118,8 @@ pub fn members(input: &Input, archive: Archive, selectors: &Selectors) -> Result
     Ok(Box::new(members.into_iter().chain(faults).chain(gone)))
 }
 
-/// The files of datasets come last, when it is known which of them are to be read.
+/// Gives the members of a piped tar as they come. The files of datasets come last, when it is known
+/// which of them are to be read.
 fn in_own_order(
     mut members: impl Iterator<Item = (String, Input)> + Send + 'static,
     mut datasets: ArchivedDatasets,
@@ -142,7 +144,7 @@ fn in_own_order(
             }
         }
         let rest = || -> ArchiveInputs {
-            let (files, gone) = datasets.keep_current(arrange(std::mem::take(&mut held)));
+            let (files, gone) = datasets.keep_current(in_read_order(std::mem::take(&mut held)));
             Box::new(files.into_iter().chain(gone))
         };
         last.get_or_insert_with(rest).next()
@@ -155,7 +157,8 @@ fn describe(error: &io::Error) -> String {
     Missed::inside(error).map_or_else(damaged, |missed| missed.to_string())
 }
 
-/// Also returns its path in the archive. That is only ever shown, so it may be anything.
+/// Returns the entry's path in the archive, and the entry as an input. Parts such as `..` are
+/// dropped from the path.
 fn as_input(archive: &Input, entry: ArchiveEntry, expansion: &Arc<Expansion>) -> (String, Input) {
     let ArchiveEntry { path, size, open, offset_in_stream } = entry;
     let parts: Vec<_> =

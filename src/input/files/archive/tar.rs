@@ -17,7 +17,7 @@ use crate::parquet::RandomAccess;
 
 const BLOCK_BYTES: u64 = 512;
 
-/// The crate holds a long name in memory whole, so all headers of one entry may have this much.
+/// The limit on all headers of one entry, since the `tar` crate holds a long name in memory whole.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 
 const MAX_IDLE_STREAMS: usize = 8;
@@ -33,11 +33,11 @@ struct Tar {
 
 /// A reader of the whole tar that knows where it is.
 struct TarStream {
-    bytes: Bytes,
+    bytes: TarBytes,
     offset: u64,
 }
 
-enum Bytes {
+enum TarBytes {
     Stored(RangeReader),
     Piped(ByteReader),
 }
@@ -45,8 +45,8 @@ enum Bytes {
 impl Read for TarStream {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let read = match &mut self.bytes {
-            Bytes::Stored(bytes) => bytes.read(into)?,
-            Bytes::Piped(bytes) => bytes.read(into)?,
+            TarBytes::Stored(bytes) => bytes.read(into)?,
+            TarBytes::Piped(bytes) => bytes.read(into)?,
         };
         self.offset += read as u64;
         Ok(read)
@@ -55,7 +55,7 @@ impl Read for TarStream {
 
 impl TarStream {
     fn skip_to(&mut self, offset: u64) -> io::Result<()> {
-        if let Bytes::Stored(bytes) = &mut self.bytes {
+        if let TarBytes::Stored(bytes) = &mut self.bytes {
             self.offset = bytes.seek(SeekFrom::Start(offset))?;
         }
         let distance = offset - self.offset;
@@ -64,7 +64,7 @@ impl TarStream {
 }
 
 impl Tar {
-    /// At the end of the tar, if that comes first.
+    /// Returns a reader at `offset`, or at the end of the tar if that comes first.
     fn stream_at(&self, offset: u64) -> io::Result<TarStream> {
         let mut idle = self.idle.lock().expect("no reader has panicked");
         let before = (0..idle.len()).filter(|&index| idle[index].offset <= offset);
@@ -78,9 +78,9 @@ impl Tar {
 
     fn new_stream(&self) -> io::Result<TarStream> {
         let bytes = match &self.stored {
-            Some(stored) => Bytes::Stored(RangeReader::whole(stored.clone())),
+            Some(stored) => TarBytes::Stored(RangeReader::whole(stored.clone())),
             None if self.input.size.is_none() => return Err(Missed::Damaged.into()),
-            None => Bytes::Piped(unpack(self.input.open()?)?.reader),
+            None => TarBytes::Piped(unpack(self.input.open()?)?.reader),
         };
         Ok(TarStream { bytes, offset: 0 })
     }
@@ -96,16 +96,18 @@ pub fn entries(input: &Input, archive: Archive) -> Result<ArchiveEntries> {
     let stored = if archive.is_compressed { None } else { input.stored()?.map(Arc::from) };
     let mut idle = Vec::new();
     if stored.is_none() {
-        // A file's size counts towards the limit from the start, so its reader must not count again.
+        // A file's size counts towards the limit from the start, so its reader must not count
+        // again.
         let reader =
             if input.size.is_some() { unpack(input.open()?)?.reader } else { archive.reader };
-        idle.push(TarStream { bytes: Bytes::Piped(archive.expansion.limit(reader)), offset: 0 });
+        idle.push(TarStream { bytes: TarBytes::Piped(archive.expansion.limit(reader)), offset: 0 });
     }
     let (tar, mut offset) = (Arc::new(Tar { input: input.clone(), stored, idle: idle.into() }), 0);
     Ok(Box::new(std::iter::from_fn(move || next_file(&tar, &mut offset).transpose())))
 }
 
-/// Goes on past the empty blocks at the end, since tars can be joined, and gzip's checksum comes last.
+/// Finds the next regular file from `offset` on, and moves `offset` past it. The empty blocks at
+/// the end are read too, since tars can be joined and gzip's checksum comes last.
 fn next_file(tar: &Arc<Tar>, offset: &mut u64) -> io::Result<Option<ArchiveEntry>> {
     let (mut stream, mut has_ended) = (tar.stream_at(*offset)?, false);
     loop {
@@ -138,20 +140,21 @@ fn next_file(tar: &Arc<Tar>, offset: &mut u64) -> io::Result<Option<ArchiveEntry
         let (size, tar) = (tar.input.size.and(Some(size)), tar.clone());
         let open = match kind.is_gnu_sparse() {
             true => Err(SPARSE_FILE.to_owned()),
-            false => Ok(Arc::new(move || File::open(&tar, data.clone())) as _),
+            false => Ok(Arc::new(move || TarFile::open(&tar, data.clone())) as _),
         };
         return Ok(Some(ArchiveEntry { path, size, open, offset_in_stream }));
     }
 }
 
-struct File {
+/// Reads one file of a tar.
+struct TarFile {
     tar: Arc<Tar>,
-    /// It is given back at the end, for the next file.
+    /// The stream goes back to the tar at the end of this file, to be used for the next.
     stream: Option<TarStream>,
     end: u64,
 }
 
-impl File {
+impl TarFile {
     fn open(tar: &Arc<Tar>, data: Range<u64>) -> io::Result<ByteReader> {
         let stream = Some(tar.stream_at(data.start).map_err(Missed::unless_of_storage)?);
         Ok(Box::new(Self { tar: tar.clone(), stream, end: data.end }))
@@ -162,7 +165,7 @@ impl File {
     }
 }
 
-impl Read for File {
+impl Read for TarFile {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let Some(stream) = &mut self.stream else { return Ok(0) };
         let left = self.end.saturating_sub(stream.offset);
@@ -174,7 +177,7 @@ impl Read for File {
     }
 }
 
-impl Drop for File {
+impl Drop for TarFile {
     fn drop(&mut self) {
         self.release();
     }

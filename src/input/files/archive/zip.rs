@@ -1,4 +1,5 @@
-//! The files of a zip. The crate reads its directory; each member is then a range of the stored bytes.
+//! The files of a zip. The crate reads its directory; each member is then a range of the stored
+//! bytes.
 
 use std::io::{self, Read};
 use std::sync::Arc;
@@ -43,7 +44,7 @@ fn entry(
             true => Box::new(DeflateDecoder::new(bytes)),
             false => Box::new(bytes),
         };
-        Ok(Box::new(Checked { text: CrcReader::new(text), crc }))
+        Ok(Box::new(CrcChecked { text: CrcReader::new(text), crc }))
     };
     let open = if file.encrypted() {
         Err("it is encrypted; unpack the zip and name the folder".to_owned())
@@ -56,12 +57,13 @@ fn entry(
     Ok(Some(ArchiveEntry { path, size: Some(file.size()), open, offset_in_stream: None }))
 }
 
-struct Checked {
+/// Fails at the end of a member if its checksum is wrong.
+struct CrcChecked {
     text: CrcReader<ByteReader>,
     crc: u32,
 }
 
-impl Read for Checked {
+impl Read for CrcChecked {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let read = self.text.read(into).map_err(Missed::unless_of_storage)?;
         let is_damaged = read == 0 && !into.is_empty() && self.text.crc().sum() != self.crc;

@@ -4,21 +4,21 @@ use std::sync::Arc;
 
 use super::FollowedLog;
 use crate::input::follow::listing::FoundLog;
-use crate::input::follow::position::{FilePosition, LINGERING};
+use crate::input::follow::position::{FilePosition, KEPT_CURSORS};
 use crate::input::follow::reader::FileReader;
 
 /// An unread file that is not open yet.
-pub struct Waiting {
+pub struct BacklogFile {
     pub found: FoundLog,
     pub is_superseded: bool,
 }
 
 impl FollowedLog {
-    /// Is called when a file has been finished and has left the queue.
+    /// Moves files from the backlog to the queue, after a finished file has left it.
     pub(super) fn refill_queue(&mut self) {
         while self.queue.len() < self.queued_files
             && let Some(file) = self.backlog.front().and_then(|next| next.found.open_unchanged())
-            && let Some(Waiting { found, is_superseded }) = self.backlog.pop_front()
+            && let Some(BacklogFile { found, is_superseded }) = self.backlog.pop_front()
         {
             self.backlog_bytes -= if found.is_live { 0 } else { found.stamp.size };
             let mut reader = FileReader::new(found, file, None);
@@ -35,7 +35,7 @@ impl FollowedLog {
             // Every block carries the position, so it must stay small. This renumbers its cursors.
             self.position.compact_between_listings(&mut self.known_backups);
             if let Some(scanned) = &mut self.scanned {
-                scanned.finished.drain(..scanned.finished.len().saturating_sub(LINGERING));
+                scanned.finished.drain(..scanned.finished.len().saturating_sub(KEPT_CURSORS));
             }
         }
     }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use self::backlog::Waiting;
+use self::backlog::BacklogFile;
 use super::health::Health;
 use super::lister::Lister;
 use super::listing::cannot_read;
@@ -37,19 +37,19 @@ pub struct FollowedLog {
     /// How many unread files `queue` may have.
     queued_files: usize,
     /// The unread files that come after those of `queue`.
-    backlog: VecDeque<Waiting>,
+    backlog: VecDeque<BacklogFile>,
     /// The size of the backups in `backlog`.
     backlog_bytes: u64,
     known_backups: KnownBackups,
-    /// `None` if the queue is out of date.
+    /// What the last scan saw. `None` if the queue is out of date.
     scanned: Option<LastScan>,
-    /// Archives that have nothing more to give.
+    /// The files that were finished last, so that an archive among them is not decompressed again.
     spent: VecDeque<FileStamp>,
     /// The file that the latest records came from.
     unsynced: Option<Arc<File>>,
     has_moved: bool,
     is_missing: bool,
-    pace: Pace,
+    state: ReadState,
     backoff: Backoff,
 }
 
@@ -61,13 +61,13 @@ struct LastScan {
 }
 
 #[derive(Default, PartialEq, Eq)]
-enum Pace {
+enum ReadState {
     Reading,
-    /// Until the next poll.
+    /// The log has nothing to read until the next poll.
     Resting,
     #[default]
     Woken,
-    /// Until then.
+    /// Reading has failed, and is not tried again before this time.
     Failed(Instant),
 }
 
@@ -83,9 +83,9 @@ impl FollowedLog {
     }
 
     pub fn wake(&mut self) {
-        match self.pace {
-            Pace::Resting => self.pace = Pace::Woken,
-            Pace::Failed(until) if until <= Instant::now() => self.pace = Pace::Woken,
+        match self.state {
+            ReadState::Resting => self.state = ReadState::Woken,
+            ReadState::Failed(until) if until <= Instant::now() => self.state = ReadState::Woken,
             _ => {}
         }
     }
@@ -93,7 +93,7 @@ impl FollowedLog {
     /// Returns whether it has put records or a position into the empty `block`. A fault of this log
     /// is reported and tried again later, while the others go on.
     pub fn read(&mut self, block: &mut Block) -> bool {
-        if !matches!(self.pace, Pace::Reading | Pace::Woken) {
+        if !matches!(self.state, ReadState::Reading | ReadState::Woken) {
             return false;
         }
         match self.fill(block) {
@@ -101,7 +101,7 @@ impl FollowedLog {
             Err(error) => {
                 let pause = self.backoff.next_pause();
                 tracing::error!("{error:#}; trying again in {pause:.1?}");
-                (self.scanned, self.pace) = (None, Pace::Failed(Instant::now() + pause));
+                (self.scanned, self.state) = (None, ReadState::Failed(Instant::now() + pause));
             }
         }
         let has_moved = std::mem::take(&mut self.has_moved);
@@ -113,10 +113,10 @@ impl FollowedLog {
     }
 
     fn fill(&mut self, block: &mut Block) -> Result<()> {
-        if self.pace == Pace::Woken && self.is_out_of_date() {
+        if self.state == ReadState::Woken && self.is_out_of_date() {
             self.scan()?;
         }
-        self.pace = Pace::Resting;
+        self.state = ReadState::Resting;
         while self.scanned.is_some()
             && let Some(index) = self.begin_first_file()?
         {
@@ -127,13 +127,13 @@ impl FollowedLog {
                     block.origin = cursor.path.as_str().into();
                     self.has_moved = true;
                     if reader.is_superseded || reader.exhausted.is_none() {
-                        self.pace = Pace::Reading;
+                        self.state = ReadState::Reading;
                     }
                     break;
                 }
                 ReadStep::End if !reader.is_superseded => break,
                 ReadStep::End => self.finish_first_file(index),
-                // It was whole when it was read, and its archive is not.
+                // The file was whole when it was read, so a fault in its archive loses nothing.
                 ReadStep::Differs | ReadStep::Damaged(_) if cursor.finished => {
                     self.finish_first_file(index)
                 }
@@ -161,8 +161,9 @@ impl FollowedLog {
             || at.elapsed() > SCAN_EVERY
     }
 
-    /// The cursor of the first file in the queue. A new one is saved together with the end of the
-    /// file before, so that there always is an unfinished cursor whose loss shows a gap.
+    /// Returns the index of the cursor of the first queued file, and makes one if need be. A new
+    /// cursor is saved together with the end of the file before, so that there always is an
+    /// unfinished cursor whose loss shows a gap.
     fn begin_first_file(&mut self) -> Result<Option<usize>> {
         let Some(reader) = self.queue.front_mut() else { return Ok(None) };
         if reader.cursor.is_none() {

@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use super::backlog::Waiting;
+use super::backlog::BacklogFile;
 use super::{FollowedLog, LastScan};
 use crate::input::follow::listing::{FoundLog, LogListing, cannot_read, shown};
 use crate::input::follow::plan::{self, Role};
-use crate::input::follow::position::{KnownBackups, LINGERING};
+use crate::input::follow::position::{KEPT_CURSORS, KnownBackups};
 use crate::input::follow::reader::FileReader;
 use crate::input::follow::siblings::report_siblings;
 
@@ -30,7 +30,7 @@ impl FollowedLog {
         Ok(())
     }
 
-    /// Returns `false` if a file has moved since the listing.
+    /// Builds the queue from a listing. Returns `false` if a file has moved since the listing.
     fn plan(&mut self, LogListing { mut files, live, has_unreadable }: LogListing) -> Result<bool> {
         report_siblings(&mut self.lister, &self.position, &files);
         self.position.drop_done_by_number(&mut files);
@@ -51,7 +51,7 @@ impl FollowedLog {
         }
         let next = files.iter().zip(&roles).find(|(_, role)| **role == Role::Unread);
         if let Some((next, _)) = next {
-            lost.into_iter().for_each(|index| self.give_up(index, next));
+            lost.into_iter().for_each(|index| self.finish_lost(index, next));
         }
         if let Some(reader) = self.queue.pop_front().filter(|_| held.is_some()) {
             // Backups are deleted oldest first, so those between it and the next may be gone too.
@@ -134,18 +134,18 @@ impl FollowedLog {
         for (place, (found, role)) in files.iter().zip(roles).enumerate() {
             let is_superseded = newest != Some(place);
             let is_full =
-                unread == self.queued_files || queue.len() > self.queued_files + LINGERING;
+                unread == self.queued_files || queue.len() > self.queued_files + KEPT_CURSORS;
             let index = match *role {
                 Role::Ignored => continue,
                 Role::Unread if is_full => {
                     self.backlog_bytes += if found.is_live { 0 } else { found.stamp.size };
-                    self.backlog.push_back(Waiting { found: found.clone(), is_superseded });
+                    self.backlog.push_back(BacklogFile { found: found.clone(), is_superseded });
                     continue;
                 }
                 Role::Unread => None,
                 // The index of its cursor would not last, so the next scan must queue it.
                 Role::Begun(_) if !self.backlog.is_empty() => break,
-                Role::Begun(_) if queue.len() > self.queued_files + LINGERING => break,
+                Role::Begun(_) if queue.len() > self.queued_files + KEPT_CURSORS => break,
                 Role::Begun(index) => Some(index),
             };
             let Some(file) = found.open()? else { return Ok(None) };
@@ -174,8 +174,9 @@ impl FollowedLog {
             || !(is_spent || reader.ends_at(cursor)?))
     }
 
-    /// Is put off until there is a next file, since a log that is missing altogether may come back.
-    fn give_up(&mut self, index: usize, next: &FoundLog) {
+    /// Finishes the cursor of a lost file, and reports the gap. This waits until there is a `next`
+    /// file, since a log that is missing altogether may come back.
+    fn finish_lost(&mut self, index: usize, next: &FoundLog) {
         // A writer that goes on at its old offset shows exactly how much was truncated.
         if next.head.hole == 0 || next.head.hole != self.position.cursors[index].offset {
             let cause = "was deleted or truncated, and no backup has the saved position";
@@ -185,7 +186,8 @@ impl FollowedLog {
         self.has_moved = true;
     }
 
-    /// The open file outlives its name, and is cheaper to read on than its archive.
+    /// Puts the file that was being read back in the queue. An open file outlives its name, and is
+    /// cheaper to read on than its archive.
     fn keep_reading(
         &mut self,
         mut held: FileReader,
