@@ -1,12 +1,13 @@
-//! Says which records of the manifest list the files of a day, so that no reader has to read them all.
+//! Says which records of the manifest list the files of a day, so that no reader has to read them
+//! all.
 //!
 //! ```text
 //! _by_day/2026-03-01/<hash of the file's name>_<first time>_<last time>_<record>_<writer>
 //! _by_day/complete
 //! ```
 //!
-//! Each entry is an empty object, so one listing gives all of a day. Every writer publishes its records
-//! through this module, which creates their entries first. An entry only points at a record
+//! Each entry is an empty object, so one listing gives all of a day. Every writer publishes its
+//! records through this module, which creates their entries first. An entry only points at a record
 //! and proves nothing. `complete` says that the records from before there was an index have their
 //! entries too.
 
@@ -24,14 +25,16 @@ use crate::sys::hash::short_hash;
 pub const FOLDER: &str = "_by_day";
 pub const COMPLETE: &str = "_by_day/complete";
 
-/// `tail` and `serve` leave a longer history to the other commands, as their files would have to wait.
+/// `tail` and `serve` leave a longer history to the other commands, as their files would have to
+/// wait.
 const MAX_RECORDS_FOR_LIVE_WRITER: usize = 5000;
 
 const RECORDS_AT_ONCE: usize = 4096;
 
 /// What the name of an entry says.
 pub struct DayEntry {
-    /// The [`short_hash`] of the file's name. The name of a sealed file could be too long for a key.
+    /// The [`short_hash`] of the file's name. The name of a sealed file could be too long for a
+    /// key.
     pub file: String,
     /// The file's earliest and latest event time, in microseconds.
     pub times: Option<(i64, i64)>,
@@ -44,7 +47,7 @@ pub fn day_folder(day: Date) -> String {
 }
 
 impl DayEntry {
-    /// Takes the last part of an entry's key.
+    /// Parses the last part of an entry's key.
     pub fn parse(name: &str) -> Option<Self> {
         let parts: Vec<_> = name.splitn(5, '_').collect();
         let [file, first, last, record, writer] = parts[..] else { return None };

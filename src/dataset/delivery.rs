@@ -19,21 +19,21 @@ use crate::pipeline::Positions;
 
 /// Steps 2 and 3, which differ in where the record is kept.
 pub trait Delivery: Send {
-    /// For messages.
+    /// Where the files are written, for messages.
     fn destination(&self) -> String;
 
     /// Where to write the file that is to be published as `name`.
     fn staging_path(&self, name: &FileName) -> PathBuf;
 
-    /// Takes the files of one commit, and the positions that they reach.
+    /// Commits staged files, which are complete and synced, with the positions that they reach.
     fn commit(&mut self, files: Vec<RecordedFile>, reached: Positions) -> Result<()>;
 
-    /// Is called on every write, for work that was put off. An error ends the run.
+    /// Does work that was put off. The sink calls this on every write, and an error ends the run.
     fn poll(&mut self) -> Result<()> {
         Ok(())
     }
 
-    /// Is called after the last commit.
+    /// The sink calls this after the last commit.
     fn finish(&mut self) -> Result<()> {
         Ok(())
     }

@@ -33,7 +33,7 @@ pub struct WriterRecords {
     indexed_days: BTreeSet<Date>,
     /// Unless the index is complete: all records, each with the microsecond at which it was stored.
     unindexed: Vec<(StoreEntry, i64)>,
-    /// Those that have been read, by key. `None` is one that is gone or damaged.
+    /// The records that have been read, by key. `None` means that one is gone or damaged.
     read: HashMap<String, Option<StoredRecord>>,
 }
 
@@ -152,11 +152,12 @@ impl WriterRecords {
     }
 }
 
-/// A damaged record is for `dataset verify` to report.
+/// `None` if the record is gone or damaged. Damage is for `dataset verify` to report.
 fn read_record(store: &Store, entry: &StoreEntry) -> Result<Option<StoredRecord>> {
     Ok(StoredRecord::read(store, entry, &[])?.and_then(Result::ok))
 }
 
+/// Turns any failure but an outage into `None`, since a reader may lack the right to list a folder.
 fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if s3::is_outage(&error) => Err(error),
@@ -192,7 +193,7 @@ fn is_in_flight(
     Ok(!store.has_name_starting(&chain, &format!("{:010}", record.sequence.saturating_add(1)))?)
 }
 
-/// Readers pass over an empty object on S3, so that counts as gone.
+/// Whether the file is there. Readers skip an empty object on S3, so that counts as gone.
 fn has_content(store: &Store, name: &FileName) -> Result<bool> {
     Ok(match store.local_path() {
         Some(path) => path.join(name.as_str()).is_file(),

@@ -1,4 +1,5 @@
-//! A Parquet dataset: the names of its files, what it records, and how it is written and looked after.
+//! A Parquet dataset: the names of its files, what it records, and how it is written and looked
+//! after.
 
 pub mod converted;
 pub mod day_index;

@@ -17,7 +17,7 @@ pub struct FileName(String);
 pub const UNDATED: Date = Date::constant(1970, 1, 1);
 
 impl FileName {
-    /// `day` counts from 1970.
+    /// A new name for a file of `day`, which is counted in days since 1970.
     pub fn new(day: i64) -> Result<Self> {
         let date = time::date(day * time::MICROS_PER_DAY);
         let started = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.6fZ");
@@ -32,7 +32,8 @@ impl FileName {
         day_of_key(&self.0)
     }
 
-    /// The microsecond at which a writer began it, if a writer has named it.
+    /// The microsecond at which the file was begun, or `None` if its name is not one that a writer
+    /// gives.
     pub fn begun(&self) -> Option<i64> {
         let (started, _) = self.0.split_once('/')?.1.split_once('-')?;
         Some(started.parse::<jiff::Timestamp>().ok()?.as_microsecond())

@@ -20,11 +20,12 @@ use crate::pipeline::{DeferredWork, Position, Positions, Sink};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::failpoint;
 
-/// A row group is closed at either of these. Each worker can be encoding one.
+/// A row group is closed when it reaches either of these limits. Each worker can be encoding one.
 const ROW_GROUP_ROWS: usize = 128 << 10;
 const ROW_GROUP_MEMORY: usize = 32 << 20;
 
-/// The footers of open files stay in memory. Input that jumps between days makes many row groups.
+/// Files are committed at this many row groups, because the footers of open files stay in memory.
+/// Input that jumps between days makes many row groups.
 const MAX_OPEN_ROW_GROUPS: usize = 900;
 
 /// About what one row group adds to a file's footer.
@@ -40,15 +41,16 @@ pub struct ParquetSettings {
     pub flush_interval: Option<Duration>,
 }
 
+/// Writes Parquet files, and hands them to the [`Delivery`] `D` to be committed.
 pub struct ParquetSink<D> {
     settings: ParquetSettings,
     delivery: D,
     gathering: Gathered,
-    /// Row groups on their way, in input order, each with the position at its end.
+    /// The row groups that are being encoded, in input order, each with the position at its end.
     encoding: VecDeque<(Arc<Mutex<EncodeJob>>, Positions)>,
-    /// By day.
+    /// The files that are being written, by day.
     files: BTreeMap<i64, OpenFile>,
-    /// Complete and synced, and waiting for the next commit.
+    /// The files that are complete and synced, and wait for the next commit.
     finished: Vec<RecordedFile>,
     /// The position at the end of what `files` and `finished` hold.
     reached: Positions,
@@ -75,7 +77,8 @@ impl OpenFile {
     }
 }
 
-/// Holds no descriptor between writes, since more days may be open than a process may have files.
+/// Appends to a file without keeping it open, since more days may be open than a process may have
+/// file descriptors.
 struct Appender {
     path: PathBuf,
     buffer: Vec<u8>,

@@ -34,12 +34,13 @@ pub struct State {
     root: PathBuf,
     lock: Arc<HeldFile>,
     saved: Mutex<Saved>,
-    /// Is held from reading the record to saving its successor. Readers do not wait for it.
+    /// This lock is held from reading the record to saving its successor. Readers do not wait for
+    /// it.
     updating: Mutex<()>,
 }
 
 struct Saved {
-    /// As it is on disk.
+    /// The record as it is on disk.
     record: Arc<CommitRecord>,
     /// When this process last saved a position.
     committed_at: Option<SystemTime>,
@@ -123,7 +124,7 @@ impl State {
         self.update(|own| own.reassigned.clear())
     }
 
-    /// Remembers how far `destination` has got, for the day that an output leads there again.
+    /// Remembers how far `destination` has got, in case an output writes there again.
     pub fn save_former(&self, destination: &str, record: &CommitRecord) -> Result<()> {
         self.write_in(&self.former_folder(destination), record)
     }
@@ -160,7 +161,7 @@ impl State {
         Ok(())
     }
 
-    /// No panic can leave the value half changed, so poison is passed over.
+    /// Ignores a poisoned lock, since no panic can leave the value half changed.
     fn saved(&self) -> MutexGuard<'_, Saved> {
         self.saved.lock().unwrap_or_else(PoisonError::into_inner)
     }

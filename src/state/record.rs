@@ -39,7 +39,8 @@ pub struct CommitRecord {
     pub command: String,
     /// Names the chain in the dataset's manifest, and the staging folder in a local dataset.
     pub writer: String,
-    /// By stream. Everything before these has been delivered, or is in committed files.
+    /// The position of each stream. Everything before it has been delivered, or is in committed
+    /// files.
     pub positions: BTreeMap<String, PositionValue>,
     /// Committed files that may not have been published yet, in the order of publishing.
     pub files: Vec<DatasetKey>,
@@ -68,7 +69,8 @@ pub struct CommitRecord {
     /// about to replace those under `outputs/`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub reassigned: BTreeMap<String, CommitRecord>,
-    /// A hash of the output's options when it last ran. It tells outputs with one destination apart.
+    /// A hash of the output's options when it last ran. It tells outputs with one destination
+    /// apart.
     #[serde(default)]
     pub options: Option<String>,
     /// Whether the output last ran with redaction. Formats 1 and 2 did not say.
@@ -155,7 +157,7 @@ pub fn write(folder: &Path, record: &CommitRecord) -> Result<()> {
     disk::replace(&folder.join(FILE), format!("{}\n", serde_json::to_string(&envelope)?).as_bytes())
 }
 
-/// `None` if the folder has no record.
+/// Reads and checks the record in `folder`. Returns `None` if there is none.
 pub fn read(folder: &Path) -> Result<Option<CommitRecord>> {
     let Some(text) = disk::read(&folder.join(FILE))? else { return Ok(None) };
     let unreadable = |error| damaged(folder, &error);

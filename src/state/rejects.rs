@@ -23,7 +23,7 @@ pub const FOLDER: &str = "rejects";
 const NOTES: &str = "notes.jsonl";
 const RECORDS: &str = "records.log";
 
-/// For all four files together.
+/// The size limit of all four files together.
 const LIMIT: usize = 64 << 20;
 
 #[derive(Serialize)]
@@ -31,7 +31,8 @@ struct Note {
     time: jiff::Timestamp,
     origin: String,
     line: u64,
-    /// Like the hash, of the whole record without its newline, even if less of it was kept.
+    /// The length of the whole record without its newline, even if less of it was kept. The hash
+    /// covers the same bytes.
     length: u64,
     blake3: String,
     /// How many bytes at the record's end were not kept.
@@ -53,7 +54,7 @@ pub enum RejectBytes {
     SafeStart(Redactor),
 }
 
-/// The rejects of one state. Its keepers take turns.
+/// The reject files of one state. Its keepers share them under one lock.
 #[derive(Clone)]
 pub struct KeptRejects(Arc<Mutex<RejectFiles>>);
 
@@ -91,7 +92,7 @@ impl KeptRejects {
 }
 
 impl Keeper {
-    /// An append mends half a line that a panic has left, so poison is passed over.
+    /// Ignores a poisoned lock, since the next append ends any half line that a panic has left.
     fn files(&self) -> MutexGuard<'_, RejectFiles> {
         self.files.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -1,11 +1,13 @@
 //! Finds the records that name an input, so that no run has to read them all.
 //!
-//! The index is a trie from keys to record numbers. Its nodes are `_converted/index/<hash>`, and are
-//! never changed: an update writes new nodes on the paths to its keys. An empty object
-//! `_converted/roots/<number>-<hash>` then says that this root covers all records up to that number.
-//! So runs that update it side by side need no lock, and any root is right, if perhaps behind.
+//! The index is a trie from keys to record numbers. Its nodes are `_converted/index/<hash>`, and
+//! are never changed: an update writes new nodes on the paths to its keys. An empty object
+//! `_converted/roots/<number>-<hash>` then says that this root covers all records up to that
+//! number. So runs that update it side by side need no lock, and any root is right, if perhaps
+//! behind.
 //!
-//! It only repeats the records. Where a node is missing or damaged, it is built again from them.
+//! The index only repeats what the records say. If a node is missing or damaged, the index is built
+//! again from the records.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -23,7 +25,7 @@ const ROOTS: &str = "_converted/roots";
 /// A leaf with more keys is split by their next character.
 const MAX_LEAF_KEYS: usize = 512;
 
-/// Keys that start alike for this long stay in one leaf, so a look-up by their start finds all.
+/// Keys with a common prefix of this length stay in one leaf, so a look-up by prefix finds all.
 const MAX_DEPTH: usize = 16;
 
 /// Each write waits for a sync or for S3, so several are made at once.
@@ -34,7 +36,8 @@ pub type IndexEntries = BTreeMap<String, u64>;
 
 #[derive(Default, Serialize, Deserialize)]
 struct IndexNode {
-    /// Makes the node's name new. An equal node that was there already might be about to expire.
+    /// The run that wrote the node, which makes its hash new. An equal node of an earlier run might
+    /// be about to expire.
     run: String,
     entries: IndexEntries,
     children: BTreeMap<char, String>,
@@ -63,7 +66,8 @@ pub fn starting_with(entries: &IndexEntries, start: &str) -> IndexEntries {
 }
 
 impl ConvertedIndex {
-    /// Also returns the number of the last record that it covers, unless it is empty.
+    /// Opens the index at its newest root. Also returns the number of the last record that the
+    /// index covers, or `None` if there is no root.
     pub fn open(store: Store) -> Result<(Self, Option<u64>)> {
         let mut roots = Vec::new();
         for entry in store.list(ROOTS)? {

@@ -28,8 +28,9 @@ const FIRST_PROBES: u64 = 3;
 const MAX_READS: u64 = 4096;
 
 /// Records by their numbers.
-pub type Numbered = BTreeMap<u64, Arc<ConvertRecord>>;
+pub type NumberedRecords = BTreeMap<u64, Arc<ConvertRecord>>;
 
+/// One run's view of the records: it looks inputs up in them, and appends its own.
 pub struct ConvertRecords {
     store: Store,
     index: ConvertedIndex,
@@ -37,13 +38,14 @@ pub struct ConvertRecords {
     last: u64,
     /// The index keys of the records that the index does not cover.
     unindexed: IndexEntries,
-    /// The records among those that other runs wrote, and whose files may still be staged.
-    unconfirmed: Numbered,
+    /// The unindexed records that other runs wrote, and whose files may still be staged.
+    unconfirmed: NumberedRecords,
     /// The logs that other runs have committed since this one looked them up.
     contested: HashSet<String>,
-    /// All that were asked for. `None` is one that has expired.
+    /// Every record that has been looked up, by number. `None` means that it has expired.
     read: HashMap<u64, Option<Arc<ConvertRecord>>>,
-    /// The index was found broken, so the next run has to read all records unless this one saves it.
+    /// The index was found broken, so the next run has to read all records unless this one saves
+    /// it.
     pub was_rebuilt: bool,
 }
 
@@ -67,7 +69,7 @@ impl ConvertRecords {
             index,
             last: covered.unwrap_or(0),
             unindexed: IndexEntries::new(),
-            unconfirmed: Numbered::new(),
+            unconfirmed: NumberedRecords::new(),
             contested: HashSet::new(),
             read: HashMap::new(),
             was_rebuilt: false,
@@ -99,8 +101,8 @@ impl ConvertRecords {
         Ok(list()?.into_iter().filter(|number| *number <= last).collect())
     }
 
-    /// Those of the records that exist.
-    fn read_all(&mut self, numbers: &[u64]) -> Result<Numbered> {
+    /// Reads the records with these numbers, and leaves out those that do not exist.
+    fn read_all(&mut self, numbers: &[u64]) -> Result<NumberedRecords> {
         let unread = numbers.iter().filter(|number| !self.read.contains_key(number));
         let unread: Vec<u64> = unread.copied().collect();
         for numbers in unread.chunks(MAX_READS as usize) {
@@ -136,7 +138,7 @@ impl ConvertRecords {
             let mut numbers: Vec<u64> =
                 (1..=probes).filter_map(|step| self.last.checked_add(step)).collect();
             let Some(highest) = self.read_all(&numbers)?.into_keys().last() else { return Ok(()) };
-            // A number before it that was free has either been taken since, or lost its record.
+            // A lower number that was free has either been taken since, or has lost its record.
             numbers.retain(|number| *number <= highest);
             for (number, record) in self.read_all(&numbers)? {
                 self.add_foreign(number, record);
@@ -157,9 +159,10 @@ impl ConvertRecords {
         self.add(number, record);
     }
 
-    /// Other runs' records that are not known to be published. The caller must see to that before
-    /// [`Self::save_index`], since no later run looks at the files of an indexed record.
-    pub fn take_unconfirmed(&mut self) -> Numbered {
+    /// Takes other runs' records whose files are not known to be published. The caller must publish
+    /// them before [`Self::save_index`], since no later run looks at the files of an indexed
+    /// record.
+    pub fn take_unconfirmed(&mut self) -> NumberedRecords {
         std::mem::take(&mut self.unconfirmed)
     }
 
@@ -171,7 +174,8 @@ impl ConvertRecords {
         Ok(())
     }
 
-    /// Where `task` finds the index broken, all records are read, and it is tried again without.
+    /// Runs `task`. If that finds the index broken, reads all records and runs it again without the
+    /// index.
     fn with_index<T>(&mut self, task: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
         match task(self) {
             Err(error) if error.is::<BrokenIndex>() => {
@@ -199,7 +203,7 @@ impl ConvertRecords {
         Ok(entries.into_iter().map(found).collect())
     }
 
-    /// What the dataset holds of the log `key`. A commit of it fails if that changes from now on.
+    /// Like [`Self::log`], but a later commit of this log fails if another run commits it first.
     pub fn watch(&mut self, key: &str) -> Result<Option<ConvertedLog>> {
         self.contested.remove(key);
         self.log(key)

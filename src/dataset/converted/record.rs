@@ -12,20 +12,23 @@ use crate::sys::stored_format::format_of;
 
 pub const FORMAT: u32 = 2;
 
-/// A log that is converted every minute would otherwise make each record longer than the last.
+/// How many prefixes are kept at which no input ends any more. Without a limit, a log that is
+/// converted every minute would make each record longer than the last.
 const OUTGROWN_PREFIXES_KEPT: usize = 32;
 
+/// One commit of `convert`: its files, and how far they reach in each input.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ConvertRecord {
     pub format: u32,
-    /// The name of the folder in which its files are staged.
+    /// The name of the run, which is also that of the folder in which its files are staged.
     pub run: String,
     pub files: Vec<FileName>,
-    /// It is kept here whole, so that whoever publishes the files can publish it too.
+    /// The commit's manifest record, in full, so that whoever publishes the files can publish it
+    /// too.
     pub manifest: Option<PendingManifestRecord>,
     /// Whether its run redacted. `None` in the records of releases that did so only on request.
     pub redacts: Option<bool>,
-    /// By [`log_key`].
+    /// The logs that this commit has advanced, by [`log_key`].
     pub logs: BTreeMap<String, ConvertedLog>,
     /// What a record of format 1 has in place of `logs`, by a hash of first line and cluster.
     #[serde(skip)]
@@ -45,7 +48,7 @@ pub struct ConvertedLog {
     pub cluster: String,
     /// A hash of the policy, selectors and redaction.
     pub settings: String,
-    /// By the number of records, and then by the hash of them all.
+    /// The converted prefixes, by their number of records and then by the hash of those records.
     pub prefixes: BTreeMap<u64, BTreeMap<String, PrefixUse>>,
     /// The inputs that were read to their end, each with a hash of its name, size and time.
     pub whole: BTreeMap<String, String>,
@@ -70,7 +73,7 @@ pub struct PrefixUse {
 pub struct Format1Position {
     pub name: String,
     pub settings: String,
-    /// Counts lines from the first one that is not blank.
+    /// The number of converted lines, counted from the first one that is not blank.
     pub records: u64,
     /// The length and hash of the last of these lines.
     pub last_length: usize,
@@ -86,13 +89,14 @@ struct Format1Record {
     inputs: BTreeMap<String, Format1Position>,
 }
 
-/// The hash that records use for all but a prefix.
+/// The hash that records use for everything except an [`InputPrefix`]. It must never change.
 pub fn hash(parts: &[&[u8]]) -> String {
     // The digits are those of the hash's bytes in order, and the key is read as little-endian.
     format!("{:032x}", key_of(parts).swap_bytes())
 }
 
-/// Starts with the hash of the first event, so that one look-up finds the log for all clusters.
+/// The key of a log. It starts with the hash of the first event, so that one look-up finds the log
+/// for all clusters.
 pub fn log_key(first_event: &str, cluster: &str) -> String {
     format!("{first_event}-{}", &hash(&[cluster.as_bytes()])[..16])
 }

@@ -1,5 +1,5 @@
-//! What a writer settles with a dataset before it adds a record: the dataset's name, and whether
-//! the record must be signed. Only the first writer of a dataset reads any record for this.
+//! The checks before a writer adds a record: which dataset this is, and whether the record must be
+//! signed. Only the first writer of a dataset reads any record for this.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,11 +11,11 @@ use super::record::{FOLDER, ManifestRecord};
 use crate::storage::Store;
 use crate::untrusted::printable;
 
-/// This file saves an unsigned writer from making records that `verify` would report. To remove it
-/// hides nothing.
+/// This marker keeps a writer without a key from making records that `verify` would report. It is
+/// no proof: `verify` does not depend on it.
 const SIGNED_KEY: &str = "_dataset/signed";
 
-/// So many records are in memory at once.
+/// How many records are in memory at once.
 const READ_AT_ONCE: usize = 256;
 
 /// A reason not to write to a dataset, which no further try will cure.
@@ -34,18 +34,20 @@ pub enum WriterRefusal {
     Damaged { file: String, cause: String },
 }
 
-/// What a writer knows before it asks the dataset.
+/// What a writer knows about itself when it asks to write to a dataset.
 #[derive(Debug, Default, Clone)]
-pub struct Applicant {
+pub struct AdmissionRequest {
     pub signs: bool,
     /// The dataset that its earlier records name.
     pub dataset: Option<DatasetId>,
-    /// Its chain, if that has records which name no dataset. They may not be published yet.
+    /// The writer's chain, if that has records which name no dataset. They may not be published
+    /// yet.
     pub nameless_chain: Option<String>,
 }
 
-impl Applicant {
-    /// Returns the dataset's name. Of the first writers, one names it and the others agree.
+impl AdmissionRequest {
+    /// Returns the dataset's ID, or fails with a [`WriterRefusal`]. If several writers start on a
+    /// new dataset, one of them creates the ID and the others adopt it.
     pub fn admit(&self, store: &Store) -> Result<DatasetId> {
         let bytes = match store.read(IDENTITY_KEY)? {
             Some(bytes) => bytes,
@@ -68,7 +70,8 @@ impl Applicant {
         Ok(found)
     }
 
-    /// For a dataset that is new, has only records of format 1, or has lost its name's file.
+    /// Works out the identity of a dataset that is new, has only records of format 1, or has lost
+    /// the file with its ID.
     fn identify(&self, store: &Store) -> Result<Identity> {
         let (mut first_keys, mut last_keys) = (BTreeMap::new(), BTreeMap::new());
         for key in store.keys(FOLDER)? {
@@ -100,7 +103,7 @@ impl Applicant {
     }
 }
 
-/// A damaged record is passed over, and is for `dataset verify` to report.
+/// Hands `take` the records at `keys`. A damaged one is skipped, and left to `dataset verify`.
 fn for_each_record(
     store: &Store,
     keys: Vec<String>,
@@ -113,7 +116,8 @@ fn for_each_record(
     Ok(())
 }
 
-/// For a writer without a key. A dataset that has no name yet is only examined by [`Applicant::admit`].
+/// Refuses a writer without a key if the dataset is marked as signed. The records of a dataset that
+/// has no ID yet are only examined by [`AdmissionRequest::admit`].
 pub fn refuse_if_signed(store: &Store) -> Result<()> {
     if store.exists(SIGNED_KEY)? {
         bail!(WriterRefusal::Unsigned(store.describe("")));
@@ -121,7 +125,8 @@ pub fn refuse_if_signed(store: &Store) -> Result<()> {
     Ok(())
 }
 
-/// Turns unsigned writers away from now on. It comes before a signed record is published.
+/// Marks the dataset so that writers without a key are refused. This must be done before a signed
+/// record is published.
 pub fn mark_signed(store: &Store) -> Result<()> {
     if !store.exists(SIGNED_KEY)? {
         store.create(SIGNED_KEY, b"Writers of this dataset need --sign-key.\n")?;

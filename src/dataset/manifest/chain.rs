@@ -17,6 +17,7 @@ use crate::storage::{Store, StoreEntry};
 /// A compaction of a million files would make a record of this size.
 const MAX_RECORD_BYTES: usize = 256 << 20;
 
+/// Whether a record is believed, and why.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Trust {
     /// No key was given.
@@ -32,19 +33,20 @@ pub enum Trust {
 }
 
 impl Trust {
-    pub fn holds(self) -> bool {
+    pub fn is_trusted(self) -> bool {
         matches!(self, Self::Unchecked | Self::Signed | Self::Accepted)
     }
 }
 
+/// A record as it was read from the store, with the results of its checks.
 #[derive(Debug)]
 pub struct StoredRecord {
     pub entry: StoreEntry,
     pub sha256: Sha256,
     pub record: ManifestRecord,
-    /// What its own signature says.
+    /// The trust that the record's own signature gives it.
     pub signature: Trust,
-    /// That, with the dataset's name and the seals taken into account.
+    /// The trust that is left once the dataset's ID and the seals are taken into account.
     pub trust: Trust,
     /// The next record names another one as its predecessor.
     pub is_disowned: bool,
@@ -91,8 +93,8 @@ impl StoredRecord {
         self.record.head(self.sha256)
     }
 
-    /// Why it is not trusted, if it is not.
-    pub fn distrust(&self) -> Option<Finding> {
+    /// A finding that says why the record is not trusted, or `None` if it is trusted.
+    pub fn trust_finding(&self) -> Option<Finding> {
         let key = self.record.key.unwrap_or_default().short();
         let finding = |kind, message: &str| Some(Finding::new(kind, &*self.entry.key, message));
         match (self.trust, &self.record.dataset) {
@@ -116,13 +118,14 @@ impl StoredRecord {
         }
     }
 
-    /// By the record's own time, which only its signer can set.
+    /// Compares the time in the record, which only its signer can set.
     pub fn is_older_than(&self, age: Duration) -> bool {
         let elapsed = Duration::try_from(Timestamp::now().duration_since(self.record.time));
         elapsed.is_ok_and(|elapsed| elapsed > age)
     }
 
-    /// By the store's time. A record can be published hours after it was made.
+    /// Compares the store's time for the file, since a record can be published hours after it was
+    /// made.
     pub fn was_stored_within(&self, store: &Store, age: Duration) -> bool {
         let modified = store.modified(&self.entry);
         modified.is_some_and(|time| !time.elapsed().is_ok_and(|elapsed| elapsed > age))
@@ -139,10 +142,11 @@ fn sequence_of(key: &str) -> Option<u64> {
     key.rsplit('/').next()?.split(['-', '.']).next()?.parse().ok()
 }
 
+/// The records of one writer, or of one day's compactions and prunes.
 #[derive(Debug, Default)]
 pub struct Chain {
     pub name: String,
-    /// By number. In a fork, several have one number.
+    /// Sorted by sequence number. In a fork, several records have the same number.
     pub records: Vec<StoredRecord>,
     /// The files that are no records of it, and the places where it does not link up.
     pub faults: Vec<Finding>,
@@ -164,7 +168,7 @@ impl Chain {
     }
 
     pub fn trusted(&self) -> impl DoubleEndedIterator<Item = &StoredRecord> {
-        self.records.iter().filter(|stored| stored.trust.holds())
+        self.records.iter().filter(|stored| stored.trust.is_trusted())
     }
 
     pub fn numbered(&self, sequence: u64) -> &[StoredRecord] {
@@ -183,8 +187,8 @@ impl Chain {
         by_number.filter(|same| same.len() > 1)
     }
 
-    /// It is a `tail` or `serve` that has not closed, and has missed an idle record by a whole
-    /// interval.
+    /// Whether the chain is that of a `tail` or `serve` that has not closed, and whose idle record
+    /// is overdue by a whole interval.
     pub fn is_silent(&self) -> bool {
         self.records.last().is_some_and(|last| {
             last.record.command.is_live()
@@ -247,16 +251,17 @@ impl Chain {
             };
             if !is_own {
                 stored.trust = Trust::Foreign;
-            } else if stored.trust.holds() {
+            } else if stored.trust.is_trusted() {
                 claimed = stored.record.previous;
             }
         }
     }
 
-    /// The places of the records up to `head` that lack the trust which a `seal` can give.
+    /// The indexes of the untrusted records up to `head` that a `seal` may accept.
     ///
-    /// Anyone can put an unsigned record after a signed one, so none is among them that a signed
-    /// chain ends with. Only a dataset that is older than its name can have nameless chains.
+    /// Anyone can append an unsigned record to a signed chain, so unsigned records that follow
+    /// signed ones are left out. Only a dataset that is older than its ID can have chains that name
+    /// no dataset.
     pub fn acceptable(&self, head: &ChainHead, identity: Option<&Identity>) -> Vec<usize> {
         let takes_nameless = identity.is_some_and(|identity| identity.id.has_inherited());
         let mut proved = Some(head.sha256);
@@ -268,7 +273,8 @@ impl Chain {
             is_linked
         });
         let signed = || linked.iter().filter(|&&place| self.records[place].record.key.is_some());
-        // A live writer of format 1 could run without its key for a while. A day's editors could not.
+        // A live writer of format 1 could run without its key for a while. A day's editors could
+        // not.
         let last_allowed =
             if self.is_of_a_day() { signed().min() } else { signed().max() }.copied();
         linked.retain(|&place| {
@@ -280,7 +286,7 @@ impl Chain {
         linked
     }
 
-    /// Takes a `seal`'s word for the chain up to `head`.
+    /// Accepts the chain up to `head`, as a `seal` record asks.
     pub(super) fn accept(&mut self, head: &ChainHead, identity: Option<&Identity>) {
         if !self.has(head) {
             return;

@@ -27,7 +27,8 @@ pub enum FileFate {
     NotInEffect,
 }
 
-/// Takes one day's records in order, and whether a file was there when the day was listed.
+/// Works out which files are not part of the dataset. `records` are one day's, in order, and
+/// `is_present` says whether a file was there when the day was listed.
 pub fn fates<'a>(
     records: &[&'a ManifestRecord],
     is_present: impl Fn(&str) -> bool,

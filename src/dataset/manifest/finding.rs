@@ -1,4 +1,4 @@
-//! What a check of a dataset has to say.
+//! The faults and notes that a check of a dataset reports.
 
 use serde::Serialize;
 
@@ -7,7 +7,7 @@ use super::record::RecordedFile;
 use crate::sys::plural::counted;
 use crate::untrusted::printable;
 
-/// `docs/dataset.md` explains each.
+/// The kinds of finding, which `docs/dataset.md` explains.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FindingKind {
@@ -34,7 +34,7 @@ pub enum FindingKind {
     Pruned,
 }
 
-/// Its texts come from the dataset, and are not yet printable.
+/// One fault or note. Its texts come from the dataset, so only `Display` is safe for a terminal.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Finding {
     pub kind: FindingKind,
@@ -52,7 +52,8 @@ impl Finding {
         Self::new(FindingKind::Unlisted, key, "no record lists it")
     }
 
-    /// Takes the size and hash that a listed file was found to have, if it was found.
+    /// Compares a listed file with the size and hash that were `found`, which is `None` if it is
+    /// gone.
     pub fn unless_same(file: &RecordedFile, found: Option<(u64, Sha256)>) -> Option<Self> {
         let key = file.path.as_str();
         match found {

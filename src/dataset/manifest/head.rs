@@ -12,18 +12,18 @@ use super::hash::Sha256;
 use super::identity::DatasetId;
 use super::keys::{PublicKey, SigningKey};
 
-/// The default is the head of a chain that has no record yet.
+/// Identifies the last record of a chain. The default is the head of a chain without records.
 #[derive(Debug, Default, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ChainHead {
     pub writer: String,
-    /// The first record has 1.
+    /// The record's number in its chain, from 1.
     pub sequence: u64,
-    /// Of the record's whole file.
+    /// The hash of the record's whole file.
     pub sha256: Sha256,
     /// The dataset that the record names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dataset: Option<DatasetId>,
-    /// Only the state of a signing `tail` or `serve` has one.
+    /// This is set only in the state of a `tail` or `serve` that signs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state_signature: Option<StateSignature>,
 }
@@ -32,13 +32,15 @@ pub struct ChainHead {
 /// chain back or skip events, and the next start would sign on from there.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StateSignature {
-    /// In base64, like the signature. It is here because the next start may have another key.
+    /// The signer's key, in base64 like the signature. It is stored because the next start may have
+    /// another key.
     public_key: String,
     signature: String,
 }
 
 impl ChainHead {
-    /// The text starts as no record does, so neither signature can pass for the other.
+    /// The text that a state's signature covers. It starts as no record does, so the signature of a
+    /// state cannot pass for that of a record, nor the reverse.
     fn state_text(&self, positions: &Value) -> Vec<u8> {
         let Self { writer, sequence, sha256, dataset, .. } = self;
         let state = json!([writer, sequence, sha256, dataset, positions]);
@@ -77,7 +79,7 @@ impl fmt::Display for ChainHead {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HeadOrigin {
     pub dataset: DatasetId,
-    /// From [`super::identity::place_of`].
+    /// A hash of the dataset's location, from [`super::identity::place_of`].
     pub place: String,
 }
 

@@ -17,7 +17,7 @@ const MAX_IDENTITY_BYTES: usize = 64 << 20;
 #[derive(Debug, Default)]
 pub struct ManifestHistory {
     pub chains: BTreeMap<String, Chain>,
-    /// `None` if only writers of format 1 have been here.
+    /// `None` if the dataset has only been written in format 1, which has no ID.
     pub identity: Option<Identity>,
     /// What is wrong with the file that should hold `identity`.
     pub identity_fault: Option<Finding>,
@@ -46,7 +46,7 @@ impl ManifestHistory {
             history.chain_for(&entry.key).records.push(stored);
             false
         });
-        // In pieces, so that the records are not in memory twice.
+        // The records are read in batches, so that they are not all in memory twice.
         for entries in entries.chunks(8192) {
             let read =
                 store.in_parallel(entries, |entry| StoredRecord::read(store, entry, keys))?;
@@ -63,7 +63,7 @@ impl ManifestHistory {
             }
         }
         history.chains.values_mut().for_each(Chain::check_links);
-        // It is written before any record that names it, and so is read after them.
+        // The ID is written before any record that names it, so it is read after the records.
         history.read_identity(store)?;
         if let Some(identity) = &history.identity {
             history.chains.values_mut().for_each(|chain| chain.check_dataset(identity));
@@ -110,7 +110,7 @@ impl ManifestHistory {
     fn apply_seals(&mut self) {
         // An unsigned seal can itself be accepted by a signed one, and then counts.
         for _ in 0..2 {
-            let seals = self.records().filter(|stored| stored.trust.holds());
+            let seals = self.records().filter(|stored| stored.trust.is_trusted());
             let accepted: Vec<_> = seals.flat_map(|seal| &seal.record.accepted).cloned().collect();
             for head in accepted {
                 if let Some(chain) = self.chains.get_mut(&head.writer) {

@@ -30,7 +30,7 @@ impl DatasetId {
     }
 }
 
-/// Names are read from records, and are shown in messages as they are.
+/// IDs are read from records and shown in messages unescaped, so only plain text is accepted.
 impl TryFrom<String> for DatasetId {
     type Error = &'static str;
 
@@ -67,7 +67,8 @@ impl Identity {
         Ok(Self { format: FORMAT, id: DatasetId(id.into()), inherited })
     }
 
-    /// Stands in for a lost file. `inherited` counts only if it is the list that `id` was made with.
+    /// Rebuilds an identity whose file is lost. `inherited` is kept only if it is the list that
+    /// `id` was made with.
     pub fn recovered(id: DatasetId, inherited: BTreeSet<String>) -> Self {
         let mut identity = Self { format: FORMAT, id, inherited };
         if !identity.has_its_own_list() {

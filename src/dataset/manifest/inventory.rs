@@ -1,4 +1,4 @@
-//! The files that a dataset has, beside those that its manifest says it should have.
+//! The files that a dataset has, compared with those that its manifest says it should have.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
@@ -21,7 +21,7 @@ pub const LONGEST_UPLOAD: Duration = Duration::from_secs(3600);
 /// What was found in a dataset, while others may have been writing to it.
 #[derive(Debug, Default)]
 pub struct DatasetSnapshot {
-    /// All that our readers or an engine's `**/*.parquet` would read, by key.
+    /// Every file that our readers or an engine's `**/*.parquet` would read, by key.
     pub files: HashMap<String, StoreEntry>,
     /// The last parts of the keys in [`STAGING`]. `None` without the right to see them.
     staged: Option<HashSet<String>>,
@@ -83,6 +83,7 @@ pub struct FileListing<'a> {
     pub chain: &'a Chain,
 }
 
+/// A snapshot's records, indexed by the files that they name.
 pub struct Inventory<'a> {
     pub store: &'a Store,
     pub snapshot: &'a DatasetSnapshot,
@@ -90,7 +91,7 @@ pub struct Inventory<'a> {
     pub listed: HashMap<&'a str, FileListing<'a>>,
     /// Further listings of a file, which disagree with the one in `listed`.
     pub contradictions: HashMap<&'a str, FileListing<'a>>,
-    /// Only trusted records decide a fate.
+    /// The files that are no longer part of the dataset, and why. Only trusted records count here.
     pub fates: HashMap<&'a str, FileFate>,
 }
 
@@ -107,7 +108,7 @@ impl<'a> Inventory<'a> {
         for is_trusted in [true, false] {
             for chain in snapshot.history.chains.values() {
                 let records =
-                    chain.records.iter().filter(|stored| stored.trust.holds() == is_trusted);
+                    chain.records.iter().filter(|stored| stored.trust.is_trusted() == is_trusted);
                 records.for_each(|stored| inventory.add(chain, stored));
             }
         }

@@ -13,7 +13,7 @@ use super::hash::Sha256;
 /// What stands before the 32 bytes of an Ed25519 public key in DER (RFC 8410).
 const PUBLIC_KEY_PREFIX: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
 
-/// `Debug` shows only the public half.
+/// A private key that signs records. `Debug` shows only its public half.
 #[derive(Debug, Clone)]
 pub struct SigningKey(Arc<Ed25519KeyPair>);
 
@@ -55,7 +55,7 @@ impl PublicKey {
         Self { bytes: bytes.to_vec(), fingerprint }
     }
 
-    /// Every key in the file, which has at least one.
+    /// Loads every key in the file, and fails if there is none.
     pub fn load_all(path: &Path) -> Result<Vec<Self>> {
         let text = read(path)?;
         let parse = |der: SubjectPublicKeyInfoDer| {

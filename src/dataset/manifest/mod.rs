@@ -3,7 +3,7 @@
 //! ```text
 //! _dataset/id.json                                          the name that every record carries
 //! _manifest/<writer>/0000000001-<start of its hash>.jsonl   what one writer added
-//! _manifest/days/2026-03-01/0000000001.jsonl                what was compacted or pruned in one day
+//! _manifest/days/2026-03-01/0000000001.jsonl                the compactions and prunes of one day
 //! ```
 //!
 //! A record is always published before the files that it adds, and before those that it replaces
@@ -24,7 +24,7 @@ mod record;
 mod unrecorded;
 mod writer;
 
-pub use admission::{Applicant, WriterRefusal, mark_signed, refuse_if_signed};
+pub use admission::{AdmissionRequest, WriterRefusal, mark_signed, refuse_if_signed};
 pub use chain::{Chain, StoredRecord, Trust};
 pub use day::{FileFate, edited_days, files_to_read, read_day_chain, was_removed};
 pub use finding::{Finding, FindingKind};

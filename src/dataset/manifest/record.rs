@@ -15,9 +15,9 @@ use super::keys::{PublicKey, SigningKey};
 use crate::dataset::FileName;
 use crate::pipeline::{Gap, PipelineSettings};
 
-/// Engines skip names that start with `_`.
+/// The manifest's folder. Query engines skip names that start with `_`.
 pub const FOLDER: &str = "_manifest";
-/// The folder in [`FOLDER`] that holds the days' chains, and so no writer's name.
+/// The folder in [`FOLDER`] that holds the days' chains. No writer may have this name.
 pub const DAYS: &str = "days";
 /// Format 2 only adds keys to format 1, so their defaults are the migration.
 pub const FORMAT: u32 = 2;
@@ -40,7 +40,7 @@ pub enum WriterCommand {
 }
 
 impl WriterCommand {
-    /// Whether it keeps running, and so adds a record even when it is idle.
+    /// Whether the command keeps running, and so adds a record even when it is idle.
     pub fn is_live(self) -> bool {
         matches!(self, Self::Tail | Self::Serve)
     }
@@ -116,7 +116,8 @@ pub struct ManifestRecord {
     /// could not be read. The hashes are compared by `verify`, which knows the records to trust.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub found: BTreeMap<String, Option<Sha256>>,
-    /// `seal`: other chains, whose gaps, silence, forks and lack of signatures are accepted up to here.
+    /// `seal`: other chains, whose gaps, silence, forks and lack of signatures are accepted up to
+    /// here.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub accepted: Vec<ChainHead>,
 }
@@ -125,13 +126,14 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+/// A complete Parquet file, as a commit hands it over and a record lists it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RecordedFile {
     pub path: FileName,
     pub size: u64,
     pub sha256: Sha256,
     pub rows: u64,
-    /// The earliest and the latest event time, in microseconds.
+    /// The earliest and the latest event time, in microseconds. `None` if no row has a time.
     pub times: Option<(i64, i64)>,
 }
 
@@ -158,7 +160,7 @@ pub struct SignedRecord {
 }
 
 impl ManifestRecord {
-    /// A record that says nothing yet.
+    /// An empty record that follows `head` in the chain `writer`.
     pub fn after(
         head: &ChainHead,
         dataset: Option<&DatasetId>,
@@ -190,7 +192,7 @@ impl ManifestRecord {
         Ok(SignedRecord { key: RecordKey::of(&head), bytes, head })
     }
 
-    /// Takes the hash of its file.
+    /// The chain's head at this record, whose file has the hash `sha256`.
     pub(super) fn head(&self, sha256: Sha256) -> ChainHead {
         let (writer, dataset) = (self.writer.clone(), self.dataset.clone());
         ChainHead { writer, sequence: self.sequence, sha256, dataset, state_signature: None }
@@ -215,7 +217,7 @@ impl ManifestRecord {
         );
         let mut record = parsed.context("it is no manifest record")?;
         record.check_shape()?;
-        // A year's records are in memory at once.
+        // A year's records may be in memory at once, so spare capacity adds up.
         record.added.shrink_to_fit();
         Ok(record)
     }
@@ -296,7 +298,7 @@ impl RecordKey {
         &self.0
     }
 
-    /// The name while it is staged.
+    /// The record's file name while it is staged.
     pub fn staged(&self) -> String {
         self.0.replace('/', "_").replace(".jsonl", ".part")
     }

@@ -31,9 +31,9 @@ impl UnrecordedCounts {
     }
 }
 
-/// The counts of the pipeline that feeds the sink, and of those before a spool.
+/// The counts of the pipeline that feeds the sink (`own`), and of those before a spool (`spooled`).
 #[derive(Debug, Default, Clone, Copy)]
-struct Stages {
+struct PipelineCounts {
     own: UnrecordedCounts,
     spooled: UnrecordedCounts,
 }
@@ -44,7 +44,7 @@ pub struct Omissions {
     pub settings: PipelineSettings,
     pub dropped: u64,
     pub rejects: u64,
-    reached: Stages,
+    reached: PipelineCounts,
 }
 
 impl Omissions {
@@ -53,16 +53,19 @@ impl Omissions {
     }
 }
 
+/// Works out the [`Omissions`] for each record from the pipelines' running totals.
 pub struct Unrecorded {
     own: Pipeline,
     before_spool: Vec<Pipeline>,
-    recorded: Stages,
-    /// The own counts at the ends of the blocks at which a commit can end, where they have changed.
+    recorded: PipelineCounts,
+    /// The counts of `own` at the end of each block at which a commit can end, if more events were
+    /// left out than at the mark before.
     marks: Vec<UnrecordedCounts>,
     kept_at_last_block: u64,
     /// The policies that were last seen. To compare them costs less than to hash them.
     policies: Vec<Arc<Policy>>,
-    /// They have every policy that an unrecorded event can have met.
+    /// The settings for the next record. They list every policy that an unrecorded event can have
+    /// met.
     settings: PipelineSettings,
 }
 
@@ -74,7 +77,7 @@ impl Unrecorded {
             settings: own.processor.settings(),
             own,
             before_spool,
-            recorded: Stages::default(),
+            recorded: PipelineCounts::default(),
             marks: Vec::new(),
             kept_at_last_block: 0,
         }
@@ -84,7 +87,7 @@ impl Unrecorded {
         UnrecordedCounts::of(std::slice::from_ref(&self.own))
     }
 
-    /// Is called whenever the sink has taken a block.
+    /// Notes the counts so far. The sink calls this whenever it has taken a block.
     pub fn note_block(&mut self) {
         let (now, last) = (self.own_counts(), self.marks.last().unwrap_or(&self.recorded.own));
         if now.kept > self.kept_at_last_block && now.left_out() != last.left_out() {
@@ -108,7 +111,7 @@ impl Unrecorded {
         }
     }
 
-    /// For the record of a commit of `files`, and of the position that they reach.
+    /// The omissions for the record that commits `files`, up to the position that they reach.
     pub fn of_commit(&mut self, files: &[RecordedFile]) -> Omissions {
         let kept = self.recorded.own.kept + files.iter().map(|file| file.rows).sum::<u64>();
         let now = self.own_counts();
@@ -119,12 +122,13 @@ impl Unrecorded {
         self.up_to(UnrecordedCounts { kept, ..*mark.unwrap_or(&self.recorded.own) })
     }
 
-    /// For the record that follows the last commit.
+    /// The omissions for the record that follows the last commit.
     pub fn of_last_record(&mut self) -> Omissions {
         self.up_to(self.own_counts())
     }
 
-    /// For a record that moves no position. What was left out before a spool is never read again.
+    /// The omissions for a record that moves no position. Only those before a spool count, since
+    /// those events are never read again.
     pub fn of_idle_record(&mut self) -> Omissions {
         self.up_to(self.recorded.own)
     }
@@ -137,16 +141,17 @@ impl Unrecorded {
             dropped: own.dropped - before.own.dropped + spooled.dropped - before.spooled.dropped,
             rejects: own.rejected - before.own.rejected + spooled.rejected
                 - before.spooled.rejected,
-            reached: Stages { own, spooled },
+            reached: PipelineCounts { own, spooled },
         }
     }
 
-    /// Whether events were left out before the spool, which brings about no commit.
-    pub fn has_news_before_spool(&self) -> bool {
+    /// Whether more events were left out before the spool. Such events cause no commit by
+    /// themselves.
+    pub fn has_omissions_before_spool(&self) -> bool {
         UnrecordedCounts::of(&self.before_spool).left_out() != self.recorded.spooled.left_out()
     }
 
-    /// Is called once a record with `omissions` is committed.
+    /// Notes that a record with `omissions` has been committed.
     pub fn mark_recorded(&mut self, omissions: &Omissions) {
         self.recorded = omissions.reached;
         self.marks.retain(|mark| mark.kept > omissions.reached.own.kept);

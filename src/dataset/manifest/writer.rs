@@ -14,6 +14,7 @@ use super::unrecorded::Omissions;
 /// `tail` and `serve` add a record at least this often, so that silence can be told from loss.
 pub const IDLE_INTERVAL: Duration = Duration::from_secs(3600);
 
+/// Makes the records of one writer's chain.
 #[derive(Debug, Clone)]
 pub struct ChainWriter {
     id: String,

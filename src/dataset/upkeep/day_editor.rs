@@ -20,7 +20,7 @@ pub const MAX_ROUNDS: usize = 20;
 /// Another process has added to the day's chain, so what was planned for the day is out of date.
 #[derive(Debug, thiserror::Error)]
 #[error("another compaction or prune keeps changing this day")]
-pub struct Overtaken;
+pub struct DayChanged;
 
 pub const STAGED_PREFIX: &str = "compact-";
 
@@ -37,12 +37,13 @@ pub fn all_days(inventory: &Inventory) -> BTreeSet<Date> {
 
 /// Why nothing can be added to a day's chain, if anything is wrong with it.
 pub fn fault_of(chain: &Chain) -> Option<Finding> {
-    let distrust = || chain.records.iter().find_map(|stored| stored.distrust());
-    chain.faults.first().cloned().or_else(distrust)
+    let trust_finding = || chain.records.iter().find_map(|stored| stored.trust_finding());
+    chain.faults.first().cloned().or_else(trust_finding)
 }
 
+/// Appends to one day's chain, and changes the day's files as the records say.
 pub struct DayEditor<'a> {
-    /// For reading, as it syncs nothing.
+    /// The dataset for reading. Unlike `writable`, it does not sync what it reads.
     pub store: &'a Store,
     pub writable: Store,
     author: &'a Author<'a>,
@@ -61,11 +62,11 @@ impl<'a> DayEditor<'a> {
         ManifestRecord::after(&self.head, dataset, &day_chain(self.day), command)
     }
 
-    /// Fails with [`Overtaken`] if another record has taken the number.
+    /// Fails with [`DayChanged`] if another record has taken the number.
     pub fn append(&mut self, record: ManifestRecord) -> Result<()> {
         let signed = self.author.sign(&self.writable, record)?;
         let stored = day_index::create_record(&self.writable, signed.key.as_str(), &signed.bytes)?;
-        ensure!(stored == signed.bytes, Overtaken);
+        ensure!(stored == signed.bytes, DayChanged);
         self.head = signed.head;
         Ok(())
     }
@@ -86,7 +87,7 @@ impl<'a> DayEditor<'a> {
                 synced => synced?,
             }
             if command == WriterCommand::Prune {
-                // It stays if anything is left in it.
+                // This fails, and the folder stays, if anything is left in it.
                 std::fs::remove_dir(&folder).ok();
             }
         }
@@ -100,21 +101,22 @@ impl<'a> DayEditor<'a> {
         has_moved_on(self.store, self.day, &self.head).is_ok_and(|has_moved| !has_moved)
     }
 
-    /// Turns a failure into [`Overtaken`] if another process is the likely cause.
-    pub fn explain<T>(&self, result: Result<T>) -> Result<T> {
+    /// Turns a failure into [`DayChanged`] if another process is the likely cause.
+    pub fn detect_race<T>(&self, result: Result<T>) -> Result<T> {
         match result {
-            Err(_) if has_moved_on(self.store, self.day, &self.head)? => bail!(Overtaken),
+            Err(_) if has_moved_on(self.store, self.day, &self.head)? => bail!(DayChanged),
             result => result,
         }
     }
 }
 
+/// Whether the day's chain has a record after `head`.
 pub fn has_moved_on(store: &Store, day: Date, head: &ChainHead) -> Result<bool> {
     let records = read_day_chain(store, day)?;
     Ok(records.last().is_some_and(|last| last.record.sequence > head.sequence))
 }
 
-/// The day's chain is its lock, which needs a store that never overwrites a record.
+/// Warns if the store may overwrite a record, since a day's chain serves as the day's lock.
 pub fn warn_unless_exclusive(store: &Store) -> Result<()> {
     if store.local_path().is_none() && !store.writable(FOLDER)?.check_create_is_exclusive()? {
         tracing::warn!(

@@ -2,7 +2,7 @@
 
 mod compact;
 mod day_editor;
-mod events;
+mod file_copy;
 mod prune;
 mod seal;
 mod verify;
@@ -18,7 +18,7 @@ pub use seal::seal;
 pub use verify::VerifyConfig;
 
 use super::manifest::{
-    Applicant, ChainHead, DatasetId, FOLDER, Finding, HeadOrigin, IDENTITY_KEY, Inventory,
+    AdmissionRequest, ChainHead, DatasetId, FOLDER, Finding, HeadOrigin, IDENTITY_KEY, Inventory,
     ManifestRecord, SignedRecord, SigningKey, WriterRefusal, mark_signed, place_of,
 };
 use super::{day_of_key, span_of_day};
@@ -40,7 +40,7 @@ impl TimeBounds {
         Ok(Self { since, until })
     }
 
-    /// Both ends belong to the span.
+    /// Whether the period overlaps a span that includes both of its ends.
     fn overlaps(&self, (first, last): (i64, i64)) -> bool {
         self.since.is_none_or(|since| since <= last) && self.until.is_none_or(|until| first < until)
     }
@@ -50,7 +50,8 @@ impl TimeBounds {
     }
 }
 
-/// Refuses a place that holds no dataset, as a mistyped name must not pass for a sound one.
+/// Opens a dataset for reading. Refuses a place that holds none, so that a mistyped name does not
+/// pass for a sound dataset.
 fn open(location: &Path) -> Result<Store> {
     let store = storage::open(location)?;
     let (_, folders) = store.list_level("")?;
@@ -62,7 +63,7 @@ fn open(location: &Path) -> Result<Store> {
     Ok(store.patient())
 }
 
-/// What `compact`, `prune` or `seal` makes its records with.
+/// The dataset, its ID and the key with which `compact`, `prune` or `seal` makes its records.
 struct Author<'a> {
     store: Store,
     key: Option<&'a SigningKey>,
@@ -70,7 +71,8 @@ struct Author<'a> {
 }
 
 impl<'a> Author<'a> {
-    /// Fails where a record would do harm, since none can be taken back.
+    /// Fails if a new record would be unsigned in a signed dataset, or if the dataset has records
+    /// of another one. A record cannot be taken back.
     fn admit(inventory: &Inventory, key: Option<&'a SigningKey>) -> Result<Self> {
         let Inventory { store, snapshot, .. } = *inventory;
         let history = &snapshot.history;
@@ -90,11 +92,9 @@ impl<'a> Author<'a> {
             history.records().map(|stored| &stored.entry.key).chain(snapshot.files.keys()).next();
         let writable = store.writable(like.map_or("", String::as_str))?;
         let dataset = history.dataset().cloned();
-        let applicant = Applicant { signs: key.is_some(), dataset, nameless_chain: None };
-        let origin = HeadOrigin {
-            dataset: applicant.admit(&writable)?,
-            place: place_of(&store.describe("")),
-        };
+        let request = AdmissionRequest { signs: key.is_some(), dataset, nameless_chain: None };
+        let origin =
+            HeadOrigin { dataset: request.admit(&writable)?, place: place_of(&store.describe("")) };
         Ok(Self { store: store.clone(), key, origin })
     }
 
@@ -110,7 +110,7 @@ impl<'a> Author<'a> {
     }
 }
 
-/// A reader that has gone must neither end the work early nor change the exit status.
+/// Writes to stdout. A closed pipe must neither end the work early nor change the exit status.
 fn print(text: &str) -> Result<()> {
     match write_stdout(text.as_bytes()) {
         Err(error) if error.is::<StdoutClosed>() => Ok(()),

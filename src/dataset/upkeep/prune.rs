@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use jiff::civil::Date;
 
 use super::day_editor::{
-    DayEditor, MAX_ROUNDS, Overtaken, all_days, fault_of, staged_key, warn_unless_exclusive,
+    DayChanged, DayEditor, MAX_ROUNDS, all_days, fault_of, staged_key, warn_unless_exclusive,
 };
 use super::{Author, open, print, warn_of};
 use crate::dataset::manifest::{
@@ -33,9 +33,9 @@ pub struct PruneConfig {
 struct DayPrunePlan<'a> {
     expired: Vec<FileName>,
     absent: Vec<FileName>,
-    /// An earlier record has removed them, but they are still there.
+    /// The files that an earlier record has removed, but which are still there.
     leftovers: Vec<&'a str>,
-    /// Of the expired files that a record lists.
+    /// The rows of those expired files that a record lists.
     rows: u64,
 }
 
@@ -58,7 +58,7 @@ impl PruneConfig {
                 present.entry(day_of_key(key)).or_default().push(key.as_str());
             }
 
-            let mut is_overtaken = false;
+            let mut has_day_changed = false;
             for day in all_days(&inventory).into_iter().filter(|&day| day < self.before) {
                 if finished.contains(&day) {
                     continue;
@@ -71,11 +71,11 @@ impl PruneConfig {
                         pruned_days += usize::from(has_pruned);
                         finished.insert(day);
                     }
-                    Err(error) if error.is::<Overtaken>() => is_overtaken = true,
+                    Err(error) if error.is::<DayChanged>() => has_day_changed = true,
                     Err(error) => return Err(error.context(format!("cannot prune {day}"))),
                 }
             }
-            if !is_overtaken {
+            if !has_day_changed {
                 if pruned_days == 0 {
                     tracing::info!("there is nothing to remove before {}", self.before);
                 }
@@ -83,7 +83,7 @@ impl PruneConfig {
             }
             history = snapshot.history;
         }
-        bail!(Overtaken)
+        bail!(DayChanged)
     }
 
     fn plan<'a>(
@@ -94,7 +94,7 @@ impl PruneConfig {
         present: &[&'a str],
     ) -> Result<DayPrunePlan<'a>> {
         let mut plan = DayPrunePlan::default();
-        // The events of this day may be of any age, so their files expire by their own.
+        // The events in `UNDATED` may be of any age, so its files expire by when they were written.
         let is_too_young = |written: i64| day == UNDATED && time::date(written) >= self.before;
         for listing in listed {
             let (name, written) = (&listing.file.path, listing.stored.record.time);
@@ -139,8 +139,8 @@ impl PruneConfig {
         }
         let last = chain.and_then(|chain| chain.records.last());
         let unfinished = last.map(|last| &last.record).filter(|last| !last.closes);
-        let has_news = !plan.expired.is_empty() || !plan.absent.is_empty();
-        if !has_news && plan.leftovers.is_empty() && unfinished.is_none() {
+        let has_expired = !plan.expired.is_empty() || !plan.absent.is_empty();
+        if !has_expired && plan.leftovers.is_empty() && unfinished.is_none() {
             return Ok(false);
         }
         // Some files of this day stay, and the compaction's record would go on hiding them.
@@ -165,7 +165,7 @@ impl PruneConfig {
         plan.expired.sort_by(|a, b| a.as_str().cmp(b.as_str()));
         let keys: Vec<_> =
             plan.expired.iter().map(FileName::as_str).chain(plan.leftovers).collect();
-        let (found, mut changed) = examine(inventory, &keys)?;
+        let (found, mut changed) = hash_expiring(inventory, &keys)?;
         if !keys.is_empty() || !plan.absent.is_empty() {
             let (expired, absent) = (plan.expired.clone(), plan.absent.clone());
             let empty = editor.next_record(WriterCommand::Prune);
@@ -189,7 +189,7 @@ impl PruneConfig {
 type ExpiredHashes = BTreeMap<String, Option<Sha256>>;
 
 /// Reads the files that are about to go, as their removal must not hide that they were changed.
-fn examine(inventory: &Inventory, keys: &[&str]) -> Result<(ExpiredHashes, Vec<Finding>)> {
+fn hash_expiring(inventory: &Inventory, keys: &[&str]) -> Result<(ExpiredHashes, Vec<Finding>)> {
     let store = inventory.store;
     let read = store.in_parallel(keys, |key| match hash_at(store, key) {
         Err(error) if s3::is_outage(&error) => Err(error),

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::events::FileCopy;
+use super::file_copy::FileCopy;
 use super::{Author, open, print, warn_of};
 use crate::dataset::manifest::{
     Chain, ChainHead, DatasetSnapshot, Finding, FindingKind, Inventory, ManifestHistory,
@@ -74,7 +74,8 @@ pub fn seal(location: &Path, key: Option<&SigningKey>) -> Result<Done> {
     Ok(warn_of(&findings, "not sealed"))
 }
 
-/// `None` if the file is gone. The inner error says why it cannot be part of the dataset.
+/// Reads an unlisted file for its entry in the record. Returns `None` if the file is gone. The
+/// inner error says why it cannot be part of the dataset.
 fn describe(
     store: &Store,
     entry: &StoreEntry,
@@ -119,21 +120,23 @@ fn count_events(
     }
 }
 
-/// What `verify` reports of a chain that an operator may know the cause of.
+/// Describes what `verify` reports of a chain and a seal can accept, since an operator may know its
+/// cause.
 fn reasons_to_accept(inventory: &Inventory, chain: &Chain) -> Vec<String> {
-    let news = || chain.records.iter().filter(|stored| stored.record.sequence > chain.accepted);
+    let unaccepted =
+        || chain.records.iter().filter(|stored| stored.record.sequence > chain.accepted);
     let mut reasons = Vec::new();
-    let gaps: usize = news().map(|stored| stored.record.gaps.len()).sum();
+    let gaps: usize = unaccepted().map(|stored| stored.record.gaps.len()).sum();
     if gaps > 0 {
         reasons.push(counted(gaps, "gap"));
     }
-    if chain.is_silent() && news().next().is_some() {
+    if chain.is_silent() && unaccepted().next().is_some() {
         reasons.push("it stopped without closing".to_owned());
     }
     if chain.forks().any(|fork| fork[0].record.sequence > chain.accepted) {
         reasons.push("a fork".to_owned());
     }
-    if news().any(|stored| chain.follows_changed_state(stored)) {
+    if unaccepted().any(|stored| chain.follows_changed_state(stored)) {
         reasons.push("a changed state".to_owned());
     }
     let acceptable = chain.acceptable(&chain.head(), inventory.snapshot.history.identity.as_ref());

@@ -39,7 +39,7 @@ pub struct UnconvertedSink<S> {
     pub totals: Arc<Totals>,
 }
 
-/// The places of the rows that are new.
+/// The indexes of the rows that `held` lacks.
 fn new_rows(held: &mut HeldEvents, rows: &mut Rows) -> Result<Vec<usize>> {
     let events = rows.take_fingerprints();
     let mut is_new = vec![true; events.len()];

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 
 use crate::dataset::day_index;
 use crate::dataset::manifest::{
-    self, Applicant, ChainHead, DatasetId, HeadOrigin, WriterRefusal, was_removed,
+    self, AdmissionRequest, ChainHead, DatasetId, HeadOrigin, WriterRefusal, was_removed,
 };
 use crate::state::{CommitRecord, DatasetKey, LeftBehind, State};
 use crate::storage::{self, Folder, STAGING, Store};
@@ -20,10 +20,11 @@ use crate::sys::threads::within;
 const FIRST_START_WAITS: Duration = Duration::from_secs(20);
 const RESTART_WAITS: Duration = Duration::from_secs(3);
 
-/// A live writer's leave to add to its dataset. Without it, the writer commits but publishes nothing.
+/// A live writer's permission to add to its dataset. Until that is granted, the writer commits but
+/// publishes nothing.
 pub struct Admission {
     store: Store,
-    applicant: Applicant,
+    request: AdmissionRequest,
     place: String,
     granted: OnceLock<DatasetId>,
 }
@@ -44,14 +45,14 @@ impl Admission {
             bail!(WriterRefusal::Unsigned(location.to_owned()));
         }
         let is_nameless = head.sequence > 0 && head.dataset.is_none();
-        let applicant = Applicant {
+        let request = AdmissionRequest {
             signs,
             dataset: head.dataset.clone(),
             nameless_chain: is_nameless.then(|| head.writer.clone()),
         };
         let place = manifest::place_of(location);
         let admission =
-            Arc::new(Self { store: store.clone(), applicant, place, granted: OnceLock::new() });
+            Arc::new(Self { store: store.clone(), request, place, granted: OnceLock::new() });
         let answer = if is_s3(location) {
             let limit = if has_run_here { RESTART_WAITS } else { FIRST_START_WAITS };
             let admission = admission.clone();
@@ -79,8 +80,8 @@ impl Admission {
         let dataset = match self.granted.get() {
             Some(dataset) => dataset,
             None => {
-                let dataset = self.applicant.admit(&self.store)?;
-                if self.applicant.signs {
+                let dataset = self.request.admit(&self.store)?;
+                if self.request.signs {
                     manifest::mark_signed(&self.store)?;
                 }
                 self.granted.get_or_init(|| dataset)
@@ -89,9 +90,9 @@ impl Admission {
         Ok(HeadOrigin { dataset: dataset.clone(), place: self.place.clone() })
     }
 
-    /// The dataset's name, if it is known without a word from the store.
+    /// The dataset's ID, if it is known without asking the store.
     pub fn dataset(&self) -> Option<&DatasetId> {
-        self.applicant.dataset.as_ref().or(self.granted.get())
+        self.request.dataset.as_ref().or(self.granted.get())
     }
 }
 
@@ -166,7 +167,8 @@ pub fn bind(state: &State, store: &Store, location: &str, abandon: &[String]) ->
     Ok(staging)
 }
 
-/// A writer that was killed may find that its last files have been compacted or pruned since.
+/// Whether the file is in the dataset, or was: the last files of a writer that was killed may have
+/// been compacted or pruned since.
 pub fn was_published(store: &Store, key: &DatasetKey) -> Result<bool> {
     match key {
         _ if store.exists(key.as_str())? => Ok(true),
@@ -219,7 +221,7 @@ fn was_published_in(location: &str, key: &DatasetKey) -> Result<bool> {
     if is_s3(location) {
         return was_published(&storage::open(location.as_ref())?, key);
     }
-    // To open the store would make the folder again.
+    // The folder is checked first, because opening it for writing would create it again.
     let folder = Path::new(location);
     Ok(folder.join(manifest::FOLDER).is_dir()
         && was_published(&Folder::for_writing(folder, FileMode::PRIVATE)?, key)?)

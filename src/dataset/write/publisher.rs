@@ -20,7 +20,7 @@ use crate::sys::plural::counted;
 use crate::sys::threads::in_parallel;
 
 /// While a long backlog is published, the commit record is brought up to date this often.
-const FORGET_EVERY: Duration = Duration::from_secs(1);
+const MARK_PUBLISHED_EVERY: Duration = Duration::from_secs(1);
 
 /// How long a stop waits for the last files.
 const LAST_TRY: Duration = Duration::from_secs(10);
@@ -28,7 +28,7 @@ const LAST_TRY: Duration = Duration::from_secs(10);
 /// What is committed and not published.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Backlog {
-    /// Parquet files and manifest records.
+    /// The number of Parquet files and manifest records.
     pub files: u64,
     pub bytes: u64,
     pub oldest: Option<SystemTime>,
@@ -47,7 +47,8 @@ enum Unpublished {
     Missing(anyhow::Error),
 }
 
-/// The thread ends when the last clone is dropped. Its queue is the state's list of files.
+/// A handle to the publishing thread, which ends when the last clone is dropped. The thread's queue
+/// is the state's list of files.
 #[derive(Clone)]
 pub struct Publisher {
     worker: Arc<PublishWorker>,
@@ -120,7 +121,7 @@ impl PublishWorker {
         }
     }
 
-    /// After a failure, returns when to try again.
+    /// Publishes all, and logs a failure. After one, returns when to try again.
     fn publish_or_report(&self, backoff: &mut Backoff) -> Option<Instant> {
         let Err(error) = self.publish_all() else {
             *backoff = Backoff::default();
@@ -140,7 +141,7 @@ impl PublishWorker {
     fn publish_all(&self) -> Result<()> {
         let origin = self.admission.obtain()?;
         let record = self.state.record();
-        let (mut published, mut forgotten_at) = (HashSet::new(), Instant::now());
+        let (mut published, mut marked_at) = (HashSet::new(), Instant::now());
         let mut result = Ok(());
         let commits = record.files.chunk_by(|one, next| one.is_parquet() && next.is_parquet());
         for keys in commits.flat_map(|keys| keys.chunks(self.store.calls_at_once())) {
@@ -154,14 +155,14 @@ impl PublishWorker {
                 }
             }
             if let Some(error) = refusal {
-                return self.forget(&published).and(Err(error));
+                return self.mark_published(&published).and(Err(error));
             }
-            if forgotten_at.elapsed() > FORGET_EVERY {
-                self.forget(&std::mem::take(&mut published))?;
-                forgotten_at = Instant::now();
+            if marked_at.elapsed() > MARK_PUBLISHED_EVERY {
+                self.mark_published(&std::mem::take(&mut published))?;
+                marked_at = Instant::now();
             }
         }
-        self.forget(&published)?;
+        self.mark_published(&published)?;
         if result.is_ok() && record.files.iter().any(|key| !key.is_parquet()) {
             tracing::info!("published {}", record.head.kept(Some(origin)));
         }
@@ -178,13 +179,14 @@ impl PublishWorker {
         Ok(())
     }
 
-    /// For a file that is not staged. The last process may have published it and then been killed.
+    /// Checks that a file which is not staged is in the dataset. The last process may have
+    /// published it and then been killed.
     fn confirm_published(&self, key: &DatasetKey) -> Result<()> {
         ensure!(was_published(&self.store, key)?, missing_file(key, &self.store, &self.staging));
         Ok(())
     }
 
-    fn forget(&self, published: &HashSet<&str>) -> Result<()> {
+    fn mark_published(&self, published: &HashSet<&str>) -> Result<()> {
         if published.is_empty() {
             return Ok(());
         }

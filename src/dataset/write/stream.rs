@@ -23,8 +23,8 @@ use crate::sys::disk::{self, FileMode};
 use crate::sys::failpoint;
 use crate::sys::signals::Stop;
 
-/// How often a writer that has paused looks whether there is room again.
-const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_millis(250);
+/// How often a paused writer checks whether the backlog has shrunk.
+const BACKLOG_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct LiveDatasetSettings {
     /// The dataset's absolute path, or its URL.
@@ -36,12 +36,15 @@ pub struct LiveDatasetSettings {
     pub manifest_interval: Duration,
     /// Reading pauses while this many bytes wait to be published.
     pub max_unpublished: u64,
-    /// All that the events pass on their way here. The last one's settings include the others'.
+    /// The pipelines that events pass on their way here. The last one's settings include the
+    /// others'.
     pub pipelines: Vec<Pipeline>,
     pub health: Arc<OutputHealth>,
     pub stop: Stop,
 }
 
+/// The dataset output of `tail` and `serve`. It commits to the state, and a [`Publisher`] then
+/// moves the files into the dataset.
 pub struct LiveDataset {
     state: Arc<State>,
     store: Store,
@@ -59,7 +62,7 @@ pub struct LiveDataset {
     backlog_has_grown: bool,
 }
 
-/// All in a state that decides which events are read next.
+/// The parts of a state that decide which events are read next, and that its signature covers.
 fn positions_of(record: &CommitRecord) -> Value {
     json!([record.positions, record.starts_at_present])
 }
@@ -126,7 +129,8 @@ impl LiveDataset {
         staged.filter(|path| !committed.contains(path)).try_for_each(|path| disk::remove(&path))
     }
 
-    /// A state that is read again after a fault has been open to changes since it was checked.
+    /// Reads the state again after a fault. It may have been edited meanwhile, so its signature is
+    /// checked again if it differs.
     fn reload_state(&mut self) -> Result<()> {
         let before = self.state.record();
         self.state.reload()?;
@@ -187,17 +191,19 @@ impl LiveDataset {
         self.publisher.wake()
     }
 
-    /// Waiting files take no more than their limit, nor more of the disk than they leave free.
+    /// Whether the waiting files exceed their limit, or take more of the disk than they leave free.
     fn is_backlog_full(&self) -> bool {
         let free = disk::free_bytes(&self.staging).unwrap_or(u64::MAX);
         self.publisher.backlog().bytes > self.settings.max_unpublished.min(free)
     }
 
-    /// The input is the buffer meanwhile: the logs for `tail`, and the spool for `serve`.
+    /// Pauses while the backlog is full. New events wait in the logs for `tail`, and in the spool
+    /// for `serve`.
     fn wait_for_room(&mut self) {
-        let is_still_full =
-            |this: &Self| !this.settings.stop.wait(LOOK_FOR_ROOM_EVERY) && this.is_backlog_full();
-        // A store that is well has published the last commit by the second look.
+        let is_still_full = |this: &Self| {
+            !this.settings.stop.wait(BACKLOG_CHECK_INTERVAL) && this.is_backlog_full()
+        };
+        // A healthy store has taken the last commit by the second check, so that causes no warning.
         if !(self.is_backlog_full() && is_still_full(self)) {
             return;
         }
@@ -255,7 +261,8 @@ impl Delivery for &mut LiveDataset {
             return self.commit_with_record(&files, &reached, &omissions, false);
         }
         self.state.commit(&reached, |record| sign_state(record, self.manifest.key.as_ref()))?;
-        // The publisher says whether the output is well again.
+        // The publisher is woken even without files, since it reports when the output is healthy
+        // again.
         self.publisher.wake()
     }
 
@@ -264,7 +271,7 @@ impl Delivery for &mut LiveDataset {
         let has_waited = |time| self.recorded_at.is_some_and(|at| at.elapsed() >= time);
         let is_flush_due = self.settings.parquet.flush_interval.is_some_and(has_waited);
         if has_waited(self.settings.manifest_interval)
-            || is_flush_due && self.unrecorded.has_news_before_spool()
+            || is_flush_due && self.unrecorded.has_omissions_before_spool()
             || self.can_name_the_dataset_now()
         {
             self.commit_idle_record(false)?;

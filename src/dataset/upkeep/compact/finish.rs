@@ -1,7 +1,7 @@
 //! The steps of a compaction after its record, for its own process or for a later one.
 //!
-//! A store's word that it has copied a file is not enough to delete on. No file is removed until
-//! those that have its rows have been read back whole from their final places.
+//! A store may report a copy as done that is not whole. So no file is removed until the files that
+//! have its rows have been read back from their final places.
 
 use std::collections::HashSet;
 
@@ -82,7 +82,8 @@ pub fn resume(
     let store = editor.store;
     let mut is_lost = false;
     for file in &last.added {
-        // In this order, because another process may publish it in between.
+        // The staged name is checked first, because another process may publish the file in
+        // between.
         let is_staged = check(store, &staged_key(&file.path), file)?.is_none();
         let is_published = store.find(file.path.as_str())?.is_some();
         if is_published && let Some(finding) = check(store, file.path.as_str(), file)? {
@@ -116,7 +117,8 @@ pub fn resume(
     Ok(changed)
 }
 
-/// A staged file can be lost to a lifecycle rule. The inputs then stay, if they are all whole.
+/// Cancels a compaction whose new file is lost, as to a lifecycle rule, so that its inputs stay. If
+/// an input is not whole either, nothing is changed, and the faults of the new files are returned.
 fn cancel(editor: &mut DayEditor, compaction: &ManifestRecord) -> Result<Vec<Finding>> {
     for input in &compaction.replaced {
         if hash_at(editor.store, input.path.as_str())?.is_none_or(|(_, hash)| hash != input.sha256)

@@ -8,19 +8,19 @@ use anyhow::{Context, Result, ensure};
 
 use super::repeats::{Repeats, hash_row};
 use crate::dataset::manifest::RecordedFile;
-use crate::dataset::upkeep::events::FileCopy;
+use crate::dataset::upkeep::file_copy::FileCopy;
 use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink};
 use crate::event::Event;
 use crate::pipeline::{DirectWriter, Kept, Positions};
 use crate::query::sort::Sorter;
 use crate::sys::disk::FileMode;
 
-/// The writers' default for `--max-file-size`.
+/// The size limit of a merged file, which is the writers' default for `--max-file-size`.
 pub const MAX_FILE_SIZE: u64 = 128 << 20;
 const SORT_MEMORY: usize = 32 << 20;
 
 pub struct Merge {
-    /// By time.
+    /// Sorts the rows by event time.
     sorter: Sorter<1>,
     rows: u64,
 }
@@ -37,7 +37,7 @@ impl Merge {
         Self { sorter: Sorter::new(SORT_MEMORY, None), rows: 0 }
     }
 
-    /// Returns how many rows the file has.
+    /// Adds a file's rows, and returns how many it has.
     pub fn add(&mut self, file: FileCopy) -> Result<u64> {
         let before = self.rows;
         file.for_each_event(|cluster, json| {
@@ -48,8 +48,9 @@ impl Merge {
         Ok(self.rows - before)
     }
 
-    /// The rows go straight to the sink. The pipeline would unwrap an event that looks like some
-    /// provider's envelope, and its blocks cannot mix clusters.
+    /// Writes the merged files to `folder`. The rows go straight to the sink, because the pipeline
+    /// would unwrap an event that looks like a provider's envelope, and its blocks cannot mix
+    /// clusters.
     pub fn write(self, folder: &Path, mode: FileMode, dedupe: bool) -> Result<Merged> {
         let mut merged = Merged { folder: folder.to_owned(), files: Vec::new(), duplicates: 0 };
         let settings = ParquetSettings {

@@ -17,9 +17,9 @@ use self::merge::Merge;
 use self::partial::PartialFiles;
 use self::plan::{DayMergePlan, MergeInput, is_worthwhile};
 use super::day_editor::{
-    DayEditor, MAX_ROUNDS, Overtaken, all_days, fault_of, has_moved_on, warn_unless_exclusive,
+    DayChanged, DayEditor, MAX_ROUNDS, all_days, fault_of, has_moved_on, warn_unless_exclusive,
 };
-use super::events::FileCopy;
+use super::file_copy::FileCopy;
 use super::{Author, TimeBounds, open, print, warn_of};
 use crate::dataset::day_of_key;
 use crate::dataset::manifest::{
@@ -37,21 +37,21 @@ const FETCHED_AT_ONCE: usize = 32;
 
 pub struct CompactConfig {
     pub key: Option<SigningKey>,
-    /// Without any, signatures are not checked.
+    /// The keys to check signatures with. If there are none, signatures are not checked.
     pub trusted: Vec<PublicKey>,
     pub period: TimeBounds,
     pub dedupe: bool,
     pub dry_run: bool,
 }
 
-/// What one look at the dataset has left to do.
+/// The work that one snapshot of the dataset calls for.
 #[derive(Default)]
 struct Round<'a> {
-    /// A dry run has none.
+    /// `None` in a dry run.
     author: Option<Author<'a>>,
     plans: Vec<DayMergePlan>,
     findings: Vec<Finding>,
-    /// The days that have changed since.
+    /// The days that have changed since the snapshot, and must be planned again.
     again: BTreeSet<Date>,
 }
 
@@ -66,7 +66,7 @@ impl CompactConfig {
         let (mut findings, mut merged_days) = (Vec::new(), 0);
         let mut only_days = None;
         for _ in 0..MAX_ROUNDS {
-            let mut round = self.look(&store, only_days.as_ref())?;
+            let mut round = self.plan_round(&store, only_days.as_ref())?;
             findings.append(&mut round.findings);
             for mut plan in round.plans {
                 let merged = self.carry_out(&store, round.author.as_ref(), &mut plan, &partial);
@@ -76,7 +76,7 @@ impl CompactConfig {
                         merged_days += usize::from(has_merged);
                         findings.append(&mut plan.findings);
                     }
-                    Err(error) if error.is::<Overtaken>() => drop(round.again.insert(plan.day)),
+                    Err(error) if error.is::<DayChanged>() => drop(round.again.insert(plan.day)),
                     Err(error) => return Err(error.context(format!("cannot compact {}", plan.day))),
                 }
             }
@@ -90,11 +90,11 @@ impl CompactConfig {
             }
             only_days = Some(round.again);
         }
-        bail!(Overtaken)
+        bail!(DayChanged)
     }
 
     /// Finishes what was cut short, and plans the rest. The history is freed before any merge.
-    fn look(&self, store: &Store, only_days: Option<&BTreeSet<Date>>) -> Result<Round<'_>> {
+    fn plan_round(&self, store: &Store, only_days: Option<&BTreeSet<Date>>) -> Result<Round<'_>> {
         let wants_day =
             |day| self.period.has_day(day) && only_days.is_none_or(|days| days.contains(&day));
         let snapshot =
@@ -112,13 +112,13 @@ impl CompactConfig {
         let current = inventory.current_by_day();
         for day in all_days(&inventory).into_iter().filter(|&day| wants_day(day)) {
             if let Some(chain) = inventory.day_chain(day) {
-                match self.settle(&inventory, round.author.as_ref(), day, chain) {
+                match self.finish_earlier(&inventory, round.author.as_ref(), day, chain) {
                     Ok(None) => {}
                     Ok(Some(mut findings)) => {
                         round.findings.append(&mut findings);
                         continue;
                     }
-                    Err(error) if error.is::<Overtaken>() => {
+                    Err(error) if error.is::<DayChanged>() => {
                         round.again.insert(day);
                         continue;
                     }
@@ -131,9 +131,10 @@ impl CompactConfig {
         Ok(round)
     }
 
-    /// `None` if the day is ready for a compaction, or else the reasons to leave it alone. Fails
-    /// with [`Overtaken`] if the day must be looked at anew, as after its compaction was finished.
-    fn settle(
+    /// Finishes the day's earlier compaction, if one was cut short. Returns `None` if the day is
+    /// ready for a new one, or else the reasons to leave it alone. Fails with [`DayChanged`] if the
+    /// day must be planned again, as it must after its compaction was finished.
+    fn finish_earlier(
         &self,
         inventory: &Inventory,
         author: Option<&Author>,
@@ -142,7 +143,10 @@ impl CompactConfig {
     ) -> Result<Option<Vec<Finding>>> {
         let unless_moved_on = |findings| {
             // A chain that cannot be read has not moved on.
-            ensure!(!has_moved_on(inventory.store, day, &chain.head()).unwrap_or(false), Overtaken);
+            ensure!(
+                !has_moved_on(inventory.store, day, &chain.head()).unwrap_or(false),
+                DayChanged
+            );
             Ok(Some(findings))
         };
         if let Some(fault) = fault_of(chain) {
@@ -162,14 +166,14 @@ impl CompactConfig {
         };
         let mut editor = DayEditor::new(author, day, chain.head(), &last.entry.key)?;
         let resumed = finish::resume(&mut editor, inventory, chain, &last.record);
-        let obstacles = editor.explain(resumed)?;
+        let obstacles = editor.detect_race(resumed)?;
         if obstacles.is_empty() {
             print(&format!("{day}: finished an earlier compaction\n"))?;
         }
         unless_moved_on(obstacles)
     }
 
-    /// Returns whether files were merged, or would be.
+    /// Compacts one day. Returns whether files were merged, or would be in a dry run.
     fn carry_out(
         &self,
         store: &Store,
@@ -185,7 +189,7 @@ impl CompactConfig {
         }
         // A file that another compaction has just replaced is no finding.
         if !findings.is_empty() && has_moved_on(store, *day, head)? {
-            bail!(Overtaken);
+            bail!(DayChanged);
         }
         if !is_worthwhile(&sound, self.dedupe) {
             return Ok(false);
@@ -199,12 +203,12 @@ impl CompactConfig {
         let mut editor = DayEditor::new(author, *day, head.clone(), &sound[0].entry.key)?;
         let record = self.stage(&editor, merge, &sound, partial)?;
         failpoint::reach("compact-files-staged");
-        partial.hand_over(&mut editor, record.clone())?;
+        partial.save_record(&mut editor, record.clone())?;
         failpoint::reach("compact-recorded");
         let finished = finish::complete(&mut editor, &record);
-        match editor.explain(finished) {
+        match editor.detect_race(finished) {
             // Whoever adds the next record has finished this one's work, or made it void.
-            Err(error) if error.is::<Overtaken>() => {}
+            Err(error) if error.is::<DayChanged>() => {}
             finished => finished?,
         }
 

@@ -14,7 +14,7 @@ use anyhow::{Result, anyhow};
 
 use crate::dataset::FileName;
 use crate::dataset::manifest::{Inventory, ManifestRecord};
-use crate::dataset::upkeep::day_editor::{DayEditor, Overtaken, STAGED_PREFIX, staged_key};
+use crate::dataset::upkeep::day_editor::{DayChanged, DayEditor, STAGED_PREFIX, staged_key};
 use crate::storage::{STAGING, Store};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::exit::EXIT_FAILED;
@@ -25,17 +25,18 @@ use crate::sys::signals::{self, Signal};
 const FOLDER_PREFIX: &str = "audit-proc-compact-";
 const LOCK: &str = "lock";
 
-/// No compaction of one day takes this long. If one does, it is cancelled, and loses nothing.
+/// The age at which a staged file without a record is removed. No compaction of one day takes this
+/// long. If one does, it is cancelled, and loses nothing.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 /// How long a signal waits for a store that does not answer.
 const REMOVE_WITHIN: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
-pub struct PartialFiles(Arc<Mutex<Option<Work>>>);
+pub struct PartialFiles(Arc<Mutex<Option<LockedWork>>>);
 
-/// To drop it removes its files.
-struct Work {
+/// One compaction's locked folder and staged files, which are removed when this is dropped.
+struct LockedWork {
     folder: PathBuf,
     _lock: File,
     store: Store,
@@ -43,8 +44,8 @@ struct Work {
 }
 
 impl PartialFiles {
-    /// No panic can leave the value half changed, so poison is passed over.
-    fn work(&self) -> MutexGuard<'_, Option<Work>> {
+    /// Ignores a poisoned lock, since no panic can leave the value half changed.
+    fn work(&self) -> MutexGuard<'_, Option<LockedWork>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -52,7 +53,8 @@ impl PartialFiles {
     pub fn remove_on_interrupt(&self) -> Result<()> {
         let this = self.clone();
         signals::listen(move |signal| {
-            // Catching SIGHUP hides whether `nohup` had it ignored, so it always is.
+            // SIGHUP is always ignored, because a handler cannot tell whether `nohup` had it
+            // ignored.
             if signal == Signal::Reload {
                 return;
             }
@@ -84,7 +86,7 @@ impl PartialFiles {
             match disk::try_lock(&folder.join(LOCK)) {
                 Ok(Some(lock)) if folder.join(LOCK).exists() => {
                     let staged = Vec::new();
-                    *work = Some(Work { folder: folder.clone(), _lock: lock, store, staged });
+                    *work = Some(LockedWork { folder: folder.clone(), _lock: lock, store, staged });
                     return Ok(folder);
                 }
                 locked => failure = locked.err(),
@@ -103,12 +105,14 @@ impl PartialFiles {
     }
 
     /// Saves the record that names the staged files, after which they must stay.
-    pub fn hand_over(&self, editor: &mut DayEditor, record: ManifestRecord) -> Result<()> {
+    pub fn save_record(&self, editor: &mut DayEditor, record: ManifestRecord) -> Result<()> {
         let mut work = self.work();
         let saved = editor.append(record);
-        // A record that arrives after this look is cancelled by the next run, and loses nothing.
-        let is_unsaved =
-            saved.as_ref().is_err_and(|error| error.is::<Overtaken>() || editor.is_still_at_head());
+        // If the record reaches the store after this check, the next run cancels it, and no event
+        // is lost.
+        let is_unsaved = saved
+            .as_ref()
+            .is_err_and(|error| error.is::<DayChanged>() || editor.is_still_at_head());
         if !is_unsaved {
             work.iter_mut().for_each(|work| work.staged.clear());
         }
@@ -120,7 +124,7 @@ impl PartialFiles {
     }
 }
 
-impl Drop for Work {
+impl Drop for LockedWork {
     fn drop(&mut self) {
         // The compaction may still be adding a file, which fails the first try.
         (0..3).any(|_| fs::remove_dir_all(&self.folder).is_ok());

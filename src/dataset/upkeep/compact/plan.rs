@@ -14,10 +14,10 @@ const SMALL_FILE: u64 = MAX_FILE_SIZE / 2;
 
 pub struct DayMergePlan {
     pub day: Date,
-    /// Of the day's chain. The plan holds for as long as that stays the same.
+    /// The head of the day's chain. The plan is valid for as long as that stays the same.
     pub head: ChainHead,
     pub inputs: Vec<MergeInput>,
-    /// About the files that are left alone.
+    /// Why some of the day's files are left alone.
     pub findings: Vec<Finding>,
 }
 
@@ -48,7 +48,7 @@ impl DayMergePlan {
                 plan.findings.extend(Finding::unless_same(file, None));
                 continue;
             };
-            if let Some(finding) = stored.distrust() {
+            if let Some(finding) = stored.trust_finding() {
                 let message = format!("its record {}: {}", finding.path, finding.message);
                 plan.findings.push(Finding::new(finding.kind, key, message));
             } else if stored.is_disowned || inventory.contradictions.contains_key(key) {

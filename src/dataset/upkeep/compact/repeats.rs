@@ -11,7 +11,8 @@ use blake3::Hasher;
 use crate::event::{Event, EventKey};
 use crate::query::sort::{SortedRow, Sorter};
 
-/// All events without a time share one. Past this many, a time's rows are sorted on disk instead.
+/// How many rows of one time are remembered. Further ones are sorted on disk. There can be many,
+/// since all events without a time count as having the same.
 const MAX_REMEMBERED: usize = if cfg!(test) { 4 } else { 200_000 };
 const SORT_MEMORY: usize = 8 << 20;
 

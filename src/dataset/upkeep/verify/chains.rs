@@ -1,4 +1,4 @@
-//! What the chains say of themselves: links, signatures, gaps and silence.
+//! Checks the chains themselves: links, signatures, gaps, and writers that have stopped.
 
 use jiff::Timestamp;
 
@@ -13,18 +13,18 @@ use crate::sys::plural::counted;
 
 const ACCEPTED: &str = "; accepted by `dataset seal`";
 
-pub fn check(inventory: &Inventory, period: &TimeBounds, verdict: &mut VerifyRound) {
-    verdict.findings.extend(inventory.snapshot.history.identity_fault.clone());
+pub fn check(inventory: &Inventory, period: &TimeBounds, round: &mut VerifyRound) {
+    round.findings.extend(inventory.snapshot.history.identity_fault.clone());
     for chain in inventory.snapshot.history.chains.values() {
         // A forged record could claim any time, so these hold whatever the period.
-        verdict.findings.extend(chain.faults.iter().cloned());
-        check_trust(chain, verdict);
-        check_forks(chain, verdict);
-        check_states(chain, verdict);
+        round.findings.extend(chain.faults.iter().cloned());
+        check_trust(chain, round);
+        check_forks(chain, round);
+        check_states(chain, round);
         if chain.is_of_a_day() {
-            check_day(inventory, chain, verdict);
+            check_day(inventory, chain, round);
         } else {
-            check_writer(chain, period, verdict);
+            check_writer(chain, period, round);
         }
     }
 }
@@ -40,8 +40,8 @@ impl VerifyRound {
     }
 }
 
-/// Neighbours that fail alike make one finding.
-fn check_trust(chain: &Chain, verdict: &mut VerifyRound) {
+/// Reports untrusted records. Consecutive ones that fail in the same way make one finding.
+fn check_trust(chain: &Chain, round: &mut VerifyRound) {
     let standing = |stored: &StoredRecord| (stored.trust, stored.signature, stored.record.key);
     for alike in chain.records.chunk_by(|a, b| standing(a) == standing(b)) {
         let first = &alike[0];
@@ -49,21 +49,21 @@ fn check_trust(chain: &Chain, verdict: &mut VerifyRound) {
             0 => String::new(),
             count => format!(" (like the {} after it)", counted(count, "record")),
         };
-        if let Some(mut finding) = first.distrust() {
+        if let Some(mut finding) = first.trust_finding() {
             finding.message += &more;
-            verdict.findings.push(finding);
+            round.findings.push(finding);
         } else if first.trust == Trust::Accepted {
             let (kind, lack) = match first.signature {
                 Trust::Unsigned => (FindingKind::Unsigned, "it is unsigned"),
                 _ => (FindingKind::Foreign, "it names no dataset"),
             };
             let message = format!("{lack}{more}{ACCEPTED}");
-            verdict.notes.push(Finding::new(kind, &*first.entry.key, message));
+            round.notes.push(Finding::new(kind, &*first.entry.key, message));
         }
     }
 }
 
-fn check_states(chain: &Chain, verdict: &mut VerifyRound) {
+fn check_states(chain: &Chain, round: &mut VerifyRound) {
     for stored in chain.records.iter().filter(|stored| chain.follows_changed_state(stored)) {
         let message = format!(
             "at {:.0} its writer went on from a state that was edited, or was used with another \
@@ -71,11 +71,11 @@ fn check_states(chain: &Chain, verdict: &mut VerifyRound) {
             stored.record.time
         );
         let finding = Finding::new(FindingKind::ChangedState, &*stored.entry.key, message);
-        verdict.add_acceptable(chain, stored, finding);
+        round.add_acceptable(chain, stored, finding);
     }
 }
 
-fn check_forks(chain: &Chain, verdict: &mut VerifyRound) {
+fn check_forks(chain: &Chain, round: &mut VerifyRound) {
     let forks: Vec<_> = chain.forks().collect();
     for forks in forks.chunk_by(|a, b| a[0].record.sequence + 1 == b[0].record.sequence) {
         let (first, last) = (forks[0], forks[forks.len() - 1]);
@@ -85,11 +85,11 @@ fn check_forks(chain: &Chain, verdict: &mut VerifyRound) {
             first[1].entry.key
         );
         let finding = Finding::new(FindingKind::ForkedChain, &*first[0].entry.key, message);
-        verdict.add_acceptable(chain, &last[0], finding);
+        round.add_acceptable(chain, &last[0], finding);
     }
 }
 
-fn check_day(inventory: &Inventory, chain: &Chain, verdict: &mut VerifyRound) {
+fn check_day(inventory: &Inventory, chain: &Chain, round: &mut VerifyRound) {
     for StoredRecord { entry, record, .. } in &chain.records {
         for input in &record.replaced {
             let key = input.path.as_str();
@@ -98,11 +98,11 @@ fn check_day(inventory: &Inventory, chain: &Chain, verdict: &mut VerifyRound) {
                 Some(_) => format!("it has merged another {key} than was listed"),
                 None => format!("it has merged {key}, which no record lists"),
             };
-            verdict.findings.push(Finding::new(FindingKind::BadRecord, &*entry.key, message));
+            round.findings.push(Finding::new(FindingKind::BadRecord, &*entry.key, message));
         }
         for name in &record.absent {
             let message = format!("it was gone before it expired at {:.0}", record.time);
-            verdict.notes.push(Finding::new(FindingKind::Pruned, name.as_str(), message));
+            round.notes.push(Finding::new(FindingKind::Pruned, name.as_str(), message));
         }
         for (key, found) in &record.found {
             let what = match (inventory.listed.get(&**key), found) {
@@ -112,7 +112,7 @@ fn check_day(inventory: &Inventory, chain: &Chain, verdict: &mut VerifyRound) {
                 (None, _) => "no record listed it when",
             };
             let message = format!("{what} it expired at {:.0}", record.time);
-            verdict.notes.push(Finding::new(FindingKind::Pruned, &**key, message));
+            round.notes.push(Finding::new(FindingKind::Pruned, &**key, message));
         }
     }
     if let Some(last) = chain.records.last().filter(|last| !last.record.closes) {
@@ -120,11 +120,11 @@ fn check_day(inventory: &Inventory, chain: &Chain, verdict: &mut VerifyRound) {
         let message = format!(
             "`dataset {command}` has been under way since {started:.0}; if it was stopped, run it again"
         );
-        verdict.notes.push(Finding::new(FindingKind::Unfinished, chain.folder(), message));
+        round.notes.push(Finding::new(FindingKind::Unfinished, chain.folder(), message));
     }
 }
 
-fn check_writer(chain: &Chain, period: &TimeBounds, verdict: &mut VerifyRound) {
+fn check_writer(chain: &Chain, period: &TimeBounds, round: &mut VerifyRound) {
     let span = |from: Timestamp, to: Timestamp| (from.as_microsecond(), to.as_microsecond());
     for stored in &chain.records {
         let (key, record) = (&*stored.entry.key, &stored.record);
@@ -133,7 +133,7 @@ fn check_writer(chain: &Chain, period: &TimeBounds, verdict: &mut VerifyRound) {
                 (gap.after.unwrap_or(i64::MIN), gap.before.unwrap_or(record.time.as_microsecond()));
             if period.overlaps((known.0.min(known.1), known.0.max(known.1))) {
                 let finding = Finding::new(FindingKind::Gap, key, describe_gap(gap));
-                verdict.add_acceptable(chain, stored, finding);
+                round.add_acceptable(chain, stored, finding);
             }
         }
         if record.command == WriterCommand::Seal && !record.added.is_empty() {
@@ -141,7 +141,7 @@ fn check_writer(chain: &Chain, period: &TimeBounds, verdict: &mut VerifyRound) {
             let message = format!(
                 "{files} had no record until {time:.0}; nothing is proved of the time before"
             );
-            verdict.notes.push(Finding::new(FindingKind::Sealed, key, message));
+            round.notes.push(Finding::new(FindingKind::Sealed, key, message));
         }
     }
     for pair in chain.records.windows(2) {
@@ -156,10 +156,10 @@ fn check_writer(chain: &Chain, period: &TimeBounds, verdict: &mut VerifyRound) {
         let pause = after.time.duration_since(before.time).unsigned_abs();
         if after.opens {
             let message = format!("it stopped without closing, and was started again, {between}");
-            verdict.notes.push(Finding::new(FindingKind::Restarted, chain.folder(), message));
+            round.notes.push(Finding::new(FindingKind::Restarted, chain.folder(), message));
         } else if after.command.is_live() && pause > 2 * IDLE_INTERVAL {
             let message = format!("it added no record {between}, and then went on");
-            verdict.notes.push(Finding::new(FindingKind::Restarted, chain.folder(), message));
+            round.notes.push(Finding::new(FindingKind::Restarted, chain.folder(), message));
         }
     }
 
@@ -170,11 +170,11 @@ fn check_writer(chain: &Chain, period: &TimeBounds, verdict: &mut VerifyRound) {
         let message =
             format!("this `{name}` stopped without closing: it has been silent since {time:.0}");
         let finding = Finding::new(FindingKind::NotClosed, chain.folder(), message);
-        verdict.add_acceptable(chain, last, finding);
+        round.add_acceptable(chain, last, finding);
     } else if period.overlaps(span(time, Timestamp::now())) {
         let message =
             format!("this `{name}` is running, or stopped without closing after {time:.0}");
-        verdict.notes.push(Finding::new(FindingKind::NotClosed, chain.folder(), message));
+        round.notes.push(Finding::new(FindingKind::NotClosed, chain.folder(), message));
     }
 }
 

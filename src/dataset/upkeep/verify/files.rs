@@ -1,4 +1,4 @@
-//! Holds the files against their records.
+//! Checks the files against their records.
 
 use std::collections::HashMap;
 use std::io;
@@ -23,7 +23,7 @@ const REMOVING_TIME: Duration = Duration::from_secs(3600);
 /// The size and hash of each file that has been read, by key.
 pub type FileHashes = HashMap<String, (u64, Sha256)>;
 
-/// Of the files that are part of the dataset, and as their records say.
+/// Sums over the files that are part of the dataset and match their records.
 #[derive(Default, Serialize)]
 pub struct FileTotals {
     pub files: u64,
@@ -48,7 +48,7 @@ pub fn check(
     inventory: &Inventory,
     period: &TimeBounds,
     hashes: &mut FileHashes,
-    verdict: &mut VerifyRound,
+    round: &mut VerifyRound,
 ) -> Result<FileTotals> {
     let (store, present) = (inventory.store, &inventory.snapshot.files);
     let mut unread: Vec<_> =
@@ -75,10 +75,10 @@ pub fn check(
             None if listing.stored.trust == Trust::Foreign => {
                 let message =
                     format!("only {}, of another dataset, lists it", listing.stored.entry.key);
-                verdict.findings.push(Finding::new(FindingKind::Foreign, key, message));
+                round.findings.push(Finding::new(FindingKind::Foreign, key, message));
             }
             None if is_current => totals.add(listing),
-            Some(finding) if finding.is_change() => verdict.findings.push(finding),
+            Some(finding) if finding.is_change() => round.findings.push(finding),
             Some(finding)
                 if is_current && day_of_key(key).is_none_or(|day| period.has_day(day)) =>
             {
@@ -90,29 +90,30 @@ pub fn check(
     let missing_files = missing.iter().map(|(listing, _)| listing.file);
     let moved: HashMap<_, _> =
         missing_files.map(|file| (file.sha256, file.path.as_str())).collect();
-    report_missing(inventory, missing, verdict);
+    report_missing(inventory, missing, round);
     for file in inventory.unlisted() {
         let mut finding = Finding::unlisted(&file.key);
         if let Some(original) = hashes.get(&file.key).and_then(|(_, sha256)| moved.get(sha256)) {
             finding.message += &format!("; it has the content of the missing {original}");
         }
-        verdict.findings.push(finding);
+        round.findings.push(finding);
     }
     for (key, FileListing { stored, .. }) in &inventory.contradictions {
         let first = &inventory.listed[key].stored.entry.key;
         let message = format!("it lists {key} otherwise than {first} does");
-        verdict.findings.push(Finding::new(FindingKind::BadRecord, &*stored.entry.key, message));
+        round.findings.push(Finding::new(FindingKind::BadRecord, &*stored.entry.key, message));
     }
-    report_leftovers(inventory, verdict);
+    report_leftovers(inventory, round);
     Ok(totals)
 }
 
 fn report_missing(
     inventory: &Inventory,
     missing: Vec<(&FileListing, Finding)>,
-    verdict: &mut VerifyRound,
+    round: &mut VerifyRound,
 ) {
-    let untrusted = inventory.snapshot.history.records().filter(|stored| !stored.trust.holds());
+    let untrusted =
+        inventory.snapshot.history.records().filter(|stored| !stored.trust.is_trusted());
     let claims: HashMap<_, _> = untrusted
         .flat_map(|stored| stored.record.removed().map(|name| (name.as_str(), &stored.entry.key)))
         .collect();
@@ -120,26 +121,27 @@ fn report_missing(
         let stored = listing.stored;
         if inventory.may_be_in_flight(listing) {
             let is_note = !stored.is_older_than(PUBLISHING_TIME);
-            verdict.is_worth_waiting |=
+            round.is_worth_waiting |=
                 !is_note && stored.was_stored_within(inventory.store, PUBLISHING_TIME);
             let (writer, command) = (&listing.chain.name, stored.record.command.name());
             let message = format!(
                 "the last record of {writer} lists it, but it is not in place; \
                  if that `{command}` was stopped, start it again"
             );
-            verdict.add(is_note, Finding::new(FindingKind::Unpublished, finding.path, message));
+            round.add(is_note, Finding::new(FindingKind::Unpublished, finding.path, message));
             continue;
         }
         finding.message += &format!(", and {} lists it", stored.entry.key);
         if let Some(claim) = claims.get(&*finding.path) {
             finding.message += &format!("; {claim} removes it, but is not trusted");
         }
-        verdict.findings.push(finding);
+        round.findings.push(finding);
     }
 }
 
-/// Other engines read these, and so see events twice, or events that should be gone.
-fn report_leftovers(inventory: &Inventory, verdict: &mut VerifyRound) {
+/// Reports removed files that are still there. Other engines read them, and so see events twice, or
+/// events that should be gone.
+fn report_leftovers(inventory: &Inventory, round: &mut VerifyRound) {
     let is_present = |key: &str| inventory.snapshot.files.contains_key(key);
     for (&key, fate) in inventory.fates.iter().filter(|(key, _)| is_present(key)) {
         let chain = day_of_key(key).and_then(|day| inventory.day_chain(day));
@@ -155,6 +157,6 @@ fn report_leftovers(inventory: &Inventory, verdict: &mut VerifyRound) {
                 "its compaction is not in effect; `dataset compact` settles it"
             }
         };
-        verdict.add(is_note, Finding::new(FindingKind::Leftover, key, message));
+        round.add(is_note, Finding::new(FindingKind::Leftover, key, message));
     }
 }

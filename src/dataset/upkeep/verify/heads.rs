@@ -15,7 +15,8 @@ use crate::sys::disk;
 
 const TITLE: &str = "# audit-proc dataset verify --heads";
 
-/// A file that is about to be saved need not exist yet, so that one command serves every run.
+/// Reads the heads in `paths`. The file `to_be_saved` need not exist yet, so that the same command
+/// serves for the first run and for later ones.
 pub fn read(paths: &[PathBuf], to_be_saved: Option<&Path>) -> Result<BTreeSet<KeptHead>> {
     let mut heads = BTreeSet::new();
     for path in paths {
@@ -38,17 +39,17 @@ pub fn read(paths: &[PathBuf], to_be_saved: Option<&Path>) -> Result<BTreeSet<Ke
 }
 
 /// The heads that were given, by whether they are of the dataset that is being verified.
-pub struct Expected<'a> {
+pub struct ExpectedHeads<'a> {
     history: &'a ManifestHistory,
     place: &'a str,
     pub own: Vec<&'a KeptHead>,
     others: Vec<&'a KeptHead>,
 }
 
-impl<'a> Expected<'a> {
+impl<'a> ExpectedHeads<'a> {
     /// A head is another dataset's only if both its ID and its place say so. Otherwise a dataset
     /// that was deleted and begun anew would be rid of its old heads.
-    pub fn sort_out(
+    pub fn partition(
         heads: &'a BTreeSet<KeptHead>,
         history: &'a ManifestHistory,
         place: &'a str,
@@ -62,8 +63,9 @@ impl<'a> Expected<'a> {
         Self { history, place, own, others }
     }
 
-    /// Heads of other datasets are no finding, but they alone check nothing and so are no pass.
-    /// `starts_file` is for a file that several datasets share, and that gets this one's heads now.
+    /// Fails if all heads are of other datasets, since nothing would then be checked. With
+    /// `starts_file` it only warns: several datasets may share a file, and this one's heads are
+    /// about to be added.
     pub fn require_own(&self, starts_file: bool) -> Result<()> {
         let other = self.others.iter().find_map(|kept| kept.origin.as_ref());
         let Some(HeadOrigin { dataset, .. }) = other.filter(|_| self.own.is_empty()) else {
@@ -83,7 +85,7 @@ impl<'a> Expected<'a> {
         self.own.iter().copied().filter(is_lost).map(|kept| (&*kept.head.writer, kept)).collect()
     }
 
-    pub fn check(&self, verdict: &mut VerifyRound) {
+    pub fn check(&self, round: &mut VerifyRound) {
         for (writer, KeptHead { head: ChainHead { sequence, .. }, .. }) in self.lost() {
             let last = self.history.chains.get(writer).map(|chain| chain.head().sequence);
             let kind = last.map_or(FindingKind::WriterRemoved, |_| FindingKind::RolledBack);
@@ -94,11 +96,12 @@ impl<'a> Expected<'a> {
                 }
                 Some(_) => format!("record {sequence} is no longer the one that it was"),
             };
-            verdict.findings.push(Finding::new(kind, format!("{FOLDER}/{writer}"), message));
+            round.findings.push(Finding::new(kind, format!("{FOLDER}/{writer}"), message));
         }
     }
 
-    /// A head that was lost stays in the file, or the next run would pass.
+    /// Saves the heads for the next run. A head that was lost stays in the file, or that run would
+    /// pass.
     pub fn save(&self, path: &Path) -> Result<()> {
         let mut heads = self.updated();
         let mut latest = BTreeMap::new();

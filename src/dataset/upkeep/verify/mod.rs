@@ -1,9 +1,9 @@
 //! `dataset verify`.
 //!
-//! Writers and compactions go on while the dataset is listed, so one look can find a file that is
-//! about to be there, or a record that is about to be. What is only under way looks different the
-//! next time. A finding therefore counts only if it is made in three looks, the later of which read
-//! nothing that has been read before.
+//! Writers and compactions go on while the dataset is listed, so one round of checks can miss a
+//! file or a record that is about to be there. Work that is under way looks different in the next
+//! round. A finding therefore counts only if three rounds make it. Later rounds read only what is
+//! new.
 
 mod chains;
 mod files;
@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use self::files::FileHashes;
-use self::heads::Expected;
+use self::heads::ExpectedHeads;
 use self::report::VerifyReport;
 use super::{TimeBounds, open, print};
 use crate::dataset::manifest::{
@@ -27,14 +27,14 @@ use crate::dataset::manifest::{
 use crate::storage;
 use crate::sys::exit::Done;
 
-const LOOKS: usize = 3;
+const MIN_ROUNDS: usize = 3;
 
 /// How long a file is waited for whose old record has only just been published.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_secs(2);
 
 pub struct VerifyConfig {
-    /// Without any, signatures are not checked.
+    /// The keys to check signatures with. If there are none, signatures are not checked.
     pub keys: Vec<PublicKey>,
     pub period: TimeBounds,
     pub heads: Vec<PathBuf>,
@@ -42,10 +42,10 @@ pub struct VerifyConfig {
     pub as_json: bool,
 }
 
-/// What one look at the dataset has found.
+/// What one round of checks has found.
 #[derive(Default)]
 struct VerifyRound {
-    /// These make the exit status 1.
+    /// Any finding makes the exit status 1. Notes do not.
     findings: Vec<Finding>,
     notes: Vec<Finding>,
     /// A writer seems to be catching up after an outage, and may be uploading a missing file.
@@ -66,30 +66,30 @@ impl VerifyConfig {
         let place = place_of(&store.describe(""));
         let (mut history, mut hashes) = (ManifestHistory::default(), FileHashes::default());
         let (mut suspects, mut deadline) = (None::<HashSet<_>>, None);
-        for look in 1.. {
+        for number in 1.. {
             let snapshot =
                 DatasetSnapshot::take(&store, &self.keys, |day| self.period.has_day(day), history)?;
-            let heads = Expected::sort_out(&expected, &snapshot.history, &place);
-            if look == 1 {
+            let heads = ExpectedHeads::partition(&expected, &snapshot.history, &place);
+            if number == 1 {
                 let is_saved = |path| Some(path) == self.save_heads.as_ref();
                 heads.require_own(self.heads.iter().all(is_saved))?;
             }
             let inventory = Inventory::new(&store, &snapshot);
-            let mut verdict = VerifyRound::default();
-            let totals = files::check(&inventory, &self.period, &mut hashes, &mut verdict)?;
-            chains::check(&inventory, &self.period, &mut verdict);
-            heads.check(&mut verdict);
+            let mut round = VerifyRound::default();
+            let totals = files::check(&inventory, &self.period, &mut hashes, &mut round)?;
+            chains::check(&inventory, &self.period, &mut round);
+            heads.check(&mut round);
 
             // A chain's messages change as it grows, so they are no part of a finding's identity.
             let identity = |finding: &Finding| (finding.kind, finding.path.clone());
             if let Some(suspects) = &suspects {
-                verdict.findings.retain(|finding| suspects.contains(&identity(finding)));
+                round.findings.retain(|finding| suspects.contains(&identity(finding)));
             }
-            suspects = Some(verdict.findings.iter().map(identity).collect());
+            suspects = Some(round.findings.iter().map(identity).collect());
             let deadline = *deadline.get_or_insert_with(|| Instant::now() + LONGEST_WAIT);
-            let waits = verdict.is_worth_waiting && Instant::now() < deadline;
-            if verdict.findings.is_empty() || (look >= LOOKS && !waits) {
-                let report = VerifyReport::new(self, &inventory, totals, verdict, heads.own.len());
+            let waits = round.is_worth_waiting && Instant::now() < deadline;
+            if round.findings.is_empty() || (number >= MIN_ROUNDS && !waits) {
+                let report = VerifyReport::new(self, &inventory, totals, round, heads.own.len());
                 print(&if self.as_json { report.json()? } else { report.text()? })?;
                 if let Some(path) = &self.save_heads {
                     heads.save(path)?;
@@ -101,6 +101,6 @@ impl VerifyConfig {
             }
             history = snapshot.history;
         }
-        unreachable!("the looks have no end but a return")
+        unreachable!("the rounds have no end but a return")
     }
 }

@@ -36,7 +36,7 @@ pub struct VerifyReport {
     #[serde(flatten)]
     totals: FileTotals,
     rejects: u64,
-    /// By selectors and policies, as far as the records say.
+    /// The events that selectors and policies have dropped, as far as the records say.
     dropped: u64,
     settings: Vec<SettingsUse>,
     replaced_files: usize,
@@ -56,7 +56,7 @@ struct WriterSummary {
     last_record: Timestamp,
     closed: bool,
     records: usize,
-    /// All that it has ever added, whatever has become of them.
+    /// All files that the writer has ever added, even if they were compacted or pruned since.
     files: usize,
     events: u64,
     head: String,
@@ -101,10 +101,10 @@ impl VerifyReport {
         verify: &VerifyConfig,
         inventory: &Inventory,
         totals: FileTotals,
-        verdict: VerifyRound,
+        round: VerifyRound,
         heads_checked: usize,
     ) -> Self {
-        let VerifyRound { mut findings, mut notes, .. } = verdict;
+        let VerifyRound { mut findings, mut notes, .. } = round;
         findings.sort();
         notes.sort();
         let history = &inventory.snapshot.history;

@@ -21,18 +21,18 @@ const MAX_SHOWN: usize = 20;
 /// The sum of all records that have the same settings.
 #[derive(Serialize)]
 pub struct SettingsUse {
-    /// It is false for records of format 1, and for sealed files.
+    /// Whether the records name their settings. Those of format 1 and of `seal` do not.
     recorded: bool,
     #[serde(flatten)]
     settings: Option<PipelineSettings>,
     first_record: Timestamp,
     last_record: Timestamp,
-    /// All that were ever added, whatever has become of them.
+    /// All events that were ever added, even if they were pruned since.
     events: u64,
     pub dropped: Option<u64>,
 }
 
-/// In the order of their first use.
+/// The distinct settings in the records, in the order of their first use.
 pub fn uses(history: &ManifestHistory) -> Vec<SettingsUse> {
     let mut uses = HashMap::new();
     for stored in history.records().filter(|stored| stored.trust != Trust::Foreign) {

@@ -9,16 +9,16 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::run_folder::staged_key;
-use super::{Committed, InputProgress, Shared, lock, publish};
+use super::{Committed, ConvertRun, InputProgress, lock, publish};
 use crate::dataset::FileName;
 use crate::dataset::converted::{ConvertRecord, ConvertedLog, FORMAT, PendingManifestRecord};
 use crate::dataset::manifest::{
-    Applicant, ChainHead, HeadOrigin, ManifestRecord, Omissions, RecordedFile, SignedRecord,
+    AdmissionRequest, ChainHead, HeadOrigin, ManifestRecord, Omissions, RecordedFile, SignedRecord,
     mark_signed, place_of,
 };
 use crate::sys::{disk, failpoint};
 
-impl Shared {
+impl ConvertRun {
     pub(super) fn new_log(&self, cluster: &str) -> ConvertedLog {
         let (cluster, settings) = (cluster.to_owned(), self.settings.clone());
         ConvertedLog { cluster, settings, ..ConvertedLog::default() }
@@ -28,14 +28,16 @@ impl Shared {
         if let Some(origin) = self.origin.get() {
             return Ok(origin);
         }
-        let applicant = Applicant { signs: self.manifest.key.is_some(), ..Applicant::default() };
-        let dataset = applicant.admit(&self.store)?;
+        let request =
+            AdmissionRequest { signs: self.manifest.key.is_some(), ..AdmissionRequest::default() };
+        let dataset = request.admit(&self.store)?;
         let place = place_of(&self.store.describe(""));
         Ok(self.origin.get_or_init(|| HeadOrigin { dataset, place }))
     }
 
-    /// Is called before this run's first record, which then keeps the next run from saying it again.
-    fn tell_if_redaction_begins(&self) -> Result<()> {
+    /// Logs a note if this run redacts and the last one did not. This comes before the run's first
+    /// record, which then keeps the next run from logging it again.
+    fn log_if_redaction_begins(&self) -> Result<()> {
         let Some(last) = lock(&self.records)?.last_record() else { return Ok(()) };
         // The releases that did not record it redacted only on request.
         let was_asked_for =
@@ -49,8 +51,8 @@ impl Shared {
         Ok(())
     }
 
-    /// Saves `record` under the next free number, unless another run has meanwhile committed some of
-    /// the same inputs or events.
+    /// Saves `record` under the next free number, unless another run has meanwhile committed some
+    /// of the same inputs or events.
     fn append(&self, record: &Arc<ConvertRecord>) -> Result<u64> {
         let mut records = lock(&self.records)?;
         loop {
@@ -128,7 +130,7 @@ impl Shared {
 
         if !committed.has_records {
             self.admit()?;
-            self.tell_if_redaction_begins()?;
+            self.log_if_redaction_begins()?;
         }
 
         let omissions = committed.unrecorded.of_commit(files);

@@ -1,5 +1,5 @@
-//! An input is known by the audit ID and stage of its first event. A banner or any other line before
-//! that says nothing about it, since many logs can share one.
+//! An input is known by the audit ID and stage of its first event. A banner or any other line
+//! before that says nothing about it, since many logs can share one.
 //!
 //! Datasets store this identity, so it must not change when a later release unwraps an export
 //! differently. That is why it holds no other bytes of the event, and why a record that cannot be

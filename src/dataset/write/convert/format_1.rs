@@ -34,7 +34,8 @@ pub struct Format1Candidate {
     pub position: Format1Position,
 }
 
-/// Hashes of the audit IDs in each record's files. `None` if a file is gone or cannot be read.
+/// Hashes of the audit IDs in each record's files, by the record's number. `None` if a file is gone
+/// or cannot be read.
 pub type StoredEvents = HashMap<u64, Option<HashSet<u64>>>;
 
 fn read_audit_ids(store: &Store, record: &ConvertRecord) -> Result<Option<HashSet<u64>>> {

@@ -4,8 +4,8 @@
 //! run may be on another machine. There is no lock: a record takes the next free number, and a run
 //! that finds its number taken by a record about one of its own inputs or events gives up.
 //!
-//! The records spare a run the reading of what was converted before ([`resume`]). Each event that is
-//! read is then compared with those that the dataset has ([`new_events`], [`super::held`]).
+//! The records spare a run the reading of what was converted before ([`resume`]). Each event that
+//! is read is then compared with those that the dataset has ([`new_events`], [`super::held`]).
 
 mod commit;
 mod first_event;
@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 
 use self::format_1::StoredEvents;
 use self::new_events::{AnnouncingSource, NewEventsSink};
-use self::resume::Resuming;
+use self::resume::ResumingSource;
 use self::run_folder::RunFolder;
 use self::start::Claims;
 use super::held::HeldEvents;
@@ -48,15 +48,16 @@ pub struct ConversionConfig {
     pub route: RouteConfig,
     pub cluster: Option<String>,
     pub sign_key: Option<SigningKey>,
-    /// The manifest records its settings and its counts.
+    /// The run's pipeline, whose settings and counts go into the manifest.
     pub pipeline: Pipeline,
 }
 
 /// One run of `convert` into a dataset.
 #[derive(Clone)]
-pub struct Conversion(Arc<Shared>);
+pub struct Conversion(Arc<ConvertRun>);
 
-struct Shared {
+/// What the sources, the sink and the delivery of one run share.
+struct ConvertRun {
     store: Store,
     folder: RunFolder,
     route: RouteConfig,
@@ -65,11 +66,12 @@ struct Shared {
     /// The hash that the same command line had before redaction was the default, if that differs.
     unredacted_settings: Option<String>,
     cluster: Option<String>,
-    /// Is settled before the first record, so that a run that adds nothing writes nothing.
+    /// The dataset's ID and place. They are fetched only before the first record, so that a run
+    /// that adds nothing writes nothing.
     origin: OnceLock<HeadOrigin>,
     manifest: ChainWriter,
     pipeline: Pipeline,
-    /// Whoever needs one of the others as well locks that one first.
+    /// Lock order: whoever needs one of the other mutexes as well locks that one before this one.
     records: Mutex<ConvertRecords>,
     claims: Mutex<Claims>,
     format_1_events: Mutex<StoredEvents>,
@@ -82,7 +84,7 @@ struct Committed {
     has_records: bool,
     head: ChainHead,
     unrecorded: Unrecorded,
-    /// By the input's stream of positions.
+    /// The committed prefix of each input, by the stream name of its positions.
     reached: HashMap<Arc<str>, InputPrefix>,
     /// Positions that are not saved yet. Those of inputs with nothing new wait for a commit that
     /// adds something, so that a run that adds nothing writes nothing.
@@ -112,7 +114,7 @@ impl InputProgress {
     }
 }
 
-/// A thread that panicked may have left the value half-changed, and nothing may be committed then.
+/// Fails on a poisoned lock: the value may be half changed, so nothing more may be committed.
 fn lock<T>(mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
     mutex.lock().map_err(|_| anyhow!("a worker has failed"))
 }
@@ -141,7 +143,7 @@ impl Conversion {
         let ConversionConfig { route, cluster, sign_key, pipeline } = config;
         let settings_of = |it: &RouteConfig| it.fingerprint(pipeline.processor.policy().as_deref());
         let may_have_been_off = route.redacts() && route.redact_patterns.is_empty();
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(ConvertRun {
             manifest: ChainWriter::new(&folder.id(), WriterCommand::Convert, sign_key)?,
             held: Mutex::new(HeldEvents::open(reader, &folder.path)?),
             store,
@@ -178,7 +180,7 @@ impl Conversion {
         let source = if is_pipe {
             input.source()
         } else {
-            Box::new(Resuming::new(input, index, self.0.clone(), is_first_round))
+            Box::new(ResumingSource::new(input, index, self.0.clone(), is_first_round))
         };
         Box::new(AnnouncingSource::new(source, index, is_pipe))
     }
@@ -203,7 +205,7 @@ impl Conversion {
 
     /// Closes the manifest's chain and brings the index up to date, after the last commit.
     pub fn close(&self) -> Result<()> {
-        let Shared { store, folder, .. } = &*self.0;
+        let ConvertRun { store, folder, .. } = &*self.0;
         let mut committed = lock(&self.0.committed)?;
         let omissions = committed.unrecorded.of_last_record();
         if committed.head.sequence > 0 || omissions.dropped > 0 {

@@ -1,7 +1,8 @@
 //! Lets only those events through to the dataset that it does not hold yet.
 //!
-//! Events are counted: an input that has one three times adds it twice to a dataset that has it once.
-//! This is decided in input order and before a position is committed, so a crash changes nothing.
+//! Events are counted: an input that has one three times adds it twice to a dataset that has it
+//! once. This is decided in input order and before a position is committed, so a crash changes
+//! nothing.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::prefix::take_records;
 use super::start::{OTHER_CLUSTER_ADVICE, SkippedStart};
-use super::{Shared, lock};
+use super::{ConvertRun, lock};
 use crate::dataset::write::held::{HeldEvents, Match};
 use crate::parquet::{RowEncoder, Rows};
 use crate::pipeline::{Block, DeferredWork, Encoder, Position, Sink, Source, Worker};
@@ -20,7 +21,7 @@ use crate::untrusted::printable;
 const INPUT_BEGINS: &str = "input begins";
 
 #[derive(Default, Serialize, Deserialize)]
-struct Beginning {
+struct InputBeginning {
     /// The source's place among the sources.
     index: usize,
     /// An archive in a pipe is one source of many inputs.
@@ -28,7 +29,7 @@ struct Beginning {
     is_pipe: bool,
 }
 
-/// Gives an empty block with a [`Beginning`] before the first records of each input.
+/// Gives an empty block with a [`InputBeginning`] before the first records of each input.
 pub struct AnnouncingSource {
     source: Box<dyn Source>,
     index: usize,
@@ -53,7 +54,7 @@ impl Source for AnnouncingSource {
         if has_more && !block.bytes().is_empty() && self.origin.as_ref() != Some(&block.origin) {
             let origin = self.origin.insert(block.origin.clone()).clone();
             self.first_block = Some(std::mem::take(block));
-            let beginning = Beginning { index: self.index, origin, is_pipe: self.is_pipe };
+            let beginning = InputBeginning { index: self.index, origin, is_pipe: self.is_pipe };
             block.position = Some(Position::new(INPUT_BEGINS.into(), &beginning));
         }
         Ok(has_more)
@@ -64,15 +65,16 @@ impl Source for AnnouncingSource {
     }
 }
 
+/// Passes on the rows that the dataset does not hold yet.
 pub struct NewEventsSink<S> {
     sink: S,
-    run: Arc<Shared>,
-    current: Beginning,
+    run: Arc<ConvertRun>,
+    current: InputBeginning,
 }
 
 impl<S: Sink<Encoder = RowEncoder>> NewEventsSink<S> {
-    pub(super) fn new(sink: S, run: Arc<Shared>) -> Self {
-        Self { sink, run, current: Beginning::default() }
+    pub(super) fn new(sink: S, run: Arc<ConvertRun>) -> Self {
+        Self { sink, run, current: InputBeginning::default() }
     }
 
     fn drop_held(&mut self, rows: &mut Rows) -> Result<()> {
@@ -104,8 +106,9 @@ impl<S: Sink<Encoder = RowEncoder>> NewEventsSink<S> {
         held.add(new_rows.into_iter().map(|row| events[row]))
     }
 
-    /// The held twin of an event may stand for a repeat of it in the part that was converted before.
-    /// That part is read again only when there is such a twin.
+    /// Matches the start of the input that was converted before, and so was skipped. A held event
+    /// that equals a new one may be the copy of an earlier repeat in that start. The start is read
+    /// again only when such an event turns up.
     fn match_skipped_start(&self, held: &mut HeldEvents, skipped: SkippedStart) -> Result<()> {
         let SkippedStart { input, mut records } = skipped;
         let (mut source, mut block) = (input.source(), Block::default());

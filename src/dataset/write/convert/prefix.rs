@@ -1,8 +1,8 @@
 //! The proof that an input starts with what was converted: a hash of all its records so far.
 //!
-//! Records are hashed as the source gives them, before any unwrapping. Blank lines, the space around
-//! a record and NULs before it are left out, so it does not matter where blocks are cut, how lines
-//! end, or whether the last one has its newline yet.
+//! Records are hashed as the source gives them, before any unwrapping. Blank lines, the space
+//! around a record and NULs before it are left out, so it does not matter where blocks are cut, how
+//! lines end, or whether the last one has its newline yet.
 
 use anyhow::Result;
 use xxhash_rust::xxh3::Xxh3Default;
@@ -12,7 +12,7 @@ use crate::input::files::Input;
 use crate::input::formats::{self, Unwrapped, Unwrapper};
 use crate::pipeline::Block;
 
-/// Each with its newline, if it has one.
+/// The lines of `bytes`, each with its newline if it has one.
 pub fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut rest = bytes;
     std::iter::from_fn(move || {
@@ -59,7 +59,8 @@ pub fn finished_length(bytes: &[u8]) -> usize {
     if has_event { bytes.len() } else { whole }
 }
 
-/// The hash is XXH3-128, because it runs in the serial read over every byte of input.
+/// The hash of an input's records so far. It is XXH3-128 for speed, because it covers every byte of
+/// input and runs in the serial read.
 #[derive(Default)]
 pub struct RunningHash {
     hasher: Xxh3Default,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::run_folder::{self, staged_key};
-use crate::dataset::converted::{ConvertRecord, FORMAT, Numbered, record_key};
+use crate::dataset::converted::{ConvertRecord, FORMAT, NumberedRecords, record_key};
 use crate::dataset::manifest::was_removed;
 use crate::dataset::{FileName, day_index};
 use crate::storage::{STAGING, Store};
@@ -29,9 +29,9 @@ pub fn own(store: &Store, number: u64, record: &ConvertRecord) -> Result<()> {
 
 /// Publishes what is left of other runs' records, and deletes the uploads that no record names.
 /// The records must have been read before, so that the listing here has all their staged files.
-pub fn others(store: &Store, records: &Numbered) -> Result<()> {
+pub fn others(store: &Store, records: &NumberedRecords) -> Result<()> {
     let mut listing = store.list(STAGING)?;
-    listing.retain(|entry| run_folder::holds(&entry.key));
+    listing.retain(|entry| run_folder::contains_key(&entry.key));
     let staged: HashSet<&str> = listing.iter().map(|entry| entry.key.as_str()).collect();
     let runs_with_folder: HashSet<&str> =
         staged.iter().filter_map(|key| key.split('/').nth(1)).collect();

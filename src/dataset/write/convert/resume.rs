@@ -6,17 +6,17 @@ use anyhow::{Result, ensure};
 
 use super::first_event::FirstEvent;
 use super::prefix::{RunningHash, count_records, finished_length, lines, take_records};
-use super::start::{InputStart, Opening, ReadPlan, SkippedStart, version};
-use super::{InputProgress, Shared, lock};
+use super::start::{InputOpening, InputStart, ReadPlan, SkippedStart, version};
+use super::{ConvertRun, InputProgress, lock};
 use crate::input::files::Input;
 use crate::pipeline::{Block, LineNumbers, Position, Source};
 use crate::untrusted::printable;
 
-pub struct Resuming {
+pub struct ResumingSource {
     input: Input,
-    /// Its place among the inputs.
+    /// The input's index among all inputs.
     index: usize,
-    run: Arc<Shared>,
+    run: Arc<ConvertRun>,
     is_first_round: bool,
     /// `None` once there is nothing more to read.
     source: Option<Box<dyn Source>>,
@@ -35,8 +35,8 @@ struct ResumedInput {
     progress: InputProgress,
 }
 
-impl Resuming {
-    pub fn new(input: Input, index: usize, run: Arc<Shared>, is_first_round: bool) -> Self {
+impl ResumingSource {
+    pub fn new(input: Input, index: usize, run: Arc<ConvertRun>, is_first_round: bool) -> Self {
         Self {
             source: Some(input.source()),
             input,
@@ -63,7 +63,7 @@ impl Resuming {
         };
         self.preamble += count_records(&bytes[..offset]);
         let cluster = self.run.cluster.as_deref().or(block.cluster.as_deref()).unwrap_or_default();
-        let opening = Opening {
+        let opening = InputOpening {
             input: &self.input,
             first_event: &id,
             first_line: &self.first_line.take().unwrap_or_default(),
@@ -178,7 +178,7 @@ fn drop_start(block: &mut Block, length: usize) {
     block.put_bytes(bytes);
 }
 
-impl Source for Resuming {
+impl Source for ResumingSource {
     fn read(&mut self, block: &mut Block) -> Result<bool> {
         let Some(source) = &mut self.source else { return Ok(false) };
         if !source.read(block)? {

@@ -15,7 +15,7 @@ use crate::sys::random::random_id;
 const PREFIX: &str = "convert-";
 
 /// Whether a key of the dataset is in some run's folder.
-pub fn holds(key: &str) -> bool {
+pub fn contains_key(key: &str) -> bool {
     key.starts_with(&format!("{STAGING}/{PREFIX}"))
 }
 
@@ -54,7 +54,8 @@ impl RunFolder {
         bail!("cannot lock a file in {}", parent.display())
     }
 
-    /// Each is locked, and marked as holding committed files until [`Self::remove`] is called.
+    /// The folders of runs that have died. Each is locked, and is marked as holding committed
+    /// files, so that only [`Self::remove`] removes it.
     pub fn of_dead_runs(store: &Store) -> Result<Vec<Self>> {
         let Some(staging) = store.local_staging()? else { return Ok(Vec::new()) };
         let is_a_runs = |path: &PathBuf| {
@@ -73,7 +74,8 @@ impl RunFolder {
         *self.committing.lock().unwrap_or_else(PoisonError::into_inner) = committing;
     }
 
-    /// After a failure nobody knows whether the record was saved, so the files stay.
+    /// Runs `commit`. If that fails, the record may have been saved all the same, so the files
+    /// stay.
     pub fn while_committing(&self, commit: impl FnOnce() -> Result<()>) -> Result<()> {
         self.set_committing(true);
         ensure!(self.path.exists(), "{} has been removed", self.path.display());
@@ -89,7 +91,7 @@ impl RunFolder {
         }
     }
 
-    /// What cannot be removed now is removed by a later run.
+    /// Removes the folder. If that fails, a later run removes it.
     pub fn remove(&self) {
         std::fs::remove_dir_all(&self.path).ok();
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::format_1::{self, Format1Candidate};
 use super::prefix::longest_converted;
-use super::{Shared, lock};
+use super::{ConvertRun, lock};
 use crate::dataset::converted::{ConvertedLog, InputPrefix, format_1_key, hash, log_key};
 use crate::input::files::Input;
 use crate::untrusted::printable;
@@ -24,9 +24,9 @@ pub struct Claims {
     /// By key: what the dataset holds, and what the inputs that were read to their end have added.
     logs: HashMap<String, Arc<Mutex<ConvertedLog>>>,
     claimed: HashSet<String>,
-    /// Each with its place among the inputs.
+    /// The inputs for the second round, each with its index among all inputs.
     pub postponed: Vec<(usize, Input)>,
-    /// By the input's place.
+    /// The skipped start of each resumed input, by the input's index.
     pub skipped_starts: HashMap<usize, SkippedStart>,
     pub unchanged: usize,
 }
@@ -38,7 +38,7 @@ pub struct SkippedStart {
 }
 
 /// What the start of an input says about it.
-pub struct Opening<'a> {
+pub struct InputOpening<'a> {
     pub input: &'a Input,
     pub first_event: &'a str,
     /// Its first line that is not blank, which is what format 1 knows it by.
@@ -66,15 +66,16 @@ pub struct ReadPlan {
     pub from: Option<InputPrefix>,
 }
 
-/// Lets an input that has not changed since it was read to its end be passed over unread.
+/// A hash of an input's name, size and time of change. An input that was read to its end is skipped
+/// while this stays the same.
 pub fn version(Input { name, size, modified, .. }: &Input) -> String {
     let modified = modified.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
     let (size, modified) = (size.unwrap_or(0), modified.unwrap_or_default().as_nanos());
     hash(&[name.as_bytes(), &size.to_le_bytes(), &modified.to_le_bytes()])
 }
 
-impl Opening<'_> {
-    pub fn decide(&self, run: &Shared, may_postpone: bool) -> Result<InputStart> {
+impl InputOpening<'_> {
+    pub fn decide(&self, run: &ConvertRun, may_postpone: bool) -> Result<InputStart> {
         let key = log_key(self.first_event, self.cluster);
         let Some(shared_log) = self.claim(run, &key, may_postpone)? else {
             return Ok(InputStart::Postponed);
@@ -116,7 +117,7 @@ impl Opening<'_> {
 
     fn claim(
         &self,
-        run: &Shared,
+        run: &ConvertRun,
         key: &str,
         may_postpone: bool,
     ) -> Result<Option<Arc<Mutex<ConvertedLog>>>> {
@@ -132,7 +133,7 @@ impl Opening<'_> {
         Ok(claims.logs.get(key).cloned())
     }
 
-    fn check_settings(&self, run: &Shared, recorded: &str, recorded_as: &str) -> Result<()> {
+    fn check_settings(&self, run: &ConvertRun, recorded: &str, recorded_as: &str) -> Result<()> {
         ensure!(
             recorded == run.settings || Some(recorded) == run.unredacted_settings.as_deref(),
             "{} is in this dataset already (as {}), with another policy, other selectors or other \
@@ -144,7 +145,7 @@ impl Opening<'_> {
     }
 
     /// An input that is new under `key` may be known for another cluster.
-    fn check_cluster(&self, run: &Shared, key: &str) -> Result<()> {
+    fn check_cluster(&self, run: &ConvertRun, key: &str) -> Result<()> {
         let found = lock(&run.records)?.find(self.first_event)?;
         if found.iter().any(|found| found.key == key) {
             return Ok(());
@@ -167,7 +168,7 @@ impl Opening<'_> {
         Ok(())
     }
 
-    fn consult_format_1(&self, run: &Shared, id: &str, plan: &mut ReadPlan) -> Result<()> {
+    fn consult_format_1(&self, run: &ConvertRun, id: &str, plan: &mut ReadPlan) -> Result<()> {
         let starts_with_event = self.preamble == 0;
         let mut candidates = Vec::new();
         for found in lock(&run.records)?.find(&format_1_key(id))? {

@@ -1,8 +1,8 @@
 //! The events that the dataset holds, or that earlier inputs of this run have added to it.
 //!
 //! At first only spans of time are known: those of a day's files, then of a file's row groups, and
-//! of the chunks that this run has added. Such a part is loaded into the [`table`] when an input has
-//! an event within its span. So a log that is newer than all of them loads nothing.
+//! of the chunks that this run has added. Such a part is loaded into the [`table`] when an input
+//! has an event within its span. So a log that is newer than all of them loads nothing.
 //!
 //! Of a row group, only the keys are loaded. The rest of its fingerprints follows when an input has
 //! one of those keys, which the log of another server never has.
@@ -25,8 +25,9 @@ use crate::event::time::{self, MICROS_PER_DAY};
 use crate::parquet::{Fingerprint, span_of_both};
 use crate::storage::Store;
 
-/// Of the events with one audit ID and the same times, this many are tried as the redacted twin of
-/// another. Only made-up events come near it, and an event without a twin is added.
+/// How many held events with the same audit ID and times are tried as the redacted or unredacted
+/// copy of an event. Only made-up events come near this limit, and an event without a copy is
+/// added.
 const MAX_TWINS_TRIED: usize = 256;
 
 const FILTER_BITS: usize = 1 << 16;
@@ -49,6 +50,7 @@ pub enum Match {
     InAnotherCluster,
 }
 
+/// Decides for each event of an input whether the dataset has it already.
 pub struct HeldEvents {
     stored: StoredFiles,
     added: AddedEvents,
@@ -60,7 +62,8 @@ pub struct HeldEvents {
     table: FingerprintTable,
     /// The number of the input that is being compared.
     input: u32,
-    /// The first chunk of that input. An input is not compared with itself, so its own repeats stay.
+    /// The first chunk of that input. An input is not compared with itself, so its own repeats
+    /// stay.
     first_own_chunk: usize,
     folder: PathBuf,
 }
@@ -112,7 +115,7 @@ impl HeldEvents {
         self.with_temporary_files(|this| this.added.extend(events))
     }
 
-    /// The places of those `events` whose key some held event has.
+    /// The indexes of those `events` whose key some held event has.
     pub fn candidates(&mut self, events: &[Fingerprint]) -> Result<Vec<usize>> {
         // To walk through the few entries of a batch's span is quicker than to look up each event.
         let mut filter = vec![0_u64; FILTER_BITS / 64];
@@ -141,8 +144,8 @@ impl HeldEvents {
         Ok(places)
     }
 
-    /// Lets one of the [`Self::candidates`] stand for a held event, if there is one for which no
-    /// other event of this input stands yet.
+    /// Pairs one of the [`Self::candidates`] with a held event that no other event of this input is
+    /// paired with yet, if there is one.
     pub fn try_match(&mut self, event: &Fingerprint) -> Result<Match> {
         let (input, mut is_matched) = (self.input, false);
         self.visit(event, |entry| {
@@ -202,7 +205,7 @@ impl HeldEvents {
 
     /// Loads all parts that overlap `span`, which lies within one day.
     fn load(&mut self, span: TimeSpan) -> Result<()> {
-        for (file, span) in self.stored.meet_day(time::date(span.0))? {
+        for (file, span) in self.stored.list_day_once(time::date(span.0))? {
             self.note_part(span, HeldPart::File(file));
         }
         let end_of_day = span.0.div_euclid(MICROS_PER_DAY) * MICROS_PER_DAY + MICROS_PER_DAY;
@@ -239,7 +242,8 @@ impl HeldEvents {
         self.with_temporary_files(|this| this.added.read(chunk))
     }
 
-    /// Loads the whole fingerprints of the held events with this key. Returns whether there are any.
+    /// Loads the whole fingerprints of the held events with this key. Returns whether there are
+    /// any.
     fn complete_key(&mut self, event: &Fingerprint) -> Result<bool> {
         let (mut groups, mut is_held) = (Vec::new(), false);
         self.visit(&Fingerprint::of_key(event.time, event.key), |entry| {

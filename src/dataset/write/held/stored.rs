@@ -28,8 +28,9 @@ pub struct StoredFiles {
     store: Store,
     /// The days that have a folder.
     days: BTreeSet<Date>,
-    /// The days in which this run has met an event. Each is listed before this run adds a file to it.
-    met_days: HashSet<Date>,
+    /// The days in which this run has read an event. Each is listed before this run adds a file to
+    /// it.
+    listed_days: HashSet<Date>,
     /// A file's number is its place here.
     files: Vec<(Date, Input)>,
     keys: HashSet<String>,
@@ -40,33 +41,35 @@ pub struct StoredFiles {
 impl StoredFiles {
     pub fn open(store: Store) -> Result<Self> {
         let days = store.list_level("")?.1.iter().filter_map(|folder| day_of_key(folder)).collect();
-        let (met_days, files, keys) = Default::default();
-        Ok(Self { store, days, met_days, files, keys, open: None })
+        let (listed_days, files, keys) = Default::default();
+        Ok(Self { store, days, listed_days, files, keys, open: None })
     }
 
-    /// The files of `day`, each with the span of its events, unless that day has been met before.
-    pub fn meet_day(&mut self, day: Date) -> Result<Vec<(u32, TimeSpan)>> {
-        if !(self.met_days.insert(day) && self.days.contains(&day)) {
+    /// The files of `day`, each with the span of its events. Later calls for that day return none.
+    pub fn list_day_once(&mut self, day: Date) -> Result<Vec<(u32, TimeSpan)>> {
+        if !(self.listed_days.insert(day) && self.days.contains(&day)) {
             return Ok(Vec::new());
         }
         self.list(day, |_| true)
     }
 
-    /// Of the files that another run has just published, those in days that have been met.
+    /// Of the files that another run has just published, adds and returns those in days that have
+    /// been listed.
     pub fn add_published(&mut self, names: &[&FileName]) -> Result<Vec<(u32, TimeSpan)>> {
         let days: BTreeSet<Date> = names.iter().filter_map(|name| name.day()).collect();
         let keys: HashSet<&str> = names.iter().map(|name| name.as_str()).collect();
         let mut files = Vec::new();
         for day in days {
             self.days.insert(day);
-            if self.met_days.contains(&day) {
+            if self.listed_days.contains(&day) {
                 files.extend(self.list(day, |key| keys.contains(key))?);
             }
         }
         Ok(files)
     }
 
-    /// The index by day saves opening the files whose events are all older.
+    /// Adds the wanted files of `day` that are not known yet. Their spans come from the index by
+    /// day, which saves opening the files whose events are all older.
     fn list(
         &mut self,
         day: Date,
@@ -151,7 +154,8 @@ fn open(input: &Input) -> Result<ParquetFile> {
     ParquetFile::open(stored.context("it is no file")?)
 }
 
-/// The events of a damaged file are lost to the dataset, so an input that has them adds them.
+/// Treats a damaged file as empty: its events are lost to the dataset, so an input that has them
+/// adds them again.
 fn unless_damaged<T: Default>(input: &Input, read: Result<T>) -> Result<T> {
     let Err(error) = read else { return read };
     let name = printable(&input.name);

@@ -13,7 +13,7 @@ use crate::parquet::Fingerprint;
 
 const PAGE_ENTRIES: usize = if cfg!(test) { 4 } else { 512 };
 
-/// These take up to 17 MB.
+/// This many pages take up to 17 MB.
 const PAGES_IN_MEMORY: usize = if cfg!(test) { 3 } else { 512 };
 
 const ENTRY_BYTES: usize = Fingerprint::BYTES + 12;
@@ -21,15 +21,15 @@ const ENTRY_BYTES: usize = Fingerprint::BYTES + 12;
 #[derive(Debug, Clone, Copy)]
 pub struct FingerprintEntry {
     pub fingerprint: Fingerprint,
-    /// How often the dataset has it.
+    /// How many events with this fingerprint the dataset has.
     count: u32,
-    /// How many of those the input with the number `input` has had.
+    /// How many of them are paired with events of the input that has the number `input`.
     matched: u32,
     input: u32,
 }
 
 impl FingerprintEntry {
-    /// Lets an event of `input` stand for one of these, unless earlier ones stand for all of them.
+    /// Pairs an event of `input` with one of these. Returns `false` if all are paired already.
     pub fn try_match(&mut self, input: u32) -> bool {
         if self.input != input {
             (self.input, self.matched) = (input, 0);
@@ -42,7 +42,7 @@ impl FingerprintEntry {
 
 enum FingerprintPage {
     InMemory(Vec<FingerprintEntry>),
-    /// With the number of its entries. Each page has a place of its own in the file.
+    /// Holds the number of entries. Each page has a place of its own in the file.
     OnDisk(usize),
 }
 
@@ -50,7 +50,7 @@ pub struct FingerprintTable {
     /// The number of each page, by the least fingerprint that belongs in it.
     starts: BTreeMap<Fingerprint, usize>,
     pages: Vec<FingerprintPage>,
-    /// Oldest first.
+    /// The numbers of the pages in memory, oldest first.
     in_memory: VecDeque<usize>,
     folder: PathBuf,
     file: Option<File>,
@@ -130,7 +130,8 @@ impl FingerprintTable {
         page.map(|(start, number)| (*start, *number))
     }
 
-    /// The caller must put the entries back before it touches another page.
+    /// Takes a page's entries, from disk if need be. The caller must put them back before it
+    /// touches another page.
     fn take(&mut self, number: usize) -> io::Result<Vec<FingerprintEntry>> {
         let length = match &mut self.pages[number] {
             FingerprintPage::InMemory(entries) => return Ok(std::mem::take(entries)),

@@ -13,7 +13,7 @@ use crate::pipeline::{BodyUse, StoredRows};
 use crate::select::Selectors;
 use crate::storage::{Store, StoreEntry};
 
-/// A larger file is copied to a temporary one.
+/// A file that is larger than this is copied to a temporary file.
 pub const MAX_IN_MEMORY: usize = 1 << 20;
 
 /// A private copy, which cannot change between its check and its use.
@@ -23,7 +23,7 @@ pub enum FileCopy {
 }
 
 impl FileCopy {
-    /// `None` if the file is gone.
+    /// Copies and hashes a file. Returns `None` if it is gone.
     pub fn fetch(store: &Store, entry: &StoreEntry) -> Result<Option<(Self, Sha256)>> {
         let mut copy = tempfile::spooled_tempfile(MAX_IN_MEMORY);
         let Some((size, sha256)) = hash_file(store, entry, &mut copy)? else { return Ok(None) };
