@@ -1,8 +1,11 @@
 //! The commands that answer questions. Each is a sink, built on [`crate::query`].
 
+mod cells;
 pub mod count;
+mod figures;
 pub mod history;
 pub mod rbac;
 pub mod report;
+mod resource;
 pub mod workbench;
 mod yaml;

@@ -30,12 +30,8 @@ pub struct Counter {
 
 impl Counter {
     pub fn new(fields: &[NamedField]) -> Self {
-        Self {
-            fields: fields.into(),
-            hasher: RandomState::default(),
-            pairing: Pairing::default(),
-            sums: Sums::default(),
-        }
+        let (hasher, pairing, sums) = Default::default();
+        Self { fields: fields.into(), hasher, pairing, sums }
     }
 
     pub fn print(self, format: CountFormat) -> Result<()> {

@@ -4,13 +4,13 @@ use anyhow::Result;
 
 use super::key;
 use super::sums::{MAX_TABLE_BYTES, Sums};
+use crate::commands::cells::{number_cell, text_cell_or};
 use crate::field::NamedField;
 use crate::json::write_string;
 use crate::output::write_csv_row;
 use crate::query::aggregator::RowWeight;
 use crate::query::sort::{Sorter, split_last_figure};
-use crate::query::table::{Cell, CellStyle, ColumnWidths, TableLayout};
-use crate::untrusted::printable;
+use crate::query::table::{Cell, ColumnWidths, TableLayout};
 
 const FIGURES: [&str; 2] = ["requests", "bytes"];
 
@@ -95,14 +95,7 @@ fn figures(sum: RowWeight) -> [String; 2] {
 }
 
 fn cells(values: impl Iterator<Item = String>, figures: [String; 2]) -> Vec<Cell> {
-    let text_cell = |value: String| match &*value {
-        "" => Cell::new("-", CellStyle::Absent),
-        text => Cell::new(printable(text), CellStyle::Text),
-    };
-    values
-        .map(text_cell)
-        .chain(figures.map(|figure| Cell::new(figure, CellStyle::Number)))
-        .collect()
+    values.map(|value| text_cell_or(&value, "-")).chain(figures.map(number_cell)).collect()
 }
 
 fn write_line(out: &mut Vec<u8>, line: &str) {

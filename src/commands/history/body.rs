@@ -16,10 +16,8 @@ impl LoggedBody {
     /// `shown` is `None` if redaction has removed the whole body.
     pub fn new(logged: Value, shown: Option<Value>) -> Self {
         let shown = shown.map_or(&b"null"[..], Value::raw);
-        Self {
-            logged: logged.raw().into(),
-            redacted: (shown != logged.raw()).then(|| shown.into()),
-        }
+        let redacted = (shown != logged.raw()).then(|| shown.into());
+        Self { logged: logged.raw().into(), redacted }
     }
 
     pub fn logged(&self) -> Value<'_> {

@@ -38,9 +38,8 @@ pub struct FieldChange {
 
 impl FieldChange {
     pub fn is_under(&self, path: &str) -> bool {
-        self.path
-            .strip_prefix(path)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        let rest = self.path.strip_prefix(path);
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
     }
 
     /// kubectl restates a list's order in every patch of one of its items.

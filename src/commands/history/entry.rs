@@ -43,11 +43,7 @@ pub struct HistoryEntry {
 impl HistoryEntry {
     pub(super) fn new(request: &HistoryRequest, effect: ObjectEffect) -> Self {
         Self {
-            started_by: if effect == ObjectEffect::Seen {
-                String::new()
-            } else {
-                request.user.clone()
-            },
+            started_by: request.user.clone(),
             request: request.clone(),
             effect,
             uid: String::new(),
@@ -56,6 +52,12 @@ impl HistoryEntry {
             changes: Vec::new(),
             requested: Vec::new(),
         }
+    }
+
+    /// An entry for `changes` that `request` did not make, but is the first to show.
+    pub(super) fn seen(request: &HistoryRequest, note: &str, changes: Vec<FieldChange>) -> Self {
+        let (notes, started_by) = (vec![note.to_owned()], String::new());
+        Self { notes, started_by, changes, ..Self::new(request, ObjectEffect::Seen) }
     }
 
     /// One object. Values are copied as text, since they may be nested too deeply for serde.

@@ -1,5 +1,6 @@
 //! Follows a deletion back through owners and the namespace, to the request that started it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -29,10 +30,9 @@ impl<'a> Family<'a> {
     /// The facts that can bear on an object in this cluster and namespace.
     pub fn around(relatives: &'a Relatives, cluster: &Option<Arc<str>>, namespace: &str) -> Self {
         let mut by_name = HashMap::<_, Vec<_>>::default();
-        for fact in relatives.facts().filter(|fact| fact.cluster == *cluster) {
-            if fact.namespace.is_empty() || fact.namespace == namespace {
-                by_name.entry(&*fact.name).or_default().push(fact);
-            }
+        let is_near = |fact: &Fact| fact.namespace.is_empty() || fact.namespace == namespace;
+        for fact in relatives.facts().filter(|fact| fact.cluster == *cluster && is_near(fact)) {
+            by_name.entry(&*fact.name).or_default().push(fact);
         }
         Self { by_name, namespace: namespace.to_owned(), has_forgotten: relatives.has_forgotten }
     }
@@ -81,14 +81,11 @@ impl<'a> Family<'a> {
     ) -> Option<(&'a HistoryRequest, &'o Owner)> {
         let deletion = |owner: &'o Owner| {
             // A UID names one object for good, so its deletion counts whenever it was.
-            let by_uid = |fact: &Fact| !fact.uid.is_empty() && fact.uid == owner.uid;
+            let has_uid = |fact: &Fact| !fact.uid.is_empty() && fact.uid == owner.uid;
+            let any_time = Birth { not_before: i64::MIN, ..birth };
+            let by_uid = self.first_deletion(&owner.name, any_time, has_uid);
             let by_name = self.first_deletion(&owner.name, birth, |fact| fact.is_about(owner));
-            let found = by_name.into_iter().chain(self.first_deletion(
-                &owner.name,
-                Birth { not_before: i64::MIN, ..birth },
-                by_uid,
-            ));
-            Some((found.min()?, owner))
+            Some((by_name.into_iter().chain(by_uid).min()?, owner))
         };
         owners.iter().map(deletion).collect::<Option<Vec<_>>>()?.into_iter().max()
     }
@@ -104,10 +101,7 @@ impl<'a> Family<'a> {
             What::OwnedBy(owners) => Some(owners.iter().cloned()),
             _ => None,
         });
-        let mut own_owners = Vec::from_iter(lists.flatten());
-        own_owners.sort();
-        own_owners.dedup();
-        Some((deletion, own_owners))
+        Some((deletion, Vec::from_iter(BTreeSet::from_iter(lists.flatten()))))
     }
 
     /// The deletions that led a controller to `deletion`, back to the one that started it all.

@@ -29,15 +29,8 @@ fn one_for_each_request(mut records: Vec<ObjectRecord>) -> Vec<ObjectRecord> {
     fn worth(record: &ObjectRecord) -> impl Ord {
         let ObjectRecord { request, answer, sent, .. } = record;
         let is_sure = record.naming != ObjectMention::Perhaps;
-        (
-            record.is_answered,
-            is_sure,
-            *answer != ObjectAnswer::Missing,
-            sent.is_some(),
-            request,
-            answer,
-            sent,
-        )
+        let has_answer = *answer != ObjectAnswer::Missing;
+        (request.code.is_some(), is_sure, has_answer, sent.is_some(), request, answer, sent)
     }
     records.sort_by(|one, other| {
         let by_request = one.request.key.cmp(&other.request.key);

@@ -10,7 +10,7 @@ use crate::query::survey::text;
 use crate::request::Outcome;
 
 /// Objects of one name are different objects if any of this differs.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ObjectPlace {
     pub cluster: Option<Arc<str>>,
     pub namespace: String,
@@ -49,8 +49,6 @@ pub struct ObjectRecord {
     pub request: HistoryRequest,
     pub place: ObjectPlace,
     pub naming: ObjectMention,
-
-    pub is_answered: bool,
     /// Whether credentials were removed before the log was written.
     pub was_redacted: bool,
     pub api_version: String,
@@ -104,20 +102,13 @@ impl ObjectEvent<'_> {
             return ObjectAnswer::Removed;
         }
         let Some(body) = self.body(EventKey::ResponseObject) else { return ObjectAnswer::Missing };
-        if body.logged().members().next().is_none() {
-            ObjectAnswer::Missing
-        } else if text_at(body.logged(), &["kind"]) == "PartialObjectMetadata" {
-            if request.subresource.is_empty() {
-                ObjectAnswer::Metadata(body)
-            } else {
-                ObjectAnswer::Missing
-            }
-        } else if request.subresource == "scale" && text_at(body.logged(), &["kind"]) == "Scale" {
-            ObjectAnswer::Scale(body)
-        } else if is_of_resource(self.event, body.logged()) {
-            ObjectAnswer::Object(body)
-        } else {
-            ObjectAnswer::Missing
+        let kind = text_at(body.logged(), &["kind"]);
+        match (&*kind, &*request.subresource) {
+            ("PartialObjectMetadata", "") => ObjectAnswer::Metadata(body),
+            ("PartialObjectMetadata", _) => ObjectAnswer::Missing,
+            ("Scale", "scale") => ObjectAnswer::Scale(body),
+            _ if is_of_resource(self.event, body.logged()) => ObjectAnswer::Object(body),
+            _ => ObjectAnswer::Missing,
         }
     }
 }
@@ -154,21 +145,17 @@ impl ObjectRecord {
             | ObjectAnswer::Object(body) => ObjectMetadata::of(body.logged()),
         };
         let annotations = event.get(EventKey::Annotations);
+        let list = event.get(EventKey::ResponseObject).filter(|_| source.item.is_some());
+        let type_name = |key| {
+            let name = list.map(|list| text_at(list, &[key])).unwrap_or_default();
+            name.strip_suffix("List").unwrap_or(&name).to_owned()
+        };
         Self {
             place,
             naming,
-
-            is_answered: request.code.is_some(),
-            was_redacted: annotations.is_some_and(|all| all.get("audit-proc/redacted").is_some()),
+            was_redacted: annotations.is_some_and(|all| all.get(crate::redact::MARK).is_some()),
             api_version: text(event.object_ref(RefKey::ApiVersion)).into_owned(),
-            type_names: match event.get(EventKey::ResponseObject).filter(|_| source.item.is_some())
-            {
-                Some(list) => ["apiVersion", "kind"].map(|key| {
-                    let name = text_at(list, &[key]);
-                    name.strip_suffix("List").unwrap_or(&name).to_owned()
-                }),
-                None => Default::default(),
-            },
+            type_names: ["apiVersion", "kind"].map(type_name),
             sent: source.body(EventKey::RequestObject),
             is_gone: request.outcome == Outcome::Succeeded
                 && is_gone(event, &request, &answer, &metadata),

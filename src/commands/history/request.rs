@@ -137,7 +137,6 @@ pub fn leaves_orphans(event: &Event) -> bool {
 
 /// Whether a `deletecollection` asks for less than all objects.
 pub fn is_selective(event: &Event) -> bool {
-    ["labelSelector", "fieldSelector", "limit", "continue"]
-        .iter()
-        .any(|name| parameter(event, name).is_some())
+    let limiting = ["labelSelector", "fieldSelector", "limit", "continue"];
+    limiting.iter().any(|name| parameter(event, name).is_some())
 }

@@ -31,16 +31,13 @@ pub struct StateTimeline {
 
 impl StateTimeline {
     pub fn new(at: Option<i64>) -> Self {
-        Self {
-            at,
-            state: ObjectState::Unknown(String::new()),
-            chosen: None,
-            is_chosen_latest: false,
-        }
+        let state = ObjectState::Unknown(String::new());
+        Self { at, state, chosen: None, is_chosen_latest: false }
     }
 
-    pub fn state(&self) -> &ObjectState {
-        &self.state
+    /// Whether the object is known not to exist, as far as the replay has come.
+    pub fn is_absent(&self) -> bool {
+        matches!(self.state, ObjectState::Absent(_))
     }
 
     pub fn set(&mut self, time: i64, state: ObjectState) {

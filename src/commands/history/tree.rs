@@ -62,9 +62,8 @@ impl BodyNode {
             }
             Kind::Array if depth < MAX_DEPTH && !is_hidden_whole => {
                 let mut shown = shown_inside.into_iter().flat_map(Value::items);
-                Self::List(
-                    logged.items().map(|it| Self::build(it, shown.next(), depth + 1)).collect(),
-                )
+                let items = logged.items().map(|item| Self::build(item, shown.next(), depth + 1));
+                Self::List(items.collect())
             }
             Kind::Null => Self::Leaf(BodyLeaf { logged: "null".to_owned(), redacted: None }),
             _ => Self::Leaf(BodyLeaf {
@@ -125,32 +124,15 @@ impl BodyNode {
 
     /// As JSON, with credentials hidden.
     pub fn shown(&self) -> String {
-        let mut out = String::new();
-        self.write(&mut out);
-        out
-    }
-
-    fn write(&self, out: &mut String) {
         match self {
             Self::Object(members) => {
-                out.push('{');
-                for (index, (key, value)) in members.iter().enumerate() {
-                    out.push_str(if index == 0 { "" } else { "," });
-                    out.push_str(&quoted(key));
-                    out.push(':');
-                    value.write(out);
-                }
-                out.push('}');
+                let member = |(key, value): (&String, &Self)| quoted(key) + ":" + &value.shown();
+                format!("{{{}}}", Vec::from_iter(members.iter().map(member)).join(","))
             }
             Self::List(items) => {
-                out.push('[');
-                for (index, item) in items.iter().enumerate() {
-                    out.push_str(if index == 0 { "" } else { "," });
-                    item.write(out);
-                }
-                out.push(']');
+                format!("[{}]", Vec::from_iter(items.iter().map(Self::shown)).join(","))
             }
-            Self::Leaf(leaf) => out.push_str(leaf.redacted.as_ref().unwrap_or(&leaf.logged)),
+            Self::Leaf(leaf) => leaf.redacted.as_ref().unwrap_or(&leaf.logged).clone(),
         }
     }
 }

@@ -4,19 +4,16 @@ use std::borrow::Cow;
 
 use super::identity::service_account;
 use super::right::Right;
-use crate::event::{Event, EventKey, RefKey};
+use crate::commands::resource::resource_parts;
+use crate::event::{Event, EventKey};
 use crate::json::Value;
 use crate::query::survey::text;
 use crate::request::{ANONYMOUS, node_name};
 
 const AUTHENTICATION_GROUP: &str = "authentication.k8s.io";
 
-pub struct AuthorisationCheck<'a> {
-    pub right: Right<'a>,
-    /// Whether the request has another verb, and needs this one as well.
-    pub is_implied: bool,
-}
-
+/// A request that the server authorised, reduced to what RBAC looks at.
+#[derive(Default)]
 pub struct AllowedRequest<'a> {
     verb: Cow<'a, str>,
     namespace: Cow<'a, str>,
@@ -34,21 +31,9 @@ impl<'a> AllowedRequest<'a> {
             return None;
         }
         let verb = text(event.get(EventKey::Verb));
-        let [group, resource, subresource] =
-            [RefKey::ApiGroup, RefKey::Resource, RefKey::Subresource]
-                .map(|field| text(event.object_ref(field)));
+        let [group, resource, subresource] = resource_parts(event);
         if resource.is_empty() {
-            let [namespace, group, subresource] = [""; 3].map(Cow::Borrowed);
-            let name = lossy(event.path());
-            return Some(Self {
-                verb,
-                namespace,
-                group,
-                resource,
-                subresource,
-                name,
-                second_verb: None,
-            });
+            return Some(Self { verb, name: lossy(event.path()), ..Self::default() });
         }
 
         let is_stream = group.is_empty()
@@ -68,27 +53,20 @@ impl<'a> AllowedRequest<'a> {
         Some(Self { verb, namespace, group, resource, subresource, name, second_verb })
     }
 
-    fn right(&self) -> Right<'_> {
+    /// The right that the request needed of the identity that it was made as.
+    pub fn right(&self) -> Right<'_> {
         let Self { verb, namespace, group, resource, subresource, name, .. } = self;
         Right { verb, namespace, group, resource, subresource, name }
     }
 
-    /// The checks on the identity that the request was made as.
-    pub fn each_check(&self, mut visit: impl FnMut(AuthorisationCheck)) {
-        visit(AuthorisationCheck { right: self.right(), is_implied: false });
-        if let Some(verb) = self.second_verb {
-            visit(AuthorisationCheck { right: Right { verb, ..self.right() }, is_implied: true });
-        }
+    /// The same right with another verb, if the request needs that one as well.
+    pub fn implied_right(&self) -> Option<Right<'_>> {
+        Some(Right { verb: self.second_verb?, ..self.right() })
     }
 
-    /// The checks on a caller who made the request as somebody else.
-    pub fn each_impersonation_check(
-        &self,
-        event: &Event,
-        mut visit: impl FnMut(AuthorisationCheck),
-    ) {
+    /// Calls `need` with each right that the caller needed to make the request as somebody else.
+    pub fn each_impersonation_right(&self, event: &Event, mut need: impl FnMut(Right)) {
         let Some(user) = event.get(EventKey::ImpersonatedUser) else { return };
-        let mut need = |right: Right| visit(AuthorisationCheck { right, is_implied: false });
         let metadata = event.get(EventKey::AuthenticationMetadata);
         let constraint =
             text(metadata.and_then(|metadata| metadata.get("impersonationConstraint")));

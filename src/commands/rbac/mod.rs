@@ -15,18 +15,18 @@ mod risks;
 mod usage;
 mod write;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::AddAssign;
 
 pub use against::{Grants, Unused};
 use anyhow::{Result, bail, ensure};
-use checks::{AllowedRequest, AuthorisationCheck};
+use checks::AllowedRequest;
 use identity::MASTERS_GROUP;
 use memchr::memmem::Finder;
 pub use names::NamePinning;
 pub use plan::RolePlan;
 use right::Right;
-use usage::Usage;
+use usage::{Usage, Uses};
 
 use super::yaml::quoted;
 use crate::event::{Event, EventKey, UserKey};
@@ -35,7 +35,7 @@ use crate::pipeline::BodyUse;
 use crate::query::aggregator::{Aggregator, MAX_EXACT_KEY_BYTES, MAX_EXACT_ROWS};
 use crate::query::period::Period;
 use crate::query::survey::{CountsAs, OutputSizer, Survey, text};
-use crate::request::{Phase, is_long_running};
+use crate::request::{Phase, impersonated_name, is_long_running};
 use crate::select::{SelectorValues, Selectors};
 
 /// Notes which rights some identities used.
@@ -96,14 +96,7 @@ impl RightsSurvey {
         }
     }
 
-    fn note_check(
-        &self,
-        identity: &str,
-        check: AuthorisationCheck,
-        time: Option<i64>,
-        notes: &mut RightsNotes,
-    ) {
-        let AuthorisationCheck { mut right, is_implied } = check;
+    fn note_right(&self, identity: &str, mut right: Right, uses: Uses, notes: &mut RightsNotes) {
         let mut loose_name = "";
         match &self.purpose {
             Purpose::Compare(listed) => {
@@ -115,7 +108,7 @@ impl RightsSurvey {
         }
         let Right { namespace, group, resource, subresource, name, verb } = right;
         let columns = [identity, namespace, group, resource, subresource, name, verb];
-        notes.rights.update(columns, |usage| usage.note(loose_name, is_implied, time));
+        notes.rights.update(columns, |usage| usage.note(loose_name, uses));
     }
 }
 
@@ -148,8 +141,7 @@ impl Survey for RightsSurvey {
             return;
         }
         let caller = text(event.user(UserKey::Username));
-        let impersonated = event.get(EventKey::ImpersonatedUser);
-        let impersonated_name = impersonated.and_then(|user| user.get("username")?.as_str());
+        let impersonated_name = impersonated_name(event).and_then(Value::as_str);
         let authorised = impersonated_name.as_deref().unwrap_or(&caller);
         let wants_authorised = self.selects(authorised);
         let wants_impersonator = impersonated_name.is_some() && self.selects(&caller);
@@ -158,21 +150,27 @@ impl Survey for RightsSurvey {
         }
         let Some(request) = AllowedRequest::of(event) else { return };
 
+        let direct = Uses { direct: 1, implied: 0, last: time };
         if wants_authorised {
-            let groups = match impersonated.filter(|_| impersonated_name.is_some()) {
-                Some(user) => user.get("groups"),
-                None => event.user(UserKey::Groups),
-            };
+            let groups =
+                match event.get(EventKey::ImpersonatedUser).filter(|_| impersonated_name.is_some())
+                {
+                    Some(user) => user.get("groups"),
+                    None => event.user(UserKey::Groups),
+                };
             self.note_groups(authorised, groups, notes);
-            request.each_check(|check| self.note_check(authorised, check, time, notes));
+            self.note_right(authorised, request.right(), direct, notes);
+            if let Some(right) = request.implied_right() {
+                self.note_right(authorised, right, Uses { direct: 0, implied: 1, ..direct }, notes);
+            }
         }
         if wants_impersonator {
             self.note_groups(&caller, event.user(UserKey::Groups), notes);
-            request.each_impersonation_check(event, |check| {
-                self.note_check(&caller, check, time, notes);
-            });
+            let note_right = |right: Right| self.note_right(&caller, right, direct, notes);
+            request.each_impersonation_right(event, note_right);
         }
-        if notes.oversized.is_none() && notes.has_uncounted() {
+        let has_uncounted = notes.rights.rest.is_some() || notes.memberships.rest.is_some();
+        if notes.oversized.is_none() && has_uncounted {
             notes.oversized = Some(text(event.get(EventKey::AuditId)).into_owned());
         }
     }
@@ -199,20 +197,13 @@ impl Survey for RightsSurvey {
 }
 
 impl RightsNotes {
-    fn has_uncounted(&self) -> bool {
-        self.rights.rest.is_some() || self.memberships.rest.is_some()
-    }
-
     /// Each identity with the rights that it used, all in order.
-    fn rights_by_identity(&self) -> Vec<(&str, Vec<(Right<'_>, &Usage)>)> {
-        let mut identities = Vec::<(&str, Vec<_>)>::new();
+    fn rights_by_identity(&self) -> BTreeMap<&str, Vec<(Right<'_>, &Usage)>> {
+        let mut identities = BTreeMap::<_, Vec<_>>::new();
         for (columns, usage) in self.rights.sorted_rows() {
             let [identity, namespace, group, resource, subresource, name, verb] = columns;
             let used = (Right { namespace, group, resource, subresource, name, verb }, usage);
-            match identities.last_mut() {
-                Some((last, rights)) if *last == identity => rights.push(used),
-                _ => identities.push((identity, vec![used])),
-            }
+            identities.entry(identity).or_default().push(used);
         }
         identities
     }

@@ -52,10 +52,9 @@ pub fn is_short_lived(right: &Right) -> bool {
 /// Whether a program seems to have made the name up, so that the next object will have another.
 pub fn looks_generated(name: &str) -> bool {
     let is_separator = |byte: &u8| matches!(byte, b'-' | b'.');
+    let starts_with_digit = |text: &str| text.starts_with(|c: char| c.is_ascii_digit());
     name.starts_with("sh.helm.release.")
-        || name
-            .strip_prefix("ip-")
-            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+        || name.strip_prefix("ip-").is_some_and(starts_with_digit)
         || name.as_bytes().split(is_separator).skip(1).last().is_some_and(is_random_suffix)
         || name.as_bytes().split(is_separator).skip(1).any(is_serial)
 }

@@ -51,11 +51,9 @@ impl Right<'_> {
     pub fn is_granted_by_default(&self, identity: &str) -> bool {
         let has_logged_in = identity != ANONYMOUS;
         if self.is_for_url() {
-            let is_discovery = ["/api", "/apis", "/openapi"].iter().any(|root| {
-                self.name
-                    .strip_prefix(root)
-                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-            });
+            let roots = ["/api", "/apis", "/openapi"].into_iter();
+            let mut rests = roots.filter_map(|root| self.name.strip_prefix(root));
+            let is_discovery = rests.any(|rest| rest.is_empty() || rest.starts_with('/'));
             return self.verb == "get"
                 && (PUBLIC_URLS.contains(&self.name)
                     || (has_logged_in && is_discovery)

@@ -18,14 +18,14 @@ pub struct Usage {
 /// What a rule's comment says.
 #[derive(Clone, Copy, Default)]
 pub struct Uses {
-    direct: u64,
-    implied: u64,
+    pub direct: u64,
+    /// The uses by requests that have another verb, and need this one as well.
+    pub implied: u64,
     pub last: Option<i64>,
 }
 
 impl Usage {
-    pub fn note(&mut self, name: &str, is_implied: bool, last: Option<i64>) {
-        let counts = Uses { direct: (!is_implied).into(), implied: is_implied.into(), last };
+    pub fn note(&mut self, name: &str, counts: Uses) {
         self.total += counts;
         if name.is_empty() {
             self.has_unnamed = true;

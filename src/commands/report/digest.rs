@@ -12,6 +12,7 @@ use super::mint::Mint;
 use crate::query::aggregator::write_key;
 
 /// One event.
+#[derive(Default)]
 pub struct DigestRow {
     /// Whether it is the last stage of its request, and so counts for that.
     pub is_last: bool,
@@ -52,6 +53,7 @@ impl Digest {
     }
 }
 
+#[derive(Default)]
 pub struct DigestBuilder {
     hasher: RandomState,
     digest: Digest,
@@ -60,10 +62,6 @@ pub struct DigestBuilder {
 }
 
 impl DigestBuilder {
-    pub fn new(hasher: RandomState) -> Self {
-        Self { hasher, digest: Digest::default(), known: HashTable::new() }
-    }
-
     /// Lets the current event count for the row of `list` that has these columns.
     #[inline]
     pub fn add_key(&mut self, list: ReportList, columns: &[&[u8]]) {

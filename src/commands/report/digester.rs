@@ -22,13 +22,8 @@ pub struct Digester {
 
 impl Digester {
     pub fn new(hasher: RandomState, spotter: RuleMatcher) -> Self {
-        Self {
-            digest: DigestBuilder::new(hasher.clone()),
-            hasher,
-            spotter,
-            pairing: BlockPairing::default(),
-            server_times: ServerTimes::default(),
-        }
+        let (digest, pairing, server_times) = Default::default();
+        Self { hasher, digest, spotter, pairing, server_times }
     }
 }
 
@@ -77,15 +72,7 @@ pub fn add_unfinished(event: &Event, digest: &mut DigestBuilder) {
 #[inline]
 fn unfinished_row(event: &Event, code: u16) -> DigestRow {
     let has_failed = code >= 400 && Outcome::of(event).is_failure();
-    DigestRow {
-        is_last: true,
-        has_ended: false,
-        has_failed,
-        time: None,
-        bytes: 0,
-        code,
-        latency: None,
-    }
+    DigestRow { is_last: true, has_failed, code, ..DigestRow::default() }
 }
 
 /// The receive time and the stage time, which are the same at the first stage.

@@ -72,10 +72,8 @@ pub fn collect(request: &ListedRequest, digest: &mut DigestBuilder) {
 
     if is_error(*code) {
         let is_nameless = user.is_empty() || **user == *ANONYMOUS.as_bytes();
-        digest.add_key(
-            ReportList::Errors,
-            &[user, &text(peer_address(event).filter(|_| is_nameless))],
-        );
+        let address = text(peer_address(event).filter(|_| is_nameless));
+        digest.add_key(ReportList::Errors, &[user, &address]);
     }
     match (Sensitivity::of([group, resource, subresource]), &**verb) {
         (Some(Sensitivity::PodStream), b"get" | b"create") => session(request, digest),
@@ -93,9 +91,8 @@ pub fn collect(request: &ListedRequest, digest: &mut DigestBuilder) {
         }
         _ => {}
     }
-    if let Some(other) =
-        event.get(EventKey::ImpersonatedUser).filter(|other| other.raw() != b"null")
-    {
+    let impersonated = event.get(EventKey::ImpersonatedUser);
+    if let Some(other) = impersonated.filter(|other| other.raw() != b"null") {
         let groups = other.get("groups").into_iter().flat_map(Value::items);
         let groups: Vec<_> = groups.filter_map(Value::as_bytes).collect();
         let columns: [&[u8]; 3] = [user, &text(other.get("username")), &groups.join(&b", "[..])];
@@ -161,8 +158,6 @@ fn session(request: &ListedRequest, digest: &mut DigestBuilder) {
     let words = query.values(if **subresource == *b"portforward" { "ports" } else { "command" });
     let command =
         Vec::from_iter(words.map(|word| shell_word(&String::from_utf8_lossy(&word)))).join(" ");
-    digest.add_key(
-        ReportList::Sessions,
-        &[user, subresource, namespace, &request.name(), &container, command.as_bytes()],
-    );
+    let columns = [user, subresource, namespace, &request.name(), &*container, command.as_bytes()];
+    digest.add_key(ReportList::Sessions, &columns);
 }

@@ -43,6 +43,9 @@ pub struct Spec {
     pub order: Figure,
 }
 
+const RBAC_CHANGE_COLUMNS: &[&str] =
+    &["user", "verb", "resource", "namespace", "name", "role", "subjects", "rules", "dry_run"];
+
 impl ReportList {
     pub const ALL: [Self; 10] = [
         Self::Users,
@@ -90,6 +93,7 @@ impl ReportList {
             figures: &[Requests, Bytes],
             order: Requests,
         };
+        const ACTIVITY: Spec = Spec { figures: &[Requests, Failed, Last], ..RANKING };
         match self {
             Self::Users => &Spec { id: "users", title: "Users", ..RANKING },
             Self::Agents => &Spec { id: "agents", title: "User agents", ..RANKING },
@@ -100,9 +104,8 @@ impl ReportList {
                 id: "errors",
                 title: "Errors by caller",
                 columns: &["user", "address"],
-                details: 0,
                 figures: &[Unauthorized, Forbidden, Throttled, ServerErrors, Last],
-                order: Requests,
+                ..ACTIVITY
             },
             Self::Sessions => &Spec {
                 id: "sessions",
@@ -116,24 +119,12 @@ impl ReportList {
                 id: "secret_reads",
                 title: "Secret reads",
                 columns: &["user", "verb", "namespace", "name"],
-                details: 0,
-                figures: &[Requests, Failed, Last],
-                order: Requests,
+                ..ACTIVITY
             },
             Self::RbacChanges => &Spec {
                 id: "rbac_changes",
                 title: "RBAC changes",
-                columns: &[
-                    "user",
-                    "verb",
-                    "resource",
-                    "namespace",
-                    "name",
-                    "role",
-                    "subjects",
-                    "rules",
-                    "dry_run",
-                ],
+                columns: RBAC_CHANGE_COLUMNS,
                 details: 4,
                 figures: &[Requests, Failed, Last],
                 order: Last,
@@ -142,17 +133,14 @@ impl ReportList {
                 id: "impersonations",
                 title: "Impersonation",
                 columns: &["user", "as_user", "as_groups"],
-                details: 0,
-                figures: &[Requests, Failed, Last],
-                order: Requests,
+                ..ACTIVITY
             },
             Self::Deprecated => &Spec {
                 id: "deprecated_apis",
                 title: "Deprecated APIs",
                 columns: &["api", "resource", "removed_in", "user", "agent"],
-                details: 0,
                 figures: &[Requests, Last],
-                order: Requests,
+                ..ACTIVITY
             },
         }
     }

@@ -103,10 +103,8 @@ impl Sink for Report {
     const BODY_USE: BodyUse = BodyUse::Inspected;
 
     fn encoder(&self) -> Digester {
-        Digester::new(
-            self.hasher.clone(),
-            RuleMatcher::new(self.rules.clone(), self.redactor.clone()),
-        )
+        let matcher = RuleMatcher::new(self.rules.clone(), self.redactor.clone());
+        Digester::new(self.hasher.clone(), matcher)
     }
 
     fn write(
@@ -125,7 +123,7 @@ impl Sink for Report {
     }
 
     fn finish(&mut self) -> Result<()> {
-        let mut digest = DigestBuilder::new(self.hasher.clone());
+        let mut digest = DigestBuilder::default();
         std::mem::take(&mut self.pairing).finish_with_events(|event| {
             add_unfinished(event, &mut digest);
             self.add_digest(digest.take().0);

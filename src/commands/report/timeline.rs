@@ -11,7 +11,8 @@ pub const WIDTHS: [i64; 13] =
 const MICROS: i64 = 1_000_000;
 
 pub struct VolumeTimeline {
-    seconds: i64,
+    /// The width of each interval.
+    pub seconds: i64,
     /// The number of the first interval, counted from 1970.
     first: i64,
     intervals: Vec<RequestCounts>,
@@ -60,10 +61,6 @@ impl VolumeTimeline {
         *self = Self { seconds, first, intervals };
     }
 
-    pub fn seconds(&self) -> i64 {
-        self.seconds
-    }
-
     /// Each with its start in microseconds, in order and without gaps.
     pub fn intervals(&self) -> impl Iterator<Item = (i64, &RequestCounts)> {
         (self.first..).map(|number| number * self.seconds * MICROS).zip(&self.intervals)
@@ -86,7 +83,7 @@ mod tests {
             assert!(timeline.intervals().count() <= MAX_INTERVALS as usize);
             assert_eq!(timeline.intervals().map(|(_, sum)| sum.requests).sum::<u64>(), 500);
             for (start, sum) in timeline.intervals().filter(|(_, sum)| sum.requests > 0) {
-                assert!(start <= sum.first && sum.last < start + timeline.seconds() * MICROS);
+                assert!(start <= sum.first && sum.last < start + timeline.seconds * MICROS);
             }
         }
     }

@@ -8,10 +8,13 @@ pub mod suggest;
 
 pub use described::describe_request;
 
+use crate::policy::GroupResources;
+
 const READ_VERBS: [&str; 3] = ["get", "list", "watch"];
 const WRITE_VERBS: [&str; 5] = ["create", "update", "patch", "delete", "deletecollection"];
 
-/// `part` of `whole`, as in `12.5%`.
-fn percent(part: u64, whole: u64) -> String {
-    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+/// The resource patterns of a rule's entry. An entry that lists none matches all, as `*` does.
+fn patterns(entry: &GroupResources) -> impl Iterator<Item = &str> {
+    let listed = entry.resources.iter().map(|pattern| pattern.value.as_str());
+    listed.chain(entry.resources.is_empty().then_some("*"))
 }

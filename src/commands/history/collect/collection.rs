@@ -38,14 +38,8 @@ impl<'a> HistorySink<'a> {
         let mut relatives = Relatives::default();
         relatives.want(query.subject.namespace.as_deref().unwrap_or_default());
         relatives.want(generated_prefix(&query.subject.name).unwrap_or_default());
-        Self {
-            query,
-            place: None,
-            writes: Vec::new(),
-            reads: BTreeMap::new(),
-            relatives,
-            undated: 0,
-        }
+        let (writes, reads) = (Vec::new(), BTreeMap::new());
+        Self { query, place: None, writes, reads, relatives, undated: 0 }
     }
 
     /// The namespace in which the object was found, if it has one.
@@ -63,13 +57,9 @@ impl<'a> HistorySink<'a> {
 
     /// For an object that no event names: the latest deletion that would have taken it along.
     pub fn sweeping_deletion(&self) -> Option<String> {
-        let sweeps = self
-            .writes
-            .iter()
-            .filter(|it| it.naming == ObjectMention::AmongAll && it.is_stored_write());
-        let sweep = sweeps
-            .filter(|_| self.query.subject.namespace.is_some())
-            .max_by_key(|it| &it.request)?;
+        self.query.subject.namespace.as_ref()?;
+        let sweeps = self.writes.iter().filter(|it| it.naming == ObjectMention::AmongAll);
+        let sweep = sweeps.filter(|it| it.is_stored_write()).max_by_key(|it| &it.request)?;
         let family = Family::around(&self.relatives, &sweep.place.cluster, &sweep.place.namespace);
         let birth = Birth { not_before: i64::MIN, not_after: sweep.request.time };
         let start = family.causes(&sweep.request, &[], birth).pop().unwrap_or(&sweep.request);
@@ -152,11 +142,8 @@ impl<'a> Sink for HistorySink<'a> {
     /// If every request failed, the place is that of the failures.
     fn finish(&mut self) -> Result<()> {
         if self.place.is_none() {
-            let mut places = self
-                .writes
-                .iter()
-                .filter(|it| it.naming == ObjectMention::Named)
-                .map(|it| &it.place);
+            let named = self.writes.iter().filter(|it| it.naming == ObjectMention::Named);
+            let mut places = named.map(|it| &it.place);
             let Some(first) = places.next() else { return Ok(()) };
             if let Some(other) = places.find(|&place| place != first) {
                 bail!(ambiguity(&self.query.subject, first, other));

@@ -51,26 +51,17 @@ impl Collector<'_> {
 
         let is_container = matches!(resource, "namespaces" | "customresourcedefinitions");
         let takes_along = is_deletion && (is_container || !request::leaves_orphans(event));
-        let deletion = event.time().filter(|_| takes_along);
-        let deletion = deletion.map(|time| {
+        let deletion = event.time().filter(|_| takes_along).map(|time| {
             let redacted = self.redacted(event);
             let shown = redacted.as_deref().map(Event::parse_edited);
-            Arc::new(HistoryRequest::of(
-                event,
-                shown.as_ref().unwrap_or(event),
-                time,
-                self.query.selectors.matches(event, cluster.map(|name| &**name)),
-            ))
+            let is_selected = self.query.selectors.matches(event, cluster.map(|name| &**name));
+            Arc::new(HistoryRequest::of(event, shown.as_ref().unwrap_or(event), time, is_selected))
         });
         let mut add = |name: &str, uid: &str, what| {
-            self.findings.facts.push(Fact {
-                cluster: cluster.cloned(),
-                namespace: namespace.clone(),
-                resource: resource.to_owned(),
-                name: name.to_owned(),
-                uid: uid.to_owned(),
-                what,
-            });
+            let [namespace, resource, name, uid] =
+                [&namespace, resource, name, uid].map(String::from);
+            let cluster = cluster.cloned();
+            self.findings.facts.push(Fact { cluster, namespace, resource, name, uid, what });
         };
         let mut objects = Vec::new();
         if verb != b"deletecollection" {
@@ -90,13 +81,12 @@ impl Collector<'_> {
         } else if !request::is_selective(event) {
             objects.push(ObjectMetadata::default());
         }
+        let created_at = event.micros(EventKey::RequestReceivedTimestamp).filter(|_| is_creation);
         for ObjectMetadata { name, uid, owners, .. } in objects {
             if !owners.is_empty() {
                 add(&name, &uid, What::OwnedBy(owners));
             }
-            if let Some(time) =
-                event.micros(EventKey::RequestReceivedTimestamp).filter(|_| is_creation)
-            {
+            if let Some(time) = created_at {
                 add(&name, &uid, What::Created(time));
             }
             if let Some(deletion) = &deletion {

@@ -9,7 +9,7 @@ use crate::commands::history::body::{at, text_at};
 use crate::commands::history::record::{
     ObjectAnswer, ObjectEvent, ObjectMention, ObjectPlace, ObjectRecord, is_of_resource,
 };
-use crate::commands::history::request::{self, HistoryRequest, parameter};
+use crate::commands::history::request::{HistoryRequest, is_selective, parameter};
 use crate::event::{Event, EventKey, RefKey};
 use crate::query::survey::text;
 use crate::request::object::containing_namespace;
@@ -56,12 +56,9 @@ impl Collector<'_> {
                 found.push((namespace, is_whole.then_some(index), ObjectMention::Named));
             }
         } else if !is_read && !was_turned_away(event) {
-            let is_of_all = is_success(event) && !request::is_selective(event);
-            found.push((
-                namespace,
-                None,
-                if is_of_all { ObjectMention::AmongAll } else { ObjectMention::Perhaps },
-            ));
+            let is_of_all = matches!(event.response_code(), Some(..400)) && !is_selective(event);
+            let mention = if is_of_all { ObjectMention::AmongAll } else { ObjectMention::Perhaps };
+            found.push((namespace, None, mention));
         }
         if found.is_empty() && !is_read {
             found.push((containing_namespace(event), None, ObjectMention::NotAmong));
@@ -85,12 +82,8 @@ impl Collector<'_> {
             let source = ObjectEvent { event, shown: shown.as_ref().unwrap_or(event), item };
             let place =
                 ObjectPlace { cluster: cluster.cloned(), namespace, resource: resource.clone() };
-            let request = HistoryRequest::of(
-                event,
-                source.shown,
-                time,
-                self.query.selectors.matches(event, cluster.map(|name| &**name)),
-            );
+            let is_selected = self.query.selectors.matches(event, cluster.map(|name| &**name));
+            let request = HistoryRequest::of(event, source.shown, time, is_selected);
             let record = ObjectRecord::new(&source, request, place, naming);
             if !is_read || matches!(record.answer, ObjectAnswer::Object(_) | ObjectAnswer::NotFound)
             {
@@ -106,22 +99,15 @@ impl Collector<'_> {
         let is_plain =
             name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.:".contains(&byte));
         let is_read = event.get(EventKey::Verb).is_some_and(|verb| verb.is("list"));
-        if is_read
-            && is_plain
-            && memmem::find(list.raw(), format!("\"{name}\"").as_bytes()).is_none()
-        {
+        let lacks_name = || memmem::find(list.raw(), format!("\"{name}\"").as_bytes()).is_none();
+        if is_read && is_plain && lacks_name() {
             return Some(Vec::new());
         }
         let has_name = |item| text(at(item, &["metadata", "name"])) == **name;
         let items = listed(event)?.enumerate().filter(|&(_, item)| has_name(item));
-        Some(
-            items.map(|(index, item)| (index, text_at(item, &["metadata", "namespace"]))).collect(),
-        )
+        let namespace = |item| text_at(item, &["metadata", "namespace"]);
+        Some(items.map(|(index, item)| (index, namespace(item))).collect())
     }
-}
-
-fn is_success(event: &Event) -> bool {
-    matches!(event.response_code(), Some(..400))
 }
 
 /// A `deletecollection` that fails later than this may have deleted some of the objects.

@@ -23,7 +23,7 @@ impl HistoryReplay<'_> {
             entry.notes.push("the log does not show whether it went at once".to_owned());
         }
         if let Some(start) = life.deletion.last() {
-            entry.started_by = if is_follow_up(start) { String::new() } else { start.user.clone() };
+            entry.started_by = initiator(start);
             entry.causes.clone_from(&life.deletion);
             return;
         }
@@ -37,16 +37,13 @@ impl HistoryReplay<'_> {
         entry.causes = causes.into_iter().cloned().collect();
         life.deletion = [request].into_iter().chain(&entry.causes).cloned().collect();
         let start = entry.causes.last().unwrap_or(request);
-        entry.started_by = start.user.clone();
-        if is_follow_up(start) {
-            entry.started_by.clear();
-            self.history.has_lost_cause |= self.family.has_forgotten;
-            entry.notes.push(match self.family.has_forgotten {
-                true => {
-                    "what led to this is not known: there were too many deletions to keep".into()
-                }
-                false => "the log does not show what led to this".into(),
-            });
+        entry.started_by = initiator(start);
+        if is_follow_up(start) && self.family.has_forgotten {
+            self.history.has_lost_cause = true;
+            let note = "what led to this is not known: there were too many deletions to keep";
+            entry.notes.push(note.to_owned());
+        } else if is_follow_up(start) {
+            entry.notes.push("the log does not show what led to this".to_owned());
         }
     }
 
@@ -54,9 +51,8 @@ impl HistoryReplay<'_> {
     pub(super) fn vanish(&mut self, request: &HistoryRequest, how: &str) {
         let time = exact_time(request.time);
         if self.life.deletion.is_empty() && !self.explain_unlogged_end(request.time) {
-            self.list(
-                self.seen(request, &format!("it {how}, and the log does not have its deletion")),
-            );
+            let note = format!("it {how}, and the log does not have its deletion");
+            self.list(HistoryEntry::seen(request, &note, Vec::new()));
         }
         self.timeline.doubt(format!("it {how} at {time}, and the log does not show when it went"));
         self.end_life(request.time, format!("it {how} at {time}"));
@@ -69,22 +65,20 @@ impl HistoryReplay<'_> {
         if !life.exists || !life.deletion.is_empty() {
             return false;
         }
+        let with_definition = family.definition_deletion(&self.place.resource, life.birth);
         let with_owner = family.owner_deletion(&life.owners, life.birth);
         let candidates = [
             family.namespace_deletion(life.birth).map(|cause| (cause, "namespace", Vec::new())),
-            family
-                .definition_deletion(&self.place.resource, life.birth)
-                .map(|it| (it, "definition", Vec::new())),
+            with_definition.map(|cause| (cause, "definition", Vec::new())),
             with_owner.map(|(cause, its_owners)| (cause, "owner", its_owners)),
         ];
-        let candidates =
-            candidates.into_iter().flatten().filter(|(cause, ..)| cause.time <= before);
-        let Some((cause, what, its_owners)) = candidates.min() else { return false };
+        let in_time = candidates.into_iter().flatten().filter(|(cause, ..)| cause.time <= before);
+        let Some((cause, what, its_owners)) = in_time.min() else { return false };
 
         let mut entry = HistoryEntry::new(cause, ObjectEffect::Unknown);
         entry.causes = family.causes(cause, &its_owners, life.birth).into_iter().cloned().collect();
         let start = entry.causes.last().unwrap_or(cause);
-        entry.started_by = if is_follow_up(start) { String::new() } else { start.user.clone() };
+        entry.started_by = initiator(start);
         entry.notes.push(format!(
             "this deleted its {what}, {}/{}, which takes it along; its own deletion is not in the log",
             cause.resource, cause.name
@@ -99,4 +93,10 @@ impl HistoryReplay<'_> {
         self.life = Life::after(time);
         self.timeline.set(time, ObjectState::Absent(reason));
     }
+}
+
+/// The user who started a chain of deletions. It is empty if `start` is itself a controller's
+/// follow-up, as the true start is then not in the log.
+fn initiator(start: &HistoryRequest) -> String {
+    if is_follow_up(start) { String::new() } else { start.user.clone() }
 }

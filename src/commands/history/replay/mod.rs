@@ -14,12 +14,13 @@ use super::family::{Birth, Family};
 use super::order::in_order;
 use super::record::{ObjectAnswer, ObjectMention, ObjectPlace, ObjectRecord};
 use super::request::{HistoryRequest, exact_time};
-use super::state::{ObjectSnapshot, ObjectState};
+use super::state::ObjectSnapshot;
 use super::text::describe;
 use super::timeline::{StateAt, StateTimeline};
 use super::tree::BodyNode;
 use crate::request::Outcome;
 
+#[derive(Default)]
 pub struct ObjectHistory {
     pub entries: Vec<HistoryEntry>,
     /// Entries that the selectors have left out.
@@ -38,23 +39,14 @@ impl ObjectHistory {
     pub fn of(collection: &mut HistorySink, with_noise: bool, at: Option<i64>) -> Self {
         let records = in_order(collection.take_records());
         let subject = &collection.query.subject;
-        let nowhere =
-            ObjectPlace { cluster: None, namespace: String::new(), resource: String::new() };
-        let place = collection.place.as_ref().unwrap_or(&nowhere);
+        let place = &collection.place.clone().unwrap_or_default();
         let family = Family::around(&collection.relatives, &place.cluster, &place.namespace);
         let mut replay = HistoryReplay {
             family: &family,
             place,
             is_built_in: subject.is_built_in(),
             with_noise,
-            history: Self {
-                entries: Vec::new(),
-                unselected: 0,
-                noise: 0,
-                is_found: !records.is_empty(),
-                has_lost_cause: false,
-                state_at: None,
-            },
+            history: Self { is_found: !records.is_empty(), ..Self::default() },
             timeline: StateTimeline::new(at),
             life: Life::after(i64::MIN),
         };
@@ -66,14 +58,11 @@ impl ObjectHistory {
         replay.explain_unlogged_end(i64::MAX);
 
         let mut history = replay.history;
-        if let Some(first) =
-            history.entries.first_mut().filter(|it| it.effect != ObjectEffect::Created)
-            && is_name_generated
-        {
-            first.notes.push(
-                "the log has creations with a generateName that fits, but not the names they got"
-                    .to_owned(),
-            );
+        let first = history.entries.first_mut().filter(|_| is_name_generated);
+        if let Some(first) = first.filter(|first| first.effect != ObjectEffect::Created) {
+            let note =
+                "the log has creations with a generateName that fits, but not the names they got";
+            first.notes.push(note.to_owned());
         }
         history.state_at = replay.timeline.finish(&records, with_noise);
         history
@@ -121,9 +110,7 @@ impl HistoryReplay<'_> {
     fn step(&mut self, record: &ObjectRecord) {
         let request = &record.request;
 
-        if record.naming != ObjectMention::Named
-            && matches!(self.timeline.state(), ObjectState::Absent(_))
-        {
+        if record.naming != ObjectMention::Named && self.timeline.is_absent() {
             return;
         }
         match request.outcome {
@@ -136,7 +123,7 @@ impl HistoryReplay<'_> {
             _ if record.naming == ObjectMention::Perhaps && request.outcome != Outcome::DryRun => {
                 self.perhaps(record, "the log does not show which objects it deleted");
             }
-            Outcome::Unknown if !record.is_answered => {
+            Outcome::Unknown if request.code.is_none() => {
                 self.perhaps(record, "the log has no answer to it");
             }
             Outcome::Unknown if request.code < Some(400) => {
@@ -195,7 +182,7 @@ impl HistoryReplay<'_> {
         if is_creation {
             entry.effect = ObjectEffect::Created;
             self.life = Life::after(request.received);
-        } else if matches!(self.timeline.state(), ObjectState::Absent(_)) {
+        } else if self.timeline.is_absent() {
             entry.notes.push("it exists again, and the log does not show how".to_owned());
             let time = exact_time(request.time);
             self.timeline
@@ -227,13 +214,6 @@ impl HistoryReplay<'_> {
         }
         if record.is_gone {
             self.end_life(request.time, format!("it was removed by {}", describe(request)));
-        }
-    }
-
-    fn seen(&self, request: &HistoryRequest, note: &str) -> HistoryEntry {
-        HistoryEntry {
-            notes: vec![note.to_owned()],
-            ..HistoryEntry::new(request, ObjectEffect::Seen)
         }
     }
 

@@ -28,9 +28,12 @@ impl HistoryReplay<'_> {
                 entry.changes = difference::between(None, &after.object);
             }
             None if is_looking => {
-                let mut seen = self.seen(request, "the first state of it that the log has");
-                seen.changes = difference::between(None, &after.object);
-                self.list(seen);
+                let changes = difference::between(None, &after.object);
+                self.list(HistoryEntry::seen(
+                    request,
+                    "the first state of it that the log has",
+                    changes,
+                ));
             }
             None if request.is_deletion() => {}
             None => {
@@ -108,9 +111,11 @@ impl HistoryReplay<'_> {
             None => "changes that are not in the log",
         };
         if !foreign.is_empty() {
-            let mut seen = self.seen(request, &format!("from {origin}, since {since}"));
-            seen.changes = foreign;
-            self.list(seen);
+            self.list(HistoryEntry::seen(
+                request,
+                &format!("from {origin}, since {since}"),
+                foreign,
+            ));
         } else if is_looking || request.is_deletion() || request.subresource == "status" {
         } else if is_pending || has_skipped {
             entry.notes.push(format!("this includes {origin}, since {since}"));
@@ -123,9 +128,8 @@ impl HistoryReplay<'_> {
             entry.effect = ObjectEffect::None;
             entry.notes.push("it changed nothing".to_owned());
         } else if record.was_redacted {
-            entry
-                .notes
-                .push("the log is redacted, so a changed credential does not show".to_owned());
+            let note = "the log is redacted, so a changed credential does not show";
+            entry.notes.push(note.to_owned());
         }
     }
 
@@ -163,19 +167,14 @@ impl HistoryReplay<'_> {
     /// What the request's own body says.
     pub(super) fn add_requested(&self, record: &ObjectRecord, entry: &mut HistoryEntry) {
         let request = &record.request;
-        let set = |path: &str, to: BodyNode| FieldChange {
-            path: path.into(),
-            from: None,
-            to: Some(to.shown()),
+        let set = |path: &str, to: BodyNode| {
+            vec![FieldChange { path: path.into(), from: None, to: Some(to.shown()) }]
         };
         let Some(sent) = record.sent.as_ref().filter(|_| !request.is_deletion()) else { return };
         entry.requested = if request.subresource == "scale" && request.verb == "update" {
-            vec![set("spec.replicas", BodyNode::number(replicas_of(sent.logged())))]
+            set("spec.replicas", BodyNode::number(replicas_of(sent.logged())))
         } else if request.subresource == "binding" || request.resource == "bindings" {
-            vec![set(
-                "spec.nodeName",
-                BodyNode::string(&text_at(sent.shown(), &["target", "name"])),
-            )]
+            set("spec.nodeName", BodyNode::string(&text_at(sent.shown(), &["target", "name"])))
         } else if request.verb == "update" {
             let last_sent = self.life.sent.as_ref().map(|(object, time)| (object, *time));
             let earlier =

@@ -111,11 +111,8 @@ impl Grants {
         while let Some(role) = waiting.pop() {
             rules.extend(&role.rules);
             // A running cluster has filled an aggregated role's rules in. A manifest has not.
-            let Some(aggregation) =
-                role.aggregation_rule.as_ref().filter(|_| role.rules.is_empty())
-            else {
-                continue;
-            };
+            let unfilled = role.aggregation_rule.as_ref().filter(|_| role.rules.is_empty());
+            let Some(aggregation) = unfilled else { continue };
             for part in self.roles.values().take_while(|part| part.metadata.namespace.is_empty()) {
                 let mut selectors = aggregation.cluster_role_selectors.iter();
                 if selectors.any(|selector| selector.matches(&part.metadata.labels))

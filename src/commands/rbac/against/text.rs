@@ -5,25 +5,25 @@ use std::fmt::{self, Formatter};
 
 use super::judge::GrantVerdict;
 use super::{JudgedBinding, Unused};
+use crate::commands::cells::text_cell;
 use crate::commands::rbac::right::Right;
-use crate::query::table::{Cell, CellStyle, TableLayout, write_table};
+use crate::query::table::{Cell, TableLayout, write_table};
 use crate::untrusted::printable;
 
 /// How many of a wildcard's uses are named.
 const PURPOSES_SHOWN: usize = 5;
 
+const CAVEAT: &str =
+    "A right may still be needed: the audit policy may drop its use, or only a restart use it.";
+const NARROWED: &str =
+    "Selectors or a policy narrowed the log: what they left out counts as unused.";
+
 impl fmt::Display for Unused<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "Granted and never used in a log of {}.", self.period)?;
-        writeln!(
-            f,
-            "A right may still be needed: the audit policy may drop its use, or only a restart use it."
-        )?;
+        writeln!(f, "{CAVEAT}")?;
         if self.is_narrowed {
-            writeln!(
-                f,
-                "Selectors or a policy narrowed the log: what they left out counts as unused."
-            )?;
+            writeln!(f, "{NARROWED}")?;
         }
         for identity in &self.identities {
             let silence =
@@ -61,8 +61,7 @@ fn write_binding(f: &mut Formatter<'_>, judged: &JudgedBinding) -> fmt::Result {
     if rows.is_empty() {
         return Ok(());
     }
-    let headings =
-        ["Resource", "Name", "Verbs", "Use"].map(|text| Cell::new(text, CellStyle::Text));
+    let headings = ["Resource", "Name", "Verbs", "Use"].map(text_cell);
     write_table(f, &TableLayout { indent: "    ", max_padded_width: 60 }, &headings, &rows)
 }
 
@@ -73,7 +72,7 @@ fn rows(verdict: &GrantVerdict) -> Vec<Vec<Cell>> {
             true => [granted.name, "", verbs, usage],
             false => [kind.trim_start(), granted.name, verbs, usage],
         };
-        Vec::from(columns.map(|text| Cell::new(printable(text), CellStyle::Text)))
+        Vec::from(columns.map(text_cell))
     };
     let joined = |verbs: &BTreeSet<&str>| Vec::from_iter(verbs.iter().copied()).join(",");
     let mut rows = Vec::new();

@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 
 use super::words;
 use crate::commands::report::latency::Percentiles;
+use crate::commands::report::lists::Figure;
 use crate::commands::report::summary::Report;
 use crate::commands::report::timeline::WIDTHS;
 use crate::event::time;
@@ -15,12 +16,6 @@ const TOP: f64 = 10.0;
 const BOTTOM: f64 = 24.0;
 const MAX_TIME_LABELS: usize = 9;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ChartMeasure {
-    Requests,
-    Bytes,
-}
-
 /// A round number, with a whole half, that is a little above `peak`.
 fn axis_top(peak: u64) -> u64 {
     let power = 10u64.pow(peak.max(1).ilog10());
@@ -28,17 +23,14 @@ fn axis_top(peak: u64) -> u64 {
     peak.max(1).next_multiple_of(step.max(2))
 }
 
-pub fn volume(out: &mut String, report: &Report, volume: ChartMeasure) -> fmt::Result {
-    let (plot, class, label): (f64, _, fn(u64) -> String) = match volume {
-        ChartMeasure::Requests => (150.0, "requests", words::short_count),
-        ChartMeasure::Bytes => (80.0, "bytes", words::bytes),
+/// Draws a bar for each interval. `figure` is the bytes, or the requests with the errors among them.
+pub fn volume(out: &mut String, report: &Report, figure: Figure) -> fmt::Result {
+    let (plot, label): (f64, fn(u64) -> String) = match figure {
+        Figure::Bytes => (80.0, words::bytes),
+        _ => (150.0, words::short_count),
     };
-    let intervals: Vec<_> = report.timeline.intervals().collect();
-    let value = |index: usize| match volume {
-        ChartMeasure::Requests => intervals[index].1.requests,
-        ChartMeasure::Bytes => intervals[index].1.bytes,
-    };
-    let top = axis_top((0..intervals.len()).map(value).fold(0, u64::max));
+    let (class, intervals) = (figure.name(), Vec::from_iter(report.timeline.intervals()));
+    let top = axis_top(intervals.iter().map(|(_, sum)| figure.of(sum) as u64).fold(0, u64::max));
     let (base, height) = (TOP + plot, TOP + plot + BOTTOM);
     write!(
         out,
@@ -46,13 +38,8 @@ pub fn volume(out: &mut String, report: &Report, volume: ChartMeasure) -> fmt::R
     )?;
     for (tick, y) in [(0, base), (top / 2, base - plot / 2.0), (top, TOP)] {
         write!(out, r#"<line x1="{LEFT}" x2="{WIDTH}" y1="{y}" y2="{y}"/>"#)?;
-        write!(
-            out,
-            r#"<text x="{}" y="{}" text-anchor="end">{}</text>"#,
-            LEFT - 8.0,
-            y + 4.0,
-            label(tick)
-        )?;
+        let (x, y, text) = (LEFT - 8.0, y + 4.0, label(tick));
+        write!(out, r#"<text x="{x}" y="{y}" text-anchor="end">{text}</text>"#)?;
     }
 
     let slot = (WIDTH - LEFT) / intervals.len().max(12) as f64;
@@ -61,8 +48,8 @@ pub fn volume(out: &mut String, report: &Report, volume: ChartMeasure) -> fmt::R
             (words::counted(sum.requests, "request"), words::counted(sum.errors(), "error"));
         let (moment, bytes) = (words::moment(*start), words::bytes(sum.bytes));
         write!(out, "<g><title>{moment}: {requests}, {errors}, {bytes}</title>")?;
-        let errors = if volume == ChartMeasure::Requests { sum.errors().min(top) } else { 0 };
-        for (class, value) in [(class, value(index)), ("errors", errors)] {
+        let errors = if figure == Figure::Requests { sum.errors().min(top) } else { 0 };
+        for (class, value) in [(class, figure.of(sum) as u64), ("errors", errors)] {
             if value > 0 {
                 let tall = (plot * value as f64 / top as f64).max(1.0);
                 let (x, y, wide) = (LEFT + slot * (index as f64 + 0.1), base - tall, slot * 0.8);
@@ -80,7 +67,7 @@ pub fn volume(out: &mut String, report: &Report, volume: ChartMeasure) -> fmt::R
 
 /// Labels fall on round times: the first interval width that leaves few enough of them.
 fn time_labels(out: &mut String, report: &Report, slot: f64, y: f64) -> fmt::Result {
-    let (seconds, count) = (report.timeline.seconds(), report.timeline.intervals().count());
+    let (seconds, count) = (report.timeline.seconds, report.timeline.intervals().count());
     let least = count.div_ceil(MAX_TIME_LABELS).max(1) as i64 * seconds;
     let step = WIDTHS.into_iter().find(|&step| step >= least);
     let step = step.unwrap_or((least as u64).next_multiple_of(86_400) as i64);

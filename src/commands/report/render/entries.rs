@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use crate::commands::report::counts::RequestCounts;
 use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
+use crate::commands::resource::resource_name;
 use crate::request::CallerKind;
 
 /// One row of a list.
@@ -18,15 +19,12 @@ pub fn entries(report: &Report, list: ReportList, order: Figure) -> Vec<ListRow>
     // A ranking's row can have bytes alone, if its name was redacted in some stages only.
     let rows =
         report.table(list).rows.rows().filter(|(_, row)| row.requests > 0 || list.is_ranking());
-    let mut entries: Vec<_> = rows
-        .map(|(columns, &counts)| match (list, &columns[..]) {
-            (ReportList::Resources, [resource, group, subresource]) => {
-                let name = [resource.clone(), after(".", group), after("/", subresource)].concat();
-                ListRow { columns: vec![name], counts }
-            }
-            _ => ListRow { columns, counts },
-        })
-        .collect();
+    let mut entries = Vec::from_iter(rows.map(|(mut columns, &counts)| {
+        if let (ReportList::Resources, [resource, group, subresource]) = (list, &columns[..]) {
+            columns = vec![resource_name([group, resource, subresource])];
+        }
+        ListRow { columns, counts }
+    }));
     let rank = |entry: &ListRow| {
         Reverse([order, Figure::Requests, Figure::Bytes].map(|f| f.of(&entry.counts)))
     };
@@ -52,10 +50,6 @@ impl ListRow {
     pub fn caller(&self, list: ReportList) -> Option<CallerKind> {
         Some(CallerKind::of(&self.columns[list.user_column()?]))
     }
-}
-
-fn after(separator: &str, text: &str) -> String {
-    if text.is_empty() { String::new() } else { format!("{separator}{text}") }
 }
 
 /// How many rows text and HTML show of a ranking, and of any other list, without `--top`.

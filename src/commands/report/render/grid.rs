@@ -2,12 +2,14 @@
 
 use super::entries::{ListRow, people, people_first};
 use super::words;
+use crate::commands::cells::{number_cell, text_cell, text_cell_or};
 use crate::commands::report::alerts::{AlertKey, AlertSum};
 use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
 use crate::commands::report::tokens::MintedToken;
 use crate::detect::Severity;
-use crate::query::table::{Cell, CellStyle};
+use crate::query::table::Cell;
+use crate::query::table::CellStyle::{Absent, Alarm, Code, Number, Time, Zero};
 use crate::request::CallerKind;
 use crate::untrusted::printable;
 
@@ -15,20 +17,19 @@ impl Cell {
     /// The only way in for event text.
     pub fn column(list: ReportList, entry: &ListRow, index: usize) -> Self {
         match (list.spec().columns[index], entry.columns[index].as_str()) {
-            (column, "") => Self::new(words::when_empty(list, column), CellStyle::Absent),
-            ("command", text) => Self::new(printable(text), CellStyle::Code),
-            (_, text) => Self::new(printable(text), CellStyle::Text),
+            ("command", text) if !text.is_empty() => Self::new(printable(text), Code),
+            (column, text) => text_cell_or(text, words::when_empty(list, column)),
         }
     }
 
     pub fn figure(figure: Figure, entry: &ListRow) -> Self {
         match (figure, figure.of(&entry.counts)) {
-            (Figure::Last, i64::MIN) => Self::new("-", CellStyle::Absent),
-            (Figure::Last, time) => Self::new(words::moment(time), CellStyle::Time),
-            (_, 0) => Self::new("0", CellStyle::Zero),
-            (Figure::Bytes, bytes) => Self::new(words::bytes(bytes as u64), CellStyle::Number),
-            (Figure::Requests, count) => Self::new(words::count(count as u64), CellStyle::Number),
-            (_, count) => Self::new(words::count(count as u64), CellStyle::Alarm),
+            (Figure::Last, i64::MIN) => Self::new("-", Absent),
+            (Figure::Last, time) => Self::new(words::moment(time), Time),
+            (_, 0) => Self::new("0", Zero),
+            (Figure::Bytes, bytes) => Self::new(words::bytes(bytes as u64), Number),
+            (Figure::Requests, count) => Self::new(words::count(count as u64), Number),
+            (_, count) => Self::new(words::count(count as u64), Alarm),
         }
     }
 }
@@ -46,36 +47,35 @@ pub struct Grid {
 }
 
 fn heading(figure: Figure) -> Cell {
-    Cell::new(
-        figure.name(),
-        if figure == Figure::Last { CellStyle::Time } else { CellStyle::Number },
-    )
-}
-
-/// Event text, or `instead` if there is none.
-fn text_or(text: &str, instead: &str) -> Cell {
-    if text.is_empty() {
-        Cell::new(instead, CellStyle::Absent)
-    } else {
-        Cell::new(printable(text), CellStyle::Text)
-    }
+    Cell::new(figure.name(), if figure == Figure::Last { Time } else { Number })
 }
 
 fn moment(time: Option<i64>) -> Cell {
-    time.map_or(Cell::new("-", CellStyle::Absent), |time| {
-        Cell::new(words::moment(time), CellStyle::Time)
-    })
+    time.map_or(Cell::new("-", Absent), |time| Cell::new(words::moment(time), Time))
 }
 
 impl Grid {
-    /// A list with its text columns first.
+    /// A table without details, with a row for each of the first `limit` items.
+    pub fn new<T>(
+        headings: Vec<Cell>,
+        items: &[T],
+        limit: usize,
+        row: impl Fn(&T) -> Vec<Cell>,
+    ) -> Self {
+        let rows = items.iter().take(limit).map(row).collect();
+        let left_out = items.len().saturating_sub(limit) as u64;
+        Self { headings, rows, details: Vec::new(), foremost: items.len(), left_out }
+    }
+
+    /// The table of a list, with its text columns first.
     pub fn of_list(report: &Report, list: ReportList, limit: usize) -> Self {
         let spec = list.spec();
         let entries = people_first(report, list);
         let in_row = spec.columns.len() - spec.details;
         let label = |index: usize| spec.columns[index].replace('_', " ");
-        let columns = (0..in_row).map(|index| Cell::new(label(index), CellStyle::Text));
-        let row = |entry| {
+        let columns = (0..in_row).map(|index| text_cell(&label(index)));
+        let headings = columns.chain(spec.figures.iter().copied().map(heading)).collect();
+        let row = |entry: &ListRow| {
             let columns = (0..in_row).map(|index| Cell::column(list, entry, index));
             columns.chain(spec.figures.iter().map(|&figure| Cell::figure(figure, entry))).collect()
         };
@@ -87,82 +87,53 @@ impl Grid {
             let given = given.filter(|&index| spec.columns[index] != "rules" || is_foremost(entry));
             given.map(|index| (label(index), Cell::column(list, entry, index))).collect()
         };
-        Self {
-            headings: columns.chain(spec.figures.iter().copied().map(heading)).collect(),
-            rows: entries.iter().take(limit).map(row).collect(),
-            details: entries.iter().take(limit).map(details).collect(),
-            foremost: entries.partition_point(is_foremost),
-            left_out: entries.len().saturating_sub(limit) as u64,
-        }
+        let details = entries.iter().take(limit).map(details).collect();
+        let foremost = entries.partition_point(is_foremost);
+        Self { details, foremost, ..Self::new(headings, &entries, limit, row) }
     }
 
     pub fn of_alerts(report: &Report, limit: usize) -> Self {
         let alerts = report.alerts.sorted();
+        let (severity, times) = (number_cell("severity"), number_cell("times"));
+        let headings = vec![text_cell("rule"), severity, Cell::new("first", Time), times];
         let row = |(key, sum): &(&AlertKey, &AlertSum)| {
-            let is_severe = sum.severity >= Severity::High;
-            vec![
-                text_or(&key.rule, "-"),
-                Cell::new(
-                    sum.severity.name(),
-                    if is_severe { CellStyle::Alarm } else { CellStyle::Number },
-                ),
-                moment(sum.counts.period().map(|(first, _)| first)),
-                Cell::new(words::count(sum.counts.requests), CellStyle::Number),
-            ]
+            let style = if sum.severity >= Severity::High { Alarm } else { Number };
+            let first = moment(sum.counts.period().map(|(first, _)| first));
+            let times = number_cell(words::count(sum.counts.requests));
+            vec![text_cell_or(&key.rule, "-"), Cell::new(sum.severity.name(), style), first, times]
         };
-        let message = |(key, _): &(&AlertKey, _)| vec![(String::new(), text_or(&key.message, "-"))];
-        let headings = [
-            ("rule", CellStyle::Text),
-            ("severity", CellStyle::Number),
-            ("first", CellStyle::Time),
-            ("times", CellStyle::Number),
-        ];
-        Self {
-            headings: headings.map(|(text, style)| Cell::new(text, style)).into(),
-            rows: alerts.iter().take(limit).map(row).collect(),
-            details: alerts.iter().take(limit).map(message).collect(),
-            foremost: alerts.len(),
-            left_out: alerts.len().saturating_sub(limit) as u64,
-        }
+        let messages = alerts.iter().take(limit).map(|(key, _)| text_cell_or(&key.message, "-"));
+        let details = messages.map(|message| vec![(String::new(), message)]).collect();
+        Self { details, ..Self::new(headings, &alerts, limit, row) }
     }
 
     pub fn of_people(report: &Report, limit: usize) -> Self {
         const FIGURES: [Figure; 3] = [Figure::Requests, Figure::Failed, Figure::Last];
-        let people = people(report);
-        let row = |entry| {
+        let headings = [text_cell("user")].into_iter().chain(FIGURES.map(heading)).collect();
+        Self::new(headings, &people(report), limit, |entry| {
             let figures = FIGURES.map(|figure| Cell::figure(figure, entry));
             [Cell::column(ReportList::Users, entry, 0)].into_iter().chain(figures).collect()
-        };
-        Self {
-            headings: [Cell::new("user", CellStyle::Text)]
-                .into_iter()
-                .chain(FIGURES.map(heading))
-                .collect(),
-            rows: people.iter().take(limit).map(row).collect(),
-            details: Vec::new(),
-            foremost: people.len(),
-            left_out: people.len().saturating_sub(limit) as u64,
-        }
+        })
     }
 
     pub fn of_tokens(report: &Report, limit: usize) -> Self {
         let tokens = report.tokens.sorted();
+        let mut headings = Vec::from(["user", "for account"].map(text_cell));
+        headings.extend([number_cell("lifetime"), number_cell("uses"), Cell::new("minted", Time)]);
         let row = |&MintedToken { mint, uses }: &&MintedToken| {
-            let lifetime =
-                match mint.lifetime_seconds.map(|it| words::duration(it.clamp(0, 1 << 40))) {
-                    None => Cell::new("(not logged)", CellStyle::Absent),
-                    Some(length) if mint.is_lifetime_requested => {
-                        Cell::new(length + " asked", CellStyle::Number)
-                    }
-                    Some(length) => Cell::new(length, CellStyle::Number),
-                };
-            let uses = match uses.map(|uses| uses.requests) {
-                None => Cell::new("?", CellStyle::Zero),
-                Some(0) => Cell::new("0", CellStyle::Zero),
-                Some(count) => Cell::new(words::count(count), CellStyle::Number),
+            let length = mint.lifetime_seconds.map(|it| words::duration(it.clamp(0, 1 << 40)));
+            let lifetime = match length {
+                None => Cell::new("(not logged)", Absent),
+                Some(length) if mint.is_lifetime_requested => number_cell(length + " asked"),
+                Some(length) => number_cell(length),
             };
-            let user = text_or(&mint.user, words::when_empty(ReportList::Users, "user"));
-            vec![user, text_or(&mint.account, "-"), lifetime, uses, moment(mint.time)]
+            let uses = match uses.map(|uses| uses.requests) {
+                None => Cell::new("?", Zero),
+                Some(0) => Cell::new("0", Zero),
+                Some(count) => number_cell(words::count(count)),
+            };
+            let user = text_cell_or(&mint.user, words::when_empty(ReportList::Users, "user"));
+            vec![user, text_cell_or(&mint.account, "-"), lifetime, uses, moment(mint.time)]
         };
         let details = |&MintedToken { mint, uses }: &&MintedToken| {
             let last_use = uses.and_then(|uses| uses.period()).map(|(_, last)| words::moment(last));
@@ -172,36 +143,23 @@ impl Grid {
                 ("last used", &last_use.unwrap_or_default()),
             ];
             let given = all.into_iter().filter(|(_, text)| !text.is_empty());
-            given.map(|(label, text)| (label.to_owned(), text_or(text, ""))).collect()
+            given.map(|(label, text)| (label.to_owned(), text_cell(text))).collect()
         };
-        let headings = [
-            ("user", CellStyle::Text),
-            ("for account", CellStyle::Text),
-            ("lifetime", CellStyle::Number),
-            ("uses", CellStyle::Number),
-            ("minted", CellStyle::Time),
-        ];
-        Self {
-            headings: headings.map(|(text, style)| Cell::new(text, style)).into(),
-            rows: tokens.iter().take(limit).map(row).collect(),
-            details: tokens.iter().take(limit).map(details).collect(),
-            foremost: tokens
-                .partition_point(|it| CallerKind::of(&it.mint.user) != CallerKind::Controller),
-            left_out: tokens.len().saturating_sub(limit) as u64,
-        }
+        let details = tokens.iter().take(limit).map(details).collect();
+        let foremost =
+            tokens.partition_point(|it| CallerKind::of(&it.mint.user) != CallerKind::Controller);
+        Self { details, foremost, ..Self::new(headings, &tokens, limit, row) }
     }
 
     pub fn of_latencies(report: &Report) -> Self {
         let row = |first: &str, numbers: [String; 5]| {
-            let numbers = numbers.map(|number| Cell::new(number, CellStyle::Number));
-            [Cell::new(first, CellStyle::Text)].into_iter().chain(numbers).collect()
+            [text_cell(first)].into_iter().chain(numbers.map(number_cell)).collect()
         };
-        let rows = report.latencies.percentiles().into_iter().map(|own| {
+        let headings = row("verb", ["requests", "p50", "p90", "p99", "max"].map(String::from));
+        Self::new(headings, &report.latencies.percentiles(), usize::MAX, |own| {
             let [p50, p90, p99, max] =
                 [own.p50_ms, own.p90_ms, own.p99_ms, own.max_ms].map(words::millis);
             row(own.verb, [words::count(own.requests), p50, p90, p99, max])
-        });
-        let headings = row("verb", ["requests", "p50", "p90", "p99", "max"].map(String::from));
-        Self { headings, rows: rows.collect(), ..Self::default() }
+        })
     }
 }

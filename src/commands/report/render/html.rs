@@ -3,11 +3,11 @@
 use std::fmt::{self, Write};
 use std::ops::Range;
 
-use super::charts::{self, ChartMeasure};
 use super::entries::{RANKING_ROWS, SECTION_ROWS, entries};
 use super::grid::Grid;
 use super::sections::{Section, sections};
-use super::words;
+use super::{charts, words};
+use crate::commands::figures::percent;
 use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
 use crate::query::table::{Cell, CellStyle};
@@ -91,20 +91,12 @@ fn summary(out: &mut String, report: &Report) -> fmt::Result {
     let (p99, median) = latency.map_or(("-".into(), String::new()), |all| {
         (words::millis(all.p99_ms), format!("median {}", words::millis(all.p50_ms)))
     });
-    let error_share = format!("{} of requests", words::share(total.errors(), total.requests));
+    let error_share = format!("{} of requests", percent(total.errors(), total.requests));
+    let events = format!("in {}", words::counted(report.events, "event"));
+    let daily = words::daily_bytes(report).unwrap_or_default();
     let tiles = [
-        (
-            "users",
-            "Requests",
-            words::count(total.requests),
-            format!("in {}", words::counted(report.events, "event")),
-        ),
-        (
-            "volume",
-            "Log size",
-            words::bytes(total.bytes),
-            words::daily_bytes(report).unwrap_or_default(),
-        ),
+        ("users", "Requests", words::count(total.requests), events),
+        ("volume", "Log size", words::bytes(total.bytes), daily),
         ("errors", "401, 403, 429 and 5xx", words::count(total.errors()), error_share),
         ("latency", "Latency, p99", p99, median),
     ];
@@ -127,9 +119,9 @@ fn navigation(out: &mut String, sections: &[Section]) -> fmt::Result {
 fn volume(out: &mut String, report: &Report) -> fmt::Result {
     open_section(out, "volume", "Volume over time", &format!("per {}", words::interval(report)))?;
     out.push_str(r#"<h3><i class="requests"></i>Requests <i class="errors"></i>Errors</h3>"#);
-    charts::volume(out, report, ChartMeasure::Requests)?;
+    charts::volume(out, report, Figure::Requests)?;
     out.push_str(r#"<h3><i class="bytes"></i>Bytes</h3>"#);
-    charts::volume(out, report, ChartMeasure::Bytes)?;
+    charts::volume(out, report, Figure::Bytes)?;
     writeln!(out, "</section>")
 }
 
@@ -152,7 +144,7 @@ fn ranking(out: &mut String, report: &Report, list: ReportList, limit: usize) ->
             let (value, cell) = (order.of(&entry.counts) as u64, Cell::column(list, entry, 0));
             let (name, class) = (Escaped(&cell.text), class(cell.style));
             let (bar, share) =
-                (words::share(value, peak), words::share(value, order.of(&report.total) as u64));
+                (percent(value, peak), percent(value, order.of(&report.total) as u64));
             let figure = Cell::figure(order, entry).text;
             writeln!(
                 out,
@@ -176,11 +168,8 @@ fn activity(out: &mut String, section: Section, top: Option<usize>) -> fmt::Resu
     let fold = top.unwrap_or(grid.foremost.clamp(MIN_UNFOLDED, SECTION_ROWS)).min(end);
     table(out, &grid, 0..fold, |_| String::new())?;
     if fold < end {
-        write!(
-            out,
-            "<details><summary>{}</summary>",
-            words::counted((end - fold) as u64, "more row")
-        )?;
+        let rows = words::counted((end - fold) as u64, "more row");
+        write!(out, "<details><summary>{rows}</summary>")?;
         table(out, &grid, fold..end, |_| String::new())?;
         out.push_str("</details>");
     }
@@ -214,12 +203,8 @@ fn table(
     if rows.is_empty() {
         return Ok(());
     }
-    let is_crowded = least_width(grid) > TABLE_WIDTH;
-    write!(
-        out,
-        r#"<div class="scroll"><table class="{}">"#,
-        if is_crowded { "crowded" } else { "" }
-    )?;
+    let table_class = if least_width(grid) > TABLE_WIDTH { "crowded" } else { "" };
+    write!(out, r#"<div class="scroll"><table class="{table_class}">"#)?;
     let body = rows.map(|number| ("td", Some(number), &grid.rows[number]));
     for (tag, number, cells) in [("th", None, &grid.headings)].into_iter().chain(body) {
         out.push_str("<tr>");

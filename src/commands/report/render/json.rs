@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::entries::{ListRow, entries, people};
 use crate::commands::report::alerts::{AlertKey, AlertSum, Alerts};
+use crate::commands::report::counts::RequestCounts;
 use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
 use crate::commands::report::tokens::{MintedToken, Tokens};
@@ -43,15 +44,7 @@ struct JsonReport<'a> {
     tokens: Vec<Ordered<Value>>,
     latency: Vec<crate::commands::report::latency::Percentiles>,
     interval_seconds: i64,
-    timeline: Vec<Interval>,
-}
-
-#[derive(Serialize)]
-struct Interval {
-    start: String,
-    requests: u64,
-    errors: u64,
-    bytes: u64,
+    timeline: Vec<Ordered<Value>>,
 }
 
 pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Result {
@@ -62,12 +55,7 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
     };
     let kinds = ReportList::ALL.into_iter().filter(|list| !list.is_ranking());
     let totals = kinds.map(|list| (list.spec().id, report.table(list).total.requests));
-    let timeline = report.timeline.intervals().map(|(start, sum)| Interval {
-        start: timestamp(start),
-        requests: sum.requests,
-        errors: sum.errors(),
-        bytes: sum.bytes,
-    });
+    let other_totals = [("tokens", report.tokens.minted), ("alerts", report.alerts.raised)];
     let document = JsonReport {
         inputs: &report.scope.inputs,
         files: report.scope.files,
@@ -77,11 +65,7 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
         bytes: report.total.bytes,
         first: report.total.period().map(|(first, _)| timestamp(first)),
         last: report.total.period().map(|(_, last)| timestamp(last)),
-        totals: Ordered(
-            totals
-                .chain([("tokens", report.tokens.minted), ("alerts", report.alerts.raised)])
-                .collect(),
-        ),
+        totals: Ordered(totals.chain(other_totals).collect()),
         approximate: approximate(report),
         alerts: report.alerts.sorted().into_iter().take(limit).map(alert).collect(),
         rules_without_bodies: &report.alerts.blind,
@@ -89,8 +73,8 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
         people: people(report).into_iter().take(limit).map(person).collect(),
         tokens: report.tokens.sorted().into_iter().take(limit).map(token).collect(),
         latency: report.latencies.percentiles(),
-        interval_seconds: report.timeline.seconds(),
-        timeline: timeline.collect(),
+        interval_seconds: report.timeline.seconds,
+        timeline: report.timeline.intervals().map(interval).collect(),
     };
     *out = serde_json::to_string_pretty(&document).map_err(|_| fmt::Error)? + "\n";
     Ok(())
@@ -107,6 +91,15 @@ fn alert((key, sum): (&AlertKey, &AlertSum)) -> Ordered<Value> {
         ("last", sum.counts.period().map(|(_, last)| timestamp(last)).into()),
         ("audit_id", json!(sum.audit_id)),
         ("caller", json!(CallerKind::of(&key.user))),
+    ])
+}
+
+fn interval((start, sum): (i64, &RequestCounts)) -> Ordered<Value> {
+    Ordered(vec![
+        ("start", timestamp(start).into()),
+        ("requests", sum.requests.into()),
+        ("errors", sum.errors().into()),
+        ("bytes", sum.bytes.into()),
     ])
 }
 

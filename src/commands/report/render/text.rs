@@ -6,6 +6,8 @@ use super::entries::{RANKING_ROWS, SECTION_ROWS, entries};
 use super::grid::Grid;
 use super::sections::sections;
 use super::words;
+use crate::commands::cells::{number_cell, text_cell};
+use crate::commands::figures::percent;
 use crate::commands::report::counts::RequestCounts;
 use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
@@ -58,24 +60,14 @@ fn figures_first(mut grid: Grid) -> Grid {
 
 /// The name comes last, as some are very long.
 fn ranking(report: &Report, list: ReportList, order: Figure, limit: usize) -> Grid {
-    let entries = entries(report, list, order);
     let whole = order.of(&report.total) as u64;
-    let rows = entries.iter().take(limit).map(|entry| {
-        vec![
-            Cell::figure(Figure::Requests, entry),
-            Cell::figure(Figure::Bytes, entry),
-            Cell::new(words::share(order.of(&entry.counts) as u64, whole), CellStyle::Number),
-            Cell::column(list, entry, 0),
-        ]
-    });
-    let numbers = ["requests", "bytes", "share"].map(|name| Cell::new(name, CellStyle::Number));
-    Grid {
-        headings: numbers.into_iter().chain([Cell::new("name", CellStyle::Text)]).collect(),
-        rows: rows.collect(),
-        details: Vec::new(),
-        foremost: 0,
-        left_out: entries.len().saturating_sub(limit) as u64,
-    }
+    let mut headings = Vec::from(["requests", "bytes", "share"].map(number_cell));
+    headings.push(text_cell("name"));
+    Grid::new(headings, &entries(report, list, order), limit, |entry| {
+        let [requests, bytes] = [Figure::Requests, Figure::Bytes].map(|it| Cell::figure(it, entry));
+        let share = number_cell(percent(order.of(&entry.counts) as u64, whole));
+        vec![requests, bytes, share, Cell::column(list, entry, 0)]
+    })
 }
 
 fn timeline(report: &Report) -> Grid {
@@ -91,8 +83,7 @@ fn timeline(report: &Report) -> Grid {
     let sums: Vec<_> = intervals.chunks(size).map(sum).collect();
     let peak = sums.iter().map(|(_, sum)| sum.requests).fold(1, u64::max);
     let row = |time: String, numbers: [String; 3], bar: String| {
-        let numbers = numbers.map(|number| Cell::new(number, CellStyle::Number));
-        let cells = [Cell::new(time, CellStyle::Time)].into_iter().chain(numbers);
+        let cells = [Cell::new(time, CellStyle::Time)].into_iter().chain(numbers.map(number_cell));
         cells.chain([Cell::new(bar, CellStyle::Text)]).collect()
     };
     let rows = sums.iter().map(|(start, sum)| {
@@ -113,12 +104,8 @@ fn write_grid(out: &mut String, title: &str, grid: &Grid) -> fmt::Result {
     }
     let upper_case = |cell: &Cell| Cell::new(cell.text.to_uppercase(), cell.style);
     let mut table = String::new();
-    write_table(
-        &mut table,
-        &LAYOUT,
-        &Vec::from_iter(grid.headings.iter().map(upper_case)),
-        &grid.rows,
-    )?;
+    let headings = Vec::from_iter(grid.headings.iter().map(upper_case));
+    write_table(&mut table, &LAYOUT, &headings, &grid.rows)?;
     for (number, line) in table.lines().enumerate() {
         writeln!(out, "{line}")?;
         let details = number.checked_sub(1).and_then(|row| grid.details.get(row));

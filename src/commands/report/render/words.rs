@@ -25,11 +25,8 @@ fn scaled(mut value: f64, units: &[&str]) -> String {
     while value >= 999.5 && unit + 1 < units.len() {
         (value, unit) = (value / 1000.0, unit + 1);
     }
-    let decimals = if value.fract() == 0.0 {
-        0
-    } else {
-        usize::from(value < 99.95) + usize::from(value < 9.995)
-    };
+    let needed = usize::from(value < 99.95) + usize::from(value < 9.995);
+    let decimals = if value.fract() == 0.0 { 0 } else { needed };
     let digits = format!("{value:.decimals$}");
     let digits =
         if decimals > 0 { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits };
@@ -48,10 +45,6 @@ pub fn millis(millis: f64) -> String {
     scaled(millis, &[" ms", " s"])
 }
 
-pub fn share(part: u64, whole: u64) -> String {
-    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
-}
-
 /// `5 minutes`, `3 hours`: rounded, in the largest unit that keeps two or more, or is exact.
 pub fn duration(seconds: i64) -> String {
     let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
@@ -62,7 +55,7 @@ pub fn duration(seconds: i64) -> String {
 
 /// `minute` or `5 minutes`, to follow `per`.
 pub fn interval(report: &Report) -> String {
-    let words = duration(report.timeline.seconds());
+    let words = duration(report.timeline.seconds);
     words.strip_prefix("1 ").unwrap_or(&words).to_owned()
 }
 
@@ -103,10 +96,8 @@ pub fn alert_limits(report: &Report) -> Option<String> {
         ));
     }
     if !blind.is_empty() {
-        remarks.push(format!(
-            "{} needed bodies that the log lacks.",
-            counted(blind.len() as u64, "rule")
-        ));
+        let rules = counted(blind.len() as u64, "rule");
+        remarks.push(format!("{rules} needed bodies that the log lacks."));
     }
     if !incomplete.is_empty() {
         let rules = counted(incomplete.len() as u64, "rule");

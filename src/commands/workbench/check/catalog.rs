@@ -10,25 +10,20 @@ pub const RESOURCE_VERBS: [&str; 9] =
 pub const HTTP_VERBS: [&str; 9] =
     ["get", "head", "post", "put", "patch", "delete", "options", "connect", "trace"];
 
-/// The core resources that have subresources, with those.
-const CORE_SUBRESOURCES: &[(&str, &str)] = &[
-    ("namespaces", "finalize status"),
-    ("nodes", "proxy status"),
-    ("persistentvolumeclaims", "status"),
-    ("persistentvolumes", "status"),
-    (
-        "pods",
-        "attach binding ephemeralcontainers eviction exec log portforward proxy resize status",
-    ),
-    ("replicationcontrollers", "scale status"),
-    ("resourcequotas", "status"),
-    ("serviceaccounts", "token"),
-    ("services", "proxy status"),
-];
-
-pub fn core_subresources(resource: &str) -> impl Iterator<Item = &'static str> {
-    let chosen = CORE_SUBRESOURCES.iter().filter(move |&&(known, _)| known == resource);
-    chosen.flat_map(|(_, subresources)| subresources.split(' '))
+/// The subresources of a resource in the core group.
+pub fn core_subresources(resource: &str) -> Vec<&'static str> {
+    let names = match resource {
+        "namespaces" => "finalize status",
+        "nodes" | "services" => "proxy status",
+        "persistentvolumeclaims" | "persistentvolumes" | "resourcequotas" => "status",
+        "pods" => {
+            "attach binding ephemeralcontainers eviction exec log portforward proxy resize status"
+        }
+        "replicationcontrollers" => "scale status",
+        "serviceaccounts" => "token",
+        _ => "",
+    };
+    names.split_whitespace().collect()
 }
 
 /// The resources of a built-in group, or of all of them for `*`.

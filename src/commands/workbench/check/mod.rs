@@ -45,15 +45,9 @@ pub fn check(text: &[u8], minor: u32) -> Vec<Diagnostic> {
 fn too_new(policy: &Policy, minor: u32) -> Vec<Diagnostic> {
     let groups = policy.rules().iter().flat_map(|rule| &rule.resources).map(|entry| &entry.group);
     let refused = groups.filter(|group| group.value == "*" && minor < ANY_GROUP_SINCE);
-    let error = |line| {
-        let cause =
-            format!("Kubernetes 1.{minor} refuses group: \"*\", which came in 1.{ANY_GROUP_SINCE}");
-        Diagnostic::error(
-            DiagnosticCode::NewerFeature,
-            line,
-            cause,
-            "list each group in an entry of its own",
-        )
-    };
+    let cause =
+        format!("Kubernetes 1.{minor} refuses group: \"*\", which came in 1.{ANY_GROUP_SINCE}");
+    let fix = "list each group in an entry of its own";
+    let error = |line| Diagnostic::error(DiagnosticCode::NewerFeature, line, &cause, fix);
     refused.map(|group| error(group.line)).collect()
 }

@@ -87,9 +87,8 @@ impl RuleOrderSearch<'_> {
         let own = &self.policy.rules()[rule];
         let mut lines = BTreeSet::new();
         for (tried, request) in self.witnesses.of_rule(own).enumerate() {
-            lines.insert(
-                self.line(self.caught_before(rule, &request).filter(|_| tried < MAX_TRIED)?),
-            );
+            let earlier = self.caught_before(rule, &request).filter(|_| tried < MAX_TRIED)?;
+            lines.insert(self.line(earlier));
         }
         let first = *lines.first()?;
         let culprits = match lines.len() {
@@ -161,9 +160,8 @@ impl RuleOrderSearch<'_> {
         let mut last_to_drop = None;
         for (rule, access) in rules.flat_map(|rule| ways.iter().map(move |access| (rule, access))) {
             let mut requests = self.requests(rule, access).enumerate();
-            if requests
-                .any(|(tried, r)| tried == MAX_TRIED || self.caught_before(rule, &r).is_none())
-            {
+            let reaches = |request| self.caught_before(rule, &request).is_none();
+            if requests.any(|(tried, request)| tried == MAX_TRIED || reaches(request)) {
                 let is_long_running = access.subresource == "exec";
                 let records = |stage| self.policy.effect(rule).records(stage);
                 if records(Stage::RequestReceived)
@@ -178,12 +176,8 @@ impl RuleOrderSearch<'_> {
         let line = self.line(last_to_drop.unwrap_or(self.policy.rules().len() - 1));
         let place = if last_to_drop.is_some() { " above this one, which drops them" } else { "" };
         let fix = format!("add a rule with level: Metadata for {add}{place}");
-        Some(Diagnostic::warning(
-            DiagnosticCode::NotRecorded,
-            line,
-            format!("no rule records {what}"),
-            fix,
-        ))
+        let cause = format!("no rule records {what}");
+        Some(Diagnostic::warning(DiagnosticCode::NotRecorded, line, cause, fix))
     }
 }
 

@@ -16,9 +16,8 @@ pub fn check(rule: &PolicyRule) -> Vec<Diagnostic> {
     for entry in &rule.resources {
         found.extend(literal_stars("resourceNames", &entry.resource_names));
         found.extend(unknown_group(&entry.group));
-        found.extend(
-            entry.resources.iter().filter_map(|each| bad_pattern(&entry.group.value, each)),
-        );
+        let group = &entry.group.value;
+        found.extend(entry.resources.iter().filter_map(|pattern| bad_pattern(group, pattern)));
         found.extend(named_create(rule, entry));
     }
     found
@@ -47,10 +46,8 @@ fn literal_stars(key: &str, values: &[LocatedText]) -> impl Iterator<Item = Diag
     })
 }
 
-fn unknown_verb(
-    rule: &PolicyRule,
-    LocatedText { value: verb, line }: &LocatedText,
-) -> Option<Diagnostic> {
+fn unknown_verb(rule: &PolicyRule, text: &LocatedText) -> Option<Diagnostic> {
+    let LocatedText { value: verb, line } = text;
     let (requests, mut known) = match (rule.is_for_resources(), rule.non_resource_urls.is_empty()) {
         (true, _) => ("resource request", RESOURCE_VERBS.to_vec()),
         (_, false) => ("non-resource request", HTTP_VERBS.to_vec()),
@@ -92,32 +89,25 @@ fn unknown_group(LocatedText { value: group, line }: &LocatedText) -> Option<Dia
         })?,
     };
     let cause = format!("Kubernetes has no API group {group:?}");
-    Some(Diagnostic::warning(
-        DiagnosticCode::WrongGroup,
-        *line,
-        cause,
-        format!("write group: {likely:?}"),
-    ))
+    let fix = format!("write group: {likely:?}");
+    Some(Diagnostic::warning(DiagnosticCode::WrongGroup, *line, cause, fix))
 }
 
-fn bad_pattern(
-    group: &str,
-    LocatedText { value: pattern, line }: &LocatedText,
-) -> Option<Diagnostic> {
-    let warning =
-        |code, cause: String, fix: String| Some(Diagnostic::warning(code, *line, cause, fix));
+fn bad_pattern(group: &str, text: &LocatedText) -> Option<Diagnostic> {
+    let LocatedText { value: pattern, line } = text;
+    let warning = |code, cause: &str, fix: &str| Some(Diagnostic::warning(code, *line, cause, fix));
     let (resource, subresource) = pattern.split_once('/').unwrap_or((pattern, ""));
     if pattern == "*/*" {
-        let fix = "write \"*\", which covers subresources too".into();
-        return warning(DiagnosticCode::LiteralStar, "\"*/*\" matches no resource".into(), fix);
+        let fix = "write \"*\", which covers subresources too";
+        return warning(DiagnosticCode::LiteralStar, "\"*/*\" matches no resource", fix);
     }
     if [resource, subresource].iter().any(|part| part.contains('*') && *part != "*") {
         let cause =
             format!("* cannot stand for part of a name, so {pattern:?} matches no resource");
         return warning(
             DiagnosticCode::LiteralStar,
-            cause,
-            "use \"*\", \"pods/*\" or \"*/status\"".into(),
+            &cause,
+            "use \"*\", \"pods/*\" or \"*/status\"",
         );
     }
 
@@ -127,11 +117,8 @@ fn bad_pattern(
     let corrected = format!("{meant}{rest}");
     if corrected != *pattern {
         let cause = format!("no resource is called {pattern:?}: names are lower-case plurals");
-        return warning(
-            DiagnosticCode::UnknownResource,
-            cause,
-            format!("did you mean {corrected:?}?"),
-        );
+        let fix = format!("did you mean {corrected:?}?");
+        return warning(DiagnosticCode::UnknownResource, &cause, &fix);
     }
 
     let own = Vec::from_iter(catalog::resources(group));
@@ -140,7 +127,7 @@ fn bad_pattern(
     }
     let here = if group.is_empty() { "the core group".into() } else { format!("group {group:?}") };
     if own.contains(&resource) {
-        let known = Vec::from_iter(catalog::core_subresources(resource));
+        let known = catalog::core_subresources(resource);
         if !group.is_empty() || matches!(subresource, "" | "*") || known.contains(&subresource) {
             return None;
         }
@@ -150,15 +137,12 @@ fn bad_pattern(
             (None, _) => format!("use one of {}", known.join(", ")),
         };
         let cause = format!("the API server has no subresource {subresource:?} of {resource}");
-        return warning(DiagnosticCode::UnknownResource, cause, fix);
+        return warning(DiagnosticCode::UnknownResource, &cause, &fix);
     }
     if let Some(home) = catalog::group_of(resource) {
         let cause = format!("{resource:?} is not in {here}");
-        return warning(
-            DiagnosticCode::WrongGroup,
-            cause,
-            format!("list it in an entry with group: {home:?}"),
-        );
+        let fix = format!("list it in an entry with group: {home:?}");
+        return warning(DiagnosticCode::WrongGroup, &cause, &fix);
     }
     // A custom resource's group must have a dot, so only a group without one is known in full.
     if group.contains('.') || group == "*" {
@@ -169,7 +153,7 @@ fn bad_pattern(
         Some(likely) => format!("did you mean {likely:?}?"),
         None => "`kubectl api-resources` lists each resource with its group".into(),
     };
-    warning(DiagnosticCode::UnknownResource, format!("{here} has no resource {resource:?}"), fix)
+    warning(DiagnosticCode::UnknownResource, &format!("{here} has no resource {resource:?}"), &fix)
 }
 
 /// The server takes a path below an API version for a resource request.

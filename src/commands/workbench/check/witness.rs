@@ -6,6 +6,7 @@
 
 use std::collections::HashSet;
 
+use crate::commands::workbench::patterns;
 use crate::policy::{
     LocatedText, Policy, PolicyRequest, PolicyRule, RequestSubject, RequestedResource, User,
 };
@@ -49,13 +50,7 @@ impl Witnesses {
         let callers = self.callers(rule).map(move |user| (!anyone).then_some(user));
         callers.flat_map(move |user| {
             self.values(&rule.verbs).flat_map(move |verb| {
-                let user = user.clone();
-                let subjects = self.resources(rule).chain(paths(rule));
-                subjects.map(move |subject| PolicyRequest {
-                    user: user.clone(),
-                    verb: verb.into(),
-                    subject,
-                })
+                requests(user.clone(), verb, self.resources(rule).chain(paths(rule)))
             })
         })
     }
@@ -68,13 +63,7 @@ impl Witnesses {
     ) -> impl Iterator<Item = PolicyRequest> + 'a {
         let by_first_caller = self.callers(rule).take(1).flat_map(move |user| {
             access.verbs.iter().flat_map(move |&verb| {
-                let user = Some(user.clone());
-                let subjects = self.targets(rule, access, verb);
-                subjects.map(move |subject| PolicyRequest {
-                    user: user.clone(),
-                    verb: verb.into(),
-                    subject,
-                })
+                requests(Some(user.clone()), verb, self.targets(rule, access, verb))
             })
         });
         by_first_caller.filter(|request| rule.matches(request)).flat_map(move |request| {
@@ -115,9 +104,7 @@ impl Witnesses {
         let fresh = self.fresh.as_str();
         let fill = move |part: &'a str| if part == "*" { fresh } else { part };
         let listed = rule.resources.iter().flat_map(move |entry| {
-            let patterns = entry.resources.iter().map(|pattern| pattern.value.as_str());
-            let patterns = patterns.chain(entry.resources.is_empty().then_some("*"));
-            patterns.flat_map(move |pattern| {
+            patterns(entry).flat_map(move |pattern| {
                 let (resource, subresource) = pattern.split_once('/').unwrap_or((pattern, ""));
                 let [group, resource, subresource] =
                     [&entry.group.value, resource, subresource].map(fill);
@@ -156,15 +143,18 @@ impl Witnesses {
     }
 }
 
+fn requests(
+    user: Option<User>,
+    verb: &str,
+    subjects: impl Iterator<Item = RequestSubject>,
+) -> impl Iterator<Item = PolicyRequest> {
+    subjects.map(move |subject| PolicyRequest { user: user.clone(), verb: verb.into(), subject })
+}
+
 fn subject(parts: [&str; 4], namespace: &str) -> RequestSubject {
     let [group, resource, subresource, name] = parts.map(String::from);
-    RequestSubject::Resource(RequestedResource {
-        group,
-        resource,
-        subresource,
-        name,
-        namespace: namespace.into(),
-    })
+    let namespace = namespace.into();
+    RequestSubject::Resource(RequestedResource { group, resource, subresource, name, namespace })
 }
 
 fn paths(rule: &PolicyRule) -> impl Iterator<Item = RequestSubject> {

@@ -1,7 +1,8 @@
 //! A rule in a few words, so that a reader need not look its number up.
 
-use crate::commands::workbench::{READ_VERBS, WRITE_VERBS};
-use crate::policy::{GroupResources, LocatedText, PolicyRule, RequestedResource};
+use crate::commands::resource::resource_name;
+use crate::commands::workbench::{READ_VERBS, WRITE_VERBS, patterns};
+use crate::policy::{GroupResources, LocatedText, PolicyRule};
 
 /// The rest of a longer list is only counted.
 const VALUES_SHOWN: usize = 2;
@@ -26,14 +27,12 @@ pub fn describe_rule(rule: &PolicyRule) -> String {
     for namespace in namespaces.iter_mut().filter(|namespace| namespace.is_empty()) {
         *namespace = "cluster scope".into();
     }
+    let before_groups = if rule.users.is_empty() { " by group " } else { " in group " };
     for (before, list) in [
         (joint, subjects),
         (" in ", namespaces),
         (" by ", values(&rule.users)),
-        (
-            if rule.users.is_empty() { " by group " } else { " in group " },
-            values(&rule.user_groups),
-        ),
+        (before_groups, values(&rule.user_groups)),
     ] {
         if !list.is_empty() {
             text += before;
@@ -46,13 +45,9 @@ pub fn describe_rule(rule: &PolicyRule) -> String {
 fn entry_names(entry: &GroupResources) -> Vec<String> {
     let names = Vec::from_iter(entry.resource_names.iter().map(|name| name.value.clone()));
     let names = if names.is_empty() { String::new() } else { format!(" ({})", shortened(&names)) };
-    let patterns = entry.resources.iter().map(|pattern| pattern.value.as_str());
-    let named = patterns.chain(entry.resources.is_empty().then_some("*")).map(|pattern| {
+    let named = patterns(entry).map(|pattern| {
         let (resource, subresource) = pattern.split_once('/').unwrap_or((pattern, ""));
-        let [group, resource, subresource] =
-            [&entry.group.value, resource, subresource].map(String::from);
-        RequestedResource { group, resource, subresource, ..RequestedResource::default() }.kind()
-            + &names
+        resource_name([&entry.group.value, resource, subresource]) + &names
     });
     named.collect()
 }

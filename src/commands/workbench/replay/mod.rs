@@ -12,7 +12,9 @@ pub use report::ReplayReport;
 use serde::Serialize;
 
 use super::WRITE_VERBS;
-use crate::event::{Event, EventKey, Level, RefKey, Stage, UserKey};
+use crate::commands::figures::add_by_field;
+use crate::commands::resource::resource_parts;
+use crate::event::{Event, EventKey, Level, Stage, UserKey};
 use crate::policy::Policy;
 use crate::query::aggregator::Aggregator;
 use crate::query::period::Period;
@@ -34,7 +36,7 @@ pub struct ReplayNotes {
     /// Under the old policy.
     old: LogVolume,
     /// By [`LevelChange`], then by user, verb, API group, resource or path, and subresource.
-    changes: [Aggregator<Amount>; LevelChange::ALL.len()],
+    changes: [Aggregator<Amount>; 4],
     /// The old policy's rules that any event matched.
     old_rules: BTreeSet<Option<usize>>,
     period: Period,
@@ -65,10 +67,6 @@ enum LevelChange {
     Starts,
     Lowers,
     Raises,
-}
-
-impl LevelChange {
-    const ALL: [Self; 4] = [Self::Stops, Self::Starts, Self::Lowers, Self::Raises];
 }
 
 /// What one policy makes of one event.
@@ -124,7 +122,7 @@ impl Survey for PolicyReplay {
                 notes.old += old.volume;
                 notes.old_rules.insert(old.rule);
             }
-            notes.compare(event, counts_as, &old, &new);
+            notes.compare(event, counts_as, [old, new]);
         }
     }
 
@@ -135,13 +133,7 @@ impl Survey for PolicyReplay {
 }
 
 impl ReplayNotes {
-    fn compare(
-        &mut self,
-        event: &Event,
-        counts_as: CountsAs,
-        old: &PolicyVerdict,
-        new: &PolicyVerdict,
-    ) {
+    fn compare(&mut self, event: &Event, counts_as: CountsAs, [old, new]: [PolicyVerdict; 2]) {
         let change = match (old.level, new.level) {
             (old, new) if old == new => return,
             (_, Level::None) => LevelChange::Stops,
@@ -149,9 +141,7 @@ impl ReplayNotes {
             (old, new) if new < old => LevelChange::Lowers,
             _ => LevelChange::Raises,
         };
-        let [group, mut resource, subresource] =
-            [RefKey::ApiGroup, RefKey::Resource, RefKey::Subresource]
-                .map(|field| text(event.object_ref(field)));
+        let [group, mut resource, subresource] = resource_parts(event);
         if !event.is_resource_request() {
             resource = String::from_utf8_lossy(&event.path()).into_owned().into();
         }
@@ -180,20 +170,5 @@ impl AddAssign for ReplayNotes {
     }
 }
 
-impl AddAssign for LogVolume {
-    fn add_assign(&mut self, more: Self) {
-        self.events += more.events;
-        self.bytes += more.bytes;
-        self.kept_events += more.kept_events;
-        self.kept_bytes += more.kept_bytes;
-        self.lacking_bodies += more.lacking_bodies;
-    }
-}
-
-impl AddAssign for Amount {
-    fn add_assign(&mut self, more: Self) {
-        self.requests += more.requests;
-        self.events += more.events;
-        self.bytes += more.bytes;
-    }
-}
+add_by_field!(LogVolume { events, bytes, kept_events, kept_bytes, lacking_bodies });
+add_by_field!(Amount { requests, events, bytes });

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::blind_spots::{BlindSpot, blind_spots};
 use super::describe::describe_rule;
-use super::{Amount, LevelChange, LogVolume, PolicyReplay, ReplayNotes};
+use super::{Amount, LogVolume, PolicyReplay, ReplayNotes};
+use crate::commands::resource::resource_name;
 use crate::event::time::MICROS_PER_DAY;
-use crate::policy::RequestedResource;
 use crate::query::aggregator::Aggregator;
 
 #[derive(Serialize)]
@@ -95,8 +95,7 @@ impl ReplayReport {
             volume: volume_of(Some(position)),
         });
         let against = replay.against.as_ref().map(|old| {
-            let [stops, starts, lowers, raises] =
-                LevelChange::ALL.map(|change| ChangeRows::new(&notes.changes[change as usize]));
+            let [stops, starts, lowers, raises] = notes.changes.each_ref().map(ChangeRows::new);
             let blind_spots = blind_spots(old, &replay.policy, &notes.old_rules);
             let total = Total::new(notes.old, micros);
             PolicyComparison { total, stops, starts, lowers, raises, blind_spots }
@@ -125,12 +124,9 @@ impl ChangeRows {
     fn new(breakdown: &Aggregator<Amount>) -> Self {
         let mut total = breakdown.rest.unwrap_or_default();
         let mut rows = Vec::new();
-        for (key, &amount) in breakdown.sorted_rows() {
-            let [user, verb, group, resource, subresource] = key.map(String::from);
-            let resource =
-                RequestedResource { group, resource, subresource, ..RequestedResource::default() }
-                    .kind();
-            rows.push(ChangeRow { user, verb, resource, amount });
+        for ([user, verb, group, resource, subresource], &amount) in breakdown.sorted_rows() {
+            let resource = resource_name([group, resource, subresource]);
+            rows.push(ChangeRow { user: user.into(), verb: verb.into(), resource, amount });
             total += amount;
         }
         rows.sort_by_key(|row| Reverse((row.amount.requests, row.amount.bytes)));

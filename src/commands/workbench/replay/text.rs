@@ -6,11 +6,11 @@ use indicatif::HumanDuration;
 
 use super::LogVolume;
 use super::blind_spots::BlindSpot;
-use super::report::{ChangeRow, ChangeRows, PolicyComparison, ReplayReport, Total};
-use crate::commands::workbench::percent;
-use crate::query::table::{Cell, CellStyle, TableLayout, write_table};
+use super::report::{ChangeRow, ChangeRows, ReplayReport, Total};
+use crate::commands::cells::{number_cell, text_cell};
+use crate::commands::figures::percent;
+use crate::query::table::{Cell, TableLayout, write_table};
 use crate::sys::plural::counted;
-use crate::untrusted::printable;
 
 const ROWS_SHOWN: usize = 20;
 
@@ -47,15 +47,13 @@ impl fmt::Display for ReplayReport {
         let span = HumanDuration(std::time::Duration::from_secs_f64(self.seconds));
         writeln!(f, "\nInput: {}, {}, over {span}", counted(events, "event"), unit.size(bytes))?;
         write_total(f, unit, "Kept", &self.total)?;
-        if let Some(PolicyComparison { total, stops, starts, lowers, raises, blind_spots }) =
-            &self.against
-        {
-            write_total(f, unit, "Kept by the old policy", total)?;
-            write_changes(f, unit, "Stops recording", stops)?;
-            write_changes(f, unit, "Starts recording", starts)?;
-            write_changes(f, unit, "Records at a lower level", lowers)?;
-            write_changes(f, unit, "Records at a higher level", raises)?;
-            write_blind_spots(f, blind_spots)?;
+        if let Some(against) = &self.against {
+            write_total(f, unit, "Kept by the old policy", &against.total)?;
+            write_changes(f, unit, "Stops recording", &against.stops)?;
+            write_changes(f, unit, "Starts recording", &against.starts)?;
+            write_changes(f, unit, "Records at a lower level", &against.lowers)?;
+            write_changes(f, unit, "Records at a higher level", &against.raises)?;
+            write_blind_spots(f, &against.blind_spots)?;
         }
         writeln!(
             f,
@@ -69,14 +67,13 @@ impl ReplayReport {
     fn write_rules(&self, f: &mut Formatter<'_>, unit: Unit) -> fmt::Result {
         let row = |[rule, line, level, description]: [&str; 4], volume: &LogVolume| {
             let at_least = if volume.lacking_bodies > 0 { ">= " } else { "" };
-            let words = [rule, line, level].map(word);
             let numbers = [
                 volume.events.to_string(),
                 volume.kept_events.to_string(),
                 format!("{at_least}{}", unit.size(volume.kept_bytes)),
                 percent(volume.kept_bytes, self.total.volume.kept_bytes),
             ];
-            Vec::from_iter(words.into_iter().chain(numbers.map(number)).chain([word(description)]))
+            Vec::from_iter(cells([rule, line, level], numbers).chain([text_cell(description)]))
         };
         let mut rows = Vec::from_iter(self.rules.iter().map(|each| {
             let (rule, line) = (each.rule.to_string(), each.line.to_string());
@@ -85,10 +82,8 @@ impl ReplayReport {
         if self.unmatched.events > 0 {
             rows.push(row(["none", "-", "None", "requests that match no rule"], &self.unmatched));
         }
-        let mut headings =
-            headings(["Rule", "Line", "Level"], ["Matched", "Kept", "Size kept", "Share"]);
-        headings.push(word("Requests"));
-        write_table(f, &LAYOUT, &headings, &rows)?;
+        let headings = cells(["Rule", "Line", "Level"], ["Matched", "Kept", "Size kept", "Share"]);
+        write_table(f, &LAYOUT, &Vec::from_iter(headings.chain([text_cell("Requests")])), &rows)?;
 
         let unused = self.rules.iter().filter(|each| each.volume.events == 0);
         let unused =
@@ -99,20 +94,11 @@ impl ReplayReport {
 
 fn write_total(f: &mut Formatter<'_>, unit: Unit, title: &str, total: &Total) -> fmt::Result {
     let LogVolume { bytes, kept_events, kept_bytes, lacking_bodies, .. } = total.volume;
-    let share = percent(kept_bytes, bytes);
-    writeln!(
-        f,
-        "{title}: {}, {}, {share} of the input",
-        counted(kept_events, "event"),
-        unit.size(kept_bytes)
-    )?;
+    let (events, size) = (counted(kept_events, "event"), unit.size(kept_bytes));
+    writeln!(f, "{title}: {events}, {size}, {} of the input", percent(kept_bytes, bytes))?;
     if let Some(rate) = &total.kept_per_day {
-        writeln!(
-            f,
-            "  At this rate: {} and {} per day",
-            counted(rate.events, "event"),
-            unit.size(rate.bytes)
-        )?;
+        let (events, size) = (counted(rate.events, "event"), unit.size(rate.bytes));
+        writeln!(f, "  At this rate: {events} and {size} per day")?;
     }
     if total.lower_bound {
         writeln!(
@@ -125,45 +111,28 @@ fn write_total(f: &mut Formatter<'_>, unit: Unit, title: &str, total: &Total) ->
     Ok(())
 }
 
-fn write_changes(
-    f: &mut Formatter<'_>,
-    unit: Unit,
-    title: &str,
-    changes: &ChangeRows,
-) -> fmt::Result {
+fn write_changes(f: &mut Formatter, unit: Unit, title: &str, changes: &ChangeRows) -> fmt::Result {
     let ChangeRows { total, rows, unlisted } = changes;
     if total.events == 0 {
         return writeln!(f, "\n{title}: nothing that this log shows");
     }
-    let size = unit.size(total.bytes);
-    writeln!(
-        f,
-        "\n{title}: {}, {}, {size}",
-        counted(total.requests, "request"),
-        counted(total.events, "event")
-    )?;
-    let cells = rows.iter().take(ROWS_SHOWN).map(|ChangeRow { user, verb, resource, amount }| {
+    let (requests, events) = (counted(total.requests, "request"), counted(total.events, "event"));
+    writeln!(f, "\n{title}: {requests}, {events}, {}", unit.size(total.bytes))?;
+    let shown = rows.iter().take(ROWS_SHOWN).map(|ChangeRow { user, verb, resource, amount }| {
         let user = if user.is_empty() { "(failed login)" } else { user };
         let numbers =
             [amount.requests.to_string(), amount.events.to_string(), unit.size(amount.bytes)];
-        Vec::from_iter([user, verb, resource].map(word).into_iter().chain(numbers.map(number)))
+        cells([user, verb, resource], numbers).collect()
     });
-    let headings = headings(["User", "Verb", "Resource"], ["Requests", "Events", "Size"]);
-    write_table(f, &LAYOUT, &headings, &Vec::from_iter(cells))?;
+    let headings = cells(["User", "Verb", "Resource"], ["Requests", "Events", "Size"]);
+    write_table(f, &LAYOUT, &Vec::from_iter(headings), &Vec::from_iter(shown))?;
     if rows.len() > ROWS_SHOWN {
-        writeln!(
-            f,
-            "and {}; --format json has them all",
-            counted(rows.len() - ROWS_SHOWN, "more row")
-        )?;
+        let more = counted(rows.len() - ROWS_SHOWN, "more row");
+        writeln!(f, "and {more}; --format json has them all")?;
     }
-    unlisted.map_or(Ok(()), |rest| {
-        writeln!(
-            f,
-            "The rows are incomplete: only the total has {}",
-            counted(rest.events, "more event")
-        )
-    })
+    let Some(rest) = unlisted else { return Ok(()) };
+    let more = counted(rest.events, "more event");
+    writeln!(f, "The rows are incomplete: only the total has {more}")
 }
 
 fn write_blind_spots(f: &mut Formatter<'_>, spots: &[BlindSpot]) -> fmt::Result {
@@ -178,21 +147,16 @@ fn write_blind_spots(f: &mut Formatter<'_>, spots: &[BlindSpot]) -> fmt::Result 
     let or_dash =
         |value: Option<usize>| value.map_or_else(|| "-".into(), |value| value.to_string());
     let rows = spots.iter().map(|BlindSpot { rule, line, description }| {
-        Vec::from([&or_dash(*rule), &or_dash(*line), description].map(|text| word(text)))
+        Vec::from([&or_dash(*rule), &or_dash(*line), description].map(|text| text_cell(text)))
     });
-    write_table(f, &LAYOUT, &headings(["Rule", "Line", "Requests"], []), &Vec::from_iter(rows))
+    write_table(f, &LAYOUT, &["Rule", "Line", "Requests"].map(text_cell), &Vec::from_iter(rows))
 }
 
 const LAYOUT: TableLayout = TableLayout { indent: "", max_padded_width: usize::MAX };
 
-fn word(text: &str) -> Cell {
-    Cell::new(printable(text), CellStyle::Text)
-}
-
-fn number(text: impl Into<String>) -> Cell {
-    Cell::new(text, CellStyle::Number)
-}
-
-fn headings<const N: usize>(words: [&str; 3], numbers: [&str; N]) -> Vec<Cell> {
-    words.map(word).into_iter().chain(numbers.map(number)).collect()
+fn cells<const N: usize>(
+    texts: [&str; 3],
+    numbers: [impl Into<String>; N],
+) -> impl Iterator<Item = Cell> {
+    texts.map(text_cell).into_iter().chain(numbers.map(number_cell))
 }

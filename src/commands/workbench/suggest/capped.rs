@@ -5,8 +5,6 @@
 //! overlaps. The run matches exactly what the base's rule matches, since the standard frame ends in
 //! a catch-all, and none of it is at a higher level. So no request is recorded at more than before.
 
-use std::fmt::Write;
-
 use anyhow::{Context, Result};
 
 use super::frame::{Frame, FrameRule};
@@ -75,7 +73,7 @@ fn rule_text(rule: &PolicyRule, shared: &[Stage]) -> String {
     fn write_list(out: &mut String, indent: &str, key: &str, list: &[LocatedText]) {
         if !list.is_empty() {
             let values = quoted_list(list.iter().map(|text| &text.value));
-            writeln!(out, "{indent}{key}: {values}").expect("writing to memory cannot fail");
+            *out += &format!("{indent}{key}: {values}\n");
         }
     }
     let mut out = format!("  - level: {}\n", rule.level);

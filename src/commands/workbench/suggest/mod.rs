@@ -17,6 +17,7 @@ use frame::Frame;
 use routine::Routine;
 pub use write::Suggestion;
 
+use crate::commands::figures::add_by_field;
 use crate::event::{Event, EventKey, UserKey};
 use crate::json::Value;
 use crate::policy::Policy;
@@ -64,11 +65,8 @@ struct Weight {
 impl Suggester {
     pub fn new(base: Option<Policy>) -> Result<Self> {
         let standard = Frame::standard();
-        let base = match base {
-            Some(base) => Some((capped::frame_under(&base, &standard)?, base)),
-            None => None,
-        };
-        Ok(Self { standard, base })
+        let capped = base.as_ref().map(|base| capped::frame_under(base, &standard)).transpose()?;
+        Ok(Self { standard, base: capped.zip(base) })
     }
 
     fn frame(&self) -> &Frame {
@@ -144,16 +142,8 @@ impl Survey for Suggester {
     }
 }
 
-impl AddAssign for SuggestNotes {
-    fn add_assign(&mut self, more: Self) {
-        self.period += more.period;
-        self.requests += more.requests;
-        self.bytes += more.bytes;
-        self.frame += more.frame;
-        self.candidates += more.candidates;
-        self.fronts += more.fronts;
-    }
-}
+add_by_field!(SuggestNotes { period, requests, bytes, frame, candidates, fronts });
+add_by_field!(Weight { requests, denied, bytes, kept_bytes });
 
 impl WeightByRule {
     fn add(&mut self, rule: usize, weight: Weight) {
@@ -181,14 +171,5 @@ impl WeightByRule {
 impl AddAssign for WeightByRule {
     fn add_assign(&mut self, more: Self) {
         self.include(&more);
-    }
-}
-
-impl AddAssign for Weight {
-    fn add_assign(&mut self, more: Self) {
-        self.requests += more.requests;
-        self.denied += more.denied;
-        self.bytes += more.bytes;
-        self.kept_bytes += more.kept_bytes;
     }
 }

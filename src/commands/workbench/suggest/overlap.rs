@@ -2,6 +2,7 @@
 //!
 //! Both are worked out from the lists alone, so they hold for every request, however odd.
 
+use crate::commands::workbench::patterns;
 use crate::policy::{GroupResources, LocatedText, PolicyRule};
 
 /// `rule`, narrowed to the requests that `limit` matches too. `None` if there are none.
@@ -18,14 +19,10 @@ pub fn narrowed(rule: &PolicyRule, limit: &PolicyRule) -> Option<PolicyRule> {
         both.verbs.first()?;
     }
     if !limit.resources.is_empty() {
+        let common = |own| limit.resources.iter().filter_map(move |other| common_entry(own, other));
         both.resources = match &rule.resources[..] {
             [] => limit.resources.clone(),
-            entries => entries
-                .iter()
-                .flat_map(|entry| {
-                    limit.resources.iter().filter_map(|other| common_entry(entry, other))
-                })
-                .collect(),
+            entries => entries.iter().flat_map(common).collect(),
         };
         both.resources.first()?;
     }
@@ -49,11 +46,6 @@ fn common_entry(entry: &GroupResources, limit: &GroupResources) -> Option<GroupR
         common.resources.first()?;
     }
     Some(common)
-}
-
-fn patterns(entry: &GroupResources) -> impl Iterator<Item = &str> {
-    let listed = entry.resources.iter().map(|pattern| pattern.value.as_str());
-    listed.chain(entry.resources.is_empty().then_some("*"))
 }
 
 fn common_pattern(one: &str, other: &str) -> Option<String> {
@@ -123,10 +115,8 @@ fn subjects_are_covered(rule: &PolicyRule, candidates: &[&PolicyRule]) -> bool {
                 && patterns(wide).any(|wide| pattern_covers(wide, pattern))
         })
     };
+    let is_entry_covered = |entry| patterns(entry).all(|each| is_pattern_covered(entry, each));
     (!rule.resources.is_empty() || !rule.non_resource_urls.is_empty())
         && rule.non_resource_urls.iter().all(is_url_covered)
-        && rule
-            .resources
-            .iter()
-            .all(|entry| patterns(entry).all(|each| is_pattern_covered(entry, each)))
+        && rule.resources.iter().all(is_entry_covered)
 }

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
+use crate::commands::resource::resource_parts;
 use crate::commands::workbench::READ_VERBS;
-use crate::event::{Event, RefKey};
+use crate::event::Event;
 use crate::policy::{is_dns_label, is_dns_subdomain};
-use crate::query::survey::text;
 use crate::request::{ANONYMOUS, CallerKind};
 
 pub const READS: &str = "Reads";
@@ -16,6 +16,7 @@ const HEALTH_URLS: [&str; 4] = ["/healthz*", "/livez*", "/readyz*", "/version*"]
 const OTHER_URLS: [&str; 3] = ["/metrics*", "/api*", "/openapi/*"];
 
 /// Only requests of one class share a rule.
+#[derive(Default)]
 pub struct Routine<'a> {
     pub class: &'static str,
     pub group: Cow<'a, str>,
@@ -39,18 +40,11 @@ impl<'a> Routine<'a> {
             let path = event.path();
             let mut urls = HEALTH_URLS.iter().chain(OTHER_URLS.iter().filter(|_| !is_anonymous));
             let url = urls.find(|url| path.starts_with(url.trim_end_matches('*').as_bytes()))?;
-            let routine = Self {
-                class: POLLS,
-                group: "".into(),
-                pattern: Cow::Borrowed(url),
-                namespace: String::new(),
-            };
+            let routine = Self { class: POLLS, pattern: Cow::Borrowed(url), ..Self::default() };
             return matches!(verb, "get" | "head").then_some(routine);
         }
 
-        let [group, resource, subresource] =
-            [RefKey::ApiGroup, RefKey::Resource, RefKey::Subresource]
-                .map(|field| text(event.object_ref(field)));
+        let [group, resource, subresource] = resource_parts(event);
         let namespace = String::from_utf8(event.target().namespace.into_owned()).ok()?;
         // Anyone can ask for the resource `*`, which in a rule would mean all of them.
         if is_anonymous
@@ -61,20 +55,16 @@ impl<'a> Routine<'a> {
             return None;
         }
         // Other subresources may be a console or hand out a credential.
-        let class =
-            if READ_VERBS.contains(&verb) && matches!(&*subresource, "" | "status" | "scale") {
-                READS
-            } else if matches!(verb, "create" | "update" | "patch")
-                && is_bookkeeping(&group, &resource, &subresource)
-            {
+        let class = match (verb, &*subresource) {
+            (_, "" | "status" | "scale") if READ_VERBS.contains(&verb) => READS,
+            ("create" | "update" | "patch", own) if is_bookkeeping(&group, &resource, own) => {
                 BOOKKEEPING
-            } else {
-                return None;
-            };
-        let pattern = if subresource.is_empty() {
-            resource
-        } else {
-            format!("{resource}/{subresource}").into()
+            }
+            _ => return None,
+        };
+        let pattern = match &*subresource {
+            "" => resource,
+            _ => format!("{resource}/{subresource}").into(),
         };
         Some(Self { class, group, pattern, namespace })
     }

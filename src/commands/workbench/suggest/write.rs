@@ -7,7 +7,7 @@ use indicatif::DecimalBytes;
 use super::choose::Learned;
 use super::routine::POLLS;
 use super::{ALL_NODES, NODES_GROUP, SuggestNotes, Suggester, Weight};
-use crate::commands::workbench::percent;
+use crate::commands::figures::percent;
 use crate::commands::yaml::{quoted, quoted_list};
 use crate::sys::plural::counted;
 
@@ -89,11 +89,8 @@ impl Suggestion<'_> {
 fn write_comment(f: &mut Formatter<'_>, what: &str, weight: Weight, input: u64) -> fmt::Result {
     let saved = weight.bytes.saturating_sub(weight.kept_bytes);
     let (size, share) = (DecimalBytes(saved), percent(saved, input));
-    writeln!(
-        f,
-        "\n  # {what}\n  # Saves {size} ({share}) on {}.",
-        counted(weight.requests, "request")
-    )
+    let requests = counted(weight.requests, "request");
+    writeln!(f, "\n  # {what}\n  # Saves {size} ({share}) on {requests}.")
 }
 
 fn write_learned(f: &mut Formatter<'_>, rule: &Learned, input: u64) -> fmt::Result {
@@ -112,11 +109,7 @@ fn write_learned(f: &mut Formatter<'_>, rule: &Learned, input: u64) -> fmt::Resu
     writeln!(f, "    namespaces: {}", quoted_list(&rule.namespaces))?;
     writeln!(f, "    resources:")?;
     rule.patterns.iter().try_for_each(|(group, patterns)| {
-        writeln!(
-            f,
-            "      - group: {}\n        resources: {}",
-            quoted(group),
-            quoted_list(patterns)
-        )
+        writeln!(f, "      - group: {}", quoted(group))?;
+        writeln!(f, "        resources: {}", quoted_list(patterns))
     })
 }
