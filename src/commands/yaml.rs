@@ -1,6 +1,6 @@
 //! Event text in generated YAML. It goes nowhere but into these quoted strings, in comments too.
 
-/// In printable ASCII, so that neither YAML nor a terminal reads anything into it.
+/// Quotes `text` in printable ASCII, so that neither YAML nor a terminal reads anything into it.
 pub fn quoted(text: &str) -> String {
     let escape = |character| match character {
         '"' | '\\' => format!("\\{character}"),

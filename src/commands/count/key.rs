@@ -16,7 +16,7 @@ pub fn push_value(key: &mut Vec<u8>, value: &[u8]) {
     key.push(0);
 }
 
-/// The part of `key` that holds each value.
+/// Splits `key` into the stored form of each value, including the 0 that ends it.
 pub fn parts(key: &[u8]) -> impl Iterator<Item = &[u8]> {
     key.split_inclusive(|&byte| byte == 0)
 }

@@ -21,6 +21,7 @@ use crate::query::pairing::{BlockPairing, Pairing, StageBatch, StageSums};
 use crate::request::{RequestKey, RequestStage};
 use crate::sys::stdout::write_stdout;
 
+/// The sink of `count`. It counts each request once, in the row of its last event.
 pub struct Counter {
     fields: Arc<[NamedField]>,
     hasher: RandomState,
@@ -61,6 +62,7 @@ impl Sink for Counter {
     }
 }
 
+/// The encoder of `count`. It works out the key of the row that each event belongs to.
 pub struct RowFinder {
     fields: Arc<[NamedField]>,
     hasher: RandomState,

@@ -71,7 +71,8 @@ pub fn render(
     write(&out)
 }
 
-/// Lays a row out so that its bytes sort it: its periods, its requests inverted, its key, its bytes.
+/// Lays a row out so that its bytes sort it: its periods, its requests inverted, its key, its
+/// bytes.
 fn write_sortable(row: &mut Vec<u8>, fields: &[NamedField], key: &[u8], sum: RowWeight) {
     row.clear();
     for (_, period) in fields.iter().zip(key::parts(key)).filter(|(field, _)| field.is_period()) {

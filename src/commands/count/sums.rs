@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use crate::query::aggregator::RowWeight;
 use crate::query::sort::{Sorter, split_last_figure};
 
-/// The limit on the table's keys, and on what each row takes besides.
+/// The table spills to the sorter once its keys and the overhead of its rows exceed this.
 pub const MAX_TABLE_BYTES: usize = if cfg!(test) { 4000 } else { 32 << 20 };
 const ROW_OVERHEAD_BYTES: usize = 96;
 
@@ -47,7 +47,8 @@ impl Sums {
         self.table.into_iter().try_for_each(|(key, sum)| take(&key, sum))?;
         let Some(sorter) = self.partial_sums else { return Ok(()) };
 
-        // All keys have as many values, so none is the start of another, and equal ones meet.
+        // Every key has the same number of values, so none is a prefix of another, and sorting puts
+        // the rows of one key next to each other.
         let mut current = None::<(Vec<u8>, RowWeight)>;
         sorter.finish(&mut |row| {
             let (rest, bytes) = split_last_figure(row.bytes);

@@ -8,7 +8,7 @@ use crate::query::survey::text;
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LoggedBody {
     logged: Box<[u8]>,
-    /// `None` if all may be shown.
+    /// The body after redaction, or `None` if redaction left it unchanged.
     redacted: Option<Box<[u8]>>,
 }
 
@@ -29,8 +29,8 @@ impl LoggedBody {
     }
 }
 
-/// The first member with this key. The server repeats no key, and unlike [`Value::get`] this does
-/// not scan what comes after it.
+/// The value of the first member with this key, unless it is null. The server repeats no key, so
+/// this can stop at the member, whereas [`Value::get`] scans the whole object.
 pub fn first<'a>(object: Value<'a>, key: &str) -> Option<Value<'a>> {
     let found = object.members().find(|member| member.key.is(key))?.value;
     (found.kind() != Kind::Null).then_some(found)

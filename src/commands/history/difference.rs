@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::tree::BodyNode;
 
-/// Below a longer path, a value is not taken apart. Each of its leaves would repeat the path.
+/// A value whose path is longer than this is shown whole, as each of its leaves would repeat the
+/// path.
 const MAX_PATH_BYTES: usize = 400;
 
 /// Keys by which Kubernetes tells the items of a list apart.
 const ITEM_KEYS: [&str; 4] = ["name", "type", "key", "manager"];
 
-/// What the server and its controllers keep up to date by themselves, and what never changes.
+/// Fields that the server and its controllers update by themselves, or that never change. Only
+/// `--all` shows them.
 const NOISE: [&str; 14] = [
     "apiVersion",
     "kind",
@@ -28,7 +30,8 @@ const NOISE: [&str; 14] = [
     "metadata.annotations[endpoints.kubernetes.io/last-change-trigger-time]",
 ];
 
-/// Values are JSON, with credentials hidden. A field that is absent on one side has `None` there.
+/// One changed field. Its values are JSON with credentials hidden, or `None` on the side where the
+/// field is absent.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct FieldChange {
     pub path: String,
@@ -42,13 +45,14 @@ impl FieldChange {
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
     }
 
-    /// kubectl restates a list's order in every patch of one of its items.
+    /// Whether only `--all` shows this change. That includes `$setElementOrder`, which kubectl
+    /// sends with every patch of a list's item.
     pub fn is_noise(&self) -> bool {
         NOISE.iter().any(|path| self.is_under(path)) || self.path.contains("$setElementOrder/")
     }
 }
 
-/// `None` is an object that does not exist.
+/// The fields that differ between two states. `old` is `None` if the object did not exist.
 pub fn between(old: Option<&BodyNode>, new: &BodyNode) -> Vec<FieldChange> {
     let mut walk = DifferenceWalk::default();
     walk.compare(old, Some(new));
@@ -75,7 +79,7 @@ pub fn of_patch(patch: &BodyNode) -> Vec<FieldChange> {
     walk.changes
 }
 
-/// A JSON Pointer in our own notation.
+/// Converts a JSON Pointer to the dotted form of a [`FieldChange`]'s path.
 fn dotted(pointer: &str) -> String {
     let mut path = String::new();
     for segment in pointer.split('/').skip(1) {
@@ -86,7 +90,7 @@ fn dotted(pointer: &str) -> String {
     path
 }
 
-/// As in `--where`, a key with dots stands in brackets.
+/// Appends `key` to `path`. As in `--where`, a list item or a key with dots stands in brackets.
 fn push_step(path: &mut String, key: &str, is_item: bool) {
     if is_item || key.is_empty() || key.contains(['.', '[', ']', ' ']) {
         path.extend(["[", key, "]"]);
@@ -99,7 +103,7 @@ fn push_step(path: &mut String, key: &str, is_item: bool) {
 struct DifferenceWalk {
     path: String,
     changes: Vec<FieldChange>,
-    /// In a patch it does. In an object, a null is a field that is not set.
+    /// Whether a null removes its field, as in a patch. In an object, a null is an unset field.
     null_removes: bool,
 }
 
@@ -142,7 +146,8 @@ impl DifferenceWalk {
         }
     }
 
-    /// `skipped` is the key whose value is in the path already.
+    /// Compares two objects member by member, except for `skipped`, whose value is already in the
+    /// path.
     fn members(
         &mut self,
         old: &BTreeMap<String, BodyNode>,
@@ -156,7 +161,8 @@ impl DifferenceWalk {
         }
     }
 
-    /// Lists of plain values are left to the caller, as they read best whole.
+    /// Compares two lists item by item. Lists without objects are left to the caller, as they read
+    /// best whole.
     fn items(&mut self, old: &[BodyNode], new: &[BodyNode]) {
         if !old.iter().chain(new).any(|item| matches!(item, BodyNode::Object(_))) {
             return;
@@ -208,7 +214,7 @@ impl DifferenceWalk {
     }
 }
 
-/// The items with their values of `key`, if each has another.
+/// Pairs each item with its value of `key`. Returns `None` unless all items have different values.
 fn by_key<'a>(items: &'a [BodyNode], key: &str) -> Option<Vec<(String, &'a BodyNode)>> {
     let named = items.iter().map(|item| Some((item.get(key)?.as_str()?, item)));
     let named = named.collect::<Option<Vec<_>>>()?;

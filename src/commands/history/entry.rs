@@ -8,11 +8,11 @@ use super::request::HistoryRequest;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ObjectEffect {
-    /// A failure or a dry run, or a write that left all as it was.
+    /// The request failed, was a dry run, or changed nothing.
     None,
     Created,
     Changed,
-    /// Its deletion has begun. It may wait for finalizers, or for a Pod to stop.
+    /// The object's deletion has begun. It may wait for finalizers, or for a Pod to stop.
     Deleting,
     Deleted,
     /// The request did not make the change. It is the first to show it.
@@ -25,17 +25,18 @@ pub struct HistoryEntry {
     #[serde(flatten)]
     pub(super) request: HistoryRequest,
     pub(super) effect: ObjectEffect,
-    /// Tells objects apart that had the same name one after the other.
+    /// The UID tells apart objects that had the same name one after the other.
     pub(super) uid: String,
     pub(super) notes: Vec<String>,
     /// The deletions that led to this one. The last is the one that started it.
     pub(super) causes: Vec<HistoryRequest>,
-    /// The caller behind it all. It is empty if the log does not show who that was.
+    /// The user who made the request or its first cause. It is empty if the log does not show who
+    /// that was.
     pub(super) started_by: String,
-    /// Between two states that the server has returned.
+    /// The differences between two states that the server has returned.
     #[serde(skip)]
     pub(super) changes: Vec<FieldChange>,
-    /// From the request's body, where the log does not show what came of it.
+    /// The changes that the request's body asks for, if the log does not show their result.
     #[serde(skip)]
     pub(super) requested: Vec<FieldChange>,
 }
@@ -60,7 +61,8 @@ impl HistoryEntry {
         Self { notes, started_by, changes, ..Self::new(request, ObjectEffect::Seen) }
     }
 
-    /// One object. Values are copied as text, since they may be nested too deeply for serde.
+    /// Writes the entry as one JSON object. Changed values are copied as text, since they may be
+    /// nested too deeply for serde.
     pub fn to_json(&self) -> String {
         let list =
             |changes: &[FieldChange]| Vec::from_iter(changes.iter().map(change_json)).join(",");

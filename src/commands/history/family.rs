@@ -6,20 +6,21 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::body::Owner;
-use super::relatives::{Fact, MAX_CHAIN, Relatives, What, generated_prefix};
+use super::relatives::{Fact, FactKind, MAX_CHAIN, Relatives, generated_prefix};
 use super::request::HistoryRequest;
 use super::subject::is_plural_of;
 
 const GARBAGE_COLLECTOR: &str = "generic-garbage-collector";
 const NAMESPACE_CONTROLLER: &str = "namespace-controller";
 
-/// When an object began, in microseconds, as nearly as the log shows.
+/// The bounds that the log gives for the time of an object's creation, in microseconds.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Birth {
     pub not_before: i64,
     pub not_after: i64,
 }
 
+/// The facts about the objects that may own the subject or contain it, indexed by name.
 pub struct Family<'a> {
     by_name: HashMap<&'a str, Vec<&'a Fact>>,
     namespace: String,
@@ -27,7 +28,7 @@ pub struct Family<'a> {
 }
 
 impl<'a> Family<'a> {
-    /// The facts that can bear on an object in this cluster and namespace.
+    /// Indexes the facts that can concern an object in this cluster and namespace.
     pub fn around(relatives: &'a Relatives, cluster: &Option<Arc<str>>, namespace: &str) -> Self {
         let mut by_name = HashMap::<_, Vec<_>>::default();
         let is_near = |fact: &Fact| fact.namespace.is_empty() || fact.namespace == namespace;
@@ -50,14 +51,14 @@ impl<'a> Family<'a> {
         is_it: impl Fn(&Fact) -> bool,
     ) -> Option<&'a HistoryRequest> {
         let creations =
-            self.named(name).filter(|fact| is_it(fact)).filter_map(|fact| match fact.what {
-                What::Created(time) if time <= birth.not_after => Some(time),
+            self.named(name).filter(|fact| is_it(fact)).filter_map(|fact| match fact.kind {
+                FactKind::Created(time) if time <= birth.not_after => Some(time),
                 _ => None,
             });
         let since = creations.fold(birth.not_before, i64::max);
         let facts = self.named(name).chain(self.named("")).filter(|fact| is_it(fact));
-        let deletions = facts.filter_map(|fact| match &fact.what {
-            What::Deleted(request) => Some(&**request),
+        let deletions = facts.filter_map(|fact| match &fact.kind {
+            FactKind::Deleted(request) => Some(&**request),
             _ => None,
         });
         deletions.filter(|request| request.time >= since).min()
@@ -73,7 +74,8 @@ impl<'a> Family<'a> {
         self.first_deletion(resource, birth, is_it).filter(|_| resource.contains('.'))
     }
 
-    /// The deletion of the last of `owners`, if all were deleted, birth one owner keeps an object.
+    /// The deletion of the last of `owners`, if all were deleted. One remaining owner keeps an
+    /// object alive.
     fn last_owner_deletion<'o>(
         &self,
         owners: &'o [Owner],
@@ -90,6 +92,7 @@ impl<'a> Family<'a> {
         owners.iter().map(deletion).collect::<Option<Vec<_>>>()?.into_iter().max()
     }
 
+    /// The deletion of the last of `owners`, together with the owners of that owner.
     pub fn owner_deletion(
         &self,
         owners: &[Owner],
@@ -97,8 +100,8 @@ impl<'a> Family<'a> {
     ) -> Option<(&'a HistoryRequest, Vec<Owner>)> {
         let (deletion, owner) = self.last_owner_deletion(owners, birth)?;
         let facts = self.named(&owner.name).filter(|fact| fact.is_about(owner));
-        let lists = facts.filter_map(|fact| match &fact.what {
-            What::OwnedBy(owners) => Some(owners.iter().cloned()),
+        let lists = facts.filter_map(|fact| match &fact.kind {
+            FactKind::OwnedBy(owners) => Some(owners.iter().cloned()),
             _ => None,
         });
         Some((deletion, Vec::from_iter(BTreeSet::from_iter(lists.flatten()))))
@@ -133,11 +136,12 @@ impl<'a> Family<'a> {
         causes
     }
 
-    /// What creations asked for, of which any may have made the object. `None` if there are none.
-    /// It has owners only if they all agree.
+    /// The owners in those creations whose `generateName` fits `name`, or `None` if there are no
+    /// such creations. Any of them may have made the object, so the list is empty unless they all
+    /// agree.
     pub fn generated(&self, name: &str) -> Option<Vec<Owner>> {
-        let mut lists = self.named(generated_prefix(name)?).filter_map(|fact| match &fact.what {
-            What::Generated(owners) => Some(owners),
+        let mut lists = self.named(generated_prefix(name)?).filter_map(|fact| match &fact.kind {
+            FactKind::Generated(owners) => Some(owners),
             _ => None,
         });
         let first = lists.next()?;
@@ -145,7 +149,7 @@ impl<'a> Family<'a> {
     }
 }
 
-/// The clocks of two servers may differ a little.
+/// Whether `cause` can have come before `effect`. The clocks of two servers may differ a little.
 fn may_precede(cause: &HistoryRequest, effect: &HistoryRequest) -> bool {
     cause.received <= effect.time.saturating_add(2_000_000)
 }

@@ -10,31 +10,32 @@ use super::record::{ObjectAnswer, ObjectMention, ObjectRecord};
 use crate::request::Outcome;
 
 /// The server's limit on the time of a request, in microseconds.
-const NEARBY: i64 = 60_000_000;
+const MAX_REQUEST_MICROS: i64 = 60_000_000;
 
 /// A 404 that is this close to a write, in microseconds, may be from before or after it.
-const DOUBTFUL: i64 = 2_000_000;
+const RACE_MICROS: i64 = 2_000_000;
 
-/// The result does not depend on the order of `records`, or on copies among them.
+/// Returns one record for each request, in the order of storage. The result does not depend on the
+/// order of `records`, or on copies among them.
 pub fn in_order(records: Vec<ObjectRecord>) -> Vec<ObjectRecord> {
     let mut records = one_for_each_request(records);
-    records.retain(|record| record.naming != ObjectMention::NotAmong);
+    records.retain(|record| record.mention != ObjectMention::NotAmong);
     records.sort_by(|one, other| one.request.cmp(&other.request));
-    drop_doubtful_reads(&mut records);
+    drop_racing_reads(&mut records);
     by_version(records)
 }
 
-/// Keeps the stage, and the copy, that says the most.
+/// Keeps, of all stages and copies of each request, the record with the most information.
 fn one_for_each_request(mut records: Vec<ObjectRecord>) -> Vec<ObjectRecord> {
-    fn worth(record: &ObjectRecord) -> impl Ord {
+    fn completeness(record: &ObjectRecord) -> impl Ord {
         let ObjectRecord { request, answer, sent, .. } = record;
-        let is_sure = record.naming != ObjectMention::Perhaps;
+        let is_sure = record.mention != ObjectMention::Perhaps;
         let has_answer = *answer != ObjectAnswer::Missing;
         (request.code.is_some(), is_sure, has_answer, sent.is_some(), request, answer, sent)
     }
     records.sort_by(|one, other| {
         let by_request = one.request.key.cmp(&other.request.key);
-        by_request.then_with(|| worth(other).cmp(&worth(one)))
+        by_request.then_with(|| completeness(other).cmp(&completeness(one)))
     });
     records.dedup_by(|lesser, kept| {
         let is_same = lesser.request.key == kept.request.key;
@@ -44,8 +45,9 @@ fn one_for_each_request(mut records: Vec<ObjectRecord>) -> Vec<ObjectRecord> {
     records
 }
 
-/// A read can end before the write whose result it has seen, and must not be given the credit.
-fn drop_doubtful_reads(records: &mut Vec<ObjectRecord>) {
+/// Drops the reads that race with a write. A read can end before the write whose result it has
+/// seen, and the change would then be listed under the read.
+fn drop_racing_reads(records: &mut Vec<ObjectRecord>) {
     let writes = || records.iter().filter(|record| record.is_stored_write());
     let mut stored_at = HashMap::<u64, Vec<i64>>::default();
     for write in writes() {
@@ -59,16 +61,16 @@ fn drop_doubtful_reads(records: &mut Vec<ObjectRecord>) {
     records.retain_mut(|record| {
         let time = record.request.time;
         if record.answer == ObjectAnswer::NotFound {
-            let next_write = first_from(&write_times, record.request.received - DOUBTFUL);
-            if next_write.is_some_and(|write| write <= time + DOUBTFUL) {
+            let next_write = first_from(&write_times, record.request.received - RACE_MICROS);
+            if next_write.is_some_and(|write| write <= time + RACE_MICROS) {
                 record.answer = ObjectAnswer::Missing;
                 return !record.request.is_read();
             }
         }
         let times = record.metadata.resource_version.and_then(|version| stored_at.get(&version));
-        let write = times.and_then(|times| first_from(times, time - NEARBY));
+        let write = times.and_then(|times| first_from(times, time - MAX_REQUEST_MICROS));
         !(record.request.is_read()
-            && write.is_some_and(|write| (time..time + NEARBY).contains(&write)))
+            && write.is_some_and(|write| (time..time + MAX_REQUEST_MICROS).contains(&write)))
     });
 }
 
@@ -87,18 +89,20 @@ fn by_version(records: Vec<ObjectRecord>) -> Vec<ObjectRecord> {
         let Some(seen) = latest.get(&*record.metadata.uid).filter(|_| record.is_gone) else {
             return record.metadata.resource_version;
         };
-        let nearby = seen.partition_point(|&(time, _)| time <= record.request.time + NEARBY);
+        let nearby =
+            seen.partition_point(|&(time, _)| time <= record.request.time + MAX_REQUEST_MICROS);
         seen[..nearby].last().map(|&(_, version)| version)
     };
 
-    // Each as the number of restores before it, its version, whether it removes, and its place.
+    // Each entry holds the number of etcd restores before a record, its version, whether it removes
+    // the object, and its index.
     let mut versioned = Vec::new();
     let (mut restores, mut highest) = (0, (0, i64::MIN));
     for (index, record) in records.iter().enumerate() {
-        let is_sure = is_done(record) && record.naming == ObjectMention::Named;
+        let is_sure = is_done(record) && record.mention == ObjectMention::Named;
         let Some(version) = version_of(record).filter(|_| is_sure) else { continue };
         let time = record.request.time;
-        if version < highest.0 && time - highest.1 > NEARBY {
+        if version < highest.0 && time - highest.1 > MAX_REQUEST_MICROS {
             (restores, highest) = (restores + 1, (version, time));
         } else if version > highest.0 {
             highest = (version, time);

@@ -9,21 +9,22 @@ use crate::json::Value;
 use crate::query::survey::text;
 use crate::request::Outcome;
 
-/// Objects of one name are different objects if any of this differs.
+/// Where an object is stored. Objects of one name are different objects if their places differ.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ObjectPlace {
     pub cluster: Option<Arc<str>>,
     pub namespace: String,
-    /// The plural. That of a custom resource is followed by a dot and its group.
+    /// The resource's plural. For a custom resource, a dot and the API group follow.
     pub resource: String,
 }
 
+/// What the server's answer shows of the object.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ObjectAnswer {
     /// The log does not have the object as the request left it.
     Missing,
     NotFound,
-    /// The Status that says that the object has been removed.
+    /// The answer is a Status which says that the object has been removed.
     Removed,
     Scale(LoggedBody),
     /// The client has asked for the object's metadata alone.
@@ -33,6 +34,7 @@ pub enum ObjectAnswer {
     Object(LoggedBody),
 }
 
+/// How certain it is that a request is about the object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ObjectMention {
     Named,
@@ -48,7 +50,7 @@ pub enum ObjectMention {
 pub struct ObjectRecord {
     pub request: HistoryRequest,
     pub place: ObjectPlace,
-    pub naming: ObjectMention,
+    pub mention: ObjectMention,
     /// Whether credentials were removed before the log was written.
     pub was_redacted: bool,
     pub api_version: String,
@@ -56,7 +58,7 @@ pub struct ObjectRecord {
     pub type_names: [String; 2],
     pub sent: Option<LoggedBody>,
     pub answer: ObjectAnswer,
-    /// From the answer. It is empty where that tells nothing.
+    /// The metadata in the answer. It is empty if the answer has none.
     pub metadata: ObjectMetadata,
     /// Whether the answer shows that the object is no longer stored.
     pub is_gone: bool,
@@ -68,7 +70,7 @@ pub struct ObjectRecord {
 pub struct ObjectEvent<'a> {
     pub event: &'a Event<'a>,
     pub shown: &'a Event<'a>,
-    /// The object's place in the list that the answer holds.
+    /// The object's index in the answer, if that is a list.
     pub item: Option<usize>,
 }
 
@@ -128,7 +130,7 @@ impl ObjectRecord {
         source: &ObjectEvent,
         request: HistoryRequest,
         place: ObjectPlace,
-        naming: ObjectMention,
+        mention: ObjectMention,
     ) -> Self {
         let ObjectEvent { event, shown, .. } = source;
 
@@ -152,7 +154,7 @@ impl ObjectRecord {
         };
         Self {
             place,
-            naming,
+            mention,
             was_redacted: annotations.is_some_and(|all| all.get(crate::redact::MARK).is_some()),
             api_version: text(event.object_ref(RefKey::ApiVersion)).into_owned(),
             type_names: ["apiVersion", "kind"].map(type_name),

@@ -10,44 +10,48 @@ use foldhash::{HashMap, HashSet};
 use super::body::Owner;
 use super::request::HistoryRequest;
 
-/// Counted as in [`Fact::bytes`]. The table that holds the facts takes about as much again.
+/// The limit on the sum of [`Fact::bytes`]. The table that holds the facts takes about as much
+/// again.
 const MAX_BYTES: usize = if cfg!(test) { 20_000 } else { 16 << 20 };
 
-/// Owners can form a circle.
+/// The longest chain of owners that is followed. There must be a limit, as owners can form a
+/// circle.
 pub const MAX_CHAIN: usize = 16;
 
+/// Something that an event shows about an object that may be related to the subject.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Fact {
     pub cluster: Option<Arc<str>>,
     pub namespace: String,
     pub resource: String,
-    /// Empty for all objects of the resource. For [`What::Generated`] it is the `generateName`.
+    /// The name is empty if the fact is about all objects of the resource. For
+    /// [`FactKind::Generated`] it is the `generateName`.
     pub name: String,
-    /// Empty if the event does not have it.
+    /// The UID is empty if the event does not have it.
     pub uid: String,
-    pub what: What,
+    pub kind: FactKind,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum What {
+pub enum FactKind {
     OwnedBy(Vec<Owner>),
     /// An object with these owners was created, and the log does not have the name that it got.
     Generated(Vec<Owner>),
-    /// The time tells it from an earlier object of the same name.
+    /// The object was created at this time, which tells it from an earlier one of the same name.
     Created(i64),
-    /// The deletion takes along what the object owns.
+    /// The object was deleted in a way that also deletes what it owns.
     Deleted(Arc<HistoryRequest>),
 }
 
 impl Fact {
     fn bytes(&self) -> usize {
-        let more = match &self.what {
-            What::OwnedBy(owners) | What::Generated(owners) => {
+        let more = match &self.kind {
+            FactKind::OwnedBy(owners) | FactKind::Generated(owners) => {
                 let text = |it: &Owner| it.kind.len() + it.name.len() + it.uid.len();
                 owners.iter().map(|owner| size_of::<Owner>() + text(owner)).sum()
             }
-            What::Created(_) => 0,
-            What::Deleted(request) => {
+            FactKind::Created(_) => 0,
+            FactKind::Deleted(request) => {
                 let HistoryRequest { audit_id, user, impersonated, agent, name, .. } = &**request;
                 let text = [audit_id, user, impersonated, agent, name].map(String::len);
                 2 * size_of::<HistoryRequest>() + text.iter().sum::<usize>()
@@ -59,20 +63,21 @@ impl Fact {
 
 #[derive(Default)]
 pub struct Relatives {
-    /// Each with the number of facts that had been added when it was last seen.
+    /// Maps each fact to the value of `added` when it was last seen, so that the oldest can be
+    /// dropped.
     facts: HashMap<Fact, u64>,
     added: u64,
     bytes: usize,
     /// The names of the object's owners, and of its namespace and its definition.
     wanted: HashSet<String>,
-    /// The bytes that were left when room was last made.
+    /// The value of `bytes` after facts were last dropped.
     bytes_kept: usize,
     pub has_forgotten: bool,
 }
 
 impl Relatives {
     /// From now on, facts about objects of this name, and about their owners, are never forgotten.
-    pub fn want(&mut self, name: &str) {
+    pub fn keep_facts_about(&mut self, name: &str) {
         if !self.wanted.contains(name) {
             self.wanted.insert(name.to_owned());
         }
@@ -93,7 +98,7 @@ impl Relatives {
         for _ in 0..MAX_CHAIN {
             let known = self.wanted.len();
             for fact in self.facts.keys() {
-                if let What::OwnedBy(owners) = &fact.what
+                if let FactKind::OwnedBy(owners) = &fact.kind
                     && self.wanted.contains(&fact.name)
                 {
                     self.wanted.extend(owners.iter().map(|owner| owner.name.clone()));
@@ -141,7 +146,7 @@ mod tests {
             resource: "things".into(),
             name: name.into(),
             uid: String::new(),
-            what: What::OwnedBy(vec![owner(by)]),
+            kind: FactKind::OwnedBy(vec![owner(by)]),
         }
     }
 
@@ -150,7 +155,7 @@ mod tests {
         let mut relatives = Relatives::default();
         relatives.add(owned("grandparent", "founder"));
         relatives.add(owned("parent", "grandparent"));
-        relatives.want("parent");
+        relatives.keep_facts_about("parent");
         for number in 0..5000 {
             relatives.add(owned(&format!("stranger-{number}"), "somebody"));
             assert!(relatives.bytes <= MAX_BYTES + 1000);

@@ -10,10 +10,10 @@ use crate::request::{
     service_account,
 };
 
-/// Its text has been through redaction. What a request lacks is empty.
+/// One request, with its text redacted. Fields that the request lacks are empty.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct HistoryRequest {
-    /// Of the last stage in the log, in microseconds.
+    /// The time of the request's last stage in the log, in microseconds.
     #[serde(serialize_with = "as_rfc_3339")]
     pub time: i64,
     #[serde(skip)]
@@ -35,12 +35,13 @@ pub struct HistoryRequest {
     /// The [`RequestKey::digest`], which all stages and copies of the request share.
     #[serde(skip)]
     pub key: u128,
-    /// Whether the selectors take it.
+    /// Whether the selectors match the request.
     #[serde(skip)]
     pub is_selected: bool,
 }
 
-/// In full, so that `--at` and `--since` take it as the very time of the event.
+/// Formats a time with all its digits, so that `--at` and `--since` take it as the very time of the
+/// event.
 pub fn exact_time(micros: i64) -> String {
     format!("{:.6}", time::timestamp(micros))
 }
@@ -91,8 +92,9 @@ impl HistoryRequest {
         self.verb.starts_with("delete") || self.subresource == "eviction"
     }
 
-    /// Controllers share one user unless each has a service account, but their agents differ. Anyone
-    /// can send such an agent, so it counts only for a user of the control plane.
+    /// Whether the named controller made the request. Controllers share one user unless each has a
+    /// service account, but their agents differ. Anyone can send such an agent, so it counts only
+    /// for a user of the control plane.
     pub fn is_by_controller(&self, controller: &str) -> bool {
         CallerKind::of(&self.user) == CallerKind::Controller
             && match service_account(&self.user) {

@@ -14,15 +14,16 @@ pub struct ObjectSnapshot {
     pub metadata: ObjectMetadata,
     pub api_version: String,
     pub type_names: [String; 2],
-    /// When the server last returned all of it. Later changes are worked out from partial answers.
+    /// When the server last returned the whole object. Later changes are worked out from partial
+    /// answers.
     pub whole_at: i64,
 }
 
 #[derive(Debug, Clone)]
 pub enum ObjectState {
-    /// The reason, as a clause.
+    /// The state is not known. The text is a clause that says why.
     Unknown(String),
-    /// What shows that it does not exist, as a clause.
+    /// The object does not exist. The text is a clause that says what shows this.
     Absent(String),
     Known(Rc<ObjectSnapshot>),
 }
@@ -60,7 +61,7 @@ impl ObjectSnapshot {
             next.metadata.generation = self.metadata.generation.map(|it| it.saturating_add(1));
             next.object
                 .set(&["metadata", "generation"], next.metadata.generation.map(BodyNode::number));
-            // The answer does not say how the change has altered them.
+            // A Scale does not show how the change has altered `managedFields`.
             next.object.set(&["metadata", "managedFields"], None);
         }
         let version = text_at(scale, &["metadata", "resourceVersion"]);
@@ -70,12 +71,13 @@ impl ObjectSnapshot {
     }
 }
 
-/// A Scale leaves out a zero.
+/// The replicas that a Scale asks for. It leaves the field out if they are zero.
 pub fn replicas_of(scale: Value) -> i64 {
     at(scale, &["spec", "replicas"]).and_then(Value::as_i64).unwrap_or(0)
 }
 
-/// The garbage collector's requests are of this kind, and it asks for no more than metadata back.
+/// Whether the request can have changed only the object's metadata. The garbage collector's
+/// requests are of this kind, and it asks for no more than metadata back.
 fn leaves_all_but_metadata(record: &ObjectRecord) -> bool {
     let is_in_metadata = |operation| {
         first(operation, "from").is_none()

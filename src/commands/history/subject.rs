@@ -6,7 +6,8 @@ use crate::event::resources::{self, BuiltInResource};
 pub struct HistorySubject {
     resource: SubjectResource,
     pub name: String,
-    /// `None` if it is to be found in the log, and empty for an object that has no namespace.
+    /// The namespace is `None` if it is to be found in the log, and empty for a cluster-wide
+    /// object.
     pub namespace: Option<String>,
 }
 
@@ -94,7 +95,7 @@ impl std::fmt::Display for HistorySubject {
     }
 }
 
-/// By the rules that kubectl falls back on when it has no server to ask.
+/// Whether `plural` belongs to `singular`, by the rules that kubectl uses without a server.
 pub fn is_plural_of(plural: &str, singular: &str) -> bool {
     matches!(plural.strip_prefix(singular), Some("s" | "es"))
         || singular.strip_suffix('y').is_some_and(|stem| plural.strip_prefix(stem) == Some("ies"))

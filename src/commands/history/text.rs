@@ -38,7 +38,7 @@ pub fn write_entry(out: &mut String, entry: &HistoryEntry, width: usize) {
     }
 }
 
-/// As in `delete namespaces/shop by alice at 2026-03-01T12:00:00.000000Z`.
+/// Describes a request, as in `delete namespaces/shop by alice at 2026-03-01T12:00:00.000000Z`.
 pub fn describe(request: &HistoryRequest) -> String {
     let (caller, time) = (caller(request).join(" "), exact_time(request.time));
     printable(&format!("{} {caller} at {time}", action(request))).into_owned()
@@ -80,7 +80,8 @@ fn caller(request: &HistoryRequest) -> Vec<String> {
     if !request.impersonated.is_empty() {
         pieces.push(format!("as {}", request.impersonated));
     }
-    // Its start is enough to tell an account's tokens apart. Nobody asks that of a controller.
+    // The start of a token's ID is enough to tell an account's tokens apart. A controller's token
+    // is of no interest.
     let token = request.credential.strip_prefix("JTI=").and_then(|id| id.get(..8));
     if let Some(token) = token.filter(|_| CallerKind::of(user) != CallerKind::Controller) {
         pieces.push(format!("(token {token})"));

@@ -9,11 +9,11 @@ use crate::request::Outcome;
 
 pub enum StateAt {
     Known {
-        /// As JSON.
+        /// The object as JSON.
         object: String,
-        /// When the log last shows it.
+        /// When the log last shows the object in this state.
         as_of: String,
-        /// What the reader should know of it, each as a clause.
+        /// Caveats for the reader, each as a clause.
         remarks: Vec<String>,
     },
     /// Why there is nothing to print, as a clause.
@@ -23,9 +23,10 @@ pub enum StateAt {
 pub struct StateTimeline {
     at: Option<i64>,
     state: ObjectState,
-    /// The state at that time, as far as the replay has come, and since when it holds.
+    /// The state at the time `at`, as far as the replay has come, and since when it holds.
     chosen: Option<(ObjectState, i64)>,
-    /// Whether no state since the chosen one has been confirmed by the server, or given up.
+    /// Whether every state after `chosen` was only worked out from partial answers. If so, a change
+    /// that is missing from the log may lie before `at`.
     is_chosen_latest: bool,
 }
 
@@ -51,8 +52,9 @@ impl StateTimeline {
         self.state = state;
     }
 
-    /// Something has happened since the last confirmed state, and the log does not show when.
-    pub fn doubt(&mut self, reason: String) {
+    /// Makes the chosen state unknown, because the object changed at some unknown time after its
+    /// last confirmed state.
+    pub fn note_unlogged_change(&mut self, reason: String) {
         let Some((state, time)) = self.chosen.as_mut().filter(|_| self.is_chosen_latest) else {
             return;
         };

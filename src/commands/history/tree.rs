@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use super::body::LoggedBody;
 use crate::json::{Kind, Value, repair, write_compact, write_string};
 
-/// What lies deeper is one leaf. That bounds the stack, and how often a byte is scanned.
+/// A value that is nested deeper becomes one leaf. That bounds the stack, and how often a byte is
+/// scanned.
 const MAX_DEPTH: usize = 48;
 
 const HIDDEN: &str = r#""[REDACTED]""#;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum BodyNode {
-    /// Its keys are in the order in which kubectl prints them.
+    /// An object's keys are sorted, as kubectl prints them.
     Object(BTreeMap<String, BodyNode>),
     List(Vec<BodyNode>),
     Leaf(BodyLeaf),
@@ -20,7 +21,7 @@ pub enum BodyNode {
 
 #[derive(Debug, Clone)]
 pub struct BodyLeaf {
-    /// As JSON, spelled in one way only.
+    /// The value as canonical JSON, so that equal values have equal text.
     logged: String,
     /// What is printed instead, if the value is or holds a credential.
     redacted: Option<String>,
@@ -84,7 +85,8 @@ impl BodyNode {
         }
     }
 
-    /// Does nothing if an object on the way is missing. `None` removes the member.
+    /// Sets the member at the path `keys`, or removes it if `value` is `None`. Does nothing if an
+    /// object on the way is missing.
     pub fn set(&mut self, keys: &[&str], value: Option<Self>) {
         let Self::Object(members) = self else { return };
         match (keys, value) {
@@ -122,7 +124,7 @@ impl BodyNode {
         }
     }
 
-    /// As JSON, with credentials hidden.
+    /// Writes the node as JSON, with credentials hidden.
     pub fn shown(&self) -> String {
         match self {
             Self::Object(members) => {
@@ -143,7 +145,8 @@ fn quoted(text: &str) -> String {
     String::from_utf8_lossy(&out).into_owned()
 }
 
-/// A server, a client and an exporter each escape a string in their own way.
+/// Writes `value` in one fixed spelling, as servers, clients and exporters escape strings
+/// differently.
 fn canonical(value: Value) -> String {
     if let Some(text) = value.as_str() {
         return quoted(&text);

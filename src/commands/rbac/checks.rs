@@ -20,7 +20,7 @@ pub struct AllowedRequest<'a> {
     group: Cow<'a, str>,
     resource: Cow<'a, str>,
     subresource: Cow<'a, str>,
-    /// The path, for a request that is for no resource.
+    /// The object's name, or the path of a non-resource request.
     name: Cow<'a, str>,
     second_verb: Option<&'static str>,
 }

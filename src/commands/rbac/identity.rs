@@ -3,7 +3,7 @@
 use crate::policy::{is_dns_label, is_dns_subdomain};
 use crate::request;
 
-/// The server allows its members everything without asking RBAC.
+/// The server allows the members of this group everything, without asking RBAC.
 pub const MASTERS_GROUP: &str = "system:masters";
 
 /// With the hash and the prefix, an object's name stays under 253 characters.

@@ -1,8 +1,8 @@
 //! The RBAC objects that allow what a log shows an identity doing, and no more.
 //!
 //! ```text
-//! event -checks-> Right -Usage-> Notes -plan-> rules -write-> YAML
-//!                                      -against-> granted rights that nothing used
+//! event -checks-> Right -usage-> RightsNotes -plan-> rules -write-> YAML
+//!                                            -against-> granted rights that nothing used
 //! ```
 
 mod against;
@@ -40,7 +40,7 @@ use crate::select::{SelectorValues, Selectors};
 
 /// Notes which rights some identities used.
 pub struct RightsSurvey {
-    /// Only `user` is set.
+    /// The selectors that choose the identities. Only their `user` is set.
     identities: Selectors,
     purpose: Purpose,
     masters: Finder<'static>,
@@ -48,18 +48,19 @@ pub struct RightsSurvey {
 
 enum Purpose {
     Generate(NamePinning),
-    /// Holds the names that granted rules list. No other name makes a difference.
+    /// Compare with granted rules, which list these object names. No other name makes a difference.
     Compare(HashSet<String>),
 }
 
 #[derive(Default)]
 pub struct RightsNotes {
-    /// Of all events, whoever caused them.
+    /// The period of all events, whoever caused them.
     period: Period,
     has_events: bool,
-    /// By identity, and then by the columns of a [`Right`].
+    /// The uses, by identity and then by the fields of a [`Right`].
     rights: Aggregator<Usage>,
-    /// By identity and group. Unless grants are compared, only `system:masters` is noted.
+    /// The memberships, by identity and group. Unless grants are compared, only `system:masters` is
+    /// noted.
     memberships: Aggregator<u64>,
     /// The ID of the first request that did not fit into a row.
     oversized: Option<String>,

@@ -4,7 +4,7 @@ use super::right::Right;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum NamePinning {
-    /// Where they are few and stable.
+    /// List the names where they are few and stable.
     Auto,
     Always,
     Never,
@@ -13,7 +13,8 @@ pub enum NamePinning {
 /// The most names that count as few, for one verb on one resource in one namespace.
 pub const FEW_NAMES: usize = 8;
 
-/// Longer than the name of almost any object.
+/// Almost no object has a longer name. One that does is made part of its right, where the limit on
+/// a row's key applies.
 const MAX_LOOSE_NAME_BYTES: usize = 253;
 
 impl NamePinning {
@@ -66,8 +67,9 @@ fn is_random_suffix(word: &[u8]) -> bool {
         && !matches!(word, b"https" | b"pgsql" | b"mssql")
 }
 
-/// A time, a commit, a hash or the start of a UID. At the start of a name it is not counted, since
-/// operators commonly give their lease a fixed name such as `86f835c3.example.com`.
+/// Whether `word` looks like a time, a commit, a hash or the start of a UID. The caller skips a
+/// name's first word, since operators commonly give their lease a fixed name such as
+/// `86f835c3.example.com`.
 fn is_serial(word: &[u8]) -> bool {
     word.len() >= 7 && word.iter().all(u8::is_ascii_hexdigit) && word.iter().any(u8::is_ascii_digit)
 }

@@ -9,6 +9,7 @@ use super::right::Right;
 use super::usage::{Usage, Uses};
 use crate::query::period::Period;
 
+/// The roles that allow what each identity was seen to do.
 pub struct RolePlan<'a> {
     pub(super) period: Period,
     pub(super) identities: BTreeMap<&'a str, IdentityPlan<'a>>,
@@ -18,28 +19,28 @@ pub struct RolePlan<'a> {
 
 #[derive(Default)]
 pub(super) struct IdentityPlan<'a> {
-    /// By namespace. The empty one is the ClusterRole.
+    /// The rules of each namespace's Role. The empty namespace stands for the ClusterRole.
     pub roles: BTreeMap<&'a str, Vec<RoleRule<'a>>>,
     /// Each cause for which rights got no rule, with an example.
     pub left_out: BTreeMap<&'static str, Right<'a>>,
     pub bypasses_rbac: bool,
 }
 
-/// Each of its verbs was used on each of its names.
+/// One rule of a role. Each of its verbs was used on each of its names.
 pub(super) struct RoleRule<'a> {
-    /// Has no verb, and no name unless it is a URL's path.
+    /// What the rule is about. This has no verb, and no name unless that is a URL's path.
     pub target: Right<'a>,
     pub verbs: Vec<&'a str>,
     pub names: Vec<&'a str>,
     pub evidence: RuleEvidence,
-    /// It allows a watch, and no rule allows the list that usually goes before one.
+    /// Whether the rule allows a watch, while no rule allows the list that usually goes before one.
     pub lacks_list: bool,
 }
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct RuleEvidence {
     pub uses: Uses,
-    /// Names could have worked, but were many or changing.
+    /// Whether the rule lists no names only because those seen were many or changing.
     pub has_dropped_names: bool,
 }
 

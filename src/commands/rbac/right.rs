@@ -7,7 +7,8 @@ use crate::commands::workbench::check::{HTTP_VERBS, RESOURCE_VERBS};
 use crate::policy::is_dns_label;
 use crate::request::ANONYMOUS;
 
-/// Absent parts are empty. A right for a URL has no resource, and has its path as the name.
+/// A verb on a resource or a URL. Absent parts are empty. A right for a URL has no resource, and
+/// has its path as the name.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Right<'a> {
     pub namespace: &'a str,
@@ -39,7 +40,7 @@ impl Right<'_> {
         !self.is_for_url() && (self.verb == "impersonate" || self.verb.starts_with("impersonate:"))
     }
 
-    /// As a rule spells it: `pods` or `pods/log`.
+    /// The resource as a rule spells it: `pods` or `pods/log`.
     pub fn rule_resource(&self) -> String {
         match self.subresource {
             "" => self.resource.to_owned(),
@@ -67,7 +68,8 @@ impl Right<'_> {
         has_logged_in && is_self_review && self.verb == "create" && self.subresource.is_empty()
     }
 
-    /// A caller chooses its URL and its method, so a right can hold what a rule would read as more.
+    /// Says why the right must get no rule, if so. A caller chooses its URL and its method, so a
+    /// right can hold text that would allow more in a rule.
     pub fn why_no_rule_fits(&self, identity: &str) -> Option<&'static str> {
         let Self { namespace, group, resource, subresource, name, verb } = *self;
         Some(if self.is_for_url() && !name.starts_with('/') {
@@ -93,7 +95,8 @@ impl Right<'_> {
         self.name == "*" || is_lossy(self.name)
     }
 
-    /// `escalate` and `bind` are not among these, so no event can bring them into a rule.
+    /// Whether a request can have this verb. `escalate` and `bind` do not count, so no event can
+    /// bring them into a rule.
     fn has_known_verb(&self) -> bool {
         let known = if self.is_for_url() { HTTP_VERBS } else { RESOURCE_VERBS };
         known.contains(&self.verb)

@@ -7,15 +7,15 @@ use super::names::{FEW_NAMES, looks_generated};
 #[derive(Default)]
 pub struct Usage {
     pub total: Uses,
-    /// Some request had no name, so no list of names would allow it.
+    /// Whether some request had no name, so that no list of names would allow it.
     pub has_unnamed: bool,
-    /// The names were too many, or one looked generated.
+    /// Whether the names were too many, or one looked generated.
     has_varying_names: bool,
-    /// Empty once either of the above holds.
+    /// The uses of each name. The list is empty once `has_unnamed` or `has_varying_names` is set.
     pub names: Vec<(Box<str>, Uses)>,
 }
 
-/// What a rule's comment says.
+/// How often a right was used and when last, for the comment on its rule.
 #[derive(Clone, Copy, Default)]
 pub struct Uses {
     pub direct: u64,

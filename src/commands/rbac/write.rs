@@ -101,7 +101,7 @@ fn write_identity_notes(f: &mut Formatter<'_>, identity: &str, plan: &IdentityPl
     Ok(())
 }
 
-/// A role and its binding. The empty namespace gives a ClusterRole.
+/// Writes a role and its binding. The empty namespace gives a ClusterRole.
 fn write_role(
     f: &mut Formatter<'_>,
     identity: &str,

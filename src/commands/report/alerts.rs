@@ -8,10 +8,10 @@ use super::counts::RequestCounts;
 use crate::detect::{Alert, Alerter, MatchedEvents, Severity};
 use crate::request::CallerKind;
 
-/// For each rule and kind of caller, so that a flood of one kind hides no other.
+/// The limit applies to each rule and kind of caller, so that a flood of one kind hides no other.
 const MAX_ROWS_OF_A_KIND: usize = 100;
 
-/// Alerts that say the same.
+/// Alerts with the same key share one row.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct AlertKey {
     pub rule: String,
@@ -23,7 +23,7 @@ pub struct AlertSum {
     pub severity: Severity,
     /// Each alert counts as one of `requests`.
     pub counts: RequestCounts,
-    /// Of the earliest.
+    /// The audit ID of the earliest alert.
     pub audit_id: Arc<str>,
 }
 
@@ -35,18 +35,18 @@ pub struct Alerts {
     pub raised: u64,
     pub left_out: u64,
     /// The rules that needed a body where the log had none.
-    pub blind: BTreeSet<String>,
+    pub lacking_bodies: BTreeSet<String>,
     /// The rules that count requests over time, and had to forget some.
     pub incomplete: BTreeSet<String>,
 }
 
 impl Alerts {
-    /// Takes the sightings of each block, in input order.
-    pub fn add(&mut self, sightings: MatchedEvents) {
-        for alert in self.alerter.alerts(sightings) {
+    /// Takes the matched events of each block, in input order.
+    pub fn add(&mut self, matched: MatchedEvents) {
+        for alert in self.alerter.alerts(matched) {
             self.add_alert(alert);
         }
-        self.blind.append(&mut self.alerter.take_blind());
+        self.lacking_bodies.append(&mut self.alerter.take_blind());
         self.incomplete.append(&mut self.alerter.take_incomplete());
     }
 
@@ -72,7 +72,8 @@ impl Alerts {
         }
     }
 
-    /// The most severe come first, and among them the earliest, as an incident is told.
+    /// Sorts the rows by severity. Within one severity, controllers come last, and otherwise the
+    /// earliest alert comes first.
     pub fn sorted(&self) -> Vec<(&AlertKey, &AlertSum)> {
         let mut rows = Vec::from_iter(&self.rows);
         rows.sort_by_key(|(key, sum)| {

@@ -6,7 +6,7 @@ use crate::query::aggregator::{RowWeight, Weighed};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RequestCounts {
     pub requests: u64,
-    /// Of all stages, as JSON lines.
+    /// The size of the events of all stages, as JSON lines.
     pub bytes: u64,
     /// Requests whose final stage was seen.
     pub ended: u64,
@@ -75,7 +75,7 @@ impl RequestCounts {
         self.last = self.last.max(more.last);
     }
 
-    /// 401, 403, 429 and 5xx. A 404 or a 409 is how controllers work.
+    /// The number of 401, 403, 429 and 5xx answers. A 404 or a 409 is normal for a controller.
     pub fn errors(&self) -> u64 {
         self.unauthorized + self.forbidden + self.throttled + self.server_errors
     }

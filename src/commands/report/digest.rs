@@ -11,7 +11,7 @@ use super::lists::ReportList;
 use super::mint::Mint;
 use crate::query::aggregator::write_key;
 
-/// One event.
+/// What one event adds to the report's figures.
 #[derive(Default)]
 pub struct DigestRow {
     /// Whether it is the last stage of its request, and so counts for that.
@@ -20,18 +20,18 @@ pub struct DigestRow {
     pub has_failed: bool,
     pub time: Option<i64>,
     pub bytes: u32,
-    /// 0 if there is none.
+    /// The response code, or 0 if there is none.
     pub code: u16,
     pub latency: Option<LatencySample>,
 }
 
 #[derive(Default)]
 pub struct Digest {
-    /// Each with its part of `key_indexes`.
+    /// Each event's row, with its range in `key_indexes`.
     rows: Vec<(DigestRow, Range<usize>)>,
     /// Indexes into `keys`: the list rows that each event counts for.
     key_indexes: Vec<u32>,
-    /// Each with its part of `key_bytes`.
+    /// Each distinct key's list, with the key's range in `key_bytes`.
     keys: Vec<(ReportList, Range<usize>)>,
     key_bytes: Vec<u8>,
     pub mints: Vec<Mint>,

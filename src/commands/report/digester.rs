@@ -1,4 +1,4 @@
-//! The workers' half of the report: boils each event down to a row of a digest.
+//! The workers' half of the report: reduces each event to a row of a digest.
 
 use foldhash::quality::RandomState;
 
@@ -15,15 +15,15 @@ use crate::request::{Outcome, Phase, RequestKey, RequestStage};
 pub struct Digester {
     hasher: RandomState,
     digest: DigestBuilder,
-    spotter: RuleMatcher,
+    matcher: RuleMatcher,
     pairing: BlockPairing,
     server_times: ServerTimes,
 }
 
 impl Digester {
-    pub fn new(hasher: RandomState, spotter: RuleMatcher) -> Self {
+    pub fn new(hasher: RandomState, matcher: RuleMatcher) -> Self {
         let (digest, pairing, server_times) = Default::default();
-        Self { hasher, digest, spotter, pairing, server_times }
+        Self { hasher, digest, matcher, pairing, server_times }
     }
 }
 
@@ -34,7 +34,7 @@ impl Encoder for Digester {
         let event = &*kept.event();
         // Rules see an event as it came, as they do in `detect`.
         let unredacted = kept.unredacted.map(Event::parse_edited);
-        self.spotter.look_at(unredacted.as_ref().unwrap_or(event), kept.cluster_name());
+        self.matcher.look_at(unredacted.as_ref().unwrap_or(event), kept.cluster_name());
         let request = ListedRequest::of(event, response_code(event));
         group_keys::collect(&request, &mut self.digest);
         let (received, staged) = times(event, &mut self.server_times);
@@ -55,14 +55,14 @@ impl Encoder for Digester {
     }
 
     fn take(&mut self) -> (Self::Batch, usize) {
-        let ((digest, digest_bytes), sightings) = (self.digest.take(), self.spotter.take());
+        let ((digest, digest_bytes), matched) = (self.digest.take(), self.matcher.take());
         let (stages, stage_bytes) = self.pairing.take();
-        let bytes = digest_bytes + stage_bytes + sightings.memory();
-        ((digest, stages, sightings), bytes)
+        let bytes = digest_bytes + stage_bytes + matched.memory();
+        ((digest, stages, matched), bytes)
     }
 }
 
-/// Counts a request whose last stage is `event`, and is no end. Its bytes have been counted already.
+/// Counts a request that never ended, given its last event. Its bytes have been counted already.
 pub fn add_unfinished(event: &Event, digest: &mut DigestBuilder) {
     let request = ListedRequest::of(event, response_code(event));
     group_keys::collect(&request, digest);

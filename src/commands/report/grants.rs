@@ -6,16 +6,17 @@ use crate::query::survey::text;
 
 #[derive(Default)]
 pub struct Grant {
-    /// As in `ClusterRole/view`.
+    /// The role, as in `ClusterRole/view`.
     pub role: String,
-    /// As in `User/ann, ServiceAccount/ci/builder`.
+    /// The subjects, as in `User/ann, ServiceAccount/ci/builder`.
     pub subjects: String,
-    /// As in `get,list secrets; * deployments in apps`.
+    /// The rules, as in `get,list secrets; * deployments in apps`.
     pub rules: String,
 }
 
 impl Grant {
-    /// From the object that the server returned, or else from the one that was sent.
+    /// Reads the grant from the object that the server returned, or else from the one that was
+    /// sent.
     pub fn of(event: &Event, resource: &[u8], name: &[u8]) -> Self {
         let is_object = |body: &Value| !body.get("kind").is_some_and(|kind| kind.is("Status"));
         let bodies = [EventKey::ResponseObject, EventKey::RequestObject].into_iter();

@@ -32,7 +32,7 @@ pub struct ListedRequest<'a> {
 }
 
 #[inline]
-fn text(value: Option<Value<'_>>) -> FieldBytes<'_> {
+fn field_bytes(value: Option<Value<'_>>) -> FieldBytes<'_> {
     value.and_then(Value::as_bytes).unwrap_or_default()
 }
 
@@ -41,19 +41,19 @@ impl<'a> ListedRequest<'a> {
     pub fn of(event: &'a Event<'a>, code: u16) -> Self {
         Self {
             event,
-            user: text(event.user(UserKey::Username)),
-            verb: text(event.get(EventKey::Verb)),
-            agent: text(event.get(EventKey::UserAgent)),
-            group: text(event.object_ref(RefKey::ApiGroup)),
-            resource: text(event.object_ref(RefKey::Resource)),
-            subresource: text(event.object_ref(RefKey::Subresource)),
+            user: field_bytes(event.user(UserKey::Username)),
+            verb: field_bytes(event.get(EventKey::Verb)),
+            agent: field_bytes(event.get(EventKey::UserAgent)),
+            group: field_bytes(event.object_ref(RefKey::ApiGroup)),
+            resource: field_bytes(event.object_ref(RefKey::Resource)),
+            subresource: field_bytes(event.object_ref(RefKey::Subresource)),
             namespace: object::namespace(event),
             code,
         }
     }
 
     fn name(&self) -> FieldBytes<'a> {
-        text(self.event.object_ref(RefKey::Name))
+        field_bytes(self.event.object_ref(RefKey::Name))
     }
 }
 
@@ -72,7 +72,7 @@ pub fn collect(request: &ListedRequest, digest: &mut DigestBuilder) {
 
     if is_error(*code) {
         let is_nameless = user.is_empty() || **user == *ANONYMOUS.as_bytes();
-        let address = text(peer_address(event).filter(|_| is_nameless));
+        let address = field_bytes(peer_address(event).filter(|_| is_nameless));
         digest.add_key(ReportList::Errors, &[user, &address]);
     }
     match (Sensitivity::of([group, resource, subresource]), &**verb) {
@@ -95,7 +95,8 @@ pub fn collect(request: &ListedRequest, digest: &mut DigestBuilder) {
     if let Some(other) = impersonated.filter(|other| other.raw() != b"null") {
         let groups = other.get("groups").into_iter().flat_map(Value::items);
         let groups: Vec<_> = groups.filter_map(Value::as_bytes).collect();
-        let columns: [&[u8]; 3] = [user, &text(other.get("username")), &groups.join(&b", "[..])];
+        let columns: [&[u8]; 3] =
+            [user, &field_bytes(other.get("username")), &groups.join(&b", "[..])];
         digest.add_key(ReportList::Impersonations, &columns);
     }
     if let Some(annotations) = event.get(EventKey::Annotations) {
@@ -145,9 +146,9 @@ fn deprecation(request: &ListedRequest, annotations: Value, digest: &mut DigestB
         return;
     }
     let ListedRequest { user, agent, group, resource, .. } = request;
-    let version = text(request.event.object_ref(RefKey::ApiVersion));
+    let version = field_bytes(request.event.object_ref(RefKey::ApiVersion));
     let api = if group.is_empty() { version } else { [&**group, &version].join(&b'/').into() };
-    let removal = text(annotations.get("k8s.io/removed-release"));
+    let removal = field_bytes(annotations.get("k8s.io/removed-release"));
     digest.add_key(ReportList::Deprecated, &[&api, resource, &removal, user, agent]);
 }
 

@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-/// The verb is the client's choice on a non-resource request, so the rest share one histogram.
+/// The verbs that have a histogram. A client chooses the verb of a non-resource request, so all
+/// others share the last one.
 const VERBS: [&str; 8] =
     ["get", "list", "create", "update", "patch", "delete", "deletecollection", "other"];
 
@@ -16,7 +17,7 @@ pub struct LatencySample {
 }
 
 impl LatencySample {
-    /// `None` if the clock was set back meanwhile.
+    /// Returns `None` for a negative duration, which means that the clock was set back.
     #[inline]
     pub fn new(verb: &[u8], micros: i64) -> Option<Self> {
         let verb = VERBS.iter().position(|known| known.as_bytes() == verb);
@@ -47,7 +48,7 @@ impl Latencies {
         self.by_verb[verb].add(micros);
     }
 
-    /// For `all`, then for each verb that was seen.
+    /// The percentiles of all requests, followed by those of each verb that was seen.
     pub fn percentiles(&self) -> Vec<Percentiles> {
         let histograms =
             [("all", &self.all)].into_iter().chain(VERBS.into_iter().zip(&self.by_verb));

@@ -30,16 +30,16 @@ pub enum Figure {
     Last,
 }
 
-pub struct Spec {
+pub struct ListSpec {
     /// The list's key in JSON.
     pub id: &'static str,
     pub title: &'static str,
     /// The JSON keys of the text columns.
     pub columns: &'static [&'static str],
-    /// The last of the columns, which are long and often empty, and so stand under their row.
+    /// How many of the last columns stand under their row, because they are long and often empty.
     pub details: usize,
     pub figures: &'static [Figure],
-    /// Rows with the most of this come first.
+    /// The rows are sorted by this figure, the greatest first.
     pub order: Figure,
 }
 
@@ -60,8 +60,8 @@ impl ReportList {
         Self::Deprecated,
     ];
 
-    /// What an incident is made of, in the order in which text and HTML show it. The minted tokens
-    /// follow the RBAC changes.
+    /// The lists of security-relevant requests, in the order in which text and HTML show them. The
+    /// minted tokens follow the RBAC changes.
     pub const ACTIVITIES: [Self; 6] = [
         Self::RbacChanges,
         Self::Sessions,
@@ -71,7 +71,8 @@ impl ReportList {
         Self::Deprecated,
     ];
 
-    /// Every request is in these, under one name. The others list requests of one kind.
+    /// Whether every request counts in this list, under one name. The other lists hold requests of
+    /// one kind.
     pub fn is_ranking(self) -> bool {
         matches!(self, Self::Users | Self::Agents | Self::Resources | Self::Namespaces)
     }
@@ -83,9 +84,9 @@ impl ReportList {
     }
 
     #[inline]
-    pub fn spec(self) -> &'static Spec {
+    pub fn spec(self) -> &'static ListSpec {
         use Figure::*;
-        const RANKING: Spec = Spec {
+        const RANKING: ListSpec = ListSpec {
             id: "",
             title: "",
             columns: &["name"],
@@ -93,21 +94,21 @@ impl ReportList {
             figures: &[Requests, Bytes],
             order: Requests,
         };
-        const ACTIVITY: Spec = Spec { figures: &[Requests, Failed, Last], ..RANKING };
+        const ACTIVITY: ListSpec = ListSpec { figures: &[Requests, Failed, Last], ..RANKING };
         match self {
-            Self::Users => &Spec { id: "users", title: "Users", ..RANKING },
-            Self::Agents => &Spec { id: "agents", title: "User agents", ..RANKING },
-            Self::Resources => &Spec { id: "resources", title: "Resources", ..RANKING },
-            Self::Namespaces => &Spec { id: "namespaces", title: "Namespaces", ..RANKING },
+            Self::Users => &ListSpec { id: "users", title: "Users", ..RANKING },
+            Self::Agents => &ListSpec { id: "agents", title: "User agents", ..RANKING },
+            Self::Resources => &ListSpec { id: "resources", title: "Resources", ..RANKING },
+            Self::Namespaces => &ListSpec { id: "namespaces", title: "Namespaces", ..RANKING },
             Self::Credentials => &RANKING,
-            Self::Errors => &Spec {
+            Self::Errors => &ListSpec {
                 id: "errors",
                 title: "Errors by caller",
                 columns: &["user", "address"],
                 figures: &[Unauthorized, Forbidden, Throttled, ServerErrors, Last],
                 ..ACTIVITY
             },
-            Self::Sessions => &Spec {
+            Self::Sessions => &ListSpec {
                 id: "sessions",
                 title: "Exec, attach and port-forward",
                 columns: &["user", "type", "namespace", "pod", "container", "command"],
@@ -115,13 +116,13 @@ impl ReportList {
                 figures: &[Requests, Failed, Open, Last],
                 order: Last,
             },
-            Self::SecretReads => &Spec {
+            Self::SecretReads => &ListSpec {
                 id: "secret_reads",
                 title: "Secret reads",
                 columns: &["user", "verb", "namespace", "name"],
                 ..ACTIVITY
             },
-            Self::RbacChanges => &Spec {
+            Self::RbacChanges => &ListSpec {
                 id: "rbac_changes",
                 title: "RBAC changes",
                 columns: RBAC_CHANGE_COLUMNS,
@@ -129,13 +130,13 @@ impl ReportList {
                 figures: &[Requests, Failed, Last],
                 order: Last,
             },
-            Self::Impersonations => &Spec {
+            Self::Impersonations => &ListSpec {
                 id: "impersonations",
                 title: "Impersonation",
                 columns: &["user", "as_user", "as_groups"],
                 ..ACTIVITY
             },
-            Self::Deprecated => &Spec {
+            Self::Deprecated => &ListSpec {
                 id: "deprecated_apis",
                 title: "Deprecated APIs",
                 columns: &["api", "resource", "removed_in", "user", "agent"],

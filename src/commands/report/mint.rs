@@ -10,17 +10,17 @@ const MAX_TEXT_BYTES: usize = 320;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mint {
-    /// In microseconds.
+    /// When the token was minted, in microseconds.
     pub time: Option<i64>,
     pub user: String,
-    /// As in `ci/builder`.
+    /// The service account, as in `ci/builder`.
     pub account: String,
-    /// As in `JTI=8e847e36-…`. Older servers do not log it.
+    /// The token's ID, as in `JTI=8e847e36-…`. Older servers do not log it.
     pub credential: String,
     pub lifetime_seconds: Option<i64>,
     /// Whether the lifetime is only what was asked for. The server may have shortened it.
     pub is_lifetime_requested: bool,
-    /// As in `Pod/web`: the token is valid only while that exists.
+    /// The object that must exist for the token to be valid, as in `Pod/web`.
     pub bound_to: String,
 }
 

@@ -1,7 +1,7 @@
 //! What is in a log, worked out in one pass and in bounded memory. `docs/report.md` has the rules.
 //!
-//! Workers reduce each block to a [`digest::Digest`]. The sink, which sees the blocks in order, pairs
-//! the stages of requests and adds the digests up.
+//! Workers reduce each block to a [`digest::Digest`]. The sink, which sees the blocks in order,
+//! pairs the stages of requests and adds the digests up.
 
 mod alerts;
 mod counts;

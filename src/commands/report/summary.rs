@@ -24,7 +24,7 @@ use crate::redact::Redactor;
 #[derive(Default)]
 pub struct ListSums {
     pub rows: Aggregator<RequestCounts>,
-    /// Is exact even if rows were evicted.
+    /// The sum of all rows, which is exact even if some were evicted.
     pub total: RequestCounts,
 }
 
@@ -35,9 +35,10 @@ impl ListSums {
     }
 }
 
+/// The sink of `report`, which holds all figures once the input has been read.
 pub struct Report {
     rules: Arc<RuleSet>,
-    /// For what alerts show of an event.
+    /// Redacts what alerts show of an event.
     redactor: Arc<Redactor>,
     pub(super) alerts: Alerts,
     hasher: RandomState,
@@ -109,10 +110,10 @@ impl Sink for Report {
 
     fn write(
         &mut self,
-        (digest, stages, sightings): (Digest, StageBatch, MatchedEvents),
+        (digest, stages, matched): (Digest, StageBatch, MatchedEvents),
         _: Option<Position>,
     ) -> Result<Option<DeferredWork>> {
-        self.alerts.add(sightings);
+        self.alerts.add(matched);
         self.events += digest.rows().len() as u64;
         self.add_digest(digest);
         self.pairing.add(&stages, |_, sums| {

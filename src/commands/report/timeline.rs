@@ -4,7 +4,8 @@ use super::counts::RequestCounts;
 
 const MAX_INTERVALS: i64 = 160;
 
-/// In seconds. Each divides the next, so that widening is exact. Past a day they double.
+/// The widths of an interval in seconds. Each divides the next, so that widening is exact. Past a
+/// day they double.
 pub const WIDTHS: [i64; 13] =
     [1, 5, 10, 30, 60, 300, 600, 1800, 3600, 10_800, 21_600, 43_200, 86_400];
 
@@ -61,7 +62,7 @@ impl VolumeTimeline {
         *self = Self { seconds, first, intervals };
     }
 
-    /// Each with its start in microseconds, in order and without gaps.
+    /// The intervals with their starts in microseconds, in order and without gaps.
     pub fn intervals(&self) -> impl Iterator<Item = (i64, &RequestCounts)> {
         (self.first..).map(|number| number * self.seconds * MICROS).zip(&self.intervals)
     }

@@ -8,12 +8,13 @@ use crate::query::aggregator::write_key;
 use crate::request::CallerKind;
 use crate::sys::recent_map::RecentMap;
 
-/// For each kind of caller, so that the tokens of kubelets cannot crowd out a person's.
+/// The limit applies to each kind of caller, so that the tokens of kubelets cannot crowd out a
+/// person's.
 const MAX_TOKENS: usize = if cfg!(test) { 4 } else { 5000 };
 
 pub struct MintedToken {
     pub mint: Mint,
-    /// `None` if the log does not have the token's ID.
+    /// The requests made with the token, or `None` if the log does not have its ID.
     pub uses: Option<RequestCounts>,
 }
 
@@ -46,13 +47,15 @@ impl EarlyUses {
 
 #[derive(Default)]
 pub struct Tokens {
-    /// By the key of their ID. Their uses are exact from the minting on.
+    /// The tokens that have an ID, by its key. Their uses are exact from the minting on.
     listed: HashMap<Box<[u8]>, MintedToken>,
     nameless: Vec<MintedToken>,
     listed_by_caller: [usize; 3],
-    /// The uses of other credentials. One server's log may have them before another's has the minting.
+    /// The uses of other credentials. One server's log may have them before another's has the
+    /// minting.
     other_uses: EarlyUses,
-    /// Listed tokens that may lack uses, as those came too long before the minting in the input.
+    /// The number of listed tokens that may lack uses, as those came too long before the minting in
+    /// the input.
     pub maybe_short: u64,
     pub minted: u64,
     pub left_out: u64,
@@ -89,7 +92,7 @@ impl Tokens {
         }
     }
 
-    /// Those that people minted come first, and among them the latest.
+    /// The tokens that people minted come first, and among them the latest.
     pub fn sorted(&self) -> Vec<&MintedToken> {
         let mut tokens = Vec::from_iter(self.listed.values().chain(&self.nameless));
         tokens.sort_by_key(|it| (CallerKind::of(&it.mint.user), std::cmp::Reverse(&it.mint)));

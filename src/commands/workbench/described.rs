@@ -9,7 +9,7 @@ use crate::policy::{PolicyRequest, RequestSubject, RequestedResource, User};
 
 /// `verb` is Kubernetes's or an HTTP method. With no user, the request is a failed login.
 pub fn describe_request(user: Option<User>, verb: &str, uri: &str) -> Result<PolicyRequest> {
-    // As `kubectl -v=6` prints it.
+    // A whole URL is accepted too, as `kubectl -v=6` prints one.
     let after_scheme = uri.strip_prefix("https://").or(uri.strip_prefix("http://"));
     let uri = after_scheme.map_or(uri, |rest| rest.find('/').map_or("/", |at| &rest[at..]));
     ensure!(

@@ -19,8 +19,8 @@ pub struct Explanation {
     #[serde(skip_serializing_if = "Option::is_none")]
     stage: Option<&'static str>,
     request: String,
-    passed: Vec<Passed>,
-    /// Counted from 1.
+    passed: Vec<PassedRule>,
+    /// The number of the matching rule, counted from 1.
     rule: Option<usize>,
     line: Option<usize>,
     level: &'static str,
@@ -31,7 +31,7 @@ pub struct Explanation {
 
 /// A rule that did not match.
 #[derive(Serialize)]
-struct Passed {
+struct PassedRule {
     rule: usize,
     line: usize,
     reason: String,
@@ -42,7 +42,7 @@ impl Explanation {
         let rules = policy.rules();
         let passed = Vec::from_iter(rules.iter().zip(1..).map_while(|(rule, number)| {
             let reason = reason(rule, rule.obstacle(request)?, request);
-            Some(Passed { rule: number, line: rule.line, reason })
+            Some(PassedRule { rule: number, line: rule.line, reason })
         }));
         let matched = rules.get(passed.len());
         let effect = matched.map(|_| policy.effect(passed.len())).filter(|e| e.level > Level::None);
@@ -88,7 +88,7 @@ impl fmt::Display for Explanation {
             writeln!(f, "event {} at {}", printable(id), self.stage.unwrap_or("an unknown stage"))?;
         }
         writeln!(f, "{}", printable(&self.request))?;
-        for Passed { rule, line, reason } in &self.passed {
+        for PassedRule { rule, line, reason } in &self.passed {
             writeln!(f, "  rule {rule} (line {line}): {}", printable(reason))?;
         }
         match self.rule.zip(self.line) {

@@ -15,13 +15,14 @@ use crate::pipeline::{DeferredWork, Position, Sink};
 use crate::request::Outcome;
 use crate::untrusted::printable;
 
-/// Repeated reads that find nothing are kept once for this long, in microseconds.
+/// Of the reads that find no object, only the first and last in each interval of this many
+/// microseconds are kept.
 const NOT_FOUND_INTERVAL: i64 = 60_000_000;
 
 /// Until the object's namespace is known, the `deletecollection`s of all namespaces must be kept.
 const MAX_UNPLACED_WRITES: usize = 50_000;
 
-/// The sink. What it has collected becomes a history.
+/// The sink of `history`. It collects the records and facts from which the history is worked out.
 pub struct HistorySink<'a> {
     pub(in crate::commands::history) query: &'a HistoryQuery,
     /// Where the object is, once an event has shown that it exists or was written to.
@@ -36,8 +37,8 @@ pub struct HistorySink<'a> {
 impl<'a> HistorySink<'a> {
     pub fn new(query: &'a HistoryQuery) -> Self {
         let mut relatives = Relatives::default();
-        relatives.want(query.subject.namespace.as_deref().unwrap_or_default());
-        relatives.want(generated_prefix(&query.subject.name).unwrap_or_default());
+        relatives.keep_facts_about(query.subject.namespace.as_deref().unwrap_or_default());
+        relatives.keep_facts_about(generated_prefix(&query.subject.name).unwrap_or_default());
         let (writes, reads) = (Vec::new(), BTreeMap::new());
         Self { query, place: None, writes, reads, relatives, undated: 0 }
     }
@@ -55,10 +56,11 @@ impl<'a> HistorySink<'a> {
         records
     }
 
-    /// For an object that no event names: the latest deletion that would have taken it along.
+    /// Describes the request behind the latest `deletecollection` that would have deleted the
+    /// object. This is a hint for an object that no event names.
     pub fn sweeping_deletion(&self) -> Option<String> {
         self.query.subject.namespace.as_ref()?;
-        let sweeps = self.writes.iter().filter(|it| it.naming == ObjectMention::AmongAll);
+        let sweeps = self.writes.iter().filter(|it| it.mention == ObjectMention::AmongAll);
         let sweep = sweeps.filter(|it| it.is_stored_write()).max_by_key(|it| &it.request)?;
         let family = Family::around(&self.relatives, &sweep.place.cluster, &sweep.place.namespace);
         let birth = Birth { not_before: i64::MIN, not_after: sweep.request.time };
@@ -67,23 +69,23 @@ impl<'a> HistorySink<'a> {
     }
 
     fn add(&mut self, record: ObjectRecord) -> Result<()> {
-        let is_sign =
-            record.naming == ObjectMention::Named && record.request.outcome == Outcome::Succeeded;
+        let shows_object =
+            record.mention == ObjectMention::Named && record.request.outcome == Outcome::Succeeded;
         match &self.place {
-            Some(place) if is_sign && *place != record.place => {
+            Some(place) if shows_object && *place != record.place => {
                 bail!(ambiguity(&self.query.subject, place, &record.place));
             }
             Some(place) if *place != record.place => return Ok(()),
-            None if is_sign => {
-                self.relatives.want(&record.place.namespace);
-                self.relatives.want(&record.place.resource);
+            None if shows_object => {
+                self.relatives.keep_facts_about(&record.place.namespace);
+                self.relatives.keep_facts_about(&record.place.resource);
                 self.place = Some(record.place.clone());
             }
             _ => {}
         }
         let sent = record.sent.as_ref().map(|sent| ObjectMetadata::of(sent.logged()).owners);
         for owner in record.metadata.owners.iter().chain(sent.iter().flatten()) {
-            self.relatives.want(&owner.name);
+            self.relatives.keep_facts_about(&owner.name);
         }
         if !record.request.is_read() {
             self.writes.push(record);
@@ -142,7 +144,7 @@ impl<'a> Sink for HistorySink<'a> {
     /// If every request failed, the place is that of the failures.
     fn finish(&mut self) -> Result<()> {
         if self.place.is_none() {
-            let named = self.writes.iter().filter(|it| it.naming == ObjectMention::Named);
+            let named = self.writes.iter().filter(|it| it.mention == ObjectMention::Named);
             let mut places = named.map(|it| &it.place);
             let Some(first) = places.next() else { return Ok(()) };
             if let Some(other) = places.find(|&place| place != first) {

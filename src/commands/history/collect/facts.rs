@@ -6,7 +6,7 @@ use memchr::memmem::Finder;
 
 use super::{Collector, listed};
 use crate::commands::history::body::{ObjectMetadata, text_at};
-use crate::commands::history::relatives::{Fact, What, generated_prefix};
+use crate::commands::history::relatives::{Fact, FactKind, generated_prefix};
 use crate::commands::history::request::{self, HistoryRequest, status_text};
 use crate::event::{Event, EventKey, RefKey};
 use crate::query::survey::text;
@@ -32,7 +32,8 @@ impl Collector<'_> {
                 && event.object_ref(RefKey::Name).is_none()
                 && subject.has_resource(&text(event.object_ref(RefKey::ApiGroup)), resource)
         });
-        // Most writes are to these. The answer to a Pod's deletion still names its owners.
+        // Most writes in a log are to these resources, so their owners and creations are not noted.
+        // The answer to a Pod's deletion still names its owners.
         let is_busy = matches!(resource, "pods" | "events" | "leases" | "endpointslices");
         let has_owners = || !is_busy && object.is_some_and(|it| OWNERS.find(it.raw()).is_some());
         let is_creation = !is_busy
@@ -57,11 +58,11 @@ impl Collector<'_> {
             let is_selected = self.query.selectors.matches(event, cluster.map(|name| &**name));
             Arc::new(HistoryRequest::of(event, shown.as_ref().unwrap_or(event), time, is_selected))
         });
-        let mut add = |name: &str, uid: &str, what| {
+        let mut add = |name: &str, uid: &str, kind| {
             let [namespace, resource, name, uid] =
                 [&namespace, resource, name, uid].map(String::from);
             let cluster = cluster.cloned();
-            self.findings.facts.push(Fact { cluster, namespace, resource, name, uid, what });
+            self.findings.facts.push(Fact { cluster, namespace, resource, name, uid, kind });
         };
         let mut objects = Vec::new();
         if verb != b"deletecollection" {
@@ -69,7 +70,7 @@ impl Collector<'_> {
             if let (Some(prefix), Some(sent)) = (prefix, sent)
                 && text_at(sent, &["metadata", "generateName"]).starts_with(prefix)
             {
-                add(prefix, "", What::Generated(metadata.owners.clone()));
+                add(prefix, "", FactKind::Generated(metadata.owners.clone()));
             }
             if metadata.name.is_empty() {
                 metadata.name = text(event.object_ref(RefKey::Name)).into_owned();
@@ -84,13 +85,13 @@ impl Collector<'_> {
         let created_at = event.micros(EventKey::RequestReceivedTimestamp).filter(|_| is_creation);
         for ObjectMetadata { name, uid, owners, .. } in objects {
             if !owners.is_empty() {
-                add(&name, &uid, What::OwnedBy(owners));
+                add(&name, &uid, FactKind::OwnedBy(owners));
             }
             if let Some(time) = created_at {
-                add(&name, &uid, What::Created(time));
+                add(&name, &uid, FactKind::Created(time));
             }
             if let Some(deletion) = &deletion {
-                add(&name, &uid, What::Deleted(deletion.clone()));
+                add(&name, &uid, FactKind::Deleted(deletion.clone()));
             }
         }
     }

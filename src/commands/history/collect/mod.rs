@@ -18,10 +18,11 @@ use crate::select::Selectors;
 
 pub struct HistoryQuery {
     pub subject: HistorySubject,
-    /// They choose the entries that are listed. Every event still counts for the object's state.
+    /// The selectors choose which entries are listed. Every event still counts for the object's
+    /// state.
     pub selectors: Selectors,
 
-    /// `None` if credentials are to be shown.
+    /// The redactor is `None` if credentials are to be shown.
     pub redactor: Option<Redactor>,
 }
 
@@ -29,10 +30,11 @@ pub struct HistoryQuery {
 pub struct Findings {
     records: Vec<ObjectRecord>,
     facts: Vec<Fact>,
-    /// Events about the object that have no time, and so no place in its history.
+    /// The number of events about the object that have no time, and so no place in its history.
     undated: u64,
 }
 
+/// The encoder of `history`. It picks the records and facts out of one block.
 pub struct Collector<'a> {
     query: &'a HistoryQuery,
     findings: Findings,

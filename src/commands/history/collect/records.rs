@@ -14,8 +14,10 @@ use crate::event::{Event, EventKey, RefKey};
 use crate::query::survey::text;
 use crate::request::object::containing_namespace;
 
-/// These reach what runs behind an object, or make something else, and leave the object as it is.
-const PASSING_SUBRESOURCES: [&str; 6] = ["exec", "attach", "portforward", "proxy", "log", "token"];
+/// Requests for these subresources leave the object as it is: they reach the process behind it, or
+/// create something else.
+const UNCHANGING_SUBRESOURCES: [&str; 6] =
+    ["exec", "attach", "portforward", "proxy", "log", "token"];
 
 impl Collector<'_> {
     pub(super) fn note_record(
@@ -37,7 +39,7 @@ impl Collector<'_> {
             (name, _) => name == subject.name,
         };
         let subresource = text(event.object_ref(RefKey::Subresource));
-        if !(is_named || is_for_many) || PASSING_SUBRESOURCES.contains(&&*subresource) {
+        if !(is_named || is_for_many) || UNCHANGING_SUBRESOURCES.contains(&&*subresource) {
             return;
         }
         // A read that names a version may be answered from a cache, with an older state.
@@ -55,7 +57,7 @@ impl Collector<'_> {
             for (index, namespace) in items {
                 found.push((namespace, is_whole.then_some(index), ObjectMention::Named));
             }
-        } else if !is_read && !was_turned_away(event) {
+        } else if !is_read && !was_refused_outright(event) {
             let is_of_all = matches!(event.response_code(), Some(..400)) && !is_selective(event);
             let mention = if is_of_all { ObjectMention::AmongAll } else { ObjectMention::Perhaps };
             found.push((namespace, None, mention));
@@ -78,13 +80,13 @@ impl Collector<'_> {
             true => plural.to_owned(),
             false => format!("{plural}.{}", text(event.object_ref(RefKey::ApiGroup))),
         };
-        for (namespace, item, naming) in found {
+        for (namespace, item, mention) in found {
             let source = ObjectEvent { event, shown: shown.as_ref().unwrap_or(event), item };
             let place =
                 ObjectPlace { cluster: cluster.cloned(), namespace, resource: resource.clone() };
             let is_selected = self.query.selectors.matches(event, cluster.map(|name| &**name));
             let request = HistoryRequest::of(event, source.shown, time, is_selected);
-            let record = ObjectRecord::new(&source, request, place, naming);
+            let record = ObjectRecord::new(&source, request, place, mention);
             if !is_read || matches!(record.answer, ObjectAnswer::Object(_) | ObjectAnswer::NotFound)
             {
                 self.findings.records.push(record);
@@ -92,7 +94,8 @@ impl Collector<'_> {
         }
     }
 
-    /// The places and namespaces of the items with the object's name. `None` without a list.
+    /// The index and namespace of each item in the answer's list that has the object's name.
+    /// Returns `None` if the answer has no list.
     fn find_in_list(&self, event: &Event) -> Option<Vec<(usize, String)>> {
         let name = &self.query.subject.name;
         let list = event.get(EventKey::ResponseObject)?;
@@ -110,8 +113,9 @@ impl Collector<'_> {
     }
 }
 
-/// A `deletecollection` that fails later than this may have deleted some of the objects.
-fn was_turned_away(event: &Event) -> bool {
+/// Whether the server refused the request before acting on it. A `deletecollection` that fails in
+/// any other way may have deleted some of the objects.
+fn was_refused_outright(event: &Event) -> bool {
     let decision =
         event.get(EventKey::Annotations).and_then(|it| it.get("authorization.k8s.io/decision"));
     matches!(event.response_code(), Some(401 | 404 | 405 | 429))

@@ -1,6 +1,6 @@
 //! How an object ended, and who started that.
 
-use super::{HistoryReplay, Life};
+use super::{HistoryReplay, ObjectLife};
 use crate::commands::history::entry::{HistoryEntry, ObjectEffect};
 use crate::commands::history::family::is_follow_up;
 use crate::commands::history::record::{ObjectAnswer, ObjectRecord};
@@ -47,19 +47,24 @@ impl HistoryReplay<'_> {
         }
     }
 
-    /// `request` shows that the object has gone, and no request in the log is known to have done that.
-    pub(super) fn vanish(&mut self, request: &HistoryRequest, how: &str) {
+    /// Ends the object's life because `request` shows that it has gone, although no request in the
+    /// log is known to have removed it.
+    pub(super) fn note_disappearance(&mut self, request: &HistoryRequest, how: &str) {
         let time = exact_time(request.time);
         if self.life.deletion.is_empty() && !self.explain_unlogged_end(request.time) {
             let note = format!("it {how}, and the log does not have its deletion");
             self.list(HistoryEntry::seen(request, &note, Vec::new()));
         }
-        self.timeline.doubt(format!("it {how} at {time}, and the log does not show when it went"));
+        self.timeline.note_unlogged_change(format!(
+            "it {how} at {time}, and the log does not show when it went"
+        ));
         self.end_life(request.time, format!("it {how} at {time}"));
     }
 
-    /// A policy may leave out the requests of controllers, and the server itself deletes the objects
-    /// of a definition. Then the log has only the deletion that took the object along.
+    /// Lists the deletion of the object's namespace, definition or owner as its end, and returns
+    /// whether there was one up to `before`. The object's own deletion may be missing: a policy may
+    /// leave out the requests of controllers, and the server itself deletes the objects of a
+    /// definition.
     pub(super) fn explain_unlogged_end(&mut self, before: i64) -> bool {
         let (life, family) = (&self.life, self.family);
         if !life.exists || !life.deletion.is_empty() {
@@ -90,7 +95,7 @@ impl HistoryReplay<'_> {
     }
 
     pub(super) fn end_life(&mut self, time: i64, reason: String) {
-        self.life = Life::after(time);
+        self.life = ObjectLife::after(time);
         self.timeline.set(time, ObjectState::Absent(reason));
     }
 }

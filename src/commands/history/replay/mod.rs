@@ -23,13 +23,13 @@ use crate::request::Outcome;
 #[derive(Default)]
 pub struct ObjectHistory {
     pub entries: Vec<HistoryEntry>,
-    /// Entries that the selectors have left out.
+    /// The number of entries that the selectors have left out.
     pub unselected: usize,
-    /// Entries about `status` alone, which are left out with the rest of the noise.
+    /// The number of entries that were left out because they are about `status` alone.
     pub noise: usize,
     /// Whether any event names the object.
     pub is_found: bool,
-    /// Whether a deletion may have its cause in the log, but that could not be kept.
+    /// Whether the cause of a deletion may be among the facts that were dropped to save memory.
     pub has_lost_cause: bool,
     pub state_at: Option<StateAt>,
 }
@@ -48,7 +48,7 @@ impl ObjectHistory {
             with_noise,
             history: Self { is_found: !records.is_empty(), ..Self::default() },
             timeline: StateTimeline::new(at),
-            life: Life::after(i64::MIN),
+            life: ObjectLife::after(i64::MIN),
         };
         let generated = family.generated(&subject.name);
         let is_name_generated = generated.is_some();
@@ -71,9 +71,9 @@ impl ObjectHistory {
 
 /// What is remembered of one object, from its creation to its removal.
 #[derive(Default)]
-struct Life {
+struct ObjectLife {
     birth: Birth,
-    /// Whether any request has shown that it exists.
+    /// Whether any request has shown that the object exists.
     exists: bool,
     uid: String,
     owners: Vec<Owner>,
@@ -81,16 +81,17 @@ struct Life {
     snapshot: Option<Rc<ObjectSnapshot>>,
     /// The whole object as it was last sent, if that is later than `snapshot`, and when.
     sent: Option<(BodyNode, i64)>,
-    /// What was asked for by changes since `snapshot` whose results the log does not have.
+    /// The paths and values that writes since `snapshot` asked for, if the log lacks their results.
     pending: Option<HashSet<(String, Option<String>)>>,
-    /// When the last of those ended. A request received before that may not have seen it.
+    /// When the last of the `pending` writes ended. A request received earlier may not have seen
+    /// it.
     pending_until: i64,
-    /// Its first deletion, followed by what led to that.
+    /// The object's first deletion, followed by the deletions that led to it.
     deletion: Vec<HistoryRequest>,
     last_time: i64,
 }
 
-impl Life {
+impl ObjectLife {
     fn after(time: i64) -> Self {
         Self { birth: Birth { not_before: time, not_after: i64::MAX }, ..Self::default() }
     }
@@ -103,35 +104,41 @@ struct HistoryReplay<'a> {
     with_noise: bool,
     history: ObjectHistory,
     timeline: StateTimeline,
-    life: Life,
+    life: ObjectLife,
 }
 
 impl HistoryReplay<'_> {
     fn step(&mut self, record: &ObjectRecord) {
         let request = &record.request;
 
-        if record.naming != ObjectMention::Named && self.timeline.is_absent() {
+        if record.mention != ObjectMention::Named && self.timeline.is_absent() {
             return;
         }
         match request.outcome {
-            Outcome::Succeeded if record.naming == ObjectMention::AmongAll && !self.life.exists => {
+            Outcome::Succeeded
+                if record.mention == ObjectMention::AmongAll && !self.life.exists =>
+            {
                 let reason =
                     "it deleted all objects, and the log does not show that this one existed";
-                self.perhaps(record, reason);
+                self.list_uncertain(record, reason);
             }
-            Outcome::Succeeded if record.naming != ObjectMention::Perhaps => self.done(record),
-            _ if record.naming == ObjectMention::Perhaps && request.outcome != Outcome::DryRun => {
-                self.perhaps(record, "the log does not show which objects it deleted");
+            Outcome::Succeeded if record.mention != ObjectMention::Perhaps => {
+                self.apply_success(record)
+            }
+            _ if record.mention == ObjectMention::Perhaps && request.outcome != Outcome::DryRun => {
+                self.list_uncertain(record, "the log does not show which objects it deleted");
             }
             Outcome::Unknown if request.code.is_none() => {
-                self.perhaps(record, "the log has no answer to it");
+                self.list_uncertain(record, "the log has no answer to it");
             }
             Outcome::Unknown if request.code < Some(400) => {
                 let reason = "its URL asks for a dry run, which a body would overrule, and the \
                               log has no bodies";
-                self.perhaps(record, reason);
+                self.list_uncertain(record, reason);
             }
-            Outcome::Unknown => self.perhaps(record, "the server gave up, and may have stored it"),
+            Outcome::Unknown => {
+                self.list_uncertain(record, "the server gave up, and may have stored it")
+            }
             _ => self.without_effect(record),
         }
     }
@@ -143,7 +150,7 @@ impl HistoryReplay<'_> {
     fn without_effect(&mut self, record: &ObjectRecord) {
         let request = &record.request;
         if record.answer == ObjectAnswer::NotFound && self.life.exists {
-            self.vanish(request, "was not found");
+            self.note_disappearance(request, "was not found");
         }
         if request.is_read() {
             return;
@@ -162,7 +169,9 @@ impl HistoryReplay<'_> {
         self.list(entry);
     }
 
-    fn perhaps(&mut self, record: &ObjectRecord, reason: &str) {
+    /// Lists a request that may or may not have changed the object. `reason` says why that is
+    /// unknown.
+    fn list_uncertain(&mut self, record: &ObjectRecord, reason: &str) {
         let mut entry = HistoryEntry::new(&record.request, ObjectEffect::Unknown);
         entry.notes.push(reason.to_owned());
         self.add_requested(record, &mut entry);
@@ -171,22 +180,23 @@ impl HistoryReplay<'_> {
         self.list(entry);
     }
 
-    fn done(&mut self, record: &ObjectRecord) {
+    fn apply_success(&mut self, record: &ObjectRecord) {
         let (request, uid) = (&record.request, &record.metadata.uid);
         let is_creation = record.is_creation();
         let is_another = !uid.is_empty() && !self.life.uid.is_empty() && *uid != self.life.uid;
         if self.life.exists && (is_creation || is_another) {
-            self.vanish(request, "was replaced");
+            self.note_disappearance(request, "was replaced");
         }
         let mut entry = HistoryEntry::new(request, ObjectEffect::Changed);
         if is_creation {
             entry.effect = ObjectEffect::Created;
-            self.life = Life::after(request.received);
+            self.life = ObjectLife::after(request.received);
         } else if self.timeline.is_absent() {
             entry.notes.push("it exists again, and the log does not show how".to_owned());
             let time = exact_time(request.time);
-            self.timeline
-                .doubt(format!("it exists at {time}, and the log does not show since when"));
+            self.timeline.note_unlogged_change(format!(
+                "it exists at {time}, and the log does not show since when"
+            ));
         }
         self.life.exists = true;
         self.life.birth.not_after = self.life.birth.not_after.min(request.time);
@@ -199,12 +209,12 @@ impl HistoryReplay<'_> {
             self.life.snapshot.as_ref().is_some_and(|it| it.metadata.is_terminating);
         let after = ObjectSnapshot::after(record, self.current(), self.is_built_in);
         match after.map(Rc::new) {
-            Some(after) => self.learn(record, after, &mut entry),
+            Some(after) => self.apply_snapshot(record, after, &mut entry),
             None if record.is_gone => {}
-            None => self.miss_result(record, &mut entry),
+            None => self.note_missing_result(record, &mut entry),
         }
         if matches!(record.answer, ObjectAnswer::Listed(_)) && !record.is_gone {
-            self.miss_result(record, &mut entry);
+            self.note_missing_result(record, &mut entry);
         }
         if request.is_deletion() || record.is_gone {
             self.note_deletion(record, was_terminating, &mut entry);
@@ -217,6 +227,7 @@ impl HistoryReplay<'_> {
         }
     }
 
+    /// Adds `entry` to the history, or counts it as noise or as unselected.
     fn list(&mut self, mut entry: HistoryEntry) {
         entry.uid.clone_from(&self.life.uid);
         let had_changes = !entry.changes.is_empty() || !entry.requested.is_empty();

@@ -13,21 +13,22 @@ use crate::commands::history::text::describe;
 use crate::commands::history::tree::BodyNode;
 
 impl HistoryReplay<'_> {
-    /// The request has returned the object, or enough to work it out.
-    pub(super) fn learn(
+    /// Takes `after` as the new state, for a request that returned the object or enough to work it
+    /// out.
+    pub(super) fn apply_snapshot(
         &mut self,
         record: &ObjectRecord,
         after: Rc<ObjectSnapshot>,
         entry: &mut HistoryEntry,
     ) {
         let request = &record.request;
-        let is_looking = request.is_read() || matches!(record.answer, ObjectAnswer::Listed(_));
+        let only_observes = request.is_read() || matches!(record.answer, ObjectAnswer::Listed(_));
         self.life.owners.clone_from(&after.metadata.owners);
         match self.life.snapshot.clone() {
             _ if entry.effect == ObjectEffect::Created => {
                 entry.changes = difference::between(None, &after.object);
             }
-            None if is_looking => {
+            None if only_observes => {
                 let changes = difference::between(None, &after.object);
                 self.list(HistoryEntry::seen(
                     request,
@@ -65,7 +66,8 @@ impl HistoryReplay<'_> {
         self.life.snapshot = Some(after);
     }
 
-    /// Gives the request the differences that it can have made, and nobody the others.
+    /// Puts into `entry` the differences that the request can have made. All others go into an
+    /// entry of their own, which names no caller.
     fn compare(
         &mut self,
         record: &ObjectRecord,
@@ -74,32 +76,32 @@ impl HistoryReplay<'_> {
         entry: &mut HistoryEntry,
     ) {
         let request = &record.request;
-        let is_looking = request.is_read() || matches!(record.answer, ObjectAnswer::Listed(_));
+        let only_observes = request.is_read() || matches!(record.answer, ObjectAnswer::Listed(_));
         let is_pending = self.life.pending.is_some();
         let is_foreign = |change: &FieldChange| {
             if change.is_noise() {
                 false
-            } else if request.is_deletion() && !is_looking {
+            } else if request.is_deletion() && !only_observes {
                 let own = ["deletionTimestamp", "deletionGracePeriodSeconds", "finalizers"];
                 !own.iter().any(|key| change.is_under(&format!("metadata.{key}")))
             } else if request.subresource == "status" {
                 is_pending || change.is_under("spec")
             } else {
-                is_looking
+                only_observes
             }
         };
         let changes = difference::between(Some(&before.object), &after.object);
         let (mut foreign, own): (Vec<_>, _) = changes.into_iter().partition(is_foreign);
-        entry.changes = if is_looking { Vec::new() } else { own };
+        entry.changes = if only_observes { Vec::new() } else { own };
 
         // One write raises the generation by one at most, and a graceful deletion by two.
-        let most = if is_looking { 0 } else { 1 + i64::from(request.is_deletion()) };
+        let most = if only_observes { 0 } else { 1 + i64::from(request.is_deletion()) };
         let generations = before.metadata.generation.zip(after.metadata.generation);
         let has_skipped = generations.is_some_and(|(old, new)| new.saturating_sub(old) > most);
         let since = exact_time(before.whole_at);
         if !is_pending && (has_skipped || !foreign.is_empty()) {
             let until = exact_time(request.time);
-            self.timeline.doubt(format!(
+            self.timeline.note_unlogged_change(format!(
                 "it was changed between {since} and {until} by a request that is not in the log"
             ));
         }
@@ -116,7 +118,7 @@ impl HistoryReplay<'_> {
                 &format!("from {origin}, since {since}"),
                 foreign,
             ));
-        } else if is_looking || request.is_deletion() || request.subresource == "status" {
+        } else if only_observes || request.is_deletion() || request.subresource == "status" {
         } else if is_pending || has_skipped {
             entry.notes.push(format!("this includes {origin}, since {since}"));
             if request.verb == "patch" {
@@ -133,11 +135,12 @@ impl HistoryReplay<'_> {
         }
     }
 
-    /// The request was carried out, and the log does not have the object as it left it.
-    pub(super) fn miss_result(&mut self, record: &ObjectRecord, entry: &mut HistoryEntry) {
+    /// Handles a request that succeeded, if the log does not have the object as the request left
+    /// it.
+    pub(super) fn note_missing_result(&mut self, record: &ObjectRecord, entry: &mut HistoryEntry) {
         let request = &record.request;
         self.add_requested(record, entry);
-        if record.naming == ObjectMention::AmongAll {
+        if record.mention == ObjectMention::AmongAll {
             entry.notes.push("it deleted all objects of the resource".to_owned());
         } else if record.sent.is_none() && !request.is_deletion() {
             entry.notes.push("the log has no body".to_owned());
@@ -152,6 +155,7 @@ impl HistoryReplay<'_> {
         self.lose_track(request, &entry.requested, reason);
     }
 
+    /// Makes the state unknown from `request` on, and remembers the changes that it `asked` for.
     pub(super) fn lose_track(
         &mut self,
         request: &HistoryRequest,
@@ -164,7 +168,7 @@ impl HistoryReplay<'_> {
         self.timeline.set(request.time, ObjectState::Unknown(reason));
     }
 
-    /// What the request's own body says.
+    /// Adds to `entry` the changes that the request's body asks for.
     pub(super) fn add_requested(&self, record: &ObjectRecord, entry: &mut HistoryEntry) {
         let request = &record.request;
         let set = |path: &str, to: BodyNode| {

@@ -22,12 +22,13 @@ const HOW_TO_MAKE: &str =
 /// An object's namespace and name. The namespace of a cluster-wide one is empty.
 pub type ObjectKey = (String, String);
 
-/// Of two objects with one key the later counts, as it does for `kubectl apply`.
+/// The roles and bindings of a file. Of two objects with one key the later counts, as it does for
+/// `kubectl apply`.
 #[derive(Default)]
 pub struct Grants {
     roles: BTreeMap<ObjectKey, RbacObject>,
     pub(super) bindings: BTreeMap<ObjectKey, RbacObject>,
-    /// By a user's or service account's full name.
+    /// The bindings that name each user or service account, by its full name.
     pub(super) by_user: BTreeMap<String, BTreeSet<ObjectKey>>,
     pub(super) by_group: BTreeMap<String, BTreeSet<ObjectKey>>,
 }
@@ -101,7 +102,7 @@ impl Grants {
         rules.flat_map(|rule| &rule.resource_names).cloned().collect()
     }
 
-    /// `None` if the binding's role is not among the objects.
+    /// The rules that `binding` grants, or `None` if its role is not among the objects.
     pub(super) fn rules_of(&self, binding: &RbacObject) -> Option<Vec<&GrantedRule>> {
         let namespace =
             if binding.role_ref.kind == "Role" { &binding.metadata.namespace } else { "" };

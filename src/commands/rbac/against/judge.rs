@@ -10,19 +10,21 @@ use crate::commands::workbench::check::RESOURCE_VERBS;
 const KUBELET_SUBRESOURCES: [&str; 9] =
     ["checkpoint", "configz", "healthz", "log", "metrics", "pods", "proxy", "spec", "stats"];
 
-/// Rights here are as rules spell them: without a namespace, and with any wildcards.
+/// Which of a binding's rights were used. They are spelled as in rules: without a namespace, and
+/// with any wildcards.
 #[derive(Default)]
 pub struct GrantVerdict<'a> {
     pub is_used: bool,
-    /// Each right without its verb, and the verbs.
+    /// Maps each unused right, without its verb, to the unused verbs.
     pub unused: BTreeMap<Right<'a>, BTreeSet<&'a str>>,
-    /// The same for rights whose use may leave no event.
+    /// Like `unused`, but for the rights whose use may leave no event.
     pub invisible: BTreeMap<Right<'a>, BTreeSet<&'a str>>,
     /// Each wildcard that was used, with the verbs and resources that it was used for.
     pub wildcards: BTreeMap<Right<'a>, BTreeSet<Right<'a>>>,
 }
 
-/// `used` are the rights within the binding's scope. Only a ClusterRoleBinding grants URLs.
+/// Compares a binding's `rules` with the rights that were `used` within its scope. Only a
+/// ClusterRoleBinding grants URLs.
 pub fn judge<'a>(
     rules: &[&'a GrantedRule],
     used: &[Right<'a>],

@@ -34,7 +34,7 @@ struct JudgedBinding<'a> {
     binding: &'a RbacObject,
     /// The group through which the identity is bound, unless the binding names it.
     group: Option<String>,
-    /// `None` if its role is not in the file.
+    /// The verdict is `None` if the binding's role is not in the file.
     verdict: Option<GrantVerdict<'a>>,
 }
 
@@ -81,7 +81,8 @@ impl JudgedBinding<'_> {
     }
 }
 
-/// `used` is in order, and so by namespace.
+/// Judges each binding of `user`. `used` must be sorted, so that each namespace's rights are
+/// together.
 fn judge_bindings<'a>(
     grants: &'a Grants,
     user: &User,

@@ -11,7 +11,8 @@ use serde::{Deserialize, Deserializer};
 
 use crate::untrusted::printable;
 
-/// Far above a large cluster's objects. It stops a log that was given in their place.
+/// The limit on the file's size. It is far above a large cluster's objects, and stops a log that
+/// was given by mistake.
 const MAX_BYTES: u64 = 128 << 20;
 
 /// A role, a binding, a list of objects, or an object of any other kind.

@@ -16,14 +16,15 @@ const TOP: f64 = 10.0;
 const BOTTOM: f64 = 24.0;
 const MAX_TIME_LABELS: usize = 9;
 
-/// A round number, with a whole half, that is a little above `peak`.
+/// The top of the vertical axis: a round, even number at or a little above `peak`.
 fn axis_top(peak: u64) -> u64 {
     let power = 10u64.pow(peak.max(1).ilog10());
     let step = if peak < 2 * power { power / 5 } else { power };
     peak.max(1).next_multiple_of(step.max(2))
 }
 
-/// Draws a bar for each interval. `figure` is the bytes, or the requests with the errors among them.
+/// Draws a bar for each interval. `figure` is the bytes, or the requests with the errors among
+/// them.
 pub fn volume(out: &mut String, report: &Report, figure: Figure) -> fmt::Result {
     let (plot, label): (f64, fn(u64) -> String) = match figure {
         Figure::Bytes => (80.0, words::bytes),

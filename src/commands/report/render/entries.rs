@@ -73,7 +73,7 @@ impl Figure {
         count as i64
     }
 
-    /// Its key in JSON, and its heading.
+    /// The figure's key in JSON, which is also its heading.
     pub fn name(self) -> &'static str {
         match self {
             Self::Requests => "requests",

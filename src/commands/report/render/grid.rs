@@ -14,7 +14,7 @@ use crate::request::CallerKind;
 use crate::untrusted::printable;
 
 impl Cell {
-    /// The only way in for event text.
+    /// The cell for a text column of a list, made safe for a terminal.
     pub fn column(list: ReportList, entry: &ListRow, index: usize) -> Self {
         match (list.spec().columns[index], entry.columns[index].as_str()) {
             ("command", text) if !text.is_empty() => Self::new(printable(text), Code),
@@ -34,6 +34,7 @@ impl Cell {
     }
 }
 
+/// A table of the report, before it is laid out as text or HTML.
 #[derive(Default)]
 pub struct Grid {
     pub headings: Vec<Cell>,
@@ -41,8 +42,8 @@ pub struct Grid {
     /// For each row, if there are any, the labelled texts that stand under it.
     pub details: Vec<Vec<(String, Cell)>>,
     /// How many rows come before the first of a controller, where they are in that order.
-    pub foremost: usize,
-    /// Rows past the limit.
+    pub controllers_from: usize,
+    /// The number of rows past the limit.
     pub left_out: u64,
 }
 
@@ -64,7 +65,7 @@ impl Grid {
     ) -> Self {
         let rows = items.iter().take(limit).map(row).collect();
         let left_out = items.len().saturating_sub(limit) as u64;
-        Self { headings, rows, details: Vec::new(), foremost: items.len(), left_out }
+        Self { headings, rows, details: Vec::new(), controllers_from: items.len(), left_out }
     }
 
     /// The table of a list, with its text columns first.
@@ -79,17 +80,18 @@ impl Grid {
             let columns = (0..in_row).map(|index| Cell::column(list, entry, index));
             columns.chain(spec.figures.iter().map(|&figure| Cell::figure(figure, entry))).collect()
         };
-        let is_foremost = |entry: &ListRow| entry.caller(list) != Some(CallerKind::Controller);
+        let is_no_controller = |entry: &ListRow| entry.caller(list) != Some(CallerKind::Controller);
         let details = |entry: &ListRow| {
             let given =
                 (in_row..spec.columns.len()).filter(|&index| !entry.columns[index].is_empty());
             // The roles that controllers put together have hundreds of rules. JSON has those.
-            let given = given.filter(|&index| spec.columns[index] != "rules" || is_foremost(entry));
+            let given =
+                given.filter(|&index| spec.columns[index] != "rules" || is_no_controller(entry));
             given.map(|index| (label(index), Cell::column(list, entry, index))).collect()
         };
         let details = entries.iter().take(limit).map(details).collect();
-        let foremost = entries.partition_point(is_foremost);
-        Self { details, foremost, ..Self::new(headings, &entries, limit, row) }
+        let controllers_from = entries.partition_point(is_no_controller);
+        Self { details, controllers_from, ..Self::new(headings, &entries, limit, row) }
     }
 
     pub fn of_alerts(report: &Report, limit: usize) -> Self {
@@ -146,9 +148,9 @@ impl Grid {
             given.map(|(label, text)| (label.to_owned(), text_cell(text))).collect()
         };
         let details = tokens.iter().take(limit).map(details).collect();
-        let foremost =
+        let controllers_from =
             tokens.partition_point(|it| CallerKind::of(&it.mint.user) != CallerKind::Controller);
-        Self { details, foremost, ..Self::new(headings, &tokens, limit, row) }
+        Self { details, controllers_from, ..Self::new(headings, &tokens, limit, row) }
     }
 
     pub fn of_latencies(report: &Report) -> Self {

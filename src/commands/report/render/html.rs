@@ -12,7 +12,8 @@ use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
 use crate::query::table::{Cell, CellStyle};
 
-/// The policy is a second line of defence behind [`Escaped`].
+/// The start of the page. Its Content-Security-Policy is a second line of defence behind
+/// [`Escaped`].
 const HEAD: &str = concat!(
     r#"<!doctype html>
 <html lang="en">
@@ -165,7 +166,7 @@ fn activity(out: &mut String, section: Section, top: Option<usize>) -> fmt::Resu
     open_section(out, id, title, &aside)?;
     note(out, remark)?;
     let end = grid.rows.len();
-    let fold = top.unwrap_or(grid.foremost.clamp(MIN_UNFOLDED, SECTION_ROWS)).min(end);
+    let fold = top.unwrap_or(grid.controllers_from.clamp(MIN_UNFOLDED, SECTION_ROWS)).min(end);
     table(out, &grid, 0..fold, |_| String::new())?;
     if fold < end {
         let rows = words::counted((end - fold) as u64, "more row");
@@ -228,7 +229,7 @@ fn table(
     writeln!(out, "</table></div>")
 }
 
-/// In pixels, a little too high, if no short text is broken.
+/// Estimates the table's width in pixels if no short text is broken. It errs on the high side.
 fn least_width(grid: &Grid) -> usize {
     const BOX: usize = 120;
     const PADDING: usize = 24;

@@ -68,7 +68,7 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
         totals: Ordered(totals.chain(other_totals).collect()),
         approximate: approximate(report),
         alerts: report.alerts.sorted().into_iter().take(limit).map(alert).collect(),
-        rules_without_bodies: &report.alerts.blind,
+        rules_without_bodies: &report.alerts.lacking_bodies,
         lists: Ordered(ReportList::ALL.map(|list| (list.spec().id, rows(list))).into()),
         people: people(report).into_iter().take(limit).map(person).collect(),
         tokens: report.tokens.sorted().into_iter().take(limit).map(token).collect(),

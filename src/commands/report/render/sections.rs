@@ -6,7 +6,7 @@ use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
 
 pub struct Section {
-    /// Its anchor on the page.
+    /// The section's anchor on the HTML page.
     pub id: &'static str,
     pub title: &'static str,
     pub count: u64,
@@ -14,11 +14,11 @@ pub struct Section {
     pub noun: &'static str,
     pub order: &'static str,
     pub grid: Grid,
-    /// Says where it is not exact.
+    /// A remark on what is approximate or missing in the section.
     pub note: Option<String>,
 }
 
-/// Each has at most `limit` rows.
+/// Builds the sections, each with at most `limit` rows.
 pub fn sections(report: &Report, limit: usize) -> Vec<Section> {
     let people = Grid::of_people(report, limit);
     let mut sections = vec![

@@ -58,7 +58,7 @@ fn figures_first(mut grid: Grid) -> Grid {
     grid
 }
 
-/// The name comes last, as some are very long.
+/// The table of a ranking. The name comes last, as some are very long.
 fn ranking(report: &Report, list: ReportList, order: Figure, limit: usize) -> Grid {
     let whole = order.of(&report.total) as u64;
     let mut headings = Vec::from(["requests", "bytes", "share"].map(number_cell));
@@ -77,7 +77,7 @@ fn timeline(report: &Report) -> Grid {
         chunk.iter().for_each(|(_, counts)| sum.add(counts));
         (chunk[0].0, sum)
     };
-    // These make round lengths of every interval width.
+    // Merging this many intervals gives a round length, whatever their width.
     let fits = |&size: &usize| intervals.len() <= size * MAX_TIMELINE_ROWS;
     let size = [1, 2, 3, 6].into_iter().find(fits).unwrap_or(10);
     let sums: Vec<_> = intervals.chunks(size).map(sum).collect();

@@ -14,12 +14,13 @@ pub fn count(count: u64) -> String {
     HumanCount(count).to_string()
 }
 
-/// `1 request`, `2 requests`.
+/// Like [`crate::sys::plural::counted`], but with thousands separators: `1,200 requests`.
 pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
-/// Three digits, in the first of `units` that needs no more. Each unit is 1000 of the one before.
+/// Formats `value` with three digits, in the first of `units` that needs no more. Each unit is 1000
+/// of the one before.
 fn scaled(mut value: f64, units: &[&str]) -> String {
     let mut unit = 0;
     while value >= 999.5 && unit + 1 < units.len() {
@@ -45,7 +46,8 @@ pub fn millis(millis: f64) -> String {
     scaled(millis, &[" ms", " s"])
 }
 
-/// `5 minutes`, `3 hours`: rounded, in the largest unit that keeps two or more, or is exact.
+/// Formats a duration, as in `3 hours`. It is rounded to the largest unit of which it has exactly
+/// one, or at least two.
 pub fn duration(seconds: i64) -> String {
     let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
     let fitting = units.into_iter().find(|&(unit, _)| seconds >= 2 * unit || seconds == unit);
@@ -53,7 +55,7 @@ pub fn duration(seconds: i64) -> String {
     counted(((seconds + unit / 2) / unit) as u64, noun)
 }
 
-/// `minute` or `5 minutes`, to follow `per`.
+/// The width of the timeline's intervals, worded to follow `per`: `minute` or `5 minutes`.
 pub fn interval(report: &Report) -> String {
     let words = duration(report.timeline.seconds);
     words.strip_prefix("1 ").unwrap_or(&words).to_owned()
@@ -85,9 +87,10 @@ pub fn shortfall(report: &Report, list: ReportList) -> Option<String> {
     ))
 }
 
-/// No alert is no sign of calm where a rule could not see.
+/// Says whether alerts were left out, and how many rules lacked a body or forgot requests, so that
+/// a short list does not mislead.
 pub fn alert_limits(report: &Report) -> Option<String> {
-    let Alerts { left_out, blind, incomplete, .. } = &report.alerts;
+    let Alerts { left_out, lacking_bodies, incomplete, .. } = &report.alerts;
     let mut remarks = Vec::new();
     if *left_out > 0 {
         let alerts = counted(*left_out, "alert");
@@ -95,8 +98,8 @@ pub fn alert_limits(report: &Report) -> Option<String> {
             "Too many to keep: the list lacks {alerts}, which `audit-proc detect` shows."
         ));
     }
-    if !blind.is_empty() {
-        let rules = counted(blind.len() as u64, "rule");
+    if !lacking_bodies.is_empty() {
+        let rules = counted(lacking_bodies.len() as u64, "rule");
         remarks.push(format!("{rules} needed bodies that the log lacks."));
     }
     if !incomplete.is_empty() {

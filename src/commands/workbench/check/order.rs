@@ -10,7 +10,8 @@ use crate::event::resources::Sensitivity::{self, *};
 use crate::event::{Level, Stage, resources};
 use crate::policy::{Policy, PolicyRequest};
 
-/// Requests tried for one rule. Past that nothing is proved, so nothing is claimed.
+/// The most requests that are tried for one rule. Past that nothing is proved, so nothing is
+/// reported.
 const MAX_TRIED: usize = 20_000;
 
 const STREAM_VERBS: [&str; 2] = ["create", "get"];
@@ -60,7 +61,7 @@ pub fn check(policy: &Policy) -> Vec<Diagnostic> {
     found
 }
 
-/// Rules are given by their position.
+/// Searches for the requests that reach each rule. Its methods take a rule by its position.
 struct RuleOrderSearch<'a> {
     policy: &'a Policy,
     witnesses: Witnesses,
@@ -103,6 +104,7 @@ impl RuleOrderSearch<'_> {
         Some(Diagnostic::warning(DiagnosticCode::ShadowedRule, own.line, cause, fix))
     }
 
+    /// Warns if some request that carries the credential `what` reaches `rule` and has it logged.
     fn leak(&self, rule: usize, what: &str, ways: &[(SensitiveUse, Level)]) -> Option<Diagnostic> {
         let effect = self.policy.effect(rule);
         let logs = |from: Level| effect.level >= from && effect.records(Stage::ResponseComplete);
@@ -151,6 +153,7 @@ impl RuleOrderSearch<'_> {
         found.into_values().collect()
     }
 
+    /// Warns if no rule records any request of the `wanted` kind.
     fn gap(&self, what: &str, add: &str, wanted: SensitiveUse) -> Option<Diagnostic> {
         // A record of the other streams into a pod does not make up for a lack of exec.
         let is_other_stream =

@@ -72,7 +72,8 @@ impl Witnesses {
         })
     }
 
-    /// The values that a list allows, or a fresh one if it allows all. One with a star never occurs.
+    /// The values that a list allows, or a fresh one if it allows all. One with a star never
+    /// occurs.
     fn values<'a>(&'a self, list: &'a [LocatedText]) -> impl Iterator<Item = &'a str> + 'a {
         let listed =
             list.iter().map(|text| text.value.as_str()).filter(|value| !value.contains('*'));
@@ -118,7 +119,8 @@ impl Witnesses {
         })
     }
 
-    /// Only names and namespaces that a request with this verb can have.
+    /// The targets of `access` to try for `rule`, with only the names and namespaces that a request
+    /// with this verb can have.
     fn targets<'a>(
         &'a self,
         rule: &'a PolicyRule,
@@ -161,7 +163,8 @@ fn paths(rule: &PolicyRule) -> impl Iterator<Item = RequestSubject> {
     let any = rule.non_resource_urls.is_empty() && !rule.is_for_resources();
     let urls =
         rule.non_resource_urls.iter().map(|url| url.value.as_str()).chain(any.then_some("*"));
-    // No pattern goes on with a star, so only a shorter prefix can cover what does.
+    // A path that ends in two stars matches no longer pattern, so only an equal or shorter prefix
+    // can catch it.
     urls.map(|url| {
         RequestSubject::Path(if url.ends_with('*') { format!("{url}*") } else { url.into() })
     })

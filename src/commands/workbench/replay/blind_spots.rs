@@ -9,13 +9,13 @@ use crate::commands::workbench::check::Witnesses;
 use crate::event::{Level, Stage};
 use crate::policy::{Policy, PolicyRequest};
 
-/// Requests tried for one rule.
+/// The most requests that are tried for one rule.
 const MAX_TRIED: usize = 1000;
 
 /// A rule of the old policy that drops requests which the new one records, and that no event met.
 #[derive(Serialize)]
 pub struct BlindSpot {
-    /// Counted from 1. `None` stands for the requests that match no rule.
+    /// The rule's number, counted from 1. `None` stands for the requests that match no rule.
     pub rule: Option<usize>,
     pub line: Option<usize>,
     pub description: String,

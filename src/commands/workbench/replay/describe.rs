@@ -4,10 +4,11 @@ use crate::commands::resource::resource_name;
 use crate::commands::workbench::{READ_VERBS, WRITE_VERBS, patterns};
 use crate::policy::{GroupResources, LocatedText, PolicyRule};
 
-/// The rest of a longer list is only counted.
+/// How many values of a list are shown. The rest are only counted.
 const VALUES_SHOWN: usize = 2;
 
-/// As in `reads of pods, services in shop by alice`. It is not yet safe for a terminal.
+/// Describes a rule, as in `reads of pods, services in shop by alice`. The text is not yet safe for
+/// a terminal.
 pub fn describe_rule(rule: &PolicyRule) -> String {
     let values = |list: &[LocatedText]| Vec::from_iter(list.iter().map(|text| text.value.clone()));
     let has_exactly = |verbs: &[&str]| {

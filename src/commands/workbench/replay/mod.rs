@@ -25,17 +25,18 @@ const ALL_NODES: &str = "system:node:*";
 
 pub struct PolicyReplay {
     pub policy: Policy,
-    /// The policy that it would replace.
+    /// The old policy, which `policy` would replace.
     pub against: Option<Policy>,
 }
 
 #[derive(Default)]
 pub struct ReplayNotes {
-    /// By the position of the matching rule.
+    /// The volume under the new policy, by the position of the matching rule.
     rules: BTreeMap<Option<usize>, LogVolume>,
-    /// Under the old policy.
+    /// The volume under the old policy.
     old: LogVolume,
-    /// By [`LevelChange`], then by user, verb, API group, resource or path, and subresource.
+    /// What changes level, indexed by [`LevelChange`]. The keys are the user, verb, API group,
+    /// resource or path, and subresource.
     changes: [Aggregator<Amount>; 4],
     /// The old policy's rules that any event matched.
     old_rules: BTreeSet<Option<usize>>,
@@ -54,13 +55,14 @@ struct LogVolume {
 
 #[derive(Debug, Clone, Copy, Default, Serialize)]
 struct Amount {
-    /// Counted at their last event, so an omitted early stage is no lost request.
+    /// Requests count at their last event, so an omitted early stage is not a lost request.
     requests: u64,
     events: u64,
-    /// Gained or lost.
+    /// The bytes that the log gains or loses.
     bytes: u64,
 }
 
+/// How the new policy changes an event's level. [`ReplayReport::new`] relies on this order.
 #[derive(Clone, Copy)]
 enum LevelChange {
     Stops,
@@ -72,7 +74,7 @@ enum LevelChange {
 /// What one policy makes of one event.
 struct PolicyVerdict {
     rule: Option<usize>,
-    /// `None` if the event is not recorded.
+    /// The level is [`Level::None`] if the event is not recorded.
     level: Level,
     volume: LogVolume,
 }

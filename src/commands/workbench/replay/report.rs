@@ -14,8 +14,8 @@ use crate::query::aggregator::Aggregator;
 #[derive(Serialize)]
 pub struct ReplayReport {
     #[serde(flatten)]
-    pub(super) total: Total,
-    /// From the first event to the last.
+    pub(super) total: KeptTotal,
+    /// The time from the first event to the last.
     pub(super) seconds: f64,
     pub(super) rules: Vec<RuleVolume>,
     pub(super) unmatched: LogVolume,
@@ -24,23 +24,23 @@ pub struct ReplayReport {
 }
 
 #[derive(Serialize)]
-pub(super) struct Total {
+pub(super) struct KeptTotal {
     #[serde(flatten)]
     pub volume: LogVolume,
     pub lower_bound: bool,
-    /// `None` for a log that covers less than a second.
-    pub kept_per_day: Option<Rate>,
+    /// The rate is `None` for a log that covers less than a second.
+    pub kept_per_day: Option<DailyRate>,
 }
 
 #[derive(Serialize)]
-pub(super) struct Rate {
+pub(super) struct DailyRate {
     pub events: u64,
     pub bytes: u64,
 }
 
 #[derive(Serialize)]
 pub(super) struct RuleVolume {
-    /// Counted from 1.
+    /// The rule's number, counted from 1.
     pub rule: usize,
     pub line: usize,
     pub level: &'static str,
@@ -53,7 +53,7 @@ pub(super) struct RuleVolume {
 #[derive(Serialize)]
 pub(super) struct PolicyComparison {
     #[serde(flatten)]
-    pub total: Total,
+    pub total: KeptTotal,
     pub stops: ChangeRows,
     pub starts: ChangeRows,
     pub lowers: ChangeRows,
@@ -65,7 +65,7 @@ pub(super) struct PolicyComparison {
 pub(super) struct ChangeRows {
     #[serde(flatten)]
     pub total: Amount,
-    /// The most requests first.
+    /// The rows with the most requests come first.
     pub rows: Vec<ChangeRow>,
     /// What is in the total but in no row, because there were too many.
     pub unlisted: Option<Amount>,
@@ -75,7 +75,7 @@ pub(super) struct ChangeRows {
 pub(super) struct ChangeRow {
     pub user: String,
     pub verb: String,
-    /// Or the path of a non-resource request.
+    /// The resource, or the path of a non-resource request.
     pub resource: String,
     #[serde(flatten)]
     pub amount: Amount,
@@ -97,11 +97,11 @@ impl ReplayReport {
         let against = replay.against.as_ref().map(|old| {
             let [stops, starts, lowers, raises] = notes.changes.each_ref().map(ChangeRows::new);
             let blind_spots = blind_spots(old, &replay.policy, &notes.old_rules);
-            let total = Total::new(notes.old, micros);
+            let total = KeptTotal::new(notes.old, micros);
             PolicyComparison { total, stops, starts, lowers, raises, blind_spots }
         });
         Self {
-            total: Total::new(all, micros),
+            total: KeptTotal::new(all, micros),
             seconds: micros as f64 / 1e6,
             rules: rules.collect(),
             unmatched: volume_of(None),
@@ -110,12 +110,14 @@ impl ReplayReport {
     }
 }
 
-impl Total {
+impl KeptTotal {
     fn new(volume: LogVolume, micros: i64) -> Self {
         let daily =
             |count: u64| (count as f64 * MICROS_PER_DAY as f64 / micros as f64).round() as u64;
-        let kept_per_day = (micros >= 1_000_000)
-            .then(|| Rate { events: daily(volume.kept_events), bytes: daily(volume.kept_bytes) });
+        let kept_per_day = (micros >= 1_000_000).then(|| DailyRate {
+            events: daily(volume.kept_events),
+            bytes: daily(volume.kept_bytes),
+        });
         Self { volume, lower_bound: volume.lacking_bodies > 0, kept_per_day }
     }
 }

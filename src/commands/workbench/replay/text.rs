@@ -6,7 +6,7 @@ use indicatif::HumanDuration;
 
 use super::LogVolume;
 use super::blind_spots::BlindSpot;
-use super::report::{ChangeRow, ChangeRows, ReplayReport, Total};
+use super::report::{ChangeRow, ChangeRows, KeptTotal, ReplayReport};
 use crate::commands::cells::{number_cell, text_cell};
 use crate::commands::figures::percent;
 use crate::query::table::{Cell, TableLayout, write_table};
@@ -16,13 +16,13 @@ const ROWS_SHOWN: usize = 20;
 
 /// All sizes of one replay are in one unit, so that they can be compared at a glance.
 #[derive(Clone, Copy)]
-struct Unit {
+struct SizeUnit {
     name: &'static str,
     bytes: u64,
 }
 
-impl Unit {
-    /// The largest of which the input has ten.
+impl SizeUnit {
+    /// Picks the largest unit of which the input has at least ten.
     fn for_input(input_bytes: u64) -> Self {
         let units = [("GB", 1_000_000_000), ("MB", 1_000_000)];
         let fitting = units.into_iter().find(|(_, bytes)| input_bytes >= 10 * bytes);
@@ -42,7 +42,7 @@ impl Unit {
 impl fmt::Display for ReplayReport {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let LogVolume { events, bytes, .. } = self.total.volume;
-        let unit = Unit::for_input(bytes);
+        let unit = SizeUnit::for_input(bytes);
         self.write_rules(f, unit)?;
         let span = HumanDuration(std::time::Duration::from_secs_f64(self.seconds));
         writeln!(f, "\nInput: {}, {}, over {span}", counted(events, "event"), unit.size(bytes))?;
@@ -64,7 +64,7 @@ impl fmt::Display for ReplayReport {
 }
 
 impl ReplayReport {
-    fn write_rules(&self, f: &mut Formatter<'_>, unit: Unit) -> fmt::Result {
+    fn write_rules(&self, f: &mut Formatter<'_>, unit: SizeUnit) -> fmt::Result {
         let row = |[rule, line, level, description]: [&str; 4], volume: &LogVolume| {
             let at_least = if volume.lacking_bodies > 0 { ">= " } else { "" };
             let numbers = [
@@ -92,7 +92,12 @@ impl ReplayReport {
     }
 }
 
-fn write_total(f: &mut Formatter<'_>, unit: Unit, title: &str, total: &Total) -> fmt::Result {
+fn write_total(
+    f: &mut Formatter<'_>,
+    unit: SizeUnit,
+    title: &str,
+    total: &KeptTotal,
+) -> fmt::Result {
     let LogVolume { bytes, kept_events, kept_bytes, lacking_bodies, .. } = total.volume;
     let (events, size) = (counted(kept_events, "event"), unit.size(kept_bytes));
     writeln!(f, "{title}: {events}, {size}, {} of the input", percent(kept_bytes, bytes))?;
@@ -111,7 +116,12 @@ fn write_total(f: &mut Formatter<'_>, unit: Unit, title: &str, total: &Total) ->
     Ok(())
 }
 
-fn write_changes(f: &mut Formatter, unit: Unit, title: &str, changes: &ChangeRows) -> fmt::Result {
+fn write_changes(
+    f: &mut Formatter,
+    unit: SizeUnit,
+    title: &str,
+    changes: &ChangeRows,
+) -> fmt::Result {
     let ChangeRows { total, rows, unlisted } = changes;
     if total.events == 0 {
         return writeln!(f, "\n{title}: nothing that this log shows");

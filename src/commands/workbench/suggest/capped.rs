@@ -56,7 +56,8 @@ pub fn frame_under(base: &Policy, standard: &Frame) -> Result<Frame> {
     Frame::new(header, rules.collect(), 0).context("cannot rewrite the base policy")
 }
 
-/// Those that the base omits, and RequestReceived if a later stage repeats what it says.
+/// The stages to omit for a rule: those that the base omits, and RequestReceived if a later stage
+/// repeats what it says.
 fn omitted_stages(base: &Policy, rule: usize) -> Vec<Stage> {
     let effect = base.effect(rule);
     let is_repeated =

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::policy::Policy;
 
+/// A policy without learned rules, both as text and parsed.
 pub struct Frame {
     pub header: String,
     pub rules: Vec<FrameRule>,

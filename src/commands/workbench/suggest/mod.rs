@@ -25,8 +25,8 @@ use crate::query::aggregator::Aggregator;
 use crate::query::period::Period;
 use crate::query::survey::{CountsAs, OutputSizer, Survey, line_bytes, text};
 
-/// Nodes come and go, so their rules name the group. No caller can be confused with it: only
-/// names that start with `system:` are kept.
+/// The caller that stands for all nodes. Nodes come and go, so their rules name the group. No user
+/// can be confused with it, as [`routine::is_machine`] does not accept this name.
 const ALL_NODES: &str = "nodes";
 const NODES_GROUP: &str = "system:nodes";
 
@@ -42,13 +42,14 @@ pub struct SuggestNotes {
     requests: u64,
     bytes: u64,
     frame: WeightByRule,
-    /// By caller, [`Routine`] class, API group, resource or URL pattern, namespace and verb.
+    /// The requests that a rule could drop, by caller, [`Routine`] class, API group, resource or
+    /// URL pattern, namespace and verb.
     candidates: Aggregator<WeightByRule>,
     /// Callers through whom others act, so that a rule for them would hide those others.
-    fronts: Aggregator<u64>,
+    intermediaries: Aggregator<u64>,
 }
 
-/// By the position of the frame's rule that matches.
+/// Weights, sorted by the position of the frame's rule that matches.
 #[derive(Default)]
 struct WeightByRule(Vec<(usize, Weight)>);
 
@@ -56,9 +57,9 @@ struct WeightByRule(Vec<(usize, Weight)>);
 struct Weight {
     requests: u64,
     denied: u64,
-    /// Under the base policy, or as read if there is none.
+    /// The size under the base policy, or as read if there is none.
     bytes: u64,
-    /// Under the frame alone.
+    /// The size under the frame alone, without learned rules.
     kept_bytes: u64,
 }
 
@@ -128,7 +129,7 @@ impl Survey for Suggester {
         }
         let caller = if is_node { ALL_NODES } else { &name };
         if !is_machine || event.get(EventKey::ImpersonatedUser).is_some() {
-            notes.fronts.add([caller], 1);
+            notes.intermediaries.add([caller], 1);
         }
         let verb = text(event.get(EventKey::Verb));
         if let Some((rule, weight)) = weighed
@@ -142,7 +143,7 @@ impl Survey for Suggester {
     }
 }
 
-add_by_field!(SuggestNotes { period, requests, bytes, frame, candidates, fronts });
+add_by_field!(SuggestNotes { period, requests, bytes, frame, candidates, intermediaries });
 add_by_field!(Weight { requests, denied, bytes, kept_bytes });
 
 impl WeightByRule {

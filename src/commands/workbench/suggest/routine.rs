@@ -15,14 +15,14 @@ pub const POLLS: &str = "Health checks, metrics and discovery";
 const HEALTH_URLS: [&str; 4] = ["/healthz*", "/livez*", "/readyz*", "/version*"];
 const OTHER_URLS: [&str; 3] = ["/metrics*", "/api*", "/openapi/*"];
 
-/// Only requests of one class share a rule.
+/// A request that a suggested policy may drop. Only requests of one class share a rule.
 #[derive(Default)]
 pub struct Routine<'a> {
     pub class: &'static str,
     pub group: Cow<'a, str>,
-    /// For `resources`, or in the class [`POLLS`] for `nonResourceURLs`.
+    /// The pattern for a rule's `resources`, or for its `nonResourceURLs` in the class [`POLLS`].
     pub pattern: Cow<'a, str>,
-    /// Empty for a request that is in no namespace, or across all of them.
+    /// The namespace is empty for a request that is in none, or across all of them.
     pub namespace: String,
 }
 
@@ -72,7 +72,7 @@ impl<'a> Routine<'a> {
 
 fn is_bookkeeping(group: &str, resource: &str, subresource: &str) -> bool {
     match (group, resource, subresource) {
-        // Its status is the certificate being issued.
+        // The status of a signing request holds the certificate that is issued.
         ("certificates.k8s.io", ..) => false,
         ("authorization.k8s.io", _, "") => resource.ends_with("accessreviews"),
         ("coordination.k8s.io", "leases", "") | ("" | "events.k8s.io", "events", "") => true,

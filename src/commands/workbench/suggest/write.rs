@@ -4,7 +4,7 @@ use std::fmt::{self, Formatter};
 
 use indicatif::DecimalBytes;
 
-use super::choose::Learned;
+use super::choose::LearnedRule;
 use super::routine::POLLS;
 use super::{ALL_NODES, NODES_GROUP, SuggestNotes, Suggester, Weight};
 use crate::commands::figures::percent;
@@ -93,7 +93,7 @@ fn write_comment(f: &mut Formatter<'_>, what: &str, weight: Weight, input: u64) 
     writeln!(f, "\n  # {what}\n  # Saves {size} ({share}) on {requests}.")
 }
 
-fn write_learned(f: &mut Formatter<'_>, rule: &Learned, input: u64) -> fmt::Result {
+fn write_learned(f: &mut Formatter<'_>, rule: &LearnedRule, input: u64) -> fmt::Result {
     let weight = Weight { kept_bytes: 0, ..rule.weight.total() };
     write_comment(f, &format!("{}.", rule.class), weight, input)?;
     writeln!(f, "  - level: None")?;
