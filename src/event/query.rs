@@ -18,7 +18,12 @@ pub enum DryRun {
     Perhaps,
 }
 
-impl UrlQuery<'_> {
+impl<'a> UrlQuery<'a> {
+    /// `uri` is a path with its query, as in `requestURI`.
+    pub fn of(uri: impl Into<Cow<'a, [u8]>>) -> Self {
+        Self { uri: uri.into() }
+    }
+
     fn pairs(&self) -> impl Iterator<Item = &[u8]> {
         let query = memchr::memchr(b'?', &self.uri).map_or(&b""[..], |at| &self.uri[at + 1..]);
         query.split(|&byte| byte == b'&')
@@ -50,7 +55,7 @@ fn decode(text: &[u8]) -> Vec<u8> {
 
 impl<'a> Event<'a> {
     pub(crate) fn query(&self) -> UrlQuery<'a> {
-        UrlQuery { uri: self.text(EventKey::RequestUri).unwrap_or_default() }
+        UrlQuery::of(self.text(EventKey::RequestUri).unwrap_or_default())
     }
 
     /// Anyone can add `dryRun=All` to a URL, so it counts only where the server obeys it.

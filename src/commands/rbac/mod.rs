@@ -138,7 +138,7 @@ impl Survey for RightsSurvey {
         let time = event.time();
         notes.period.include(time);
         notes.has_events = true;
-        if !counts_as.request {
+        if Phase::of(event) == Phase::Received {
             return;
         }
         let caller = text(event.user(UserKey::Username));
@@ -151,18 +151,17 @@ impl Survey for RightsSurvey {
         }
         let Some(request) = AllowedRequest::of(event) else { return };
 
-        let direct = Uses { direct: 1, implied: 0, last: time };
+        // A stage that does not count still notes its right, so no mistake in pairing loses a rule.
+        let count = u64::from(counts_as.request);
+        let direct = Uses { direct: count, implied: 0, last: time };
         if wants_authorised {
-            let groups =
-                match event.get(EventKey::ImpersonatedUser).filter(|_| impersonated_name.is_some())
-                {
-                    Some(user) => user.get("groups"),
-                    None => event.user(UserKey::Groups),
-                };
+            let other = impersonated_name.as_ref().and(event.get(EventKey::ImpersonatedUser));
+            let groups = other.map_or_else(|| event.user(UserKey::Groups), |it| it.get("groups"));
             self.note_groups(authorised, groups, notes);
             self.note_right(authorised, request.right(), direct, notes);
             if let Some(right) = request.implied_right() {
-                self.note_right(authorised, right, Uses { direct: 0, implied: 1, ..direct }, notes);
+                let implied = Uses { direct: 0, implied: count, last: time };
+self.note_right(authorised, right, implied, notes);
             }
         }
         if wants_impersonator {

@@ -1,9 +1,9 @@
 //! The request that the server would make of a user, a verb and a URI typed on the command line.
 
 use anyhow::{Result, ensure};
-use percent_encoding::percent_decode_str;
 
 use super::check::{HTTP_VERBS, RESOURCE_VERBS};
+use crate::event::UrlQuery;
 use crate::event::request::{ResourcePath, decoded_path};
 use crate::policy::{PolicyRequest, RequestSubject, RequestedResource, User};
 
@@ -72,7 +72,6 @@ fn selected_name(uri: &str) -> Option<String> {
 }
 
 fn parameter(uri: &str, name: &str) -> Option<String> {
-    let mut pairs = uri.split_once('?')?.1.split('&').map(|p| p.split_once('=').unwrap_or((p, "")));
-    let (_, value) = pairs.find(|&(key, _)| key == name)?;
-    Some(percent_decode_str(&value.replace('+', " ")).decode_utf8_lossy().into_owned())
+    let value = UrlQuery::of(uri.as_bytes()).values(name).next()?;
+    Some(String::from_utf8_lossy(&value).into_owned())
 }
