@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::processing::ProcessingArgs;
-use crate::commands::count::{self, Counter};
+use super::value_enum::value_enum;
+use crate::commands::count::{CountFormat, Counter};
 use crate::field::NamedField;
 use crate::field::table::{FIELDS, FieldDefinition};
 use crate::run::progress;
@@ -29,22 +30,20 @@ pub struct CountArgs {
     #[arg(value_parser = NamedField::parse, long_help = list_fields())]
     by: Vec<NamedField>,
     /// How the rows are written to stdout
-    #[arg(long, value_enum, default_value_t = CountFormatArg::Text)]
-    format: CountFormatArg,
+    #[arg(long, value_enum, default_value_t = CountFormat::Text)]
+    format: CountFormat,
     #[command(flatten)]
     processing: ProcessingArgs,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum CountFormatArg {
+value_enum!(CountFormat {
     /// A table
-    #[value(alias = "table")]
-    Text,
+    Text = "text" | "table",
     /// A header, and a line for each row
-    Csv,
+    Csv = "csv",
     /// One object to a line
-    Json,
-}
+    Json = "json",
+});
 
 fn list_fields() -> String {
     let line = |it: &FieldDefinition| format!("  {:13} {}\n", it.name, it.help.replace('`', ""));
@@ -64,11 +63,7 @@ impl CountArgs {
         let (inputs, pipeline) = self.processing.config().open(&self.inputs)?;
         let mut counter = Counter::new(&self.by);
         let done = progress::run_inputs(&pipeline, &inputs, &mut counter)?;
-        counter.print(match self.format {
-            CountFormatArg::Text => count::CountFormat::Text,
-            CountFormatArg::Csv => count::CountFormat::Csv,
-            CountFormatArg::Json => count::CountFormat::Json,
-        })?;
+        counter.print(self.format)?;
         Ok(done)
     }
 }

@@ -29,9 +29,9 @@ fn cluster(text: &str) -> Result<String, String> {
 
 fn file_mode(text: &str) -> Result<FileMode, String> {
     let mode = u32::from_str_radix(text, 8).ok().filter(|mode| mode & !0o177 == 0o600);
-    mode.map(FileMode).ok_or_else(|| {
-        "expected an octal mode that lets the owner read and write, such as 0640".into()
-    })
+    let mode =
+        mode.ok_or("expected an octal mode that lets the owner read and write, such as 0640")?;
+    Ok(FileMode(mode))
 }
 
 impl DatasetArgs {

@@ -1,6 +1,6 @@
 //! `audit-proc dataset verify|compact|prune|seal`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -14,23 +14,23 @@ use crate::event::time;
 use crate::sys::exit::Done;
 
 /// Verify a dataset against its manifest, merge its small files, or expire its old days
-#[derive(clap::Args)]
+#[derive(clap::Subcommand)]
 #[command(after_help = "\
 Examples:
   audit-proc dataset verify archive/ --public-key audit.pub
   audit-proc dataset compact s3://audit/prod --sign-key audit.key
   audit-proc dataset prune archive/ --keep 400d --sign-key audit.key")]
-pub struct Dataset {
-    #[command(subcommand)]
-    command: DatasetSubcommand,
-}
-
-#[derive(clap::Subcommand)]
-enum DatasetSubcommand {
+pub enum DatasetSubcommand {
     Verify(VerifyArgs),
     Compact(CompactArgs),
     Prune(PruneArgs),
-    Seal(Seal),
+    /// Take files that no record lists into the manifest, and accept unsigned records, gaps and silent writers
+    #[command(after_help = "\
+Example:
+  audit-proc dataset seal archive/ --sign-key audit.key
+
+Run `verify` first: a seal vouches for the files as they are now.")]
+    Seal(EditArgs),
 }
 
 /// Report changed, missing and unlisted files, broken chains, gaps and silent writers
@@ -41,7 +41,7 @@ Examples:
   audit-proc dataset verify s3://audit/prod --public-key audit.pub --heads heads --save-heads heads
 
 Exit status: 0 no findings; 1 findings; 2 failed.")]
-struct VerifyArgs {
+pub struct VerifyArgs {
     /// A folder or an s3:// prefix
     dataset: PathBuf,
     /// An Ed25519 public key in PEM that records may be signed with; can be repeated
@@ -76,7 +76,7 @@ Examples:
   audit-proc dataset compact s3://audit/prod --dedupe --dry-run
 
 Exit status: 0 done; 1 done, but files that do not fit the manifest were left alone; 2 failed.")]
-struct CompactArgs {
+pub struct CompactArgs {
     #[command(flatten)]
     edit: EditArgs,
     /// A public key that the inputs' records may be signed with, besides the signing key's own
@@ -101,7 +101,7 @@ Examples:
   audit-proc dataset prune archive/ --keep 400d --sign-key audit.key
   audit-proc dataset prune s3://audit/prod --before 2026-01-01 --dry-run"
 )]
-struct PruneArgs {
+pub struct PruneArgs {
     #[command(flatten)]
     edit: EditArgs,
     /// Remove the days that ended longer ago than this, as in 90d; at least 1d
@@ -115,20 +115,8 @@ struct PruneArgs {
     dry_run: bool,
 }
 
-/// Take files that no record lists into the manifest, and accept unsigned records, gaps and silent writers
 #[derive(clap::Args)]
-#[command(after_help = "\
-Example:
-  audit-proc dataset seal archive/ --sign-key audit.key
-
-Run `verify` first: a seal vouches for the files as they are now.")]
-struct Seal {
-    #[command(flatten)]
-    edit: EditArgs,
-}
-
-#[derive(clap::Args)]
-struct EditArgs {
+pub struct EditArgs {
     /// A folder or an s3:// prefix
     dataset: PathBuf,
     /// Sign the manifest's records with this Ed25519 private key in PEM
@@ -155,11 +143,10 @@ fn date(text: &str) -> Result<Date, String> {
 /// Whole days expire, so less than a day is a slip, and one that would delete nearly everything.
 fn retention(text: &str) -> Result<Duration, String> {
     let keep = units::duration(text).ok().filter(|keep| *keep >= Duration::from_hours(24));
-    keep.ok_or_else(|| {
+    Ok(keep.ok_or(
         "expected a day or more, such as 90d or 13w. The unit m is minutes. Months and years \
-         differ in length, so give them in days, as in 366d"
-            .into()
-    })
+         differ in length, so give them in days, as in 366d",
+    )?)
 }
 
 fn public_keys(paths: &[PathBuf]) -> Result<Vec<PublicKey>> {
@@ -168,15 +155,15 @@ fn public_keys(paths: &[PathBuf]) -> Result<Vec<PublicKey>> {
 }
 
 impl EditArgs {
-    fn resolve(&self) -> Result<(&Path, Option<SigningKey>)> {
-        Ok((&self.dataset, self.sign_key.as_deref().map(SigningKey::load).transpose()?))
+    fn signing_key(&self) -> Result<Option<SigningKey>> {
+        self.sign_key.as_deref().map(SigningKey::load).transpose()
     }
 }
 
-impl Dataset {
+impl DatasetSubcommand {
     pub fn run(self) -> Result<Done> {
-        match self.command {
-            DatasetSubcommand::Verify(flags) => upkeep::VerifyConfig {
+        match self {
+            Self::Verify(flags) => upkeep::VerifyConfig {
                 keys: public_keys(&flags.public_key)?,
                 period: TimeBounds::new(flags.period.since, flags.period.until)?,
                 heads: flags.heads,
@@ -184,29 +171,21 @@ impl Dataset {
                 as_json: flags.format == VerifyFormatArg::Json,
             }
             .run(&flags.dataset),
-            DatasetSubcommand::Compact(flags) => {
-                let (location, key) = flags.edit.resolve()?;
-                let mut trusted = public_keys(&flags.public_key)?;
+            Self::Compact(CompactArgs { edit, public_key, period, dedupe, dry_run }) => {
+                let key = edit.signing_key()?;
+                let mut trusted = public_keys(&public_key)?;
                 trusted.extend(key.as_ref().map(SigningKey::public_key));
-                let period = TimeBounds::new(flags.period.since, flags.period.until)?;
-                let (dedupe, dry_run) = (flags.dedupe, flags.dry_run);
-                upkeep::CompactConfig { key, trusted, period, dedupe, dry_run }.run(location)
+                let period = TimeBounds::new(period.since, period.until)?;
+                upkeep::CompactConfig { key, trusted, period, dedupe, dry_run }.run(&edit.dataset)
             }
-            DatasetSubcommand::Prune(flags) => {
-                let (location, key) = flags.edit.resolve()?;
-                let before = match flags.before {
-                    Some(before) => before,
-                    None => {
-                        let start = Timestamp::now().checked_sub(flags.keep.unwrap_or_default());
-                        time::date(start.context("--keep is too long")?.as_microsecond())
-                    }
-                };
-                upkeep::PruneConfig { key, before, dry_run: flags.dry_run }.run(location)
+            Self::Prune(PruneArgs { edit, keep, before, dry_run }) => {
+                let key = edit.signing_key()?;
+                let start = Timestamp::now().checked_sub(keep.unwrap_or_default());
+                let first_kept = time::date(start.context("--keep is too long")?.as_microsecond());
+                let before = before.unwrap_or(first_kept);
+                upkeep::PruneConfig { key, before, dry_run }.run(&edit.dataset)
             }
-            DatasetSubcommand::Seal(flags) => {
-                let (location, key) = flags.edit.resolve()?;
-                upkeep::seal(location, key.as_ref())
-            }
+            Self::Seal(edit) => upkeep::seal(&edit.dataset, edit.signing_key()?.as_ref()),
         }
     }
 }

@@ -2,21 +2,20 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::format;
+use super::format::{EventFormatArg, print_findings};
 use super::forward::{Payload, StoredOutputArgs};
 use super::processing::ProcessingArgs;
 use super::rules::{RuleArgs, severity};
 use crate::detect::{Severity, check_rules};
-use crate::diagnostic::{self, Diagnostic};
+use crate::diagnostic::{Diagnostic, DiagnosticLevel};
 use crate::output::alerts::AlertFormat;
 use crate::run::detect::{self, DetectConfig};
 use crate::run::policy_file;
 use crate::sys::exit::Done;
 use crate::sys::plural::counted;
-use crate::sys::stdout::{StdoutClosed, write_stdout};
 
 /// Say what is suspicious, by the built-in rules or by Falco's or Sigma's
 #[derive(clap::Args)]
@@ -70,8 +69,8 @@ impl DetectArgs {
         let receiver = self.output.receiver(Payload::Alerts)?;
         let format = match (&receiver, self.format) {
             (Some((receiver, _)), _) => receiver.config().protocol.alert_format(),
-            (None, AlertFormatArg::Auto) => format::alerts(format::EventFormatArg::Auto)?,
-            (None, AlertFormatArg::Text) => format::alerts(format::EventFormatArg::Text)?,
+            (None, AlertFormatArg::Auto) => EventFormatArg::Auto.for_alerts()?,
+            (None, AlertFormatArg::Text) => EventFormatArg::Text.for_alerts()?,
             (None, AlertFormatArg::Json) => AlertFormat::Json,
             (None, AlertFormatArg::Falco) => AlertFormat::Falco,
         };
@@ -85,25 +84,11 @@ impl DetectArgs {
         let sources = if self.rules.is_empty() { &self.inputs } else { &self.rules };
         let policy = self.processing.policy.as_deref().map(policy_file::load).transpose()?;
         let (rules, problems) = check_rules(&self.rule_args.config(sources), policy.as_ref());
-        let text = match self.format {
-            AlertFormatArg::Json => {
-                format!("{:#}\n", json!({"findings": Vec::from_iter(problems.iter().map(finding))}))
-            }
-            _ => problems.iter().map(|problem| format!("{problem}\n")).collect(),
-        };
-        // The exit status is the verdict, even if nobody reads on.
-        match write_stdout(text.as_bytes()) {
-            Err(error) if !error.is::<StdoutClosed>() => return Err(error),
-            _ => {}
-        }
-        let errors = problems.iter().filter(|problem| problem.is_error()).count();
-        if errors > 0 {
-            bail!("the rules have {}", counted(errors, "error"));
-        }
-        let warnings = problems
-            .iter()
-            .filter(|problem| problem.severity < diagnostic::DiagnosticLevel::Note)
-            .count();
+        let as_json = self.format == AlertFormatArg::Json;
+        print_findings(&problems, as_json.then(|| problems.iter().map(finding).collect()))?;
+        let count = |level| problems.iter().filter(|problem| problem.severity == level).count();
+        let (errors, warnings) = (count(DiagnosticLevel::Error), count(DiagnosticLevel::Warning));
+        ensure!(errors == 0, "the rules have {}", counted(errors, "error"));
         let loaded = counted(rules.alerting().count(), "rule");
         tracing::info!("{loaded} loaded, with {}", counted(warnings, "warning"));
         Ok(if warnings > 0 { Done::WithFindings } else { Done::Clean })

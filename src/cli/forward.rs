@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 
 use super::units;
+use super::value_enum::value_enum;
 pub use crate::output::http::Payload;
 use crate::output::http::{CredentialFiles, HttpConfig, Protocol, Receiver, RequestCompression};
 use crate::run::Destination;
@@ -50,11 +51,9 @@ impl StoredOutputArgs {
                 let receiver = Receiver::open(&url, &self.forward.config(payload)?)?;
                 Ok(Some((receiver, self.retry_for.unwrap_or(DEFAULT_RETRY_FOR))))
             }
-            _ if payload == Payload::Alerts => {
-                bail!(
-                    "the --output of `detect` is an http:// or https:// URL; use `> FILE` for a file"
-                )
-            }
+            _ if payload == Payload::Alerts => bail!(
+                "the --output of `detect` is an http:// or https:// URL; use `> FILE` for a file"
+            ),
             _ => bail!(
                 "the --output of `filter` is an http:// or https:// URL; use `> FILE` for JSON \
                  lines, or `convert` for Parquet"
@@ -69,7 +68,7 @@ impl StoredOutputArgs {
 pub struct ForwardArgs {
     /// What the receiver at the URL speaks [default: jsonl]
     #[arg(long, value_enum)]
-    protocol: Option<ProtocolName>,
+    protocol: Option<Protocol>,
     /// Send this file's token as `Authorization: Bearer`, or `Splunk` for splunk
     #[arg(long, value_name = "FILE")]
     output_token_file: Option<PathBuf>,
@@ -100,33 +99,31 @@ pub struct ForwardArgs {
     output_timeout: Option<Duration>,
     /// How requests are compressed [default: gzip, but none for webhook and falco]
     #[arg(long, value_enum)]
-    compression: Option<CompressionName>,
+    compression: Option<RequestCompression>,
     /// Neither mend nor shorten events; for another audit-proc serve
     #[arg(long)]
     verbatim: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum ProtocolName {
+value_enum!(Protocol {
     /// JSON lines: Vector, Fluent Bit, VictoriaLogs
-    Jsonl,
+    JsonLines = "jsonl",
     /// An EventList, as kube-apiserver sends it: Falco, audit-proc serve
-    Webhook,
+    Webhook = "webhook",
     /// The bulk API of OpenSearch and Elasticsearch, to the index or data stream in the URL
-    Opensearch,
+    OpenSearch = "opensearch",
     /// Splunk's HTTP Event Collector
-    Splunk,
+    Splunk = "splunk",
     /// OTLP/HTTP logs: the OpenTelemetry Collector, Loki
-    Otlp,
+    Otlp = "otlp",
     /// Alerts only, as Falco posts them: Falcosidekick
-    Falco,
-}
+    Falco = "falco",
+});
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum CompressionName {
-    Gzip,
-    None,
-}
+value_enum!(RequestCompression {
+    Gzip = "gzip",
+    None = "none",
+});
 
 fn batch_size(text: &str) -> Result<usize, String> {
     match units::size(text)? {
@@ -144,42 +141,28 @@ fn event_size(text: &str) -> Result<usize, String> {
 
 impl ForwardArgs {
     pub fn config(&self, payload: Payload) -> Result<HttpConfig> {
-        let protocol = match self.protocol {
-            None | Some(ProtocolName::Jsonl) => Protocol::JsonLines,
-            Some(ProtocolName::Webhook) => Protocol::Webhook,
-            Some(ProtocolName::Opensearch) => Protocol::OpenSearch,
-            Some(ProtocolName::Splunk) => Protocol::Splunk,
-            Some(ProtocolName::Otlp) => Protocol::Otlp,
-            Some(ProtocolName::Falco) => Protocol::Falco,
-        };
+        let protocol = self.protocol.unwrap_or(Protocol::JsonLines);
         ensure!(
             !self.verbatim || self.max_event_size.is_none(),
             "--verbatim never shortens an event, so it cannot go with --max-event-size"
         );
-        let batch_time = match (payload, protocol) {
-            (Payload::Events, Protocol::Falco) => {
-                bail!("protocol falco is for alerts; see `detect` and --detect")
-            }
-            (Payload::Alerts, Protocol::Webhook) => {
-                bail!("protocol webhook is for events, not for alerts")
-            }
-            (Payload::Events, _) => DEFAULT_BATCH_TIME,
-            (Payload::Alerts, _) => ALERT_BATCH_TIME,
-        };
+        let is_alerts = payload == Payload::Alerts;
+        if protocol == Protocol::Falco {
+            ensure!(is_alerts, "protocol falco is for alerts; see `detect` and --detect");
+        } else if protocol == Protocol::Webhook {
+            ensure!(!is_alerts, "protocol webhook is for events, not for alerts");
+        }
+        let batch_time = if is_alerts { ALERT_BATCH_TIME } else { DEFAULT_BATCH_TIME };
         // No record fits into a batch of no bytes, so each is sent alone.
-        let batch_bytes = if protocol == Protocol::Falco {
-            0
-        } else {
-            self.batch_size.unwrap_or(DEFAULT_BATCH_BYTES)
+        let batch_bytes = match protocol {
+            Protocol::Falco => 0,
+            _ => self.batch_size.unwrap_or(DEFAULT_BATCH_BYTES),
         };
-        let compression = match self.compression {
+        let compression = self.compression.unwrap_or(match protocol {
             // Neither kube-apiserver nor Falco compresses, so their receivers do not expect it.
-            None if matches!(protocol, Protocol::Webhook | Protocol::Falco) => {
-                RequestCompression::None
-            }
-            None | Some(CompressionName::Gzip) => RequestCompression::Gzip,
-            Some(CompressionName::None) => RequestCompression::None,
-        };
+            Protocol::Webhook | Protocol::Falco => RequestCompression::None,
+            _ => RequestCompression::Gzip,
+        });
         Ok(HttpConfig {
             protocol,
             payload,

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 
 use super::processing::ProcessingArgs;
-use super::selectors;
+use super::{format, selectors};
 use crate::commands::history::{
-    self, HistoryQuery, HistorySink, HistorySubject, StateAt, write_entry,
+    HistoryQuery, HistorySink, HistorySubject, ObjectHistory, StateAt, write_entry,
 };
 use crate::json::{Value, write_yaml};
 use crate::run::progress;
@@ -16,9 +16,6 @@ use crate::sys::exit::Done;
 use crate::sys::plural::counted;
 use crate::sys::stdout::write_stdout;
 use crate::untrusted::printable;
-
-/// For text that does not go to a terminal.
-const DEFAULT_WIDTH: usize = 100;
 
 /// Show who changed an object and how, or what it was at a given time
 #[derive(clap::Args)]
@@ -88,7 +85,7 @@ impl HistoryArgs {
         let mut collection = HistorySink::new(&query);
         let done = progress::run_inputs(&pipeline, &inputs, &mut collection)?;
         let sweep = collection.sweeping_deletion();
-        let history = history::ObjectHistory::of(&mut collection, self.all, self.at);
+        let history = ObjectHistory::of(&mut collection, self.all, self.at);
 
         if collection.undated > 0 {
             let events = counted(collection.undated, "event");
@@ -101,9 +98,7 @@ impl HistoryArgs {
             }
             return Ok(Done::WithFindings);
         }
-        if let Some(namespace) =
-            collection.namespace().filter(|_| query.subject.namespace.is_none())
-        {
+        if let (None, Some(namespace)) = (&query.subject.namespace, collection.namespace()) {
             tracing::info!("found {} in namespace {}", query.subject, printable(namespace));
         }
         match &history.state_at {
@@ -127,9 +122,8 @@ impl HistoryArgs {
         Ok(if is_incomplete { Done::WithFindings } else { done })
     }
 
-    fn write_entries(&self, history: &history::ObjectHistory) -> Result<()> {
-        let size = terminal_size::terminal_size_of(std::io::stdout());
-        let width = size.map_or(DEFAULT_WIDTH, |(width, _)| width.0.into());
+    fn write_entries(&self, history: &ObjectHistory) -> Result<()> {
+        let width = format::terminal_width();
         for entry in &history.entries {
             write_stdout(&match self.format.unwrap_or(HistoryFormatArg::Text) {
                 HistoryFormatArg::Text => {

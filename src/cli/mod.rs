@@ -24,6 +24,7 @@ mod serve;
 mod streaming;
 mod tail;
 mod units;
+mod value_enum;
 
 use std::process::ExitCode;
 
@@ -64,8 +65,10 @@ enum TopSubcommand {
     Count(count::CountArgs),
     Report(report::ReportArgs),
     Rbac(rbac::RbacArgs),
-    Policy(policy::PolicyArgs),
-    Dataset(dataset_commands::Dataset),
+    #[command(subcommand)]
+    Policy(policy::PolicySubcommand),
+    #[command(subcommand)]
+    Dataset(dataset_commands::DatasetSubcommand),
     Completions(manual::Completions),
     Man(manual::Man),
 }

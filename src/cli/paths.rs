@@ -40,10 +40,6 @@ pub fn refuse_variable(text: &str) -> Result<(), String> {
     static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\$\{[^}]*\}|\$\([^)]*\)|\$[A-Z_][A-Z0-9_]*|\{\{.*\}\}").expect("it is valid")
     });
-    match VARIABLE.find(text) {
-        Some(found) => {
-            Err(format!("{} is not expanded; put its value in its place", found.as_str()))
-        }
-        None => Ok(()),
-    }
+    let Some(found) = VARIABLE.find(text) else { return Ok(()) };
+    Err(format!("{} is not expanded; put its value in its place", found.as_str()))
 }

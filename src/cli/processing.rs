@@ -3,9 +3,13 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use anyhow::{Result, ensure};
+
 use super::selectors::SelectorArgs;
 use crate::pipeline::RouteConfig;
-use crate::run::Processing;
+use crate::query::survey::{Survey, SurveySink};
+use crate::run::{Processing, progress};
+use crate::sys::exit::Done;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Processing")]
@@ -45,5 +49,37 @@ impl ProcessingArgs {
             threads: self.threads.and_then(|threads| NonZeroUsize::new(threads.into())),
             rejects: self.rejects.clone(),
         }
+    }
+}
+
+/// The inputs of a command that measures events as they came, and writes none of them.
+#[derive(clap::Args)]
+#[command(
+    mut_arg("no_redact", |no_redact| no_redact.hide(true)),
+    mut_arg("redact", |redact| redact.hide(true)),
+    mut_arg("redact_pattern", |pattern| pattern.hide(true))
+)]
+pub struct LogArgs {
+    /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
+    #[arg(value_name = "INPUT")]
+    pub inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    pub processing: ProcessingArgs,
+}
+
+impl LogArgs {
+    pub fn config(&self) -> Result<Processing> {
+        let config = self.processing.config();
+        let asks_for_redaction = config.route.asks_for_redaction();
+        ensure!(!asks_for_redaction, "this command writes no events, so it cannot redact");
+        Ok(config)
+    }
+
+    /// Runs `survey` over the inputs, and returns its notes.
+    pub fn survey<S: Survey>(&self, config: &Processing, survey: &S) -> Result<(S::Notes, Done)> {
+        let (inputs, pipeline) = config.open_unredacted(&self.inputs)?;
+        let mut sink = SurveySink::new(survey);
+        let done = progress::run_inputs(&pipeline, &inputs, &mut sink)?;
+        Ok((sink.notes, done))
     }
 }

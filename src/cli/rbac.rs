@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::processing::ProcessingArgs;
-use crate::commands::rbac::{self, Grants, RightsNotes, RightsSurvey, RolePlan, Unused};
-use crate::query::survey::SurveySink;
+use super::processing::LogArgs;
+use super::value_enum::value_enum;
+use crate::commands::rbac::{Grants, NamePinning, RightsSurvey, RolePlan, Unused};
 use crate::redact::without_tokens;
-use crate::run::{Processing, progress};
+use crate::run::Processing;
 use crate::select::SelectorValues;
 use crate::sys::exit::Done;
 use crate::sys::stdout::write_stdout;
@@ -19,9 +19,6 @@ use crate::sys::stdout::write_stdout;
     mut_arg("user", |user| user.required(true).help_heading(None).help(
         "The user, or system:serviceaccount:NAMESPACE:NAME; * is a wildcard, a leading ! negates"
     )),
-    mut_arg("no_redact", |no_redact| no_redact.hide(true)),
-    mut_arg("redact", |redact| redact.hide(true)),
-    mut_arg("redact_pattern", |pattern| pattern.hide(true)),
     after_help = "\
 Examples:
   audit-proc rbac audit.log --user system:serviceaccount:shop:deployer > rbac.yaml
@@ -32,36 +29,28 @@ Examples:
 Exit status: 0 done; 1 done, with warnings or unused rights to look at; 2 failed."
 )]
 pub struct RbacArgs {
-    /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
-    #[arg(value_name = "INPUT")]
-    inputs: Vec<PathBuf>,
     /// When rules list resourceNames
-    #[arg(long, value_enum, value_name = "WHEN", default_value_t = NamesArg::Auto)]
-    names: NamesArg,
+    #[arg(long, value_enum, value_name = "WHEN", default_value_t = NamePinning::Auto)]
+    names: NamePinning,
     /// List what the roles and bindings in this file grant and the log never uses
     #[arg(long, value_name = "FILE", conflicts_with = "names")]
     against: Option<PathBuf>,
     #[command(flatten)]
-    processing: ProcessingArgs,
+    log: LogArgs,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum NamesArg {
+value_enum!(NamePinning {
     /// Where they are few and stable
-    Auto,
+    Auto = "auto",
     /// Wherever they can work
-    Always,
+    Always = "always",
     /// Nowhere
-    Never,
-}
+    Never = "never",
+});
 
 impl RbacArgs {
     pub fn run(self) -> Result<Done> {
-        let mut config = self.processing.config();
-        ensure!(
-            !config.route.asks_for_redaction(),
-            "this command writes no events, so it cannot redact"
-        );
+        let mut config = self.log.config()?;
         // The survey applies --user itself: it tells a caller from the user that it impersonates,
         // and it takes the period from the whole log.
         let users = std::mem::take(&mut config.route.selectors.user);
@@ -72,12 +61,8 @@ impl RbacArgs {
     }
 
     fn generate(&self, config: &Processing, users: Vec<String>) -> Result<Done> {
-        let names = match self.names {
-            NamesArg::Auto => rbac::NamePinning::Auto,
-            NamesArg::Always => rbac::NamePinning::Always,
-            NamesArg::Never => rbac::NamePinning::Never,
-        };
-        let (notes, done) = self.read(config, &RightsSurvey::to_generate(users.clone(), names)?)?;
+        let survey = RightsSurvey::to_generate(users.clone(), self.names)?;
+        let (notes, done) = self.log.survey(config, &survey)?;
         let plan = RolePlan::new(&notes, is_narrowed(config));
         ensure!(
             !plan.is_empty(),
@@ -98,21 +83,14 @@ impl RbacArgs {
 
     fn compare(&self, config: &Processing, users: Vec<String>, file: &Path) -> Result<Done> {
         let is_stdin = file == Path::new("-");
-        let reads_stdin = self.inputs.is_empty() || self.inputs.iter().any(|input| input == file);
+        let reads_stdin = self.log.inputs.is_empty() || self.log.inputs.iter().any(|it| it == file);
         ensure!(!(is_stdin && reads_stdin), "--against - reads stdin, so the log must be a file");
         let grants = Grants::load(if is_stdin { Path::new("/dev/stdin") } else { file })?;
         let survey = RightsSurvey::to_compare(users, &grants)?;
-        let (notes, done) = self.read(config, &survey)?;
+        let (notes, done) = self.log.survey(config, &survey)?;
         let unused = Unused::new(&survey, &notes, &grants, is_narrowed(config))?;
         write_stdout(&without_tokens(&unused.to_string()))?;
         Ok(if unused.has_findings() { Done::WithFindings } else { done })
-    }
-
-    fn read(&self, config: &Processing, survey: &RightsSurvey) -> Result<(RightsNotes, Done)> {
-        let (inputs, pipeline) = config.open_unredacted(&self.inputs)?;
-        let mut sink = SurveySink::new(survey);
-        let done = progress::run_inputs(&pipeline, &inputs, &mut sink)?;
-        Ok((sink.notes, done))
     }
 }
 

@@ -6,7 +6,8 @@ use anyhow::Result;
 use regex::bytes::Regex;
 
 use super::processing::ProcessingArgs;
-use crate::commands::report::{self, ReportScope};
+use super::value_enum::value_enum;
+use crate::commands::report::{self, ReportFormat, ReportScope};
 use crate::event::time;
 use crate::pipeline::RouteConfig;
 use crate::run::progress;
@@ -26,8 +27,8 @@ pub struct ReportArgs {
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// How the report is written to stdout
-    #[arg(long, value_enum, default_value_t = ReportFormatArg::Text)]
-    format: ReportFormatArg,
+    #[arg(long, value_enum, default_value_t = ReportFormat::Text)]
+    format: ReportFormat,
     /// Rows in each list [default: 10 in top lists, 20 in others; all in JSON]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     top: Option<u32>,
@@ -35,15 +36,14 @@ pub struct ReportArgs {
     processing: ProcessingArgs,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum ReportFormatArg {
+value_enum!(ReportFormat {
     /// Tables for a terminal
-    Text,
+    Text = "text",
     /// One object
-    Json,
+    Json = "json",
     /// One self-contained page with charts
-    Html,
-}
+    Html = "html",
+});
 
 impl ReportArgs {
     pub fn run(self) -> Result<Done> {
@@ -52,12 +52,8 @@ impl ReportArgs {
         let scope = scope(&self.inputs, inputs.len(), &processing.route)?;
         let mut report = report::Report::new(scope, &processing.route.redact_patterns)?;
         let done = progress::run_inputs(&pipeline, &inputs, &mut report)?;
-        let format = match self.format {
-            ReportFormatArg::Text => report::ReportFormat::Text,
-            ReportFormatArg::Json => report::ReportFormat::Json,
-            ReportFormatArg::Html => report::ReportFormat::Html,
-        };
-        write_stdout(report::render(&report, format, self.top.map(|top| top as usize)).as_bytes())?;
+        let top = self.top.map(|top| top as usize);
+        write_stdout(report::render(&report, self.format, top).as_bytes())?;
         Ok(done)
     }
 }

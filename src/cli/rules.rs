@@ -28,12 +28,9 @@ pub fn severity() -> impl TypedValueParser<Value = Severity> {
 impl RuleArgs {
     /// Without `sources` it has the built-in rules.
     pub fn config(&self, sources: &[PathBuf]) -> RuleConfig {
+        let given = (!sources.is_empty()).then(|| sources.to_vec());
         RuleConfig {
-            sources: if sources.is_empty() {
-                RuleConfig::default().sources
-            } else {
-                sources.into()
-            },
+            sources: given.unwrap_or_else(|| RuleConfig::default().sources),
             disabled: self.disable_rule.clone(),
             min_severity: self.min_severity.unwrap_or_default(),
             first_match: self.first_match,

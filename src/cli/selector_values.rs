@@ -69,14 +69,9 @@ impl NameValue {
     }
 
     pub fn refuse_list(&self) -> Result<(), String> {
-        if self.may_be_list {
-            return Err(
-                "a name may hold a comma, so give each name by itself, or write \\, for a \
-                 comma within one"
-                    .into(),
-            );
-        }
-        Ok(())
+        let cause = "a name may hold a comma, so give each name by itself, or write \\, for a \
+                     comma within one";
+        if self.may_be_list { Err(cause.into()) } else { Ok(()) }
     }
 
     pub fn text(&self) -> String {

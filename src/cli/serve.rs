@@ -71,11 +71,8 @@ struct AccessArgs {
 impl AccessArgs {
     fn resolve(self) -> AccessConfig {
         let Self { tls_cert, tls_key, client_ca, client_name, token_file, insecure } = self;
-        let tls = tls_cert.zip(tls_key).map(|(certificate, key)| TlsFiles {
-            certificate,
-            key,
-            client_ca,
-        });
+        let pair = tls_cert.zip(tls_key);
+        let tls = pair.map(|(certificate, key)| TlsFiles { certificate, key, client_ca });
         let client_names = client_name.iter().map(|name| name.trim().to_owned()).collect();
         AccessConfig { tls, client_names, token_file, insecure }
     }
@@ -83,8 +80,7 @@ impl AccessArgs {
 
 fn address(text: &str) -> Result<SocketAddr, String> {
     let first = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
-    first
-        .ok_or_else(|| "expected an address and a port, such as 127.0.0.1:9880 or [::]:9880".into())
+    Ok(first.ok_or("expected an address and a port, such as 127.0.0.1:9880 or [::]:9880")?)
 }
 
 impl ServeArgs {

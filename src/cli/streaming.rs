@@ -45,14 +45,13 @@ pub struct StreamingArgs {
 impl StreamingArgs {
     pub fn config(&self) -> Result<LiveConfig> {
         self.processing.selectors.refuse_lists_of_names()?;
-        let outputs = match (&self.config, self.output.given_own_flag()) {
-            (Some(_), Some(flag)) => {
-                bail!("with --config, {flag} belongs to an output in that file")
-            }
-            (Some(path), None) => {
-                config_file::read(path, &self.output.config(None, Processing::default())?)?
-            }
-            (None, _) => vec![self.output.config(None, Processing::default())?],
+        if let (Some(_), Some(flag)) = (&self.config, self.output.given_own_flag()) {
+            bail!("with --config, {flag} belongs to an output in that file");
+        }
+        let from_flags = self.output.config(None, Processing::default())?;
+        let outputs = match &self.config {
+            Some(path) => config_file::read(path, &from_flags)?,
+            None => vec![from_flags],
         };
         Ok(LiveConfig {
             outputs,

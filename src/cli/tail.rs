@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::streaming::{self, StreamingArgs};
+use super::value_enum::value_enum;
 use crate::dataset::manifest::WriterCommand;
 use crate::input::follow::StartPoint;
 use crate::run;
@@ -25,21 +26,20 @@ pub struct TailArgs {
     #[arg(value_name = "FILE", required_unless_present = "check")]
     files: Vec<PathBuf>,
     /// Where to begin a log that has no saved position
-    #[arg(long, value_enum, value_name = "WHERE", default_value_t = FromArg::Start)]
-    from: FromArg,
+    #[arg(long, value_enum, value_name = "WHERE", default_value_t = StartPoint::LiveFile)]
+    from: StartPoint,
     #[command(flatten)]
     streaming: StreamingArgs,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum FromArg {
+value_enum!(StartPoint {
     /// The start of the live file
-    Start,
+    LiveFile = "start",
     /// Only what is written from now on
-    End,
+    End = "end",
     /// The oldest backup
-    Oldest,
-}
+    OldestBackup = "oldest",
+});
 
 impl TailArgs {
     pub fn run(self) -> Result<Done> {
@@ -47,11 +47,6 @@ impl TailArgs {
         if self.streaming.check {
             return streaming::check(&config, WriterCommand::Tail);
         }
-        let start = match self.from {
-            FromArg::Start => StartPoint::LiveFile,
-            FromArg::End => StartPoint::End,
-            FromArg::Oldest => StartPoint::OldestBackup,
-        };
-        run::tail::run(&config, &self.files, start)
+        run::tail::run(&config, &self.files, self.from)
     }
 }

@@ -7,23 +7,21 @@ pub fn size(text: &str) -> Result<u64, String> {
     let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
     let (number, unit) = text.split_at(digits);
     let unit = unit.trim().to_ascii_lowercase();
-    let factor: Option<u64> = match unit.strip_suffix('b').unwrap_or(&unit) {
-        "" => Some(1),
-        "k" => Some(1_000),
-        "m" => Some(1_000_000),
-        "g" => Some(1_000_000_000),
-        "t" => Some(1_000_000_000_000),
-        "ki" => Some(1 << 10),
-        "mi" => Some(1 << 20),
-        "gi" => Some(1 << 30),
-        "ti" => Some(1 << 40),
-        _ => None,
+    let expected = "expected a size above zero, such as 128MiB";
+    let factor: u64 = match unit.strip_suffix('b').unwrap_or(&unit) {
+        "" => 1,
+        "k" => 1_000,
+        "m" => 1_000_000,
+        "g" => 1_000_000_000,
+        "t" => 1_000_000_000_000,
+        "ki" => 1 << 10,
+        "mi" => 1 << 20,
+        "gi" => 1 << 30,
+        "ti" => 1 << 40,
+        _ => return Err(expected.into()),
     };
-    let bytes =
-        number.parse::<f64>().ok().zip(factor).map(|(n, factor)| (n * factor as f64) as u64);
-    bytes
-        .filter(|&bytes| bytes > 0)
-        .ok_or_else(|| "expected a size above zero, such as 128MiB".into())
+    let bytes = (number.parse::<f64>().or(Err(expected))? * factor as f64) as u64;
+    if bytes > 0 { Ok(bytes) } else { Err(expected.into()) }
 }
 
 /// `200ms`, `5m`, `1h30m` or `7d`.
@@ -34,9 +32,8 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     let days_are_24_hours = jiff::SpanRelativeTo::days_are_24_hours();
     let span = text.parse::<jiff::Span>().and_then(|span| span.to_duration(days_are_24_hours));
     let duration = span.ok().and_then(|span| Duration::try_from(span).ok());
-    duration
-        .filter(|duration| !duration.is_zero())
-        .ok_or_else(|| "expected a duration above zero, such as 200ms, 5m or 2h".into())
+    let duration = duration.filter(|duration| !duration.is_zero());
+    Ok(duration.ok_or("expected a duration above zero, such as 200ms, 5m or 2h")?)
 }
 
 #[cfg(test)]

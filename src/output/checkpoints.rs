@@ -1,6 +1,6 @@
 //! Delivery at least once: a position is saved only after its events were handed over.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,6 +8,7 @@ use anyhow::Result;
 use crate::pipeline::{Position, Positions};
 use crate::state::State;
 use crate::sys::backoff::Backoff;
+use crate::sys::guard::lock;
 use crate::sys::signals::Stop;
 
 /// A crash repeats the events of about this long.
@@ -32,7 +33,7 @@ impl Checkpoints {
 
     /// Notes that all events before `position` have been handed over.
     pub fn note_delivered(&self, position: Position) {
-        self.delivered().insert(position.stream.clone(), position);
+        lock(&self.delivered).insert(position.stream.clone(), position);
     }
 
     /// Runs `deliver`, and saves positions meanwhile and afterwards. That is done on a thread of
@@ -59,14 +60,14 @@ impl Checkpoints {
     }
 
     pub fn save(&self) -> Result<()> {
-        let mut reached = std::mem::take(&mut *self.delivered());
+        let mut reached = std::mem::take(&mut *lock(&self.delivered));
         if reached.is_empty() {
             return Ok(());
         }
         let saved = (self.sync_output)().and_then(|()| self.commit(&reached));
         if saved.is_err() {
             // Positions that were noted meanwhile are later, and take the place of these.
-            let mut delivered = self.delivered();
+            let mut delivered = lock(&self.delivered);
             reached.append(&mut delivered);
             *delivered = reached;
         }
@@ -79,9 +80,5 @@ impl Checkpoints {
         let windows = bundle.map(|bundle| bundle.windows.clone());
         let positions = bundle.map_or(reached, |bundle| &bundle.positions);
         self.state.commit(positions, |record| record.windows = windows)
-    }
-
-    fn delivered(&self) -> MutexGuard<'_, Positions> {
-        self.delivered.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -66,9 +66,9 @@ impl Sink for Stdout<'_> {
         }
         if let Some(resumable) = self.resumable {
             resumable.health.note_success();
-            position
-                .into_iter()
-                .for_each(|position| resumable.checkpoints.note_delivered(position));
+            if let Some(position) = position {
+                resumable.checkpoints.note_delivered(position);
+            }
         }
         Ok(None)
     }
@@ -81,9 +81,7 @@ impl Sink for Stdout<'_> {
 
 impl AlertSink for Stdout<'_> {
     fn batch_of(&self, lines: &[Vec<u8>]) -> Vec<u8> {
-        let mut batch = lines.join(&b'\n');
-        batch.extend((!lines.is_empty()).then_some(b'\n'));
-        batch
+        lines.iter().flat_map(|line| [&line[..], b"\n"]).collect::<Vec<_>>().concat()
     }
 }
 

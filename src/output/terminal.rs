@@ -56,16 +56,11 @@ impl Terminal {
 
     pub fn write_header(&self, out: &mut Vec<u8>) {
         let mut lines = TerminalLines { out, terminal: self, column: 0 };
-        let headings = [
-            (0, "TIME (UTC)"),
-            (self.user_start, "USER"),
-            (self.verb_start, "VERB"),
-            (self.verb_start + VERB_WIDTH, "OBJECT"),
-            (self.code_start, "CODE    TOOK"),
-        ];
-        for (start, heading) in headings {
-            lines.write(start, BOLD, heading);
-        }
+        lines.write(0, BOLD, "TIME (UTC)");
+        lines.write(self.user_start, BOLD, "USER");
+        lines.write(self.verb_start, BOLD, "VERB");
+        lines.write(self.verb_start + VERB_WIDTH, BOLD, "OBJECT");
+        lines.write(self.code_start, BOLD, "CODE    TOOK");
         lines.end_line();
     }
 
@@ -98,11 +93,13 @@ impl Terminal {
         }
         // The first remark takes the place of the duration.
         let stage = remarks::unfinished_stage(event);
-        let took = match (stage, dry_run) {
+        let (took_colour, took) = match (stage, dry_run) {
             (None, Some(dry_run)) => (MAGENTA, dry_run),
             _ => (DIM, stage.unwrap_or(&cells.duration)),
         };
-        self.write_result(&mut lines, event, &cells.code, took);
+        let table_end = self.code_start + CODE_WIDTH + DURATION_WIDTH;
+        lines.flow(self.code_start, code_colour(event), &cells.code);
+        lines.flow(table_end.saturating_sub(took.width()), took_colour, took);
         if let [earlier @ .., (_, _, object)] = rest {
             // The verb stays before its object, so both move left to make room for a long one.
             let shift = (object_start + object.width()).saturating_sub(self.width);
@@ -125,23 +122,14 @@ impl Terminal {
         let format = if self.width < WIDTH_FOR_MILLISECONDS { "%F %T" } else { "%F %T%.3f" };
         shown(event.time().map(|micros| time::timestamp(micros).strftime(format).to_string()))
     }
+}
 
-    fn write_result(
-        &self,
-        lines: &mut TerminalLines,
-        event: &Event,
-        code: &str,
-        took: (&str, &str),
-    ) {
-        let colour = match event.response_code() {
-            None => DIM,
-            Some(401 | 403 | 500..) => RED,
-            Some(400..) => YELLOW,
-            Some(_) => GREEN,
-        };
-        lines.flow(self.code_start, colour, code);
-        let ((colour, took), end) = (took, self.code_start + CODE_WIDTH + DURATION_WIDTH);
-        lines.flow(end.saturating_sub(took.width()), colour, took);
+fn code_colour(event: &Event) -> &'static str {
+    match event.response_code() {
+        None => DIM,
+        Some(401 | 403 | 500..) => RED,
+        Some(400..) => YELLOW,
+        Some(_) => GREEN,
     }
 }
 

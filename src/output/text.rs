@@ -79,8 +79,7 @@ pub fn write_line(out: &mut Vec<u8>, event: &Event) {
     write_cell(OBJECT, &cells.object);
     write_cell(CODE, &cells.code);
     write_cell(DURATION, &format!("{:>7}", cells.duration));
-    for remark in [remarks::unfinished_stage(event), remarks::dry_run(event)].into_iter().flatten()
-    {
+    for remark in remarks::unfinished_stage(event).into_iter().chain(remarks::dry_run(event)) {
         write_cell(REMARKS, &format!("({remark})"));
     }
     if let Some(command) = remarks::exec_command(event) {

@@ -50,14 +50,9 @@ impl AccessConfig {
             );
         }
         let tls = self.tls.map(|files| WatchedFiles::new(files.paths(), move || files.load()));
-        let tokens = self
-            .token_file
-            .map(|path| WatchedFiles::new(vec![path.clone()], move || tokens(&path)));
-        Ok(Gate {
-            tls: tls.transpose()?,
-            client_names: self.client_names,
-            tokens: tokens.transpose()?,
-        })
+        let watch = |path: PathBuf| WatchedFiles::new(vec![path.clone()], move || tokens(&path));
+        let (tls, tokens) = (tls.transpose()?, self.token_file.map(watch).transpose()?);
+        Ok(Gate { tls, client_names: self.client_names, tokens })
     }
 
     fn danger(&self, address: SocketAddr) -> Option<String> {

@@ -4,12 +4,13 @@
 //! the budget is spent. One request at a time may go on regardless. So there is always one that
 //! finishes, and an event larger than the whole budget still gets in.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
 
 use super::refusal::RequestRefusal;
+use crate::sys::guard::lock;
 
 const BUDGET: usize = 96 << 20;
 
@@ -53,21 +54,17 @@ impl Budget {
         Arc::new(Self { account: Mutex::default(), waiting: Semaphore::new(MAX_WAITING) })
     }
 
-    fn account(&self) -> MutexGuard<'_, Account> {
-        self.account.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn share(self: &Arc<Self>) -> BudgetShare {
         BudgetShare { budget: self.clone(), bytes: 0, is_exempt: false }
     }
 
     /// Says that a request lacks something that slow ones may be holding.
     pub fn note_shortage(&self) {
-        self.account().last_shortage = Some(Instant::now());
+        lock(&self.account).last_shortage = Some(Instant::now());
     }
 
     pub fn is_short(&self) -> bool {
-        self.account().last_shortage.is_some_and(|last| last.elapsed() < SHORTAGE_LASTS)
+        lock(&self.account).last_shortage.is_some_and(|last| last.elapsed() < SHORTAGE_LASTS)
     }
 }
 
@@ -75,7 +72,7 @@ impl BudgetShare {
     /// Records what the request holds now, and says whether it may take more.
     pub fn hold(&mut self, bytes: usize) -> bool {
         let budget = self.budget.clone();
-        let mut account = budget.account();
+        let mut account = lock(&budget.account);
         self.give_back(&mut account);
         self.bytes = bytes + OVERHEAD;
         let fits =
@@ -117,7 +114,7 @@ impl BudgetShare {
 
 impl Drop for BudgetShare {
     fn drop(&mut self) {
-        self.give_back(&mut self.budget.account());
+        self.give_back(&mut lock(&self.budget.account));
     }
 }
 
@@ -137,7 +134,7 @@ mod tests {
         drop(huge);
         assert!(next.hold(2 * LARGE));
         drop((large, next, small));
-        let account = budget.account();
+        let account = lock(&budget.account);
         assert_eq!((account.used, account.has_exempt), (0, false));
     }
 }

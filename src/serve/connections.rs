@@ -2,10 +2,12 @@
 //! one, so that idle and stalled clients cannot keep the API server out.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::task::{AbortHandle, Id, JoinSet};
+
+use crate::sys::guard::{OnDrop, lock};
 
 /// For the handshake and the headers of the first request with good credentials.
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -42,50 +44,35 @@ struct ConnectionUse {
 
 impl Activity {
     pub fn new() -> Arc<Self> {
-        Arc::new(Self(Mutex::new(ConnectionUse {
-            last: Instant::now(),
-            in_flight: 0,
-            is_trusted: false,
-        })))
-    }
-
-    /// No panic can leave a [`ConnectionUse`] half changed, and it only decides which connection is closed.
-    fn lock(&self) -> MutexGuard<'_, ConnectionUse> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        let unused = ConnectionUse { last: Instant::now(), in_flight: 0, is_trusted: false };
+        Arc::new(Self(Mutex::new(unused)))
     }
 
     /// The request lasts until the result is dropped.
     pub fn begin_request(&self) -> impl Drop {
-        struct InFlight<'a>(&'a Activity);
-        impl Drop for InFlight<'_> {
-            fn drop(&mut self) {
-                let mut used = self.0.lock();
-                *used = ConnectionUse {
-                    last: Instant::now(),
-                    in_flight: used.in_flight - 1,
-                    is_trusted: true,
-                };
-            }
-        }
-        let mut used = self.lock();
+        let mut used = lock(&self.0);
         (used.last, used.in_flight) = (Instant::now(), used.in_flight + 1);
-        InFlight(self)
+        OnDrop(|| {
+            let mut used = lock(&self.0);
+            (used.last, used.in_flight) = (Instant::now(), used.in_flight - 1);
+            used.is_trusted = true;
+        })
     }
 
     /// How long it has had no request in flight.
     pub fn idle_for(&self) -> Duration {
-        let used = self.lock();
+        let used = lock(&self.0);
         if used.in_flight > 0 { Duration::ZERO } else { used.last.elapsed() }
     }
 
     /// How much longer it may stay idle.
     pub fn time_left(&self) -> Duration {
-        let limit = if self.lock().is_trusted { IDLE_TIMEOUT } else { FIRST_REQUEST_TIMEOUT };
+        let limit = if lock(&self.0).is_trusted { IDLE_TIMEOUT } else { FIRST_REQUEST_TIMEOUT };
         limit.saturating_sub(self.idle_for())
     }
 
     fn worth(&self) -> Instant {
-        let used = self.lock();
+        let used = lock(&self.0);
         if used.is_trusted { used.last + HEAD_START } else { used.last }
     }
 }

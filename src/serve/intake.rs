@@ -29,6 +29,7 @@ pub struct Setup {
 }
 
 /// All that a request leaves, after selectors, policy and redaction.
+#[derive(Default)]
 pub struct ReceivedBatch {
     pub origin: Arc<str>,
     pub lines: Vec<u8>,
@@ -54,9 +55,7 @@ impl Intake {
         // A body that will not fit anyway leaves the memory to others.
         let in_memory_limit =
             if declared_bytes > IN_MEMORY as u64 { BLOCK_BYTES } else { IN_MEMORY };
-        let (lines, rejects) = (Vec::new(), Vec::new());
-        let batch =
-            ReceivedBatch { origin, lines, overflow: None, rejects, totals: Totals::default() };
+        let batch = ReceivedBatch { origin, ..ReceivedBatch::default() };
         let (splitter, hasher, receipt) = Default::default();
         Self { setup, splitter, hasher, items: 0, in_memory_limit, receipt, batch }
     }

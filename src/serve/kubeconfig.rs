@@ -9,21 +9,19 @@ use super::AccessConfig;
 /// The credentials are those that `access` asks for, or a client certificate if it says nothing.
 /// `folder` is where the API server will find their files.
 pub fn kubeconfig(url: &str, folder: &Path, access: &AccessConfig) -> Result<String> {
-    let uri = url
-        .parse::<hyper::Uri>()
-        .ok()
-        .filter(|uri| uri.host().is_some_and(|host| !host.is_empty()));
+    let has_host = |uri: &hyper::Uri| uri.host().is_some_and(|host| !host.is_empty());
+    let uri = url.parse().ok().filter(has_host);
     let is_https = match uri.as_ref().and_then(hyper::Uri::scheme_str) {
         Some("https") => true,
         Some("http") => false,
         _ => bail!("{url:?} is no URL such as https://audit.example.com:9880"),
     };
     let has_token = access.token_file.is_some();
+    let says_nothing = access.tls.is_none() && !has_token;
     ensure!(
-        is_https || (access.tls.is_none() && !has_token),
+        is_https || says_nothing,
         "over http:// the API server sends no credentials and speaks no TLS; use https://"
     );
-    let says_nothing = access.tls.is_none() && !has_token;
     let has_certificate = is_https && (access.has_client_ca() || says_nothing);
 
     // A JSON string is also a YAML string.

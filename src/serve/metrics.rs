@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use hyper::StatusCode;
@@ -18,6 +18,7 @@ use prometheus_client::registry::Registry;
 
 use super::refusal::RequestRefusal;
 use crate::input::spool::Spool;
+use crate::sys::guard::lock;
 
 const ACKNOWLEDGEMENT_SECONDS: [f64; 13] =
     [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0];
@@ -62,11 +63,8 @@ impl Counters {
         }
         let registry = registry.sub_registry_with_prefix("webhook");
         registry.register("requests", "Requests answered, by status", this.requests.clone());
-        registry.register(
-            "acknowledgement_seconds",
-            "Time from a request's headers to its 200",
-            this.acknowledgement.clone(),
-        );
+        let help = "Time from a request's headers to its 200";
+        registry.register("acknowledgement_seconds", help, this.acknowledgement.clone());
         for (name, help, counter) in [
             ("resends", "Batches that were stored before, and not again", &this.resends),
             ("lost_batches", "Requests refused as larger than --max-body", &this.lost_batches),
@@ -101,7 +99,7 @@ pub struct Throttle(Mutex<HashMap<&'static str, (Instant, u32)>>);
 
 impl Throttle {
     pub fn warn(&self, topic: &'static str, message: fmt::Arguments) {
-        let mut topics = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut topics = lock(&self.0);
         let (since, count) = topics.entry(topic).or_insert((Instant::now(), 0));
         if since.elapsed() > Duration::from_secs(60) {
             (*since, *count) = (Instant::now(), 0);
@@ -134,17 +132,11 @@ impl Collector for SpoolMetrics {
         let mut encode = |name, help, metric: &dyn EncodeMetric| {
             metric.encode(out.encode_descriptor(name, help, None, metric.metric_type())?)
         };
-        for (name, help, bytes) in [
-            ("spool_bytes", "Size of the spool on disk.", self.spool.bytes()),
-            ("spool_limit_bytes", "The value of --max-spool.", self.limit),
-            (
-                "spool_unread_bytes",
-                "Spooled, and not yet converted.",
-                self.spool.unread_bytes(self.main_consumer),
-            ),
-        ] {
-            encode(name, help, &ConstGauge::new(bytes as f64))?;
-        }
+        let gauge = |bytes: u64| ConstGauge::new(bytes as f64);
+        encode("spool_bytes", "Size of the spool on disk.", &gauge(self.spool.bytes()))?;
+        encode("spool_limit_bytes", "The value of --max-spool.", &gauge(self.limit))?;
+        let unread = gauge(self.spool.unread_bytes(self.main_consumer));
+        encode("spool_unread_bytes", "Spooled, and not yet converted.", &unread)?;
         let damaged = ConstCounter::new(self.spool.damaged_bytes());
         encode("spool_damaged_bytes", "Found damaged in the spool, or missing.", &damaged)
     }

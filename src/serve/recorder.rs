@@ -64,10 +64,9 @@ impl Recorder<'_> {
     pub fn run(&mut self, jobs: Receiver<RecordJob>, mut storage: BatchDestination) -> Result<()> {
         let (mut waiting, mut free_at) = (Vec::new(), None::<Instant>);
         loop {
-            let mut spool = if let BatchDestination::Spool(spool, _) = &mut storage {
-                Some(spool)
-            } else {
-                None
+            let mut spool = match &mut storage {
+                BatchDestination::Spool(spool, _) => Some(spool),
+                BatchDestination::Stdout(..) => None,
             };
             if let Some(spool) = &mut spool {
                 if free_at.is_none_or(|at| at <= Instant::now()) {

@@ -1,7 +1,5 @@
 //! Every answer but 200.
 
-use std::sync::Arc;
-
 use hyper::StatusCode;
 use hyper::header::{self, HeaderName};
 
@@ -24,12 +22,12 @@ pub enum RequestRefusal {
     #[error("the body came too slowly")]
     TooSlow,
     #[error("{0}")]
-    Unavailable(Arc<str>),
+    Unavailable(String),
 }
 
 impl RequestRefusal {
     pub fn unavailable(cause: impl std::fmt::Display) -> Self {
-        Self::Unavailable(format!("{cause:#}").into())
+        Self::Unavailable(format!("{cause:#}"))
     }
 
     pub fn status(&self) -> StatusCode {

@@ -62,20 +62,18 @@ impl Handler {
     pub async fn answer(&self, request: Request<Incoming>, peer: &Peer) -> Response<Full<Bytes>> {
         let started = Instant::now();
         let (head, mut body) = request.into_parts();
-        let refusal = match self.check(&head, &body, peer) {
+        let taken = match self.check(&head, &body, peer) {
             // A sender that waits for leave to send the body has none on its way.
             Err(refusal) if head.headers.contains_key(header::EXPECT) => {
                 return self.refuse(&refusal, peer);
             }
-            Err(refusal) => refusal,
-            Ok(()) => match self.take(&mut body, peer).await {
-                Err(refusal) => refusal,
-                Ok(()) => {
-                    self.counters.answered(StatusCode::OK);
-                    self.counters.acknowledgement.observe(started.elapsed().as_secs_f64());
-                    return Response::default();
-                }
-            },
+            Err(refusal) => Err(refusal),
+            Ok(()) => self.take(&mut body, peer).await,
+        };
+        let Err(refusal) = taken else {
+            self.counters.answered(StatusCode::OK);
+            self.counters.acknowledgement.observe(started.elapsed().as_secs_f64());
+            return Response::default();
         };
         tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
         self.refuse(&refusal, peer)
@@ -139,9 +137,7 @@ impl Handler {
         let (answer, answered) = oneshot::channel();
         // If the recorder has ended, the job is dropped, and `answer` with it.
         self.recorder.send(RecordJob { id, batch, answer, _share: share }).ok();
-        answered
-            .await
-            .unwrap_or_else(|_| Err(RequestRefusal::unavailable("the server is stopping")))
+        answered.await.map_err(|_| RequestRefusal::unavailable("the server is stopping"))?
     }
 
     fn refuse(&self, refusal: &RequestRefusal, peer: &Peer) -> Response<Full<Bytes>> {

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
@@ -38,18 +38,16 @@ impl TlsFiles {
     pub(super) fn load(&self) -> Result<ServerConfig> {
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let verifier = |roots| WebPkiClientVerifier::builder_with_provider(roots, provider.clone());
         let clients = match &self.client_ca {
             None => WebPkiClientVerifier::no_client_auth(),
-            Some(path) => {
-                WebPkiClientVerifier::builder_with_provider(roots(path)?, provider.clone())
-                    .build()?
-            }
+            Some(path) => verifier(roots(path)?).build()?,
         };
         let (chain, shown_key) = (certificates(&self.certificate)?, self.key.display());
+        let shown = self.certificate.display();
         let key = PrivateKeyDer::from_pem_file(&self.key)
             .with_context(|| format!("cannot read a private key from {shown_key}"))?;
-        if let Some(own) = parse(&chain[0]) {
-            let shown = self.certificate.display();
+        if let Ok(own) = Certificate::from_der(&chain[0]) {
             let version = own.tbs_certificate().version();
             ensure!(version != Version::V1, "the certificate {shown} is {VERSION_1_ADVICE}");
             ensure!(!has_p_521_key(&own), "the key of the certificate {shown} is {P_521_ADVICE}");
@@ -62,9 +60,7 @@ impl TlsFiles {
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(clients)
             .with_single_cert(chain, key)
-            .with_context(|| {
-                format!("cannot use the key {shown_key} with {}", self.certificate.display())
-            })?;
+            .with_context(|| format!("cannot use the key {shown_key} with {shown}"))?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(config)
     }
@@ -77,10 +73,6 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     Ok(all)
 }
 
-fn parse(certificate: &CertificateDer) -> Option<Certificate> {
-    Certificate::from_der(certificate).ok()
-}
-
 fn has_p_521_key(certificate: &Certificate) -> bool {
     let curve = &certificate.tbs_certificate().subject_public_key_info().algorithm.parameters;
     curve.as_ref().is_some_and(|curve| curve.decode_as() == Ok(P_521))
@@ -91,12 +83,12 @@ fn roots(path: &Path) -> Result<Arc<RootCertStore>> {
     let (mut roots, shown) = (RootCertStore::empty(), path.display());
     let mut unusable = 0;
     for certificate in certificates(path)? {
-        unusable += usize::from(parse(&certificate).is_some_and(|ca| has_p_521_key(&ca)));
+        unusable +=
+            usize::from(Certificate::from_der(&certificate).is_ok_and(|ca| has_p_521_key(&ca)));
         roots.add(certificate).with_context(|| format!("cannot use {shown} as a CA"))?;
     }
-    if unusable == roots.len() {
-        bail!("the key of the CA {shown} is {P_521_ADVICE}");
-    } else if unusable > 0 {
+    ensure!(unusable < roots.len(), "the key of the CA {shown} is {P_521_ADVICE}");
+    if unusable > 0 {
         tracing::warn!("the clients of a CA in {shown} will be refused: its key is {P_521_ADVICE}");
     }
     Ok(Arc::new(roots))

@@ -44,9 +44,8 @@ impl<'a> Upload<'a> {
     pub async fn next(&mut self) -> Result<Bytes, RequestRefusal> {
         let asked = Instant::now();
         let bytes = match tokio::time::timeout(POLL, self.body.frame()).await {
-            Ok(Some(frame)) => {
-                frame.map_err(RequestRefusal::BrokeOff)?.into_data().unwrap_or_default()
-            }
+            Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
+            Ok(Some(Err(error))) => return Err(RequestRefusal::BrokeOff(error)),
             Ok(None) => {
                 self.has_ended = true;
                 return Ok(Bytes::new());

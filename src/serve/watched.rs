@@ -2,10 +2,12 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+
+use crate::sys::guard::lock;
 
 /// A reload can also fail for a passing reason, such as a lack of file descriptors.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -41,7 +43,7 @@ impl<T> WatchedFiles<T> {
 
     /// While the files are unusable, as between a new certificate and its key, the old value stays.
     pub fn get(&self) -> Arc<T> {
-        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut current = lock(&self.current);
         let stamps = stamps(&self.paths);
         let has_changed = stamps != current.stamps;
         if has_changed || current.failed_at.is_some_and(|at| at.elapsed() > RETRY_AFTER) {

@@ -37,12 +37,10 @@ pub fn sync_foreign(file: &File) -> io::Result<()> {
     if !file.metadata()?.is_file() {
         return Ok(());
     }
-    match file.sync_data() {
-        Err(error) if matches!(error.kind(), InvalidInput | ReadOnlyFilesystem | Unsupported) => {
-            Ok(())
-        }
-        other => other,
-    }
+    file.sync_data().or_else(|error| match error.kind() {
+        InvalidInput | ReadOnlyFilesystem | Unsupported => Ok(()),
+        _ => Err(error),
+    })
 }
 
 /// Creates a folder and its missing parents, durably.
@@ -112,9 +110,8 @@ pub fn rename_if_absent(from: &Path, to: &Path) -> Result<bool> {
 
 /// Removes a file, if there is one.
 pub fn remove(path: &Path) -> Result<()> {
-    if_found(fs::remove_file(path))
-        .map(drop)
-        .with_context(|| format!("cannot remove {}", path.display()))
+    if_found(fs::remove_file(path)).with_context(|| format!("cannot remove {}", path.display()))?;
+    Ok(())
 }
 
 /// A file's content, if there is such a file.

@@ -4,6 +4,7 @@ pub mod backoff;
 pub mod disk;
 pub mod exit;
 pub mod failpoint;
+pub mod guard;
 pub mod hash;
 pub mod open_files;
 pub mod plural;

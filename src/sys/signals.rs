@@ -7,47 +7,41 @@ use anyhow::{Context, Result};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
+use super::guard::{OnDrop, lock};
+
 /// A request to finish, which any thread can make or wait for.
 #[derive(Debug, Clone, Default)]
 pub struct Stop(Arc<(Mutex<bool>, Condvar)>);
 
 impl Stop {
     pub fn set(&self) {
-        *self.0.0.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        *lock(&self.0.0) = true;
         self.0.1.notify_all();
     }
 
     /// Returns a guard that sets it, however its scope ends.
     pub fn set_on_drop(&self) -> impl Drop + use<> {
-        StopGuard { stop: self.clone(), only_on_panic: false }
+        let stop = self.clone();
+        OnDrop(move || stop.set())
     }
 
     pub fn set_on_panic(&self) -> impl Drop + use<> {
-        StopGuard { stop: self.clone(), only_on_panic: true }
+        let stop = self.clone();
+        OnDrop(move || {
+            if std::thread::panicking() {
+                stop.set();
+            }
+        })
     }
 
     pub fn is_set(&self) -> bool {
-        *self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+        *lock(&self.0.0)
     }
 
     /// Sleeps until it is set, but no longer than `timeout`. Returns whether it is set.
     pub fn wait(&self, timeout: Duration) -> bool {
-        let is_set = self.0.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let waited = self.0.1.wait_timeout_while(is_set, timeout, |is_set| !*is_set);
+        let waited = self.0.1.wait_timeout_while(lock(&self.0.0), timeout, |is_set| !*is_set);
         *waited.unwrap_or_else(PoisonError::into_inner).0
-    }
-}
-
-struct StopGuard {
-    stop: Stop,
-    only_on_panic: bool,
-}
-
-impl Drop for StopGuard {
-    fn drop(&mut self) {
-        if !self.only_on_panic || std::thread::panicking() {
-            self.stop.set();
-        }
     }
 }
 

@@ -1,11 +1,11 @@
 //! The one way to stdout.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::disk;
 
@@ -31,12 +31,10 @@ pub fn write_and_advance(rest: &mut &[u8]) -> Result<()> {
     let mut stdout = stdout_file()?;
     while !rest.is_empty() {
         match stdout.write(rest) {
-            Ok(0) => return Err(StdoutClosed.into()),
+            Ok(0) => bail!(StdoutClosed),
             Ok(written) => *rest = &rest[written..],
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
-                return Err(StdoutClosed.into());
-            }
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => bail!(StdoutClosed),
             Err(error) => return Err(error).context("cannot write to stdout"),
         }
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::error::{ContextKind, ErrorKind};
-use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser};
+use clap::{Arg, ArgAction, Args, Command, CommandFactory, FromArgMatches, Parser};
 
 use super::output::{LiveDatasetArgs, OutputArgs};
 use crate::cli::dataset::DatasetArgs;
@@ -54,41 +54,31 @@ pub fn read_output(
     let mut flags = read_flags(node, errors);
     let Some(output) = flags.iter().find(|flag| flag.key == "output") else {
         if !node.entries().iter().any(|(key, _)| key.value == "output") {
-            errors.push(invalid(
-                line,
-                format!("{name} lacks the key \"output\": a folder, s3://, a URL, or -"),
-            ));
+            let cause = format!("{name} lacks the key \"output\": a folder, s3://, a URL, or -");
+            errors.push(invalid(line, cause));
         }
         return None;
     };
     let output_line = output.line;
     if let [_, second] = Vec::from_iter(flags.iter().filter(|it| it.key.ends_with("redact")))[..] {
-        errors.push(invalid(
-            second.line,
-            "redact and no-redact say the same thing; keep one of them",
-        ));
+        let cause = "redact and no-redact say the same thing; keep one of them";
+        errors.push(invalid(second.line, cause));
     }
     let destination =
         Destination::parse(output.argument.trim_start_matches("--output=").as_ref()).ok()?;
     flags.retain(|flag| {
         let misplaced = kind_needed_by(flag.key, &destination);
-        misplaced
-            .inspect(|kind| {
-                errors.push(invalid(flag.line, format!("{} applies only to {kind}", flag.key)))
-            })
-            .is_none()
+        let cause = misplaced.map(|kind| format!("{} applies only to {kind}", flag.key));
+        errors.extend(cause.map(|cause| invalid(flag.line, cause)));
+        misplaced.is_none()
     });
 
     let configured = parse(flags.iter().map(|flag| &flag.argument))
         .and_then(|keys| keys.output.config(Some(name.to_owned()), keys.processing.config()));
     let mut config =
         configured.inspect_err(|error| errors.push(invalid(line, format!("{error:#}")))).ok()?;
-    let checked = config
-        .processing
-        .route
-        .selectors
-        .resolve()
-        .and_then(|_| OutputTarget::resolve(&config).map(drop));
+    let selectors = config.processing.route.selectors.resolve();
+    let checked = selectors.and_then(|_| OutputTarget::resolve(&config).map(drop));
     // With a key left out for its own error, those that go with it would be reported in vain.
     if let Err(error) = checked
         && errors.len() == errors_before
@@ -99,10 +89,8 @@ pub fn read_output(
             flag.key != "output"
                 && (cause.contains(flag.key) || value.contains(['/', '.']) && cause.contains(value))
         };
-        errors.push(invalid(
-            flags.iter().find(is_named).map_or(output_line, |flag| flag.line),
-            cause.as_str(),
-        ));
+        let line = flags.iter().find(is_named).map_or(output_line, |flag| flag.line);
+        errors.push(invalid(line, cause));
     }
     inherit(&mut config, defaults, |key| flags.iter().all(|flag| flag.key != key));
     Some(config)
@@ -113,63 +101,55 @@ fn read_flags<'a>(node: &'a YamlNode, errors: &mut Vec<Diagnostic>) -> Vec<Flag<
     let command = OutputKeys::command();
     let mut flags = Vec::new();
     for (key, value) in node.entries() {
-        let Some(definition) =
-            command.get_arguments().find(|arg| arg.get_long() == Some(&key.value))
-        else {
+        let (key, key_line) = (&*key.value, key.line);
+        let Some(definition) = argument_for(&command, key) else {
             let known: Vec<_> = command.get_arguments().filter_map(Arg::get_long).collect();
-            let hint = match closest(&key.value, &known) {
+            let hint = match closest(key, &known) {
                 Some(known) => format!("did you mean {known:?}?"),
                 None => "the keys are the long flags of an output, without their dashes".to_owned(),
             };
-            errors.push(invalid(key.line, format!("unknown key {:?}; {hint}", key.value)));
+            errors.push(invalid(key_line, format!("unknown key {key:?}; {hint}")));
             continue;
         };
+        let can_repeat = matches!(definition.get_action(), ArgAction::Append);
         let values = match &value.data {
             // Without a value a selector would be no selector, and keep every event.
-            YamlData::List(items)
-                if matches!(definition.get_action(), ArgAction::Append) && !items.is_empty() =>
-            {
-                &items[..]
-            }
+            YamlData::List(items) if can_repeat && !items.is_empty() => &items[..],
             _ => std::slice::from_ref(value),
         };
         for value in values {
-            let line = if matches!(value.data, YamlData::String { .. } | YamlData::Number(_)) {
-                value.line
-            } else {
-                key.line
-            };
-            match checked_argument(&key.value, definition, value) {
-                Ok(argument) => {
-                    flags.extend(argument.map(|argument| Flag { key: &key.value, line, argument }))
+            let is_text = matches!(value.data, YamlData::String { .. } | YamlData::Number(_));
+            let line = if is_text { value.line } else { key_line };
+            match checked_argument(key, definition, value) {
+                Ok(None) => {}
+                Ok(Some(argument)) => flags.push(Flag { key, line, argument }),
+                Err(error) => {
+                    errors.push(invalid(line, format!("{key}: {error:#}").replace('\n', "; ")));
                 }
-                Err(error) => errors
-                    .push(invalid(line, format!("{}: {error:#}", key.value).replace('\n', "; "))),
             }
         }
     }
     flags
 }
 
+fn argument_for<'a>(command: &'a Command, key: &str) -> Option<&'a Arg> {
+    command.get_arguments().find(|argument| argument.get_long() == Some(key))
+}
+
 /// `None` for a switch that is off.
 fn checked_argument(key: &str, definition: &Arg, value: &YamlNode) -> Result<Option<String>> {
-    let text = match (&value.data, definition.get_action().takes_values()) {
-        (YamlData::Bool(false, _), false) if key == "redact" => {
-            return Ok(Some("--no-redact".into()));
-        }
-        (YamlData::Bool(false, _), false) if key == "no-redact" => {
-            return Ok(Some("--redact".into()));
-        }
-        (YamlData::Bool(is_on, _), false) => return Ok(is_on.then(|| format!("--{key}"))),
-        (_, false) => bail!("expected true or false"),
-        (
-            YamlData::String { text, .. } | YamlData::Number(text) | YamlData::Bool(_, text),
-            true,
-        ) => text,
-        (YamlData::List(items), true) if !items.is_empty() => {
-            bail!("expected one value, not a list")
-        }
-        (YamlData::Map(_), true) => bail!("expected a value, not keys"),
+    if !definition.get_action().takes_values() {
+        let YamlData::Bool(is_on, _) = value.data else { bail!("expected true or false") };
+        return Ok(match (key, is_on) {
+            ("redact", false) => Some("--no-redact".into()),
+            ("no-redact", false) => Some("--redact".into()),
+            _ => is_on.then(|| format!("--{key}")),
+        });
+    }
+    let text = match &value.data {
+        YamlData::String { text, .. } | YamlData::Number(text) | YamlData::Bool(_, text) => text,
+        YamlData::List(items) if !items.is_empty() => bail!("expected one value, not a list"),
+        YamlData::Map(_) => bail!("expected a value, not keys"),
         _ => bail!("it has no value"),
     };
     // The line break at the end of a block is YAML's, and no part of the value.
@@ -228,16 +208,12 @@ fn parse<'a>(arguments: impl IntoIterator<Item = &'a String>) -> Result<OutputKe
 
 /// The kind of output that `key` is for, if `destination` is not of that kind.
 fn kind_needed_by(key: &str, destination: &Destination) -> Option<&'static str> {
-    fn has<A: Args>(key: &str) -> bool {
-        A::augment_args(clap::Command::default())
-            .get_arguments()
-            .any(|arg| arg.get_long() == Some(key))
-    }
-    if has::<DatasetArgs>(key) || has::<LiveDatasetArgs>(key) {
+    let is_in = |add: fn(Command) -> Command| argument_for(&add(Command::default()), key).is_some();
+    if is_in(DatasetArgs::augment_args) || is_in(LiveDatasetArgs::augment_args) {
         (!destination.is_dataset()).then_some("a dataset")
-    } else if has::<ForwardArgs>(key) {
+    } else if is_in(ForwardArgs::augment_args) {
         (!matches!(destination, Destination::Http(_))).then_some("an http:// or https:// output")
-    } else if has::<FormatArgs>(key) {
+    } else if is_in(FormatArgs::augment_args) {
         (*destination != Destination::Stdout).then_some("stdout")
     } else {
         None

@@ -58,10 +58,9 @@ fn read_outputs(
         if key.value == "outputs" {
             named = Some((key.line, value));
         } else {
-            errors.push(invalid(
-                key.line,
-                format!("unknown key {:?}; the only key at the top is \"outputs\"", key.value),
-            ));
+            let cause =
+                format!("unknown key {:?}; the only key at the top is \"outputs\"", key.value);
+            errors.push(invalid(key.line, cause));
         }
     }
     let (line, entries) = named.map_or((root.line, &[][..]), |(line, node)| (line, node.entries()));
@@ -76,16 +75,12 @@ fn read_outputs(
     for (name, node) in entries {
         if !is_valid_name(&name.value) {
             let rule = "use up to 63 letters, digits, - and _";
-            errors.push(invalid(
-                name.line,
-                format!("{:?} cannot name an output; {rule}", name.value),
-            ));
+            let cause = format!("{:?} cannot name an output; {rule}", name.value);
+            errors.push(invalid(name.line, cause));
         }
         if !matches!(node.data, YamlData::Map(_)) {
-            errors.push(invalid(
-                name.line,
-                format!("expected the keys of {}, {EXAMPLE}", name.value),
-            ));
+            let cause = format!("expected the keys of {}, {EXAMPLE}", name.value);
+            errors.push(invalid(name.line, cause));
             continue;
         }
         let Some(output) = read_output(&name.value, name.line, node, defaults, errors) else {
@@ -93,10 +88,8 @@ fn read_outputs(
         };
         let is_stdout = |output: &OutputConfig| output.destination == Destination::Stdout;
         if is_stdout(&output) && outputs.iter().any(is_stdout) {
-            errors.push(invalid(
-                name.line,
-                "only one output can be stdout, or their lines would be mixed",
-            ));
+            let cause = "only one output can be stdout, or their lines would be mixed";
+            errors.push(invalid(name.line, cause));
         }
         outputs.push(output);
     }

@@ -10,6 +10,7 @@ use crate::cli::format::FormatArgs;
 use crate::cli::forward::{ForwardArgs, Payload};
 use crate::cli::rules::RuleArgs;
 use crate::cli::units;
+use crate::cli::value_enum::value_enum;
 use crate::dataset::manifest::IDLE_INTERVAL;
 use crate::input::spool::WhenBehind;
 use crate::output::StdoutStyle;
@@ -23,7 +24,7 @@ pub struct OutputArgs {
     output: PathBuf,
     /// What this output of `serve` does when the spool is full [default: skip; a dataset blocks]
     #[arg(long, value_enum, value_name = "WHAT")]
-    when_behind: Option<Behind>,
+    when_behind: Option<WhenBehind>,
     /// Write alerts instead of events, by these rules: builtin, a file or a folder; can be repeated
     #[arg(long, value_name = "RULES", num_args = 0..=1, default_missing_value = "builtin")]
     detect: Vec<PathBuf>,
@@ -53,13 +54,12 @@ pub struct LiveDatasetArgs {
     max_unpublished: u64,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Behind {
+value_enum!(WhenBehind {
     /// Keep its events, and answer 503 to senders
-    Block,
+    Block = "block",
     /// Drop its oldest events, and count the gap
-    Skip,
-}
+    Skip = "skip",
+});
 
 fn manifest_interval(text: &str) -> Result<Duration, String> {
     match units::duration(text)? {
@@ -99,10 +99,7 @@ impl OutputArgs {
             name,
             destination,
             processing,
-            when_behind: self.when_behind.map(|behind| match behind {
-                Behind::Block => WhenBehind::Block,
-                Behind::Skip => WhenBehind::Skip,
-            }),
+            when_behind: self.when_behind,
             detect: alert_format.map(|format| (self.rules.config(&self.detect), format)),
             style,
             http,

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::{Done, PolicyFormatArg};
+use crate::cli::format::print_findings;
 use crate::commands::workbench::check::{LATEST_MINOR, check};
 use crate::diagnostic::{Diagnostic, DiagnosticCode, DiagnosticLevel};
 use crate::run::policy_file::text_of;
-use crate::sys::stdout::{StdoutClosed, write_stdout};
 
 /// Find what kube-apiserver would refuse in a policy, and rules that do not do what they say
 #[derive(clap::Args)]
@@ -33,17 +33,8 @@ pub struct CheckArgs {
 impl CheckArgs {
     pub fn run(self) -> Result<Done> {
         let findings = Vec::from_iter(self.files.iter().flat_map(|file| self.findings(file)));
-        let text = match self.format {
-            PolicyFormatArg::Json => format!("{:#}\n", serde_json::json!({ "findings": findings })),
-            PolicyFormatArg::Text => {
-                findings.iter().map(|finding| format!("{finding}\n")).collect()
-            }
-        };
-        // The exit status is the verdict, even if nobody reads on.
-        match write_stdout(text.as_bytes()) {
-            Err(error) if !error.is::<StdoutClosed>() => return Err(error),
-            _ => {}
-        }
+        let as_json = self.format == PolicyFormatArg::Json;
+        print_findings(&findings, as_json.then(|| serde_json::json!(findings)))?;
         match findings.iter().map(|finding| finding.severity).min() {
             Some(DiagnosticLevel::Error) => {
                 bail!("kube-apiserver would not start with such a policy")
@@ -61,12 +52,8 @@ impl CheckArgs {
         let diagnostics = match text_of(if is_stdin { Path::new("/dev/stdin") } else { file }) {
             Ok(text) => check(&text, self.kubernetes.unwrap_or(LATEST_MINOR)),
             Err(error) => {
-                vec![Diagnostic::error(
-                    DiagnosticCode::Unreadable,
-                    1,
-                    format!("{error:#}"),
-                    "check the name",
-                )]
+                let cause = format!("{error:#}");
+                vec![Diagnostic::error(DiagnosticCode::Unreadable, 1, cause, "check the name")]
             }
         };
         let file = if is_stdin { "stdin".into() } else { file.to_string_lossy() };

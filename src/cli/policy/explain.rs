@@ -2,14 +2,12 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::{Done, PolicyFormatArg};
 use crate::commands::workbench::describe_request;
 use crate::commands::workbench::explain::{Explainer, Explanation};
-use crate::pipeline::Pipeline;
 use crate::policy::User;
 use crate::run::policy_file::load;
 use crate::run::{Processing, progress};
@@ -51,13 +49,8 @@ impl ExplainArgs {
         let policy = load(&self.policy)?;
         let as_json = self.format == PolicyFormatArg::Json;
         let Some(uri) = &self.uri else {
-            let pipeline = Pipeline {
-                processor: Arc::new(Processing::default().processor()?),
-                rejects: Arc::default(),
-                totals: Arc::default(),
-                threads: NonZeroUsize::MIN,
-            };
-            let inputs = crate::input::files::find(&self.inputs)?;
+            let one_thread = Processing { threads: Some(NonZeroUsize::MIN), ..Default::default() };
+            let (inputs, pipeline) = one_thread.open(&self.inputs)?;
             return progress::run_inputs(&pipeline, &inputs, &mut Explainer::new(&policy, as_json));
         };
         let user = (self.user.is_some() || !self.user_group.is_empty())

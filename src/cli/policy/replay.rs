@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 
 use super::{Done, LogArgs, PolicyFormatArg};
 use crate::commands::workbench::replay;
-use crate::query::survey::SurveySink;
 use crate::redact::without_tokens;
 use crate::run::policy_file::load;
 use crate::sys::stdout::write_stdout;
@@ -39,9 +38,8 @@ impl ReplayArgs {
             policy: load(&policy)?,
             against: self.against.as_deref().map(load).transpose()?,
         };
-        let mut sink = SurveySink::new(&replay);
-        let done = self.log.run_into(&mut sink)?;
-        let report = replay::ReplayReport::new(&replay, &sink.notes);
+        let (notes, done) = self.log.survey(&self.log.config()?, &replay)?;
+        let report = replay::ReplayReport::new(&replay, &notes);
         let text = match self.format {
             PolicyFormatArg::Json => serde_json::to_string_pretty(&report)? + "\n",
             PolicyFormatArg::Text => report.to_string(),

@@ -6,7 +6,6 @@ use anyhow::{Result, ensure};
 
 use super::{Done, LogArgs};
 use crate::commands::workbench::suggest::{Suggester, Suggestion};
-use crate::query::survey::SurveySink;
 use crate::redact::without_tokens;
 use crate::run::policy_file::load;
 use crate::sys::stdout::write_stdout;
@@ -31,9 +30,8 @@ pub struct SuggestArgs {
 impl SuggestArgs {
     pub fn run(self) -> Result<Done> {
         let suggester = Suggester::new(self.base.as_deref().map(load).transpose()?)?;
-        let mut sink = SurveySink::new(&suggester);
-        let done = self.log.run_into(&mut sink)?;
-        let suggestion = Suggestion { suggester: &suggester, notes: &sink.notes };
+        let (notes, done) = self.log.survey(&self.log.config()?, &suggester)?;
+        let suggestion = Suggestion { suggester: &suggester, notes: &notes };
         ensure!(!suggestion.is_empty(), "there are no events to suggest a policy from");
         if self.base.is_none() {
             tracing::warn!(

@@ -1,13 +1,14 @@
 //! The rules of one output, and how many alerts they have raised.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use anyhow::Result;
 
 use super::format::AlertFormat;
 use crate::detect::{Alert, RuleConfig, RuleSet, Severity, load_rules};
 use crate::redact::Redactor;
+use crate::sys::guard::lock;
 
 /// By severity, then by the rule's title.
 pub type AlertCounts = BTreeMap<(Severity, String), u64>;
@@ -29,13 +30,8 @@ impl Detection {
         format: AlertFormat,
     ) -> Result<Arc<Self>> {
         let (rules, redactor) = (load_rules(config)?.into(), Redactor::new(patterns)?.into());
-        Ok(Arc::new(Self {
-            config: config.clone(),
-            rules,
-            redactor,
-            format,
-            counts: Mutex::default(),
-        }))
+        let (config, counts) = (config.clone(), Mutex::default());
+        Ok(Arc::new(Self { config, rules, redactor, format, counts }))
     }
 
     /// After an error the old rules stay. Returns how many rules there are now.
@@ -50,7 +46,7 @@ impl Detection {
     }
 
     pub(super) fn count(&self, alerts: &[Alert]) {
-        let mut counts = self.locked_counts();
+        let mut counts = lock(&self.counts);
         for alert in alerts {
             *counts.entry((alert.severity(), alert.rule().to_owned())).or_default() += 1;
         }
@@ -58,14 +54,10 @@ impl Detection {
 
     /// A rule that has not fired has a count of 0, so that Prometheus sees its first alert.
     pub fn counts(&self) -> AlertCounts {
-        let mut counts = self.locked_counts().clone();
+        let mut counts = lock(&self.counts).clone();
         for (title, severity) in self.rules().alerting() {
             counts.entry((severity, title.to_owned())).or_default();
         }
         counts
-    }
-
-    fn locked_counts(&self) -> MutexGuard<'_, AlertCounts> {
-        self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

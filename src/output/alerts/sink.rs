@@ -43,12 +43,13 @@ pub struct Detecting<'a, S> {
 
 /// A position is saved only together with the windows as they were there. With earlier windows a
 /// restart would miss requests, and with later ones it would not raise an undelivered alert again.
+#[derive(Default)]
 struct AlertProgress {
     positions: Positions,
-    is_handed_on: bool,
+    has_new_position: bool,
     /// With the version of the alerter that they are from.
     windows: Option<(u64, Arc<RawValue>)>,
-    not_before: Instant,
+    not_before: Option<Instant>,
 }
 
 pub struct SpottingEncoder {
@@ -81,12 +82,10 @@ impl<'a, S: AlertSink> Detecting<'a, S> {
         let Some(state) = state else { return Ok(live) };
         if let Some(saved) = &state.record().windows {
             let cannot = || format!("cannot read the windows in {}", state.folder().display());
-            live.alerter =
-                Alerter::restore(serde_json::from_str(saved.get()).with_context(cannot)?);
+            let windows = serde_json::from_str(saved.get()).with_context(cannot)?;
+            live.alerter = Alerter::restore(windows);
         }
-        let (positions, not_before) = (Positions::new(), Instant::now());
-        live.progress =
-            Some(AlertProgress { positions, is_handed_on: true, windows: None, not_before });
+        live.progress = Some(AlertProgress::default());
         Ok(live)
     }
 
@@ -144,18 +143,18 @@ impl AlertProgress {
     /// The position to hand on now, if any. `is_due` hands it on whatever that costs.
     fn bundle(&mut self, alerter: &Alerter, is_due: bool) -> Result<Option<Position>> {
         let started = Instant::now();
-        if self.is_handed_on || !(is_due || self.not_before <= started) {
+        let is_too_soon = !is_due && self.not_before.is_some_and(|at| started < at);
+        if !self.has_new_position || is_too_soon {
             return Ok(None);
         }
-        let windows = match self.windows.take().filter(|(version, _)| *version == alerter.version())
-        {
-            Some((_, unchanged)) => unchanged,
-            None => to_raw_value(&alerter.save())?.into(),
+        let windows = match self.windows.take() {
+            Some((version, unchanged)) if version == alerter.version() => unchanged,
+            _ => to_raw_value(&alerter.save())?.into(),
         };
         let writing = Duration::from_secs_f64(windows.get().len() as f64 / SAVED_BYTES_A_SECOND);
-        self.not_before = started + writing.max(started.elapsed() * REST_AFTER_SAVING);
+        self.not_before = Some(started + writing.max(started.elapsed() * REST_AFTER_SAVING));
         self.windows = Some((alerter.version(), windows.clone()));
-        self.is_handed_on = true;
+        self.has_new_position = false;
         Ok(Some(Position::of_bundle(Bundle { positions: self.positions.clone(), windows }, is_due)))
     }
 }
@@ -192,7 +191,7 @@ impl<S: AlertSink> Sink for Detecting<'_, S> {
         let is_due = position.as_ref().is_some_and(|position| position.commit_now);
         if let Some(position) = position {
             progress.positions.insert(position.stream.clone(), position);
-            progress.is_handed_on = false;
+            progress.has_new_position = true;
         }
         self.inner.write(batch, progress.bundle(&self.alerter, is_due)?)
     }

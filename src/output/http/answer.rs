@@ -25,11 +25,14 @@ pub enum FailureKind {
     Setup,
 }
 
-impl DeliveryFailure {
-    pub fn new(kind: FailureKind, cause: String) -> Self {
-        Self { kind, cause }
+impl FailureKind {
+    pub fn because(self, cause: String) -> DeliveryFailure {
+        DeliveryFailure { kind: self, cause }
     }
 }
+
+/// The verdict on a request, and the pause that the receiver asks for in `Retry-After`.
+pub type PostResult = (RequestVerdict, Option<std::time::Duration>);
 
 #[derive(Debug)]
 pub enum RequestVerdict {
@@ -69,29 +72,31 @@ impl HttpAnswer {
     }
 
     pub fn failure(&self, kind: FailureKind) -> RequestVerdict {
-        RequestVerdict::Failed(DeliveryFailure::new(kind, self.describe()))
+        RequestVerdict::Failed(kind.because(self.describe()))
     }
 
     /// For a success that is not in the protocol's words, such as a proxy's login page.
     pub fn not_from(&self, expected: &str) -> RequestVerdict {
-        let cause =
-            format!("is no {expected}; check the URL and --protocol. It {}", self.describe());
-        RequestVerdict::Failed(DeliveryFailure::new(FailureKind::Setup, cause))
+        self.wrong_setup(&format!("is no {expected}; check the URL and --protocol"))
+    }
+
+    fn wrong_setup(&self, hint: &str) -> RequestVerdict {
+        RequestVerdict::Failed(
+            FailureKind::Setup.because(format!("{hint}. It {}", self.describe())),
+        )
     }
 
     /// What the status alone says. Only those that blame the body can cost an event.
     pub fn verdict_by_status(&self) -> RequestVerdict {
-        let with_hint = |hint: &str| {
-            let cause = format!("{hint}. It {}", self.describe());
-            RequestVerdict::Failed(DeliveryFailure::new(FailureKind::Setup, cause))
-        };
         match self.status.as_u16() {
             200..=299 => RequestVerdict::Accepted,
-            300..=399 => with_hint("redirects, which is never followed; give the final URL"),
-            400 if self.asks_for_https() => with_hint("expects https://"),
+            300..=399 => self.wrong_setup("redirects, which is never followed; give the final URL"),
+            400 if self.asks_for_https() => self.wrong_setup("expects https://"),
             400 | 422 => RequestVerdict::Refused(self.describe()),
             413 => RequestVerdict::TooLarge(self.describe()),
-            415 => with_hint("does not take such a body; check --protocol and --compression"),
+            415 => {
+                self.wrong_setup("does not take such a body; check --protocol and --compression")
+            }
             401 | 403 | 407 => self.failure(FailureKind::Credentials),
             408 | 409 | 423 | 425 | 429 | 500..=599 => self.failure(FailureKind::Outage),
             _ => self.failure(FailureKind::Setup),

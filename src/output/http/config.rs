@@ -26,13 +26,14 @@ pub enum RequestCompression {
     Gzip,
 }
 
-#[derive(Debug, Clone)]
-pub struct CredentialFiles {
-    pub token: Option<PathBuf>,
-    pub headers: Option<PathBuf>,
-    pub ca: Option<PathBuf>,
-    pub certificate: Option<PathBuf>,
-    pub key: Option<PathBuf>,
+/// The files that an output authenticates with. `T` is a path, or what was read from it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct CredentialFiles<T = PathBuf> {
+    pub token: Option<T>,
+    pub headers: Option<T>,
+    pub ca: Option<T>,
+    pub certificate: Option<T>,
+    pub key: Option<T>,
 }
 
 #[derive(Debug, Clone)]

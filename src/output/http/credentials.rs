@@ -22,14 +22,7 @@ struct CredentialFile {
     bytes: Vec<u8>,
 }
 
-#[derive(Clone, PartialEq)]
-struct Contents {
-    token: Option<CredentialFile>,
-    headers: Option<CredentialFile>,
-    ca: Option<CredentialFile>,
-    certificate: Option<CredentialFile>,
-    key: Option<CredentialFile>,
-}
+type Contents = CredentialFiles<CredentialFile>;
 
 pub struct Credentials {
     contents: Contents,
@@ -56,15 +49,9 @@ impl Credentials {
     /// Takes over what has changed in the files. While they are unusable, as in the middle of a
     /// rotation, the old content stays in force.
     pub fn refresh(&mut self, url: &Url, config: &HttpConfig) {
-        let Err(error) = self.reload(url, config) else {
-            self.last_error = None;
-            return;
-        };
-        let error = Some(format!("keeping the old credentials: {error:#}"));
-        if let Some(message) = &error
-            && error != self.last_error
-        {
-            tracing::warn!("{message}");
+        let error = self.reload(url, config).err().map(|error| format!("{error:#}"));
+        if let Some(cause) = error.as_ref().filter(|_| error != self.last_error) {
+            tracing::warn!("keeping the old credentials: {cause}");
         }
         self.last_error = error;
     }
@@ -78,10 +65,8 @@ impl Credentials {
     }
 
     fn from_contents(contents: Contents, url: &Url, config: &HttpConfig) -> Result<Self> {
-        let mut headers = match &contents.headers {
-            Some(file) => parse_headers(file)?,
-            None => HeaderMap::new(),
-        };
+        let mut headers =
+            contents.headers.as_ref().map(parse_headers).transpose()?.unwrap_or_default();
         if let Some(file) = &contents.token {
             let value = authorization(file, config.protocol.token_scheme())?;
             ensure!(
@@ -97,9 +82,7 @@ impl Credentials {
 
 impl Contents {
     fn read(files: &CredentialFiles, before: Option<&Self>) -> Result<Self> {
-        let read = |path: &Option<PathBuf>, before: Option<&Option<CredentialFile>>| match (
-            path, before,
-        ) {
+        let read = |path: &Option<PathBuf>, before: Option<&Option<_>>| match (path, before) {
             (None, _) => Ok(None),
             // A pipe, such as the shell's `<(...)`, can be read only once.
             (Some(path), Some(before)) if path.exists() && !path.is_file() => Ok(before.clone()),
@@ -136,12 +119,9 @@ fn secret_value(bytes: &[u8]) -> Option<HeaderValue> {
 fn authorization(file: &CredentialFile, scheme: &str) -> Result<HeaderValue> {
     let token = file.bytes.trim_ascii();
     let value = secret_value(&[scheme.as_bytes(), b" ", token].concat());
-    value.filter(|_| token.iter().all(u8::is_ascii_graphic)).with_context(|| {
-        format!(
-            "{} must hold one token and nothing else; --output-header-file takes whole headers",
-            file.path.display()
-        )
-    })
+    let rule = "must hold one token and nothing else; --output-header-file takes whole headers";
+    let value = value.filter(|_| token.iter().all(u8::is_ascii_graphic));
+    value.with_context(|| format!("{} {rule}", file.path.display()))
 }
 
 fn parse_headers(file: &CredentialFile) -> Result<HeaderMap> {

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use super::config::{HttpConfig, Payload, Protocol};
-use super::protocol::Outgoing;
 use super::records::{EventBytes, OutgoingRecords, RecordChanges, RecordLayout};
 use super::shorten::shorten;
 use super::strict_json::Mender;
@@ -52,14 +51,14 @@ impl RecordEncoder {
         }
         self.records.write(number, |out| {
             let start = out.len();
-            let written = self.protocol.write_record(out, &Outgoing { kept, json: &json, changes });
+            let stream = self.protocol.write_record(out, kept, &json, changes);
             let event = if changes == RecordChanges::NONE {
-                let end = out.len() - start - written.trailer_bytes;
+                let end = out.len() - start - self.protocol.trailer().len();
                 EventBytes::AfterBrace(end + 1 - json.len()..end)
             } else {
                 EventBytes::Changed(original.into(), changes)
             };
-            (event, written.stream)
+            (event, stream)
         });
     }
 }

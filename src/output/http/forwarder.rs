@@ -1,18 +1,17 @@
 //! Joins the pipeline to the sender, for `filter` and for the live commands.
 
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 
+use super::HttpOutput;
 use super::encoder::RecordEncoder;
 use super::queue::Queue;
 use super::receiver::Receiver;
 use super::records::OutgoingRecords;
-use super::requester::Requester;
 use super::retry_policy::RetryPolicy;
-use super::sender::Sender;
+use super::sender::{Sender, SenderThread};
 use super::tally::Sent;
 use crate::event::Event;
 use crate::output::alerts::{AlertSink, Detecting, Detection};
@@ -26,9 +25,9 @@ use crate::sys::signals::Stop;
 /// A sink whose sender has a thread of its own, so that a batch leaves on time while every worker
 /// waits for input.
 pub struct Forwarder {
-    receiver: Arc<Receiver>,
+    output: Arc<HttpOutput>,
     queue: Arc<Queue>,
-    sender: Option<JoinHandle<(Sent, Result<()>)>>,
+    sender: Option<SenderThread>,
     sent: Sent,
 }
 
@@ -36,27 +35,15 @@ impl Forwarder {
     /// For inputs that end. It fails once an outage has lasted `retry_for`, and at once if the
     /// credentials or the URL are wrong.
     pub fn new(receiver: Receiver, pipeline: &Pipeline, retry_for: Duration) -> Result<Self> {
-        let patience = RetryPolicy::for_outages_of(retry_for);
-        Self::start(Arc::new(receiver), pipeline.rejects.clone(), Arc::default(), None, patience)
+        let rejects = pipeline.rejects.clone();
+        let output = HttpOutput { receiver, rejects, health: Arc::default(), checkpoints: None };
+        Self::start(Arc::new(output), RetryPolicy::for_outages_of(retry_for))
     }
 
-    fn start(
-        receiver: Arc<Receiver>,
-        refused: Arc<Rejects>,
-        health: Arc<OutputHealth>,
-        checkpoints: Option<Arc<Checkpoints>>,
-        patience: RetryPolicy,
-    ) -> Result<Self> {
-        let queue = Arc::new(Queue::new(receiver.config()));
-        let requester = Requester::new(receiver.clone(), refused, health, patience);
-        let mut sender = Sender::new(receiver.clone(), queue.clone(), requester, checkpoints);
-        let span = tracing::Span::current();
-        let thread = std::thread::Builder::new().spawn(move || {
-            let result = span.in_scope(|| sender.run());
-            (sender.sent(), result)
-        });
-        let sender = Some(thread.context("cannot start a thread")?);
-        Ok(Self { receiver, queue, sender, sent: Sent::default() })
+    fn start(output: Arc<HttpOutput>, retry_policy: RetryPolicy) -> Result<Self> {
+        let queue = Arc::new(Queue::new(output.receiver.config()));
+        let sender = Some(Sender::spawn(output.clone(), queue.clone(), retry_policy)?);
+        Ok(Self { output, queue, sender, sent: Sent::default() })
     }
 
     /// Sends what is still queued, and waits until the sender has ended. After an error of the
@@ -85,7 +72,7 @@ impl Sink for Forwarder {
     type Encoder = RecordEncoder;
 
     fn encoder(&self) -> RecordEncoder {
-        RecordEncoder::new(self.receiver.config())
+        RecordEncoder::new(self.output.receiver.config())
     }
 
     fn write(
@@ -96,10 +83,10 @@ impl Sink for Forwarder {
         match self.queue.push(&records, position) {
             Ok(None) => Ok(None),
             Ok(Some(batch)) => {
-                let receiver = self.receiver.clone();
-                Ok(Some(Box::new(move || _ = batch.body(&receiver))))
+                let output = self.output.clone();
+                Ok(Some(Box::new(move || _ = batch.body(&output.receiver))))
             }
-            Err(abandoned) => self.drain().and(Err(abandoned.into())),
+            Err(abandoned) => self.drain().and(Err(abandoned)),
         }
     }
 
@@ -119,54 +106,43 @@ impl AlertSink for Forwarder {
 
 /// The HTTP output of `tail` and `serve`. It holds its events through any failure, until a stop.
 pub struct LiveForwarder {
-    receiver: Arc<Receiver>,
+    output: Arc<HttpOutput>,
     detection: Option<Arc<Detection>>,
-    checkpoints: Option<Arc<Checkpoints>>,
-    health: Arc<OutputHealth>,
-    refused: Arc<Rejects>,
     stop: Stop,
 }
 
 impl LiveForwarder {
-    /// `refused` gets the events that the receiver refuses for good, and the whole of shortened ones.
     pub fn new(
         receiver: Receiver,
         detection: Option<Arc<Detection>>,
         state: Option<Arc<State>>,
         health: Arc<OutputHealth>,
-        refused: Arc<Rejects>,
+        rejects: Arc<Rejects>,
         stop: Stop,
     ) -> Self {
         // What a receiver has accepted is its own to keep, so there is nothing to sync.
-        let checkpoints = state.map(|state| Arc::new(Checkpoints::new(state, || Ok(()))));
-        Self { receiver: Arc::new(receiver), detection, checkpoints, health, refused, stop }
+        let checkpoints = state.map(|state| Checkpoints::new(state, || Ok(())));
+        let output = Arc::new(HttpOutput { receiver, rejects, health, checkpoints });
+        Self { output, detection, stop }
     }
 }
 
 impl LiveOutput for LiveForwarder {
     fn recover(&mut self) -> Result<()> {
-        self.checkpoints.as_ref().map_or(Ok(()), |checkpoints| checkpoints.save())
+        self.output.checkpoints.as_ref().map_or(Ok(()), Checkpoints::save)
     }
 
     fn run(&mut self, pipeline: &Pipeline, source: Box<dyn Source>) -> Result<()> {
-        let mut patience = RetryPolicy::until(self.stop.clone());
-        if self.checkpoints.is_some() {
-            patience = patience.or_policy_change(&pipeline.processor);
+        let mut retry_policy = RetryPolicy::until(self.stop.clone());
+        let checkpoints = self.output.checkpoints.as_ref();
+        if checkpoints.is_some() {
+            retry_policy = retry_policy.or_policy_change(&pipeline.processor);
         }
-        let mut sink = Forwarder::start(
-            self.receiver.clone(),
-            self.refused.clone(),
-            self.health.clone(),
-            self.checkpoints.clone(),
-            patience,
-        )?;
-        let deliver = || {
-            let state = self.checkpoints.as_deref().map(Checkpoints::state);
-            let result =
-                Detecting::deliver(self.detection.as_ref(), &mut sink, state, pipeline, source);
-            result.and(sink.drain())
-        };
-        let Some(checkpoints) = &self.checkpoints else { return deliver() };
+        let mut sink = Forwarder::start(self.output.clone(), retry_policy)?;
+        let (detection, state) = (self.detection.as_ref(), checkpoints.map(Checkpoints::state));
+        let deliver =
+            || Detecting::deliver(detection, &mut sink, state, pipeline, source).and(sink.drain());
+        let Some(checkpoints) = checkpoints else { return deliver() };
         // The progress made before a failure is saved too, or a restart would repeat it.
         checkpoints.while_saving(deliver).inspect_err(|_| _ = checkpoints.save())
     }

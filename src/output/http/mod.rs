@@ -23,6 +23,22 @@ mod strict_json;
 mod tally;
 mod trial;
 
+use std::sync::Arc;
+
 pub use config::{CredentialFiles, HttpConfig, Payload, Protocol, RequestCompression};
 pub use forwarder::{Forwarder, LiveForwarder};
 pub use receiver::Receiver;
+
+use super::checkpoints::Checkpoints;
+use super::health::OutputHealth;
+use crate::pipeline::Rejects;
+
+/// What the parts of one HTTP output share. It outlives each run of the sender.
+struct HttpOutput {
+    receiver: Receiver,
+    /// Gets the events that the receiver refuses for good, and the whole of shortened ones.
+    rejects: Arc<Rejects>,
+    health: Arc<OutputHealth>,
+    /// Is `None` if the output saves no position.
+    checkpoints: Option<Checkpoints>,
+}

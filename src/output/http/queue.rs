@@ -1,9 +1,10 @@
 //! Gathers records into batches, which wait here for the sender.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 
 use super::config::HttpConfig;
@@ -11,6 +12,7 @@ use super::protocol::MAX_ENVELOPE_BYTES;
 use super::receiver::Receiver;
 use super::records::{OutgoingRecord, OutgoingRecords};
 use crate::pipeline::{Position, Positions};
+use crate::sys::guard::lock;
 
 /// The pipeline waits while this many full batches do. Workers compress them meanwhile.
 const MAX_WAITING_BATCHES: usize = 3;
@@ -39,11 +41,6 @@ impl QueuedBatch {
         self.body.get_or_init(|| receiver.body(&self.records))
     }
 }
-
-/// The sender has ended, and has the error that says why.
-#[derive(Debug, thiserror::Error)]
-#[error("the output's sender has stopped")]
-pub struct Abandoned;
 
 pub struct Queue {
     batch_time: Duration,
@@ -91,8 +88,8 @@ impl Queue {
         &self,
         records: &OutgoingRecords,
         position: Option<Position>,
-    ) -> Result<Option<Arc<QueuedBatch>>, Abandoned> {
-        let mut state = self.lock();
+    ) -> Result<Option<Arc<QueuedBatch>>> {
+        let mut state = lock(&self.state);
         let mut filled = None;
         for record in records.iter() {
             while !state.has_room_for(&record) && !state.is_abandoned {
@@ -118,7 +115,8 @@ impl Queue {
             }
             state.filling.positions.insert(position.stream.clone(), position);
         }
-        if state.is_abandoned { Err(Abandoned) } else { Ok(filled) }
+        ensure!(!state.is_abandoned, "the output's sender has stopped");
+        Ok(filled)
     }
 
     fn start_clock(&self, state: &mut QueueState) {
@@ -130,7 +128,7 @@ impl Queue {
 
     /// Waits for a batch that is full or due. `None` means that the queue is closed and empty.
     pub fn next(&self) -> Option<Arc<QueuedBatch>> {
-        let mut state = self.lock();
+        let mut state = lock(&self.state);
         loop {
             if let Some(batch) = state.full.pop_front() {
                 self.changed.notify_all();
@@ -152,29 +150,19 @@ impl Queue {
 
     /// Keeps later batches below a size that the receiver has found too large.
     pub fn note_too_large(&self, bytes: usize) {
-        let mut state = self.lock();
+        let mut state = lock(&self.state);
         state.batch_bytes = state.batch_bytes.min((bytes / 2).max(MIN_LOWERED_BATCH_BYTES));
     }
 
     /// Nothing more will be pushed.
     pub fn close(&self) {
-        self.lock().is_closed = true;
+        lock(&self.state).is_closed = true;
         self.changed.notify_all();
     }
 
-    /// Returns a guard for the sender, so that `push` fails however the sender ends.
-    pub fn abandon_on_drop(&self) -> impl Drop {
-        struct Guard<'a>(&'a Queue);
-        impl Drop for Guard<'_> {
-            fn drop(&mut self) {
-                self.0.lock().is_abandoned = true;
-                self.0.changed.notify_all();
-            }
-        }
-        Guard(self)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, QueueState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Makes `push` fail from here on, because the sender has ended.
+    pub fn abandon(&self) {
+        lock(&self.state).is_abandoned = true;
+        self.changed.notify_all();
     }
 }

@@ -1,17 +1,18 @@
 //! The other end of an HTTP output: its address, and one request to it.
 
 use std::io::Write;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use bytes::Bytes;
 use reqwest::{Response, Url, header};
 
-use super::answer::{DeliveryFailure, FailureKind, HttpAnswer, RequestVerdict};
+use super::answer::{DeliveryFailure, FailureKind, HttpAnswer, PostResult, RequestVerdict};
 use super::config::{HttpConfig, Protocol, RequestCompression};
 use super::credentials::{Credentials, is_loopback};
 use super::records::OutgoingRecords;
+use crate::sys::guard::lock;
 use crate::untrusted::printable;
 
 /// Several times a bulk API's answer to the largest batch.
@@ -68,21 +69,19 @@ impl Receiver {
 
     /// The same records always give the same bytes, by which `serve` knows a resend.
     pub(super) fn body(&self, records: &OutgoingRecords) -> Bytes {
-        let join = |pieces: &[&[u8]]| match self.config.compression {
-            RequestCompression::None => pieces.concat(),
-            RequestCompression::Gzip => gzip(pieces).expect("writing to memory cannot fail"),
-        };
-        self.config.protocol.with_body(records, join).into()
+        let pieces = self.config.protocol.body_pieces(records);
+        match self.config.compression {
+            RequestCompression::None => pieces.concat().into(),
+            RequestCompression::Gzip => {
+                gzip(&pieces).expect("writing to memory cannot fail").into()
+            }
+        }
     }
 
-    /// Sends a body of `count` events once. Also returns the pause that the receiver asks for.
-    pub(super) async fn post(
-        &self,
-        body: Bytes,
-        count: usize,
-    ) -> (RequestVerdict, Option<Duration>) {
+    /// Sends a body of `count` events once.
+    pub(super) async fn post(&self, body: Bytes, count: usize) -> PostResult {
         let mut request = {
-            let mut credentials = self.credentials();
+            let mut credentials = lock(&self.credentials);
             credentials.refresh(&self.endpoint, &self.config);
             let request = credentials.client.post(self.endpoint.clone());
             let content_type = self.config.protocol.content_type();
@@ -105,7 +104,7 @@ impl Receiver {
     /// Makes text that quotes the receiver fit for a log: short, printable, and without any
     /// credentials that it echoes.
     pub(super) fn safe_to_show(&self, text: &str) -> String {
-        let credentials = self.credentials();
+        let credentials = lock(&self.credentials);
         let in_headers = credentials.headers.values().filter_map(|value| value.to_str().ok());
         let in_query = self.endpoint.query().unwrap_or_default().split('&');
         let secrets = in_headers
@@ -121,37 +120,30 @@ impl Receiver {
         printable(&text).into_owned()
     }
 
-    fn credentials(&self) -> MutexGuard<'_, Credentials> {
-        self.credentials.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn failure(&self, error: reqwest::Error) -> DeliveryFailure {
         if error.is_timeout() {
-            let cause = format!("did not answer within {:?}", self.config.timeout);
-            return DeliveryFailure::new(FailureKind::Outage, cause);
+            let limit = self.config.timeout;
+            return FailureKind::Outage.because(format!("did not answer within {limit:?}"));
         }
         // rustls's error lies inside several layers that hide its type, but keep its text.
         let cause = anyhow::Error::new(error.without_url()).root_cause().to_string();
         let alert = cause.strip_prefix("received fatal alert: ").unwrap_or_default();
         if alert.contains("Certificate") || matches!(alert, "UnknownCA" | "DecryptError") {
-            let cause = format!("does not accept our certificate; check --output-cert: {cause}");
-            DeliveryFailure::new(FailureKind::Credentials, cause)
+            let hint = "does not accept our certificate; check --output-cert";
+            FailureKind::Credentials.because(format!("{hint}: {cause}"))
         } else if cause.starts_with("invalid peer certificate") {
-            DeliveryFailure::new(
-                FailureKind::Setup,
-                format!("is not trusted; check --output-ca: {cause}"),
-            )
+            FailureKind::Setup.because(format!("is not trusted; check --output-ca: {cause}"))
         } else if cause.starts_with("received corrupt message") {
-            DeliveryFailure::new(FailureKind::Setup, format!("does not speak TLS: {cause}"))
+            FailureKind::Setup.because(format!("does not speak TLS: {cause}"))
         } else {
-            DeliveryFailure::new(FailureKind::Outage, format!("cannot be reached: {cause}"))
+            FailureKind::Outage.because(format!("cannot be reached: {cause}"))
         }
     }
 }
 
-fn gzip(pieces: &[&[u8]]) -> std::io::Result<Vec<u8>> {
+fn gzip(pieces: &[impl AsRef<[u8]>]) -> std::io::Result<Vec<u8>> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    pieces.iter().try_for_each(|piece| encoder.write_all(piece))?;
+    pieces.iter().try_for_each(|piece| encoder.write_all(piece.as_ref()))?;
     encoder.finish()
 }
 

@@ -132,15 +132,9 @@ impl OutgoingRecords {
 
     pub fn iter(&self) -> impl Iterator<Item = OutgoingRecord<'_>> {
         let mut start = 0;
-        self.entries.iter().map(move |entry| {
-            let bytes = &self.bytes[start..entry.end];
-            start = entry.end;
-            OutgoingRecord {
-                bytes,
-                event: &entry.event,
-                stream: entry.stream,
-                number: entry.number,
-            }
+        self.entries.iter().map(move |&RecordEntry { end, ref event, stream, number }| {
+            let bytes = &self.bytes[std::mem::replace(&mut start, end)..end];
+            OutgoingRecord { bytes, event, stream, number }
         })
     }
 

@@ -3,18 +3,16 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use bytes::Bytes;
 use tokio::runtime::Runtime;
 
-use super::answer::{DeliveryFailure, FailureKind, RecordFate, RequestVerdict};
+use super::HttpOutput;
+use super::answer::{DeliveryFailure, FailureKind, PostResult, RecordFate, RequestVerdict};
 use super::encoder::RecordEncoder;
-use super::receiver::Receiver;
 use super::records::{OutgoingRecord, OutgoingRecords, RecordLayout};
 use super::retry_policy::RetryPolicy;
-use super::tally::{DeliveryTally, RefusedEvent};
-use crate::output::health::OutputHealth;
-use crate::pipeline::Rejects;
+use super::tally::{DeliveryTally, RefusedEvent, Sent};
 
 /// Drives the connections of all outputs, also between requests, so that one that the receiver has
 /// closed is not used again.
@@ -35,9 +33,8 @@ pub struct SendOutcome {
 }
 
 pub struct Requester {
-    receiver: Arc<Receiver>,
-    health: Arc<OutputHealth>,
-    patience: RetryPolicy,
+    output: Arc<HttpOutput>,
+    retry_policy: RetryPolicy,
     has_warned_of_mapping: bool,
     pub tally: DeliveryTally,
     /// Holds one record.
@@ -45,25 +42,13 @@ pub struct Requester {
 }
 
 impl Requester {
-    pub fn new(
-        receiver: Arc<Receiver>,
-        rejects: Arc<Rejects>,
-        health: Arc<OutputHealth>,
-        patience: RetryPolicy,
-    ) -> Self {
-        let tally = DeliveryTally::new(receiver.clone(), rejects, health.clone());
-        Self {
-            receiver,
-            health,
-            patience,
-            has_warned_of_mapping: false,
-            tally,
-            last_accepted: None,
-        }
+    pub fn new(output: Arc<HttpOutput>, retry_policy: RetryPolicy) -> Self {
+        let tally = DeliveryTally { output: output.clone(), sent: Sent::default() };
+        Self { output, retry_policy, has_warned_of_mapping: false, tally, last_accepted: None }
     }
 
     pub fn send(&mut self, records: &OutgoingRecords) -> Result<SendOutcome> {
-        self.send_body(records, self.receiver.body(records))
+        self.send_body(records, self.output.receiver.body(records))
     }
 
     /// A refused request is halved until the events at fault are alone. That takes about
@@ -96,9 +81,8 @@ impl Requester {
                 }
                 RequestVerdict::TooLarge(cause) | RequestVerdict::Refused(cause) => {
                     outcome.refused_any = true;
-                    outcome
-                        .singled_out
-                        .extend(records.iter().next().map(|it| RefusedEvent::of(it, cause)));
+                    let only = records.iter().next();
+                    outcome.singled_out.extend(only.map(|record| RefusedEvent::of(record, cause)));
                 }
             }
             if outcome.took_any {
@@ -108,21 +92,14 @@ impl Requester {
         }
     }
 
-    /// Makes one request, whose events are not counted. Also returns the pause that the receiver
-    /// asks for.
-    pub fn post(
-        &mut self,
-        body: Bytes,
-        count: usize,
-    ) -> Result<(RequestVerdict, Option<Duration>)> {
+    /// Makes one request, whose events are not counted.
+    pub fn post(&mut self, body: Bytes, count: usize) -> Result<PostResult> {
         let runtime = RUNTIME.as_ref().map_err(|error| anyhow!("cannot start HTTP: {error}"))?;
-        match runtime.block_on(self.patience.wait_for(self.receiver.post(body, count))) {
-            Some(answer) => Ok(answer),
-            None => {
-                self.health.note_failure();
-                bail!("{} does not answer", self.receiver.shown_url())
-            }
-        }
+        let HttpOutput { receiver, health, .. } = &*self.output;
+        runtime.block_on(self.retry_policy.wait_for(receiver.post(body, count))).ok_or_else(|| {
+            health.note_failure();
+            anyhow!("{} does not answer", receiver.shown_url())
+        })
     }
 
     fn sort_by_fate(
@@ -155,15 +132,13 @@ impl Requester {
         outcome.took_any = !accepted.is_empty();
         outcome.again.extend(Some(again).filter(|again| !again.is_empty()));
         self.accept(accepted.into_iter())?;
-        match first_failure {
-            None if outcome.took_any => self.note_success(),
-            None => {}
-            Some(failure) => {
-                if outcome.took_any {
-                    self.patience.note_progress();
-                }
-                self.pause(&failure, retry_after)?;
+        if let Some(failure) = first_failure {
+            if outcome.took_any {
+                self.retry_policy.note_progress();
             }
+            self.pause(&failure, retry_after)?;
+        } else if outcome.took_any {
+            self.note_success();
         }
         Ok(outcome)
     }
@@ -178,24 +153,24 @@ impl Requester {
     }
 
     fn push_as_text(&mut self, again: &mut OutgoingRecords, record: OutgoingRecord, cause: &str) {
+        let receiver = &self.output.receiver;
         if !std::mem::replace(&mut self.has_warned_of_mapping, true) {
+            let (url, cause) = (receiver.shown_url(), receiver.safe_to_show(cause));
             tracing::warn!(
-                "{} {}; such events are sent again as text, in eventText. Is the index template \
-                 installed?",
-                self.receiver.shown_url(),
-                self.receiver.safe_to_show(cause)
+                "{url} {cause}; such events are sent again as text, in eventText. Is the index \
+                 template installed?"
             );
         }
-        let (config, event) = (self.receiver.config(), record.original());
+        let (config, event) = (receiver.config(), record.original());
         let as_text =
             RecordEncoder::encode_one(config, &event, record.number, RecordLayout::AsText);
         as_text.iter().for_each(|record| again.push(record));
     }
 
     pub fn note_success(&mut self) {
-        self.health.note_success();
-        if self.patience.note_progress() {
-            tracing::info!("{} takes events again", self.receiver.shown_url());
+        self.output.health.note_success();
+        if self.retry_policy.note_progress() {
+            tracing::info!("{} takes events again", self.output.receiver.shown_url());
         }
     }
 
@@ -205,14 +180,14 @@ impl Requester {
         failure: &DeliveryFailure,
         retry_after: Option<Duration>,
     ) -> Result<()> {
-        let mut cause = self.receiver.safe_to_show(&failure.cause);
+        let mut cause = self.output.receiver.safe_to_show(&failure.cause);
         if failure.kind == FailureKind::Credentials {
-            self.health.note_refused_credentials();
+            self.output.health.note_refused_credentials();
             cause = format!("refused the credentials. It {cause}");
         } else {
-            self.health.note_failure();
+            self.output.health.note_failure();
         }
-        let message = format!("{} {cause}", self.receiver.shown_url());
-        self.patience.pause(failure.kind, &message, retry_after)
+        let message = format!("{} {cause}", self.output.receiver.shown_url());
+        self.retry_policy.pause(failure.kind, &message, retry_after)
     }
 }

@@ -18,6 +18,7 @@ const PAUSE_AFTER_STOP: Duration = Duration::from_millis(200);
 
 const LOOK_FOR_STOP_EVERY: Duration = Duration::from_millis(100);
 
+#[derive(Default)]
 pub struct RetryPolicy {
     stop: Stop,
     /// With this, an outage may last so long, and any other failure is the end at once.
@@ -26,7 +27,8 @@ pub struct RetryPolicy {
     watched: Option<(Arc<Processor>, PipelineSettings)>,
     backoff: Backoff,
     failing_since: Option<Instant>,
-    time_after_stop: Duration,
+    /// The time spent on failed requests and pauses since the stop.
+    spent_after_stop: Duration,
     retries_after_stop: u32,
     /// How much of the last request came after the stop.
     last_wait_after_stop: Duration,
@@ -35,16 +37,7 @@ pub struct RetryPolicy {
 impl RetryPolicy {
     /// For a live source, whose events wait on disk however long a failure lasts.
     pub fn until(stop: Stop) -> Self {
-        Self {
-            stop,
-            outage_limit: None,
-            watched: None,
-            backoff: Backoff::default(),
-            failing_since: None,
-            time_after_stop: TIME_AFTER_STOP,
-            retries_after_stop: RETRIES_AFTER_STOP,
-            last_wait_after_stop: Duration::ZERO,
-        }
+        Self { stop, ..Self::default() }
     }
 
     /// Ends an outage's wait with [`PolicyChanged`] once `processor` has another policy.
@@ -54,7 +47,7 @@ impl RetryPolicy {
 
     /// For a command that somebody is waiting for.
     pub fn for_outages_of(limit: Duration) -> Self {
-        Self { outage_limit: Some(limit), ..Self::until(Stop::default()) }
+        Self { outage_limit: Some(limit), ..Self::default() }
     }
 
     /// Waits for `request`, unless it hangs after a stop.
@@ -67,7 +60,9 @@ impl RetryPolicy {
             }
             let result = tokio::time::timeout(LOOK_FOR_STOP_EVERY, &mut request).await.ok();
             self.last_wait_after_stop = stopped_at.map_or(Duration::ZERO, |at| at.elapsed());
-            if result.is_some() || self.last_wait_after_stop > self.time_after_stop {
+            if result.is_some()
+                || self.last_wait_after_stop > TIME_AFTER_STOP - self.spent_after_stop
+            {
                 return result;
             }
         }
@@ -110,10 +105,13 @@ impl RetryPolicy {
         }
 
         let pause = PAUSE_AFTER_STOP.max(asked_for.saturating_sub(now.elapsed()));
-        let spent = self.last_wait_after_stop + pause;
-        ensure!(self.retries_after_stop > 0 && spent < self.time_after_stop, "{message}");
-        self.retries_after_stop -= 1;
-        self.time_after_stop -= spent;
+        let spent = self.spent_after_stop + self.last_wait_after_stop + pause;
+        ensure!(
+            self.retries_after_stop < RETRIES_AFTER_STOP && spent < TIME_AFTER_STOP,
+            "{message}"
+        );
+        self.retries_after_stop += 1;
+        self.spent_after_stop = spent;
         std::thread::sleep(pause);
         Ok(())
     }

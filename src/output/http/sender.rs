@@ -7,54 +7,59 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
+use super::HttpOutput;
 use super::answer::{DeliveryFailure, FailureKind, RecordFate, RequestVerdict};
 use super::encoder::RecordEncoder;
 use super::queue::{Queue, QueuedBatch};
-use super::receiver::Receiver;
 use super::records::{OutgoingRecords, RecordLayout};
 use super::requester::Requester;
+use super::retry_policy::RetryPolicy;
 use super::tally::{RefusedEvent, Sent};
 use super::trial::trials;
-use crate::output::checkpoints::Checkpoints;
+use crate::sys::guard::OnDrop;
 
 /// After so many refusals in a row, a trial is quicker than halving the rest of a batch.
 const LONG_RUN: usize = 16;
 
+pub type SenderThread = std::thread::JoinHandle<(Sent, Result<()>)>;
+
 pub struct Sender {
-    receiver: Arc<Receiver>,
+    output: Arc<HttpOutput>,
     queue: Arc<Queue>,
     requester: Requester,
-    checkpoints: Option<Arc<Checkpoints>>,
     /// Is set when a trial is accepted, and cleared by a batch without refusals or by a failed trial.
     /// Meanwhile trials wait for the end of a batch, so that a long run leaves few in the receiver.
     is_in_bad_run: bool,
 }
 
 impl Sender {
-    pub fn new(
-        receiver: Arc<Receiver>,
+    /// Starts a sender on a thread of its own. The thread gives its counts even after a failure.
+    pub fn spawn(
+        output: Arc<HttpOutput>,
         queue: Arc<Queue>,
-        requester: Requester,
-        checkpoints: Option<Arc<Checkpoints>>,
-    ) -> Self {
-        Self { receiver, queue, requester, checkpoints, is_in_bad_run: false }
-    }
-
-    pub fn sent(&self) -> Sent {
-        self.requester.tally.sent
+        retry_policy: RetryPolicy,
+    ) -> Result<SenderThread> {
+        let requester = Requester::new(output.clone(), retry_policy);
+        let mut sender = Self { output, queue, requester, is_in_bad_run: false };
+        let span = tracing::Span::current();
+        let thread = std::thread::Builder::new().spawn(move || {
+            let result = span.in_scope(|| sender.run());
+            (sender.requester.tally.sent, result)
+        });
+        thread.context("cannot start a thread")
     }
 
     /// Returns once the queue is closed and all of it is settled, or patience has run out.
-    pub fn run(&mut self) -> Result<()> {
+    fn run(&mut self) -> Result<()> {
         let queue = self.queue.clone();
-        let _abandon = queue.abandon_on_drop();
+        let _abandon = OnDrop(|| queue.abandon());
         while let Some(batch) = queue.next() {
             if !batch.records.is_empty() {
                 self.settle(&batch)?;
             }
-            if let Some(checkpoints) = &self.checkpoints {
+            if let Some(checkpoints) = &self.output.checkpoints {
                 batch.positions.values().for_each(|at| checkpoints.note_delivered(at.clone()));
             }
         }
@@ -67,7 +72,7 @@ impl Sender {
         let mut in_doubt = Vec::new();
         let (mut has_refused, mut has_taken_since_refusal) = (false, false);
         let mut sent_bytes = batch.records.bytes().len();
-        let body = batch.body(&self.receiver).clone();
+        let body = batch.body(&self.output.receiver).clone();
         let mut outcome = self.requester.send_body(&batch.records, body)?;
         loop {
             if outcome.is_too_large {
@@ -125,8 +130,8 @@ impl Sender {
         refusal: &RefusedEvent,
     ) -> Result<Option<(DeliveryFailure, Option<Duration>)>> {
         let accepted = self.requester.last_accepted.as_ref();
-        for trial in trials(self.receiver.config(), &refusal.event, accepted) {
-            let body = self.receiver.body(&trial.records);
+        for trial in trials(self.output.receiver.config(), &refusal.event, accepted) {
+            let body = self.output.receiver.body(&trial.records);
             let (verdict, retry_after) = self.requester.post(body, trial.records.len())?;
             let is_accepted = match verdict {
                 RequestVerdict::Accepted => true,
@@ -135,7 +140,7 @@ impl Sender {
                 _ => false,
             };
             if is_accepted {
-                let (url, number) = (self.receiver.shown_url(), refusal.number);
+                let (url, number) = (self.output.receiver.shown_url(), refusal.number);
                 tracing::info!("{url}:{number}: the receiver refuses it, but took {}", trial.name);
                 self.requester.note_success();
                 return Ok(None);
@@ -146,7 +151,7 @@ impl Sender {
              Content-Type. It {}",
             refusal.cause
         );
-        Ok(Some((DeliveryFailure::new(FailureKind::Setup, cause), None)))
+        Ok(Some((FailureKind::Setup.because(cause), None)))
     }
 
     /// The receiver works now, but may have been mended only after it refused these.
@@ -168,6 +173,6 @@ impl Sender {
     }
 
     fn encode(&self, RefusedEvent { event, number, .. }: &RefusedEvent) -> OutgoingRecords {
-        RecordEncoder::encode_one(self.receiver.config(), event, *number, RecordLayout::Json)
+        RecordEncoder::encode_one(self.output.receiver.config(), event, *number, RecordLayout::Json)
     }
 }

@@ -6,10 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 
-use super::receiver::Receiver;
+use super::HttpOutput;
 use super::records::{OutgoingRecord, OutgoingRecords, RecordLayout};
-use crate::output::health::OutputHealth;
-use crate::pipeline::{Reject, Rejects};
+use crate::pipeline::Reject;
 
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Sent {
@@ -38,18 +37,13 @@ impl RefusedEvent {
 }
 
 pub struct DeliveryTally {
-    receiver: Arc<Receiver>,
-    rejects: Arc<Rejects>,
-    health: Arc<OutputHealth>,
+    pub output: Arc<HttpOutput>,
     pub sent: Sent,
 }
 
 impl DeliveryTally {
-    pub fn new(receiver: Arc<Receiver>, rejects: Arc<Rejects>, health: Arc<OutputHealth>) -> Self {
-        Self { receiver, rejects, health, sent: Sent::default() }
-    }
-
     pub fn accept<'a>(&mut self, records: impl Iterator<Item = OutgoingRecord<'a>>) -> Result<()> {
+        let HttpOutput { receiver, rejects, health, .. } = &*self.output;
         let mut shortened = Vec::new();
         for record in records {
             let changes = record.changes();
@@ -57,21 +51,20 @@ impl DeliveryTally {
             self.sent.mended += u64::from(changes.is_mended);
             self.sent.as_text += u64::from(changes.layout == RecordLayout::AsText);
             if changes.is_shortened {
-                let limit = self.receiver.config().max_event_bytes;
+                let limit = receiver.config().max_event_bytes;
                 let cause =
                     format!("sent shortened, as it is over --max-event-size ({limit} bytes)");
                 shortened.push(Reject::new(record.number, cause, &record.original()));
             }
         }
-        self.rejects.report(self.receiver.shown_url(), &shortened)?;
+        rejects.report(receiver.shown_url(), &shortened)?;
         self.sent.shortened += shortened.len() as u64;
-        self.health.shortened_events.fetch_add(shortened.len() as u64, Relaxed);
+        health.shortened_events.fetch_add(shortened.len() as u64, Relaxed);
         Ok(())
     }
 
     pub fn refuse(&mut self, refusals: Vec<RefusedEvent>) -> Result<()> {
-        let count = refusals.len() as u64;
-        self.keep_refused(refusals.into_iter(), count)
+        self.keep_refused(refusals.len() as u64, refusals)
     }
 
     /// Keeps all of `records`, since the receiver has refused `count` of them and not said which.
@@ -84,24 +77,19 @@ impl DeliveryTally {
         let all = records.len() as u64;
         let cause = format!("refused {count} of {all}, perhaps this event: {cause}");
         self.sent.accepted += all - count;
-        self.keep_refused(
-            records.iter().map(|record| RefusedEvent::of(record, cause.clone())),
-            count,
-        )
+        let refusals = records.iter().map(|record| RefusedEvent::of(record, cause.clone()));
+        self.keep_refused(count, refusals.collect())
     }
 
-    fn keep_refused(
-        &mut self,
-        refusals: impl Iterator<Item = RefusedEvent>,
-        count: u64,
-    ) -> Result<()> {
+    fn keep_refused(&mut self, count: u64, refusals: Vec<RefusedEvent>) -> Result<()> {
+        let HttpOutput { receiver, rejects, health, .. } = &*self.output;
         let reject = |RefusedEvent { event, number, cause }| {
-            let cause = format!("the receiver {}", self.receiver.safe_to_show(&cause));
+            let cause = format!("the receiver {}", receiver.safe_to_show(&cause));
             Reject::new(number, cause, &event)
         };
-        self.rejects.report(self.receiver.shown_url(), &Vec::from_iter(refusals.map(reject)))?;
+        rejects.report(receiver.shown_url(), &Vec::from_iter(refusals.into_iter().map(reject)))?;
         self.sent.refused += count;
-        self.health.refused_events.fetch_add(count, Relaxed);
+        health.refused_events.fetch_add(count, Relaxed);
         Ok(())
     }
 }

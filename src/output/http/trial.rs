@@ -41,13 +41,9 @@ pub fn trials(
         return repeat.into_iter().chain([empty]).collect();
     }
 
-    let layouts = if is_bulk {
-        &[RecordLayout::Json, RecordLayout::AsText][..]
-    } else {
-        &[RecordLayout::Json]
-    };
+    let layouts = [Some(RecordLayout::Json), is_bulk.then_some(RecordLayout::AsText)];
     let encode = |name, outline: Json| {
-        layouts.iter().map(move |&layout| {
+        layouts.into_iter().flatten().map(move |layout| {
             let text = outline.to_string();
             Trial { name, records: RecordEncoder::encode_one(config, text.as_bytes(), 0, layout) }
         })
@@ -62,17 +58,19 @@ pub fn trials(
     }
 }
 
-/// The short string or the number at `path`.
-fn scalar(root: Value, path: &[&str]) -> Option<Json> {
-    let value = path.iter().try_fold(root, |value, key| value.get(key))?;
-    let value = Some(value).filter(|value| value.raw().len() <= MAX_VALUE_BYTES)?;
-    value.as_i64().map(Json::from).or_else(|| Some(value.as_str()?.into()))
+/// Copies the short strings and the numbers at `paths`, whose keys are joined by dots.
+fn copy(from: Value, to: &mut Json, paths: &[&str]) {
+    for path in paths {
+        let value = path.split('.').try_fold(from, |value, key| value.get(key));
+        let value = value.filter(|value| value.raw().len() <= MAX_VALUE_BYTES);
+        if let Some(scalar) = value.and_then(string_or_integer) {
+            *path.split('.').fold(&mut *to, |place, key| &mut place[key]) = scalar;
+        }
+    }
 }
 
-fn copy(from: Value, to: &mut Json, path: &[&str]) {
-    if let Some(value) = scalar(from, path) {
-        *path.iter().fold(to, |place, key| &mut place[key]) = value;
-    }
+fn string_or_integer(value: Value) -> Option<Json> {
+    value.as_i64().map(Json::from).or_else(|| Some(value.as_str()?.into()))
 }
 
 /// Has nothing that a caller can choose. It has the usual fields all the same, so that a receiver
@@ -85,28 +83,17 @@ fn blank_outline(event: Value) -> Json {
         "user": {"username": CUT_MARK}, "userAgent": CUT_MARK, "objectRef": {"resource": CUT_MARK},
         "annotations": {TRUNCATED_ANNOTATION: "true", REFUSED_ANNOTATION: hash.as_str()},
     });
-    for time in ["requestReceivedTimestamp", "stageTimestamp"] {
-        copy(event, &mut outline, &[time]);
-    }
+    copy(event, &mut outline, &["requestReceivedTimestamp", "stageTimestamp"]);
     outline
 }
 
 /// Says who did what, and lacks the values that are easiest to fill with anything.
 fn event_outline(event: Value) -> Json {
     let mut outline = blank_outline(event);
-    for path in [
-        &["level"][..],
-        &["auditID"],
-        &["stage"],
-        &["verb"],
-        &["user", "username"],
-        &["impersonatedUser", "username"],
-        &["objectRef", "resource"],
-        &["objectRef", "subresource"],
-        &["responseStatus", "code"],
-    ] {
-        copy(event, &mut outline, path);
-    }
+    copy(event, &mut outline, &["level", "auditID", "stage", "verb"]);
+    copy(event, &mut outline, &["user.username", "impersonatedUser.username"]);
+    copy(event, &mut outline, &["objectRef.resource", "objectRef.subresource"]);
+    copy(event, &mut outline, &["responseStatus.code"]);
     outline
 }
 
@@ -117,8 +104,10 @@ fn alert_outline(alert: Value) -> Json {
         None => json!({"message": CUT_MARK, "user": CUT_MARK}),
     };
     outline["truncated"] = true.into();
-    for key in ["id", "time", "rule", "severity", "priority", "source", "hostname"] {
-        copy(alert, &mut outline, &[key]);
-    }
+    copy(
+        alert,
+        &mut outline,
+        &["id", "time", "rule", "severity", "priority", "source", "hostname"],
+    );
     outline
 }

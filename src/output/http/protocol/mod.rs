@@ -5,6 +5,8 @@ mod otlp;
 mod record_time;
 mod splunk;
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use reqwest::Url;
 
@@ -19,20 +21,6 @@ pub const MAX_ENVELOPE_BYTES: usize = 128;
 
 const EVENT_LIST_START: &[u8] =
     br#"{"kind":"EventList","apiVersion":"audit.k8s.io/v1","metadata":{},"items":["#;
-
-/// An event on its way into a record.
-pub struct Outgoing<'a> {
-    pub kept: &'a Kept<'a>,
-    /// The text that is sent, after the `changes`.
-    pub json: &'a [u8],
-    pub changes: RecordChanges,
-}
-
-pub struct WrittenRecord {
-    /// How many bytes follow the event's text.
-    pub trailer_bytes: usize,
-    pub stream: RecordStream,
-}
 
 impl Protocol {
     /// Where requests go, given the URL that the user wrote.
@@ -77,9 +65,14 @@ impl Protocol {
     }
 
     /// Appends a record. Unless it is laid out as text, it holds all of the event's text but perhaps
-    /// its opening brace.
-    pub(super) fn write_record(self, out: &mut Vec<u8>, event: &Outgoing) -> WrittenRecord {
-        let Outgoing { kept, json, changes } = *event;
+    /// its opening brace. `json` is the text of `kept` after the `changes`.
+    pub(super) fn write_record(
+        self,
+        out: &mut Vec<u8>,
+        kept: &Kept,
+        json: &[u8],
+        changes: RecordChanges,
+    ) -> RecordStream {
         let mut stream = None;
         match self {
             Self::JsonLines | Self::Falco => {}
@@ -93,33 +86,35 @@ impl Protocol {
             (Self::OpenSearch, RecordLayout::AsText) => opensearch::write_as_text(out, json),
             _ => out.extend_from_slice(json),
         }
-        let trailer: &[u8] = match self {
+        out.extend_from_slice(self.trailer());
+        stream
+    }
+
+    /// What follows the event's text in a record.
+    pub(super) fn trailer(self) -> &'static [u8] {
+        match self {
             Self::JsonLines | Self::OpenSearch => b"\n",
             Self::Splunk => b"}\n",
             Self::Webhook | Self::Otlp | Self::Falco => b"",
-        };
-        out.extend_from_slice(trailer);
-        WrittenRecord { trailer_bytes: trailer.len(), stream }
+        }
     }
 
-    /// Calls `take` with the pieces of the body that holds `records`.
-    pub(super) fn with_body<T>(
-        self,
-        records: &OutgoingRecords,
-        take: impl FnOnce(&[&[u8]]) -> T,
-    ) -> T {
+    /// The pieces that make up the body of a request for `records`.
+    pub(super) fn body_pieces(self, records: &OutgoingRecords) -> Vec<Cow<'_, [u8]>> {
         let bytes = records.bytes();
         match self {
             // Some servers refuse a request without a body, whatever else they would take.
-            Self::JsonLines if records.is_empty() => take(&[b"\n"]),
-            Self::JsonLines | Self::OpenSearch | Self::Splunk | Self::Falco => take(&[bytes]),
-            // The first item needs no comma before it.
-            Self::Webhook => take(&[EVENT_LIST_START, bytes.get(1..).unwrap_or_default(), b"]}\n"]),
-            Self::Otlp => {
-                let with_envelope = |(stream, run): (_, _)| (otlp::envelope(stream, run), run);
-                let runs: Vec<_> = records.by_stream().map(with_envelope).collect();
-                take(&Vec::from_iter(runs.iter().flat_map(|(envelope, run)| [&envelope[..], run])))
+            Self::JsonLines if records.is_empty() => vec![b"\n".into()],
+            Self::JsonLines | Self::OpenSearch | Self::Splunk | Self::Falco => vec![bytes.into()],
+            Self::Webhook => {
+                // The first item needs no comma before it.
+                let items = bytes.get(1..).unwrap_or_default();
+                vec![EVENT_LIST_START.into(), items.into(), b"]}\n".into()]
             }
+            Self::Otlp => records
+                .by_stream()
+                .flat_map(|(stream, run)| [otlp::envelope(stream, run).into(), run.into()])
+                .collect(),
         }
     }
 

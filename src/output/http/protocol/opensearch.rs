@@ -5,9 +5,7 @@ use anyhow::{Result, ensure};
 use super::record_time::record_time;
 use crate::event::{Event, EventKey, Keys, UserKey, time};
 use crate::json::{self, Value};
-use crate::output::http::answer::{
-    DeliveryFailure, FailureKind, HttpAnswer, RecordFate, RequestVerdict,
-};
+use crate::output::http::answer::{FailureKind, HttpAnswer, RecordFate, RequestVerdict};
 use crate::output::http::records::{RecordChanges, RecordLayout};
 
 /// Of the hash that is a document's `_id`. 160 bits leave no room for a made-up collision.
@@ -15,6 +13,10 @@ const ID_HEX_DIGITS: usize = 40;
 
 const NEEDS_DOCUMENT_IDS: &str = "takes no `_id`, by which a resend is stored once; in OpenSearch \
                                   Serverless, use a collection of the type search";
+
+/// The types of error that say that a document does not fit the index's mapping.
+const MAPPING_ERRORS: [&str; 3] =
+    ["mapper_parsing_exception", "document_parsing_exception", "illegal_argument_exception"];
 
 pub fn bulk_path(path: &str) -> Result<String> {
     let path = path.trim_end_matches('/');
@@ -110,9 +112,7 @@ pub fn verdict(answer: &HttpAnswer, count: usize) -> RequestVerdict {
     if !may_have_failed && field("errors").is_some_and(|errors| errors.raw() == b"false") {
         return RequestVerdict::Accepted;
     }
-    let fates: Option<Vec<RecordFate>> =
-        field("items").and_then(|all| all.items().map(fate).collect());
-    match fates {
+    match field("items").and_then(|all| all.items().map(fate).collect::<Option<Vec<_>>>()) {
         Some(fates) if fates.len() == count => RequestVerdict::Each(fates),
         _ => answer.not_from("bulk API"),
     }
@@ -130,20 +130,20 @@ fn fate(item: Value) -> Option<RecordFate> {
     }
     let error = |key| result.get("error").and_then(|error| error.get(key)?.as_str());
     let (kind, reason) = (error("type").unwrap_or_default(), error("reason").unwrap_or_default());
-    let cause = format!("answered {status} for an event: {kind}: {reason}");
+    let mut cause = format!("answered {status} for an event: {kind}: {reason}");
     let failure = match (status, &*kind) {
         (408 | 429 | 500.., _) | (_, "cluster_block_exception") => FailureKind::Outage,
         (401 | 403, _) => FailureKind::Credentials,
         (400, _) if reason.starts_with("Document ID is not supported") => {
-            let cause = format!("{NEEDS_DOCUMENT_IDS}. It {cause}");
-            return Some(RecordFate::Failed(DeliveryFailure::new(FailureKind::Setup, cause)));
+            cause = format!("{NEEDS_DOCUMENT_IDS}. It {cause}");
+            FailureKind::Setup
         }
         (400, _) if blames_the_index(&kind, &reason) => FailureKind::Setup,
-        (400, _) if blames_the_mapping(&kind) => return Some(RecordFate::Unmappable(cause)),
+        (400, _) if MAPPING_ERRORS.contains(&&*kind) => return Some(RecordFate::Unmappable(cause)),
         (400 | 413 | 422, _) => return Some(RecordFate::Refused(cause)),
         _ => FailureKind::Setup,
     };
-    Some(RecordFate::Failed(DeliveryFailure::new(failure, cause)))
+    Some(RecordFate::Failed(failure.because(cause)))
 }
 
 /// Whether every other event would get this 400 too. Only the start of a reason is looked at,
@@ -156,11 +156,4 @@ fn blames_the_index(kind: &str, reason: &str) -> bool {
             .any(|start| reason.starts_with(start)),
         _ => false,
     }
-}
-
-fn blames_the_mapping(kind: &str) -> bool {
-    matches!(
-        kind,
-        "mapper_parsing_exception" | "document_parsing_exception" | "illegal_argument_exception"
-    )
 }

@@ -129,16 +129,14 @@ pub fn verdict(answer: &HttpAnswer, count: usize) -> RequestVerdict {
             _ => readable.verdict_by_status(),
         };
     }
-    match partial_success(&answer.body) {
-        None => answer.not_from("OTLP receiver"),
-        Some(PartialSuccess { rejected_log_records: refused @ 1.., error_message }) => {
-            if (refused as u64) < count as u64 {
-                RequestVerdict::PartlyRefused { count: refused as u64, cause: error_message }
-            } else {
-                // Nothing was stored, so a resend repeats nothing.
-                RequestVerdict::Refused(format!("rejected every log record: {error_message}"))
-            }
-        }
-        Some(_) => RequestVerdict::Accepted,
+    let Some(partial) = partial_success(&answer.body) else {
+        return answer.not_from("OTLP receiver");
+    };
+    let cause = partial.error_message;
+    match partial.rejected_log_records.max(0) as u64 {
+        0 => RequestVerdict::Accepted,
+        some if some < count as u64 => RequestVerdict::PartlyRefused { count: some, cause },
+        // Nothing was stored, so a resend repeats nothing.
+        _ => RequestVerdict::Refused(format!("rejected every log record: {cause}")),
     }
 }
