@@ -140,7 +140,8 @@ fn date(text: &str) -> Result<Date, String> {
         .ok_or_else(|| "expected a date such as 2026-03-01".into())
 }
 
-/// Whole days expire, so less than a day is a slip, and one that would delete nearly everything.
+/// Parses `--keep`. Less than a day is refused as a likely slip that would delete nearly
+/// everything.
 fn retention(text: &str) -> Result<Duration, String> {
     let keep = units::duration(text).ok().filter(|keep| *keep >= Duration::from_hours(24));
     Ok(keep.ok_or(

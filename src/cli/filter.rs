@@ -51,18 +51,18 @@ enum SortArg {
 impl FilterArgs {
     pub fn run(self) -> Result<Done> {
         let processing = self.processing.config();
-        let arrangement = OutputOrder {
+        let order = OutputOrder {
             per_request: self.per_request,
             by_time: self.sort == Some(SortArg::Time),
             last: self.last,
         };
         let Some((receiver, retry_for)) = self.output.receiver(Payload::Events)? else {
             if self.format.is_arrow()? {
-                return filter::to_arrow(&self.inputs, &processing, arrangement);
+                return filter::to_arrow(&self.inputs, &processing, order);
             }
-            return filter::to_stdout(&self.inputs, &processing, arrangement, self.format.style()?);
+            return filter::to_stdout(&self.inputs, &processing, order, self.format.style()?);
         };
         self.format.refuse_columns()?;
-        filter::to_receiver(&self.inputs, &processing, arrangement, receiver, retry_for)
+        filter::to_receiver(&self.inputs, &processing, order, receiver, retry_for)
     }
 }

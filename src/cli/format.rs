@@ -69,7 +69,8 @@ impl FormatArgs {
         self.format.for_alerts()
     }
 
-    /// For an output that gets whole events, where nobody must think that columns were left out.
+    /// Refuses the options that shape stdout, for an output that gets whole events. Ignoring them
+    /// would let a user think that columns were left out.
     pub fn refuse_columns(&self) -> Result<()> {
         ensure!(self.columns.is_empty(), "--columns applies only to stdout");
         ensure!(self.format != EventFormatArg::Arrow, "--format arrow applies only to stdout");

@@ -20,7 +20,7 @@ const DEFAULT_BATCH_TIME: Duration = Duration::from_millis(500);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(60);
 
-/// Alerts are few, and somebody is waiting for them.
+/// Alerts wait less for their batch, since they are few and somebody is waiting for them.
 const ALERT_BATCH_TIME: Duration = Duration::from_millis(20);
 
 /// Where `filter` and `detect` write.
@@ -37,7 +37,7 @@ pub struct StoredOutputArgs {
 }
 
 impl StoredOutputArgs {
-    /// With how long an outage may last. `None` is stdout.
+    /// Opens the receiver, and returns it with how long an outage may last. `None` means stdout.
     pub fn receiver(&self, payload: Payload) -> Result<Option<(Receiver, Duration)>> {
         match Destination::parse(&self.output)? {
             Destination::Stdout => {

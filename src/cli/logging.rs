@@ -13,7 +13,8 @@ use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::run::progress;
 
-/// Commands that keep running put the time before each message.
+/// Sets up logging. Commands that keep running pass `with_time`, to put the time before each
+/// message.
 pub fn start(with_time: bool) {
     tracing_subscriber::fmt()
         .log_internal_errors(false)

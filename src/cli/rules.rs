@@ -26,7 +26,7 @@ pub fn severity() -> impl TypedValueParser<Value = Severity> {
 }
 
 impl RuleArgs {
-    /// Without `sources` it has the built-in rules.
+    /// Chooses among the rules of `sources`, or among the built-in ones if that is empty.
     pub fn config(&self, sources: &[PathBuf]) -> RuleConfig {
         let given = (!sources.is_empty()).then(|| sources.to_vec());
         RuleConfig {

@@ -1,12 +1,13 @@
-//! The values of selectors as people type them. A slip here would select other events in silence,
-//! so what has one plain meaning gets it, and the rest is refused.
+//! The values of selectors as people type them. A typing slip would silently select other events,
+//! so a value is accepted only if it has one plain meaning.
 
 /// The values that one use of a flag gives, such as `create, delete`.
 #[derive(Clone)]
 pub struct CommaList(Vec<String>);
 
 impl CommaList {
-    /// For values that Kubernetes spells without spaces or punctuation, such as verbs and resources.
+    /// Parses values that Kubernetes spells without spaces or punctuation, such as verbs and
+    /// resources.
     pub fn of_words(text: &str) -> Result<Self, String> {
         let list = Self::of_any_text(text)?;
         let is_odd = |it: char| it.is_whitespace() || "|;'\"`[]{}()\\".contains(it);
@@ -45,7 +46,7 @@ impl CommaList {
 #[derive(Clone)]
 pub struct NameValue {
     text: String,
-    /// It has a comma that may have been meant to part two names.
+    /// Whether the text has a comma that may have been meant to separate two names.
     may_be_list: bool,
 }
 
@@ -61,7 +62,7 @@ impl NameValue {
         }
         let may_be_list = text.replace(r"\,", "").contains(',');
         let name = Self { text: text.replace(r"\,", ","), may_be_list };
-        // A value that matches nothing is reported at the end of a search, but a negated one is not.
+        // A search reports a value that matched nothing, but not a negated one, so check it here.
         if text.split(',').any(|part| part.trim_start().starts_with('!')) {
             name.refuse_list()?;
         }
@@ -79,7 +80,8 @@ impl NameValue {
     }
 }
 
-/// A Pod's `args` pass no shell, so the quotes of a command that was copied there stay.
+/// Refuses leftover shell quoting. No shell sees a Pod's `args`, so the quotes of a command that
+/// was copied there stay.
 fn refuse_shell_quoting(text: &str) -> Result<(), String> {
     let is_quoted = |quote| text.len() > 1 && text.starts_with(quote) && text.ends_with(quote);
     if is_quoted('\'') || is_quoted('"') || text.starts_with(r"\!") {

@@ -61,7 +61,8 @@ pub struct SelectorArgs {
     conditions: Vec<String>,
 }
 
-/// In microseconds, rounded up, so that it compares with event times as the exact time would.
+/// Parses a time into microseconds. It rounds up, so that the result compares with event times as
+/// the exact time would.
 pub(super) fn time(text: &str) -> Result<i64, String> {
     let time = timestamp(text.trim(), Timestamp::now()).ok_or(
         "expected a time such as 2026-03-01T12:00:00Z, '2026-03-01 12:00' (UTC), 2026-03-01, \
@@ -99,8 +100,8 @@ fn timestamp(text: &str, now: Timestamp) -> Option<Timestamp> {
 }
 
 impl SelectorArgs {
-    /// For `tail` and `serve`, which never come to the end at which a search says that a value has
-    /// matched nothing.
+    /// Refuses a name that looks like a list, for `tail` and `serve`. A search warns at its end
+    /// about a value that matched nothing, but these commands have no end.
     pub fn refuse_lists_of_names(&self) -> anyhow::Result<()> {
         let mut names = [&self.user, &self.user_group, &self.name].into_iter().flatten();
         names.try_for_each(|name| {

@@ -64,7 +64,7 @@ impl StreamingArgs {
     }
 }
 
-/// `--check`.
+/// Runs `--check`: resolves the outputs as `command` would, and starts none of them.
 pub fn check(config: &LiveConfig, command: WriterCommand) -> Result<Done> {
     LivePlan::resolve(config, command)?;
     let names: Vec<_> = config.outputs.iter().map(|output| output.label()).collect();

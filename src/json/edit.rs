@@ -16,7 +16,8 @@ pub struct Edits {
 
 #[derive(Debug)]
 struct Edit {
-    /// Addresses rather than offsets, so that a nested value need not know its document.
+    /// The bytes to change, as addresses and not offsets, so that a value need not know its
+    /// document.
     target: Range<usize>,
     action: Action,
 }

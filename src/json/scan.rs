@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use wide::u8x32;
 
-/// Above the 10,000 levels that Go accepts in a request body.
+/// The limit on nesting. It is above the 10,000 levels that Go accepts in a request body.
 pub const MAX_DEPTH: usize = 16_384;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("{cause} at byte {}", at + 1)]
 pub struct SyntaxError {
-    /// Counted from 0.
+    /// The offset of the fault, counted from 0.
     pub at: usize,
     pub cause: Cause,
 }
@@ -51,7 +51,7 @@ fn error(text: &[u8], at: usize, cause: Cause) -> SyntaxError {
     }
 }
 
-/// NUL is valid nowhere in JSON, so it can stand for the end of the text.
+/// The byte at `at`, or NUL past the end. NUL is valid nowhere in JSON, so it can stand for that.
 #[inline(always)]
 pub(super) fn peek(text: &[u8], at: usize) -> u8 {
     text.get(at).copied().unwrap_or(0)
@@ -65,7 +65,8 @@ pub fn skip_space(text: &[u8], mut at: usize) -> usize {
     at
 }
 
-/// The next byte that is no white space, and its offset. Servers write none, so that is one test.
+/// The next byte that is no white space, and its offset. Servers write no white space, so the usual
+/// case takes one test.
 #[inline(always)]
 fn token(text: &[u8], at: usize) -> (u8, usize) {
     let byte = peek(text, at);
@@ -116,7 +117,7 @@ pub(super) fn find_special_bytewise(text: &[u8], at: usize) -> usize {
     (at..text.len()).find(|&i| matches!(text[i], b'"' | b'\\' | ..0x20)).unwrap_or(text.len())
 }
 
-/// `at` is the offset of the opening quote.
+/// The offset past the string whose opening quote is at `at`.
 #[inline(always)]
 pub fn string_end(text: &[u8], at: usize) -> ScanResult {
     let special = find_special(text, at + 1);
@@ -194,13 +195,13 @@ fn key(text: &[u8], at: usize) -> ScanResult<(Range<usize>, usize)> {
     }
 }
 
-/// `at` is the value's first byte, and `depth` the number of containers around it.
+/// The offset past the value that starts at `at`. `depth` is the number of containers around it.
 #[inline(always)]
 pub fn value_end(text: &[u8], at: usize, depth: usize) -> ScanResult {
     if peek(text, at) == b'"' { string_end(text, at) } else { nested_end(text, at, depth) }
 }
 
-/// Nearly all values are shallow, and should not pay for clearing the stack of the deepest.
+/// Scans with a small stack first, so that shallow values do not pay for clearing a large one.
 #[inline(never)]
 fn nested_end(text: &[u8], at: usize, depth: usize) -> ScanResult {
     let room = MAX_DEPTH.saturating_sub(depth);
@@ -271,7 +272,7 @@ pub struct ObjectScan<'a> {
 }
 
 impl<'a> ObjectScan<'a> {
-    /// `at` is the offset of the opening brace.
+    /// Starts on the object whose opening brace is at `at`.
     #[inline(always)]
     pub fn open(text: &'a [u8], at: usize) -> Self {
         let (byte, at) = token(text, at + 1);
@@ -319,7 +320,7 @@ impl<'a> ObjectScan<'a> {
         Ok(())
     }
 
-    /// Just past the closing brace, once [`Self::next_key`] has returned `None`.
+    /// The offset past the closing brace, once [`Self::next_key`] has returned `None`.
     #[inline(always)]
     pub fn end(&self) -> usize {
         self.at

@@ -1,4 +1,4 @@
-//! serde_json and simd-json referee the scanner.
+//! Tests of the scanner, most of them against serde_json and simd-json.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

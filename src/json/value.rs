@@ -37,7 +37,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// For bytes that the scanner has already found to be one value.
+    /// Wraps bytes that the scanner has already found to be one value, without checking them.
     #[inline]
     pub fn scanned(raw: &'a [u8]) -> Self {
         Self(raw)
@@ -136,7 +136,7 @@ impl<'a> Value<'a> {
     }
 }
 
-/// Kept apart, so that [`Value::is`] inlines as a comparison with a constant.
+/// This is a function of its own, so that [`Value::is`] inlines as a comparison with a constant.
 fn unescapes_to(inside: &[u8], text: &str) -> bool {
     // This rules out most other strings without a search for backslashes.
     let may_be = inside.starts_with(b"\\") || inside.first() == text.as_bytes().first();
@@ -149,7 +149,7 @@ impl std::fmt::Debug for Value<'_> {
     }
 }
 
-/// Each string that is no key.
+/// Each string within `root`, at any depth, that is not a key.
 pub fn strings(root: Value<'_>) -> impl Iterator<Item = Value<'_>> {
     let (text, mut at) = (root.raw(), 0);
     std::iter::from_fn(move || {
@@ -163,7 +163,7 @@ pub fn strings(root: Value<'_>) -> impl Iterator<Item = Value<'_>> {
     })
 }
 
-/// Whether the string that ends there is a key.
+/// Whether the string that ends at `end` is a key.
 pub fn is_key(text: &[u8], end: usize) -> bool {
     text.get(skip_space(text, end)) == Some(&b':')
 }

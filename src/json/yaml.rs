@@ -27,7 +27,8 @@ pub fn write_yaml(out: &mut Vec<u8>, value: Value) {
     write_node(out, value, 0, 0);
 }
 
-/// The line has been written up to column `indent`, or up to the space behind a key.
+/// Appends a value. The line has been written up to column `indent`, or up to the space behind a
+/// key.
 fn write_node(out: &mut Vec<u8>, value: Value, indent: usize, depth: usize) {
     match value.kind() {
         Kind::Object if is_block(value, depth) => write_members(out, value, indent, depth),

@@ -54,7 +54,7 @@ impl Sink for ArrowStdout {
         Ok(None)
     }
 
-    /// A stream without events still has its schema.
+    /// Ends the stream. One without events still gets its schema.
     fn finish(&mut self) -> Result<()> {
         self.write_gathered()?;
         self.stream.finish()?;

@@ -16,9 +16,9 @@ const SAVE_EVERY: Duration = Duration::from_millis(500);
 
 pub struct Checkpoints {
     state: Arc<State>,
-    /// Makes what was handed over last, before a position past it is saved.
+    /// Makes the delivered events durable. It is called before a position past them is saved.
     sync_output: fn() -> Result<()>,
-    /// Delivered, and not saved yet.
+    /// The positions that have been delivered and not yet saved.
     delivered: Mutex<Positions>,
 }
 
@@ -74,7 +74,8 @@ impl Checkpoints {
         saved
     }
 
-    /// An output of events has no bundle, and drops the windows of a time when it gave alerts.
+    /// Saves positions, and for alerts the correlation windows in their bundle. An output of events
+    /// has no bundle, and so clears any windows left from a run with `--detect`.
     fn commit(&self, reached: &Positions) -> Result<()> {
         let bundle = reached.values().find_map(|position| position.bundle.as_deref());
         let windows = bundle.map(|bundle| bundle.windows.clone());

@@ -8,14 +8,14 @@ use crate::pipeline::Gaps;
 
 #[derive(Debug, Default)]
 pub struct OutputHealth {
-    /// Events that a receiver has refused for good. They are with the rejects.
+    /// How many events a receiver has refused for good. They are kept with the rejects.
     pub refused_events: AtomicU64,
-    /// Events that a receiver got shortened. They are whole with the rejects.
+    /// How many events were sent shortened. The originals are kept with the rejects.
     pub shortened_events: AtomicU64,
     pub failures: AtomicU64,
     /// Whether the last try failed.
     pub is_failing: AtomicBool,
-    /// Whether it failed because the receiver did not accept our credentials.
+    /// Whether the last try failed because the receiver did not accept our credentials.
     pub credentials_refused: AtomicBool,
     pub gaps: Arc<Gaps>,
 }

@@ -2,7 +2,7 @@
 
 use crate::event::{DryRun, Event, Stage};
 
-/// A word for each stage but the usual last one.
+/// A word for the event's stage, or `None` for the usual `ResponseComplete`.
 pub fn unfinished_stage(event: &Event) -> Option<&'static str> {
     match event.stage()? {
         Stage::RequestReceived => Some("received"),

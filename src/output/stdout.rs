@@ -17,9 +17,9 @@ use crate::sys::stdout::{StdoutClosed, sync_stdout, write_and_advance, write_std
 
 pub struct Stdout<'a> {
     style: StdoutStyle,
-    /// Is emptied once it has been written.
+    /// What is written before the first event. It is empty once it has been written.
     header: Vec<u8>,
-    /// With this, a failed write is tried again until a stop, and positions are noted.
+    /// If set, a failed write is tried again until a stop, and positions are noted.
     resumable: Option<&'a ResumableStdout>,
 }
 
@@ -43,7 +43,7 @@ impl Sink for Stdout<'_> {
         StdoutEncoder::with_capacity(self.style.clone(), 0)
     }
 
-    /// After a fault it goes on at the very byte where it stopped, so no line is torn.
+    /// Writes a batch. A retry goes on at the byte where the write failed, so no line is torn.
     fn write(
         &mut self,
         lines: Vec<u8>,
@@ -81,7 +81,9 @@ impl Sink for Stdout<'_> {
 
 impl AlertSink for Stdout<'_> {
     fn batch_of(&self, lines: &[Vec<u8>]) -> Vec<u8> {
-        lines.iter().flat_map(|line| [&line[..], b"\n"]).collect::<Vec<_>>().concat()
+        let mut batch = lines.join(&b'\n');
+        batch.extend((!lines.is_empty()).then_some(b'\n'));
+        batch
     }
 }
 

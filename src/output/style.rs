@@ -39,7 +39,7 @@ pub struct StdoutEncoder {
 }
 
 impl StdoutEncoder {
-    /// Has room for `bytes` in its first batch.
+    /// Makes an encoder whose first batch has room for `bytes`.
     pub fn with_capacity(style: StdoutStyle, bytes: usize) -> Self {
         Self { style, lines: JsonLines(Vec::with_capacity(bytes)) }
     }

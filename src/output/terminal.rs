@@ -18,7 +18,7 @@ const MAX_TABLE_WIDTH: usize = 180;
 /// From this width on, times have milliseconds.
 const WIDTH_FOR_MILLISECONDS: usize = 120;
 
-/// Each of these includes the space behind it, but for the last column's.
+/// These widths include the space behind the column, except for the last column.
 const VERB_WIDTH: usize = 7;
 const CODE_WIDTH: usize = 4;
 const DURATION_WIDTH: usize = 8;
@@ -35,7 +35,7 @@ const YELLOW: &str = "33";
 const MAGENTA: &str = "35";
 const CYAN: &str = "36";
 
-/// All widths and places are in terminal cells.
+/// The layout of the columns for one terminal. All widths and offsets are in terminal cells.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Terminal {
     width: usize,
@@ -145,7 +145,7 @@ impl TerminalLines<'_> {
         self.column = 0;
     }
 
-    /// The caller has made sure that the text fits there.
+    /// Writes `text` at column `start`. The caller has made sure that it fits there.
     fn write(&mut self, start: usize, colour: &str, text: &str) {
         let gap = start.saturating_sub(self.column);
         self.out.resize(self.out.len() + gap, b' ');

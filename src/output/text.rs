@@ -64,7 +64,7 @@ fn duration(micros: i64) -> String {
 
 /// Appends the event's line, with its newline.
 pub fn write_line(out: &mut Vec<u8>, event: &Event) {
-    // In terminal cells.
+    // The width of the line so far, in terminal cells.
     let mut width = 0;
     let mut write_cell = |start: usize, text: &str| {
         let gap = start.saturating_sub(width).max(usize::from(start > 0));

@@ -1,4 +1,4 @@
-//! Who may write.
+//! Authentication: which senders may write events.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -28,7 +28,8 @@ pub struct AccessConfig {
 pub struct Gate {
     tls: Option<WatchedFiles<ServerConfig>>,
     client_names: Vec<String>,
-    /// Hashed, so that the time of a comparison does not give away even a token's length.
+    /// The tokens are hashed, so that the time of a comparison does not give away even their
+    /// length.
     tokens: Option<WatchedFiles<Vec<blake3::Hash>>>,
 }
 
@@ -70,7 +71,7 @@ impl AccessConfig {
     }
 }
 
-/// One to a line, so that the old and the new one can overlap.
+/// Reads the tokens, one to a line. Several are allowed, so that an old and a new one can overlap.
 fn tokens(path: &Path) -> Result<Vec<blake3::Hash>> {
     let text = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     let lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
@@ -84,7 +85,8 @@ impl Gate {
         self.tls.as_ref().map(WatchedFiles::get)
     }
 
-    /// `names` are those of a certificate that the handshake has verified.
+    /// Checks a request's credentials. `names` come from a certificate that the handshake has
+    /// verified.
     pub(super) fn check(
         &self,
         names: &[String],

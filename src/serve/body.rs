@@ -11,7 +11,8 @@ const KEPT_OF_LONG_ITEM: usize = 64 << 10;
 
 pub enum ListItem<'a> {
     Event(&'a Event<'a>),
-    /// In a log this might be another program's line, but here it was sent as an event.
+    /// An item that is no event. In a log it might be another program's line and be skipped, but
+    /// here it was sent as an event, so it is rejected.
     Unreadable {
         record: &'a [u8],
         cause: String,
@@ -91,7 +92,8 @@ impl ListSplitter {
         Ok(())
     }
 
-    /// Returns 1 if it has used `byte`, or 0 if a token starts there.
+    /// Handles a byte outside any token. Returns 1 if it has used `byte`, or 0 if a token starts
+    /// there.
     fn between_tokens(&mut self, byte: u8) -> Result<usize> {
         self.place = match (self.place, byte) {
             (ListPlace::Items, b',' | b'}' | ..=b' ') => return Ok(1),

@@ -21,7 +21,8 @@ const LARGE: usize = 1 << 20;
 /// What a request takes besides its body.
 const OVERHEAD: usize = 8 << 10;
 
-/// Each request that waits has a full buffer in the HTTP layer, which the budget does not see.
+/// Waiting requests are limited, since each has a full buffer in the HTTP layer that the budget
+/// does not see.
 const MAX_WAITING: usize = 256;
 const MAX_WAIT: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(10);
@@ -36,8 +37,9 @@ pub struct Budget {
 
 #[derive(Default)]
 struct Account {
-    /// By all but the request that is exempt.
+    /// The bytes held by all requests but the exempt one.
     used: usize,
+    /// Whether a request is using the one exemption from the budget.
     has_exempt: bool,
     last_shortage: Option<Instant>,
 }
@@ -86,7 +88,7 @@ impl BudgetShare {
         fits || self.is_exempt
     }
 
-    /// The same, but waits until it may.
+    /// Like [`Self::hold`], but waits until the request may take more, or refuses it after a while.
     pub async fn hold_and_wait(&mut self, bytes: usize) -> Result<(), RequestRefusal> {
         if self.hold(bytes) {
             return Ok(());

@@ -9,15 +9,15 @@ use tokio::task::{AbortHandle, Id, JoinSet};
 
 use crate::sys::guard::{OnDrop, lock};
 
-/// For the handshake and the headers of the first request with good credentials.
+/// The time allowed for the handshake and the headers of the first request with good credentials.
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Longer than the 90 s after which Go closes an idle connection. If we closed first, a request
-/// could cross with that and would only be repeated ten seconds later.
+/// This is longer than the 90 s after which Go closes an idle connection. If we closed first, a
+/// request could cross with that and would only be repeated ten seconds later.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// By how much a connection that has shown good credentials counts as more recently used.
-const HEAD_START: Duration = Duration::from_secs(10);
+const TRUSTED_BONUS: Duration = Duration::from_secs(10);
 
 const MAX_CONNECTIONS: usize = 1024;
 
@@ -29,7 +29,7 @@ pub fn cap() -> usize {
     let limits = std::fs::read_to_string("/proc/self/limits").unwrap_or_default();
     let open_files = limits.lines().find_map(|line| line.strip_prefix("Max open files"));
     let open_files = open_files.and_then(|rest| rest.split_whitespace().next()?.parse().ok());
-    // Where there is no such file, the lowest limit that is common.
+    // Without `/proc`, assume the lowest limit that is common.
     (open_files.unwrap_or(256usize).saturating_sub(OTHER_FILES) / 2).clamp(4, MAX_CONNECTIONS)
 }
 
@@ -48,7 +48,7 @@ impl Activity {
         Arc::new(Self(Mutex::new(unused)))
     }
 
-    /// The request lasts until the result is dropped.
+    /// Counts a request as in flight until the result is dropped.
     pub fn begin_request(&self) -> impl Drop {
         let mut used = lock(&self.0);
         (used.last, used.in_flight) = (Instant::now(), used.in_flight + 1);
@@ -59,21 +59,22 @@ impl Activity {
         })
     }
 
-    /// How long it has had no request in flight.
+    /// How long the connection has had no request in flight.
     pub fn idle_for(&self) -> Duration {
         let used = lock(&self.0);
         if used.in_flight > 0 { Duration::ZERO } else { used.last.elapsed() }
     }
 
-    /// How much longer it may stay idle.
+    /// How much longer the connection may stay idle.
     pub fn time_left(&self) -> Duration {
         let limit = if lock(&self.0).is_trusted { IDLE_TIMEOUT } else { FIRST_REQUEST_TIMEOUT };
         limit.saturating_sub(self.idle_for())
     }
 
-    fn worth(&self) -> Instant {
+    /// At the cap, the connection with the lowest rank is closed.
+    fn rank(&self) -> Instant {
         let used = lock(&self.0);
-        if used.is_trusted { used.last + HEAD_START } else { used.last }
+        if used.is_trusted { used.last + TRUSTED_BONUS } else { used.last }
     }
 }
 
@@ -88,7 +89,7 @@ impl Connections {
         self.open.len()
     }
 
-    /// Whether one that was closed may still hold its descriptor.
+    /// Whether a connection that was closed may still hold its descriptor.
     pub fn is_closing_one(&self) -> bool {
         self.tasks.len() > self.open.len()
     }
@@ -103,13 +104,13 @@ impl Connections {
     }
 
     pub fn close_least_useful(&mut self) {
-        let least = self.open.iter().min_by_key(|(_, (activity, _))| activity.worth());
+        let least = self.open.iter().min_by_key(|(_, (activity, _))| activity.rank());
         if let Some((_, task)) = least.map(|(&id, _)| id).and_then(|id| self.open.remove(&id)) {
             task.abort();
         }
     }
 
-    /// Waits for one to end. `None` if there is none.
+    /// Waits for a connection to end. Returns `None` if there are no connections.
     pub async fn ended(&mut self) -> Option<()> {
         let ended = self.tasks.join_next_with_id().await?;
         self.open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));

@@ -14,17 +14,18 @@ use crate::pipeline::{
 /// A batch stays in memory up to this size, which ordinary ones do not reach.
 const IN_MEMORY: usize = 2 << 20;
 
-/// Rejects wait for their batch to be stored, so that a resend does not repeat them, but no more
-/// than this.
+/// Rejects wait for their batch to be stored, so that a resend does not repeat them. Above this
+/// many bytes they are reported at once.
 const WAITING_REJECTS: usize = 1 << 20;
 
 /// What all requests share.
 pub struct Setup {
     pub pipeline: Pipeline,
     pub style: StdoutStyle,
-    /// `None` if there is no disk for large batches.
+    /// Where large batches go while they arrive. It is `None` if there is no disk for them.
     pub staging: Option<Staging>,
-    /// If batches go to the spool: the processors of the outputs that have selectors of their own.
+    /// The processors of the outputs that have selectors of their own. It is `None` if batches go
+    /// to stdout and not to the spool.
     pub judges: Option<Vec<Arc<Processor>>>,
 }
 
@@ -33,7 +34,8 @@ pub struct Setup {
 pub struct ReceivedBatch {
     pub origin: Arc<str>,
     pub lines: Vec<u8>,
-    /// A finished batch that has this has no `lines`.
+    /// The file of a batch that is too large for memory. Once finished, such a batch has no
+    /// `lines`.
     pub overflow: Option<Overflow>,
     pub rejects: Vec<Reject>,
     pub totals: Totals,
@@ -45,7 +47,7 @@ pub struct Intake {
     hasher: blake3::Hasher,
     items: u64,
     in_memory_limit: usize,
-    /// Is about the lines that `batch` has in memory.
+    /// The receipt for the lines that `batch` has in memory.
     receipt: Receipt,
     batch: ReceivedBatch,
 }
@@ -83,7 +85,7 @@ impl Intake {
     pub fn feed(&mut self, piece: &[u8], is_last: bool) -> Result<(), RequestRefusal> {
         self.hasher.update(piece);
         self.process(piece, is_last).map_err(RequestRefusal::Malformed)?;
-        self.shed(is_last).map_err(RequestRefusal::unavailable)
+        self.spill(is_last).map_err(RequestRefusal::unavailable)
     }
 
     /// Adds the items that end in `piece` to the batch. A reject gets its number in the list.
@@ -129,8 +131,8 @@ impl Intake {
         Ok(())
     }
 
-    /// Moves out of memory what has grown too large for it, and closes each frame with its receipt.
-    fn shed(&mut self, is_last: bool) -> anyhow::Result<()> {
+    /// Moves to disk what has grown too large for memory, and closes each frame with its receipt.
+    fn spill(&mut self, is_last: bool) -> anyhow::Result<()> {
         if self.rejects_memory() > WAITING_REJECTS {
             let rejects = std::mem::take(&mut self.batch.rejects);
             self.setup.pipeline.rejects.report(&self.batch.origin, &rejects)?;

@@ -6,8 +6,8 @@ use anyhow::{Result, bail, ensure};
 
 use super::AccessConfig;
 
-/// The credentials are those that `access` asks for, or a client certificate if it says nothing.
-/// `folder` is where the API server will find their files.
+/// Writes the kubeconfig. It names the credentials that `access` asks for, or a client certificate
+/// if `access` asks for none. `folder` is where the API server will find their files.
 pub fn kubeconfig(url: &str, folder: &Path, access: &AccessConfig) -> Result<String> {
     let has_host = |uri: &hyper::Uri| uri.host().is_some_and(|host| !host.is_empty());
     let uri = url.parse().ok().filter(has_host);

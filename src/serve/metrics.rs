@@ -26,7 +26,7 @@ const ACKNOWLEDGEMENT_SECONDS: [f64; 13] =
 /// What `/readyz` and `/healthz` answer.
 pub struct Probes {
     pub is_ready: AtomicBool,
-    /// Is cleared only by a fault that a restart would cure.
+    /// Only a fault that a restart would cure makes the server unhealthy.
     pub is_healthy: AtomicBool,
 }
 

@@ -105,7 +105,7 @@ impl Webhook {
             max_body: config.max_body,
             budget: Budget::new(),
             workers: Arc::new(Semaphore::new(pipeline.threads.get())),
-            syncers: Arc::new(Semaphore::new(SYNC_THREADS)),
+            sync_slots: Arc::new(Semaphore::new(SYNC_THREADS)),
             large_bodies: Semaphore::new(cap),
             setup: Arc::new(Setup { pipeline, style, staging, judges }),
             recorder: sender,

@@ -23,18 +23,19 @@ use crate::sys::signals::Stop;
 const TICK: Duration = Duration::from_millis(50);
 
 /// Removing a segment can hold up the disk for as long as several syncs, and a commit frees dozens.
-/// So after each, requests have the disk for this many times as long, unless room is short.
-const REST_AFTER_FREEING: u32 = 4;
+/// So each removal is followed by a pause this many times as long, unless room is short.
+const PAUSE_PER_FREEING_TIME: u32 = 4;
 
-/// A removal that met a stalled disk must not put off the others while the spool fills.
-const LONGEST_REST: Duration = Duration::from_millis(250);
+/// The pause is limited, so that one stalled removal cannot put off the rest while the spool fills.
+const MAX_FREEING_PAUSE: Duration = Duration::from_millis(250);
 
-/// A server that is not ready gets no requests, and only a request can show that a fault is over.
+/// How long a failed batch makes the server unready. It has to end by itself, since an unready
+/// server gets no requests, and only a request can show that the fault is over.
 const UNREADY_FOR: Duration = Duration::from_secs(10);
 
 /// Where a batch is put before it is acknowledged.
 pub enum BatchDestination<'a> {
-    /// With the processors of the outputs that read it.
+    /// The spool, with the processors of the outputs that read it.
     Spool(&'a mut SpoolWriter, Vec<Arc<Processor>>),
     /// The events are put in this style, and then given to the function that prints.
     Stdout(StdoutStyle, Print<'a>),
@@ -55,7 +56,7 @@ pub struct Recorder<'a> {
     pub counters: Arc<Counters>,
     pub probes: Arc<Probes>,
     pub stop: Stop,
-    /// When a batch was last refused, unless there has been reason for hope since.
+    /// When storing a batch last failed. Storing a batch or freeing a segment clears it.
     pub failed_at: Option<Instant>,
 }
 
@@ -92,7 +93,7 @@ impl Recorder<'_> {
                 }
             }
             waiting.extend(jobs.try_iter());
-            // A resend is refused too, as its first copy went with the spool.
+            // If the spool is gone, resends are refused too, as their first copies went with it.
             let placed = spool.as_ref().map(|spool| spool.check_in_place());
             self.probes.is_healthy.store(!matches!(placed, Some(Err(_))), Ordering::Relaxed);
             if let Some(gone @ Err(_)) = placed {
@@ -109,7 +110,7 @@ impl Recorder<'_> {
         }
     }
 
-    /// If there was one to free, returns when to go on with the next.
+    /// Frees one segment of the spool. If there was one to free, returns when to free the next.
     fn free_segment(&mut self, spool: &mut SpoolWriter) -> Option<Instant> {
         let started = Instant::now();
         let has_freed = spool.free_segment(self.recent).unwrap_or_else(|error| {
@@ -118,8 +119,8 @@ impl Recorder<'_> {
         });
         has_freed.then(|| {
             self.failed_at = None;
-            let rest = if spool.is_short_of_room() { 0 } else { REST_AFTER_FREEING };
-            Instant::now() + (started.elapsed() * rest).min(LONGEST_REST)
+            let factor = if spool.is_short_of_room() { 0 } else { PAUSE_PER_FREEING_TIME };
+            Instant::now() + (started.elapsed() * factor).min(MAX_FREEING_PAUSE)
         })
     }
 
@@ -157,7 +158,8 @@ impl Recorder<'_> {
         }
     }
 
-    /// Unlike a disk, stdout does not recover, and it may have been left in mid-line.
+    /// Prints a batch. A failure ends the server, since stdout does not recover as a disk does, and
+    /// may have been left in mid-line.
     fn print(&mut self, mut job: RecordJob, print: &mut Print) -> Result<()> {
         if let failed @ Err(_) = self.keep_rejects(&job) {
             self.answer(job, &failed);
@@ -172,7 +174,7 @@ impl Recorder<'_> {
             self.recent.save();
         }
         self.answer(job, &written);
-        // Without its type, a closed stdout is a failure, which the supervisor will notice.
+        // Dropping the type `StdoutClosed` makes this a failure, which the supervisor will notice.
         written.map_err(|error| anyhow!("{error:#}"))
     }
 

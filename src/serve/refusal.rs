@@ -3,6 +3,8 @@
 use hyper::StatusCode;
 use hyper::header::{self, HeaderName};
 
+use crate::sys::plural::counted;
+
 #[derive(Debug, thiserror::Error)]
 pub enum RequestRefusal {
     #[error("the bearer token is missing or wrong")]
@@ -13,7 +15,7 @@ pub enum RequestRefusal {
     NotPost,
     #[error("the body must not be compressed")]
     Compressed,
-    #[error("the body is larger than --max-body ({0} bytes), so its events are lost")]
+    #[error("the body is larger than --max-body ({}), so its events are lost", counted(*.0, "byte"))]
     TooLarge(u64),
     #[error("the body is no EventList or Event: {0}")]
     Malformed(anyhow::Error),

@@ -41,10 +41,10 @@ pub struct Handler {
     pub max_body: u64,
     pub setup: Arc<Setup>,
     pub budget: Arc<Budget>,
-    /// Turns at the CPU work, one for each of `--threads`.
+    /// Permits for the CPU work, one for each of `--threads`.
     pub workers: Arc<Semaphore>,
-    pub syncers: Arc<Semaphore>,
-    /// Places for large bodies, each of which needs a file descriptor.
+    pub sync_slots: Arc<Semaphore>,
+    /// Permits for large bodies, each of which needs a file descriptor.
     pub large_bodies: Semaphore,
     pub recorder: mpsc::Sender<RecordJob>,
     pub counters: Arc<Counters>,
@@ -63,7 +63,7 @@ impl Handler {
         let started = Instant::now();
         let (head, mut body) = request.into_parts();
         let taken = match self.check(&head, &body, peer) {
-            // A sender that waits for leave to send the body has none on its way.
+            // A sender that waits for `100 Continue` has sent no body that would need draining.
             Err(refusal) if head.headers.contains_key(header::EXPECT) => {
                 return self.refuse(&refusal, peer);
             }
@@ -79,7 +79,7 @@ impl Handler {
         self.refuse(&refusal, peer)
     }
 
-    /// All that can be decided without reading the body.
+    /// Makes all checks that do not need the body.
     fn check(&self, head: &Parts, body: &Incoming, peer: &Peer) -> Result<(), RequestRefusal> {
         self.gate.check(&peer.names, &head.headers)?;
         let encoding = head.headers.get(header::CONTENT_ENCODING);
@@ -99,7 +99,7 @@ impl Handler {
         let origin = format!("batch from {}", peer.address).into();
         let mut intake = Intake::new(self.setup.clone(), origin, body.size_hint().lower());
         let piece_bytes = match body.size_hint().exact() {
-            // One more than there is, so that the piece lasts until the body says that it has ended.
+            // Ask for one byte more than the body has, so that the piece is read to the body's end.
             Some(bytes @ ..=ONE_PIECE_BYTES) => bytes as usize + 1,
             _ => BLOCK_BYTES,
         };
@@ -128,7 +128,7 @@ impl Handler {
         if let Some(mut overflow) = batch.overflow.take() {
             let sync =
                 move || overflow.finish(id).map(|()| overflow).map_err(RequestRefusal::unavailable);
-            batch.overflow = Some(off_thread(&self.syncers, sync).await?);
+            batch.overflow = Some(off_thread(&self.sync_slots, sync).await?);
         } else if batch.lines.is_empty() && batch.rejects.is_empty() {
             // In blocking mode, an API call whose event is dropped need not wait for the disk.
             self.setup.pipeline.totals.add(&batch.totals.get());

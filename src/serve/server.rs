@@ -103,7 +103,7 @@ async fn connection(
             peer.names = certificate.map(tls::names).unwrap_or_default();
             speak_http(stream, peer, handler, is_stopping).await;
         }
-        // A TCP health check.
+        // A connection that closes without a handshake is a TCP health check, and is not logged.
         Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {}
         Err(error) => {
             handler.counters.failed_handshakes.inc();

@@ -22,7 +22,7 @@ const VERSION_1_ADVICE: &str = "X.509 v1, which is not supported; issue it again
 const P_521_ADVICE: &str =
     "on the curve P-521, which is not supported; use P-256, P-384, Ed25519 or RSA";
 
-/// All in PEM.
+/// The server's TLS files, all in PEM.
 #[derive(Debug, Clone)]
 pub struct TlsFiles {
     pub certificate: PathBuf,
@@ -78,7 +78,7 @@ fn has_p_521_key(certificate: &Certificate) -> bool {
     curve.as_ref().is_some_and(|curve| curve.decode_as() == Ok(P_521))
 }
 
-/// A CA of X.509 v1 is fine: only its name and its key are used.
+/// Reads the CAs of clients. One of X.509 v1 is fine, since only its name and its key are used.
 fn roots(path: &Path) -> Result<Arc<RootCertStore>> {
     let (mut roots, shown) = (RootCertStore::empty(), path.display());
     let mut unusable = 0;

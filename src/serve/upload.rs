@@ -10,12 +10,12 @@ use super::budget::Budget;
 use super::refusal::RequestRefusal;
 
 /// A sender that is slower than this, in bytes a second, falls behind.
-const PACE: f64 = 256.0 * 1024.0;
+const MIN_BYTES_A_SECOND: f64 = 256.0 * 1024.0;
 
-/// The API server itself gives up after 30 s.
+/// A sender may fall behind by this much. The API server itself gives up after 30 s.
 const MAX_LAG: Duration = Duration::from_secs(30);
 
-/// The limit while other requests lack what this one holds.
+/// A sender may fall behind by only this much while other requests lack the memory that it holds.
 const MAX_LAG_IN_SHORTAGE: Duration = Duration::from_secs(1);
 
 const POLL: Duration = Duration::from_millis(200);
@@ -53,7 +53,7 @@ impl<'a> Upload<'a> {
             Err(_) => Bytes::new(),
         };
         self.received += bytes.len() as u64;
-        let made_up = Duration::from_secs_f64(bytes.len() as f64 / PACE);
+        let made_up = Duration::from_secs_f64(bytes.len() as f64 / MIN_BYTES_A_SECOND);
         self.lag = (self.lag + asked.elapsed()).saturating_sub(made_up);
         if self.received > self.max_bytes {
             Err(RequestRefusal::TooLarge(self.max_bytes))

@@ -9,10 +9,12 @@ use anyhow::Result;
 
 use crate::sys::guard::lock;
 
-/// A reload can also fail for a passing reason, such as a lack of file descriptors.
+/// A failed reload is tried again after this, since its cause may pass, as a lack of descriptors
+/// does.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-/// Follows links, because Kubernetes updates a mounted Secret by swapping one.
+/// A file's inode, size and change time, or `None` if it is missing. Links are followed, because
+/// Kubernetes updates a mounted Secret by swapping one.
 type ReloadStamp = Option<(u64, u64, i64, i64)>;
 
 pub struct WatchedFiles<T> {
@@ -41,7 +43,8 @@ impl<T> WatchedFiles<T> {
         Ok(Self { paths, load: Box::new(load), current: Mutex::new(current) })
     }
 
-    /// While the files are unusable, as between a new certificate and its key, the old value stays.
+    /// Returns the value, reloaded if the files have changed. While they are unusable, as between a
+    /// new certificate and its key, the old value stays.
     pub fn get(&self) -> Arc<T> {
         let mut current = lock(&self.current);
         let stamps = stamps(&self.paths);

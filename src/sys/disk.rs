@@ -31,7 +31,7 @@ pub fn sync(path: &Path) -> Result<()> {
     synced.with_context(|| format!("cannot sync {}", path.display()))
 }
 
-/// Syncs a file that someone else chose. A pipe, a terminal or a read-only mount has nothing to sync.
+/// Syncs a file that the user chose. A pipe, a terminal or a read-only mount has nothing to sync.
 pub fn sync_foreign(file: &File) -> io::Result<()> {
     use io::ErrorKind::{InvalidInput, ReadOnlyFilesystem, Unsupported};
     if !file.metadata()?.is_file() {
@@ -67,8 +67,8 @@ pub fn create_file(path: &Path, mode: FileMode) -> Result<File> {
         .with_context(|| format!("cannot create {}", path.display()))
 }
 
-/// A mode that was asked for must not be narrowed by the umask. Some volumes refuse any change of
-/// mode, so none is made without need.
+/// Sets a mode that was asked for, which the umask must not narrow. Some volumes refuse any change
+/// of mode, so none is made without need.
 fn widen(path: &Path, wanted: u32, created_with: u32) -> io::Result<()> {
     if wanted == created_with {
         return Ok(());
@@ -160,7 +160,7 @@ impl HeldFile {
         &self.file
     }
 
-    /// Whether its path still leads to it.
+    /// Whether the path still leads to the held file.
     pub fn is_in_place(&self) -> bool {
         self.path.metadata().is_ok_and(|now| (now.dev(), now.ino()) == self.identity)
     }

@@ -1,6 +1,6 @@
 //! The program's exit status.
 
-/// How a command ended that did not fail.
+/// The result of a command that did not fail: exit status 0 or 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Done {
     Clean,

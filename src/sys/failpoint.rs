@@ -13,8 +13,9 @@ pub fn reach(step: &str) {
     }
 }
 
-/// Likewise, `AUDIT_PROC_PANIC_AT=name:3` makes the thread that reaches the step panic. It first
-/// stalls, as slow work would, so that the other threads run up against whatever it holds.
+/// In a debug build, `AUDIT_PROC_PANIC_AT=name:3` makes the third thread to reach the step `name`
+/// panic. It first stalls, as slow work would, so that the other threads run up against whatever it
+/// holds.
 #[inline]
 pub fn may_panic(step: &str) {
     static REACHED: AtomicU64 = AtomicU64::new(0);

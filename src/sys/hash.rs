@@ -1,12 +1,12 @@
 //! Hashes that are stored, in the place of texts that are too long or too secret for that.
 
-/// Sixteen hex digits. State folders store these, so the result must never change.
+/// Hashes `text` to sixteen hex digits. State folders store these, so the result must never change.
 pub fn short_hash(text: impl AsRef<[u8]>) -> String {
     blake3::hash(text.as_ref()).to_hex()[..16].to_owned()
 }
 
-/// A hash that nobody can steer, of texts that cannot run into each other. State folders store such
-/// keys, and the IDs of alerts are made of them, so what goes into one must never change.
+/// A collision-resistant hash of several texts, each prefixed with its length. State folders store
+/// such keys, and the IDs of alerts are made of them, so what goes into one must never change.
 pub fn key_of<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> u128 {
     let mut hasher = blake3::Hasher::new();
     for part in parts {

@@ -19,12 +19,13 @@ impl Stop {
         self.0.1.notify_all();
     }
 
-    /// Returns a guard that sets it, however its scope ends.
+    /// Returns a guard that sets the stop, however its scope ends.
     pub fn set_on_drop(&self) -> impl Drop + use<> {
         let stop = self.clone();
         OnDrop(move || stop.set())
     }
 
+    /// Returns a guard that sets the stop only if its scope ends by a panic.
     pub fn set_on_panic(&self) -> impl Drop + use<> {
         let stop = self.clone();
         OnDrop(move || {
@@ -38,7 +39,7 @@ impl Stop {
         *lock(&self.0.0)
     }
 
-    /// Sleeps until it is set, but no longer than `timeout`. Returns whether it is set.
+    /// Sleeps until the stop is set, but no longer than `timeout`. Returns whether it is set.
     pub fn wait(&self, timeout: Duration) -> bool {
         let waited = self.0.1.wait_timeout_while(lock(&self.0.0), timeout, |is_set| !*is_set);
         *waited.unwrap_or_else(PoisonError::into_inner).0
@@ -53,13 +54,13 @@ pub enum Signal {
     Reload,
 }
 
-/// From now on, a write past `ulimit -f` fails like one to a full disk, and does not kill the process.
+/// Makes a write past `ulimit -f` fail like one to a full disk, instead of killing the process.
 pub fn survive_file_size_limit() {
     static CAUGHT: Once = Once::new();
     CAUGHT.call_once(|| drop(signal_hook::flag::register(SIGXFSZ, Arc::default())));
 }
 
-/// From now on, calls `handle` on a thread of its own for each signal.
+/// Starts a thread that calls `handle` for each signal.
 pub fn listen(mut handle: impl FnMut(Signal) + Send + 'static) -> Result<()> {
     survive_file_size_limit();
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP]).context("cannot catch signals")?;

@@ -1,4 +1,4 @@
-//! The one way to stdout.
+//! Unbuffered writes to stdout. All output goes through here, so a closed pipe is handled alike.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};

@@ -30,7 +30,7 @@ struct OutputKeys {
     processing: ProcessingArgs,
 }
 
-/// Anything that is wrong in a configuration is an error.
+/// Makes a diagnostic. A configuration has no warnings, so it is always an error.
 pub fn invalid(line: usize, cause: impl Into<String>) -> Diagnostic {
     Diagnostic::error(DiagnosticCode::Invalid, line.max(1), cause, "")
 }
@@ -42,7 +42,7 @@ struct Flag<'a> {
     argument: String,
 }
 
-/// `None` if it has no usable destination. `line` is that of its name.
+/// Reads one output, whose name is on `line`. Returns `None` if it has no usable destination.
 pub fn read_output(
     name: &str,
     line: usize,
@@ -79,7 +79,8 @@ pub fn read_output(
         configured.inspect_err(|error| errors.push(invalid(line, format!("{error:#}")))).ok()?;
     let selectors = config.processing.route.selectors.resolve();
     let checked = selectors.and_then(|_| OutputTarget::resolve(&config).map(drop));
-    // With a key left out for its own error, those that go with it would be reported in vain.
+    // If a key was left out for its own error, errors about the keys that need it would only
+    // mislead.
     if let Err(error) = checked
         && errors.len() == errors_before
     {
@@ -96,7 +97,8 @@ pub fn read_output(
     Some(config)
 }
 
-/// Each value is tried alone, so that an error has its line and hides no other.
+/// Turns the keys into flags. Each value is tried alone, so that an error has its line and hides no
+/// other.
 fn read_flags<'a>(node: &'a YamlNode, errors: &mut Vec<Diagnostic>) -> Vec<Flag<'a>> {
     let command = OutputKeys::command();
     let mut flags = Vec::new();
@@ -136,7 +138,7 @@ fn argument_for<'a>(command: &'a Command, key: &str) -> Option<&'a Arg> {
     command.get_arguments().find(|argument| argument.get_long() == Some(key))
 }
 
-/// `None` for a switch that is off.
+/// Checks one value, and returns it as `--key=value`, or `None` for a switch that is off.
 fn checked_argument(key: &str, definition: &Arg, value: &YamlNode) -> Result<Option<String>> {
     if !definition.get_action().takes_values() {
         let YamlData::Bool(is_on, _) = value.data else { bail!("expected true or false") };
@@ -157,7 +159,7 @@ fn checked_argument(key: &str, definition: &Arg, value: &YamlNode) -> Result<Opt
     let is_expression = ["grep", "where", "redact-pattern"].contains(&key);
     ensure!(is_expression || !text.contains('\n'), "expected one value, not several lines");
     if is_expression {
-        // There `$` and brackets have meanings of their own.
+        // In an expression `$` and brackets have their own meanings, so only `${NAME}` is refused.
         text.split_inclusive('}')
             .filter_map(|part| part.rfind("${").map(|at| &part[at..]))
             .filter(|variable| !variable.contains(char::is_lowercase))

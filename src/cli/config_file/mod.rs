@@ -16,22 +16,23 @@ use crate::policy::{YamlData, YamlNode, yaml_tree};
 use crate::run::Destination;
 use crate::run::config::OutputConfig;
 
-/// Far above any real configuration. It stops a log that was given in its place.
+/// This limit is far above any real configuration. It stops a log that was given in its place.
 const MAX_BYTES: u64 = 1 << 20;
 
-/// Each output has threads and buffers of its own.
+/// The number of outputs is limited, since each has threads and buffers of its own.
 const MAX_OUTPUTS: usize = 32;
 
 const EXAMPLE: &str = "as in `outputs: {archive: {output: /var/lib/audit}}`";
 
-/// An output takes from `defaults` the options of a dataset or of stdout that it does not set.
+/// Reads the outputs. Each takes from `defaults` the options of a dataset or of stdout that it does
+/// not set.
 pub fn read(path: &Path, defaults: &OutputConfig) -> Result<Vec<OutputConfig>> {
     let (shown, mut text) = (path.display(), Vec::new());
     let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut text));
     let length = read.with_context(|| format!("cannot read the configuration {shown}"))?;
     ensure!(length as u64 <= MAX_BYTES, "{shown} is over 1 MiB, so it is no configuration");
 
-    // What is a warning in a policy, such as a repeated key, would here lose an output or a setting.
+    // A policy's warnings, such as a repeated key, are errors here: they would lose a setting.
     let mut errors = Vec::new();
     let mut outputs = Vec::new();
     match yaml_tree(&text, &mut errors) {
@@ -96,7 +97,7 @@ fn read_outputs(
     outputs
 }
 
-/// A name becomes a folder's name and a metric's label.
+/// Names are restricted, because each becomes a folder's name and a metric's label.
 fn is_valid_name(name: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
     (1..=63).contains(&name.len()) && name.bytes().all(is_allowed)

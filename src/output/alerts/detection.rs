@@ -10,12 +10,13 @@ use crate::detect::{Alert, RuleConfig, RuleSet, Severity, load_rules};
 use crate::redact::Redactor;
 use crate::sys::guard::lock;
 
-/// By severity, then by the rule's title.
+/// How many alerts each rule has raised, by its severity and then its title.
 pub type AlertCounts = BTreeMap<(Severity, String), u64>;
 
+/// The loaded rules of one output, shared by its workers, its metrics and the reload on SIGHUP.
 pub struct Detection {
     config: RuleConfig,
-    /// Read once for each block, so a reload takes effect between blocks.
+    /// Workers read the rules once for each block, so a reload takes effect between blocks.
     rules: RwLock<Arc<RuleSet>>,
     pub(super) redactor: Arc<Redactor>,
     pub(super) format: AlertFormat,
@@ -23,7 +24,7 @@ pub struct Detection {
 }
 
 impl Detection {
-    /// An alert is always redacted. `patterns` are removed from it too.
+    /// Loads the rules. Alerts are always redacted, and what `patterns` match is removed as well.
     pub fn load(
         config: &RuleConfig,
         patterns: &[String],
@@ -34,7 +35,7 @@ impl Detection {
         Ok(Arc::new(Self { config, rules, redactor, format, counts }))
     }
 
-    /// After an error the old rules stay. Returns how many rules there are now.
+    /// Loads the rules again, and returns how many there are. After an error the old ones stay.
     pub fn reload(&self) -> Result<usize> {
         let rules = load_rules(&self.config)?;
         *self.rules.write().unwrap_or_else(PoisonError::into_inner) = rules.clone();

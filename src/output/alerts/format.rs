@@ -16,7 +16,7 @@ pub enum AlertFormat {
     Json,
     Falco,
     Text,
-    /// As `Text`, with the date on a line of its own whenever it changes.
+    /// Like `Text`, but with the date on a line of its own whenever it changes.
     Terminal {
         has_colour: bool,
     },

@@ -18,24 +18,26 @@ use crate::state::State;
 use crate::sys::plural::counted;
 use crate::untrusted::printable;
 
-/// Large windows are saved less often, so that saving takes a small share of the disk and the CPU.
+/// Large correlation windows are saved less often, so that saving takes a small share of the disk
+/// and the CPU. These limit the bytes written, and set the pause as a multiple of the time it took.
 const SAVED_BYTES_A_SECOND: f64 = 2e6;
-const REST_AFTER_SAVING: u32 = 20;
+const PAUSE_PER_SAVING_TIME: u32 = 20;
 
 /// A sink that can take alerts.
 pub trait AlertSink: Sink {
-    /// Each of `lines` is one alert, without a newline.
+    /// Encodes alerts as a batch. Each of `lines` is one alert, without a newline.
     fn batch_of(&self, lines: &[Vec<u8>]) -> Batch<Self>;
 }
 
+/// Wraps a sink, and gives it the alerts that the events raise instead of the events.
 pub struct Detecting<'a, S> {
     detection: &'a Arc<Detection>,
     inner: &'a mut S,
     alerter: Alerter,
     writer: AlertWriter,
-    /// Only an output that saves its position has this.
+    /// Is `None` unless the output saves its position.
     progress: Option<AlertProgress>,
-    /// A run that ends gives its warnings together, at its end.
+    /// Whether warnings are logged as they arise. A run over stored input logs them at its end.
     warns_at_once: bool,
     /// Whether a correlation may have missed an alert.
     pub is_incomplete: bool,
@@ -46,20 +48,23 @@ pub struct Detecting<'a, S> {
 #[derive(Default)]
 struct AlertProgress {
     positions: Positions,
+    /// Whether `positions` has changed since it was last passed to the inner sink.
     has_new_position: bool,
-    /// With the version of the alerter that they are from.
+    /// The windows as they were last serialised, with the alerter's version at that time.
     windows: Option<(u64, Arc<RawValue>)>,
+    /// The earliest time for the next save, unless a position demands a commit.
     not_before: Option<Instant>,
 }
 
-pub struct SpottingEncoder {
+/// The half of [`Detecting`] that runs on every worker, and matches events against the rules.
+pub struct MatchingEncoder {
     detection: Arc<Detection>,
-    spotter: RuleMatcher,
+    matcher: RuleMatcher,
     is_in_block: bool,
 }
 
 impl<'a, S: AlertSink> Detecting<'a, S> {
-    /// For input that ends.
+    /// Makes a sink for input that ends, which saves neither positions nor windows.
     pub fn new(detection: &'a Arc<Detection>, inner: &'a mut S) -> Self {
         Self {
             detection,
@@ -72,7 +77,7 @@ impl<'a, S: AlertSink> Detecting<'a, S> {
         }
     }
 
-    /// Goes on from the windows that `state` has.
+    /// Makes a sink for live input. It restores the correlation windows that `state` has saved.
     pub fn live(
         detection: &'a Arc<Detection>,
         inner: &'a mut S,
@@ -103,7 +108,8 @@ impl<'a, S: AlertSink> Detecting<'a, S> {
         }
     }
 
-    /// For a caller without a pipeline. It takes lines that are known to be events.
+    /// Turns the sink into a function, for a caller without a pipeline. The function takes JSON
+    /// lines that are known to be events.
     pub fn into_line_writer(mut self) -> impl FnMut(&[u8]) -> Result<()> + Send {
         let mut encoder = self.encoder();
         move |lines| {
@@ -140,7 +146,8 @@ impl<'a, S: AlertSink> Detecting<'a, S> {
 }
 
 impl AlertProgress {
-    /// The position to hand on now, if any. `is_due` hands it on whatever that costs.
+    /// Returns the positions and the windows as one position for the inner sink, if it is time to
+    /// save them. `is_due` overrides the limits on how often that happens.
     fn bundle(&mut self, alerter: &Alerter, is_due: bool) -> Result<Option<Position>> {
         let started = Instant::now();
         let is_too_soon = !is_due && self.not_before.is_some_and(|at| started < at);
@@ -152,7 +159,7 @@ impl AlertProgress {
             _ => to_raw_value(&alerter.save())?.into(),
         };
         let writing = Duration::from_secs_f64(windows.get().len() as f64 / SAVED_BYTES_A_SECOND);
-        self.not_before = Some(started + writing.max(started.elapsed() * REST_AFTER_SAVING));
+        self.not_before = Some(started + writing.max(started.elapsed() * PAUSE_PER_SAVING_TIME));
         self.windows = Some((alerter.version(), windows.clone()));
         self.has_new_position = false;
         Ok(Some(Position::of_bundle(Bundle { positions: self.positions.clone(), windows }, is_due)))
@@ -160,22 +167,22 @@ impl AlertProgress {
 }
 
 impl<S: AlertSink> Sink for Detecting<'_, S> {
-    type Encoder = SpottingEncoder;
+    type Encoder = MatchingEncoder;
 
     const STREAMS_TO_STDOUT: bool = S::STREAMS_TO_STDOUT;
     const JUDGES_EVENTS: bool = true;
 
-    fn encoder(&self) -> SpottingEncoder {
-        let spotter = RuleMatcher::new(self.detection.rules(), self.detection.redactor.clone());
-        SpottingEncoder { detection: self.detection.clone(), spotter, is_in_block: false }
+    fn encoder(&self) -> MatchingEncoder {
+        let matcher = RuleMatcher::new(self.detection.rules(), self.detection.redactor.clone());
+        MatchingEncoder { detection: self.detection.clone(), matcher, is_in_block: false }
     }
 
     fn write(
         &mut self,
-        sightings: MatchedEvents,
+        matched: MatchedEvents,
         position: Option<Position>,
     ) -> Result<Option<DeferredWork>> {
-        let alerts = self.alerter.alerts(sightings);
+        let alerts = self.alerter.alerts(matched);
         self.detection.count(&alerts);
         if self.warns_at_once {
             self.warn();
@@ -206,31 +213,31 @@ impl<S: AlertSink> Sink for Detecting<'_, S> {
     }
 }
 
-impl SpottingEncoder {
-    /// So a block that is read after a reload has the new rules, even an empty one.
+impl MatchingEncoder {
+    /// Takes up reloaded rules at the start of a block. An empty block counts too.
     fn enter_block(&mut self) {
         if !std::mem::replace(&mut self.is_in_block, true) {
             let rules = self.detection.rules();
-            if !Arc::ptr_eq(&rules, self.spotter.rules()) {
-                self.spotter = RuleMatcher::new(rules, self.detection.redactor.clone());
+            if !Arc::ptr_eq(&rules, self.matcher.rules()) {
+                self.matcher = RuleMatcher::new(rules, self.detection.redactor.clone());
             }
         }
     }
 }
 
-impl Encoder for SpottingEncoder {
+impl Encoder for MatchingEncoder {
     type Batch = MatchedEvents;
 
     fn push(&mut self, kept: &Kept) {
         self.enter_block();
-        self.spotter.look_at(&kept.event(), kept.cluster_name());
+        self.matcher.look_at(&kept.event(), kept.cluster_name());
     }
 
     fn take(&mut self) -> (MatchedEvents, usize) {
         self.enter_block();
         self.is_in_block = false;
-        let sightings = self.spotter.take();
-        let memory = sightings.memory();
-        (sightings, memory)
+        let matched = self.matcher.take();
+        let memory = matched.memory();
+        (matched, memory)
     }
 }

@@ -18,7 +18,7 @@ pub struct DeliveryFailure {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FailureKind {
-    /// It is likely to end by itself.
+    /// The failure is likely to end by itself.
     Outage,
     Credentials,
     /// The URL or a setting of either side is wrong, so somebody must act.
@@ -41,12 +41,13 @@ pub enum RequestVerdict {
     /// The request was refused for good, because of events that the receiver does not name.
     Refused(String),
     TooLarge(String),
-    /// The receiver took at least one event, and all but `count`. It does not say which, and forbids a resend.
+    /// The receiver refused `count` events and took the others, of which there is at least one. It
+    /// does not say which, and forbids a resend.
     PartlyRefused {
         count: u64,
         cause: String,
     },
-    /// One for each event of the request, in order.
+    /// The receiver gave a result for each event of the request, in order.
     Each(Vec<RecordFate>),
 }
 
@@ -62,7 +63,7 @@ pub enum RecordFate {
 }
 
 impl HttpAnswer {
-    /// The status and the body. [`super::receiver::Receiver`] makes such text safe to show.
+    /// Quotes the status and the body. [`super::receiver::Receiver`] makes such text safe to show.
     pub fn describe(&self) -> String {
         let start = String::from_utf8_lossy(&self.body[..self.body.len().min(16 << 10)]);
         match start.trim() {
@@ -75,7 +76,7 @@ impl HttpAnswer {
         RequestVerdict::Failed(kind.because(self.describe()))
     }
 
-    /// For a success that is not in the protocol's words, such as a proxy's login page.
+    /// The verdict on a 2xx whose body does not follow the protocol, such as a proxy's login page.
     pub fn not_from(&self, expected: &str) -> RequestVerdict {
         self.wrong_setup(&format!("is no {expected}; check the URL and --protocol"))
     }
@@ -86,7 +87,7 @@ impl HttpAnswer {
         )
     }
 
-    /// What the status alone says. Only those that blame the body can cost an event.
+    /// Judges by the status alone. Only a status that blames the body can get an event rejected.
     pub fn verdict_by_status(&self) -> RequestVerdict {
         match self.status.as_u16() {
             200..=299 => RequestVerdict::Accepted,

@@ -43,13 +43,14 @@ pub struct HttpConfig {
     pub credentials: CredentialFiles,
     /// The most bytes in a request before compression. A larger event is sent alone.
     pub batch_bytes: usize,
-    /// A longer event is shortened, unless it is sent verbatim.
+    /// An event above this size is shortened, unless events are sent verbatim.
     pub max_event_bytes: usize,
     /// How long an event waits for others to fill its batch.
     pub batch_time: Duration,
-    /// For one request, from connecting to the end of the answer.
+    /// The time limit of one request, from connecting to the end of the answer.
     pub timeout: Duration,
     pub compression: RequestCompression,
-    /// Whether events keep their bytes even if they are large, or a strict JSON reader would refuse them.
+    /// Whether events are sent unchanged, even if they are large or a strict JSON reader would
+    /// refuse them.
     pub verbatim: bool,
 }

@@ -13,7 +13,7 @@ use reqwest::{Certificate, Client, ClientBuilder, Identity, Url};
 
 use super::config::{CredentialFiles, HttpConfig};
 
-/// Well above a bundle of all public CAs.
+/// This limit is well above the size of a bundle of all public CAs.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, PartialEq)]
@@ -157,7 +157,7 @@ pub fn is_loopback(url: &Url) -> bool {
 }
 
 fn builder(url: &Url, config: &HttpConfig) -> ClientBuilder {
-    // It fails only if a provider is installed already.
+    // Installing fails only if a provider is installed already.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
     rustls::crypto::ring::default_provider().install_default().ok();
     let builder = Client::builder()

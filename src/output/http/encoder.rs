@@ -5,26 +5,26 @@ use std::borrow::Cow;
 use super::config::{HttpConfig, Payload, Protocol};
 use super::records::{EventBytes, OutgoingRecords, RecordChanges, RecordLayout};
 use super::shorten::shorten;
-use super::strict_json::Mender;
+use super::strict_json::StrictJsonRewriter;
 use crate::pipeline::{Encoder, Kept};
 
 pub struct RecordEncoder {
     protocol: Protocol,
     payload: Payload,
     max_event_bytes: usize,
-    /// Events that are sent verbatim have none, and are not shortened either.
-    mender: Option<Mender>,
+    /// Is `None` if events are sent verbatim, in which case they are not shortened either.
+    rewriter: Option<StrictJsonRewriter>,
     records: OutgoingRecords,
 }
 
 impl RecordEncoder {
     pub fn new(config: &HttpConfig) -> Self {
         let HttpConfig { protocol, payload, max_event_bytes, verbatim, .. } = *config;
-        let mender = (!verbatim).then(Mender::default);
-        Self { protocol, payload, max_event_bytes, mender, records: OutgoingRecords::default() }
+        let rewriter = (!verbatim).then(StrictJsonRewriter::default);
+        Self { protocol, payload, max_event_bytes, rewriter, records: OutgoingRecords::default() }
     }
 
-    /// The record of one event, for the sender.
+    /// Encodes a single event, for when the sender has to send it again or in another layout.
     pub fn encode_one(
         config: &HttpConfig,
         event: &[u8],
@@ -40,10 +40,10 @@ impl RecordEncoder {
         let original = kept.json.trim_ascii();
         let mut json = Cow::Borrowed(original);
         let mut changes = RecordChanges { is_mended: false, is_shortened: false, layout };
-        if let Some(mender) = &mut self.mender {
-            json = mender.mend(original);
+        if let Some(rewriter) = &mut self.rewriter {
+            json = rewriter.rewrite(original);
             changes.is_mended = matches!(json, Cow::Owned(_));
-            // Mending comes first, because it can make an event longer.
+            // The rewrite comes before shortening, because it can make an event longer.
             changes.is_shortened = json.len() > self.max_event_bytes;
             if changes.is_shortened {
                 json = shorten(&json, self.max_event_bytes, self.payload).into();

@@ -32,8 +32,8 @@ pub struct Forwarder {
 }
 
 impl Forwarder {
-    /// For inputs that end. It fails once an outage has lasted `retry_for`, and at once if the
-    /// credentials or the URL are wrong.
+    /// Starts a forwarder for inputs that end. It fails once an outage has lasted `retry_for`, and
+    /// at once if the credentials or the URL are wrong.
     pub fn new(receiver: Receiver, pipeline: &Pipeline, retry_for: Duration) -> Result<Self> {
         let rejects = pipeline.rejects.clone();
         let output = HttpOutput { receiver, rejects, health: Arc::default(), checkpoints: None };
@@ -56,7 +56,7 @@ impl Forwarder {
         result
     }
 
-    /// Is complete after [`Self::drain`].
+    /// What has become of the events. The counts are zero until [`Self::drain`] has returned.
     pub fn sent(&self) -> Sent {
         self.sent
     }
@@ -96,7 +96,7 @@ impl Sink for Forwarder {
 }
 
 impl AlertSink for Forwarder {
-    /// The protocols ask no more of a record than that it is a JSON object.
+    /// Encodes alerts like events, since the protocols only need a record to be a JSON object.
     fn batch_of(&self, lines: &[Vec<u8>]) -> OutgoingRecords {
         let mut encoder = self.encoder();
         lines.iter().for_each(|line| encoder.push(&Kept::unchanged(&Event::parse_edited(line))));

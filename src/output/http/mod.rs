@@ -1,7 +1,8 @@
 //! Forwards events to a receiver over HTTP, at least once and in order.
 //!
 //! ```text
-//! workers: mend, shorten, encode -> queue: batches by size and time -> sender: one request at a time
+//! workers                       -> queue                    -> sender
+//! strict JSON, shorten, encode     batches by size and time    one request at a time
 //! ```
 //!
 //! A protocol only lays out records and reads answers. The sender does all retrying and splitting.

@@ -14,13 +14,14 @@ use super::records::{OutgoingRecord, OutgoingRecords};
 use crate::pipeline::{Position, Positions};
 use crate::sys::guard::lock;
 
-/// The pipeline waits while this many full batches do. Workers compress them meanwhile.
+/// The pipeline blocks once this many full batches are waiting. Workers compress them meanwhile.
 const MAX_WAITING_BATCHES: usize = 3;
 
 /// This bounds a bulk API's answer, which has an item for each event.
 const MAX_BATCH_EVENTS: usize = 10_000;
 
-/// A run of 413s from a proxy that is later put right must not leave batches of one event.
+/// A 413 lowers the batch size, but not below this, or a proxy that was wrongly set up for a while
+/// would leave batches of one event.
 const MIN_LOWERED_BATCH_BYTES: usize = 32 << 10;
 
 /// A batch of shortened events is small, but holds their originals. It is full at this many bytes
@@ -36,7 +37,7 @@ pub struct QueuedBatch {
 }
 
 impl QueuedBatch {
-    /// Is made once, by a worker or by the sender, whichever asks first.
+    /// The request's body. It is made once, by a worker or by the sender, whichever asks first.
     pub fn body(&self, receiver: &Receiver) -> &Bytes {
         self.body.get_or_init(|| receiver.body(&self.records))
     }
@@ -154,7 +155,7 @@ impl Queue {
         state.batch_bytes = state.batch_bytes.min((bytes / 2).max(MIN_LOWERED_BATCH_BYTES));
     }
 
-    /// Nothing more will be pushed.
+    /// Tells the sender that nothing more will be pushed.
     pub fn close(&self) {
         lock(&self.state).is_closed = true;
         self.changed.notify_all();

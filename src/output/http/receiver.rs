@@ -15,7 +15,7 @@ use super::records::OutgoingRecords;
 use crate::sys::guard::lock;
 use crate::untrusted::printable;
 
-/// Several times a bulk API's answer to the largest batch.
+/// No more of an answer is read. This is several times a bulk API's answer to the largest batch.
 const MAX_ANSWER_BYTES: usize = 8 << 20;
 
 /// A receiver cannot silence an output for longer than this with one answer.
@@ -23,7 +23,7 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
 
 const MAX_SHOWN_CHARACTERS: usize = 400;
 
-/// Shorter values are too likely to be ordinary words of a message.
+/// A shorter credential is not hidden in messages, since it is too likely to be an ordinary word.
 const MIN_SECRET_BYTES: usize = 6;
 
 pub struct Receiver {
@@ -67,7 +67,8 @@ impl Receiver {
         &self.config
     }
 
-    /// The same records always give the same bytes, by which `serve` knows a resend.
+    /// Makes the body of a request. The same records always give the same bytes, which is how
+    /// `serve` recognises a resend.
     pub(super) fn body(&self, records: &OutgoingRecords) -> Bytes {
         let pieces = self.config.protocol.body_pieces(records);
         match self.config.compression {

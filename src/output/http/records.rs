@@ -3,14 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-/// Records of different streams need an envelope each. Only OTLP has any but `None`.
+/// The group that a record belongs to. Each run of records of one group needs its own envelope.
+/// OTLP groups by hour, and the other protocols always use `None`.
 pub type RecordStream = Option<i64>;
 
 #[derive(Debug, Default, Clone)]
 pub struct OutgoingRecords {
     bytes: Vec<u8>,
     entries: Vec<RecordEntry>,
-    /// Of the originals that are held beside changed records.
+    /// The size of the original events that are held beside changed records.
     original_bytes: usize,
     /// How often a record has another stream than the one before it.
     stream_changes: usize,
@@ -37,6 +38,7 @@ pub enum EventBytes {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RecordChanges {
+    /// Whether the event was rewritten for strict JSON readers.
     pub is_mended: bool,
     pub is_shortened: bool,
     pub layout: RecordLayout,
@@ -50,7 +52,7 @@ impl RecordChanges {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RecordLayout {
     Json,
-    /// The second try of an event that does not fit an index's mapping.
+    /// The event is one string. This is the second try after it did not fit an index's mapping.
     AsText,
 }
 

@@ -27,6 +27,7 @@ pub struct SendOutcome {
     /// Whether the receiver blamed the request or an event in it.
     pub refused_any: bool,
     pub is_too_large: bool,
+    /// The events that the receiver refused by name, or when they were sent alone.
     pub singled_out: Vec<RefusedEvent>,
     /// The parts that must still be sent, in order.
     pub again: Vec<OutgoingRecords>,
@@ -37,7 +38,7 @@ pub struct Requester {
     retry_policy: RetryPolicy,
     has_warned_of_mapping: bool,
     pub tally: DeliveryTally,
-    /// Holds one record.
+    /// The last record that the receiver accepted, which a trial may send again.
     pub last_accepted: Option<OutgoingRecords>,
 }
 

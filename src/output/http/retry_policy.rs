@@ -21,7 +21,7 @@ const LOOK_FOR_STOP_EVERY: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub struct RetryPolicy {
     stop: Stop,
-    /// With this, an outage may last so long, and any other failure is the end at once.
+    /// If set, an outage may last this long, and any other failure ends the run at once.
     outage_limit: Option<Duration>,
     /// The processor whose policy may be reloaded, and its settings when the sender started.
     watched: Option<(Arc<Processor>, PipelineSettings)>,
@@ -30,12 +30,12 @@ pub struct RetryPolicy {
     /// The time spent on failed requests and pauses since the stop.
     spent_after_stop: Duration,
     retries_after_stop: u32,
-    /// How much of the last request came after the stop.
+    /// How long the last request was waited for after the stop.
     last_wait_after_stop: Duration,
 }
 
 impl RetryPolicy {
-    /// For a live source, whose events wait on disk however long a failure lasts.
+    /// Retries until `stop` is set. This suits a live source, whose events wait on disk meanwhile.
     pub fn until(stop: Stop) -> Self {
         Self { stop, ..Self::default() }
     }
@@ -45,7 +45,7 @@ impl RetryPolicy {
         Self { watched: Some((processor.clone(), processor.settings())), ..self }
     }
 
-    /// For a command that somebody is waiting for.
+    /// Retries only outages, for up to `limit`. This suits a command that somebody is waiting for.
     pub fn for_outages_of(limit: Duration) -> Self {
         Self { outage_limit: Some(limit), ..Self::default() }
     }
@@ -117,7 +117,7 @@ impl RetryPolicy {
     }
 }
 
-/// Up to a quarter more, so that the senders of many nodes do not come back in step.
+/// Lengthens a pause by up to a quarter, so that the senders of many nodes do not retry in step.
 fn with_jitter(pause: Duration) -> Duration {
     let fraction = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
     pause.mul_f64(1.0 + fraction / 4.0)

@@ -21,7 +21,7 @@ use super::trial::trials;
 use crate::sys::guard::OnDrop;
 
 /// After so many refusals in a row, a trial is quicker than halving the rest of a batch.
-const LONG_RUN: usize = 16;
+const LONG_RUN_OF_REFUSALS: usize = 16;
 
 pub type SenderThread = std::thread::JoinHandle<(Sent, Result<()>)>;
 
@@ -29,9 +29,10 @@ pub struct Sender {
     output: Arc<HttpOutput>,
     queue: Arc<Queue>,
     requester: Requester,
-    /// Is set when a trial is accepted, and cleared by a batch without refusals or by a failed trial.
-    /// Meanwhile trials wait for the end of a batch, so that a long run leaves few in the receiver.
-    is_in_bad_run: bool,
+    /// Whether the receiver works but is refusing a run of events. An accepted trial sets this, and
+    /// a failed trial or a batch without refusals clears it. While it is set, trials are made only
+    /// at the end of a batch, so that few of them are left in the receiver.
+    is_in_refused_run: bool,
 }
 
 impl Sender {
@@ -42,7 +43,7 @@ impl Sender {
         retry_policy: RetryPolicy,
     ) -> Result<SenderThread> {
         let requester = Requester::new(output.clone(), retry_policy);
-        let mut sender = Self { output, queue, requester, is_in_bad_run: false };
+        let mut sender = Self { output, queue, requester, is_in_refused_run: false };
         let span = tracing::Span::current();
         let thread = std::thread::Builder::new().spawn(move || {
             let result = span.in_scope(|| sender.run());
@@ -51,7 +52,7 @@ impl Sender {
         thread.context("cannot start a thread")
     }
 
-    /// Returns once the queue is closed and all of it is settled, or patience has run out.
+    /// Sends batches until the queue is closed and empty, or the retry policy gives up.
     fn run(&mut self) -> Result<()> {
         let queue = self.queue.clone();
         let _abandon = OnDrop(|| queue.abandon());
@@ -66,8 +67,9 @@ impl Sender {
         Ok(())
     }
 
+    /// Sends a batch, and then its parts, until each event is accepted or kept with the rejects.
     fn settle(&mut self, batch: &QueuedBatch) -> Result<()> {
-        // The next to be sent is the last.
+        // This is a stack: the last part is sent next.
         let mut unsettled = Vec::new();
         let mut in_doubt = Vec::new();
         let (mut has_refused, mut has_taken_since_refusal) = (false, false);
@@ -88,11 +90,12 @@ impl Sender {
                 in_doubt.extend(outcome.singled_out);
             }
 
-            let (is_at_end, is_long_run) = (unsettled.is_empty(), in_doubt.len() >= LONG_RUN);
+            let (is_at_end, is_long_run) =
+                (unsettled.is_empty(), in_doubt.len() >= LONG_RUN_OF_REFUSALS);
             if is_at_end && has_taken_since_refusal && !is_long_run {
-                // The receiver refused the batch and then took the rest of it, so these were why.
+                // The receiver took the rest of the refused batch, so these events are at fault.
                 self.requester.tally.refuse(std::mem::take(&mut in_doubt))?;
-            } else if is_at_end || is_long_run && !self.is_in_bad_run {
+            } else if is_at_end || is_long_run && !self.is_in_refused_run {
                 unsettled.extend(self.hold(std::mem::take(&mut in_doubt))?);
             }
 
@@ -100,7 +103,7 @@ impl Sender {
             sent_bytes = records.bytes().len();
             outcome = self.requester.send(&records)?;
         }
-        self.is_in_bad_run &= has_refused;
+        self.is_in_refused_run &= has_refused;
         Ok(())
     }
 
@@ -110,11 +113,11 @@ impl Sender {
         let Some((first, others)) = in_doubt.split_first() else { return Ok(None) };
         while let Some(refusal) = self.send_alone(first)? {
             let Some((failure, retry_after)) = self.run_trials(&refusal)? else {
-                self.is_in_bad_run = true;
+                self.is_in_refused_run = true;
                 self.send_a_last_time(in_doubt)?;
                 return Ok(None);
             };
-            self.is_in_bad_run = false;
+            self.is_in_refused_run = false;
             self.requester.pause(&failure, retry_after)?;
         }
         let mut again = OutgoingRecords::default();
@@ -154,7 +157,8 @@ impl Sender {
         Ok(Some((FailureKind::Setup.because(cause), None)))
     }
 
-    /// The receiver works now, but may have been mended only after it refused these.
+    /// Sends refused events once more before they are rejected, since the receiver may have been
+    /// repaired after it refused them.
     fn send_a_last_time(&mut self, in_doubt: Vec<RefusedEvent>) -> Result<()> {
         let mut refused = Vec::new();
         for refusal in in_doubt {
@@ -163,7 +167,7 @@ impl Sender {
         self.requester.tally.refuse(refused)
     }
 
-    /// Returns the new refusal, or `None` if the event was accepted.
+    /// Sends one refused event again. Returns the new refusal, or `None` if it was accepted.
     fn send_alone(&mut self, earlier: &RefusedEvent) -> Result<Option<RefusedEvent>> {
         let mut outcome = self.requester.send(&self.encode(earlier))?;
         while let Some(again) = outcome.again.pop() {

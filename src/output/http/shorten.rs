@@ -10,14 +10,14 @@ pub const CUT_MARK: &str = "...TRUNCATED";
 /// kube-apiserver sets this annotation to "true" when it drops an event's bodies for their size.
 pub const TRUNCATED_ANNOTATION: &str = "audit.k8s.io/truncated";
 
-/// No mark adds more to an event or an alert.
+/// Marking an event or an alert as truncated adds at most this many bytes.
 const MARK_BYTES: usize = 50;
 
 /// A value that is kept gets at least this much room, which holds a time or a UUID whole.
 const MIN_VALUE_BYTES: usize = 40;
 
-/// Takes a mended event, and gives it without its bodies, marked, in at most `limit` bytes. If that
-/// is not enough, the longest of its other values are cut.
+/// Takes an event in strict JSON, and returns it without its bodies and marked as truncated, in at
+/// most `limit` bytes. If dropping the bodies is not enough, the longest other values are cut.
 pub fn shorten(event: &[u8], limit: usize, payload: Payload) -> Vec<u8> {
     let is_body = |key: Value| {
         [EventKey::RequestObject, EventKey::ResponseObject].iter().any(|body| key.is(body.name()))
@@ -58,8 +58,8 @@ struct ValuePart<'a> {
     room: usize,
 }
 
-/// Appends `value` in at most `room` bytes. That is at least [`MIN_VALUE_BYTES`], or else enough for
-/// all of it. Mending has bounded the depth of the recursion.
+/// Appends `value` in at most `room` bytes. `room` is at least [`MIN_VALUE_BYTES`], or else enough
+/// for the whole value. The rewrite as strict JSON has bounded the depth of the recursion.
 fn write_within(out: &mut Vec<u8>, value: Value, room: usize) {
     let part = |key, value| ValuePart { key, value, room: 0 };
     match value.kind() {

@@ -1,5 +1,5 @@
 //! Makes an event acceptable to strict JSON readers, so that no caller can hide behind a body that
-//! only kube-apiserver takes.
+//! only kube-apiserver takes. Messages and the manual call this mending.
 
 use std::borrow::Cow;
 use std::hash::BuildHasher;
@@ -16,14 +16,14 @@ const MAX_DEPTH: usize = 29;
 const MAX_NUMBER_BYTES: usize = 400;
 
 #[derive(Default)]
-pub struct Mender {
+pub struct StrictJsonRewriter {
     /// The members of the objects that are open, the outermost first.
     members: Vec<MemberSpan>,
     hasher: RandomState,
     edits: Edits,
 }
 
-/// Offsets into the event, which is shorter than 4 GiB.
+/// Where an object's member lies in the event. An event is shorter than 4 GiB, so `u32` is enough.
 struct MemberSpan {
     key_hash: u64,
     key_start: u32,
@@ -41,13 +41,13 @@ impl MemberSpan {
     }
 }
 
-impl Mender {
-    /// Takes valid JSON with no white space around it, and borrows it if it needs no mending.
+impl StrictJsonRewriter {
+    /// Takes valid JSON with no white space around it, and borrows it if nothing has to change.
     ///
     /// Invalid UTF-8 and lone surrogates become U+FFFD. Of a repeated key the last one stays, as in
     /// Go. A number beyond a double, and whatever is nested too deep, becomes a string of its text.
-    pub fn mend<'a>(&mut self, event: &'a [u8]) -> Cow<'a, [u8]> {
-        // This comes first, because it can make two keys the same.
+    pub fn rewrite<'a>(&mut self, event: &'a [u8]) -> Cow<'a, [u8]> {
+        // Unicode is repaired first, because that can make two keys the same.
         let text = if json::is_unicode(event) {
             Cow::Borrowed(event)
         } else {

@@ -1,5 +1,4 @@
-//! Counts what has become of events, and keeps with the rejects those that a receiver lacks in whole
-//! or in part.
+//! Counts what has become of events. Those that were refused or shortened go to the rejects.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,11 +9,12 @@ use super::HttpOutput;
 use super::records::{OutgoingRecord, OutgoingRecords, RecordLayout};
 use crate::pipeline::Reject;
 
+/// How many events a run has sent, by outcome.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Sent {
     pub accepted: u64,
     pub refused: u64,
-    /// Accepted after a change for the sake of strict JSON readers.
+    /// Accepted after a rewrite for strict JSON readers.
     pub mended: u64,
     /// Accepted without their bodies, or with less still, since they were over the size limit.
     pub shortened: u64,
@@ -22,11 +22,11 @@ pub struct Sent {
     pub as_text: u64,
 }
 
-/// An event that the receiver has singled out.
+/// An event that the receiver has refused by name, or when it was sent alone.
 pub struct RefusedEvent {
     pub event: Vec<u8>,
     pub number: u64,
-    /// In the receiver's words, which are not yet safe to show.
+    /// The cause in the receiver's own words, which are not yet safe to show.
     pub cause: String,
 }
 

@@ -1,7 +1,7 @@
 //! Requests that tell a receiver which refuses everything from a caller's run of bad events.
 //!
-//! They are needed only when no ordinary event has shown the difference. Whichever is accepted stays
-//! in the receiver, so they are tried in the order of the least harm.
+//! Trials are needed only when no ordinary event has shown the difference. An accepted one stays in
+//! the receiver, so the least harmful is tried first.
 
 use serde_json::{Value as Json, json};
 
@@ -11,20 +11,21 @@ use super::records::{OutgoingRecords, RecordLayout};
 use super::shorten::{CUT_MARK, TRUNCATED_ANNOTATION};
 use crate::json::Value;
 
-/// Holds the hash by which the notes of the rejects know the whole event.
+/// This annotation of an outline holds the hash by which the whole event is found in the rejects.
 const REFUSED_ANNOTATION: &str = "audit-proc/refused";
 
-/// An outline leaves out a longer value.
+/// An outline, which is a small stand-in for a refused event, leaves out any longer value.
 const MAX_VALUE_BYTES: usize = 200;
 
 pub struct Trial {
     /// What is sent, for the log.
     pub name: &'static str,
-    /// One record, or none.
+    /// The request's single record, or none for an empty request.
     pub records: OutgoingRecords,
 }
 
-/// `refused` is an event that the receiver has refused alone, and `accepted` the last record it took.
+/// The trials to make, in order. `refused` is an event that the receiver has refused when it was
+/// sent alone, and `accepted` the last record that the receiver took.
 pub fn trials(
     config: &HttpConfig,
     refused: &[u8],
@@ -73,8 +74,8 @@ fn string_or_integer(value: Value) -> Option<Json> {
     value.as_i64().map(Json::from).or_else(|| Some(value.as_str()?.into()))
 }
 
-/// Has nothing that a caller can choose. It has the usual fields all the same, so that a receiver
-/// which refuses every event for one of those refuses this too.
+/// An outline with nothing that a caller can choose. It still has the usual fields, so that a
+/// receiver which refuses every event for one of those refuses this too.
 fn blank_outline(event: Value) -> Json {
     let hash = blake3::hash(event.raw()).to_hex();
     let mut outline = json!({
@@ -87,7 +88,7 @@ fn blank_outline(event: Value) -> Json {
     outline
 }
 
-/// Says who did what, and lacks the values that are easiest to fill with anything.
+/// An outline that says who did what, without the values that a caller can most easily fill freely.
 fn event_outline(event: Value) -> Json {
     let mut outline = blank_outline(event);
     copy(event, &mut outline, &["level", "auditID", "stage", "verb"]);
@@ -97,7 +98,7 @@ fn event_outline(event: Value) -> Json {
     outline
 }
 
-/// Has only what comes from the rule, in either of the formats of an alert.
+/// An outline with only what comes from the rule, in either of the JSON formats of an alert.
 fn alert_outline(alert: Value) -> Json {
     let mut outline = match alert.get("output_fields") {
         Some(_) => json!({"output": CUT_MARK, "output_fields": {"truncated": true}}),

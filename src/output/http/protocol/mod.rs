@@ -54,8 +54,8 @@ impl Protocol {
     /// The largest event that the protocol's usual receivers take, with their default settings.
     pub fn default_max_event_bytes(self) -> usize {
         match self {
-            // VictoriaLogs and Falco skip an event of 256 KiB, and answer with success. Loki refuses
-            // one, but a collector in front of it has answered by then.
+            // VictoriaLogs and Falco skip an event of 256 KiB, and answer with success. Loki
+            // refuses one, but a collector in front of it has answered by then.
             Self::JsonLines | Self::Webhook | Self::Otlp | Self::Falco => 256_000,
             // Splunk Cloud takes requests of 1 MB.
             Self::Splunk => 999_000,
@@ -64,8 +64,8 @@ impl Protocol {
         }
     }
 
-    /// Appends a record. Unless it is laid out as text, it holds all of the event's text but perhaps
-    /// its opening brace. `json` is the text of `kept` after the `changes`.
+    /// Appends the record for `kept`, whose text after the `changes` is `json`. Unless the record
+    /// is laid out as text, it holds all of `json` but perhaps the opening brace.
     pub(super) fn write_record(
         self,
         out: &mut Vec<u8>,

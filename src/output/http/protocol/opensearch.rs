@@ -8,7 +8,7 @@ use crate::json::{self, Value};
 use crate::output::http::answer::{FailureKind, HttpAnswer, RecordFate, RequestVerdict};
 use crate::output::http::records::{RecordChanges, RecordLayout};
 
-/// Of the hash that is a document's `_id`. 160 bits leave no room for a made-up collision.
+/// The length of the hash that is a document's `_id`. At 160 bits, nobody can craft a collision.
 const ID_HEX_DIGITS: usize = 40;
 
 const NEEDS_DOCUMENT_IDS: &str = "takes no `_id`, by which a resend is stored once; in OpenSearch \
@@ -29,7 +29,7 @@ pub fn bulk_path(path: &str) -> Result<String> {
     Ok(format!("{index}/_bulk"))
 }
 
-/// The action's line, and the start of the document, which the event's members follow.
+/// Appends the action's line and the start of the document, which the event's members follow.
 pub fn write_start(out: &mut Vec<u8>, event: &Event, changes: RecordChanges) {
     write_action(out, event, changes);
     out.push(b'{');
@@ -39,12 +39,12 @@ pub fn write_start(out: &mut Vec<u8>, event: &Event, changes: RecordChanges) {
     }
 }
 
-/// `create` fails if the `_id` is taken, so a resend is stored once. The `_id` comes from the bytes
-/// before mending, which keeps two events apart that differ only in what was mended.
+/// Appends a `create` action, which fails if the `_id` is taken, so a resend is stored once. The
+/// `_id` is a hash of the event before its rewrite as strict JSON, which may make two events equal.
 fn write_action(out: &mut Vec<u8>, event: &Event, changes: RecordChanges) {
     let mut hasher = blake3::Hasher::new();
     hasher.update(event.root().raw());
-    // Otherwise the whole event, sent later from the rejects, would pass for a resend.
+    // A shortened event needs its own `_id`, or the whole one, sent later, would count as a resend.
     if changes.is_shortened {
         hasher.update(b" shortened");
     }
@@ -53,15 +53,15 @@ fn write_action(out: &mut Vec<u8>, event: &Event, changes: RecordChanges) {
     out.extend_from_slice(b"\"}}\n");
 }
 
-/// A data stream takes no document without it.
+/// Appends `@timestamp`, without which a data stream refuses a document.
 fn write_timestamp(out: &mut Vec<u8>, event: &Event) {
     out.extend_from_slice(br#""@timestamp":""#);
     time::write(out, record_time(event).unwrap_or_else(|| jiff::Timestamp::now().as_microsecond()));
     out.extend_from_slice(b"\",");
 }
 
-/// The rest of the document for an event that does not fit the index's mapping: the fields whose
-/// shape no caller can choose, and the whole event as one string.
+/// Appends the rest of the document for an event that does not fit the index's mapping: the fields
+/// whose shape no caller can choose, and the whole event as one string.
 pub fn write_as_text(out: &mut Vec<u8>, mended: &[u8]) {
     const OF_FIXED_SHAPE: [EventKey; 8] = [
         EventKey::Level,

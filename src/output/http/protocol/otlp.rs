@@ -41,8 +41,8 @@ fn open_field(number: u32, start: &[u8], more_bytes: usize) -> Vec<u8> {
     field
 }
 
-/// All of the record that comes before the event's `json_bytes`. Its stream is the start of its
-/// hour.
+/// Appends the part of a log record that comes before the event's `json_bytes`. Returns the
+/// record's stream, which is the start of its hour.
 pub fn write_start(out: &mut Vec<u8>, event: &Event, json_bytes: usize) -> RecordStream {
     let mut record = Vec::with_capacity(32);
     let micros = record_time(event);
@@ -64,7 +64,7 @@ fn resource_attribute(key: &str, value: &str) -> Vec<u8> {
     open_field(RESOURCE_ATTRIBUTES, &attribute, 0)
 }
 
-/// All that comes before the `records` of one stream.
+/// The bytes of a request that come before the `records` of one stream.
 pub fn envelope(stream: RecordStream, records: &[u8]) -> Vec<u8> {
     let mut resource = resource_attribute("service.name", SERVICE_NAME);
     if let Some(hour) = stream {

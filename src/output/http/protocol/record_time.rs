@@ -2,7 +2,7 @@
 
 use crate::event::{Event, time};
 
-/// In microseconds. An alert has it under `time`.
+/// The time of an event in microseconds, or of an alert, which has it under the key `time`.
 pub fn record_time(record: &Event) -> Option<i64> {
     record.time().or_else(|| time::parse(&record.root().get("time")?.as_bytes()?))
 }

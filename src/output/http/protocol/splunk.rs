@@ -8,7 +8,8 @@ use super::record_time::record_time;
 use crate::event::Event;
 use crate::output::http::answer::{FailureKind, HttpAnswer, RecordFate, RequestVerdict};
 
-/// All of the record that comes before the event. The token decides on index and source type.
+/// Appends the part of a record that comes before the event. It names no index or source type,
+/// since the token's settings decide those.
 pub fn write_start(out: &mut Vec<u8>, event: &Event) {
     out.push(b'{');
     if let Some(micros @ 0..) = record_time(event) {
@@ -21,7 +22,7 @@ pub fn write_start(out: &mut Vec<u8>, event: &Event) {
 #[derive(Deserialize)]
 struct Reply {
     code: i64,
-    /// Counted from 0.
+    /// The index of the first event that was not taken, counted from 0.
     #[serde(rename = "invalid-event-number")]
     invalid_event: Option<usize>,
 }
@@ -49,7 +50,7 @@ pub fn verdict(answer: &HttpAnswer, count: usize) -> RequestVerdict {
             }
             _ => RequestVerdict::Refused(answer.describe()),
         },
-        // These blame the index, the channel or the URL.
+        // All other codes blame the index, the channel or the URL.
         (200..=299 | 400, _) => answer.failure(FailureKind::Setup),
         _ => answer.verdict_by_status(),
     }
