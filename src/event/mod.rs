@@ -4,9 +4,10 @@ mod keys;
 mod kinds;
 mod layout;
 mod query;
-pub(crate) mod request;
+
 pub(crate) mod resources;
 mod spans;
+pub(crate) mod target;
 #[cfg(test)]
 mod tests;
 pub(crate) mod time;
@@ -20,7 +21,7 @@ use regex::bytes::Regex;
 pub(crate) use keys::{EventKey, Keys, RefKey, UserKey};
 pub use kinds::{Level, Stage};
 pub(crate) use layout::{EventLayout, LayoutSlot};
-pub(crate) use query::DryRun;
+pub(crate) use query::{DryRun, UrlQuery};
 use spans::Spans;
 use usual::UsualShape;
 

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::request::ResourcePath;
+use super::target::ResourcePath;
 use super::*;
 use crate::json::tests::{any_json, seeded};
 

@@ -58,6 +58,11 @@ pub fn write(out: &mut Vec<u8>, micros: i64) {
     printer.print_timestamp(&timestamp(micros), out).expect("writing to memory cannot fail");
 }
 
+/// A time with all its digits, so that `--at` and `--since` take it as the very time of its event.
+pub fn exact_time(micros: i64) -> String {
+    format!("{:.6}", timestamp(micros))
+}
+
 /// The nearest time that jiff can hold.
 pub fn timestamp(micros: i64) -> Timestamp {
     let edge = if micros < 0 { Timestamp::MIN } else { Timestamp::MAX };

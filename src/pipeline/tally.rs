@@ -1,8 +1,9 @@
 //! Counts of what went through the pipeline.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::Reject;
+use crate::sys::guard::lock;
 
 /// Events read are those kept, dropped or held; rejected and skipped records are no events.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
@@ -45,7 +46,7 @@ pub struct Totals(Mutex<Tally>);
 
 impl Totals {
     pub fn add(&self, more: &Tally) {
-        let mut total = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut total = lock(&self.0);
         total.kept += more.kept;
         total.dropped += more.dropped;
         total.redacted += more.redacted;
@@ -60,12 +61,12 @@ impl Totals {
 
     /// Moves events from `kept` to `held`, for a sink that finds that it has them already.
     pub fn count_as_held(&self, events: u64) {
-        let mut total = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut total = lock(&self.0);
         total.kept -= events;
         total.held += events;
     }
 
     pub fn get(&self) -> Tally {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        *lock(&self.0)
     }
 }

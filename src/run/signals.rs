@@ -1,7 +1,7 @@
 //! What `tail` and `serve` do on SIGINT, SIGTERM and SIGHUP.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -11,6 +11,7 @@ use super::policy_file;
 use crate::output::alerts::Detection;
 use crate::pipeline::Processor;
 use crate::sys::exit::EXIT_FAILED;
+use crate::sys::guard::lock;
 use crate::sys::plural::counted;
 use crate::sys::signals::{self, Signal, Stop};
 
@@ -41,7 +42,7 @@ impl Reloads {
     }
 
     fn all(&self) -> MutexGuard<'_, Vec<(Loaded, Span)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     fn reload(&self) {

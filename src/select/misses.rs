@@ -6,9 +6,9 @@
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash};
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
-use std::sync::{Mutex, PoisonError};
 
 use foldhash::fast::RandomState;
 
@@ -17,6 +17,7 @@ use super::selector::Selector;
 use crate::event::{Event, EventKey, RefKey, UserKey};
 use crate::json::Value;
 use crate::redact::{Redactor, may_be_token_name};
+use crate::sys::guard::lock;
 
 /// The limits on the values that are noted. Callers choose those, so there can be any number of any
 /// length.
@@ -200,7 +201,7 @@ impl Misses {
     /// An empty `value` only notes that the selector was reached.
     #[cold]
     pub fn add(&self, selector: Selector, value: &str) {
-        let mut blocker = self.blocker.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut blocker = lock(&self.blocker);
         blocker.take_if(|earlier| earlier.selector < selector);
         let blocker = blocker.get_or_insert_with(|| Blocker { selector, seen: BTreeSet::new() });
         if blocker.selector != selector || blocker.is_full() {
@@ -217,7 +218,7 @@ impl Misses {
 
     /// `None` if an event has matched, or there was none.
     pub fn blocker(&self) -> Option<Blocker> {
-        let blocker = self.blocker.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let blocker = lock(&self.blocker).clone();
         // A dataset's days and row groups are ruled out by their times, and none of them is read.
         let of_time =
             self.times().map(|_| Blocker { selector: Selector::Time, seen: BTreeSet::new() });

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::task::{AbortHandle, Id, JoinSet};
 
 use crate::sys::guard::{OnDrop, lock};
+use crate::sys::open_files;
 
 /// The time allowed for the handshake and the headers of the first request with good credentials.
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,11 +27,7 @@ const OTHER_FILES: usize = 64;
 
 /// How many connections there may be, if each of them also has a file open.
 pub fn cap() -> usize {
-    let limits = std::fs::read_to_string("/proc/self/limits").unwrap_or_default();
-    let open_files = limits.lines().find_map(|line| line.strip_prefix("Max open files"));
-    let open_files = open_files.and_then(|rest| rest.split_whitespace().next()?.parse().ok());
-    // Without `/proc`, assume the lowest limit that is common.
-    (open_files.unwrap_or(256usize).saturating_sub(OTHER_FILES) / 2).clamp(4, MAX_CONNECTIONS)
+    (open_files::limit().saturating_sub(OTHER_FILES) / 2).clamp(4, MAX_CONNECTIONS)
 }
 
 /// What a connection has been doing. Only requests with good credentials count.

@@ -10,7 +10,7 @@ mod rejects;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -22,6 +22,7 @@ pub use self::rejects::{KeptRejects, RejectBytes};
 use crate::pipeline::{PositionValue, Positions};
 use crate::sys::disk::{self, FileMode, HeldFile};
 use crate::sys::failpoint;
+use crate::sys::guard::lock;
 use crate::sys::hash::short_hash;
 
 const OUTPUTS: &str = "outputs";
@@ -163,7 +164,7 @@ impl State {
 
     /// Ignores a poisoned lock, since no panic can leave the value half changed.
     fn saved(&self) -> MutexGuard<'_, Saved> {
-        self.saved.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.saved)
     }
 
     pub fn record(&self) -> Arc<CommitRecord> {
@@ -186,7 +187,7 @@ impl State {
 
     /// Saves a changed copy of the record.
     pub fn update(&self, change: impl FnOnce(&mut CommitRecord)) -> Result<()> {
-        let _updating = self.updating.lock().unwrap_or_else(PoisonError::into_inner);
+        let _updating = lock(&self.updating);
         let mut record = CommitRecord::clone(&self.record());
         change(&mut record);
         self.check_in_place()?;
@@ -229,7 +230,7 @@ impl State {
     /// A commit that failed may have reached the disk all the same. This finds out, and makes sure
     /// that the answer lasts.
     pub fn reload(&self) -> Result<()> {
-        let _updating = self.updating.lock().unwrap_or_else(PoisonError::into_inner);
+        let _updating = lock(&self.updating);
         self.check_in_place()?;
         let record = record::read(&self.folder)?;
         let record = record.ok_or_else(|| damaged(&self.folder, &"it is gone"))?;

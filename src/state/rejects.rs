@@ -9,7 +9,7 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -18,6 +18,7 @@ use super::State;
 use crate::pipeline::{Reject, RejectKeeper};
 use crate::redact::{Redactor, safe_start};
 use crate::sys::disk::{self, FileMode};
+use crate::sys::guard::lock;
 
 pub const FOLDER: &str = "rejects";
 const NOTES: &str = "notes.jsonl";
@@ -94,7 +95,7 @@ impl KeptRejects {
 impl Keeper {
     /// Ignores a poisoned lock, since the next append ends any half line that a panic has left.
     fn files(&self) -> MutexGuard<'_, RejectFiles> {
-        self.files.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.files)
     }
 
     fn add(&mut self, origin: &str, reject: &Reject) -> Result<()> {

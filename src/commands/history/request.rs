@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::body::{at, first};
-use crate::event::{Event, EventKey, Level, RefKey, UserKey, time};
+use crate::event::time::exact_time;
+use crate::event::{Event, EventKey, Level, RefKey, UserKey};
 use crate::query::survey::text;
 use crate::request::{
     CallerKind, Outcome, RequestKey, credentials_used, impersonated_name, object, peer_address,
@@ -38,12 +39,6 @@ pub struct HistoryRequest {
     /// Whether the selectors match the request.
     #[serde(skip)]
     pub is_selected: bool,
-}
-
-/// Formats a time with all its digits, so that `--at` and `--since` take it as the very time of the
-/// event.
-pub fn exact_time(micros: i64) -> String {
-    format!("{:.6}", time::timestamp(micros))
 }
 
 fn as_rfc_3339<S: serde::Serializer>(micros: &i64, serializer: S) -> Result<S::Ok, S::Error> {

@@ -4,7 +4,8 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::difference::FieldChange;
 use super::entry::{HistoryEntry, ObjectEffect};
-use super::request::{HistoryRequest, exact_time};
+use super::request::HistoryRequest;
+use crate::event::time::exact_time;
 use crate::json::Value;
 use crate::request::{CallerKind, Outcome};
 use crate::untrusted::printable;

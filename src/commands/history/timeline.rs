@@ -1,10 +1,10 @@
 //! Follows the object's state through a replay, and keeps the one that holds at a given time.
 
 use super::record::ObjectRecord;
-use super::request::exact_time;
 use super::state::ObjectState;
 use super::text::describe;
 use super::tree::BodyNode;
+use crate::event::time::exact_time;
 use crate::request::Outcome;
 
 pub enum StateAt {

@@ -161,7 +161,7 @@ impl Survey for RightsSurvey {
             self.note_right(authorised, request.right(), direct, notes);
             if let Some(right) = request.implied_right() {
                 let implied = Uses { direct: 0, implied: count, last: time };
-self.note_right(authorised, right, implied, notes);
+                self.note_right(authorised, right, implied, notes);
             }
         }
         if wants_impersonator {

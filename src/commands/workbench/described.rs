@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::check::{HTTP_VERBS, RESOURCE_VERBS};
 use crate::event::UrlQuery;
-use crate::event::request::{ResourcePath, decoded_path};
+use crate::event::target::{ResourcePath, decoded_path};
 use crate::policy::{PolicyRequest, RequestSubject, RequestedResource, User};
 
 /// `verb` is Kubernetes's or an HTTP method. With no user, the request is a failed login.

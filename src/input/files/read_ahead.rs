@@ -7,11 +7,12 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use bytes::Bytes;
 
 use crate::storage::s3::{Bucket, PendingRead, REQUESTS_AT_ONCE, S3Object};
+use crate::sys::guard::lock;
 
 /// Up to this size, sending all of an object takes less time than one more round trip.
 const SMALL_OBJECT_BYTES: u64 = 2 << 20;
@@ -38,7 +39,7 @@ impl ReadAhead {
     /// Puts an object in the queue, without making a request yet.
     pub fn enqueue(bucket: Arc<Bucket>, object: S3Object) -> Arc<Self> {
         let this = Arc::new(Self { bucket, object, parts: OnceLock::new() });
-        QUEUE.lock().unwrap_or_else(PoisonError::into_inner).push_back(Arc::downgrade(&this));
+        lock(&QUEUE).push_back(Arc::downgrade(&this));
         this
     }
 
@@ -77,7 +78,7 @@ impl ReadAhead {
 }
 
 fn request_next_objects() {
-    let mut queue = QUEUE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut queue = lock(&QUEUE);
     while let Some(front) = queue.front() {
         if let Some(next) = front.upgrade().filter(|next| next.parts.get().is_none()) {
             if HELD_OBJECTS.load(Ordering::Relaxed) >= REQUESTS_AT_ONCE

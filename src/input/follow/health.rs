@@ -5,7 +5,7 @@ use std::fmt;
 use std::fs::File;
 use std::io::Seek;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
@@ -17,6 +17,7 @@ use super::listing::shown;
 use crate::event::time;
 use crate::input::local_file::FileStamp;
 use crate::pipeline::{Gap, Gaps};
+use crate::sys::guard::lock;
 
 #[derive(Debug, Clone, Default)]
 pub struct Health {
@@ -43,7 +44,7 @@ impl Health {
     /// became of `file`.
     pub(super) fn report(&self, file: &Path, cause: &str, after: Option<i64>, before: Option<i64>) {
         let [last, next] = [after, before].map(|micros| match micros {
-            Some(micros) => format!("{:.6}", time::timestamp(micros)),
+            Some(micros) => time::exact_time(micros),
             None => "an unknown time".to_owned(),
         });
         let cause = format!("{} {cause}", shown(file));
@@ -56,11 +57,11 @@ impl Health {
 
     pub(super) fn set_unread(&self, log: &Path, open_files: Vec<Weak<File>>, backlog_bytes: u64) {
         let unread = Unread { open_files, backlog_bytes };
-        self.unread.lock().unwrap_or_else(PoisonError::into_inner).insert(log.into(), unread);
+        lock(&self.unread).insert(log.into(), unread);
     }
 
     pub fn bytes_behind(&self) -> u64 {
-        let logs = self.unread.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let logs = lock(&self.unread).clone();
         let mut behind = 0;
         for (log, Unread { open_files, backlog_bytes }) in logs {
             behind += backlog_bytes;

@@ -1,12 +1,13 @@
 //! One output's place in the spool.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use crate::pipeline::{Gap, Gaps, Position, Positions};
 use crate::state::State;
+use crate::sys::guard::lock;
 use crate::sys::plural::counted;
 
 /// The spool's name among a state's positions.
@@ -59,7 +60,7 @@ impl Consumer {
     /// Locks the next offset. A poisoned lock is harmless, as a new reader starts at the committed
     /// position.
     pub(super) fn next(&self) -> MutexGuard<'_, u64> {
-        self.next.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.next)
     }
 
     /// Everything before this offset has been delivered, or is in committed files.
@@ -90,7 +91,7 @@ impl Consumer {
     }
 
     fn skips(&self) -> MutexGuard<'_, Skips> {
-        self.skips.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.skips)
     }
 
     /// Gives up all bytes before `end`, which are about to be removed.

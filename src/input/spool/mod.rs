@@ -35,7 +35,7 @@ mod writer;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Result, ensure};
 
@@ -50,6 +50,7 @@ pub use writer::SpoolWriter;
 
 use crate::state::State;
 use crate::sys::disk::{self, HeldFile};
+use crate::sys::guard::lock;
 
 /// The spool's name in the state folder.
 const NAME: &str = "spool";
@@ -118,11 +119,11 @@ impl Spool {
     }
 
     fn damage(&self) -> MutexGuard<'_, BTreeMap<u64, u64>> {
-        self.damage.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.damage)
     }
 
     fn synced(&self) -> MutexGuard<'_, Synced> {
-        self.synced.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.synced)
     }
 
     fn segment_path(&self, start: u64) -> PathBuf {

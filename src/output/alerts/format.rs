@@ -93,7 +93,7 @@ fn strftime(micros: i64, format: &str) -> String {
 fn as_json(alert: &Alert) -> AsJson<'_> {
     AsJson {
         id: format!("{:032x}", alert.id),
-        time: alert.time.map(|micros| format!("{:.6}", time::timestamp(micros))),
+        time: alert.time.map(time::exact_time),
         rule: alert.rule(),
         severity: alert.severity(),
         message: &alert.message,

@@ -4,7 +4,7 @@
 //! all differ a little, so the holes that they leave in the heap would take a third more memory.
 
 use std::cell::RefCell;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use bytes::Bytes;
 use parquet::column::page::{Page, PageMetadata, PageReader};
@@ -12,6 +12,7 @@ use parquet::errors::{ParquetError, Result};
 use zstd::zstd_safe::{self, DCtx};
 
 use crate::parquet::chunk::PageContent;
+use crate::sys::guard::lock;
 
 /// A full page of bodies, with room for its levels.
 const BUFFER_BYTES: usize = PageContent::Bodies.page_bytes() + (1 << 20);
@@ -82,7 +83,7 @@ fn decompress(frame: &[u8]) -> Result<Bytes> {
 }
 
 fn spare_buffers() -> MutexGuard<'static, Vec<Vec<u8>>> {
-    SPARE_BUFFERS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&SPARE_BUFFERS)
 }
 
 /// Leaves its buffer to a later page.

@@ -6,12 +6,13 @@
 //! old one lives as long as a batch refers to it.
 
 use std::hash::{BuildHasher, Hasher};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use super::plain::take_bytes;
+use crate::sys::guard::lock;
 
 /// The number of a value within its generation.
 pub type ValueId = u32;
@@ -44,7 +45,7 @@ pub struct DictionaryGeneration(Mutex<Vec<Arc<Segment>>>);
 impl DictionaryGeneration {
     /// The segments so far, which have the values of every batch that has been taken.
     pub fn segments(&self) -> Vec<Arc<Segment>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.0).clone()
     }
 }
 
@@ -189,7 +190,7 @@ impl WorkerDictionary {
             let bytes = take_bytes(&mut self.texts.new_bytes);
             self.generation_bytes += bytes.len() + OVERHEAD_BYTES * (1 + self.new_values.len());
             let segment = Arc::new(Segment { bytes, values: self.new_values.drain(..).collect() });
-            self.generation.0.lock().unwrap_or_else(PoisonError::into_inner).push(segment.clone());
+            lock(&self.generation.0).push(segment.clone());
             self.texts.segments.push(segment);
         }
         let generation = self.generation.clone();

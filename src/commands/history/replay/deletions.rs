@@ -4,9 +4,10 @@ use super::{HistoryReplay, ObjectLife};
 use crate::commands::history::entry::{HistoryEntry, ObjectEffect};
 use crate::commands::history::family::is_follow_up;
 use crate::commands::history::record::{ObjectAnswer, ObjectRecord};
-use crate::commands::history::request::{HistoryRequest, exact_time};
+use crate::commands::history::request::HistoryRequest;
 use crate::commands::history::state::ObjectState;
 use crate::commands::history::text::describe;
+use crate::event::time::exact_time;
 
 impl HistoryReplay<'_> {
     pub(super) fn note_deletion(

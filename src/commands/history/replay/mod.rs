@@ -13,11 +13,12 @@ use super::entry::{HistoryEntry, ObjectEffect};
 use super::family::{Birth, Family};
 use super::order::in_order;
 use super::record::{ObjectAnswer, ObjectMention, ObjectPlace, ObjectRecord};
-use super::request::{HistoryRequest, exact_time};
+use super::request::HistoryRequest;
 use super::state::ObjectSnapshot;
 use super::text::describe;
 use super::timeline::{StateAt, StateTimeline};
 use super::tree::BodyNode;
+use crate::event::time::exact_time;
 use crate::request::Outcome;
 
 #[derive(Default)]

@@ -7,10 +7,11 @@ use crate::commands::history::body::{ObjectMetadata, text_at};
 use crate::commands::history::difference::{self, FieldChange};
 use crate::commands::history::entry::{HistoryEntry, ObjectEffect};
 use crate::commands::history::record::{ObjectAnswer, ObjectMention, ObjectRecord};
-use crate::commands::history::request::{HistoryRequest, exact_time};
+use crate::commands::history::request::HistoryRequest;
 use crate::commands::history::state::{ObjectSnapshot, ObjectState, replicas_of};
 use crate::commands::history::text::describe;
 use crate::commands::history::tree::BodyNode;
+use crate::event::time::exact_time;
 
 impl HistoryReplay<'_> {
     /// Takes `after` as the new state, for a request that returned the object or enough to work it

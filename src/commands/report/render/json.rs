@@ -12,7 +12,7 @@ use crate::commands::report::counts::RequestCounts;
 use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
 use crate::commands::report::tokens::{MintedToken, Tokens};
-use crate::event::time;
+use crate::event::time::exact_time;
 use crate::request::CallerKind;
 
 /// An object that keeps its keys in the order given.
@@ -63,8 +63,8 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
         events: report.events,
         requests: report.total.requests,
         bytes: report.total.bytes,
-        first: report.total.period().map(|(first, _)| timestamp(first)),
-        last: report.total.period().map(|(_, last)| timestamp(last)),
+        first: report.total.period().map(|(first, _)| exact_time(first)),
+        last: report.total.period().map(|(_, last)| exact_time(last)),
         totals: Ordered(totals.chain(other_totals).collect()),
         approximate: approximate(report),
         alerts: report.alerts.sorted().into_iter().take(limit).map(alert).collect(),
@@ -87,8 +87,8 @@ fn alert((key, sum): (&AlertKey, &AlertSum)) -> Ordered<Value> {
         ("message", json!(key.message)),
         ("user", json!(key.user)),
         ("times", sum.counts.requests.into()),
-        ("first", sum.counts.period().map(|(first, _)| timestamp(first)).into()),
-        ("last", sum.counts.period().map(|(_, last)| timestamp(last)).into()),
+        ("first", sum.counts.period().map(|(first, _)| exact_time(first)).into()),
+        ("last", sum.counts.period().map(|(_, last)| exact_time(last)).into()),
         ("audit_id", json!(sum.audit_id)),
         ("caller", json!(CallerKind::of(&key.user))),
     ])
@@ -96,7 +96,7 @@ fn alert((key, sum): (&AlertKey, &AlertSum)) -> Ordered<Value> {
 
 fn interval((start, sum): (i64, &RequestCounts)) -> Ordered<Value> {
     Ordered(vec![
-        ("start", timestamp(start).into()),
+        ("start", exact_time(start).into()),
         ("requests", sum.requests.into()),
         ("errors", sum.errors().into()),
         ("bytes", sum.bytes.into()),
@@ -108,7 +108,7 @@ fn person(ListRow { columns, counts }: ListRow) -> Ordered<Value> {
         ("user", columns.concat().into()),
         ("requests", counts.requests.into()),
         ("failed", counts.failed.into()),
-        ("last", counts.period().map(|(_, last)| timestamp(last)).into()),
+        ("last", counts.period().map(|(_, last)| exact_time(last)).into()),
     ])
 }
 
@@ -118,13 +118,13 @@ fn token(MintedToken { mint, uses }: &MintedToken) -> Ordered<Value> {
         ("user", json!(mint.user)),
         ("account", json!(mint.account)),
         ("credential", json!(mint.credential)),
-        ("minted", mint.time.map(timestamp).into()),
+        ("minted", mint.time.map(exact_time).into()),
         ("lifetime_seconds", mint.lifetime_seconds.into()),
         ("lifetime_is_requested", mint.is_lifetime_requested.into()),
         ("bound_to", json!(mint.bound_to)),
         ("uses", uses.map(|uses| uses.requests).into()),
-        ("first_use", period.map(|(first, _)| timestamp(first)).into()),
-        ("last_use", period.map(|(_, last)| timestamp(last)).into()),
+        ("first_use", period.map(|(first, _)| exact_time(first)).into()),
+        ("last_use", period.map(|(_, last)| exact_time(last)).into()),
         ("caller", json!(CallerKind::of(&mint.user))),
     ])
 }
@@ -135,7 +135,7 @@ fn row(list: ReportList, entry: ListRow) -> Ordered<Value> {
     let spec = list.spec();
     let columns = spec.columns.iter().copied().zip(columns.into_iter().map(Value::from));
     let figures = spec.figures.iter().map(|&figure| match figure {
-        Figure::Last => (figure.name(), counts.period().map(|(_, last)| timestamp(last)).into()),
+        Figure::Last => (figure.name(), counts.period().map(|(_, last)| exact_time(last)).into()),
         _ => (figure.name(), figure.of(&counts).into()),
     });
     Ordered(columns.chain(figures).chain(caller).collect())
@@ -152,8 +152,4 @@ fn approximate(report: &Report) -> Ordered<Value> {
     let alerts = (*left_out > 0 || !incomplete.is_empty())
         .then(|| ("alerts", json!({"left_out": left_out, "incomplete_rules": incomplete})));
     Ordered(lists.chain(tokens).chain(alerts).collect())
-}
-
-fn timestamp(micros: i64) -> String {
-    format!("{:.6}", time::timestamp(micros))
 }

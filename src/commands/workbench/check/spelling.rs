@@ -2,7 +2,7 @@
 
 use super::catalog::{self, HTTP_VERBS, RESOURCE_VERBS};
 use crate::diagnostic::{Diagnostic, DiagnosticCode, closest};
-use crate::event::request::ResourcePath;
+use crate::event::target::ResourcePath;
 use crate::policy::{GroupResources, LocatedText, PolicyRule};
 
 pub fn check(rule: &PolicyRule) -> Vec<Diagnostic> {

@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -18,6 +18,7 @@ use crate::dataset::upkeep::day_editor::{DayChanged, DayEditor, STAGED_PREFIX, s
 use crate::storage::{STAGING, Store};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::exit::EXIT_FAILED;
+use crate::sys::guard::lock;
 use crate::sys::random::random_id;
 use crate::sys::signals::{self, Signal};
 
@@ -46,7 +47,7 @@ struct LockedWork {
 impl PartialFiles {
     /// Ignores a poisoned lock, since no panic can leave the value half changed.
     fn work(&self) -> MutexGuard<'_, Option<LockedWork>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// From now on, SIGINT and SIGTERM remove the files and end the program.

@@ -213,7 +213,8 @@ impl VerifyReport {
             false => format!("checked with key {}", keys.join(", ")),
         };
         let heads = match self.heads_checked {
-            0 => "not checked: without --heads, the loss of a chain's end cannot be seen".into(),
+            0 => "not checked: without earlier --heads, the loss of a chain's end cannot be seen"
+                .into(),
             count => format!("{count} checked"),
         };
         facts.extend([("Dropped", dropped), ("Manifest", manifest)]);

@@ -3,13 +3,14 @@
 
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::{Result, bail, ensure};
 
 use crate::dataset::FileName;
 use crate::storage::{STAGING, Store};
 use crate::sys::disk::{self, FileMode};
+use crate::sys::guard::lock;
 use crate::sys::random::random_id;
 
 const PREFIX: &str = "convert-";
@@ -71,7 +72,7 @@ impl RunFolder {
     }
 
     fn set_committing(&self, committing: bool) {
-        *self.committing.lock().unwrap_or_else(PoisonError::into_inner) = committing;
+        *lock(&self.committing) = committing;
     }
 
     /// Runs `commit`. If that fails, the record may have been saved all the same, so the files
@@ -85,7 +86,7 @@ impl RunFolder {
     }
 
     pub fn remove_unless_committing(&self) {
-        let committing = self.committing.lock().unwrap_or_else(PoisonError::into_inner);
+        let committing = lock(&self.committing);
         if !(*committing && self.in_dataset) {
             self.remove();
         }

@@ -34,6 +34,9 @@ fn explain_says_why_each_earlier_rule_did_not_match() {
     assert!(
         selected.starts_with("watch pods \"web\"") && selected.contains("rule 3 (line 6) matches")
     );
+    // The server decodes the keys of a query, and leaves out a malformed pair.
+    assert!(explain(&["--uri", "/api/v1/pods?w%61tch=1"]).text().starts_with("watch pods"));
+    assert!(explain(&["--uri", "/api/v1/pods?watch=%zz"]).text().starts_with("list pods"));
     assert!(explain(&["--uri", "/livez"]).text().contains("no rule matches"));
     explain(&["--verb", "read", "--uri", "/api/v1/pods"]).exits(2).says("unknown verb");
 }
