@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::rule::{Priority, RuleInfo, RuleOrigin, Severity};
-use super::template::Shown;
+use super::template::ShownFields;
 use crate::request::Outcome;
 
 /// The most requests that an alert names. A correlation's are its latest.
@@ -24,7 +24,7 @@ pub struct Alert {
     /// A correlation has none.
     pub outcome: Option<Outcome>,
     /// The fields of a Falco rule's output, or those by which a correlation groups.
-    pub fields: Vec<(Arc<str>, Shown)>,
+    pub fields: ShownFields,
 }
 
 impl Alert {

@@ -165,12 +165,12 @@ fn entry_of(
     watched: &[WatchedValue],
 ) -> Option<(u128, WindowEntry)> {
     let slot = input.feed.slot as u64;
-    let CorrelationSlot { group_by, measured } = &correlation.slots[input.feed.slot];
+    let CorrelationSlot { group_by, measured } = &correlation.spec.slots[input.feed.slot];
     let keys = group_by.iter().map(|name| Some(find(watched, name)?.key.to_le_bytes()));
     let group = key_of(Option::<Vec<_>>::from_iter(keys)?);
     let measured = || find(watched, measured.as_ref()?);
     // A request that meets two of the rules is still one request, unless rules are what is counted.
-    let (value, role) = match correlation.measure {
+    let (value, role) = match correlation.spec.measure {
         Measure::Requests => (0, 0),
         Measure::DistinctRules | Measure::RulesInOrder => (slot, slot),
         Measure::DistinctValues => (measured()?.key as u64, measured()?.key as u64),
@@ -190,8 +190,8 @@ fn alert_of(
     watched: &[WatchedValue],
 ) -> Alert {
     let shown = |name: &Arc<str>| Some((name.clone(), find(watched, name)?.shown.clone()));
-    let group = Vec::from_iter(correlation.slots[slot].group_by.iter().filter_map(shown));
-    let message = correlation.message.render(true, "(unknown)", |(name, _)| match &**name {
+    let group = Vec::from_iter(correlation.spec.slots[slot].group_by.iter().filter_map(shown));
+    let message = correlation.spec.message.render(true, "(unknown)", |(name, _)| match &**name {
         "count" => Some(((met.measured * 1000.0).round() / 1000.0).to_string()),
         "plural" => Some(if met.measured == 1.0 { "" } else { "s" }.to_owned()),
         "group" => {

@@ -3,12 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::draft::{Logic, RuleDraft, SigmaFilter, Switch};
 use super::problems::{RulePlace, did_you_mean};
-use super::rule::{
-    Correlation, EventRule, Feed, RuleConfig, RuleInfo, RuleOrigin, RuleSet, Trigger,
-};
-use super::sigma::{CorrelationText, SigmaFilter};
-use super::template::Template;
+use super::rule::{Correlation, EventRule, Feed, RuleConfig, RuleOrigin, RuleSet, Trigger};
 use crate::diagnostic::Diagnostic;
 use crate::field::Field;
 use crate::select::condition::{Conditions, Expr, Pattern, Tests};
@@ -17,24 +14,13 @@ use crate::sys::hash::key_of;
 /// How many correlations may stand on each other.
 const MAX_CHAIN: usize = 5;
 
-pub struct RuleDraft {
-    pub about: RuleInfo,
-    pub logic: Logic,
-    pub is_enabled: bool,
-}
-
-pub enum Logic {
-    Events {
-        condition: Expr,
-        message: Template,
-    },
-    Correlation(CorrelationText),
-    /// It is for another log. It is kept so that what refers to it is skipped too, and no error.
-    Skipped,
-}
-
+/// Collects the rules of all files, and joins them into a [`RuleSet`].
 #[derive(Default)]
 pub struct Linker {
+    /// The tests that the conditions of all drafts and filters refer to.
+    pub tests: Tests,
+    pub filters: Vec<SigmaFilter>,
+    pub problems: Vec<Diagnostic>,
     drafts: Vec<RuleDraft>,
     /// From IDs, names and titles to places in `drafts`.
     by_name: HashMap<String, Vec<usize>>,
@@ -49,7 +35,7 @@ struct Demand {
 
 impl Linker {
     /// A Sigma rule with the ID of an earlier one takes its place.
-    pub fn add(&mut self, draft: RuleDraft, problems: &mut Vec<Diagnostic>) {
+    pub fn add(&mut self, draft: RuleDraft) {
         let same_id = draft.about.id.as_ref().and_then(|id| {
             let mut named = self.by_name.get(id)?.iter().copied();
             named.find(|&known| self.drafts[known].about.id.as_ref() == Some(id))
@@ -64,7 +50,7 @@ impl Linker {
         match self.drafts.get_mut(place) {
             Some(earlier) => {
                 let cause = format!("this rule has the id of the one at {}", earlier.about.place);
-                problems.push(draft.about.place.warning(format!("{cause}, and replaces it")));
+                self.problems.push(draft.about.place.warning(format!("{cause}, and replaces it")));
                 *earlier = draft;
             }
             None => self.drafts.push(draft),
@@ -80,22 +66,17 @@ impl Linker {
         })
     }
 
-    pub fn link(
-        mut self,
-        mut tests: Tests,
-        switches: &[(String, bool, RulePlace)],
-        filters: Vec<SigmaFilter>,
-        config: &RuleConfig,
-        problems: &mut Vec<Diagnostic>,
-    ) -> RuleSet {
-        self.switch(switches, &config.disabled, problems);
-        let inputs = self.inputs(problems);
-        let heights = self.heights(&inputs, problems);
-        filters.into_iter().for_each(|filter| self.apply(filter, &inputs, &mut tests, problems));
+    pub fn link(mut self, switches: &[Switch], config: &RuleConfig) -> (RuleSet, Vec<Diagnostic>) {
+        self.apply_switches(switches, &config.disabled);
+        let inputs = self.inputs();
+        let heights = self.heights(&inputs);
+        for filter in std::mem::take(&mut self.filters) {
+            self.apply_filter(filter, &inputs);
+        }
 
         // Turning a correlation off must not make its rules speak up.
-        let (mut is_used, mut is_generated) =
-            (vec![false; inputs.len()], vec![false; inputs.len()]);
+        let mut is_used = vec![false; inputs.len()];
+        let mut is_generated = is_used.clone();
         for (draft, inputs) in self.drafts.iter().zip(&inputs) {
             for &input in inputs {
                 is_used[input] = true;
@@ -126,8 +107,8 @@ impl Linker {
             let trigger = Trigger { about: Arc::new(about), key, raises_alerts, feeds };
             match logic {
                 Logic::Skipped => {}
-                Logic::Events { condition, message } => {
-                    exprs.push(condition.arranged(&tests));
+                Logic::Events(condition, message) => {
+                    exprs.push(condition.arranged(&self.tests));
                     rules.push(EventRule { trigger, message, watched: Vec::from_iter(watched) });
                 }
                 Logic::Correlation(text) => {
@@ -136,35 +117,20 @@ impl Linker {
                         demands[input].feeds.push(Feed { correlation: correlations.len(), slot });
                         demands[input].watched.extend(own.into_iter().chain(watched.clone()));
                     }
-                    let CorrelationText { message, measure, timespan, bounds, slots, .. } = text;
-                    correlations.push(Correlation {
-                        trigger,
-                        message,
-                        measure,
-                        timespan,
-                        bounds,
-                        slots,
-                    });
+                    correlations.push(Correlation { trigger, spec: text.spec });
                 }
             }
         }
-        let conditions = Arc::new(Conditions::new(tests, exprs));
-        RuleSet { rules, conditions, correlations, first_match: config.first_match }
+        let conditions = Arc::new(Conditions::new(self.tests, exprs));
+        let first_match = config.first_match;
+        (RuleSet { rules, conditions, correlations, first_match }, self.problems)
     }
 
-    fn switch(
-        &mut self,
-        switches: &[(String, bool, RulePlace)],
-        disabled: &[String],
-        problems: &mut Vec<Diagnostic>,
-    ) {
+    fn apply_switches(&mut self, switches: &[Switch], disabled: &[String]) {
         for (name, is_enabled, place) in switches {
-            for rule in self
-                .named(name)
-                .map_err(|cause| problems.push(place.error(cause)))
-                .unwrap_or_default()
-            {
-                self.drafts[rule].is_enabled = *is_enabled;
+            match self.named(name) {
+                Ok(rules) => rules.iter().for_each(|&it| self.drafts[it].is_enabled = *is_enabled),
+                Err(cause) => self.problems.push(place.error(cause)),
             }
         }
         for name in disabled {
@@ -175,13 +141,13 @@ impl Linker {
             if self.drafts.iter_mut().filter(is_named).map(|it| it.is_enabled = false).count() == 0
             {
                 let place = RulePlace { file: "--disable-rule".into(), line: 0 };
-                problems.extend(self.named(name).err().map(|cause| place.error(cause)));
+                self.problems.extend(self.named(name).err().map(|cause| place.error(cause)));
             }
         }
     }
 
     /// For each draft, the drafts that it correlates.
-    fn inputs(&mut self, problems: &mut Vec<Diagnostic>) -> Vec<Vec<usize>> {
+    fn inputs(&mut self) -> Vec<Vec<usize>> {
         let mut all = vec![Vec::new(); self.drafts.len()];
         for (place, inputs) in all.iter_mut().enumerate() {
             let Logic::Correlation(text) = &self.drafts[place].logic else { continue };
@@ -196,7 +162,7 @@ impl Linker {
                     Ok(_) => text.rules_place.error(format!("several rules are called {name:?}")),
                     Err(cause) => text.rules_place.error(cause),
                 };
-                problems.push(problem);
+                self.problems.push(problem);
                 is_whole = false;
             }
             self.drafts[place].is_enabled &= is_whole;
@@ -205,7 +171,7 @@ impl Linker {
     }
 
     /// For each draft, the most correlations on a way from it down to a rule on events.
-    fn heights(&self, inputs: &[Vec<usize>], problems: &mut Vec<Diagnostic>) -> Vec<usize> {
+    fn heights(&mut self, inputs: &[Vec<usize>]) -> Vec<usize> {
         let mut heights = vec![0; inputs.len()];
         for _ in 0..=MAX_CHAIN {
             let height = |inputs: &Vec<usize>| inputs.iter().map(|&it| heights[it] + 1).max();
@@ -213,26 +179,19 @@ impl Linker {
         }
         for (draft, _) in self.drafts.iter().zip(&heights).filter(|(_, it)| **it > MAX_CHAIN) {
             let cause = format!("correlations form a circle, or a chain of more than {MAX_CHAIN}");
-            problems.push(draft.about.place.error(cause));
+            self.problems.push(draft.about.place.error(cause));
         }
         heights
     }
 
     /// A filter that names a correlation applies to the rules below it.
-    fn apply(
-        &mut self,
-        filter: SigmaFilter,
-        inputs: &[Vec<usize>],
-        tests: &mut Tests,
-        problems: &mut Vec<Diagnostic>,
-    ) {
+    fn apply_filter(&mut self, filter: SigmaFilter, inputs: &[Vec<usize>]) {
         let mut open = Vec::new();
         for name in filter.rules.iter().flatten() {
-            open.extend(
-                self.named(name)
-                    .map_err(|it| problems.push(filter.place.warning(it)))
-                    .unwrap_or_default(),
-            );
+            match self.named(name) {
+                Ok(rules) => open.extend(rules),
+                Err(cause) => self.problems.push(filter.place.warning(cause)),
+            }
         }
         let mut is_meant = vec![false; self.drafts.len()];
         while let Some(place) = open.pop() {
@@ -241,11 +200,11 @@ impl Linker {
             }
         }
         for (draft, is_meant) in self.drafts.iter_mut().zip(is_meant) {
-            if let Logic::Events { condition, .. } = &mut draft.logic
+            if let Logic::Events(condition, _) = &mut draft.logic
                 && (is_meant || (filter.rules.is_none() && draft.about.origin != RuleOrigin::Falco))
             {
-                if let Err(cause) = tests.count_parts(&mut 0, filter.condition.tests().len()) {
-                    return problems.push(filter.place.error(cause));
+                if let Err(cause) = self.tests.count_parts(&mut 0, filter.condition.tests().len()) {
+                    return self.problems.push(filter.place.error(cause));
                 }
                 match condition {
                     Expr::All(parts) => parts.push(filter.condition.clone()),

@@ -5,17 +5,16 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
+use super::draft::{Logic, RuleDraft};
 use super::falco::FalcoDefinitions;
 use super::files::{self, RuleFile};
-use super::link::{Linker, Logic, RuleDraft};
+use super::link::Linker;
 use super::problems::{RulePlace, one_or_many};
 use super::reach;
-use super::rule::{RuleConfig, RuleInfo, RuleSet};
-use super::sigma::{self, SigmaContext, SigmaDocument, SigmaFilter, SigmaRule};
-use crate::diagnostic::Diagnostic;
-use crate::diagnostic::{DiagnosticCode, DiagnosticLevel};
+use super::rule::{RuleConfig, RuleSet};
+use super::sigma::{self, SigmaContext, SigmaDocument};
+use crate::diagnostic::{Diagnostic, DiagnosticCode, DiagnosticLevel};
 use crate::policy::{Policy, YamlData, YamlNode, yaml_documents};
-use crate::select::condition::Tests;
 use crate::sys::plural::counted;
 
 /// A run logs this many warnings about its rules. `detect --check` lists all.
@@ -45,8 +44,8 @@ pub fn load_rules(config: &RuleConfig) -> Result<Arc<RuleSet>> {
 pub fn check_rules(config: &RuleConfig, policy: Option<&Policy>) -> (RuleSet, Vec<Diagnostic>) {
     let mut problems = Vec::new();
     let files = config.sources.iter().flat_map(|source| files::read(source, &mut problems));
-    let files = Vec::from_iter(files);
-    let rules = build(&files, config, policy, &mut problems);
+    let (rules, mut in_rules) = build(&Vec::from_iter(files), config, policy);
+    problems.append(&mut in_rules);
 
     if rules.alerting().next().is_none() && !problems.iter().any(Diagnostic::is_error) {
         let names = Vec::from_iter(config.sources.iter().map(|source| source.to_string_lossy()));
@@ -64,15 +63,16 @@ pub fn check_rules(config: &RuleConfig, policy: Option<&Policy>) -> (RuleSet, Ve
 pub fn rules_from_text(text: &[u8], policy: Option<&Policy>) -> RuleSet {
     let place = RulePlace { file: "rules".into(), line: 0 };
     let file = RuleFile { place, text: text.to_vec().into(), is_builtin: false };
-    build(&[file], &RuleConfig::default(), policy, &mut Vec::new())
+    build(&[file], &RuleConfig::default(), policy).0
 }
 
 fn build(
     files: &[RuleFile],
     config: &RuleConfig,
     policy: Option<&Policy>,
-    problems: &mut Vec<Diagnostic>,
-) -> RuleSet {
+) -> (RuleSet, Vec<Diagnostic>) {
+    let mut linker = Linker::default();
+    let problems = &mut linker.problems;
     let (mut falco, mut sigma_documents) = (FalcoDefinitions::default(), Vec::new());
     for file in files {
         for document in documents(file, problems) {
@@ -90,71 +90,50 @@ fn build(
         }
     }
 
-    let mut tests = Tests::default();
-    let (mut linker, mut filters) = (Linker::default(), Vec::<SigmaFilter>::new());
-    for rule in falco.compile(&mut tests, problems) {
-        if rule.is_enabled {
-            let why = reach::why_never(&rule.condition, &tests, policy);
-            problems.extend(why.map(|why| never_fires(&rule.about, &rule.about.place, &why)));
-        }
-        let logic = Logic::Events { condition: rule.condition, message: rule.output };
-        linker.add(RuleDraft { about: rule.about, logic, is_enabled: rule.is_enabled }, problems);
+    for rule in falco.compile(&mut linker.tests, problems) {
+        add_rule(&mut linker, rule, Vec::new(), policy);
     }
     for (file, document) in sigma_documents {
-        let mut own = Vec::new();
-        let (tests, falco) = (&mut tests, &falco);
-        let mut context =
-            SigmaContext { file: file.place.clone(), tests, problems: &mut own, falco };
+        let (tests, falco) = (&mut linker.tests, &falco);
+        let mut context = SigmaContext { file: &file.place, tests, problems: Vec::new(), falco };
         let read = sigma::read(&document, file.is_builtin, &mut context);
-        let (about, logic) = match read {
-            Ok(SigmaDocument::Rule(rule)) => {
-                explain_reach(&rule, tests, policy, &mut own);
-                let (condition, message) = (rule.condition, rule.message);
-                (rule.about, Logic::Events { condition, message })
-            }
-            Ok(SigmaDocument::Correlation(about, text)) => (about, Logic::Correlation(text)),
-            Ok(SigmaDocument::Foreign(about, source)) => {
-                let cause = format!("skipped, since it is for the log source {source}");
-                own.push(about.place.warning(format!("rule {:?}: {cause}", about.title)));
-                (about, Logic::Skipped)
-            }
+        let mut own = context.problems;
+        match read {
+            Ok(SigmaDocument::Rule(rule)) => add_rule(&mut linker, rule, own, policy),
             Ok(SigmaDocument::Filter(filter)) => {
-                filters.push(filter);
-                problems.append(&mut own);
-                continue;
+                linker.filters.push(filter);
+                linker.problems.append(&mut own);
             }
-            Err(error) => {
-                problems.extend(own.into_iter().chain([error]));
-                continue;
-            }
-        };
-        problems.append(&mut own);
-        linker.add(RuleDraft { about, logic, is_enabled: true }, problems);
+            Err(error) => linker.problems.extend(own.into_iter().chain([error])),
+        }
     }
-    linker.link(tests, &falco.switches, filters, config, problems)
+    linker.link(&falco.switches, config)
 }
 
-fn never_fires(about: &RuleInfo, place: &RulePlace, why: &str) -> Diagnostic {
-    place.warning(format!("rule {:?} can never fire: {why}", about.title))
-}
-
-/// `own` are the rule's problems so far. Its warnings are about fields that no event has.
-fn explain_reach(
-    rule: &SigmaRule,
-    tests: &Tests,
+/// Hands a rule to the linker, with a warning if it can never fire. `own` are the problems found in
+/// reading it. The warnings among them are about fields that no event has.
+fn add_rule(
+    linker: &mut Linker,
+    rule: RuleDraft,
+    mut own: Vec<Diagnostic>,
     policy: Option<&Policy>,
-    own: &mut Vec<Diagnostic>,
 ) {
-    if own.iter().any(Diagnostic::is_error) {
-        return;
+    let never_fires = |line, why: &str| {
+        let cause = format!("rule {:?} can never fire: {why}", rule.about.title);
+        rule.about.place.on_line(line).warning(cause)
+    };
+    if let Logic::Events(condition, _) = &rule.logic
+        && rule.is_enabled
+        && !own.iter().any(Diagnostic::is_error)
+    {
+        if !own.is_empty() && reach::why_never(condition, &linker.tests, None).is_some() {
+            own.iter_mut().for_each(|it| *it = never_fires(it.line, &it.cause));
+        } else if let Some(why) = reach::why_never(condition, &linker.tests, policy) {
+            own.push(never_fires(rule.about.place.line, &why));
+        }
     }
-    if !own.is_empty() && reach::why_never(&rule.condition, tests, None).is_some() {
-        own.iter_mut().for_each(|it| {
-            *it = never_fires(&rule.about, &rule.about.place.on_line(it.line), &it.cause)
-        });
-    } else if let Some(why) = reach::why_never(&rule.condition, tests, policy) {
-        own.push(never_fires(&rule.about, &rule.about.place, &why));
-    }
+    linker.problems.append(&mut own);
+    linker.add(rule);
 }
 
 fn documents(file: &RuleFile, problems: &mut Vec<Diagnostic>) -> Vec<YamlNode> {
@@ -193,10 +172,9 @@ fn documents(file: &RuleFile, problems: &mut Vec<Diagnostic>) -> Vec<YamlNode> {
 fn prose_lines(rule: &YamlNode) -> impl Iterator<Item = Range<usize>> {
     const PROSE: [&str; 6] = ["title", "description", "desc", "output", "falsepositives", "author"];
     let entries = rule.entries();
-    entries.iter().enumerate().filter(|(_, (key, _))| PROSE.contains(&&*key.value)).map(
-        |(at, (key, value))| {
-            let last_item = one_or_many(value).last().map_or(key.line, |item| item.line);
-            key.line..entries.get(at + 1).map_or(last_item + 1, |(next, _)| next.line)
-        },
-    )
+    let prose = entries.iter().enumerate().filter(|(_, (key, _))| PROSE.contains(&&*key.value));
+    prose.map(|(at, (key, value))| {
+        let last_item = one_or_many(value).last().map_or(key.line, |item| item.line);
+        key.line..entries.get(at + 1).map_or(last_item + 1, |(next, _)| next.line)
+    })
 }

@@ -12,6 +12,7 @@
 mod alert;
 mod alerter;
 mod builtin;
+mod draft;
 mod falco;
 mod files;
 mod link;

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::diagnostic::{Diagnostic, DiagnosticCode, DiagnosticLevel, closest};
-use crate::policy::{YamlData, YamlNode};
+use crate::diagnostic::{Diagnostic, DiagnosticCode, closest};
+use crate::policy::{LocatedText, YamlData, YamlNode};
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RulePlace {
     pub file: Arc<str>,
     /// Counted from 1. It is 0 for the file as a whole.
@@ -22,41 +22,29 @@ impl RulePlace {
         Self { file: self.file.clone(), line }
     }
 
-    fn problem(&self, severity: DiagnosticLevel, cause: impl Into<String>) -> Diagnostic {
-        Diagnostic { severity, ..Diagnostic::error(DiagnosticCode::Invalid, self.line, cause, "") }
-            .in_file(&self.file)
-    }
-
     pub fn error(&self, cause: impl Into<String>) -> Diagnostic {
-        self.problem(DiagnosticLevel::Error, cause)
+        Diagnostic::error(DiagnosticCode::Invalid, self.line, cause, "").in_file(&self.file)
     }
 
     pub fn warning(&self, cause: impl Into<String>) -> Diagnostic {
-        self.problem(DiagnosticLevel::Warning, cause)
+        Diagnostic::warning(DiagnosticCode::Invalid, self.line, cause, "").in_file(&self.file)
     }
 
     pub fn note(&self, cause: impl Into<String>) -> Diagnostic {
-        self.problem(DiagnosticLevel::Note, cause)
+        Diagnostic::note(DiagnosticCode::Invalid, self.line, cause, "").in_file(&self.file)
     }
 
     /// A scalar as it is written.
     pub fn text<'n>(&self, node: &'n YamlNode, what: &str) -> Result<&'n str, Diagnostic> {
-        match &node.data {
-            YamlData::String { text, .. } | YamlData::Number(text) | YamlData::Bool(_, text) => {
-                Ok(text)
-            }
-            _ => Err(self.at(node).error(format!("{what} must be text"))),
-        }
+        node.scalar().ok_or_else(|| self.at(node).error(format!("{what} must be text")))
     }
 
     pub fn flag(&self, node: &YamlNode, what: &str) -> Result<bool, Diagnostic> {
-        match &node.data {
-            YamlData::Bool(value, _) => Ok(*value),
-            YamlData::String { text, .. } if let Ok(value) = text.to_lowercase().parse() => {
-                Ok(value)
-            }
-            _ => Err(self.at(node).error(format!("{what} must be true or false"))),
+        if let YamlData::Bool(value, _) = node.data {
+            return Ok(value);
         }
+        let quoted = node.scalar().and_then(|text| text.to_lowercase().parse().ok());
+        quoted.ok_or_else(|| self.at(node).error(format!("{what} must be true or false")))
     }
 
     /// A list of scalars. One scalar counts as a list of one, and nothing as an empty list.
@@ -71,7 +59,7 @@ impl RulePlace {
 
     pub fn unknown_keys(&self, map: &YamlNode, known: &[&str]) -> Vec<Diagnostic> {
         let unknown = map.entries().iter().filter(|(key, _)| !known.contains(&&*key.value));
-        let warning = |(key, _): &(crate::policy::LocatedText, _)| {
+        let warning = |(key, _): &(LocatedText, _)| {
             let advice = did_you_mean(&key.value, known);
             self.on_line(key.line).warning(format!("unknown key {:?}{advice}", key.value))
         };

@@ -4,8 +4,9 @@
 
 use std::cell::Cell;
 
+use self::TriedValue::{Absent, Is, Other};
 use crate::event::{EventKey, Level, RefKey, Stage, UserKey, resources};
-use crate::field::PathStart;
+use crate::field::{Field, PathStart};
 use crate::policy::{
     GroupResources, LocatedText, Policy, PolicyRule, RequestedResource, RuleEffect,
 };
@@ -21,24 +22,10 @@ const CHOSEN: [PathStart; 6] = [
     PathStart::ObjectRef(RefKey::Namespace),
 ];
 
-const VERBS: [&str; 13] = [
-    "create",
-    "update",
-    "patch",
-    "delete",
-    "deletecollection",
-    "post",
-    "put",
-    "get",
-    "list",
-    "watch",
-    "proxy",
-    "head",
-    "options",
-];
+const VERBS_WITH_BODY: &[&str] =
+    &["create", "update", "patch", "delete", "deletecollection", "post", "put"];
 
-/// The first this many of [`VERBS`] can have a body.
-const VERBS_WITH_BODY: usize = 7;
+const VERBS_WITHOUT_BODY: &[&str] = &["get", "list", "watch", "proxy", "head", "options"];
 
 const WITHOUT_SUBRESOURCES: [&str; 9] = [
     "secrets",
@@ -93,12 +80,10 @@ pub fn why_never(condition: &Expr, tests: &Tests, policy: Option<&Policy>) -> Op
 }
 
 /// Which of the values of a request `field` is, if it is exactly one.
-fn chosen_value(field: &crate::field::Field) -> Option<PathStart> {
+fn chosen_value(field: &Field) -> Option<PathStart> {
     match field {
-        crate::field::Field::Named(known) if known.name == "user" => {
-            Some(PathStart::User(UserKey::Username))
-        }
-        crate::field::Field::Named(known) if known.name == "namespace" => {
+        Field::Named(known) if known.name == "user" => Some(PathStart::User(UserKey::Username)),
+        Field::Named(known) if known.name == "namespace" => {
             Some(PathStart::ObjectRef(RefKey::Namespace))
         }
         other => other.scanned(),
@@ -115,32 +100,28 @@ fn code_verdict(test: &Test) -> Option<bool> {
 impl TriedValue {
     fn verdict(&self, predicate: &Predicate) -> Option<bool> {
         match (self, predicate) {
-            (Self::Absent, _) => Some(*predicate == Predicate::Null),
+            (Absent, _) => Some(*predicate == Predicate::Null),
             (_, Predicate::Related(..)) => None,
-            (Self::Is(text), _) => Some(predicate.accepts(text.as_bytes())),
-            (Self::Other, Predicate::Exists) => Some(true),
-            (Self::Other, Predicate::Null) => Some(false),
-            (Self::Other, Predicate::Text { patterns, .. }) if patterns.is_empty() => Some(false),
-            (Self::Other, _) => None,
+            (Is(text), _) => Some(predicate.accepts(text.as_bytes())),
+            (Other, Predicate::Exists) => Some(true),
+            (Other, Predicate::Null) => Some(false),
+            (Other, Predicate::Text { patterns, .. }) if patterns.is_empty() => Some(false),
+            (Other, _) => None,
         }
     }
 
     fn text(&self) -> &str {
         match self {
-            Self::Absent => "",
-            Self::Is(text) => text,
-            Self::Other => "\0",
+            Absent => "",
+            Is(text) => text,
+            Other => "\0",
         }
     }
 
     /// Whether a list of a policy's rule allows it. `None` if it allows some such values.
     fn is_in(&self, list: &[LocatedText]) -> Option<bool> {
         let is_listed = list.iter().any(|text| text.value.eq_ignore_ascii_case(self.text()));
-        if list.is_empty() || is_listed {
-            Some(true)
-        } else {
-            (*self != Self::Other).then_some(false)
-        }
+        if list.is_empty() || is_listed { Some(true) } else { (*self != Other).then_some(false) }
     }
 }
 
@@ -168,17 +149,17 @@ impl ReachSearch<'_> {
         let resource = chosen.first().map_or("", TriedValue::text);
         let groups = resources::all().filter(|known| known.plural == resource).map(|it| it.group);
         let as_choice = |text: &str| {
-            if text.is_empty() { TriedValue::Absent } else { TriedValue::Is(text.into()) }
+            if text.is_empty() { Absent } else { Is(text.into()) }
         };
         let mut choices = match start {
-            PathStart::Top(EventKey::Verb) => return VERBS.map(as_choice).into(),
-            PathStart::ObjectRef(_) if chosen.first() == Some(&TriedValue::Absent) => {
-                return vec![TriedValue::Absent];
+            PathStart::Top(EventKey::Verb) => {
+                VERBS_WITH_BODY.iter().chain(VERBS_WITHOUT_BODY).copied().map(as_choice).collect()
             }
+            PathStart::ObjectRef(_) if chosen.first() == Some(&Absent) => vec![Absent],
             PathStart::ObjectRef(RefKey::Subresource)
                 if WITHOUT_SUBRESOURCES.contains(&resource) =>
             {
-                return vec![TriedValue::Absent];
+                vec![Absent]
             }
             PathStart::ObjectRef(RefKey::ApiGroup) if self.policy.is_some() => {
                 Vec::from_iter(groups.map(as_choice))
@@ -189,26 +170,24 @@ impl ReachSearch<'_> {
             return choices;
         }
         for test in self.condition.tests().into_iter().map(|id| self.tests.get(id)) {
-            if let (Predicate::Text { exact, .. }, true) =
-                (&test.predicate, chosen_value(&test.field) == Some(start))
+            if let Predicate::Text { exact, .. } = &test.predicate
+                && chosen_value(&test.field) == Some(start)
             {
-                choices.extend(
-                    exact.iter().map(|text| TriedValue::Is(String::from_utf8_lossy(text).into())),
-                );
+                choices.extend(exact.iter().map(|text| Is(String::from_utf8_lossy(text).into())));
             }
             self.work.set(self.work.get() + 1);
         }
-        choices.extend([TriedValue::Other, TriedValue::Absent]);
+        choices.extend([Other, Absent]);
         choices
     }
 
     /// `logged` is the stage and level of the event, once the request is whole.
     fn may_hold(&self, chosen: &[TriedValue], logged: Option<(Stage, Level)>) -> bool {
         let verb = chosen.get(3).map_or("", TriedValue::text);
-        let lacks = |field: &crate::field::Field| {
+        let lacks = |field: &Field| {
             let Some((stage, level)) = logged else { return false };
             let needed = match field.within() {
-                Some(EventKey::RequestObject) if !VERBS[..VERBS_WITH_BODY].contains(&verb) => {
+                Some(EventKey::RequestObject) if !VERBS_WITH_BODY.contains(&verb) => {
                     return true;
                 }
                 Some(EventKey::RequestObject) => Level::Request,
@@ -224,13 +203,11 @@ impl ReachSearch<'_> {
             let place = CHOSEN.iter().position(|start| chosen_value(field) == Some(*start));
             match (place.and_then(|place| chosen.get(place)), logged) {
                 (Some(choice), _) => choice.verdict(predicate),
-                _ if field.is_in_no_event() || lacks(field) => {
-                    TriedValue::Absent.verdict(predicate)
-                }
+                _ if field.is_in_no_event() || lacks(field) => Absent.verdict(predicate),
                 (_, Some((stage, _)))
                     if field.scanned() == Some(PathStart::Top(EventKey::Stage)) =>
                 {
-                    TriedValue::Is(stage.name().into()).verdict(predicate)
+                    Is(stage.name().into()).verdict(predicate)
                 }
                 _ if chosen.is_empty() => code_verdict(test),
                 _ => None,
@@ -266,19 +243,14 @@ impl ReachSearch<'_> {
 fn applies(rule: &PolicyRule, chosen: &[TriedValue]) -> Option<bool> {
     let [resource, group, subresource, verb, user, namespace] = chosen else { return None };
     let perhaps_unless_empty = |list: &[LocatedText]| list.is_empty().then_some(true);
-    let mut verdicts = vec![
-        verb.is_in(&rule.verbs),
-        user.is_in(&rule.users),
-        perhaps_unless_empty(&rule.user_groups),
-    ];
-    if *resource == TriedValue::Absent {
-        verdicts.extend([
-            Some(!rule.is_for_resources()),
-            perhaps_unless_empty(&rule.non_resource_urls),
-        ]);
+    let mut verdicts = vec![verb.is_in(&rule.verbs), user.is_in(&rule.users)];
+    verdicts.push(perhaps_unless_empty(&rule.user_groups));
+    if *resource == Absent {
+        verdicts.push(Some(!rule.is_for_resources()));
+        verdicts.push(perhaps_unless_empty(&rule.non_resource_urls));
     } else {
-        verdicts
-            .extend([Some(rule.non_resource_urls.is_empty()), namespace.is_in(&rule.namespaces)]);
+        verdicts.push(Some(rule.non_resource_urls.is_empty()));
+        verdicts.push(namespace.is_in(&rule.namespaces));
         let each = rule.resources.iter().map(|entry| covers(entry, [group, resource, subresource]));
         let each = Vec::from_iter(each);
         if !each.is_empty() && !each.contains(&Some(true)) {
@@ -292,22 +264,14 @@ fn applies(rule: &PolicyRule, chosen: &[TriedValue]) -> Option<bool> {
     }
 }
 
-fn covers(
-    entry: &GroupResources,
-    [group, resource, subresource]: [&TriedValue; 3],
-) -> Option<bool> {
+fn covers(entry: &GroupResources, chosen: [&TriedValue; 3]) -> Option<bool> {
     // A value that the rule does not name may be the very one that the policy names.
     let asked = |own: [&str; 3]| {
-        let or_own = |choice: &TriedValue, own: &str| {
-            if *choice == TriedValue::Other && !own.is_empty() { own } else { choice.text() }
-                .to_owned()
-        };
-        RequestedResource {
-            group: or_own(group, own[0]),
-            resource: or_own(resource, own[1]),
-            subresource: or_own(subresource, own[2]),
-            ..RequestedResource::default()
-        }
+        let [group, resource, subresource] = std::array::from_fn(|at| match chosen[at] {
+            Other if !own[at].is_empty() => own[at].to_owned(),
+            choice => choice.text().to_owned(),
+        });
+        RequestedResource { group, resource, subresource, ..RequestedResource::default() }
     };
     if entry.covers(&asked([""; 3])) {
         return entry.resource_names.is_empty().then_some(true);

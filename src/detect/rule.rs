@@ -22,7 +22,7 @@ pub enum Severity {
 }
 
 /// One of Falco's priorities, as Falco prints it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Priority(pub &'static str);
 
 /// Of several with one severity, the last is the one that a Sigma rule gets.
@@ -83,16 +83,17 @@ impl Default for RuleConfig {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum RuleOrigin {
     /// These are Sigma rules too.
     Builtin,
     Sigma,
+    #[default]
     Falco,
 }
 
 /// What an alert says of its rule.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct RuleInfo {
     pub title: String,
     /// Only Sigma has an ID, and a name beside the title.
@@ -142,15 +143,23 @@ pub struct EventRule {
 #[derive(Debug)]
 pub struct Correlation {
     pub trigger: Trigger,
+    pub spec: CorrelationSpec,
+}
+
+/// What a correlation measures, and when that raises an alert.
+#[derive(Debug)]
+pub struct CorrelationSpec {
     pub message: Template,
     pub measure: Measure,
     /// In microseconds.
     pub timespan: i64,
-    /// The measure must be within all of these. `None` in place of an order is "not equal".
-    pub bounds: Vec<(Option<Comparison>, f64)>,
+    pub bounds: Bounds,
     /// One for each of its rules.
     pub slots: Vec<CorrelationSlot>,
 }
+
+/// The comparisons that a correlation's measure must all pass. `None` stands for "not equal".
+pub type Bounds = Vec<(Option<Comparison>, f64)>;
 
 /// The names of the fields that a correlation takes from the events of one of its rules.
 #[derive(Debug)]

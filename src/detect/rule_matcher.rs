@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::rule::{EventRule, RuleSet};
-use super::template::{Placeholder, Shown, cut, in_falco_style, in_plain_words, shown};
+use super::template::{Placeholder, ShownFields, cut, in_falco_style, in_plain_words, shown};
 use crate::event::{DryRun, Event, EventKey, Stage, UserKey};
 use crate::field::{lower_case, number};
 use crate::json::Value;
@@ -35,7 +35,7 @@ pub(super) struct MatchedEvent {
 pub(super) struct Hit {
     pub rule: usize,
     pub message: String,
-    pub fields: Vec<(Arc<str>, Shown)>,
+    pub fields: ShownFields,
     /// The rule's watched fields, less those that are missing.
     pub watched: Vec<WatchedValue>,
 }
@@ -106,11 +106,8 @@ fn sighting(
     let event = scope.fields.event;
     let json = redactor.redacted(event);
     let redacted = json.as_deref().map(Event::parse_edited);
-    let safe = &Evaluator::new(
-        redacted.as_ref().unwrap_or(event),
-        scope.fields.cluster,
-        &rules.conditions.tests,
-    );
+    let safe_event = redacted.as_ref().unwrap_or(event);
+    let safe = &Evaluator::new(safe_event, scope.fields.cluster, &rules.conditions.tests);
 
     let outcome = Outcome::of(event);
     let (mut hits, mut falco_is_done) = (Vec::new(), false);
@@ -144,18 +141,14 @@ fn sighting(
         request: RequestKey::digest(event),
         stage: event.stage(),
         time: event.time(),
-        audit_id: text(safe.fields.event.get(EventKey::AuditId)),
-        user: text(safe.fields.event.user(UserKey::Username)),
+        audit_id: text(safe_event.get(EventKey::AuditId)),
+        user: text(safe_event.user(UserKey::Username)),
         outcome,
         hits,
     }
 }
 
-fn falco_message(
-    rule: &EventRule,
-    scope: &Evaluator,
-    fields: &mut Vec<(Arc<str>, Shown)>,
-) -> String {
+fn falco_message(rule: &EventRule, scope: &Evaluator, fields: &mut ShownFields) -> String {
     rule.message.render(true, "<NA>", |(name, field)| {
         let value = shown(scope, field?);
         let text = in_falco_style(&value);

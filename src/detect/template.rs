@@ -41,6 +41,9 @@ pub enum Shown {
     List(Vec<String>),
 }
 
+/// The fields that an alert shows, each with its name.
+pub type ShownFields = Vec<(Arc<str>, Shown)>;
+
 /// A field's name in a template, and the field. That is `None` for what a correlation fills in.
 pub type Placeholder<'t> = (&'t Arc<str>, Option<&'t Field>);
 
@@ -56,11 +59,8 @@ impl Template {
             let (operand, after) = falco_gap(name)?;
             let field = Some(compile_operand(&operand, tests)?);
             parts.push(TemplatePart::Text(before.to_owned()));
-            parts.push(TemplatePart::Gap {
-                name: name[..name.len() - after.len()].into(),
-                field,
-                width,
-            });
+            let name = name[..name.len() - after.len()].into();
+            parts.push(TemplatePart::Gap { name, field, width });
             rest = after;
         }
         parts.push(TemplatePart::Text(rest.to_owned()));
@@ -74,41 +74,34 @@ impl Template {
             parts.push(TemplatePart::Text(rest[..at].to_owned()));
             let (sign, after) = (rest.as_bytes()[at], &rest[at + 1..]);
             let up_to = |end| after.split_once(end).ok_or(format!("the message lacks a {end}"));
-            rest = match (sign, outer.take()) {
-                (b'<', None) => {
-                    outer = Some(std::mem::take(&mut parts));
-                    after
+            let part;
+            (part, rest) = match sign {
+                b'<' if outer.is_none() => {
+                    (outer, rest) = (Some(std::mem::take(&mut parts)), after);
+                    continue;
                 }
-                (b'>', Some(before)) => {
-                    let optional = TemplatePart::Optional(std::mem::replace(&mut parts, before));
-                    parts.push(optional);
-                    after
+                b'>' if let Some(before) = outer.take() => {
+                    (TemplatePart::Optional(std::mem::replace(&mut parts, before)), after)
                 }
-                (b'<' | b'>', _) => return Err("write \\< or \\> for such a sign".to_owned()),
-                (_, before) => {
-                    outer = before;
-                    let (part, after) = match sign {
-                        b'{' => {
-                            let (name, after) = up_to('}')?;
-                            let field = (!given.contains(&name))
-                                .then(|| Field::named(name, &mut tests.paths));
-                            let field = field.transpose().map_err(|error| error.cause)?;
-                            (TemplatePart::Gap { name: name.into(), field, width: None }, after)
-                        }
-                        b'[' => {
-                            let (words, after) = up_to(']')?;
-                            let (did, tried) = words.split_once('|').ok_or("[ ] needs a |")?;
-                            (TemplatePart::Tense(did.to_owned(), tried.to_owned()), after)
-                        }
-                        _ => {
-                            let (escaped, after) = after.split_at(after.ceil_char_boundary(1));
-                            (TemplatePart::Text(escaped.to_owned()), after)
-                        }
-                    };
-                    parts.push(part);
-                    after
+                b'<' | b'>' => return Err("write \\< or \\> for such a sign".to_owned()),
+                b'{' => {
+                    let (name, after) = up_to('}')?;
+                    let is_field = !given.contains(&name);
+                    let field = is_field.then(|| Field::named(name, &mut tests.paths));
+                    let field = field.transpose().map_err(|error| error.cause)?;
+                    (TemplatePart::Gap { name: name.into(), field, width: None }, after)
+                }
+                b'[' => {
+                    let (words, after) = up_to(']')?;
+                    let (did, tried) = words.split_once('|').ok_or("[ ] needs a |")?;
+                    (TemplatePart::Tense(did.to_owned(), tried.to_owned()), after)
+                }
+                _ => {
+                    let (escaped, after) = after.split_at(after.ceil_char_boundary(1));
+                    (TemplatePart::Text(escaped.to_owned()), after)
                 }
             };
+            parts.push(part);
         }
         parts.push(TemplatePart::Text(rest.to_owned()));
         if outer.is_some() { Err("the message lacks a >".to_owned()) } else { Ok(Self { parts }) }

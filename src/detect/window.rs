@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::alert::MAX_AUDIT_IDS;
-use super::rule::{Correlation, Measure};
+use super::rule::{Correlation, CorrelationSpec, Measure};
 
 /// Most groups are small, and their tally is quicker to make again than it is cheap to keep.
 const KEEPS_TALLY_FROM: usize = 16;
@@ -64,7 +64,7 @@ impl WindowGroup {
     /// Adds `entry`, and gives the windows with it in which the condition holds. An entry in order
     /// is in one window, which ends with it. A late one is also in those that end after it.
     pub fn add(&mut self, entry: WindowEntry, correlation: &Correlation) -> Vec<Met> {
-        let Correlation { measure, timespan, .. } = *correlation;
+        let CorrelationSpec { measure, timespan, .. } = correlation.spec;
         let (time, mut tally) = (entry.time, self.tally.take().unwrap_or_default());
         let place = self.count_while(self.entries.len(), |known| known.time <= time);
         if place <= tally.range.start {
@@ -91,7 +91,7 @@ impl WindowGroup {
                 self.count_while(tally.range.start, |known| last.time - known.time > timespan);
             tally.move_to(start..end + 1, &self.entries, measure);
             let measured = tally.measured(measure);
-            if correlation.accepts(measured) {
+            if correlation.spec.accepts(measured) {
                 let is_news = quiet_until.is_none();
                 if is_news {
                     let later = self.alerted.partition_point(|&known| known < last.time);
@@ -113,9 +113,8 @@ impl WindowGroup {
             (count == 0 || self.entries.get(count - 1).is_some_and(&is_early))
                 && !self.entries.get(count).is_some_and(&is_early)
         };
-        (guess..guess + 3)
-            .find(is_answer)
-            .unwrap_or_else(|| self.entries.partition_point(&is_early))
+        let nearby = (guess..guess + 3).find(is_answer);
+        nearby.unwrap_or_else(|| self.entries.partition_point(&is_early))
     }
 
     /// If an alert lies within a timespan of `time`, when the silence around that one ends.
@@ -224,7 +223,7 @@ impl WindowTally {
     }
 }
 
-impl Correlation {
+impl CorrelationSpec {
     fn accepts(&self, measured: f64) -> bool {
         self.bounds.iter().all(|&(order, bound)| match (order, measured.partial_cmp(&bound)) {
             (Some(order), Some(found)) => order.allows(found),

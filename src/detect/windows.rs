@@ -64,15 +64,13 @@ impl Windows {
         (entry.arrival, self.latest) = (self.arrivals, entry.time);
 
         let groups = self.of_correlation.entry(correlation.trigger.key).or_default();
-        groups.timespan = correlation.timespan;
+        groups.timespan = correlation.spec.timespan;
         groups.weight += entry.audit_ids.len();
         let is_incomplete = groups.forgotten.as_ref().is_some_and(|times| {
             (times.start() - groups.timespan..=times.end() + groups.timespan).contains(&entry.time)
         });
-        Added {
-            met: groups.by_key.entry(group).or_default().add(entry, correlation),
-            is_incomplete,
-        }
+        let met = groups.by_key.entry(group).or_default().add(entry, correlation);
+        Added { met, is_incomplete }
     }
 
     pub fn weight(&self) -> usize {

@@ -5,19 +5,15 @@ use std::fmt;
 use crate::diagnostic::Diagnostic;
 
 /// Why kube-apiserver would refuse a policy. It displays every error, each with its line.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub struct PolicyError {
     /// The errors, then the warnings, which often explain them.
     pub(crate) diagnostics: Vec<Diagnostic>,
 }
 
 impl PolicyError {
-    pub(super) fn new(diagnostics: Vec<Diagnostic>) -> Self {
-        Self { diagnostics }
-    }
-
     pub(crate) fn in_file(self, file: &str) -> Self {
-        Self::new(self.diagnostics.into_iter().map(|each| each.in_file(file)).collect())
+        Self { diagnostics: self.diagnostics.into_iter().map(|each| each.in_file(file)).collect() }
     }
 }
 
@@ -27,5 +23,3 @@ impl fmt::Display for PolicyError {
         self.diagnostics.iter().try_for_each(|each| write!(f, "\n{}", each.located()))
     }
 }
-
-impl std::error::Error for PolicyError {}

@@ -21,10 +21,8 @@ pub fn plan_edits(event: &Event, level: Level, edits: &mut Edits) {
         remove(event, EventKey::RequestObject, edits);
     }
     if event.has_unknown_keys() {
-        event
-            .unknown_members()
-            .filter(|&member| mentions_body(member))
-            .for_each(|copy| edits.remove(copy));
+        let copies = event.unknown_members().filter(|&member| mentions_body(member));
+        copies.for_each(|copy| edits.remove(copy));
     }
     if event.level().is_some_and(|own| own <= level) && !event.has_repeated_keys() {
         return;

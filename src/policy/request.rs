@@ -37,9 +37,8 @@ pub struct RequestedResource {
 
 /// A failed login has `"user":{}`.
 pub fn has_user(event: &Event) -> bool {
-    [UserKey::Username, UserKey::Uid, UserKey::Groups]
-        .into_iter()
-        .any(|field| event.user(field).is_some())
+    let fields = [UserKey::Username, UserKey::Uid, UserKey::Groups];
+    fields.into_iter().any(|field| event.user(field).is_some())
 }
 
 impl PolicyRequest {

@@ -1,18 +1,14 @@
 //! Credentials that any body may hold, at any depth: custom resources embed Pod templates and
 //! whole manifests wherever they like.
 
-use std::sync::LazyLock;
-
-use regex::bytes::Regex;
-
 use super::fields::{self, Fields};
-use super::names::regex;
+use super::lazy_regex::{LazyRegex, lazy_regex};
 use super::rewrite::{
-    MAX_NESTING, Rewrite, Unsure, blank, is_any, may_hold_json, rewrite_embedded,
+    MAX_NESTING, Rewrite, Unsure, blank, blank_values, is_any, may_hold_json, rewrite_embedded,
 };
 use super::walk::{self, MAX_RESCAN_DEPTH, WalkedObject, values_of};
 use super::{body_guard, env, messages};
-use crate::json::{Edits, Kind, Member, Value, strings};
+use crate::json::{Edits, Member, Value, strings};
 
 /// Where a document stands.
 #[derive(Clone, Copy)]
@@ -57,8 +53,7 @@ pub fn plan(body: Value, context: DocumentContext, edits: &mut Edits) {
 /// JSON is a script too: a shell runs what its strings have in `$(…)` or in backticks.
 fn hides_substitution(string: Value, rewrite: &Rewrite) -> bool {
     // Kubernetes' own references, such as `$(DB_HOST)`, do not count.
-    static SUBSTITUTION: LazyLock<Regex> =
-        LazyLock::new(|| regex(r"(?-u)`|\$\([A-Z0-9_]*[^A-Z0-9_)]"));
+    static SUBSTITUTION: LazyRegex = lazy_regex!(r"(?-u)`|\$\([A-Z0-9_]*[^A-Z0-9_)]");
     let count = |text: &[u8]| SUBSTITUTION.find_iter(text).count();
     let left = if let Rewrite::Text(text) = rewrite { count(text) } else { 0 };
     left < count(&string.as_bytes().unwrap_or_default())
@@ -83,10 +78,7 @@ fn plan_embedded_secret(object: &WalkedObject, edits: &mut Edits) {
 
 fn plan_data(Member { key, value }: Member, edits: &mut Edits) {
     if is_any(key, &["data", "stringData"]) {
-        match value.kind() {
-            Kind::Object => value.members().for_each(|entry| blank(entry.value, edits)),
-            _ => blank(value, edits),
-        }
+        blank_values(value, edits);
     }
 }
 

@@ -2,7 +2,8 @@
 //! other bytes keep their spelling.
 
 use std::borrow::Cow;
-use std::ops::Range;
+
+use super::ranges::Ranges;
 
 /// Stands for an escaped character outside of ASCII. No rule tells these apart.
 const NOT_ASCII: u8 = 0xff;
@@ -36,16 +37,12 @@ impl Escapes {
 
     /// Lets `find` search the decoded text, and returns where its results lie in `written`.
     /// They must be in order, and must not overlap.
-    pub fn find(
-        self,
-        written: &[u8],
-        find: impl FnOnce(&[u8]) -> Vec<Range<usize>>,
-    ) -> Vec<Range<usize>> {
+    pub fn find(self, written: &[u8], find: impl FnOnce(&[u8]) -> Ranges) -> Ranges {
         self.locate(written, find(&self.decode(written)))
     }
 
     /// Turns ordered ranges of the decoded text into those of `written`.
-    pub fn locate(self, written: &[u8], mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    pub fn locate(self, written: &[u8], mut ranges: Ranges) -> Ranges {
         let (mut decoded, mut at) = (0, 0);
         for offset in ranges.iter_mut().flat_map(|range| [&mut range.start, &mut range.end]) {
             while decoded < *offset && at < written.len() {

@@ -1,12 +1,8 @@
 //! Text that is no whole event: the start of a torn line, a name in a hint, a message.
 
-use std::sync::LazyLock;
-
-use regex::bytes::Regex;
-
 use super::escapes::Escapes;
 use super::inline::{self, Syntax};
-use super::names::regex;
+use super::lazy_regex::{LazyRegex, lazy_regex};
 use super::ranges::{self, Ranges, shifted};
 use super::rewrite::PLACEHOLDER;
 use super::{encoded, logins, url};
@@ -26,8 +22,8 @@ pub fn find(text: &[u8]) -> Ranges {
 
 /// The credentials in the queries of URLs, and in GKE's label for the command line of an exec.
 pub fn find_in_queries(text: &[u8]) -> Ranges {
-    static GKE_COMMAND: LazyLock<Regex> =
-        LazyLock::new(|| regex(r#"(?s-u)command\.gke\.io\\?/command"\s*:\s*"((?:[^"\\]|\\.)*)"#));
+    static GKE_COMMAND: LazyRegex =
+        lazy_regex!(r#"(?s-u)command\.gke\.io\\?/command"\s*:\s*"((?:[^"\\]|\\.)*)"#);
     let mut found = Escapes::Json.find(text, |decoded| {
         let mut found = Ranges::new();
         for (start, word) in ranges::split(decoded, |byte| byte == b'"' || byte <= b' ') {
@@ -43,9 +39,8 @@ pub fn find_in_queries(text: &[u8]) -> Ranges {
 }
 
 fn openshift_tokens(text: &[u8]) -> Ranges {
-    static NAMED: LazyLock<Regex> = LazyLock::new(|| {
-        regex(r#"(?-u)oauth(?:access|authorize)tokens(?:/|"\s*,\s*"name"\s*:\s*")([\w~-]+)"#)
-    });
+    static NAMED: LazyRegex =
+        lazy_regex!(r#"(?-u)oauth(?:access|authorize)tokens(?:/|"\s*,\s*"name"\s*:\s*")([\w~-]+)"#);
     let named = NAMED.captures_iter(text).filter_map(|groups| groups.get(1));
     let named =
         named.filter(|it| it.len() > PLACEHOLDER.len() && !it.as_bytes().starts_with(b"sha256~"));

@@ -8,6 +8,7 @@ use memchr::memmem;
 use super::names::{self, NameHint};
 use super::ranges::{self, Ranges, length_at_end, length_of, shifted};
 use super::rewrite::PLACEHOLDER;
+use super::word::WordContext::{Alone, Line, Shell};
 use super::word::{self, ITEM_END, WordContext, is_blank, is_quote, is_space, quote_length};
 use super::{logins, short_flags};
 
@@ -80,7 +81,7 @@ fn find_cookies(text: &[u8], mut start: usize, found: &mut Ranges) -> usize {
         if text.get(equals) != Some(&b'=') {
             return start;
         }
-        let Ok(value) = word::find(text, equals + 1, WordContext::Shell, NameHint::Likely) else {
+        let Ok(value) = word::find(text, equals + 1, Shell, NameHint::Likely) else {
             return start;
         };
         start = value.end;
@@ -139,7 +140,7 @@ impl NameCandidate<'_> {
     fn value(&self, syntax: Syntax) -> Option<ValueStart> {
         if self.text.eq_ignore_ascii_case(b"identified") {
             let by = self.after.get(..4).filter(|by| by.eq_ignore_ascii_case(b" by "))?;
-            let start = ValueStart { gap: 4, place: WordContext::Alone, naming: NameHint::Certain };
+            let start = ValueStart { gap: 4, place: Alone, naming: NameHint::Certain };
             return (quote_length(&self.after[by.len()..]) > 0).then_some(start);
         }
         let is_parameter = matches!(self.before.last(), Some(b'?' | b'&' | b';'));
@@ -156,7 +157,7 @@ impl NameCandidate<'_> {
             .or_else(|| self.after_blanks(naming))?;
         let naming = match place {
             // In the middle of a line, a space alone does not say that a value follows.
-            WordContext::Shell if is_blank(self.after[0]) && !self.is_flag() => NameHint::Ambiguous,
+            Shell if is_blank(self.after[0]) && !self.is_flag() => NameHint::Ambiguous,
             _ => naming,
         };
         Some(ValueStart { gap, place, naming })
@@ -178,7 +179,7 @@ impl NameCandidate<'_> {
         let at = quote + length_of(&self.after[quote..], is_blank);
         let is_variable = self.before.ends_with(b"$") || self.before.ends_with(b"${");
         let end = match self.after[at..] {
-            [b':', b'-' | b'=', ..] if is_variable => return Some((at + 2, WordContext::Shell)),
+            [b':', b'-' | b'=', ..] if is_variable => return Some((at + 2, Shell)),
             [b':', ..] if is_variable => return None,
             [b':', b'=', ..] | [b'=', b'>', b' ' | b'"' | b'\'', ..] => at + 2,
             [b'=' | b':', ..] => at + 1,
@@ -190,13 +191,13 @@ impl NameCandidate<'_> {
                 let is_item =
                     self.is_flag() && matches!(self.before.last(), None | Some(&ITEM_END));
                 let is_line = is_item || syntax == Syntax::File && self.starts_line();
-                Some((gap, if is_line { WordContext::Line } else { WordContext::Shell }))
+                Some((gap, if is_line { Line } else { Shell }))
             }
             // A shell takes this for an empty value, and runs the next word.
             (b'=', false, true) => {
                 let next = &self.after[gap..];
                 let is_command = word::looks_like_command(&next[..length_of(next, is_in_name)]);
-                (syntax == Syntax::File && !is_command).then_some((gap, WordContext::Alone))
+                (syntax == Syntax::File && !is_command).then_some((gap, Alone))
             }
             // Images, ports and Kubernetes' own names have such colons too.
             (b':', false, false) => {
@@ -204,9 +205,9 @@ impl NameCandidate<'_> {
                     self.before.last().is_none_or(|&it| is_space(it) || is_quote(it) || it == b'[');
                 let is_header =
                     naming == NameHint::Certain || word::scheme_length(&self.after[gap..]) > 0;
-                (is_apart && is_header).then_some((gap, WordContext::Alone))
+                (is_apart && is_header).then_some((gap, Alone))
             }
-            _ => Some((gap + block_scalar_gap(&self.after[gap..]), WordContext::Alone)),
+            _ => Some((gap + block_scalar_gap(&self.after[gap..]), Alone)),
         }
     }
 
@@ -217,21 +218,17 @@ impl NameCandidate<'_> {
         }
         let quote = quote_length(self.after);
         let (gap, place) = match &self.after[quote..] {
-            [ITEM_END, ..] => (quote + 1, WordContext::Alone),
-            [b',', rest @ ..] if quote > 0 => {
-                (quote + 1 + length_of(rest, is_space), WordContext::Alone)
-            }
+            [ITEM_END, ..] => (quote + 1, Alone),
+            [b',', rest @ ..] if quote > 0 => (quote + 1 + length_of(rest, is_space), Alone),
             [b'\n', rest @ ..] => {
                 let indent = length_of(rest, is_blank);
-                rest[indent..]
-                    .starts_with(b"- ")
-                    .then_some((quote + indent + 3, WordContext::Alone))?
+                rest[indent..].starts_with(b"- ").then_some((quote + indent + 3, Alone))?
             }
             rest => {
                 let blanks = length_of(rest, is_blank);
                 let continued = rest[blanks..].strip_prefix(b"\\\n");
                 let gap = blanks + continued.map_or(0, |next| 2 + length_of(next, is_blank));
-                (blanks > 0).then_some((quote + gap, WordContext::Shell))?
+                (blanks > 0).then_some((quote + gap, Shell))?
             }
         };
         (self.after.get(gap) != Some(&b'-')).then_some((gap, place))
@@ -239,8 +236,7 @@ impl NameCandidate<'_> {
 
     /// `<name>x</name>`.
     fn within_tag(&self) -> Option<(usize, WordContext)> {
-        (self.before.ends_with(b"<") && self.after.starts_with(b">"))
-            .then_some((1, WordContext::Alone))
+        (self.before.ends_with(b"<") && self.after.starts_with(b">")).then_some((1, Alone))
     }
 
     /// `requirepass x`, `PASSWORD 'x'`, `Bearer x` and `set aws_secret_access_key x`.
@@ -256,10 +252,10 @@ impl NameCandidate<'_> {
         let is_setting =
             naming == NameHint::Certain && self.starts_line() && self.text != b"passwd";
         if is_sql || is_setting || quote > 0 && word::scheme_length(&value[quote..]) > 0 {
-            return Some((gap, WordContext::Alone));
+            return Some((gap, Alone));
         }
         let is_bearer = self.text.eq_ignore_ascii_case(b"bearer");
-        (naming == NameHint::Certain || is_bearer).then_some((gap, WordContext::Shell))
+        (naming == NameHint::Certain || is_bearer).then_some((gap, Shell))
     }
 
     /// The name is itself the value of a field, and the next field is `value`: `env` in YAML, or a
@@ -276,7 +272,7 @@ impl NameCandidate<'_> {
         let quote = quote_length(rest);
         rest.get(quote).filter(|separator| b":=>".contains(separator))?;
         let gap = field + "value".len() + quote + 1 + length_of(&rest[quote + 1..], is_blank);
-        (is_labelled(b"name") || is_labelled(b"key")).then_some((gap, WordContext::Alone))
+        (is_labelled(b"name") || is_labelled(b"key")).then_some((gap, Alone))
     }
 
     /// A shell runs the first word after its options, whatever flag is put before that word.

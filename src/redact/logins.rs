@@ -1,12 +1,11 @@
 //! The password in a URL or a connection string, which stands before an `@`.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use memchr::memmem;
-use regex::bytes::Regex;
 
-use super::names::{self, NameHint, regex};
+use super::lazy_regex::{LazyRegex, lazy_regex};
+use super::names::{self, NameHint};
 use super::ranges::{Ranges, length_at_end, length_of, shifted};
 use super::word::{self, WordContext};
 
@@ -18,12 +17,8 @@ pub fn find(text: &[u8], found: &mut Ranges) {
         end = sign + length_of(&text[sign..], is_in_word);
         let address = &text[start..end];
         for place in places(address) {
-            let password = word::find(
-                &address[..place.end],
-                place.start,
-                WordContext::Line,
-                NameHint::Certain,
-            );
+            let login = &address[..place.end];
+            let password = word::find(login, place.start, WordContext::Line, NameHint::Certain);
             found.extend(password.map(|password| shifted(password, start)));
         }
     }
@@ -31,20 +26,17 @@ pub fn find(text: &[u8], found: &mut Ranges) {
 
 /// Where the passwords stand in a word, which may list several URLs.
 fn places(address: &[u8]) -> Ranges {
-    static WITHOUT_SCHEME: LazyLock<Regex> = LazyLock::new(|| {
-        regex(
-            r"(?x-u)
+    static WITHOUT_SCHEME: LazyRegex = lazy_regex!(
+        r"(?x-u)
               (?:^|=) [\w.-]+ : (.+) @ (?: \w*\( | / )
             | (?:^|=) [\w.-]+ : ([^/]+) @ [\w.-]+ (?: / | :\d{2,5} (?:$|[/?\\]) )
-            | jdbc:oracle:\w+: \w+ / (.+) @",
-        )
-    });
+            | jdbc:oracle:\w+: \w+ / (.+) @"
+    );
     let separators = Vec::from_iter(memmem::find_iter(address, b"://"));
     if separators.is_empty() {
         let groups = WITHOUT_SCHEME.captures(address);
-        return Vec::from_iter(
-            groups.and_then(|it| Some(it.iter().skip(1).flatten().next()?.range())),
-        );
+        let password = groups.and_then(|it| it.iter().skip(1).flatten().next());
+        return Vec::from_iter(password.map(|it| it.range()));
     }
     let ends = separators.iter().skip(1).copied().chain([address.len()]);
     let in_url = |(&at, end): (&usize, usize)| {

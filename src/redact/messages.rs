@@ -4,11 +4,11 @@
 use std::sync::LazyLock;
 
 use memchr::memmem::{self, Finder};
-use regex::bytes::Regex;
 
 use super::escapes::Escapes;
 use super::inline::{self, Syntax};
-use super::names::{self, regex};
+use super::lazy_regex::{LazyRegex, lazy_regex};
+use super::names;
 use super::rewrite::{PLACEHOLDER, Rewrite};
 use super::walk;
 use crate::json::{Edits, Value};
@@ -19,13 +19,13 @@ const LEAD_INS: &str = r"(Invalid|Unsupported|Duplicate) value: |denied (the )?r
 /// A quotation starts with these. The colon tells a Go map from the name of its type.
 const OPENINGS: &str = r"map\[[^:]*:|@@ -";
 
-static QUOTATION: LazyLock<Regex> =
-    LazyLock::new(|| regex(&format!(r"(?-u)(?<lead_in>{LEAD_INS})|{OPENINGS}|\{{[^}}]")));
+static QUOTATION: LazyRegex =
+    lazy_regex!(&format!(r"(?-u)(?<lead_in>{LEAD_INS})|{OPENINGS}|\{{[^}}]"));
 
 /// Whether any string in this JSON text may hold a quotation.
 pub fn may_quote(json: &[u8]) -> bool {
     // The brace is sought apart: a literal of one byte would slow the search for all the others.
-    static WORDS: LazyLock<Regex> = LazyLock::new(|| regex(&format!("(?-u){LEAD_INS}|{OPENINGS}")));
+    static WORDS: LazyRegex = lazy_regex!(&format!("(?-u){LEAD_INS}|{OPENINGS}"));
     // Within a string, a quote has a backslash before it.
     let opens_quotation = |at: usize| json.get(at + 1).is_some_and(|next| !b"}\"".contains(next));
     // Each of the words has one of these marks, and the commonest message, "not found", has none.
@@ -59,10 +59,8 @@ pub fn rewrite(message: Value, is_sensitive: bool) -> Rewrite {
 }
 
 fn mentions_credentials(text: &[u8]) -> bool {
-    static SECRET: LazyLock<Regex> =
-        LazyLock::new(|| regex(r#"(?-u)\b[kK]ind[\\"']*: ?[\\"']*Secret(List)?\b"#));
-    static NAMED: LazyLock<Regex> =
-        LazyLock::new(|| regex(r#"(?-u)\b[nN]ame[\\"']*[:=][\s\\"']*([\w.-]+)"#));
+    static SECRET: LazyRegex = lazy_regex!(r#"(?-u)\b[kK]ind[\\"']*: ?[\\"']*Secret(List)?\b"#);
+    static NAMED: LazyRegex = lazy_regex!(r#"(?-u)\b[nN]ame[\\"']*[:=][\s\\"']*([\w.-]+)"#);
     let has_value = memmem::find(text, b"alue").is_some();
     SECRET.is_match(text)
         || names::text_holds_credential(text)
@@ -73,7 +71,7 @@ fn mentions_credentials(text: &[u8]) -> bool {
 
 /// A hunk of a Pod's diff can start between a variable's name and its value.
 fn has_nameless_value(text: &[u8]) -> bool {
-    static NEXT: LazyLock<Regex> = LazyLock::new(|| regex(r#"\n@@ -|"Name":|"Value": "[^"]"#));
+    static NEXT: LazyRegex = lazy_regex!(r#"\n@@ -|"Name":|"Value": "[^"]"#);
     let mut marks = NEXT.find_iter(text).map(|mark| mark.as_bytes());
     let mut previous = marks.next().unwrap_or_default();
     marks.any(|mark| {

@@ -16,6 +16,7 @@ mod fragments;
 mod guard;
 mod harmless;
 mod inline;
+mod lazy_regex;
 mod logins;
 mod messages;
 mod names;
@@ -69,15 +70,11 @@ impl Redactor {
 
     /// The event without its credentials, or `None` if it has none.
     pub fn redacted(&self, event: &Event) -> Option<Vec<u8>> {
-        let (mut edits, mut redacted) = (Edits::default(), Vec::new());
+        let (mut edits, mut text) = (Edits::default(), Cow::Borrowed(event.as_bytes()));
         if self.may_change(event, None) {
             self.plan_edits(event, &mut edits);
         }
-        if edits.is_empty() {
-            return None;
-        }
-        edits.apply(event.as_bytes(), &mut redacted);
-        Some(redacted)
+        apply(&mut edits, &mut text).then(|| text.into_owned())
     }
 
     /// Redacts bytes that need not be JSON, such as the start of a torn line, a name or a message.
@@ -106,19 +103,14 @@ impl Redactor {
             if !edits.is_empty() {
                 plan_mark(event, edits);
             }
-        } else if let Some(text) = self.redacted_in_rounds(event, token.as_deref(), edits) {
-            edits.replace(event.root(), text.trim_ascii());
+        } else {
+            self.plan_in_rounds(event, token.as_deref(), edits);
         }
     }
 
     /// Text may have to go from a string that another edit rewrites, so the steps are applied one
     /// after the other, until they change nothing.
-    fn redacted_in_rounds(
-        &self,
-        event: &Event,
-        token: Option<&[u8]>,
-        edits: &mut Edits,
-    ) -> Option<Vec<u8>> {
+    fn plan_in_rounds(&self, event: &Event, token: Option<&[u8]>, edits: &mut Edits) {
         let mut text = Cow::Borrowed(event.as_bytes());
         for _ in 0..MAX_ROUNDS {
             let found = find_tokens(&text);
@@ -136,12 +128,11 @@ impl Redactor {
                 break;
             }
         }
-        if matches!(text, Cow::Borrowed(_)) {
-            return None;
+        if matches!(text, Cow::Owned(_)) {
+            plan_mark(&Event::parse_edited(&text), edits);
+            apply(edits, &mut text);
+            edits.replace(event.root(), text.trim_ascii());
         }
-        plan_mark(&Event::parse_edited(&text), edits);
-        apply(edits, &mut text);
-        Some(text.into_owned())
     }
 }
 

@@ -1,32 +1,25 @@
 //! Which names are those of credentials, and which values of `env` hold one.
 
-use std::sync::LazyLock;
-
-use regex::bytes::Regex;
-
+use super::lazy_regex::{LazyRegex, lazy_regex};
 use crate::json::Value;
 
-static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"(?ix-u)
+static CREDENTIAL: LazyRegex = lazy_regex!(
+    r"(?ix-u)
           passw(or)?d | passphrase | secret | credential | conn(ection)?[_.-]?str
         | ( tokens? | keys? | pass | .pwd
           | (^|[^a-z]) (auth|authorization|bearer|creds?|dsn|jwt|pat|pw|psk|salt)
           )
-          ( $ | [^a-z] | (?-i:[A-Z][a-z]) )  # The word ends here, in SNAKE_CASE or camelCase.",
-    )
-});
+          ( $ | [^a-z] | (?-i:[A-Z][a-z]) )  # The word ends here, in SNAKE_CASE or camelCase."
+);
 
 /// Names such as `TOKEN_FILE` say where a credential is or how it is used.
-static ABOUT_CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"(?ix-u)
+static ABOUT_CREDENTIAL: LazyRegex = lazy_regex!(
+    r"(?ix-u)
         [_.-] ( file | path | dir | name | namespace | ref | arn | url | uri | endpoint | host | port
               | enabled | disabled | required | type | mode | method | provider | length | ttl
               | timeout | expiry | seconds
-              ) $",
-    )
-});
+              ) $"
+);
 
 /// Every name that any rule looks for has one of these, in some case.
 const STEMS: [&[u8]; 19] = [
@@ -87,9 +80,8 @@ pub enum NameHint {
 /// Flags and configuration files use the words of credentials for much else, so this excepts more
 /// than [`is_credential_text`] does.
 pub fn of_setting(name: &[u8]) -> NameHint {
-    static ABOUT: LazyLock<Regex> = LazyLock::new(|| {
-        regex(
-            r"(?ix-u)
+    static ABOUT: LazyRegex = lazy_regex!(
+        r"(?ix-u)
               ( files? | path | dir | directory | names? | namespace | refs? | arn | url | uri | endpoint
               | host | [_.-]port | enabled | disabled | required | type | mode | method | provider
               | length | ttl | timeout | expiry | expiration | seconds | stdin | header | prefix | size
@@ -97,26 +89,21 @@ pub fn of_setting(name: &[u8]) -> NameHint {
               | user | command | cmd | script | helper | kubeconfig | version | selector | location
               | \. (sh|bash|py|js|rb|pl|lua|ps1)
               ) $
-            | (proxy|cgi|wsgi|grpc)_pass $ | (by|com)pass $ | ^ (old)?pwd $ | pullsecrets? $ | ^ nopasswd $",
-        )
-    });
-    static AMBIGUOUS: LazyLock<Regex> = LazyLock::new(|| {
-        regex(
-            r"(?x-u) ^ [kK]eys? $
+            | (proxy|cgi|wsgi|grpc)_pass $ | (by|com)pass $ | ^ (old)?pwd $ | pullsecrets? $ | ^ nopasswd $"
+    );
+    static AMBIGUOUS: LazyRegex = lazy_regex!(
+        r"(?x-u) ^ [kK]eys? $
             | (?i: (topology|label|annotation|taint|sort|partition|primary|foreign|public|routing|cache
                    |time|log|message|tag|hash|group|lock|host|existing\w*) [_.-]? keys? $ )
-            | (?i: existing [_.-]? secret $ )",
-        )
-    });
-    static CERTAIN: LazyLock<Regex> = LazyLock::new(|| {
-        regex(
-            r"(?ix-u)
+            | (?i: existing [_.-]? secret $ )"
+    );
+    static CERTAIN: LazyRegex = lazy_regex!(
+        r"(?ix-u)
             ( passw(or)?d | passphrase | token | requirepass | masterauth | auth_pass
             | (api|access|secret|private|license|encryption|signing) [_.-]? key
             | (client|api|app|shared) [_.-]? secret
-            ) $",
-        )
-    });
+            ) $"
+    );
     if find_stem(name).is_none() {
         NameHint::Other
     } else if ABOUT.is_match(name) {
@@ -135,28 +122,24 @@ pub fn of_setting(name: &[u8]) -> NameHint {
 
 /// Whether a flag such as `--no-password` takes no value, so that the next word is something else.
 pub fn is_switch(flag: &[u8]) -> bool {
-    static SWITCH: LazyLock<Regex> = LazyLock::new(|| {
-        regex(r"(?-u)^-+(no|enable|disable|use|ask|skip|with|without|allow|require|show|print)-")
-    });
+    static SWITCH: LazyRegex = lazy_regex!(
+        r"(?-u)^-+(no|enable|disable|use|ask|skip|with|without|allow|require|show|print)-"
+    );
     SWITCH.is_match(flag)
 }
 
 /// Whether a parameter of a URL or a connection string is a credential, though its name is not one.
 pub fn is_signature(name: &[u8]) -> bool {
-    static SIGNATURE: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i-u)^(sig|pwd)$|signature$"));
+    static SIGNATURE: LazyRegex = lazy_regex!(r"(?i-u)^(sig|pwd)$|signature$");
     SIGNATURE.is_match(name)
 }
 
 /// Whether the one word before the `@` of a URL is a token, and not an account's or a container's name.
 pub fn is_token_in_url(scheme: &[u8], word: &[u8]) -> bool {
-    static NAMES_ACCOUNT: LazyLock<Regex> = LazyLock::new(|| {
-        regex(r"(?i-u)ssh|s?ftps?$|rsync|postgres|mysql|mariadb|mongodb|abfs|wasb|docker|oci$")
-    });
+    static NAMES_ACCOUNT: LazyRegex = lazy_regex!(
+        r"(?i-u)ssh|s?ftps?$|rsync|postgres|mysql|mariadb|mongodb|abfs|wasb|docker|oci$"
+    );
     word != b"git" && !NAMES_ACCOUNT.is_match(scheme)
-}
-
-pub fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the built-in patterns are valid")
 }
 
 pub fn is_credential(name: Value) -> bool {
@@ -178,30 +161,25 @@ pub fn text_holds_credential(text: &[u8]) -> bool {
 }
 
 fn has_login(text: &[u8]) -> bool {
-    static WITH_PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
-        regex(
-            r#"(?x-u)
+    static WITH_PASSWORD: LazyRegex = lazy_regex!(
+        r#"(?x-u)
               :// [^/@:\s]* : ( [^/@\s]+ | [^\d\s"][^@\s"]* ) @  # Digits before a slash are a port.
             | (^|[\s"'=]) [\w.-]+ : \S+ @ ( \w*\( | / )         # Go's driver for MySQL has these.
             | (^|[\s"'=]) [\w.-]+ : [^/\s]+ @ [\w.-]+ ( / | :\d{2,5} ($|[/?"'\s\\]) )
-            | jdbc:oracle:\w+: \w+ / \S+ @"#,
-        )
-    });
-    static ONE_WORD: LazyLock<Regex> =
-        LazyLock::new(|| regex(r"(?-u)([\w+.-]+)://([^/@:?#\s]+):?@"));
+            | jdbc:oracle:\w+: \w+ / \S+ @"#
+    );
+    static ONE_WORD: LazyRegex = lazy_regex!(r"(?-u)([\w+.-]+)://([^/@:?#\s]+):?@");
     WITH_PASSWORD.is_match(text)
         || ONE_WORD.captures_iter(text).any(|url| is_token_in_url(&url[1], &url[2]))
 }
 
 /// `?token=`, `;AccountKey=`, or ` password=`. After a space, `key=` is more often a flag or a label.
 fn has_parameter(text: &[u8]) -> bool {
-    static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
-        regex(
-            r#"(?ix-u)
+    static PARAMETER: LazyRegex = lazy_regex!(
+        r#"(?ix-u)
               [?&;] \s* (?<name>[\w.-]+) \s* = \s* [^&;\s]
-            | (^|[\s"',]) (?<password> [\w.-]* (passw(or)?d|pwd) ) = [^&;\s]"#,
-        )
-    });
+            | (^|[\s"',]) (?<password> [\w.-]* (passw(or)?d|pwd) ) = [^&;\s]"#
+    );
     PARAMETER.captures_iter(text).any(|found| match found.name("name") {
         Some(name) => is_credential_text(name.as_bytes()) || is_signature(name.as_bytes()),
         None => found["password"] != *b"PWD",

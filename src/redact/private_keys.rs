@@ -2,12 +2,9 @@
 //! only if it looks like a line of a key.
 
 use std::ops::Range;
-use std::sync::LazyLock;
-
-use regex::bytes::Regex;
 
 use super::encoded::{self, is_base64, is_base64_url};
-use super::names::regex;
+use super::lazy_regex::{LazyRegex, lazy_regex};
 use super::ranges::{Ranges, length_of};
 use super::word;
 
@@ -15,13 +12,11 @@ use super::word;
 const LONG_LINE: usize = 32;
 
 /// In a URL's query, a space is a plus sign.
-static MARKER: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"(?x-u)
+static MARKER: LazyRegex = lazy_regex!(
+    r"(?x-u)
         -{4}[-\ +] (BEGIN|END) [\ +] ([A-Z0-9]{1,12}[\ +]){0,3} PRIVATE[\ +]KEY ([\ +]BLOCK)? [-\ +]-{4}
-        ( \s{1,80} Proc-Type:[\ +]4,ENCRYPTED \s{1,80} DEK-Info:[\ +][A-Z0-9-]{1,20},[[:xdigit:]]{1,32} )?",
-    )
-});
+        ( \s{1,80} Proc-Type:[\ +]4,ENCRYPTED \s{1,80} DEK-Info:[\ +][A-Z0-9-]{1,20},[[:xdigit:]]{1,32} )?"
+);
 
 pub fn find(text: &[u8], found: &mut Ranges) {
     let is_begin = |marker: &Range<usize>| text[marker.start + 5] == b'B';

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::json::{self, Edits, Value};
+use crate::json::{self, Edits, Kind, Value};
 
 pub const PLACEHOLDER: &[u8] = b"[REDACTED]";
 pub const QUOTED_PLACEHOLDER: &[u8] = br#""[REDACTED]""#;
@@ -35,6 +35,14 @@ pub fn is_any(string: Value, names: &[&str]) -> bool {
 pub fn blank(value: Value, edits: &mut Edits) {
     if !matches!(value.raw(), b"null" | b"\"\"" | QUOTED_PLACEHOLDER) {
         edits.replace(value, QUOTED_PLACEHOLDER);
+    }
+}
+
+/// Blanks each value of an object and keeps its keys. Any other value is blanked whole.
+pub fn blank_values(value: Value, edits: &mut Edits) {
+    match value.kind() {
+        Kind::Object => value.members().for_each(|member| blank(member.value, edits)),
+        _ => blank(value, edits),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Resources that are credentials. Every key of their bodies must be one we know: a value under a
 //! misspelt or misplaced key is as secret as one under the right key.
 
-use super::rewrite::{MAX_NESTING, Rewrite, Unsure, blank, is_any, rewrite_embedded};
+use super::rewrite::{MAX_NESTING, Rewrite, Unsure, blank, blank_values, is_any, rewrite_embedded};
 use super::{body_guard, messages};
 use crate::event::resources::Sensitivity;
 use crate::event::{Event, EventKey, RefKey};
@@ -267,12 +267,7 @@ fn operation_values(operation: Value<'_>) -> Result<impl Iterator<Item = Value<'
 /// Removes every value of a JSON Patch, and keeps the keys of those that are objects.
 pub fn blank_operations(patch: Value, edits: &mut Edits) -> Planned {
     for operation in items(patch)? {
-        for value in operation_values(operation)? {
-            match value.kind() {
-                Kind::Object => value.members().for_each(|member| blank(member.value, edits)),
-                _ => blank(value, edits),
-            }
-        }
+        operation_values(operation)?.for_each(|value| blank_values(value, edits));
     }
     Ok(())
 }

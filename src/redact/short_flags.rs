@@ -1,10 +1,9 @@
 //! Flags such as `-p`, which take a password only in certain programs.
 
-use std::sync::LazyLock;
+use std::ops::Range;
 
-use regex::bytes::Regex;
-
-use super::names::{NameHint, regex};
+use super::lazy_regex::{LazyRegex, lazy_regex};
+use super::names::NameHint;
 use super::ranges::{self, Ranges, length_of};
 use super::word::{self, ITEM_END, WordContext, is_space};
 
@@ -39,9 +38,8 @@ const PROGRAMS: &[(&[&str], Flags)] = &[
 
 /// Whether `text` may name a program with such a flag.
 pub fn may_name_program(text: &[u8]) -> bool {
-    static NAMES: LazyLock<Regex> = LazyLock::new(|| {
-        regex(&Vec::from_iter(PROGRAMS.iter().flat_map(|it| it.0).copied()).join("|"))
-    });
+    static NAMES: LazyRegex =
+        lazy_regex!(&Vec::from_iter(PROGRAMS.iter().flat_map(|it| it.0).copied()).join("|"));
     NAMES.is_match(text)
 }
 
@@ -57,7 +55,7 @@ pub fn find(text: &[u8], found: &mut Ranges) {
         if let Some((flags, takes)) = program
             && let Some(flag) = flags_start(flags, argument)
         {
-            if let Some((value, place)) = value_start(text, start, flag.len(), takes) {
+            if let Some((value, place)) = value_start(text, start..start + flag.len(), takes) {
                 found.extend(word::find(text, value, place, NameHint::Certain));
             }
             // A later `-p` belongs to the program that this one starts, as with `sshpass ssh`.
@@ -86,13 +84,9 @@ fn flags_of(command: &[u8]) -> Option<Flags> {
     (folder.is_empty() || folder.ends_with(b"bin/")).then_some(program.1)
 }
 
-fn value_start(
-    text: &[u8],
-    start: usize,
-    flag: usize,
-    takes: Takes,
-) -> Option<(usize, WordContext)> {
-    let end = start + flag;
+/// Where the password after the flag at `flag` starts, and how to read it.
+fn value_start(text: &[u8], flag: Range<usize>, takes: Takes) -> Option<(usize, WordContext)> {
+    let Range { start, end } = flag;
     let gap =
         length_of(&text[end..], |byte| word::is_blank(byte) || matches!(byte, ITEM_END | b'='));
     let value = &text[end + gap..];

@@ -4,9 +4,7 @@
 //! first of those begins. That is only safe if the record begins where its event does: the rest of a
 //! torn line may begin in the middle of a Secret.
 
-use std::sync::LazyLock;
-
-use regex::bytes::{Regex, RegexBuilder};
+use super::lazy_regex::{LazyRegex, lazy_regex};
 
 /// Text without a quote is no JSON. Up to this length it is a stray message, and not a piece of a
 /// long string.
@@ -16,34 +14,25 @@ const MAX_PLAIN_BYTES: usize = 120;
 const SERVER_HEADER: &[u8] = br#"{"kind":"Event","apiVersion":"audit.k8s.io/"#;
 
 /// The key of a body, as the server and the exporters spell it. It may be escaped within a string.
-static BODY: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
-        r#"[\\"._]+(?:request|response)(?:[-_.]?object|[\\"]+\s*:)|(?:request|response)[-_.]?object\s*[:=]"#,
-    )
-});
+static BODY: LazyRegex = lazy_regex!(
+    r#"(?i-u)[\\"._]+(?:request|response)(?:[-_.]?object|[\\"]+\s*:)|(?:request|response)[-_.]?object\s*[:=]"#
+);
 
 /// What ends the safe part wherever it stands: a webhook's patch, an OAuth token as a name, and a
 /// hole that a crash has left, after which any part of another event may follow.
-static UNSAFE: LazyLock<Regex> =
-    LazyLock::new(|| compile(r"patch[._]webhook|oauth(?:access|authorize)tokens|\x00"));
+static UNSAFE: LazyRegex =
+    lazy_regex!(r"(?i-u)patch[._]webhook|oauth(?:access|authorize)tokens|\x00");
 
 /// A shipper's envelope has such keys too, so they only count within the event.
-static ERROR_TEXT: LazyLock<Regex> =
-    LazyLock::new(|| compile(r#"[\\"._]+(?:message|details|data)[\\"]+\s*:"#));
+static ERROR_TEXT: LazyRegex = lazy_regex!(r#"(?i-u)[\\"._]+(?:message|details|data)[\\"]+\s*:"#);
 
 /// Words that show that a record is an audit event.
-static EVENT_WORD: LazyLock<Regex> = LazyLock::new(|| {
-    compile(r"audit\.k8s\.io/v1|audit_?id|request_?uri|response_?status|protoPayload")
-});
-
-fn compile(pattern: &str) -> Regex {
-    let regex = RegexBuilder::new(pattern).unicode(false).case_insensitive(true).build();
-    regex.expect("the pattern is a constant")
-}
+static EVENT_WORD: LazyRegex =
+    lazy_regex!(r"(?i-u)audit\.k8s\.io/v1|audit_?id|request_?uri|response_?status|protoPayload");
 
 /// The start of `record` that lies before any body or error text. It may be empty.
 pub fn safe_start(record: &[u8]) -> &[u8] {
-    let start_of = |regex: &Regex, from| regex.find_at(record, from).map(|found| found.start());
+    let start_of = |regex: &LazyRegex, from| regex.find_at(record, from).map(|found| found.start());
     let body = start_of(&BODY, 0);
     let end = body.into_iter().chain(start_of(&UNSAFE, 0)).min().unwrap_or(record.len());
     let Some(first_quote) = memchr::memchr(b'"', record) else {

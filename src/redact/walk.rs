@@ -34,11 +34,8 @@ pub fn objects<'a>(root: Value<'a>, mut visit: impl FnMut(WalkedObject<'a, '_>))
         match byte {
             b',' | b':' | ..=b' ' => continue,
             b'{' | b'[' => {
-                open.push(OpenObject {
-                    start,
-                    key,
-                    first_member: (byte == b'{').then_some(members.len()),
-                });
+                let first_member = (byte == b'{').then_some(members.len());
+                open.push(OpenObject { start, key, first_member });
                 continue;
             }
             b'}' | b']' => {
@@ -47,12 +44,8 @@ pub fn objects<'a>(root: Value<'a>, mut visit: impl FnMut(WalkedObject<'a, '_>))
                 if let Some(first) = closed.first_member {
                     let parent = open.last().filter(|parent| parent.first_member.is_some());
                     let parent_key = parent.and_then(|parent| parent.key);
-                    visit(WalkedObject {
-                        key,
-                        parent_key,
-                        members: &members[first..],
-                        depth: open.len(),
-                    });
+                    let depth = open.len();
+                    visit(WalkedObject { key, parent_key, members: &members[first..], depth });
                     members.truncate(first);
                 }
             }

@@ -2,13 +2,12 @@
 //! nothing that would run. Otherwise a caller could hide a script by calling it a password.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use memchr::memmem;
-use regex::bytes::Regex;
 
 use super::encoded;
-use super::names::{NameHint, regex};
+use super::lazy_regex::{LazyRegex, lazy_regex};
+use super::names::NameHint;
 use super::ranges::{self, length_at_end, length_of};
 use super::rewrite::PLACEHOLDER;
 
@@ -212,14 +211,11 @@ fn is_closing_tag(text: &[u8]) -> bool {
 }
 
 fn is_literal(word: &[u8], naming: NameHint) -> bool {
-    static SETTING: LazyLock<Regex> = LazyLock::new(|| {
-        regex(
-            r"(?ix-u) ^( true|false|yes|no|on|off|null|nil|none|auto|always|never|optional|required
-            | (en|dis)abled? | basic|bearer|oidc|oauth2? | %[A-Z_]+% | %[sv] )$",
-        )
-    });
-    static QUANTITY: LazyLock<Regex> =
-        LazyLock::new(|| regex(r"(?-u)^(-?\d{1,5}|(\d{1,5}(ms|[smhd]))+)$"));
+    static SETTING: LazyRegex = lazy_regex!(
+        r"(?ix-u) ^( true|false|yes|no|on|off|null|nil|none|auto|always|never|optional|required
+            | (en|dis)abled? | basic|bearer|oidc|oauth2? | %[A-Z_]+% | %[sv] )$"
+    );
+    static QUANTITY: LazyRegex = lazy_regex!(r"(?-u)^(-?\d{1,5}|(\d{1,5}(ms|[smhd]))+)$");
     let variables = word.windows(2).filter(|it| it[0] == b'$' && it[1].is_ascii_uppercase());
     word.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii())
         && (naming != NameHint::Ambiguous || looks_random(word))
@@ -234,12 +230,10 @@ fn is_literal(word: &[u8], naming: NameHint) -> bool {
 
 /// One in 64 secrets in base64 starts with a slash too, but not with a folder in lower case.
 pub fn is_path(word: &[u8]) -> bool {
-    static FILE: LazyLock<Regex> = LazyLock::new(|| {
-        regex(
-            r"(?x-u) ^@?(\.{1,2}|~)/ | ^(@|file:)/
-            | ^[\w./-]+ \. (pem|key|crt|cert|pub|p12|pfx|jks|json|ya?ml|txt|conf|cfg|env|sh|py) $",
-        )
-    });
+    static FILE: LazyRegex = lazy_regex!(
+        r"(?x-u) ^@?(\.{1,2}|~)/ | ^(@|file:)/
+            | ^[\w./-]+ \. (pem|key|crt|cert|pub|p12|pfx|jks|json|ya?ml|txt|conf|cfg|env|sh|py) $"
+    );
     let Some(below_root) = word.strip_prefix(b"/") else { return FILE.is_match(word) };
     let folder = length_of(below_root, |byte| !byte.is_ascii_uppercase() && !b"/+".contains(&byte));
     let is_base64 = word.iter().all(|&byte| encoded::is_base64(byte) || byte == b'=');

@@ -1,33 +1,32 @@
 //! Collects lists, macros and rules from Falco's files, and applies overrides to earlier ones.
 
+use self::OverrideMode::{Append, Replace};
 use super::definitions::Definitions;
 use super::exceptions::{self, Exception};
+use crate::detect::draft::Switch;
 use crate::detect::problems::RulePlace;
-use crate::detect::rule::{Priority, RuleInfo, RuleOrigin, Severity};
+use crate::detect::rule::{Priority, RuleInfo, RuleOrigin};
 use crate::diagnostic::Diagnostic;
 use crate::policy::{YamlData, YamlNode};
 
 const LIST_KEYS: [&str; 4] = ["list", "items", "append", "override"];
 const MACRO_KEYS: [&str; 5] = ["macro", "condition", "source", "append", "override"];
 
-/// An override can append to the first five, and replace these and the next six.
-const RULE_KEYS: [&str; 15] = [
-    "condition",
-    "output",
-    "desc",
-    "tags",
-    "exceptions",
+/// The keys of a rule that an override can append to or replace.
+const APPENDABLE_KEYS: &[&str] = &["condition", "output", "desc", "tags", "exceptions"];
+
+/// The keys of a rule that an override can only replace.
+const REPLACEABLE_KEYS: &[&str] = &[
     "priority",
     "enabled",
     "skip-if-unknown-filter",
     "warn_evttypes",
     "capture",
     "capture_duration",
-    "rule",
-    "source",
-    "append",
-    "override",
 ];
+
+/// The keys of a rule that no override can change.
+const FIXED_KEYS: &[&str] = &["rule", "source", "append", "override"];
 
 #[derive(Default)]
 pub struct FalcoDefinitions {
@@ -35,14 +34,16 @@ pub struct FalcoDefinitions {
     pub(super) macros: Definitions<Condition>,
     pub(super) rules: Definitions<RuleText>,
     /// Items that only turn a rule on or off, and name none of Falco's. They may name a Sigma rule.
-    pub switches: Vec<(String, bool, RulePlace)>,
+    pub switches: Vec<Switch>,
 }
 
+#[derive(Default)]
 pub(super) struct Condition {
     pub text: String,
     pub place: RulePlace,
 }
 
+#[derive(Default)]
 pub(super) struct RuleText {
     pub about: RuleInfo,
     pub source: String,
@@ -64,10 +65,11 @@ enum OverrideMode {
 
 impl FalcoDefinitions {
     pub fn add(&mut self, items: &[YamlNode], file: &RulePlace, problems: &mut Vec<Diagnostic>) {
+        let rule_keys = [APPENDABLE_KEYS, REPLACEABLE_KEYS, FIXED_KEYS].concat();
         for item in items {
             let has = |key| item.get(key).is_some();
             let (keys, added) = if has("rule") {
-                (&RULE_KEYS[..], self.add_rule(item, file))
+                (&rule_keys[..], self.add_rule(item, file))
             } else if has("macro") {
                 (&MACRO_KEYS[..], self.add_macro(item, file))
             } else if has("list") {
@@ -91,8 +93,8 @@ impl FalcoDefinitions {
     fn add_list(&mut self, item: &YamlNode, file: &RulePlace) -> Result<(), Diagnostic> {
         let name = name_of(item, "list", file)?;
         let mut items = file.texts(file.required(item, "items")?, "items")?;
-        match edits(item, &["items"], 1, file)?.map(|edits| edits[0].1) {
-            Some(OverrideMode::Append) => {
+        match edits(item, &["items"], file)?.map(|edits| edits[0].1) {
+            Some(Append) => {
                 let earlier = self.lists.change(name);
                 earlier.ok_or_else(|| nothing_to_edit(item, "list", file))?.append(&mut items);
             }
@@ -104,8 +106,8 @@ impl FalcoDefinitions {
     fn add_macro(&mut self, item: &YamlNode, file: &RulePlace) -> Result<(), Diagnostic> {
         let name = name_of(item, "macro", file)?;
         let condition = Condition::read(file.required(item, "condition")?, file)?;
-        match edits(item, &["condition"], 1, file)?.map(|edits| edits[0].1) {
-            Some(OverrideMode::Append) => {
+        match edits(item, &["condition"], file)?.map(|edits| edits[0].1) {
+            Some(Append) => {
                 let earlier = self.macros.change(name);
                 earlier.ok_or_else(|| nothing_to_edit(item, "macro", file))?.append(condition);
             }
@@ -119,14 +121,14 @@ impl FalcoDefinitions {
         let source = item.get("source").map(|node| file.text(node, "source")).transpose()?;
         let earlier_source = self.rules.get(name).map(|earlier| earlier.item.source.as_str());
         let has = |key: &&str| item.get(key).is_some();
-        let is_switch = has(&"enabled") && !RULE_KEYS[..6].iter().any(has);
-        let edits = edits(item, &RULE_KEYS[..11], 5, file)?;
+        let is_switch = has(&"enabled") && !has(&"priority") && !APPENDABLE_KEYS.iter().any(has);
+        let keys = [APPENDABLE_KEYS, REPLACEABLE_KEYS].concat();
+        let edits = edits(item, &keys, file)?;
         let is_new = edits.is_none() && !is_switch;
         let source = source.or(is_new.then_some("syscall"));
         if earlier_source.zip(source).is_some_and(|(earlier, given)| earlier != given) {
-            return Err(file
-                .at(item)
-                .error(format!("the rule {name:?} may not change its source")));
+            let cause = format!("the rule {name:?} may not change its source");
+            return Err(file.at(item).error(cause));
         }
         if let (None, Some(enabled), true) = (earlier_source, item.get("enabled"), is_switch) {
             self.switches.push((name.to_owned(), file.flag(enabled, "enabled")?, file.at(item)));
@@ -136,11 +138,15 @@ impl FalcoDefinitions {
             for key in ["desc", "condition", "output", "priority"] {
                 file.required(item, key)?;
             }
-            self.rules
-                .define(name, RuleText::blank(name, source.unwrap_or_default(), file.at(item)));
+            // The edits below fill in the rest, or mark the rule as broken.
+            let (title, place) = (name.to_owned(), file.at(item));
+            let about = RuleInfo { title, place, origin: RuleOrigin::Falco, ..RuleInfo::default() };
+            let source = source.unwrap_or_default().to_owned();
+            let rule = RuleText { about, source, is_enabled: true, ..RuleText::default() };
+            self.rules.define(name, rule);
         }
         let rule = self.rules.change(name).ok_or_else(|| nothing_to_edit(item, "rule", file))?;
-        let all = || RULE_KEYS.iter().map(|&key| (key, OverrideMode::Replace)).collect();
+        let all = || keys.iter().map(|&key| (key, Replace)).collect();
         for (key, edit) in edits.unwrap_or_else(all) {
             if let Some(node) = item.get(key) {
                 rule.edit(key, edit, node, file).inspect_err(|_| rule.is_broken = true)?;
@@ -160,20 +166,18 @@ fn nothing_to_edit(item: &YamlNode, kind: &str, file: &RulePlace) -> Diagnostic 
 }
 
 /// The keys that the item edits, which are one or more, or `None` if it is a whole definition.
-/// It can append to the first `appendable` of `keys`.
 fn edits<'k>(
     item: &YamlNode,
     keys: &[&'k str],
-    appendable: usize,
     file: &RulePlace,
 ) -> Result<Option<Vec<(&'k str, OverrideMode)>>, Diagnostic> {
-    let given = keys.iter().copied().enumerate().filter(|(_, key)| item.get(key).is_some());
+    let given = keys.iter().copied().filter(|key| item.get(key).is_some());
     let appends = item.get("append").map(|node| file.flag(node, "append")).transpose()?;
     let overrides = item.get("override").filter(|node| !matches!(node.data, YamlData::Null));
     let Some(overrides) = overrides else {
         // The old form appends to a condition and to exceptions, and passes over all other keys.
-        let old = given.filter(|(_, key)| ["items", "condition", "exceptions"].contains(key));
-        let edits = Vec::from_iter(old.map(|(_, key)| (key, OverrideMode::Append)));
+        let old = given.filter(|key| ["items", "condition", "exceptions"].contains(key));
+        let edits = Vec::from_iter(old.map(|key| (key, Append)));
         return match appends {
             Some(true) if edits.is_empty() => {
                 Err(file.at(item).error("there is nothing to append"))
@@ -191,10 +195,10 @@ fn edits<'k>(
         return Err(place.error(format!("override names {}, which is not given", key.value)));
     }
     let mut edits = Vec::new();
-    for (index, key) in given {
+    for key in given {
         edits.push(match overrides.text_of(key) {
-            Some("replace") => (key, OverrideMode::Replace),
-            Some("append") if index < appendable => (key, OverrideMode::Append),
+            Some("replace") => (key, Replace),
+            Some("append") if !REPLACEABLE_KEYS.contains(&key) => (key, Append),
             Some("append") => return Err(place.error(format!("{key} can only be replaced"))),
             _ => return Err(place.error(format!("override must say append or replace for {key}"))),
         });
@@ -216,30 +220,6 @@ impl Condition {
 }
 
 impl RuleText {
-    fn blank(name: &str, source: &str, place: RulePlace) -> Self {
-        Self {
-            source: source.to_owned(),
-            condition: Condition { text: String::new(), place: place.clone() },
-            output: String::new(),
-            output_place: place.clone(),
-            exceptions: Vec::new(),
-            is_enabled: true,
-            is_broken: false,
-            skips_unknown_fields: false,
-            about: RuleInfo {
-                title: name.to_owned(),
-                id: None,
-                name: None,
-                severity: Severity::Info,
-                priority: Severity::Info.priority(),
-                tags: Vec::new(),
-                author: String::new(),
-                origin: RuleOrigin::Falco,
-                place,
-            },
-        }
-    }
-
     fn edit(
         &mut self,
         key: &str,
@@ -248,25 +228,22 @@ impl RuleText {
         file: &RulePlace,
     ) -> Result<(), Diagnostic> {
         match (key, edit) {
-            ("condition", OverrideMode::Append) => {
-                self.condition.append(Condition::read(node, file)?)
-            }
-            ("condition", OverrideMode::Replace) => self.condition = Condition::read(node, file)?,
+            ("condition", Append) => self.condition.append(Condition::read(node, file)?),
+            ("condition", Replace) => self.condition = Condition::read(node, file)?,
             ("output", _) => {
-                let earlier =
-                    if edit == OverrideMode::Append { self.output.trim_end() } else { "" };
+                let earlier = if edit == Append { self.output.trim_end() } else { "" };
                 self.output = format!("{earlier} {}", file.text(node, key)?);
                 self.output_place = file.at(node);
             }
             ("tags", _) => {
                 let tags = &mut self.about.tags;
-                tags.retain(|_| edit == OverrideMode::Append);
+                tags.retain(|_| edit == Append);
                 tags.extend(file.texts(node, key)?);
                 tags.sort();
                 tags.dedup();
             }
             ("exceptions", _) => {
-                self.exceptions.retain(|_| edit == OverrideMode::Append);
+                self.exceptions.retain(|_| edit == Append);
                 exceptions::append(&mut self.exceptions, node, file)?;
             }
             ("priority", _) => {

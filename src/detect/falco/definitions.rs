@@ -36,10 +36,8 @@ impl<T> Definitions<T> {
             return;
         }
         self.places.insert(name.to_owned(), self.list.len());
-        self.list.push((
-            name.to_owned(),
-            FalcoDefinition { item, first: self.changes, last: self.changes },
-        ));
+        let definition = FalcoDefinition { item, first: self.changes, last: self.changes };
+        self.list.push((name.to_owned(), definition));
     }
 
     pub fn change(&mut self, name: &str) -> Option<&mut T> {

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use super::definitions::{Definitions, FalcoDefinition};
+use crate::select::condition::{Ast, parse};
 
 const MAX_CONDITION_BYTES: usize = 4 << 20;
 
@@ -22,11 +23,8 @@ fn separates(character: char) -> bool {
 
 /// Falco puts quotes around an item with a space, unless it has some.
 pub fn quoted(item: &str) -> String {
-    if item.contains(' ') && !item.starts_with(['"', '\'']) {
-        format!("\"{item}\"")
-    } else {
-        item.into()
-    }
+    let needs_quotes = item.contains(' ') && !item.starts_with(['"', '\'']);
+    if needs_quotes { format!("\"{item}\"") } else { item.into() }
 }
 
 impl<'c> Lists<'c> {
@@ -34,7 +32,8 @@ impl<'c> Lists<'c> {
         Self { lists, steps: Cell::new(0) }
     }
 
-    pub fn substitute(&self, text: &str) -> Result<String, String> {
+    /// Substitutes the lists into a condition, and parses the result.
+    pub fn parse(&self, text: &str) -> Result<Ast, String> {
         let (mut out, mut rest) = (String::new(), text);
         while !rest.is_empty() {
             // A separator is a word of its own. All of them are one byte long.
@@ -62,7 +61,7 @@ impl<'c> Lists<'c> {
                 }
             }
         }
-        Ok(out)
+        parse(&out)
     }
 
     /// A list takes in the items of those that were defined before its last change. Falco then

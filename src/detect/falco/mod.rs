@@ -12,23 +12,16 @@ mod lists;
 use std::collections::HashMap;
 
 pub use collect::FalcoDefinitions;
-use collect::{Condition, RuleText};
+use collect::RuleText;
 use lists::Lists;
 
-use super::rule::RuleInfo;
+use super::draft::{Logic, RuleDraft};
 use super::template::Template;
 use crate::diagnostic::Diagnostic;
 use crate::field::FieldError;
-use crate::select::condition::{Ast, Expr, Macros, Tests, compile, parse};
+use crate::select::condition::{Ast, Expr, Macros, Tests, compile};
 
 const SOURCE: &str = "k8s_audit";
-
-pub struct FalcoRule {
-    pub about: RuleInfo,
-    pub condition: Expr,
-    pub output: Template,
-    pub is_enabled: bool,
-}
 
 /// `None` stands for a macro with an error.
 struct ParsedMacros<'c>(HashMap<&'c str, Option<Ast>>);
@@ -44,11 +37,11 @@ impl Macros for ParsedMacros<'_> {
 }
 
 impl FalcoDefinitions {
-    pub fn compile(&self, tests: &mut Tests, problems: &mut Vec<Diagnostic>) -> Vec<FalcoRule> {
+    pub fn compile(&self, tests: &mut Tests, problems: &mut Vec<Diagnostic>) -> Vec<RuleDraft> {
         let lists = Lists::new(&self.lists);
         let mut macros = ParsedMacros(HashMap::new());
         for (name, known) in self.macros.iter() {
-            let parsed = parse_condition(&known.item, &lists).and_then(|ast| {
+            let parsed = lists.parse(&known.item.text).and_then(|ast| {
                 let is_visible = |used: &&str| {
                     *used != name && self.macros.get(used).is_some_and(|it| it.first < known.last)
                 };
@@ -75,8 +68,8 @@ impl FalcoDefinitions {
             let output = Template::falco(&rule.output, tests);
             match (condition, output.map_err(|error| (&rule.output_place, error))) {
                 (Ok(condition), Ok(output)) => {
-                    let (about, is_enabled) = (rule.about.clone(), rule.is_enabled);
-                    rules.push(FalcoRule { about, condition, output, is_enabled });
+                    let (about, logic) = (rule.about.clone(), Logic::Events(condition, output));
+                    rules.push(RuleDraft { about, logic, is_enabled: rule.is_enabled });
                 }
                 (condition, output) => {
                     for (place, error) in condition.err().into_iter().chain(output.err()) {
@@ -93,22 +86,16 @@ impl FalcoDefinitions {
     }
 }
 
-fn parse_condition(condition: &Condition, lists: &Lists) -> Result<Ast, String> {
-    parse(&lists.substitute(&condition.text)?)
-}
-
 fn compile_condition(
     rule: &RuleText,
     lists: &Lists,
     macros: &ParsedMacros,
     tests: &mut Tests,
 ) -> Result<Expr, FieldError> {
-    let mut parts = vec![parse_condition(&rule.condition, lists)?];
+    let mut parts = vec![lists.parse(&rule.condition.text)?];
     for exception in &rule.exceptions {
-        let parsed = exception.condition().and_then(|text| match text {
-            Some(text) => parse(&lists.substitute(&text)?).map(Some),
-            None => Ok(None),
-        });
+        let text = exception.condition();
+        let parsed = text.and_then(|text| text.map(|text| lists.parse(&text)).transpose());
         let parsed = parsed.map_err(|cause| format!("exception {}: {cause}", exception.name))?;
         parts.extend(parsed.map(|ast| Ast::Not(Box::new(ast))));
     }

@@ -10,12 +10,8 @@ pub fn parse(text: &str, selections: &[(&str, Expr)], tests: &mut Tests) -> Resu
         return Err("Sigma 2 has no aggregation after |; write a correlation instead".to_owned());
     }
     let spaced = text.replace('(', " ( ").replace(')', " ) ");
-    let mut parser = SigmaConditionParser {
-        words: spaced.split_whitespace().peekable(),
-        selections,
-        tests,
-        parts: 0,
-    };
+    let words = spaced.split_whitespace().peekable();
+    let mut parser = SigmaConditionParser { words, selections, tests, parts: 0 };
     let expr = parser.any(0)?;
     match parser.words.next() {
         Some(word) => Err(format!("expected and, or, or the end of the condition at `{word}`")),

@@ -7,9 +7,9 @@ use crate::field::Field;
 use crate::select::condition::Tests;
 
 pub struct SigmaContext<'c> {
-    pub file: RulePlace,
+    pub file: &'c RulePlace,
     pub tests: &'c mut Tests,
-    pub problems: &'c mut Vec<Diagnostic>,
+    pub problems: Vec<Diagnostic>,
     /// Its lists are the values of Sigma's placeholders.
     pub falco: &'c FalcoDefinitions,
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::context::SigmaContext;
 use super::values::order_named;
+use crate::detect::draft::CorrelationDraft;
 use crate::detect::problems::{RulePlace, did_you_mean};
-use crate::detect::rule::{CorrelationSlot, Measure};
+use crate::detect::rule::{Bounds, CorrelationSlot, CorrelationSpec, Measure};
 use crate::detect::template::Template;
 use crate::detect::windows::MAX_ENTRIES;
 use crate::diagnostic::Diagnostic;
-use crate::field::{Field, number};
+use crate::field::number;
 use crate::policy::{YamlData, YamlNode};
 use crate::select::condition::Comparison;
 use crate::sys::hash::key_of;
@@ -35,29 +36,13 @@ const MAX_TIMESPAN_SECONDS: i64 = 3660 * 86_400;
 /// Half of the entries are forgotten at a time, so a window can be relied on for no more.
 const MAX_COUNT: usize = MAX_ENTRIES / 2 - 10_000;
 
-pub struct CorrelationText {
-    pub message: Template,
-    pub measure: Measure,
-    /// A key of its type, rules and fields.
-    pub definition: u128,
-    pub timespan: i64,
-    pub bounds: Vec<(Option<Comparison>, f64)>,
-    /// Whether its rules raise alerts of their own too.
-    pub generates: bool,
-    pub rules: Vec<String>,
-    pub rules_place: RulePlace,
-    pub slots: Vec<CorrelationSlot>,
-    /// For each of its rules, all the fields that it needs of that rule's events.
-    pub watched: Vec<Vec<(Arc<str>, Field)>>,
-}
-
 pub fn read(
     node: &YamlNode,
     document: &YamlNode,
     message: Option<(&str, RulePlace)>,
     context: &mut SigmaContext,
-) -> Result<CorrelationText, Diagnostic> {
-    let file = &context.file.clone();
+) -> Result<CorrelationDraft, Diagnostic> {
+    let file = context.file;
     context.problems.extend(file.unknown_keys(node, &KEYS));
     let (mut measure, words) = kind(file.required(node, "type")?, file)?;
     let rules_node = file.required(node, "rules")?;
@@ -101,18 +86,8 @@ pub fn read(
     let fields = slots.iter().flat_map(|slot| slot.group_by.iter().chain(&slot.measured));
     let names = node.text_of("type").into_iter().chain(rules.iter().map(String::as_str));
     let definition = key_of(names.chain(fields.map(|name| &**name)));
-    Ok(CorrelationText {
-        message,
-        measure,
-        definition,
-        timespan,
-        bounds,
-        generates,
-        rules,
-        rules_place,
-        slots,
-        watched,
-    })
+    let spec = CorrelationSpec { message, measure, timespan, bounds, slots };
+    Ok(CorrelationDraft { spec, definition, generates, rules, rules_place, watched })
 }
 
 fn kind(node: &YamlNode, file: &RulePlace) -> Result<(Measure, &'static str), Diagnostic> {
@@ -145,8 +120,6 @@ fn aliased<'n>(
         None => Ok(name),
     }
 }
-
-type Bounds = Vec<(Option<Comparison>, f64)>;
 
 /// The bounds of the measure, and the name of the measured field. It also sets the percentile.
 fn condition<'n>(

@@ -20,7 +20,7 @@ pub fn read(
             selections.push((name.value.as_str(), selection(node, context)));
         }
     }
-    let file = &context.file;
+    let file = context.file;
     let conditions = file.required(map, "condition")?;
     let parse = |node| {
         let parsed = condition::parse(file.text(node, "condition")?, &selections, context.tests);

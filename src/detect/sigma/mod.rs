@@ -7,14 +7,12 @@ mod detection;
 mod values;
 
 pub use context::SigmaContext;
-pub use correlation::CorrelationText;
 
-use super::problems::RulePlace;
+use super::draft::{Logic, RuleDraft, SigmaFilter};
 use super::rule::{RuleInfo, RuleOrigin, Severity};
 use super::template::Template;
 use crate::diagnostic::Diagnostic;
 use crate::policy::YamlNode;
-use crate::select::condition::Expr;
 
 /// The key of a rule's own message. Sigma has none, but lets a rule have any further keys.
 const MESSAGE_KEY: &str = "alert-message";
@@ -22,31 +20,13 @@ const MESSAGE_KEY: &str = "alert-message";
 const DEFAULT_MESSAGE: &str = "<{k8s.caller} >{verb} {k8s.resource}< {k8s.name}><: {k8s.command}>";
 
 pub enum SigmaDocument {
-    Rule(SigmaRule),
+    Rule(RuleDraft),
     Filter(SigmaFilter),
-    Correlation(RuleInfo, CorrelationText),
-    /// It is for another kind of log.
-    Foreign(RuleInfo, String),
-}
-
-pub struct SigmaRule {
-    pub about: RuleInfo,
-    pub condition: Expr,
-    pub message: Template,
-}
-
-/// A further condition for other rules.
-pub struct SigmaFilter {
-    pub place: RulePlace,
-    /// `None` is all rules.
-    pub rules: Option<Vec<String>>,
-    pub condition: Expr,
 }
 
 pub fn is_sigma(document: &YamlNode) -> bool {
-    ["title", "detection", "correlation", "filter", "action"]
-        .iter()
-        .any(|key| document.get(key).is_some())
+    let keys = ["title", "detection", "correlation", "filter", "action"];
+    keys.iter().any(|key| document.get(key).is_some())
 }
 
 /// Errors that let the reading go on are added to the context's problems.
@@ -55,23 +35,24 @@ pub fn read(
     is_builtin: bool,
     context: &mut SigmaContext,
 ) -> Result<SigmaDocument, Diagnostic> {
-    let file = context.file.clone();
+    let file = context.file;
     if let Some(action) = document.get("action") {
         let cause = "Sigma 2 has no action; write each rule as a whole document";
         return Err(file.at(action).error(cause));
     }
     let about = about(document, is_builtin, context)?;
+    let rule = |about, logic| Ok(SigmaDocument::Rule(RuleDraft { about, logic, is_enabled: true }));
     if let Some(source) = document.get("logsource").and_then(foreign_source) {
-        return Ok(SigmaDocument::Foreign(about, source));
+        let cause = format!("skipped, since it is for the log source {source}");
+        context.problems.push(about.place.warning(format!("rule {:?}: {cause}", about.title)));
+        return rule(about, Logic::Skipped);
     }
     let message = document.get(MESSAGE_KEY);
     let message =
         message.map(|node| Ok((file.text(node, MESSAGE_KEY)?, file.at(node)))).transpose()?;
     if let Some(node) = document.get("correlation") {
-        return Ok(SigmaDocument::Correlation(
-            about,
-            correlation::read(node, document, message, context)?,
-        ));
+        let correlation = correlation::read(node, document, message, context)?;
+        return rule(about, Logic::Correlation(correlation));
     }
     if let Some(node) = document.get("filter") {
         let rules = file.texts(file.required(node, "rules")?, "rules")?;
@@ -83,7 +64,7 @@ pub fn read(
     let condition = detection::read(file.required(document, "detection")?, &[], context)?;
     let (text, place) = message.unwrap_or((DEFAULT_MESSAGE, file.at(document)));
     let message = Template::sigma(text, &[], context.tests).map_err(|cause| place.error(cause))?;
-    Ok(SigmaDocument::Rule(SigmaRule { about, condition, message }))
+    rule(about, Logic::Events(condition, message))
 }
 
 fn about(
@@ -91,7 +72,7 @@ fn about(
     is_builtin: bool,
     context: &mut SigmaContext,
 ) -> Result<RuleInfo, Diagnostic> {
-    let file = &context.file;
+    let file = context.file;
     let texts = |key| document.get(key).map_or(Ok(Vec::new()), |node| file.texts(node, key));
     let severity = document.get("level").map_or(Ok(Severity::Medium), |node| {
         let cause = "level must be informational, low, medium, high or critical";

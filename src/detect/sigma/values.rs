@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::IpNet;
 
+use self::WildcardToken::{AnyCharacter, AnyText, Byte};
 use super::context::SigmaContext;
 use crate::detect::problems::{RulePlace, did_you_mean, one_or_many};
 use crate::field::{Field, Transformer, number};
@@ -105,9 +106,6 @@ impl DetectionItem<'_, '_> {
                 self.only("null", &[])?;
                 return Ok(Compiled::Other(self.test(Predicate::Null)));
             }
-            YamlData::List(_) | YamlData::Map(_) => {
-                return Err("a value must be text; write a nested field as a.b".to_owned());
-            }
             // YAML 1.1 takes `yes` and `on` for true. The author may have meant either.
             YamlData::Bool(value, spelled) if self.modifiers.is_empty() => {
                 let canonical = (spelled.len() > 1).then(|| value.to_string());
@@ -117,9 +115,7 @@ impl DetectionItem<'_, '_> {
             YamlData::Number(text) if self.modifiers.is_empty() && text.contains('.') => {
                 return Ok(Compiled::Other(self.test(numeric(Comparison::Equal, text)?)));
             }
-            YamlData::String { text, .. } | YamlData::Number(text) | YamlData::Bool(_, text) => {
-                text
-            }
+            _ => node.scalar().ok_or("a value must be text; write a nested field as a.b")?,
         };
         if self.has("exists") {
             self.only("exists", &[])?;
@@ -192,10 +188,7 @@ impl DetectionItem<'_, '_> {
     }
 
     fn patterns(&mut self, text: &str) -> Result<Vec<Pattern>, String> {
-        let mut texts = vec![text.to_owned()];
-        if self.has("expand") {
-            texts = self.expanded(text)?;
-        }
+        let texts = if self.has("expand") { self.expanded(text)? } else { vec![text.to_owned()] };
         let mut values = Vec::from_iter(texts.iter().map(|text| tokens(text)));
         for modifier in &self.modifiers {
             let spellings = values.iter().map(|value| modified(value, modifier));
@@ -226,20 +219,16 @@ impl DetectionItem<'_, '_> {
     }
 
     fn pattern(&mut self, value: &Wild) -> Result<Pattern, String> {
-        if !value.contains(&WildcardToken::AnyCharacter) {
-            let pieces = value.split(|token| *token == WildcardToken::AnyText);
+        if !value.contains(&AnyCharacter) {
+            let pieces = value.split(|token| *token == AnyText);
             return Ok(Pattern::Pieces(pieces.map(bytes).collect()));
         }
         let mut regex = if self.is_cased { "(?s)^" } else { "(?si)^" }.to_owned();
-        for run in value
-            .chunk_by(|a, b| matches!((a, b), (WildcardToken::Byte(_), WildcardToken::Byte(_))))
-        {
+        for run in value.chunk_by(|a, b| matches!((a, b), (Byte(_), Byte(_)))) {
             match run[0] {
-                WildcardToken::AnyText => regex += ".*",
-                WildcardToken::AnyCharacter => regex += ".",
-                WildcardToken::Byte(_) => {
-                    regex += &regex::escape(&String::from_utf8_lossy(&bytes(run)))
-                }
+                AnyText => regex += ".*",
+                AnyCharacter => regex += ".",
+                Byte(_) => regex += &regex::escape(&String::from_utf8_lossy(&bytes(run))),
             }
         }
         self.context.tests.regexes.pattern(&(regex + "$"))
@@ -282,12 +271,10 @@ fn tokens(text: &str) -> Wild {
     let (mut tokens, mut bytes) = (Wild::new(), text.bytes().peekable());
     while let Some(byte) = bytes.next() {
         tokens.push(match byte {
-            b'*' => WildcardToken::AnyText,
-            b'?' => WildcardToken::AnyCharacter,
-            b'\\' => {
-                WildcardToken::Byte(bytes.next_if(|next| b"*?\\".contains(next)).unwrap_or(byte))
-            }
-            _ => WildcardToken::Byte(byte),
+            b'*' => AnyText,
+            b'?' => AnyCharacter,
+            b'\\' => Byte(bytes.next_if(|next| b"*?\\".contains(next)).unwrap_or(byte)),
+            _ => Byte(byte),
         });
     }
     tokens
@@ -296,12 +283,12 @@ fn tokens(text: &str) -> Wild {
 fn bytes(tokens: &[WildcardToken]) -> Vec<u8> {
     tokens
         .iter()
-        .filter_map(|token| if let WildcardToken::Byte(byte) = token { Some(*byte) } else { None })
+        .filter_map(|token| if let Byte(byte) = token { Some(*byte) } else { None })
         .collect()
 }
 
 fn literal(bytes: impl IntoIterator<Item = u8>) -> Wild {
-    bytes.into_iter().map(WildcardToken::Byte).collect()
+    bytes.into_iter().map(Byte).collect()
 }
 
 /// The spellings that one modifier makes of a value.
@@ -315,7 +302,7 @@ fn modified(value: &Wild, modifier: &str) -> Result<Vec<Wild>, String> {
         let text = format!("{mark}{}", String::from_utf8_lossy(&plain()?));
         Ok(vec![literal(text.encode_utf16().flat_map(unit))])
     };
-    let any = &[WildcardToken::AnyText][..];
+    let any = &[AnyText][..];
     match modifier {
         "expand" => Ok(vec![value.clone()]),
         "contains" => Ok(vec![[any, value, any].concat()]),
@@ -344,13 +331,13 @@ fn base64_at(text: &[u8], offset: usize) -> Vec<u8> {
 /// A dash or slash that starts a word may be any of [`DASHES`].
 fn with_each_dash(value: &Wild) -> Result<Vec<Wild>, String> {
     let is_word = |token: Option<&WildcardToken>| match token {
-        Some(WildcardToken::Byte(byte)) => byte.is_ascii_alphanumeric() || *byte == b'_',
+        Some(Byte(byte)) => byte.is_ascii_alphanumeric() || *byte == b'_',
         _ => false,
     };
     let mut spellings = vec![Wild::new()];
     for (at, token) in value.iter().enumerate() {
         let starts_word = !is_word(value[..at].last()) && is_word(value.get(at + 1));
-        if !(starts_word && matches!(token, WildcardToken::Byte(b'-' | b'/'))) {
+        if !(starts_word && matches!(token, Byte(b'-' | b'/'))) {
             spellings.iter_mut().for_each(|spelling| spelling.push(*token));
             continue;
         }

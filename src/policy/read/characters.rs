@@ -2,23 +2,22 @@
 
 use encoding_rs::{Encoding, UTF_8};
 
-use crate::diagnostic::{Diagnostic, DiagnosticCode};
+use super::tree::syntax_error;
+use crate::diagnostic::{Diagnostic, DiagnosticCode::LookalikeCharacter};
 
-/// UTF-8, or UTF-16 with a byte order mark. All line ends become `\n`.
-pub fn decode(bytes: &[u8]) -> Result<String, Diagnostic> {
+/// UTF-8, or UTF-16 with a byte order mark. All line ends become `\n`. Each line with a lookalike
+/// character adds a warning.
+pub fn decode(bytes: &[u8], warnings: &mut Vec<Diagnostic>) -> Result<String, Diagnostic> {
     let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
     let (text, malformed) = encoding.decode_without_bom_handling(&bytes[mark..]);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let fault = text.find('\0').or(text.find(char::REPLACEMENT_CHARACTER).filter(|_| malformed));
-    match fault {
-        None => Ok(text),
-        Some(at) => Err(Diagnostic::error(
-            DiagnosticCode::Syntax,
-            line_at(&text, at),
-            format!("the file is not {} text", encoding.name()),
-            "save it with the encoding UTF-8",
-        )),
+    if let Some(at) = fault {
+        let cause = format!("the file is not {} text", encoding.name());
+        return Err(syntax_error(line_at(&text, at), cause, "save it with the encoding UTF-8"));
     }
+    warn_of_lookalikes(&text, warnings);
+    Ok(text)
 }
 
 pub fn line_at(text: &str, offset: usize) -> usize {
@@ -27,8 +26,7 @@ pub fn line_at(text: &str, offset: usize) -> usize {
 
 /// What word processors and web pages put in. The server takes these as part of a key or value,
 /// so a rule silently gets wider or stops matching.
-pub fn lookalikes(text: &str) -> Vec<Diagnostic> {
-    let mut found = Vec::new();
+fn warn_of_lookalikes(text: &str, warnings: &mut Vec<Diagnostic>) {
     for (index, line) in text.lines().enumerate() {
         let (mut before, mut in_quotes) = (' ', false);
         for character in line.chars() {
@@ -54,14 +52,8 @@ pub fn lookalikes(text: &str) -> Vec<Diagnostic> {
             };
             let code = u32::from(character);
             let cause = format!("{name} (U+{code:04X}) is read as part of a key or value");
-            found.push(Diagnostic::warning(
-                DiagnosticCode::LookalikeCharacter,
-                index + 1,
-                cause,
-                fix,
-            ));
+            warnings.push(Diagnostic::warning(LookalikeCharacter, index + 1, cause, fix));
             break;
         }
     }
-    found
 }

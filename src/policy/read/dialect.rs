@@ -5,8 +5,8 @@ use std::ops::Range;
 use serde_saphyr::granit_parser::ScalarStyle;
 
 use super::characters::line_at;
-use super::tree::YamlData;
-use crate::diagnostic::{Diagnostic, DiagnosticCode};
+use super::tree::{YamlData, syntax_error};
+use crate::diagnostic::Diagnostic;
 
 /// The type of an unquoted scalar, by YAML 1.1. Dates and `1:30` stay strings. `None` for
 /// infinity and NaN, which the server cannot turn into JSON.
@@ -49,15 +49,12 @@ pub fn scalar_fault(
     style: ScalarStyle,
     in_flow: bool,
 ) -> Option<(&'static str, &'static str)> {
+    let has_indicator = source.contains('?') || source.starts_with(':');
     match style {
-        ScalarStyle::Plain { .. }
-            if in_flow && (source.contains('?') || source.starts_with(':')) =>
-        {
-            Some((
-                "a ? or a leading : cannot stand unquoted in brackets",
-                "put the value in quotes",
-            ))
-        }
+        ScalarStyle::Plain { .. } if in_flow && has_indicator => Some((
+            "a ? or a leading : cannot stand unquoted in brackets",
+            "put the value in quotes",
+        )),
         ScalarStyle::DoubleQuoted { .. } if source.replace(r"\\", "").contains(r"\/") => {
             Some((r"the server's YAML has no escape \/", "write / alone"))
         }
@@ -74,7 +71,7 @@ pub fn check_control_characters(text: &str) -> Result<(), Diagnostic> {
         return Ok(());
     };
     let cause = format!("YAML allows no control character U+{:04X}", u32::from(character));
-    Err(Diagnostic::error(DiagnosticCode::Syntax, line_at(text, at), cause, "delete it"))
+    Err(syntax_error(line_at(text, at), cause, "delete it"))
 }
 
 /// The server refuses a tab before a line's content, even before a comment or on a blank line.
@@ -89,8 +86,11 @@ pub fn check_tabs(text: &str, exempt: &[Range<usize>]) -> Result<(), Diagnostic>
             && !line.starts_with("---")
             && !around.is_some_and(|range| range.contains(&tab))
         {
-            let cause = "YAML cannot be indented with a tab";
-            return Err(Diagnostic::error(DiagnosticCode::Syntax, index + 1, cause, "use spaces"));
+            return Err(syntax_error(
+                index + 1,
+                "YAML cannot be indented with a tab",
+                "use spaces",
+            ));
         }
         start += line.len();
     }

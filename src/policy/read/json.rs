@@ -1,8 +1,8 @@
 //! A policy that starts with a brace, which the server reads as strict JSON.
 
 use super::characters::line_at;
-use super::tree::{MAX_DEPTH, YamlData, YamlNode, too_deep};
-use crate::diagnostic::{Diagnostic, DiagnosticCode};
+use super::tree::{MAX_DEPTH, YamlData, YamlNode, syntax_error, too_deep};
+use crate::diagnostic::Diagnostic;
 use crate::json::{Kind, Value};
 use crate::policy::LocatedText;
 
@@ -12,12 +12,7 @@ pub fn parse(text: &str) -> Result<YamlNode, Diagnostic> {
             true => "this looks like an audit log, not a policy",
             false => "a file that starts with { must be strict JSON",
         };
-        Diagnostic::error(
-            DiagnosticCode::Syntax,
-            line_at(text, error.at),
-            error.cause.to_string(),
-            fix,
-        )
+        syntax_error(line_at(text, error.at), error.cause.to_string(), fix)
     })?;
     let newlines = memchr::memchr_iter(b'\n', text.as_bytes());
     let newlines: Vec<usize> = newlines.map(|at| text.as_ptr().addr() + at).collect();

@@ -19,15 +19,15 @@ pub use rules::{is_dns_label, is_dns_subdomain};
 pub use tree::{YamlData, YamlNode};
 
 use super::{PolicyDefinition, PolicyError};
-use crate::diagnostic::{Diagnostic, DiagnosticCode, DiagnosticLevel};
+use crate::diagnostic::{Diagnostic, DiagnosticCode};
 
 /// The policy in `bytes`, and its warnings and notes.
 pub fn definition(bytes: &[u8]) -> Result<(PolicyDefinition, Vec<Diagnostic>), PolicyError> {
     let mut diagnostics = Vec::new();
-    let read = characters::decode(bytes).and_then(|text| {
-        diagnostics = characters::lookalikes(&text);
+    let read = characters::decode(bytes, &mut diagnostics).and_then(|text| {
         // Behind a byte order mark the server does not see the brace, and reads YAML.
-        let root = document(&text, bytes.trim_ascii_start().starts_with(b"{"), &mut diagnostics)?;
+        let is_json = bytes.trim_ascii_start().starts_with(b"{");
+        let root = if is_json { json::parse(&text) } else { yaml::parse(&text, &mut diagnostics) }?;
         match root.text_of("kind") {
             Some("ConfigMap") => in_config_map(&root, &mut diagnostics),
             _ => Ok(PolicyReader::new(&mut diagnostics).policy(&root)),
@@ -40,19 +40,15 @@ pub fn definition(bytes: &[u8]) -> Result<(PolicyDefinition, Vec<Diagnostic>), P
     diagnostics.sort();
     // A node with an anchor is read once for each use.
     diagnostics.dedup();
-    match diagnostics.first() {
-        Some(first) if first.severity == DiagnosticLevel::Error => {
-            Err(PolicyError::new(diagnostics))
-        }
-        _ => Ok((definition, diagnostics)),
+    if diagnostics.iter().any(Diagnostic::is_error) {
+        return Err(PolicyError { diagnostics });
     }
+    Ok((definition, diagnostics))
 }
 
 /// Any YAML document, with its line numbers.
 pub fn yaml_tree(bytes: &[u8], warnings: &mut Vec<Diagnostic>) -> Result<YamlNode, Diagnostic> {
-    let text = characters::decode(bytes)?;
-    warnings.extend(characters::lookalikes(&text));
-    yaml::parse(&text, warnings)
+    yaml::parse(&characters::decode(bytes, warnings)?, warnings)
 }
 
 /// All documents of a file that is not meant for kube-apiserver, and so is free of its quirks.
@@ -60,17 +56,7 @@ pub fn yaml_documents(
     bytes: &[u8],
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Vec<YamlNode>, Diagnostic> {
-    let text = characters::decode(bytes)?;
-    warnings.extend(characters::lookalikes(&text));
-    yaml::parse_all(&text, warnings)
-}
-
-fn document(
-    text: &str,
-    is_json: bool,
-    warnings: &mut Vec<Diagnostic>,
-) -> Result<YamlNode, Diagnostic> {
-    if is_json { json::parse(text) } else { yaml::parse(text, warnings) }
+    yaml::parse_all(&characters::decode(bytes, warnings)?, warnings)
 }
 
 fn in_config_map(
@@ -87,19 +73,12 @@ fn in_config_map(
     let policies: Vec<_> = policies.collect();
     let [(key, first_line, text, verbatim)] = policies[..] else {
         let cause = format!("this ConfigMap holds {} audit policies under data", policies.len());
-        return Err(Diagnostic::error(
-            DiagnosticCode::ConfigMap,
-            root.line,
-            cause,
-            "it must hold exactly one",
-        ));
+        let fix = "it must hold exactly one";
+        return Err(Diagnostic::error(DiagnosticCode::ConfigMap, root.line, cause, fix));
     };
-    diagnostics.push(Diagnostic::note(
-        DiagnosticCode::ConfigMap,
-        key.line,
-        format!("reading the policy {:?} of this ConfigMap", key.value),
-        "kube-apiserver must be given that file, not the ConfigMap",
-    ));
+    let cause = format!("reading the policy {:?} of this ConfigMap", key.value);
+    let fix = "kube-apiserver must be given that file, not the ConfigMap";
+    diagnostics.push(Diagnostic::note(DiagnosticCode::ConfigMap, key.line, cause, fix));
 
     // A block's own line is its first that is not blank.
     let blank = text.len() - text.trim_start_matches('\n').len();
@@ -108,7 +87,8 @@ fn in_config_map(
     let moved =
         |diagnostic: Diagnostic| Diagnostic { line: in_file(diagnostic.line), ..diagnostic };
     let mut warnings = Vec::new();
-    let inner = document(text, text.trim_ascii_start().starts_with('{'), &mut warnings);
+    let is_json = text.trim_ascii_start().starts_with('{');
+    let inner = if is_json { json::parse(text) } else { yaml::parse(text, &mut warnings) };
     diagnostics.extend(warnings.into_iter().map(moved));
     let mut inner = inner.map_err(moved)?;
     inner.renumber(&in_file);

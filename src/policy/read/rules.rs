@@ -130,12 +130,8 @@ impl PolicyReader<'_> {
             Some(API_VERSION) => {}
             Some(old @ ("audit.k8s.io/v1beta1" | "audit.k8s.io/v1alpha1")) => {
                 let cause = format!("Kubernetes refuses {old} since 1.24");
-                self.diagnostics.push(Diagnostic::note(
-                    DiagnosticCode::OldVersion,
-                    line,
-                    cause,
-                    fix,
-                ));
+                let note = Diagnostic::note(DiagnosticCode::OldVersion, line, cause, fix);
+                self.diagnostics.push(note);
             }
             Some(other) => self.invalid(line, format!("unknown apiVersion {other:?}"), fix),
             None => self.invalid(line, "apiVersion is missing", fix),
@@ -172,10 +168,8 @@ impl PolicyReader<'_> {
         }
     }
 
-    fn validated(
-        &mut self,
-        UncheckedRule { mut rule, level, omit_stages }: UncheckedRule,
-    ) -> PolicyRule {
+    fn validated(&mut self, draft: UncheckedRule) -> PolicyRule {
+        let UncheckedRule { mut rule, level, omit_stages } = draft;
         match Level::from_name(&level.value) {
             Some(known) => rule.level = known,
             None => self.not_one_of(&level, "level", Level::ALL.map(Level::name)),
@@ -197,12 +191,8 @@ impl PolicyReader<'_> {
         names.iter().filter_map(|name| Stage::from_name(&name.value)).collect()
     }
 
-    fn not_one_of(
-        &mut self,
-        LocatedText { value, line }: &LocatedText,
-        what: &str,
-        known: [&str; 4],
-    ) {
+    fn not_one_of(&mut self, given: &LocatedText, what: &str, known: [&str; 4]) {
+        let LocatedText { value, line } = given;
         let fix = match closest(value, &known) {
             Some(likely) => format!("did you mean {likely:?}?"),
             None => format!("use one of {}", known.join(", ")),
@@ -246,18 +236,15 @@ impl PolicyReader<'_> {
 
 /// Whether a namespace can have this name.
 pub fn is_dns_label(name: &str) -> bool {
-    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
-    (1..=63).contains(&name.len())
-        && name.bytes().all(is_allowed)
-        && !name.starts_with('-')
-        && !name.ends_with('-')
+    name.len() <= 63 && is_label_of_any_length(name)
 }
 
+/// Kubernetes limits the length of the whole name, but not that of its labels.
 pub fn is_dns_subdomain(name: &str) -> bool {
-    let is_label = |label: &str| {
-        label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-            && !label.is_empty()
-            && label.trim_matches('-') == label
-    };
-    name.len() <= 253 && name.split('.').all(is_label)
+    name.len() <= 253 && name.split('.').all(is_label_of_any_length)
+}
+
+fn is_label_of_any_length(label: &str) -> bool {
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    !label.is_empty() && label.bytes().all(is_allowed) && label.trim_matches('-') == label
 }

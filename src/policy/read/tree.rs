@@ -42,6 +42,16 @@ impl YamlNode {
         if let YamlData::String { text, .. } = &self.get(key)?.data { Some(text) } else { None }
     }
 
+    /// The text of a string, a number or a boolean, as it is written.
+    pub fn scalar(&self) -> Option<&str> {
+        match &self.data {
+            YamlData::String { text, .. } | YamlData::Number(text) | YamlData::Bool(_, text) => {
+                Some(text)
+            }
+            _ => None,
+        }
+    }
+
     /// Roughly the bytes of memory that it takes, and its depth.
     pub fn measure(&self) -> (usize, usize) {
         let add = |(size, depth): (usize, usize), (more, below): (usize, usize)| {
@@ -49,15 +59,12 @@ impl YamlNode {
         };
         let own = size_of::<Self>();
         match &self.data {
-            YamlData::Null => (own, 1),
-            YamlData::Bool(_, text) | YamlData::Number(text) | YamlData::String { text, .. } => {
-                (own + text.len(), 1)
-            }
             YamlData::List(items) => items.iter().map(Self::measure).fold((own, 1), add),
             YamlData::Map(entries) => {
                 let keys: usize = entries.iter().map(|(key, _)| key.value.len()).sum();
                 entries.iter().map(|(_, value)| value.measure()).fold((own + keys, 1), add)
             }
+            _ => (own + self.scalar().map_or(0, str::len), 1),
         }
     }
 
@@ -74,9 +81,13 @@ impl YamlNode {
     }
 }
 
+pub fn syntax_error(line: usize, cause: impl Into<String>, fix: &str) -> Diagnostic {
+    Diagnostic::error(DiagnosticCode::Syntax, line, cause, fix)
+}
+
 pub fn too_deep(line: usize) -> Diagnostic {
     let cause = format!("nested more than {MAX_DEPTH} levels deep");
-    Diagnostic::error(DiagnosticCode::Syntax, line, cause, "check that this is the right file")
+    syntax_error(line, cause, "check that this is the right file")
 }
 
 pub fn duplicate_key(key: &LocatedText, earlier_line: usize) -> Diagnostic {

@@ -9,7 +9,7 @@ use serde_saphyr::granit_parser::{
 };
 
 use super::dialect;
-use super::tree::{MAX_DEPTH, YamlData, YamlNode, duplicate_key, too_deep};
+use super::tree::{MAX_DEPTH, YamlData, YamlNode, duplicate_key, syntax_error, too_deep};
 use crate::diagnostic::{Diagnostic, DiagnosticCode};
 use crate::policy::LocatedText;
 
@@ -43,7 +43,7 @@ pub fn parse(text: &str, warnings: &mut Vec<Diagnostic>) -> Result<YamlNode, Dia
             _ if !without_tabs && written.contains('\t') => without_tabs = true,
             _ => {
                 dialect::check_tabs(&written, &[])?;
-                return Err(syntax_error(&written, &error));
+                return Err(scan_error(&written, &error));
             }
         }
     }
@@ -55,11 +55,11 @@ pub fn parse_all(text: &str, warnings: &mut Vec<Diagnostic>) -> Result<Vec<YamlN
     warnings.append(&mut builder.warnings);
     Result::map_err(roots, |fault| match fault {
         YamlFault::Refused(diagnostic) => diagnostic,
-        YamlFault::Scan(error) => syntax_error(text, &error),
+        YamlFault::Scan(error) => scan_error(text, &error),
     })
 }
 
-fn syntax_error(text: &str, error: &ScanError) -> Diagnostic {
+fn scan_error(text: &str, error: &ScanError) -> Diagnostic {
     let line = error.marker().line();
     let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
     let fix = match error.kind() {
@@ -71,8 +71,10 @@ fn syntax_error(text: &str, error: &ScanError) -> Diagnostic {
         _ if [" !", "[!", ",!"].iter().any(|start| source.contains(start)) => QUOTE_NEGATION,
         _ => "check the indentation, quotes and brackets here and on the line before",
     };
-    Diagnostic::error(DiagnosticCode::Syntax, line, format!("invalid YAML: {}", error.info()), fix)
+    syntax_error(line, format!("invalid YAML: {}", error.info()), fix)
 }
+
+type Built<T> = Result<T, YamlFault>;
 
 enum YamlFault {
     Scan(ScanError),
@@ -80,7 +82,7 @@ enum YamlFault {
 }
 
 fn refused(line: usize, cause: &str, fix: &str) -> YamlFault {
-    YamlFault::Refused(Diagnostic::error(DiagnosticCode::Syntax, line, cause, fix))
+    YamlFault::Refused(syntax_error(line, cause, fix))
 }
 
 /// What surrounds a node.
@@ -117,22 +119,14 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn next(&mut self) -> Result<(Event<'a>, Span), YamlFault> {
-        let ended = || refused(1, "the file ends too early", "check that it is complete");
-        self.parser.next_event().ok_or_else(ended)?.map_err(YamlFault::Scan)
+    fn next(&mut self) -> Built<Option<(Event<'a>, Span)>> {
+        self.parser.next_event().transpose().map_err(YamlFault::Scan)
     }
 
     /// `written` is the parser's text with the tabs that it had in the file.
-    fn document(
-        mut self,
-        written: &str,
-        warnings: &mut Vec<Diagnostic>,
-    ) -> Result<YamlNode, YamlFault> {
+    fn document(mut self, written: &str, warnings: &mut Vec<Diagnostic>) -> Built<YamlNode> {
         let root = self.next_root()?.unwrap_or(YamlNode { line: 1, data: YamlData::Null });
-        let end = match self.parser.next_event().transpose().map_err(YamlFault::Scan)? {
-            Some((_, span)) => span.start.byte_offset(),
-            None => None,
-        };
+        let end = self.next()?.and_then(|(_, span)| span.start.byte_offset());
         let read = end.and_then(|end| written.get(..end)).unwrap_or(written);
         dialect::check_tabs(read, &self.tabs_allowed).map_err(YamlFault::Refused)?;
 
@@ -146,20 +140,14 @@ impl<'a> Builder<'a> {
         };
         warnings.extend(second.map(|line| {
             let cause = "only the first YAML document is read, so this one is ignored";
-            Diagnostic::warning(
-                DiagnosticCode::ExtraDocument,
-                line,
-                cause,
-                "keep one policy in the file",
-            )
+            let fix = "keep one policy in the file";
+            Diagnostic::warning(DiagnosticCode::ExtraDocument, line, cause, fix)
         }));
         Ok(root)
     }
 
-    fn next_root(&mut self) -> Result<Option<YamlNode>, YamlFault> {
-        while let Some((event, span)) =
-            self.parser.next_event().transpose().map_err(YamlFault::Scan)?
-        {
+    fn next_root(&mut self) -> Built<Option<YamlNode>> {
+        while let Some((event, span)) = self.next()? {
             if event.is_node() {
                 return self.node(event, span, NodeContext::default()).map(Some);
             }
@@ -167,12 +155,7 @@ impl<'a> Builder<'a> {
         Ok(None)
     }
 
-    fn node(
-        &mut self,
-        event: Event<'a>,
-        span: Span,
-        place: NodeContext,
-    ) -> Result<YamlNode, YamlFault> {
+    fn node(&mut self, event: Event<'a>, span: Span, place: NodeContext) -> Built<YamlNode> {
         let line = span.start.line();
         if place.depth > MAX_DEPTH {
             return Err(YamlFault::Refused(too_deep(line)));
@@ -185,12 +168,8 @@ impl<'a> Builder<'a> {
         let anchor = event.anchor_id();
         if let Some(tag) = event.tag().map(Tag::original).filter(|tag| !tag.starts_with("!!")) {
             let cause = format!("YAML takes {tag} for a tag, and not for a part of the value");
-            self.warnings.push(Diagnostic::warning(
-                DiagnosticCode::YamlTag,
-                line,
-                cause,
-                QUOTE_NEGATION,
-            ));
+            let warning = Diagnostic::warning(DiagnosticCode::YamlTag, line, cause, QUOTE_NEGATION);
+            self.warnings.push(warning);
         }
         let data = match event {
             Event::Alias { anchor_id, .. } => {
@@ -220,7 +199,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Counts a copy against the limits.
-    fn charge(&mut self, copy: YamlNode, place: NodeContext) -> Result<YamlNode, YamlFault> {
+    fn charge(&mut self, copy: YamlNode, place: NodeContext) -> Built<YamlNode> {
         let (bytes, depth) = copy.measure();
         self.copied_bytes += bytes;
         if self.copied_bytes > MAX_COPIED_BYTES || place.depth + depth > MAX_DEPTH {
@@ -229,12 +208,7 @@ impl<'a> Builder<'a> {
         Ok(copy)
     }
 
-    fn check_scalar(
-        &mut self,
-        span: Span,
-        style: ScalarStyle,
-        place: NodeContext,
-    ) -> Result<(), YamlFault> {
+    fn check_scalar(&mut self, span: Span, style: ScalarStyle, place: NodeContext) -> Built<()> {
         let source = span.slice(self.text).unwrap_or_default();
         if let Some((cause, fix)) = dialect::scalar_fault(source, style, place.in_flow) {
             return Err(refused(span.start.line(), cause, fix));
@@ -248,16 +222,12 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    fn collection(
-        &mut self,
-        start: Span,
-        inside: NodeContext,
-        is_map: bool,
-    ) -> Result<YamlData, YamlFault> {
+    fn collection(&mut self, start: Span, inside: NodeContext, is_map: bool) -> Built<YamlData> {
         let (mut children, ranges_before) = (Vec::new(), self.tabs_allowed.len());
         let mut first_end = None;
         let end = loop {
-            match self.next()? {
+            let ended = || refused(1, "the file ends too early", "check that it is complete");
+            match self.next()?.ok_or_else(ended)? {
                 (Event::SequenceEnd { .. } | Event::MappingEnd { .. }, span) => break span,
                 (event, span) if event.is_node() => {
                     first_end = first_end.or(span.end.byte_offset());
@@ -286,7 +256,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Pairs up keys and values. A later key replaces an earlier one, also when it comes from `<<`.
-    fn map(&mut self, children: Vec<YamlNode>) -> Result<YamlData, YamlFault> {
+    fn map(&mut self, children: Vec<YamlNode>) -> Built<YamlData> {
         let mut entries: Vec<(LocatedText, YamlNode)> = Vec::new();
         let mut known: HashMap<String, (usize, bool)> = HashMap::new();
         let mut children = children.into_iter();
@@ -312,21 +282,14 @@ impl<'a> Builder<'a> {
     }
 }
 
-fn key_text(key: YamlNode) -> Result<LocatedText, YamlFault> {
-    match key.data {
-        YamlData::String { text, .. } | YamlData::Number(text) | YamlData::Bool(_, text) => {
-            Ok(LocatedText { value: text, line: key.line })
-        }
-        _ => Err(refused(
-            key.line,
-            "a key must be a string",
-            "if this is a template, render it first",
-        )),
-    }
+fn key_text(key: YamlNode) -> Built<LocatedText> {
+    let fix = "if this is a template, render it first";
+    let text = key.scalar().ok_or_else(|| refused(key.line, "a key must be a string", fix))?;
+    Ok(LocatedText { value: text.to_owned(), line: key.line })
 }
 
 /// The entries that `<<: value` brings in. Of a list of maps, the first counts most.
-fn merged(value: YamlNode) -> Result<Vec<(LocatedText, YamlNode)>, YamlFault> {
+fn merged(value: YamlNode) -> Built<Vec<(LocatedText, YamlNode)>> {
     let maps = if let YamlData::List(maps) = value.data { maps } else { vec![value] };
     let mut all = Vec::new();
     for map in maps.into_iter().rev() {
