@@ -6,22 +6,22 @@ use super::rule::{Priority, RuleInfo, RuleOrigin, Severity};
 use super::template::ShownFields;
 use crate::request::Outcome;
 
-/// The most requests that an alert names. A correlation's are its latest.
+/// The most requests that an alert names. A correlation's alert names the latest ones.
 pub const MAX_AUDIT_IDS: usize = 100;
 
-/// All its text has been redacted, but is still the caller's, and not safe for a terminal.
+/// An alert. Its text is redacted, but comes from the caller and is not safe for a terminal.
 #[derive(Debug, Clone)]
 pub struct Alert {
-    /// The same whenever the same input raises it again.
+    /// The ID is the same whenever the same input raises the alert again.
     pub id: u128,
-    /// In microseconds. `None` if the event has no time.
+    /// The time in microseconds, or `None` if the event has none.
     pub time: Option<i64>,
     pub(super) about: Arc<RuleInfo>,
     pub message: String,
-    /// Empty after a failed login.
+    /// The user's name, which is empty after a failed login.
     pub user: Arc<str>,
     pub audit_ids: Vec<Arc<str>>,
-    /// A correlation has none.
+    /// The outcome of the request. The alert of a correlation has none.
     pub outcome: Option<Outcome>,
     /// The fields of a Falco rule's output, or those by which a correlation groups.
     pub fields: ShownFields,

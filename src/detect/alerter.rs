@@ -1,4 +1,4 @@
-//! Turns sightings into alerts, in the order of the input.
+//! Turns matched events into alerts, in the order of the input.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -8,24 +8,25 @@ use super::recent::RecentRequests;
 use super::rule::{Correlation, CorrelationSlot, Feed, Measure, RuleSet};
 use super::rule_matcher::{Hit, MatchedEvent, MatchedEvents, WatchedValue};
 use super::template::Shown;
-use super::window::{Met, WindowEntry};
+use super::window::{MatchedWindow, WindowEntry};
 use super::windows::{SavedWindows, Windows};
 use crate::event::Stage;
 use crate::sys::hash::key_of;
 
+/// Raises one alert for each request and rule, and keeps the windows of correlations.
 #[derive(Default)]
 pub struct Alerter {
     recent: RecentRequests,
     windows: Windows,
-    /// Those of the last sightings, by which a reload is noticed.
+    /// The rules that the last block was matched against. Other rules mean that they were reloaded.
     rules: Option<Arc<RuleSet>>,
-    blind: Reported,
-    incomplete: Reported,
+    blind: ReportedTitles,
+    incomplete: ReportedTitles,
 }
 
-/// Titles of rules, of which each is handed out once.
+/// Titles of rules to warn about. Each title is reported only once.
 #[derive(Default)]
-struct Reported {
+struct ReportedTitles {
     all: BTreeSet<String>,
     new: BTreeSet<String>,
 }
@@ -38,7 +39,7 @@ struct CorrelationInput {
     audit_ids: Arc<[Arc<str>]>,
 }
 
-impl Reported {
+impl ReportedTitles {
     fn add(&mut self, title: &str) {
         if !self.all.contains(title) {
             self.all.insert(title.to_owned());
@@ -60,97 +61,99 @@ impl Alerter {
         self.windows.save()
     }
 
-    /// [`Self::save`] gives the same until this changes.
+    /// A number that changes whenever the result of [`Self::save`] may have changed.
     pub fn version(&self) -> u64 {
         self.windows.version()
     }
 
-    /// The rules that have lacked a body that they need, less those that an earlier call gave.
+    /// The titles of the rules that needed a body that an event lacked. Each is returned once.
     pub fn take_blind(&mut self) -> BTreeSet<String> {
         std::mem::take(&mut self.blind.new)
     }
 
-    /// The correlations that had to forget requests that they later needed, likewise.
+    /// The titles of the correlations that needed requests they had dropped. Each is returned once.
     pub fn take_incomplete(&mut self) -> BTreeSet<String> {
         std::mem::take(&mut self.incomplete.new)
     }
 
-    pub fn alerts(&mut self, sightings: MatchedEvents) -> Vec<Alert> {
-        let MatchedEvents { rules, list, blind, .. } = sightings;
+    pub fn alerts(&mut self, block: MatchedEvents) -> Vec<Alert> {
+        let MatchedEvents { rules, list, blind, .. } = block;
         if !self.rules.as_ref().is_some_and(|known| Arc::ptr_eq(known, &rules)) {
-            self.windows.keep_those_of(&rules);
+            self.windows.retain_correlations_of(&rules);
             self.rules = Some(rules.clone());
         }
         blind.into_iter().for_each(|rule| self.blind.add(&rules.rules[rule].trigger.about.title));
 
         let mut alerts = Vec::new();
-        for mut sighting in list {
-            for Hit { rule, message, fields, watched } in std::mem::take(&mut sighting.hits) {
+        for mut matched in list {
+            for Hit { rule, message, fields, watched } in std::mem::take(&mut matched.hits) {
                 let (is_falco, trigger) =
                     (rules.rules[rule].is_falco(), &rules.rules[rule].trigger);
-                // Falco's rules fire at each stage. Both keys are hashes, so this one is too.
-                let stage = sighting.stage.filter(|_| is_falco).map_or(0, |it| it as u128 + 1);
-                let id = (trigger.key ^ sighting.request).wrapping_add(stage);
-                if trigger.raises_alerts && (is_falco || self.recent.note(id, has_ended(&sighting)))
+                // Falco's rules fire at each stage, so the stage is part of their alerts' IDs. Both
+                // keys are hashes already, so an XOR is enough to combine them.
+                let stage = matched.stage.filter(|_| is_falco).map_or(0, |it| it as u128 + 1);
+                let id = (trigger.key ^ matched.request).wrapping_add(stage);
+                if trigger.raises_alerts && (is_falco || self.recent.note(id, has_ended(&matched)))
                 {
                     alerts.push(Alert {
                         id,
-                        time: sighting.time,
+                        time: matched.time,
                         about: trigger.about.clone(),
                         message,
-                        user: sighting.user.clone(),
-                        audit_ids: vec![sighting.audit_id.clone()],
-                        outcome: Some(sighting.outcome),
+                        user: matched.user.clone(),
+                        audit_ids: vec![matched.audit_id.clone()],
+                        outcome: Some(matched.outcome),
                         fields,
                     });
                 }
-                self.correlate(&rules, &trigger.feeds, &sighting, &watched, &mut alerts);
+                self.correlate(&rules, &trigger.feeds, &matched, &watched, &mut alerts);
             }
         }
         alerts
     }
 
+    /// Adds the event to the correlations in `feeds`, and their matches to those that use them.
     fn correlate(
         &mut self,
         rules: &RuleSet,
         feeds: &[Feed],
-        sighting: &MatchedEvent,
+        matched: &MatchedEvent,
         watched: &[WatchedValue],
         alerts: &mut Vec<Alert>,
     ) {
-        let Some(time) = sighting.time else { return };
+        let Some(time) = matched.time else { return };
         let mut inputs = VecDeque::from_iter(feeds.iter().map(|&feed| {
-            let audit_ids = [sighting.audit_id.clone()].into();
-            CorrelationInput { feed, request: sighting.request, time, audit_ids }
+            let audit_ids = [matched.audit_id.clone()].into();
+            CorrelationInput { feed, request: matched.request, time, audit_ids }
         }));
         while let Some(input) = inputs.pop_front() {
             let correlation = &rules.correlations[input.feed.correlation];
             let trigger = &correlation.trigger;
             let Some((group, entry)) = entry_of(correlation, &input, watched) else { continue };
-            if !self.recent.note(entry.counted_as, has_ended(sighting)) {
+            if !self.recent.note(entry.counted_as, has_ended(matched)) {
                 continue;
             }
             let added = self.windows.add(correlation, group, entry);
             if added.is_incomplete {
                 self.incomplete.add(&trigger.about.title);
             }
-            for met in added.met {
+            for window in added.matched {
                 inputs.extend(trigger.feeds.iter().map(|&feed| CorrelationInput {
                     feed,
-                    request: met.end.counted_as,
-                    time: met.end.time,
-                    audit_ids: met.audit_ids[..].into(),
+                    request: window.end.counted_as,
+                    time: window.end.time,
+                    audit_ids: window.audit_ids[..].into(),
                 }));
-                if met.is_news && trigger.raises_alerts {
-                    alerts.push(alert_of(correlation, input.feed.slot, met, sighting, watched));
+                if window.is_new_alert && trigger.raises_alerts {
+                    alerts.push(alert_of(correlation, input.feed.slot, window, matched, watched));
                 }
             }
         }
     }
 }
 
-fn has_ended(sighting: &MatchedEvent) -> bool {
-    !matches!(sighting.stage, Some(Stage::RequestReceived | Stage::ResponseStarted))
+fn has_ended(matched: &MatchedEvent) -> bool {
+    !matches!(matched.stage, Some(Stage::RequestReceived | Stage::ResponseStarted))
 }
 
 fn find<'w>(watched: &'w [WatchedValue], name: &str) -> Option<&'w WatchedValue> {
@@ -185,15 +188,15 @@ fn entry_of(
 fn alert_of(
     correlation: &Correlation,
     slot: usize,
-    met: Met,
-    sighting: &MatchedEvent,
+    window: MatchedWindow,
+    matched: &MatchedEvent,
     watched: &[WatchedValue],
 ) -> Alert {
     let shown = |name: &Arc<str>| Some((name.clone(), find(watched, name)?.shown.clone()));
     let group = Vec::from_iter(correlation.spec.slots[slot].group_by.iter().filter_map(shown));
     let message = correlation.spec.message.render(true, "(unknown)", |(name, _)| match &**name {
-        "count" => Some(((met.measured * 1000.0).round() / 1000.0).to_string()),
-        "plural" => Some(if met.measured == 1.0 { "" } else { "s" }.to_owned()),
+        "count" => Some(((window.measured * 1000.0).round() / 1000.0).to_string()),
+        "plural" => Some(if window.measured == 1.0 { "" } else { "s" }.to_owned()),
         "group" => {
             let pairs = Vec::from_iter(group.iter().map(|(name, text)| format!("{name}={text}")));
             (!pairs.is_empty()).then(|| pairs.join(", "))
@@ -201,12 +204,12 @@ fn alert_of(
         _ => shown(name).map(|(_, text)| text),
     });
     Alert {
-        id: met.end.counted_as,
-        time: Some(met.end.time),
+        id: window.end.counted_as,
+        time: Some(window.end.time),
         about: correlation.trigger.about.clone(),
         message,
-        user: sighting.user.clone(),
-        audit_ids: met.audit_ids,
+        user: matched.user.clone(),
+        audit_ids: window.audit_ids,
         outcome: None,
         fields: group.into_iter().map(|(name, text)| (name, Shown::One(text))).collect(),
     }

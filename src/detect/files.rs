@@ -11,7 +11,7 @@ use super::builtin;
 use super::problems::RulePlace;
 use crate::diagnostic::Diagnostic;
 
-/// Far above any real file of rules. It stops a log that was given in the place of one.
+/// This limit is far above any real file of rules. It catches a log that was given by mistake.
 const MAX_BYTES: u64 = 16 << 20;
 
 pub struct RuleFile {

@@ -11,7 +11,7 @@ use crate::field::Field;
 use crate::select::condition::{Conditions, Expr, Pattern, Tests};
 use crate::sys::hash::key_of;
 
-/// How many correlations may stand on each other.
+/// The longest allowed chain of correlations that use each other.
 const MAX_CHAIN: usize = 5;
 
 /// Collects the rules of all files, and joins them into a [`RuleSet`].
@@ -22,13 +22,13 @@ pub struct Linker {
     pub filters: Vec<SigmaFilter>,
     pub problems: Vec<Diagnostic>,
     drafts: Vec<RuleDraft>,
-    /// From IDs, names and titles to places in `drafts`.
+    /// Maps IDs, names and titles to positions in `drafts`.
     by_name: HashMap<String, Vec<usize>>,
 }
 
-/// What the correlations above a draft want of it.
+/// What the correlations that use a draft, directly or not, need from it.
 #[derive(Default)]
-struct Demand {
+struct CorrelationNeeds {
     feeds: Vec<Feed>,
     watched: BTreeMap<Arc<str>, Field>,
 }
@@ -60,7 +60,7 @@ impl Linker {
     fn named(&self, name: &str) -> Result<Vec<usize>, String> {
         self.by_name.get(name).cloned().ok_or_else(|| {
             let known = Vec::from_iter(self.drafts.iter().flat_map(|draft| draft.about.names()));
-            // Each suggestion looks at every rule.
+            // The search for a similar name compares every candidate, so their number is limited.
             let advice = did_you_mean(name, &known[..known.len().min(1000)]);
             format!("there is no rule {name:?}{advice}")
         })
@@ -74,7 +74,8 @@ impl Linker {
             self.apply_filter(filter, &inputs);
         }
 
-        // Turning a correlation off must not make its rules speak up.
+        // A rule that a correlation uses raises no alerts of its own. Disabled correlations count
+        // too, so that turning one off does not make its rules raise alerts.
         let mut is_used = vec![false; inputs.len()];
         let mut is_generated = is_used.clone();
         for (draft, inputs) in self.drafts.iter().zip(&inputs) {
@@ -85,23 +86,23 @@ impl Linker {
             }
         }
 
-        let mut demands = Vec::from_iter(inputs.iter().map(|_| Demand::default()));
+        let mut needs = Vec::from_iter(inputs.iter().map(|_| CorrelationNeeds::default()));
         let mut drafts = Vec::from_iter(self.drafts.into_iter().enumerate());
         drafts.sort_by_key(|(place, _)| std::cmp::Reverse(heights[*place]));
         let (mut rules, mut exprs, mut correlations) = (Vec::new(), Vec::new(), Vec::new());
-        let mut namesakes = HashMap::<String, usize>::new();
+        let mut ordinals = HashMap::<String, usize>::new();
         for (place, RuleDraft { about, logic, is_enabled }) in drafts {
             let name = about.id.as_ref().unwrap_or(&about.title);
-            let ordinal = *namesakes.entry(name.clone()).and_modify(|it| *it += 1).or_default();
+            let ordinal = *ordinals.entry(name.clone()).and_modify(|it| *it += 1).or_default();
             let mut key = key_of([name, &ordinal.to_string()]);
-            let Demand { feeds, watched } = std::mem::take(&mut demands[place]);
+            let CorrelationNeeds { feeds, watched } = std::mem::take(&mut needs[place]);
             let raises_alerts =
                 about.severity >= config.min_severity && (is_generated[place] || !is_used[place]);
             if !is_enabled || heights[place] > MAX_CHAIN || (!raises_alerts && feeds.is_empty()) {
                 continue;
             }
             if let Logic::Correlation(text) = &logic {
-                // Saved windows mean nothing to a correlation that measures something else.
+                // A changed definition changes the key, so that old saved windows are not used.
                 key ^= text.definition;
             }
             let trigger = Trigger { about: Arc::new(about), key, raises_alerts, feeds };
@@ -114,8 +115,8 @@ impl Linker {
                 Logic::Correlation(text) => {
                     for (slot, (&input, own)) in inputs[place].iter().zip(text.watched).enumerate()
                     {
-                        demands[input].feeds.push(Feed { correlation: correlations.len(), slot });
-                        demands[input].watched.extend(own.into_iter().chain(watched.clone()));
+                        needs[input].feeds.push(Feed { correlation: correlations.len(), slot });
+                        needs[input].watched.extend(own.into_iter().chain(watched.clone()));
                     }
                     correlations.push(Correlation { trigger, spec: text.spec });
                 }
@@ -170,7 +171,7 @@ impl Linker {
         all
     }
 
-    /// For each draft, the most correlations on a way from it down to a rule on events.
+    /// For each draft, the length of the longest chain of correlations down to a rule on events.
     fn heights(&mut self, inputs: &[Vec<usize>]) -> Vec<usize> {
         let mut heights = vec![0; inputs.len()];
         for _ in 0..=MAX_CHAIN {
@@ -184,7 +185,7 @@ impl Linker {
         heights
     }
 
-    /// A filter that names a correlation applies to the rules below it.
+    /// Adds the filter's condition to its rules. Naming a correlation names the rules that it uses.
     fn apply_filter(&mut self, filter: SigmaFilter, inputs: &[Vec<usize>]) {
         let mut open = Vec::new();
         for name in filter.rules.iter().flatten() {

@@ -20,7 +20,8 @@ use crate::sys::plural::counted;
 /// A run logs this many warnings about its rules. `detect --check` lists all.
 const MAX_LOGGED: usize = 20;
 
-/// Logs the warnings. Any error fails the whole, so that no rule is missing unnoticed.
+/// Loads the rules and logs their warnings. Any error fails the whole load, so that no rule is
+/// missing unnoticed.
 pub fn load_rules(config: &RuleConfig) -> Result<Arc<RuleSet>> {
     let (rules, problems) = check_rules(config, None);
     let (errors, others): (Vec<_>, Vec<_>) = problems.iter().partition(|it| it.is_error());

@@ -1,8 +1,8 @@
 //! Rules, and the alerts that they raise.
 //!
 //! ```text
-//! files -load (falco, sigma)-> RuleSet
-//! events -Spotter (on every worker)-> Sightings -Alerter (in input order)-> Alerts
+//! files -load (falco, sigma)-> RuleDrafts -link-> RuleSet
+//! events -RuleMatcher (on every worker)-> MatchedEvents -Alerter (in input order)-> Alerts
 //! ```
 //!
 //! A [`RuleMatcher`] matches events and notes what an alert will show of them. The [`Alerter`] does

@@ -1,4 +1,4 @@
-//! What is wrong with rule files, and the reading of YAML values that finds much of it.
+//! Places in rule files, and readers of YAML values that report their errors at such a place.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use crate::policy::{LocatedText, YamlData, YamlNode};
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RulePlace {
     pub file: Arc<str>,
-    /// Counted from 1. It is 0 for the file as a whole.
+    /// The line counts from 1, and is 0 for the file as a whole.
     pub line: usize,
 }
 

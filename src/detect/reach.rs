@@ -1,6 +1,6 @@
-//! Whether a rule can ever fire: whether a server logs a request that its condition could hold for.
+//! Whether a rule can ever fire: whether a server logs a request that could meet its condition.
 //!
-//! It tries requests made of the values that the rule names. In doubt, the rule can fire.
+//! The search tries requests made of the values that the rule names. In doubt, the rule can fire.
 
 use std::cell::Cell;
 
@@ -54,12 +54,12 @@ struct ReachSearch<'s> {
     condition: &'s Expr,
     tests: &'s Tests,
     policy: Option<&'s Policy>,
-    /// Takes each request that the policy records to have its bodies.
+    /// Whether to assume that every request that the policy records has its bodies.
     assumes_bodies: bool,
     work: Cell<usize>,
 }
 
-/// `policy` is the one under which the events are logged.
+/// Why `condition` can never hold, if so. `policy` is the one that the events are logged under.
 pub fn why_never(condition: &Expr, tests: &Tests, policy: Option<&Policy>) -> Option<String> {
     let can_fire = |policy, assumes_bodies| {
         let search = ReachSearch { condition, tests, policy, assumes_bodies, work: Cell::new(0) };
@@ -90,7 +90,7 @@ fn chosen_value(field: &Field) -> Option<PathStart> {
     }
 }
 
-/// `Some(false)` for a test on `responseStatus.code` that takes no status.
+/// Returns `Some(false)` for a test on `responseStatus.code` that no HTTP status passes.
 fn code_verdict(test: &Test) -> Option<bool> {
     let is_text = matches!(test.predicate, Predicate::Text { .. });
     let takes_none = || !(0..600).any(|code| test.predicate.accepts(code.to_string().as_bytes()));
@@ -118,7 +118,7 @@ impl TriedValue {
         }
     }
 
-    /// Whether a list of a policy's rule allows it. `None` if it allows some such values.
+    /// Whether a list in a policy's rule allows this value. `None` if that depends on the value.
     fn is_in(&self, list: &[LocatedText]) -> Option<bool> {
         let is_listed = list.iter().any(|text| text.value.eq_ignore_ascii_case(self.text()));
         if list.is_empty() || is_listed { Some(true) } else { (*self != Other).then_some(false) }
@@ -126,6 +126,7 @@ impl TriedValue {
 }
 
 impl ReachSearch<'_> {
+    /// Whether some way to choose the remaining values of a request may meet the condition.
     fn finds(&self, chosen: &mut Vec<TriedValue>) -> bool {
         if self.work.get() > MAX_WORK {
             return true;
@@ -181,7 +182,8 @@ impl ReachSearch<'_> {
         choices
     }
 
-    /// `logged` is the stage and level of the event, once the request is whole.
+    /// Whether the condition may hold for a request that starts with the `chosen` values. `logged`
+    /// is the event's stage and level, which are known once all values are chosen.
     fn may_hold(&self, chosen: &[TriedValue], logged: Option<(Stage, Level)>) -> bool {
         let verb = chosen.get(3).map_or("", TriedValue::text);
         let lacks = |field: &Field| {
@@ -234,7 +236,7 @@ impl ReachSearch<'_> {
             let level = effects.iter().filter(|it| it.records(stage)).map(|it| it.level).max()?;
             Some((stage, if self.assumes_bodies { Level::RequestResponse } else { level }))
         };
-        // A panic is no way for a rule to fire that anyone would count on.
+        // A rule that could fire only when the server panics counts as one that never fires.
         Stage::ALL.into_iter().filter(|stage| *stage != Stage::Panic).filter_map(logged).collect()
     }
 }
@@ -264,6 +266,7 @@ fn applies(rule: &PolicyRule, chosen: &[TriedValue]) -> Option<bool> {
     }
 }
 
+/// Whether `entry` covers the chosen group, resource and subresource. `None` if it may.
 fn covers(entry: &GroupResources, chosen: [&TriedValue; 3]) -> Option<bool> {
     // A value that the rule does not name may be the very one that the policy names.
     let asked = |own: [&str; 3]| {

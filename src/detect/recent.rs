@@ -1,12 +1,12 @@
 //! Remembers which rule has seen which request, in bounded memory.
 //!
-//! An alert is raised at the first stage that matches, so it cannot wait for the stages to be paired.
+//! An alert is raised at the first stage that matches, and cannot wait for the later stages.
 
 use crate::sys::recent_map::RecentMap;
 
 type RecentKeys = RecentMap<u128, (), 110_000>;
 
-/// Requests that have not ended are kept apart, so that short ones do not push out a long watch.
+/// Keeps open requests apart from ended ones, so that short requests do not evict a long watch.
 #[derive(Default)]
 pub struct RecentRequests {
     open: RecentKeys,

@@ -25,7 +25,7 @@ pub enum Severity {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Priority(pub &'static str);
 
-/// Of several with one severity, the last is the one that a Sigma rule gets.
+/// Falco's priorities with their severities. A Sigma rule gets the last priority of its severity.
 const PRIORITIES: [(&str, Severity); 8] = [
     ("Emergency", Severity::Critical),
     ("Alert", Severity::Critical),
@@ -44,7 +44,7 @@ impl Severity {
         ["info", "low", "medium", "high", "critical"][self as usize]
     }
 
-    /// Takes Sigma's `informational` too.
+    /// Parses the name of a severity in any case, or Sigma's `informational`.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.to_ascii_lowercase();
         let name = if text == "informational" { "info" } else { &text };
@@ -67,15 +67,15 @@ impl Priority {
 /// Which rules are run.
 #[derive(Debug, Clone)]
 pub struct RuleConfig {
-    /// Each is `builtin`, a file or a folder.
+    /// Each source is `builtin`, a file or a folder.
     pub sources: Vec<PathBuf>,
-    /// Titles, names or IDs, with `*` as a wildcard.
+    /// The titles, names or IDs of the rules to turn off, with `*` as a wildcard.
     pub disabled: Vec<String>,
     pub min_severity: Severity,
     pub first_match: bool,
 }
 
-/// The built-in rules, all of them.
+/// The default is to run all built-in rules.
 impl Default for RuleConfig {
     fn default() -> Self {
         let (sources, disabled) = (vec!["builtin".into()], Vec::new());
@@ -85,7 +85,7 @@ impl Default for RuleConfig {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum RuleOrigin {
-    /// These are Sigma rules too.
+    /// The built-in rules are written in Sigma.
     Builtin,
     Sigma,
     #[default]
@@ -117,9 +117,9 @@ impl RuleInfo {
 #[derive(Debug)]
 pub struct Trigger {
     pub about: Arc<RuleInfo>,
-    /// Tells it from all others, and is the same in every run.
+    /// A hash that identifies the rule, and is the same in every run.
     pub key: u128,
-    /// Without this it only feeds correlations.
+    /// A rule that raises no alerts only feeds correlations.
     pub raises_alerts: bool,
     pub feeds: Vec<Feed>,
 }
@@ -136,7 +136,7 @@ pub struct Feed {
 pub struct EventRule {
     pub trigger: Trigger,
     pub message: Template,
-    /// The fields that the correlations above it need, by name.
+    /// The fields that correlations need from this rule's events, each with its name.
     pub watched: Vec<(Arc<str>, Field)>,
 }
 
@@ -151,10 +151,10 @@ pub struct Correlation {
 pub struct CorrelationSpec {
     pub message: Template,
     pub measure: Measure,
-    /// In microseconds.
+    /// The width of a window in microseconds.
     pub timespan: i64,
     pub bounds: Bounds,
-    /// One for each of its rules.
+    /// There is one slot for each rule that the correlation uses.
     pub slots: Vec<CorrelationSlot>,
 }
 
@@ -178,17 +178,17 @@ pub enum Measure {
     RulesInOrder,
     Sum,
     Average,
-    /// From 0 to 100.
+    /// The percentile is from 0 to 100.
     Percentile(f64),
 }
 
 #[derive(Debug)]
 pub struct RuleSet {
-    /// Each has the condition with its own index.
+    /// The rule at each index has the condition at that index of `conditions`.
     pub(super) rules: Vec<EventRule>,
     pub(super) conditions: Arc<Conditions>,
     pub(super) correlations: Vec<Correlation>,
-    /// Of Falco's rules, only the first that matches an event fires.
+    /// Whether only the first of Falco's rules that matches an event fires.
     pub(super) first_match: bool,
 }
 

@@ -16,13 +16,13 @@ use crate::sys::hash::key_of;
 pub struct MatchedEvents {
     pub(super) rules: Arc<RuleSet>,
     pub(super) list: Vec<MatchedEvent>,
-    /// The rules that have, for the first time on this worker, lacked a body that they need.
+    /// The rules that needed a body that an event lacked, for the first time on this worker.
     pub(super) blind: Vec<usize>,
     bytes: usize,
 }
 
 pub(super) struct MatchedEvent {
-    /// The same for all stages of a request.
+    /// A hash that is the same for all stages of a request.
     pub request: u128,
     pub stage: Option<Stage>,
     pub time: Option<i64>,
@@ -32,6 +32,7 @@ pub(super) struct MatchedEvent {
     pub hits: Vec<Hit>,
 }
 
+/// One rule's match on an event.
 pub(super) struct Hit {
     pub rule: usize,
     pub message: String,
@@ -40,14 +41,16 @@ pub(super) struct Hit {
     pub watched: Vec<WatchedValue>,
 }
 
+/// The value of a field that a correlation groups by, measures or shows.
 pub(super) struct WatchedValue {
     pub name: Arc<str>,
-    /// Of the value before redaction, in lower case.
+    /// A hash of the value before redaction, in lower case.
     pub key: u128,
     pub number: Option<f64>,
     pub shown: String,
 }
 
+/// Matches events against the rules. Each worker has its own.
 pub struct RuleMatcher {
     matcher: Matcher,
     redactor: Arc<Redactor>,
@@ -59,14 +62,14 @@ impl MatchedEvents {
         Self { rules, list: Vec::new(), blind: Vec::new(), bytes: 0 }
     }
 
-    /// Roughly the bytes of memory that they take.
+    /// Roughly the bytes of memory that the matched events take.
     pub fn memory(&self) -> usize {
         self.bytes
     }
 }
 
 impl RuleMatcher {
-    /// Rules see an event as it is. What their alerts show of it has passed `redactor`.
+    /// Rules match the unredacted event. What their alerts show of it has passed `redactor`.
     pub fn new(rules: Arc<RuleSet>, redactor: Arc<Redactor>) -> Self {
         let matcher = Matcher::new(rules.conditions.clone());
         Self { matcher, redactor, found: MatchedEvents::none(rules) }
@@ -79,17 +82,17 @@ impl RuleMatcher {
     #[inline]
     pub fn look_at(&mut self, event: &Event, cluster: Option<&str>) {
         let MatchedEvents { rules, list, bytes, .. } = &mut self.found;
-        let scope = Evaluator::new(event, cluster, &rules.conditions.tests);
-        let matching = self.matcher.holding(&scope);
+        let evaluator = Evaluator::new(event, cluster, &rules.conditions.tests);
+        let matching = self.matcher.holding(&evaluator);
         if !matching.is_empty() {
-            let sighting = sighting(rules, matching, &scope, &self.redactor);
-            let texts = sighting.hits.iter().map(|hit| size_of::<Hit>() + 2 * hit.message.len());
+            let matched = describe_match(rules, matching, &evaluator, &self.redactor);
+            let texts = matched.hits.iter().map(|hit| size_of::<Hit>() + 2 * hit.message.len());
             *bytes += size_of::<MatchedEvent>() + texts.sum::<usize>();
-            list.push(sighting);
+            list.push(matched);
         }
     }
 
-    /// What was found since the last call.
+    /// Returns the events that have matched since the last call.
     pub fn take(&mut self) -> MatchedEvents {
         let none = MatchedEvents::none(self.found.rules.clone());
         self.found.blind = self.matcher.take_newly_blind();
@@ -97,17 +100,18 @@ impl RuleMatcher {
     }
 }
 
-fn sighting(
+/// Copies from an event all that alerts and correlations need, so that it can be dropped.
+fn describe_match(
     rules: &RuleSet,
     matching: &[usize],
-    scope: &Evaluator,
+    evaluator: &Evaluator,
     redactor: &Redactor,
 ) -> MatchedEvent {
-    let event = scope.fields.event;
+    let event = evaluator.fields.event;
     let json = redactor.redacted(event);
     let redacted = json.as_deref().map(Event::parse_edited);
     let safe_event = redacted.as_ref().unwrap_or(event);
-    let safe = &Evaluator::new(safe_event, scope.fields.cluster, &rules.conditions.tests);
+    let safe = &Evaluator::new(safe_event, evaluator.fields.cluster, &rules.conditions.tests);
 
     let outcome = Outcome::of(event);
     let (mut hits, mut falco_is_done) = (Vec::new(), false);
@@ -117,7 +121,7 @@ fn sighting(
             continue;
         }
         let watched = rule.watched.iter().filter_map(|(name, field)| {
-            let texts = scope.fields.texts(field);
+            let texts = evaluator.fields.texts(field);
             Some(WatchedValue {
                 name: name.clone(),
                 key: key_of(texts.iter().map(|text| lower_case(text))),
@@ -148,9 +152,9 @@ fn sighting(
     }
 }
 
-fn falco_message(rule: &EventRule, scope: &Evaluator, fields: &mut ShownFields) -> String {
+fn falco_message(rule: &EventRule, evaluator: &Evaluator, fields: &mut ShownFields) -> String {
     rule.message.render(true, "<NA>", |(name, field)| {
-        let value = shown(scope, field?);
+        let value = shown(evaluator, field?);
         let text = in_falco_style(&value);
         if !fields.iter().any(|(known, _)| known == name) {
             fields.push((name.clone(), value));
@@ -159,11 +163,11 @@ fn falco_message(rule: &EventRule, scope: &Evaluator, fields: &mut ShownFields) 
     })
 }
 
-fn sigma_message(rule: &EventRule, scope: &Evaluator, outcome: Outcome) -> String {
+fn sigma_message(rule: &EventRule, evaluator: &Evaluator, outcome: Outcome) -> String {
     let took_effect = matches!(outcome, Outcome::Succeeded | Outcome::Unknown);
-    let fill = |(_, field): Placeholder| in_plain_words(shown(scope, field?));
+    let fill = |(_, field): Placeholder| in_plain_words(shown(evaluator, field?));
     let message = rule.message.render(took_effect, "(unknown)", fill);
-    let code = scope.fields.event.response_code().unwrap_or_default();
+    let code = evaluator.fields.event.response_code().unwrap_or_default();
     match outcome {
         Outcome::Succeeded => message,
         Outcome::Refused => format!("{message} (refused, {code})"),
@@ -172,7 +176,7 @@ fn sigma_message(rule: &EventRule, scope: &Evaluator, outcome: Outcome) -> Strin
         Outcome::Unknown if code >= 400 => {
             format!("{message} (the server gave up, {code}; it may have taken effect)")
         }
-        Outcome::Unknown if scope.fields.event.dry_run() == DryRun::Perhaps => {
+        Outcome::Unknown if evaluator.fields.event.dry_run() == DryRun::Perhaps => {
             format!("{message} (perhaps a dry run)")
         }
         Outcome::Unknown => format!("{message} (no answer yet)"),

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::field::{Field, FieldError, Transformer, falco_field_names};
 use crate::select::condition::{Evaluator, Operand, Tests, compile_operand, parse_operand};
 
-/// Falco cuts a list here. The values in other messages are cut here too.
+/// The length at which Falco cuts a list. Values in Sigma's messages are cut at it too.
 const MAX_SHOWN_BYTES: usize = 1023;
 
 const MAX_WIDTH: usize = 4096;
@@ -28,7 +28,7 @@ enum TemplatePart {
     },
     /// The words for a request that took effect, and for one that did not.
     Tense(String, String),
-    /// It is left out if a field in it is missing.
+    /// Text that is left out if a field in it is missing.
     Optional(Vec<TemplatePart>),
 }
 
@@ -44,7 +44,7 @@ pub enum Shown {
 /// The fields that an alert shows, each with its name.
 pub type ShownFields = Vec<(Arc<str>, Shown)>;
 
-/// A field's name in a template, and the field. That is `None` for what a correlation fills in.
+/// A name in a template, with its field. The field is `None` for what a correlation fills in.
 pub type Placeholder<'t> = (&'t Arc<str>, Option<&'t Field>);
 
 impl Template {
@@ -67,7 +67,8 @@ impl Template {
         Ok(Self { parts })
     }
 
-    /// Has `{field}`, `[did|tried to do]` and `<optional>`. `given` are names that are no fields.
+    /// Parses a message with `{field}`, `[did|tried to do]` and `<optional>`. The names in `given`
+    /// are not fields: the caller of [`Self::render`] fills them in.
     pub fn sigma(text: &str, given: &[&str], tests: &mut Tests) -> Result<Self, String> {
         let (mut parts, mut outer, mut rest) = (Vec::new(), None, text.trim());
         while let Some(at) = rest.find(['{', '[', '<', '>', '\\']) {
@@ -163,13 +164,14 @@ fn write_parts(
     is_complete
 }
 
-/// The longest name that is a field wins, so text may follow a field without a space.
+/// Parses the field after a `%`, and returns it with the remaining text. The longest known name
+/// wins, so text may follow a field without a space.
 fn falco_gap(text: &str) -> Result<(Operand, &str), String> {
     let is_call = |name: &str| text.strip_prefix(name).is_some_and(|rest| rest.starts_with('('));
     if Transformer::NAMED.iter().any(|(name, _)| is_call(name)) {
         return parse_operand(text);
     }
-    // A dash ends a path, but one of the table's names has one.
+    // A dash ends a path, so the one field name with a dash is listed here.
     let names = falco_field_names().iter().map(String::as_str).chain(["audit-id"]);
     let known = names.filter(|name| text.starts_with(name));
     let is_in_path =
@@ -194,12 +196,12 @@ fn falco_gap(text: &str) -> Result<(Operand, &str), String> {
     Ok((parse_operand(&text[..end])?.0, &text[end..]))
 }
 
-pub fn shown(scope: &Evaluator, field: &Field) -> Shown {
+pub fn shown(evaluator: &Evaluator, field: &Field) -> Shown {
     let lossy = |text: Vec<u8>| {
         String::from_utf8(text)
             .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned())
     };
-    let mut texts = Vec::from_iter(scope.fields.texts(field).into_iter().map(lossy));
+    let mut texts = Vec::from_iter(evaluator.fields.texts(field).into_iter().map(lossy));
     match texts.len() {
         0 => Shown::Missing,
         1 if !field.is_falco_list() => Shown::One(texts.remove(0)),
@@ -215,7 +217,7 @@ pub fn in_falco_style(value: &Shown) -> Option<String> {
     }
 }
 
-/// A list has each value once, with commas between them.
+/// Formats a value for a Sigma message. A list shows each item once, with commas between them.
 pub fn in_plain_words(value: Shown) -> Option<String> {
     let text = match value {
         Shown::Missing => return None,
@@ -229,7 +231,7 @@ pub fn in_plain_words(value: Shown) -> Option<String> {
     Some(cut(text, "…"))
 }
 
-/// `mark` is added if something was cut off.
+/// Cuts `text` to [`MAX_SHOWN_BYTES`], and appends `mark` if anything was cut off.
 pub fn cut(mut text: String, mark: &str) -> String {
     if text.len() > MAX_SHOWN_BYTES {
         text.truncate(text.floor_char_boundary(MAX_SHOWN_BYTES));

@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 use super::alert::MAX_AUDIT_IDS;
 use super::rule::{Correlation, CorrelationSpec, Measure};
 
-/// Most groups are small, and their tally is quicker to make again than it is cheap to keep.
+/// A group with fewer entries recomputes its tally each time, which saves the memory to keep it.
 const KEEPS_TALLY_FROM: usize = 16;
 
-/// A caller can send a number so large that it swallows the rest of a sum, which taking it out
-/// again does not bring back.
+/// A sum is recomputed when a larger number than this leaves the window. Such a number, which a
+/// caller can send, rounds away the smaller summands, and subtracting it does not restore them.
 const MAX_EXACT_SUMMAND: f64 = 1e10;
 
-/// It is stored in state folders, so its fields keep their names and meanings.
+/// One request in a window. State folders store it, so its fields keep their names and meanings.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct WindowEntry {
     pub time: i64,
@@ -25,32 +25,32 @@ pub struct WindowEntry {
     /// The key under which the request was counted.
     pub counted_as: u128,
     pub audit_ids: Arc<[Arc<str>]>,
-    /// Counts up in the order of the input.
+    /// The entry's sequence number in the input.
     #[serde(skip)]
     pub arrival: u64,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct WindowGroup {
-    /// In the order of time.
+    /// The entries are sorted by time.
     pub entries: VecDeque<WindowEntry>,
-    /// The times of its alerts, in order.
+    /// The times of the group's alerts, in order.
     pub alerted: Vec<i64>,
     #[serde(skip)]
     tally: Option<Box<WindowTally>>,
 }
 
 /// A window in which the correlation's condition holds.
-pub struct Met {
-    /// Its last entry.
+pub struct MatchedWindow {
+    /// The last entry of the window.
     pub end: WindowEntry,
     pub measured: f64,
-    /// No alert of the group is within a timespan of it.
-    pub is_news: bool,
+    /// Whether the group has no alert yet within one timespan of this window's end.
+    pub is_new_alert: bool,
     pub audit_ids: Vec<Arc<str>>,
 }
 
-/// Sums up a range of entries. Moving that by one entry takes one step, however wide it is.
+/// The measure of a range of entries. Moving the range by one entry takes one step at any width.
 #[derive(Debug, Default)]
 struct WindowTally {
     range: Range<usize>,
@@ -63,7 +63,7 @@ struct WindowTally {
 impl WindowGroup {
     /// Adds `entry`, and gives the windows with it in which the condition holds. An entry in order
     /// is in one window, which ends with it. A late one is also in those that end after it.
-    pub fn add(&mut self, entry: WindowEntry, correlation: &Correlation) -> Vec<Met> {
+    pub fn add(&mut self, entry: WindowEntry, correlation: &Correlation) -> Vec<MatchedWindow> {
         let CorrelationSpec { measure, timespan, .. } = correlation.spec;
         let (time, mut tally) = (entry.time, self.tally.take().unwrap_or_default());
         let place = self.count_while(self.entries.len(), |known| known.time <= time);
@@ -92,13 +92,13 @@ impl WindowGroup {
             tally.move_to(start..end + 1, &self.entries, measure);
             let measured = tally.measured(measure);
             if correlation.spec.accepts(measured) {
-                let is_news = quiet_until.is_none();
-                if is_news {
+                let is_new_alert = quiet_until.is_none();
+                if is_new_alert {
                     let later = self.alerted.partition_point(|&known| known < last.time);
                     self.alerted.insert(later, last.time);
                 }
                 let audit_ids = self.audit_ids(start..end + 1);
-                found.push(Met { end: last.clone(), measured, is_news, audit_ids });
+                found.push(MatchedWindow { end: last.clone(), measured, is_new_alert, audit_ids });
             }
             end += 1;
         }
@@ -106,8 +106,8 @@ impl WindowGroup {
         found
     }
 
-    /// How many entries, from the first on, are `early`. For events in order that is about `guess`,
-    /// which spares a search through all.
+    /// How many leading entries pass `is_early`. For events in order the answer is close to
+    /// `guess`, which spares a binary search.
     fn count_while(&self, guess: usize, is_early: impl Fn(&WindowEntry) -> bool) -> usize {
         let is_answer = |&count: &usize| {
             (count == 0 || self.entries.get(count - 1).is_some_and(&is_early))
@@ -117,7 +117,7 @@ impl WindowGroup {
         nearby.unwrap_or_else(|| self.entries.partition_point(&is_early))
     }
 
-    /// If an alert lies within a timespan of `time`, when the silence around that one ends.
+    /// An alert suppresses others for one timespan. Returns when that ends, if it covers `time`.
     fn quiet_until(&self, time: i64, timespan: i64) -> Option<i64> {
         let near = self.alerted.partition_point(|&known| time - known > timespan);
         self.alerted.get(near).filter(|&&known| known - time <= timespan).map(|it| it + timespan)
@@ -133,7 +133,7 @@ impl WindowGroup {
         ids
     }
 
-    /// A copy of what is from that time on, if there is anything.
+    /// A copy of the entries and alerts from the time `from` on, or `None` if no entry is left.
     pub fn since(&self, from: i64) -> Option<Self> {
         let first = self.entries.partition_point(|entry| entry.time < from);
         (first < self.entries.len()).then(|| Self {

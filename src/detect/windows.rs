@@ -10,9 +10,9 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::rule::{Correlation, RuleSet};
-use super::window::{Met, WindowEntry, WindowGroup};
+use super::window::{MatchedWindow, WindowEntry, WindowGroup};
 
-/// An entry counts once for each request that it names.
+/// The limit on the entries of all windows. An entry counts once for each request that it names.
 pub const MAX_ENTRIES: usize = 120_000;
 
 /// A restart keeps entries for this long beyond their timespan, for events that come late.
@@ -20,7 +20,7 @@ const SAVED_LATENESS: i64 = 600_000_000;
 
 #[derive(Default)]
 pub struct Windows {
-    /// By the key of the correlation, which lasts through a reload of the rules.
+    /// The groups by their correlation's key, which stays the same when the rules are reloaded.
     of_correlation: BTreeMap<u128, Groups>,
     arrivals: u64,
     /// The time of the entry that came last.
@@ -32,7 +32,7 @@ struct Groups {
     by_key: HashMap<u128, WindowGroup>,
     weight: usize,
     timespan: i64,
-    /// The times of the entries that were forgotten lie in here.
+    /// The range of the times of all entries that were dropped.
     forgotten: Option<RangeInclusive<i64>>,
 }
 
@@ -47,16 +47,21 @@ struct SavedGroups {
     groups: Vec<(u128, WindowGroup)>,
 }
 
-pub struct Added {
-    pub met: Vec<Met>,
+pub struct AddedEntry {
+    pub matched: Vec<MatchedWindow>,
     /// Entries near this one in time have been forgotten, so an alert may be missing.
     pub is_incomplete: bool,
 }
 
 impl Windows {
-    pub fn add(&mut self, correlation: &Correlation, group: u128, mut entry: WindowEntry) -> Added {
+    pub fn add(
+        &mut self,
+        correlation: &Correlation,
+        group: u128,
+        mut entry: WindowEntry,
+    ) -> AddedEntry {
         if self.weight() >= MAX_ENTRIES {
-            // So a busy correlation does not push out the rare requests of another.
+            // The largest correlation loses entries, so that it cannot evict those of a quiet one.
             let largest = self.of_correlation.values_mut().max_by_key(|groups| groups.weight);
             largest.into_iter().for_each(Groups::forget_older_half);
         }
@@ -69,21 +74,21 @@ impl Windows {
         let is_incomplete = groups.forgotten.as_ref().is_some_and(|times| {
             (times.start() - groups.timespan..=times.end() + groups.timespan).contains(&entry.time)
         });
-        let met = groups.by_key.entry(group).or_default().add(entry, correlation);
-        Added { met, is_incomplete }
+        let matched = groups.by_key.entry(group).or_default().add(entry, correlation);
+        AddedEntry { matched, is_incomplete }
     }
 
     pub fn weight(&self) -> usize {
         self.of_correlation.values().map(|groups| groups.weight).sum()
     }
 
-    /// Changes whenever an entry is added.
+    /// A number that changes whenever an entry is added.
     pub fn version(&self) -> u64 {
         self.arrivals
     }
 
     /// Drops the groups of the correlations that `rules` does not have.
-    pub fn keep_those_of(&mut self, rules: &RuleSet) {
+    pub fn retain_correlations_of(&mut self, rules: &RuleSet) {
         let is_known = |key: &u128| rules.correlations.iter().any(|it| it.trigger.key == *key);
         self.of_correlation.retain(|key, _| is_known(key));
     }

@@ -8,7 +8,7 @@ const BUILTIN: [(&str, &str); 4] = [
     ("everything", include_str!("../../rules/everything.yaml")),
 ];
 
-/// The error says which names there are.
+/// The text of the built-in policy `name`. The error lists the names that exist.
 pub fn builtin_text(name: &str) -> Result<&'static str, String> {
     let found = BUILTIN.iter().find(|(known, _)| *known == name);
     found.map(|(_, text)| *text).ok_or_else(|| {

@@ -19,7 +19,7 @@ pub struct LocatedText {
     pub line: usize,
 }
 
-/// An empty list asks for nothing.
+/// One rule of a policy. An empty list matches every request.
 #[derive(Debug, Clone)]
 pub struct PolicyRule {
     pub line: usize,
@@ -58,7 +58,7 @@ fn allows(list: &[LocatedText], value: &str) -> bool {
 }
 
 impl PolicyRule {
-    /// Whether it can match resource requests only.
+    /// Whether the rule can match only requests for resources.
     pub fn is_for_resources(&self) -> bool {
         !self.resources.is_empty() || !self.namespaces.is_empty()
     }
@@ -67,7 +67,7 @@ impl PolicyRule {
         self.obstacle(request).is_none()
     }
 
-    /// The first selector that `request` fails.
+    /// The first key of the rule that `request` fails, or `None` if the rule matches.
     pub fn obstacle(&self, request: &PolicyRequest) -> Option<RuleKey> {
         let user = request.user.as_ref();
         let named = user.is_some_and(|user| allows(&self.users, &user.name));
@@ -81,13 +81,13 @@ impl PolicyRule {
             Some(RuleKey::Verbs)
         } else {
             match &request.subject {
-                RequestSubject::Resource(resource) => self.resource_obstacle(resource),
-                RequestSubject::Path(path) => self.path_obstacle(path),
+                RequestSubject::Resource(resource) => self.failed_resource_key(resource),
+                RequestSubject::Path(path) => self.failed_path_key(path),
             }
         }
     }
 
-    fn resource_obstacle(&self, resource: &RequestedResource) -> Option<RuleKey> {
+    fn failed_resource_key(&self, resource: &RequestedResource) -> Option<RuleKey> {
         let mut covering = self.resources.iter().filter(|entry| entry.covers(resource)).peekable();
         if !self.non_resource_urls.is_empty() {
             Some(RuleKey::NonResourceUrls)
@@ -103,7 +103,7 @@ impl PolicyRule {
         }
     }
 
-    fn path_obstacle(&self, path: &str) -> Option<RuleKey> {
+    fn failed_path_key(&self, path: &str) -> Option<RuleKey> {
         let fits = |url: &LocatedText| match url.value.strip_suffix('*') {
             Some(prefix) => path.starts_with(prefix),
             None => path == url.value,

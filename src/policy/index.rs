@@ -15,7 +15,8 @@ use super::{GroupResources, LocatedText, PolicyRule};
 use crate::event::{Event, EventKey, RefKey, UserKey};
 use crate::json::Value;
 
-/// Clauses to a page. Fixed, so that sets live on the stack; a longer policy takes more pages.
+/// The clauses in one page. It is fixed so that sets fit on the stack; long policies have more
+/// pages.
 const PAGE: usize = 512;
 
 #[derive(Debug, Clone)]
@@ -43,7 +44,7 @@ impl RuleIndex {
     }
 }
 
-/// In the order in which they are looked at: the cheap and telling ones first.
+/// What a clause can ask about. The cheap and selective attributes come first, and are read first.
 #[derive(Debug, Clone, Copy)]
 enum Attribute {
     Verb,
@@ -158,7 +159,7 @@ fn bytes(value: Option<Value<'_>>) -> Cow<'_, [u8]> {
     value.and_then(Value::as_bytes).unwrap_or_default()
 }
 
-/// Clauses of one page.
+/// A bit set of the clauses of one page.
 #[derive(Debug, Clone, Copy, Default)]
 struct Set([u64; PAGE / 64]);
 
@@ -232,9 +233,9 @@ impl RulesByValue {
 #[derive(Debug, Clone, Default)]
 struct ResourceTable {
     indifferent: Set,
-    /// For `pods`, `pods/log` and `pods/*`. The first is noted under the empty subresource.
+    /// The clauses for `pods`, `pods/log` and `pods/*`. Plain `pods` has the empty subresource.
     by_resource: HashMap<Box<[u8]>, RulesByValue>,
-    /// For `*/log`.
+    /// The clauses for patterns such as `*/log`.
     by_subresource: Named,
 }
 

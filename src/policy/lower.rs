@@ -6,10 +6,10 @@ use crate::json::{Edits, Member, Value};
 /// These annotations hold a mutating webhook's patch, and the server adds them from Request up.
 const PATCH_ANNOTATION: &[u8] = b"patch.webhook.admission.k8s.io/";
 
-/// Says that the bodies were too large to log. At Metadata the server has none to leave out.
+/// This annotation says that the bodies were too large to log, so it never occurs at Metadata.
 const TRUNCATED_ANNOTATION: &[u8] = b"audit.k8s.io/truncated";
 
-/// A level is never raised: what was not recorded cannot be added.
+/// Lowers `event` to `level`. A level is never raised, since what was not recorded cannot be added.
 #[inline]
 pub fn plan_edits(event: &Event, level: Level, edits: &mut Edits) {
     if level == Level::RequestResponse {

@@ -6,9 +6,9 @@
 use crate::event::{Event, EventKey, Level};
 use crate::json::{Edits, Member, ObjectScan, Value, skip_space, value_end};
 
-/// Looks only at the bodies that `level` keeps.
+/// Removes the managed fields from the bodies that `level` keeps.
 pub fn plan_edits(event: &Event, level: Level, edits: &mut Edits) {
-    // A patch is logged as the client's own bytes.
+    // The server logs a patch as the client's own bytes, and removes nothing from it.
     if level >= Level::Request && !event.get(EventKey::Verb).is_some_and(|verb| verb.is("patch")) {
         for body in event.members(EventKey::RequestObject) {
             strip(body.value.raw(), edits);
@@ -21,7 +21,7 @@ pub fn plan_edits(event: &Event, level: Level, edits: &mut Edits) {
     }
 }
 
-/// Gives up, as the server does, on a body whose `items` holds something other than objects.
+/// Strips one body. Like the server, it changes nothing if `items` holds anything but objects.
 fn strip(text: &[u8], edits: &mut Edits) -> Option<()> {
     let body = BodyScan(text);
     // A single object, the usual case, needs no allocation.
@@ -49,7 +49,7 @@ fn strip(text: &[u8], edits: &mut Edits) -> Option<()> {
     Some(())
 }
 
-/// Valid JSON. Each method takes the offset of a value and returns the offset of its end.
+/// Scans valid JSON. Each method takes the offset of a value and returns the offset of its end.
 #[derive(Clone, Copy)]
 struct BodyScan<'a>(&'a [u8]);
 

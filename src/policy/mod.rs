@@ -1,7 +1,7 @@
 //! Audit policies, applied as kube-apiserver would.
 //!
 //! ```text
-//! text -read-> Definition (rules, with their lines) -> Index (finds the rule) -> lower (edits)
+//! text -read-> PolicyDefinition (rules and lines) -> RuleIndex (finds the rule) -> lower (edits)
 //! ```
 
 mod builtin;
@@ -36,7 +36,7 @@ use crate::json::Edits;
 pub struct Policy {
     definition: PolicyDefinition,
     index: RuleIndex,
-    /// One for each rule.
+    /// The effect of each rule, in the order of the rules.
     effects: Vec<RuleEffect>,
     warnings: Vec<Diagnostic>,
 }

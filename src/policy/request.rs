@@ -7,7 +7,7 @@ use crate::json::Value;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PolicyRequest {
-    /// `None` when authentication failed.
+    /// The user, or `None` if authentication failed.
     pub user: Option<User>,
     pub verb: String,
     pub subject: RequestSubject,
@@ -25,7 +25,7 @@ pub enum RequestSubject {
     Path(String),
 }
 
-/// Absent parts are empty.
+/// The resource that a request is for. Absent parts are empty.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct RequestedResource {
     pub group: String,
@@ -35,7 +35,7 @@ pub struct RequestedResource {
     pub name: String,
 }
 
-/// A failed login has `"user":{}`.
+/// Whether the request was authenticated. A failed login has `"user":{}`.
 pub fn has_user(event: &Event) -> bool {
     let fields = [UserKey::Username, UserKey::Uid, UserKey::Groups];
     fields.into_iter().any(|field| event.user(field).is_some())
@@ -89,7 +89,7 @@ impl User {
 }
 
 impl RequestedResource {
-    /// As kubectl spells it: `deployments.apps/scale`.
+    /// The resource as kubectl spells it, such as `deployments.apps/scale`.
     pub fn kind(&self) -> String {
         let dot = if self.group.is_empty() { "" } else { "." };
         let slash = if self.subresource.is_empty() { "" } else { "/" };
@@ -97,7 +97,7 @@ impl RequestedResource {
     }
 }
 
-/// `get pods/log "web" in namespace "shop" by "alice"`. It is not yet safe for a terminal.
+/// Shows `get pods/log "web" in namespace "shop" by "alice"`. The text is not safe for a terminal.
 impl fmt::Display for PolicyRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.subject {

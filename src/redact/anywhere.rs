@@ -10,7 +10,7 @@ use super::walk::{self, MAX_RESCAN_DEPTH, WalkedObject, values_of};
 use super::{body_guard, env, messages};
 use crate::json::{Edits, Member, Value, strings};
 
-/// Where a document stands.
+/// What is known about the surroundings of a JSON document.
 #[derive(Clone, Copy)]
 pub struct DocumentContext {
     /// The request is for ConfigMaps.
@@ -19,7 +19,7 @@ pub struct DocumentContext {
     pub nesting: usize,
 }
 
-/// A string gets one edit, so the result may need another pass.
+/// Plans the edits to `body`. A string gets at most one edit, so the result may need another pass.
 pub fn plan(body: Value, context: DocumentContext, edits: &mut Edits) {
     let (mut rewrites, mut fields) = (Vec::new(), Fields::default());
     walk::objects(body, |object| {
@@ -43,14 +43,15 @@ pub fn plan(body: Value, context: DocumentContext, edits: &mut Edits) {
             rewrites.push((string, rewrite));
         }
     }
-    // Of two edits to one value the first counts, and that must be the one that leaves least.
+    // Of two edits to one value the first wins, so the edits that remove more are planned first.
     for (string, rewrite) in rewrites {
         rewrite.plan(string, edits);
     }
     fields.plan(edits);
 }
 
-/// JSON is a script too: a shell runs what its strings have in `$(…)` or in backticks.
+/// Whether `rewrite` would remove a `$(…)` or backticks from `string`. A shell that is given JSON
+/// runs those, so they are evidence.
 fn hides_substitution(string: Value, rewrite: &Rewrite) -> bool {
     // Kubernetes' own references, such as `$(DB_HOST)`, do not count.
     static SUBSTITUTION: LazyRegex = lazy_regex!(r"(?-u)`|\$\([A-Z0-9_]*[^A-Z0-9_)]");
@@ -82,7 +83,7 @@ fn plan_data(Member { key, value }: Member, edits: &mut Edits) {
     }
 }
 
-/// A string that holds JSON, as `last-applied-configuration` or a list of manifests does.
+/// Redacts the JSON within a string, such as `last-applied-configuration` or a list of manifests.
 fn rewrite_document(value: Value, context: DocumentContext) -> Rewrite {
     let holds_json = || value.as_bytes().is_some_and(|text| Value::parse(&text).is_ok());
     if !(may_hold_json(value) && body_guard::may_hold_credentials(value.raw()) && holds_json()) {

@@ -1,4 +1,5 @@
-//! A quick test that rules out credentials in a body. It may say yes in vain, but never no by mistake.
+//! A quick test that rules out credentials in a body. It has false positives, never false
+//! negatives.
 //!
 //! One search finds the keys of all the fields that have rules. Every Pod has some of them, so
 //! their values are checked on the spot, without a walk of the body.
@@ -45,12 +46,14 @@ pub fn may_hold_credentials(text: &[u8]) -> bool {
     GuardSearch { text, has_fields: true, nesting: 0, checked: 0, has_data: None }.is_suspect()
 }
 
-/// The same without the fields that are evidence, for a caller that removes all of `text` on a yes.
+/// Like [`may_hold_credentials`], but ignores commands, headers and ConfigMap data. Those are
+/// evidence, and the caller removes all of `text` if this returns true.
 pub fn may_hold_env_or_secret(text: &[u8]) -> bool {
     GuardSearch { text, has_fields: false, nesting: 0, checked: 0, has_data: None }.is_suspect()
 }
 
-/// No encoder escapes a letter, but a client may, and then no search for a word would find it.
+/// Whether `text` may spell a letter as `\u00XX`. No encoder does that, but a client can, to hide a
+/// word from the searches.
 pub fn has_escaped_letter(text: &[u8]) -> bool {
     static ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(r"\u00"));
     ESCAPE.find_iter(text).any(|at| matches!(text.get(at + 4), Some(b'4'..=b'7')))
@@ -58,7 +61,7 @@ pub fn has_escaped_letter(text: &[u8]) -> bool {
 
 struct GuardSearch<'a> {
     text: &'a [u8],
-    /// Whether to look at what [`Fields`] takes.
+    /// Whether to check the fields that [`Fields`] redacts.
     has_fields: bool,
     /// The number of strings that `text` lies within.
     nesting: usize,
@@ -137,7 +140,7 @@ impl GuardSearch<'_> {
 
     /// Checks the value at `start`, whose key ends at `key_end`.
     fn check_value(&mut self, needle: Needle, key_end: usize, start: usize) -> Resume {
-        // Fields within fields: to check each value again would take quadratic time.
+        // A field within a checked value counts as suspect: checking it too takes quadratic time.
         if start < self.checked {
             return None;
         }

@@ -1,4 +1,4 @@
-//! What lies under base64. It may be a credential, or a program that someone wants hidden.
+//! Inspects base64, which may encode a credential, or a program that someone wants hidden.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;

@@ -30,7 +30,7 @@ fn plan_value(value: Value, has_credential_name: bool, edits: &mut Edits) {
     }
 }
 
-/// `{"name": NAME, "value": VALUE}`, or `{NAME: VALUE}` as some custom resources have it.
+/// Redacts `{"name": NAME, "value": VALUE}`, or `{NAME: VALUE}` as some custom resources have it.
 fn plan_entry(members: &[Member], edits: &mut Edits) {
     let own_names = values_of(members, "name").chain(values_of(members, "key"));
     // Splunk makes one list of all names, and one of all values.
@@ -46,7 +46,7 @@ fn plan_entry(members: &[Member], edits: &mut Edits) {
     }
 }
 
-/// `"NAME=VALUE"`, as Docker and Compose have it.
+/// Redacts `"NAME=VALUE"`, as Docker and Compose have it.
 fn plan_assignment(assignment: Value, edits: &mut Edits) {
     rewrite_assignment(assignment).plan(assignment, edits);
 }
@@ -65,7 +65,7 @@ pub fn rewrite_assignment(assignment: Value) -> Rewrite {
     Rewrite::Text([name, b"=", PLACEHOLDER].concat())
 }
 
-/// A JSON Patch operation on `env`, on one of its entries, or on an entry's value.
+/// Redacts a JSON Patch operation on `env`, on one of its entries, or on an entry's value.
 fn plan_operation(object: &WalkedObject, edits: &mut Edits) {
     let (mut sets_entries, mut sets_credential) = (false, false);
     for path in values_of(object.members, "path").filter_map(Value::as_bytes) {

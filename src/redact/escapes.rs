@@ -10,16 +10,16 @@ const NOT_ASCII: u8 = 0xff;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Escapes {
-    /// Those of one JSON string.
+    /// The escapes of one JSON string.
     Json,
-    /// Those of a value in a URL's query.
+    /// The escapes of a value in a URL's query.
     Query,
     /// Backslashes and percent signs to any depth, as in JSON within JSON within a URL.
     Nested,
 }
 
 impl Escapes {
-    /// Has one byte for each escape. What is no escape stays as it is.
+    /// Decodes each escape to exactly one byte. Anything that is not a valid escape stays as it is.
     pub fn decode(self, written: &[u8]) -> Cow<'_, [u8]> {
         let (mut decoded, mut rest) = (Vec::new(), written);
         while let Some(at) = self.next_escape(rest) {

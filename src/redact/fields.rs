@@ -23,8 +23,8 @@ pub struct Fields<'a> {
     patched_items: Vec<Value<'a>>,
 }
 
-/// Whether this object is the data of a ConfigMap, also as the value of a JSON Patch. There `env` and
-/// `kind` are names like any other.
+/// Whether this object is the data of a ConfigMap, also as the value of a JSON Patch. In such data,
+/// `env` and `kind` are ordinary names.
 pub fn is_config_map_data(object: &WalkedObject) -> bool {
     object.key.is_some_and(|key| is_any(key, DATA_KEYS) || key.is("value"))
         && object.members.iter().all(|it| matches!(it.value.kind(), Kind::String | Kind::Null))
@@ -37,7 +37,8 @@ pub fn sets_config_map_data(object: &WalkedObject) -> bool {
 }
 
 impl<'a> Fields<'a> {
-    /// `is_config_map` says that the request is for ConfigMaps, whose patches have no `kind`.
+    /// Searches the fields of one object. `is_config_map` says that the request is for ConfigMaps,
+    /// whose patches have no `kind`.
     pub fn visit(&mut self, object: &WalkedObject<'a, '_>, is_config_map: bool) {
         // No server reads a field this deep.
         if object.depth > MAX_RESCAN_DEPTH {
@@ -63,7 +64,7 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// Each of the `parts` is a list of items, or one string.
+    /// Searches a command line. Each of the `parts` is a list of items, or one string.
     pub fn command_line(&mut self, parts: impl IntoIterator<Item = Value<'a>>) {
         let items = parts.into_iter().flat_map(|part| part.items().chain([part]));
         let (items, texts): (Vec<_>, Vec<_>) =
@@ -76,7 +77,7 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// A list of `{name, value}`, or one of them.
+    /// Searches a list of `{name, value}` headers, or a single one.
     pub fn headers(&mut self, headers: Value<'a>) {
         for header in headers.items().chain([headers]) {
             let name = header.get("name").and_then(Value::as_bytes).unwrap_or_default();
@@ -92,7 +93,7 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// A body that an exporter has turned into text that is no longer JSON.
+    /// Searches a body that an exporter has turned into text that is not valid JSON.
     pub fn text(&mut self, string: Value<'a>) {
         let text = decoded(string).unwrap_or_default();
         self.add(string, Escapes::Json.find(&text, |it| inline::find(it, Syntax::File)));
@@ -102,7 +103,7 @@ impl<'a> Fields<'a> {
         self.found.is_empty()
     }
 
-    /// Follows the last [`Self::visit`].
+    /// Completes the search. It must be called after the last [`Self::visit`].
     pub fn finish(&mut self) {
         let items = std::mem::take(&mut self.patched_items);
         self.command_line(items);
@@ -132,7 +133,7 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// A JSON Patch operation on one of the fields, or on a part of it.
+    /// Searches a JSON Patch operation on one of the fields, or on a part of it.
     fn operation(&mut self, path: &[u8], value: Value<'a>, is_config_map: bool) {
         let mut segments = path.rsplit(|&byte| byte == b'/');
         match [(); 3].map(|()| segments.next().unwrap_or_default()) {

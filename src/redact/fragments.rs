@@ -1,4 +1,4 @@
-//! Text that is no whole event: the start of a torn line, a name in a hint, a message.
+//! Credentials in text that is not a whole event, such as a torn line, a name or a message.
 
 use super::escapes::Escapes;
 use super::inline::{self, Syntax};

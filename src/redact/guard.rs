@@ -1,4 +1,4 @@
-//! Quick tests that rule credentials out. They may say yes in vain, but never no by mistake.
+//! Quick tests that rule credentials out. They have false positives, but never false negatives.
 
 use std::sync::LazyLock;
 
@@ -20,7 +20,7 @@ fn keeps(level: Option<Level>, from: Level) -> bool {
     level.is_none_or(|level| level >= from)
 }
 
-/// All that is left of the event at `level`, but for its annotations.
+/// Whether the event may hold a credential outside its annotations, once it is lowered to `level`.
 #[inline]
 pub fn event(event: &Event, level: Option<Level>) -> bool {
     let request = event.get(EventKey::RequestObject).filter(|_| keeps(level, Level::Request));
@@ -44,7 +44,7 @@ pub fn event(event: &Event, level: Option<Level>) -> bool {
         || !tokens::find_unescaped(event.as_bytes()).is_empty()
 }
 
-/// A body of a resource that is not [`CredentialLayout`].
+/// Whether a body may hold a credential, for a resource that has no [`CredentialLayout`].
 #[inline]
 pub fn body(event: &Event, body: Value) -> bool {
     may_hold_credentials(body.raw()) || body.kind() == Kind::Array && is_for_config_maps(event)
@@ -54,13 +54,15 @@ pub fn is_for_config_maps(event: &Event) -> bool {
     event.object_ref(RefKey::Resource).is_some_and(|resource| resource.is("configmaps"))
 }
 
+/// Whether the query of the request's URL may hold a credential.
 #[inline]
 pub fn query(event: &Event) -> bool {
     event.get(EventKey::RequestUri).is_some_and(|uri| url::may_hold_credentials(uri.raw()))
 }
 
+/// Whether the annotations may hold a webhook's patch.
 pub fn annotations(event: &Event) -> bool {
-    // The authorizer's two come first. Where they are all there is, no key is left to search.
+    // The authorizer's two annotations come first. Skipping them usually leaves nothing to search.
     let rest = |map: &[u8]| {
         let decision = expected::literal(map, 0, br#"{"authorization.k8s.io/decision":"allow","#)?;
         let reason = expected::literal(map, decision, br#""authorization.k8s.io/reason":""#)?;

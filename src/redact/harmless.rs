@@ -10,12 +10,12 @@ use xxhash_rust::xxh3::xxh3_64;
 const SLOTS: usize = 2048;
 const MAX_VALUE_BYTES: usize = 2048;
 
-/// A value's end is not known yet, so its slot goes by this many bytes from its start.
+/// A value's end is not known at the lookup, so its slot is a hash of this many leading bytes.
 const HASHED_BYTES: usize = 128;
 
 #[derive(Clone, Default)]
 struct HarmlessValue {
-    /// Says which rules have passed the value.
+    /// The kind of field that the value was checked as. Other fields have other rules.
     field: u8,
     value: Vec<u8>,
 }
@@ -24,7 +24,7 @@ thread_local! {
     static KNOWN: RefCell<Vec<HarmlessValue>> = RefCell::new(vec![HarmlessValue::default(); SLOTS]);
 }
 
-/// The place of the value that `text` starts with.
+/// The cache slot of the value that `text` starts with.
 #[derive(Clone, Copy)]
 pub struct HarmlessPlace<'a> {
     index: usize,

@@ -12,7 +12,8 @@ use super::word::WordContext::{Alone, Line, Shell};
 use super::word::{self, ITEM_END, WordContext, is_blank, is_quote, is_space, quote_length};
 use super::{logins, short_flags};
 
-/// A longer word that is no credential is not searched for names, which would take quadratic time.
+/// A word that is longer than this and is not a credential is skipped. Searching it for further
+/// names would take quadratic time.
 const MAX_REREAD_BYTES: usize = 256;
 
 /// The most white space and punctuation between a name and its value.
@@ -73,7 +74,7 @@ pub fn find_in_items(items: &[impl AsRef<[u8]>]) -> Vec<Ranges> {
     items.iter().map(AsRef::as_ref).map(of_item).collect()
 }
 
-/// The values of a `Cookie` header that starts at `start`.
+/// Finds the values of a `Cookie` header from `start` on, and returns where they end.
 fn find_cookies(text: &[u8], mut start: usize, found: &mut Ranges) -> usize {
     loop {
         start += length_of(&text[start..], is_blank);
@@ -97,7 +98,7 @@ fn is_in_name(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-')
 }
 
-/// Returns whether the text has any word that could be a credential's name.
+/// Finds the values after credentials' names. Returns whether any word could be such a name.
 fn find_named(text: &[u8], syntax: Syntax, found: &mut Ranges) -> bool {
     let mut at = 0;
     while let Some(stem_end) = names::find_stem(&text[at..]).map(|end| at + end) {
@@ -109,7 +110,7 @@ fn find_named(text: &[u8], syntax: Syntax, found: &mut Ranges) -> bool {
             at = find_cookies(text, at + 1, found);
             continue;
         }
-        match name.value(syntax).map(|it| word::find(text, at + it.gap, it.place, it.naming)) {
+        match name.value(syntax).map(|it| word::find(text, at + it.gap, it.context, it.hint)) {
             Some(Ok(value)) if !name.would_run(&text[value.clone()]) => {
                 at = value.end;
                 found.push(value);
@@ -132,35 +133,35 @@ struct NameCandidate<'a> {
 struct ValueStart {
     /// The number of bytes between the name and the value.
     gap: usize,
-    place: WordContext,
-    naming: NameHint,
+    context: WordContext,
+    hint: NameHint,
 }
 
 impl NameCandidate<'_> {
     fn value(&self, syntax: Syntax) -> Option<ValueStart> {
         if self.text.eq_ignore_ascii_case(b"identified") {
             let by = self.after.get(..4).filter(|by| by.eq_ignore_ascii_case(b" by "))?;
-            let start = ValueStart { gap: 4, place: Alone, naming: NameHint::Certain };
+            let start = ValueStart { gap: 4, context: Alone, hint: NameHint::Certain };
             return (quote_length(&self.after[by.len()..]) > 0).then_some(start);
         }
         let is_parameter = matches!(self.before.last(), Some(b'?' | b'&' | b';'));
-        let naming = match names::of_setting(self.text) {
+        let hint = match names::of_setting(self.text) {
             NameHint::Other if is_parameter && names::is_signature(self.text) => NameHint::Likely,
             NameHint::Other => return None,
-            naming => naming,
+            hint => hint,
         };
-        let (gap, place) = self
+        let (gap, context) = self
             .in_value_field()
-            .or_else(|| self.after_separator(syntax, naming))
+            .or_else(|| self.after_separator(syntax, hint))
             .or_else(|| self.after_flag())
             .or_else(|| self.within_tag())
-            .or_else(|| self.after_blanks(naming))?;
-        let naming = match place {
+            .or_else(|| self.after_blanks(hint))?;
+        let hint = match context {
             // In the middle of a line, a space alone does not say that a value follows.
             Shell if is_blank(self.after[0]) && !self.is_flag() => NameHint::Ambiguous,
-            _ => naming,
+            _ => hint,
         };
-        Some(ValueStart { gap, place, naming })
+        Some(ValueStart { gap, context, hint })
     }
 
     fn is_flag(&self) -> bool {
@@ -172,8 +173,8 @@ impl NameCandidate<'_> {
         matches!(self.before[..self.before.len() - indent].last(), None | Some(b'\n'))
     }
 
-    /// `name=x`, `name = x`, `name: x`, `"name":"x"` and `${NAME:-x}`.
-    fn after_separator(&self, syntax: Syntax, naming: NameHint) -> Option<(usize, WordContext)> {
+    /// Finds the value in `name=x`, `name = x`, `name: x`, `"name":"x"` and `${NAME:-x}`.
+    fn after_separator(&self, syntax: Syntax, hint: NameHint) -> Option<(usize, WordContext)> {
         let quote = quote_length(self.after);
         let quote = quote + usize::from(quote > 0 && self.after.get(quote) == Some(&b']'));
         let at = quote + length_of(&self.after[quote..], is_blank);
@@ -204,20 +205,20 @@ impl NameCandidate<'_> {
                 let is_apart =
                     self.before.last().is_none_or(|&it| is_space(it) || is_quote(it) || it == b'[');
                 let is_header =
-                    naming == NameHint::Certain || word::scheme_length(&self.after[gap..]) > 0;
+                    hint == NameHint::Certain || word::scheme_length(&self.after[gap..]) > 0;
                 (is_apart && is_header).then_some((gap, Alone))
             }
             _ => Some((gap + block_scalar_gap(&self.after[gap..]), Alone)),
         }
     }
 
-    /// `--name x`, with the value in the same script, in the next item, or in a quoted list.
+    /// Finds the value of `--name x` in the same script, in the next item, or in a quoted list.
     fn after_flag(&self) -> Option<(usize, WordContext)> {
         if !self.is_flag() || names::is_switch(self.text) {
             return None;
         }
         let quote = quote_length(self.after);
-        let (gap, place) = match &self.after[quote..] {
+        let (gap, context) = match &self.after[quote..] {
             [ITEM_END, ..] => (quote + 1, Alone),
             [b',', rest @ ..] if quote > 0 => (quote + 1 + length_of(rest, is_space), Alone),
             [b'\n', rest @ ..] => {
@@ -231,16 +232,16 @@ impl NameCandidate<'_> {
                 (blanks > 0).then_some((quote + gap, Shell))?
             }
         };
-        (self.after.get(gap) != Some(&b'-')).then_some((gap, place))
+        (self.after.get(gap) != Some(&b'-')).then_some((gap, context))
     }
 
-    /// `<name>x</name>`.
+    /// Finds the value in `<name>x</name>`.
     fn within_tag(&self) -> Option<(usize, WordContext)> {
         (self.before.ends_with(b"<") && self.after.starts_with(b">")).then_some((1, Alone))
     }
 
-    /// `requirepass x`, `PASSWORD 'x'`, `Bearer x` and `set aws_secret_access_key x`.
-    fn after_blanks(&self, naming: NameHint) -> Option<(usize, WordContext)> {
+    /// Finds the value in `requirepass x`, `PASSWORD 'x'`, `Bearer x` and `set secret_key x`.
+    fn after_blanks(&self, hint: NameHint) -> Option<(usize, WordContext)> {
         let gap = length_of(self.after, is_blank);
         if gap == 0 || self.is_flag() || self.before.ends_with(b"$") {
             return None;
@@ -249,17 +250,16 @@ impl NameCandidate<'_> {
         let quote = quote_length(value);
         let is_sql = self.text.eq_ignore_ascii_case(b"password") && value.starts_with(b"'");
         // `passwd root` is a command.
-        let is_setting =
-            naming == NameHint::Certain && self.starts_line() && self.text != b"passwd";
+        let is_setting = hint == NameHint::Certain && self.starts_line() && self.text != b"passwd";
         if is_sql || is_setting || quote > 0 && word::scheme_length(&value[quote..]) > 0 {
             return Some((gap, Alone));
         }
         let is_bearer = self.text.eq_ignore_ascii_case(b"bearer");
-        (naming == NameHint::Certain || is_bearer).then_some((gap, Shell))
+        (hint == NameHint::Certain || is_bearer).then_some((gap, Shell))
     }
 
-    /// The name is itself the value of a field, and the next field is `value`: `env` in YAML, or a
-    /// property in XML.
+    /// Finds the value where the name is itself the value of a field and the next field is `value`,
+    /// as in `env` in YAML or a property in XML.
     fn in_value_field(&self) -> Option<(usize, WordContext)> {
         let is_filler = |byte| is_space(byte) || is_quote(byte) || b",\\<".contains(&byte);
         let is_labelled = |label: &[u8]| {
@@ -275,7 +275,8 @@ impl NameCandidate<'_> {
         (is_labelled(b"name") || is_labelled(b"key")).then_some((gap, Alone))
     }
 
-    /// A shell runs the first word after its options, whatever flag is put before that word.
+    /// Whether `value` is a shell's command, as in `sh -c --password reboot`. A shell runs the
+    /// first word after its options, whatever flag stands before that word.
     fn would_run(&self, value: &[u8]) -> bool {
         let recent = &self.before[self.before.len().saturating_sub(MAX_GAP_BYTES)..];
         let words = recent.split(|&byte| is_space(byte)).rev().filter(|it| !it.is_empty());

@@ -40,7 +40,7 @@ pub fn may_quote(json: &[u8]) -> bool {
     (has_mark || COLON.find(json).is_some()) && WORDS.is_match(json)
 }
 
-/// Plans the edits to a Status. If the request `is_sensitive`, whatever it quotes is.
+/// Plans the edits to a Status. If the request `is_sensitive`, every quotation is removed.
 pub fn plan(status: Value, is_sensitive: bool, edits: &mut Edits) {
     walk::objects(status, |object| {
         for member in object.members.iter().filter(|member| member.key.is("message")) {
@@ -69,7 +69,7 @@ fn mentions_credentials(text: &[u8]) -> bool {
         || !inline::find(&Escapes::Nested.decode(text), Syntax::File).is_empty()
 }
 
-/// A hunk of a Pod's diff can start between a variable's name and its value.
+/// Whether a hunk of a Pod's diff starts between a variable's name and its value.
 fn has_nameless_value(text: &[u8]) -> bool {
     static NEXT: LazyRegex = lazy_regex!(r#"\n@@ -|"Name":|"Value": "[^"]"#);
     let mut marks = NEXT.find_iter(text).map(|mark| mark.as_bytes());
@@ -79,7 +79,8 @@ fn has_nameless_value(text: &[u8]) -> bool {
     })
 }
 
-/// Only a value in Go's quotes has an end we can trust, and the cause that follows it stays.
+/// Removes the quotations from a message. Only a value in Go's quotes has a reliable end, so the
+/// text after it stays. Any other quotation is removed with the rest of the message.
 fn without_quotations(mut rest: &[u8]) -> Vec<u8> {
     let mut out = Vec::new();
     while let Some(found) = QUOTATION.captures(rest) {

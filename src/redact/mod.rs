@@ -53,6 +53,7 @@ pub use unreadable::safe_start;
 /// a string needs two edits. Only an event that was built to resist needs this many rounds.
 const MAX_ROUNDS: usize = 8;
 
+/// Removes the credentials that the built-in rules find, and the matches of the user's patterns.
 pub struct Redactor {
     patterns: Patterns,
 }
@@ -62,8 +63,8 @@ impl Redactor {
         Ok(Self { patterns: Patterns::new(patterns)? })
     }
 
-    /// A quick look at the event before the policy has lowered it to `level`. If this says no,
-    /// `plan_edits` would find nothing.
+    /// A quick test of the event before the policy has lowered it to `level`. If it returns false,
+    /// [`Self::plan_edits`] would find nothing.
     pub fn may_change(&self, event: &Event, level: Option<Level>) -> bool {
         !self.patterns.is_empty() || guard::event(event, level) || guard::annotations(event)
     }
@@ -89,7 +90,7 @@ impl Redactor {
         text
     }
 
-    /// `edits` must be empty, and stay so if the event has nothing to remove.
+    /// Plans the redaction. `edits` must be empty, and stay so if the event has nothing to remove.
     pub fn plan_edits(&self, event: &Event, edits: &mut Edits) {
         let token = token_in_name(event);
         // Secrets are most of what changes, and their rules finish in one round.
@@ -136,7 +137,7 @@ impl Redactor {
     }
 }
 
-/// For the output of a command that shows no events, but the names and paths in them.
+/// Removes private keys and JWTs, for commands that print names and paths but no events.
 pub fn without_tokens(text: &str) -> Cow<'_, [u8]> {
     let mut text = Cow::Borrowed(text.as_bytes());
     let found = tokens::find(&text);
@@ -153,9 +154,9 @@ fn find_tokens(json: &[u8]) -> ranges::Ranges {
 }
 
 fn plan_credentials(event: &Event, edits: &mut Edits) {
-    let sensitive = CredentialLayout::of(event);
+    let layout = CredentialLayout::of(event);
     for status in event.members(EventKey::ResponseStatus).filter(|it| guard::status(it.value)) {
-        messages::plan(status.value, sensitive.is_some(), edits);
+        messages::plan(status.value, layout.is_some(), edits);
     }
     // A shipper's own member may hold a copy of anything, in any shape.
     for member in event.unknown_members() {
@@ -165,14 +166,14 @@ fn plan_credentials(event: &Event, edits: &mut Edits) {
         if !may_be_copy {
             continue;
         }
-        if sensitive.is_some() || body_guard::may_hold_env_or_secret(member.value.raw()) {
+        if layout.is_some() || body_guard::may_hold_env_or_secret(member.value.raw()) {
             edits.remove(member);
         } else if guard::body(event, member.value) {
             plan_any_document(event, member.value, edits);
         }
     }
-    plan_body(event, EventKey::RequestObject, sensitive, edits);
-    plan_body(event, EventKey::ResponseObject, sensitive, edits);
+    plan_body(event, EventKey::RequestObject, layout, edits);
+    plan_body(event, EventKey::ResponseObject, layout, edits);
     if guard::annotations(event) {
         plan_webhook_patches(event, edits);
     }
@@ -181,7 +182,8 @@ fn plan_credentials(event: &Event, edits: &mut Edits) {
     }
 }
 
-/// A shipper may keep a copy of the URL, and GKE has the command line of an exec in an annotation.
+/// Redacts the URL's query. A shipper may keep a copy of the URL, and GKE has the command line of
+/// an exec in an annotation, so those are searched too.
 fn plan_query(event: &Event, edits: &mut Edits) {
     for Member { value, .. } in event.members(EventKey::RequestUri) {
         if let [quoted @ .., b'"'] = value.raw() {
@@ -194,22 +196,15 @@ fn plan_query(event: &Event, edits: &mut Edits) {
     }
 }
 
-fn plan_body(
-    event: &Event,
-    field: EventKey,
-    sensitive: Option<CredentialLayout>,
-    edits: &mut Edits,
-) {
-    // The server encodes every body itself, but for a patch. There even `kind` may lie.
+fn plan_body(event: &Event, field: EventKey, layout: Option<CredentialLayout>, edits: &mut Edits) {
+    // The server encodes every body itself, except a patch, in which even `kind` may be false.
     let is_patch = field == EventKey::RequestObject
         && event.get(EventKey::Verb).is_some_and(|verb| verb.is("patch"));
     for member in event.members(field) {
         let body = member.value;
         let may_be_status = || field == EventKey::ResponseObject && guard::failure(event, body);
-        if let Some(sensitive) = sensitive {
-            sensitive
-                .plan_body(body, is_patch, edits)
-                .unwrap_or_else(|Unsure| edits.remove(member));
+        if let Some(layout) = layout {
+            layout.plan_body(body, is_patch, edits).unwrap_or_else(|Unsure| edits.remove(member));
         } else if may_be_status() || guard::body(event, body) {
             if is_broken_text(body)
                 && (may_be_status() || body_guard::may_hold_env_or_secret(body.raw()))
@@ -258,9 +253,9 @@ fn plan_webhook_patches(event: &Event, edits: &mut Edits) {
     }
 }
 
-/// Before OpenShift 4.6 an OAuth token was the name of its object. Since then it is hashed.
+/// The OAuth token that is the name of the event's object. Since 4.6, OpenShift hashes that name.
 fn token_in_name<'a>(event: &Event<'a>) -> Option<Cow<'a, [u8]>> {
-    CredentialLayout::of(event).filter(|&sensitive| sensitive == CredentialLayout::OAuthToken)?;
+    CredentialLayout::of(event).filter(|&layout| layout == CredentialLayout::OAuthToken)?;
     event.object_ref(RefKey::Name)?.as_bytes().filter(|name| is_token(name))
 }
 
@@ -270,11 +265,13 @@ pub fn may_be_token_name(group: &str, resource: &str, name: &str) -> bool {
     is_oauth && (resource.is_empty() || resource.ends_with("tokens")) && is_token(name.as_bytes())
 }
 
-/// Tokens have 43 characters. Removing a short name would tear up every string of the event.
+/// Whether a name may be an unhashed token, which has 43 characters. A short name does not count,
+/// since removing it everywhere would damage unrelated strings.
 fn is_token(name: &[u8]) -> bool {
     !name.starts_with(b"sha256~") && name.len() > PLACEHOLDER.len()
 }
 
+/// Adds the annotation [`MARK`], which says that the event was changed.
 fn plan_mark(event: &Event, edits: &mut Edits) {
     static MEMBER: LazyLock<String> = LazyLock::new(|| format!(r#""{MARK}":"true""#));
     let mark = &*MEMBER;

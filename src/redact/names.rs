@@ -69,16 +69,16 @@ pub fn find_stem(text: &[u8]) -> Option<usize> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum NameHint {
     Other,
-    /// Such as `key`. The value goes only if it looks random.
+    /// A name such as `key`. Its value is removed only if it looks random.
     Ambiguous,
-    /// It would count as a name in `env`.
+    /// A name that would count as a credential's in `env`.
     Likely,
-    /// Such as `dbPassword`, which counts even in an annotation or a custom resource.
+    /// A name such as `dbPassword`, which counts even in an annotation or a custom resource.
     Certain,
 }
 
-/// Flags and configuration files use the words of credentials for much else, so this excepts more
-/// than [`is_credential_text`] does.
+/// Judges the name of a flag or a setting. Those use the words of credentials for much else, so
+/// this has more exceptions than [`is_credential_text`].
 pub fn of_setting(name: &[u8]) -> NameHint {
     static ABOUT: LazyRegex = lazy_regex!(
         r"(?ix-u)
@@ -120,7 +120,7 @@ pub fn of_setting(name: &[u8]) -> NameHint {
     }
 }
 
-/// Whether a flag such as `--no-password` takes no value, so that the next word is something else.
+/// Whether a flag such as `--no-password` takes no value, so that the next word is unrelated.
 pub fn is_switch(flag: &[u8]) -> bool {
     static SWITCH: LazyRegex = lazy_regex!(
         r"(?-u)^-+(no|enable|disable|use|ask|skip|with|without|allow|require|show|print)-"
@@ -128,13 +128,14 @@ pub fn is_switch(flag: &[u8]) -> bool {
     SWITCH.is_match(flag)
 }
 
-/// Whether a parameter of a URL or a connection string is a credential, though its name is not one.
+/// Whether a parameter of a URL or a connection string is a credential, such as `sig`, although its
+/// name would not count elsewhere.
 pub fn is_signature(name: &[u8]) -> bool {
     static SIGNATURE: LazyRegex = lazy_regex!(r"(?i-u)^(sig|pwd)$|signature$");
     SIGNATURE.is_match(name)
 }
 
-/// Whether the one word before the `@` of a URL is a token, and not an account's or a container's name.
+/// Whether the one word before a URL's `@` is a token, and not an account's or a container's name.
 pub fn is_token_in_url(scheme: &[u8], word: &[u8]) -> bool {
     static NAMES_ACCOUNT: LazyRegex = lazy_regex!(
         r"(?i-u)ssh|s?ftps?$|rsync|postgres|mysql|mariadb|mongodb|abfs|wasb|docker|oci$"
@@ -150,7 +151,7 @@ pub fn is_credential_text(name: &[u8]) -> bool {
     find_stem(name).is_some() && CREDENTIAL.is_match(name) && !ABOUT_CREDENTIAL.is_match(name)
 }
 
-/// `DATABASE_URL` and its like are credentials only by their value.
+/// Whether a value is a credential whatever its name, as that of `DATABASE_URL` can be.
 pub fn holds_credential(value: Value) -> bool {
     value.as_bytes().is_some_and(|text| text_holds_credential(&text))
 }
@@ -173,7 +174,8 @@ fn has_login(text: &[u8]) -> bool {
         || ONE_WORD.captures_iter(text).any(|url| is_token_in_url(&url[1], &url[2]))
 }
 
-/// `?token=`, `;AccountKey=`, or ` password=`. After a space, `key=` is more often a flag or a label.
+/// Whether `text` has a parameter such as `?token=`, `;AccountKey=` or ` password=`. After a space,
+/// `key=` does not count, since it is more often a flag or a label.
 fn has_parameter(text: &[u8]) -> bool {
     static PARAMETER: LazyRegex = lazy_regex!(
         r#"(?ix-u)

@@ -12,7 +12,8 @@ use super::ranges;
 use super::rewrite::{MARK, PLACEHOLDER, Rewrite, is_any};
 use crate::json::{Edits, Kind, Value, strings};
 
-/// Without these an event could no longer be read, or placed in time. No client chooses them.
+/// Patterns skip these keys, which are needed to read an event and to place it in time. No client
+/// chooses their values.
 const STRUCTURE: &[&str] =
     &["kind", "apiVersion", "level", "stage", "requestReceivedTimestamp", "stageTimestamp"];
 
@@ -84,7 +85,7 @@ impl Patterns {
         Rewrite::Blank
     }
 
-    /// `None` if nothing matches outside of placeholders.
+    /// Replaces each match with a placeholder. Returns `None` if nothing matches outside of those.
     fn without_matches(&self, text: &[u8], literal: Option<&[u8]>) -> Option<Vec<u8>> {
         let matches = self.0.iter().flat_map(|regex| regex.find_iter(text)).map(|m| m.range());
         let literals = literal.into_iter().flat_map(|literal| occurrences(text, literal));

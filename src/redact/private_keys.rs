@@ -8,10 +8,11 @@ use super::lazy_regex::{LazyRegex, lazy_regex};
 use super::ranges::{Ranges, length_of};
 use super::word;
 
-/// Lines of a key have 64 characters or more, but for the last. A word of half that is no command.
+/// A word of this length is too long to be a command. All but the last line of a key have 64
+/// characters or more.
 const LONG_LINE: usize = 32;
 
-/// In a URL's query, a space is a plus sign.
+/// Matches a BEGIN or END marker, also in a URL's query, where a space is a plus sign.
 static MARKER: LazyRegex = lazy_regex!(
     r"(?x-u)
         -{4}[-\ +] (BEGIN|END) [\ +] ([A-Z0-9]{1,12}[\ +]){0,3} PRIVATE[\ +]KEY ([\ +]BLOCK)? [-\ +]-{4}
@@ -77,7 +78,8 @@ fn key_lines(text: &[u8], mut at: usize, has_end_marker: bool) -> Ranges {
     lines
 }
 
-/// Commands are in lower case, and an assignment has its equals sign in the middle.
+/// Whether a word looks like a line of a key, and not like a path, an assignment or a command,
+/// which would be in lower case.
 fn looks_like_key(line: &[u8]) -> bool {
     let is_assignment = line.windows(2).skip(1).any(|pair| pair[0] == b'=' && pair[1] != b'=');
     let has_capitals = line.iter().any(u8::is_ascii_uppercase);

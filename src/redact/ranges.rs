@@ -1,4 +1,4 @@
-//! The parts of a text that are to go.
+//! Byte ranges of a text that are to be replaced with the placeholder.
 
 use std::borrow::Cow;
 use std::ops::Range;

@@ -13,7 +13,7 @@ pub const MARK: &str = "audit-proc/redacted";
 /// How deep we follow JSON within a string within JSON. What lies deeper is replaced whole.
 pub const MAX_NESTING: usize = 3;
 
-/// Returns whether there was anything to apply.
+/// Applies `edits` to `text`, and returns whether there were any.
 pub fn apply(edits: &mut Edits, text: &mut Cow<[u8]>) -> bool {
     let any = !edits.is_empty();
     if any {
@@ -67,7 +67,7 @@ impl Rewrite {
     }
 }
 
-/// A look at the first byte of a string.
+/// Whether a string may hold a JSON document, judging by its first byte.
 pub fn may_hold_json(string: Value) -> bool {
     matches!(string.raw(), [_, b'{' | b'[' | b' ' | b'\\', ..])
 }

@@ -15,7 +15,7 @@ pub enum CredentialLayout {
     Token,
     OAuthToken,
     OAuthClient,
-    /// An exporter has left too little of `objectRef` to say that it is none of those.
+    /// An exporter has left too little of `objectRef` to rule out the other layouts.
     Unknown,
 }
 
@@ -53,7 +53,7 @@ impl CredentialLayout {
     }
 
     pub fn plan_body(self, body: Value, is_patch: bool, edits: &mut Edits) -> Planned {
-        let mut shape = CredentialBody { sensitive: self, nesting: 0, edits };
+        let mut shape = CredentialBody { layout: self, nesting: 0, edits };
         match body.kind() {
             Kind::Null => Ok(()),
             _ if self == Self::Unknown => Err(Unsure),
@@ -64,6 +64,7 @@ impl CredentialLayout {
     }
 }
 
+/// Whether an event that names no resource may still be about one that is a credential.
 fn may_be_any(event: &Event) -> bool {
     let uri = event.text(EventKey::RequestUri).unwrap_or_default();
     let is_in_uri = |word: &&str| memchr::memmem::find(&uri, word.as_bytes()).is_some();
@@ -72,8 +73,8 @@ fn may_be_any(event: &Event) -> bool {
 }
 
 struct CredentialBody<'e> {
-    sensitive: CredentialLayout,
-    /// The strings that the document lies within.
+    layout: CredentialLayout,
+    /// The number of strings that the document lies within.
     nesting: usize,
     edits: &'e mut Edits,
 }
@@ -86,7 +87,7 @@ fn items(value: Value<'_>) -> Result<impl Iterator<Item = Value<'_>>, Unsure> {
     matches!(value.kind(), Kind::Array | Kind::Null).then(|| value.items()).ok_or(Unsure)
 }
 
-/// An instruction of a strategic merge patch. Its value names keys or a way to merge.
+/// Whether a member is a directive of a strategic merge patch, which holds no data.
 fn is_directive(Member { key, value }: Member) -> bool {
     let key = key.as_bytes().unwrap_or_default();
     *key == *b"$retainKeys"
@@ -96,7 +97,7 @@ fn is_directive(Member { key, value }: Member) -> bool {
 }
 
 impl CredentialBody<'_> {
-    /// A body that the server has encoded: one object, a list, a table, a Status or options.
+    /// Redacts a body that the server has encoded: an object, a list, a table, a Status or options.
     fn document(&mut self, body: Value) -> Planned {
         let kind = body.members().find(|member| member.key.is("kind")).map(|kind| kind.value);
         let is = |name| kind.is_some_and(|kind| kind.is(name));
@@ -120,7 +121,7 @@ impl CredentialBody<'_> {
                 self.object(value)?;
             } else if !is_any(key, &["cells", "conditions"]) {
                 return Err(Unsure);
-            } else if self.sensitive != CredentialLayout::Secret {
+            } else if self.layout != CredentialLayout::Secret {
                 items(value)?.for_each(|cell| blank(cell, self.edits));
             }
         }
@@ -140,7 +141,7 @@ impl CredentialBody<'_> {
 
     fn top_level(&mut self, key: &[u8], value: Value) -> Planned {
         let is_scalar = !matches!(value.kind(), Kind::Object | Kind::Array);
-        match (self.sensitive, key) {
+        match (self.layout, key) {
             (_, b"metadata") => return self.metadata(value),
             (_, b"kind" | b"apiVersion" | b"type" | b"immutable") if is_scalar => {}
             (CredentialLayout::Secret, b"data" | b"stringData") => {
@@ -183,9 +184,7 @@ impl CredentialBody<'_> {
                     self.annotation(&key.as_bytes().unwrap_or_default(), value);
                 }
             }
-            b"name" | b"selfLink" | b"continue"
-                if self.sensitive == CredentialLayout::OAuthToken =>
-            {
+            b"name" | b"selfLink" | b"continue" if self.layout == CredentialLayout::OAuthToken => {
                 blank(value, self.edits);
             }
             _ if is_metadata_key(key) => {}
@@ -194,7 +193,8 @@ impl CredentialBody<'_> {
         Ok(())
     }
 
-    /// kubectl, kapp, Rancher and others keep a copy of the object, and OpenShift one of a token.
+    /// Redacts an annotation. kubectl, kapp, Rancher and others keep a copy of the object in one,
+    /// and OpenShift keeps a token there.
     fn annotation(&mut self, key: &[u8], value: Value) {
         const COPIES: [&[u8]; 5] = [
             b"last-applied-configuration",
@@ -207,10 +207,10 @@ impl CredentialBody<'_> {
         if !COPIES.contains(&name) && !body_guard::may_hold_env_or_secret(value.raw()) {
             return;
         }
-        let (sensitive, nesting) = (self.sensitive, self.nesting + 1);
+        let (layout, nesting) = (self.layout, self.nesting + 1);
         let rewrite = match nesting {
             ..=MAX_NESTING => rewrite_embedded(value, |copy, edits| {
-                CredentialBody { sensitive, nesting, edits }.object(copy)
+                CredentialBody { layout, nesting, edits }.object(copy)
             }),
             _ => Rewrite::Blank,
         };

@@ -11,9 +11,9 @@ use super::word::{self, ITEM_END, WordContext, is_space};
 enum Takes {
     /// The password follows the flag, with a space or without.
     Password,
-    /// After a space, the next word is something else.
+    /// The password follows the flag without a space. After a space comes an unrelated word.
     AttachedPassword,
-    /// `user:password`.
+    /// The flag takes `user:password`.
     Login,
 }
 
@@ -55,8 +55,8 @@ pub fn find(text: &[u8], found: &mut Ranges) {
         if let Some((flags, takes)) = program
             && let Some(flag) = flags_start(flags, argument)
         {
-            if let Some((value, place)) = value_start(text, start..start + flag.len(), takes) {
-                found.extend(word::find(text, value, place, NameHint::Certain));
+            if let Some((value, context)) = value_start(text, start..start + flag.len(), takes) {
+                found.extend(word::find(text, value, context, NameHint::Certain));
             }
             // A later `-p` belongs to the program that this one starts, as with `sshpass ssh`.
             program = None;
@@ -90,7 +90,7 @@ fn value_start(text: &[u8], flag: Range<usize>, takes: Takes) -> Option<(usize, 
     let gap =
         length_of(&text[end..], |byte| word::is_blank(byte) || matches!(byte, ITEM_END | b'='));
     let value = &text[end + gap..];
-    let place = match (gap, text.get(end)) {
+    let context = match (gap, text.get(end)) {
         (0, _) if text[..start].ends_with(&[ITEM_END]) => WordContext::Line,
         (_, Some(&ITEM_END)) => WordContext::Alone,
         _ => WordContext::Shell,
@@ -99,8 +99,8 @@ fn value_start(text: &[u8], flag: Range<usize>, takes: Takes) -> Option<(usize, 
         Takes::AttachedPassword if gap > 0 => None,
         Takes::Login => {
             let user = length_of(value, |byte| byte != b':' && !is_space(byte));
-            (value.get(user) == Some(&b':')).then_some((end + gap + user + 1, place))
+            (value.get(user) == Some(&b':')).then_some((end + gap + user + 1, context))
         }
-        _ => (!value.starts_with(b"-")).then_some((end + gap, place)),
+        _ => (!value.starts_with(b"-")).then_some((end + gap, context)),
     }
 }

@@ -1,4 +1,4 @@
-//! The rules for text. Most of those for whole events are tested through the program, in `tests/it/redact/`.
+//! Tests of the rules for text. Most rules for whole events are tested in `tests/it/redact/`.
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
@@ -18,7 +18,7 @@ fn jwt(claims: &str) -> String {
     parts.map(|part| URL_SAFE_NO_PAD.encode(part)).join(".")
 }
 
-/// Also checks that a second pass changes nothing.
+/// Redacts `text`, and checks that a second pass changes nothing.
 #[track_caller]
 fn redact_with(patterns: &[String], text: impl AsRef<[u8]>) -> String {
     let redactor = Redactor::new(patterns).unwrap();

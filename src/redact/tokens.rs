@@ -1,7 +1,7 @@
 //! Private keys and JWTs. Their own form gives them away, so they go wherever they stand.
 //!
-//! The search takes any bytes. No result holds a quote or splits an escape, so JSON stays valid, and
-//! so does JSON within its strings.
+//! The search takes any bytes. No result holds a quote or splits an escape, so JSON stays valid,
+//! and so does JSON within its strings.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -54,7 +54,7 @@ fn is_within_base64(text: &[u8], at: usize) -> bool {
         || text[..at].last_chunk().is_some_and(is_encoded)
 }
 
-/// `part` lies between two quotes.
+/// Searches `part`, which is a range of `text` without quotes.
 fn find_in_part(text: &[u8], part: Range<usize>, found: &mut Ranges) {
     let may_be_cut = part.end == text.len();
     let within = Escapes::Nested.find(&text[part.clone()], |it| find_in_decoded(it, may_be_cut));
@@ -101,7 +101,8 @@ fn is_jwt_part(part: &[u8]) -> bool {
         .is_ok_and(|json| json.kind() == Kind::Object && !strings(json).any(is_script))
 }
 
-/// As in a kubeconfig's `client-key-data`. What else is encoded along with a key stays.
+/// Finds keys and JWTs within base64, as in a kubeconfig's `client-key-data`. Whatever else is
+/// encoded along with them stays.
 fn find_under_base64(text: &[u8], found: &mut Ranges) {
     let mut at = 0;
     while at + MIN_ENCODED_BYTES <= text.len() {

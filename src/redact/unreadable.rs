@@ -1,8 +1,8 @@
 //! Finds how much of an unreadable record can be kept as evidence without keeping a credential.
 //!
 //! Credentials stand in bodies, error texts and webhooks' patches, so the record is cut where the
-//! first of those begins. That is only safe if the record begins where its event does: the rest of a
-//! torn line may begin in the middle of a Secret.
+//! first of those begins. That is only safe if the record begins where its event does: the rest of
+//! a torn line may begin in the middle of a Secret.
 
 use super::lazy_regex::{LazyRegex, lazy_regex};
 
@@ -23,7 +23,7 @@ static BODY: LazyRegex = lazy_regex!(
 static UNSAFE: LazyRegex =
     lazy_regex!(r"(?i-u)patch[._]webhook|oauth(?:access|authorize)tokens|\x00");
 
-/// A shipper's envelope has such keys too, so they only count within the event.
+/// The keys of error text. A shipper's envelope has them too, so they count only within the event.
 static ERROR_TEXT: LazyRegex = lazy_regex!(r#"(?i-u)[\\"._]+(?:message|details|data)[\\"]+\s*:"#);
 
 /// Words that show that a record is an audit event.

@@ -18,9 +18,9 @@ pub fn find(url: &[u8]) -> Ranges {
             // The kubelet's `/run`, which a node's proxy leads to, has `cmd`.
             b"command" | b"cmd" => command.push((start, value)),
             name => {
-                let naming = names::of_setting(name);
-                if naming != NameHint::Other {
-                    let find = |text: &[u8]| Vec::from_iter(word::find_in_whole(text, naming));
+                let hint = names::of_setting(name);
+                if hint != NameHint::Other {
+                    let find = |text: &[u8]| Vec::from_iter(word::find_in_whole(text, hint));
                     let within = Escapes::Query.find(value, find);
                     found.extend(within.into_iter().map(|range| shifted(range, start)));
                 }

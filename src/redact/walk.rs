@@ -2,21 +2,21 @@
 
 use crate::json::{Member, Value, is_key, value_end};
 
-/// Looking into a member scans it again. Below this depth it is replaced whole instead, or
-/// objects within such objects would take quadratic time.
+/// Looking into a member scans it again. Beyond this depth callers replace it whole instead, since
+/// nested objects would take quadratic time.
 pub const MAX_RESCAN_DEPTH: usize = 32;
 
 pub struct WalkedObject<'a, 'm> {
-    /// The key that it stands under, alone or within arrays.
+    /// The key that the object stands under, directly or within arrays.
     pub key: Option<Value<'a>>,
-    /// The key of the object that it is a member of.
+    /// The key of the object that this one is a member of.
     pub parent_key: Option<Value<'a>>,
     pub members: &'m [Member<'a>],
-    /// The number of containers around it.
+    /// The number of objects and arrays around this object.
     pub depth: usize,
 }
 
-struct OpenObject<'a> {
+struct UnclosedValue<'a> {
     start: usize,
     key: Option<Value<'a>>,
     /// Where its members begin among those of all open objects. `None` for an array.
@@ -26,7 +26,7 @@ struct OpenObject<'a> {
 /// Calls `visit` with each object, inner ones first.
 pub fn objects<'a>(root: Value<'a>, mut visit: impl FnMut(WalkedObject<'a, '_>)) {
     let text = root.raw();
-    let (mut open, mut members) = (Vec::<OpenObject>::new(), Vec::new());
+    let (mut open, mut members) = (Vec::<UnclosedValue>::new(), Vec::new());
     let (mut at, mut key) = (0, None);
     while let Some(&byte) = text.get(at) {
         let mut start = at;
@@ -35,7 +35,7 @@ pub fn objects<'a>(root: Value<'a>, mut visit: impl FnMut(WalkedObject<'a, '_>))
             b',' | b':' | ..=b' ' => continue,
             b'{' | b'[' => {
                 let first_member = (byte == b'{').then_some(members.len());
-                open.push(OpenObject { start, key, first_member });
+                open.push(UnclosedValue { start, key, first_member });
                 continue;
             }
             b'}' | b']' => {
@@ -54,7 +54,7 @@ pub fn objects<'a>(root: Value<'a>, mut visit: impl FnMut(WalkedObject<'a, '_>))
         let value = Value::scanned(&text[start..at]);
         if is_key(text, at) {
             key = Some(value);
-        } else if let (Some(OpenObject { first_member: Some(_), .. }), Some(key)) =
+        } else if let (Some(UnclosedValue { first_member: Some(_), .. }), Some(key)) =
             (open.last(), key)
         {
             members.push(Member { key, value });

@@ -1,5 +1,6 @@
-//! How much goes after a credential's name in a command or a configuration file: one word, and
-//! nothing that would run. Otherwise a caller could hide a script by calling it a password.
+//! Decides how much is removed after a credential's name in a command or a configuration file: one
+//! word, and nothing that would run. Otherwise a caller could hide a script by calling it a
+//! password.
 
 use std::ops::Range;
 
@@ -61,8 +62,8 @@ pub fn scheme_length(text: &[u8]) -> usize {
 }
 
 /// The credential in a value that is all of `text`, such as that of a ConfigMap's key.
-pub fn find_in_whole(text: &[u8], naming: NameHint) -> Option<Range<usize>> {
-    if naming == NameHint::Other {
+pub fn find_in_whole(text: &[u8], hint: NameHint) -> Option<Range<usize>> {
+    if hint == NameHint::Other {
         return None;
     }
     let start = text.len() - text.trim_ascii_start().len();
@@ -70,7 +71,7 @@ pub fn find_in_whole(text: &[u8], naming: NameHint) -> Option<Range<usize>> {
     if start >= text.len() || text[start..].contains(&b'\n') {
         return None;
     }
-    let word = find(text, start, WordContext::Alone, naming).ok()?;
+    let word = find(text, start, WordContext::Alone, hint).ok()?;
     // With more words or a substitution after it, the word is the start of a script.
     let rest = &text[word.end..];
     let rest = &rest[..memmem::find(rest, b" #").unwrap_or(rest.len())];
@@ -79,28 +80,29 @@ pub fn find_in_whole(text: &[u8], naming: NameHint) -> Option<Range<usize>> {
     (!goes_on && !is_assignment).then_some(word)
 }
 
-/// The credential that starts at `start`. The error has the length of the word that was read in vain.
+/// The credential that starts at `start`. If there is none, the error is the rejected word's
+/// length.
 pub fn find(
     text: &[u8],
     mut start: usize,
-    mut place: WordContext,
-    naming: NameHint,
+    mut context: WordContext,
+    hint: NameHint,
 ) -> Result<Range<usize>, usize> {
     let quote = quote_length(&text[start..]);
     if quote > 0 {
-        (start, place) = (start + quote, WordContext::Alone);
+        (start, context) = (start + quote, WordContext::Alone);
     }
     let scheme = scheme_length(&text[start..]);
     if scheme > 0 {
-        (start, place) = (start + scheme, WordContext::Line);
+        (start, context) = (start + scheme, WordContext::Line);
     }
     let rest = &text[start..];
-    if naming == NameHint::Other || starts_as_no_literal(rest) {
+    if hint == NameHint::Other || starts_as_no_literal(rest) {
         return Err(0);
     }
     let plain = plain_length(rest);
     let punctuated =
-        (place != WordContext::Shell).then(|| punctuated_length(rest, plain, quote > 0));
+        (context != WordContext::Shell).then(|| punctuated_length(rest, plain, quote > 0));
     let length = punctuated.flatten().unwrap_or(plain);
     let (mut word, mut after) = rest.split_at(length);
     if !after.first().is_some_and(|&byte| is_quote(byte) && quote > 0) {
@@ -110,14 +112,15 @@ pub fn find(
             (word, after) = rest.split_at(length - closers);
         }
     }
-    if is_literal(word, naming) && is_all_of_value(word, after, place, quote > 0) {
+    if is_literal(word, hint) && is_all_of_value(word, after, context, quote > 0) {
         Ok(start..start + word.len())
     } else {
         Err(length)
     }
 }
 
-/// References, templates, lists, comparisons and URLs. A URL's own password is found apart.
+/// Whether `text` starts as a reference, a template, a list, a comparison or a URL does. The
+/// password in a URL is found by [`super::logins`].
 fn starts_as_no_literal(text: &[u8]) -> bool {
     let scheme =
         length_of(&text[..text.len().min(24)], |it| it.is_ascii_alphanumeric() || it == b'+');
@@ -147,8 +150,9 @@ fn plain_length(text: &[u8]) -> usize {
     (0..text.len()).find(ends_here).unwrap_or(text.len())
 }
 
-/// Generated passwords hold operators too. Such a one goes whole if it ends the line or the quotes,
-/// and nothing after an operator could be a command, a file or another setting.
+/// The length of a password with shell operators in it, as generated ones have. It counts if it
+/// ends the line or the quotes, and nothing after an operator could be a command, a file or a
+/// setting.
 fn punctuated_length(text: &[u8], plain: usize, is_quoted: bool) -> Option<usize> {
     text.get(plain).filter(|&&byte| is_operator(byte))?;
     let tail = text.get(plain..text.len().min(MAX_PUNCTUATED_BYTES + 1))?;
@@ -174,15 +178,15 @@ fn punctuated_length(text: &[u8], plain: usize, is_quoted: bool) -> Option<usize
 }
 
 /// Whether `word` is a value, and not the start of a script, given what comes `after` it.
-fn is_all_of_value(word: &[u8], after: &[u8], place: WordContext, is_quoted: bool) -> bool {
+fn is_all_of_value(word: &[u8], after: &[u8], context: WordContext, is_quoted: bool) -> bool {
     let quote = quote_length(after);
     let goes_on = match after {
-        // This is a call.
+        // The word is the name of a function that is called.
         [b'(', ..] => return false,
         _ if quote > 0 => !is_quoted && after.get(quote).is_some_and(u8::is_ascii_alphanumeric),
         [b'\\', b'n' | b'r' | b'\n', ..] => false,
         [b'$' | b'`' | b'\\', ..] => true,
-        _ if place != WordContext::Alone => false,
+        _ if context != WordContext::Alone => false,
         _ => match &after[length_of(after, is_blank)..] {
             [] => false,
             rest if is_quoted => match rest[0] {
@@ -210,7 +214,7 @@ fn is_closing_tag(text: &[u8]) -> bool {
     text.get(2 + name) == Some(&b'>')
 }
 
-fn is_literal(word: &[u8], naming: NameHint) -> bool {
+fn is_literal(word: &[u8], hint: NameHint) -> bool {
     static SETTING: LazyRegex = lazy_regex!(
         r"(?ix-u) ^( true|false|yes|no|on|off|null|nil|none|auto|always|never|optional|required
             | (en|dis)abled? | basic|bearer|oidc|oauth2? | %[A-Z_]+% | %[sv] )$"
@@ -218,8 +222,8 @@ fn is_literal(word: &[u8], naming: NameHint) -> bool {
     static QUANTITY: LazyRegex = lazy_regex!(r"(?-u)^(-?\d{1,5}|(\d{1,5}(ms|[smhd]))+)$");
     let variables = word.windows(2).filter(|it| it[0] == b'$' && it[1].is_ascii_uppercase());
     word.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii())
-        && (naming != NameHint::Ambiguous || looks_random(word))
-        && (naming == NameHint::Certain || !QUANTITY.is_match(word))
+        && (hint != NameHint::Ambiguous || looks_random(word))
+        && (hint == NameHint::Certain || !QUANTITY.is_match(word))
         && !SETTING.is_match(word)
         && !is_path(word)
         // Variables can hold the spaces of a script.
@@ -228,7 +232,8 @@ fn is_literal(word: &[u8], naming: NameHint) -> bool {
         && !encoded::is_program(word)
 }
 
-/// One in 64 secrets in base64 starts with a slash too, but not with a folder in lower case.
+/// Whether `word` is the path of a file. One in 64 secrets in base64 starts with a slash too, but
+/// not with a folder in lower case.
 pub fn is_path(word: &[u8]) -> bool {
     static FILE: LazyRegex = lazy_regex!(
         r"(?x-u) ^@?(\.{1,2}|~)/ | ^(@|file:)/

@@ -28,12 +28,13 @@ const REPLACEABLE_KEYS: &[&str] = &[
 /// The keys of a rule that no override can change.
 const FIXED_KEYS: &[&str] = &["rule", "source", "append", "override"];
 
+/// The lists, macros and rules of all Falco files, still as text.
 #[derive(Default)]
 pub struct FalcoDefinitions {
     pub(super) lists: Definitions<Vec<String>>,
     pub(super) macros: Definitions<Condition>,
     pub(super) rules: Definitions<RuleText>,
-    /// Items that only turn a rule on or off, and name none of Falco's. They may name a Sigma rule.
+    /// Items that only turn a rule on or off and name no Falco rule. They may name a Sigma rule.
     pub switches: Vec<Switch>,
 }
 
@@ -52,7 +53,7 @@ pub(super) struct RuleText {
     pub output_place: RulePlace,
     pub exceptions: Vec<Exception>,
     pub is_enabled: bool,
-    /// It is only half read, and compiling it would bring a second, misleading error.
+    /// An error stopped the reading of this rule. Compiling it would add a misleading error.
     pub is_broken: bool,
     pub skips_unknown_fields: bool,
 }
@@ -175,7 +176,7 @@ fn edits<'k>(
     let appends = item.get("append").map(|node| file.flag(node, "append")).transpose()?;
     let overrides = item.get("override").filter(|node| !matches!(node.data, YamlData::Null));
     let Some(overrides) = overrides else {
-        // The old form appends to a condition and to exceptions, and passes over all other keys.
+        // Falco's older `append: true` appends to these keys and ignores all others.
         let old = given.filter(|key| ["items", "condition", "exceptions"].contains(key));
         let edits = Vec::from_iter(old.map(|key| (key, Append)));
         return match appends {
@@ -211,7 +212,8 @@ impl Condition {
         Ok(Self { text: file.text(node, "condition")?.to_owned(), place: file.at(node) })
     }
 
-    /// Falco adds no brackets. An error is then shown at the addition, which is the likelier cause.
+    /// Appends without brackets, as Falco does. Errors are then reported at the appended text,
+    /// which is their likelier cause.
     fn append(&mut self, more: Self) {
         self.text += " ";
         self.text += &more.text;

@@ -10,7 +10,8 @@ pub struct Definitions<T> {
 
 pub struct FalcoDefinition<T> {
     pub item: T,
-    /// The numbers of its first definition and of its last change, which decide what it can see.
+    /// The sequence numbers of the item's first definition and of its last change. An item can use
+    /// only those that were defined before its last change.
     pub first: usize,
     pub last: usize,
 }

@@ -8,9 +8,9 @@ use crate::policy::{YamlData, YamlNode};
 #[derive(Debug, Clone)]
 pub struct Exception {
     pub name: String,
-    /// Empty in one that only adds values to an earlier one.
+    /// The list is empty if this exception only adds values to an earlier one.
     fields: Vec<String>,
-    /// With one field that is written without brackets, `values` is a flat list.
+    /// Whether `values` is a list of rows. It is flat if `fields` is one name without brackets.
     has_rows: bool,
     operators: Vec<String>,
     values: Vec<YamlNode>,
@@ -23,7 +23,7 @@ fn takes_list(operator: &str) -> bool {
     operator.split_whitespace().last().is_some_and(|word| LIST_OPERATORS.contains(&word))
 }
 
-/// Adds those of `node` to `known`. One with a known name may only add values.
+/// Adds the exceptions in `node` to `known`. One whose name is known may only add values.
 pub fn append(
     known: &mut Vec<Exception>,
     node: &YamlNode,
@@ -61,7 +61,7 @@ impl Exception {
         })
     }
 
-    /// `None` if it has no values.
+    /// The exception as the text of a condition, or `None` if it has no values.
     pub fn condition(&self) -> Result<Option<String>, String> {
         let operator =
             |index: usize, default| self.operators.get(index).map_or(default, String::as_str);

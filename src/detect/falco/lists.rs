@@ -7,7 +7,8 @@ use crate::select::condition::{Ast, parse};
 
 const MAX_CONDITION_BYTES: usize = 4 << 20;
 
-/// For all conditions together, so that many rules cannot each go to the limit.
+/// The most items that are expanded for all conditions together, so that many rules cannot each
+/// reach the limit on size.
 const MAX_STEPS: usize = 4_000_000;
 
 const MAX_DEPTH: usize = 100;
@@ -46,7 +47,7 @@ impl<'c> Lists<'c> {
             let mut items = Vec::new();
             self.expand(list, 0, &mut items)?;
             if items.is_empty() {
-                // An empty list takes a comma with it.
+                // An empty list is removed together with one adjacent comma.
                 match rest.trim_ascii_start().strip_prefix(',') {
                     Some(after) => rest = after,
                     None => out.truncate(out.trim_ascii_end().trim_end_matches(',').len()),

@@ -23,7 +23,7 @@ use crate::select::condition::{Ast, Expr, Macros, Tests, compile};
 
 const SOURCE: &str = "k8s_audit";
 
-/// `None` stands for a macro with an error.
+/// The parsed macros by name. `None` stands for a macro with an error.
 struct ParsedMacros<'c>(HashMap<&'c str, Option<Ast>>);
 
 impl Macros for ParsedMacros<'_> {

@@ -80,7 +80,7 @@ impl SigmaConditionParser<'_> {
     ) -> Result<Vec<Expr>, String> {
         let found = self.selections.iter().filter(|(name, _)| is_wanted(name));
         let found = Vec::from_iter(found.map(|(_, expr)| expr.clone()));
-        // Looking through the names is work too, if far less than copying.
+        // Searching the names counts against the limit too, but far less than copying does.
         let copied: usize = found.iter().map(|expr| 1 + expr.tests().len()).sum();
         self.tests.count_parts(&mut self.parts, copied + self.selections.len() / 64)?;
         if found.is_empty() {

@@ -1,4 +1,4 @@
-//! What the reading of one Sigma document draws on and adds to.
+//! The state that is shared while one Sigma document is read.
 
 use crate::detect::falco::FalcoDefinitions;
 use crate::detect::problems::RulePlace;
@@ -10,12 +10,12 @@ pub struct SigmaContext<'c> {
     pub file: &'c RulePlace,
     pub tests: &'c mut Tests,
     pub problems: Vec<Diagnostic>,
-    /// Its lists are the values of Sigma's placeholders.
+    /// Falco's lists supply the values of Sigma's placeholders.
     pub falco: &'c FalcoDefinitions,
 }
 
 impl SigmaContext<'_> {
-    /// Sigma's fields are free, as log shippers add their own. So an unknown one is only a warning.
+    /// Looks up a field. An unknown name is only a warning, since log shippers add fields.
     pub fn field(&mut self, name: &str, place: &RulePlace) -> Result<Field, String> {
         let (field, why_never) = Field::named_leniently(name, &mut self.tests.paths)?;
         self.problems.extend(why_never.map(|cause| place.warning(cause)));

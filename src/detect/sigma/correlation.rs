@@ -1,4 +1,4 @@
-//! Reads a `correlation`. Its rules are still names, which `load` resolves.
+//! Reads a `correlation`. Its rules are still names, which the linker resolves.
 
 use std::sync::Arc;
 
@@ -30,10 +30,11 @@ const TYPES: [(&str, Measure, &str); 8] = [
     ("value_percentile", Measure::Percentile(0.0), "a percentile of {count}"),
 ];
 
-/// Ten years. With this limit, sums of times cannot overflow.
+/// The limit of about ten years keeps sums of times from overflowing.
 const MAX_TIMESPAN_SECONDS: i64 = 3660 * 86_400;
 
-/// Half of the entries are forgotten at a time, so a window can be relied on for no more.
+/// The largest count that a condition may ask for. Windows drop half of their entries at a time, so
+/// a larger count might never be reached.
 const MAX_COUNT: usize = MAX_ENTRIES / 2 - 10_000;
 
 pub fn read(
@@ -99,7 +100,7 @@ fn kind(node: &YamlNode, file: &RulePlace) -> Result<(Measure, &'static str), Di
     Ok((row.1, row.2))
 }
 
-/// In microseconds.
+/// Parses a timespan such as `5m` into microseconds.
 fn timespan(text: &str) -> Option<i64> {
     let (count, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
     let units = [("s", 1), ("m", 60), ("h", 3600), ("d", 86_400), ("w", 604_800)];

@@ -8,7 +8,7 @@ use crate::field::Field;
 use crate::policy::{LocatedText, YamlData, YamlNode};
 use crate::select::condition::Expr;
 
-/// `other_keys` are keys of `map` that are no selections.
+/// Compiles the selections and the condition in `map`. `other_keys` are not selections.
 pub fn read(
     map: &YamlNode,
     other_keys: &[&str],

@@ -29,7 +29,7 @@ pub fn is_sigma(document: &YamlNode) -> bool {
     keys.iter().any(|key| document.get(key).is_some())
 }
 
-/// Errors that let the reading go on are added to the context's problems.
+/// Reads one document. Errors that do not stop the reading are added to the context's problems.
 pub fn read(
     document: &YamlNode,
     is_builtin: bool,

@@ -16,13 +16,13 @@ const MODIFIERS: &str = "all neq exists cased contains startswith endswith re i 
     multiline dotall cidr lt lte gt gte fieldref expand windash base64 base64offset utf16 utf16le \
     utf16be wide minute hour day week month year";
 
-/// `windash` and `expand` multiply the spellings of a value.
+/// The most spellings that `windash` and `expand` may make of one value.
 const MAX_SPELLINGS: usize = 10_000;
 
 const DASHES: [&str; 5] = ["-", "/", "\u{2013}", "\u{2014}", "\u{2015}"];
 
 /// A value with wildcards. Its text is bytes, since it may have become UTF-16.
-type Wild = Vec<WildcardToken>;
+type WildcardText = Vec<WildcardToken>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum WildcardToken {
@@ -85,6 +85,7 @@ impl DetectionItem<'_, '_> {
         self.modifiers.contains(&modifier)
     }
 
+    /// Fails if the item has a modifier other than `main` and `others`.
     fn only(&self, main: &str, others: &[&str]) -> Result<(), String> {
         match self.modifiers.iter().find(|it| **it != main && !others.contains(it)) {
             Some(other) => Err(format!("{other} cannot go with {main}")),
@@ -180,7 +181,7 @@ impl DetectionItem<'_, '_> {
 
     fn regex(&mut self, source: &str) -> Result<Pattern, String> {
         let flags = [["i", "ignorecase"], ["m", "multiline"], ["s", "dotall"]];
-        // A regex is searched for, so these change nothing.
+        // A regex matches anywhere in the text, so `contains` and its like change nothing.
         self.only("re", &[flags.as_flattened(), &["contains", "startswith", "endswith"]].concat())?;
         let given = flags.iter().filter(|names| names.iter().any(|name| self.has(name)));
         let flags = String::from_iter(given.map(|names| format!("(?{})", names[0])));
@@ -218,7 +219,7 @@ impl DetectionItem<'_, '_> {
         Ok(texts.into_iter().map(|text| text + rest).collect())
     }
 
-    fn pattern(&mut self, value: &Wild) -> Result<Pattern, String> {
+    fn pattern(&mut self, value: &WildcardText) -> Result<Pattern, String> {
         if !value.contains(&AnyCharacter) {
             let pieces = value.split(|token| *token == AnyText);
             return Ok(Pattern::Pieces(pieces.map(bytes).collect()));
@@ -266,9 +267,10 @@ fn too_many_spellings() -> String {
     format!("the value expands past the limit of {MAX_SPELLINGS} spellings")
 }
 
-/// A backslash escapes a wildcard or a backslash, and is itself before anything else.
-fn tokens(text: &str) -> Wild {
-    let (mut tokens, mut bytes) = (Wild::new(), text.bytes().peekable());
+/// Splits `text` into bytes and wildcards. A backslash escapes a wildcard or a backslash, and
+/// stands for itself before anything else.
+fn tokens(text: &str) -> WildcardText {
+    let (mut tokens, mut bytes) = (WildcardText::new(), text.bytes().peekable());
     while let Some(byte) = bytes.next() {
         tokens.push(match byte {
             b'*' => AnyText,
@@ -287,12 +289,12 @@ fn bytes(tokens: &[WildcardToken]) -> Vec<u8> {
         .collect()
 }
 
-fn literal(bytes: impl IntoIterator<Item = u8>) -> Wild {
+fn literal(bytes: impl IntoIterator<Item = u8>) -> WildcardText {
     bytes.into_iter().map(Byte).collect()
 }
 
 /// The spellings that one modifier makes of a value.
-fn modified(value: &Wild, modifier: &str) -> Result<Vec<Wild>, String> {
+fn modified(value: &WildcardText, modifier: &str) -> Result<Vec<WildcardText>, String> {
     let plain = || {
         let bytes = bytes(value);
         let is_plain = bytes.len() == value.len();
@@ -329,19 +331,20 @@ fn base64_at(text: &[u8], offset: usize) -> Vec<u8> {
 }
 
 /// A dash or slash that starts a word may be any of [`DASHES`].
-fn with_each_dash(value: &Wild) -> Result<Vec<Wild>, String> {
+fn with_each_dash(value: &WildcardText) -> Result<Vec<WildcardText>, String> {
     let is_word = |token: Option<&WildcardToken>| match token {
         Some(Byte(byte)) => byte.is_ascii_alphanumeric() || *byte == b'_',
         _ => false,
     };
-    let mut spellings = vec![Wild::new()];
+    let mut spellings = vec![WildcardText::new()];
     for (at, token) in value.iter().enumerate() {
         let starts_word = !is_word(value[..at].last()) && is_word(value.get(at + 1));
         if !(starts_word && matches!(token, Byte(b'-' | b'/'))) {
             spellings.iter_mut().for_each(|spelling| spelling.push(*token));
             continue;
         }
-        let each = |start: &Wild| DASHES.map(|dash| [&start[..], &literal(dash.bytes())].concat());
+        let each =
+            |start: &WildcardText| DASHES.map(|dash| [&start[..], &literal(dash.bytes())].concat());
         spellings = spellings.iter().flat_map(each).collect();
         if spellings.len() > MAX_SPELLINGS || spellings.len() * value.len() > 100 * MAX_SPELLINGS {
             return Err(too_many_spellings());

@@ -5,8 +5,8 @@ use encoding_rs::{Encoding, UTF_8};
 use super::tree::syntax_error;
 use crate::diagnostic::{Diagnostic, DiagnosticCode::LookalikeCharacter};
 
-/// UTF-8, or UTF-16 with a byte order mark. All line ends become `\n`. Each line with a lookalike
-/// character adds a warning.
+/// Decodes UTF-8, or UTF-16 with a byte order mark. All line ends become `\n`. Each line with a
+/// lookalike character adds a warning.
 pub fn decode(bytes: &[u8], warnings: &mut Vec<Diagnostic>) -> Result<String, Diagnostic> {
     let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
     let (text, malformed) = encoding.decode_without_bom_handling(&bytes[mark..]);
@@ -24,8 +24,8 @@ pub fn line_at(text: &str, offset: usize) -> usize {
     1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..offset.min(text.len())]).count()
 }
 
-/// What word processors and web pages put in. The server takes these as part of a key or value,
-/// so a rule silently gets wider or stops matching.
+/// Warns of the characters that word processors and web pages put in. The server takes them as part
+/// of a key or value, so a rule silently gets wider or stops matching.
 fn warn_of_lookalikes(text: &str, warnings: &mut Vec<Diagnostic>) {
     for (index, line) in text.lines().enumerate() {
         let (mut before, mut in_quotes) = (' ', false);

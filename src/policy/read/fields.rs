@@ -11,7 +11,8 @@ use crate::policy::LocatedText;
 
 pub struct PolicyReader<'a> {
     pub diagnostics: &'a mut Vec<Diagnostic>,
-    /// Lines with a value of the wrong type. It is left empty, which must not be reported again.
+    /// The lines with a value of the wrong type. Such a value is left empty, and must not also be
+    /// reported as missing.
     pub mistyped: HashSet<usize>,
 }
 

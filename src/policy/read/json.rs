@@ -19,7 +19,7 @@ pub fn parse(text: &str) -> Result<YamlNode, Diagnostic> {
     node(root, &newlines, 0)
 }
 
-/// `newlines` are the addresses of the document's line ends.
+/// Converts a JSON value to a node. `newlines` are the addresses of the document's line ends.
 fn node(value: Value, newlines: &[usize], depth: usize) -> Result<YamlNode, Diagnostic> {
     let line_of =
         |value: Value| 1 + newlines.partition_point(|&at| at < value.raw().as_ptr().addr());

@@ -1,4 +1,4 @@
-//! A policy's `metadata`. It means nothing, yet a value of the wrong type stops the server.
+//! A policy's `metadata`. It has no effect, but the server refuses a value of the wrong type.
 
 use super::fields::{MapShape, PolicyReader};
 use super::tree::{YamlData, YamlNode};

@@ -2,7 +2,7 @@
 //! meaning, and refuses what the server refuses.
 //!
 //! ```text
-//! bytes -characters-> text -yaml or json-> tree -fields-> Definition
+//! bytes -characters-> text -yaml or json-> tree -fields-> PolicyDefinition
 //! ```
 
 mod characters;
@@ -51,7 +51,7 @@ pub fn yaml_tree(bytes: &[u8], warnings: &mut Vec<Diagnostic>) -> Result<YamlNod
     yaml::parse(&characters::decode(bytes, warnings)?, warnings)
 }
 
-/// All documents of a file that is not meant for kube-apiserver, and so is free of its quirks.
+/// All documents of a file that is not for kube-apiserver, so the server's limits do not apply.
 pub fn yaml_documents(
     bytes: &[u8],
     warnings: &mut Vec<Diagnostic>,
@@ -80,7 +80,7 @@ fn in_config_map(
     let fix = "kube-apiserver must be given that file, not the ConfigMap";
     diagnostics.push(Diagnostic::note(DiagnosticCode::ConfigMap, key.line, cause, fix));
 
-    // A block's own line is its first that is not blank.
+    // The line of a block scalar is that of its first line that is not blank.
     let blank = text.len() - text.trim_start_matches('\n').len();
     let in_file =
         |line: usize| first_line + if verbatim { line.saturating_sub(blank + 1) } else { 0 };

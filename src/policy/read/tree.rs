@@ -32,7 +32,7 @@ impl YamlNode {
         if let YamlData::Map(entries) = &self.data { entries } else { &[] }
     }
 
-    /// Ignores case, as the server does when it looks for `kind` and `apiVersion`.
+    /// The value of `key` in any case, as the server looks up `kind` and `apiVersion`.
     pub fn get(&self, key: &str) -> Option<&YamlNode> {
         let found = self.entries().iter().rfind(|(known, _)| known.value.eq_ignore_ascii_case(key));
         found.map(|(_, value)| value)
@@ -52,7 +52,7 @@ impl YamlNode {
         }
     }
 
-    /// Roughly the bytes of memory that it takes, and its depth.
+    /// Roughly the bytes of memory that the node takes, and its depth.
     pub fn measure(&self) -> (usize, usize) {
         let add = |(size, depth): (usize, usize), (more, below): (usize, usize)| {
             (size + more, depth.max(below + 1))

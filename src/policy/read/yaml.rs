@@ -16,7 +16,7 @@ use crate::policy::LocatedText;
 /// The memory that anchors and aliases may take. A few nested ones can stand for gigabytes.
 const MAX_COPIED_BYTES: usize = 64 << 20;
 
-/// Each `"text"#comment` costs one more parse.
+/// The most comments without a space before them, as in `"text"#comment`. Each costs another parse.
 const MAX_REPAIRS: usize = 200;
 
 const QUOTE_NEGATION: &str = "put a value that starts with ! in quotes";
@@ -123,7 +123,7 @@ impl<'a> Builder<'a> {
         self.parser.next_event().transpose().map_err(YamlFault::Scan)
     }
 
-    /// `written` is the parser's text with the tabs that it had in the file.
+    /// Builds the first document. `written` is the parser's text with the tabs that the file had.
     fn document(mut self, written: &str, warnings: &mut Vec<Diagnostic>) -> Built<YamlNode> {
         let root = self.next_root()?.unwrap_or(YamlNode { line: 1, data: YamlData::Null });
         let end = self.next()?.and_then(|(_, span)| span.start.byte_offset());
@@ -155,14 +155,14 @@ impl<'a> Builder<'a> {
         Ok(None)
     }
 
-    fn node(&mut self, event: Event<'a>, span: Span, place: NodeContext) -> Built<YamlNode> {
+    fn node(&mut self, event: Event<'a>, span: Span, context: NodeContext) -> Built<YamlNode> {
         let line = span.start.line();
-        if place.depth > MAX_DEPTH {
+        if context.depth > MAX_DEPTH {
             return Err(YamlFault::Refused(too_deep(line)));
         }
         let inside = |style| NodeContext {
-            depth: place.depth + 1,
-            in_flow: place.in_flow || style == StructureStyle::Flow,
+            depth: context.depth + 1,
+            in_flow: context.in_flow || style == StructureStyle::Flow,
             indent: span.start.col(),
         };
         let anchor = event.anchor_id();
@@ -176,11 +176,11 @@ impl<'a> Builder<'a> {
                 let cycle =
                     || refused(line, "this alias lies inside its own anchor", "move it out");
                 let data = self.anchors.get(&anchor_id).ok_or_else(cycle)?.data.clone();
-                return self.charge(YamlNode { line, data }, place);
+                return self.charge(YamlNode { line, data }, context);
             }
             Event::Scalar { value, style, tag, .. } => {
                 if self.is_for_server {
-                    self.check_scalar(span, style, place)?;
+                    self.check_scalar(span, style, context)?;
                 }
                 scalar(&value, style, tag.as_deref()).ok_or_else(|| {
                     refused(line, &format!("{value} has no JSON form"), "put it in quotes")
@@ -192,30 +192,30 @@ impl<'a> Builder<'a> {
         };
         let node = YamlNode { line, data };
         if let Some(anchor) = anchor {
-            let copy = self.charge(node.clone(), place)?;
+            let copy = self.charge(node.clone(), context)?;
             self.anchors.insert(anchor, copy);
         }
         Ok(node)
     }
 
     /// Counts a copy against the limits.
-    fn charge(&mut self, copy: YamlNode, place: NodeContext) -> Built<YamlNode> {
+    fn charge(&mut self, copy: YamlNode, context: NodeContext) -> Built<YamlNode> {
         let (bytes, depth) = copy.measure();
         self.copied_bytes += bytes;
-        if self.copied_bytes > MAX_COPIED_BYTES || place.depth + depth > MAX_DEPTH {
+        if self.copied_bytes > MAX_COPIED_BYTES || context.depth + depth > MAX_DEPTH {
             return Err(refused(copy.line, "the aliases expand too far", "nest fewer of them"));
         }
         Ok(copy)
     }
 
-    fn check_scalar(&mut self, span: Span, style: ScalarStyle, place: NodeContext) -> Built<()> {
+    fn check_scalar(&mut self, span: Span, style: ScalarStyle, context: NodeContext) -> Built<()> {
         let source = span.slice(self.text).unwrap_or_default();
-        if let Some((cause, fix)) = dialect::scalar_fault(source, style, place.in_flow) {
+        if let Some((cause, fix)) = dialect::scalar_fault(source, style, context.in_flow) {
             return Err(refused(span.start.line(), cause, fix));
         }
-        if let Some(mut range) = span.byte_range().filter(|r| !r.is_empty() && !place.in_flow) {
+        if let Some(mut range) = span.byte_range().filter(|r| !r.is_empty() && !context.in_flow) {
             if matches!(style, ScalarStyle::Plain { .. }) {
-                range.end += dialect::trailing_space(&self.text[range.end..], place.indent);
+                range.end += dialect::trailing_space(&self.text[range.end..], context.indent);
             }
             self.tabs_allowed.push(range);
         }
@@ -271,7 +271,7 @@ impl<'a> Builder<'a> {
                     entries.push((key, value));
                     continue;
                 };
-                // To override what was merged is what merging is for.
+                // Overriding a merged key is intended, and gets no warning.
                 if !std::mem::replace(was_merged, is_merged) {
                     self.warnings.push(duplicate_key(&key, earlier.0.line));
                 }
