@@ -100,7 +100,7 @@ fn build(
         let read = sigma::read(&document, file.is_builtin, &mut context);
         let mut own = context.problems;
         match read {
-            Ok(SigmaDocument::Rule(rule)) => add_rule(&mut linker, rule, own, policy),
+            Ok(SigmaDocument::Rule(rule)) => add_rule(&mut linker, *rule, own, policy),
             Ok(SigmaDocument::Filter(filter)) => {
                 linker.filters.push(filter);
                 linker.problems.append(&mut own);

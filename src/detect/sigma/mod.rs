@@ -20,7 +20,7 @@ const MESSAGE_KEY: &str = "alert-message";
 const DEFAULT_MESSAGE: &str = "<{k8s.caller} >{verb} {k8s.resource}< {k8s.name}><: {k8s.command}>";
 
 pub enum SigmaDocument {
-    Rule(RuleDraft),
+    Rule(Box<RuleDraft>),
     Filter(SigmaFilter),
 }
 
@@ -41,7 +41,9 @@ pub fn read(
         return Err(file.at(action).error(cause));
     }
     let about = about(document, is_builtin, context)?;
-    let rule = |about, logic| Ok(SigmaDocument::Rule(RuleDraft { about, logic, is_enabled: true }));
+    let rule = |about, logic| {
+        Ok(SigmaDocument::Rule(Box::new(RuleDraft { about, logic, is_enabled: true })))
+    };
     if let Some(source) = document.get("logsource").and_then(foreign_source) {
         let cause = format!("skipped, since it is for the log source {source}");
         context.problems.push(about.place.warning(format!("rule {:?}: {cause}", about.title)));
