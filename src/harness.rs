@@ -66,10 +66,10 @@ impl FilterHarness {
 /// Loads a file of Falco or Sigma rules, whatever its errors, and returns how many alerts those
 /// that loaded raise on `events`.
 pub fn count_alerts(rules: &[u8], policy: Option<&Policy>, events: &[Event]) -> Result<usize> {
-    let mut spotter =
+    let mut matcher =
         RuleMatcher::new(rules_from_text(rules, policy).into(), Redactor::new(&[])?.into());
-    events.iter().for_each(|event| spotter.look_at(event, None));
-    Ok(Alerter::default().alerts(spotter.take()).len())
+    events.iter().for_each(|event| matcher.look_at(event, None));
+    Ok(Alerter::default().alerts(matcher.take()).len())
 }
 
 /// For each of `events`, whether the condition of a `--where` holds. `None` if it is refused.

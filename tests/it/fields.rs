@@ -107,7 +107,8 @@ fn grouping_by_a_field_and_selecting_each_of_its_values_agree_on_json_and_on_par
             let detect = ["detect", input, "--rules", "rules.yaml", "--format", "json"];
             let alerts = folder.run(&detect).exits(0).events();
             for (index, (cell, &requests)) in rows.iter().enumerate() {
-                let selected = alerts.iter().filter(|it| it["rule"] == index.to_string()).count();
+                let rule = index.to_string();
+                let selected = alerts.iter().filter(|it| it["rule"] == rule).count();
                 // One value also selects the lists that have it among others.
                 let has_it = |(other, _): &(&String, _)| {
                     *other == cell || !cell.is_empty() && other.split(',').any(|it| it == cell)

@@ -127,7 +127,7 @@ impl Conversion {
         let dead = RunFolder::of_dead_runs(&store)?;
         let mut records = ConvertRecords::open(store.clone())?;
         let unconfirmed = records.take_unconfirmed();
-        publish::others(store, &unconfirmed)?;
+        publish::others(&store, &unconfirmed)?;
 
         if config.sign_key.is_none() {
             refuse_if_signed(&store)?;
