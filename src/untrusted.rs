@@ -13,7 +13,9 @@ pub fn is_unsafe(character: char) -> bool {
 
 /// `text` with each such character spelled out, as in `\n` or `\u{1b}`.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.chars().any(is_unsafe) {
+    // Without an early exit, the test of the bytes runs on vectors.
+    let is_plain = text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    if is_plain || !text.chars().any(is_unsafe) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len() + 8);

@@ -31,9 +31,10 @@ impl NamedField {
 
     /// The text of the cell, which is empty where the event has no such value.
     pub fn text(&self, event: &Event, cluster: Option<&str>) -> String {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(64);
         self.write(&mut bytes, event, cluster);
-        String::from_utf8_lossy(&bytes).into_owned()
+        String::from_utf8(bytes)
+            .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into())
     }
 
     /// Appends the bytes of [`Self::text`], which need not be UTF-8 yet.

@@ -22,7 +22,11 @@ pub fn write_csv_row(out: &mut Vec<u8>, cells: impl IntoIterator<Item = impl AsR
 }
 
 fn write_cell(out: &mut Vec<u8>, text: &str) {
-    let quote: &[u8] = if text.contains([',', '"', ';']) { b"\"" } else { b"" };
+    let is_plain = memchr::memchr3(b',', b'"', b';', text.as_bytes()).is_none();
+    if is_plain && !looks_like_formula(text) {
+        return out.extend_from_slice(text.as_bytes());
+    }
+    let quote: &[u8] = if is_plain { b"" } else { b"\"" };
     out.extend_from_slice(quote);
     // Where the comma is the decimal sign, a spreadsheet starts a new cell at each semicolon.
     for part in text.split_inclusive(';') {

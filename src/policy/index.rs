@@ -195,16 +195,27 @@ impl BitOr for Set {
 
 /// The clauses that name each value.
 #[derive(Debug, Clone, Default)]
-struct Named(HashMap<Box<[u8]>, Set>);
+struct Named {
+    by_value: HashMap<Box<[u8]>, Set>,
+    /// It stands apart because `memcmp` takes a slow path for a slice that points nowhere.
+    empty: Set,
+}
 
 impl Named {
     fn insert(&mut self, value: &str, clause: usize) {
-        self.0.entry(value.as_bytes().into()).or_default().insert(clause);
+        match value {
+            "" => self.empty.insert(clause),
+            _ => self.by_value.entry(value.as_bytes().into()).or_default().insert(clause),
+        }
     }
 
     #[inline]
     fn get(&self, value: &[u8]) -> Set {
-        self.0.get(value).copied().unwrap_or_default()
+        if value.is_empty() {
+            self.empty
+        } else {
+            self.by_value.get(value).copied().unwrap_or_default()
+        }
     }
 }
 

@@ -17,6 +17,7 @@ use super::aggregator::RowWeight;
 use super::sort::{Sorter, split_last_figure};
 use super::spill::{RowHead, SpillWriter};
 use crate::event::Event;
+use crate::pipeline::BLOCK_BYTES;
 use crate::request::{Phase, RequestStage};
 
 /// The limits on the stages that wait in memory. So many fit in a table of 2^17 slots.
@@ -112,17 +113,21 @@ impl BlockPairing {
         self.push(stage, sums, |rows| rows.extend_from_slice(row));
     }
 
-    /// What was pushed since the last call, and the bytes of memory that it takes.
+    /// What was pushed since the last call and is not taken, and the bytes of memory that it takes.
+    /// That is a copy, so that the worker's own buffers are used again and stay in its cache.
     pub fn take(&mut self) -> (StageBatch, usize) {
         self.waiting.iter_mut().for_each(HashMap::clear);
-        let StageBatch { events, rows } = &self.batch;
-        let memory = size_of_val(&**events) + rows.len();
-        // The next block will be much like this one.
-        let next = StageBatch {
-            events: Vec::with_capacity(events.len() * 5 / 4),
-            rows: Vec::with_capacity(rows.len() * 5 / 4),
-        };
-        (std::mem::replace(&mut self.batch, next), memory)
+        let StageBatch { events, rows } = &mut self.batch;
+        events.retain(|event| !event.is_taken);
+        let mut kept = Vec::with_capacity(events.iter().map(|event| event.row.len()).sum());
+        for BatchEvent { row, .. } in &mut *events {
+            kept.extend_from_slice(&rows[row.clone()]);
+            *row = kept.len() - row.len()..kept.len();
+        }
+        let memory = size_of_val(&**events) + kept.len();
+        rows.clear();
+        rows.shrink_to(BLOCK_BYTES);
+        (StageBatch { events: events.drain(..).collect(), rows: kept }, memory)
     }
 }
 
@@ -156,7 +161,7 @@ impl Pairing {
         batch: &StageBatch,
         mut take: impl FnMut(&[u8], StageSums) -> Result<()>,
     ) -> Result<()> {
-        for event in batch.events.iter().filter(|event| !event.is_taken) {
+        for event in &batch.events {
             let row = &batch.rows[event.row.clone()];
             match event.stage.phase {
                 Phase::Ended => take(row, self.end(event, row)?)?,

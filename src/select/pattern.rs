@@ -79,8 +79,10 @@ impl Glob {
 
     pub fn matches(&self, text: &str) -> bool {
         let [first, middle @ .., last] = &self.parts[..] else { return self.parts[0] == text };
+        // An empty part is not compared, since `memcmp` takes a slow path for it.
+        let rest = if first.is_empty() { Some(text) } else { text.strip_prefix(first.as_str()) };
         let inside =
-            text.strip_prefix(first.as_str()).and_then(|rest| rest.strip_suffix(last.as_str()));
+            if last.is_empty() { rest } else { rest.and_then(|it| it.strip_suffix(last.as_str())) };
         let after =
             |rest: &'_ str, part: &String| rest.find(part.as_str()).map(|at| at + part.len());
         let found = inside.and_then(|inside| {

@@ -75,10 +75,12 @@ const POWERS: [(Sensitivity, ResourceName); 24] = [
 impl Sensitivity {
     #[inline]
     pub fn of([group, resource, subresource]: [&[u8]; 3]) -> Option<Self> {
+        // Most groups and subresources are empty, and `memcmp` takes a slow path for those.
+        let is = |own: &str, text: &[u8]| own.bytes().eq(text.iter().copied());
         let is_it = |(_, [own_group, own, own_subresource]): &&(_, ResourceName)| {
             (own.as_bytes() == resource || *own == "*")
-                && own_group.as_bytes() == group
-                && own_subresource.as_bytes() == subresource
+                && is(own_group, group)
+                && is(own_subresource, subresource)
         };
         CREDENTIALS.iter().find(is_it).or_else(|| POWERS.iter().find(is_it)).map(|row| row.0)
     }

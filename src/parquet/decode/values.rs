@@ -284,7 +284,6 @@ impl Entries {
 }
 
 /// Makes [`Entries`] without a dictionary, one by one.
-#[derive(Default)]
 pub struct EntriesBuilder {
     keys: Vec<u32>,
     definitions: Vec<u8>,
@@ -294,6 +293,14 @@ pub struct EntriesBuilder {
 }
 
 impl EntriesBuilder {
+    pub fn with_capacity(entries: usize) -> Self {
+        let [definitions, repetitions, bytes] =
+            [1, 1, 32].map(|each| Vec::with_capacity(each * entries));
+        let (keys, own) = (Vec::with_capacity(entries), Vec::with_capacity(entries));
+        Self { keys, definitions, repetitions, own, bytes }
+    }
+
+    #[inline]
     pub fn push(&mut self, Levels { repetition, definition }: Levels, value: Option<&[u8]>) {
         self.repetitions.push(repetition);
         self.definitions.push(definition);
