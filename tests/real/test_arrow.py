@@ -56,8 +56,8 @@ def test_duckdb_and_pandas_read_a_pipe():
     command = [AUDIT_PROC, "filter", SAMPLE, "--code", "403", "--format", "arrow"]
     refused = [json.loads(line) for line in run(*command[:-2]).stdout.splitlines()]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        counted = duckdb.from_arrow(pyarrow.ipc.open_stream(process.stdout)).count("*").fetchone()
-    assert counted == (len(refused),) != (0,)
+        counted = duckdb.from_arrow(pyarrow.ipc.open_stream(process.stdout)).count("*").fetchall()
+    assert counted == [(len(refused),)] != [(0,)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         frame = pyarrow.ipc.open_stream(process.stdout).read_pandas(maps_as_pydicts="strict")
     assert list(frame["annotations"]) == [event["annotations"] for event in refused]

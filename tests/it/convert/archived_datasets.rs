@@ -1,32 +1,11 @@
 //! A tar or a zip of a dataset reads as its folder does.
 
 use std::fs;
-use std::io::Write;
 
 use super::missing_files::{files_of_day, name_of, three_days};
 use super::{files_below, gzip};
+use crate::support::archives::{Files, tar, zip};
 use crate::support::{Folder, Output, run_command};
-
-type Files = Vec<(String, Vec<u8>)>;
-
-fn tar(files: &Files) -> Vec<u8> {
-    let mut builder = tar::Builder::new(Vec::new());
-    for (name, bytes) in files {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(bytes.len() as u64);
-        builder.append_data(&mut header, name, &bytes[..]).unwrap();
-    }
-    builder.into_inner().unwrap()
-}
-
-fn zip(files: &Files) -> Vec<u8> {
-    let mut writer = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-    for (name, bytes) in files {
-        writer.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
-        writer.write_all(bytes).unwrap();
-    }
-    writer.finish().unwrap().into_inner()
-}
 
 /// What `filter` makes of `out` in each kind of archive, named and piped, in both orders of its
 /// members, and with and without a folder around them.

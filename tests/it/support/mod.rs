@@ -1,5 +1,6 @@
 //! What the tests share: running the program, test data, and waiting for conditions.
 
+pub mod archives;
 pub mod dataset;
 pub mod logs;
 #[cfg(target_os = "linux")]

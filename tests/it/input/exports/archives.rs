@@ -1,12 +1,9 @@
 //! tar and zip, read as folders.
 
-use std::io::Write;
-
 use crate::filter::ids;
+use crate::support::archives::{Files, tar, zip};
 use crate::support::{Folder, numbered, run};
 use crate::tail::server::gzipped;
-
-type Files = Vec<(String, Vec<u8>)>;
 
 /// The events 0 to 5, with the files in another order than their events.
 fn bundle() -> Files {
@@ -20,25 +17,6 @@ fn bundle() -> Files {
         (&deep, numbered([5]).into_bytes()),
     ];
     files.map(|(name, bytes)| (name.to_owned(), bytes)).into()
-}
-
-fn tar(files: &Files) -> Vec<u8> {
-    let mut builder = tar::Builder::new(Vec::new());
-    for (name, bytes) in files {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(bytes.len() as u64);
-        builder.append_data(&mut header, name.trim_start_matches("../"), &bytes[..]).unwrap();
-    }
-    builder.into_inner().unwrap()
-}
-
-fn zip(files: &Files) -> Vec<u8> {
-    let mut writer = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-    for (name, bytes) in files {
-        writer.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
-        writer.write_all(bytes).unwrap();
-    }
-    writer.finish().unwrap().into_inner()
 }
 
 fn one_file(name: &str, bytes: Vec<u8>) -> Files {
