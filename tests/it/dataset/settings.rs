@@ -115,6 +115,8 @@ fn serve_records_what_it_drops_before_its_spool() {
         ["serve", "--listen=127.0.0.1:0", "-o", "out", "--flush-interval=20ms", "--user=bob"];
     let running = Running::start(archive.folder.command(&serve).args(SIGN));
     let mut stream = TcpStream::connect(running.wait_for("listening on http://")).unwrap();
+    // A request that comes sooner is counted in the opening record, and then needs none of its own.
+    wait_until_dropped(&archive, 0);
     let body = json!({"kind": "EventList", "items": [event(0, json!({})), event(1, json!({}))]});
     let (body, head) = (body.to_string(), "POST / HTTP/1.1\r\nhost: a\r\nconnection: close");
     write!(stream, "{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
