@@ -127,7 +127,7 @@ impl BlockPairing {
         let memory = size_of_val(&**events) + kept.len();
         rows.clear();
         rows.shrink_to(BLOCK_BYTES);
-        (StageBatch { events: events.drain(..).collect(), rows: kept }, memory)
+        (StageBatch { events: events.split_off(0), rows: kept }, memory)
     }
 }
 
