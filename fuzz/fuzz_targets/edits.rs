@@ -5,19 +5,19 @@
 use std::num::NonZeroUsize;
 use std::sync::LazyLock;
 
-use audit_proc::harness::{self, Filter};
+use audit_proc::harness::{self, FilterHarness};
 use audit_proc::{Event, Policy};
 
-static FILTERS: LazyLock<[Filter; 4]> = LazyLock::new(|| {
+static FILTERS: LazyLock<[FilterHarness; 4]> = LazyLock::new(|| {
     let policy = |level| {
         let head = "apiVersion: audit.k8s.io/v1\nomitManagedFields: true\n";
         Some(Policy::parse(format!("{head}rules: [{{level: {level}}}]")).unwrap())
     };
     [
-        Filter::new(policy("Metadata"), None),
-        Filter::new(policy("Request"), None),
-        Filter::new(policy("RequestResponse"), Some(&[])),
-        Filter::new(None, Some(&["[0-9]{3}".to_owned()])),
+        FilterHarness::new(policy("Metadata"), None),
+        FilterHarness::new(policy("Request"), None),
+        FilterHarness::new(policy("RequestResponse"), Some(&[])),
+        FilterHarness::new(None, Some(&["[0-9]{3}".to_owned()])),
     ]
     .map(Result::unwrap)
 });

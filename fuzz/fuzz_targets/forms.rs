@@ -3,12 +3,12 @@
 #![no_main]
 
 use audit_proc::Event;
-use audit_proc::harness::Filter;
+use audit_proc::harness::FilterHarness;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
-    let filter = Filter::new(None, None).unwrap();
+    let filter = FilterHarness::new(None, None).unwrap();
     // The first is how `filter` reads, the second how `tail` does.
     for kept in [filter.file(file.path()).unwrap_or_default(), filter.lines(bytes)] {
         for line in kept.split_inclusive(|&byte| byte == b'\n') {
