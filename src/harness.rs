@@ -1,23 +1,31 @@
-//! Ways in for `benches/` and `fuzz/`. This is no part of the library's API.
+//! Ways in for `benches/`, `fuzz/` and the tests of what no command offers. This is no part of the library's API.
 
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
 
+use crate::commands::count::{CountFormat, Counter};
 use crate::detect::{Alerter, RuleMatcher, rules_from_text};
+use crate::field::NamedField;
 use crate::input::spool::{Consumer, RecentBatches, Spool, SpoolReader, WhenBehind};
 use crate::json::Value;
 use crate::parquet::{RowEncoder, RowGroup, encode_row_groups};
-use crate::pipeline::{Block, Encoder, JsonLines, Kept, Processor, Source, Worker};
+use crate::pipeline::{Block, Encoder, JsonLines, Kept, Processor, Sink, Source, Worker};
+use crate::query::engine::Answering;
+use crate::query::page::PageSink;
 use crate::redact::Redactor;
+use crate::run::Processing;
+use crate::run::queries::Queries;
 use crate::select::condition::Where;
 use crate::state::State;
-use crate::sys::signals::Stop;
 use crate::{Event, Policy};
 
 pub use crate::parquet::check_reading as check_parquet_reading;
+pub use crate::pipeline::Cancelled;
+pub use crate::sys::signals::Stop;
 
 /// Whether the scanner takes `text` as one JSON value.
 pub fn is_json(text: &[u8]) -> bool {
@@ -60,6 +68,54 @@ impl FilterHarness {
         let kept =
             inputs.iter().map(|input| drain(&mut *input.source(), |lines| self.lines(lines)));
         Ok(kept.collect::<Result<Vec<_>>>()?.concat())
+    }
+}
+
+/// An input that is asked one question after another, with its footers kept in between.
+pub struct OpenInput {
+    path: PathBuf,
+    queries: Queries,
+}
+
+/// Events as JSON lines, newest first, and the cursor of the next page if there is one.
+pub type Page = (Vec<Vec<u8>>, Option<String>);
+
+impl OpenInput {
+    /// `path` is any input of `filter`.
+    pub fn new(path: &Path) -> Self {
+        Self { path: path.to_owned(), queries: Queries::keeping_footers(64 << 20) }
+    }
+
+    /// `conditions` are those of `--where`. Also returns how many bytes of events were made.
+    pub fn page(
+        &self,
+        conditions: &[&str],
+        size: NonZeroUsize,
+        after: Option<&str>,
+    ) -> Result<(Page, u64)> {
+        let mut sink = PageSink::new(size, after.map(str::parse).transpose()?);
+        let bytes = self.run(conditions, &mut sink, None)?;
+        let (rows, next) = sink.into_page();
+        Ok(((rows.into_iter().map(|row| row.json).collect(), next.map(|it| it.to_string())), bytes))
+    }
+
+    /// What `count --format csv` prints.
+    pub fn count(&self, by: &[&str], stop: &Stop) -> Result<Vec<u8>> {
+        let fields = by.iter().map(|name| NamedField::parse(name).map_err(anyhow::Error::msg));
+        let (mut counter, mut csv) =
+            (Counter::new(&fields.collect::<Result<Vec<_>>>()?), Vec::new());
+        self.run(&[], &mut Answering::new(&mut counter), Some(stop))?;
+        counter.render(CountFormat::Csv, |piece| Ok(csv.write_all(piece)?))?;
+        Ok(csv)
+    }
+
+    fn run(&self, conditions: &[&str], sink: &mut impl Sink, stop: Option<&Stop>) -> Result<u64> {
+        let mut processing = Processing::default();
+        processing.route.selectors.conditions =
+            conditions.iter().map(|&it| it.to_owned()).collect();
+        let (inputs, pipeline) = processing.open(std::slice::from_ref(&self.path))?;
+        self.queries.run(&pipeline, &inputs, sink, stop)?;
+        Ok(pipeline.totals.get().read_bytes)
     }
 }
 

@@ -9,6 +9,7 @@ use super::value_enum::value_enum;
 use crate::commands::count::{CountFormat, Counter};
 use crate::field::NamedField;
 use crate::field::table::{FIELDS, FieldDefinition};
+use crate::query::engine::Answering;
 use crate::run::progress;
 use crate::sys::exit::Done;
 
@@ -62,7 +63,7 @@ impl CountArgs {
         }
         let (inputs, pipeline) = self.processing.config().open(&self.inputs)?;
         let mut counter = Counter::new(&self.by);
-        let done = progress::run_inputs(&pipeline, &inputs, &mut counter)?;
+        let done = progress::run_inputs(&pipeline, &inputs, &mut Answering::new(&mut counter))?;
         counter.print(self.format)?;
         Ok(done)
     }

@@ -10,6 +10,7 @@ use super::value_enum::value_enum;
 use crate::commands::report::{self, ReportFormat, ReportScope};
 use crate::event::time;
 use crate::pipeline::RouteConfig;
+use crate::query::engine::Answering;
 use crate::run::progress;
 use crate::sys::exit::Done;
 use crate::sys::stdout::write_stdout;
@@ -51,7 +52,7 @@ impl ReportArgs {
         let (inputs, pipeline) = processing.open(&self.inputs)?;
         let scope = scope(&self.inputs, inputs.len(), &processing.route)?;
         let mut report = report::Report::new(scope, &processing.route.redact_patterns)?;
-        let done = progress::run_inputs(&pipeline, &inputs, &mut report)?;
+        let done = progress::run_inputs(&pipeline, &inputs, &mut Answering::new(&mut report))?;
         let top = self.top.map(|top| top as usize);
         write_stdout(report::render(&report, self.format, top).as_bytes())?;
         Ok(done)

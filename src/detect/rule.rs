@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::problems::RulePlace;
 use super::template::Template;
 use crate::field::Field;
+use crate::select::RowTest;
 use crate::select::condition::{Comparison, Conditions};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -199,6 +200,11 @@ impl EventRule {
 }
 
 impl RuleSet {
+    /// Tests that an event passes if a rule may match it.
+    pub fn row_tests(&self) -> Vec<RowTest> {
+        self.conditions.row_tests()
+    }
+
     /// The title and severity of each rule that raises alerts.
     pub fn alerting(&self) -> impl Iterator<Item = (&str, Severity)> {
         let triggers = self.rules.iter().map(|rule| &rule.trigger);

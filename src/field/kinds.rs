@@ -2,6 +2,7 @@
 
 use super::body::NodeId;
 use super::falco_values::{Clock, FromList};
+use super::parts::Parts;
 use super::table::{FieldDefinition, ValueType};
 use super::transform::Transformer;
 use crate::event::{self, Event, Keys, RefKey, UserKey};
@@ -81,6 +82,18 @@ impl FieldPath {
             (None, None) => (PathStart::Root, 0),
         };
         Self { start, rest: keys[used..].iter().map(|key| key.as_ref().to_owned()).collect() }
+    }
+
+    fn parts(&self) -> Parts {
+        match self.start {
+            PathStart::Root | PathStart::AddedKeys => Parts::WHOLE,
+            PathStart::Top(event::EventKey::ImpersonatedUser) if self.rest == ["username"] => {
+                Parts::IMPERSONATED_NAME
+            }
+            PathStart::Top(key) => Parts::of(key),
+            PathStart::User(key) => Parts::user(key),
+            PathStart::ObjectRef(key) => Parts::object_ref(key),
+        }
     }
 }
 
@@ -180,6 +193,26 @@ impl Field {
                 PathStart::Top(field) => Some(field),
                 _ => None,
             },
+        }
+    }
+
+    /// All that is looked at to read it.
+    pub fn parts(&self) -> Parts {
+        match self {
+            Self::Pointer(_) | Self::Dotted(_) => {
+                self.paths().iter().map(FieldPath::parts).collect()
+            }
+            Self::QueryParameter(_) => Parts::URI,
+            Self::Clock(_) => Parts::TIMES,
+            Self::Constant(_) => Parts::NONE,
+            Self::Named(definition) => definition.parts,
+            Self::Cell(inner) => inner.parts(),
+            Self::Transformed(_, inputs) => inputs.iter().map(Self::parts).collect(),
+            Self::InBody(..)
+            | Self::FalcoList(..)
+            | Self::PodName
+            | Self::Indented
+            | Self::Strings => Parts::WHOLE,
         }
     }
 

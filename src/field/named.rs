@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::table::ValueType;
-use super::{BodyPaths, Field, FieldReader};
+use super::{BodyPaths, Field, FieldReader, Parts};
 use crate::event::Event;
 
 #[derive(Debug, Clone)]
@@ -22,6 +22,10 @@ impl NamedField {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub fn parts(&self) -> Parts {
+        self.field.parts()
     }
 
     /// Whether it is `minute`, `hour` or `day`, by which rows are put in the order of time.

@@ -8,6 +8,7 @@ use Read::{Cluster, Json, Texts, Written};
 use ValueType::{List, Number, Text, Time};
 
 use super::derived;
+use super::parts::Parts;
 use crate::event::{Event, EventKey, RefKey, UserKey, time};
 use crate::json::Value;
 use crate::request::{self, Outcome, object};
@@ -43,6 +44,8 @@ pub struct FieldDefinition {
     pub help: &'static str,
     /// The member of the event without which the field is missing, if that is not always there.
     pub(super) within: Option<EventKey>,
+    /// All that `read` looks at. A dataset reads only the columns of these.
+    pub(super) parts: Parts,
     pub(super) read: Read,
 }
 
@@ -50,70 +53,82 @@ const fn field(
     name: &'static str,
     value_type: ValueType,
     help: &'static str,
+    parts: Parts,
     read: Read,
 ) -> FieldDefinition {
-    FieldDefinition { name, value_type, help, within: None, read }
+    FieldDefinition { name, value_type, help, within: None, parts, read }
 }
 
 #[rustfmt::skip]
 pub static FIELDS: [FieldDefinition; 29] = [
     field("time", Time, "The stage time, in UTC",
+        Parts::TIMES,
         Written(|event, out| event.time().into_iter().for_each(|micros| time::write(out, micros)))),
     field("minute", Time, "The minute in which the request came in, as in `2026-03-01T12:30Z`",
+        Parts::MINUTE,
         Written(|event, out| write_period(event, out, "2026-03-01T12:30".len(), "Z"))),
     field("hour", Time, "The hour in which the request came in, as in `2026-03-01T12:00Z`",
+        Parts::MINUTE,
         Written(|event, out| write_period(event, out, "2026-03-01T12".len(), ":00Z"))),
     field("day", Time, "The day on which the request came in, as in `2026-03-01`",
-        Written(|event, out| write_period(event, out, "2026-03-01".len(), ""))),
+        Parts::MINUTE, Written(|event, out| write_period(event, out, "2026-03-01".len(), ""))),
     field("user", Text, "The caller's name",
-        Json(|event| event.user(UserKey::Username))),
+        Parts::USER_NAME, Json(|event| event.user(UserKey::Username))),
     field("groups", List, "The caller's groups",
-        Json(|event| event.user(UserKey::Groups))),
+        Parts::user(UserKey::Groups), Json(|event| event.user(UserKey::Groups))),
     field("impersonated", Text, "The name of the user that the caller impersonated",
-        Json(request::impersonated_name)).within(EventKey::ImpersonatedUser),
+        Parts::IMPERSONATED_NAME, Json(request::impersonated_name)).within(EventKey::ImpersonatedUser),
     field("credential", Text, "The ID of the token or certificate that the caller used",
-        Json(|event| event.user(UserKey::Extra)?.get(request::USED_CREDENTIAL))),
+        Parts::user(UserKey::Extra), Json(|event| event.user(UserKey::Extra)?.get(request::USED_CREDENTIAL))),
     field("ip", Text, "The last of `sourceIPs`, which is the one that a client cannot choose",
-        Json(request::peer_address)),
+        Parts::SOURCE_IPS, Json(request::peer_address)),
     field("agent", Text, "The `userAgent`",
-        Json(|event| event.get(EventKey::UserAgent))),
+        Parts::AGENT, Json(|event| event.get(EventKey::UserAgent))),
     field("verb", Text, "As in `get` or `deletecollection`",
-        Json(|event| event.get(EventKey::Verb))),
+        Parts::VERB, Json(|event| event.get(EventKey::Verb))),
     field("resource", Text, "As in `pods/exec` or `deployments.apps`",
-        Written(object::write_resource)),
+        Parts::RESOURCE, Written(object::write_resource)),
     field("namespace", Text, "The namespace in which the server authorised the request",
-        Written(|event, out| out.extend_from_slice(&object::namespace(event)))),
+        Parts::NAMESPACE, Written(|event, out| out.extend_from_slice(&object::namespace(event)))),
     field("name", Text, "The object's name",
-        Json(|event| event.object_ref(RefKey::Name))),
+        Parts::NAME, Json(|event| event.object_ref(RefKey::Name))),
     field("object", Text, "As in `deployments.apps shop/web`, or the path of a non-resource request",
+        Parts::RESOURCE.and(Parts::NAMESPACE).and(Parts::NAME),
         Written(object::write_object)),
     field("uri", Text, "The `requestURI`",
-        Json(|event| event.get(EventKey::RequestUri))),
+        Parts::URI, Json(|event| event.get(EventKey::RequestUri))),
     field("code", Number, "The status code of the answer",
+        Parts::STATUS,
         Written(|event, out| write_shown(event.response_code(), out))).within(EventKey::ResponseStatus),
     field("duration", Number, "The seconds from the time when the request came in to this stage",
+        Parts::TIMES.and(Parts::STAGE),
         Written(|event, out| write_shown(request::duration_micros(event).map(as_seconds), out))),
     field("stage", Text, "As in `ResponseComplete`",
-        Json(|event| event.get(EventKey::Stage))),
+        Parts::STAGE, Json(|event| event.get(EventKey::Stage))),
     field("audit-id", Text, "The `auditID`",
-        Json(|event| event.get(EventKey::AuditId))),
+        Parts::AUDIT_ID, Json(|event| event.get(EventKey::AuditId))),
     field("cluster", Text, "The `--cluster` that a dataset was written with",
-        Cluster),
+        Parts::CLUSTER, Cluster),
     field("k8s.caller", Text, "As in `alice`, or `alice as bob`",
+        Parts::USER_NAME.and(Parts::IMPERSONATED_NAME),
         Written(|event, out| write_shown(derived::caller(event), out))),
     field("k8s.resource", Text, "As in `pods/exec`, without the API group, or the path of a non-resource request",
+        Parts::RESOURCE.and(Parts::URI),
         Written(|event, out| write_shown(Some(derived::resource(event)), out))),
     field("k8s.kind", Text, "As in `Pod`. A custom resource goes by its plural.",
-        Written(|event, out| write_shown(derived::kind(event), out))),
+        Parts::RESOURCE, Written(|event, out| write_shown(derived::kind(event), out))),
     field("k8s.name", Text, "As in `shop/web`, or `web` for a cluster-wide object. It has a generated name too.",
-        Written(|event, out| write_shown(derived::name(event), out))),
+        Parts::WHOLE, Written(|event, out| write_shown(derived::name(event), out))),
     field("k8s.outcome", Text, "`succeeded`, `refused`, `failed`, `dry-run` or `unknown`",
+        Parts::WHOLE,
         Written(|event, out| out.extend_from_slice(Outcome::of(event).name().as_bytes()))),
     field("k8s.command", Text, "An exec's command, as it would be typed",
+        Parts::RESOURCE.and(Parts::URI),
         Written(|event, out| write_shown(event.exec_command(), out))),
     field("k8s.subjects", List, "The subjects of a binding, with a service account as `namespace:name`",
-        Texts(derived::subjects)).within(EventKey::RequestObject),
+        Parts::WHOLE, Texts(derived::subjects)).within(EventKey::RequestObject),
     field("k8s.lifetime", Text, "How long a token was asked to last, as in `365 days`",
+        Parts::WHOLE,
         Written(|event, out| write_shown(derived::lifetime(event), out))).within(EventKey::RequestObject),
 ];
 

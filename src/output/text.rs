@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 use super::remarks;
 use crate::event::{Event, time};
 use crate::request::{duration_micros, object};
-use crate::select::{Facts, TextFact};
+use crate::select::TextFact;
 use crate::untrusted::printable;
 
 /// Where each column starts. Nothing is cut: a long value pushes the next ones along, until the
@@ -28,7 +28,7 @@ pub struct EventCells {
 
 impl EventCells {
     pub fn of(event: &Event) -> Self {
-        let text = |fact| Facts::text(event, fact).filter(|text| !text.is_empty());
+        let text = |fact: TextFact| fact.of(event).filter(|text| !text.is_empty());
         let user = match (text(TextFact::User), text(TextFact::ImpersonatedUser)) {
             (Some(user), Some(other)) => Some(format!("{user} as {other}").into()),
             (user, _) => user,

@@ -7,18 +7,18 @@ use std::sync::{Arc, LazyLock};
 use anyhow::{Context, Result, ensure};
 
 use super::decode::{Cells, Entries, JsonFormat, JsonPrefix, JsonWriter, Table};
-use super::schema::{API_GROUP, COLUMNS, ColumnOrigin, ColumnShape, index_of};
+use super::schema::{
+    API_GROUP, COLUMNS, ColumnOrigin, ColumnShape, RAW_EVENT, UNKNOWN_KEYS, index_of,
+};
 use super::time_text::TimeWriter;
 use crate::event::{Event, EventKey, EventLayout, Keys, LayoutSlot, MAX_EVENT_BYTES, RefKey};
 use crate::pipeline::{RowAsLine, StoredRows};
 
-const UNKNOWN_KEYS: usize = index_of("extra_fields");
-const RAW_EVENT: usize = index_of("raw_event");
 const CLUSTER: usize = index_of("cluster");
 
 const DAMAGED_ROW: &str = "the Parquet file is damaged, and this row is left out";
 
-const HEADER: &[u8] = br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1""#;
+pub const HEADER: &[u8] = br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1""#;
 
 /// A member of an event, or of an object in it.
 struct EventMember {
@@ -128,6 +128,34 @@ impl StoredRows for ClusterRows {
             );
             take(written.map(|()| (&line.text[..], is_known.then_some(&line.layout))));
         }
+    }
+}
+
+/// Makes events of a table that has only some of the columns.
+pub struct Projection<'t> {
+    table: &'t Table,
+    /// Most tables have no new value, so this is made for the first row that is shown.
+    writer: Option<(Vec<MemberStep<'t>>, Line)>,
+}
+
+impl<'t> Projection<'t> {
+    pub fn new(table: &'t Table) -> Self {
+        Self { table, writer: None }
+    }
+
+    /// Shows `look` the event of a row and its cluster. `None` if the row is damaged or irregular.
+    pub fn show<T>(
+        &mut self,
+        row: usize,
+        look: &mut dyn FnMut(&Event, Option<&str>) -> T,
+    ) -> Option<T> {
+        let (steps, line) =
+            self.writer.get_or_insert_with(|| (plan(&MEMBERS, self.table), Line::new()));
+        line.write_event(self.table, steps, row).ok()?;
+        let cluster = self.table.string(CLUSTER, row).map(str::from_utf8).transpose().ok()?;
+        let text = &line.text[..line.text.len() - 1];
+        (line.is_regular && text.len() < MAX_EVENT_BYTES)
+            .then(|| look(&line.layout.event(text), cluster))
     }
 }
 

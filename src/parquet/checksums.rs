@@ -1,17 +1,20 @@
 //! The checksums that cover every byte of a file after its leading `PAR1`.
 //!
 //! ```text
-//! PAR1 | row groups | tail's CRC | a CRC per column chunk | their count | MAGIC | footer | length | PAR1
-//!                                |<------------------------ the tail ----------------------------->|
+//! PAR1 | row groups | aids | tail's CRC | figures | their count | MAGIC | footer | length | PAR1
+//!                                       |<------------------- the tail ----------------------->|
 //! ```
 //!
-//! The checksums of any bloom filters follow those of the chunks, and are counted with them.
-//! Each is a CRC-32, and all numbers are 32 bits, little-endian. Nothing in the footer points at
+//! The figures are the checksum of each column chunk, then of each bloom filter, and then, if the
+//! file has aids, four for each row group's: the length, the checksum and the summary.
+//! A checksum is a CRC-32, and all numbers are 32 bits, little-endian. Nothing in the footer points at
 //! them, so other readers pass over them, and an engine that rewrites the file drops them.
 //!
 //! Two marks say that a file has checksums: [`MAGIC`], and [`KEY`] directly before our
 //! `created_by`. Damage to one mark therefore cannot make a file pass for one without checksums.
 //! An engine that copies the key writes its own `created_by`.
+
+use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes};
@@ -31,8 +34,11 @@ const PARQUET_MAGIC: &[u8] = b"PAR1";
 /// The footer's length and [`PARQUET_MAGIC`].
 const END_BYTES: usize = 8;
 
-/// The size of the first read. Most footers fit in it, and on S3 each further read is a request.
-const FIRST_READ: usize = 64 << 10;
+/// What is read first. Most footers fit in it, and on S3 each further read is a request.
+pub fn first_read(file_size: u64) -> Range<u64> {
+    // A footer has 6 kB for each row group, and one of those has up to a few megabytes.
+    file_size.saturating_sub((8 << 10) + file_size.min(32 << 20) / 256)..file_size
+}
 
 /// Whether a file's first bytes are Parquet's, or would be but for one damaged byte. Thrift's first
 /// field, 0x15, follows the magic number, and keeps text such as `PART` from matching.
@@ -41,16 +47,16 @@ pub fn starts_like_parquet(head: &[u8]) -> bool {
     same == 4 || same == 3 && head.get(4) == Some(&0x15)
 }
 
-/// Puts the checksums into `ending`, which is all that the parquet crate wrote after the row
-/// groups.
-pub fn insert(ending: &[u8], chunks: &[u32]) -> Result<Vec<u8>> {
+/// Puts the aids and the checksums into `ending`, which is all that the parquet crate wrote after
+/// the row groups.
+pub fn insert(ending: &[u8], aids: &[u8], figures: &[u32]) -> Result<Vec<u8>> {
     let footer_start = ending.len() - END_BYTES - footer_length(ending)?;
     let (before, footer_and_end) = ending.split_at(footer_start);
-    let mut tail: Vec<u8> = chunks.iter().flat_map(|checksum| checksum.to_le_bytes()).collect();
-    tail.extend(u32::try_from(chunks.len())?.to_le_bytes());
+    let mut tail: Vec<u8> = figures.iter().flat_map(|figure| figure.to_le_bytes()).collect();
+    tail.extend(u32::try_from(figures.len())?.to_le_bytes());
     tail.extend(MAGIC);
     tail.extend(footer_and_end);
-    Ok([before, &crc32fast::hash(&tail).to_le_bytes(), &tail].concat())
+    Ok([before, aids, &crc32fast::hash(&tail).to_le_bytes(), &tail].concat())
 }
 
 fn footer_length(ending: &[u8]) -> Result<usize> {
@@ -59,23 +65,26 @@ fn footer_length(ending: &[u8]) -> Result<usize> {
 }
 
 /// A file's footer, which has passed its check if it has one.
-pub struct Footer {
+pub struct CheckedEnd {
     pub thrift: Bytes,
-    /// The checksums by row group and then by column, or `None` if the file has none.
-    pub chunk_checksums: Option<Vec<u32>>,
+    /// The figures, or `None` if the file has none.
+    pub checksums: Option<Vec<u32>>,
+    /// The offset of the tail's checksum, if there is one.
+    pub start: u64,
 }
 
-impl Footer {
+impl CheckedEnd {
     /// Decodes nothing, since the parquet crate does not promise an error for every damage.
     pub fn read(stored: &dyn RandomAccess) -> Result<Self> {
         let size = stored.size();
-        let mut end = stored.read_range(size.saturating_sub(FIRST_READ as u64)..size)?;
+        let mut end = stored.read_range(first_read(size))?;
         let length = footer_length(&end)?;
         let is_announced = announces_checksums(&end);
         let mut last = |count: usize| -> Result<Bytes> {
             if count > end.len() {
                 let start = size.checked_sub(count as u64).context("its footer is too long")?;
-                end = stored.read_range(start.saturating_sub(FIRST_READ as u64)..size)?;
+                // The figures take a small part of what the footer takes.
+                end = stored.read_range(start.saturating_sub(count as u64 / 16)..size)?;
             }
             Ok(end.slice(end.len() - count..))
         };
@@ -84,13 +93,14 @@ impl Footer {
         let from_count = size_of::<u32>() + MAGIC.len() + length + END_BYTES;
         if from_count as u64 > size || !last(from_count)?[size_of::<u32>()..].starts_with(MAGIC) {
             ensure!(!is_announced, "its checksums are missing");
-            return Ok(Self { thrift, chunk_checksums: None });
+            return Ok(Self { thrift, checksums: None, start: size });
         }
-        let chunks = last(from_count)?.get_u32_le() as usize;
-        let mut tail = last(size_of::<u32>() * (1 + chunks) + from_count)?;
+        let count = last(from_count)?.get_u32_le() as usize;
+        let mut tail = last(size_of::<u32>() * (1 + count) + from_count)?;
+        let start = size - tail.len() as u64;
         let checksum = tail.get_u32_le();
         ensure!(checksum == crc32fast::hash(&tail), "its footer has a wrong checksum");
-        Ok(Self { thrift, chunk_checksums: Some((0..chunks).map(|_| tail.get_u32_le()).collect()) })
+        Ok(Self { thrift, checksums: Some((0..count).map(|_| tail.get_u32_le()).collect()), start })
     }
 }
 

@@ -4,8 +4,9 @@ use anyhow::{Result, ensure};
 use bytes::Bytes;
 
 use super::read::ParquetFile;
+use super::search::Numbering;
 use crate::event::Event;
-use crate::pipeline::{BodyUse, StoredRows};
+use crate::pipeline::{Scan, StoredRows};
 use crate::select::{SelectorValues, Selectors};
 
 /// A few bytes can hold billions of rows of nulls, which are valid but slow.
@@ -25,7 +26,7 @@ pub fn check_reading(file: &[u8]) -> Result<usize> {
         SelectorValues { user_group: one("dev"), source_ip: one("10.0.0.0/8"), ..none() },
         SelectorValues { credential: one("JTI=*"), ..none() },
     ];
-    // These go by `api_group`, `response_code`, statistics or a bloom filter, which damage can set
+    // These go by `api_group`, statistics or a bloom filter, which damage can set
     // at odds with the rest of a row.
     let unchecked = [
         SelectorValues { resource: one("pods"), namespace: one("shop"), name: one("*"), ..none() },
@@ -33,8 +34,8 @@ pub fn check_reading(file: &[u8]) -> Result<usize> {
         SelectorValues { audit_id: one("1"), ..none() },
     ];
     let mut count = 0;
-    for group in 0..file.row_groups() {
-        ensure!(file.rows_in(group) <= MAX_ROWS, "it has too many rows");
+    for group in 0..file.footer.row_groups() {
+        ensure!(file.footer.rows_in(group) <= MAX_ROWS, "it has too many rows");
         let all = regular_events(&file, group, &Selectors::default());
         for values in &unchecked {
             drop(regular_events(&file, group, &values.resolve()?));
@@ -53,7 +54,9 @@ pub fn check_reading(file: &[u8]) -> Result<usize> {
 
 /// The rows that need no scan.
 fn regular_events(file: &ParquetFile, group: usize, selectors: &Selectors) -> Result<Vec<Vec<u8>>> {
-    let (mut selected, mut events) = (file.read(group, selectors, BodyUse::Copied)?, Vec::new());
+    let scan = Scan::of_selectors(selectors.clone());
+    let (mut selected, mut events) =
+        (file.search(group, &scan, Numbering::All)?.events, Vec::new());
     while let Some(rows) = selected.next_rows()? {
         rows.for_each(&mut |row| {
             let Ok((line, layout)) = row else { return };

@@ -3,41 +3,46 @@
 //! Writing has two steps, both of which run on any worker. [`rows`] copies what a block's events
 //! need and keeps each repeated value once. [`row_group`] later joins many such batches, and parses
 //! each distinct value once for all the rows that share it. [`write`] puts the row groups
-//! into a file, with its [`checksums`].
+//! into a file, with their [`aids`] and [`checksums`].
 //!
-//! Reading starts at [`read`]. [`prune`] finds the rows that may match from a few columns,
-//! [`decode`] makes tables of those rows, or [`foreign`] does if another program wrote the file,
-//! and [`assemble`], on any worker, makes events of a table.
+//! Reading starts at [`read`]. [`search`] sorts out a row group's rows on a few columns, which
+//! [`group`] fetches. [`decode`] makes tables of the rows that are needed whole, or [`foreign`] does
+//! if another program wrote the file, and [`assemble`], on any worker, makes events of a table.
 
+mod aids;
 mod arrow;
 mod assemble;
 mod checksums;
 mod chunk;
 mod decode;
+mod footer;
 mod foreign;
 mod fuzzing;
+mod group;
 mod hybrid;
 mod job;
 mod leaf;
-mod prune;
+mod memo;
 mod read;
 mod row_group;
 mod rows;
 mod schema;
+mod search;
 mod selected;
 mod shape;
 mod stored;
 mod time_text;
-mod verdicts;
 mod write;
 
 pub use arrow::{arrow_schema, record_batches};
-pub use checksums::starts_like_parquet;
+pub use checksums::{first_read, starts_like_parquet};
+pub use footer::{Footer, UnreadableFile};
 pub use fuzzing::check_reading;
 pub use job::{EncodeJob, Encoded, MAX_ENCODED_DAYS};
-pub use read::{ParquetFile, UnreadableFile};
+pub use read::ParquetFile;
 pub use row_group::{RowGroup, encode_row_groups, span_of_both};
 pub use rows::{Fingerprint, RowEncoder, Rows};
+pub use search::{Found, Numbering};
 pub use selected::SelectedRows;
-pub use stored::{RandomAccess, StorageError};
+pub use stored::{RandomAccess, StorageError, joined};
 pub use write::FileWriter;

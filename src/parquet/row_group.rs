@@ -11,6 +11,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::SchemaDescriptor;
 
+use super::aids::{self, AidsSummary};
 use super::checksums;
 use super::chunk::{ChunkWriter, ColumnChunk, Compressor, PageContent, time_chunk};
 use super::leaf::leaves;
@@ -69,11 +70,12 @@ pub struct RowGroup {
     /// The earliest and the latest event time, in microseconds.
     pub times: Option<(i64, i64)>,
     pub(super) chunks: Vec<ColumnChunk>,
+    pub(super) aids: (Vec<u8>, AidsSummary),
 }
 
 impl RowGroup {
     pub fn bytes(&self) -> u64 {
-        self.chunks.iter().map(ColumnChunk::bytes).sum()
+        self.chunks.iter().map(ColumnChunk::bytes).sum::<u64>() + self.aids.0.len() as u64
     }
 }
 
@@ -131,7 +133,9 @@ impl<Batches: AsRef<[Rows]> + Default> RowsByDay<Batches> {
             let rows = runs.iter().flat_map(|run| &run.batch.times[run.rows.clone()]);
             let times =
                 rows.filter_map(Times::event_time).map(|time| (time, time)).reduce(span_of_both);
-            groups.push(RowGroup { day, times, chunks });
+            let aids =
+                aids::encode(&runs, chunks.iter().map(ColumnChunk::bytes).sum(), &mut compressor)?;
+            groups.push(RowGroup { day, times, chunks, aids });
         }
         if self.is_empty() {
             self.batches = Batches::default();

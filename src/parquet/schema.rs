@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use crate::event::{EventKey, Keys};
+use crate::event::{EventKey, Keys, RefKey, UserKey};
+use crate::field::Parts;
 use crate::json::Value;
 
 pub const FORMAT_KEY: &str = "audit-proc.format";
@@ -126,6 +127,12 @@ pub static COLUMNS: [Column; 34] = {
     ]
 };
 
+pub const AUDIT_ID: usize = index_of("audit_id");
+pub const RECEIVED_TIME: usize = index_of("request_received_timestamp");
+pub const STAGE_TIME: usize = index_of("stage_timestamp");
+pub const UNKNOWN_KEYS: usize = index_of("extra_fields");
+pub const RAW_EVENT: usize = index_of("raw_event");
+
 /// The server leaves this key out for the core group, which the column holds as `""`.
 pub const API_GROUP: &str = "apiGroup";
 
@@ -134,6 +141,27 @@ impl Column {
         match self.origin {
             ColumnOrigin::Whole(field) | ColumnOrigin::Member(field, _) => Some(field),
             _ => None,
+        }
+    }
+
+    /// The parts of a regular event for which this column must be read.
+    pub fn parts(&self) -> Parts {
+        use ColumnOrigin::{Cluster, Member, RawEvent, UnknownKeys, Whole};
+        use EventKey::{ImpersonatedUser, ObjectRef, ResponseStatus, User};
+        match self.origin {
+            Whole(key) if self.shape == ColumnShape::Time => Parts::of(key).and(Parts::MINUTE),
+            // This column also says whether there is an `objectRef`.
+            Member(ObjectRef, API_GROUP) => Parts::of(ObjectRef),
+            Member(ObjectRef, key) => {
+                RefKey::from_name(key.as_bytes()).map(Parts::object_ref).unwrap_or_default()
+            }
+            Member(User, key) => {
+                UserKey::from_name(key.as_bytes()).map(Parts::user).unwrap_or_default()
+            }
+            Member(ImpersonatedUser, "username") => Parts::IMPERSONATED_NAME,
+            Member(ResponseStatus, _) | UnknownKeys | RawEvent => Parts::NONE,
+            Whole(key) | Member(key, _) => Parts::of(key).without(Parts::IMPERSONATED_NAME),
+            Cluster => Parts::CLUSTER,
         }
     }
 

@@ -15,14 +15,16 @@ const SHORTEST_SKIP: usize = 24;
 
 #[derive(Default)]
 pub struct SelectedRows {
-    pub(super) tables: Option<Tables>,
+    tables: Option<Tables>,
     /// What has been decoded and not yet taken.
-    pub(super) decoded: VecDeque<ClusterRows>,
-    /// The number of rows that were ruled out.
-    pub pruned: u64,
+    decoded: VecDeque<ClusterRows>,
 }
 
 impl SelectedRows {
+    pub(super) fn new(tables: Tables) -> Self {
+        Self { tables: Some(tables), decoded: VecDeque::new() }
+    }
+
     /// Gives up to about two blocks' worth of rows.
     pub fn next_rows(&mut self) -> Result<Option<ClusterRows>> {
         if self.decoded.is_empty()

@@ -1,10 +1,11 @@
-//! Writes row groups into a file of format 1, and ends it with its checksums and its footer.
+//! Writes row groups into a file of format 1, and ends it with its aids, checksums and footer.
 
 use std::io::{self, Write};
 
 use anyhow::Result;
 use parquet::file::writer::SerializedFileWriter;
 
+use super::aids::AidsSummary;
 use super::checksums;
 use super::row_group::{PARQUET_SCHEMA, PROPERTIES, RowGroup};
 
@@ -14,6 +15,10 @@ pub struct FileWriter<W: Write> {
     /// These are stored after the chunks' checksums, where a reader that uses no filter passes over
     /// them.
     bloom_filter_checksums: Vec<u32>,
+    /// The aids of all row groups stand together before the footer, so that one read gets them.
+    aids: Vec<u8>,
+    /// The length, the checksum and the summary of each row group's aids.
+    aids_figures: Vec<u32>,
 }
 
 /// Can keep the footer back from `out`, because the checksums go before it and also cover it.
@@ -39,11 +44,12 @@ impl<W: Write + Send> FileWriter<W> {
     pub fn new(out: W) -> Result<Self> {
         let (out, schema) = (Diverted { out, kept_back: None }, PARQUET_SCHEMA.root_schema_ptr());
         let writer = SerializedFileWriter::new(out, schema, PROPERTIES.clone())?;
-        Ok(Self { writer, chunk_checksums: Vec::new(), bloom_filter_checksums: Vec::new() })
+        let (chunk_checksums, bloom_filter_checksums, aids, aids_figures) = Default::default();
+        Ok(Self { writer, chunk_checksums, bloom_filter_checksums, aids, aids_figures })
     }
 
     pub fn bytes_written(&self) -> u64 {
-        self.writer.bytes_written() as u64
+        (self.writer.bytes_written() + self.aids.len()) as u64
     }
 
     pub fn row_groups(&self) -> usize {
@@ -55,6 +61,10 @@ impl<W: Write + Send> FileWriter<W> {
     }
 
     pub fn append(&mut self, group: RowGroup) -> Result<()> {
+        let (aids, AidsSummary { versions, incomplete_rows }) = group.aids;
+        let (length, checksum) = (u32::try_from(aids.len())?, crc32fast::hash(&aids));
+        self.aids_figures.extend([length, checksum, versions, incomplete_rows]);
+        self.aids.extend(aids);
         let mut columns = self.writer.next_row_group()?;
         for chunk in group.chunks {
             self.chunk_checksums.push(chunk.checksum);
@@ -73,8 +83,9 @@ impl<W: Write + Send> FileWriter<W> {
         self.writer.flush()?;
         self.writer.inner_mut().kept_back = Some(Vec::new());
         let Diverted { mut out, kept_back } = self.writer.into_inner()?;
-        let sums = [self.chunk_checksums, self.bloom_filter_checksums].concat();
-        out.write_all(&checksums::insert(&kept_back.unwrap_or_default(), &sums)?)?;
+        let figures =
+            [self.chunk_checksums, self.bloom_filter_checksums, self.aids_figures].concat();
+        out.write_all(&checksums::insert(&kept_back.unwrap_or_default(), &self.aids, &figures)?)?;
         out.flush()?;
         Ok(out)
     }

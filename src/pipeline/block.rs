@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{BodyUse, Position, Reject, StepsLeft, StoredRows};
+use super::{Frame, PassedOver, Position, Reject, StepsLeft, StoredRows};
 
 /// The usual size of a block. With its output, it fits in a core's own cache.
 pub const BLOCK_BYTES: usize = 256 << 10;
@@ -42,8 +42,9 @@ pub struct Block {
     /// Rows of a table, which follow the lines. A source leaves its records in this form only if it
     /// was asked to.
     pub rows: Option<Box<dyn StoredRows>>,
-    /// The pipeline sets this for such a source, and it outlasts [`Self::clear`].
-    pub body_use: BodyUse,
+    /// Events as the columns that the sink has asked for. A block that has these has no others.
+    pub frame: Option<Box<Frame>>,
+    pub passed_over: PassedOver,
 }
 
 /// Which line of the input each line of a block came from, counted from 1.
@@ -136,6 +137,6 @@ impl Block {
         if buffer.len() > HUGE_BYTES {
             buffer = Vec::new();
         }
-        *self = Self { buffer, body_use: self.body_use, ..Self::default() };
+        *self = Self { buffer, ..Self::default() };
     }
 }

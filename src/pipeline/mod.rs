@@ -11,8 +11,10 @@
 mod block;
 mod config;
 mod direct;
+mod frame;
 mod gaps;
 mod json_lines;
+mod needs;
 mod pass;
 mod position;
 mod processor;
@@ -34,8 +36,10 @@ use anyhow::Result;
 pub use block::{BLOCK_BYTES, Block, HUGE_BYTES, LineNumbers};
 pub use config::RouteConfig;
 pub use direct::DirectWriter;
+pub use frame::{FacetColumn, Frame, PassedOver, UnnumberedEnds};
 pub use gaps::{Gap, Gaps};
 pub use json_lines::JsonLines;
+pub use needs::{Cancelled, Facet, Needs, NewestRows, Scan};
 pub use pass::{Buffers, Kept, Pass, SelectorVerdict, StepsLeft};
 pub use position::{Bundle, Position, PositionValue, Positions};
 pub use processor::Processor;
@@ -67,6 +71,14 @@ pub trait Encoder: Send {
 
     fn push(&mut self, event: &Kept);
 
+    /// Takes the place of a block's events. Only a sink whose [`Needs`] have facets gets one.
+    fn push_frame(&mut self, _frame: Frame) {
+        unreachable!("a frame is made only for a sink that has asked for one")
+    }
+
+    /// Is told of events that the sink's [`Needs`] have left out.
+    fn pass_over(&mut self, _events: PassedOver) {}
+
     /// What was pushed since the last call, and roughly the bytes of memory that it takes.
     fn take(&mut self) -> (Self::Batch, usize);
 }
@@ -86,6 +98,11 @@ pub trait Sink: Send {
 
     /// The most that it does with the bodies of events.
     const BODY_USE: BodyUse = BodyUse::Copied;
+
+    /// A source may still give more than is needed.
+    fn needs(&self) -> Needs {
+        Needs::default()
+    }
 
     fn encoder(&self) -> Self::Encoder;
 
@@ -112,6 +129,11 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
+    /// How stored inputs are to be read for `sink`.
+    pub fn scan_for<S: Sink>(&self, sink: &S) -> Scan {
+        Scan::new(&self.processor, sink.needs(), S::BODY_USE)
+    }
+
     /// Runs `sources`, one after the other, into `sink`.
     pub fn run<S: Sink>(&self, sources: Vec<Box<dyn Source>>, sink: &mut S) -> Result<()> {
         keep_freed_memory();
@@ -138,7 +160,6 @@ impl Pipeline {
         let _stop_all_on_panic = schedule.panic_guard();
         let mut worker = Worker::default();
         let mut block = Block::default();
-        block.body_use = self.processor.body_use(S::BODY_USE);
         while let Some(task) = schedule.next_task() {
             match task {
                 WorkerTask::Read(turn) => {

@@ -36,17 +36,24 @@ pub struct Kept<'a> {
     scanned: Option<&'a Event<'a>>,
     /// What `json` was before redaction, if that has changed it. A huge event lacks this.
     pub unredacted: Option<&'a [u8]>,
+    /// Whether redaction has looked at `json`, and has found nothing to remove.
+    pub is_clean: bool,
     pub cluster: Option<&'a Arc<str>>,
 }
 
 impl<'a> Kept<'a> {
     pub fn unchanged(event: &'a Event<'a>) -> Self {
-        Self { json: event.as_bytes(), scanned: Some(event), unredacted: None, cluster: None }
+        Self { scanned: Some(event), ..Self::unscanned(event.as_bytes(), None) }
     }
 
     /// `json` must be an event that has been scanned before, or the result of editing one.
     pub fn unscanned(json: &'a [u8], cluster: Option<&'a Arc<str>>) -> Self {
-        Self { json, scanned: None, unredacted: None, cluster }
+        Self { json, scanned: None, unredacted: None, is_clean: false, cluster }
+    }
+
+    /// The same, with `event` as its scan, so that nobody else scans it again.
+    pub fn scanned_as<'b>(&'b self, event: &'b Event<'b>) -> Kept<'b> {
+        Kept { scanned: Some(event), ..*self }
     }
 
     pub fn cluster_name(&self) -> Option<&'a str> {
@@ -275,6 +282,12 @@ impl<'a, E: Encoder> Pass<'a, E> {
                 }
             }));
         }
+        let was_clean =
+            self.common.as_ref().is_some_and(|it| it.redactor.is_some()) && !is_redacted;
+        let is_clean = match self.own.redactor {
+            Some(_) => !edited.is_redacted,
+            None => was_clean && !edited.is_lowered,
+        };
         let cluster = self.cluster.as_ref();
         let kept = match self.buffers.own.holding(edited) {
             Some((json, _)) if json.len() > HUGE_BYTES => {
@@ -284,9 +297,10 @@ impl<'a, E: Encoder> Pass<'a, E> {
             }
             Some((json, lowered)) => Kept {
                 unredacted: edited.is_redacted.then(|| lowered.unwrap_or(event.as_bytes())),
+                is_clean,
                 ..Kept::unscanned(json, cluster)
             },
-            None => Kept { cluster, ..Kept::unchanged(event) },
+            None => Kept { cluster, is_clean, ..Kept::unchanged(event) },
         };
         if self.put_off.is_empty() {
             self.encoder.push(&kept);

@@ -94,6 +94,17 @@ impl Worker {
         let mut tally =
             Tally { skipped, read_bytes, stored_bytes: block.stored_bytes, ..pass.finish() };
         tally.dropped += block.pruned;
+        if block.passed_over.rows > 0 {
+            tally.kept += block.passed_over.rows;
+            encoder.pass_over(block.passed_over);
+        }
+        if let Some(frame) = block.frame.take() {
+            let bytes: u64 = frame.bytes.iter().map(|&bytes| u64::from(bytes)).sum();
+            tally.kept += frame.len() as u64;
+            tally.kept_bytes += bytes;
+            tally.read_bytes += bytes;
+            encoder.push_frame(*frame);
+        }
         rejects.append(&mut block.rejects);
         rejects.sort_by_key(|reject| reject.line);
         rejects.iter().for_each(|reject| tally.count_reject(reject));

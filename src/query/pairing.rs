@@ -1,24 +1,22 @@
 //! Pairs the stages of each request, so that it counts once, at the last stage that was read.
 //!
-//! A policy may omit any stage, a stream may still be open, and logs come in any order. An event
-//! that ends a request counts at once, and takes along the earlier stages that wait for it: first
-//! those of its block, on the worker, and then those in the sink's memory. If one is missing, the
-//! end leaves a *vacancy*. After the last event, stages that no end has taken fill those vacancies,
-//! and the rest are of unfinished requests.
+//! A policy may omit any stage, a stream may still be open, and logs come in any order. Most
+//! requests are whole within one frame, where their rows are linked. This is for the loose rows. An
+//! end counts at once, and takes along the earlier stages that wait for it in memory. If one is
+//! missing, the end leaves a *vacancy*. After the last event, stages that no end has taken fill
+//! those vacancies, and the rest are of unfinished requests.
 //!
 //! Each event has a *row*: bytes of the caller's choice, which it gets back with the request.
 
 use std::ops::Range;
 
 use anyhow::Result;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::aggregator::RowWeight;
 use super::sort::{Sorter, split_last_figure};
 use super::spill::{RowHead, SpillWriter};
-use crate::event::Event;
-use crate::pipeline::BLOCK_BYTES;
-use crate::request::{Phase, RequestStage};
+use crate::request::{Phase, RequestStage, StageLinks};
 
 /// The limits on the stages that wait in memory. So many fit in a table of 2^17 slots.
 const MAX_WAITING: usize = if cfg!(test) { 20 } else { 100_000 };
@@ -28,8 +26,7 @@ const SORT_MEMORY: usize = if cfg!(test) { 2000 } else { 8 << 20 };
 const VACANCY_MEMORY: usize = if cfg!(test) { 100 } else { 4 << 20 };
 const FILTER_WORDS: usize = if cfg!(test) { 4 } else { 1 << 17 };
 
-/// Arrays and bits that stand for these are indexed by the phase's number.
-const EARLY_PHASES: [Phase; 2] = [Phase::Received, Phase::Started];
+const MICROS_PER_MINUTE: i64 = 60_000_000;
 
 /// What some stages of one request add up to.
 #[derive(Debug, Clone, Copy)]
@@ -46,88 +43,62 @@ impl StageSums {
     }
 
     #[inline]
-    fn add(&mut self, more: Self) {
+    pub fn add(&mut self, more: Self) {
         self.bytes += more.bytes;
         self.first_time = self.first_time.min(more.first_time);
     }
 }
 
-/// The events of one block.
+/// The loose rows of one frame that have their numbers.
 #[derive(Default)]
 pub struct StageBatch {
     events: Vec<BatchEvent>,
     rows: Vec<u8>,
+    /// A span that has the receive times of the early stages.
+    received: Option<(i64, i64)>,
 }
 
 struct BatchEvent {
     stage: RequestStage,
-    /// For an end, this includes the earlier stages that it has taken.
+    /// For an end, this includes the earlier stages that it is linked to.
     sums: StageSums,
     /// Where the event's row lies in the batch's `rows`.
     row: Range<usize>,
-    /// For an end, a bit for each early phase that the block does not have.
+    /// For an end, a bit for each early phase that it is not linked to.
     lacking: u32,
-    /// Whether it is an early stage that an end in the block has taken.
-    is_taken: bool,
 }
 
-/// The workers' half of the pairing. Most requests begin and end within one block.
-#[derive(Default)]
-pub struct BlockPairing {
-    batch: StageBatch,
-    /// For each early phase, by request, the index of the event that waits for its end.
-    waiting: [HashMap<u64, usize>; 2],
-}
-
-impl BlockPairing {
-    #[inline]
-    pub fn push(
-        &mut self,
-        stage: RequestStage,
-        mut sums: StageSums,
-        write_row: impl FnOnce(&mut Vec<u8>),
-    ) {
-        let (StageBatch { events, rows }, mut lacking) = (&mut self.batch, 0);
-        if stage.phase == Phase::Ended {
-            for phase in EARLY_PHASES {
-                match remove(&mut self.waiting[phase as usize], stage.request) {
-                    Some(early) => {
-                        events[early].is_taken = true;
-                        sums.add(events[early].sums);
-                    }
-                    None => lacking |= bit(phase),
-                }
-            }
-        } else {
-            self.waiting[stage.phase as usize].insert(stage.request, events.len());
-        }
-        let start = rows.len();
-        write_row(rows);
-        events.push(BatchEvent { stage, sums, row: start..rows.len(), lacking, is_taken: false });
+impl StageBatch {
+    /// `sums_of` and `write_row` take an index into `links`.
+    pub fn new(
+        links: &StageLinks,
+        received: Option<(i64, i64)>,
+        sums_of: impl Fn(usize) -> StageSums,
+        mut write_row: impl FnMut(usize, &mut Vec<u8>),
+    ) -> Self {
+        let mut rows = Vec::new();
+        let event = |&(index, request): &(u32, u64)| {
+            let (index, start) = (index as usize, rows.len());
+            let (note, mut sums) = (links.notes[index], sums_of(index));
+            write_row(index, &mut rows);
+            let earlier = links.stages_up_to(index).skip(1).filter(|_| !note.is_open());
+            earlier.for_each(|earlier| sums.add(sums_of(earlier)));
+            // Another server may let more requests run long than we know of.
+            let lacking =
+                note.lacking() | if note.distance() == 0 { Phase::Started.bit() } else { 0 };
+            let stage = RequestStage {
+                request,
+                phase: note.phase(),
+                is_long_running: note.is_long_running(),
+            };
+            BatchEvent { stage, sums, row: start..rows.len(), lacking }
+        };
+        let events = links.numbers.iter().map(event).collect();
+        Self { events, rows, received }
     }
 
-    /// For [`Pairing::finish_with_events`]: only an early stage has a row, which is its JSON.
-    #[inline]
-    pub fn push_event(&mut self, stage: RequestStage, sums: StageSums, event: &Event) {
-        let row = if stage.phase == Phase::Ended { &[] } else { event.as_bytes() };
-        self.push(stage, sums, |rows| rows.extend_from_slice(row));
-    }
-
-    /// What was pushed since the last call and is not taken, and the bytes of memory that it takes.
-    /// That is a copy, so that the worker's own buffers are used again and stay in its cache.
-    pub fn take(&mut self) -> (StageBatch, usize) {
-        self.waiting.iter_mut().for_each(HashMap::clear);
-        let StageBatch { events, rows } = &mut self.batch;
-        events.retain(|event| !event.is_taken);
-        let mut kept = Vec::with_capacity(events.iter().map(|event| event.row.len()).sum());
-        for BatchEvent { row, .. } in &mut *events {
-            kept.extend_from_slice(&rows[row.clone()]);
-            *row = kept.len() - row.len()..kept.len();
-        }
-        let memory = size_of_val(&**events) + kept.len();
-        rows.clear();
-        rows.shrink_to(BLOCK_BYTES);
-        (StageBatch { events: events.split_off(0), rows: kept }, memory)
+    pub fn memory(&self) -> usize {
+        size_of_val(&*self.events) + self.rows.len()
     }
 }
 
@@ -140,9 +111,10 @@ fn remove<T>(waiting: &mut HashMap<u64, T>, request: u64) -> Option<T> {
 struct EarlyStage {
     row: Box<[u8]>,
     sums: StageSums,
+    /// A span that has its receive time.
+    received: Option<(i64, i64)>,
 }
 
-/// The sink's half of the pairing.
 #[derive(Default)]
 pub struct Pairing {
     /// The early stages that wait for their ends, by phase and then by request.
@@ -165,7 +137,10 @@ impl Pairing {
             let row = &batch.rows[event.row.clone()];
             match event.stage.phase {
                 Phase::Ended => take(row, self.end(event, row)?)?,
-                _ => self.wait(event.stage, EarlyStage { row: row.into(), sums: event.sums })?,
+                _ => self.wait(
+                    event.stage,
+                    EarlyStage { row: row.into(), sums: event.sums, received: batch.received },
+                )?,
             }
         }
         Ok(())
@@ -174,22 +149,61 @@ impl Pairing {
     #[inline]
     fn end(&mut self, event: &BatchEvent, row: &[u8]) -> Result<StageSums> {
         let BatchEvent { stage, mut sums, mut lacking, .. } = *event;
-        for phase in EARLY_PHASES.into_iter().filter(|&phase| event.lacking & bit(phase) != 0) {
+        for phase in Phase::EARLY.into_iter().filter(|&phase| event.lacking & phase.bit() != 0) {
             if let Some(early) = remove(&mut self.waiting[phase as usize], stage.request) {
                 self.waiting_row_bytes -= early.row.len();
                 sums.add(early.sums);
-                lacking &= !bit(phase);
+                lacking &= !phase.bit();
             }
         }
         // The server gives ResponseStarted to no other request that ends.
-        if lacking & bit(Phase::Received) != 0 || lacking != 0 && stage.is_long_running {
-            let vacancies = match &mut self.vacancies {
-                Some(vacancies) => vacancies,
-                none => none.insert(SpillWriter::new(VACANCY_MEMORY)?),
-            };
-            vacancies.push(RowHead { key: [stage.request.cast_signed()], tag: lacking }, row)?;
+        if lacking & Phase::Received.bit() != 0 || lacking != 0 && stage.is_long_running {
+            self.add_vacancy(stage.request, lacking, row)?;
         }
         Ok(sums)
+    }
+
+    fn add_vacancy(&mut self, request: u64, lacking: u32, row: &[u8]) -> Result<()> {
+        let vacancies = match &mut self.vacancies {
+            Some(vacancies) => vacancies,
+            none => none.insert(SpillWriter::new(VACANCY_MEMORY)?),
+        };
+        vacancies.push(RowHead { key: [request.cast_signed()], tag: lacking }, row)
+    }
+
+    /// Takes ends that have been counted already, once no stage waits any more.
+    pub fn add_vacancies(&mut self, batch: &StageBatch) -> Result<()> {
+        let mut ends = batch.events.iter();
+        ends.try_for_each(|it| {
+            self.add_vacancy(it.stage.request, it.lacking, &batch.rows[it.row.clone()])
+        })
+    }
+
+    /// Is called after the last event. Returns a test of whether an end that lacks some phases, and
+    /// was received within some span, may belong to a stage that no end has taken.
+    pub fn may_have_stage_for(&mut self) -> Result<impl Fn(u32, (i64, i64)) -> bool + use<>> {
+        self.stop_waiting()?;
+        let spans =
+            self.unmatched.as_mut().map(|it| std::mem::take(&mut it.minutes)).unwrap_or_default();
+        // Each span's end becomes the latest of all so far, so that one search finds an overlap.
+        let spans = spans.map(|spans| {
+            let (mut spans, mut latest) = (Vec::from_iter(spans), i64::MIN);
+            spans.sort_unstable();
+            for (_, last) in &mut spans {
+                latest = latest.max(*last);
+                *last = latest;
+            }
+            spans
+        });
+        Ok(move |lacking: u32, span| {
+            let (first, last) = in_minutes(span);
+            Phase::EARLY.into_iter().filter(|phase| lacking & phase.bit() != 0).any(|phase| {
+                let spans = &spans[phase as usize];
+                spans[..spans.partition_point(|it| it.0 <= last)]
+                    .last()
+                    .is_some_and(|it| it.1 >= first)
+            })
+        })
     }
 
     fn wait(
@@ -199,10 +213,9 @@ impl Pairing {
     ) -> Result<()> {
         self.waiting_row_bytes += new.row.len();
         // A repeated stage is of another request, which must find an end of its own.
-        if let Some(EarlyStage { row, sums }) = self.waiting[phase as usize].insert(request, new) {
-            self.waiting_row_bytes -= row.len();
-            let unmatched = self.unmatched.get_or_insert_with(Unmatched::new);
-            unmatched.push(request, phase, &row, sums.bytes)?;
+        if let Some(old) = self.waiting[phase as usize].insert(request, new) {
+            self.waiting_row_bytes -= old.row.len();
+            self.unmatched.get_or_insert_with(Unmatched::new).push_early(request, phase, &old)?;
         }
         let count: usize = self.waiting.iter().map(HashMap::len).sum();
         if count >= MAX_WAITING || self.waiting_row_bytes >= MAX_WAITING_ROW_BYTES {
@@ -213,26 +226,26 @@ impl Pairing {
 
     fn stop_waiting(&mut self) -> Result<()> {
         self.waiting_row_bytes = 0;
-        for (phase, waiting) in EARLY_PHASES.into_iter().zip(&mut self.waiting) {
-            for (request, EarlyStage { row, sums }) in waiting.drain() {
-                let unmatched = self.unmatched.get_or_insert_with(Unmatched::new);
-                unmatched.push(request, phase, &row, sums.bytes)?;
+        for (phase, waiting) in Phase::EARLY.into_iter().zip(&mut self.waiting) {
+            for (request, early) in waiting.drain() {
+                self.unmatched
+                    .get_or_insert_with(Unmatched::new)
+                    .push_early(request, phase, &early)?;
             }
         }
         Ok(())
     }
 
-    /// Like [`Self::finish`], for events that went through [`BlockPairing::push_event`]. Gives
-    /// `take` the last stage of each unfinished request, in an order that does not depend on the
-    /// hashes.
-    pub fn finish_with_events(self, mut take: impl FnMut(&Event)) -> Result<()> {
+    /// Like [`Self::finish`], but gives `take` only the row of each unfinished request's last stage,
+    /// in an order that does not depend on the hashes.
+    pub fn finish_unfinished(self, mut take: impl FnMut(&[u8])) -> Result<()> {
         let mut unfinished = Sorter::by_bytes(SORT_MEMORY);
-        self.finish(|json, weight| match weight.requests {
+        self.finish(|row, weight| match weight.requests {
             0 => Ok(()),
-            _ => unfinished.push([], None, json),
+            _ => unfinished.push([], None, row),
         })?;
         unfinished.finish(&mut |row| {
-            take(&Event::parse_edited(row.bytes));
+            take(row.bytes);
             Ok(())
         })
     }
@@ -256,8 +269,8 @@ impl Pairing {
     }
 }
 
-fn bit(phase: Phase) -> u32 {
-    1 << phase as u32
+fn in_minutes((first, last): (i64, i64)) -> (i64, i64) {
+    (first.div_euclid(MICROS_PER_MINUTE), last.div_euclid(MICROS_PER_MINUTE))
 }
 
 /// Early stages that no end has taken, and the vacancies that they may fill.
@@ -267,6 +280,8 @@ struct Unmatched {
     sorter: Sorter<2>,
     /// A bit is set for each request in the sorter. Other requests may share the bit.
     filter: Vec<u64>,
+    /// For each early phase, spans of minutes in which its stages were received.
+    minutes: [HashSet<(i64, i64)>; 2],
 }
 
 /// The events of one later phase of a request, which early stages can still join.
@@ -279,7 +294,11 @@ struct Vacancies {
 
 impl Unmatched {
     fn new() -> Self {
-        Self { sorter: Sorter::new(SORT_MEMORY, None), filter: vec![0; FILTER_WORDS] }
+        Self {
+            sorter: Sorter::new(SORT_MEMORY, None),
+            filter: vec![0; FILTER_WORDS],
+            minutes: Default::default(),
+        }
     }
 
     fn place_in_filter(request: u64) -> (usize, u64) {
@@ -289,6 +308,11 @@ impl Unmatched {
     fn may_have(&self, request: u64) -> bool {
         let (word, mask) = Self::place_in_filter(request);
         self.filter[word] & mask != 0
+    }
+
+    fn push_early(&mut self, request: u64, phase: Phase, early: &EarlyStage) -> Result<()> {
+        self.minutes[phase as usize].extend(early.received.map(in_minutes));
+        self.push(request, phase, &early.row, early.sums.bytes)
     }
 
     fn push(&mut self, request: u64, phase: Phase, row: &[u8], figure: u64) -> Result<()> {
@@ -316,7 +340,7 @@ impl Unmatched {
                 return take(&later.row, RowWeight { requests: 0, bytes: figure });
             }
             if phase == Phase::Started as usize {
-                started.add(own, bit(Phase::Received));
+                started.add(own, Phase::Received.bit());
             }
             take(own, RowWeight { requests: 1, bytes: figure })
         })
@@ -326,8 +350,8 @@ impl Unmatched {
 impl Vacancies {
     fn add(&mut self, row: &[u8], lacking: u32) {
         row.clone_into(&mut self.row);
-        for phase in EARLY_PHASES {
-            self.counts[phase as usize] += u64::from(lacking & bit(phase) != 0);
+        for phase in Phase::EARLY {
+            self.counts[phase as usize] += u64::from(lacking & phase.bit() != 0);
         }
     }
 
@@ -342,6 +366,7 @@ mod tests {
 
     use super::Phase::{Ended, Received, Started};
     use super::*;
+    use crate::request::Linker;
 
     type Rows = BTreeMap<Vec<u8>, RowWeight>;
 
@@ -354,7 +379,7 @@ mod tests {
     }
 
     fn count(events: &[(u64, Phase)], is_long_running: bool, block_length: usize) -> Rows {
-        let (mut pairing, mut block) = (Pairing::default(), BlockPairing::default());
+        let (mut pairing, mut linker) = (Pairing::default(), Linker::default());
         let mut rows = Rows::new();
         let mut add = |row: &[u8], weight| {
             *rows.entry(row.to_vec()).or_default() += weight;
@@ -362,13 +387,23 @@ mod tests {
         };
         for events in events.chunks(block_length) {
             for &(request, phase) in events {
-                let sums = StageSums::of_event(bytes_of(request, phase), None);
-                let stage = RequestStage { request, phase, is_long_running };
-                block.push(stage, sums, |row| row.extend(key_of(request, phase)));
+                linker.push(RequestStage { request, phase, is_long_running });
             }
+            let links = linker.take(|_, _| true);
+            let bytes = |index: usize| bytes_of(events[index].0, events[index].1);
+            let key = |index: usize| key_of(events[index].0, events[index].1);
+            for end in (0..events.len()).filter(|&index| links.notes[index].is_settled_end()) {
+                add(
+                    &key(end),
+                    RowWeight { requests: 1, bytes: links.stages_up_to(end).map(bytes).sum() },
+                )
+                .unwrap();
+            }
+            let sums_of = |index| StageSums::of_event(bytes(index), None);
+            let batch = StageBatch::new(&links, None, sums_of, |index, row| row.extend(key(index)));
             let take =
                 |row: &[u8], StageSums { bytes, .. }| add(row, RowWeight { requests: 1, bytes });
-            pairing.add(&block.take().0, take).unwrap();
+            pairing.add(&batch, take).unwrap();
             assert!(pairing.waiting.iter().all(|waiting| waiting.len() < MAX_WAITING));
         }
         pairing.finish(add).unwrap();

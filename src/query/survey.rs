@@ -1,17 +1,19 @@
 //! Gathers figures about events on the pipeline's threads, in bounded memory.
 
 use std::borrow::Cow;
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
 
 use anyhow::Result;
-use foldhash::quality::RandomState;
 
-use super::pairing::{BlockPairing, Pairing, StageBatch, StageSums};
+use super::pairing::{Pairing, StageBatch, StageSums};
 use crate::event::Event;
 use crate::json::{Edits, Value};
-use crate::pipeline::{BLOCK_BYTES, BodyUse, DeferredWork, Encoder, Kept, Position, Sink};
+use crate::pipeline::{
+    BLOCK_BYTES, BodyUse, DeferredWork, Encoder, Kept, Needs, PassedOver, Position, Sink,
+};
 use crate::policy::Policy;
-use crate::request::{Phase, RequestKey, RequestStage};
+use crate::request::{Linker, Phase, RequestKey, RequestStage};
+use crate::select::RowTest;
 
 /// What an event counts as when a survey sees it. The last stage of an unfinished request is seen
 /// twice: as an event in its turn, and as a request once all input has been read.
@@ -42,6 +44,14 @@ pub trait Survey: Sync {
         true
     }
 
+    /// Tests that an event passes if [`Self::note`] needs more of it than its time.
+    fn row_tests(&self) -> Option<Vec<RowTest>> {
+        None
+    }
+
+    /// Takes the place of [`Self::note`] for events that have failed the [`Self::row_tests`].
+    fn note_passed_over(&self, _events: PassedOver, _notes: &mut Self::Notes) {}
+
     /// Sees the total after each block. An error ends the run.
     fn check_limits(&self, _total: &Self::Notes) -> Result<()> {
         Ok(())
@@ -51,23 +61,23 @@ pub trait Survey: Sync {
 /// A survey as a sink.
 pub struct SurveySink<'a, S: Survey> {
     survey: &'a S,
-    hasher: RandomState,
     pairing: Pairing,
     pub notes: S::Notes,
 }
 
 impl<'a, S: Survey> SurveySink<'a, S> {
     pub fn new(survey: &'a S) -> Self {
-        let (hasher, pairing, notes) = Default::default();
-        Self { survey, hasher, pairing, notes }
+        Self { survey, pairing: Pairing::default(), notes: S::Notes::default() }
     }
 }
 
 pub struct SurveyEncoder<'a, S: Survey> {
     survey: &'a S,
-    hasher: RandomState,
     sizer: OutputSizer,
-    pairing: BlockPairing,
+    linker: Linker,
+    /// The JSON of the early stages, and for each paired event where its own lies in there.
+    early_stages: Vec<u8>,
+    places: Vec<Range<usize>>,
     notes: S::Notes,
 }
 
@@ -79,14 +89,32 @@ impl<S: Survey> Encoder for SurveyEncoder<'_, S> {
         let counts_as = CountsAs { event: true, request: Phase::of(event) == Phase::Ended };
         self.survey.note(event, counts_as, &mut self.sizer, &mut self.notes);
         if self.survey.pairs(event) {
-            let stage = RequestStage::of(event, &RequestKey::of(event), &self.hasher);
-            self.pairing.push_event(stage, StageSums::of_event(0, None), event);
+            self.linker.push(RequestStage::of(event, &RequestKey::of(event)));
+            let start = self.early_stages.len();
+            self.early_stages.extend_from_slice(if counts_as.request {
+                &[]
+            } else {
+                event.as_bytes()
+            });
+            self.places.push(start..self.early_stages.len());
         }
+    }
+
+    fn pass_over(&mut self, events: PassedOver) {
+        self.survey.note_passed_over(events, &mut self.notes);
     }
 
     /// Notes take less room than the block they are about.
     fn take(&mut self) -> (Self::Batch, usize) {
-        ((std::mem::take(&mut self.notes), self.pairing.take().0), BLOCK_BYTES)
+        let write_row = |index: usize, row: &mut Vec<u8>| {
+            row.extend_from_slice(&self.early_stages[self.places[index].clone()]);
+        };
+        let links = self.linker.take(|_, _| true);
+        let stages = StageBatch::new(&links, None, |_| StageSums::of_event(0, None), write_row);
+        self.places.clear();
+        self.early_stages.clear();
+        self.early_stages.shrink_to(BLOCK_BYTES);
+        ((std::mem::take(&mut self.notes), stages), BLOCK_BYTES)
     }
 }
 
@@ -96,9 +124,14 @@ impl<'a, S: Survey> Sink for SurveySink<'a, S> {
     const JUDGES_EVENTS: bool = true;
     const BODY_USE: BodyUse = S::BODY_USE;
 
+    fn needs(&self) -> Needs {
+        let needs = |tests| Needs { times: true, ..Needs::events_that_pass(tests) };
+        self.survey.row_tests().map(needs).unwrap_or_default()
+    }
+
     fn encoder(&self) -> Self::Encoder {
-        let (sizer, pairing, notes) = Default::default();
-        SurveyEncoder { survey: self.survey, hasher: self.hasher.clone(), sizer, pairing, notes }
+        let (sizer, linker, early_stages, places, notes) = Default::default();
+        SurveyEncoder { survey: self.survey, sizer, linker, early_stages, places, notes }
     }
 
     fn write(
@@ -114,10 +147,10 @@ impl<'a, S: Survey> Sink for SurveySink<'a, S> {
     fn finish(&mut self) -> Result<()> {
         let (mut sizer, counts_as) =
             (OutputSizer::default(), CountsAs { event: false, request: true });
-        std::mem::take(&mut self.pairing).finish_with_events(|event| {
+        std::mem::take(&mut self.pairing).finish_unfinished(|json| {
             // Only `+=` keeps the notes within their bounds.
             let mut notes = S::Notes::default();
-            self.survey.note(event, counts_as, &mut sizer, &mut notes);
+            self.survey.note(&Event::parse_edited(json), counts_as, &mut sizer, &mut notes);
             self.notes += notes;
         })?;
         self.survey.check_limits(&self.notes)

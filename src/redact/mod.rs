@@ -49,6 +49,10 @@ use rewrite::{PLACEHOLDER, Unsure, apply, is_any, rewrite_embedded};
 use sensitive::CredentialLayout;
 pub use unreadable::safe_start;
 
+/// Files note which of their events these rules leave alone. Raise this whenever the rules remove
+/// more, so that such a note from an earlier release is not believed.
+pub const RULES_VERSION: u8 = 1;
+
 /// One removal can uncover the next, as when a pattern makes a known shape an unknown one, or when
 /// a string needs two edits. Only an event that was built to resist needs this many rounds.
 const MAX_ROUNDS: usize = 8;
@@ -61,6 +65,10 @@ pub struct Redactor {
 impl Redactor {
     pub fn new(patterns: &[String]) -> Result<Self> {
         Ok(Self { patterns: Patterns::new(patterns)? })
+    }
+
+    pub fn built_in() -> Self {
+        Self { patterns: Patterns::default() }
     }
 
     /// A quick test of the event before the policy has lowered it to `level`. If it returns false,
@@ -76,6 +84,15 @@ impl Redactor {
             self.plan_edits(event, &mut edits);
         }
         apply(&mut edits, &mut text).then(|| text.into_owned())
+    }
+
+    /// Whether [`Self::redacted`] would give anything.
+    pub fn changes(&self, event: &Event) -> bool {
+        self.may_change(event, None) && {
+            let mut edits = Edits::default();
+            self.plan_edits(event, &mut edits);
+            !edits.is_empty()
+        }
     }
 
     /// Redacts bytes that need not be JSON, such as the start of a torn line, a name or a message.

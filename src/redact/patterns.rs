@@ -21,6 +21,7 @@ const STRUCTURE: &[&str] =
 /// this many rounds is replaced whole.
 const MAX_ROUNDS: usize = 4;
 
+#[derive(Default)]
 pub struct Patterns(Vec<Regex>);
 
 impl Patterns {

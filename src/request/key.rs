@@ -1,9 +1,8 @@
 //! Which events belong to one request, and how far each says that the request has got.
 
 use std::borrow::Cow;
-use std::hash::BuildHasher;
 
-use foldhash::quality::RandomState;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::event::{Event, EventKey, RefKey, Stage, UserKey};
 use crate::json::Value;
@@ -38,6 +37,17 @@ impl<'a> RequestKey<'a> {
         }
     }
 
+    /// The key as a number by which stages are paired. Files store it, so it must never change.
+    ///
+    /// A client could choose an ID that gives its request another one's hash. The numbers would
+    /// still differ, unless the server had received both in the same microsecond.
+    #[inline]
+    pub fn number(&self) -> u64 {
+        const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
+        let hash = xxh3_64_with_seed(&self.verb, xxh3_64_with_seed(&self.user, xxh3_64(&self.id)));
+        hash ^ self.received.unwrap_or(i64::MIN).cast_unsigned().wrapping_mul(SPREAD)
+    }
+
     /// The key of `event` as a number that is the same in every run. It is for code that drops a
     /// repeated stage, so it covers the URI too: in an export with coarse times, a client could
     /// otherwise hide one request behind another. Alert IDs and saved windows are made of it.
@@ -59,6 +69,14 @@ pub enum Phase {
 }
 
 impl Phase {
+    /// The phases that an end can lack. Arrays and bits that stand for them go by their numbers.
+    pub const EARLY: [Self; 2] = [Self::Received, Self::Started];
+
+    #[inline]
+    pub fn bit(self) -> u32 {
+        1 << self as u32
+    }
+
     #[inline]
     pub fn of(event: &Event) -> Self {
         match event.stage() {
@@ -72,18 +90,17 @@ impl Phase {
 /// All that is needed of an event to pair it with the other stages of its request.
 #[derive(Debug, Clone, Copy)]
 pub struct RequestStage {
-    /// A hash of the [`RequestKey`].
+    /// The [`RequestKey::number`].
     pub request: u64,
     pub phase: Phase,
     pub is_long_running: bool,
 }
 
 impl RequestStage {
-    /// `hasher` is random, so that no client can make its request pass for another one.
     #[inline]
-    pub fn of(event: &Event, key: &RequestKey, hasher: &RandomState) -> Self {
+    pub fn of(event: &Event, key: &RequestKey) -> Self {
         Self {
-            request: hasher.hash_one(key),
+            request: key.number(),
             phase: Phase::of(event),
             is_long_running: is_long_running(event),
         }

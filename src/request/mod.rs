@@ -4,12 +4,14 @@
 mod caller;
 mod credential;
 mod key;
+mod links;
 pub mod object;
 mod outcome;
 
 pub use caller::{
     ANONYMOUS, CallerKind, impersonated_name, node_name, peer_address, service_account,
 };
-pub use credential::{ISSUED_CREDENTIAL, USED_CREDENTIAL, credential_issued, credentials_used};
+pub use credential::{USED_CREDENTIAL, credential_issued, credentials_used};
 pub use key::{Phase, RequestKey, RequestStage, duration_micros, is_long_running};
+pub use links::{Linker, StageLinks, StageNote};
 pub use outcome::Outcome;

@@ -14,6 +14,7 @@ pub mod plan;
 pub mod policy_file;
 mod processing;
 pub mod progress;
+pub mod queries;
 mod retry;
 pub mod serve;
 mod signals;

@@ -2,13 +2,14 @@
 
 use std::io::{self, IsTerminal};
 use std::os::unix::fs::FileTypeExt;
+use std::sync::OnceLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{DecimalBytes, HumanCount, ProgressBar, ProgressStyle};
 
+use super::queries::Queries;
 use crate::input::files::Input;
 use crate::pipeline::{Pipeline, Sink, Totals};
 use crate::sys::exit::Done;
@@ -35,13 +36,12 @@ pub fn run_inputs<S: Sink>(pipeline: &Pipeline, inputs: &[Input], sink: &mut S) 
 
 /// Like [`run_inputs`], for a caller that has more to do before the summary.
 pub fn read_inputs<S: Sink>(pipeline: &Pipeline, inputs: &[Input], sink: &mut S) -> Result<()> {
-    let selectors = Arc::new(pipeline.processor.selectors.clone());
-    let sources = inputs.iter().flat_map(|input| input.sources(&selectors)).collect();
+    let selectors = &pipeline.processor.selectors;
     let size =
-        inputs.iter().filter(|input| input.may_match(&selectors)).map(|input| input.size).sum();
+        inputs.iter().filter(|input| input.may_match(selectors)).map(|input| input.size).sum();
     // Events that scroll by on the same screen would tear the bar.
     let has_room = !(S::STREAMS_TO_STDOUT && stdout_may_reach_screen());
-    with_bar(pipeline, size, has_room, || pipeline.run(sources, sink))
+    with_bar(pipeline, size, has_room, || Queries::default().run(pipeline, inputs, sink, None))
 }
 
 /// `size` is the stored size of all that `run` will read, if that is known.

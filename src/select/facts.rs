@@ -1,4 +1,4 @@
-//! What selectors ask of an event. A Parquet row can answer too, before it is made an event.
+//! What selectors ask of an event.
 
 use std::borrow::Cow;
 
@@ -30,33 +30,20 @@ pub enum ListFact {
     IssuedCredentials,
 }
 
-pub trait Facts {
-    fn text(&self, text: TextFact) -> Option<Cow<'_, str>>;
-    fn any(&self, list: ListFact, test: impl FnMut(&str) -> bool) -> bool;
-    fn is_resource_request(&self) -> bool;
-    fn code(&self) -> Option<i64>;
-    fn time(&self) -> Option<i64>;
-
-    /// Whether [`TextFact::Namespace`] cannot be told from what is at hand.
-    fn namespace_is_unknown(&self) -> bool {
-        false
-    }
-}
-
-impl Facts for Event<'_> {
-    fn text(&self, text: TextFact) -> Option<Cow<'_, str>> {
-        let value = match text {
-            TextFact::User => self.user(UserKey::Username),
-            TextFact::ImpersonatedUser => impersonated_name(self),
-            TextFact::Verb => self.get(EventKey::Verb),
-            TextFact::AuditId => self.get(EventKey::AuditId),
-            TextFact::Stage => self.get(EventKey::Stage),
-            TextFact::Group => self.object_ref(RefKey::ApiGroup),
-            TextFact::Resource => self.object_ref(RefKey::Resource),
-            TextFact::Subresource => self.object_ref(RefKey::Subresource),
-            TextFact::Name => self.object_ref(RefKey::Name),
-            TextFact::Namespace => {
-                return Some(match self.target().namespace {
+impl TextFact {
+    pub fn of<'a>(self, event: &Event<'a>) -> Option<Cow<'a, str>> {
+        let value = match self {
+            Self::User => event.user(UserKey::Username),
+            Self::ImpersonatedUser => impersonated_name(event),
+            Self::Verb => event.get(EventKey::Verb),
+            Self::AuditId => event.get(EventKey::AuditId),
+            Self::Stage => event.get(EventKey::Stage),
+            Self::Group => event.object_ref(RefKey::ApiGroup),
+            Self::Resource => event.object_ref(RefKey::Resource),
+            Self::Subresource => event.object_ref(RefKey::Subresource),
+            Self::Name => event.object_ref(RefKey::Name),
+            Self::Namespace => {
+                return Some(match event.target().namespace {
                     Cow::Borrowed(namespace) => String::from_utf8_lossy(namespace),
                     Cow::Owned(namespace) => {
                         String::from_utf8_lossy(&namespace).into_owned().into()
@@ -66,27 +53,17 @@ impl Facts for Event<'_> {
         };
         value?.as_str()
     }
+}
 
-    fn any(&self, list: ListFact, mut test: impl FnMut(&str) -> bool) -> bool {
+impl ListFact {
+    pub fn any(self, event: &Event, mut test: impl FnMut(&str) -> bool) -> bool {
         let is_met = |item: Value| item.as_str().is_some_and(|item| test(&item));
         let items = |list: Option<_>| list.into_iter().flat_map(Value::items);
-        match list {
-            ListFact::Groups => items(self.user(UserKey::Groups)).any(is_met),
-            ListFact::SourceIps => items(self.get(EventKey::SourceIps)).any(is_met),
-            ListFact::UsedCredentials => credentials_used(self).any(is_met),
-            ListFact::IssuedCredentials => credential_issued(self).is_some_and(is_met),
+        match self {
+            Self::Groups => items(event.user(UserKey::Groups)).any(is_met),
+            Self::SourceIps => items(event.get(EventKey::SourceIps)).any(is_met),
+            Self::UsedCredentials => credentials_used(event).any(is_met),
+            Self::IssuedCredentials => credential_issued(event).is_some_and(is_met),
         }
-    }
-
-    fn is_resource_request(&self) -> bool {
-        Event::is_resource_request(self)
-    }
-
-    fn code(&self) -> Option<i64> {
-        self.response_code()
-    }
-
-    fn time(&self) -> Option<i64> {
-        Event::time(self)
     }
 }

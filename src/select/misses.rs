@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 
 use foldhash::fast::RandomState;
 
-use super::facts::{Facts, ListFact, TextFact};
+use super::facts::{ListFact, TextFact};
 use super::selector::Selector;
 use crate::event::{Event, EventKey, RefKey, UserKey};
 use crate::json::Value;
@@ -124,16 +124,16 @@ impl Misses {
         self.note_facts(selector, event);
     }
 
-    pub fn note_facts(&self, selector: Selector, facts: &impl Facts) {
-        let text = |text| facts.text(text).unwrap_or_default();
+    fn note_facts(&self, selector: Selector, event: &Event) {
+        let text = |text: TextFact| text.of(event).unwrap_or_default();
         let note = |value: &str| {
             if self.is_new((selector, value)) {
                 self.add(selector, value);
             }
         };
-        let note_each = |list| {
+        let note_each = |list: ListFact| {
             note("");
-            facts.any(list, |item| {
+            list.any(event, |item| {
                 note(item);
                 false
             });
@@ -160,11 +160,14 @@ impl Misses {
             Selector::Namespace => note(&text(TextFact::Namespace)),
             Selector::User => {
                 note(&text(TextFact::User));
-                facts.text(TextFact::ImpersonatedUser).inspect(|name| note(name));
+                TextFact::ImpersonatedUser.of(event).inspect(|name| note(name));
             }
             Selector::UserGroup => note_each(ListFact::Groups),
-            Selector::Code if self.is_new(facts.code()) => {
-                self.add(selector, &facts.code().map(|code| code.to_string()).unwrap_or_default());
+            Selector::Code if self.is_new(event.response_code()) => {
+                self.add(
+                    selector,
+                    &event.response_code().map(|code| code.to_string()).unwrap_or_default(),
+                );
             }
             Selector::SourceIp => note_each(ListFact::SourceIps),
             Selector::AuditId => note(&text(TextFact::AuditId)),

@@ -9,7 +9,9 @@ mod hint;
 mod misses;
 mod passed;
 mod pattern;
+mod row_test;
 mod selector;
+mod selector_tests;
 mod values;
 
 use std::borrow::Cow;
@@ -18,11 +20,13 @@ use std::sync::Arc;
 
 use regex::bytes::Regex;
 
-pub use facts::{Facts, ListFact, TextFact};
+pub use facts::{ListFact, TextFact};
 use misses::Misses;
 pub use passed::SelectorSet;
 use pattern::{Address, CodePattern, FlagValues, Glob, ResourcePattern};
+pub use row_test::RowTest;
 pub use selector::Selector;
+pub use selector_tests::SelectorTests;
 pub use values::SelectorValues;
 
 use crate::event::Event;
@@ -93,16 +97,18 @@ impl Selectors {
         Selector::ALL.into_iter().filter(is_given).collect()
     }
 
-    /// Notes, for [`Self::explain_no_match`], that `failed` is the first selector to turn these
-    /// facts away. Returns whether others with the same value for it need no note.
-    pub fn note_miss(&self, failed: Selector, facts: &impl Facts) -> bool {
-        let Some(misses) = self.misses.as_ref().filter(|misses| misses.wants(failed)) else {
-            return true;
-        };
-        // A namespace that cannot be told is let through, but it is seldom other than it seems.
-        let is_to_blame = failed <= Selector::Namespace || self.allows_namespace(facts);
-        misses.note_facts(if is_to_blame { failed } else { Selector::Namespace }, facts);
-        is_to_blame
+    /// Returns `passes`, and otherwise notes for [`Self::explain_no_match`] that `selector` is the
+    /// first to turn `event` away.
+    fn noting_miss(&self, selector: Selector, event: &Event, passes: bool) -> bool {
+        if let Some(misses) = self.misses.as_ref().filter(|it| !passes && it.wants(selector)) {
+            misses.note_event(selector, event);
+        }
+        passes
+    }
+
+    /// Notes that events have matched which [`Self::matches`] will not be shown.
+    pub fn note_unseen_match(&self) {
+        self.misses.iter().for_each(|misses| misses.note_match());
     }
 
     /// Notes that `failed` has turned away events whose values were not read.
@@ -123,32 +129,39 @@ impl Selectors {
         may_match
     }
 
+    /// Whether every time is in the period, if all lie within `span`, which may be unknown.
+    pub fn has_all_times(&self, span: Option<(i64, i64)>) -> bool {
+        let has =
+            |period: &Range<i64>, (first, last)| period.contains(&first) && period.contains(&last);
+        self.time.as_ref().is_none_or(|period| span.is_some_and(|span| has(period, span)))
+    }
+
     /// Selectors that need the whole event pass.
     #[inline(always)]
-    pub fn passes(&self, selector: Selector, facts: &impl Facts) -> bool {
-        let is = |glob: &Glob, text| glob.matches(&facts.text(text).unwrap_or_default());
-        let has_object = || facts.is_resource_request();
+    pub fn passes(&self, selector: Selector, event: &Event) -> bool {
+        let is = |glob: &Glob, text: TextFact| glob.matches(&text.of(event).unwrap_or_default());
+        let has_object = || event.is_resource_request();
         match selector {
             Selector::Verb => self.verb.allows(|glob| is(glob, TextFact::Verb)),
             Selector::Stage => self.stage.allows(|glob| is(glob, TextFact::Stage)),
-            Selector::Resource => self.resource.allows(|it| has_object() && it.matches(facts)),
+            Selector::Resource => self.resource.allows(|it| has_object() && it.matches(event)),
             Selector::Name => self.name.allows(|glob| has_object() && is(glob, TextFact::Name)),
-            Selector::Namespace => self.allows_namespace(facts) || facts.namespace_is_unknown(),
-            Selector::User => self.allows_user(facts),
+            Selector::Namespace => self.allows_namespace(event),
+            Selector::User => self.allows_user(event),
             Selector::UserGroup => self
                 .user_group
-                .allows(|glob| facts.any(ListFact::Groups, |group| glob.matches(group))),
+                .allows(|glob| ListFact::Groups.any(event, |group| glob.matches(group))),
             Selector::Code => {
-                self.code.allows(|it| facts.code().is_some_and(|code| it.matches(code)))
+                self.code.allows(|it| event.response_code().is_some_and(|code| it.matches(code)))
             }
             Selector::SourceIp => {
-                self.source_ip.allows(|it| facts.any(ListFact::SourceIps, |ip| it.matches(ip)))
+                self.source_ip.allows(|it| ListFact::SourceIps.any(event, |ip| it.matches(ip)))
             }
             Selector::AuditId => self.audit_id.allows(|glob| is(glob, TextFact::AuditId)),
             Selector::Time => {
-                self.time.is_none() || facts.time().is_some_and(|it| self.may_match_times(it, it))
+                self.time.is_none() || event.time().is_some_and(|it| self.may_match_times(it, it))
             }
-            Selector::Credential => self.credential.allows(|glob| involves_credential(facts, glob)),
+            Selector::Credential => self.credential.allows(|glob| involves_credential(event, glob)),
             Selector::Grep | Selector::Where => true,
         }
     }
@@ -194,30 +207,30 @@ impl Selectors {
     }
 
     #[inline]
-    fn allows_namespace(&self, facts: &impl Facts) -> bool {
+    fn allows_namespace(&self, event: &Event) -> bool {
         self.namespace.allows(|glob| {
-            facts.is_resource_request()
-                && glob.matches(&facts.text(TextFact::Namespace).unwrap_or_default())
+            event.is_resource_request()
+                && glob.matches(&TextFact::Namespace.of(event).unwrap_or_default())
         })
     }
 
     /// Each identity is judged alone, or `!system:*` would hide a person who impersonates a
     /// service account.
     #[inline]
-    fn allows_user(&self, facts: &impl Facts) -> bool {
+    fn allows_user(&self, event: &Event) -> bool {
         let allows = |name: Cow<str>| self.user.allows(|glob| glob.matches(&name));
         !self.user.is_given()
-            || allows(facts.text(TextFact::User).unwrap_or_default())
-            || facts.text(TextFact::ImpersonatedUser).is_some_and(allows)
+            || allows(TextFact::User.of(event).unwrap_or_default())
+            || TextFact::ImpersonatedUser.of(event).is_some_and(allows)
     }
 }
 
 /// Whether the request used or minted a credential that `glob` matches, with or without its `JTI=`.
-fn involves_credential(facts: &impl Facts, glob: &Glob) -> bool {
+fn involves_credential(event: &Event, glob: &Glob) -> bool {
     let is_it = |id: &str| {
         glob.matches(id) || id.split_once('=').is_some_and(|(_, bare)| glob.matches(bare))
     };
-    facts.any(ListFact::UsedCredentials, is_it) || facts.any(ListFact::IssuedCredentials, is_it)
+    ListFact::UsedCredentials.any(event, is_it) || ListFact::IssuedCredentials.any(event, is_it)
 }
 
 #[inline]

@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{Facts, TextFact};
+use super::TextFact;
+use crate::event::Event;
 use crate::event::{Stage, resources};
 
 /// One flag's values.
@@ -136,11 +137,11 @@ impl ResourcePattern {
         }
     }
 
-    pub fn matches(&self, facts: &impl Facts) -> bool {
-        let allows = |glob: &Option<Glob>, part| {
-            glob.as_ref().is_none_or(|glob| glob.matches(&facts.text(part).unwrap_or_default()))
+    pub fn matches(&self, event: &Event) -> bool {
+        let allows = |glob: &Option<Glob>, part: TextFact| {
+            glob.as_ref().is_none_or(|glob| glob.matches(&part.of(event).unwrap_or_default()))
         };
-        let resource = facts.text(TextFact::Resource).unwrap_or_default();
+        let resource = TextFact::Resource.of(event).unwrap_or_default();
         let is_meant =
             |(name, group): &(Glob, _)| name.matches(&resource) && allows(group, TextFact::Group);
         self.readings.iter().any(is_meant) && allows(&self.subresource, TextFact::Subresource)

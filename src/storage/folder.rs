@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
 use walkdir::WalkDir;
 
 use super::{STAGING, Storage, Store, StoreEntry};
@@ -165,6 +168,13 @@ impl Storage for Folder {
             file.consume(length);
         }
         Ok(true)
+    }
+
+    fn read_part(&self, entry: &StoreEntry, range: Range<u64>) -> Result<Bytes> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let read = File::open(self.root.join(&entry.key))
+            .and_then(|it| it.read_exact_at(&mut bytes, range.start));
+        read.map(|()| bytes.into()).with_context(|| self.cannot_read(&entry.key))
     }
 
     fn local_staging(&self) -> Result<Option<PathBuf>> {

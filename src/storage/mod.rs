@@ -6,11 +6,13 @@ mod folder;
 pub mod s3;
 
 use std::fmt::Debug;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
 
 pub use self::folder::Folder;
 use self::s3::{Bucket, S3Object};
@@ -93,6 +95,9 @@ pub trait Storage: Debug + Send + Sync {
         entry: &StoreEntry,
         take: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<bool>;
+
+    /// Fails if the file is gone, or ends before the range does.
+    fn read_part(&self, entry: &StoreEntry, range: Range<u64>) -> Result<Bytes>;
 
     /// The store's own [`STAGING`] folder, if it is on a file system.
     fn local_staging(&self) -> Result<Option<PathBuf>> {

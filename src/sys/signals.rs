@@ -14,6 +14,7 @@ use super::guard::{OnDrop, lock};
 pub struct Stop(Arc<(Mutex<bool>, Condvar)>);
 
 impl Stop {
+    /// Makes the request, and wakes whoever waits for it.
     pub fn set(&self) {
         *lock(&self.0.0) = true;
         self.0.1.notify_all();
@@ -35,6 +36,7 @@ impl Stop {
         })
     }
 
+    /// Whether the request has been made.
     pub fn is_set(&self) -> bool {
         *lock(&self.0.0)
     }

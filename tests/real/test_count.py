@@ -1,4 +1,4 @@
-"""`audit-proc count` agrees with DuckDB, from a log and from the same events as Parquet."""
+"""`audit-proc count` agrees with DuckDB, from a log, from the same events as Parquet, and from a dataset."""
 
 import json
 from collections import Counter
@@ -50,11 +50,12 @@ FIELDS = {
 def subject(request, tmp_path_factory):
     log, parquet = ROOT / request.param, tmp_path_factory.mktemp("count") / "events.parquet"
     run(AUDIT_PROC, "convert", log, "--output", parquet)
+    run(AUDIT_PROC, "convert", log, "--output", parquet.with_name("dataset"))
     sizes = [len(line) + 1 for line in run(AUDIT_PROC, "filter", log).stdout.split(b"\n")[:-1]]
     database = duckdb.connect()
     database.execute("SET TimeZone = 'UTC'")
     database.execute(REQUESTS, {"sizes": sizes, "file": str(parquet)})
-    return [log, parquet], database
+    return [log, parquet, parquet.with_name("dataset")], database
 
 
 @pytest.mark.parametrize("by", [*FIELDS, "user,verb", "minute,resource,namespace,code"])
@@ -66,6 +67,19 @@ def test_every_row_agrees(subject, by):
     for source in inputs:
         lines = run(AUDIT_PROC, "count", source, "--by", by, "--format", "json").stdout.splitlines()
         assert Counter(tuple(json.loads(line).values()) for line in lines) == Counter(expected)
+
+
+@pytest.mark.parametrize(("selector", "condition"), [
+    ("--code=4xx", "response_code BETWEEN 400 AND 499"),
+    ("--verb=!get", "verb != 'get'"),
+    ("--where=objectRef.resource = pods and not verb = list", "resource = 'pods' AND verb != 'list'")])
+def test_selected_requests_agree(subject, selector, condition):
+    inputs, database = subject
+    expected = database.sql(f"SELECT coalesce(user_name, ''), count(*) FROM requests WHERE {condition} GROUP BY ALL")
+    assert expected.fetchall()
+    for source in inputs:
+        rows = map(json.loads, run(AUDIT_PROC, "count", source, "--by=user", "--format=json", selector).stdout.splitlines())
+        assert {row["user"]: row["requests"] for row in rows} == dict(expected.fetchall())
 
 
 def test_per_request_picks_the_same_events(subject):

@@ -1,92 +1,104 @@
 //! `count`: requests and bytes for each combination of some fields. `docs/count.md` has the rules.
-//!
-//! Workers work out each event's row. Which event is the last of its request depends on the others,
-//! so that alone is left to the sink, which sees them in order.
 
 mod key;
 mod render;
 mod sums;
 
-use std::sync::Arc;
+use std::ops::Range;
 
 use anyhow::Result;
-use foldhash::quality::RandomState;
 
 pub use self::render::CountFormat;
 use self::sums::Sums;
 use crate::field::NamedField;
-use crate::pipeline::{BodyUse, DeferredWork, Encoder, Kept, Position, Sink};
+use crate::pipeline::{Facet, Frame};
 use crate::query::aggregator::RowWeight;
-use crate::query::pairing::{BlockPairing, Pairing, StageBatch, StageSums};
-use crate::request::{RequestKey, RequestStage};
+use crate::query::engine::{FrameReader, Question, request_bytes, settled_requests};
+use crate::query::grouping::group;
+use crate::query::pairing::{Pairing, StageSums};
 use crate::sys::stdout::write_stdout;
 
-/// The sink of `count`. It counts each request once, in the row of its last event.
+/// Counts each request once, in the row of its last event.
 pub struct Counter {
-    fields: Arc<[NamedField]>,
-    hasher: RandomState,
-    pairing: Pairing,
+    fields: Vec<NamedField>,
     sums: Sums,
 }
 
 impl Counter {
     pub fn new(fields: &[NamedField]) -> Self {
-        let (hasher, pairing, sums) = Default::default();
-        Self { fields: fields.into(), hasher, pairing, sums }
+        Self { fields: fields.into(), sums: Sums::default() }
     }
 
     pub fn print(self, format: CountFormat) -> Result<()> {
-        render::render(&self.fields, self.sums, format, write_stdout)
+        self.render(format, write_stdout)
+    }
+
+    pub fn render(self, format: CountFormat, write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        render::render(&self.fields, self.sums, format, write)
     }
 }
 
-impl Sink for Counter {
-    type Encoder = RowFinder;
+impl Question for Counter {
+    type Reader = FrameCounter;
 
-    const BODY_USE: BodyUse = BodyUse::Inspected;
-
-    fn encoder(&self) -> RowFinder {
-        let (fields, hasher) = (self.fields.clone(), self.hasher.clone());
-        RowFinder { fields, hasher, value: Vec::new(), pairing: BlockPairing::default() }
+    fn facets(&self) -> Vec<Facet> {
+        let facet = |field: NamedField| {
+            Facet::new(field.parts(), move |event, cluster, out| field.write(out, event, cluster))
+        };
+        self.fields.iter().cloned().map(facet).collect()
     }
 
-    fn write(&mut self, batch: StageBatch, _: Option<Position>) -> Result<Option<DeferredWork>> {
-        self.pairing.add(&batch, |key, StageSums { bytes, .. }| {
-            self.sums.add(key, RowWeight { requests: 1, bytes })
-        })?;
-        Ok(None)
+    fn reader(&self) -> FrameCounter {
+        FrameCounter
     }
 
-    fn finish(&mut self) -> Result<()> {
-        std::mem::take(&mut self.pairing).finish(|key, weight| self.sums.add(key, weight))
+    fn add(&mut self, FrameSums { keys, sums }: FrameSums) -> Result<()> {
+        sums.into_iter().try_for_each(|(key, sum)| self.sums.add(&keys[key], sum))
+    }
+
+    fn add_request(&mut self, key: &[u8], StageSums { bytes, .. }: StageSums) -> Result<()> {
+        self.sums.add(key, RowWeight { requests: 1, bytes })
+    }
+
+    fn finish(&mut self, leftovers: Pairing) -> Result<()> {
+        leftovers.finish(|key, weight| self.sums.add(key, weight))
     }
 }
 
-/// The encoder of `count`. It works out the key of the row that each event belongs to.
-pub struct RowFinder {
-    fields: Arc<[NamedField]>,
-    hasher: RandomState,
-    /// A buffer for the value of one field.
-    value: Vec<u8>,
-    pairing: BlockPairing,
+/// The sums of the requests that are whole within one frame.
+#[derive(Default)]
+pub struct FrameSums {
+    keys: Vec<u8>,
+    /// Each sum, with the place of its key in `keys`.
+    sums: Vec<(Range<usize>, RowWeight)>,
 }
 
-impl Encoder for RowFinder {
-    type Batch = StageBatch;
+pub struct FrameCounter;
 
-    fn push(&mut self, kept: &Kept) {
-        let event = &*kept.event();
-        let stage = RequestStage::of(event, &RequestKey::of(event), &self.hasher);
-        self.pairing.push(stage, StageSums::of_event(kept.json.len() as u64 + 1, None), |row| {
-            for field in &*self.fields {
-                self.value.clear();
-                field.write(&mut self.value, event, kept.cluster_name());
-                key::push_value(row, &self.value);
-            }
-        });
+impl FrameReader for FrameCounter {
+    type Notes = FrameSums;
+
+    fn read(&mut self, frame: &Frame) -> (FrameSums, usize) {
+        let ends = settled_requests(frame);
+        let groups = group(&frame.facets, &ends);
+        let mut sums = vec![(0, RowWeight::default()); groups.count];
+        for (&end, &group) in ends.iter().zip(&groups.of_row) {
+            let (any_row, sum) = &mut sums[group as usize];
+            *any_row = end as usize;
+            *sum += RowWeight { requests: 1, bytes: request_bytes(frame, end as usize) };
+        }
+        let mut notes = FrameSums::default();
+        for (row, sum) in sums.into_iter().filter(|(_, sum)| sum.requests > 0) {
+            let start = notes.keys.len();
+            self.write_row(frame, row, &mut notes.keys);
+            notes.sums.push((start..notes.keys.len(), sum));
+        }
+        let memory = notes.keys.len() + size_of_val(&*notes.sums);
+        (notes, memory)
     }
 
-    fn take(&mut self) -> (StageBatch, usize) {
-        self.pairing.take()
+    #[inline]
+    fn write_row(&self, frame: &Frame, row: usize, key: &mut Vec<u8>) {
+        frame.facets.iter().for_each(|column| key::push_value(key, column.value(row)));
     }
 }

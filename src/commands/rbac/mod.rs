@@ -30,13 +30,14 @@ use usage::{Usage, Uses};
 
 use super::yaml::quoted;
 use crate::event::{Event, EventKey, UserKey};
+use crate::field::Parts;
 use crate::json::Value;
-use crate::pipeline::BodyUse;
+use crate::pipeline::{BodyUse, PassedOver};
 use crate::query::aggregator::{Aggregator, MAX_EXACT_KEY_BYTES, MAX_EXACT_ROWS};
 use crate::query::period::Period;
 use crate::query::survey::{CountsAs, OutputSizer, Survey, text};
 use crate::request::{Phase, impersonated_name, is_long_running};
-use crate::select::{SelectorValues, Selectors};
+use crate::select::{RowTest, SelectorValues, Selectors};
 
 /// Notes which rights some identities used.
 pub struct RightsSurvey {
@@ -126,6 +127,24 @@ impl Survey for RightsSurvey {
             Phase::Started => true,
             Phase::Ended => is_long_running(event),
         }
+    }
+
+    fn row_tests(&self) -> Option<Vec<RowTest>> {
+        let (identities, names) =
+            (self.identities.clone(), Parts::USER_NAME.and(Parts::IMPERSONATED_NAME));
+        let test = RowTest::new(names.and(Parts::STAGE), move |event, cluster| {
+            Phase::of(event) != Phase::Received && identities.matches(event, cluster)
+        });
+        Some(vec![test])
+    }
+
+    fn note_passed_over(&self, events: PassedOver, notes: &mut RightsNotes) {
+        notes.has_events = true;
+        events
+            .times
+            .into_iter()
+            .flat_map(<[i64; 2]>::from)
+            .for_each(|it| notes.period.include(Some(it)));
     }
 
     fn note(

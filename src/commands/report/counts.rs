@@ -1,7 +1,16 @@
 //! The figures that are summed for every row of every list.
 
-use super::digest::DigestRow;
 use crate::query::aggregator::{RowWeight, Weighed};
+
+/// What an event says of how its request went.
+#[derive(Clone, Copy, Default)]
+pub struct Answer {
+    /// The response code, or 0 if there is none.
+    pub code: u16,
+    pub has_failed: bool,
+    /// The verb, by its number among those that have a latency.
+    pub verb: u8,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RequestCounts {
@@ -28,8 +37,10 @@ impl Default for RequestCounts {
 }
 
 impl RequestCounts {
+    pub const ONE_REQUEST: Self = Self { requests: 1, ..Self::at(None) };
+
     #[inline]
-    pub fn at(time: Option<i64>) -> Self {
+    pub const fn at(time: Option<i64>) -> Self {
         Self {
             requests: 0,
             bytes: 0,
@@ -39,25 +50,23 @@ impl RequestCounts {
             forbidden: 0,
             throttled: 0,
             server_errors: 0,
-            first: time.unwrap_or(i64::MAX),
-            last: time.unwrap_or(i64::MIN),
+            first: if let Some(time) = time { time } else { i64::MAX },
+            last: if let Some(time) = time { time } else { i64::MIN },
         }
     }
 
-    /// What one event adds.
+    /// What an event adds, less its bytes. `last` is its answer, if it counts for its request.
     #[inline]
-    pub fn of(row: &DigestRow) -> Self {
-        let code = if row.is_last { row.code } else { 0 };
+    pub fn of(time: Option<i64>, last: Option<Answer>) -> Self {
+        let Answer { code, has_failed, .. } = last.unwrap_or_default();
         Self {
-            requests: row.is_last.into(),
-            bytes: row.bytes.into(),
-            ended: row.has_ended.into(),
-            failed: (row.is_last && row.has_failed).into(),
+            requests: last.is_some().into(),
+            failed: has_failed.into(),
             unauthorized: (code == 401).into(),
             forbidden: (code == 403).into(),
             throttled: (code == 429).into(),
             server_errors: (code >= 500).into(),
-            ..Self::at(row.time)
+            ..Self::at(time)
         }
     }
 

@@ -1,122 +1,176 @@
-//! One block's events as small rows, and each list key once.
+//! The workers' half of the report: reduces each frame to a digest.
 
-use std::hash::BuildHasher;
 use std::ops::Range;
 
-use foldhash::quality::RandomState;
-use hashbrown::HashTable;
-
+use super::counts::{Answer, RequestCounts};
+use super::facets::is_mint;
 use super::latency::LatencySample;
-use super::lists::ReportList;
 use super::mint::Mint;
-use crate::query::aggregator::write_key;
+use crate::detect::{MatchedEvents, RuleMatcher};
+use crate::event::Event;
+use crate::pipeline::{Frame, Kept};
+use crate::query::engine::{FrameReader, settled_requests};
+use crate::request::Phase;
 
-/// What one event adds to the report's figures.
-#[derive(Default)]
-pub struct DigestRow {
-    /// Whether it is the last stage of its request, and so counts for that.
-    pub is_last: bool,
-    pub has_ended: bool,
-    pub has_failed: bool,
-    pub time: Option<i64>,
-    pub bytes: u32,
-    /// The response code, or 0 if there is none.
-    pub code: u16,
-    pub latency: Option<LatencySample>,
+const MICROS_PER_SECOND: i64 = 1_000_000;
+
+/// Rows are added up so many at a time, so that their counts stay in the core's cache.
+const ROWS_AT_ONCE: usize = 256;
+
+pub struct Digest {
+    pub events: u64,
+    pub total: RequestCounts,
+    /// The sum of each distinct value of the lists' facets, with the value's place in `values`.
+    pub sums: Vec<(Range<usize>, RequestCounts)>,
+    pub values: Vec<u8>,
+    /// What events add to the timeline, and when settled requests began.
+    pub volume: BySecond,
+    pub starts: BySecond,
+    pub latencies: Vec<LatencySample>,
+    pub mints: Vec<Mint>,
+    pub matched: MatchedEvents,
 }
 
+/// Counts with a time, in which neighbours of the same second are added up. No interval of the
+/// timeline is shorter.
 #[derive(Default)]
-pub struct Digest {
-    /// Each event's row, with its range in `key_indexes`.
-    rows: Vec<(DigestRow, Range<usize>)>,
-    /// Indexes into `keys`: the list rows that each event counts for.
-    key_indexes: Vec<u32>,
-    /// Each distinct key's list, with the key's range in `key_bytes`.
-    keys: Vec<(ReportList, Range<usize>)>,
-    key_bytes: Vec<u8>,
-    pub mints: Vec<Mint>,
+pub struct BySecond(pub Vec<(i64, RequestCounts)>);
+
+impl BySecond {
+    /// A second can come again a little later, since a log is only roughly in the order of time.
+    const LOOKED_AT: usize = 4;
+
+    #[inline]
+    fn add(&mut self, time: i64, counts: &RequestCounts) {
+        let is_its =
+            |(start, _): &&mut (i64, _)| (*start..*start + MICROS_PER_SECOND).contains(&time);
+        match self.0.iter_mut().rev().take(Self::LOOKED_AT).find(is_its) {
+            Some((_, sum)) => sum.add(counts),
+            None => self.0.push((time - time.rem_euclid(MICROS_PER_SECOND), *counts)),
+        }
+    }
+}
+
+pub struct Digester {
+    matcher: RuleMatcher,
+    mints: Vec<Mint>,
+}
+
+impl Digester {
+    pub fn new(matcher: RuleMatcher) -> Self {
+        Self { matcher, mints: Vec::new() }
+    }
+}
+
+impl FrameReader for Digester {
+    type Notes = Digest;
+
+    #[inline]
+    fn look_at(&mut self, kept: &Kept) {
+        let event = &*kept.event();
+        // Rules see an event as it came, as they do in `detect`.
+        let unredacted = kept.unredacted.map(Event::parse_edited);
+        self.matcher.look_at(unredacted.as_ref().unwrap_or(event), kept.cluster_name());
+        self.mints.extend(is_mint(event).then(|| Mint::of(event)));
+    }
+
+    fn read(&mut self, frame: &Frame) -> (Digest, usize) {
+        let (total, sums, values, volume, starts, latencies) = Default::default();
+        let (events, mints, matched) =
+            (frame.len() as u64, std::mem::take(&mut self.mints), self.matcher.take());
+        let mut digest =
+            Digest { events, total, sums, values, volume, starts, latencies, mints, matched };
+        digest.add_rows(frame);
+        for end in settled_requests(frame) {
+            let times = frame.links.stages_up_to(end as usize).filter_map(|row| frame.time(row));
+            times.min().inspect(|&time| digest.starts.add(time, &RequestCounts::ONE_REQUEST));
+        }
+        let Digest { sums, values, volume, starts, latencies, mints, matched, .. } = &digest;
+        let memory = size_of_val(&**sums)
+            + values.len()
+            + size_of_val(&*volume.0)
+            + size_of_val(&*starts.0)
+            + size_of_val(&**latencies)
+            + 2 * size_of_val(&**mints)
+            + matched.memory();
+        (digest, memory)
+    }
+
+    /// An end has been counted with its frame. An open stage may turn out to be the last one.
+    fn write_row(&self, frame: &Frame, row: usize, out: &mut Vec<u8>) {
+        if frame.links.notes[row].is_open() {
+            out.extend(frame.time(row).unwrap_or(i64::MIN).to_be_bytes());
+            for value in frame.facets.iter().map(|column| column.value(row)) {
+                out.extend((value.len() as u32).to_be_bytes());
+                out.extend_from_slice(value);
+            }
+        }
+    }
+}
+
+/// The time, the answer and the lists' values that [`Digester::write_row`] has written.
+pub fn read_row(row: &[u8]) -> Option<(Option<i64>, Answer, impl Iterator<Item = &[u8]>)> {
+    let (&time, mut rest) = row.split_first_chunk()?;
+    let mut values = std::iter::from_fn(move || {
+        let length = rest.split_off(..size_of::<u32>())?.try_into().map(u32::from_be_bytes).ok()?;
+        rest.split_off(..length as usize)
+    });
+    let time = Some(i64::from_be_bytes(time)).filter(|&time| time > i64::MIN);
+    Some((time, Answer::read(values.next()?), values))
 }
 
 impl Digest {
-    pub fn rows(&self) -> impl ExactSizeIterator<Item = (&DigestRow, &[u32])> {
-        self.rows.iter().map(|(row, keys)| (row, &self.key_indexes[keys.clone()]))
-    }
-
-    pub fn key_count(&self) -> usize {
-        self.keys.len()
-    }
-
-    #[inline]
-    pub fn key(&self, index: u32) -> (ReportList, &[u8]) {
-        let (list, range) = &self.keys[index as usize];
-        (*list, &self.key_bytes[range.clone()])
-    }
-}
-
-#[derive(Default)]
-pub struct DigestBuilder {
-    hasher: RandomState,
-    digest: Digest,
-    /// Indexes into the digest's keys.
-    known: HashTable<u32>,
-}
-
-impl DigestBuilder {
-    /// Lets the current event count for the row of `list` that has these columns.
-    #[inline]
-    pub fn add_key(&mut self, list: ReportList, columns: &[&[u8]]) {
-        let Self { hasher, digest, known } = self;
-        let start = digest.key_bytes.len();
-        write_key(&mut digest.key_bytes, columns);
-        let key = (list, &digest.key_bytes[start..]);
-        let hash = hasher.hash_one(key);
-        let index = match known.find(hash, |&index| digest.key(index) == key) {
-            Some(&index) => {
-                digest.key_bytes.truncate(start);
-                index
+    fn add_rows(&mut self, frame: &Frame) {
+        let [answer, lists @ ..] = &frame.facets[..] else { return };
+        let answers = Vec::from_iter(
+            (0..answer.values.len() as u32).map(|id| Answer::read(answer.values.get(id))),
+        );
+        let mut sums =
+            Vec::from_iter(lists.iter().map(|it| vec![RequestCounts::default(); it.values.len()]));
+        let mut counts = Vec::with_capacity(ROWS_AT_ONCE);
+        for start in (0..frame.len()).step_by(ROWS_AT_ONCE) {
+            let rows = start..frame.len().min(start + ROWS_AT_ONCE);
+            counts.clear();
+            counts.extend(
+                rows.clone().map(|row| self.add_row(frame, row, answers[answer.ids[row] as usize])),
+            );
+            for (list, sums) in lists.iter().zip(&mut sums).filter(|(_, sums)| sums.len() > 1) {
+                for (&id, counts) in
+                    list.ids[rows.clone()].iter().zip(&counts).filter(|(id, _)| **id != 0)
+                {
+                    sums[id as usize].add(counts);
+                }
             }
-            None => {
-                let index = digest.keys.len() as u32;
-                digest.keys.push((list, start..digest.key_bytes.len()));
-                known.insert_unique(hash, index, |&index| hasher.hash_one(digest.key(index)));
-                index
+        }
+        for (list, sums) in lists.iter().zip(sums) {
+            for (id, sum) in (0..).zip(sums).skip(1) {
+                let start = self.values.len();
+                self.values.extend_from_slice(list.values.get(id));
+                self.sums.push((start..self.values.len(), sum));
             }
-        };
-        digest.key_indexes.push(index);
+        }
     }
 
-    pub fn add_mint(&mut self, mint: Mint) {
-        self.digest.mints.push(mint);
-    }
-
-    /// Ends the current event, which counts for the keys added since the last one.
+    /// Adds a row to all but the lists, and returns what it adds to those.
     #[inline]
-    pub fn end_row(&mut self, row: DigestRow) {
-        let start = self.digest.rows.last().map_or(0, |(_, keys)| keys.end);
-        self.digest.rows.push((row, start..self.digest.key_indexes.len()));
-    }
-
-    /// The digest so far, and the bytes of memory that it takes.
-    pub fn take(&mut self) -> (Digest, usize) {
-        self.known.clear();
-        let Digest { rows, key_indexes, keys, key_bytes, mints } = &self.digest;
-        let bytes = size_of_val(&rows[..])
-            + size_of_val(&key_indexes[..])
-            + size_of_val(&keys[..])
-            + key_bytes.len()
-            + 2 * size_of_val(&mints[..]);
-        // The next block will be much like this one.
-        let next = Digest {
-            rows: with_room_for(rows),
-            key_indexes: with_room_for(key_indexes),
-            keys: with_room_for(keys),
-            key_bytes: with_room_for(key_bytes),
-            mints: Vec::new(),
+    fn add_row(&mut self, frame: &Frame, row: usize, answer: Answer) -> RequestCounts {
+        let (note, time) = (frame.links.notes[row], frame.time(row));
+        let has_ended = note.phase() == Phase::Ended;
+        let counts = RequestCounts {
+            bytes: frame.bytes[row].into(),
+            ended: has_ended.into(),
+            ..RequestCounts::of(time, has_ended.then_some(answer))
         };
-        (std::mem::replace(&mut self.digest, next), bytes)
+        self.total.add(&counts);
+        if let Some(time) = time {
+            self.volume.add(time, &RequestCounts { requests: 0, ..counts });
+        }
+        let [received, staged] = &frame.times;
+        if let Some((from, to)) =
+            received[row].zip(staged[row]).filter(|_| has_ended && !note.is_long_running())
+        {
+            self.latencies.extend(LatencySample::new(answer.verb, to - from));
+        }
+        counts
     }
-}
-
-fn with_room_for<T>(like: &[T]) -> Vec<T> {
-    Vec::with_capacity(like.len() + like.len() / 4)
 }

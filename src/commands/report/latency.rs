@@ -12,16 +12,20 @@ const PRECISION_BITS: u32 = 7;
 
 #[derive(Debug, Clone, Copy)]
 pub struct LatencySample {
-    verb: usize,
+    verb: u8,
     micros: u64,
+}
+
+#[inline]
+pub fn verb_number(verb: &[u8]) -> u8 {
+    VERBS.iter().position(|known| known.as_bytes() == verb).unwrap_or(VERBS.len() - 1) as u8
 }
 
 impl LatencySample {
     /// Returns `None` for a negative duration, which means that the clock was set back.
     #[inline]
-    pub fn new(verb: &[u8], micros: i64) -> Option<Self> {
-        let verb = VERBS.iter().position(|known| known.as_bytes() == verb);
-        Some(Self { verb: verb.unwrap_or(VERBS.len() - 1), micros: micros.try_into().ok()? })
+    pub fn new(verb: u8, micros: i64) -> Option<Self> {
+        Some(Self { verb, micros: micros.try_into().ok()? })
     }
 }
 
@@ -45,7 +49,7 @@ impl Latencies {
     #[inline]
     pub fn add(&mut self, LatencySample { verb, micros }: LatencySample) {
         self.all.add(micros);
-        self.by_verb[verb].add(micros);
+        self.by_verb[usize::from(verb)].add(micros);
     }
 
     /// The percentiles of all requests, followed by those of each verb that was seen.

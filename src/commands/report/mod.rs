@@ -1,14 +1,13 @@
 //! What is in a log, worked out in one pass and in bounded memory. `docs/report.md` has the rules.
 //!
-//! Workers reduce each block to a [`digest::Digest`]. The sink, which sees the blocks in order,
-//! pairs the stages of requests and adds the digests up.
+//! It is a question on the [`facets`] of events. Workers reduce each frame to a [`digest::Digest`],
+//! and those are added up in input order.
 
 mod alerts;
 mod counts;
 mod digest;
-mod digester;
+mod facets;
 mod grants;
-mod group_keys;
 mod latency;
 mod lists;
 mod mint;

@@ -1,24 +1,25 @@
-//! The sink's half of the report: adds up the digests of all blocks, in input order.
+//! Adds up the digests of all frames, in input order.
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use foldhash::quality::RandomState;
 
 use super::alerts::Alerts;
 use super::counts::RequestCounts;
-use super::digest::{Digest, DigestBuilder};
-use super::digester::{Digester, add_unfinished};
+use super::digest::{Digest, Digester, read_row};
+use super::facets::{self, list_row};
 use super::latency::Latencies;
 use super::lists::ReportList;
 use super::scope::ReportScope;
 use super::timeline::VolumeTimeline;
 use super::tokens::Tokens;
-use crate::detect::{MatchedEvents, RuleConfig, RuleMatcher, RuleSet, load_rules};
-use crate::pipeline::{BodyUse, DeferredWork, Position, Sink};
+use crate::detect::{RuleConfig, RuleMatcher, RuleSet, load_rules};
+use crate::pipeline::Facet;
 use crate::query::aggregator::Aggregator;
-use crate::query::pairing::{Pairing, StageBatch};
+use crate::query::engine::Question;
+use crate::query::pairing::{Pairing, StageSums};
 use crate::redact::Redactor;
+use crate::select::RowTest;
 
 /// The rows of one list.
 #[derive(Default)]
@@ -35,16 +36,14 @@ impl ListSums {
     }
 }
 
-/// The sink of `report`, which holds all figures once the input has been read.
+/// Holds all figures once the input has been read.
 pub struct Report {
     rules: Arc<RuleSet>,
     /// Redacts what alerts show of an event.
     redactor: Arc<Redactor>,
     pub(super) alerts: Alerts,
-    hasher: RandomState,
     pub(super) scope: ReportScope,
     pub(super) tokens: Tokens,
-    pairing: Pairing,
     pub(super) events: u64,
     pub(super) total: RequestCounts,
     pub(super) timeline: VolumeTimeline,
@@ -58,10 +57,8 @@ impl Report {
             rules: load_rules(&RuleConfig::default())?,
             redactor: Arc::new(Redactor::new(redact_patterns)?),
             alerts: Alerts::default(),
-            hasher: RandomState::default(),
             scope,
             tokens: Tokens::default(),
-            pairing: Pairing::default(),
             events: 0,
             total: RequestCounts::default(),
             timeline: VolumeTimeline::default(),
@@ -74,61 +71,64 @@ impl Report {
         &self.tables[list as usize]
     }
 
-    /// Adds the rows of a digest to all figures but the timeline's requests.
-    fn add_digest(&mut self, mut digest: Digest) {
-        digest.mints.drain(..).for_each(|mint| self.tokens.add_mint(mint));
-        let mut sums = vec![RequestCounts::default(); digest.key_count()];
-        for (row, key_indexes) in digest.rows() {
-            let counts = RequestCounts::of(row);
-            self.total.add(&counts);
-            if let Some(time) = row.time {
-                self.timeline.add(time, &RequestCounts { requests: 0, ..counts });
-            }
-            if let Some(sample) = row.latency {
-                self.latencies.add(sample);
-            }
-            key_indexes.iter().for_each(|&index| sums[index as usize].add(&counts));
+    /// `value` is that of a list's facet.
+    fn add_to_list(&mut self, value: &[u8], counts: &RequestCounts) {
+        match list_row(value) {
+            Some((ReportList::Credentials, key)) => self.tokens.add_uses(key, counts),
+            Some((list, key)) => self.tables[list as usize].add(key, counts),
+            None => {}
         }
-        for (index, sum) in (0..).zip(&sums) {
-            match digest.key(index) {
-                (ReportList::Credentials, key) => self.tokens.add_uses(key, sum),
-                (list, key) => self.tables[list as usize].add(key, sum),
-            }
-        }
+    }
+
+    /// Counts a request that never ended, given its last stage, whose bytes have been counted.
+    fn add_unfinished(&mut self, row: &[u8]) {
+        let Some((time, answer, values)) = read_row(row) else { return };
+        let counts = RequestCounts::of(time, Some(answer));
+        self.total.add(&counts);
+        time.inspect(|&time| self.timeline.add(time, &counts));
+        values.for_each(|value| self.add_to_list(value, &counts));
     }
 }
 
-impl Sink for Report {
-    type Encoder = Digester;
+impl Question for Report {
+    type Reader = Digester;
 
-    const BODY_USE: BodyUse = BodyUse::Inspected;
+    const NEEDS_TIMES: bool = true;
 
-    fn encoder(&self) -> Digester {
-        let matcher = RuleMatcher::new(self.rules.clone(), self.redactor.clone());
-        Digester::new(self.hasher.clone(), matcher)
+    fn facets(&self) -> Vec<Facet> {
+        facets::facets()
     }
 
-    fn write(
-        &mut self,
-        (digest, stages, matched): (Digest, StageBatch, MatchedEvents),
-        _: Option<Position>,
-    ) -> Result<Option<DeferredWork>> {
-        self.alerts.add(matched);
-        self.events += digest.rows().len() as u64;
-        self.add_digest(digest);
-        self.pairing.add(&stages, |_, sums| {
-            self.timeline.add_request(Some(sums.first_time).filter(|&time| time < i64::MAX));
-            Ok(())
-        })?;
-        Ok(None)
+    fn whole_events(&self) -> Vec<Vec<RowTest>> {
+        let for_lists = facets::whole_events().map(|test| vec![test]);
+        for_lists.into_iter().chain([self.rules.row_tests()]).collect()
     }
 
-    fn finish(&mut self) -> Result<()> {
-        let mut digest = DigestBuilder::default();
-        std::mem::take(&mut self.pairing).finish_with_events(|event| {
-            add_unfinished(event, &mut digest);
-            self.add_digest(digest.take().0);
-            self.timeline.add_request(event.time());
-        })
+    fn reader(&self) -> Digester {
+        Digester::new(RuleMatcher::new(self.rules.clone(), self.redactor.clone()))
+    }
+
+    fn add(&mut self, digest: Digest) -> Result<()> {
+        self.alerts.add(digest.matched);
+        self.events += digest.events;
+        self.total.add(&digest.total);
+        digest.mints.into_iter().for_each(|mint| self.tokens.add_mint(mint));
+        for (time, counts) in digest.volume.0.iter().chain(&digest.starts.0) {
+            self.timeline.add(*time, counts);
+        }
+        digest.latencies.into_iter().for_each(|sample| self.latencies.add(sample));
+        for (value, sum) in digest.sums {
+            self.add_to_list(&digest.values[value], &sum);
+        }
+        Ok(())
+    }
+
+    fn add_request(&mut self, _: &[u8], sums: StageSums) -> Result<()> {
+        self.timeline.add_request(Some(sums.first_time).filter(|&time| time < i64::MAX));
+        Ok(())
+    }
+
+    fn finish(&mut self, leftovers: Pairing) -> Result<()> {
+        leftovers.finish_unfinished(|row| self.add_unfinished(row))
     }
 }

@@ -40,7 +40,7 @@ impl VolumeTimeline {
     #[inline]
     pub fn add_request(&mut self, first_time: Option<i64>) {
         if let Some(micros) = first_time {
-            self.add(micros, &RequestCounts { requests: 1, ..RequestCounts::default() });
+            self.add(micros, &RequestCounts::ONE_REQUEST);
         }
     }
 

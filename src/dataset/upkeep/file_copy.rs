@@ -10,7 +10,6 @@ use bytes::Bytes;
 use crate::dataset::manifest::{Sha256, hash_file};
 use crate::parquet::{ParquetFile, RandomAccess, StorageError};
 use crate::pipeline::{BodyUse, StoredRows};
-use crate::select::Selectors;
 use crate::storage::{Store, StoreEntry};
 
 /// A file that is larger than this is copied to a temporary file.
@@ -40,9 +39,9 @@ impl FileCopy {
         mut take: impl FnMut(Option<&str>, &[u8]) -> Result<()>,
     ) -> Result<()> {
         let file = ParquetFile::open(Box::new(self))?;
-        ensure!(file.is_as_written(), "another program has written it");
-        for group in 0..file.row_groups() {
-            let mut selected = file.read(group, &Selectors::default(), BodyUse::Copied)?;
+        ensure!(file.footer.is_as_written(), "another program has written it");
+        for group in 0..file.footer.row_groups() {
+            let mut selected = file.read(group, BodyUse::Copied)?;
             while let Some(rows) = selected.next_rows()? {
                 let mut taken = Ok(());
                 rows.for_each(&mut |row| {

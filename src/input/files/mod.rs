@@ -19,6 +19,7 @@ mod order;
 mod parquet;
 mod ranges;
 mod read_ahead;
+mod reading;
 mod remote;
 mod sample;
 mod source;
@@ -44,8 +45,10 @@ use self::decode::{DecodedContent, decode};
 pub use self::listed::ListedFile;
 use self::listed::Missed;
 use self::order::is_hidden;
-use self::parquet::{RowGroupShare, day_may_match};
+use self::parquet::{RowGroupShare, span_of_folder};
 use self::ranges::StoredFile;
+use self::reading::FileVersion;
+pub use self::reading::{Footers, Reading};
 use self::remote::RemoteReader;
 use self::source::InputSource;
 use self::successors::Successors;
@@ -246,13 +249,21 @@ impl Input {
     /// Opens an input whose format is read from its end. `content` starts with `magic`, and is
     /// copied to a temporary file if it comes from a pipe or out of compression.
     fn stored_or_copy(&self, magic: &[u8], content: impl Read) -> Result<Box<dyn RandomAccess>> {
-        let length = magic.len() as u64;
-        match self.stored()? {
-            Some(stored) if stored.size() >= length && stored.read_range(0..length)? == magic => {
-                Ok(stored)
-            }
-            _ => Ok(Box::new(StoredFile::temporary_copy(content)?)),
+        match self.stored_with(magic)? {
+            Some(stored) => Ok(stored),
+            None => Ok(Box::new(StoredFile::temporary_copy(content)?)),
         }
+    }
+
+    /// Like [`Self::stored`], but `None` too unless the stored bytes start with `magic`.
+    fn stored_with(&self, magic: &[u8]) -> Result<Option<Box<dyn RandomAccess>>> {
+        let length = magic.len() as u64;
+        Ok(match self.stored()? {
+            Some(stored) if stored.size() >= length && stored.read_range(0..length)? == magic => {
+                Some(stored)
+            }
+            _ => None,
+        })
     }
 
     /// A name that stays the same when the file is compressed or its folder is moved.
@@ -262,8 +273,19 @@ impl Input {
 
     /// `false` if the name alone shows that no event in it can match.
     pub fn may_match(&self, selectors: &Selectors) -> bool {
-        let folder = self.path().parent().and_then(|folder| folder.file_name()?.to_str());
-        !self.name.ends_with(".parquet") || folder.is_none_or(|name| day_may_match(name, selectors))
+        self.times().is_none_or(|(first, last)| selectors.may_match_times(first, last))
+    }
+
+    /// The day of a dataset's file, as its first and last microsecond.
+    fn times(&self) -> Option<(i64, i64)> {
+        let folder = self.path().parent().filter(|_| self.name.ends_with(".parquet"))?;
+        span_of_folder(folder.file_name()?.to_str()?)
+    }
+
+    /// `None` if the input cannot be opened a second time, or a change to it would not show.
+    fn version(&self) -> Option<FileVersion> {
+        let is_stored = matches!(self.location, Location::File(_) | Location::S3(_));
+        Some((self.name.clone(), self.size.filter(|_| is_stored)?, self.modified?))
     }
 
     /// Returns one source that gives all the input's records as lines.
@@ -272,10 +294,14 @@ impl Input {
     }
 
     /// Sources to be read one after the other, which may leave out events that cannot match.
-    pub fn sources(&self, selectors: &Arc<Selectors>) -> Vec<Box<dyn Source>> {
-        let source =
-            |share| Box::new(InputSource::new(self.clone(), selectors.clone(), share)) as _;
-        RowGroupShare::all_of(self).filter(|_| self.may_match(selectors)).map(source).collect()
+    pub fn sources(&self, reading: &Arc<Reading>) -> Vec<Box<dyn Source>> {
+        let mut shares = Vec::from_iter(RowGroupShare::all_of(self));
+        shares.retain(|_| self.may_match(&reading.scan.selectors));
+        if reading.scan.needs.newest.is_some() {
+            shares.reverse();
+        }
+        let source = |share| Box::new(InputSource::new(self.clone(), reading.clone(), share)) as _;
+        shares.into_iter().map(source).collect()
     }
 
     /// The stored bytes, from their start.

@@ -16,11 +16,14 @@ use super::order::{in_read_order, is_hidden};
 use super::parquet::day_may_match;
 use super::ranges::{FIRST_READ, as_io_error};
 use super::read_ahead::ReadAhead;
+use super::reading::Reading;
 use super::{Input, Location};
 use crate::dataset::{day_of_key, manifest};
-use crate::parquet::{RandomAccess, StorageError};
+use crate::parquet::{Footer, RandomAccess, StorageError};
+use crate::pipeline::Cancelled;
 use crate::select::Selectors;
 use crate::storage::s3::{self, Bucket, PendingRead, S3Object};
+use crate::sys::signals::Stop;
 use crate::sys::threads::in_parallel;
 
 /// An object that is read through is fetched in parts of this size, and this many at once.
@@ -132,13 +135,43 @@ impl RandomAccess for Remote {
     }
 
     fn read_range(&self, range: Range<u64>) -> Result<Bytes, StorageError> {
-        if range.is_empty() {
-            return Ok(Bytes::new());
-        }
-        if let Some(bytes) = self.read_ahead.as_ref().and_then(|ahead| ahead.get(&range)) {
-            return Ok(bytes);
-        }
-        self.bucket.read_range(&self.object, range).map_err(Missed::or_other).map_err(StorageError)
+        Ok(self.read_ranges(&[range])?.remove(0))
+    }
+
+    fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>, StorageError> {
+        let Self { bucket, object, read_ahead } = self;
+        let fetched = |range: &Range<u64>| match read_ahead {
+            _ if range.is_empty() => Some(Bytes::new()),
+            ahead => ahead.as_ref()?.get(range),
+        };
+        let fetched = Vec::from_iter(ranges.iter().map(fetched));
+        // Only a read in the background can go on beside others, or be cancelled.
+        let in_background = ranges.len() > 1 || self.stop().is_some();
+        let start = |(range, fetched): (&Range<u64>, &Option<Bytes>)| {
+            (in_background && fetched.is_none()).then(|| bucket.start_read(object, range.clone()))
+        };
+        let pending = Vec::from_iter(ranges.iter().zip(&fetched).map(start));
+        let finish =
+            |((range, fetched), pending): ((&Range<u64>, Option<Bytes>), Option<PendingRead>)| {
+                match fetched.or_else(|| pending?.wait_for(range, self.stop())) {
+                    Some(bytes) => Ok(bytes),
+                    None if self.stop().is_some_and(Stop::is_set) => Err(Cancelled.into()),
+                    None => bucket.read_range(object, range.clone()).map_err(Missed::or_other),
+                }
+            };
+        ranges
+            .iter()
+            .zip(fetched)
+            .zip(pending)
+            .map(finish)
+            .collect::<Result<_>>()
+            .map_err(StorageError)
+    }
+}
+
+impl Remote {
+    fn stop(&self) -> Option<&Stop> {
+        self.read_ahead.as_ref()?.stop()
     }
 }
 
@@ -177,7 +210,7 @@ impl RemoteReader {
             self.offset = end;
         }
         let Some(next) = self.pending.front() else { return Ok(Bytes::new()) };
-        let part = match next.wait_for(&next.range) {
+        let part = match next.wait_for(&next.range, self.remote.stop()) {
             Some(part) => part,
             None => self.remote.read_range(next.range.clone())?,
         };
@@ -200,12 +233,29 @@ impl Read for RemoteReader {
 
 impl Input {
     /// Gives an object on S3 its place among those that are fetched before their turn.
-    pub(super) fn enqueue_read_ahead(&mut self) {
+    pub(super) fn enqueue_read_ahead(&mut self, reading: &Arc<Reading>) {
+        let footer = self.version().and_then(|version| reading.footers.get(&version));
         if let Location::S3(Remote { bucket, object, read_ahead }) = &mut self.location
             && object.size > 0
         {
-            *read_ahead = Some(ReadAhead::enqueue(bucket.clone(), object.clone()));
+            *read_ahead =
+                Some(ReadAhead::enqueue(bucket.clone(), object.clone(), reading.clone(), footer));
         }
+    }
+
+    /// The same input, without a hold on what has been fetched ahead.
+    pub(super) fn without_read_ahead(&self) -> Self {
+        let mut input = self.clone();
+        if let Location::S3(remote) = &mut input.location {
+            remote.read_ahead = None;
+        }
+        input
+    }
+
+    /// The footer of an object of which only some columns are fetched ahead.
+    pub(super) fn footer_read_ahead(&self) -> Option<Arc<Footer>> {
+        let Location::S3(remote) = &self.location else { return None };
+        remote.read_ahead.as_ref()?.footer()
     }
 
     /// The cause, if it is known beforehand that this input cannot be read.

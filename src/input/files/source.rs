@@ -8,15 +8,16 @@ use super::archive::{self, ArchiveInputs};
 use super::decode::DecodedContent;
 use super::listed::Missed;
 use super::parquet::{ParquetSource, RowGroupShare};
+use super::reading::Reading;
 use super::text::TextSource;
 use super::vetting::VettedSource;
 use super::{Input, cannot_read};
+use crate::parquet::{Footer, ParquetFile};
 use crate::pipeline::{Block, Reject, Source};
-use crate::select::Selectors;
 
 pub struct InputSource {
     input: Input,
-    selectors: Arc<Selectors>,
+    reading: Arc<Reading>,
     share: RowGroupShare,
     opened: Option<Box<dyn Source>>,
     /// Whether the rest of the input has been reported as missing.
@@ -24,27 +25,41 @@ pub struct InputSource {
 }
 
 impl InputSource {
-    pub fn new(mut input: Input, selectors: Arc<Selectors>, share: RowGroupShare) -> Self {
-        input.enqueue_read_ahead();
-        Self { input, selectors, share, opened: None, is_missed: false }
+    pub fn new(mut input: Input, reading: Arc<Reading>, share: RowGroupShare) -> Self {
+        input.enqueue_read_ahead(&reading);
+        Self { input, reading, share, opened: None, is_missed: false }
     }
 
     /// Opens the input by its content. `None` if the source of its first share reads all of it.
     fn open(&self) -> Result<Option<Box<dyn Source>>> {
-        let (input, selectors) = (self.input.clone(), self.selectors.clone());
+        let (input, reading) = (self.input.clone(), self.reading.clone());
+        if let Some(footer) = self.known_footer()
+            && let Some(stored) = input.stored()?
+        {
+            let file = ParquetFile::with_footer(stored, footer);
+            return Ok(Some(Box::new(ParquetSource::of_file(input, file, reading, self.share))));
+        }
         Ok(Some(match input.decode()? {
             DecodedContent::Parquet(content) => {
-                Box::new(ParquetSource::new(input, content, selectors, self.share)?)
+                Box::new(ParquetSource::new(input, content, reading, self.share)?)
             }
             _ if self.share.index > 0 => return Ok(None),
             DecodedContent::Archive(archive) => {
-                let members = archive::members(&input, archive, &selectors)?;
-                Box::new(ArchiveSource { members, selectors, current: None })
+                let members = archive::members(&input, archive, &reading.scan.selectors)?;
+                Box::new(ArchiveSource { members, reading, current: None })
             }
             DecodedContent::Text(text) => {
                 Box::new(VettedSource::new(input, TextSource::new(self.input.name.clone(), text)))
             }
         }))
+    }
+
+    /// A footer shows what the input is, so its start need not be read. Where that costs next to
+    /// nothing, the first share still looks there for damage.
+    fn known_footer(&self) -> Option<Arc<Footer>> {
+        let looks_at_start = self.share.index == 0 && self.input.local_file().is_some();
+        let kept = || self.reading.footers.get(&self.input.version().filter(|_| !looks_at_start)?);
+        self.input.footer_read_ahead().or_else(kept)
     }
 
     fn try_read(&mut self, block: &mut Block) -> Result<bool> {
@@ -68,7 +83,11 @@ impl InputSource {
 
 impl Source for InputSource {
     fn read(&mut self, block: &mut Block) -> Result<bool> {
-        if self.is_missed {
+        let scan = &self.reading.scan;
+        scan.check_stop()?;
+        let is_unwanted =
+            || self.input.times().is_some_and(|(first, last)| !scan.wants_times(first, last));
+        if self.is_missed || scan.needs.newest.is_some() && is_unwanted() {
             return Ok(false);
         }
         let unreadable = self.opened.is_none().then(|| self.input.why_unreadable()).flatten();
@@ -104,7 +123,7 @@ impl Source for InputSource {
 /// An archive that was not known to be one when the inputs were listed: a pipe, or one in another.
 struct ArchiveSource {
     members: ArchiveInputs,
-    selectors: Arc<Selectors>,
+    reading: Arc<Reading>,
     current: Option<InputSource>,
 }
 
@@ -121,7 +140,7 @@ impl Source for ArchiveSource {
             self.current = None;
             let Some(member) = self.members.next() else { return Ok(false) };
             self.current =
-                Some(InputSource::new(member, self.selectors.clone(), RowGroupShare::WHOLE));
+                Some(InputSource::new(member, self.reading.clone(), RowGroupShare::WHOLE));
         }
     }
 }

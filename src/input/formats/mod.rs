@@ -41,4 +41,4 @@ pub use marks::has_audit_marks;
 pub use reshaped::UnreadablePart;
 pub use text::byte_regex;
 pub use unwrapper::{Unwrapped, Unwrapper};
-pub use upgrade::{Upgrader, is_plain, looks_compact};
+pub use upgrade::{Upgrader, is_plain, looks_compact, reads_as_itself};

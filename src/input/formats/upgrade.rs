@@ -1,7 +1,7 @@
 //! Brings an event to the shape of `audit.k8s.io/v1`: a webhook's item, `v1beta1`, `v1alpha1`,
 //! OpenShift's ViaQ, and whatever an exporter has reshaped.
 
-use super::reshaped::{has_mangled_annotations, has_server_shape, restore};
+use super::reshaped::{UnreadablePart, has_mangled_annotations, has_server_shape, restore};
 use super::times;
 use crate::event::{API_VERSION, Event, EventKey, Keys, RefKey, time};
 use crate::json::{Edits, Member, Value, write_compact, write_string};
@@ -14,6 +14,18 @@ const MAX_KEPT_BUFFER: usize = 2 << 20;
 #[inline]
 pub fn is_plain(event: &Event) -> bool {
     event.has_v1_header() && !event.as_bytes().ends_with(b"\r") && has_server_shape(event)
+}
+
+/// Whether reading `event` as a line would give it again, unchanged and without a remark. It gives
+/// `false` for any event with a shipper's keys.
+#[inline]
+pub fn reads_as_itself(event: &Event) -> bool {
+    let is_unchanged = || {
+        let mut is_same = false;
+        with_restored(event, |restored| is_same = restored.as_bytes() == event.as_bytes());
+        is_same && UnreadablePart::find(event).next().is_none()
+    };
+    is_plain(event) || !event.has_unknown_keys() && is_current(event) && is_unchanged()
 }
 
 /// Whether the event has the `v1` header and none of an older version's members.

@@ -12,7 +12,8 @@ use super::format::AlertWriter;
 use crate::detect::{Alerter, MatchedEvents, RuleMatcher};
 use crate::event::Event;
 use crate::pipeline::{
-    Batch, Bundle, DeferredWork, Encoder, Kept, Pipeline, Position, Positions, Sink, Source,
+    Batch, BodyUse, Bundle, DeferredWork, Encoder, Kept, Needs, Pipeline, Position, Positions,
+    Sink, Source,
 };
 use crate::state::State;
 use crate::sys::plural::counted;
@@ -171,6 +172,11 @@ impl<S: AlertSink> Sink for Detecting<'_, S> {
 
     const STREAMS_TO_STDOUT: bool = S::STREAMS_TO_STDOUT;
     const JUDGES_EVENTS: bool = true;
+    const BODY_USE: BodyUse = BodyUse::Inspected;
+
+    fn needs(&self) -> Needs {
+        Needs::events_that_pass(self.detection.rules().row_tests())
+    }
 
     fn encoder(&self) -> MatchingEncoder {
         let matcher = RuleMatcher::new(self.detection.rules(), self.detection.redactor.clone());

@@ -14,6 +14,7 @@ mod values;
 mod window;
 
 pub use guard::panic_as_error;
+pub use own_pages::decompress;
 pub use table::{Cells, Table, TableReader, cannot_decode};
 pub use values::{Entries, EntriesBuilder, JsonFormat, JsonPrefix, JsonWriter};
 pub use window::Window;

@@ -37,7 +37,8 @@ impl<R: PageReader> PageReader for OwnPages<R> {
         let mut page = self.0.get_next_page()?;
         match &mut page {
             Some(Page::DataPage { buf, .. } | Page::DictionaryPage { buf, .. }) => {
-                *buf = decompress(buf)?;
+                // Parquet gives a page's size in 31 bits.
+                *buf = decompress(buf, i32::MAX as usize)?;
             }
             Some(Page::DataPageV2 { .. }) => return Err(fault("a page has the wrong version")),
             None => {}
@@ -66,10 +67,10 @@ fn fault(cause: &str) -> ParquetError {
     ParquetError::General(cause.into())
 }
 
-fn decompress(frame: &[u8]) -> Result<Bytes> {
-    // Parquet gives a page's size in 31 bits.
+/// Decompresses a zstd frame that gives its size, which may be up to `most`.
+pub fn decompress(frame: &[u8], most: usize) -> Result<Bytes> {
     let size = zstd_safe::get_frame_content_size(frame).ok().flatten();
-    let size = size.filter(|&size| size <= i32::MAX as u64);
+    let size = size.filter(|&size| size <= most as u64);
     let size = size.ok_or_else(|| fault("a page does not give its size"))? as usize;
 
     let is_large = (LARGE_PAGE_BYTES..=BUFFER_BYTES).contains(&size);
@@ -107,6 +108,10 @@ impl Drop for LargePage {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn decompress(frame: &[u8]) -> Result<Bytes> {
+        super::decompress(frame, usize::MAX)
+    }
 
     #[test]
     fn a_page_has_nothing_of_the_one_whose_buffer_it_takes() {

@@ -1,4 +1,4 @@
-//! The part of a file that has been fetched.
+//! The parts of a file that have been fetched.
 
 use std::sync::Arc;
 
@@ -17,8 +17,8 @@ use super::own_pages::OwnPages;
 /// Some bytes of a file, which are addressed by their offsets in the whole file.
 #[derive(Clone)]
 pub struct Window {
-    pub start: u64,
-    pub bytes: Bytes,
+    /// Each column chunk, with its offset.
+    pub chunks: Arc<[(u64, Bytes)]>,
     /// The file has audit-proc's checksums, so each page is one zstd frame that gives its size.
     pub has_own_pages: bool,
 }
@@ -37,16 +37,18 @@ impl Window {
     }
 
     fn rest(&self, offset: u64, at_least: usize) -> Result<Bytes, ParquetError> {
-        let at = offset.checked_sub(self.start).and_then(|at| usize::try_from(at).ok());
-        let at = at.filter(|at| at.saturating_add(at_least) <= self.bytes.len());
-        at.map(|at| self.bytes.slice(at..))
+        let rest = |(start, bytes): &(u64, Bytes)| {
+            let at = usize::try_from(offset.checked_sub(*start)?).ok()?;
+            (at.saturating_add(at_least.max(1)) <= bytes.len()).then(|| bytes.slice(at..))
+        };
+        (self.chunks.iter().find_map(rest))
             .ok_or_else(|| ParquetError::EOF("a page lies outside its column".into()))
     }
 }
 
 impl Length for Window {
     fn len(&self) -> u64 {
-        self.start + self.bytes.len() as u64
+        self.chunks.iter().map(|(start, bytes)| start + bytes.len() as u64).max().unwrap_or(0)
     }
 }
 
@@ -58,6 +60,6 @@ impl ChunkReader for Window {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        Ok(self.rest(start, length)?.slice(..length))
+        if length == 0 { Ok(Bytes::new()) } else { Ok(self.rest(start, length)?.slice(..length)) }
     }
 }

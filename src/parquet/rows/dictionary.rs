@@ -85,6 +85,8 @@ impl Segment {
 pub struct KnownValue {
     pub id: ValueId,
     pub held_by_columns: bool,
+    /// Whether its columns give it back with the same length.
+    pub keeps_length: bool,
     /// What it adds to the fingerprint of a row.
     pub digest: u32,
     /// Equal text in two slots is two values, since the columns may hold only one of them.
@@ -96,6 +98,13 @@ pub struct KnownValue {
     length: u32,
     /// The number of the last block that had it.
     last_block: u32,
+}
+
+/// What is found out about a value when it is new. See [`KnownValue`].
+pub struct Examined {
+    pub held_by_columns: bool,
+    pub keeps_length: bool,
+    pub digest: u32,
 }
 
 #[derive(Default)]
@@ -134,14 +143,13 @@ impl WorkerDictionary {
         self.texts.is_text_of(known, json)
     }
 
-    /// `examine` is asked only about a value that is new. It says whether the columns can give the
-    /// value back, and gives its digest.
+    /// `examine` is asked only about a value that is new.
     #[inline(always)]
     pub fn find_or_add(
         &mut self,
         slot: usize,
         json: &[u8],
-        examine: impl FnOnce() -> (bool, u32),
+        examine: impl FnOnce() -> Examined,
     ) -> KnownValue {
         let hash = hash_of(json);
         match self.find(slot as u8, json, hash) {
@@ -160,12 +168,13 @@ impl WorkerDictionary {
     }
 
     #[inline(never)]
-    fn add(&mut self, slot: u8, json: &[u8], hash: u32, examined: (bool, u32)) -> KnownValue {
-        let (held_by_columns, digest) = examined;
+    fn add(&mut self, slot: u8, json: &[u8], hash: u32, examined: Examined) -> KnownValue {
+        let Examined { held_by_columns, keeps_length, digest } = examined;
         let length = json.len() as u32;
         let known = KnownValue {
             id: self.table.len() as ValueId + 1,
             held_by_columns,
+            keeps_length,
             digest,
             slot,
             hash,

@@ -4,6 +4,7 @@
 //! value's JSON once, in its [`dictionary`], and a row is only the numbers of its values. Audit IDs
 //! and bodies are kept as they will stand in their pages ([`plain`]).
 
+mod aid;
 mod dictionary;
 mod distinct;
 mod fingerprint;
@@ -14,13 +15,18 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 
-use self::dictionary::{ABSENT, DictionaryGeneration, KnownValue, ValueId, WorkerDictionary};
+pub(super) use self::aid::RowAid;
+use self::aid::written_length;
+use self::dictionary::{
+    ABSENT, DictionaryGeneration, Examined, KnownValue, ValueId, WorkerDictionary,
+};
 pub(super) use self::dictionary::{HashedValue, hash_of, widen};
 pub(super) use self::distinct::{DistinctValues, Generations, Renumbering};
 pub use self::fingerprint::Fingerprint;
 use self::fingerprint::{Digests, digest_of, digest_of_bytes};
 use self::plain::{PlainEncoder, PlainValues};
 pub(super) use self::plain::{PlainPage, pages};
+use super::assemble::HEADER;
 use super::schema::{ColumnOrigin, repeats};
 use super::shape::columns_hold;
 use crate::event::{Event, EventKey, Keys, time};
@@ -81,6 +87,7 @@ impl Times {
 
 pub struct Rows {
     pub(super) times: Box<[Times]>,
+    pub(super) aids: Box<[RowAid]>,
     /// For each [`slot`] whose values repeat, the value of each row. Empty if no row has one.
     ids: [Box<[ValueId]>; SLOTS],
     generation: Arc<DictionaryGeneration>,
@@ -113,6 +120,7 @@ impl Rows {
         }
         self.memory -= self.memory_of_rows();
         self.times = picked(&self.times, rows);
+        self.aids = picked(&self.aids, rows);
         self.ids = self.ids.each_ref().map(|ids| picked(ids, rows));
         self.plain = self.plain.each_ref().map(|values| values.of_rows(rows));
         self.memory += self.memory_of_rows();
@@ -120,6 +128,7 @@ impl Rows {
 
     fn memory_of_rows(&self) -> usize {
         size_of_val(&*self.times)
+            + size_of_val(&*self.aids)
             + self.ids.iter().map(|ids| size_of_val(&**ids)).sum::<usize>()
             + self.plain.iter().map(PlainValues::memory).sum::<usize>()
     }
@@ -136,6 +145,7 @@ pub(super) struct BatchRows<'a> {
 #[derive(Default)]
 pub struct RowEncoder {
     times: Vec<Times>,
+    aids: Vec<RowAid>,
     /// The absent values at the end of each are left out.
     ids: [Vec<ValueId>; SLOTS],
     plain: [PlainEncoder; SLOTS],
@@ -151,6 +161,8 @@ pub struct RowEncoder {
     fingerprints: Option<Vec<Fingerprint>>,
     /// The digests of the row that is being pushed.
     digests: Digests,
+    /// The size of the line that this row will give back, so far.
+    line_bytes: usize,
 }
 
 impl RowEncoder {
@@ -183,11 +195,25 @@ impl RowEncoder {
         let known = match &self.previous[slot] {
             Some(previous) if self.dictionary.is_text_of(previous, json.raw()) => previous,
             _ => {
-                let examine = || (columns_hold(event, field, json), digest_of(event, field, json));
+                let examine = || {
+                    let held_by_columns = columns_hold(event, field, json);
+                    // The status is stored as its JSON.
+                    let keeps_length = !held_by_columns
+                        || field == EventKey::ResponseStatus
+                        || written_length(json) == json.raw().len();
+                    Examined {
+                        held_by_columns,
+                        keeps_length,
+                        digest: digest_of(event, field, json),
+                    }
+                };
                 self.previous[slot].insert(self.dictionary.find_or_add(slot, json.raw(), examine))
             }
         };
         self.digests[slot] = known.digest;
+        if !known.keeps_length {
+            self.line_bytes = self.line_bytes + written_length(json) - json.raw().len();
+        }
         let (id, is_held) = (known.id, known.held_by_columns);
         self.add_id(slot, id);
         is_held
@@ -246,7 +272,8 @@ impl RowEncoder {
             _ => {
                 let mut json = Vec::new();
                 json::write_string(&mut json, name.as_bytes());
-                let examine = || (true, digest_of_bytes(name.as_bytes()));
+                let digest = digest_of_bytes(name.as_bytes());
+                let examine = || Examined { held_by_columns: true, keeps_length: true, digest };
                 let known = self.dictionary.find_or_add(CLUSTER, &json, examine);
                 self.last_cluster = Some((name.clone(), known));
                 known
@@ -267,13 +294,15 @@ impl Encoder for RowEncoder {
             && event.get(EventKey::User).is_some();
         let mut times = Times::new(None, None);
         self.digests = Digests::default();
+        self.line_bytes = HEADER.len() + "}\n".len();
         let Ok(()) = EventKey::each_in_order::<Infallible>(
             #[inline(always)]
-            |field, _| {
-                let Some(value) = event.get(field) else { return Ok(()) };
+            |field, spelled_key| {
+                let is_header = matches!(field, EventKey::Kind | EventKey::ApiVersion);
+                let Some(value) = event.get(field).filter(|_| !is_header) else { return Ok(()) };
+                self.line_bytes += ",".len() + spelled_key.len() + value.raw().len();
                 let held;
                 match field {
-                    EventKey::Kind | EventKey::ApiVersion => return Ok(()),
                     EventKey::RequestReceivedTimestamp => {
                         (times.received, held) = self.time_of(value)
                     }
@@ -283,7 +312,13 @@ impl Encoder for RowEncoder {
                         (times.staged, held) = (times.received, true);
                     }
                     EventKey::StageTimestamp => (times.staged, held) = self.time_of(value),
-                    EventKey::AuditId => held = self.add_text(field.index(), value),
+                    EventKey::AuditId => {
+                        held = self.add_text(field.index(), value);
+                        if held {
+                            self.line_bytes =
+                                self.line_bytes + written_length(value) - value.raw().len();
+                        }
+                    }
                     _ if repeats(field) => held = self.add_repeating(event, field, value),
                     _ => held = self.add_json(field.index(), value.raw()),
                 }
@@ -297,6 +332,8 @@ impl Encoder for RowEncoder {
         if !lossless {
             self.add_plain(RAW_EVENT, kept.json);
         }
+        let received = times.get(EventKey::RequestReceivedTimestamp);
+        self.aids.push(RowAid::of(kept, event, lossless.then_some(self.line_bytes), received));
         let cluster = self.add_cluster(kept.cluster);
         if let Some(fingerprints) = &mut self.fingerprints {
             let id = self.plain[EventKey::AuditId.index()].last_value(self.times.len());
@@ -322,7 +359,8 @@ impl Encoder for RowEncoder {
 
         let take = |all: &mut Vec<_>| std::mem::replace(all, Vec::with_capacity(all.len() * 5 / 4));
         let fingerprints = self.fingerprints.as_mut().map(take).unwrap_or_default();
-        let mut rows = Rows { times, ids, generation, plain, fingerprints, memory: 0 };
+        let aids = self.aids.drain(..).collect();
+        let mut rows = Rows { times, aids, ids, generation, plain, fingerprints, memory: 0 };
         let memory = size_of::<Rows>() + rows.memory_of_rows() + distinct_bytes;
         rows.memory = memory;
         (rows, memory)

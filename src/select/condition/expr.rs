@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::predicate::{Predicate, Regexes};
-use crate::field::{BodyPaths, Field};
+use crate::field::{BodyPaths, Field, Parts};
 
 /// How deep brackets, `not`, macros and transformers may nest. It makes recursion safe.
 pub const MAX_NESTING: usize = 100;
@@ -22,6 +22,16 @@ pub struct Test {
     pub predicate: Predicate,
 }
 
+impl Test {
+    /// All that it reads of an event.
+    pub fn parts(&self) -> Parts {
+        match &self.predicate {
+            Predicate::Related(_, other) => self.field.parts().and(other.parts()),
+            _ => self.field.parts(),
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Expr {
     Test(TestId),
@@ -35,7 +45,7 @@ pub enum Expr {
 /// All that a set of conditions asks of an event. Equal tests have one number.
 #[derive(Debug, Default)]
 pub struct Tests {
-    list: Vec<Arc<Test>>,
+    list: Vec<(Arc<Test>, Parts)>,
     ids: HashMap<Arc<Test>, TestId>,
     pub paths: BodyPaths,
     pub regexes: Regexes,
@@ -45,7 +55,7 @@ pub struct Tests {
 impl Tests {
     pub fn add(&mut self, field: Field, predicate: Predicate) -> Expr {
         let id = *self.ids.entry(Arc::new(Test { field, predicate })).or_insert_with_key(|test| {
-            self.list.push(test.clone());
+            self.list.push((test.clone(), test.parts()));
             self.list.len() - 1
         });
         Expr::Test(id)
@@ -68,11 +78,16 @@ impl Tests {
 
     #[inline]
     pub fn get(&self, id: TestId) -> &Test {
-        &self.list[id]
+        &self.list[id].0
+    }
+
+    #[inline]
+    pub fn parts_of(&self, id: TestId) -> Parts {
+        self.list[id].1
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Test> {
-        self.list.iter().map(|test| &**test)
+        self.list.iter().map(|(test, _)| &**test)
     }
 }
 

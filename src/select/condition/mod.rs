@@ -27,6 +27,8 @@ pub use predicate::{Comparison, Pattern, Predicate, Relation, TimePart};
 pub use syntax::{Ast, Operand, parse, parse_operand};
 
 use crate::event::Event;
+use crate::field::Parts;
+use crate::select::row_test::RowTest;
 
 /// The condition of a `--where`.
 #[derive(Debug, Clone)]
@@ -42,5 +44,28 @@ impl Where {
     pub fn matches(&self, event: &Event, cluster: Option<&str>) -> bool {
         let (tests, expr) = &*self.0;
         Evaluator::new(event, cluster, tests).holds(expr)
+    }
+
+    pub fn parts(&self) -> Parts {
+        self.0.0.iter().map(Test::parts).collect()
+    }
+
+    /// A test for each condition that `and` joins at the top, since each reads few columns. What
+    /// depends on a body passes.
+    pub fn row_tests(&self) -> Vec<RowTest> {
+        let (tests, expr) = &*self.0;
+        let joined = match expr {
+            Expr::All(joined) => &joined[..],
+            one => std::slice::from_ref(one),
+        };
+        let test_of = |expr: &Expr| {
+            let each = expr.tests().into_iter().map(|id| tests.get(id).parts());
+            let parts = Parts::from_iter(each.filter(|parts| !parts.need_whole_event()));
+            let (this, expr) = (self.clone(), expr.clone());
+            RowTest::new(parts, move |event, cluster| {
+                Evaluator::new(event, cluster, &this.0.0).may_hold(&expr, parts)
+            })
+        };
+        joined.iter().map(test_of).collect()
     }
 }

@@ -2,10 +2,16 @@
 
 use std::ops::Range;
 use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
+
+use crate::sys::signals::Stop;
+
+/// How often a wait looks whether it has been cancelled.
+const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The request, and the runtime on which it runs.
 type ReadTask = (&'static Runtime, JoinHandle<Option<Bytes>>);
@@ -29,15 +35,32 @@ impl PendingRead {
         Self { range, task: Mutex::new(task), bytes: OnceLock::new() }
     }
 
+    /// Whether [`Self::wait_for`] would return at once.
+    pub fn has_ended(&self) -> bool {
+        let is_finished =
+            |task: &Option<ReadTask>| task.as_ref().is_some_and(|it| it.1.is_finished());
+        self.bytes.get().is_some() || self.task.try_lock().is_ok_and(|task| is_finished(&task))
+    }
+
     /// `wanted` is in offsets of the object. If it lies outside this read, nothing is waited for.
-    pub fn wait_for(&self, wanted: &Range<u64>) -> Option<Bytes> {
+    /// Once `stop` is set, the read is given up.
+    pub fn wait_for(&self, wanted: &Range<u64>, stop: Option<&Stop>) -> Option<Bytes> {
         let Range { start, end } = self.range;
         if wanted.start < start || wanted.end > end {
             return None;
         }
         let bytes = self.bytes.get_or_init(|| {
-            let (runtime, task) = self.task.lock().ok()?.take()?;
-            runtime.block_on(task).ok()?.filter(|bytes| bytes.len() as u64 == end - start)
+            let (runtime, mut task) = self.task.lock().ok()?.take()?;
+            let bytes = runtime.block_on(async {
+                while !stop.is_some_and(Stop::is_set) {
+                    if let Ok(ended) = tokio::time::timeout(STOP_CHECK_INTERVAL, &mut task).await {
+                        return ended.ok()?;
+                    }
+                }
+                task.abort();
+                None
+            });
+            bytes.filter(|bytes| bytes.len() as u64 == end - start)
         });
         Some(bytes.as_ref()?.slice((wanted.start - start) as usize..(wanted.end - start) as usize))
     }

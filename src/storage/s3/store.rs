@@ -1,6 +1,7 @@
 //! An S3 prefix as a store.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Once};
 use std::time::SystemTime;
@@ -124,6 +125,13 @@ impl Storage for Bucket {
             }
         }
         Ok(true)
+    }
+
+    fn read_part(&self, entry: &StoreEntry, range: Range<u64>) -> Result<Bytes> {
+        self.read_range(
+            entry.object.as_ref().context("the file was not listed in this bucket")?,
+            range,
+        )
     }
 
     fn delete(&self, key: &str) -> Result<()> {

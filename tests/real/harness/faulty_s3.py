@@ -50,6 +50,7 @@ class FaultyS3(ThreadingHTTPServer):
         self.conflicted: set[str] = set()
         self.parts: dict[str, dict[int, bytes]] = {}
         self.requests = 0
+        self.bytes_sent = 0
         # It gets each request's method and key, and may take its time.
         self.before_answer: Callable[[str, str], object] = lambda _method, _key: None
         self.keys_listed = 0
@@ -91,6 +92,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":
+            self.server.bytes_sent += len(content)
             self.wfile.write(content)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer

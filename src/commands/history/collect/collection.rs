@@ -11,7 +11,7 @@ use crate::commands::history::record::{ObjectMention, ObjectPlace, ObjectRecord}
 use crate::commands::history::relatives::{Relatives, generated_prefix};
 use crate::commands::history::subject::HistorySubject;
 use crate::commands::history::text::describe;
-use crate::pipeline::{DeferredWork, Position, Sink};
+use crate::pipeline::{DeferredWork, Needs, Position, Sink};
 use crate::request::Outcome;
 use crate::untrusted::printable;
 
@@ -129,6 +129,10 @@ impl<'a> Sink for HistorySink<'a> {
     type Encoder = Collector<'a>;
 
     const JUDGES_EVENTS: bool = true;
+
+    fn needs(&self) -> Needs {
+        Needs::events_that_pass(vec![self.query.row_test()])
+    }
 
     fn encoder(&self) -> Collector<'a> {
         Collector { query: self.query, findings: Findings::default(), bytes: 0 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use memchr::memmem::Finder;
 
-use super::{Collector, listed};
+use super::{Collector, is_busy, listed};
 use crate::commands::history::body::{ObjectMetadata, text_at};
 use crate::commands::history::relatives::{Fact, FactKind, generated_prefix};
 use crate::commands::history::request::{self, HistoryRequest, status_text};
@@ -32,9 +32,9 @@ impl Collector<'_> {
                 && event.object_ref(RefKey::Name).is_none()
                 && subject.has_resource(&text(event.object_ref(RefKey::ApiGroup)), resource)
         });
-        // Most writes in a log are to these resources, so their owners and creations are not noted.
-        // The answer to a Pod's deletion still names its owners.
-        let is_busy = matches!(resource, "pods" | "events" | "leases" | "endpointslices");
+        // The owners and creations of busy resources are not noted. The answer to a Pod's deletion
+        // still names its owners.
+        let is_busy = is_busy(resource);
         let has_owners = || !is_busy && object.is_some_and(|it| OWNERS.find(it.raw()).is_some());
         let is_creation = !is_busy
             && event.object_ref(RefKey::Name).is_some()

@@ -4,17 +4,20 @@ mod collection;
 mod facts;
 mod records;
 
+use std::borrow::Cow;
+
 pub use collection::HistorySink;
 
 use super::record::ObjectRecord;
 use super::relatives::Fact;
 use super::subject::HistorySubject;
 use crate::event::{Event, EventKey, RefKey, Stage};
+use crate::field::Parts;
 use crate::json::Value;
 use crate::pipeline::{Encoder, Kept};
 use crate::query::survey::text;
 use crate::redact::Redactor;
-use crate::select::Selectors;
+use crate::select::{RowTest, Selectors};
 
 pub struct HistoryQuery {
     pub subject: HistorySubject,
@@ -24,6 +27,63 @@ pub struct HistoryQuery {
 
     /// The redactor is `None` if credentials are to be shown.
     pub redactor: Option<Redactor>,
+}
+
+impl HistoryQuery {
+    /// A test that an event passes if it may tell of the object or of those around it.
+    fn row_test(&self) -> RowTest {
+        let subject = self.subject.clone();
+        RowTest::new(ObjectRequest::PARTS, move |event, _| {
+            ObjectRequest::of(event).is_some_and(|it| it.may_tell_of_others || it.is_for(&subject))
+        })
+    }
+}
+
+/// A write, or a read that has been answered.
+struct ObjectRequest<'a> {
+    verb: Cow<'a, [u8]>,
+    group: Cow<'a, str>,
+    resource: Cow<'a, str>,
+    is_read: bool,
+    may_tell_of_others: bool,
+}
+
+impl<'a> ObjectRequest<'a> {
+    const PARTS: Parts = Parts::VERB.and(Parts::STAGE).and(Parts::RESOURCE).and(Parts::STATUS);
+
+    #[inline]
+    fn of(event: &Event<'a>) -> Option<Self> {
+        let verb = event.text(EventKey::Verb)?;
+        let is_read = match &*verb {
+            b"create" | b"update" | b"patch" | b"delete" | b"deletecollection" => false,
+            b"get" | b"list" if event.get(EventKey::ResponseStatus).is_some() => true,
+            _ => return None,
+        };
+        let [group, resource] =
+            [RefKey::ApiGroup, RefKey::Resource].map(|field| text(event.object_ref(field)));
+        let is_answered_write = !is_read && event.stage() != Some(Stage::RequestReceived);
+        // Of the resources that most writes are to, only deletions and generated names are noted.
+        let may_tell_of_others =
+            is_answered_write && !(is_busy(&resource) && matches!(&*verb, b"update" | b"patch"));
+        Some(Self { verb, group, resource, is_read, may_tell_of_others })
+    }
+
+    fn own_resource(&self) -> &str {
+        if self.resource == "bindings" && *self.verb == *b"create" {
+            "pods"
+        } else {
+            &self.resource
+        }
+    }
+
+    fn is_for(&self, subject: &HistorySubject) -> bool {
+        subject.has_resource(&self.group, self.own_resource())
+    }
+}
+
+/// Most writes in a log are to these resources.
+fn is_busy(resource: &str) -> bool {
+    matches!(resource, "pods" | "events" | "leases" | "endpointslices")
 }
 
 #[derive(Default)]
@@ -48,22 +108,13 @@ impl Encoder for Collector<'_> {
     #[inline]
     fn push(&mut self, kept: &Kept) {
         let event = &*kept.event();
-        let verb = event.text(EventKey::Verb).unwrap_or_default();
-        let is_read = match &*verb {
-            b"create" | b"update" | b"patch" | b"delete" | b"deletecollection" => false,
-            b"get" | b"list" if event.get(EventKey::ResponseStatus).is_some() => true,
-            _ => return,
-        };
-        let [group, resource] =
-            [RefKey::ApiGroup, RefKey::Resource].map(|field| text(event.object_ref(field)));
-        let is_binding = resource == "bindings" && *verb == *b"create";
-        let own_resource = if is_binding { "pods" } else { &resource };
+        let Some(request) = ObjectRequest::of(event) else { return };
         let found = (self.findings.records.len(), self.findings.facts.len());
-        if self.query.subject.has_resource(&group, own_resource) {
-            self.note_record(event, kept.cluster, own_resource, is_read);
+        if request.is_for(&self.query.subject) {
+            self.note_record(event, kept.cluster, request.own_resource(), request.is_read);
         }
-        if !is_read && event.stage() != Some(Stage::RequestReceived) {
-            self.note_facts(event, kept.cluster, &resource, &verb);
+        if request.may_tell_of_others {
+            self.note_facts(event, kept.cluster, &request.resource, &request.verb);
         }
         if found != (self.findings.records.len(), self.findings.facts.len()) {
             self.bytes += kept.json.len();

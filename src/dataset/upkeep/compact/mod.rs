@@ -15,7 +15,7 @@ use jiff::civil::Date;
 
 use self::merge::Merge;
 use self::partial::PartialFiles;
-use self::plan::{DayMergePlan, MergeInput, is_worthwhile};
+use self::plan::{DayMergePlan, MergeInput, choose_inputs, is_worthwhile};
 use super::day_editor::{
     DayChanged, DayEditor, MAX_ROUNDS, all_days, fault_of, has_moved_on, warn_unless_exclusive,
 };
@@ -126,8 +126,9 @@ impl CompactConfig {
                 }
             }
             let files = current.get(&day).map_or(&[][..], Vec::as_slice);
-            round.plans.push(DayMergePlan::new(&inventory, day, files, self.dedupe)?);
+            round.plans.push(DayMergePlan::new(&inventory, day, files)?);
         }
+        choose_inputs(store, &mut round.plans, self.dedupe)?;
         Ok(round)
     }
 

@@ -12,7 +12,6 @@ use crate::event::Event;
 use crate::input::files::{Input, day_files};
 use crate::parquet::{Fingerprint, ParquetFile, RowEncoder, StorageError, UnreadableFile};
 use crate::pipeline::{BodyUse, Encoder, Kept, StoredRows};
-use crate::select::Selectors;
 use crate::storage::Store;
 use crate::sys::hash::short_hash;
 use crate::untrusted::printable;
@@ -94,11 +93,11 @@ impl StoredFiles {
             let (day, input) = &self.files[number as usize];
             let groups = open(input).map(|file| {
                 let group = |index| {
-                    let times = file.times_in(index).filter(|_| *day != UNDATED);
+                    let times = file.footer.times_in(index).filter(|_| *day != UNDATED);
                     let span = times.unwrap_or(span_of_day(*day));
                     (StoredGroup { file: number, index: index as u32 }, span)
                 };
-                (0..file.row_groups()).map(group).collect::<Vec<_>>()
+                (0..file.footer.row_groups()).map(group).collect::<Vec<_>>()
             });
             unless_damaged(input, groups)
         })?;
@@ -113,7 +112,7 @@ impl StoredFiles {
     pub fn fingerprints(&mut self, group: StoredGroup) -> Result<Vec<Fingerprint>> {
         self.read(group, |file, index| {
             let (mut encoder, mut all) = (RowEncoder::default().with_fingerprints(), Vec::new());
-            let mut selected = file.read(index, &Selectors::default(), BodyUse::Inspected)?;
+            let mut selected = file.read(index, BodyUse::Inspected)?;
             while let Some(rows) = selected.next_rows()? {
                 rows.for_each(&mut |row| {
                     // A damaged row is an event that the dataset lacks.

@@ -1,0 +1,157 @@
+//! What a question needs of every row, and no few columns can tell: the size of its event, and which
+//! other rows are stages of its request. `docs/analysis.md` has the format.
+//!
+//! The aids of a row group stand outside the schema, so that other programs pass over them.
+
+mod figures;
+
+use anyhow::{Result, ensure};
+use bytes::{Buf, BufMut};
+
+use super::chunk::Compressor;
+use super::rows::{BatchRows, RowAid, Times};
+use crate::event::EventKey;
+use crate::redact::RULES_VERSION;
+use crate::request::{Linker, Phase, StageLinks, StageNote};
+
+const FORMAT: u32 = 1;
+
+/// The numbers of loose rows take up to one part in this many of a row group, and a little more in
+/// a small one. A reader works out those that do not fit from the audit IDs.
+const NUMBERS_SHARE: u64 = 40;
+const NUMBERS_ALLOWANCE: u64 = 256;
+
+/// If at most one row in this many lacks RequestReceived, the policy does not omit that stage.
+const FEW_LACKING: usize = 64;
+
+/// No aids take more room than this for each row, and for their heads.
+const MAX_ROW_BYTES: usize = 20;
+const MAX_HEAD_BYTES: usize = 4096;
+
+/// What the footer says of a row group's aids, beside their length and checksum.
+#[derive(Debug, Clone, Copy)]
+pub struct AidsSummary {
+    /// The format, and in the low byte the version of the redaction rules.
+    pub versions: u32,
+    /// How many rows need their event, or their audit ID, whatever the question.
+    pub incomplete_rows: u32,
+}
+
+impl AidsSummary {
+    /// Whether this release would write the same aids. With `redacts`, that includes which rows
+    /// they take to be free of credentials.
+    pub fn is_current(self, redacts: bool) -> bool {
+        self.versions >> u8::BITS == FORMAT && (!redacts || self.versions as u8 == RULES_VERSION)
+    }
+}
+
+pub struct Aids {
+    pub links: StageLinks,
+    /// The size of each row's event as a JSON line. It is 0 where the row needs its event.
+    pub bytes: Vec<u32>,
+    /// The span of the receive times of all rows, less the ends that have a number.
+    pub received: Option<(i64, i64)>,
+}
+
+/// `group_bytes` is the size of the row group's columns.
+pub fn encode(
+    runs: &[BatchRows],
+    group_bytes: u64,
+    compressor: &mut Compressor,
+) -> Result<(Vec<u8>, AidsSummary)> {
+    let rows = &mut Vec::with_capacity(runs.iter().map(|run| run.rows.len()).sum());
+    for BatchRows { batch, rows: run, .. } in runs {
+        rows.extend(batch.aids[run.clone()].iter().zip(&batch.times[run.clone()]));
+    }
+    let links = link(rows, group_bytes);
+    // A later stage is mostly longer than the one before by one of a few amounts.
+    let (mut sizes, mut changes) = (Vec::new(), Vec::new());
+    for (row, note) in links.notes.iter().enumerate() {
+        match (rows[row].0.bytes, note.distance()) {
+            (bytes, 0) => sizes.push(bytes),
+            (bytes, distance) => changes.push(bytes.wrapping_sub(rows[row - distance].0.bytes)),
+        }
+    }
+    let has_own_time = |note: &StageNote| !note.is_numbered() || note.is_open();
+    let times = links.notes.iter().zip(rows).filter(|(note, _)| has_own_time(note));
+    let times = times.filter_map(|(_, row)| row.1.get(EventKey::RequestReceivedTimestamp));
+    let (first, last) =
+        times.fold((i64::MAX, i64::MIN), |span, it| (span.0.min(it), span.1.max(it)));
+
+    let mut sections = vec![[first, last].map(i64::to_le_bytes).concat()];
+    figures::encode(&Vec::from_iter(links.notes.iter().map(|note| note.0)), &mut sections);
+    figures::encode(&sizes, &mut sections);
+    figures::encode(&changes, &mut sections);
+    let mut numbers = Vec::new();
+    links.numbers.iter().for_each(|&(_, number)| numbers.put_u64_le(number));
+    sections.push(numbers);
+    let is_incomplete = |note: &&StageNote| {
+        **note == StageNote::NEEDS_EVENT || note.is_open() && !note.is_numbered()
+    };
+    let summary = AidsSummary {
+        versions: FORMAT << u8::BITS | u32::from(RULES_VERSION),
+        incomplete_rows: links.notes.iter().filter(is_incomplete).count() as u32,
+    };
+    Ok((compressor.compress_sections(&sections)?, summary))
+}
+
+/// Links the rows, and numbers those whose partners are likely to be in another row group.
+fn link(rows: &[(&RowAid, &Times)], group_bytes: u64) -> StageLinks {
+    let mut linker = Linker::default();
+    for (aid, _) in rows {
+        match aid.stage() {
+            Some(stage) => linker.push(stage),
+            None => linker.pass_over(),
+        }
+    }
+    let start = rows.iter().filter_map(|(_, times)| times.event_time()).min();
+    let lacks_received = |_, note: StageNote| note.lacking() & Phase::Received.bit() != 0;
+    let are_few = linker.count_loose(lacks_received) <= rows.len() / FEW_LACKING;
+    let is_stream_or_open = |_, note: StageNote| note.lacking() != Phase::Received.bit();
+    let is_at_an_edge = |row: usize, note| {
+        is_stream_or_open(row, note)
+            || are_few
+            || rows[row].1.get(EventKey::RequestReceivedTimestamp) < start
+    };
+    let room = (NUMBERS_ALLOWANCE + group_bytes / NUMBERS_SHARE) as usize / size_of::<u64>();
+    let choices: [&dyn Fn(usize, StageNote) -> bool; 2] = [&is_at_an_edge, &is_stream_or_open];
+    let chosen = choices.into_iter().find(|choice| linker.count_loose(choice) <= room);
+    linker.take(|row, note| chosen.is_some_and(|is_chosen| is_chosen(row, note)))
+}
+
+/// Reads the aids of a row group of so many rows.
+pub fn decode(stored: &[u8], rows: usize) -> Result<Aids> {
+    let plain = super::decode::decompress(stored, MAX_HEAD_BYTES + rows * MAX_ROW_BYTES)?;
+    let rest = &mut &plain[..];
+    let (first, last) = (rest.try_get_i64_le()?, rest.try_get_i64_le()?);
+    let notes = Vec::from_iter(figures::decode(rest)?.into_iter().map(StageNote));
+    let mut figures = figures::decode(rest)?;
+    let unlinked = figures.len();
+    figures.extend(figures::decode(rest)?);
+
+    let (mut linked, mut is_outside) = (0, false);
+    for (row, note) in notes.iter().enumerate() {
+        linked += usize::from(note.distance() > 0);
+        is_outside |= note.distance() > row;
+    }
+    let fits = notes.len() == rows && figures.len() == rows && unlinked + linked == rows;
+    ensure!(fits && !is_outside, "they do not fit the rows");
+
+    // Stages come at random, so this takes no branch. A row that is not linked adds its own 0.
+    let (mut bytes, mut next_size, mut next_change) = (vec![0_u32; rows], 0, unlinked);
+    for (row, note) in notes.iter().enumerate() {
+        let is_linked = note.distance() > 0;
+        let figure = figures[std::hint::select_unpredictable(is_linked, next_change, next_size)];
+        bytes[row] = figure.wrapping_add(bytes[row - note.distance()]);
+        next_change += usize::from(is_linked);
+        next_size += usize::from(!is_linked);
+    }
+    let mut numbers = Vec::new();
+    if !rest.is_empty() {
+        for (row, _) in (0..).zip(&notes).filter(|(_, note)| note.is_numbered()) {
+            numbers.push((row, rest.try_get_u64_le()?));
+        }
+    }
+    let received = (first <= last).then_some((first, last));
+    Ok(Aids { links: StageLinks { notes, numbers }, bytes, received })
+}

@@ -1,0 +1,68 @@
+//! The selectors as tests on the rows of a dataset.
+
+use std::sync::Arc;
+
+use super::{RowTest, Selector, Selectors};
+use crate::event::{RefKey, UserKey};
+use crate::field::Parts;
+
+/// The tests are in the order in which an event meets them. The period is not among them, since it
+/// is tested on numbers. It comes between the two lists.
+#[derive(Default)]
+pub struct SelectorTests {
+    /// These hold even for a row whose event is irregular, since its flat columns are still right.
+    pub of_any_row: Vec<RowTest>,
+    pub of_regular_rows: Vec<RowTest>,
+    /// Whether a regular row that passes is sure to match, so that its event need not be tested.
+    pub is_exact: bool,
+}
+
+impl SelectorTests {
+    pub fn of(selectors: &Arc<Selectors>) -> Self {
+        let mut tests = Self { is_exact: !selectors.grep.is_given(), ..Self::default() };
+        for selector in selectors.of_facts().into_iter().filter(|&it| it != Selector::Time) {
+            let selectors = selectors.clone();
+            let test = RowTest::new(parts_of(selector), move |event, _| {
+                selectors.noting_miss(selector, event, selectors.passes(selector, event))
+            });
+            match selector {
+                Selector::Credential => tests.of_regular_rows.push(test),
+                _ => tests.of_any_row.push(test),
+            }
+        }
+        for condition in &selectors.conditions {
+            tests.is_exact &= !condition.parts().need_whole_event();
+            for part in condition.row_tests() {
+                let selectors = selectors.clone();
+                tests.of_regular_rows.push(RowTest::new(part.parts, move |event, cluster| {
+                    selectors.noting_miss(Selector::Where, event, part.passes(event, cluster))
+                }));
+            }
+        }
+        tests
+    }
+
+    /// All parts that the tests read.
+    pub fn parts(&self) -> Parts {
+        self.of_any_row.iter().chain(&self.of_regular_rows).map(|test| test.parts).collect()
+    }
+}
+
+/// What a selector reads, and what its hint shows if nothing matches.
+fn parts_of(selector: Selector) -> Parts {
+    match selector {
+        Selector::Verb => Parts::VERB,
+        Selector::Stage => Parts::STAGE,
+        Selector::Resource => Parts::RESOURCE,
+        Selector::Name => Parts::NAME.and(Parts::object_ref(RefKey::Resource)),
+        Selector::Namespace => Parts::NAMESPACE,
+        Selector::User => Parts::USER_NAME.and(Parts::IMPERSONATED_NAME),
+        Selector::UserGroup => Parts::user(UserKey::Groups),
+        Selector::Code => Parts::STATUS,
+        Selector::SourceIp => Parts::SOURCE_IPS,
+        Selector::AuditId => Parts::AUDIT_ID,
+        Selector::Time => Parts::TIMES,
+        Selector::Credential => Parts::user(UserKey::Extra).and(Parts::ANNOTATIONS),
+        Selector::Grep | Selector::Where => Parts::WHOLE,
+    }
+}
