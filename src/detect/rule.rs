@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::problems::RulePlace;
 use super::template::Template;
 use crate::field::Field;
-use crate::select::RowTest;
-use crate::select::condition::{Comparison, Conditions};
+use crate::select::RowFilter;
+use crate::select::condition::{Comparison, Conditions, Sieve};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -200,9 +200,9 @@ impl EventRule {
 }
 
 impl RuleSet {
-    /// Tests that an event passes if a rule may match it.
-    pub fn row_tests(&self) -> Vec<RowTest> {
-        self.conditions.row_tests()
+    /// Lets a row pass if a rule may match it.
+    pub fn row_filter(&self) -> RowFilter {
+        RowFilter::Conditions(Sieve::new(self.conditions.clone()).into())
     }
 
     /// The title and severity of each rule that raises alerts.

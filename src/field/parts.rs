@@ -37,7 +37,11 @@ impl Parts {
         .and(Self::object_ref(RefKey::Resource))
         .and(Self::object_ref(RefKey::Subresource));
     /// What tells the namespace that the server saw, which on a write only the URL has.
-    pub const NAMESPACE: Self = Self::object_ref(RefKey::Namespace).and(Self::VERB).and(Self::URI);
+    /// The API group's column also says whether there is an `objectRef`.
+    pub const NAMESPACE: Self = Self::object_ref(RefKey::Namespace)
+        .and(Self::object_ref(RefKey::ApiGroup))
+        .and(Self::VERB)
+        .and(Self::URI);
 
     const fn bit(index: usize) -> Self {
         Self(1 << index)
@@ -75,10 +79,6 @@ impl Parts {
 
     pub fn overlap(self, others: Self) -> bool {
         self.0 & others.0 != 0
-    }
-
-    pub fn lie_within(self, others: Self) -> bool {
-        self.without(others) == Self::NONE
     }
 
     /// Whether a body is among them. To read one costs about as much as to read the whole event.

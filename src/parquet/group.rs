@@ -12,6 +12,7 @@ use super::decode::{JsonFormat, Table, TableReader, Window, panic_as_error};
 use super::footer::Footer;
 use super::foreign::{FetchedGroup, ForeignTables};
 use super::memo::{Memo, UNDECIDED};
+use super::row_list::RowList;
 use super::schema::{
     AUDIT_ID, COLUMNS, RAW_EVENT, RECEIVED_TIME, STAGE_TIME, UNKNOWN_KEYS, index_of,
 };
@@ -26,8 +27,14 @@ const BODIES: [usize; 2] = [index_of("request_object"), index_of("response_objec
 /// This column is for other programs, since `response_status` has the code too.
 const CODE: usize = index_of("response_code");
 
-/// The most rows that are listed at a time. Only other programs write larger row groups.
-pub const MAX_SPAN: usize = 1 << 20;
+/// A larger row group is not searched on its columns, since lists of its rows would take too much
+/// memory. Only other programs write such.
+pub const MAX_SEARCHED_ROWS: usize = 1 << 26;
+
+/// To decode fewer rows than this is quicker than to pass over them, for all columns and for the
+/// few of a test. A test's are mostly flat, and so decode faster.
+const SHORTEST_SKIP: usize = 24;
+const SHORTEST_SKIP_IN_TESTS: usize = 96;
 
 /// A few columns are decoded so many rows at a time, which then stay in the core's cache.
 const ROWS_AT_ONCE: usize = 8192;
@@ -38,7 +45,6 @@ const TABLE_SPAN_BYTES: usize = 8 << 20;
 /// Roughly the bytes that an event has in JSON beyond its size in columns.
 const REPEATED_BYTES: usize = 800;
 
-/// A list of `rows` is always in order, and has at most [`MAX_SPAN`] of them.
 pub struct GroupReader<'a> {
     stored: &'a dyn RandomAccess,
     pub footer: &'a Footer,
@@ -71,70 +77,95 @@ impl<'a> GroupReader<'a> {
 
     /// The aids, if there are any that can be used. Without them, the events give the same answer.
     pub fn aids(&self, redacts: bool) -> Result<Option<Aids>> {
-        let Some((place, _)) =
-            self.footer.aids_of(self.index, redacts).filter(|_| self.rows <= MAX_SPAN)
-        else {
+        let Some((place, summary)) = self.footer.aids_of(self.index, redacts) else {
             return Ok(None);
         };
         let bytes = self.stored.read_range(place.range.clone())?;
-        Ok(place.has(&bytes).then(|| aids::decode(&bytes, self.rows).ok()).flatten())
+        Ok(place.has(&bytes).then(|| aids::decode(&bytes, *summary, self.rows).ok()).flatten())
     }
 
-    /// What `work_out` gives for each of `rows`, or [`UNDECIDED`]. It is shown an event that has
-    /// nothing but `parts`. Unless those have an audit ID or an exact time, it is shown only one of
-    /// the rows that are equal in them.
+    pub fn all_rows(&self) -> RowList {
+        RowList::First(self.rows as u32)
+    }
+
+    /// Gives `take` what `work_out` says of each of `rows`, or [`UNDECIDED`], a few rows at a time
+    /// and with the place of the first. `work_out` is shown an event that has nothing but `parts`.
+    /// Unless those have an audit ID or an exact time, it is shown only one of the rows that are
+    /// equal in them.
     pub fn map(
         &mut self,
         parts: Parts,
-        rows: &[u32],
+        rows: &RowList,
         work_out: &mut dyn FnMut(&Event, Option<&str>) -> u32,
-    ) -> Result<Vec<u32>> {
+        take: &mut dyn FnMut(usize, &[u32]),
+    ) -> Result<()> {
         let columns = self.footer.columns_for(self.index, parts);
         let mut memo = (!parts.overlap(Parts::AUDIT_ID.and(Parts::TIMES))).then(Memo::default);
-        let mut results = Vec::with_capacity(rows.len());
-        self.for_each_table(&columns, runs_of(rows), |table, rows| {
+        let mut results = Vec::new();
+        self.for_each_table(&columns, rows, &mut |table, first, places| {
             let mut projection = Projection::new(table);
-            let mut of_row = |row| projection.show(row, work_out).unwrap_or(UNDECIDED);
+            let mut of_row = |place| projection.show(place, work_out).unwrap_or(UNDECIDED);
+            results.clear();
             match &mut memo {
-                Some(memo) => memo.map(table, rows, &mut of_row, &mut results),
-                None => results.extend(rows.iter().map(|&row| of_row(row as usize))),
+                Some(memo) => memo.map(table, places, &mut of_row, &mut results),
+                None => results.extend(places.iter().map(|&place| of_row(place as usize))),
             }
-        })?;
-        ensure!(results.len() == rows.len(), "its columns have other rows than their row group");
-        Ok(results)
+            take(first, &results);
+        })
     }
 
     /// The receive time and the stage time of each of `rows`.
-    pub fn times(&mut self, rows: &[u32]) -> Result<[Vec<Option<i64>>; 2]> {
+    pub fn times(&mut self, rows: &RowList) -> Result<[Vec<Option<i64>>; 2]> {
         const TIMES: [usize; 2] = [RECEIVED_TIME, STAGE_TIME];
         let mut times = TIMES.map(|_| Vec::with_capacity(rows.len()));
-        self.for_each_table(&TIMES, runs_of(rows), |table, rows| {
+        self.for_each_table(&TIMES, rows, &mut |table, _, places| {
             for (times, column) in times.iter_mut().zip(TIMES) {
-                times.extend(rows.iter().map(|&row| table.number(column, row as usize)));
+                times.extend(places.iter().map(|&place| table.number(column, place as usize)));
             }
         })?;
-        ensure!(times[0].len() == rows.len(), "its columns have other rows than their row group");
         Ok(times)
     }
 
-    /// For each of `rows`, whether its event has more than the ordinary columns show. The result is
-    /// empty if the footer says that none has.
-    pub fn irregular(&mut self, rows: &[u32]) -> Result<Vec<bool>> {
+    /// Like [`Self::map`] for the time of each event, which is its stage time or else its receive
+    /// time.
+    pub fn event_times(
+        &mut self,
+        rows: &RowList,
+        take: &mut dyn FnMut(usize, &[Option<i64>]),
+    ) -> Result<()> {
+        let has_stage_times = self.footer.times_in(self.index).is_some();
+        let (columns, mut times) =
+            (&[STAGE_TIME, RECEIVED_TIME][..if has_stage_times { 1 } else { 2 }], Vec::new());
+        self.for_each_table(columns, rows, &mut |table, first, places| {
+            let time = |place| {
+                table.number(STAGE_TIME, place).or_else(|| table.number(RECEIVED_TIME, place))
+            };
+            times.clear();
+            times.extend(places.iter().map(|&place| time(place as usize)));
+            take(first, &times);
+        })
+    }
+
+    /// Marks by row those of `rows` whose events have more than the ordinary columns show. The result
+    /// is empty if the footer says that none has.
+    pub fn irregular(&mut self, rows: &RowList) -> Result<Vec<bool>> {
         let columns = self.footer.with_values(self.index, [UNKNOWN_KEYS, RAW_EVENT].into_iter());
-        let mut marks = Vec::new();
-        if !columns.is_empty() {
-            self.for_each_table(&columns, runs_of(rows), |table, rows| {
-                let has =
-                    |row: u32| columns.iter().any(|&it| table.string(it, row as usize).is_some());
-                marks.extend(rows.iter().copied().map(has));
-            })?;
+        if columns.is_empty() {
+            return Ok(Vec::new());
         }
+        let mut marks = vec![false; self.rows];
+        self.for_each_table(&columns, rows, &mut |table, first, places| {
+            for (index, &place) in (first..).zip(places) {
+                marks[rows.get(index) as usize] =
+                    columns.iter().any(|&it| table.string(it, place as usize).is_some());
+            }
+        })?;
         Ok(marks)
     }
 
-    /// The rows of `runs`, to be made into events.
-    pub fn events(&mut self, runs: Vec<Range<usize>>, body_use: BodyUse) -> Result<SelectedRows> {
-        if runs.is_empty() {
+    /// `rows`, to be made into events.
+    pub fn events(&mut self, rows: RowList, body_use: BodyUse) -> Result<SelectedRows> {
+        if rows.is_empty() {
             return Ok(SelectedRows::default());
         }
         // Without checksums, only a look at each body shows damage to it.
@@ -153,26 +184,37 @@ impl<'a> GroupReader<'a> {
         let size = TableSize {
             rows: 1 + 2 * BLOCK_BYTES / row_bytes,
             span: 1 + TABLE_SPAN_BYTES / row_bytes,
-            events: runs.iter().map(Range::len).sum(),
+            shortest_skip: SHORTEST_SKIP,
+            events: rows.len(),
         };
-        Ok(SelectedRows::new(self.tables(&columns, runs, size, json_format)?))
+        Ok(SelectedRows::new(self.tables(&columns, &rows, size, json_format)?, rows))
     }
 
-    /// Decodes some columns of the rows of `runs`, and gives `take` each table with the places of
-    /// those rows in it.
+    /// Decodes some columns of `rows`. `take` gets each table, the place among `rows` of its first
+    /// one, and where in the table they are.
     pub fn for_each_table(
         &mut self,
         columns: &[usize],
-        runs: Vec<Range<usize>>,
-        mut take: impl FnMut(&Table, &[u32]),
+        rows: &RowList,
+        take: &mut dyn FnMut(&Table, usize, &[u32]),
     ) -> Result<()> {
-        if runs.is_empty() {
+        if rows.is_empty() {
             return Ok(());
         }
-        let size = TableSize { rows: ROWS_AT_ONCE, span: 4 * ROWS_AT_ONCE, events: 0 };
-        let mut tables = self.tables(columns, runs, size, json_format)?;
-        while let Some((table, rows)) = tables.next_table()? {
-            take(&table, &rows);
+        let size = TableSize {
+            rows: ROWS_AT_ONCE,
+            span: ROWS_AT_ONCE,
+            shortest_skip: SHORTEST_SKIP_IN_TESTS,
+            events: 0,
+        };
+        let (mut tables, mut first) = (self.tables(columns, rows, size, json_format)?, 0);
+        while let Some((table, places)) = tables.next_table(rows)? {
+            ensure!(
+                first + places.len() <= rows.len(),
+                "its columns have more rows than their row group"
+            );
+            take(&table, first, &places);
+            first += places.len();
         }
         Ok(())
     }
@@ -180,7 +222,7 @@ impl<'a> GroupReader<'a> {
     fn tables(
         &mut self,
         columns: &[usize],
-        runs: Vec<Range<usize>>,
+        rows: &RowList,
         size: TableSize,
         json_format: impl Fn(usize, usize) -> JsonFormat,
     ) -> Result<Tables> {
@@ -190,13 +232,14 @@ impl<'a> GroupReader<'a> {
         if !self.footer.is_own && !columns.is_empty() {
             let fetched = FetchedGroup { metadata, group: self.index, window };
             return Ok(Tables::Foreign(
-                ForeignTables::new(&fetched, &columns, &runs, size.rows)?.into(),
+                ForeignTables::new(&fetched, &columns, &rows.runs(), size.rows)?.into(),
             ));
         }
         let group = metadata.row_group(self.index);
         Ok(Tables::Own(OwnTables {
             reader: TableReader::new(&window, group, &columns, json_format, size.events)?,
-            runs: runs.into(),
+            done: 0,
+            shortest_skip: size.shortest_skip,
             table_rows: size.rows,
             table_span: size.span,
         }))
@@ -228,15 +271,7 @@ struct TableSize {
     /// The most wanted rows that a table may have, and how far apart they may lie.
     rows: usize,
     span: usize,
+    shortest_skip: usize,
     /// How many rows of all tables will become events.
     events: usize,
-}
-
-/// Rows that are in order, as runs of neighbours.
-pub fn runs_of(rows: &[u32]) -> Vec<Range<usize>> {
-    let span = |run: &[u32]| run[0] as usize..run[run.len() - 1] as usize + 1;
-    if !rows.is_empty() && span(rows).len() == rows.len() {
-        return vec![span(rows)];
-    }
-    rows.chunk_by(|row, next| row + 1 == *next).map(span).collect()
 }

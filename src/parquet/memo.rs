@@ -9,13 +9,13 @@ use super::decode::{Cells, Entries, Table};
 pub const UNDECIDED: u32 = u32::MAX;
 
 /// Combinations with lower numbers have a place in a table, which saves a hash for each row.
-const MAX_PLACES: u64 = 1 << 18;
+const MAX_PLACES: u64 = 1 << 16;
 
 /// Spelled combinations are forgotten when they take this much.
 const MAX_SPELLED_BYTES: usize = 4 << 20;
 
-/// No more rows are read at a time, so they have no more minutes.
-const MAX_MINUTES: u64 = super::group::MAX_SPAN as u64 + 1;
+/// No row group has more rows, and so none has more minutes.
+const MAX_MINUTES: u64 = u32::MAX as u64;
 
 const MICROS_PER_MINUTE: i64 = 60_000_000;
 
@@ -54,7 +54,6 @@ impl Memo {
                 Cells::Numbers(numbers) => times.push(&numbers[..]),
             }
         }
-        self.number_by_minute(&times, rows);
 
         let (mut weights, mut combinations) = (vec![0; table.columns.len()], Some(1_u64));
         for &(column, leaf) in &leaves {
@@ -66,13 +65,19 @@ impl Memo {
         }
         let Some(combinations) = combinations.filter(|all| all.checked_mul(MAX_MINUTES).is_some())
         else {
+            self.number_by_minute(&times, rows);
             return self.map_spelled(&leaves, rows, work_out, out);
         };
         if weights != self.weights {
-            let places = if times.is_empty() { combinations.min(MAX_PLACES) } else { MAX_PLACES };
-            (self.placed, self.weights) = (vec![0; places as usize], weights);
+            (self.placed, self.weights) = (Vec::new(), weights);
             self.numbered.clear();
         }
+        if let ([(_, leaf)], []) = (&leaves[..], &times[..]) {
+            return self.map_keys(leaf, rows, work_out, out);
+        }
+        self.number_by_minute(&times, rows);
+        let places = (combinations * self.minutes.len().max(1) as u64).min(MAX_PLACES);
+        self.placed.resize(places as usize, 0);
         if !times.is_empty() {
             self.numbers.iter_mut().for_each(|minute| *minute *= combinations);
         }
@@ -94,6 +99,25 @@ impl Memo {
                 Some(known) => known,
                 None => numbered.entry(number).or_insert(0),
             };
+            if *known == 0 {
+                *known = work_out(row as usize).wrapping_add(1);
+            }
+            known.wrapping_sub(1)
+        }));
+    }
+
+    /// With one flat column, its key is the number. This is the most common case.
+    fn map_keys(
+        &mut self,
+        leaf: &Entries,
+        rows: &[u32],
+        work_out: &mut dyn FnMut(usize) -> u32,
+        out: &mut Vec<u32>,
+    ) {
+        self.placed.resize(leaf.dictionary_keys(), 0);
+        let (placed, keys) = (&mut self.placed[..], &leaf.keys[..]);
+        out.extend(rows.iter().map(|&row| {
+            let known = &mut placed[keys[row as usize] as usize];
             if *known == 0 {
                 *known = work_out(row as usize).wrapping_add(1);
             }

@@ -25,6 +25,7 @@ mod leaf;
 mod memo;
 mod read;
 mod row_group;
+mod row_list;
 mod rows;
 mod schema;
 mod search;

@@ -35,21 +35,28 @@ impl ParquetFile {
     /// The time and the key of each row's fingerprint, which three columns are enough for.
     pub fn keys_in(&self, group: usize) -> Result<Vec<Fingerprint>> {
         let (mut group, mut keys) = (self.group(group)?, Vec::new());
-        let all = Vec::from_iter(std::iter::once(0..group.rows));
-        group.for_each_table(&[AUDIT_ID, RECEIVED_TIME, STAGE_TIME], all, |table, rows| {
-            keys.extend(rows.iter().map(|&row| {
-                let time = |column| table.number(column, row as usize);
-                let id = table.string(AUDIT_ID, row as usize).unwrap_or_default();
-                Fingerprint::of_id_and_times(id, Times::new(time(RECEIVED_TIME), time(STAGE_TIME)))
-            }));
-        })?;
+        let all = group.all_rows();
+        group.for_each_table(
+            &[AUDIT_ID, RECEIVED_TIME, STAGE_TIME],
+            &all,
+            &mut |table, _, rows| {
+                keys.extend(rows.iter().map(|&row| {
+                    let time = |column| table.number(column, row as usize);
+                    let id = table.string(AUDIT_ID, row as usize).unwrap_or_default();
+                    Fingerprint::of_id_and_times(
+                        id,
+                        Times::new(time(RECEIVED_TIME), time(STAGE_TIME)),
+                    )
+                }));
+            },
+        )?;
         Ok(keys)
     }
 
     /// All rows of a row group.
     pub fn read(&self, group: usize, body_use: BodyUse) -> Result<SelectedRows> {
         let mut group = self.group(group)?;
-        group.events(Vec::from_iter((group.rows > 0).then_some(0..group.rows)), body_use)
+        group.events(group.all_rows(), body_use)
     }
 
     /// What `scan` needs of a row group.

@@ -150,8 +150,6 @@ impl Column {
         use EventKey::{ImpersonatedUser, ObjectRef, ResponseStatus, User};
         match self.origin {
             Whole(key) if self.shape == ColumnShape::Time => Parts::of(key).and(Parts::MINUTE),
-            // This column also says whether there is an `objectRef`.
-            Member(ObjectRef, API_GROUP) => Parts::of(ObjectRef),
             Member(ObjectRef, key) => {
                 RefKey::from_name(key.as_bytes()).map(Parts::object_ref).unwrap_or_default()
             }

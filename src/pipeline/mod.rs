@@ -36,7 +36,7 @@ use anyhow::Result;
 pub use block::{BLOCK_BYTES, Block, HUGE_BYTES, LineNumbers};
 pub use config::RouteConfig;
 pub use direct::DirectWriter;
-pub use frame::{FacetColumn, Frame, PassedOver, UnnumberedEnds};
+pub use frame::{FacetColumn, FacetValues, Frame, PassedOver, UnnumberedEnds};
 pub use gaps::{Gap, Gaps};
 pub use json_lines::JsonLines;
 pub use needs::{Cancelled, Facet, Needs, NewestRows, Scan};

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use super::{BodyUse, Processor};
 use crate::event::Event;
 use crate::field::Parts;
-use crate::select::{RowTest, SelectorTests, Selectors};
+use crate::select::{RowFilter, RowTest, SelectorTests, Selectors};
 use crate::sys::signals::Stop;
 
 /// Takes an event and the name of its cluster, and appends a value.
@@ -38,8 +38,8 @@ impl Facet {
 /// The default asks for every event whole.
 #[derive(Clone, Default)]
 pub struct Needs {
-    /// If this is set, a row must become an event only if it passes all tests of one of the lists.
-    pub events: Option<Vec<Vec<RowTest>>>,
+    /// If this is set, a row must become an event only if it may pass one of these.
+    pub events: Option<Vec<RowFilter>>,
     /// If this is set, the other rows come as a [`Frame`](super::Frame) with these facets.
     /// Otherwise they are passed over.
     pub facets: Option<Arc<[Facet]>>,
@@ -49,9 +49,9 @@ pub struct Needs {
 }
 
 impl Needs {
-    /// Asks only for the events that pass all of `tests`.
-    pub fn events_that_pass(tests: Vec<RowTest>) -> Self {
-        Self { events: Some(vec![tests]), ..Self::default() }
+    /// Asks only for the events that may pass `filter`.
+    pub fn events_that_pass(filter: RowFilter) -> Self {
+        Self { events: Some(vec![filter]), ..Self::default() }
     }
 }
 

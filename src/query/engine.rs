@@ -13,7 +13,7 @@ use super::pairing::{Pairing, StageBatch, StageSums};
 use crate::pipeline::{
     BodyUse, DeferredWork, Encoder, Facet, Frame, Kept, Needs, Position, Sink, UnnumberedEnds,
 };
-use crate::select::RowTest;
+use crate::select::RowFilter;
 
 /// The half of a question that takes what the workers have found, in input order.
 pub trait Question: Send {
@@ -24,9 +24,9 @@ pub trait Question: Send {
 
     fn facets(&self) -> Vec<Facet>;
 
-    /// Lists of tests. A row that passes all of one list is shown to [`FrameReader::look_at`], and
-    /// its facets are taken from its whole event.
-    fn whole_events(&self) -> Vec<Vec<RowTest>> {
+    /// A row that may pass one of these is shown to [`FrameReader::look_at`], and its facets are
+    /// taken from its whole event.
+    fn whole_events(&self) -> Vec<RowFilter> {
         Vec::new()
     }
 
@@ -56,16 +56,19 @@ pub trait FrameReader: Send {
     fn write_row(&self, frame: &Frame, row: usize, out: &mut Vec<u8>);
 }
 
-/// The last row of each request that can be counted from `frame` alone.
-pub fn settled_requests(frame: &Frame) -> Vec<u32> {
-    // Ends come at random, so every row is written, and only an end is kept.
-    let (mut ends, mut count) = (vec![0; frame.len() + 1], 0);
-    for (row, note) in (0..).zip(&frame.links.notes) {
-        ends[count] = row;
-        count += usize::from(note.is_settled_end());
+/// Gives `take` the last row of each request that can be counted from `frame` alone, a few at a time.
+pub fn settled_requests(frame: &Frame, mut take: impl FnMut(&[u32])) {
+    const ROWS_AT_ONCE: usize = 2048;
+    let mut ends = [0; ROWS_AT_ONCE];
+    for (start, notes) in (0..).step_by(ROWS_AT_ONCE).zip(frame.links.notes.chunks(ROWS_AT_ONCE)) {
+        // Ends come at random, so every row is written, and only an end is kept.
+        let mut count = 0;
+        for (row, note) in (start..).zip(notes) {
+            ends[count % ROWS_AT_ONCE] = row;
+            count += usize::from(note.is_settled_end());
+        }
+        take(&ends[..count]);
     }
-    ends.truncate(count);
-    ends
 }
 
 /// The bytes of the stages of the request that ends at `row`.

@@ -4,33 +4,48 @@ use foldhash::HashMap;
 
 use crate::pipeline::FacetColumn;
 
-/// With up to this many possible pairs of a group and a value, each has a place in a table.
-const MAX_PLACES: usize = 1 << 16;
+/// Up to this many combinations of IDs are numbered without a hash, each ID being a digit.
+const MAX_PLACES: usize = 1 << 14;
 
-pub struct Groups {
-    /// The group of each of the rows that were given.
-    pub of_row: Vec<u32>,
-    /// Every group's number is below this. Some may have no row.
-    pub count: usize,
+/// Rows share a group if they have the same value in each column.
+pub struct Grouping<'a> {
+    /// Each column, and if it is not a digit, the number of each pair of a group so far and an ID.
+    columns: Vec<(&'a FacetColumn, Option<HashMap<u64, u32>>)>,
+    places: usize,
+    groups: Vec<u32>,
 }
 
-/// Rows share a group if they have the same value in each of `columns`.
-pub fn group(columns: &[FacetColumn], rows: &[u32]) -> Groups {
-    let mut groups = Groups { of_row: vec![0; rows.len()], count: 1 };
-    for column in columns {
-        let (values, ids) = (column.values.len(), rows.iter().map(|&row| column.ids[row as usize]));
-        let pairs = groups.of_row.iter_mut().zip(ids);
-        if groups.count == 1 || groups.count * values <= MAX_PLACES.min(rows.len()) {
-            pairs.for_each(|(group, id)| *group = *group * values as u32 + id);
-            groups.count *= values;
-        } else {
-            let mut numbers = HashMap::<u64, u32>::default();
+impl<'a> Grouping<'a> {
+    pub fn new(columns: &'a [FacetColumn]) -> Self {
+        let (mut places, mut is_digit) = (1, true);
+        let columns = Vec::from_iter(columns.iter().map(|column| {
+            let more = places * column.values.len();
+            is_digit &= places == 1 || more <= MAX_PLACES.min(column.ids.len());
+            places = if is_digit { more } else { places };
+            (column, (!is_digit).then(HashMap::default))
+        }));
+        Self { columns, places, groups: Vec::new() }
+    }
+
+    /// The group of each of `rows`, and a number that all groups so far are below. Some of those may
+    /// have no row.
+    pub fn groups_of(&mut self, rows: &[u32]) -> (&[u32], usize) {
+        self.groups.clear();
+        self.groups.resize(rows.len(), 0);
+        let mut count = self.places;
+        for (column, numbers) in &mut self.columns {
+            let (ids, values) = (&column.ids[..], column.values.len() as u32);
+            let pairs = self.groups.iter_mut().zip(rows.iter().map(|&row| ids[row as usize]));
+            let Some(numbers) = numbers else {
+                pairs.for_each(|(group, id)| *group = *group * values + id);
+                continue;
+            };
             for (group, id) in pairs {
                 let next = numbers.len() as u32;
                 *group = *numbers.entry(u64::from(*group) << 32 | u64::from(id)).or_insert(next);
             }
-            groups.count = numbers.len();
+            count = numbers.len();
         }
+        (&self.groups, count)
     }
-    groups
 }

@@ -13,7 +13,7 @@ use crate::pipeline::{
 };
 use crate::policy::Policy;
 use crate::request::{Linker, Phase, RequestKey, RequestStage};
-use crate::select::RowTest;
+use crate::select::{RowFilter, RowTest};
 
 /// What an event counts as when a survey sees it. The last stage of an unfinished request is seen
 /// twice: as an event in its turn, and as a request once all input has been read.
@@ -44,12 +44,12 @@ pub trait Survey: Sync {
         true
     }
 
-    /// Tests that an event passes if [`Self::note`] needs more of it than its time.
-    fn row_tests(&self) -> Option<Vec<RowTest>> {
+    /// A test that an event passes if [`Self::note`] needs more of it than its time.
+    fn row_test(&self) -> Option<RowTest> {
         None
     }
 
-    /// Takes the place of [`Self::note`] for events that have failed the [`Self::row_tests`].
+    /// Takes the place of [`Self::note`] for events that have failed the [`Self::row_test`].
     fn note_passed_over(&self, _events: PassedOver, _notes: &mut Self::Notes) {}
 
     /// Sees the total after each block. An error ends the run.
@@ -125,8 +125,8 @@ impl<'a, S: Survey> Sink for SurveySink<'a, S> {
     const BODY_USE: BodyUse = S::BODY_USE;
 
     fn needs(&self) -> Needs {
-        let needs = |tests| Needs { times: true, ..Needs::events_that_pass(tests) };
-        self.survey.row_tests().map(needs).unwrap_or_default()
+        let needs = |test| Needs { times: true, ..Needs::events_that_pass(RowFilter::Test(test)) };
+        self.survey.row_test().map(needs).unwrap_or_default()
     }
 
     fn encoder(&self) -> Self::Encoder {

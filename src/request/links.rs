@@ -118,15 +118,15 @@ impl StageLinks {
 
     /// The links among just `rows`, which are in order. No row of the result is numbered.
     pub fn among(&self, rows: &[u32]) -> Self {
-        const LEFT_OUT: u32 = u32::MAX;
-        let mut places = vec![LEFT_OUT; self.notes.len()];
         let mut links = Self { notes: Vec::with_capacity(rows.len()), numbers: Vec::new() };
-        for (place, &row) in (0..).zip(rows) {
-            let note = self.notes[row as usize];
-            let mut earlier = self.stages_up_to(row as usize).skip(1).map(|row| places[row]);
-            let earlier = earlier.find(|&place| place != LEFT_OUT).map(|place| place as usize);
-            links.push(note.phase(), note.is_long_running(), earlier);
-            places[row as usize] = place;
+        for (place, &row) in rows.iter().enumerate() {
+            let place_of = |earlier: usize| {
+                let nearest = place.saturating_sub(row as usize - earlier);
+                Some(nearest + rows[nearest..place].binary_search(&(earlier as u32)).ok()?)
+            };
+            let (note, mut earlier) =
+                (self.notes[row as usize], self.stages_up_to(row as usize).skip(1));
+            links.push(note.phase(), note.is_long_running(), earlier.find_map(place_of));
         }
         links
     }

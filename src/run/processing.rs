@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use super::policy_file;
 use crate::input::files::{self, Input, Location};
 use crate::pipeline::{Pipeline, Processor, Reject, RejectKeeper, Rejects, RouteConfig};
-use crate::sys::disk;
+use crate::sys::{disk, threads};
 
 #[derive(Debug, Default, Clone)]
 pub struct Processing {
@@ -81,12 +81,11 @@ impl Processing {
     }
 
     pub(super) fn pipeline_of(&self, processor: Processor, rejects: Rejects) -> Pipeline {
-        let threads = self.threads.or_else(|| std::thread::available_parallelism().ok());
         Pipeline {
             processor: Arc::new(processor),
             rejects: Arc::new(rejects),
             totals: Arc::default(),
-            threads: threads.unwrap_or(NonZeroUsize::MIN),
+            threads: self.threads.unwrap_or_else(threads::cpus),
         }
     }
 }

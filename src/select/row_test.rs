@@ -1,7 +1,8 @@
-//! A test that reads only some parts of an event, so that a dataset can run it on a few columns.
+//! Tests that read only some parts of an event, so that a dataset can run them on a few columns.
 
 use std::sync::Arc;
 
+use super::condition::Sieve;
 use crate::event::Event;
 use crate::field::Parts;
 
@@ -27,4 +28,11 @@ impl RowTest {
     pub fn passes(&self, event: &Event, cluster: Option<&str>) -> bool {
         (self.test)(event, cluster)
     }
+}
+
+/// A way to pick rows by their columns.
+#[derive(Clone)]
+pub enum RowFilter {
+    Test(RowTest),
+    Conditions(Arc<Sieve>),
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::condition::{Sieve, Where};
 use super::{RowTest, Selector, Selectors};
-use crate::event::{RefKey, UserKey};
+use crate::event::UserKey;
 use crate::field::Parts;
 
 /// The tests are in the order in which an event meets them. The period is not among them, since it
@@ -13,13 +14,17 @@ pub struct SelectorTests {
     /// These hold even for a row whose event is irregular, since its flat columns are still right.
     pub of_any_row: Vec<RowTest>,
     pub of_regular_rows: Vec<RowTest>,
+    /// The conditions of `--where`, which hold only for regular rows too.
+    pub conditions: Vec<Sieve>,
     /// Whether a regular row that passes is sure to match, so that its event need not be tested.
     pub is_exact: bool,
 }
 
 impl SelectorTests {
     pub fn of(selectors: &Arc<Selectors>) -> Self {
-        let mut tests = Self { is_exact: !selectors.grep.is_given(), ..Self::default() };
+        let conditions = selectors.conditions.iter().map(Where::sieve).collect();
+        let mut tests =
+            Self { conditions, is_exact: !selectors.grep.is_given(), ..Self::default() };
         for selector in selectors.of_facts().into_iter().filter(|&it| it != Selector::Time) {
             let selectors = selectors.clone();
             let test = RowTest::new(parts_of(selector), move |event, _| {
@@ -30,21 +35,14 @@ impl SelectorTests {
                 _ => tests.of_any_row.push(test),
             }
         }
-        for condition in &selectors.conditions {
-            tests.is_exact &= !condition.parts().need_whole_event();
-            for part in condition.row_tests() {
-                let selectors = selectors.clone();
-                tests.of_regular_rows.push(RowTest::new(part.parts, move |event, cluster| {
-                    selectors.noting_miss(Selector::Where, event, part.passes(event, cluster))
-                }));
-            }
-        }
         tests
     }
 
     /// All parts that the tests read.
     pub fn parts(&self) -> Parts {
-        self.of_any_row.iter().chain(&self.of_regular_rows).map(|test| test.parts).collect()
+        let tests = self.of_any_row.iter().chain(&self.of_regular_rows).map(|test| test.parts);
+        let bodies = self.conditions.iter().any(Sieve::reads_bodies).then_some(Parts::WHOLE);
+        tests.chain(self.conditions.iter().flat_map(Sieve::steps)).chain(bodies).collect()
     }
 }
 
@@ -54,7 +52,7 @@ fn parts_of(selector: Selector) -> Parts {
         Selector::Verb => Parts::VERB,
         Selector::Stage => Parts::STAGE,
         Selector::Resource => Parts::RESOURCE,
-        Selector::Name => Parts::NAME.and(Parts::object_ref(RefKey::Resource)),
+        Selector::Name => Parts::NAME.and(Parts::RESOURCE),
         Selector::Namespace => Parts::NAMESPACE,
         Selector::User => Parts::USER_NAME.and(Parts::IMPERSONATED_NAME),
         Selector::UserGroup => Parts::user(UserKey::Groups),

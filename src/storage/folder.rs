@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
-use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::os::unix::fs::PermissionsExt;
@@ -90,7 +89,7 @@ impl Storage for Folder {
     }
 
     fn calls_at_once(&self) -> usize {
-        std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
+        crate::sys::threads::cpus().get()
     }
 
     fn patient(&self) -> Store {

@@ -1,13 +1,21 @@
 //! Threads that a command cannot do without, and work that is shared out among several.
 
+use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc;
+use std::sync::{LazyLock, mpsc};
 use std::thread::{Scope, ScopedJoinHandle};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
 use super::signals::Stop;
+
+/// How many CPUs this process may use. To find that out takes dozens of system calls.
+pub fn cpus() -> NonZeroUsize {
+    static CPUS: LazyLock<NonZeroUsize> =
+        LazyLock::new(|| std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN));
+    *CPUS
+}
 
 /// Starts a thread that sets `stop` when it ends, however it ends.
 pub fn spawn_essential<'scope>(

@@ -14,7 +14,7 @@ use crate::field::NamedField;
 use crate::pipeline::{Facet, Frame};
 use crate::query::aggregator::RowWeight;
 use crate::query::engine::{FrameReader, Question, request_bytes, settled_requests};
-use crate::query::grouping::group;
+use crate::query::grouping::Grouping;
 use crate::query::pairing::{Pairing, StageSums};
 use crate::sys::stdout::write_stdout;
 
@@ -79,14 +79,16 @@ impl FrameReader for FrameCounter {
     type Notes = FrameSums;
 
     fn read(&mut self, frame: &Frame) -> (FrameSums, usize) {
-        let ends = settled_requests(frame);
-        let groups = group(&frame.facets, &ends);
-        let mut sums = vec![(0, RowWeight::default()); groups.count];
-        for (&end, &group) in ends.iter().zip(&groups.of_row) {
-            let (any_row, sum) = &mut sums[group as usize];
-            *any_row = end as usize;
-            *sum += RowWeight { requests: 1, bytes: request_bytes(frame, end as usize) };
-        }
+        let (mut grouping, mut sums) = (Grouping::new(&frame.facets), Vec::new());
+        settled_requests(frame, |ends| {
+            let (groups, count) = grouping.groups_of(ends);
+            sums.resize(count, (0, RowWeight::default()));
+            for (&end, &group) in ends.iter().zip(groups) {
+                let (any_row, sum) = &mut sums[group as usize];
+                *any_row = end as usize;
+                *sum += RowWeight { requests: 1, bytes: request_bytes(frame, end as usize) };
+            }
+        });
         let mut notes = FrameSums::default();
         for (row, sum) in sums.into_iter().filter(|(_, sum)| sum.requests > 0) {
             let start = notes.keys.len();

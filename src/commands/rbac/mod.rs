@@ -129,13 +129,13 @@ impl Survey for RightsSurvey {
         }
     }
 
-    fn row_tests(&self) -> Option<Vec<RowTest>> {
+    fn row_test(&self) -> Option<RowTest> {
         let (identities, names) =
             (self.identities.clone(), Parts::USER_NAME.and(Parts::IMPERSONATED_NAME));
         let test = RowTest::new(names.and(Parts::STAGE), move |event, cluster| {
             Phase::of(event) != Phase::Received && identities.matches(event, cluster)
         });
-        Some(vec![test])
+        Some(test)
     }
 
     fn note_passed_over(&self, events: PassedOver, notes: &mut RightsNotes) {

@@ -81,10 +81,13 @@ impl FrameReader for Digester {
         let mut digest =
             Digest { events, total, sums, values, volume, starts, latencies, mints, matched };
         digest.add_rows(frame);
-        for end in settled_requests(frame) {
-            let times = frame.links.stages_up_to(end as usize).filter_map(|row| frame.time(row));
-            times.min().inspect(|&time| digest.starts.add(time, &RequestCounts::ONE_REQUEST));
-        }
+        settled_requests(frame, |ends| {
+            for &end in ends {
+                let times =
+                    frame.links.stages_up_to(end as usize).filter_map(|row| frame.time(row));
+                times.min().inspect(|&time| digest.starts.add(time, &RequestCounts::ONE_REQUEST));
+            }
+        });
         let Digest { sums, values, volume, starts, latencies, mints, matched, .. } = &digest;
         let memory = size_of_val(&**sums)
             + values.len()

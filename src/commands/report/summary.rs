@@ -19,7 +19,7 @@ use crate::query::aggregator::Aggregator;
 use crate::query::engine::Question;
 use crate::query::pairing::{Pairing, StageSums};
 use crate::redact::Redactor;
-use crate::select::RowTest;
+use crate::select::RowFilter;
 
 /// The rows of one list.
 #[derive(Default)]
@@ -99,9 +99,9 @@ impl Question for Report {
         facets::facets()
     }
 
-    fn whole_events(&self) -> Vec<Vec<RowTest>> {
-        let for_lists = facets::whole_events().map(|test| vec![test]);
-        for_lists.into_iter().chain([self.rules.row_tests()]).collect()
+    fn whole_events(&self) -> Vec<RowFilter> {
+        let for_lists = facets::whole_events().map(RowFilter::Test);
+        for_lists.into_iter().chain([self.rules.row_filter()]).collect()
     }
 
     fn reader(&self) -> Digester {

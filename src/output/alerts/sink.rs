@@ -175,7 +175,7 @@ impl<S: AlertSink> Sink for Detecting<'_, S> {
     const BODY_USE: BodyUse = BodyUse::Inspected;
 
     fn needs(&self) -> Needs {
-        Needs::events_that_pass(self.detection.rules().row_tests())
+        Needs::events_that_pass(self.detection.rules().row_filter())
     }
 
     fn encoder(&self) -> MatchingEncoder {

@@ -1,5 +1,7 @@
 //! A list of numbers of which a few are common, as one byte for each. zstd's Huffman codes then come
 //! close to the entropy, and decoding is one lookup.
+//!
+//! A number is of one of two kinds, which its reader knows. Each kind has its own common numbers.
 
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, BufMut};
@@ -10,45 +12,64 @@ const ESCAPE: u8 = u8::MAX;
 /// Larger numbers are never common, which bounds the table that counts them.
 const COMMON_BELOW: u32 = 1 << 16;
 
-/// Appends the sections that [`decode`] reads. Each has bytes of its own frequencies.
-pub fn encode(figures: &[u32], sections: &mut Vec<Vec<u8>>) {
-    let highest = figures.iter().copied().filter(|&it| it < COMMON_BELOW).max().unwrap_or(0);
-    let mut counts = vec![0_u32; highest as usize + 1];
-    for &figure in figures {
-        counts.get_mut(figure as usize).into_iter().for_each(|count| *count += 1);
-    }
-    let mut common = Vec::from_iter((0..=highest).filter(|&it| counts[it as usize] > 1));
-    common.sort_by_key(|&figure| std::cmp::Reverse(counts[figure as usize]));
-    common.truncate(ESCAPE.into());
-    let mut code_of = vec![ESCAPE; counts.len()];
-    (0..).zip(&common).for_each(|(code, &figure)| code_of[figure as usize] = code);
+/// A rarer number takes more room among the common ones than it saves.
+const FEWEST_USES: u32 = 3;
 
-    let code = |figure: &u32| code_of.get(*figure as usize).copied().unwrap_or(ESCAPE);
-    let rare = Vec::from_iter(figures.iter().copied().filter(|it| code(it) == ESCAPE));
-    let mut head = Vec::new();
-    [figures.len(), common.len(), rare.len()].iter().for_each(|&it| head.put_u32_le(it as u32));
-    common.iter().for_each(|&figure| head.put_u16_le(figure as u16));
-    sections.extend([head, figures.iter().map(code).collect()]);
+/// Appends the sections that [`decode`] reads. Each has bytes of its own frequencies.
+pub fn encode(
+    figures: &[u32],
+    kinds: impl Iterator<Item = bool> + Clone,
+    sections: &mut Vec<Vec<u8>>,
+) {
+    let highest =
+        figures.iter().map(|&it| if it < COMMON_BELOW { it } else { 0 }).max().unwrap_or(0);
+    let mut counts = vec![[0_u32; 2]; highest as usize + 1];
+    for (&figure, kind) in figures.iter().zip(kinds.clone()) {
+        counts
+            .get_mut(figure as usize)
+            .into_iter()
+            .for_each(|counts| counts[usize::from(kind)] += 1);
+    }
+    let (mut head, mut code_of) = (Vec::new(), vec![[ESCAPE; 2]; counts.len()]);
+    for kind in 0..2 {
+        let mut common =
+            Vec::from_iter((0..counts.len()).filter(|&it| counts[it][kind] >= FEWEST_USES));
+        common.sort_by_key(|&figure| std::cmp::Reverse(counts[figure][kind]));
+        common.truncate(ESCAPE.into());
+        head.push(common.len() as u8);
+        for (code, figure) in (0..).zip(common) {
+            code_of[figure][kind] = code;
+            head.put_u16_le(figure as u16);
+        }
+    }
+    let code = |(&figure, kind): (&u32, bool)| {
+        code_of.get(figure as usize).map_or(ESCAPE, |it| it[usize::from(kind)])
+    };
+    let codes = Vec::from_iter(figures.iter().zip(kinds).map(code));
+    let rare = Vec::from_iter(memchr::memchr_iter(ESCAPE, &codes).map(|place| figures[place]));
+    sections.extend([head, codes]);
     sections.extend((0..4).map(|byte| rare.iter().map(|it| it.to_le_bytes()[byte]).collect()));
 }
 
-/// Takes one list off the start of `bytes`.
-pub fn decode(bytes: &mut &[u8]) -> Result<Vec<u32>> {
-    let mut length = || bytes.try_get_u32_le().map(|length| length as usize);
-    let (count, common_count, rare_count) = (length()?, length()?, length()?);
-    let mut common = [0_u32; 256];
-    for figure in common.get_mut(..common_count).context("too many figures are common")? {
-        *figure = bytes.try_get_u16_le()?.into();
+/// Takes one list off the start of `bytes`. It has as many numbers as there are `kinds`.
+#[inline]
+pub fn decode(bytes: &mut &[u8], kinds: impl ExactSizeIterator<Item = bool>) -> Result<Vec<u32>> {
+    let mut common = [[0_u32; 256]; 2];
+    for common in &mut common {
+        for figure in &mut common[..bytes.try_get_u8()?.into()] {
+            *figure = bytes.try_get_u16_le()?.into();
+        }
     }
-    let codes = bytes.split_off(..count).context("the figures are cut short")?;
-    let rare = bytes.split_off(..4 * rare_count).context("the figures are cut short")?;
+    let codes = bytes.split_off(..kinds.len()).context("the figures are cut short")?;
+    let figure = |(&code, kind): (&u8, bool)| common[usize::from(kind)][usize::from(code)];
+    let mut figures = Vec::from_iter(codes.iter().zip(kinds).map(figure));
 
-    let mut figures = Vec::from_iter(codes.iter().map(|&code| common[usize::from(code)]));
+    let count = memchr::memchr_iter(ESCAPE, codes).count();
+    ensure!(4 * count <= bytes.len(), "a rare figure is missing");
     for (index, place) in memchr::memchr_iter(ESCAPE, codes).enumerate() {
-        ensure!(index < rare_count, "a rare figure is missing");
-        figures[place] =
-            u32::from_le_bytes([0, 1, 2, 3].map(|byte| rare[byte * rare_count + index]));
+        figures[place] = u32::from_le_bytes([0, 1, 2, 3].map(|byte| bytes[byte * count + index]));
     }
+    bytes.advance(4 * count);
     Ok(figures)
 }
 
@@ -61,13 +82,14 @@ mod tests {
             Vec::from_iter((0..length).map(|_| random.u32(..) >> random.u32(32 - bits..32)))
         };
         let lists = [(0, 1), (1, 32), (5000, 4), (5000, 12), (5000, 32)].map(list);
-        let mut sections = Vec::new();
-        lists.iter().for_each(|list| super::encode(list, &mut sections));
+        let (kinds, mut sections) =
+            (|list: &[u32]| (0..list.len()).map(|place| place % 3 == 0), Vec::new());
+        lists.iter().for_each(|list| super::encode(list, kinds(list), &mut sections));
         let all = sections.concat();
         let mut rest = &all[..];
-        for list in lists {
-            assert_eq!(super::decode(&mut rest).unwrap(), list);
+        for list in &lists {
+            assert_eq!(&super::decode(&mut rest, kinds(list)).unwrap(), list);
         }
-        assert!(rest.is_empty() && super::decode(&mut &all[..11]).is_err());
+        assert!(rest.is_empty() && super::decode(&mut &all[..11], kinds(&lists[2])).is_err());
     }
 }

@@ -47,10 +47,43 @@ impl AidsSummary {
 
 pub struct Aids {
     pub links: StageLinks,
-    /// The size of each row's event as a JSON line. It is 0 where the row needs its event.
-    pub bytes: Vec<u32>,
+    /// The size of each row's event as a JSON line, less that of the stage that it is linked to.
+    sizes: Vec<u32>,
+    /// Whether no row needs its event, and every open one has its number.
+    pub is_complete: bool,
     /// The span of the receive times of all rows, less the ends that have a number.
     pub received: Option<(i64, i64)>,
+}
+
+impl Aids {
+    /// The links, and the size of each row's event.
+    pub fn of_all_rows(self) -> (StageLinks, Vec<u32>) {
+        let Self { links, mut sizes, .. } = self;
+        // Stages come at random, so a size is multiplied away rather than branched around.
+        for (row, note) in links.notes.iter().enumerate().take(sizes.len()) {
+            let earlier = sizes[row - note.distance()] * u32::from(note.distance() > 0);
+            sizes[row] = sizes[row].wrapping_add(earlier);
+        }
+        (links, sizes)
+    }
+
+    /// The same for just `rows`, which are in order.
+    pub fn of_rows(self, rows: &[u32]) -> (StageLinks, Vec<u32>) {
+        let mut links = self.links.among(rows);
+        for (row, number) in &self.links.numbers {
+            if let Some(place) =
+                rows.binary_search(row).ok().filter(|&it| links.notes[it].is_loose())
+            {
+                links.number(place, *number);
+            }
+        }
+        let size_of = |&row: &u32| {
+            self.links
+                .stages_up_to(row as usize)
+                .fold(0, |sum, row| self.sizes[row].wrapping_add(sum))
+        };
+        (links, rows.iter().map(size_of).collect())
+    }
 }
 
 /// `group_bytes` is the size of the row group's columns.
@@ -65,13 +98,10 @@ pub fn encode(
     }
     let links = link(rows, group_bytes);
     // A later stage is mostly longer than the one before by one of a few amounts.
-    let (mut sizes, mut changes) = (Vec::new(), Vec::new());
-    for (row, note) in links.notes.iter().enumerate() {
-        match (rows[row].0.bytes, note.distance()) {
-            (bytes, 0) => sizes.push(bytes),
-            (bytes, distance) => changes.push(bytes.wrapping_sub(rows[row - distance].0.bytes)),
-        }
-    }
+    let sizes = Vec::from_iter(links.notes.iter().enumerate().map(|(row, note)| {
+        let earlier = rows[row - note.distance()].0.bytes * u32::from(note.distance() > 0);
+        rows[row].0.bytes.wrapping_sub(earlier)
+    }));
     let has_own_time = |note: &StageNote| !note.is_numbered() || note.is_open();
     let times = links.notes.iter().zip(rows).filter(|(note, _)| has_own_time(note));
     let times = times.filter_map(|(_, row)| row.1.get(EventKey::RequestReceivedTimestamp));
@@ -79,9 +109,9 @@ pub fn encode(
         times.fold((i64::MAX, i64::MIN), |span, it| (span.0.min(it), span.1.max(it)));
 
     let mut sections = vec![[first, last].map(i64::to_le_bytes).concat()];
-    figures::encode(&Vec::from_iter(links.notes.iter().map(|note| note.0)), &mut sections);
-    figures::encode(&sizes, &mut sections);
-    figures::encode(&changes, &mut sections);
+    let notes = Vec::from_iter(links.notes.iter().map(|note| note.0));
+    figures::encode(&notes, std::iter::repeat(false), &mut sections);
+    figures::encode(&sizes, are_linked(&links.notes), &mut sections);
     let mut numbers = Vec::new();
     links.numbers.iter().for_each(|&(_, number)| numbers.put_u64_le(number));
     sections.push(numbers);
@@ -120,38 +150,32 @@ fn link(rows: &[(&RowAid, &Times)], group_bytes: u64) -> StageLinks {
 }
 
 /// Reads the aids of a row group of so many rows.
-pub fn decode(stored: &[u8], rows: usize) -> Result<Aids> {
+pub fn decode(stored: &[u8], summary: AidsSummary, rows: usize) -> Result<Aids> {
     let plain = super::decode::decompress(stored, MAX_HEAD_BYTES + rows * MAX_ROW_BYTES)?;
     let rest = &mut &plain[..];
     let (first, last) = (rest.try_get_i64_le()?, rest.try_get_i64_le()?);
-    let notes = Vec::from_iter(figures::decode(rest)?.into_iter().map(StageNote));
-    let mut figures = figures::decode(rest)?;
-    let unlinked = figures.len();
-    figures.extend(figures::decode(rest)?);
+    let notes =
+        Vec::from_iter(figures::decode(rest, (0..rows).map(|_| false))?.into_iter().map(StageNote));
+    let sizes = figures::decode(rest, are_linked(&notes))?;
+    let is_outside = (0..)
+        .zip(&notes)
+        .fold(false, |any, (row, note): (u32, _)| any | (note.distance() as u32 > row));
+    ensure!(!is_outside, "a link leads out of the row group");
 
-    let (mut linked, mut is_outside) = (0, false);
-    for (row, note) in notes.iter().enumerate() {
-        linked += usize::from(note.distance() > 0);
-        is_outside |= note.distance() > row;
-    }
-    let fits = notes.len() == rows && figures.len() == rows && unlinked + linked == rows;
-    ensure!(fits && !is_outside, "they do not fit the rows");
-
-    // Stages come at random, so this takes no branch. A row that is not linked adds its own 0.
-    let (mut bytes, mut next_size, mut next_change) = (vec![0_u32; rows], 0, unlinked);
-    for (row, note) in notes.iter().enumerate() {
-        let is_linked = note.distance() > 0;
-        let figure = figures[std::hint::select_unpredictable(is_linked, next_change, next_size)];
-        bytes[row] = figure.wrapping_add(bytes[row - note.distance()]);
-        next_change += usize::from(is_linked);
-        next_size += usize::from(!is_linked);
-    }
+    // Few rows have a number, so they are looked for in many at a time.
     let mut numbers = Vec::new();
-    if !rest.is_empty() {
-        for (row, _) in (0..).zip(&notes).filter(|(_, note)| note.is_numbered()) {
-            numbers.push((row, rest.try_get_u64_le()?));
+    for (start, notes) in (0..).step_by(32).zip(notes.chunks(32)) {
+        if StageNote(notes.iter().fold(0, |any, note| any | note.0)).is_numbered() {
+            for (row, _) in (start..).zip(notes).filter(|(_, note)| note.is_numbered()) {
+                numbers.push((row, rest.try_get_u64_le()?));
+            }
         }
     }
-    let received = (first <= last).then_some((first, last));
-    Ok(Aids { links: StageLinks { notes, numbers }, bytes, received })
+    let (links, received) =
+        (StageLinks { notes, numbers }, (first <= last).then_some((first, last)));
+    Ok(Aids { links, sizes, is_complete: summary.incomplete_rows == 0, received })
+}
+
+fn are_linked(notes: &[StageNote]) -> impl ExactSizeIterator<Item = bool> + Clone {
+    notes.iter().map(|note| note.distance() > 0)
 }

@@ -3,7 +3,7 @@
 use super::expr::{Expr, Test, Tests};
 use super::predicate::{Predicate, Relation};
 use crate::event::Event;
-use crate::field::{FieldReader, FieldValue, Parts};
+use crate::field::{FieldReader, FieldValue};
 
 pub struct Evaluator<'s, 'a> {
     pub fields: FieldReader<'s, 'a>,
@@ -18,13 +18,6 @@ impl<'s, 'a> Evaluator<'s, 'a> {
 
     pub fn holds(&self, expr: &Expr) -> bool {
         expr.holds(&|id| self.passes(self.tests.get(id)))
-    }
-
-    /// Whether `expr` can hold for an event of which only `known` is at hand.
-    pub fn may_hold(&self, expr: &Expr, known: Parts) -> bool {
-        let result =
-            |id| self.tests.parts_of(id).lie_within(known).then(|| self.passes(self.tests.get(id)));
-        expr.verdict(&result) != Some(false)
     }
 
     pub fn passes(&self, Test { field, predicate }: &Test) -> bool {

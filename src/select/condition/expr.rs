@@ -45,7 +45,7 @@ pub enum Expr {
 /// All that a set of conditions asks of an event. Equal tests have one number.
 #[derive(Debug, Default)]
 pub struct Tests {
-    list: Vec<(Arc<Test>, Parts)>,
+    list: Vec<Arc<Test>>,
     ids: HashMap<Arc<Test>, TestId>,
     pub paths: BodyPaths,
     pub regexes: Regexes,
@@ -55,7 +55,7 @@ pub struct Tests {
 impl Tests {
     pub fn add(&mut self, field: Field, predicate: Predicate) -> Expr {
         let id = *self.ids.entry(Arc::new(Test { field, predicate })).or_insert_with_key(|test| {
-            self.list.push((test.clone(), test.parts()));
+            self.list.push(test.clone());
             self.list.len() - 1
         });
         Expr::Test(id)
@@ -78,16 +78,11 @@ impl Tests {
 
     #[inline]
     pub fn get(&self, id: TestId) -> &Test {
-        &self.list[id].0
-    }
-
-    #[inline]
-    pub fn parts_of(&self, id: TestId) -> Parts {
-        self.list[id].1
+        &self.list[id]
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Test> {
-        self.list.iter().map(|(test, _)| &**test)
+        self.list.iter().map(|test| &**test)
     }
 }
 
@@ -159,5 +154,21 @@ impl Expr {
             }
         }
         verdict
+    }
+
+    /// Visits the unknown tests on which [`Self::verdict`] still depends.
+    pub fn each_deciding_test(
+        &self,
+        test: &impl Fn(TestId) -> Option<bool>,
+        visit: &mut dyn FnMut(TestId),
+    ) {
+        match self {
+            _ if self.verdict(test).is_some() => {}
+            Self::Test(id) => visit(*id),
+            Self::Not(inner) => inner.each_deciding_test(test, visit),
+            Self::All(parts) | Self::Any(parts) => {
+                parts.iter().for_each(|part| part.each_deciding_test(test, visit));
+            }
+        }
     }
 }

@@ -13,8 +13,7 @@ use super::evaluator::Evaluator;
 use super::expr::{Expr, Test, Tests};
 use super::predicate::Predicate;
 use crate::event::{Event, EventKey, Level, RefKey, Stage};
-use crate::field::{Parts, PathStart};
-use crate::select::row_test::RowTest;
+use crate::field::PathStart;
 
 const CLASS_VALUES: [PathStart; 5] = [
     PathStart::Top(EventKey::Stage),
@@ -41,9 +40,6 @@ const MAX_CLASS_BYTES: usize = 8 << 20;
 
 /// Fewer conditions than this are evaluated faster than a field is searched.
 const WORTH_A_SEARCH: usize = 6;
-
-/// With more conditions than this, a second test on columns takes longer than reading the events.
-const MOST_FOR_SECOND_ROW_TEST: usize = 200;
 
 #[derive(Debug)]
 pub struct Conditions {
@@ -93,25 +89,6 @@ fn short_status<'a>(event: &Event<'a>) -> Option<&'a [u8]> {
 impl Conditions {
     pub fn new(tests: Tests, exprs: Vec<Expr>) -> Self {
         Self { anchors: Anchors::new(&exprs, &tests, is_class_value), tests, exprs }
-    }
-
-    /// Tests that a row passes if one of the conditions may hold for it. The first is on what was
-    /// requested, which rules out most rows, and the second also on who asked and for which object.
-    pub fn row_tests(self: &Arc<Self>) -> Vec<RowTest> {
-        let request = Parts::STAGE.and(Parts::VERB).and(Parts::RESOURCE);
-        let object = Parts::NAME.and(Parts::object_ref(RefKey::Namespace));
-        let caller = Parts::USER_NAME.and(Parts::IMPERSONATED_NAME).and(Parts::AGENT);
-        let more = request.and(object).and(caller).and(Parts::STATUS).and(Parts::URI);
-        let steps = if self.exprs.len() <= MOST_FOR_SECOND_ROW_TEST { 2 } else { 1 };
-        let test_on = |allowed: Parts| {
-            let each = self.tests.iter().map(Test::parts);
-            let (parts, this) = (each.filter(|it| it.lie_within(allowed)).collect(), self.clone());
-            RowTest::new(parts, move |event, cluster| {
-                let scope = Evaluator::new(event, cluster, &this.tests);
-                this.exprs.iter().any(|expr| scope.may_hold(expr, parts))
-            })
-        };
-        [request, more].into_iter().take(steps).map(test_on).collect()
     }
 
     fn class(&self, scope: &Evaluator) -> Class {

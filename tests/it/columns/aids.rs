@@ -35,7 +35,7 @@ fn a_question_reads_only_the_columns_that_it_names() {
         ("count --by user".to_owned(), &["user_name"][..]),
         ("count --by hour,verb".into(), &["request_received_timestamp", "verb"]),
         ("count --by user --code 404".into(), &["user_name", "response_status"]),
-        (format!("filter {nothing}"), &["api_group", "resource"]),
+        (format!("filter {nothing}"), &["resource"]),
     ] {
         damage_all_but(&folder, columns);
         let expected = run_line(&folder, &format!("{question} in.log")).exits(0).text();

@@ -13,6 +13,7 @@ use crate::commands::history::subject::HistorySubject;
 use crate::commands::history::text::describe;
 use crate::pipeline::{DeferredWork, Needs, Position, Sink};
 use crate::request::Outcome;
+use crate::select::RowFilter;
 use crate::untrusted::printable;
 
 /// Of the reads that find no object, only the first and last in each interval of this many
@@ -131,7 +132,7 @@ impl<'a> Sink for HistorySink<'a> {
     const JUDGES_EVENTS: bool = true;
 
     fn needs(&self) -> Needs {
-        Needs::events_that_pass(vec![self.query.row_test()])
+        Needs::events_that_pass(RowFilter::Test(self.query.row_test()))
     }
 
     fn encoder(&self) -> Collector<'a> {

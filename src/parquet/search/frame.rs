@@ -1,0 +1,117 @@
+//! Makes a frame of some rows from their columns and the row group's aids.
+
+use anyhow::{Result, ensure};
+
+use super::{Numbering, Search};
+use crate::event::{Event, EventKey};
+use crate::field::Parts;
+use crate::parquet::aids::Aids;
+use crate::parquet::memo::UNDECIDED;
+use crate::parquet::row_list::RowList;
+use crate::pipeline::{Facet, FacetColumn, Frame};
+use crate::request::{RequestKey, StageLinks, StageNote};
+use crate::select::RowFilter;
+
+const NOT_AS_AIDS_SAY: &str = "a row is not what the file's aids say";
+
+impl Search<'_> {
+    /// Marks by row those that are needed whole. The other stages of their requests go with them, so
+    /// that neither needs its audit ID to find the other.
+    pub(super) fn whole_requests(
+        &mut self,
+        wanted: &[RowFilter],
+        aids: &Aids,
+        rows: &RowList,
+    ) -> Result<Vec<bool>> {
+        if wanted.is_empty() && aids.is_complete {
+            return Ok(Vec::new());
+        }
+        let mut marks = self.marks(wanted, rows)?;
+        aids.links.spread(&mut marks);
+        for (mark, &note) in marks.iter_mut().zip(&aids.links.notes) {
+            *mark |= note == StageNote::NEEDS_EVENT;
+        }
+        Ok(marks)
+    }
+
+    pub(super) fn frame(&mut self, facets: &[Facet], aids: Aids, rows: &RowList) -> Result<Frame> {
+        let received = aids.received;
+        let (mut links, bytes) = match rows {
+            RowList::First(_) => aids.of_all_rows(),
+            RowList::Listed(rows) => aids.of_rows(rows),
+        };
+        self.number_loose_rows(&mut links, rows)?;
+        let facets =
+            facets.iter().map(|facet| self.column_of(facet, rows)).collect::<Result<_>>()?;
+        let times =
+            if self.scan.needs.times { self.group.times(rows)? } else { Default::default() };
+        Ok(Frame { links, bytes, times, facets, received, unnumbered: None })
+    }
+
+    /// Works out the numbers that the aids do not have, as far as they are needed now.
+    fn number_loose_rows(&mut self, links: &mut StageLinks, rows: &RowList) -> Result<()> {
+        const KEY: Parts = (Parts::AUDIT_ID.and(Parts::USER_NAME).and(Parts::VERB))
+            .and(Parts::of(EventKey::RequestReceivedTimestamp));
+        let unnumbered = links.notes.iter().map(|note| if note.is_numbered() { 0 } else { note.0 });
+        let any_unnumbered = StageNote(unnumbered.fold(0, |any, note| any | note));
+        match self.numbering {
+            Numbering::Stored => self.found.lacking = any_unnumbered.lacking(),
+            Numbering::Rest => links.numbers.clear(),
+            Numbering::All => {}
+        }
+        let is_due = |note: StageNote| {
+            !note.is_numbered()
+                && (note.is_open() && self.numbering != Numbering::Rest
+                    || note.lacking() != 0 && self.numbering != Numbering::Stored)
+        };
+        if !is_due(any_unnumbered) {
+            return Ok(());
+        }
+        let places = Vec::from_iter((0..rows.len()).filter(|&place| is_due(links.notes[place])));
+        let due = RowList::Listed(places.iter().map(|&place| rows.get(place)).collect());
+        let mut numbers = Vec::with_capacity(places.len());
+        let note_number = &mut |event: &Event, _: Option<&str>| {
+            numbers.push(RequestKey::of(event).number());
+            0
+        };
+        self.group.map(KEY, &due, note_number, &mut |_, _| {})?;
+        ensure!(numbers.len() == places.len(), NOT_AS_AIDS_SAY);
+        places.into_iter().zip(numbers).for_each(|(place, number)| links.number(place, number));
+        links.numbers.sort();
+        Ok(())
+    }
+
+    fn column_of(&mut self, facet: &Facet, rows: &RowList) -> Result<FacetColumn> {
+        self.scan.check_stop()?;
+        let mut with_value = None;
+        if let Some(test) = &facet.only_if {
+            self.retain(test, with_value.insert(rows.clone()), &mut Vec::new())?;
+        }
+        let (FacetColumn { mut ids, mut values }, mut is_undecided) =
+            (FacetColumn::default(), false);
+        ids.reserve(with_value.as_ref().unwrap_or(rows).len());
+        let id_of = &mut |event: &Event, cluster: Option<&str>| {
+            values.id_of(|out| (facet.write)(event, cluster, out))
+        };
+        self.group.map(
+            facet.parts,
+            with_value.as_ref().unwrap_or(rows),
+            id_of,
+            &mut |_, more| {
+                is_undecided |= more.iter().fold(0, |any, id| any | id) == UNDECIDED;
+                ids.extend_from_slice(more);
+            },
+        )?;
+        ensure!(!is_undecided, NOT_AS_AIDS_SAY);
+        if let Some(with_value) = with_value {
+            let (some, mut place) = (std::mem::replace(&mut ids, vec![0; rows.len()]), 0);
+            for (row, id) in with_value.iter().zip(some) {
+                while rows.get(place) < row {
+                    place += 1;
+                }
+                ids[place] = id;
+            }
+        }
+        Ok(FacetColumn { ids, values })
+    }
+}
