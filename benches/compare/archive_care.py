@@ -51,7 +51,7 @@ def manifest(bench: Bench) -> None:
         return lambda _: program.run("convert", *arguments, "--output", bench.empty_folder("dataset"))
 
     for corpus in logs.CORPORA:
-        log = logs.gigabyte(bench.folder, corpus)
+        log = bench.log(corpus)
         jobs = {"before": into_a_dataset(replace(bench, binary=bench.before), log)} if bench.before else {}
         jobs |= {"file": bench.job("convert", log), "signed": into_a_dataset(bench, log, "--sign-key", key)}
         print(f"manifest {corpus}: convert:", {name: f"{time:.3f} s" for name, time in bench.race(jobs).items()})
@@ -122,7 +122,7 @@ def history(bench: Bench) -> None:
 
 def compaction(bench: Bench) -> None:
     for corpus in logs.CORPORA:
-        lines = on_the_day(logs.gigabyte(bench.folder, corpus).read_bytes()).splitlines(keepends=True)
+        lines = on_the_day(bench.log(corpus).read_bytes()).splitlines(keepends=True)
         small, whole = bench.empty_folder("small"), bench.empty_folder("dataset")
         shares = [lines[len(lines) * n // SMALL_FILES:len(lines) * (n + 1) // SMALL_FILES] for n in range(SMALL_FILES)]
 

@@ -50,7 +50,7 @@ def falco_rules(bench: Bench, corpus: str) -> list[str | Path]:
 
 def detect(bench: Bench) -> None:
     for corpus in logs.CORPORA:
-        log = logs.gigabyte(bench.folder, corpus)
+        log = bench.log(corpus)
         sets: dict[str, list[str | Path]] = {"builtin": [], "Sigma": ["--rules", sigma_rules(bench.folder / "s.yml")]}
         if flags := falco_rules(bench, corpus):
             sets["Falco"] = flags

@@ -92,6 +92,16 @@ def readers(dataset: Path, condition: str) -> dict[str, Callable[[Path], object]
     }
 
 
+def askers(dataset: Path, query: str) -> dict[str, Callable[[Path], object]]:
+    """Like `readers`, for any query. It has `{}` in the place of its table."""
+    chdb.query("SELECT 1")
+    duckdb.sql("SET enable_progress_bar = false")
+    files = f"'{dataset}/date=*/*.parquet'"
+    duck, click = query.format(files), query.format(f"file({files}, Parquet)")
+    return {"DuckDB": lambda out: duckdb.sql(f"COPY ({duck}) TO '{out}' (FORMAT json)"),
+            "ClickHouse": lambda out: out.write_bytes(chdb.query(click, "JSONEachRow").bytes())}
+
+
 def rows(job: str, out: Path) -> int:
     if job == "select":
         return out.read_bytes().count(b"\n")

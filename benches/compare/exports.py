@@ -38,7 +38,7 @@ def as_search_reply(log: Path, export: Path) -> None:
 
 
 def exports(bench: Bench) -> None:
-    log, export = logs.gigabyte(bench.folder, "full"), bench.folder / "export"
+    log, export = bench.log("full"), bench.folder / "export"
     with open(log, "rb") as lines:
         count = TIMES * sum(1 for _ in lines)
     for write in (as_csv, as_tar, as_search_reply):
@@ -55,7 +55,7 @@ def plain_lines(bench: Bench) -> None:
         return
     programs = {"before": replace(bench, binary=bench.before), "now": bench}
     for corpus in logs.CORPORA:
-        log = logs.gigabyte(bench.folder, corpus)
+        log = bench.log(corpus)
         command: list[str | Path] = ["filter", "--policy", logs.DATA / "select.yaml", log]
         seconds = replace(bench, runs=3 * bench.runs).race({name: it.job(*command) for name, it in programs.items()})
         print(f"plain lines {corpus}:", {name: f"{time:.3f} s" for name, time in seconds.items()})

@@ -54,24 +54,24 @@ def made_once(path: Path, pieces: Callable[[], Iterator[bytes]]) -> Path:
     return path
 
 
-def gigabyte(folder: Path, corpus: str) -> Path:
+def grown(folder: Path, corpus: str, megabytes: int) -> Path:
     def repeats() -> Iterator[bytes]:
-        count = round(1e9 / len(part(corpus, 0)))
+        count = round(megabytes * 1e6 / len(part(corpus, 0)))
         return (repeat(part(corpus, n), n) for n in range(count))
 
-    return made_once(folder / f"{corpus}.log", repeats)
+    return made_once(folder / f"{corpus}-{megabytes}.log", repeats)
 
 
-def scattered(folder: Path) -> Path:
-    """1 GB in which each event is on a random one of 400 days."""
+def scattered(source: Path) -> Path:
+    """A log with each of its events on a random one of 400 days."""
 
     def lines() -> Iterator[bytes]:
         days = [f'Timestamp":"{date(2025, 1, 1) + timedelta(n)}'.encode() for n in range(400)]
         chance = random.Random(1)
-        with open(gigabyte(folder, "metadata"), "rb") as log:
+        with open(source, "rb") as log:
             yield from (DAY.sub(chance.choice(days), line) for line in log)
 
-    return made_once(folder / "scattered.log", lines)
+    return made_once(source.with_stem(f"scattered-{source.stem}"), lines)
 
 
 def one_large_event(folder: Path) -> Path:

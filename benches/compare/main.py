@@ -14,13 +14,14 @@ import engines
 import logs
 import object_history
 from archive_care import compaction, history, manifest
-from archive_reading import archive, archive_report
+from archive_reading import archive
 from detection import alert_delay, detect
 from exports import exports, plain_lines
 from growth import growth
-from many_files import gzipped_folders, small_s3_files
+from many_files import gzipped_folders, s3_columns, small_s3_files
+from questions import questions, questions_memory, surveys
 from searching import count, hints, sort
-from timing import Bench, Job, peak
+from timing import Bench, Job, against, peak
 
 SELECT = logs.DATA / "select.yaml"
 POLICIES = logs.DATA.parent.parent / "tests/data/decisions"
@@ -29,7 +30,7 @@ POLICIES = logs.DATA.parent.parent / "tests/data/decisions"
 def peers(bench: Bench) -> None:
     for job, title in [("select", "Filter with a policy"), ("parquet", "Convert to Parquet")]:
         for corpus in logs.ALL_CORPORA:
-            log = logs.gigabyte(bench.folder, corpus)
+            log = bench.log(corpus)
             own = bench.job("filter", "--policy", SELECT, log) if job == "select" else bench.job("convert", log)
             seconds = bench.race({"audit-proc": own} | engines.peers(job, log))
             if len(counts := {engines.rows(job, bench.out(name)) for name in seconds}) != 1:
@@ -37,6 +38,8 @@ def peers(bench: Bench) -> None:
             speeds = {name: log.stat().st_size / 1e6 / time for name, time in seconds.items()}
             if corpus in logs.CORPORA:
                 bench.speeds[f"{title}, {'with' if corpus == 'full' else 'without'} bodies"] = speeds
+            goal = 6 if job == "select" else 4 if corpus == "varied" else 5
+            print(f"{job} {corpus}:", against(seconds, goal))
             for name, speed in speeds.items():
                 print(f"{job} {corpus}: {name}: {speed:.0f} MB/s, {bench.out(name).stat().st_size / 1e6:.1f} MB out")
             if job == "parquet":
@@ -54,7 +57,7 @@ def queries(bench: Bench, corpus: str) -> None:
 
 def threads(bench: Bench) -> None:
     for corpus in logs.CORPORA:
-        log = logs.gigabyte(bench.folder, corpus)
+        log = bench.log(corpus)
         for command in (["filter", "--policy", str(SELECT)], ["convert"]):
             seconds = bench.race({count: bench.job(*command, log, "--threads", count) for count in "12"})
             print(f"threads {corpus}: {command[0]}: {seconds['1']:.2f} s, two are {seconds['1'] / seconds['2']:.2f}x")
@@ -90,20 +93,20 @@ def features(bench: Bench) -> None:
     rules = "".join(f"  - {shapes[n % 4].replace('#', str(n))}\n" for n in range(195))
     many.write_text(SELECT.read_text().replace("rules:\n", "rules:\n" + rules))
     for corpus in logs.CORPORA:
-        filtering = partial(bench.job, "filter", logs.gigabyte(bench.folder, corpus), "--policy")
+        filtering = partial(bench.job, "filter", bench.log(corpus), "--policy")
         seconds = bench.race({
             "select": filtering(SELECT),
             "200-rules": filtering(many),
             "metadata.yaml": filtering(POLICIES / "metadata.yaml"),
             "managed-fields.yaml": filtering(POLICIES / "managed-fields.yaml"),
-            "report": bench.job("report", logs.gigabyte(bench.folder, corpus)),
+            "report": bench.job("report", bench.log(corpus)),
         })
         print(f"features {corpus}:", {name: f"{seconds['select'] / time:.0%}" for name, time in seconds.items()})
 
 
 def redaction(bench: Bench) -> None:
     for corpus in logs.CORPORA:
-        log = logs.gigabyte(bench.folder, corpus)
+        log = bench.log(corpus)
         commands = {"select": ["filter", "--policy", str(SELECT)], "filter": ["filter"], "convert": ["convert"]}
         for name, command in commands.items():
             seconds = bench.race({"on": bench.job(*command, log), "off": bench.job(*command, log, "--no-redact")})
@@ -112,7 +115,7 @@ def redaction(bench: Bench) -> None:
 
 def rbac(bench: Bench) -> None:
     for corpus in logs.CORPORA:
-        log = logs.gigabyte(bench.folder, corpus)
+        log = bench.log(corpus)
         jobs = {user: bench.job("rbac", log, "--user", user, may_warn=True) for user in ("system:kube-scheduler", "*")}
         seconds = bench.race(jobs | {"report": bench.job("report", log)})
         print(f"rbac {corpus}:", {name: f"{time:.2f} s" for name, time in seconds.items()},
@@ -124,41 +127,30 @@ def gzipped(bench: Bench) -> None:
         return lambda _: subprocess.run(["gzip", "-dc", packed], stdout=subprocess.DEVNULL, check=True)
 
     for corpus in logs.CORPORA:
-        log = logs.gigabyte(bench.folder, corpus)
+        log = bench.log(corpus)
         if not (packed := log.with_suffix(".log.gz")).exists():
             subprocess.run(["gzip", "--keep", log], check=True)
         jobs = {"audit-proc": bench.job("filter", "--policy", SELECT, packed), "gzip -dc": gunzip(packed)}
         print(f"gzip {corpus}:", {name: f"{time:.2f} s" for name, time in bench.race(jobs).items()})
 
 
-def search(bench: Bench) -> None:
-    for corpus in logs.CORPORA:
-        dataset = bench.folder / "dataset"
-        shutil.rmtree(dataset, ignore_errors=True)
-        bench.job("convert", logs.gigabyte(bench.folder, corpus))(dataset)
-        seconds = bench.race({
-            "who": bench.job("filter", dataset, "--verb", "delete", "--resource", "deployments", "-n", "shop"),
-            "hour": bench.job("filter", dataset, "--since", "2026-12-25T15:00Z", "--until", "2026-12-25T16:00Z"),
-        })
-        print(f"search {corpus}:", {name: f"{time:.2f} s" for name, time in seconds.items()})
-
-
 def memory(bench: Bench) -> None:
     dataset, file = bench.folder / "dataset", bench.out("memory")
     for corpus in logs.ALL_CORPORA:
         for times in (1, 10):
-            inputs = [logs.gigabyte(bench.folder, corpus)] * times
-            print(f"memory {corpus}, {times} GB: filter {bench.peak('filter', '--policy', SELECT, *inputs)};",
+            inputs = [bench.log(corpus)] * times
+            print(f"memory {corpus}, {times * bench.megabytes} MB:",
+                  f"filter {bench.peak('filter', '--policy', SELECT, *inputs)};",
                   f"convert {bench.peak('convert', *inputs, '--output', file, '--force')};",
                   f"filter of that {bench.peak('filter', file)}")
-    for log in (logs.scattered(bench.folder), logs.one_large_event(bench.folder)):
+    for log in (logs.scattered(bench.log("metadata")), logs.one_large_event(bench.folder)):
         print(f"memory {log.stem}: filter {bench.peak('filter', log)};",
               f"convert {bench.peak('convert', log, '--output', dataset)}")
 
 
 def engines_memory(bench: Bench) -> None:
     """Each job in a Python process of its own, which has loaded both engines."""
-    log = logs.gigabyte(bench.folder, "full").resolve()
+    log = bench.log("full").resolve()
     program = "import engines, sys; engines.peers(sys.argv[1], sys.argv[2])[sys.argv[3]](sys.argv[4])"
     for job in ("select", "parquet"):
         for name in engines.peers(job, log):
@@ -193,9 +185,9 @@ def cpu_seconds(pid: int) -> float:
 
 
 SECTIONS = {it.__name__: it for it in (
-    peers, archive, archive_report, threads, features, redaction, rbac, gzipped, gzipped_folders, small_s3_files,
-    search, exports, plain_lines, memory, engines_memory, tail, growth, manifest, history, compaction, detect,
-    alert_delay, count, hints, sort)} | {"object_history": object_history.history}
+    peers, questions, surveys, questions_memory, archive, threads, features, redaction, rbac, gzipped, gzipped_folders,
+    small_s3_files, s3_columns, exports, plain_lines, memory, engines_memory, tail, growth, manifest, history,
+    compaction, detect, alert_delay, count, hints, sort)} | {"object_history": object_history.history}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -203,12 +195,14 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, help="for the logs and outputs")
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--megabytes", type=int, default=500, help="the size of each corpus")
     parser.add_argument("--before", type=Path, help="an earlier release, for `manifest` and `plain_lines`")
     parser.add_argument("--falco-rules", type=Path, help="Falco's k8s_audit_rules.yaml, for `detect`")
     parser.add_argument("--chart", type=Path, help="draw the result of `peers` into this SVG file")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
-    bench = Bench(args.binary.resolve(), args.folder.resolve(), args.runs, args.before, args.falco_rules)
+    bench = Bench(args.binary.resolve(), args.folder.resolve(), args.runs, args.megabytes, args.before,
+                  args.falco_rules)
     for name in args.sections or SECTIONS:
         SECTIONS[name](bench)
     if args.chart:

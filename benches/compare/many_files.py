@@ -13,13 +13,15 @@ from timing import Bench
 
 S3_FILES = 500
 S3_SECONDS = 0.05
+S3_DAYS = 400
+EVENTS_OF_A_DAY = 20_000
 
 
 def gzipped_folders(bench: Bench) -> None:
     """The same log as the objects of an export, and as a server's backups."""
     for name, file_bytes in {"100 kB": 10**5, "100 MB": 10**8}.items():
         folder = bench.empty_folder("gzipped")
-        with open(logs.gigabyte(bench.folder, "metadata"), "rb") as log:
+        with open(bench.log("metadata"), "rb") as log:
             number = 0
             while lines := log.readlines(file_bytes):
                 (folder / f"part-{number}.log.gz").write_bytes(gzip.compress(b"".join(lines), 6))
@@ -44,6 +46,29 @@ def small_s3_files(bench: Bench) -> None:
         time_on_s3(bench, s3, "read Parquet", "filter", "s3://audit/dataset")
         time_on_s3(bench, s3, "search Parquet", "filter", "s3://audit/dataset", "--verb", "get")
         time_on_s3(bench, s3, "read gzip", "filter", "s3://audit/logs")
+
+
+def s3_columns(bench: Bench) -> None:
+    """A dataset with a file for each day, each of which has the end of the recording."""
+    events, dataset = b"".join(logs.recording("metadata").splitlines(True)[-EVENTS_OF_A_DAY:]), bench.empty_folder("s3")
+    events = logs.repeat(events, 0)
+    command: list[str | Path] = [bench.binary, "convert", "--output", dataset]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert process.stdin
+        first_day = logs.DAY.findall(events)[0]
+        for n in range(S3_DAYS):
+            process.stdin.write(events.replace(first_day, f'Timestamp":"{date(2025, 1, 1) + timedelta(n)}'.encode()))
+    with faulty_s3() as s3:
+        files = [path for path in dataset.rglob("*") if path.is_file()]
+        s3.objects = {f"dataset/{path.relative_to(dataset)}": path.read_bytes() for path in files}
+        sizes = [len(content) for key, content in s3.objects.items() if key.endswith(".parquet")]
+        s3.before_answer = lambda _method, _key: time.sleep(S3_SECONDS)
+        start = time.perf_counter()
+        subprocess.run([bench.binary, "count", "s3://audit/dataset", "--by", "user"], env=os.environ | s3.endpoint,
+                       check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        print(f"S3: count --by user of {len(sizes)} files of {sum(sizes) / len(sizes) / 1e3:.0f} kB:",
+              f"{time.perf_counter() - start:.2f} s, {s3.requests} requests, {s3.bytes_sent / sum(sizes):.1%} of their",
+              "bytes; the goals are 5 s and 10%")
 
 
 def time_on_s3(bench: Bench, s3: FaultyS3, title: str, *arguments: str | Path) -> None:

@@ -24,7 +24,7 @@ def most_written(corpus: str, resource: str) -> list[str | Path]:
 
 def history(bench: Bench) -> None:
     for corpus in logs.CORPORA:
-        log = logs.gigabyte(bench.folder, corpus)
+        log = bench.log(corpus)
         objects = {resource: most_written(corpus, resource) for resource in ("deployments", "pods")}
         # A filter that writes next to nothing is the cheapest pass that there is.
         jobs = {"filter": bench.job("filter", log, "--verb=deletecollection")}

@@ -6,7 +6,7 @@ from timing import Bench
 
 def count(bench: Bench) -> None:
     for corpus in logs.CORPORA:
-        log = logs.gigabyte(bench.folder, corpus)
+        log = bench.log(corpus)
         jobs = {by: bench.job("count", log, "--by", by) for by in ("user,verb", "hour,resource,namespace,code")}
         seconds = bench.race(jobs | {"report": bench.job("report", log)})
         print(f"count {corpus}:", {name: f"{time:.2f} s" for name, time in seconds.items()},
@@ -15,7 +15,7 @@ def count(bench: Bench) -> None:
 
 def hints(bench: Bench) -> None:
     """A search notes the values it sees until its first match, so one without a match pays the most."""
-    log = logs.gigabyte(bench.folder, "metadata")
+    log = bench.log("metadata")
     first = bench.folder / "first.log"
     first.write_text('{"auditID":"1","verb":"get","user":{"username":"nobody"}}\n')
     seconds = bench.race({
@@ -28,7 +28,7 @@ def hints(bench: Bench) -> None:
 def sort(bench: Bench) -> None:
     """Ten copies of a log stand for ten servers whose times overlap."""
     for corpus in logs.CORPORA:
-        inputs = [logs.gigabyte(bench.folder, corpus)] * 10
+        inputs = [bench.log(corpus)] * 10
         for more in ([], ["--per-request"], ["--last", "100"]):
             flags = ["--sort", "time", *more]
-            print(f"sort {corpus}, 10 GB:", *flags, bench.peak("filter", *inputs, *flags))
+            print(f"sort {corpus}, {10 * bench.megabytes} MB:", *flags, bench.peak("filter", *inputs, *flags))

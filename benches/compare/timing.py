@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import logs
+
 Job = Callable[[Path], object]
 
 
@@ -17,11 +19,21 @@ class Bench:
     binary: Path
     folder: Path
     runs: int
+    # The size of each corpus.
+    megabytes: int
     # An earlier release, to compare with.
     before: Path | None
     # Falco's own rule file, which is not in this repository.
     falco_rules: Path | None = None
     speeds: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    def log(self, corpus: str) -> Path:
+        return logs.grown(self.folder, corpus, self.megabytes)
+
+    def dataset_of(self, corpus: str) -> Path:
+        dataset = self.empty_folder("archive")
+        self.run("convert", self.log(corpus), "--output", dataset)
+        return dataset
 
     def job(self, *arguments: str | Path, may_warn: bool = False) -> Job:
         """audit-proc as a whole process, writing to a file."""
@@ -61,6 +73,13 @@ class Bench:
     def peak(self, *arguments: str | Path) -> str:
         shutil.rmtree(self.folder / "dataset", ignore_errors=True)
         return peak(self.binary, *arguments)
+
+
+def against(seconds: dict[str, float], goal: float) -> str:
+    """How many times as fast audit-proc is as the fastest of the others, beside the goal for that."""
+    ratio = min(time for name, time in seconds.items() if name != "audit-proc") / seconds["audit-proc"]
+    times = ", ".join(f"{name} {time:.3f} s" for name, time in seconds.items())
+    return f"{ratio:.2f}x, {'which reaches' if ratio >= goal else 'short of'} the goal of {goal}x ({times})"
 
 
 def check(done: subprocess.CompletedProcess[bytes], may_warn: bool) -> None:

@@ -90,6 +90,7 @@ impl FieldPath {
             PathStart::Top(event::EventKey::ImpersonatedUser) if self.rest == ["username"] => {
                 Parts::IMPERSONATED_NAME
             }
+            PathStart::Top(event::EventKey::ResponseStatus) if self.rest == ["code"] => Parts::CODE,
             PathStart::Top(key) => Parts::of(key),
             PathStart::User(key) => Parts::user(key),
             PathStart::ObjectRef(key) => Parts::object_ref(key),

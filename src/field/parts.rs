@@ -17,6 +17,8 @@ impl Parts {
     /// The receive time, or without one the stage time, but only to the minute.
     pub const MINUTE: Self = Self::bit(FIRST_OTHER + 1);
     pub const CLUSTER: Self = Self::bit(FIRST_OTHER + 2);
+    /// The status code, without the rest of the status.
+    pub const CODE: Self = Self::bit(FIRST_OTHER + 3);
     /// Any part, even a key that no column has.
     pub const WHOLE: Self = Self(u64::MAX);
 

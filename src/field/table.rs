@@ -98,7 +98,7 @@ pub static FIELDS: [FieldDefinition; 29] = [
     field("uri", Text, "The `requestURI`",
         Parts::URI, Json(|event| event.get(EventKey::RequestUri))),
     field("code", Number, "The status code of the answer",
-        Parts::STATUS,
+        Parts::CODE,
         Written(|event, out| write_shown(event.response_code(), out))).within(EventKey::ResponseStatus),
     field("duration", Number, "The seconds from the time when the request came in to this stage",
         Parts::TIMES.and(Parts::STAGE),

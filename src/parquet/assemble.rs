@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::decode::{Cells, Entries, JsonFormat, JsonPrefix, JsonWriter, Table};
 use super::schema::{
-    API_GROUP, COLUMNS, ColumnOrigin, ColumnShape, RAW_EVENT, UNKNOWN_KEYS, index_of,
+    API_GROUP, COLUMNS, ColumnOrigin, ColumnShape, HEADER, RAW_EVENT, UNKNOWN_KEYS, index_of,
 };
 use super::time_text::TimeWriter;
 use crate::event::{Event, EventKey, EventLayout, Keys, LayoutSlot, MAX_EVENT_BYTES, RefKey};
@@ -17,8 +17,6 @@ use crate::pipeline::{RowAsLine, StoredRows};
 const CLUSTER: usize = index_of("cluster");
 
 const DAMAGED_ROW: &str = "the Parquet file is damaged, and this row is left out";
-
-pub const HEADER: &[u8] = br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1""#;
 
 /// A member of an event, or of an object in it.
 struct EventMember {

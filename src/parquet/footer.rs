@@ -143,7 +143,11 @@ impl Footer {
     }
 
     /// The columns that must be read for `parts`.
-    pub(super) fn columns_for(&self, group: usize, parts: Parts) -> Vec<usize> {
+    pub(super) fn columns_for(&self, group: usize, mut parts: Parts) -> Vec<usize> {
+        // The status has the code too. Only a file with checksums is sure to have a dictionary of codes.
+        if parts.overlap(Parts::CODE) && (parts.overlap(Parts::STATUS) || !self.has_checksums()) {
+            parts = parts.without(Parts::CODE).and(Parts::STATUS);
+        }
         let mut columns =
             (0..COLUMNS.len()).filter(|&column| COLUMNS[column].parts().overlap(parts));
         let needs_no_stage_time = self.nulls_in(group, RECEIVED_TIME) == Some(0)

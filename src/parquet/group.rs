@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use parquet::bloom_filter::Sbbf;
 
-use super::aids::{self, Aids};
+use super::aids::{self, Aids, AidsSummary};
 use super::assemble::{Projection, json_format};
 use super::decode::{JsonFormat, Table, TableReader, Window, panic_as_error};
 use super::footer::Footer;
@@ -14,7 +14,7 @@ use super::foreign::{FetchedGroup, ForeignTables};
 use super::memo::{Memo, UNDECIDED};
 use super::row_list::RowList;
 use super::schema::{
-    AUDIT_ID, COLUMNS, RAW_EVENT, RECEIVED_TIME, STAGE_TIME, UNKNOWN_KEYS, index_of,
+    AUDIT_ID, CODE, COLUMNS, RAW_EVENT, RECEIVED_TIME, STAGE_TIME, UNKNOWN_KEYS, index_of,
 };
 use super::selected::{OwnTables, SelectedRows, Tables};
 use super::stored::{RandomAccess, joined};
@@ -23,9 +23,6 @@ use crate::field::Parts;
 use crate::pipeline::{BLOCK_BYTES, BodyUse};
 
 const BODIES: [usize; 2] = [index_of("request_object"), index_of("response_object")];
-
-/// This column is for other programs, since `response_status` has the code too.
-const CODE: usize = index_of("response_code");
 
 /// A larger row group is not searched on its columns, since lists of its rows would take too much
 /// memory. Only other programs write such.
@@ -50,6 +47,8 @@ pub struct GroupReader<'a> {
     pub footer: &'a Footer,
     pub index: usize,
     pub rows: usize,
+    /// Whether the aids have been read, and found damaged.
+    pub has_damaged_aids: bool,
     /// The offset and the bytes of each leaf that has been fetched and checked.
     chunks: Vec<Option<(u64, Bytes)>>,
 }
@@ -61,7 +60,14 @@ impl<'a> GroupReader<'a> {
             u32::try_from(footer.rows_in(index)).ok().context("it has too many rows")? as usize;
         let has_values = chunks.iter().any(|chunk| chunk.num_values() != 0);
         ensure!(rows > 0 || !has_values, "it has values, but no rows");
-        Ok(Self { stored, footer, index, rows, chunks: vec![None; chunks.len()] })
+        Ok(Self {
+            stored,
+            footer,
+            index,
+            rows,
+            has_damaged_aids: false,
+            chunks: vec![None; chunks.len()],
+        })
     }
 
     /// Asks the bloom filter of the audit IDs, if there is one. Whatever is wrong with it, the
@@ -76,12 +82,21 @@ impl<'a> GroupReader<'a> {
     }
 
     /// The aids, if there are any that can be used. Without them, the events give the same answer.
-    pub fn aids(&self, redacts: bool) -> Result<Option<Aids>> {
+    pub fn aids(&mut self, redacts: bool) -> Result<Option<Aids>> {
+        let Some((bytes, summary)) = self.checked_aids(redacts)? else { return Ok(None) };
+        let aids = aids::decode(&bytes, summary, self.rows).ok();
+        self.has_damaged_aids = aids.is_none();
+        Ok(aids)
+    }
+
+    /// The stored aids, if there are any that are current and have the right checksum.
+    pub fn checked_aids(&mut self, redacts: bool) -> Result<Option<(Bytes, AidsSummary)>> {
         let Some((place, summary)) = self.footer.aids_of(self.index, redacts) else {
             return Ok(None);
         };
         let bytes = self.stored.read_range(place.range.clone())?;
-        Ok(place.has(&bytes).then(|| aids::decode(&bytes, *summary, self.rows).ok()).flatten())
+        self.has_damaged_aids = !place.has(&bytes);
+        Ok((!self.has_damaged_aids).then_some((bytes, *summary)))
     }
 
     pub fn all_rows(&self) -> RowList {
@@ -173,6 +188,7 @@ impl<'a> GroupReader<'a> {
         let is_ignored = |column: &usize| body_use == BodyUse::Ignored && BODIES.contains(column);
         let checked = Vec::from_iter((0..COLUMNS.len()).filter(|column| !is_ignored(column)));
         self.fetch(&checked)?;
+        // The status has the code too.
         let columns =
             self.footer.with_values(self.index, checked.into_iter().filter(|&it| it != CODE));
         let json_format = |column, leaf| JsonFormat {

@@ -9,6 +9,9 @@ use crate::json::Value;
 pub const FORMAT_KEY: &str = "audit-proc.format";
 pub const FORMAT: &str = "1";
 
+/// How every event starts that the ordinary columns hold. No column has it.
+pub const HEADER: &[u8] = br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1""#;
+
 /// What a column is made from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ColumnOrigin {
@@ -130,6 +133,8 @@ pub static COLUMNS: [Column; 34] = {
 pub const AUDIT_ID: usize = index_of("audit_id");
 pub const RECEIVED_TIME: usize = index_of("request_received_timestamp");
 pub const STAGE_TIME: usize = index_of("stage_timestamp");
+pub const CODE: usize = index_of("response_code");
+pub const STATUS: usize = index_of("response_status");
 pub const UNKNOWN_KEYS: usize = index_of("extra_fields");
 pub const RAW_EVENT: usize = index_of("raw_event");
 
@@ -157,7 +162,8 @@ impl Column {
                 UserKey::from_name(key.as_bytes()).map(Parts::user).unwrap_or_default()
             }
             Member(ImpersonatedUser, "username") => Parts::IMPERSONATED_NAME,
-            Member(ResponseStatus, _) | UnknownKeys | RawEvent => Parts::NONE,
+            Member(ResponseStatus, _) => Parts::CODE,
+            UnknownKeys | RawEvent => Parts::NONE,
             Whole(key) | Member(key, _) => Parts::of(key).without(Parts::IMPERSONATED_NAME),
             Cluster => Parts::CLUSTER,
         }

@@ -99,7 +99,8 @@ impl StageLinks {
         let mut lacking =
             Phase::Received.bit() | if is_long_running { Phase::Started.bit() } else { 0 };
         let mut next = earlier;
-        while let Some(row) = next {
+        for _ in Phase::EARLY {
+            let Some(row) = next else { break };
             let stage = &mut self.notes[row];
             stage.0 &= !StageNote::OPEN;
             lacking &= !stage.phase().bit();
@@ -111,9 +112,10 @@ impl StageLinks {
     /// The rows of a request up to `row`, from that one backwards.
     #[inline]
     pub fn stages_up_to(&self, row: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(row), |&row| {
-            Some(self.notes[row].distance()).filter(|&it| it > 0).map(|distance| row - distance)
-        })
+        let earlier =
+            |&row: &usize| Some(self.notes[row].distance()).filter(|&it| it > 0).map(|it| row - it);
+        // Only forged aids could link more.
+        std::iter::successors(Some(row), earlier).take(1 + Phase::EARLY.len())
     }
 
     /// The links among just `rows`, which are in order. No row of the result is numbered.

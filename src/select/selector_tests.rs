@@ -56,7 +56,7 @@ fn parts_of(selector: Selector) -> Parts {
         Selector::Namespace => Parts::NAMESPACE,
         Selector::User => Parts::USER_NAME.and(Parts::IMPERSONATED_NAME),
         Selector::UserGroup => Parts::user(UserKey::Groups),
-        Selector::Code => Parts::STATUS,
+        Selector::Code => Parts::CODE,
         Selector::SourceIp => Parts::SOURCE_IPS,
         Selector::AuditId => Parts::AUDIT_ID,
         Selector::Time => Parts::TIMES,

@@ -78,7 +78,8 @@ def test_selected_requests_agree(subject, selector, condition):
     expected = database.sql(f"SELECT coalesce(user_name, ''), count(*) FROM requests WHERE {condition} GROUP BY ALL")
     assert expected.fetchall()
     for source in inputs:
-        rows = map(json.loads, run(AUDIT_PROC, "count", source, "--by=user", "--format=json", selector).stdout.splitlines())
+        lines = run(AUDIT_PROC, "count", source, "--by=user", "--format=json", selector).stdout.splitlines()
+        rows = map(json.loads, lines)
         assert {row["user"]: row["requests"] for row in rows} == dict(expected.fetchall())
 
 

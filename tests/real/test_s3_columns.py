@@ -21,8 +21,11 @@ def converted(tmp_path_factory):
     recorded = run(AUDIT_PROC, "filter", ROOT / "benches/data/metadata.log.zst").stdout.splitlines()[-20_000:]
 
     def on_day(line, day):
+        def new_id(old):
+            return str(uuid.uuid5(uuid.UUID(int=day), old[0].decode())).encode()
+
         line = re.sub(rb'Timestamp":"\d{4}-\d\d-\d\d', b'Timestamp":"2026-03-%02d' % day, line)
-        return re.sub(rb'(?<="auditID":")[^"]+', lambda old: str(uuid.uuid5(uuid.UUID(int=day), old[0].decode())).encode(), line)
+        return re.sub(rb'(?<="auditID":")[^"]+', new_id, line)
 
     log = write_log(folder / "days.log", (on_day(line, day) for day in range(1, DAYS + 1) for line in recorded))
     run(AUDIT_PROC, "convert", log, "--output", folder / "dataset")

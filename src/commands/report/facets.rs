@@ -46,7 +46,7 @@ pub fn facets() -> Vec<Facet> {
     let impersonated = Parts::of(EventKey::ImpersonatedUser);
     let api = Parts::RESOURCE.and(Parts::object_ref(RefKey::ApiVersion));
     vec![
-        facet(Parts::STATUS.and(Parts::STAGE).and(Parts::VERB), Answer::write),
+        facet(Parts::CODE.and(Parts::STAGE).and(Parts::VERB), Answer::write),
         facet(caller, |event, out| write_row(out, ReportList::Users, &[&user(event)])),
         facet(Parts::AGENT, |event, out| write_row(out, ReportList::Agents, &[&agent(event)])),
         facet(Parts::RESOURCE, |event, out| {
@@ -59,8 +59,8 @@ pub fn facets() -> Vec<Facet> {
         facet(Parts::user(UserKey::Extra), |event, out| {
             credential(event).inspect(|id| write_row(out, ReportList::Credentials, &[id]));
         }),
-        facet(Parts::STATUS.and(caller).and(Parts::SOURCE_IPS), error)
-            .only_if(RowTest::new(Parts::STATUS, |event, _| is_error(response_code(event)))),
+        facet(Parts::CODE.and(caller).and(Parts::SOURCE_IPS), error)
+            .only_if(RowTest::new(Parts::CODE, |event, _| is_error(response_code(event)))),
         facet(request.and(caller).and(Parts::NAMESPACE).and(Parts::NAME), sensitive_request)
             .only_if(RowTest::new(request, |event, _| SensitiveRequest::of(event).is_some())),
         facet(caller.and(impersonated), impersonation)
@@ -80,7 +80,7 @@ pub fn whole_events() -> [RowTest; 2] {
             matches!(SensitiveRequest::of(event), Some(RbacChange | Mint))
         }),
         // Whether such a request has failed depends on whether it was a dry run.
-        RowTest::new(Parts::STATUS.and(Parts::STAGE), |event, _| {
+        RowTest::new(Parts::CODE.and(Parts::STAGE), |event, _| {
             response_code(event) >= 500 || event.stage() == Some(Stage::Panic)
         }),
     ]

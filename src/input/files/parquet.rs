@@ -152,9 +152,14 @@ impl ParquetSource {
         self.row_number = 1 + (0..group).map(|before| file.footer.rows_in(before)).sum::<u64>();
         let can_revisit = self.is_in_place && self.input.version().is_some();
         let numbering = if can_revisit { Numbering::Stored } else { Numbering::All };
-        let Found { pruned, passed_over, frame, lacking, events } =
+        let Found { pruned, passed_over, frame, lacking, events, has_damaged_aids } =
             file.search(group, scan, numbering)?;
         (block.pruned, block.passed_over, self.rows) = (pruned, passed_over, Some(events));
+        if has_damaged_aids {
+            let cause =
+                "the Parquet file is damaged in this row group's aids; its events are still read";
+            block.rejects.push(Reject::new(self.row_number, cause.to_owned(), b""));
+        }
         let unnumbered = (lacking != 0).then(|| self.unnumbered_ends(group, lacking));
         block.frame = frame.map(|frame| Box::new(Frame { unnumbered, ..frame }));
         Ok(true)

@@ -1,15 +1,15 @@
 //! The column chunks of our own files become [`Table`]s: runs of rows, in which a cell is a key
 //! into a dictionary.
 //!
-//! The parquet crate reads the footer and the page headers, and decodes numbers. The pages of
+//! The parquet crate reads the footer and the page headers, and decodes times. The pages of
 //! strings are decoded here, in just the encodings that we write; `docs/architecture.md` says why.
 
 mod guard;
-mod numbers;
 mod own_pages;
 mod runs;
 mod strings;
 mod table;
+mod times;
 mod values;
 mod window;
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::{Buf, Bytes};
-use parquet::basic::Encoding;
+use parquet::basic::{Encoding, Type};
 use parquet::column::page::{Page, PageReader};
 use parquet::schema::types::ColumnDescriptor;
+use wide::u8x16;
 
 use super::guard::panic_as_error;
 use super::runs::Runs;
@@ -87,6 +88,9 @@ impl StringReader {
                 panic_as_error(|| pages.get_next_page())?
         {
             (page, count) = (buf, num_values as usize);
+        }
+        if column.physical_type() == Type::INT32 {
+            page = codes_as_statuses(&page);
         }
         let levels = |highest: i16| PageLevels { highest: highest as u8, ..PageLevels::default() };
         Ok(Self {
@@ -297,6 +301,16 @@ impl PageValues {
     }
 }
 
+/// Turns the dictionary of the codes into one of strings, each of which is a status with that code.
+fn codes_as_statuses(page: &[u8]) -> Bytes {
+    let mut statuses = Vec::new();
+    for &code in page.as_chunks().0 {
+        let status = format!(r#"{{"code":{}}}"#, i32::from_le_bytes(code));
+        statuses.extend((status.len() as u32).to_le_bytes().into_iter().chain(status.bytes()));
+    }
+    statuses.into()
+}
+
 /// Sums in bytes, so that it is vectorised in full.
 #[inline]
 fn count_of(wanted: u8, levels: &[u8]) -> usize {
@@ -308,13 +322,14 @@ fn count_of(wanted: u8, levels: &[u8]) -> usize {
 /// among them.
 fn entries_of_rows(repetitions: &[u8], rows: usize) -> (usize, usize) {
     let (mut entries, mut started) = (0, 0);
-    for part in repetitions.as_chunks::<32>().0 {
-        let starts = count_of(0, part);
-        if started + starts > rows {
-            break;
+    for &part in repetitions.as_chunks::<16>().0 {
+        let mut starts = u8x16::from_array(part).simd_eq(u8x16::ZERO).to_bitmask();
+        if started + starts.count_ones() as usize > rows {
+            (started..rows).for_each(|_| starts &= starts - 1);
+            return (entries + starts.trailing_zeros() as usize, rows);
         }
         entries += part.len();
-        started += starts;
+        started += starts.count_ones() as usize;
     }
     for &level in &repetitions[entries..] {
         if level == 0 && started == rows {

@@ -5,11 +5,11 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use parquet::file::metadata::RowGroupMetaData;
 
-use super::numbers::NumberReader;
 use super::strings::{StringReader, TOO_FEW_ROWS};
+use super::times::TimeReader;
 use super::values::{Entries, JsonFormat};
 use super::window::Window;
-use crate::parquet::schema::{COLUMNS, ColumnShape};
+use crate::parquet::schema::{CODE, COLUMNS, ColumnShape, STATUS};
 
 /// One column of a table.
 pub enum Cells {
@@ -67,7 +67,7 @@ impl Table {
 enum ColumnReader {
     /// A column of strings has one reader for each leaf.
     Strings(Vec<StringReader>),
-    Numbers(Box<NumberReader>),
+    Times(Box<TimeReader>),
 }
 
 pub struct TableReader {
@@ -90,12 +90,13 @@ impl TableReader {
     ) -> Result<Self> {
         let open = |column: usize, leaves: Range<usize>| {
             let chunks = group.columns().get(leaves).context("it is missing")?;
-            if matches!(COLUMNS[column].shape, ColumnShape::Int | ColumnShape::Time) {
+            if COLUMNS[column].shape == ColumnShape::Time {
                 let (pages, leaf) = (window.pages(&chunks[0])?, chunks[0].column_descr_ptr());
-                return Ok(ColumnReader::Numbers(NumberReader::new(pages, leaf).into()));
+                return Ok(ColumnReader::Times(TimeReader::new(pages, leaf).into()));
             }
             let readers = chunks.iter().enumerate().map(|(leaf, chunk)| {
-                let (pages, json_format) = (window.pages(chunk)?, json_format(column, leaf));
+                let (pages, json_format) =
+                    (window.pages(chunk)?, json_format(place_of(column), leaf));
                 StringReader::new(pages, chunk.column_descr(), json_format, rows_to_write)
             });
             readers.collect::<Result<_>>().map(ColumnReader::Strings)
@@ -118,10 +119,15 @@ impl TableReader {
         let is_last = self.next_row == self.rows_in_group;
         for (column, reader) in &mut self.columns {
             let cells = reader.read(&steps, is_last);
-            table.columns[*column] = cells.with_context(|| cannot_decode(*column))?;
+            table.columns[place_of(*column)] = cells.with_context(|| cannot_decode(*column))?;
         }
         Ok(table)
     }
+}
+
+/// The codes are read as statuses that have nothing but a code, and stand in for those.
+fn place_of(column: usize) -> usize {
+    if column == CODE { STATUS } else { column }
 }
 
 pub fn cannot_decode(column: usize) -> String {
@@ -143,7 +149,7 @@ impl ColumnReader {
                 let leaves = leaves.iter_mut().map(|reader| read_strings(reader, steps, is_last));
                 leaves.collect::<Result<_>>().map(Cells::of_leaves)
             }
-            Self::Numbers(reader) => {
+            Self::Times(reader) => {
                 let mut numbers = Vec::new();
                 for &SkipAndRead { skipped, read } in steps {
                     ensure!(skipped == 0 || reader.skip(skipped)? == skipped, TOO_FEW_ROWS);

@@ -26,6 +26,8 @@ pub struct Found {
     pub lacking: u32,
     /// These have yet to pass the selectors.
     pub events: SelectedRows,
+    /// This costs no row.
+    pub has_damaged_aids: bool,
 }
 
 /// Which loose ends of a frame get the number of their request. Open stages always do.
@@ -47,6 +49,11 @@ pub fn search(group: GroupReader, scan: &Scan, numbering: Numbering) -> Result<F
     if rows.len() <= MAX_SEARCHED_ROWS {
         rows = search.sort_out(rows)?;
     }
+    // To read all events is a way to check a file.
+    if scan.selectors.is_empty() && scan.needs.events.is_none() && scan.needs.newest.is_none() {
+        search.group.checked_aids(false)?;
+    }
+    search.found.has_damaged_aids = search.group.has_damaged_aids;
     if numbering != Numbering::Rest {
         search.found.events = search.group.events(rows, scan.body_use)?;
     }

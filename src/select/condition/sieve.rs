@@ -22,15 +22,15 @@ const MAX_STATE_BYTES: usize = if cfg!(test) { 2000 } else { 16 << 20 };
 /// Steps come in the order of the last of these that they read: first the columns that are quick
 /// to decode and rule out much, and last the lists and those with a value for each row.
 const ORDER: [Parts; 13] = [
+    Parts::STAGE,
     Parts::VERB,
     Parts::object_ref(RefKey::Resource),
-    Parts::STAGE,
     Parts::RESOURCE.without(Parts::object_ref(RefKey::Resource)),
     Parts::USER_NAME.and(Parts::CLUSTER).and(Parts::of(EventKey::Level)),
-    Parts::STATUS.and(Parts::MINUTE),
+    Parts::CODE.and(Parts::MINUTE),
     Parts::of(EventKey::ObjectRef).without(Parts::RESOURCE),
     Parts::IMPERSONATED_NAME.and(Parts::AGENT),
-    Parts::URI.and(Parts::SOURCE_IPS),
+    Parts::URI.and(Parts::SOURCE_IPS).and(Parts::STATUS),
     Parts::user(UserKey::Groups).and(Parts::user(UserKey::Extra)),
     Parts::of(EventKey::ImpersonatedUser).without(Parts::IMPERSONATED_NAME),
     Parts::ANNOTATIONS,

@@ -21,7 +21,41 @@ const POD: &str = r#"{"kind":"Event","apiVersion":"audit.k8s.io/v1","level":"Req
 
 fn holds(condition: &str, event: &str) -> bool {
     let parsed = Where::parse(condition).unwrap_or_else(|cause| panic!("{condition}: {cause}"));
-    parsed.matches(&Event::parse(event.as_bytes()).unwrap(), None)
+    let event = Event::parse(event.as_bytes()).unwrap();
+    let holds = parsed.matches(&event, None);
+    assert_ne!(sifted(&parsed.sieve(), &event), Some(!holds), "{condition}");
+    holds
+}
+
+/// What a sieve says of an event, unless it leaves that to the whole event.
+fn sifted(sieve: &Sieve, event: &Event) -> Option<bool> {
+    let mut verdict = sieve.start;
+    while let Verdict::NeedsStep { step, state } = verdict {
+        let mut results = Vec::new();
+        sieve.write_results(step as usize, event, None, &mut results);
+        verdict = sieve.after(step as usize, state, &results);
+    }
+    (verdict != Verdict::NeedsEvent).then_some(verdict == Verdict::Holds)
+}
+
+#[test]
+fn a_sieve_decides_what_needs_no_body_until_its_states_are_used_up() {
+    let pod = Event::parse(POD.as_bytes()).unwrap();
+    for (condition, verdict) in [
+        ("verb = get and requestObject.spec.hostPID = true", Some(false)),
+        ("code = 201 or requestObject.spec.hostPID = false", Some(true)),
+        ("verb = create and requestObject.spec.hostPID = true", None),
+    ] {
+        assert_eq!(sifted(&Where::parse(condition).unwrap().sieve(), &pod), verdict, "{condition}");
+    }
+
+    let pairs = Vec::from_iter((0..30).map(|it| format!("(verb = v{it} and agent = a{it})")));
+    let sieve = Where::parse(&pairs.join(" or ")).unwrap().sieve();
+    let verdicts = Vec::from_iter((0..30).map(|it| {
+        let event = format!(r#"{{"auditID":"1","verb":"v{it}","userAgent":"a{}"}}"#, it - it % 2);
+        sifted(&sieve, &Event::parse(event.as_bytes()).unwrap())
+    }));
+    assert_eq!((&verdicts[..2], verdicts[29]), (&[Some(true), Some(false)][..], None));
 }
 
 /// One condition to a line, behind `+` if it holds for [`POD`] and `-` if it does not.

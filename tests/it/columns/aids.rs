@@ -34,7 +34,7 @@ fn a_question_reads_only_the_columns_that_it_names() {
     for (question, columns) in [
         ("count --by user".to_owned(), &["user_name"][..]),
         ("count --by hour,verb".into(), &["request_received_timestamp", "verb"]),
-        ("count --by user --code 404".into(), &["user_name", "response_status"]),
+        ("count --by user --code 404".into(), &["user_name", "response_code"]),
         (format!("filter {nothing}"), &["resource"]),
     ] {
         damage_all_but(&folder, columns);
@@ -78,7 +78,7 @@ fn a_stage_finds_its_end_among_many_that_lack_one() {
 }
 
 #[test]
-fn damaged_aids_change_no_answer() {
+fn damaged_aids_are_reported_and_change_no_answer() {
     let folder = converted(sample());
     let (mut file, expected) =
         (folder.read("in.parquet"), run_line(&folder, "count in.log --by user").text());
@@ -87,7 +87,9 @@ fn damaged_aids_change_no_answer() {
         file[at] ^= 4;
         folder.write("damaged.parquet", &file);
         file[at] ^= 4;
-        assert_eq!(run_line(&folder, "count damaged.parquet --by user").exits(0).text(), expected);
+        let counted = run_line(&folder, "count damaged.parquet --by user").exits(1).says("aids");
+        assert_eq!(counted.text(), expected);
+        run_line(&folder, "filter damaged.parquet").exits(1).says("aids").says("kept 363,");
     }
 }
 

@@ -186,7 +186,8 @@ fn agreed(folder: &Folder, inputs: &[&str], command: &[&str], selectors: &[Strin
         let mut arguments = [command, &[input]].concat();
         arguments.extend(selectors.iter().map(String::as_str));
         arguments.retain(|&it| it != "--no-redact" || command[0] != "detect");
-        let output = folder.run(&arguments).exits(0);
+        // `rbac` exits with 1 when it warns of a right.
+        let output = folder.run(&arguments).exits((command[0] == "rbac").into());
         let text = match command[0] {
             "report" => {
                 let mut report: Value = serde_json::from_slice(&output.stdout).unwrap();
