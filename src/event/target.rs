@@ -33,7 +33,7 @@ impl<'a> Event<'a> {
     pub(crate) fn target(&self) -> RequestTarget<'a> {
         let logged = |field| self.object_ref(field).and_then(|v| v.as_bytes()).unwrap_or_default();
         let filled_from_body =
-            self.get(EventKey::Verb).is_some_and(|verb| verb.is("create") || verb.is("update"));
+            self.text(EventKey::Verb).is_some_and(|verb| is_filled_from_body(&verb));
         let from_url = filled_from_body.then(|| match self.path() {
             Cow::Borrowed(path) => ResourcePath::parse(path).map(|url| RequestTarget {
                 namespace: url.namespace.into(),
@@ -49,6 +49,12 @@ impl<'a> Event<'a> {
             name: logged(RefKey::Name),
         })
     }
+}
+
+/// Whether the server fills `objectRef` from the body of a request with this verb.
+#[inline]
+pub fn is_filled_from_body(verb: &[u8]) -> bool {
+    matches!(verb, b"create" | b"update")
 }
 
 fn without_query(uri: &[u8]) -> &[u8] {

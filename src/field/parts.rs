@@ -19,6 +19,8 @@ impl Parts {
     pub const CLUSTER: Self = Self::bit(FIRST_OTHER + 2);
     /// The status code, without the rest of the status.
     pub const CODE: Self = Self::bit(FIRST_OTHER + 3);
+    /// The `requestURI`, but only of a create or an update. Most URLs of other requests differ.
+    pub const URI_OF_WRITES: Self = Self::bit(FIRST_OTHER + 4);
     /// Any part, even a key that no column has.
     pub const WHOLE: Self = Self(u64::MAX);
 
@@ -43,7 +45,7 @@ impl Parts {
     pub const NAMESPACE: Self = Self::object_ref(RefKey::Namespace)
         .and(Self::object_ref(RefKey::ApiGroup))
         .and(Self::VERB)
-        .and(Self::URI);
+        .and(Self::URI_OF_WRITES);
 
     const fn bit(index: usize) -> Self {
         Self(1 << index)

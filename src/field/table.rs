@@ -93,7 +93,7 @@ pub static FIELDS: [FieldDefinition; 29] = [
     field("name", Text, "The object's name",
         Parts::NAME, Json(|event| event.object_ref(RefKey::Name))),
     field("object", Text, "As in `deployments.apps shop/web`, or the path of a non-resource request",
-        Parts::RESOURCE.and(Parts::NAMESPACE).and(Parts::NAME),
+        Parts::RESOURCE.and(Parts::NAMESPACE).and(Parts::NAME).and(Parts::URI),
         Written(object::write_object)),
     field("uri", Text, "The `requestURI`",
         Parts::URI, Json(|event| event.get(EventKey::RequestUri))),

@@ -8,7 +8,7 @@ use parquet::bloom_filter::Sbbf;
 
 use super::aids::{self, Aids, AidsSummary};
 use super::assemble::{Projection, json_format};
-use super::decode::{JsonFormat, Table, TableReader, Window, panic_as_error};
+use super::decode::{Cells, JsonFormat, Table, TableReader, Window, panic_as_error};
 use super::footer::Footer;
 use super::foreign::{FetchedGroup, ForeignTables};
 use super::memo::{Memo, UNDECIDED};
@@ -19,6 +19,7 @@ use super::schema::{
 use super::selected::{OwnTables, SelectedRows, Tables};
 use super::stored::{RandomAccess, joined};
 use crate::event::Event;
+use crate::event::target::is_filled_from_body;
 use crate::field::Parts;
 use crate::pipeline::{BLOCK_BYTES, BodyUse};
 
@@ -118,6 +119,9 @@ impl<'a> GroupReader<'a> {
         let mut memo = (!parts.overlap(Parts::AUDIT_ID.and(Parts::TIMES))).then(Memo::default);
         let mut results = Vec::new();
         self.for_each_table(&columns, rows, &mut |table, first, places| {
+            if parts.overlap(Parts::URI_OF_WRITES) && !parts.overlap(Parts::URI) {
+                keep_only_uris_of_writes(table);
+            }
             let mut projection = Projection::new(table);
             let mut of_row = |place| projection.show(place, work_out).unwrap_or(UNDECIDED);
             results.clear();
@@ -212,7 +216,7 @@ impl<'a> GroupReader<'a> {
         &mut self,
         columns: &[usize],
         rows: &RowList,
-        take: &mut dyn FnMut(&Table, usize, &[u32]),
+        take: &mut dyn FnMut(&mut Table, usize, &[u32]),
     ) -> Result<()> {
         if rows.is_empty() {
             return Ok(());
@@ -224,12 +228,12 @@ impl<'a> GroupReader<'a> {
             events: 0,
         };
         let (mut tables, mut first) = (self.tables(columns, rows, size, json_format)?, 0);
-        while let Some((table, places)) = tables.next_table(rows)? {
+        while let Some((mut table, places)) = tables.next_table(rows)? {
             ensure!(
                 first + places.len() <= rows.len(),
                 "its columns have more rows than their row group"
             );
-            take(&table, first, &places);
+            take(&mut table, first, &places);
             first += places.len();
         }
         Ok(())
@@ -280,6 +284,18 @@ impl<'a> GroupReader<'a> {
         }
         let chunks = leaves().filter_map(|leaf| self.chunks[leaf].clone()).collect();
         Ok(Window { chunks, has_own_pages: self.footer.has_checksums() })
+    }
+}
+
+fn keep_only_uris_of_writes(table: &mut Table) {
+    const VERB: usize = index_of("verb");
+    const URI: usize = index_of("request_uri");
+    if let Ok([Cells::Strings(verbs), Cells::Strings(uris)]) =
+        table.columns.get_disjoint_mut([VERB, URI])
+    {
+        for (row, key) in uris.keys.iter_mut().enumerate() {
+            *key *= u32::from(verbs.value(row).is_some_and(is_filled_from_body));
+        }
     }
 }
 

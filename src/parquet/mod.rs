@@ -15,6 +15,7 @@ mod assemble;
 mod checksums;
 mod chunk;
 mod decode;
+mod escapes;
 mod footer;
 mod foreign;
 mod fuzzing;

@@ -11,11 +11,11 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::SchemaDescriptor;
 
-use super::aids::{self, AidsSummary};
+use super::aids::{self, AidsSummary, Callers};
 use super::checksums;
 use super::chunk::{ChunkWriter, ColumnChunk, Compressor, PageContent, time_chunk};
 use super::leaf::leaves;
-use super::rows::{BatchRows, DistinctValues, Generations, Renumbering, Rows, Times, pages, slot};
+use super::rows::{BatchRows, Generations, Renumbering, Rows, Times, pages, slot};
 use super::schema::{COLUMNS, ColumnOrigin, ColumnShape, FORMAT, FORMAT_KEY, column_groups};
 use crate::event::EventKey;
 
@@ -128,13 +128,17 @@ impl<Batches: AsRef<[Rows]> + Default> RowsByDay<Batches> {
             let run =
                 |(batch_index, rows)| BatchRows { batch: &batches[batch_index], batch_index, rows };
             let runs: Vec<_> = places.into_iter().map(run).collect();
-            let chunks = encode_columns(&runs, &mut renumbering, &mut compressor)
+            let (chunks, callers) = encode_columns(&runs, &mut renumbering, &mut compressor)
                 .context("cannot encode a Parquet row group")?;
             let rows = runs.iter().flat_map(|run| &run.batch.times[run.rows.clone()]);
             let times =
                 rows.filter_map(Times::event_time).map(|time| (time, time)).reduce(span_of_both);
-            let aids =
-                aids::encode(&runs, chunks.iter().map(ColumnChunk::bytes).sum(), &mut compressor)?;
+            let aids = aids::encode(
+                &runs,
+                &callers,
+                chunks.iter().map(ColumnChunk::bytes).sum(),
+                &mut compressor,
+            )?;
             groups.push(RowGroup { day, times, chunks, aids });
         }
         if self.is_empty() {
@@ -144,13 +148,13 @@ impl<Batches: AsRef<[Rows]> + Default> RowsByDay<Batches> {
     }
 }
 
-/// One chunk for each leaf column, in file order.
-fn encode_columns(
+/// One chunk for each leaf column, in file order, and what the aids need of them.
+fn encode_columns<'a>(
     runs: &[BatchRows],
-    renumbering: &mut Renumbering,
+    renumbering: &mut Renumbering<'a>,
     compressor: &mut Compressor,
-) -> Result<Vec<ColumnChunk>> {
-    let mut chunks = Vec::new();
+) -> Result<(Vec<ColumnChunk>, Callers<'a>)> {
+    let (mut chunks, mut callers) = (Vec::new(), Callers::default());
     let next_leaf = |chunks: &Vec<ColumnChunk>| PARQUET_SCHEMA.column(chunks.len());
     for columns in column_groups() {
         let first = &columns[0];
@@ -162,17 +166,23 @@ fn encode_columns(
                 times.map(|times| times.get(field)),
             )?);
         } else if first.repeats() {
-            let DistinctValues { values, rows } =
-                renumbering.distinct_values(slot(first.origin), runs);
-            for leaf in leaves(columns, &values) {
-                chunks.push(leaf.write(&rows, ChunkWriter::new(next_leaf(&chunks), compressor))?);
+            let distinct = renumbering.distinct_values(slot(first.origin), runs);
+            for leaf in leaves(columns, &distinct.values) {
+                chunks.push(
+                    leaf.write(&distinct.rows, ChunkWriter::new(next_leaf(&chunks), compressor))?,
+                );
+            }
+            match first.field() {
+                Some(EventKey::User) => callers.users = distinct,
+                Some(EventKey::Verb) => callers.verbs = distinct,
+                _ => {}
             }
         } else {
             let chunk = ChunkWriter::new(next_leaf(&chunks), compressor);
             chunks.push(plain_chunk(first.origin, runs, chunk)?);
         }
     }
-    Ok(chunks)
+    Ok((chunks, callers))
 }
 
 /// A column whose values do not repeat.

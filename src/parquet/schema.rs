@@ -155,6 +155,7 @@ impl Column {
         use EventKey::{ImpersonatedUser, ObjectRef, ResponseStatus, User};
         match self.origin {
             Whole(key) if self.shape == ColumnShape::Time => Parts::of(key).and(Parts::MINUTE),
+            Whole(EventKey::RequestUri) => Parts::URI.and(Parts::URI_OF_WRITES),
             Member(ObjectRef, key) => {
                 RefKey::from_name(key.as_bytes()).map(Parts::object_ref).unwrap_or_default()
             }

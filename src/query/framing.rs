@@ -6,14 +6,14 @@ use crate::event::time::ServerTimes;
 use crate::event::{Event, EventKey};
 use crate::parquet::span_of_both;
 use crate::pipeline::{Facet, FacetColumn, Frame};
-use crate::request::{Linker, RequestKey, RequestStage};
+use crate::request::{NumberingLinker, RequestKey, RequestStage};
 
 pub struct FrameBuilder {
     facets: Arc<[Facet]>,
     needs_times: bool,
     /// Its buffers are used again for each block, so that they stay in the core's cache.
     frame: Frame,
-    linker: Linker,
+    linker: NumberingLinker,
     server_times: ServerTimes,
 }
 
@@ -57,7 +57,7 @@ impl FrameBuilder {
     /// The frame of the events since the last [`Self::clear`]. All its loose rows have numbers.
     pub fn finish(&mut self) -> &Frame {
         let Frame { links, times: [received, _], .. } = &mut self.frame;
-        *links = self.linker.take(|_, _| true);
+        *links = self.linker.take();
         let open = links
             .numbers
             .iter()

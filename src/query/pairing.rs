@@ -366,7 +366,7 @@ mod tests {
 
     use super::Phase::{Ended, Received, Started};
     use super::*;
-    use crate::request::Linker;
+    use crate::request::NumberingLinker;
 
     type Rows = BTreeMap<Vec<u8>, RowWeight>;
 
@@ -379,7 +379,7 @@ mod tests {
     }
 
     fn count(events: &[(u64, Phase)], is_long_running: bool, block_length: usize) -> Rows {
-        let (mut pairing, mut linker) = (Pairing::default(), Linker::default());
+        let (mut pairing, mut linker) = (Pairing::default(), NumberingLinker::default());
         let mut rows = Rows::new();
         let mut add = |row: &[u8], weight| {
             *rows.entry(row.to_vec()).or_default() += weight;
@@ -389,7 +389,7 @@ mod tests {
             for &(request, phase) in events {
                 linker.push(RequestStage { request, phase, is_long_running });
             }
-            let links = linker.take(|_, _| true);
+            let links = linker.take();
             let bytes = |index: usize| bytes_of(events[index].0, events[index].1);
             let key = |index: usize| key_of(events[index].0, events[index].1);
             for end in (0..events.len()).filter(|&index| links.notes[index].is_settled_end()) {

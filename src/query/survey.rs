@@ -12,7 +12,7 @@ use crate::pipeline::{
     BLOCK_BYTES, BodyUse, DeferredWork, Encoder, Kept, Needs, PassedOver, Position, Sink,
 };
 use crate::policy::Policy;
-use crate::request::{Linker, Phase, RequestKey, RequestStage};
+use crate::request::{NumberingLinker, Phase, RequestKey, RequestStage};
 use crate::select::{RowFilter, RowTest};
 
 /// What an event counts as when a survey sees it. The last stage of an unfinished request is seen
@@ -74,7 +74,7 @@ impl<'a, S: Survey> SurveySink<'a, S> {
 pub struct SurveyEncoder<'a, S: Survey> {
     survey: &'a S,
     sizer: OutputSizer,
-    linker: Linker,
+    linker: NumberingLinker,
     /// The JSON of the early stages, and for each paired event where its own lies in there.
     early_stages: Vec<u8>,
     places: Vec<Range<usize>>,
@@ -109,7 +109,7 @@ impl<S: Survey> Encoder for SurveyEncoder<'_, S> {
         let write_row = |index: usize, row: &mut Vec<u8>| {
             row.extend_from_slice(&self.early_stages[self.places[index].clone()]);
         };
-        let links = self.linker.take(|_, _| true);
+        let links = self.linker.take();
         let stages = StageBatch::new(&links, None, |_| StageSums::of_event(0, None), write_row);
         self.places.clear();
         self.early_stages.clear();

@@ -37,15 +37,30 @@ impl<'a> RequestKey<'a> {
         }
     }
 
+    /// For a caller that has the unescaped parts, and an audit ID that is not empty.
+    pub fn of_parts(
+        id: &'a [u8],
+        received: Option<i64>,
+        user: Cow<'a, [u8]>,
+        verb: Cow<'a, [u8]>,
+    ) -> Self {
+        Self { id: id.into(), received, user, verb }
+    }
+
     /// The key as a number by which stages are paired. Files store it, so it must never change.
     ///
     /// A client could choose an ID that gives its request another one's hash. The numbers would
     /// still differ, unless the server had received both in the same microsecond.
     #[inline]
     pub fn number(&self) -> u64 {
-        const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
         let hash = xxh3_64_with_seed(&self.verb, xxh3_64_with_seed(&self.user, xxh3_64(&self.id)));
-        hash ^ self.received.unwrap_or(i64::MIN).cast_unsigned().wrapping_mul(SPREAD)
+        hash ^ Self::spread(self.received)
+    }
+
+    /// A receive time over all 64 bits. No two times give the same.
+    #[inline]
+    pub fn spread(received: Option<i64>) -> u64 {
+        received.unwrap_or(i64::MIN).cast_unsigned().wrapping_mul(0x9e37_79b9_7f4a_7c15)
     }
 
     /// The key of `event` as a number that is the same in every run. It is for code that drops a
@@ -71,6 +86,15 @@ pub enum Phase {
 impl Phase {
     /// The phases that an end can lack. Arrays and bits that stand for them go by their numbers.
     pub const EARLY: [Self; 2] = [Self::Received, Self::Started];
+
+    #[inline]
+    pub fn of_number(number: u32) -> Self {
+        match number {
+            0 => Self::Received,
+            1 => Self::Started,
+            _ => Self::Ended,
+        }
+    }
 
     #[inline]
     pub fn bit(self) -> u32 {

@@ -28,11 +28,7 @@ impl StageNote {
 
     #[inline]
     pub fn phase(self) -> Phase {
-        match self.0 & Self::PHASE {
-            0 => Phase::Received,
-            1 => Phase::Started,
-            _ => Phase::Ended,
-        }
+        Phase::of_number(self.0 & Self::PHASE)
     }
 
     #[inline]
@@ -75,6 +71,12 @@ impl StageNote {
 
     pub fn numbered(self) -> Self {
         Self(self.0 | Self::NUMBERED)
+    }
+}
+
+impl From<StageNote> for u32 {
+    fn from(note: StageNote) -> Self {
+        note.0
     }
 }
 
@@ -155,15 +157,19 @@ impl StageLinks {
 #[derive(Default)]
 pub struct Linker {
     links: StageLinks,
-    requests: Vec<u64>,
     /// The latest row of each request that has not ended.
     open: HashMap<u64, usize>,
 }
 
 impl Linker {
+    pub fn with_room_for(rows: usize) -> Self {
+        let links = StageLinks { notes: Vec::with_capacity(rows), numbers: Vec::new() };
+        Self { links, ..Self::default() }
+    }
+
     #[inline]
     pub fn push(&mut self, RequestStage { request, phase, is_long_running }: RequestStage) {
-        let row = self.requests.len();
+        let row = self.links.notes.len();
         let earlier = match phase {
             // In a log without RequestReceived, next to nothing is open, and this saves the hash.
             Phase::Ended if self.open.is_empty() => None,
@@ -175,33 +181,41 @@ impl Linker {
             self.links.notes[earlier].phase() < phase && row - earlier <= StageNote::MAX_DISTANCE
         });
         self.links.push(phase, is_long_running, earlier);
-        self.requests.push(request);
     }
 
     /// Adds a row that [`StageNote::NEEDS_EVENT`].
     pub fn pass_over(&mut self) {
         self.links.notes.push(StageNote::NEEDS_EVENT);
-        self.requests.push(0);
     }
 
-    /// How many of the rows so far are loose, with a note that passes `test`.
-    pub fn count_loose(&self, test: impl Fn(usize, StageNote) -> bool) -> usize {
-        let notes = self.links.notes.iter().enumerate();
-        notes.filter(|&(row, &note)| note.is_loose() && test(row, note)).count()
+    /// The links of what was pushed since the last call. No row of them is numbered.
+    pub fn take(&mut self) -> StageLinks {
+        self.open.clear();
+        std::mem::take(&mut self.links)
+    }
+}
+
+/// A [`Linker`] that numbers every loose row.
+#[derive(Default)]
+pub struct NumberingLinker {
+    linker: Linker,
+    requests: Vec<u64>,
+}
+
+impl NumberingLinker {
+    #[inline]
+    pub fn push(&mut self, stage: RequestStage) {
+        self.linker.push(stage);
+        self.requests.push(stage.request);
     }
 
-    /// The links of what was pushed since the last call. The loose rows that `is_wanted` are
-    /// numbered.
-    pub fn take(&mut self, is_wanted: impl Fn(usize, StageNote) -> bool) -> StageLinks {
-        let notes = Vec::with_capacity(self.requests.len() * 5 / 4);
-        let mut links =
-            std::mem::replace(&mut self.links, StageLinks { notes, numbers: Vec::new() });
+    pub fn take(&mut self) -> StageLinks {
+        let mut links = self.linker.take();
         for (row, request) in self.requests.drain(..).enumerate() {
-            if links.notes[row].is_loose() && is_wanted(row, links.notes[row]) {
+            if links.notes[row].is_loose() {
                 links.number(row, request);
             }
         }
-        self.open.clear();
         links
     }
 }

@@ -13,5 +13,5 @@ pub use caller::{
 };
 pub use credential::{USED_CREDENTIAL, credential_issued, credentials_used};
 pub use key::{Phase, RequestKey, RequestStage, duration_micros, is_long_running};
-pub use links::{Linker, StageLinks, StageNote};
+pub use links::{Linker, NumberingLinker, StageLinks, StageNote};
 pub use outcome::Outcome;

@@ -61,8 +61,11 @@ pub fn facets() -> Vec<Facet> {
         }),
         facet(Parts::CODE.and(caller).and(Parts::SOURCE_IPS), error)
             .only_if(RowTest::new(Parts::CODE, |event, _| is_error(response_code(event)))),
-        facet(request.and(caller).and(Parts::NAMESPACE).and(Parts::NAME), sensitive_request)
-            .only_if(RowTest::new(request, |event, _| SensitiveRequest::of(event).is_some())),
+        facet(
+            request.and(caller).and(Parts::NAMESPACE).and(Parts::NAME).and(Parts::URI),
+            sensitive_request,
+        )
+        .only_if(RowTest::new(request, |event, _| SensitiveRequest::of(event).is_some())),
         facet(caller.and(impersonated), impersonation)
             .only_if(RowTest::new(impersonated, |event, _| {
                 event.get(EventKey::ImpersonatedUser).is_some()

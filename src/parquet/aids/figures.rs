@@ -10,21 +10,21 @@ use bytes::{Buf, BufMut};
 const ESCAPE: u8 = u8::MAX;
 
 /// Larger numbers are never common, which bounds the table that counts them.
-const COMMON_BELOW: u32 = 1 << 16;
+const COMMON_BELOW: u32 = 1 << 14;
 
 /// A rarer number takes more room among the common ones than it saves.
 const FEWEST_USES: u32 = 3;
 
 /// Appends the sections that [`decode`] reads. Each has bytes of its own frequencies.
 pub fn encode(
-    figures: &[u32],
+    figures: &[impl Copy + Into<u32>],
     kinds: impl Iterator<Item = bool> + Clone,
     sections: &mut Vec<Vec<u8>>,
 ) {
-    let highest =
-        figures.iter().map(|&it| if it < COMMON_BELOW { it } else { 0 }).max().unwrap_or(0);
+    let all = || figures.iter().map(|&figure| figure.into());
+    let highest = all().map(|it: u32| if it < COMMON_BELOW { it } else { 0 }).max().unwrap_or(0);
     let mut counts = vec![[0_u32; 2]; highest as usize + 1];
-    for (&figure, kind) in figures.iter().zip(kinds.clone()) {
+    for (figure, kind) in all().zip(kinds.clone()) {
         counts
             .get_mut(figure as usize)
             .into_iter()
@@ -42,11 +42,12 @@ pub fn encode(
             head.put_u16_le(figure as u16);
         }
     }
-    let code = |(&figure, kind): (&u32, bool)| {
+    let code = |(figure, kind): (u32, bool)| {
         code_of.get(figure as usize).map_or(ESCAPE, |it| it[usize::from(kind)])
     };
-    let codes = Vec::from_iter(figures.iter().zip(kinds).map(code));
-    let rare = Vec::from_iter(memchr::memchr_iter(ESCAPE, &codes).map(|place| figures[place]));
+    let codes = Vec::from_iter(all().zip(kinds).map(code));
+    let rare: Vec<u32> =
+        Vec::from_iter(memchr::memchr_iter(ESCAPE, &codes).map(|place| figures[place].into()));
     sections.extend([head, codes]);
     sections.extend((0..4).map(|byte| rare.iter().map(|it| it.to_le_bytes()[byte]).collect()));
 }

@@ -3,26 +3,17 @@
 //!
 //! The aids of a row group stand outside the schema, so that other programs pass over them.
 
+mod encode;
 mod figures;
 
 use anyhow::{Result, ensure};
-use bytes::{Buf, BufMut};
+use bytes::Buf;
 
-use super::chunk::Compressor;
-use super::rows::{BatchRows, RowAid, Times};
-use crate::event::EventKey;
+pub use self::encode::{Callers, encode};
 use crate::redact::RULES_VERSION;
-use crate::request::{Linker, Phase, StageLinks, StageNote};
+use crate::request::{StageLinks, StageNote};
 
 const FORMAT: u32 = 1;
-
-/// The numbers of loose rows take up to one part in this many of a row group, and a little more in
-/// a small one. A reader works out those that do not fit from the audit IDs.
-const NUMBERS_SHARE: u64 = 40;
-const NUMBERS_ALLOWANCE: u64 = 256;
-
-/// If at most one row in this many lacks RequestReceived, the policy does not omit that stage.
-const FEW_LACKING: usize = 64;
 
 /// No aids take more room than this for each row, and for their heads.
 const MAX_ROW_BYTES: usize = 20;
@@ -84,69 +75,6 @@ impl Aids {
         };
         (links, rows.iter().map(size_of).collect())
     }
-}
-
-/// `group_bytes` is the size of the row group's columns.
-pub fn encode(
-    runs: &[BatchRows],
-    group_bytes: u64,
-    compressor: &mut Compressor,
-) -> Result<(Vec<u8>, AidsSummary)> {
-    let rows = &mut Vec::with_capacity(runs.iter().map(|run| run.rows.len()).sum());
-    for BatchRows { batch, rows: run, .. } in runs {
-        rows.extend(batch.aids[run.clone()].iter().zip(&batch.times[run.clone()]));
-    }
-    let links = link(rows, group_bytes);
-    // A later stage is mostly longer than the one before by one of a few amounts.
-    let sizes = Vec::from_iter(links.notes.iter().enumerate().map(|(row, note)| {
-        let earlier = rows[row - note.distance()].0.bytes * u32::from(note.distance() > 0);
-        rows[row].0.bytes.wrapping_sub(earlier)
-    }));
-    let has_own_time = |note: &StageNote| !note.is_numbered() || note.is_open();
-    let times = links.notes.iter().zip(rows).filter(|(note, _)| has_own_time(note));
-    let times = times.filter_map(|(_, row)| row.1.get(EventKey::RequestReceivedTimestamp));
-    let (first, last) =
-        times.fold((i64::MAX, i64::MIN), |span, it| (span.0.min(it), span.1.max(it)));
-
-    let mut sections = vec![[first, last].map(i64::to_le_bytes).concat()];
-    let notes = Vec::from_iter(links.notes.iter().map(|note| note.0));
-    figures::encode(&notes, std::iter::repeat(false), &mut sections);
-    figures::encode(&sizes, are_linked(&links.notes), &mut sections);
-    let mut numbers = Vec::new();
-    links.numbers.iter().for_each(|&(_, number)| numbers.put_u64_le(number));
-    sections.push(numbers);
-    let is_incomplete = |note: &&StageNote| {
-        **note == StageNote::NEEDS_EVENT || note.is_open() && !note.is_numbered()
-    };
-    let summary = AidsSummary {
-        versions: FORMAT << u8::BITS | u32::from(RULES_VERSION),
-        incomplete_rows: links.notes.iter().filter(is_incomplete).count() as u32,
-    };
-    Ok((compressor.compress_sections(&sections)?, summary))
-}
-
-/// Links the rows, and numbers those whose partners are likely to be in another row group.
-fn link(rows: &[(&RowAid, &Times)], group_bytes: u64) -> StageLinks {
-    let mut linker = Linker::default();
-    for (aid, _) in rows {
-        match aid.stage() {
-            Some(stage) => linker.push(stage),
-            None => linker.pass_over(),
-        }
-    }
-    let start = rows.iter().filter_map(|(_, times)| times.event_time()).min();
-    let lacks_received = |_, note: StageNote| note.lacking() & Phase::Received.bit() != 0;
-    let are_few = linker.count_loose(lacks_received) <= rows.len() / FEW_LACKING;
-    let is_stream_or_open = |_, note: StageNote| note.lacking() != Phase::Received.bit();
-    let is_at_an_edge = |row: usize, note| {
-        is_stream_or_open(row, note)
-            || are_few
-            || rows[row].1.get(EventKey::RequestReceivedTimestamp) < start
-    };
-    let room = (NUMBERS_ALLOWANCE + group_bytes / NUMBERS_SHARE) as usize / size_of::<u64>();
-    let choices: [&dyn Fn(usize, StageNote) -> bool; 2] = [&is_at_an_edge, &is_stream_or_open];
-    let chosen = choices.into_iter().find(|choice| linker.count_loose(choice) <= room);
-    linker.take(|row, note| chosen.is_some_and(|is_chosen| is_chosen(row, note)))
 }
 
 /// Reads the aids of a row group of so many rows.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use wide::u8x16;
 
 use crate::json;
+use crate::parquet::escapes::needs_no_escape;
 use crate::parquet::schema::Levels;
 
 /// JSON is copied in pieces of this size, and what is too much is cut off again. A copy of the
@@ -82,26 +82,6 @@ impl JsonFormat {
         let is_trimmed = !value.first().is_some_and(u8::is_ascii_whitespace);
         Ok(is_trimmed && json::value_end(&out[start..], 0, 1) == Ok(value.len()))
     }
-}
-
-#[inline]
-fn needs_no_escape(text: &[u8]) -> bool {
-    let Some(last) = text.last_chunk() else {
-        let mut padded = [b' '; 16];
-        padded[..text.len()].copy_from_slice(text);
-        return !may_need_escape(&padded);
-    };
-    !may_need_escape(last) && !text.as_chunks().0.iter().any(may_need_escape)
-}
-
-/// Looks for controls, all but ASCII, and `"&<>\`. Two pairs of those differ in one bit.
-#[inline(always)]
-fn may_need_escape(part: &[u8; 16]) -> bool {
-    let (bytes, each) = (u8x16::from_array(*part), u8x16::splat);
-    let is_control = bytes.min(each(0x1f)).simd_eq(bytes);
-    let is_markup = (bytes | each(4)).simd_eq(each(b'&')) | (bytes | each(2)).simd_eq(each(b'>'));
-    // The mask has the highest bit of each byte, which is set outside ASCII too.
-    (is_control | is_markup | bytes.simd_eq(each(b'\\')) | bytes).to_bitmask() != 0
 }
 
 /// Our own files have no line breaks in their JSON, but a row must stay one record in any case.
@@ -352,22 +332,5 @@ impl JsonWriter<'_> {
         }
         out.truncate(new_length);
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_quick_test_finds_each_byte_that_the_server_escapes_in_each_place() {
-        for (byte, length) in (0..0x80).flat_map(|byte| [1, 16, 36].map(|length| (byte, length))) {
-            for at in 0..length {
-                let mut text = vec![b'a'; length];
-                text[at] = byte;
-                let mut escaped = Vec::new();
-                crate::json::write_string_as_go(&mut escaped, str::from_utf8(&text).unwrap());
-                assert_eq!(super::needs_no_escape(&text), escaped.len() == length + 2, "{byte}");
-            }
-        }
-        assert!(!super::needs_no_escape("\u{2028}".as_bytes()));
     }
 }

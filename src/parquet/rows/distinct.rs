@@ -8,6 +8,7 @@ use hashbrown::HashTable;
 
 use super::dictionary::{ABSENT, HashedValue, Segment, widen};
 use super::{BatchRows, Rows};
+use crate::json::Value;
 
 const UNNUMBERED: u32 = u32::MAX;
 
@@ -33,10 +34,17 @@ impl Generations {
 }
 
 /// The values that one slot has in a row group.
+#[derive(Default)]
 pub struct DistinctValues<'a> {
     pub values: Vec<HashedValue<'a>>,
     /// For each row, 0 if it has no value, and otherwise 1 more than its index in `values`.
     pub rows: Vec<u32>,
+}
+
+impl<'a> DistinctValues<'a> {
+    pub fn value_of(&self, row: usize) -> Option<Value<'a>> {
+        Some(Value::scanned(self.values[self.rows[row].checked_sub(1)? as usize].json))
+    }
 }
 
 pub struct Renumbering<'a> {

@@ -15,8 +15,7 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(super) use self::aid::RowAid;
-use self::aid::written_length;
+use self::aid::RowAid;
 use self::dictionary::{
     ABSENT, DictionaryGeneration, Examined, KnownValue, ValueId, WorkerDictionary,
 };
@@ -26,6 +25,7 @@ pub use self::fingerprint::Fingerprint;
 use self::fingerprint::{Digests, digest_of, digest_of_bytes};
 use self::plain::{PlainEncoder, PlainValues};
 pub(super) use self::plain::{PlainPage, pages};
+use super::escapes::written_length;
 use super::schema::{ColumnOrigin, HEADER, repeats};
 use super::shape::columns_hold;
 use crate::event::{Event, EventKey, Keys, time};
@@ -331,8 +331,8 @@ impl Encoder for RowEncoder {
         if !lossless {
             self.add_plain(RAW_EVENT, kept.json);
         }
-        let received = times.get(EventKey::RequestReceivedTimestamp);
-        self.aids.push(RowAid::of(kept, event, lossless.then_some(self.line_bytes), received));
+        let is_regular = lossless && times.received != NO_TIME;
+        self.aids.push(RowAid::of(kept, event, is_regular.then_some(self.line_bytes)));
         let cluster = self.add_cluster(kept.cluster);
         if let Some(fingerprints) = &mut self.fingerprints {
             let id = self.plain[EventKey::AuditId.index()].last_value(self.times.len());

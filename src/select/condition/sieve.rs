@@ -30,7 +30,7 @@ const ORDER: [Parts; 13] = [
     Parts::CODE.and(Parts::MINUTE),
     Parts::of(EventKey::ObjectRef).without(Parts::RESOURCE),
     Parts::IMPERSONATED_NAME.and(Parts::AGENT),
-    Parts::URI.and(Parts::SOURCE_IPS).and(Parts::STATUS),
+    Parts::URI.and(Parts::URI_OF_WRITES).and(Parts::SOURCE_IPS).and(Parts::STATUS),
     Parts::user(UserKey::Groups).and(Parts::user(UserKey::Extra)),
     Parts::of(EventKey::ImpersonatedUser).without(Parts::IMPERSONATED_NAME),
     Parts::ANNOTATIONS,
