@@ -12,6 +12,7 @@ use super::schema::{
 };
 use super::time_text::TimeWriter;
 use crate::event::{Event, EventKey, EventLayout, Keys, LayoutSlot, MAX_EVENT_BYTES, RefKey};
+use crate::input::formats::{UnreadablePart, is_plain};
 use crate::pipeline::{RowAsLine, StoredRows};
 
 const CLUSTER: usize = index_of("cluster");
@@ -152,8 +153,11 @@ impl<'t> Projection<'t> {
         line.write_event(self.table, steps, row).ok()?;
         let cluster = self.table.string(CLUSTER, row).map(str::from_utf8).transpose().ok()?;
         let text = &line.text[..line.text.len() - 1];
-        (line.is_regular && text.len() < MAX_EVENT_BYTES)
-            .then(|| look(&line.layout.event(text), cluster))
+        let event =
+            (line.is_regular && text.len() < MAX_EVENT_BYTES).then(|| line.layout.event(text))?;
+        // An earlier release may have stored a code as a string, which reading the event now mends.
+        (is_plain(&event) || UnreadablePart::find(&event).next().is_none())
+            .then(|| look(&event, cluster))
     }
 }
 

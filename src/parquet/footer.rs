@@ -144,8 +144,9 @@ impl Footer {
 
     /// The columns that must be read for `parts`.
     pub(super) fn columns_for(&self, group: usize, mut parts: Parts) -> Vec<usize> {
-        // The status has the code too. Only a file with checksums is sure to have a dictionary of codes.
-        if parts.overlap(Parts::CODE) && (parts.overlap(Parts::STATUS) || !self.has_checksums()) {
+        // The column of codes lacks those that are no number. Complete aids say that there are none.
+        let has_all_codes = self.aids_of(group, false).is_some_and(|it| it.1.incomplete_rows == 0);
+        if parts.overlap(Parts::CODE) && (parts.overlap(Parts::STATUS) || !has_all_codes) {
             parts = parts.without(Parts::CODE).and(Parts::STATUS);
         }
         let mut columns =

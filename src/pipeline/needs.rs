@@ -99,13 +99,12 @@ impl Scan {
     pub fn new(processor: &Processor, needs: Needs, by_sink: BodyUse) -> Self {
         let scan = Self::of_selectors(processor.selectors.clone());
         let redacts = processor.redactor.is_some();
-        // A row can skip the processor only if its columns say all that would become of it. For
-        // redaction, only a frame's aids say that, unless the row is not wanted in any form.
+        // A row can skip the processor only if that would not change it. A frame's aids say so for
+        // the built-in redaction, and nothing says so for a row that is passed over.
+        let passes_over = needs.events.is_some() && needs.facets.is_none();
         let edits = processor.common.is_some()
             || processor.policy().is_some()
-            || redacts
-                && (processor.redact_patterns > 0
-                    || needs.facets.is_none() && needs.events.is_some());
+            || redacts && (processor.redact_patterns > 0 || passes_over);
         let mut facets = needs.facets.iter().flat_map(|facets| facets.iter());
         let can_skip =
             scan.tests.is_exact && !edits && !facets.any(|facet| facet.parts.need_whole_event());

@@ -60,7 +60,7 @@ LISTS = {
     "secret_reads": (
         "user verb namespace name requests failed",
         f"SELECT user_name, verb, namespace, name, count(*), {FAILED}",
-        "api_group = '' AND resource = 'secrets' AND verb IN ('get', 'list', 'watch')",
+        "api_group = '' AND resource = 'secrets' AND verb IN ('get', 'list', 'watch', 'deletecollection')",
     ),
     "rbac_changes": (
         "user verb resource namespace name requests failed",

@@ -170,3 +170,39 @@ impl Search<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use bytes::Bytes;
+
+    use super::*;
+    use crate::event::Event;
+    use crate::parquet::{FileWriter, ParquetFile, RowEncoder, encode_row_groups};
+    use crate::pipeline::{Encoder, Kept};
+    use crate::select::SelectorValues;
+
+    #[test]
+    fn a_code_that_was_stored_as_a_string_is_left_to_its_event() {
+        let mut encoder = RowEncoder::new(None);
+        for code in ["200", "403", r#""403""#] {
+            let event = format!(
+                r#"{{"kind":"Event","apiVersion":"audit.k8s.io/v1","auditID":"1","user":{{}},
+                "responseStatus":{{"code":{code}}},
+                "requestReceivedTimestamp":"2026-03-01T12:00:00.000000Z"}}"#
+            );
+            encoder.push(&Kept::unchanged(&Event::parse(event.as_bytes()).unwrap()));
+        }
+        let mut file = FileWriter::new(Vec::new()).unwrap();
+        file.append(encode_row_groups(&[encoder.take().0], false).unwrap().remove(0)).unwrap();
+        let file = ParquetFile::open(Box::new(Bytes::from(file.finish().unwrap()))).unwrap();
+
+        let none = SelectorValues::default;
+        for values in [
+            SelectorValues { code: vec!["403".into()], ..none() },
+            SelectorValues { conditions: vec!["code = 403".into()], ..none() },
+        ] {
+            let scan = Scan::of_selectors(values.resolve().unwrap());
+            assert_eq!(file.search(0, &scan, Numbering::All).unwrap().pruned, 1);
+        }
+    }
+}
