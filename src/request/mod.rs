@@ -2,6 +2,7 @@
 //! which object it is about, and what came of it.
 
 mod caller;
+pub mod certificate;
 mod credential;
 mod key;
 mod links;

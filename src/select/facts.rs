@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use crate::event::{Event, EventKey, RefKey, UserKey};
 use crate::json::Value;
+use crate::request::certificate::certificate_issued;
 use crate::request::{credential_issued, credentials_used, impersonated_name};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,7 +64,10 @@ impl ListFact {
             Self::Groups => items(event.user(UserKey::Groups)).any(is_met),
             Self::SourceIps => items(event.get(EventKey::SourceIps)).any(is_met),
             Self::UsedCredentials => credentials_used(event).any(is_met),
-            Self::IssuedCredentials => credential_issued(event).is_some_and(is_met),
+            Self::IssuedCredentials => {
+                credential_issued(event).is_some_and(is_met)
+                    || certificate_issued(event).is_some_and(|id| test(&id))
+            }
         }
     }
 }

@@ -203,7 +203,7 @@ impl Selectors {
 
     /// Whether a selector may look at the bodies of an event.
     pub fn need_whole_events(&self) -> bool {
-        self.grep.is_given() || !self.conditions.is_empty()
+        self.grep.is_given() || self.credential.is_given() || !self.conditions.is_empty()
     }
 
     #[inline]
@@ -225,7 +225,7 @@ impl Selectors {
     }
 }
 
-/// Whether the request used or minted a credential that `glob` matches, with or without its `JTI=`.
+/// Whether the request used or issued a credential that `glob` matches, with or without its `JTI=`.
 fn involves_credential(event: &Event, glob: &Glob) -> bool {
     let is_it = |id: &str| {
         glob.matches(id) || id.split_once('=').is_some_and(|(_, bare)| glob.matches(bare))

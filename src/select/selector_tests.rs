@@ -6,6 +6,7 @@ use super::condition::{Sieve, Where};
 use super::{RowTest, Selector, Selectors};
 use crate::event::UserKey;
 use crate::field::Parts;
+use crate::request::certificate::may_issue_certificate;
 
 /// The tests are in the order in which an event meets them. The period is not among them, since it
 /// is tested on numbers. It comes between the two lists.
@@ -23,12 +24,15 @@ pub struct SelectorTests {
 impl SelectorTests {
     pub fn of(selectors: &Arc<Selectors>) -> Self {
         let conditions = selectors.conditions.iter().map(Where::sieve).collect();
-        let mut tests =
-            Self { conditions, is_exact: !selectors.grep.is_given(), ..Self::default() };
+        let is_exact = !selectors.grep.is_given() && !selectors.credential.is_given();
+        let mut tests = Self { conditions, is_exact, ..Self::default() };
         for selector in selectors.of_facts().into_iter().filter(|&it| it != Selector::Time) {
             let selectors = selectors.clone();
             let test = RowTest::new(parts_of(selector), move |event, _| {
-                selectors.noting_miss(selector, event, selectors.passes(selector, event))
+                // Only the body says which certificate was issued.
+                let needs_body = selector == Selector::Credential && may_issue_certificate(event);
+                let passes = needs_body || selectors.passes(selector, event);
+                selectors.noting_miss(selector, event, passes)
             });
             match selector {
                 Selector::Credential => tests.of_regular_rows.push(test),
@@ -60,7 +64,9 @@ fn parts_of(selector: Selector) -> Parts {
         Selector::SourceIp => Parts::SOURCE_IPS,
         Selector::AuditId => Parts::AUDIT_ID,
         Selector::Time => Parts::TIMES,
-        Selector::Credential => Parts::user(UserKey::Extra).and(Parts::ANNOTATIONS),
+        Selector::Credential => {
+            Parts::user(UserKey::Extra).and(Parts::ANNOTATIONS).and(Parts::RESOURCE)
+        }
         Selector::Grep | Selector::Where => Parts::WHOLE,
     }
 }
