@@ -1,5 +1,5 @@
 # For production: every change with its request body, every read by a person or a workload,
-# no routine traffic of the control plane, and no body of a Secret or a token.
+# no routine traffic of the control plane, and neither the body of a Secret nor a token.
 #
 # The first matching rule wins. Each None rule names users or groups, so a failed login, which
 # has neither, is always recorded.
@@ -14,10 +14,16 @@ rules:
   - level: Metadata
     resources:
       - group: ""
-        resources: [secrets, serviceaccounts/token]
+        resources: [secrets]
       - group: authentication.k8s.io
         resources: [tokenreviews]
       - group: oauth.openshift.io
+
+  # The request says how long a token is to last. The token itself is only in the response.
+  - level: Request
+    resources:
+      - group: ""
+        resources: [serviceaccounts/token]
 
   # Ways into a container or a node, whoever takes them. The command is in the URL.
   - level: Metadata

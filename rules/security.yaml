@@ -14,8 +14,14 @@ rules:
   - level: Metadata
     resources:
       - group: ""
-        resources: [secrets, serviceaccounts/token]
+        resources: [secrets]
       - group: oauth.openshift.io
+
+  # The request says how long a token is to last. The token itself is only in the response.
+  - level: Request
+    resources:
+      - group: ""
+        resources: [serviceaccounts/token]
 
   # Ways into a container or a node. The command is in the URL.
   - level: Metadata

@@ -123,9 +123,9 @@ impl OpenInput {
 /// that loaded raise on `events`.
 pub fn count_alerts(rules: &[u8], policy: Option<&Policy>, events: &[Event]) -> Result<usize> {
     let mut matcher =
-        RuleMatcher::new(rules_from_text(rules, policy).into(), Redactor::new(&[])?.into());
+        RuleMatcher::new(rules_from_text(rules, policy).into(), Redactor::new(&[])?.into(), None);
     events.iter().for_each(|event| matcher.look_at(event, None));
-    Ok(Alerter::default().alerts(matcher.take()).len())
+    Ok(Alerter::default().raise(matcher.take()).alerts.len())
 }
 
 /// For each of `events`, whether the condition of a `--where` holds. `None` if it is refused.

@@ -7,6 +7,7 @@ description: >
 author: audit-proc
 tags: [attack.defense-evasion, attack.persistence, attack.t1562.001]
 level: medium
+alert-baseline: {routine-by: [verb, resource, name]}
 alert-message: >
   {k8s.caller} [changed|tried to change] admission control: {verb} {k8s.resource}< {k8s.name}>
 logsource: {product: kubernetes, service: audit}
@@ -19,4 +20,5 @@ detection:
   owner_is_gone:
     verb: delete
     user.username|cased: system:serviceaccount:kube-system:generic-garbage-collector
+    k8s.tool: null
   condition: request and not owner_is_gone

@@ -6,6 +6,8 @@ description: >
 author: audit-proc
 tags: [attack.credential-access, attack.t1552.007]
 level: high
+alert-levels: {1 of informer*: medium}
+alert-baseline: {routine-by: []}
 alert-message: >
   {k8s.caller} [listed|tried to list] the Secrets of all namespaces
 logsource: {product: kubernetes, service: audit}
@@ -18,4 +20,17 @@ detection:
     objectRef.namespace: [null, '']
   control_plane:
     user.username|cased: ['system:apiserver', 'system:kube-controller-manager']
-  condition: request and not control_plane
+    k8s.tool: null
+  helm:
+    k8s.action: reading Helm releases
+  # An operator keeps a cache of Secrets. It lists them from a version or by the page, and then watches.
+  informer:
+    user.username|startswith: 'system:serviceaccount:'
+    k8s.tool: null
+    requestURI|re: '[?&](resourceVersion|allowWatchBookmarks|timeoutSeconds|continue)='
+  informer_relists:
+    user.username|startswith: 'system:serviceaccount:'
+    k8s.tool: null
+    userAgent|exists: true
+    requestURI|re: '[?&]limit=500(&|$)'
+  condition: request and not control_plane and not helm

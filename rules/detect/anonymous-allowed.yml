@@ -7,6 +7,7 @@ description: >
 author: audit-proc
 tags: [attack.initial-access, attack.t1190]
 level: high
+alert-baseline: {}
 alert-message: >
   {k8s.caller} was allowed to {verb} {k8s.resource}< {k8s.name}>
 logsource: {product: kubernetes, service: audit}

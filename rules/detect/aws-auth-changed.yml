@@ -6,6 +6,7 @@ description: >
 author: audit-proc
 tags: [attack.persistence, attack.t1098]
 level: high
+alert-baseline: {}
 alert-message: >
   {k8s.caller} [changed|tried to change] who may log in: {verb} {k8s.resource} {k8s.name}
 logsource: {product: kubernetes, service: audit}

@@ -7,6 +7,7 @@ description: >
 author: audit-proc
 tags: [attack.defense-evasion, attack.t1027]
 level: medium
+alert-baseline: {routine-by: [namespace, name]}
 alert-message: >
   {k8s.caller} [copied|tried to copy] a value to {requestObject.path} in the {k8s.kind} {k8s.name}
 logsource: {product: kubernetes, service: audit}

@@ -6,6 +6,7 @@ description: >
 author: audit-proc
 tags: [attack.credential-access, attack.collection, attack.t1557]
 level: medium
+alert-baseline: {routine-by: [verb, resource, name]}
 alert-message: >
   {k8s.caller} [changed|tried to change] the cluster's DNS: {verb} {k8s.resource} {k8s.name}
 logsource: {product: kubernetes, service: audit}

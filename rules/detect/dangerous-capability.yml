@@ -8,6 +8,9 @@ description: >
 author: audit-proc
 tags: [attack.privilege-escalation, attack.t1611]
 level: medium
+alert-baseline:
+  routine-by: [namespace, k8s.workload, k8s.container.securityContext.capabilities.add]
+  excuses-copies: true
 alert-message: >
   {k8s.caller} [gave|tried to give] the {k8s.kind} {k8s.name} the capabilities
   {k8s.container.securityContext.capabilities.add}

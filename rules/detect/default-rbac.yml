@@ -6,7 +6,8 @@ description: >
 author: audit-proc
 logsource: {product: kubernetes, service: audit}
 filter:
-  rules: [cluster-admin-granted, grant-to-everyone, wildcard-role, escalating-role, role-aggregation]
+  rules: [cluster-admin-granted, grant-to-everyone, wildcard-role, escalating-role, role-aggregation,
+    dangerous-role, powerful-role-granted]
   bootstrap:
     user.username|cased: system:apiserver
     objectRef.name: [cluster-admin, admin, edit, view, 'system:*']
@@ -19,4 +20,5 @@ filter:
     user.username|cased:
       - system:kube-controller-manager
       - system:serviceaccount:kube-system:clusterrole-aggregation-controller
+    k8s.tool: null
   condition: not (bootstrap and labelled_or_unseen) and not aggregation

@@ -7,6 +7,7 @@ description: >
 author: audit-proc
 tags: [attack.execution, attack.t1610]
 level: medium
+alert-baseline: {routine-by: [namespace]}
 alert-message: >
   {k8s.caller} [added|tried to add] an ephemeral container to the pod {k8s.name}<
   ({k8s.podSpec.ephemeralContainers.image})>

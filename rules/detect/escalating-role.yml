@@ -6,6 +6,7 @@ description: >
 author: audit-proc
 tags: [attack.privilege-escalation, attack.t1098.006]
 level: high
+alert-baseline: {routine-by: [namespace, name, k8s.powers]}
 alert-message: >
   {k8s.caller} [put|tried to put] the verbs {k8s.object.rules.verbs} into the {k8s.kind} {k8s.name}
 logsource: {product: kubernetes, service: audit}
@@ -15,5 +16,6 @@ detection:
     verb: [create, update, patch]
     objectRef.apiGroup: rbac.authorization.k8s.io
     objectRef.resource: [clusterroles, roles]
-    k8s.object.rules.verbs: [escalate, bind, impersonate, 'impersonate:*']
+    # To impersonate only some ordinary users by name is how Rancher and others proxy for them.
+    k8s.powers: [escalate, impersonate]
   condition: role

@@ -6,6 +6,7 @@ description: >
 author: audit-proc
 tags: [attack.defense-evasion, attack.t1070]
 level: medium
+alert-baseline: {routine-by: [namespace]}
 alert-message: >
   {k8s.caller} [deleted|tried to delete] Events< {k8s.name}>
 logsource: {product: kubernetes, service: audit}
@@ -16,7 +17,5 @@ detection:
     objectRef.resource: events
     objectRef.apiGroup: [null, '', events.k8s.io]
   namespace_is_deleted:
-    user.username|cased:
-      - system:kube-controller-manager
-      - system:serviceaccount:kube-system:namespace-controller
+    k8s.controllerTask: true
   condition: request and not namespace_is_deleted

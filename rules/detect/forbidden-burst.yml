@@ -6,6 +6,7 @@ description: >
 author: audit-proc
 tags: [attack.discovery, attack.t1613]
 level: medium
+alert-baseline: {}
 alert-message: >
   {user.username} was refused {count} times within 2 minutes
 correlation:
@@ -26,14 +27,20 @@ detection:
   # A quota, or a namespace that is being deleted, turns away what the authorizer has allowed.
   routine_admission:
     annotations[authorization.k8s.io/decision]: allow
+    k8s.tool: null
     user.username|cased:
       - system:kube-controller-manager
       - system:kube-scheduler
       - system:serviceaccount:kube-system:*
       - system:node:*
+  # Some exports lack the authorizer's decision. A controller has the rights for its own task.
+  routine_task:
+    annotations[authorization.k8s.io/decision]: null
+    k8s.controllerTask: true
   # These start before their roles exist, and a kubelet loses its rights to a pod's objects with the pod.
   routine_start:
     verb: [get, list, watch]
+    k8s.tool: null
     user.username|cased: ['system:kube-controller-manager', 'system:kube-scheduler', 'system:node:*']
   # The scheduler has no business with Secrets, and a kubelet asks for one at a time.
   never_routine:

@@ -7,6 +7,7 @@ description: >
 author: audit-proc
 tags: [attack.persistence, attack.privilege-escalation, attack.t1098.006]
 level: high
+alert-baseline: {routine-by: [namespace, name, k8s.subjects]}
 alert-message: >
   {k8s.caller} [bound|tried to bind] <{k8s.object.roleRef.name} to >{k8s.subjects} ({k8s.name})
 logsource: {product: kubernetes, service: audit}

@@ -8,6 +8,9 @@ description: >
 author: audit-proc
 tags: [attack.privilege-escalation, attack.t1611]
 level: medium
+alert-baseline:
+  routine-by: [namespace, k8s.workload, k8s.podSpec.hostPID, k8s.podSpec.hostIPC]
+  excuses-copies: true
 alert-message: >
   {k8s.caller} [gave|tried to give] the {k8s.kind} {k8s.name} a namespace of its node<
   (hostPID={k8s.podSpec.hostPID})>< (hostNetwork={k8s.podSpec.hostNetwork})><

@@ -8,6 +8,9 @@ description: >
 author: audit-proc
 tags: [attack.privilege-escalation, attack.t1611]
 level: medium
+alert-baseline:
+  routine-by: [namespace, k8s.workload, k8s.podSpec.volumes.hostPath.path]
+  excuses-copies: true
 alert-message: >
   {k8s.caller} [gave|tried to give] the {k8s.kind} {k8s.name} the host path
   {k8s.podSpec.volumes.hostPath.path}

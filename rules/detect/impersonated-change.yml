@@ -6,6 +6,7 @@ description: >
 author: audit-proc
 tags: [attack.defense-evasion, attack.t1134]
 level: low
+alert-baseline: {routine-by: [namespace, impersonated]}
 alert-message: >
   {k8s.caller} [called|tried] {verb} on {k8s.resource}< {k8s.name}>
 logsource: {product: kubernetes, service: audit}
@@ -17,4 +18,8 @@ detection:
   # kubectl auth can-i --as and whoami send these.
   question:
     objectRef.apiGroup: [authorization.k8s.io, authentication.k8s.io]
-  condition: request and not question
+  # Rancher has an account for each of its users, which can impersonate only that one.
+  rancher:
+    user.username|startswith: 'system:serviceaccount:cattle-impersonation-system:cattle-impersonation-'
+    user.username|fieldref|endswith: impersonatedUser.username
+  condition: request and not question and not rancher

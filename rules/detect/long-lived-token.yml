@@ -7,6 +7,7 @@ description: >
 author: audit-proc
 tags: [attack.credential-access, attack.persistence, attack.t1528]
 level: high
+alert-baseline: {routine-by: [namespace, name]}
 alert-message: >
   {k8s.caller} [minted|tried to mint] a token for {k8s.name} that lasts {k8s.lifetime}
 logsource: {product: kubernetes, service: audit}

@@ -7,6 +7,7 @@ description: >
 author: audit-proc
 tags: [attack.credential-access, attack.t1552.007]
 level: medium
+alert-baseline: {routine-by: []}
 alert-message: >
   {user.username} read {count} different Secrets, or namespaces of them, within 5 minutes
 correlation:
@@ -27,13 +28,8 @@ detection:
     objectRef.resource: secrets
     objectRef.apiGroup: [null, '']
     responseStatus.code: 200
-  control_plane:
-    - user.username|cased:
-        - system:apiserver
-        - system:kube-controller-manager
-        - system:serviceaccount:kube-system:generic-garbage-collector
-    - verb: list
-      user.username|cased: system:serviceaccount:kube-system:namespace-controller
-    - user.username|cased|startswith: 'system:node:'
-      userAgent|startswith: kubelet/
-  condition: request and not control_plane
+  controller:
+    k8s.controllerTask: true
+  helm:
+    k8s.action: reading Helm releases
+  condition: request and not controller and not helm

@@ -7,6 +7,7 @@ description: >
 author: audit-proc
 tags: [attack.impact, attack.t1485]
 level: medium
+alert-baseline: {routine-by: [namespace]}
 alert-message: >
   {k8s.caller} [deleted|tried to delete] the namespace {k8s.name}
 logsource: {product: kubernetes, service: audit}
@@ -18,4 +19,5 @@ detection:
     objectRef.apiGroup: [null, '']
   owner_is_gone:
     user.username|cased: system:serviceaccount:kube-system:generic-garbage-collector
+    k8s.tool: null
   condition: request and not owner_is_gone

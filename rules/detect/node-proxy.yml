@@ -7,6 +7,7 @@ description: >
 author: audit-proc
 tags: [attack.execution, attack.t1609]
 level: high
+alert-baseline: {routine-by: [k8s.kubeletPath]}
 alert-message: >
   {k8s.caller} [reached|tried to reach] the kubelet of {k8s.name}: {requestURI}
 logsource: {product: kubernetes, service: audit}
@@ -19,5 +20,5 @@ detection:
   scrape:
     verb: get
     user.username|startswith: 'system:serviceaccount:'
-    requestURI|re: '^/api/v1/nodes/[a-z0-9.:-]+/proxy/(metrics(/cadvisor|/resource|/probes)?|stats/summary)$'
+    requestURI|re: '^/api/v1/nodes/[a-z0-9.:-]+/proxy/(metrics(/[a-z0-9]+)*|stats/summary|healthz(/[a-z]+)?|configz|spec)/?(\?|$)'
   condition: request and not scrape

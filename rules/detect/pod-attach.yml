@@ -6,6 +6,7 @@ description: >
 author: audit-proc
 tags: [attack.execution, attack.t1609]
 level: medium
+alert-baseline: {routine-by: [namespace]}
 alert-message: >
   {k8s.caller} [attached|tried to attach] to the pod {k8s.name}
 logsource: {product: kubernetes, service: audit}

@@ -7,6 +7,7 @@ description: >
 author: audit-proc
 tags: [attack.execution, attack.t1609]
 level: medium
+alert-baseline: {routine-by: [namespace]}
 alert-message: >
   {k8s.caller} [ran|tried to run] a command in the pod {k8s.name}<: {k8s.command}>
 logsource: {product: kubernetes, service: audit}

@@ -6,6 +6,7 @@ description: >
 author: audit-proc
 tags: [attack.defense-evasion, attack.t1562.001]
 level: medium
+alert-baseline: {routine-by: [namespace, 'k8s.object.metadata.labels[pod-security.kubernetes.io/enforce]']}
 alert-message: >
   {k8s.caller} [changed|tried to change] the Pod Security labels of the namespace {k8s.name}<
   (enforce={k8s.object.metadata.labels[pod-security.kubernetes.io/enforce]})>

@@ -2,11 +2,12 @@ title: Writes of a pod spec
 id: efadb665-6b57-46d4-81de-1fc357e0f4b1
 description: >
   The rules on pod specs look at any resource that has one, custom workloads too. They leave out the
-  copies that controllers make of a template, since the template has raised its own alert.
+  pods by which a kubelet mirrors its own files.
 author: audit-proc
 logsource: {product: kubernetes, service: audit}
 filter:
-  rules: [privileged-container, host-namespace, host-path, dangerous-capability]
+  rules: [privileged-container, host-namespace, host-path, dangerous-capability,
+    controller-account-workload, powerful-account-workload]
   write:
     stage|neq: RequestReceived
     verb: [create, update, patch]
@@ -23,38 +24,10 @@ filter:
       - discovery.k8s.io
       - events.k8s.io
       - rbac.authorization.k8s.io
-  owned:
-    requestObject.metadata.ownerReferences.controller: true
-  copy_pod:
-    verb: create
-    objectRef.resource: pods
-    user.username|cased:
-      - system:kube-controller-manager
-      - system:serviceaccount:kube-system:daemon-set-controller
-      - system:serviceaccount:kube-system:job-controller
-      - system:serviceaccount:kube-system:replicaset-controller
-      - system:serviceaccount:kube-system:replication-controller
-      - system:serviceaccount:kube-system:statefulset-controller
-  copy_stateful_pod:
-    verb: update
-    objectRef.resource: pods
-    user.username|cased:
-      - system:kube-controller-manager
-      - system:serviceaccount:kube-system:statefulset-controller
-  copy_replica_set:
-    objectRef.resource: replicasets
-    user.username|cased:
-      - system:kube-controller-manager
-      - system:serviceaccount:kube-system:deployment-controller
-  copy_job:
-    verb: create
-    objectRef.resource: jobs
-    user.username|cased:
-      - system:kube-controller-manager
-      - system:serviceaccount:kube-system:cronjob-controller
   mirror_pod:
     verb: create
     objectRef.resource: pods
     user.username|cased|startswith: 'system:node:'
+    k8s.tool: null
     requestObject.metadata.annotations[kubernetes.io/config.mirror]|exists: true
-  condition: write and not (1 of other_* or (owned and 1 of copy_*) or mirror_pod)
+  condition: write and not (1 of other_* or mirror_pod)

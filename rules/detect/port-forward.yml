@@ -6,6 +6,7 @@ description: >
 author: audit-proc
 tags: [attack.command-and-control, attack.t1572]
 level: medium
+alert-baseline: {routine-by: [namespace]}
 alert-message: >
   {k8s.caller} [forwarded|tried to forward] a port of the pod {k8s.name}
 logsource: {product: kubernetes, service: audit}

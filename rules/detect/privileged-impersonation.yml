@@ -7,6 +7,7 @@ description: >
 author: audit-proc
 tags: [attack.privilege-escalation, attack.t1134]
 level: high
+alert-baseline: {routine-by: [namespace, impersonated]}
 alert-message: >
   {k8s.caller}< in {impersonatedUser.groups}> [called|tried] {verb} on {k8s.resource}< {k8s.name}>
 logsource: {product: kubernetes, service: audit}

@@ -7,6 +7,7 @@ description: >
 author: audit-proc
 tags: [attack.persistence, attack.privilege-escalation, attack.t1098.006]
 level: medium
+alert-baseline: {routine-by: [namespace, name]}
 alert-message: >
   {k8s.caller} [let|tried to let] rules be copied into or out of the ClusterRole {k8s.name}
 logsource: {product: kubernetes, service: audit}

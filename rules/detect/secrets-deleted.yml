@@ -7,6 +7,7 @@ description: >
 author: audit-proc
 tags: [attack.credential-access, attack.t1552.007, attack.impact, attack.t1485]
 level: high
+alert-baseline: {routine-by: [namespace]}
 alert-message: >
   {k8s.caller} [deleted|tried to delete] the Secrets of the namespace {namespace} in one request,
   which also returns their values
@@ -21,4 +22,5 @@ detection:
     user.username|cased:
       - system:kube-controller-manager
       - system:serviceaccount:kube-system:namespace-controller
+    k8s.tool: null
   condition: request and not namespace_is_deleted

@@ -6,6 +6,9 @@ description: >
 author: audit-proc
 tags: [attack.credential-access, attack.persistence, attack.t1528]
 level: medium
+alert-baseline:
+  only-if: filled-with-token
+  routine-by: [namespace, name]
 alert-message: >
   {k8s.caller} [wrote|tried to write] the token Secret {k8s.name}< for
   {k8s.object.metadata.annotations.kubernetes.io/service-account.name}>
@@ -15,7 +18,13 @@ detection:
     stage|neq: RequestReceived
     verb: [create, update, patch]
     objectRef.resource: secrets
+  typed:
     k8s.object.type: kubernetes.io/service-account-token
+  # Without a body, a new Secret shows its type only when the token controller fills it in.
+  unseen:
+    verb: create
+    level: Metadata
+    responseStatus.code: 201
   # It fills in the token, and before 1.24 made one such Secret for each service account.
   token_controller:
     user.username|cased: system:kube-controller-manager
@@ -23,4 +32,4 @@ detection:
   tracking:
     verb: patch
     user.username|cased: system:apiserver
-  condition: request and not token_controller and not tracking
+  condition: request and (typed or unseen) and not token_controller and not tracking

@@ -7,6 +7,7 @@ description: >
 author: audit-proc
 tags: [attack.persistence, attack.privilege-escalation, attack.t1098.006]
 level: medium
+alert-baseline: {routine-by: [namespace, name, k8s.powers]}
 alert-message: >
   {k8s.caller} [put|tried to put] a wildcard into the {k8s.kind} {k8s.name}<:
   {k8s.object.rules.verbs} on {k8s.object.rules.resources}>

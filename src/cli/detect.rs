@@ -9,7 +9,7 @@ use super::format::{EventFormatArg, print_findings};
 use super::forward::{Payload, StoredOutputArgs};
 use super::processing::ProcessingArgs;
 use super::rules::{RuleArgs, severity};
-use crate::detect::{Severity, check_rules};
+use crate::detect::{RuleConfig, Severity, check_rules};
 use crate::diagnostic::{Diagnostic, DiagnosticLevel};
 use crate::output::alerts::AlertFormat;
 use crate::run::detect::{self, DetectConfig};
@@ -22,16 +22,24 @@ use crate::sys::plural::counted;
 #[command(after_help = "\
 Examples:
   audit-proc detect audit.log
+  audit-proc detect archive/ --since 1d --incidents
+  audit-proc detect today.log --baseline archive/
   audit-proc detect archive/ --since 30d --min-severity high --fail-on high
   audit-proc detect audit.log --rules builtin --rules k8s_audit_rules.yaml --rules sigma/
   audit-proc detect --check --rules sigma/ --policy /etc/kubernetes/audit-policy.yaml")]
 pub struct DetectArgs {
-    /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
+    /// Files, folders, buckets or eks://CLUSTER, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// builtin, or a file or folder of Falco or Sigma rules; can be repeated [default: builtin]
     #[arg(long, value_name = "RULES")]
     rules: Vec<PathBuf>,
+    /// Print one story for each group of alerts, the worst first
+    #[arg(long, conflicts_with_all = ["check", "output"])]
+    incidents: bool,
+    /// Learn what is usual from this input, not from the 30 days before --since; can be repeated
+    #[arg(long, value_name = "INPUT")]
+    baseline: Vec<PathBuf>,
     /// Read no events: report every error in the rules, and each rule that can never fire
     #[arg(long)]
     check: bool,
@@ -74,8 +82,14 @@ impl DetectArgs {
             (None, AlertFormatArg::Json) => AlertFormat::Json,
             (None, AlertFormatArg::Falco) => AlertFormat::Falco,
         };
-        let rules = self.rule_args.config(&self.rules);
-        let config = DetectConfig { rules, format, receiver, fail_on: self.fail_on };
+        ensure!(
+            !self.incidents || format != AlertFormat::Falco,
+            "Falco's format has no incidents; use json"
+        );
+        let rules =
+            RuleConfig { finds_handovers: self.incidents, ..self.rule_args.config(&self.rules) };
+        let (baseline, fail_on) = (self.baseline, self.fail_on);
+        let config = DetectConfig { rules, baseline, format, receiver, fail_on };
         detect::run(&self.inputs, &self.processing.config(), config)
     }
 

@@ -1,22 +1,29 @@
 //! `audit-proc report`.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use regex::bytes::Regex;
 
+use super::format::terminal_width;
 use super::processing::ProcessingArgs;
+use super::rules::RuleArgs;
 use super::value_enum::value_enum;
+use crate::commands::detect::TimeOrder;
 use crate::commands::report::{self, ReportFormat, ReportScope};
+use crate::detect::RuleConfig;
 use crate::event::time;
+use crate::output::alerts::{AlertFormat, Detection};
 use crate::pipeline::RouteConfig;
 use crate::query::engine::Answering;
+use crate::run::detect::baseline;
 use crate::run::progress;
 use crate::sys::exit::Done;
 use crate::sys::stdout::write_stdout;
 use crate::untrusted::shell_word;
 
-/// Sum up logs: alerts, RBAC changes, tokens, exec, Secret reads, errors, volume and latency
+/// Sum up logs: incidents, alerts, RBAC changes, tokens, exec, Secret reads, errors, volume and latency
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -24,7 +31,7 @@ Examples:
   audit-proc report /var/log/kubernetes/ --since 24h --format html > report.html
   audit-proc report archive/ -n shop --format json | jq '.users[:3]'")]
 pub struct ReportArgs {
-    /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
+    /// Files, folders, buckets or eks://CLUSTER, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// How the report is written to stdout
@@ -33,6 +40,14 @@ pub struct ReportArgs {
     /// Rows in each list [default: 10 in top lists, 20 in others; all in JSON]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     top: Option<u32>,
+    /// builtin, or a file or folder of Falco or Sigma rules; can be repeated [default: builtin]
+    #[arg(long, value_name = "RULES")]
+    rules: Vec<PathBuf>,
+    /// Learn what is usual from this input, not from the 30 days before --since; can be repeated
+    #[arg(long, value_name = "INPUT")]
+    baseline: Vec<PathBuf>,
+    #[command(flatten)]
+    rule_args: RuleArgs,
     #[command(flatten)]
     processing: ProcessingArgs,
 }
@@ -49,12 +64,27 @@ value_enum!(ReportFormat {
 impl ReportArgs {
     pub fn run(self) -> Result<Done> {
         let processing = self.processing.config();
+        let rules = RuleConfig { finds_handovers: true, ..self.rule_args.config(&self.rules) };
+        let detection =
+            Detection::load(&rules, &processing.route.redact_patterns, AlertFormat::Json)?;
         let (inputs, pipeline) = processing.open(&self.inputs)?;
+        let mut learned = TimeOrder::new(detection.rules());
+        let mut done = Done::Clean;
+        if !self.baseline.is_empty() {
+            done = baseline::learn_from(&self.baseline, &processing, &detection, &mut learned)?;
+        } else if inputs.iter().all(baseline::can_be_read_twice) {
+            baseline::learn_before_since(&self.inputs, &processing, &detection, &mut learned)?;
+        }
         let scope = scope(&self.inputs, inputs.len(), &processing.route)?;
-        let mut report = report::Report::new(scope, &processing.route.redact_patterns)?;
-        let done = progress::run_inputs(&pipeline, &inputs, &mut Answering::new(&mut report))?;
+        let mut report = report::Report::new(scope, detection, learned);
+        if progress::run_inputs(&pipeline, &inputs, &mut Answering::new(&mut report))?
+            != Done::Clean
+        {
+            done = Done::WithFindings;
+        }
         let top = self.top.map(|top| top as usize);
-        write_stdout(report::render(&report, self.format, top).as_bytes())?;
+        let width = std::io::stdout().is_terminal().then(terminal_width);
+        write_stdout(report::render(&report, self.format, top, width).as_bytes())?;
         Ok(done)
     }
 }

@@ -9,7 +9,7 @@ use crate::detect::{RuleConfig, Severity};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Rules")]
 pub struct RuleArgs {
-    /// Leave out the rules below this severity
+    /// Leave out the alerts below this severity; info also shows routine ones and repeats
     #[arg(long, value_name = "SEVERITY", value_parser = severity(), ignore_case = true)]
     min_severity: Option<Severity>,
     /// Turn off the rule with this title, name or ID; * is a wildcard
@@ -32,8 +32,9 @@ impl RuleArgs {
         RuleConfig {
             sources: given.unwrap_or_else(|| RuleConfig::default().sources),
             disabled: self.disable_rule.clone(),
-            min_severity: self.min_severity.unwrap_or_default(),
+            min_severity: self.min_severity,
             first_match: self.first_match,
+            finds_handovers: false,
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod cells;
 pub mod count;
+pub mod detect;
 mod figures;
 pub mod history;
 pub mod rbac;

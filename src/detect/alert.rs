@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::matched::Requester;
 use super::rule::{Priority, RuleInfo, RuleOrigin, Severity};
 use super::template::ShownFields;
 use crate::request::Outcome;
@@ -16,10 +17,17 @@ pub struct Alert {
     pub id: u128,
     /// The time in microseconds, or `None` if the event has none.
     pub time: Option<i64>,
+    /// How many microseconds before `time` the earliest of its requests may lie.
+    pub reach: i64,
     pub(super) about: Arc<RuleInfo>,
     pub message: String,
-    /// The user's name, which is empty after a failed login.
-    pub user: Arc<str>,
+    pub severity: Severity,
+    /// Whether it is routine or a repeat, and so has the severity `info`.
+    pub is_lowered: bool,
+    /// What the baseline says of the request, in sentences.
+    pub context: Vec<String>,
+    /// For a correlation, this is of the request that completed it.
+    pub requester: Requester,
     pub audit_ids: Vec<Arc<str>>,
     /// The outcome of the request. The alert of a correlation has none.
     pub outcome: Option<Outcome>,
@@ -32,12 +40,17 @@ impl Alert {
         &self.about.title
     }
 
-    pub fn severity(&self) -> Severity {
-        self.about.severity
+    pub fn priority(&self) -> Priority {
+        if self.severity == self.about.severity {
+            self.about.priority
+        } else {
+            self.severity.priority()
+        }
     }
 
-    pub fn priority(&self) -> Priority {
-        self.about.priority
+    pub(super) fn lower(&mut self, reason: String) {
+        (self.severity, self.is_lowered) = (Severity::Info, true);
+        self.context.push(reason);
     }
 
     pub fn tags(&self) -> &[String] {
@@ -46,6 +59,12 @@ impl Alert {
 
     pub fn author(&self) -> &str {
         &self.about.author
+    }
+
+    /// The title and the author of a rule that is not built in.
+    pub fn credit(&self) -> Option<String> {
+        let by = if self.author().is_empty() { "" } else { ", by " };
+        (!self.is_builtin()).then(|| format!("{}{by}{}", self.rule(), self.author()))
     }
 
     pub fn is_builtin(&self) -> bool {

@@ -1,27 +1,40 @@
-//! Turns matched events into alerts, in the order of the input.
+//! Turns matched events into alerts. It gets them in the order of time, or live as they come.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::alert::Alert;
+use super::baseline::{AlertTraits, Assessed, Familiarity, Key, Novelty, REPEAT, Signal};
+use super::correlator::correlate;
+use super::handover::Handover;
+use super::matched::{Hit, MatchedEvent, MatchedEvents};
+use super::memory::AlerterMemory;
 use super::recent::RecentRequests;
-use super::rule::{Correlation, CorrelationSlot, Feed, Measure, RuleSet};
-use super::rule_matcher::{Hit, MatchedEvent, MatchedEvents, WatchedValue};
-use super::template::Shown;
-use super::window::{MatchedWindow, WindowEntry};
-use super::windows::{SavedWindows, Windows};
-use crate::event::Stage;
-use crate::sys::hash::key_of;
+use super::rule::{RuleSet, Severity, Trigger};
 
-/// Raises one alert for each request and rule, and keeps the windows of correlations.
+/// Raises one alert for each request and rule, and keeps the baseline and the windows of correlations.
 #[derive(Default)]
 pub struct Alerter {
     recent: RecentRequests,
-    windows: Windows,
+    memory: AlerterMemory,
     /// The rules that the last block was matched against. Other rules mean that they were reloaded.
     rules: Option<Arc<RuleSet>>,
     blind: ReportedTitles,
     incomplete: ReportedTitles,
+    /// The earliest and the latest time of the events that the baseline has judged for alerts.
+    judged: Option<(i64, i64)>,
+}
+
+/// What a block of matched events has led to.
+#[derive(Default)]
+pub struct Raised {
+    /// The alerts that are to be passed on.
+    pub alerts: Vec<Alert>,
+    /// The alerts that were lowered, and are only counted.
+    pub withheld: Vec<Alert>,
+    /// Each handover, with its time and the user that made it.
+    pub handovers: Vec<(i64, Arc<str>, Handover)>,
 }
 
 /// Titles of rules to warn about. Each title is reported only once.
@@ -29,14 +42,6 @@ pub struct Alerter {
 struct ReportedTitles {
     all: BTreeSet<String>,
     new: BTreeSet<String>,
-}
-
-/// A request, or a window of another correlation, on its way into a correlation.
-struct CorrelationInput {
-    feed: Feed,
-    request: u128,
-    time: i64,
-    audit_ids: Arc<[Arc<str>]>,
 }
 
 impl ReportedTitles {
@@ -49,21 +54,16 @@ impl ReportedTitles {
 }
 
 impl Alerter {
-    pub fn restore(saved: SavedWindows) -> Self {
-        let mut alerter = Self { windows: Windows::restore(saved), ..Self::default() };
-        for entry in alerter.windows.entries() {
+    pub fn restore(memory: AlerterMemory) -> Self {
+        let mut alerter = Self { memory, ..Self::default() };
+        for entry in alerter.memory.windows.entries() {
             alerter.recent.note(entry.counted_as, false);
         }
         alerter
     }
 
-    pub fn save(&self) -> SavedWindows {
-        self.windows.save()
-    }
-
-    /// A number that changes whenever the result of [`Self::save`] may have changed.
-    pub fn version(&self) -> u64 {
-        self.windows.version()
+    pub fn memory(&mut self) -> &mut AlerterMemory {
+        &mut self.memory
     }
 
     /// The titles of the rules that needed a body that an event lacked. Each is returned once.
@@ -76,141 +76,210 @@ impl Alerter {
         std::mem::take(&mut self.incomplete.new)
     }
 
-    pub fn alerts(&mut self, block: MatchedEvents) -> Vec<Alert> {
+    /// If the baseline was too young to judge the first events, the time when it no longer is.
+    pub fn too_young_until(&self) -> Option<i64> {
+        let (first, _) = self.judged?;
+        self.memory.baseline.grown_up_at().filter(|&time| first < time)
+    }
+
+    /// Whether the baseline has had to forget something that it still needed.
+    pub fn is_full(&self) -> bool {
+        self.judged.is_some_and(|(_, last)| self.memory.baseline.is_full(last))
+    }
+
+    pub fn raise(&mut self, block: MatchedEvents) -> Raised {
         let MatchedEvents { rules, list, blind, .. } = block;
         if !self.rules.as_ref().is_some_and(|known| Arc::ptr_eq(known, &rules)) {
-            self.windows.retain_correlations_of(&rules);
+            self.memory.windows.retain_correlations_of(&rules);
             self.rules = Some(rules.clone());
         }
         blind.into_iter().for_each(|rule| self.blind.add(&rules.rules[rule].trigger.about.title));
 
-        let mut alerts = Vec::new();
+        let mut raised = Raised::default();
         for mut matched in list {
-            for Hit { rule, message, fields, watched } in std::mem::take(&mut matched.hits) {
-                let (is_falco, trigger) =
-                    (rules.rules[rule].is_falco(), &rules.rules[rule].trigger);
-                // Falco's rules fire at each stage, so the stage is part of their alerts' IDs. Both
-                // keys are hashes already, so an XOR is enough to combine them.
-                let stage = matched.stage.filter(|_| is_falco).map_or(0, |it| it as u128 + 1);
-                let id = (trigger.key ^ matched.request).wrapping_add(stage);
-                if trigger.raises_alerts && (is_falco || self.recent.note(id, has_ended(&matched)))
-                {
-                    alerts.push(Alert {
-                        id,
-                        time: matched.time,
-                        about: trigger.about.clone(),
-                        message,
-                        user: matched.user.clone(),
-                        audit_ids: vec![matched.audit_id.clone()],
-                        outcome: Some(matched.outcome),
-                        fields,
-                    });
+            let filled = matched.behaviour.as_ref().and_then(|it| it.filled_secret());
+            let waiting = filled.and_then(|keys| self.memory.take_waiting(keys, &rules));
+            if let Some(time) = matched.time {
+                let handovers = std::mem::take(&mut matched.handovers).into_iter();
+                raised
+                    .handovers
+                    .extend(handovers.map(|it| (time, matched.requester.user.clone(), it)));
+                if matched.behaviour.is_some() && !matched.only_teaches {
+                    let (first, last) = self.judged.unwrap_or((time, time));
+                    self.judged = Some((first.min(time), last.max(time)));
                 }
-                self.correlate(&rules, &trigger.feeds, &matched, &watched, &mut alerts);
             }
+            self.judge(&rules, matched, false, &mut raised);
+            waiting.into_iter().for_each(|created| self.judge(&rules, created, true, &mut raised));
         }
-        alerts
+        raised
     }
 
-    /// Adds the event to the correlations in `feeds`, and their matches to those that use them.
+    /// `has_waited` says that the event's hits have their signals by now.
+    fn judge(
+        &mut self,
+        rules: &RuleSet,
+        mut matched: MatchedEvent,
+        has_waited: bool,
+        raised: &mut Raised,
+    ) {
+        let (hits, matched) = (std::mem::take(&mut matched.hits), &matched);
+        let baseline = &mut self.memory.baseline;
+        let request =
+            matched.behaviour.as_ref().map(|it| baseline.assess(it, matched.outcome, matched.time));
+        self.memory.version += u64::from(request.is_some());
+
+        let (mut alerts, mut novel) = (Vec::new(), Vec::new());
+        for hit in hits {
+            let trigger = &rules.rules[hit.rule].trigger;
+            match (trigger.about.baseline.as_ref().zip(request.as_ref()), has_waited) {
+                (None, _) | (_, true) => {}
+                (Some((usage, request)), _) => {
+                    let baseline = &mut self.memory.baseline;
+                    match usage.only_if {
+                        Some(signal) if signal.is_novelty() => {
+                            let novelty =
+                                request.assessment.novelties.iter().find(|it| it.signal == signal);
+                            let novelty =
+                                novelty.filter(|it| !baseline.was_reported(it.key, request));
+                            novel.extend(novelty.map(|novelty| (hit, novelty)));
+                            continue;
+                        }
+                        Some(signal) if !baseline.gives(signal, request) => {
+                            if signal == Signal::FilledWithToken {
+                                self.memory.let_wait(trigger, hit, matched);
+                            }
+                            continue;
+                        }
+                        _ => {}
+                    }
+                    if usage.template_condition.is_some()
+                        && baseline.excuses_copy(trigger.baseline_key(), request)
+                    {
+                        continue;
+                    }
+                }
+            }
+            if let Some(mut alert) = self.alert_of(rules, &hit, matched) {
+                self.lower_if_familiar(&mut alert, trigger, hit.routine, request.as_ref());
+                alerts.push(alert);
+            }
+            self.correlate(rules, &hit, matched, request.as_ref(), &mut alerts);
+        }
+        if let Some(request) = &request {
+            self.add_novelty(rules, novel, matched, request, &mut alerts);
+            self.memory.baseline.learn_objects(request);
+            for alert in alerts.iter_mut().filter(|alert| alert.about.baseline.is_some()) {
+                let sentences = request.assessment.novelties.iter().map(|it| it.sentence.clone());
+                alert.context.splice(..0, sentences);
+            }
+        }
+
+        for alert in alerts.into_iter().filter(|_| !matched.only_teaches) {
+            if rules.shows(alert.severity, alert.is_lowered) {
+                raised.alerts.push(alert);
+            } else if alert.is_lowered {
+                raised.withheld.push(alert);
+            }
+        }
+    }
+
+    /// Is `None` if the rule raises no alerts, or has raised one for an earlier stage of the request.
+    fn alert_of(&mut self, rules: &RuleSet, hit: &Hit, matched: &MatchedEvent) -> Option<Alert> {
+        let (is_falco, trigger) =
+            (rules.rules[hit.rule].is_falco(), &rules.rules[hit.rule].trigger);
+        // Falco's rules fire at each stage, so the stage is part of their alerts' IDs. Both keys are
+        // hashes already, so an XOR is enough to combine them.
+        let stage = if is_falco { matched.stage } else { 0 };
+        let id = (trigger.key ^ matched.request).wrapping_add(stage.into());
+        (trigger.raises_alerts && (is_falco || self.recent.note(id, matched.has_ended))).then(
+            || Alert {
+                id,
+                time: matched.time,
+                reach: 0,
+                about: trigger.about.clone(),
+                message: hit.message.clone(),
+                severity: hit.severity,
+                is_lowered: false,
+                context: Vec::new(),
+                requester: matched.requester.clone(),
+                audit_ids: vec![matched.audit_id.clone()],
+                outcome: Some(matched.outcome),
+                fields: hit.fields.clone(),
+            },
+        )
+    }
+
     fn correlate(
         &mut self,
         rules: &RuleSet,
-        feeds: &[Feed],
+        hit: &Hit,
         matched: &MatchedEvent,
-        watched: &[WatchedValue],
+        request: Option<&Assessed>,
         alerts: &mut Vec<Alert>,
     ) {
-        let Some(time) = matched.time else { return };
-        let mut inputs = VecDeque::from_iter(feeds.iter().map(|&feed| {
-            let audit_ids = [matched.audit_id.clone()].into();
-            CorrelationInput { feed, request: matched.request, time, audit_ids }
-        }));
-        while let Some(input) = inputs.pop_front() {
-            let correlation = &rules.correlations[input.feed.correlation];
-            let trigger = &correlation.trigger;
-            let Some((group, entry)) = entry_of(correlation, &input, watched) else { continue };
-            if !self.recent.note(entry.counted_as, has_ended(matched)) {
-                continue;
-            }
-            let added = self.windows.add(correlation, group, entry);
-            if added.is_incomplete {
-                self.incomplete.add(&trigger.about.title);
-            }
-            for window in added.matched {
-                inputs.extend(trigger.feeds.iter().map(|&feed| CorrelationInput {
-                    feed,
-                    request: window.end.counted_as,
-                    time: window.end.time,
-                    audit_ids: window.audit_ids[..].into(),
-                }));
-                if window.is_new_alert && trigger.raises_alerts {
-                    alerts.push(alert_of(correlation, input.feed.slot, window, matched, watched));
-                }
+        let feeds = &rules.rules[hit.rule].trigger.feeds;
+        self.memory.version += u64::from(!feeds.is_empty());
+        let state = (&mut self.memory.windows, &mut self.recent);
+        let found = correlate(state, rules, feeds, matched, &hit.watched);
+        found.incomplete.iter().for_each(|trigger| self.incomplete.add(&trigger.about.title));
+        for (trigger, mut alert) in found.alerts {
+            self.lower_if_familiar(&mut alert, trigger, Key::default(), request);
+            alerts.push(alert);
+        }
+    }
+
+    /// `routine` is the hash of the fields that the rule's routine goes by.
+    fn lower_if_familiar(
+        &mut self,
+        alert: &mut Alert,
+        trigger: &Trigger,
+        routine: Key,
+        request: Option<&Assessed>,
+    ) {
+        let Some((usage, request)) = trigger.about.baseline.as_ref().zip(request) else { return };
+        let traits = AlertTraits {
+            rule: trigger.baseline_key().and(alert.severity.name()),
+            message: alert.outcome.map(|_| alert.message.as_str()),
+            routine: usage.routine.as_ref().map(|fields| (fields, routine)),
+            is_of_program: alert.severity < trigger.about.severity,
+        };
+        match self.memory.baseline.judge(&traits, request) {
+            Familiarity::Lowered(reason) => alert.lower(reason),
+            Familiarity::Notable(sentence) => {
+                alert.context.extend(sentence.filter(|_| request.assessment.novelties.is_empty()));
             }
         }
     }
-}
 
-fn has_ended(matched: &MatchedEvent) -> bool {
-    !matches!(matched.stage, Some(Stage::RequestReceived | Stage::ResponseStarted))
-}
-
-fn find<'w>(watched: &'w [WatchedValue], name: &str) -> Option<&'w WatchedValue> {
-    watched.iter().find(|each| *each.name == *name)
-}
-
-/// The key of the group, and the entry. `None` if the event lacks a field, which a later stage of
-/// its request may still have.
-fn entry_of(
-    correlation: &Correlation,
-    input: &CorrelationInput,
-    watched: &[WatchedValue],
-) -> Option<(u128, WindowEntry)> {
-    let slot = input.feed.slot as u64;
-    let CorrelationSlot { group_by, measured } = &correlation.spec.slots[input.feed.slot];
-    let keys = group_by.iter().map(|name| Some(find(watched, name)?.key.to_le_bytes()));
-    let group = key_of(Option::<Vec<_>>::from_iter(keys)?);
-    let measured = || find(watched, measured.as_ref()?);
-    // A request that meets two of the rules is still one request, unless rules are what is counted.
-    let (value, role) = match correlation.spec.measure {
-        Measure::Requests => (0, 0),
-        Measure::DistinctRules | Measure::RulesInOrder => (slot, slot),
-        Measure::DistinctValues => (measured()?.key as u64, measured()?.key as u64),
-        _ => (measured()?.number?.to_bits(), 0),
-    };
-    let parts = [correlation.trigger.key, input.request, group, role.into()];
-    let counted_as = key_of(parts.map(u128::to_le_bytes));
-    let audit_ids = input.audit_ids.clone();
-    Some((group, WindowEntry { time: input.time, value, counted_as, audit_ids, arrival: 0 }))
-}
-
-fn alert_of(
-    correlation: &Correlation,
-    slot: usize,
-    window: MatchedWindow,
-    matched: &MatchedEvent,
-    watched: &[WatchedValue],
-) -> Alert {
-    let shown = |name: &Arc<str>| Some((name.clone(), find(watched, name)?.shown.clone()));
-    let group = Vec::from_iter(correlation.spec.slots[slot].group_by.iter().filter_map(shown));
-    let message = correlation.spec.message.render(true, "(unknown)", |(name, _)| match &**name {
-        "count" => Some(((window.measured * 1000.0).round() / 1000.0).to_string()),
-        "plural" => Some(if window.measured == 1.0 { "" } else { "s" }.to_owned()),
-        "group" => {
-            let pairs = Vec::from_iter(group.iter().map(|(name, text)| format!("{name}={text}")));
-            (!pairs.is_empty()).then(|| pairs.join(", "))
+    /// A request has at most one alert of novelty, and none beside another alert that is as severe.
+    /// Its other novelties are then the context of that alert.
+    fn add_novelty(
+        &mut self,
+        rules: &RuleSet,
+        mut novel: Vec<(Hit, &Novelty)>,
+        matched: &MatchedEvent,
+        request: &Assessed,
+        alerts: &mut Vec<Alert>,
+    ) {
+        novel.sort_by_key(|(hit, novelty)| (Reverse(hit.severity), novelty.signal));
+        for (hit, novelty) in novel {
+            let baseline = &mut self.memory.baseline;
+            baseline.report(novelty.key, request);
+            let repeats =
+                novelty.related.iter().filter(|&&key| baseline.report(key, request)).count();
+            let is_told = |it: &Alert| {
+                it.about.baseline.is_some() && it.severity >= hit.severity.max(Severity::Low)
+            };
+            if !alerts.iter().any(is_told)
+                && let Some(mut alert) = self.alert_of(rules, &hit, matched)
+            {
+                if repeats > 0 {
+                    alert.lower(REPEAT.to_owned());
+                }
+                alerts.push(alert);
+            }
+            self.correlate(rules, &hit, matched, Some(request), alerts);
         }
-        _ => shown(name).map(|(_, text)| text),
-    });
-    Alert {
-        id: window.end.counted_as,
-        time: Some(window.end.time),
-        about: correlation.trigger.about.clone(),
-        message,
-        user: matched.user.clone(),
-        audit_ids: window.audit_ids,
-        outcome: None,
-        fields: group.into_iter().map(|(name, text)| (name, Shown::One(text))).collect(),
     }
 }

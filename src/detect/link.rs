@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::baseline::Signal;
 use super::draft::{Logic, RuleDraft, SigmaFilter, Switch};
 use super::problems::{RulePlace, did_you_mean};
 use super::rule::{Correlation, EventRule, Feed, RuleConfig, RuleOrigin, RuleSet, Trigger};
@@ -31,6 +32,7 @@ pub struct Linker {
 struct CorrelationNeeds {
     feeds: Vec<Feed>,
     watched: BTreeMap<Arc<str>, Field>,
+    learns: bool,
 }
 
 impl Linker {
@@ -90,14 +92,15 @@ impl Linker {
         let mut drafts = Vec::from_iter(self.drafts.into_iter().enumerate());
         drafts.sort_by_key(|(place, _)| std::cmp::Reverse(heights[*place]));
         let (mut rules, mut exprs, mut correlations) = (Vec::new(), Vec::new(), Vec::new());
-        let mut ordinals = HashMap::<String, usize>::new();
+        let (mut ordinals, mut any_learns) = (HashMap::<String, usize>::new(), false);
         for (place, RuleDraft { about, logic, is_enabled }) in drafts {
             let name = about.id.as_ref().unwrap_or(&about.title);
             let ordinal = *ordinals.entry(name.clone()).and_modify(|it| *it += 1).or_default();
             let mut key = key_of([name, &ordinal.to_string()]);
-            let CorrelationNeeds { feeds, watched } = std::mem::take(&mut needs[place]);
-            let raises_alerts =
-                about.severity >= config.min_severity && (is_generated[place] || !is_used[place]);
+            let CorrelationNeeds { feeds, watched, learns } = std::mem::take(&mut needs[place]);
+            let learns = learns || about.baseline.is_some();
+            let raises_alerts = about.severities().max() >= config.min_severity
+                && (is_generated[place] || !is_used[place]);
             if !is_enabled || heights[place] > MAX_CHAIN || (!raises_alerts && feeds.is_empty()) {
                 continue;
             }
@@ -105,26 +108,43 @@ impl Linker {
                 // A changed definition changes the key, so that old saved windows are not used.
                 key ^= text.definition;
             }
-            let trigger = Trigger { about: Arc::new(about), key, raises_alerts, feeds };
+            let signal = about.baseline.as_ref().and_then(|it| it.only_if);
+            let trigger = Trigger { about: Arc::new(about), key, raises_alerts, feeds, learns };
+            any_learns |= learns;
             match logic {
                 Logic::Skipped => {}
                 Logic::Events(condition, message) => {
-                    exprs.push(condition.arranged(&self.tests));
-                    rules.push(EventRule { trigger, message, watched: Vec::from_iter(watched) });
+                    let mut condition = condition.arranged(&self.tests);
+                    let for_sightings = (signal.is_some_and(Signal::is_novelty))
+                        .then(|| std::mem::replace(&mut condition, Expr::Any(Vec::new())));
+                    exprs.push(condition);
+                    let watched = Vec::from_iter(watched);
+                    rules.push(EventRule { trigger, message, watched, for_sightings });
                 }
                 Logic::Correlation(text) => {
                     for (slot, (&input, own)) in inputs[place].iter().zip(text.watched).enumerate()
                     {
                         needs[input].feeds.push(Feed { correlation: correlations.len(), slot });
                         needs[input].watched.extend(own.into_iter().chain(watched.clone()));
+                        needs[input].learns |= learns;
                     }
                     correlations.push(Correlation { trigger, spec: text.spec });
                 }
             }
         }
         let conditions = Arc::new(Conditions::new(self.tests, exprs));
-        let first_match = config.first_match;
-        (RuleSet { rules, conditions, correlations, first_match }, self.problems)
+        let &RuleConfig { first_match, min_severity, finds_handovers, .. } = config;
+        let learns = any_learns;
+        let rules = RuleSet {
+            rules,
+            conditions,
+            correlations,
+            first_match,
+            min_severity,
+            learns,
+            finds_handovers,
+        };
+        (rules, self.problems)
     }
 
     fn apply_switches(&mut self, switches: &[Switch], disabled: &[String]) {

@@ -131,6 +131,12 @@ fn add_rule(
             own.iter_mut().for_each(|it| *it = never_fires(it.line, &it.cause));
         } else if let Some(why) = reach::why_never(condition, &linker.tests, policy) {
             own.push(never_fires(rule.about.place.line, &why));
+        } else if let Some(stream) = reach::stream_only_by_create(condition, &linker.tests) {
+            own.push(rule.about.place.warning(format!(
+                "rule {:?} misses {stream} by current clients: it needs the verb create, and a \
+                 WebSocket has the verb get",
+                rule.about.title
+            )));
         }
     }
     linker.problems.append(&mut own);

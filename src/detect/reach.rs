@@ -5,6 +5,7 @@
 use std::cell::Cell;
 
 use self::TriedValue::{Absent, Is, Other};
+use crate::event::resources::Sensitivity;
 use crate::event::{EventKey, Level, RefKey, Stage, UserKey, resources};
 use crate::field::{Field, PathStart};
 use crate::policy::{
@@ -77,6 +78,26 @@ pub fn why_never(condition: &Expr, tests: &Tests, policy: Option<&Policy>) -> Op
         true => "the policy does not record the body that it needs".to_owned(),
         false => "the policy does not record the requests that it is about".to_owned(),
     })
+}
+
+/// The subresource of pods, if `condition` is about one that streams, and holds only for `create`.
+pub fn stream_only_by_create(condition: &Expr, tests: &Tests) -> Option<&'static str> {
+    let can_fire = |subresource: &str, verb: &str| {
+        let search = ReachSearch {
+            condition,
+            tests,
+            policy: None,
+            assumes_bodies: true,
+            work: Cell::new(0),
+        };
+        let subresource = if subresource.is_empty() { Absent } else { Is(subresource.into()) };
+        search.finds(&mut vec![Is("pods".into()), Absent, subresource, Is(verb.into())])
+    };
+    let streams = Sensitivity::PodStream.resources().map(|[.., subresource]| subresource);
+    let missed =
+        streams.into_iter().find(|stream| can_fire(stream, "create") && !can_fire(stream, "get"));
+    // A rule on any `create` is not meant for streams.
+    missed.filter(|_| !can_fire("eviction", "create"))
 }
 
 /// Which of the values of a request `field` is, if it is exactly one.

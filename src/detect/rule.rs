@@ -3,15 +3,18 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::baseline::{self, BaselineUse, Key};
 use super::problems::RulePlace;
 use super::template::Template;
 use crate::field::Field;
 use crate::select::RowFilter;
-use crate::select::condition::{Comparison, Conditions, Sieve};
+use crate::select::condition::{Comparison, Conditions, Expr, Sieve};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     #[default]
@@ -72,15 +75,18 @@ pub struct RuleConfig {
     pub sources: Vec<PathBuf>,
     /// The titles, names or IDs of the rules to turn off, with `*` as a wildcard.
     pub disabled: Vec<String>,
-    pub min_severity: Severity,
+    /// Without one, all alerts are raised but those that the baseline has lowered.
+    pub min_severity: Option<Severity>,
     pub first_match: bool,
+    /// Whether alerts will be joined into incidents, which needs requests that match no rule.
+    pub finds_handovers: bool,
 }
 
 /// The default is to run all built-in rules.
 impl Default for RuleConfig {
     fn default() -> Self {
         let (sources, disabled) = (vec!["builtin".into()], Vec::new());
-        Self { sources, disabled, min_severity: Severity::Info, first_match: false }
+        Self { sources, disabled, min_severity: None, first_match: false, finds_handovers: false }
     }
 }
 
@@ -106,9 +112,16 @@ pub struct RuleInfo {
     pub author: String,
     pub origin: RuleOrigin,
     pub place: RulePlace,
+    /// An alert has the severity of the first of these conditions that holds, and else `severity`.
+    pub levels: Vec<(Expr, Severity)>,
+    pub baseline: Option<BaselineUse>,
 }
 
 impl RuleInfo {
+    pub fn severities(&self) -> impl Iterator<Item = Severity> {
+        self.levels.iter().map(|&(_, severity)| severity).chain([self.severity])
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.id.iter().chain(&self.name).chain([&self.title]).map(String::as_str)
     }
@@ -123,6 +136,14 @@ pub struct Trigger {
     /// A rule that raises no alerts only feeds correlations.
     pub raises_alerts: bool,
     pub feeds: Vec<Feed>,
+    /// Whether it uses the baseline, or feeds a correlation that does.
+    pub learns: bool,
+}
+
+impl Trigger {
+    pub fn baseline_key(&self) -> Key {
+        Key::of(self.key.to_le_bytes())
+    }
 }
 
 /// The place of a rule in a correlation's list of rules.
@@ -139,6 +160,9 @@ pub struct EventRule {
     pub message: Template,
     /// The fields that correlations need from this rule's events, each with its name.
     pub watched: Vec<(Arc<str>, Field)>,
+    /// The condition of a rule of novelty. Nearly any event meets that, so it is evaluated only for
+    /// the first sightings, and the rule's place among the other conditions is empty.
+    pub for_sightings: Option<Expr>,
 }
 
 #[derive(Debug)]
@@ -166,7 +190,8 @@ pub type Bounds = Vec<(Option<Comparison>, f64)>;
 #[derive(Debug)]
 pub struct CorrelationSlot {
     pub group_by: Vec<Arc<str>>,
-    pub measured: Option<Arc<str>>,
+    /// Only distinct values can be of several fields.
+    pub measured: Vec<Arc<str>>,
 }
 
 /// What a correlation works out over a window.
@@ -191,6 +216,10 @@ pub struct RuleSet {
     pub(super) correlations: Vec<Correlation>,
     /// Whether only the first of Falco's rules that matches an event fires.
     pub(super) first_match: bool,
+    pub(super) min_severity: Option<Severity>,
+    /// Whether a rule uses the baseline.
+    pub(super) learns: bool,
+    pub(super) finds_handovers: bool,
 }
 
 impl EventRule {
@@ -200,16 +229,35 @@ impl EventRule {
 }
 
 impl RuleSet {
-    /// Lets a row pass if a rule may match it.
-    pub fn row_filter(&self) -> RowFilter {
-        RowFilter::Conditions(Sieve::new(self.conditions.clone()).into())
+    /// A row is needed if it may pass one of these.
+    pub fn row_filters(&self) -> Vec<RowFilter> {
+        let for_rules = RowFilter::Conditions(Sieve::new(self.conditions.clone()).into());
+        let for_baseline = self.needs_sightings().then(baseline::row_filters);
+        for_baseline.into_iter().flatten().chain([for_rules]).collect()
     }
 
-    /// The title and severity of each rule that raises alerts.
-    pub fn alerting(&self) -> impl Iterator<Item = (&str, Severity)> {
+    pub fn learns(&self) -> bool {
+        self.learns
+    }
+
+    pub(super) fn needs_sightings(&self) -> bool {
+        self.learns || self.finds_handovers
+    }
+
+    /// Whether an alert can depend on the events before it.
+    pub fn depends_on_order(&self) -> bool {
+        self.needs_sightings() || !self.correlations.is_empty()
+    }
+
+    /// Whether an alert is to be passed on.
+    pub fn shows(&self, severity: Severity, is_lowered: bool) -> bool {
+        self.min_severity.map_or(!is_lowered, |least| severity >= least)
+    }
+
+    /// What is known of each rule that raises alerts.
+    pub fn alerting(&self) -> impl Iterator<Item = &RuleInfo> {
         let triggers = self.rules.iter().map(|rule| &rule.trigger);
         let triggers = triggers.chain(self.correlations.iter().map(|it| &it.trigger));
-        let alerting = triggers.filter(|trigger| trigger.raises_alerts);
-        alerting.map(|trigger| (trigger.about.title.as_str(), trigger.about.severity))
+        triggers.filter(|trigger| trigger.raises_alerts).map(|trigger| &*trigger.about)
     }
 }

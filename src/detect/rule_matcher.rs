@@ -2,77 +2,35 @@
 
 use std::sync::Arc;
 
+use super::baseline::{Behaviour, Key, Sightings};
+use super::handover::Handover;
+use super::matched::{Hit, MatchedEvent, MatchedEvents, Requester, WatchedValue};
 use super::rule::{EventRule, RuleSet};
 use super::template::{Placeholder, ShownFields, cut, in_falco_style, in_plain_words, shown};
-use crate::event::{DryRun, Event, EventKey, Stage, UserKey};
+use crate::event::{DryRun, Event, EventKey, UserKey};
 use crate::field::{lower_case, number};
 use crate::json::Value;
 use crate::redact::Redactor;
-use crate::request::{Outcome, RequestKey};
+use crate::request::{Outcome, Phase, RequestKey, credentials_used, peer_address};
 use crate::select::condition::{Evaluator, Matcher};
 use crate::sys::hash::key_of;
-
-/// The events of one block that matched a rule.
-pub struct MatchedEvents {
-    pub(super) rules: Arc<RuleSet>,
-    pub(super) list: Vec<MatchedEvent>,
-    /// The rules that needed a body that an event lacked, for the first time on this worker.
-    pub(super) blind: Vec<usize>,
-    bytes: usize,
-}
-
-pub(super) struct MatchedEvent {
-    /// A hash that is the same for all stages of a request.
-    pub request: u128,
-    pub stage: Option<Stage>,
-    pub time: Option<i64>,
-    pub audit_id: Arc<str>,
-    pub user: Arc<str>,
-    pub outcome: Outcome,
-    pub hits: Vec<Hit>,
-}
-
-/// One rule's match on an event.
-pub(super) struct Hit {
-    pub rule: usize,
-    pub message: String,
-    pub fields: ShownFields,
-    /// The rule's watched fields, less those that are missing.
-    pub watched: Vec<WatchedValue>,
-}
-
-/// The value of a field that a correlation groups by, measures or shows.
-pub(super) struct WatchedValue {
-    pub name: Arc<str>,
-    /// A hash of the value before redaction, in lower case.
-    pub key: u128,
-    pub number: Option<f64>,
-    pub shown: String,
-}
 
 /// Matches events against the rules. Each worker has its own.
 pub struct RuleMatcher {
     matcher: Matcher,
+    sightings: Option<Sightings>,
     redactor: Arc<Redactor>,
+    /// Events before this time only teach the baseline.
+    alerts_from: Option<i64>,
     found: MatchedEvents,
-}
-
-impl MatchedEvents {
-    fn none(rules: Arc<RuleSet>) -> Self {
-        Self { rules, list: Vec::new(), blind: Vec::new(), bytes: 0 }
-    }
-
-    /// Roughly the bytes of memory that the matched events take.
-    pub fn memory(&self) -> usize {
-        self.bytes
-    }
 }
 
 impl RuleMatcher {
     /// Rules match the unredacted event. What their alerts show of it has passed `redactor`.
-    pub fn new(rules: Arc<RuleSet>, redactor: Arc<Redactor>) -> Self {
+    pub fn new(rules: Arc<RuleSet>, redactor: Arc<Redactor>, alerts_from: Option<i64>) -> Self {
         let matcher = Matcher::new(rules.conditions.clone());
-        Self { matcher, redactor, found: MatchedEvents::none(rules) }
+        let sightings = rules.needs_sightings().then(Sightings::default);
+        Self { matcher, sightings, redactor, alerts_from, found: MatchedEvents::none(rules) }
     }
 
     pub fn rules(&self) -> &Arc<RuleSet> {
@@ -81,14 +39,25 @@ impl RuleMatcher {
 
     #[inline]
     pub fn look_at(&mut self, event: &Event, cluster: Option<&str>) {
-        let MatchedEvents { rules, list, bytes, .. } = &mut self.found;
+        let MatchedEvents { rules, list, first_time, .. } = &mut self.found;
+        if first_time.is_none() {
+            *first_time = event.time();
+        }
         let evaluator = Evaluator::new(event, cluster, &rules.conditions.tests);
         let matching = self.matcher.holding(&evaluator);
-        if !matching.is_empty() {
-            let matched = describe_match(rules, matching, &evaluator, &self.redactor);
-            let texts = matched.hits.iter().map(|hit| size_of::<Hit>() + 2 * hit.message.len());
-            *bytes += size_of::<MatchedEvent>() + texts.sum::<usize>();
-            list.push(matched);
+        let is_sighting = self.sightings.as_mut().is_some_and(|it| it.is_first(event, cluster));
+        if is_sighting || !matching.is_empty() {
+            let only_teaches = self.alerts_from.is_some_and(|from| event.time() < Some(from));
+            let mut matching = matching.to_vec();
+            let is_met = |rule: &EventRule| {
+                rule.for_sightings.as_ref().is_some_and(|it| evaluator.holds(it))
+            };
+            matching.extend(
+                (0..rules.rules.len()).filter(|&it| is_sighting && is_met(&rules.rules[it])),
+            );
+            matching.retain(|&rule| !only_teaches || rules.rules[rule].trigger.learns);
+            let matched = describe_match(rules, &matching, is_sighting, &evaluator, &self.redactor);
+            list.push(MatchedEvent { only_teaches, ..matched });
         }
     }
 
@@ -100,56 +69,99 @@ impl RuleMatcher {
     }
 }
 
-/// Copies from an event all that alerts and correlations need, so that it can be dropped.
+/// Copies from an event all that alerts, correlations and the baseline need, so that it can be dropped.
 fn describe_match(
     rules: &RuleSet,
     matching: &[usize],
+    is_sighting: bool,
     evaluator: &Evaluator,
     redactor: &Redactor,
 ) -> MatchedEvent {
-    let event = evaluator.fields.event;
+    let (event, cluster) = (evaluator.fields.event, evaluator.fields.cluster);
     let json = redactor.redacted(event);
     let redacted = json.as_deref().map(Event::parse_edited);
     let safe_event = redacted.as_ref().unwrap_or(event);
-    let safe = &Evaluator::new(safe_event, evaluator.fields.cluster, &rules.conditions.tests);
+    let safe = &Evaluator::new(safe_event, cluster, &rules.conditions.tests);
 
     let outcome = Outcome::of(event);
     let (mut hits, mut falco_is_done) = (Vec::new(), false);
     for &index in matching {
         let rule = &rules.rules[index];
-        if rule.is_falco() && std::mem::replace(&mut falco_is_done, rules.first_match) {
-            continue;
+        if !(rule.is_falco() && std::mem::replace(&mut falco_is_done, rules.first_match)) {
+            hits.push(describe_hit(index, rule, evaluator, safe, outcome));
         }
-        let watched = rule.watched.iter().filter_map(|(name, field)| {
-            let texts = evaluator.fields.texts(field);
-            Some(WatchedValue {
-                name: name.clone(),
-                key: key_of(texts.iter().map(|text| lower_case(text))),
-                number: number(texts.first()?).filter(|number| number.is_finite()),
-                shown: in_plain_words(shown(safe, field)).unwrap_or_default(),
-            })
-        });
-        let mut fields = Vec::new();
-        let message = match (rule.trigger.raises_alerts, rule.is_falco()) {
-            (false, _) => String::new(),
-            (true, true) => falco_message(rule, safe, &mut fields),
-            (true, false) => sigma_message(rule, safe, outcome),
-        };
-        hits.push(Hit { rule: index, message, fields, watched: watched.collect() });
     }
+    let met_by_template = || {
+        let is_met = |rule: &&EventRule| {
+            let baseline = rule.trigger.about.baseline.as_ref();
+            baseline
+                .and_then(|it| it.template_condition.as_ref())
+                .is_some_and(|it| evaluator.holds(it))
+        };
+        rules.rules.iter().filter(is_met).map(|rule| rule.trigger.baseline_key()).collect()
+    };
+    let learns =
+        rules.learns && (is_sighting || hits.iter().any(|it| rules.rules[it.rule].trigger.learns));
 
-    let text = |value: Option<Value>| -> Arc<str> {
-        cut(value.and_then(Value::as_str).unwrap_or_default().into_owned(), "…").into()
+    let behaviour = learns.then(|| Behaviour::of(event, cluster, met_by_template));
+    let writes_template = behaviour.as_ref().is_some_and(Behaviour::writes_template);
+    let received = event.micros(EventKey::RequestReceivedTimestamp).filter(|_| writes_template);
+
+    let text = |value: Option<Value>| -> Option<Arc<str>> {
+        Some(cut(value?.as_str().filter(|it| !it.is_empty())?.into_owned(), "…").into())
     };
     MatchedEvent {
         request: RequestKey::digest(event),
-        stage: event.stage(),
+        stage: event.stage().map_or(0, |stage| stage as u8 + 1),
+        has_ended: Phase::of(event) == Phase::Ended,
         time: event.time(),
-        audit_id: text(safe_event.get(EventKey::AuditId)),
-        user: text(safe_event.user(UserKey::Username)),
+        order_time: received.or(event.time()),
+        only_teaches: false,
+        audit_id: text(safe_event.get(EventKey::AuditId)).unwrap_or_default(),
+        requester: Requester {
+            user: text(safe_event.user(UserKey::Username)).unwrap_or_default(),
+            ip: text(peer_address(safe_event)),
+            agent: text(safe_event.get(EventKey::UserAgent)),
+            credential: text(credentials_used(safe_event).next()),
+        },
         outcome,
         hits,
+        behaviour,
+        handovers: if rules.finds_handovers { Handover::all_of(safe_event) } else { Vec::new() },
     }
+}
+
+/// `safe` is on the redacted event.
+fn describe_hit(
+    index: usize,
+    rule: &EventRule,
+    evaluator: &Evaluator,
+    safe: &Evaluator,
+    outcome: Outcome,
+) -> Hit {
+    let watched = rule.watched.iter().filter_map(|(name, field)| {
+        let texts = evaluator.fields.texts(field);
+        Some(WatchedValue {
+            name: name.clone(),
+            key: key_of(texts.iter().map(|text| lower_case(text))),
+            number: number(texts.first()?).filter(|it| it.is_finite()).map(f64::to_bits),
+            shown: in_plain_words(shown(safe, field)).unwrap_or_default(),
+        })
+    });
+    let mut fields = Vec::new();
+    let message = match (rule.trigger.raises_alerts, rule.is_falco()) {
+        (false, _) => String::new(),
+        (true, true) => falco_message(rule, safe, &mut fields),
+        (true, false) => sigma_message(rule, safe, outcome),
+    };
+    let about = &rule.trigger.about;
+    let level = about.levels.iter().find(|(condition, _)| evaluator.holds(condition));
+    let routine_fields = about.baseline.iter().flat_map(|it| &it.routine).flat_map(|it| &it.others);
+    let routine = routine_fields.fold(Key::default(), |key, field| {
+        evaluator.fields.texts(field).iter().fold(key.and(""), Key::and)
+    });
+    let severity = level.map_or(about.severity, |&(_, severity)| severity);
+    Hit { rule: index, severity, message, fields, watched: watched.collect(), routine }
 }
 
 fn falco_message(rule: &EventRule, evaluator: &Evaluator, fields: &mut ShownFields) -> String {

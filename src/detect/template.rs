@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::field::{Field, FieldError, Transformer, falco_field_names};
 use crate::select::condition::{Evaluator, Operand, Tests, compile_operand, parse_operand};
@@ -33,7 +33,7 @@ enum TemplatePart {
 }
 
 /// The values of a field, as an alert shows them.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Shown {
     Missing,

@@ -80,7 +80,15 @@ impl WindowGroup {
 
         let mut found = Vec::new();
         let mut end = place;
+        let (value, counts_values) = (
+            self.entries[place].value,
+            matches!(measure, Measure::DistinctValues | Measure::DistinctRules),
+        );
         while let Some(last) = self.entries.get(end).filter(|last| last.time - time <= timespan) {
+            // All windows from the next entry with the same value on have had that value already.
+            if counts_values && end > place && last.value == value {
+                break;
+            }
             let quiet_until = self.quiet_until(last.time, timespan);
             let feeds_others = end == place && !correlation.trigger.feeds.is_empty();
             if let Some(until) = quiet_until.filter(|_| !feeds_others) {

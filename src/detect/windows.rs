@@ -82,21 +82,18 @@ impl Windows {
         self.of_correlation.values().map(|groups| groups.weight).sum()
     }
 
-    /// A number that changes whenever an entry is added.
-    pub fn version(&self) -> u64 {
-        self.arrivals
-    }
-
     /// Drops the groups of the correlations that `rules` does not have.
     pub fn retain_correlations_of(&mut self, rules: &RuleSet) {
         let is_known = |key: &u128| rules.correlations.iter().any(|it| it.trigger.key == *key);
         self.of_correlation.retain(|key, _| is_known(key));
     }
 
-    pub fn save(&self) -> SavedWindows {
+    /// `lagging` is the time that the slowest log has got to, if that is known.
+    pub fn save(&self, lagging: Option<i64>) -> SavedWindows {
+        let next = lagging.map_or(self.latest, |time| time.min(self.latest));
         let mut saved = Vec::new();
         for (&correlation, Groups { by_key, timespan, .. }) in &self.of_correlation {
-            let from = self.latest - timespan - SAVED_LATENESS;
+            let from = next - timespan - SAVED_LATENESS;
             let recent = by_key.iter().filter_map(|(&key, group)| Some((key, group.since(from)?)));
             let groups = Vec::from_iter(recent);
             if !groups.is_empty() {

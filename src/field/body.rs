@@ -4,6 +4,14 @@ use crate::json::{Kind, ObjectScan, Value, skip_space, value_end};
 
 pub type NodeId = usize;
 
+/// Where Pods, workloads, CronJobs and PodTemplates have their pod spec.
+pub const POD_SPECS: [&[&str]; 4] = [
+    &["spec"],
+    &["spec", "template", "spec"],
+    &["spec", "jobTemplate", "spec", "template", "spec"],
+    &["template", "spec"],
+];
+
 /// Lists may stand in lists, and each costs a level of recursion. Deeper ones are not entered.
 const MAX_LEVELS: usize = 200;
 

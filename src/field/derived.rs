@@ -1,10 +1,15 @@
 //! The `k8s.` fields that are worked out from several others.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
+use super::body::{BodyPaths, POD_SPECS};
 use crate::event::{Event, EventKey, RefKey, UserKey, resources};
 use crate::json::{Kind, Value};
-use crate::request::{impersonated_name, object};
+use crate::request::action::Action;
+use crate::request::certificate::{CertificateSubject, signing_request};
+use crate::request::rights::Identity;
+use crate::request::{CallerKind, impersonated_name, object, peer_address};
 use crate::sys::plural::counted;
 
 fn text(value: Option<Value<'_>>) -> Option<Cow<'_, str>> {
@@ -17,6 +22,14 @@ pub fn caller(event: &Event) -> Option<String> {
         Some(other) => format!("{user} as {other}"),
         None => user.into_owned(),
     })
+}
+
+pub fn source(event: &Event) -> Option<String> {
+    let user = text(event.user(UserKey::Username))?;
+    Some(
+        text(peer_address(event))
+            .map_or_else(|| user.to_string(), |ip| format!("{user} from {ip}")),
+    )
 }
 
 pub fn resource(event: &Event) -> String {
@@ -71,6 +84,65 @@ pub fn subjects(event: &Event) -> Vec<String> {
         })
     };
     found.into_iter().filter_map(shown).collect()
+}
+
+pub fn caller_kind(event: &Event) -> Option<&'static str> {
+    Some(CallerKind::of(&text(event.user(UserKey::Username))?).name())
+}
+
+/// The service accounts that the pod specs in a request run as.
+fn run_as(event: &Event) -> Vec<String> {
+    static PATHS: LazyLock<BodyPaths> = LazyLock::new(|| {
+        let mut paths = BodyPaths::default();
+        for key in ["serviceAccountName", "serviceAccount"] {
+            POD_SPECS.iter().for_each(|spec| _ = paths.add(&[spec, &[key][..]].concat()));
+        }
+        paths
+    });
+    let found = match event.get(EventKey::RequestObject) {
+        Some(patch) if patch.kind() == Kind::Array => PATHS.collect_from_patch(patch),
+        Some(object) => PATHS.collect(object),
+        None => Vec::new(),
+    };
+    let mut names = Vec::from_iter(found.into_iter().filter_map(|(_, name)| text(Some(name))));
+    // The server fills in each of the two keys from the other.
+    names.dedup();
+    names.into_iter().map(Cow::into_owned).collect()
+}
+
+/// Whose rights a request hands to a pod, a token or a certificate.
+pub fn assumed_identities(event: &Event) -> Vec<Identity> {
+    let namespace = object::containing_namespace(event);
+    let account = |name: &str| Identity::of_account(&namespace, name);
+    if Action::of(event) == Some(Action::MintToken) {
+        return Vec::from_iter(text(event.object_ref(RefKey::Name)).map(|name| account(&name)));
+    }
+    match CertificateSubject::of_event(event) {
+        Some(CertificateSubject { user, groups }) => [Identity::User(user)]
+            .into_iter()
+            .chain(groups.into_iter().map(Identity::Group))
+            .collect(),
+        None => run_as(event).iter().map(|name| account(name)).collect(),
+    }
+}
+
+pub fn assumed(event: &Event) -> Vec<String> {
+    assumed_identities(event).iter().map(|it| it.name().to_owned()).collect()
+}
+
+pub fn privileged(event: &Event) -> Vec<String> {
+    let identities = assumed_identities(event).into_iter().filter(Identity::is_privileged);
+    identities.map(|it| it.name().to_owned()).collect()
+}
+
+/// The user of a certificate request, which says so if the request cannot be decoded.
+pub fn certificate_user(event: &Event) -> Option<String> {
+    let subject = CertificateSubject::of_object(signing_request(event)?);
+    Some(subject.map_or("(undecodable)".to_owned(), |subject| subject.user))
+}
+
+pub fn certificate_groups(event: &Event) -> Vec<String> {
+    CertificateSubject::of_event(event).map(|subject| subject.groups).unwrap_or_default()
 }
 
 pub fn lifetime(event: &Event) -> Option<String> {

@@ -167,8 +167,8 @@ pub fn field(
     let field = match (name, argument) {
         ("ka.uri.param", Some(key)) => return Some(Ok(Field::QueryParameter(key.to_owned()))),
         ("ka.uri.param" | "ka.req.volume.hostpath", None) => return Some(needs_argument()),
-        ("jevt.value" | "json.value", Some(text)) if !text.starts_with('/') => {
-            return Some(Err(format!("the pointer of {name} must start with /")));
+        ("jevt.value" | "json.value", Some(text)) if !text.is_empty() && !text.starts_with('/') => {
+            return Some(Ok(pointer(&format!("/{text}"))));
         }
         ("jevt.value" | "json.value", text) => return Some(Ok(pointer(text.unwrap_or_default()))),
         // Falco reads `objectRef`, where a caller can make a cluster-wide object look local.
@@ -178,9 +178,13 @@ pub fn field(
         ("evt.source", _) => Field::Constant(Some("k8s_audit".to_owned())),
         ("evt.pluginname", _) => Field::Constant(Some("k8saudit".to_owned())),
         // These would differ between two runs over one input.
-        ("evt.hostname" | "evt.plugininfo" | "evt.num", _) => Field::Constant(None),
+        ("evt.hostname" | "evt.plugininfo", _) => Field::Constant(None),
+        // Rules write `evt.num>=0` for "always", and `evt.num=0` for "never".
+        ("evt.num", _) => Field::Constant(Some("1".to_owned())),
         _ => match (CLOCKS.iter().find(|row| row.0 == name), name.strip_prefix("ka.")) {
-            (Some((_, format)), _) => Field::Clock(Clock(format)),
+            (Some((_, format)), _) => {
+                Field::Clock(Clock { format, is_number: name.starts_with("evt.rawtime") })
+            }
             (None, short) => match POINTERS.iter().find(|row| Some(row.0) == short) {
                 Some((_, text)) => pointer(text),
                 None => return list_field(short?, argument, paths),

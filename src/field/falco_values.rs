@@ -36,9 +36,14 @@ pub struct FromList {
     pub is_list: bool,
 }
 
-/// The event's time, in this format for `strftime`.
+/// The event's time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Clock(pub &'static str);
+pub struct Clock {
+    /// The format is for `strftime`.
+    pub format: &'static str,
+    /// Falco's own `rawtime` is a number, and that of its `json` plugin is text.
+    pub is_number: bool,
+}
 
 fn under<'a>(value: Value<'a>, keys: &[&str]) -> Option<Value<'a>> {
     keys.iter().try_fold(value, |value, key| value.get(key))
@@ -134,10 +139,10 @@ impl Clock {
     pub fn read(self, event: &Event) -> Option<String> {
         let micros = event.time()?;
         // Falco's stock rules ask for this one on every event.
-        if self.0 == "%s%N" {
+        if self.format == "%s%N" {
             return Some((i128::from(micros) * 1000).to_string());
         }
-        Some(time::timestamp(micros).strftime(self.0).to_string())
+        Some(time::timestamp(micros).strftime(self.format).to_string())
     }
 }
 

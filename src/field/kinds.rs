@@ -25,7 +25,7 @@ pub enum Field {
     Constant(Option<String>),
     /// The whole event, indented.
     Indented,
-    /// Every string of the event, for Sigma's keywords.
+    /// The whole event, and each of its strings and keys without escapes, for Sigma's keywords.
     Strings,
     /// An entry of the table of fields.
     Named(&'static FieldDefinition),
@@ -147,7 +147,12 @@ impl Field {
     pub fn has_numbers(&self) -> bool {
         self.is_dotted()
             || self.value_type() == Some(ValueType::Number)
-            || matches!(self, Self::Transformed(Transformer::Length, _))
+            || matches!(
+                self,
+                Self::Transformed(Transformer::Length, _)
+                    | Self::Clock(Clock { is_number: true, .. })
+            )
+            || matches!(self, Self::Constant(Some(text)) if text.parse::<u64>().is_ok())
     }
 
     /// Whether it is a path at which the server writes nothing but text, so that `007` is not `7`.

@@ -18,6 +18,7 @@ pub mod table;
 mod transform;
 
 pub use body::BodyPaths;
+pub use derived::assumed_identities;
 pub use falco_fields::all_names as falco_field_names;
 pub use item::{FieldValue, lower_case, number, parsed};
 pub use kinds::{Field, PathStart};

@@ -1,19 +1,11 @@
 //! From the name of a field to the field: the names of the table, Falco's names, and dotted paths.
 
-use super::body::BodyPaths;
+use super::body::{BodyPaths, POD_SPECS};
 use super::kinds::{BodyKind, Field, FieldPath, PathStart};
-use super::path::DottedPath;
+use super::path::{DottedPath, without_dots};
 use super::{falco_fields, table};
 use crate::diagnostic::closest;
 use crate::event::{self, Keys, RefKey, UserKey};
-
-/// Where Pods, workloads, CronJobs and PodTemplates have their pod spec.
-const POD_SPECS: [&[&str]; 4] = [
-    &["spec"],
-    &["spec", "template", "spec"],
-    &["spec", "jobTemplate", "spec", "template", "spec"],
-    &["template", "spec"],
-];
 
 const CONTAINER_LISTS: [&str; 3] = ["containers", "initContainers", "ephemeralContainers"];
 
@@ -78,6 +70,12 @@ impl Field {
         let has_index = keys.iter().any(|key| key.parse::<usize>().is_ok());
         let mut in_body = |body, starts: Vec<Vec<&str>>, rest: &[&str]| {
             let whole = starts.iter().flat_map(|start| spellings(&[start, rest].concat()));
+            let whole = whole.flat_map(|keys| {
+                let shipped =
+                    keys.iter().map(|key| without_dots(key).unwrap_or_else(|| key.clone()));
+                let shipped = Some(Vec::from_iter(shipped)).filter(|shipped| *shipped != keys);
+                [keys].into_iter().chain(shipped)
+            });
             Ok((Self::InBody(body, whole.map(|keys| paths.add(&keys)).collect()), None))
         };
         let pod_specs = POD_SPECS.map(Vec::from);

@@ -37,6 +37,12 @@ impl DottedPath {
     }
 }
 
+/// The key of a label or an annotation as a shipper writes it that replaces dots. Only a key with a
+/// dot before its slash has such a spelling, and the server refuses that, so no caller can forge it.
+pub fn without_dots(key: &str) -> Option<String> {
+    key.split_once('/').filter(|(prefix, _)| prefix.contains('.')).map(|_| key.replace('.', "_"))
+}
+
 /// Unlike [`Value::get`], this takes a key with a backslash.
 pub fn member<'a>(object: Value<'a>, key: &str) -> Option<Value<'a>> {
     let is_key = |found: Value| found.as_bytes().is_some_and(|found| *found == *key.as_bytes());

@@ -6,7 +6,7 @@ use super::body::{BodyPaths, FoundValues};
 use super::falco_values::{indented, query_parameter};
 use super::item::{FieldValue, Visit};
 use super::kinds::{BodyKind, Field, FieldPath};
-use super::path::member;
+use super::path::{member, without_dots};
 use super::table::{Read, ValueType};
 use crate::event::{self, Event, RefKey};
 use crate::json::{self, Kind, Value};
@@ -100,7 +100,11 @@ impl<'s, 'a> FieldReader<'s, 'a> {
             Field::Clock(clock) => visit_text(clock.read(event).as_deref().map(str::as_bytes)),
             Field::Constant(text) => visit_text(text.as_deref().map(str::as_bytes)),
             Field::Indented => visit_text(Some(&indented(event.root()))),
-            Field::Strings => json::strings(event.root()).any(|text| visit(FieldValue::Json(text))),
+            Field::Strings => {
+                visit(FieldValue::Text(event.as_bytes()))
+                    || json::strings_and_keys(event.root())
+                        .any(|(text, _)| visit(FieldValue::Json(text)))
+            }
             Field::Named(definition) => self.any_of_named(definition.read, visit),
             Field::Cell(inner) => any_written(|out| self.write_cell(inner, out), visit),
             Field::Transformed(transformer, inputs) => {
@@ -164,7 +168,7 @@ fn any_written(write: impl FnOnce(&mut Vec<u8>), visit: Visit) -> bool {
 fn at_pointer<'a>(event: &Event<'a>, path: &FieldPath) -> Option<Value<'a>> {
     path.rest.iter().try_fold(path.start.value(event)?, |value, key| match value.kind() {
         Kind::Array => value.items().nth(key.parse().ok()?),
-        _ => member(value, key),
+        _ => member(value, key).or_else(|| member(value, &without_dots(key)?)),
     })
 }
 

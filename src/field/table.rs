@@ -11,7 +11,8 @@ use super::derived;
 use super::parts::Parts;
 use crate::event::{Event, EventKey, RefKey, UserKey, time};
 use crate::json::Value;
-use crate::request::{self, Outcome, object};
+use crate::request::action::{self, Action};
+use crate::request::{self, Outcome, client, controllers, object, rights, workload};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ValueType {
@@ -59,8 +60,11 @@ const fn field(
     FieldDefinition { name, value_type, help, within: None, parts, read }
 }
 
+/// Who does what to which object.
+const TASK: Parts = Parts::USER_NAME.and(Parts::VERB).and(Parts::RESOURCE).and(Parts::NAME);
+
 #[rustfmt::skip]
-pub static FIELDS: [FieldDefinition; 29] = [
+pub static FIELDS: [FieldDefinition; 43] = [
     field("time", Time, "The stage time, in UTC",
         Parts::TIMES,
         Written(|event, out| event.time().into_iter().for_each(|micros| time::write(out, micros)))),
@@ -130,6 +134,38 @@ pub static FIELDS: [FieldDefinition; 29] = [
     field("k8s.lifetime", Text, "How long a token was asked to last, as in `365 days`",
         Parts::WHOLE,
         Written(|event, out| write_shown(derived::lifetime(event), out))).within(EventKey::RequestObject),
+    field("k8s.callerKind", Text, "`person`, `workload` or `controller`, by the caller's name",
+        Parts::USER_NAME, Written(|event, out| write_shown(derived::caller_kind(event), out))),
+    field("k8s.source", Text, "As in `alice from 192.0.2.7`, or `alice` where there is no address",
+        Parts::USER_NAME.and(Parts::SOURCE_IPS), Written(|event, out| write_shown(derived::source(event), out))),
+    field("k8s.client", Text, "The program in the user agent, without its version, as in `kubectl`",
+        Parts::AGENT, Written(|event, out| write_shown(Some(client::client_program(event)), out))),
+    field("k8s.tool", Text, "Like `k8s.client`, but only for kubectl, curl and other tools that no controller runs on",
+        Parts::AGENT, Written(|event, out| write_shown(client::general_tool(event), out))),
+    field("k8s.action", Text, "The [sensitive action](baseline.md#sensitive-actions), as in `reading a Secret`",
+        TASK.and(Parts::IMPERSONATED_NAME).and(Parts::URI),
+        Written(|event, out| write_shown(Action::of(event).map(Action::words), out))),
+    field("k8s.controllerTask", Text, "`true` if a controller of Kubernetes or a kubelet does what it is there for, and not with a `k8s.tool`",
+        TASK.and(Parts::AGENT),
+        Written(|event, out| write_shown(controllers::is_controller_task(event).then_some(true), out))),
+    field("k8s.otherNode", Text, "The node whose Node, Lease or CSINode a different node lists, watches or changes",
+        TASK, Json(controllers::other_node)),
+    field("k8s.kubeletPath", Text, "What `nodes/proxy` asks of the kubelet, as in `/metrics` or `/exec`",
+        Parts::RESOURCE.and(Parts::URI),
+        Written(|event, out| write_shown(action::kubelet_path(event), out))),
+    field("k8s.workload", Text, "The name of the workload that is written, without the parts that are generated for each pod or Job",
+        Parts::WHOLE, Written(|event, out| write_shown(workload::lasting_name(event), out))),
+    field("k8s.powers", List, "What a role's rules allow: `read all Secrets`, `enter pods`, `reach kubelets`, `mint tokens`, `use any resource`, `escalate` or `impersonate`",
+        Parts::WHOLE,
+        Texts(|event| rights::granted_powers(event).into_iter().map(String::from).collect())).within(EventKey::RequestObject),
+    field("k8s.assumed", List, "The users and groups whose rights a pod spec, a token or a certificate is to have",
+        Parts::WHOLE, Texts(derived::assumed)),
+    field("k8s.privileged", List, "Those of `k8s.assumed` that are administrators, nodes or the control plane in every cluster",
+        Parts::WHOLE, Texts(derived::privileged)),
+    field("k8s.certificate.user", Text, "The user that a CertificateSigningRequest asks to be, or `(undecodable)`",
+        Parts::WHOLE, Written(|event, out| write_shown(derived::certificate_user(event), out))),
+    field("k8s.certificate.groups", List, "The groups that it asks to be in",
+        Parts::WHOLE, Texts(derived::certificate_groups)),
 ];
 
 pub fn find(name: &str) -> Option<&'static FieldDefinition> {

@@ -18,5 +18,5 @@ pub use edit::Edits;
 pub use extent::Extent;
 pub use scan::{Cause, MAX_DEPTH, ObjectScan, SyntaxError, skip_space, string_end, value_end};
 pub use string::{is_unicode, repair, unescape, write_string, write_string_as_go};
-pub use value::{Kind, Member, Value, is_key, strings, write_compact};
+pub use value::{Kind, Member, Value, is_key, strings, strings_and_keys, write_compact};
 pub use yaml::write_yaml;

@@ -151,15 +151,16 @@ impl std::fmt::Debug for Value<'_> {
 
 /// Each string within `root`, at any depth, that is not a key.
 pub fn strings(root: Value<'_>) -> impl Iterator<Item = Value<'_>> {
+    strings_and_keys(root).filter(|(_, is_key)| !is_key).map(|(string, _)| string)
+}
+
+/// Each string within `root`, at any depth, and whether it is a key.
+pub fn strings_and_keys(root: Value<'_>) -> impl Iterator<Item = (Value<'_>, bool)> {
     let (text, mut at) = (root.raw(), 0);
     std::iter::from_fn(move || {
-        loop {
-            let start = at + text[at..].iter().position(|&byte| byte == b'"')?;
-            at = string_end(text, start).ok()?;
-            if !is_key(text, at) {
-                return Some(Value::scanned(&text[start..at]));
-            }
-        }
+        let start = at + text[at..].iter().position(|&byte| byte == b'"')?;
+        at = string_end(text, start).ok()?;
+        Some((Value::scanned(&text[start..at]), is_key(text, at)))
     })
 }
 

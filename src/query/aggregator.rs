@@ -40,7 +40,7 @@ fn split_key(mut key: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-fn read_key(key: &[u8]) -> Vec<String> {
+pub fn read_key(key: &[u8]) -> Vec<String> {
     let text = |column: &[u8]| {
         let mut text = String::from_utf8_lossy(column).into_owned();
         if column.len() > MAX_COLUMN_BYTES {

@@ -6,7 +6,9 @@ use crate::json::Value;
 pub const ANONYMOUS: &str = "system:anonymous";
 
 /// The variants are in the order in which callers are shown, so that people come first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum CallerKind {
     /// Any name that is not known to be a program's, and callers without a name.
@@ -31,6 +33,10 @@ impl CallerKind {
             None if user.starts_with("system:") || is_managed() => Self::Controller,
             None => Self::Person,
         }
+    }
+
+    pub fn name(self) -> &'static str {
+        ["person", "workload", "controller"][self as usize]
     }
 }
 

@@ -15,6 +15,11 @@ pub fn credentials_used<'a>(event: &Event<'a>) -> impl Iterator<Item = Value<'a>
     ids.into_iter().flat_map(Value::items)
 }
 
+/// The UID of the pod that the caller's token is bound to.
+pub fn bound_pod<'a>(event: &Event<'a>) -> Option<Value<'a>> {
+    event.user(UserKey::Extra)?.get("authentication.kubernetes.io/pod-uid")?.items().next()
+}
+
 /// The ID of the token that the request minted.
 pub fn credential_issued<'a>(event: &Event<'a>) -> Option<Value<'a>> {
     event.get(EventKey::Annotations)?.get(ISSUED_CREDENTIAL)

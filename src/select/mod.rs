@@ -24,7 +24,7 @@ pub use facts::{ListFact, TextFact};
 use misses::Misses;
 pub use passed::SelectorSet;
 use pattern::{Address, CodePattern, FlagValues, Glob, ResourcePattern};
-pub use row_test::{RowFilter, RowTest};
+pub use row_test::{FirstOfEachHour, RowFilter, RowTest};
 pub use selector::Selector;
 pub use selector_tests::SelectorTests;
 pub use values::SelectorValues;

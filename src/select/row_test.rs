@@ -30,9 +30,21 @@ impl RowTest {
     }
 }
 
+/// Picks the earliest row of each hour among those that are alike.
+pub struct FirstOfEachHour {
+    /// All that `class_of` reads.
+    pub class_parts: Parts,
+    /// Rows of two classes are not alike, and a row without a class is not picked.
+    pub class_of: fn(&Event) -> Option<u8>,
+    /// Rows that differ in one of these are not alike. Each is read by itself, since there are far
+    /// fewer values than combinations. There may be three at most.
+    pub distinct: &'static [Parts],
+}
+
 /// A way to pick rows by their columns.
 #[derive(Clone)]
 pub enum RowFilter {
     Test(RowTest),
     Conditions(Arc<Sieve>),
+    FirstOfEachHour(&'static FirstOfEachHour),
 }

@@ -22,6 +22,10 @@ impl<K: Hash + Eq, V, const GENERATION: usize> RecentMap<K, V, GENERATION> {
         self.newer.contains_key(key) || self.older.contains_key(key)
     }
 
+    pub fn get(&self, key: &K) -> Option<&V> {
+        self.newer.get(key).or_else(|| self.older.get(key))
+    }
+
     pub fn remove<Q: Hash + Eq + ?Sized>(&mut self, key: &Q) -> Option<V>
     where
         K: Borrow<Q>,

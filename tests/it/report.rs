@@ -2,6 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::detect::requests::{events_of, request};
+use crate::detect::sigma;
+use crate::support::logs::with_dataset;
 use crate::support::{Folder, event, lines, probes, run, sample};
 
 const LISTS: [&str; 4] = ["users", "agents", "resources", "namespaces"];
@@ -425,4 +428,88 @@ fn a_flood_of_alerts_is_bounded_and_hides_none_of_a_person() {
         left_out >= 200 && alerts.as_array().unwrap().iter().any(|alert| alert["user"] == "ann")
     );
     assert_eq!(report["totals"]["alerts"], sum(alerts, "times") + left_out);
+}
+
+#[test]
+fn no_rule_loses_its_only_alert_to_the_many_of_another() {
+    let deletions =
+        (0..30).map(|number| format!("1 09:00 carol delete namespaces preview-{number}\n"));
+    let webhook = "1 10:00 eve create mutatingwebhookconfigurations.admissionregistration.k8s.io w";
+    let log = log(events_of(
+        &(String::from_iter(deletions) + "1 09:30 dan delete namespaces shop\n" + webhook),
+    ));
+    let text = run(&["report"], &log).exits(0).text();
+    let (before, alerts) = text.split_once("\nAlerts: 33 alerts").unwrap();
+    assert!(before.contains("\nIncidents: 3 incidents"), "{text}");
+    assert!(
+        alerts.contains("Admission control changed") && alerts.contains("dan deleted"),
+        "{text}"
+    );
+    let top = report_with(&["--top", "2"], &log);
+    assert_eq!(columns(&top["alerts"], &["user"]), json!([["carol"], ["eve"]]));
+}
+
+#[test]
+fn it_takes_other_rules() {
+    let folder = Folder::new();
+    folder.write("own.yml", sigma("Own", "s: {verb: get}, condition: s"));
+    folder.write(
+        "in.log",
+        log(events_of("1 09:00 bob get pods s/p\n1 09:00 bob delete namespaces s")),
+    );
+    let output =
+        folder.run(&["report", "in.log", "--rules", "own.yml", "--format", "json"]).exits(0);
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(columns(&report["alerts"], &["rule"]), json!([["Own"]]));
+    assert_eq!(report["incidents"][0]["users"], json!(["bob"]));
+}
+
+#[test]
+fn latency_is_shown_over_time_by_resource_and_by_webhook() {
+    let timed = |number, text: &str, minute: u8, end: &str| {
+        let mut event = request(number, text, "");
+        event["requestReceivedTimestamp"] = json!(format!("2026-03-01T12:0{minute}:00.000000Z"));
+        event["stageTimestamp"] = json!(format!("2026-03-01T12:0{minute}:{end}Z"));
+        event
+    };
+    let annotations = json!({"annotations": {
+        "apiserver.latency.k8s.io/mutating-webhook": "1.5s",
+        "apiserver.latency.k8s.io/validating-webhook": "750µs",
+        "mutation.webhook.admission.k8s.io/round_0_index_0": r#"{"configuration":"c","webhook":"inject.example.com","mutated":true}"#,
+    }});
+    let slow = format!("bob create pods s/p | {annotations}");
+    let missing = r#"bob get things s/t | {"responseStatus":{"code":404}}"#;
+    let events = [
+        timed(0, "bob get nodes n", 0, "00.000100"),
+        timed(1, missing, 0, "00.000200"),
+        timed(2, &slow, 2, "02.000000"),
+        timed(3, &slow, 2, "02.000000"),
+    ];
+    let folder = with_dataset(log(events));
+    for input in ["in.log", "archive"] {
+        let report: Value =
+            serde_json::from_slice(&folder.run(&["report", input, "--format", "json"]).stdout)
+                .unwrap();
+        let over_time = json!([
+            ["2026-03-01T12:00:00.000000Z", 2, 0.2],
+            ["2026-03-01T12:02:00.000000Z", 2, 2000.0]
+        ]);
+        assert_eq!(
+            columns(&report["latency_timeline"], &["start", "requests", "max_ms"]),
+            over_time
+        );
+        let resources = columns(&report["slowest_resources"], &["resource", "max_ms"]);
+        assert_eq!(resources, json!([["pods", 2000.0], ["nodes", 0.1]]));
+        let webhooks = columns(
+            &report["slowest_webhooks"],
+            &["kind", "webhooks", "resource", "requests", "total_ms"],
+        );
+        assert_eq!(
+            webhooks,
+            json!([
+                ["mutating", "inject.example.com", "pods", 2, 3000.0],
+                ["validating", "", "pods", 2, 1.5]
+            ])
+        );
+    }
 }

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::counts::{Answer, RequestCounts};
-use super::facets::is_mint;
+use super::facets::{RESOURCE_FACET, is_mint};
 use super::latency::LatencySample;
 use super::mint::Mint;
+use super::webhooks::{WebhookCall, has_webhook_time};
 use crate::detect::{MatchedEvents, RuleMatcher};
 use crate::event::Event;
 use crate::pipeline::{Frame, Kept};
@@ -27,7 +28,10 @@ pub struct Digest {
     pub volume: BySecond,
     pub starts: BySecond,
     pub latencies: Vec<LatencySample>,
+    /// The places in `sums` of the resources that `latencies` name, from the ID 1 on.
+    pub resources: Range<usize>,
     pub mints: Vec<Mint>,
+    pub webhook_calls: Vec<WebhookCall>,
     pub matched: MatchedEvents,
 }
 
@@ -54,11 +58,12 @@ impl BySecond {
 pub struct Digester {
     matcher: RuleMatcher,
     mints: Vec<Mint>,
+    webhook_calls: Vec<WebhookCall>,
 }
 
 impl Digester {
     pub fn new(matcher: RuleMatcher) -> Self {
-        Self { matcher, mints: Vec::new() }
+        Self { matcher, mints: Vec::new(), webhook_calls: Vec::new() }
     }
 }
 
@@ -72,14 +77,29 @@ impl FrameReader for Digester {
         let unredacted = kept.unredacted.map(Event::parse_edited);
         self.matcher.look_at(unredacted.as_ref().unwrap_or(event), kept.cluster_name());
         self.mints.extend(is_mint(event).then(|| Mint::of(event)));
+        if has_webhook_time(event) {
+            self.webhook_calls.extend(WebhookCall::all_of(event));
+        }
     }
 
     fn read(&mut self, frame: &Frame) -> (Digest, usize) {
-        let (total, sums, values, volume, starts, latencies) = Default::default();
+        let (total, sums, values, volume, starts, latencies, resources) = Default::default();
+        let webhook_calls = std::mem::take(&mut self.webhook_calls);
         let (events, mints, matched) =
             (frame.len() as u64, std::mem::take(&mut self.mints), self.matcher.take());
-        let mut digest =
-            Digest { events, total, sums, values, volume, starts, latencies, mints, matched };
+        let mut digest = Digest {
+            events,
+            total,
+            sums,
+            values,
+            volume,
+            starts,
+            latencies,
+            resources,
+            mints,
+            webhook_calls,
+            matched,
+        };
         digest.add_rows(frame);
         settled_requests(frame, |ends| {
             for &end in ends {
@@ -145,7 +165,10 @@ impl Digest {
                 }
             }
         }
-        for (list, sums) in lists.iter().zip(sums) {
+        for (facet, (list, sums)) in (1..).zip(lists.iter().zip(sums)) {
+            if facet == RESOURCE_FACET {
+                self.resources = self.sums.len()..self.sums.len() + sums.len() - 1;
+            }
             for (id, sum) in (0..).zip(sums).skip(1) {
                 let start = self.values.len();
                 self.values.extend_from_slice(list.values.get(id));
@@ -172,7 +195,13 @@ impl Digest {
         if let Some((from, to)) =
             received[row].zip(staged[row]).filter(|_| has_ended && !note.is_long_running())
         {
-            self.latencies.extend(LatencySample::new(answer.verb, to - from));
+            // A caller can make up any number of resources, but gets a 4xx for them.
+            let is_real = !matches!(answer.code, 400..=405);
+            let resource = if is_real { frame.facets[RESOURCE_FACET].ids[row] } else { 0 };
+            // A negative duration means that the clock was set back.
+            let sample =
+                |micros| LatencySample { verb: answer.verb, resource, received: from, micros };
+            self.latencies.extend((to - from).try_into().ok().map(sample));
         }
         counts
     }

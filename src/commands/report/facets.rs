@@ -10,6 +10,7 @@ use super::counts::{Answer, is_error};
 use super::grants::Grant;
 use super::latency::verb_number;
 use super::lists::ReportList;
+use super::webhooks::has_webhook_time;
 use crate::event::resources::Sensitivity;
 use crate::event::{DryRun, Event, EventKey, RefKey, Stage, UserKey};
 use crate::field::Parts;
@@ -36,6 +37,9 @@ impl Answer {
         out.extend_from_slice(&[low, high, has_failed.into(), verb_number(&verb(event))]);
     }
 }
+
+/// The place among the [`facets`] of the list of resources.
+pub const RESOURCE_FACET: usize = 3;
 
 /// The answer, and then the lists.
 pub fn facets() -> Vec<Facet> {
@@ -75,8 +79,8 @@ pub fn facets() -> Vec<Facet> {
     ]
 }
 
-/// Tests for the events whose bodies the facets or the tokens need.
-pub fn whole_events() -> [RowTest; 2] {
+/// Tests for the events that the facets, the tokens or the webhooks need whole.
+pub fn whole_events() -> [RowTest; 3] {
     use SensitiveRequest::{Mint, RbacChange};
     [
         RowTest::new(Parts::VERB.and(Parts::RESOURCE), |event, _| {
@@ -86,6 +90,7 @@ pub fn whole_events() -> [RowTest; 2] {
         RowTest::new(Parts::CODE.and(Parts::STAGE), |event, _| {
             response_code(event) >= 500 || event.stage() == Some(Stage::Panic)
         }),
+        RowTest::new(Parts::ANNOTATIONS, |event, _| has_webhook_time(event)),
     ]
 }
 

@@ -16,6 +16,7 @@ mod scope;
 mod summary;
 mod timeline;
 mod tokens;
+mod webhooks;
 
 pub use render::{ReportFormat, render};
 pub use scope::ReportScope;

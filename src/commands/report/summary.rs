@@ -11,14 +11,15 @@ use super::facets::{self, list_row};
 use super::latency::Latencies;
 use super::lists::ReportList;
 use super::scope::ReportScope;
-use super::timeline::VolumeTimeline;
+use super::timeline::Timeline;
 use super::tokens::Tokens;
-use crate::detect::{RuleConfig, RuleMatcher, RuleSet, load_rules};
+use super::webhooks::Webhooks;
+use crate::commands::detect::TimeOrder;
+use crate::output::alerts::Detection;
 use crate::pipeline::Facet;
 use crate::query::aggregator::Aggregator;
 use crate::query::engine::Question;
 use crate::query::pairing::{Pairing, StageSums};
-use crate::redact::Redactor;
 use crate::select::RowFilter;
 
 /// The rows of one list.
@@ -38,33 +39,36 @@ impl ListSums {
 
 /// Holds all figures once the input has been read.
 pub struct Report {
-    rules: Arc<RuleSet>,
-    /// Redacts what alerts show of an event.
-    redactor: Arc<Redactor>,
+    detection: Arc<Detection>,
+    /// What the rules have matched, until the end of the input.
+    matched: TimeOrder,
     pub(super) alerts: Alerts,
     pub(super) scope: ReportScope,
     pub(super) tokens: Tokens,
     pub(super) events: u64,
     pub(super) total: RequestCounts,
-    pub(super) timeline: VolumeTimeline,
+    pub(super) timeline: Timeline<RequestCounts>,
     pub(super) latencies: Latencies,
+    pub(super) webhooks: Webhooks,
     tables: [ListSums; ReportList::ALL.len()],
 }
 
 impl Report {
-    pub fn new(scope: ReportScope, redact_patterns: &[String]) -> Result<Self> {
-        Ok(Self {
-            rules: load_rules(&RuleConfig::default())?,
-            redactor: Arc::new(Redactor::new(redact_patterns)?),
+    /// `learned` has the events that only teach the baseline.
+    pub fn new(scope: ReportScope, detection: Arc<Detection>, learned: TimeOrder) -> Self {
+        Self {
+            detection,
+            matched: learned,
+            webhooks: Webhooks::default(),
             alerts: Alerts::default(),
             scope,
             tokens: Tokens::default(),
             events: 0,
             total: RequestCounts::default(),
-            timeline: VolumeTimeline::default(),
+            timeline: Timeline::default(),
             latencies: Latencies::default(),
             tables: Default::default(),
-        })
+        }
     }
 
     pub(super) fn table(&self, list: ReportList) -> &ListSums {
@@ -101,22 +105,26 @@ impl Question for Report {
 
     fn whole_events(&self) -> Vec<RowFilter> {
         let for_lists = facets::whole_events().map(RowFilter::Test);
-        for_lists.into_iter().chain([self.rules.row_filter()]).collect()
+        for_lists.into_iter().chain(self.detection.rules().row_filters()).collect()
     }
 
     fn reader(&self) -> Digester {
-        Digester::new(RuleMatcher::new(self.rules.clone(), self.redactor.clone()))
+        Digester::new(self.detection.matcher(None))
     }
 
     fn add(&mut self, digest: Digest) -> Result<()> {
-        self.alerts.add(digest.matched);
+        self.matched.add(digest.matched)?;
         self.events += digest.events;
         self.total.add(&digest.total);
         digest.mints.into_iter().for_each(|mint| self.tokens.add_mint(mint));
         for (time, counts) in digest.volume.0.iter().chain(&digest.starts.0) {
             self.timeline.add(*time, counts);
         }
-        digest.latencies.into_iter().for_each(|sample| self.latencies.add(sample));
+        digest.webhook_calls.into_iter().for_each(|call| self.webhooks.add(call));
+        let resources =
+            digest.sums[digest.resources].iter().map(|(value, _)| &digest.values[value.clone()]);
+        let keys = resources.map(|value| list_row(value).map_or(&b""[..], |(_, key)| key));
+        self.latencies.add(&digest.latencies, &Vec::from_iter([&b""[..]].into_iter().chain(keys)));
         for (value, sum) in digest.sums {
             self.add_to_list(&digest.values[value], &sum);
         }
@@ -129,6 +137,7 @@ impl Question for Report {
     }
 
     fn finish(&mut self, leftovers: Pairing) -> Result<()> {
+        self.alerts = Alerts::of(&mut self.matched)?;
         leftovers.finish_unfinished(|row| self.add_unfinished(row))
     }
 }

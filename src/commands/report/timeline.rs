@@ -1,4 +1,6 @@
-//! Volume over time, in intervals that widen as the log's period grows.
+//! Figures over time, in intervals that widen as the log's period grows.
+
+use std::ops::AddAssign;
 
 use super::counts::RequestCounts;
 
@@ -11,29 +13,31 @@ pub const WIDTHS: [i64; 13] =
 
 const MICROS: i64 = 1_000_000;
 
-pub struct VolumeTimeline {
+pub struct Timeline<T> {
     /// The width of each interval.
     pub seconds: i64,
     /// The number of the first interval, counted from 1970.
     first: i64,
-    intervals: Vec<RequestCounts>,
+    intervals: Vec<T>,
 }
 
-impl Default for VolumeTimeline {
+impl<T> Default for Timeline<T> {
     fn default() -> Self {
         Self { seconds: WIDTHS[0], first: 0, intervals: Vec::new() }
     }
 }
 
-impl VolumeTimeline {
+impl<T> Timeline<T> {
+    /// The intervals with their starts in microseconds, in order and without gaps.
+    pub fn intervals(&self) -> impl Iterator<Item = (i64, &T)> {
+        (self.first..).map(|number| number * self.seconds * MICROS).zip(&self.intervals)
+    }
+}
+
+impl Timeline<RequestCounts> {
     #[inline]
     pub fn add(&mut self, micros: i64, counts: &RequestCounts) {
-        let index = |line: &Self| (micros.div_euclid(line.seconds * MICROS) - line.first) as usize;
-        if index(self) >= self.intervals.len() {
-            self.extend_to(micros);
-        }
-        let index = index(self);
-        self.intervals[index].add(counts);
+        self.at(micros).add(counts);
     }
 
     /// A request counts at the time of its first event, if that has one.
@@ -42,6 +46,33 @@ impl VolumeTimeline {
         if let Some(micros) = first_time {
             self.add(micros, &RequestCounts::ONE_REQUEST);
         }
+    }
+}
+
+impl<T: Default + Clone + AddAssign> Timeline<T> {
+    /// The interval that has this time.
+    #[inline]
+    pub fn at(&mut self, micros: i64) -> &mut T {
+        let index = |line: &Self| (micros.div_euclid(line.seconds * MICROS) - line.first) as usize;
+        if index(self) >= self.intervals.len() {
+            self.extend_to(micros);
+        }
+        let index = index(self);
+        &mut self.intervals[index]
+    }
+
+    /// The intervals, added up so that there are at most `limit` of them, which is 24 or more.
+    pub fn coarse(&self, limit: usize) -> Vec<(i64, T)> {
+        let intervals = Vec::from_iter(self.intervals());
+        // Merging this many intervals gives a round length, whatever their width.
+        let size =
+            [1, 2, 3, 6].into_iter().find(|size| intervals.len() <= size * limit).unwrap_or(10);
+        let sum = |chunk: &[(i64, &T)]| {
+            let mut sum = T::default();
+            chunk.iter().for_each(|&(_, more)| sum += more.clone());
+            (chunk[0].0, sum)
+        };
+        intervals.chunks(size).map(sum).collect()
     }
 
     #[cold]
@@ -54,17 +85,12 @@ impl VolumeTimeline {
             seconds = WIDTHS.into_iter().find(|&wider| wider > seconds).unwrap_or(seconds * 2);
         }
         let first = number(from, seconds);
-        let mut intervals =
-            vec![RequestCounts::default(); (number(to, seconds) - first + 1) as usize];
-        for (start, counts) in self.intervals() {
-            intervals[(number(start, seconds) - first) as usize].add(counts);
+        let mut intervals = vec![T::default(); (number(to, seconds) - first + 1) as usize];
+        let starts = Vec::from_iter(starts());
+        for (start, sum) in starts.into_iter().zip(self.intervals.drain(..)) {
+            intervals[(number(start, seconds) - first) as usize] += sum;
         }
         *self = Self { seconds, first, intervals };
-    }
-
-    /// The intervals with their starts in microseconds, in order and without gaps.
-    pub fn intervals(&self) -> impl Iterator<Item = (i64, &RequestCounts)> {
-        (self.first..).map(|number| number * self.seconds * MICROS).zip(&self.intervals)
     }
 }
 
@@ -76,7 +102,7 @@ mod tests {
     fn every_event_lies_in_its_interval_whatever_the_period() {
         let mut random = fastrand::Rng::with_seed(1);
         for reach in [1, 1 << 24, 1 << 36, 1 << 48, 1 << 57] {
-            let mut timeline = VolumeTimeline::default();
+            let mut timeline = Timeline::<RequestCounts>::default();
             for _ in 0..500 {
                 let time = random.i64(-reach..reach);
                 timeline.add(time, &RequestCounts { requests: 1, ..RequestCounts::at(Some(time)) });

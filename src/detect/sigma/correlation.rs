@@ -77,7 +77,10 @@ pub fn read(
             Ok(Arc::from(name))
         };
         let group_by = Result::from_iter(group_by.iter().map(|name| watch(name)))?;
-        slots.push(CorrelationSlot { group_by, measured: measured.map(watch).transpose()? });
+        slots.push(CorrelationSlot {
+            group_by,
+            measured: Result::from_iter(measured.iter().map(|name| watch(name)))?,
+        });
         watched.push(fields);
     }
 
@@ -122,17 +125,17 @@ fn aliased<'n>(
     }
 }
 
-/// The bounds of the measure, and the name of the measured field. It also sets the percentile.
-fn condition<'n>(
-    correlation: &'n YamlNode,
+/// The bounds of the measure, and the names of the measured fields. It also sets the percentile.
+fn condition(
+    correlation: &YamlNode,
     measure: &mut Measure,
     rule_count: usize,
     file: &RulePlace,
-) -> Result<(Bounds, Option<&'n str>), Diagnostic> {
+) -> Result<(Bounds, Vec<String>), Diagnostic> {
     let all_rules = vec![(Some(Comparison::AtLeast), rule_count as f64)];
     let counts_rules = matches!(measure, Measure::DistinctRules | Measure::RulesInOrder);
     if counts_rules && correlation.get("condition").is_none() {
-        return Ok((all_rules, None));
+        return Ok((all_rules, Vec::new()));
     }
     let node = file.required(correlation, "condition")?;
     if !matches!(node.data, YamlData::Map(_)) {
@@ -171,7 +174,13 @@ fn condition<'n>(
         *measure = Measure::Percentile(percent.ok_or_else(error)?);
     }
     if counts_rules || *measure == Measure::Requests {
-        return Ok((bounds, None));
+        return Ok((bounds, Vec::new()));
     }
-    Ok((bounds, Some(file.text(file.required(node, "field")?, "field")?)))
+    let field = file.required(node, "field")?;
+    match file.texts(field, "field")? {
+        names if names.len() == 1 || names.len() > 1 && *measure == Measure::DistinctValues => {
+            Ok((bounds, names))
+        }
+        _ => Err(file.at(field).error("field must be one name; only value_count takes several")),
+    }
 }

@@ -8,12 +8,15 @@ use crate::field::Field;
 use crate::policy::{LocatedText, YamlData, YamlNode};
 use crate::select::condition::Expr;
 
-/// Compiles the selections and the condition in `map`. `other_keys` are not selections.
-pub fn read(
-    map: &YamlNode,
+/// The selections of a detection, each with its name.
+pub type Selections<'n> = Vec<(&'n str, Expr)>;
+
+/// Compiles the condition and the selections in `map`. `other_keys` are not selections.
+pub fn read<'n>(
+    map: &'n YamlNode,
     other_keys: &[&str],
     context: &mut SigmaContext,
-) -> Result<Expr, Diagnostic> {
+) -> Result<(Expr, Selections<'n>), Diagnostic> {
     let mut selections = Vec::new();
     for (name, node) in map.entries() {
         if name.value != "condition" && !other_keys.contains(&name.value.as_str()) {
@@ -30,7 +33,7 @@ pub fn read(
     if alternatives.is_empty() {
         return Err(file.at(conditions).error("the condition is empty"));
     }
-    Ok(Expr::Any(alternatives))
+    Ok((Expr::Any(alternatives), selections))
 }
 
 /// A map is an AND, a list is an OR, and plain values are looked for in the whole event.

@@ -4,6 +4,7 @@ mod condition;
 mod context;
 mod correlation;
 mod detection;
+mod extensions;
 mod values;
 
 pub use context::SigmaContext;
@@ -40,7 +41,7 @@ pub fn read(
         let cause = "Sigma 2 has no action; write each rule as a whole document";
         return Err(file.at(action).error(cause));
     }
-    let about = about(document, is_builtin, context)?;
+    let mut about = about(document, is_builtin, context)?;
     let rule = |about, logic| {
         Ok(SigmaDocument::Rule(Box::new(RuleDraft { about, logic, is_enabled: true })))
     };
@@ -54,16 +55,20 @@ pub fn read(
         message.map(|node| Ok((file.text(node, MESSAGE_KEY)?, file.at(node)))).transpose()?;
     if let Some(node) = document.get("correlation") {
         let correlation = correlation::read(node, document, message, context)?;
+        about.baseline = extensions::baseline_use(document, None, context)?;
         return rule(about, Logic::Correlation(correlation));
     }
     if let Some(node) = document.get("filter") {
         let rules = file.texts(file.required(node, "rules")?, "rules")?;
         let is_for_all = rules.is_empty() || rules[..] == ["any"];
-        let condition = detection::read(node, &["rules"], context)?;
+        let (condition, _) = detection::read(node, &["rules"], context)?;
         let rules = (!is_for_all).then_some(rules);
         return Ok(SigmaDocument::Filter(SigmaFilter { place: about.place, rules, condition }));
     }
-    let condition = detection::read(file.required(document, "detection")?, &[], context)?;
+    let (condition, selections) =
+        detection::read(file.required(document, "detection")?, &[], context)?;
+    about.levels = extensions::levels(document, &selections, context)?;
+    about.baseline = extensions::baseline_use(document, Some(&condition), context)?;
     let (text, place) = message.unwrap_or((DEFAULT_MESSAGE, file.at(document)));
     let message = Template::sigma(text, &[], context.tests).map_err(|cause| place.error(cause))?;
     rule(about, Logic::Events(condition, message))
@@ -76,10 +81,8 @@ fn about(
 ) -> Result<RuleInfo, Diagnostic> {
     let file = context.file;
     let texts = |key| document.get(key).map_or(Ok(Vec::new()), |node| file.texts(node, key));
-    let severity = document.get("level").map_or(Ok(Severity::Medium), |node| {
-        let cause = "level must be informational, low, medium, high or critical";
-        Severity::parse(file.text(node, "level")?).ok_or_else(|| file.at(node).error(cause))
-    });
+    let severity =
+        document.get("level").map_or(Ok(Severity::Medium), |it| extensions::level(it, file));
     let severity = severity.map_err(|error| context.problems.push(error)).unwrap_or_default();
     Ok(RuleInfo {
         title: file.text(file.required(document, "title")?, "title")?.trim().to_owned(),
@@ -91,6 +94,7 @@ fn about(
         author: texts("author")?.join(", "),
         origin: if is_builtin { RuleOrigin::Builtin } else { RuleOrigin::Sigma },
         place: file.at(document),
+        ..RuleInfo::default()
     })
 }
 

@@ -185,7 +185,7 @@ impl DetectionItem<'_, '_> {
         self.only("re", &[flags.as_flattened(), &["contains", "startswith", "endswith"]].concat())?;
         let given = flags.iter().filter(|names| names.iter().any(|name| self.has(name)));
         let flags = String::from_iter(given.map(|names| format!("(?{})", names[0])));
-        self.context.tests.regexes.pattern(&(flags + source))
+        self.context.tests.regexes.compiled(&(flags + source)).map(Pattern::Regex)
     }
 
     fn patterns(&mut self, text: &str) -> Result<Vec<Pattern>, String> {
@@ -205,18 +205,20 @@ impl DetectionItem<'_, '_> {
     fn expanded(&self, text: &str) -> Result<Vec<String>, String> {
         let (mut texts, mut rest) = (vec![String::new()], text);
         while let Some((before, (name, after))) =
-            rest.split_once('%').and_then(|(before, after)| Some((before, after.split_once('%')?)))
+            at_percent(rest).and_then(|(before, after)| Some((before, at_percent(after)?)))
         {
+            let before = before.replace("\\%", "%");
             let items = self.context.falco.list(name).ok_or_else(|| {
                 format!("the placeholder has no values; give them as `- list: {name}` in a file")
             })?;
             if texts.len() * items.len() > MAX_SPELLINGS {
                 return Err(too_many_spellings());
             }
+            let before = &before;
             let longer = |text| items.iter().map(move |item| format!("{text}{before}{item}"));
             (texts, rest) = (texts.iter().flat_map(longer).collect(), after);
         }
-        Ok(texts.into_iter().map(|text| text + rest).collect())
+        Ok(texts.into_iter().map(|text| text + &rest.replace("\\%", "%")).collect())
     }
 
     fn pattern(&mut self, value: &WildcardText) -> Result<Pattern, String> {
@@ -232,7 +234,7 @@ impl DetectionItem<'_, '_> {
                 Byte(_) => regex += &regex::escape(&String::from_utf8_lossy(&bytes(run))),
             }
         }
-        self.context.tests.regexes.pattern(&(regex + "$"))
+        self.context.tests.regexes.compiled(&(regex + "$")).map(Pattern::Regex)
     }
 }
 
@@ -269,6 +271,12 @@ fn too_many_spellings() -> String {
 
 /// Splits `text` into bytes and wildcards. A backslash escapes a wildcard or a backslash, and
 /// stands for itself before anything else.
+/// Splits at the first `%` that has no backslash before it.
+fn at_percent(text: &str) -> Option<(&str, &str)> {
+    let (at, _) = text.match_indices('%').find(|&(at, _)| !text[..at].ends_with('\\'))?;
+    Some((&text[..at], &text[at + 1..]))
+}
+
 fn tokens(text: &str) -> WildcardText {
     let (mut tokens, mut bytes) = (WildcardText::new(), text.bytes().peekable());
     while let Some(byte) = bytes.next() {

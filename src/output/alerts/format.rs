@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::detect::{Alert, Severity, Shown};
+use crate::detect::{Alert, Requester, Severity, Shown};
 use crate::event::time;
 use crate::untrusted::printable;
 
@@ -28,13 +28,17 @@ pub struct AlertWriter {
 }
 
 #[derive(Serialize)]
-struct AsJson<'a> {
+pub struct AlertJson<'a> {
     id: String,
     time: Option<String>,
     rule: &'a str,
     severity: Severity,
     message: &'a str,
     user: &'a str,
+    ip: Option<&'a str>,
+    agent: Option<&'a str>,
+    credential: Option<&'a str>,
+    context: &'a [String],
     audit_ids: &'a [Arc<str>],
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<&'static str>,
@@ -52,7 +56,7 @@ impl AlertWriter {
     /// Appends the alert without a newline.
     pub fn write(&mut self, out: &mut Vec<u8>, alert: &Alert) {
         let written = match self.format {
-            AlertFormat::Json => serde_json::to_writer(out, &as_json(alert)),
+            AlertFormat::Json => serde_json::to_writer(out, &AlertJson::new(alert)),
             AlertFormat::Falco => serde_json::to_writer(out, &as_falco_json(alert)),
             _ => return out.extend_from_slice(self.as_text(alert).as_bytes()),
         };
@@ -61,48 +65,67 @@ impl AlertWriter {
 
     fn as_text(&mut self, alert: &Alert) -> String {
         let has_colour = self.format == AlertFormat::Terminal { has_colour: true };
-        let paint = |colour: &str, text: String| match has_colour {
-            true => format!("\x1b[{colour}m{text}\x1b[0m"),
-            false => text,
-        };
         let date = alert.time.map(time::date);
         let shown_date = date.map_or("-".to_owned(), |date| date.to_string());
         let mut line = match self.format {
             AlertFormat::Text => format!("{shown_date} "),
             _ if std::mem::replace(&mut self.last_date, date) == date => String::new(),
-            _ => paint("1", format!("{shown_date} (UTC)")) + "\n",
+            _ => paint("1", &format!("{shown_date} (UTC)"), has_colour) + "\n",
         };
-        let colour = ["2", "36", "33", "31", "1;31"][alert.severity() as usize];
-        let severity = paint(colour, format!("{:5}", alert.severity().name()));
         let clock = alert.time.map_or("--:--:--".to_owned(), |time| strftime(time, "%T"));
-        line += &format!("{} {severity} {}", paint("2", clock), printable(&alert.message));
+        let (clock, severity) =
+            (paint("2", &clock, has_colour), painted_severity(alert.severity, 5, has_colour));
         // The licence of Sigma's rules wants the author shown wherever a match is.
-        if !alert.is_builtin() {
-            let by = if alert.author().is_empty() { "" } else { ", by " };
-            let rule = format!("  [{}{by}{}]", alert.rule(), alert.author());
-            line += &paint("2", printable(&rule).into_owned());
+        let aside = alert.credit().unwrap_or_else(|| whence_and_context(alert).join("; "));
+        line += &format!("{clock} {severity} {}", printable(&alert.message));
+        if !aside.is_empty() {
+            line += &paint("2", &printable(&format!("  [{aside}]")), has_colour);
         }
         line
     }
+}
+
+/// `colour` is one of a terminal's numbers for colours and styles.
+pub fn paint(colour: &str, text: &str, has_colour: bool) -> String {
+    if has_colour { format!("\x1b[{colour}m{text}\x1b[0m") } else { text.to_owned() }
+}
+
+pub fn painted_severity(severity: Severity, width: usize, has_colour: bool) -> String {
+    let colour = ["2", "36", "33", "31", "1;31"][severity as usize];
+    paint(colour, &format!("{:width$}", severity.name()), has_colour)
+}
+
+/// The address and the client as one phrase, and then the context. It is not safe for a terminal.
+pub fn whence_and_context(alert: &Alert) -> Vec<String> {
+    let Requester { ip, agent, .. } = &alert.requester;
+    let client = agent.as_deref().and_then(|agent| agent.split(' ').next());
+    let whence = Vec::from_iter(ip.as_deref().into_iter().chain(client)).join(", ");
+    (!whence.is_empty()).then_some(whence).into_iter().chain(alert.context.clone()).collect()
 }
 
 fn strftime(micros: i64, format: &str) -> String {
     time::timestamp(micros).strftime(format).to_string()
 }
 
-fn as_json(alert: &Alert) -> AsJson<'_> {
-    AsJson {
-        id: format!("{:032x}", alert.id),
-        time: alert.time.map(time::exact_time),
-        rule: alert.rule(),
-        severity: alert.severity(),
-        message: &alert.message,
-        user: &alert.user,
-        audit_ids: &alert.audit_ids,
-        outcome: alert.outcome.map(|outcome| outcome.name()),
-        tags: alert.tags(),
-        author: alert.author(),
-        fields: alert.fields.iter().map(|(name, value)| (&**name, value)).collect(),
+impl<'a> AlertJson<'a> {
+    pub fn new(alert: &'a Alert) -> Self {
+        Self {
+            id: format!("{:032x}", alert.id),
+            time: alert.time.map(time::exact_time),
+            rule: alert.rule(),
+            severity: alert.severity,
+            message: &alert.message,
+            user: &alert.requester.user,
+            ip: alert.requester.ip.as_deref(),
+            agent: alert.requester.agent.as_deref(),
+            credential: alert.requester.credential.as_deref(),
+            context: &alert.context,
+            audit_ids: &alert.audit_ids,
+            outcome: alert.outcome.map(|outcome| outcome.name()),
+            tags: alert.tags(),
+            author: alert.author(),
+            fields: alert.fields.iter().map(|(name, value)| (&**name, value)).collect(),
+        }
     }
 }
 
@@ -115,9 +138,15 @@ fn as_falco_json(alert: &Alert) -> serde_json::Value {
     let mut fields = serde_json::Map::new();
     fields.insert("evt.time".into(), micros.saturating_mul(1000).into());
     if !alert.is_from_falco_rule() {
-        fields.insert("ka.user.name".into(), json!(alert.user));
+        fields.insert("ka.user.name".into(), json!(alert.requester.user));
         fields.insert("ka.auditid".into(), json!(alert.audit_ids.last()));
         fields.insert("rule.author".into(), json!(alert.author()));
+    }
+    if alert.is_builtin() {
+        fields.insert("ka.sourceips".into(), json!(Vec::from_iter(&alert.requester.ip)));
+        fields.insert("ka.useragent".into(), json!(alert.requester.agent));
+        fields.insert("alert.credential".into(), json!(alert.requester.credential));
+        fields.insert("alert.context".into(), json!(alert.context.join("; ")));
     }
     for (name, value) in &alert.fields {
         fields.entry(&**name).or_insert_with(|| json!(value));

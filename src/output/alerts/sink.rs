@@ -1,25 +1,24 @@
 //! A sink that runs the rules, and passes their alerts on to another.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
 use super::detection::Detection;
+use super::encoder::MatchingEncoder;
 use super::format::AlertWriter;
-use crate::detect::{Alerter, MatchedEvents, RuleMatcher};
+use super::judge::Judge;
+use crate::detect::{Alerter, AlerterMemory, MatchedEvents};
 use crate::event::Event;
 use crate::pipeline::{
     Batch, BodyUse, Bundle, DeferredWork, Encoder, Kept, Needs, Pipeline, Position, Positions,
     Sink, Source,
 };
 use crate::state::State;
-use crate::sys::plural::counted;
-use crate::untrusted::printable;
 
-/// Large correlation windows are saved less often, so that saving takes a small share of the disk
+/// Large windows and baselines are saved less often, so that saving takes a small share of the disk
 /// and the CPU. These limit the bytes written, and set the pause as a multiple of the time it took.
 const SAVED_BYTES_A_SECOND: f64 = 2e6;
 const PAUSE_PER_SAVING_TIME: u32 = 20;
@@ -32,53 +31,41 @@ pub trait AlertSink: Sink {
 
 /// Wraps a sink, and gives it the alerts that the events raise instead of the events.
 pub struct Detecting<'a, S> {
-    detection: &'a Arc<Detection>,
+    pub judge: Judge<'a>,
     inner: &'a mut S,
-    alerter: Alerter,
     writer: AlertWriter,
     /// Is `None` unless the output saves its position.
     progress: Option<AlertProgress>,
     /// Whether warnings are logged as they arise. A run over stored input logs them at its end.
     warns_at_once: bool,
-    /// Whether a correlation may have missed an alert.
-    pub is_incomplete: bool,
 }
 
-/// A position is saved only together with the windows as they were there. With earlier windows a
-/// restart would miss requests, and with later ones it would not raise an undelivered alert again.
+/// A position is saved only together with the alerter's memory as it was there. With an earlier one a
+/// restart would miss requests, and with a later one it would not raise an undelivered alert again.
 #[derive(Default)]
 struct AlertProgress {
     positions: Positions,
     /// Whether `positions` has changed since it was last passed to the inner sink.
     has_new_position: bool,
-    /// The windows as they were last serialised, with the alerter's version at that time.
+    /// The alerter's memory as it was last serialised, with its version at that time.
     windows: Option<(u64, Arc<RawValue>)>,
     /// The earliest time for the next save, unless a position demands a commit.
     not_before: Option<Instant>,
-}
-
-/// The half of [`Detecting`] that runs on every worker, and matches events against the rules.
-pub struct MatchingEncoder {
-    detection: Arc<Detection>,
-    matcher: RuleMatcher,
-    is_in_block: bool,
 }
 
 impl<'a, S: AlertSink> Detecting<'a, S> {
     /// Makes a sink for input that ends, which saves neither positions nor windows.
     pub fn new(detection: &'a Arc<Detection>, inner: &'a mut S) -> Self {
         Self {
-            detection,
+            judge: Judge::new(detection),
             inner,
-            alerter: Alerter::default(),
             writer: AlertWriter::new(detection.format),
             progress: None,
             warns_at_once: false,
-            is_incomplete: false,
         }
     }
 
-    /// Makes a sink for live input. It restores the correlation windows that `state` has saved.
+    /// Makes a sink for live input. It restores the windows and the baseline that `state` has saved.
     pub fn live(
         detection: &'a Arc<Detection>,
         inner: &'a mut S,
@@ -87,9 +74,10 @@ impl<'a, S: AlertSink> Detecting<'a, S> {
         let mut live = Self { warns_at_once: true, ..Self::new(detection, inner) };
         let Some(state) = state else { return Ok(live) };
         if let Some(saved) = &state.record().windows {
-            let cannot = || format!("cannot read the windows in {}", state.folder().display());
-            let windows = serde_json::from_str(saved.get()).with_context(cannot)?;
-            live.alerter = Alerter::restore(windows);
+            let folder = state.folder().display();
+            let cannot = || format!("cannot read the windows and the baseline in {folder}");
+            live.judge.alerter =
+                Alerter::restore(AlerterMemory::restore(saved).with_context(cannot)?);
         }
         live.progress = Some(AlertProgress::default());
         Ok(live)
@@ -120,48 +108,24 @@ impl<'a, S: AlertSink> Detecting<'a, S> {
             self.write(encoder.take().0, None).map(drop)
         }
     }
-
-    fn warn(&mut self) {
-        let listed = |titles: &BTreeSet<String>| {
-            printable(&Vec::from_iter(titles.iter().map(String::as_str)).join("; ")).into_owned()
-        };
-        let blind = self.alerter.take_blind();
-        if !blind.is_empty() {
-            let rules = counted(blind.len(), "rule");
-            tracing::warn!(
-                "requests were logged without the body that {rules} would read, so these were \
-                 blind: {}",
-                listed(&blind)
-            );
-        }
-        let incomplete = self.alerter.take_incomplete();
-        if !incomplete.is_empty() {
-            self.is_incomplete = true;
-            tracing::warn!(
-                "alerts may be missing, as requests within the timespan had to be forgotten for: {}. \
-                 Merge the logs of several servers with `filter --sort time`, or narrow the rule",
-                listed(&incomplete)
-            );
-        }
-    }
 }
 
 impl AlertProgress {
     /// Returns the positions and the windows as one position for the inner sink, if it is time to
     /// save them. `is_due` overrides the limits on how often that happens.
-    fn bundle(&mut self, alerter: &Alerter, is_due: bool) -> Result<Option<Position>> {
+    fn bundle(&mut self, memory: &AlerterMemory, is_due: bool) -> Result<Option<Position>> {
         let started = Instant::now();
         let is_too_soon = !is_due && self.not_before.is_some_and(|at| started < at);
         if !self.has_new_position || is_too_soon {
             return Ok(None);
         }
         let windows = match self.windows.take() {
-            Some((version, unchanged)) if version == alerter.version() => unchanged,
-            _ => to_raw_value(&alerter.save())?.into(),
+            Some((version, unchanged)) if version == memory.version() => unchanged,
+            _ => memory.save()?.into(),
         };
         let writing = Duration::from_secs_f64(windows.get().len() as f64 / SAVED_BYTES_A_SECOND);
         self.not_before = Some(started + writing.max(started.elapsed() * PAUSE_PER_SAVING_TIME));
-        self.windows = Some((alerter.version(), windows.clone()));
+        self.windows = Some((memory.version(), windows.clone()));
         self.has_new_position = false;
         Ok(Some(Position::of_bundle(Bundle { positions: self.positions.clone(), windows }, is_due)))
     }
@@ -175,12 +139,11 @@ impl<S: AlertSink> Sink for Detecting<'_, S> {
     const BODY_USE: BodyUse = BodyUse::Inspected;
 
     fn needs(&self) -> Needs {
-        Needs::events_that_pass(self.detection.rules().row_filter())
+        self.judge.detection.needs()
     }
 
     fn encoder(&self) -> MatchingEncoder {
-        let matcher = RuleMatcher::new(self.detection.rules(), self.detection.redactor.clone());
-        MatchingEncoder { detection: self.detection.clone(), matcher, is_in_block: false }
+        MatchingEncoder::new(self.judge.detection, None)
     }
 
     fn write(
@@ -188,10 +151,12 @@ impl<S: AlertSink> Sink for Detecting<'_, S> {
         matched: MatchedEvents,
         position: Option<Position>,
     ) -> Result<Option<DeferredWork>> {
-        let alerts = self.alerter.alerts(matched);
-        self.detection.count(&alerts);
+        if let Some((position, time)) = position.as_ref().zip(matched.first_time) {
+            self.judge.alerter.memory().note_log(&position.stream, time);
+        }
+        let alerts = self.judge.raise(matched).alerts;
         if self.warns_at_once {
-            self.warn();
+            self.judge.warn();
         }
         let line = |alert| {
             let mut line = Vec::with_capacity(512);
@@ -206,44 +171,15 @@ impl<S: AlertSink> Sink for Detecting<'_, S> {
             progress.positions.insert(position.stream.clone(), position);
             progress.has_new_position = true;
         }
-        self.inner.write(batch, progress.bundle(&self.alerter, is_due)?)
+        self.inner.write(batch, progress.bundle(self.judge.alerter.memory(), is_due)?)
     }
 
     fn finish(&mut self) -> Result<()> {
         if let Some(progress) = &mut self.progress {
-            let position = progress.bundle(&self.alerter, true)?;
+            let position = progress.bundle(self.judge.alerter.memory(), true)?;
             self.inner.write(self.inner.batch_of(&[]), position)?;
         }
-        self.warn();
+        self.judge.warn();
         self.inner.finish()
-    }
-}
-
-impl MatchingEncoder {
-    /// Takes up reloaded rules at the start of a block. An empty block counts too.
-    fn enter_block(&mut self) {
-        if !std::mem::replace(&mut self.is_in_block, true) {
-            let rules = self.detection.rules();
-            if !Arc::ptr_eq(&rules, self.matcher.rules()) {
-                self.matcher = RuleMatcher::new(rules, self.detection.redactor.clone());
-            }
-        }
-    }
-}
-
-impl Encoder for MatchingEncoder {
-    type Batch = MatchedEvents;
-
-    fn push(&mut self, kept: &Kept) {
-        self.enter_block();
-        self.matcher.look_at(&kept.event(), kept.cluster_name());
-    }
-
-    fn take(&mut self) -> (MatchedEvents, usize) {
-        self.enter_block();
-        self.is_in_block = false;
-        let matched = self.matcher.take();
-        let memory = matched.memory();
-        (matched, memory)
     }
 }

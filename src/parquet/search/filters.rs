@@ -3,14 +3,16 @@
 use std::cell::RefCell;
 
 use anyhow::Result;
+use foldhash::HashMap;
 
 use super::Search;
 use crate::event::Event;
+use crate::event::time::MICROS_PER_HOUR;
 use crate::parquet::memo::UNDECIDED;
 use crate::parquet::row_list::RowList;
 use crate::pipeline::FacetValues;
 use crate::select::condition::{Sieve, Verdict};
-use crate::select::{RowFilter, RowTest};
+use crate::select::{FirstOfEachHour, RowFilter, RowTest};
 
 impl Search<'_> {
     /// Keeps the rows that pass, and moves those that cannot be told to `undecided`.
@@ -99,6 +101,55 @@ impl Search<'_> {
         Ok(())
     }
 
+    /// Like [`Self::retain`], for the rows that `first` picks.
+    fn keep_first(
+        &mut self,
+        first: &FirstOfEachHour,
+        rows: &mut RowList,
+        undecided: &mut Vec<u32>,
+    ) -> Result<()> {
+        const NO_CLASS: u32 = 1 << u8::BITS;
+        let (mut classed, mut likeness) = (Vec::new(), Vec::new());
+        let class_of = &mut |event: &Event, _: Option<&str>| {
+            (first.class_of)(event).map_or(NO_CLASS, u32::from)
+        };
+        self.group.map(first.class_parts, rows, class_of, &mut |start, classes| {
+            rows.pick(start, classes.iter().map(|&class| class == UNDECIDED), undecided);
+            rows.pick(start, classes.iter().map(|&class| class < NO_CLASS), &mut classed);
+            likeness.extend(
+                classes.iter().filter(|&&class| class < NO_CLASS).map(|&it| u128::from(it)),
+            );
+        })?;
+        rows.narrow_to(classed);
+        for &parts in first.distinct {
+            self.scan.check_stop()?;
+            // Each distinct value is shown once, and so a counter is enough to tell them apart.
+            let mut numbers = 0..;
+            let number = &mut |_: &Event, _: Option<&str>| numbers.next().unwrap_or(UNDECIDED);
+            self.group.map(parts, rows, number, &mut |start, numbers| {
+                rows.pick(start, numbers.iter().map(|&number| number == UNDECIDED), undecided);
+                for (likeness, &number) in likeness[start..].iter_mut().zip(numbers) {
+                    *likeness = *likeness << u32::BITS | u128::from(number);
+                }
+            })?;
+        }
+        let mut earliest = HashMap::<(u128, i64), (i64, u32)>::default();
+        self.group.event_times(rows, &mut |start, times| {
+            for (place, time) in
+                (start..).zip(times).filter_map(|(place, it)| Some((place, (*it)?)))
+            {
+                let (key, row) =
+                    ((likeness[place], time.div_euclid(MICROS_PER_HOUR)), rows.get(place));
+                let known = earliest.entry(key).or_insert((time, row));
+                *known = (time, row).min(*known);
+            }
+        })?;
+        let mut kept = Vec::from_iter(earliest.into_values().map(|(_, row)| row));
+        kept.sort_unstable();
+        rows.narrow_to(kept);
+        Ok(())
+    }
+
     /// Marks by row those of `rows` that may pass one of `filters`.
     pub(super) fn marks(&mut self, filters: &[RowFilter], rows: &RowList) -> Result<Vec<bool>> {
         let mut marks = vec![false; self.group.rows];
@@ -107,6 +158,9 @@ impl Search<'_> {
             match filter {
                 RowFilter::Test(test) => self.retain(test, &mut passing, &mut undecided)?,
                 RowFilter::Conditions(sieve) => self.sift(sieve, &mut passing, &mut undecided)?,
+                RowFilter::FirstOfEachHour(first) => {
+                    self.keep_first(first, &mut passing, &mut undecided)?
+                }
             }
             passing.iter().chain(undecided).for_each(|row| marks[row as usize] = true);
         }

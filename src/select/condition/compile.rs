@@ -157,7 +157,9 @@ impl Compiler<'_> {
             Operator::Regex => {
                 // On its own, it shows that no stray bracket can close the group around it.
                 let regex = String::from_utf8_lossy(&value);
-                self.tests.regexes.pattern(&regex)?;
+                if regex_syntax::parse(&regex).is_err() {
+                    self.tests.regexes.compiled(&regex)?;
+                }
                 self.regex(&format!("^(?:{regex})$"))?
             }
             Operator::PathPrefix => {
@@ -174,7 +176,7 @@ impl Compiler<'_> {
     }
 
     fn regex(&mut self, source: &str) -> Result<Predicate, String> {
-        Ok(Predicate::text([self.tests.regexes.pattern(source)?], false))
+        Ok(Predicate::text([Pattern::Regex(self.tests.regexes.compiled(source)?)], false))
     }
 }
 

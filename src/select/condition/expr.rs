@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::predicate::{Predicate, Regexes};
+use super::predicate::Predicate;
+use super::regexes::Regexes;
 use crate::field::{BodyPaths, Field, Parts};
 
 /// How deep brackets, `not`, macros and transformers may nest. It makes recursion safe.

@@ -14,6 +14,7 @@ mod expr;
 mod globs;
 mod matcher;
 mod predicate;
+mod regexes;
 mod sieve;
 mod syntax;
 #[cfg(test)]

@@ -1,24 +1,15 @@
 //! What a test asks of a field's values.
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
-use std::hash::{Hash, Hasher};
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use ipnet::IpNet;
 use jiff::tz::Offset;
 use memchr::memmem;
-use regex::{Regex, RegexBuilder};
 
+use super::regexes::SharedRegex;
 use crate::event::time;
 use crate::field::{Field, lower_case, number, parsed};
-
-const MAX_REGEX_BYTES: usize = 2 << 20;
-
-/// Each thread has a cache of this size for each regex that it has used. A regex that needs more
-/// gets slower.
-const REGEX_CACHE_BYTES: usize = 256 << 10;
 
 /// What a test asks of a field. The first four variants judge all its values together. Any other
 /// holds if it accepts one of them.
@@ -151,7 +142,7 @@ impl Pattern {
         match self {
             // Were invalid bytes left in, `.` would not match them, and a caller could dodge a
             // rule.
-            Self::Regex(regex) => regex.0.is_match(&String::from_utf8_lossy(value)),
+            Self::Regex(regex) => regex.is_match(&String::from_utf8_lossy(value)),
             Self::Pieces(pieces) => match &pieces[..] {
                 [first, middle @ .., last] => {
                     let inside = value.strip_prefix(&first[..]);
@@ -210,59 +201,5 @@ impl TimePart {
             Self::Month => time.month().into(),
             Self::Year => time.year(),
         }
-    }
-}
-
-/// A regex that is known by its source.
-#[derive(Debug, Clone)]
-pub struct SharedRegex(Arc<Regex>);
-
-impl SharedRegex {
-    pub fn source(&self) -> &str {
-        self.0.as_str()
-    }
-}
-
-impl PartialEq for SharedRegex {
-    fn eq(&self, other: &Self) -> bool {
-        self.source() == other.source()
-    }
-}
-
-impl Eq for SharedRegex {}
-
-impl Hash for SharedRegex {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.source().hash(state);
-    }
-}
-
-/// Compiles each regex once, however many rules have it.
-#[derive(Debug, Default)]
-pub struct Regexes(HashMap<String, SharedRegex>);
-
-impl Regexes {
-    pub fn pattern(&mut self, source: &str) -> Result<Pattern, String> {
-        if let Some(known) = self.0.get(source) {
-            return Ok(Pattern::Regex(known.clone()));
-        }
-        let mut builder = RegexBuilder::new(source);
-        let built = builder.size_limit(MAX_REGEX_BYTES).dfa_size_limit(REGEX_CACHE_BYTES).build();
-        let regex = SharedRegex(Arc::new(built.map_err(|error| match error {
-            regex::Error::CompiledTooBig(_) => {
-                format!(
-                    "the regex is over the limit of {} MiB once compiled",
-                    MAX_REGEX_BYTES >> 20
-                )
-            }
-            // The lines before the last repeat the regex.
-            other => {
-                let text = other.to_string();
-                let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                format!("invalid regex: {cause}")
-            }
-        })?));
-        self.0.insert(source.to_owned(), regex.clone());
-        Ok(Pattern::Regex(regex))
     }
 }

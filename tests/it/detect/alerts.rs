@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::requests::events_of;
 use super::{detect, exec, falco, fired, log, sigma, texts};
 use crate::forward::receiver::Receiver;
 use crate::support::{Folder, event, events, probes, run};
@@ -18,6 +19,7 @@ fn an_alert_has_three_formats() {
         "time": "2026-03-01T12:00:00.002000Z", "rule": "Read", "severity": "high",
         "message": "alice get pods shop/web", "user": "alice", "audit_ids": ["7"],
         "outcome": "succeeded", "tags": ["attack.t1"], "author": "A. Writer",
+        "ip": null, "agent": null, "credential": null, "context": [],
     });
     assert_eq!(alert, expected);
 
@@ -101,7 +103,12 @@ fn a_receiver_gets_alerts_in_its_protocol() {
     let send = |protocol| {
         let receiver = Receiver::start();
         let arguments = ["detect", "--output", &receiver.url(), "--protocol", protocol];
-        run(&arguments, log(&[exec(1), exec(2)])).exits(0).says("accepted 2 alerts");
+        run(
+            &arguments,
+            log(&events_of("1 09:00 bob get pods/exec s/a\n1 09:00 bob get pods/exec s/b")),
+        )
+        .exits(0)
+        .says("accepted 2 alerts");
         receiver.requests()
     };
     let requests = send("falco");

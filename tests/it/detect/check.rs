@@ -193,3 +193,52 @@ fn no_source_of_rules_is_passed_over_in_silence() {
     folder.run(&["detect", "--rules", "rules/c.yaml"]).exits(2).says("no rule is left");
     folder.run(&["detect", "--disable-rule", "pod-exce"]).exits(2).says("did you mean pod-exec?");
 }
+
+#[test]
+fn a_rule_that_needs_create_for_a_stream_misses_websockets() {
+    let rule = |detection: &str| sigma("R", &format!("s: {{{detection}}}, condition: s"));
+    let warning = ["1: misses exec by current clients"];
+    assert_reported(
+        &rule("verb: create, objectRef.resource: pods, objectRef.subresource: exec"),
+        1,
+        &warning,
+    );
+    assert_reported(
+        &falco("R", "ka.verb=create and ka.target.subresource in (exec, attach)"),
+        1,
+        &warning,
+    );
+    assert_reported(&rule("verb: [create, get], objectRef.subresource: exec"), 0, &[]);
+    assert_reported(&rule("verb: create, objectRef.resource: pods"), 0, &[]);
+}
+
+#[test]
+fn all_regexes_together_have_a_limit() {
+    let rules = |count| {
+        String::from_iter(
+            (0..count)
+                .map(|it| falco(&format!("R{it}"), &format!("ka.uri regex '\\\\w{{20}}{it}'"))),
+        )
+    };
+    assert_reported(&rules(3), 0, &[]);
+    let report = detect(&rules(70), &[], &["--check"]).exits(2).text();
+    assert!(report.contains("all regexes together are over the limit of 64 MiB"), "{report}");
+}
+
+#[test]
+fn the_keys_for_the_baseline_and_for_levels_are_checked() {
+    let rule =
+        |keys: &str| format!("title: R\ndetection: {{s: {{verb: get}}, condition: s}}\n{keys}");
+    assert_reported(
+        &rule("alert-baseline: {only-if: new-netwrok}"),
+        2,
+        &["3: did you mean new-network?"],
+    );
+    assert_reported(&rule("alert-baseline: true"), 2, &["3: must be a map"]);
+    assert_reported(&rule("alert-levels: {s: loud}"), 2, &["3: level must be"]);
+    assert_reported(
+        &rule("alert-levels: {not s: low}\nalert-baseline: {routine-by: [name]}"),
+        0,
+        &[],
+    );
+}

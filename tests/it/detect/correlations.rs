@@ -122,3 +122,18 @@ fn forgetting_a_request_that_is_still_needed_is_a_finding() {
     detect(&rules("100s"), &events, &[]).exits(0);
     detect(&rules("1h"), &events, &[]).exits(1).says("had to be forgotten for: outer");
 }
+
+#[test]
+fn a_value_count_of_several_fields_counts_their_combinations() {
+    let keys =
+        "type: value_count, rules: [get, list], condition: {field: [verb, objectRef.name], gte: 3}";
+    assert_eq!(windows(keys, "1 get a x, 2 get a x, 3 list a x, 4 get a y"), ["1,2,3,4"]);
+}
+
+#[test]
+fn a_window_keeps_only_the_start_of_a_long_audit_id() {
+    let mut events = requests("1 get a x, 2 get a x, 3 get a x");
+    events[1]["auditID"] = json!("é".repeat(500));
+    let rules = base_rules() + &correlation("C", &format!("{THREE_GETS}, timespan: 1m"));
+    assert_eq!(fired(detect(&rules, &events, &[])), [format!("C:1,{}…,3", "é".repeat(32))]);
+}

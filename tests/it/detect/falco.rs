@@ -108,3 +108,14 @@ fn an_event_of_several_megabytes_is_judged() {
     let large = [event(1, json!({"verb": "create", "requestObject": body}))];
     assert_eq!(fired(detect(&falco("R", "ka.req.pod.host_pid=true"), &large, &[])), ["R:1"]);
 }
+
+#[test]
+fn the_number_and_the_raw_time_of_an_event_are_numbers_and_a_pointer_needs_no_slash() {
+    let with = |condition| matching(&falco("R", condition));
+    assert_eq!([with("evt.num>=0"), with("evt.num=0 or ka.verb=delete")], ["123", "2"]);
+    assert_eq!([with("evt.rawtime > 999"), with("evt.rawtime.s < 999")], ["123", ""]);
+    assert_eq!(
+        [with("jevt.value[verb]=get"), with("json.value[user/username]=carol")],
+        ["13", "3"]
+    );
+}

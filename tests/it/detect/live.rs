@@ -1,9 +1,12 @@
 //! `tail --detect`.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 
 use serde_json::{Value, json};
 
+use super::inputs::random_days;
+use super::requests::events_of;
 use super::{correlation, event_at, exec, log, sigma, texts};
 use crate::config::{WITH_CONFIG, write_config};
 use crate::forward::receiver::Receiver;
@@ -147,4 +150,82 @@ fn one_output_archives_while_another_detects() {
     check(&["--detect", "--config", "outputs.yaml"]).exits(2).says("--detect belongs to an output");
     write_config(&folder, &["alerts: {output: '-', detect: absent.yml}"]);
     check(&WITH_CONFIG).exits(2).says("outputs.yaml:2: detect: cannot read absent.yml");
+}
+
+/// Appends `events`, and waits until the output has read `count` in this run.
+fn feed(folder: &Folder, running: &Running, events: &[Value], count: usize) {
+    append(folder, events);
+    wait_until("they are read", || {
+        running.output_metric("default", "events_total") == count as f64
+    });
+}
+
+#[test]
+fn the_baseline_lasts_through_restarts_and_gives_the_alerts_of_a_batch_run() {
+    let (folder, all) = (folder_with_log(), random_days(3));
+    let options = ["--detect", "builtin", "--min-severity", "info", "--state-dir", "state"];
+    let mut alerts = Vec::new();
+    for part in all.chunks(1000) {
+        let running = tail(&folder, &options);
+        feed(&folder, &running, part, part.len());
+        alerts.extend(running.terminate().exits(0).events());
+    }
+    assert!(texts(&alerts, "rule").contains(&"New client program".to_owned()));
+    assert_eq!(alerts, folder.run(&["detect", "audit.log", "--min-severity", "info"]).events());
+}
+
+#[test]
+fn a_saved_baseline_is_taken_up() {
+    let folder = Folder::new();
+    folder.copy_fixture("state-3-baseline");
+    let running = tail(&folder, &["--detect", "builtin", "--state-dir", "state"]);
+    let lines = "
+        3 09:00 bob,192.0.2.1,kubectl/v1 create pods/exec shop/web
+        3 09:01 bob,192.0.2.1,kubectl/v1 get secrets shop/db
+        3 09:02 %shop:web,10.1.0.9,web/1,JTI=a get configmaps shop/web
+    ";
+    append(&folder, &events_of(lines));
+    let expected = ["First sensitive action", "Credential used from a second address"];
+    assert_eq!(texts(&wait_for_alerts(&running, 2), "rule"), expected);
+}
+
+#[test]
+fn a_restart_keeps_the_window_of_a_log_that_lags() {
+    let folder = folder_with_log();
+    folder.write("rules.yml", burst_rules());
+    folder.write("ahead.log", "");
+    let options = ["ahead.log", "--detect", "rules.yml", "--state-dir", "state"];
+    let running = tail(&folder, &options);
+    feed(&folder, &running, &gets(1..3), 2);
+    folder.write("ahead.log", log(&gets(9000..9001)));
+    feed(&folder, &running, &[], 3);
+    assert_eq!(running.terminate().exits(0).text(), "");
+
+    let running = tail(&folder, &options);
+    append(&folder, &gets(3..4));
+    assert_eq!(wait_for_alerts(&running, 1)[0]["audit_ids"], json!(["1", "2", "3"]));
+}
+
+#[test]
+fn events_that_come_late_complete_the_windows_that_they_would_have_in_order() {
+    let (folder, mut random) = (folder_with_log(), fastrand::Rng::with_seed(1));
+    let keys = "type: value_count, rules: [get], group-by: [user], timespan: 20s, condition: {field: name, gte: 5}";
+    folder.write(
+        "rules.yml",
+        sigma("get", "s: {verb: get}, condition: s") + &correlation("many", keys),
+    );
+    let request = |number: u64| {
+        let (user, name) = ((number % 100).to_string(), random.u8(..6).to_string());
+        event_at(
+            number,
+            random.i64(0..100),
+            json!({"user": {"username": user}, "objectRef": {"name": name}}),
+        )
+    };
+    let running = tail(&folder, &["--detect", "rules.yml"]);
+    feed(&folder, &running, &Vec::from_iter((0..1500).map(request)), 1500);
+    let users = |alerts: Vec<Value>| BTreeSet::from_iter(texts(&alerts, "user"));
+    let in_order = users(folder.run(&["detect", "audit.log", "--rules", "rules.yml"]).events());
+    assert!((10..90).contains(&in_order.len()), "{}", in_order.len());
+    assert_eq!(users(running.terminate().exits(0).events()), in_order);
 }

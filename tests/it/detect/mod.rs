@@ -1,11 +1,15 @@
 //! `audit-proc detect`, and `--detect` on `tail`. `serve::alerts` has it on `serve`.
 
 mod alerts;
+mod baseline;
 mod builtin;
 mod check;
 mod correlations;
 mod falco;
+mod incidents;
+mod inputs;
 mod live;
+pub mod requests;
 mod sigma;
 
 use serde_json::{Value, json};

@@ -60,7 +60,8 @@ const ITEMS: &str = r#"
 - stageTimestamp|year: 2025
 + user.username|expand: '%people%'
 + '|all': [NEXT, ops]
-- '|all': [next, userAgent]
++ '|all': [next, userAgent]
+- '|all': [next, absent]
 "#;
 
 #[test]
@@ -142,4 +143,23 @@ fn a_built_in_rule_takes_an_exception_and_can_be_turned_off() {
     assert_eq!(users(&filter("[pod-attach]"), &[]), ["alice", "bob"]);
     assert_eq!(users(&filter("[pod-attach]"), &["--disable-rule", "pod-exec"]), [""; 0]);
     assert_eq!(users("- {rule: Exec into a pod, enabled: false}", &[]), [""; 0]);
+}
+
+#[test]
+fn a_keyword_is_found_in_keys_too_and_an_escaped_percent_is_no_placeholder() {
+    let events = [
+        event(1, json!({"requestObject": {"spec": {"hostPID": true}}})),
+        event(2, json!({"requestURI": "/100%/get%"})),
+    ];
+    let matching = |detection: &str| {
+        fired(detect(
+            &(sigma("R", &format!("s: {detection}, condition: s"))
+                + "- {list: verbs, items: [get]}"),
+            &events,
+            &[],
+        ))
+    };
+    assert_eq!(matching("[hostPID]"), ["R:1"]);
+    assert_eq!(matching(r#"['"hostPID":true']"#), ["R:1"]);
+    assert_eq!(matching(r"{requestURI|expand: '/100\%/%verbs%\%'}"), ["R:2"]);
 }

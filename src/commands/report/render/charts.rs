@@ -6,7 +6,7 @@ use super::words;
 use crate::commands::report::latency::Percentiles;
 use crate::commands::report::lists::Figure;
 use crate::commands::report::summary::Report;
-use crate::commands::report::timeline::WIDTHS;
+use crate::commands::report::timeline::{Timeline, WIDTHS};
 use crate::event::time;
 
 const WIDTH: f64 = 1100.0;
@@ -62,13 +62,49 @@ pub fn volume(out: &mut String, report: &Report, figure: Figure) -> fmt::Result 
         }
         out.push_str("</g>");
     }
-    time_labels(out, report, slot, height - 5.0)?;
+    time_labels(out, &report.timeline, slot, height - 5.0)?;
+    writeln!(out, "</svg>")
+}
+
+/// Draws p50 and p99 of each interval, on a logarithmic scale from 0.1 ms to 100 s.
+pub fn latency(out: &mut String, report: &Report) -> fmt::Result {
+    const PLOT: f64 = 150.0;
+    let (timeline, height) = (&report.latencies.over_time, TOP + PLOT + BOTTOM);
+    let y_of = |millis: f64| TOP + PLOT * (1.0 - (millis.log10() + 1.0).clamp(0.0, 6.0) / 6.0);
+    write!(
+        out,
+        r#"<svg viewBox="0 0 {WIDTH} {height}" role="img" aria-label="latency over time">"#
+    )?;
+    for millis in [0.1, 10.0, 1000.0, 100_000.0] {
+        let (x, y, text) = (LEFT - 8.0, y_of(millis), words::millis(millis));
+        write!(out, r#"<line x1="{LEFT}" x2="{WIDTH}" y1="{y}" y2="{y}"/>"#)?;
+        write!(out, r#"<text x="{x}" y="{}" text-anchor="end">{text}</text>"#, y + 4.0)?;
+    }
+    let slot = (WIDTH - LEFT) / timeline.intervals().count().max(12) as f64;
+    let answered = timeline.intervals().enumerate().filter_map(|(index, (start, own))| {
+        Some((LEFT + slot * (index as f64 + 0.5), start, own.percentiles()?))
+    });
+    let answered = Vec::from_iter(answered);
+    for (class, is_median) in [("requests", true), ("errors", false)] {
+        let value = |own: &Percentiles| if is_median { own.p50_ms } else { own.p99_ms };
+        let points = answered.iter().map(|(x, _, own)| format!("{x:.1},{:.1} ", y_of(value(own))));
+        write!(out, r#"<polyline class="{class}" points="{}"/>"#, String::from_iter(points))?;
+        for (x, start, own) in &answered {
+            let (y, moment, millis) =
+                (y_of(value(own)), words::moment(*start), words::millis(value(own)));
+            write!(
+                out,
+                r#"<circle class="{class}" cx="{x:.1}" cy="{y:.1}" r="2.5"><title>{moment}: {millis}</title></circle>"#
+            )?;
+        }
+    }
+    time_labels(out, timeline, slot, height - 5.0)?;
     writeln!(out, "</svg>")
 }
 
 /// Labels fall on round times: the first interval width that leaves few enough of them.
-fn time_labels(out: &mut String, report: &Report, slot: f64, y: f64) -> fmt::Result {
-    let (seconds, count) = (report.timeline.seconds, report.timeline.intervals().count());
+fn time_labels<T>(out: &mut String, timeline: &Timeline<T>, slot: f64, y: f64) -> fmt::Result {
+    let (seconds, count) = (timeline.seconds, timeline.intervals().count());
     let least = count.div_ceil(MAX_TIME_LABELS).max(1) as i64 * seconds;
     let step = WIDTHS.into_iter().find(|&step| step >= least);
     let step = step.unwrap_or((least as u64).next_multiple_of(86_400) as i64);
@@ -78,7 +114,7 @@ fn time_labels(out: &mut String, report: &Report, slot: f64, y: f64) -> fmt::Res
         10_800..86_400 => "%b %-d %H:%M",
         _ => "%F",
     };
-    for (index, (start, _)) in report.timeline.intervals().enumerate() {
+    for (index, (start, _)) in timeline.intervals().enumerate() {
         let x = LEFT + slot * index as f64;
         if start % (step * 1_000_000) == 0 && x < WIDTH - 40.0 {
             let text = time::timestamp(start).strftime(form);

@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 
 use crate::commands::report::counts::RequestCounts;
+use crate::commands::report::latency::Percentiles;
 use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
 use crate::commands::resource::resource_name;
+use crate::query::aggregator::read_key;
 use crate::request::CallerKind;
 
 /// One row of a list.
@@ -32,6 +34,15 @@ pub fn entries(report: &Report, list: ReportList, order: Figure) -> Vec<ListRow>
     entries
 }
 
+/// The resources with their percentiles, the slowest first.
+pub fn slowest_resources(report: &Report) -> Vec<(String, Percentiles)> {
+    let name = |key| match &read_key(key)[..] {
+        [resource, group, subresource] => resource_name([group, resource, subresource]),
+        _ => String::new(),
+    };
+    report.latencies.of_resources().into_iter().map(|(key, own)| (name(key), own)).collect()
+}
+
 /// Like [`entries`], but with the rows of people first, and those of controllers last.
 pub fn people_first(report: &Report, list: ReportList) -> Vec<ListRow> {
     let mut entries = entries(report, list, list.spec().order);
@@ -55,6 +66,9 @@ impl ListRow {
 /// How many rows text and HTML show of a ranking, and of any other list, without `--top`.
 pub const RANKING_ROWS: usize = 10;
 pub const SECTION_ROWS: usize = 20;
+
+/// A table over time has at most this many rows.
+pub const TIMELINE_ROWS: usize = 24;
 
 impl Figure {
     pub fn of(self, counts: &RequestCounts) -> i64 {

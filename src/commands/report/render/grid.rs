@@ -1,9 +1,11 @@
 //! The tables that text and HTML both show, as cells that are safe to print.
 
-use super::entries::{ListRow, people, people_first};
+use super::entries::{ListRow, TIMELINE_ROWS, people, people_first, slowest_resources};
 use super::words;
 use crate::commands::cells::{number_cell, text_cell, text_cell_or};
-use crate::commands::report::alerts::{AlertKey, AlertSum};
+use crate::commands::detect::incidents::Incident;
+use crate::commands::report::alerts::AlertRow;
+use crate::commands::report::latency::Percentiles;
 use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
 use crate::commands::report::tokens::MintedToken;
@@ -51,6 +53,10 @@ fn heading(figure: Figure) -> Cell {
     Cell::new(figure.name(), if figure == Figure::Last { Time } else { Number })
 }
 
+fn severity_cell(severity: Severity) -> Cell {
+    Cell::new(severity.name(), if severity >= Severity::High { Alarm } else { Number })
+}
+
 fn moment(time: Option<i64>) -> Cell {
     time.map_or(Cell::new("-", Absent), |time| Cell::new(words::moment(time), Time))
 }
@@ -94,19 +100,41 @@ impl Grid {
         Self { details, controllers_from, ..Self::new(headings, &entries, limit, row) }
     }
 
+    pub fn of_incidents(report: &Report, limit: usize) -> Self {
+        let incidents = &report.alerts.incidents;
+        let mut headings =
+            vec![text_cell("what happened"), number_cell("severity"), number_cell("alerts")];
+        headings.extend(["first", "last"].map(|name| Cell::new(name, Time)));
+        let row = |incident: &Incident| {
+            let [first, last] =
+                [incident.period.map(|it| it.0), incident.period.map(|it| it.1)].map(moment);
+            let (summary, count) =
+                (text_cell(&incident.summary()), number_cell(words::count(incident.count)));
+            vec![summary, severity_cell(incident.severity()), count, first, last]
+        };
+        let details = |incident: &Incident| {
+            let links =
+                incident.links().into_iter().map(|link| (String::new(), text_cell(&(link + "."))));
+            let command = Cell::new(printable(&incident.command(&report.scope.inputs)), Code);
+            links.chain([("its requests".to_owned(), command)]).collect()
+        };
+        let details = incidents.iter().take(limit).map(details).collect();
+        Self { details, ..Self::new(headings, incidents, limit, row) }
+    }
+
     pub fn of_alerts(report: &Report, limit: usize) -> Self {
-        let alerts = report.alerts.sorted();
+        let alerts = report.alerts.chosen(limit);
         let (severity, times) = (number_cell("severity"), number_cell("times"));
         let headings = vec![text_cell("rule"), severity, Cell::new("first", Time), times];
-        let row = |(key, sum): &(&AlertKey, &AlertSum)| {
-            let style = if sum.severity >= Severity::High { Alarm } else { Number };
+        let row = |(key, sum): &AlertRow| {
             let first = moment(sum.counts.period().map(|(first, _)| first));
             let times = number_cell(words::count(sum.counts.requests));
-            vec![text_cell_or(&key.rule, "-"), Cell::new(sum.severity.name(), style), first, times]
+            vec![text_cell_or(&key.rule, "-"), severity_cell(sum.severity), first, times]
         };
         let messages = alerts.iter().take(limit).map(|(key, _)| text_cell_or(&key.message, "-"));
         let details = messages.map(|message| vec![(String::new(), message)]).collect();
-        Self { details, ..Self::new(headings, &alerts, limit, row) }
+        let left_out = (report.alerts.len() - alerts.len()) as u64;
+        Self { details, left_out, ..Self::new(headings, &alerts, limit, row) }
     }
 
     pub fn of_people(report: &Report, limit: usize) -> Self {
@@ -153,15 +181,60 @@ impl Grid {
         Self { details, controllers_from, ..Self::new(headings, &tokens, limit, row) }
     }
 
+    /// A table of percentiles, each behind the cell that `label` makes of its name.
+    fn of_percentiles<T>(
+        heading: Cell,
+        rows: &[(T, Percentiles)],
+        limit: usize,
+        label: impl Fn(&T) -> Cell,
+    ) -> Self {
+        let headings =
+            [heading].into_iter().chain(["requests", "p50", "p90", "p99", "max"].map(number_cell));
+        Self::new(headings.collect(), rows, limit, |(name, own)| {
+            let times = [own.p50_ms, own.p90_ms, own.p99_ms, own.max_ms].map(words::millis);
+            let numbers = [words::count(own.requests)].into_iter().chain(times);
+            [label(name)].into_iter().chain(numbers.map(number_cell)).collect()
+        })
+    }
+
     pub fn of_latencies(report: &Report) -> Self {
-        let row = |first: &str, numbers: [String; 5]| {
-            [text_cell(first)].into_iter().chain(numbers.map(number_cell)).collect()
-        };
-        let headings = row("verb", ["requests", "p50", "p90", "p99", "max"].map(String::from));
-        Self::new(headings, &report.latencies.percentiles(), usize::MAX, |own| {
-            let [p50, p90, p99, max] =
-                [own.p50_ms, own.p90_ms, own.p99_ms, own.max_ms].map(words::millis);
-            row(own.verb, [words::count(own.requests), p50, p90, p99, max])
+        Self::of_percentiles(text_cell("verb"), &report.latencies.of_verbs(), usize::MAX, |it| {
+            text_cell(it)
+        })
+    }
+
+    /// The table has the intervals in which a request was answered. Each row's p99 comes with it.
+    pub fn of_latency_over_time(report: &Report) -> (Self, Vec<f64>) {
+        let intervals = report.latencies.over_time.coarse(TIMELINE_ROWS).into_iter();
+        let rows =
+            Vec::from_iter(intervals.filter_map(|(start, own)| Some((start, own.percentiles()?))));
+        let grid = Self::of_percentiles(Cell::new("from", Time), &rows, usize::MAX, |&it| {
+            moment(Some(it))
+        });
+        (grid, rows.iter().map(|(_, own)| own.p99_ms).collect())
+    }
+
+    pub fn of_slowest_resources(report: &Report, limit: usize) -> Self {
+        let when_empty = words::when_empty(ReportList::Resources, "name");
+        let label = |name: &String| text_cell_or(name, when_empty);
+        Self::of_percentiles(text_cell("resource"), &slowest_resources(report), limit, label)
+    }
+
+    pub fn of_webhooks(report: &Report, limit: usize) -> Self {
+        let texts = ["kind", "resource", "webhooks"].map(text_cell).into_iter();
+        let headings = texts.chain(["requests", "total", "max"].map(number_cell)).collect();
+        Self::new(headings, &report.webhooks.slowest(), limit, |(key, times)| {
+            let texts = [
+                text_cell(key.kind),
+                text_cell(&key.resource),
+                text_cell_or(&key.webhooks, "(not named)"),
+            ];
+            let numbers = [
+                words::count(times.requests),
+                words::millis(times.total_ms),
+                words::millis(times.max_ms),
+            ];
+            texts.into_iter().chain(numbers.map(number_cell)).collect()
         })
     }
 }

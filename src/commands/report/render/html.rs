@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 use std::ops::Range;
 
-use super::entries::{RANKING_ROWS, SECTION_ROWS, entries};
+use super::entries::{RANKING_ROWS, SECTION_ROWS, entries, slowest_resources};
 use super::grid::Grid;
 use super::sections::{Section, sections};
 use super::{charts, words};
@@ -59,7 +59,7 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
         write!(out, "<div><dt>{label}</dt><dd>{}</dd></div>", Escaped(&text))?;
     }
     writeln!(out, "</dl></header>")?;
-    let sections = sections(report, top.unwrap_or(MAX_ROWS));
+    let sections = sections(report, top, MAX_ROWS);
     navigation(out, &sections)?;
     for section in sections {
         activity(out, section, top)?;
@@ -69,7 +69,7 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
     for list in ReportList::ALL.into_iter().filter(|list| list.is_ranking()) {
         ranking(out, report, list, top.unwrap_or(RANKING_ROWS))?;
     }
-    latency(out, report)?;
+    latency(out, report, top.unwrap_or(RANKING_ROWS))?;
     writeln!(
         out,
         "<footer>Each request counts once, however many stages were logged. Bytes are those of all its \
@@ -88,8 +88,8 @@ fn open_section(out: &mut String, id: &str, title: &str, aside: &str) -> fmt::Re
 
 fn summary(out: &mut String, report: &Report) -> fmt::Result {
     let total = &report.total;
-    let latency = report.latencies.percentiles().into_iter().next();
-    let (p99, median) = latency.map_or(("-".into(), String::new()), |all| {
+    let latency = report.latencies.of_verbs().into_iter().next();
+    let (p99, median) = latency.map_or(("-".into(), String::new()), |(_, all)| {
         (words::millis(all.p99_ms), format!("median {}", words::millis(all.p50_ms)))
     });
     let error_share = format!("{} of requests", percent(total.errors(), total.requests));
@@ -184,13 +184,29 @@ fn activity(out: &mut String, section: Section, top: Option<usize>) -> fmt::Resu
     writeln!(out, "</section>")
 }
 
-fn latency(out: &mut String, report: &Report) -> fmt::Result {
+fn latency(out: &mut String, report: &Report, limit: usize) -> fmt::Result {
+    let with_spread = |out: &mut String, grid: Grid, spreads: Vec<String>| {
+        table(out, &grid, 0..grid.rows.len(), |row| match row {
+            None => format!(r#"<th class="spread">{}</th>"#, charts::spread_scale()),
+            Some(row) => format!(r#"<td class="spread">{}</td>"#, spreads[row]),
+        })
+    };
     open_section(out, "latency", "Latency", "without watches and other streams")?;
-    let (grid, verbs) = (Grid::of_latencies(report), report.latencies.percentiles());
-    table(out, &grid, 0..grid.rows.len(), |row| match row {
-        None => format!(r#"<th class="spread">{}</th>"#, charts::spread_scale()),
-        Some(row) => format!(r#"<td class="spread">{}</td>"#, charts::spread(&verbs[row])),
-    })?;
+    note(out, words::latency_shortfall(report))?;
+    let spreads = report.latencies.of_verbs().iter().map(|(_, own)| charts::spread(own)).collect();
+    with_spread(out, Grid::of_latencies(report), spreads)?;
+
+    out.push_str(r#"<h3><i class="requests"></i>p50 <i class="errors"></i>p99 over time</h3>"#);
+    charts::latency(out, report)?;
+    out.push_str("<h3>Slowest resources, by p99</h3>");
+    let spreads =
+        slowest_resources(report).iter().take(limit).map(|(_, own)| charts::spread(own)).collect();
+    with_spread(out, Grid::of_slowest_resources(report, limit), spreads)?;
+    let webhooks = Grid::of_webhooks(report, limit);
+    if !webhooks.rows.is_empty() {
+        out.push_str("<h3>Time in webhooks, of requests over half a second</h3>");
+        table(out, &webhooks, 0..webhooks.rows.len(), |_| String::new())?;
+    }
     writeln!(out, "</section>")
 }
 
@@ -221,7 +237,8 @@ fn table(
         if let Some(details) = details.filter(|details| !details.is_empty()) {
             write!(out, r#"<tr class="detail"><td colspan="{}"><div>"#, cells.len())?;
             for (label, cell) in details {
-                write!(out, "<i>{label}</i><bdi>{}</bdi> ", Escaped(&cell.text))?;
+                let (class, text) = (class(cell.style), Escaped(&cell.text));
+                write!(out, r#"<span><i>{label}</i><bdi class="{class}">{text}</bdi></span> "#)?;
             }
             writeln!(out, "</div></td></tr>")?;
         }

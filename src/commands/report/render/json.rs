@@ -6,12 +6,15 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::entries::{ListRow, entries, people};
-use crate::commands::report::alerts::{AlertKey, AlertSum, Alerts};
+use super::entries::{ListRow, entries, people, slowest_resources};
+use crate::commands::detect::incidents::IncidentJson;
+use crate::commands::report::alerts::{AlertRow, Alerts};
 use crate::commands::report::counts::RequestCounts;
+use crate::commands::report::latency::Percentiles;
 use crate::commands::report::lists::{Figure, ReportList};
 use crate::commands::report::summary::Report;
 use crate::commands::report::tokens::{MintedToken, Tokens};
+use crate::commands::report::webhooks::WebhookTimes;
 use crate::event::time::exact_time;
 use crate::request::CallerKind;
 
@@ -22,6 +25,15 @@ impl<V: Serialize> Serialize for Ordered<V> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
     }
+}
+
+/// Figures, behind the keys that say what they are of.
+#[derive(Serialize)]
+struct Labelled<F> {
+    #[serde(flatten)]
+    labels: Value,
+    #[serde(flatten)]
+    figures: F,
 }
 
 #[derive(Serialize)]
@@ -36,13 +48,19 @@ struct JsonReport<'a> {
     last: Option<String>,
     totals: Ordered<u64>,
     approximate: Ordered<Value>,
+    incidents: Vec<IncidentJson<'a>>,
     alerts: Vec<Ordered<Value>>,
     rules_without_bodies: &'a BTreeSet<String>,
+    baseline_too_young_until: Option<String>,
     #[serde(flatten)]
     lists: Ordered<Vec<Ordered<Value>>>,
     people: Vec<Ordered<Value>>,
     tokens: Vec<Ordered<Value>>,
-    latency: Vec<crate::commands::report::latency::Percentiles>,
+    latency: Vec<Labelled<Percentiles>>,
+    latency_interval_seconds: i64,
+    latency_timeline: Vec<Labelled<Percentiles>>,
+    slowest_resources: Vec<Labelled<Percentiles>>,
+    slowest_webhooks: Vec<Labelled<WebhookTimes>>,
     interval_seconds: i64,
     timeline: Vec<Ordered<Value>>,
 }
@@ -55,7 +73,20 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
     };
     let kinds = ReportList::ALL.into_iter().filter(|list| !list.is_ranking());
     let totals = kinds.map(|list| (list.spec().id, report.table(list).total.requests));
-    let other_totals = [("tokens", report.tokens.minted), ("alerts", report.alerts.raised)];
+    let other_totals = [
+        ("tokens", report.tokens.minted),
+        ("incidents", report.alerts.incidents.len() as u64),
+        ("alerts", report.alerts.raised),
+        ("lowered_alerts", report.alerts.lowered),
+    ];
+    let incidents = report.alerts.incidents.iter().take(limit);
+    let latencies = &report.latencies;
+    let over_time = latencies.over_time.intervals().filter_map(|(start, own)| {
+        Some(Labelled { labels: json!({"start": exact_time(start)}), figures: own.percentiles()? })
+    });
+    let of_verb = |(verb, figures)| Labelled { labels: json!({"verb": verb}), figures };
+    let of_resource = |(name, figures)| Labelled { labels: json!({"resource": name}), figures };
+    let of_webhooks = |(key, figures)| Labelled { labels: json!(key), figures };
     let document = JsonReport {
         inputs: &report.scope.inputs,
         files: report.scope.files,
@@ -67,12 +98,28 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
         last: report.total.period().map(|(_, last)| exact_time(last)),
         totals: Ordered(totals.chain(other_totals).collect()),
         approximate: approximate(report),
-        alerts: report.alerts.sorted().into_iter().take(limit).map(alert).collect(),
+        incidents: incidents.map(|it| IncidentJson::new(it, &report.scope.inputs)).collect(),
+        alerts: report.alerts.chosen(limit).into_iter().map(alert).collect(),
+        baseline_too_young_until: report.alerts.too_young_until.map(exact_time),
         rules_without_bodies: &report.alerts.lacking_bodies,
         lists: Ordered(ReportList::ALL.map(|list| (list.spec().id, rows(list))).into()),
         people: people(report).into_iter().take(limit).map(person).collect(),
         tokens: report.tokens.sorted().into_iter().take(limit).map(token).collect(),
-        latency: report.latencies.percentiles(),
+        latency: latencies.of_verbs().into_iter().map(of_verb).collect(),
+        latency_interval_seconds: latencies.over_time.seconds,
+        latency_timeline: over_time.collect(),
+        slowest_resources: slowest_resources(report)
+            .into_iter()
+            .take(limit)
+            .map(of_resource)
+            .collect(),
+        slowest_webhooks: report
+            .webhooks
+            .slowest()
+            .into_iter()
+            .take(limit)
+            .map(of_webhooks)
+            .collect(),
         interval_seconds: report.timeline.seconds,
         timeline: report.timeline.intervals().map(interval).collect(),
     };
@@ -80,7 +127,7 @@ pub fn write(out: &mut String, report: &Report, top: Option<usize>) -> fmt::Resu
     Ok(())
 }
 
-fn alert((key, sum): (&AlertKey, &AlertSum)) -> Ordered<Value> {
+fn alert((key, sum): AlertRow) -> Ordered<Value> {
     Ordered(vec![
         ("severity", json!(sum.severity)),
         ("rule", json!(key.rule)),
@@ -151,5 +198,13 @@ fn approximate(report: &Report) -> Ordered<Value> {
     let Alerts { left_out, incomplete, .. } = &report.alerts;
     let alerts = (*left_out > 0 || !incomplete.is_empty())
         .then(|| ("alerts", json!({"left_out": left_out, "incomplete_rules": incomplete})));
-    Ordered(lists.chain(tokens).chain(alerts).collect())
+    let counts = [
+        ("incidents", "alerts_left_out", report.alerts.without_incident),
+        ("slowest_resources", "requests_left_out", report.latencies.without_resource),
+        ("slowest_webhooks", "requests_left_out", report.webhooks.left_out),
+    ];
+    let counts =
+        counts.into_iter().filter(|it| it.2 > 0).map(|(id, key, count)| (id, json!({key: count})));
+    let baseline = report.alerts.is_baseline_full.then(|| ("baseline", json!({"is_full": true})));
+    Ordered(lists.chain(tokens).chain(alerts).chain(counts).chain(baseline).collect())
 }

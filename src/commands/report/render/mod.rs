@@ -8,6 +8,7 @@ mod json;
 mod sections;
 mod text;
 mod words;
+mod wrap;
 
 use super::summary::Report;
 
@@ -18,11 +19,17 @@ pub enum ReportFormat {
     Html,
 }
 
-/// `top` limits the rows of each list. Without it, each format has its own limits.
-pub fn render(report: &Report, format: ReportFormat, top: Option<usize>) -> String {
+/// `top` limits the rows of each list. Without it, each format has its own limits. `width` is that
+/// of the terminal, if the report goes to one.
+pub fn render(
+    report: &Report,
+    format: ReportFormat,
+    top: Option<usize>,
+    width: Option<usize>,
+) -> String {
     let mut out = String::new();
     let written = match format {
-        ReportFormat::Text => text::write(&mut out, report, top),
+        ReportFormat::Text => text::write(&mut out, report, top, width),
         ReportFormat::Json => json::write(&mut out, report, top),
         ReportFormat::Html => html::write(&mut out, report, top),
     };

@@ -18,17 +18,28 @@ pub struct Section {
     pub note: Option<String>,
 }
 
-/// Builds the sections, each with at most `limit` rows.
-pub fn sections(report: &Report, limit: usize) -> Vec<Section> {
+/// Builds the sections, each with at most `top` rows, or else with `usual`. Only `top` can leave a rule
+/// without any of its alerts.
+pub fn sections(report: &Report, top: Option<usize>, usual: usize) -> Vec<Section> {
+    let limit = top.unwrap_or(usual);
     let people = Grid::of_people(report, limit);
     let mut sections = vec![
+        Section {
+            id: "incidents",
+            title: "Incidents",
+            count: report.alerts.incidents.len() as u64,
+            noun: "incident",
+            order: "worst first",
+            grid: Grid::of_incidents(report, limit),
+            note: words::incident_limits(report),
+        },
         Section {
             id: "alerts",
             title: "Alerts",
             count: report.alerts.raised,
             noun: "alert",
             order: "most severe first",
-            grid: Grid::of_alerts(report, limit),
+            grid: Grid::of_alerts(report, top.unwrap_or(usual.max(report.alerts.rules()))),
             note: words::alert_limits(report),
         },
         Section {

@@ -90,8 +90,14 @@ pub fn shortfall(report: &Report, list: ReportList) -> Option<String> {
 /// Says whether alerts were left out, and how many rules lacked a body or forgot requests, so that
 /// a short list does not mislead.
 pub fn alert_limits(report: &Report) -> Option<String> {
-    let Alerts { left_out, lacking_bodies, incomplete, .. } = &report.alerts;
+    let Alerts { left_out, lowered, lacking_bodies, incomplete, .. } = &report.alerts;
     let mut remarks = Vec::new();
+    if *lowered > 0 {
+        remarks.push(format!(
+            "Routine or repeats, and not among these: {}.",
+            counted(*lowered, "alert")
+        ));
+    }
     if *left_out > 0 {
         let alerts = counted(*left_out, "alert");
         remarks.push(format!(
@@ -107,6 +113,35 @@ pub fn alert_limits(report: &Report) -> Option<String> {
         remarks.push(format!("{rules} had too many requests to count, and may have missed some."));
     }
     (!remarks.is_empty()).then(|| remarks.join(" "))
+}
+
+/// Says what the baseline could not judge, and whether incidents were left out.
+pub fn incident_limits(report: &Report) -> Option<String> {
+    let Alerts { without_incident, too_young_until, is_baseline_full, .. } = report.alerts;
+    let remarks = [
+        too_young_until.map(|time| {
+            format!("The baseline is too young to call anything new before {}.", moment(time))
+        }),
+        is_baseline_full
+            .then(|| "The baseline was full, so alerts of novelty may be missing.".to_owned()),
+        (without_incident > 0).then(|| {
+            format!(
+                "Too many to keep: no incident has the last {}.",
+                counted(without_incident, "alert")
+            )
+        }),
+    ];
+    Some(Vec::from_iter(remarks.into_iter().flatten()).join(" ")).filter(|text| !text.is_empty())
+}
+
+pub fn latency_shortfall(report: &Report) -> Option<String> {
+    let requests = report.latencies.without_resource + report.webhooks.left_out;
+    (requests > 0).then(|| {
+        format!(
+            "Too many resources or webhooks to keep: {} are in no row.",
+            counted(requests, "request")
+        )
+    })
 }
 
 pub fn token_shortfall(report: &Report) -> Option<String> {
