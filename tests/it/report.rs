@@ -478,12 +478,14 @@ fn latency_is_shown_over_time_by_resource_and_by_webhook() {
         "mutation.webhook.admission.k8s.io/round_0_index_0": r#"{"configuration":"c","webhook":"inject.example.com","mutated":true}"#,
     }});
     let slow = format!("bob create pods s/p | {annotations}");
+    let denied = r#"bob create services s/p | {"responseStatus":{"code":400,"message":"admission webhook \"policy.example.com\" denied the request"}}"#;
     let missing = r#"bob get things s/t | {"responseStatus":{"code":404}}"#;
     let events = [
         timed(0, "bob get nodes n", 0, "00.000100"),
         timed(1, missing, 0, "00.000200"),
         timed(2, &slow, 2, "02.000000"),
         timed(3, &slow, 2, "02.000000"),
+        timed(4, denied, 2, "01.000000"),
     ];
     let folder = with_dataset(log(events));
     for input in ["in.log", "archive"] {
@@ -492,7 +494,7 @@ fn latency_is_shown_over_time_by_resource_and_by_webhook() {
                 .unwrap();
         let over_time = json!([
             ["2026-03-01T12:00:00.000000Z", 2, 0.2],
-            ["2026-03-01T12:02:00.000000Z", 2, 2000.0]
+            ["2026-03-01T12:02:00.000000Z", 3, 2000.0]
         ]);
         assert_eq!(
             columns(&report["latency_timeline"], &["start", "requests", "max_ms"]),
@@ -508,6 +510,7 @@ fn latency_is_shown_over_time_by_resource_and_by_webhook() {
             webhooks,
             json!([
                 ["mutating", "inject.example.com", "pods", 2, 3000.0],
+                ["validating", "policy.example.com", "services", 1, 1000.0],
                 ["validating", "", "pods", 2, 1.5]
             ])
         );

@@ -93,7 +93,7 @@ def make_requests(server, folder):
          named("sum", aggregationRule={"clusterRoleSelectors": [{"matchLabels": {"a": "b"}}]}))
     send("Role aggregation changed", "PATCH", f"{RBAC}/clusterroles/as",
          {"metadata": {"labels": {"rbac.authorization.k8s.io/aggregate-to-admin": "true"}}}, MERGE)
-    send("", "POST", f"{RBAC}/clusterroles", role("shell", "create", "pods/exec"))
+    send("Role that leads to further rights", "POST", f"{RBAC}/clusterroles", role("shell", "create", "pods/exec"))
     send("Grant to anonymous or all users", "POST", f"{RBAC}/namespaces/shop/rolebindings",
          binding("open", "wide", "system:unauthenticated"))
     question = {"spec": {"groups": ["system:unauthenticated"],
@@ -165,7 +165,7 @@ def detect(log, *options):
 def test_each_request_raises_its_alerts_and_the_control_plane_none(recorded):
     log, expected = recorded
     found, counted = {audit_id: set() for audit_id in expected}, set()
-    for alert in detect(log):
+    for alert in detect(log, "--min-severity", "info"):
         if "outcome" in alert:
             found.setdefault(alert["audit_ids"][0], set()).add((alert["rule"], alert["outcome"]))
         else:

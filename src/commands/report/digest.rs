@@ -6,7 +6,7 @@ use super::counts::{Answer, RequestCounts};
 use super::facets::{RESOURCE_FACET, is_mint};
 use super::latency::LatencySample;
 use super::mint::Mint;
-use super::webhooks::{WebhookCall, has_webhook_time};
+use super::webhooks::WebhookCall;
 use crate::detect::{MatchedEvents, RuleMatcher};
 use crate::event::Event;
 use crate::pipeline::{Frame, Kept};
@@ -77,9 +77,7 @@ impl FrameReader for Digester {
         let unredacted = kept.unredacted.map(Event::parse_edited);
         self.matcher.look_at(unredacted.as_ref().unwrap_or(event), kept.cluster_name());
         self.mints.extend(is_mint(event).then(|| Mint::of(event)));
-        if has_webhook_time(event) {
-            self.webhook_calls.extend(WebhookCall::all_of(event));
-        }
+        self.webhook_calls.append(&mut WebhookCall::all_of(event));
     }
 
     fn read(&mut self, frame: &Frame) -> (Digest, usize) {

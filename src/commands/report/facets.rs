@@ -10,7 +10,7 @@ use super::counts::{Answer, is_error};
 use super::grants::Grant;
 use super::latency::verb_number;
 use super::lists::ReportList;
-use super::webhooks::has_webhook_time;
+use super::webhooks::mentions_webhook;
 use crate::event::resources::Sensitivity;
 use crate::event::{DryRun, Event, EventKey, RefKey, Stage, UserKey};
 use crate::field::Parts;
@@ -80,7 +80,7 @@ pub fn facets() -> Vec<Facet> {
 }
 
 /// Tests for the events that the facets, the tokens or the webhooks need whole.
-pub fn whole_events() -> [RowTest; 3] {
+pub fn whole_events() -> [RowTest; 4] {
     use SensitiveRequest::{Mint, RbacChange};
     [
         RowTest::new(Parts::VERB.and(Parts::RESOURCE), |event, _| {
@@ -90,7 +90,8 @@ pub fn whole_events() -> [RowTest; 3] {
         RowTest::new(Parts::CODE.and(Parts::STAGE), |event, _| {
             response_code(event) >= 500 || event.stage() == Some(Stage::Panic)
         }),
-        RowTest::new(Parts::ANNOTATIONS, |event, _| has_webhook_time(event)),
+        RowTest::new(Parts::ANNOTATIONS, |event, _| mentions_webhook(event, EventKey::Annotations)),
+        RowTest::new(Parts::STATUS, |event, _| mentions_webhook(event, EventKey::ResponseStatus)),
     ]
 }
 

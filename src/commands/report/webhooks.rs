@@ -1,4 +1,4 @@
-//! The time that slow requests spent in admission webhooks, from the server's annotations.
+//! The admission webhooks of slow requests, as far as the server names them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -8,14 +8,14 @@ use serde::Serialize;
 
 use crate::event::{Event, EventKey};
 use crate::json::Value;
-use crate::request::{Phase, object};
+use crate::request::{duration_micros, is_long_running, object};
 
 /// A caller can make up resources, so further rows are only counted.
 const MAX_ROWS: usize = 1000;
 const MAX_TEXT_BYTES: usize = 300;
 
-/// The server notes one time for all webhooks of a kind, and only for a request of over half a second.
-const KINDS: [&str; 2] = ["mutating", "validating"];
+/// Past this, the server notes one time for all webhooks of a kind. Some of its versions never do.
+const SLOW_MICROS: i64 = 500_000;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct WebhookKey {
@@ -23,6 +23,8 @@ pub struct WebhookKey {
     /// The server names each mutating webhook that it calls, but a validating one only if it fails.
     pub webhooks: String,
     pub resource: String,
+    /// The times are of the `webhooks`, or of the whole `request` where the server has noted none.
+    pub time_of: &'static str,
 }
 
 #[derive(Debug, Default, Clone, Copy, Serialize)]
@@ -35,57 +37,70 @@ pub struct WebhookTimes {
 /// The microseconds that one request spent in the webhooks of one kind.
 pub struct WebhookCall(WebhookKey, u64);
 
-/// Whether the annotations may have a time in webhooks.
+/// Whether this member of the event may name a webhook, or have the time of some.
 #[inline]
-pub fn has_webhook_time(event: &Event) -> bool {
-    static KEY_END: LazyLock<Finder> = LazyLock::new(|| Finder::new("ting-webhook\""));
-    event.get(EventKey::Annotations).is_some_and(|it| KEY_END.find(it.raw()).is_some())
+pub fn mentions_webhook(event: &Event, member: EventKey) -> bool {
+    static WORD: LazyLock<Finder> = LazyLock::new(|| Finder::new("webhook"));
+    event.get(member).is_some_and(|it| WORD.find(it.raw()).is_some())
 }
 
 impl WebhookCall {
-    pub fn all_of(event: &Event) -> impl Iterator<Item = Self> {
-        KINDS.into_iter().filter_map(|kind| {
-            let annotations =
-                event.get(EventKey::Annotations).filter(|_| Phase::of(event) == Phase::Ended)?;
-            let text =
-                annotations.get(&format!("apiserver.latency.k8s.io/{kind}-webhook"))?.as_str()?;
-            // Go writes a duration as in `1m2.5s` or `750µs`.
-            let micros = text.parse::<jiff::SignedDuration>().ok()?.as_micros().try_into().ok()?;
-            let mut resource = Vec::new();
-            object::write_resource(event, &mut resource);
-            let [webhooks, resource] =
-                [names(event, kind), String::from_utf8_lossy(&resource).into()]
-                    .map(|text| text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned());
-            Some(Self(WebhookKey { kind, webhooks, resource }, micros))
-        })
+    #[inline]
+    pub fn all_of(event: &Event) -> Vec<Self> {
+        let members = [EventKey::Annotations, EventKey::ResponseStatus];
+        let has_any = members.into_iter().any(|member| mentions_webhook(event, member));
+        let duration = has_any.then(|| duration_micros(event)).flatten();
+        let Some(duration) = duration.filter(|&it| it > SLOW_MICROS && !is_long_running(event))
+        else {
+            return Vec::new();
+        };
+        let mut resource = Vec::new();
+        object::write_resource(event, &mut resource);
+        let cut = |text: &str| text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned();
+        let call = |(kind, names): (_, BTreeSet<String>)| {
+            let (time_of, micros) = match noted_micros(event, kind) {
+                Some(micros) => ("webhooks", micros),
+                None if names.is_empty() => return None,
+                None => ("request", duration.unsigned_abs()),
+            };
+            let webhooks = cut(&Vec::from_iter(names).join(", "));
+            let resource = cut(&String::from_utf8_lossy(&resource));
+            Some(Self(WebhookKey { kind, webhooks, resource, time_of }, micros))
+        };
+        ["mutating", "validating"].into_iter().zip(names(event)).filter_map(call).collect()
     }
 }
 
-fn names(event: &Event, kind: &str) -> String {
-    let mut names = BTreeSet::new();
+fn noted_micros(event: &Event, kind: &str) -> Option<u64> {
+    let key = format!("apiserver.latency.k8s.io/{kind}-webhook");
+    let text = event.get(EventKey::Annotations)?.get(&key)?.as_str()?;
+    // Go writes a duration as in `1m2.5s` or `750µs`.
+    text.parse::<jiff::SignedDuration>().ok()?.as_micros().try_into().ok()
+}
+
+/// The names of the mutating webhooks, and of the validating ones.
+fn names(event: &Event) -> [BTreeSet<String>; 2] {
+    let [mut mutating, mut validating] = [BTreeSet::new(), BTreeSet::new()];
     for member in event.get(EventKey::Annotations).into_iter().flat_map(Value::members) {
         let (Some(key), Some(value)) = (member.key.as_str(), member.value.as_str()) else {
             continue;
         };
-        let own_kind = match key.split_once(".webhook.admission.k8s.io/") {
-            Some(("mutation" | "failed-open.mutation" | "failed-open.mutating", _)) => "mutating",
-            Some(("failed-open.validating", _)) => "validating",
+        let names = match key.split_once(".webhook.admission.k8s.io/") {
+            Some(("mutation" | "failed-open.mutation" | "failed-open.mutating", _)) => {
+                &mut mutating
+            }
+            Some(("failed-open.validating", _)) => &mut validating,
             _ => continue,
         };
         let in_json =
             Value::parse(value.as_bytes()).ok().and_then(|call| call.get("webhook")?.as_str());
-        names.extend((own_kind == kind).then(|| in_json.as_deref().unwrap_or(&value).to_owned()));
+        names.insert(in_json.as_deref().unwrap_or(&value).to_owned());
     }
-    // A webhook that fails closed is named only in the answer. Validation comes last, so if there is
-    // a time for it, the failure was there.
-    let has_validated = event
-        .get(EventKey::Annotations)
-        .and_then(|it| it.get("apiserver.latency.k8s.io/validating-webhook"));
+    // A validating webhook that denies, or fails closed, is named only in the answer.
     let message = event.get(EventKey::ResponseStatus).and_then(|it| it.get("message")?.as_str());
-    let message = message.filter(|_| has_validated.is_some() == (kind == "validating"));
     let named = message.as_deref().and_then(|it| it.split_once("webhook \"")?.1.split_once('"'));
-    names.extend(named.map(|(name, _)| name.to_owned()));
-    Vec::from_iter(names).join(", ")
+    validating.extend(named.map(|(name, _)| name.to_owned()).filter(|it| !mutating.contains(it)));
+    [mutating, validating]
 }
 
 #[derive(Default)]

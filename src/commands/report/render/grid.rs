@@ -221,10 +221,11 @@ impl Grid {
     }
 
     pub fn of_webhooks(report: &Report, limit: usize) -> Self {
-        let texts = ["kind", "resource", "webhooks"].map(text_cell).into_iter();
+        let texts = ["time of", "kind", "resource", "webhooks"].map(text_cell).into_iter();
         let headings = texts.chain(["requests", "total", "max"].map(number_cell)).collect();
         Self::new(headings, &report.webhooks.slowest(), limit, |(key, times)| {
             let texts = [
+                text_cell(key.time_of),
                 text_cell(key.kind),
                 text_cell(&key.resource),
                 text_cell_or(&key.webhooks, "(not named)"),

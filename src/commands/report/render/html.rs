@@ -204,7 +204,7 @@ fn latency(out: &mut String, report: &Report, limit: usize) -> fmt::Result {
     with_spread(out, Grid::of_slowest_resources(report, limit), spreads)?;
     let webhooks = Grid::of_webhooks(report, limit);
     if !webhooks.rows.is_empty() {
-        out.push_str("<h3>Time in webhooks, of requests over half a second</h3>");
+        out.push_str("<h3>Webhooks of requests over half a second</h3>");
         table(out, &webhooks, 0..webhooks.rows.len(), |_| String::new())?;
     }
     writeln!(out, "</section>")

@@ -86,7 +86,7 @@ fn write_page(out: &mut Page, report: &Report, top: Option<usize>) -> fmt::Resul
     )?;
     let webhooks = figures_first(Grid::of_webhooks(report, limit));
     if !webhooks.rows.is_empty() {
-        write_grid(out, "Time in webhooks, of requests over half a second", &webhooks)?;
+        write_grid(out, "Webhooks of requests over half a second", &webhooks)?;
     }
     words::latency_shortfall(report).iter().try_for_each(|note| writeln!(out, "  {note}"))
 }
