@@ -46,9 +46,16 @@ pub struct Needs {
     /// Whether the times of those other rows are needed.
     pub times: bool,
     pub newest: Option<Arc<NewestRows>>,
+    /// If this is set, only so many events are wanted: those with the longest durations.
+    pub slowest: Option<u64>,
 }
 
 impl Needs {
+    /// Whether a row that the selectors have matched may still not become an event.
+    pub fn may_skip_events(&self) -> bool {
+        self.events.is_some() || self.newest.is_some() || self.slowest.is_some()
+    }
+
     /// Asks only for the events that may pass `filter`.
     pub fn events_that_pass(filter: RowFilter) -> Self {
         Self { events: Some(vec![filter]), ..Self::default() }

@@ -22,6 +22,11 @@ pub trait Question: Send {
     /// Whether its frames need the times of their rows.
     const NEEDS_TIMES: bool = false;
 
+    /// Like [`Self::NEEDS_TIMES`], for a question that knows this only once it has been asked.
+    fn needs_times(&self) -> bool {
+        Self::NEEDS_TIMES
+    }
+
     fn facets(&self) -> Vec<Facet>;
 
     /// A row that may pass one of these is shown to [`FrameReader::look_at`], and its facets are
@@ -153,11 +158,11 @@ impl<Q: Question> Sink for Answering<'_, Q> {
 
     fn needs(&self) -> Needs {
         let (events, facets) = (Some(self.question.whole_events()), Some(self.facets.clone()));
-        Needs { events, facets, times: Q::NEEDS_TIMES, ..Needs::default() }
+        Needs { events, facets, times: self.question.needs_times(), ..Needs::default() }
     }
 
     fn encoder(&self) -> Self::Encoder {
-        let builder = FrameBuilder::new(self.facets.clone(), Q::NEEDS_TIMES);
+        let builder = FrameBuilder::new(self.facets.clone(), self.question.needs_times());
         FrameEncoder { reader: self.question.reader(), builder, stored: None }
     }
 

@@ -1,4 +1,4 @@
-//! `--per-request`, `--sort` and `--last`, which apply in this order once all events have been
+//! `--per-request`, `--sort`, and `--top` or `--last`, which apply in this order once all events have been
 //! read.
 //!
 //! To find each request's last stage, events are first sorted by request. That is exact in bounded
@@ -12,8 +12,8 @@ use anyhow::Result;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::sort::Sorter;
-use crate::pipeline::{DeferredWork, DirectWriter, Encoder, Kept, Position, Sink};
-use crate::request::{Phase, RequestKey};
+use crate::pipeline::{DeferredWork, DirectWriter, Encoder, Kept, Needs, Position, Sink};
+use crate::request::{Phase, RequestKey, duration_micros};
 
 /// The memory of each of the two sorters.
 const SORT_MEMORY: usize = 32 << 20;
@@ -21,8 +21,18 @@ const SORT_MEMORY: usize = 32 << 20;
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub struct OutputOrder {
     pub per_request: bool,
-    pub by_time: bool,
+    pub sort: Option<EventSort>,
+    /// How many events are wanted from the start, or else from the end.
+    pub top: Option<u64>,
     pub last: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EventSort {
+    /// The oldest first, after those without a time.
+    Time,
+    /// The slowest first, and those without a duration last.
+    Duration,
 }
 
 /// A sink that holds all events back.
@@ -32,7 +42,7 @@ pub struct SortingSink {
     hashers: [RandomState; 2],
     /// The keys are a [`StageSortKey`] and then an output key.
     by_request: Sorter<6>,
-    /// The keys are the time, and the place in the input.
+    /// The keys are the rank in the order, and the place in the input.
     for_output: Sorter<2>,
     events: i64,
 }
@@ -43,11 +53,13 @@ type StageSortKey = [i64; 4];
 
 impl SortingSink {
     pub fn new(order: OutputOrder) -> Self {
+        let mut for_output = Sorter::new(SORT_MEMORY, order.last);
+        order.top.into_iter().for_each(|count| for_output.keep_first(count));
         Self {
             order,
             hashers: Default::default(),
             by_request: Sorter::new(if order.per_request { SORT_MEMORY } else { 0 }, None),
-            for_output: Sorter::new(SORT_MEMORY, order.last),
+            for_output,
             events: 0,
         }
     }
@@ -56,7 +68,7 @@ impl SortingSink {
     pub fn write_to(mut self, sink: &mut impl Sink) -> Result<u64> {
         let mut previous = None::<StageSortKey>;
         self.by_request.finish(&mut |row| {
-            let [key @ .., time, place] = row.key;
+            let [key @ .., rank, place] = row.key;
             // Two different events of one stage are of two requests, so both stay.
             if let Some(kept) = previous
                 && kept[..2] == key[..2]
@@ -65,7 +77,7 @@ impl SortingSink {
                 return Ok(());
             }
             previous = Some(key);
-            self.for_output.push([time, place], row.cluster.map(|name| &**name), row.bytes)
+            self.for_output.push([rank, place], row.cluster.map(|name| &**name), row.bytes)
         })?;
 
         let (mut writer, mut written) = (DirectWriter::new(sink), 0);
@@ -81,23 +93,30 @@ impl SortingSink {
 impl Sink for SortingSink {
     type Encoder = KeyEncoder;
 
+    /// Which event stands for a request can be told only from all of them.
+    fn needs(&self) -> Needs {
+        let is_by_duration = self.order.sort == Some(EventSort::Duration);
+        let slowest = self.order.top.filter(|_| is_by_duration && !self.order.per_request);
+        Needs { slowest, ..Needs::default() }
+    }
+
     fn encoder(&self) -> KeyEncoder {
         KeyEncoder { order: self.order, hashers: self.hashers.clone(), batch: Keyed::default() }
     }
 
     fn write(&mut self, batch: Keyed, _: Option<Position>) -> Result<Option<DeferredWork>> {
-        for KeyedEvent { request, time, cluster, json } in batch.events {
+        for KeyedEvent { request, rank, cluster, json } in batch.events {
             let (place, cluster, json) = (self.events, cluster.as_deref(), &batch.bytes[json]);
             self.events += 1;
             match request {
                 Some([high, low, phase, content]) => {
                     self.by_request.push(
-                        [high, low, phase, content, time, place],
+                        [high, low, phase, content, rank, place],
                         cluster,
                         json,
                     )?;
                 }
-                None => self.for_output.push([time, place], cluster, json)?,
+                None => self.for_output.push([rank, place], cluster, json)?,
             }
         }
         Ok(None)
@@ -117,7 +136,7 @@ pub struct Keyed {
 
 struct KeyedEvent {
     request: Option<StageSortKey>,
-    time: i64,
+    rank: i64,
     cluster: Option<Arc<str>>,
     json: Range<usize>,
 }
@@ -139,11 +158,15 @@ impl Encoder for KeyEncoder {
             let content = xxh3_64_with_seed(kept.json, high).cast_signed();
             [high.cast_signed(), low.cast_signed(), -(Phase::of(&event) as i64), content]
         });
-        let time = self.order.by_time.then(|| event.time()).flatten().unwrap_or(i64::MIN);
+        let rank = match self.order.sort {
+            Some(EventSort::Time) => event.time().unwrap_or(i64::MIN),
+            Some(EventSort::Duration) => duration_micros(&event).map_or(i64::MAX, |it| -it),
+            None => 0,
+        };
         let Keyed { events, bytes } = &mut self.batch;
         let json = bytes.len()..bytes.len() + kept.json.len();
         bytes.extend_from_slice(kept.json);
-        events.push(KeyedEvent { request, time, cluster: kept.cluster.cloned(), json });
+        events.push(KeyedEvent { request, rank, cluster: kept.cluster.cloned(), json });
     }
 
     fn take(&mut self) -> (Keyed, usize) {

@@ -12,7 +12,7 @@ use super::spill::{RowHead, SpillFile, SpillReader, SpillWriter};
 /// Each run that is being merged holds a descriptor, and about a megabyte for decompression.
 const MAX_MERGED_RUNS: usize = 32;
 
-/// Below this many rows in memory, it is not worth dropping those that are not among the last.
+/// Below this many rows in memory, it is not worth dropping those that are not wanted.
 const MIN_ROWS_TO_TRIM: usize = if cfg!(test) { 8 } else { 1024 };
 
 /// A row on its way out of the sorter. Its bytes are usually an event.
@@ -39,8 +39,9 @@ struct SortedRun<const N: usize> {
 pub struct Sorter<const N: usize> {
     memory: usize,
     order: SortOrder,
-    /// How many rows are wanted, from the end.
-    last: u64,
+    /// How many rows are wanted, from the end unless `wants_first` is set.
+    wanted: u64,
+    wants_first: bool,
     /// The number of rows in memory and in runs.
     held: u64,
     bytes: Vec<u8>,
@@ -61,7 +62,8 @@ impl<const N: usize> Sorter<N> {
         Self {
             memory,
             order: SortOrder::ByKey,
-            last: last.unwrap_or(u64::MAX),
+            wanted: last.unwrap_or(u64::MAX),
+            wants_first: false,
             held: 0,
             bytes: Vec::with_capacity(memory),
             rows: Vec::new(),
@@ -76,9 +78,14 @@ impl<const N: usize> Sorter<N> {
         Self { order: SortOrder::ByKeyThenBytes, ..Self::new(memory, None) }
     }
 
+    /// Only the first `count` rows will come out, and most others are never stored.
+    pub fn keep_first(&mut self, count: u64) {
+        (self.wanted, self.wants_first) = (count, true);
+    }
+
     pub fn push(&mut self, key: [i64; N], cluster: Option<&str>, bytes: &[u8]) -> Result<()> {
         // A trim at least halves the rows, so its cost is constant for each row that is pushed.
-        if self.rows.len() as u64 / 2 >= self.last
+        if self.rows.len() as u64 / 2 >= self.wanted
             && (self.rows.len() >= MIN_ROWS_TO_TRIM || self.lacks_room_for(bytes))
         {
             self.trim();
@@ -108,11 +115,12 @@ impl<const N: usize> Sorter<N> {
         }
     }
 
-    /// Forgets the rows in memory that cannot be among the last.
+    /// Forgets the rows in memory that cannot be among those wanted.
     fn trim(&mut self) {
-        let unwanted = self.rows.len() - self.last as usize;
-        self.rows.sort_by_key(|(head, _)| head.key);
-        self.rows.drain(..unwanted);
+        let unwanted = self.rows.len() - self.wanted as usize;
+        self.sort_buffer();
+        let start = if self.wants_first { self.wanted as usize } else { 0 };
+        self.rows.drain(start..start + unwanted);
         self.held -= unwanted as u64;
         self.rows.sort_by_key(|(_, range)| range.start);
         let mut end = 0;
@@ -124,13 +132,17 @@ impl<const N: usize> Sorter<N> {
         self.bytes.truncate(end);
     }
 
-    fn drain_buffer(&mut self, take: TakeRow<N>) -> Result<()> {
+    fn sort_buffer(&mut self) {
         match self.order {
             SortOrder::ByKey => self.rows.sort_by_key(|(head, _)| head.key),
             SortOrder::ByKeyThenBytes => {
                 self.rows.sort_by_key(|(head, range)| (head.key, &self.bytes[range.clone()]));
             }
         }
+    }
+
+    fn drain_buffer(&mut self, take: TakeRow<N>) -> Result<()> {
+        self.sort_buffer();
         for (head, range) in self.rows.drain(..) {
             take(head, &self.bytes[range])?;
         }
@@ -165,10 +177,11 @@ impl<const N: usize> Sorter<N> {
         for (name, number) in self.cluster_numbers.drain() {
             clusters[number as usize] = Some(name);
         }
-        let mut unwanted = self.held.saturating_sub(self.last);
+        let start = if self.wants_first { 0 } else { self.held.saturating_sub(self.wanted) };
+        let (wanted, mut passed) = (start..start.saturating_add(self.wanted), 0);
         let take: TakeRow<N> = &mut |head, bytes| {
-            if unwanted > 0 {
-                unwanted -= 1;
+            passed += 1;
+            if !wanted.contains(&(passed - 1)) {
                 return Ok(());
             }
             take(SortedRow { key: head.key, cluster: clusters[head.tag as usize].as_ref(), bytes })
@@ -256,8 +269,12 @@ mod tests {
         expected.sort_by_key(|row| row.0);
         // With no memory each row is a run, which makes three tiers.
         let cases = [(0, 1200), (2000, 5000), (1 << 20, 1200), (1 << 20, 70), (400, 3), (2000, 90)];
-        for (memory, last) in cases {
+        let both_ends = cases.into_iter().flat_map(|case| [(case, false), (case, true)]);
+        for ((memory, last), wants_first) in both_ends {
             let (mut sorter, mut sorted) = (Sorter::new(memory, Some(last as u64)), Vec::new());
+            if wants_first {
+                sorter.keep_first(last as u64);
+            }
             for (key, cluster, bytes) in &rows {
                 sorter.push(*key, cluster.as_deref(), bytes).unwrap();
                 assert!(sorter.runs.len() < 3 * MAX_MERGED_RUNS);
@@ -272,7 +289,8 @@ mod tests {
                 Ok(())
             };
             sorter.finish(&mut take).unwrap();
-            assert_eq!(sorted, expected[rows.len().saturating_sub(last)..]);
+            let start = if wants_first { 0 } else { rows.len().saturating_sub(last) };
+            assert_eq!(sorted, expected[start..][..last.min(rows.len())]);
         }
     }
 

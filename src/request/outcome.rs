@@ -31,6 +31,12 @@ impl Outcome {
         matches!(self, Self::Refused | Self::Failed)
     }
 
+    /// Whether an answer counts as an error: 401, 403, 429 or 5xx. A 404 or a 409 is normal for a
+    /// controller.
+    pub fn is_error_code(code: i64) -> bool {
+        matches!(code, 401 | 403 | 429 | 500..)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Succeeded => "succeeded",

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::logs::{log_of, run_line, with_dataset};
 use crate::support::{Folder, event, lines, probes, run, run_command, sample};
@@ -115,4 +115,117 @@ fn fields_that_cannot_be_counted_are_errors() {
     run(&["count"], "").exits(2).says("--by");
     run(&["count", "--by", "verbs"], "").exits(2).says("did you mean verb?");
     run(&["count", "--by", "verb,user,verb"], "").exits(2).says("names verb twice");
+}
+
+/// An event of `user` that came in at `second` past noon, and took `micros`.
+fn timed(user: &str, second: u32, micros: u32, mut changes: Value) -> Value {
+    let time = |micros: u32| format!("2026-03-01T12:00:{second:02}.{micros:06}Z");
+    changes["user"] = json!({"username": user});
+    (changes["requestReceivedTimestamp"], changes["stageTimestamp"]) =
+        (time(0).into(), time(micros).into());
+    changes
+}
+
+#[test]
+fn measures_are_exact_and_leave_long_and_unfinished_requests_out_of_the_percentiles() {
+    let code =
+        |code: u16| json!({"responseStatus": {"code": code}, "userAgent": format!("v{code}")});
+    let mut events = Vec::from_iter((1..=200).map(|micros| timed("alice", 5, micros, json!({}))));
+    events.extend([403, 404, 409, 429, 503].map(|it| timed("bob", 7, it.into(), code(it))));
+    events.extend([
+        timed("alice", 1, 900_000, json!({"verb": "watch"})),
+        timed("alice", 9, 800_000, json!({"stage": "ResponseStarted"})),
+        // The first stage of the request with the 403, which must not count again.
+        timed("bob", 7, 0, json!({"auditID": "200", "stage": "RequestReceived", "userAgent": "x"})),
+        timed("carol", 3, 0, json!({"stage": "RequestReceived", "responseStatus": null})),
+        json!({"user": {"username": "dave"}, "requestReceivedTimestamp": null, "stageTimestamp": null}),
+    ]);
+    let folder = with_dataset(log_of(events));
+    let count = |input, format| {
+        let measures = "p50,p90,p99,max,errors,first,last,distinct:agent,distinct:verb";
+        let line = format!("count {input} --by user --measure {measures} --format {format}");
+        run_line(&folder, &line).exits(0)
+    };
+    let time = |rest: &str| format!("2026-03-01T12:00:{rest}Z");
+    let expected = [
+        json!([
+            "alice",
+            202,
+            0.0001,
+            0.00018,
+            0.000198,
+            0.0002,
+            0,
+            time("01.000000"),
+            time("09.800000"),
+            0,
+            2
+        ]),
+        json!([
+            "bob",
+            5,
+            0.000409,
+            0.000503,
+            0.000503,
+            0.000503,
+            3,
+            time("07.000000"),
+            time("07.000503"),
+            5,
+            1
+        ]),
+        json!(["carol", 1, null, null, null, null, 0, time("03.000000"), time("03.000000"), 0, 1]),
+        json!(["dave", 1, null, null, null, null, 0, null, null, 0, 1]),
+    ];
+    let keys = "user requests p50 p90 p99 max errors first last distinct:agent distinct:verb";
+    for input in ["in.log", "archive"] {
+        let row = |row: Value| Value::from_iter(keys.split(' ').map(|key| row[key].clone()));
+        assert_eq!(Vec::from_iter(count(input, "json").events().into_iter().map(row)), expected);
+    }
+    assert!(count("in.log", "csv").text().ends_with(",,,,,0,,,0,1\n"));
+    let table = count("in.log", "text").text();
+    let last_row = Vec::from_iter(table.lines().last().unwrap().split_whitespace().skip(3));
+    assert_eq!(last_row, ["-", "-", "-", "-", "0", "-", "-", "0", "1"]);
+
+    let whole = run_line(&folder, "count archive --measure max --format json").exits(0).events();
+    assert_eq!(
+        (whole.len(), &whole[0]["requests"], &whole[0]["max"]),
+        (1, &json!(209), &json!(0.000503))
+    );
+}
+
+#[test]
+fn sort_and_top_choose_the_rows() {
+    let log = log_of([
+        timed("alice", 2, 10, json!({"responseStatus": {"code": 99}})),
+        timed("alice", 2, 20, json!({})),
+        timed("alice", 2, 30, json!({})),
+        timed("bob", 1, 900, json!({"userAgent": "x".repeat(5000)})),
+        timed("carol", 3, 5000, json!({"verb": "watch", "responseStatus": null})),
+        timed("carol", 4, 5000, json!({"verb": "watch", "responseStatus": {"code": 410}})),
+    ]);
+    let count =
+        |flags: &str| run(&Vec::from_iter(["count"].into_iter().chain(flags.split(' '))), &log);
+    for (flags, expected) in [
+        ("--by user --sort bytes", "bob alice carol"),
+        ("--by user --sort p99", "bob alice carol"),
+        ("--by user --measure last,first --sort first", "bob alice carol"),
+        ("--by user --sort last --top 2", "carol alice"),
+        ("--by user --sort distinct:code", "alice carol bob"),
+        ("--by user --sort user", "alice bob carol"),
+        ("--by code --sort code", "410 200 99 -"),
+        ("--by user --top 2", "alice carol"),
+        ("--by user --top 9", "alice carol bob"),
+    ] {
+        let text = count(flags).exits(0).text();
+        let firsts = text.lines().skip(1).map(|line| line.split(' ').next().unwrap());
+        assert_eq!(Vec::from_iter(firsts).join(" "), expected, "{flags}");
+    }
+    // The table is as wide as the rows that it shows.
+    let top = count("--by agent --sort p50 --top 1 --user !bob").exits(0).text();
+    assert!(top.starts_with("agent  requests  bytes       p50\n"), "{top}");
+    count("--by user --top 1").says("--top left out 2 rows");
+    count("--by user --sort verb").exits(2).says("--sort verb is no column");
+    count("--by user --measure p95").exits(2).says("the measures are p50");
+    count("--by user --measure distinct:verbs").exits(2).says("did you mean verb?");
 }

@@ -1,6 +1,10 @@
 """`audit-proc count` agrees with DuckDB, from a log, from the same events as Parquet, and from a dataset."""
 
 import json
+import os
+import pty
+import subprocess
+import termios
 from collections import Counter
 
 import duckdb
@@ -8,7 +12,7 @@ import pytest
 from harness import AUDIT_PROC, ROOT
 from harness.process import run
 
-LOGS = ["samples/audit.log", "tests/data/probes.log.zst"]
+LOGS = ["samples/audit.log", "samples/incident.log.zst", "tests/data/probes.log.zst"]
 
 # The last event of each request, with the bytes of all its events.
 REQUESTS = """
@@ -67,6 +71,72 @@ def test_every_row_agrees(subject, by):
     for source in inputs:
         lines = run(AUDIT_PROC, "count", source, "--by", by, "--format", "json").stdout.splitlines()
         assert Counter(tuple(json.loads(line).values()) for line in lines) == Counter(expected)
+
+
+# The duration of a request that has ended, unless the server lets it run as long as the client likes.
+SECONDS = """
+    if(stage IN ('RequestReceived', 'ResponseStarted') OR verb IN ('watch', 'proxy')
+       OR coalesce(subresource, '') IN ('attach', 'exec', 'proxy', 'log', 'portforward')
+       OR request_uri LIKE '/debug/pprof/%',
+       NULL, (epoch_us(stage_timestamp) - epoch_us(request_received_timestamp)) / 1e6)
+"""
+
+MEASURES = {
+    "p50": f"quantile_disc({SECONDS}, 0.5)",
+    "p90": f"quantile_disc({SECONDS}, 0.9)",
+    "p99": f"quantile_disc({SECONDS}, 0.99)",
+    "max": f"max({SECONDS})",
+    "errors": "count(*) FILTER (response_code IN (401, 403, 429) OR response_code >= 500)",
+    "first": "strftime(min(request_received_timestamp), '%Y-%m-%dT%H:%M:%S.%fZ')",
+    "last": "strftime(max(stage_timestamp), '%Y-%m-%dT%H:%M:%S.%fZ')",
+    "distinct:user": "count(DISTINCT nullif(user_name, ''))",
+    "distinct:uri": "count(DISTINCT request_uri)",
+    "distinct:name": "count(DISTINCT nullif(name, ''))",
+}
+
+
+@pytest.mark.parametrize("by", ["day", "verb", "user,resource", "minute,resource,code"])
+def test_every_measure_agrees(subject, by):
+    inputs, database = subject
+    columns = [f"coalesce(({FIELDS[field]})::VARCHAR, '')" for field in by.split(",")]
+    columns += ["count(*)", "sum(bytes)", *MEASURES.values()]
+    expected = database.sql(f"SELECT {', '.join(columns)} FROM requests GROUP BY ALL").fetchall()
+    assert expected
+    for source in inputs:
+        printed = run(AUDIT_PROC, "count", source, "--by", by, "--measure", ",".join(MEASURES), "--format", "json")
+        assert Counter(tuple(json.loads(line).values()) for line in printed.stdout.splitlines()) == Counter(expected)
+
+
+@pytest.mark.parametrize(("column", "figure"), [("bytes", "sum(bytes)"), ("p99", MEASURES["p99"])])
+def test_the_top_rows_agree(subject, column, figure):
+    inputs, database = subject
+    expected = database.sql(f"SELECT {figure} FROM requests GROUP BY coalesce(user_name, ''), verb"
+                            " ORDER BY 1 DESC NULLS LAST LIMIT 7").fetchall()
+    for source in inputs:
+        printed = run(AUDIT_PROC, "count", source, "--by=user,verb", "--sort", column, "--top=7", "--format=json")
+        assert [(json.loads(line)[column],) for line in printed.stdout.splitlines()] == expected
+
+
+def test_the_slowest_requests_agree(subject):
+    inputs, database = subject
+    expected = database.sql("SELECT audit_id FROM requests WHERE stage = 'ResponseComplete' ORDER BY"
+                            " stage_timestamp - request_received_timestamp DESC, file_row_number LIMIT 9").fetchall()
+    for source in inputs:
+        printed = run(AUDIT_PROC, "filter", source, "--stage=ResponseComplete", "--sort=duration", "--top=9",
+                      "--columns=audit-id")
+        assert [(line,) for line in printed.stdout.decode().splitlines()[1:]] == expected
+
+
+def test_a_terminal_gets_a_bar_for_each_period():
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 60))
+    subprocess.run([AUDIT_PROC, "count", ROOT / LOGS[0], "--by=minute"], stdout=theirs, check=True)
+    os.close(theirs)
+    with open(ours, "rb", buffering=0) as terminal:
+        lines = terminal.read(4096).decode().splitlines()[1:]
+    assert len(lines) == 3
+    assert all(line[-1] in "▏▎▍▌▋▊▉█" for line in lines)
+    assert max(map(len, lines)) == 60
 
 
 @pytest.mark.parametrize(("selector", "condition"), [

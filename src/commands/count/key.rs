@@ -28,6 +28,23 @@ pub fn values(key: &[u8]) -> impl Iterator<Item = String> {
     })
 }
 
+/// Splits `bytes` behind the key at its start, which has so many values.
+pub fn split_after(bytes: &[u8], values: usize) -> (&[u8], &[u8]) {
+    bytes.split_at(parts(bytes).take(values).map(<[u8]>::len).sum())
+}
+
+/// Appends numbers so that their bytes sort as they do.
+#[inline]
+pub fn push_words(out: &mut Vec<u8>, words: &[u64]) {
+    words.iter().for_each(|word| out.extend_from_slice(&word.to_be_bytes()));
+}
+
+/// Splits `N` numbers that [`push_words`] has written off the start of `bytes`.
+pub fn split_words<const N: usize>(bytes: &[u8]) -> ([u64; N], &[u8]) {
+    let (words, rest) = bytes.split_at(N * size_of::<u64>());
+    (std::array::from_fn(|index| u64::from_be_bytes(words.as_chunks().0[index])), rest)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

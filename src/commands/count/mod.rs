@@ -1,106 +1,94 @@
-//! `count`: requests and bytes for each combination of some fields. `docs/count.md` has the rules.
+//! `count`: requests, bytes and other measures for each combination of some fields.
+//! `docs/count.md` has the rules.
+//!
+//! ```text
+//! frame -reader-> sums of one frame -sums-> totals of each key -rows-> rows in order -render-> text
+//! ```
 
 mod key;
+mod measures;
+mod query;
+mod reader;
 mod render;
+mod rows;
 mod sums;
-
-use std::ops::Range;
 
 use anyhow::Result;
 
+pub use self::query::{CountQuery, Measure};
+use self::reader::{FrameCounter, FrameSums};
 pub use self::render::CountFormat;
+use self::rows::{CountRow, SortedRows};
 use self::sums::Sums;
 use crate::field::NamedField;
-use crate::pipeline::{Facet, Frame};
+use crate::pipeline::Facet;
 use crate::query::aggregator::RowWeight;
-use crate::query::engine::{FrameReader, Question, request_bytes, settled_requests};
-use crate::query::grouping::Grouping;
+use crate::query::engine::Question;
 use crate::query::pairing::{Pairing, StageSums};
-use crate::sys::stdout::write_stdout;
 
 /// Counts each request once, in the row of its last event.
 pub struct Counter {
-    fields: Vec<NamedField>,
+    query: CountQuery,
+    reader: FrameCounter,
     sums: Sums,
 }
 
 impl Counter {
+    /// Counts the requests and bytes for each combination of `fields`.
     pub fn new(fields: &[NamedField]) -> Self {
-        Self { fields: fields.into(), sums: Sums::default() }
+        Self::for_query(CountQuery::by(fields))
     }
 
-    pub fn print(self, format: CountFormat) -> Result<()> {
-        self.render(format, write_stdout)
+    pub fn for_query(query: CountQuery) -> Self {
+        Self { reader: FrameCounter::new(&query), sums: Sums::new(query.fields.len()), query }
     }
 
-    pub fn render(self, format: CountFormat, write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        render::render(&self.fields, self.sums, format, write)
+    /// The answer, once all events have been read. `preview` sees each of its rows first, in no
+    /// order.
+    pub fn into_rows(self, preview: impl FnMut(CountRow)) -> Result<SortedRows> {
+        SortedRows::new(&self.query, self.sums, preview)
+    }
+
+    /// Adds a request, or with no request in `weight` only the bytes of one of its stages.
+    #[inline]
+    fn add_written_row(&mut self, row: &[u8], weight: RowWeight) -> Result<()> {
+        match self.reader.split_row(row) {
+            (key, Some(written)) if weight.requests > 0 => {
+                self.sums.add_measured(key, weight, |it| FrameCounter::gather_written(written, it))
+            }
+            (key, _) => self.sums.add(key, weight),
+        }
     }
 }
 
 impl Question for Counter {
     type Reader = FrameCounter;
 
+    fn needs_times(&self) -> bool {
+        self.reader.needs_times
+    }
+
     fn facets(&self) -> Vec<Facet> {
-        let facet = |field: NamedField| {
-            Facet::new(field.parts(), move |event, cluster, out| field.write(out, event, cluster))
-        };
-        self.fields.iter().cloned().map(facet).collect()
+        self.reader.facets(&self.query)
     }
 
     fn reader(&self) -> FrameCounter {
-        FrameCounter
+        self.reader
     }
 
-    fn add(&mut self, FrameSums { keys, sums }: FrameSums) -> Result<()> {
-        sums.into_iter().try_for_each(|(key, sum)| self.sums.add(&keys[key], sum))
+    fn add(&mut self, FrameSums { keys, sums, measures }: FrameSums) -> Result<()> {
+        let mut measures = measures.iter();
+        sums.into_iter().try_for_each(|(key, sum)| match measures.next() {
+            Some(more) => self.sums.add_measured(&keys[key], sum, |it| it.absorb(more)),
+            None => self.sums.add(&keys[key], sum),
+        })
     }
 
-    fn add_request(&mut self, key: &[u8], StageSums { bytes, .. }: StageSums) -> Result<()> {
-        self.sums.add(key, RowWeight { requests: 1, bytes })
+    fn add_request(&mut self, row: &[u8], StageSums { bytes, .. }: StageSums) -> Result<()> {
+        self.add_written_row(row, RowWeight { requests: 1, bytes })
     }
 
     fn finish(&mut self, leftovers: Pairing) -> Result<()> {
-        leftovers.finish(|key, weight| self.sums.add(key, weight))
-    }
-}
-
-/// The sums of the requests that are whole within one frame.
-#[derive(Default)]
-pub struct FrameSums {
-    keys: Vec<u8>,
-    /// Each sum, with the place of its key in `keys`.
-    sums: Vec<(Range<usize>, RowWeight)>,
-}
-
-pub struct FrameCounter;
-
-impl FrameReader for FrameCounter {
-    type Notes = FrameSums;
-
-    fn read(&mut self, frame: &Frame) -> (FrameSums, usize) {
-        let (mut grouping, mut sums) = (Grouping::new(&frame.facets), Vec::new());
-        settled_requests(frame, |ends| {
-            let (groups, count) = grouping.groups_of(ends);
-            sums.resize(count, (0, RowWeight::default()));
-            for (&end, &group) in ends.iter().zip(groups) {
-                let (any_row, sum) = &mut sums[group as usize];
-                *any_row = end as usize;
-                *sum += RowWeight { requests: 1, bytes: request_bytes(frame, end as usize) };
-            }
-        });
-        let mut notes = FrameSums::default();
-        for (row, sum) in sums.into_iter().filter(|(_, sum)| sum.requests > 0) {
-            let start = notes.keys.len();
-            self.write_row(frame, row, &mut notes.keys);
-            notes.sums.push((start..notes.keys.len(), sum));
-        }
-        let memory = notes.keys.len() + size_of_val(&*notes.sums);
-        (notes, memory)
-    }
-
-    #[inline]
-    fn write_row(&self, frame: &Frame, row: usize, key: &mut Vec<u8>) {
-        frame.facets.iter().for_each(|column| key::push_value(key, column.value(row)));
+        leftovers.finish(|row, weight| self.add_written_row(row, weight))
     }
 }

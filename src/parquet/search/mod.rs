@@ -12,8 +12,10 @@ use super::group::{GroupReader, MAX_SEARCHED_ROWS};
 use super::row_group::span_of_both;
 use super::row_list::RowList;
 use super::selected::SelectedRows;
+use crate::field::Parts;
 use crate::pipeline::{Frame, NewestRows, PassedOver, Scan};
-use crate::select::Selector;
+use crate::request::Phase;
+use crate::select::{RowFilter, RowTest, Selector};
 
 /// Each row of the group is in one of these.
 #[derive(Default)]
@@ -50,7 +52,7 @@ pub fn search(group: GroupReader, scan: &Scan, numbering: Numbering) -> Result<F
         rows = search.sort_out(rows)?;
     }
     // To read all events is a way to check a file.
-    if scan.selectors.is_empty() && scan.needs.events.is_none() && scan.needs.newest.is_none() {
+    if scan.selectors.is_empty() && !scan.needs.may_skip_events() {
         search.group.checked_aids(false)?;
     }
     search.found.has_damaged_aids = search.group.has_damaged_aids;
@@ -84,6 +86,9 @@ impl Search<'_> {
         self.found.pruned = (count - rows.len() - events.len()) as u64;
         if let Some(newest) = &needs.newest {
             self.keep_newest(newest, &mut rows)?;
+        }
+        if let Some(count) = needs.slowest {
+            self.keep_slowest(count, &mut rows)?;
         }
         match (&needs.events, &needs.facets) {
             (Some(wanted), None) => {
@@ -122,7 +127,7 @@ impl Search<'_> {
             rows.narrow_to(kept);
         }
         let has_more_tests = !(tests.of_regular_rows.is_empty() && tests.conditions.is_empty());
-        let may_skip_events = needs.events.is_some() || needs.newest.is_some();
+        let may_skip_events = needs.may_skip_events();
         if has_more_tests || may_skip_events {
             rows.move_out(&self.group.irregular(rows)?, undecided);
         }
@@ -167,6 +172,26 @@ impl Search<'_> {
         }
         rows.retain(times.iter().map(|time| (from..=newest.until).contains(time)));
         self.found.passed_over.rows += (times.len() - rows.len()) as u64;
+        Ok(())
+    }
+
+    /// Rows that tie with the last wanted one are kept too. A row without a duration is the fastest.
+    fn keep_slowest(&mut self, count: u64, rows: &mut RowList) -> Result<()> {
+        if rows.len() as u64 <= count {
+            return Ok(());
+        }
+        let is_first_stage =
+            RowTest::new(Parts::STAGE, |event, _| Phase::of(event) == Phase::Received);
+        let is_first_stage = self.marks(&[RowFilter::Test(is_first_stage)], rows)?;
+        let [received, staged] = self.group.times(rows)?;
+        let duration = |(place, row): (usize, u32)| {
+            staged[place]?.checked_sub(received[place]?).filter(|_| !is_first_stage[row as usize])
+        };
+        let durations = Vec::from_iter(rows.iter().enumerate().map(duration));
+        let shortest =
+            *durations.clone().select_nth_unstable_by_key(count as usize, |&it| Reverse(it)).1;
+        rows.retain(durations.iter().map(|&duration| duration >= shortest));
+        self.found.passed_over.rows += (durations.len() - rows.len()) as u64;
         Ok(())
     }
 }

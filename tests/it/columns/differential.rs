@@ -168,7 +168,13 @@ impl Questions {
             let selectors = self.selectors();
             let by = BTreeSet::from_iter((0..self.random.usize(1..4)).map(|_| self.field()));
             let by = Vec::from_iter(by).join(",");
+            let measures =
+                format!("p50,max,errors,first,last,distinct:{}", self.fields[round % 40]);
             let command: &[&str] = match round % 8 {
+                3 | 6 => &["count", "--format=json", "--by", &by, "--measure", &measures],
+                4 if round % 16 == 4 => {
+                    &["filter", "--sort=duration", "--top=7", "--columns=duration"]
+                }
                 0 | 4 => &["filter"],
                 1 => &["detect", "--format=json"],
                 2 => &["report", "--format=json"],

@@ -1,4 +1,4 @@
-//! `--sort time`, `--per-request` and `--last`.
+//! `--sort`, `--per-request`, `--top` and `--last`.
 
 use serde_json::{Value, json};
 
@@ -18,12 +18,38 @@ fn several_logs_are_merged_by_time_and_ties_keep_their_order() {
     for (flags, expected) in [
         ("--sort time", "4 2 0 3 5 1"),
         ("--sort time --last 3", "3 5 1"),
+        ("--sort time --top 3", "4 2 0"),
+        ("--sort duration", "1 5 0 3 2 4"),
+        ("--top 2", "0 1"),
         ("--last 2", "4 5"),
         ("--last 99", "0 1 2 3 4 5"),
     ] {
         let arguments = Vec::from_iter(["filter"].into_iter().chain(flags.split(' ')));
         assert_eq!(ids(&run(&arguments, &log).exits(0)), expected, "{flags}");
     }
+}
+
+#[test]
+fn the_slowest_of_a_dataset_are_found_without_making_events_of_the_others() {
+    let mut events = Vec::from_iter((0..300).map(|number| at(number * 7 % 50)));
+    // A first stage has no duration, whatever its times say.
+    events
+        .push(json!({"stage": "RequestReceived", "stageTimestamp": "2026-03-01T12:09:00.000000Z"}));
+    let folder = with_dataset(log_of(events));
+    for input in ["in.log", "archive"] {
+        let output = run_line(&folder, &format!("filter {input} --sort duration --top 8")).exits(0);
+        assert_eq!(ids(&output), "7 57 107 157 207 257 14 64", "{input}");
+    }
+    // Redaction counts only the events that it has seen.
+    let secret = |number| {
+        let mut changes = at(number);
+        changes["objectRef"] = json!({"resource": "secrets"});
+        changes["responseObject"] = json!({"data": {"a": "Yg=="}});
+        changes
+    };
+    folder.write("secrets.log", log_of((0..50).map(secret)));
+    run_line(&folder, "convert secrets.log -o secrets --no-redact").exits(0);
+    run_line(&folder, "filter secrets --sort duration --top 2").exits(0).says("redacted 3");
 }
 
 #[test]
