@@ -7,31 +7,40 @@ use anyhow::{Result, bail, ensure};
 use super::processing::ProcessingArgs;
 use super::{format, selectors};
 use crate::commands::history::{
-    HistoryQuery, HistorySink, HistorySubject, ObjectHistory, StateAt, write_entry,
+    ChangeFormat, ChangeQuery, ChangeSink, ChangeWriter, HistoryQuery, HistorySink, HistorySubject,
+    HistoryTarget, ObjectHistory, StateAt, SubjectResource, write_entry,
 };
 use crate::json::{Value, write_yaml};
-use crate::run::progress;
+use crate::run::{Processing, progress};
 use crate::select::SelectorValues;
 use crate::sys::exit::Done;
 use crate::sys::plural::counted;
 use crate::sys::stdout::write_stdout;
 use crate::untrusted::printable;
 
-/// Show who changed an object and how, or what it was at a given time
+/// The log is read this far past `--until`, for the answers to the last requests and for what
+/// followed from them.
+const FOLLOW_UP_MICROS: i64 = 3_600_000_000;
+
+const BYTES_PER_WRITE: usize = 64 << 10;
+
+/// Show who changed what and how, or what an object was at a given time
 #[derive(clap::Args)]
 #[command(after_help = "\
--n names the object's namespace. The other selectors choose which changes are listed; every event
+-n names the namespace. The other selectors choose which changes are listed; every event
 still counts for the differences and for --at.
 
 Examples:
+  audit-proc history all -n shop audit.log --since 2h
+  audit-proc history deploy archive/ --since 24h
   audit-proc history deploy/web -n shop audit.log
   audit-proc history deploy/web -n shop archive/ --user '!system:*' --since 24h
   audit-proc history cm/settings -n shop audit.log --at 2026-03-01T12:00:00Z")]
 pub struct HistoryArgs {
-    /// As kubectl takes it, such as deploy/web, ns/shop or backups.velero.io/nightly
-    #[arg(value_name = "RESOURCE/NAME", value_parser = HistorySubject::parse)]
-    object: HistorySubject,
-    /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
+    /// all, a resource or an object, as in deploy, deploy/web or backups.velero.io/nightly
+    #[arg(value_name = "all|RESOURCE|RESOURCE/NAME", value_parser = HistoryTarget::parse)]
+    target: HistoryTarget,
+    /// Files, folders, buckets or eks://CLUSTER, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// Print the object as it was at this time, or nothing and why
@@ -40,7 +49,7 @@ pub struct HistoryArgs {
     /// How the result is written to stdout [default: text, or yaml with --at]
     #[arg(long, value_enum)]
     format: Option<HistoryFormatArg>,
-    /// Also show status, managedFields and other fields that the server keeps up to date
+    /// Also show status, managedFields and controllers' other bookkeeping, and follow-ups in full
     #[arg(long)]
     all: bool,
     /// Show Secret values and other credentials, as --no-redact does
@@ -63,15 +72,89 @@ enum HistoryFormatArg {
 impl HistoryArgs {
     pub fn run(self) -> Result<Done> {
         let mut processing = self.processing.config();
-        let mut chosen = std::mem::take(&mut processing.route.selectors);
-        let subject = in_namespace(self.object.clone(), std::mem::take(&mut chosen.namespace))?;
+        let chosen = std::mem::take(&mut processing.route.selectors);
+        if self.show_secrets {
+            processing.route.redact = Some(false);
+        }
+        match self.target.clone() {
+            HistoryTarget::Object(subject) => self.of_object(subject, processing, chosen),
+            HistoryTarget::Many(resource) => self.of_many(resource, processing, chosen),
+        }
+    }
+
+    fn of_many(
+        &self,
+        resource: Option<SubjectResource>,
+        mut processing: Processing,
+        mut chosen: SelectorValues,
+    ) -> Result<Done> {
+        ensure!(self.at.is_none(), "--at prints one object, so it needs RESOURCE/NAME");
+        let mut namespace = std::mem::take(&mut chosen.namespace);
+        namespace.retain(|_| !resource.as_ref().is_some_and(SubjectResource::is_cluster_wide));
+        let namespaces = SelectorValues { namespace, ..SelectorValues::default() };
+        // A dataset can then skip other rows. A Namespace is created, and all namespaces are listed,
+        // from outside them.
+        processing.route.selectors.until =
+            chosen.until.map(|it| it.saturating_add(FOLLOW_UP_MICROS));
+        if namespaces.namespace.iter().any(|value| !value.starts_with('!')) {
+            processing.route.selectors.namespace =
+                [&namespaces.namespace[..], &[String::new()]].concat();
+            processing.route.selectors.namespace.retain(|value| !value.starts_with('!'));
+        }
+        let mut selectors = chosen.resolve()?;
+        selectors.watch_misses(processing.route.redactor()?);
+        let (namespaces, redactor) = (namespaces.resolve()?, processing.route.redactor()?);
+        let query =
+            ChangeQuery { resource, namespaces, selectors, redactor, with_bookkeeping: self.all };
+
+        let (inputs, pipeline) = processing.open_unredacted(&self.inputs)?;
+        let mut changes = ChangeSink::new(&query);
+        let done = progress::run_inputs(&pipeline, &inputs, &mut changes)?;
+        let mut writer = ChangeWriter::new(match self.format.unwrap_or(HistoryFormatArg::Text) {
+            HistoryFormatArg::Text => {
+                ChangeFormat::Text { width: format::terminal_width(), unfolds: self.all }
+            }
+            HistoryFormatArg::Json => ChangeFormat::Json,
+            HistoryFormatArg::Yaml => ChangeFormat::Yaml,
+        });
+        let mut out = Vec::new();
+        let summary = changes.list(|change| {
+            writer.write(&change, &mut out);
+            if out.len() < BYTES_PER_WRITE {
+                Ok(())
+            } else {
+                write_stdout(&std::mem::take(&mut out))
+            }
+        })?;
+        writer.end_change(&mut out);
+        write_stdout(&out)?;
+
+        if summary.undated > 0 {
+            tracing::warn!("left out {} that had no time", counted(summary.undated, "event"));
+        }
+        if summary.writes == 0 {
+            let hint = query.resource.as_ref().and_then(SubjectResource::spelling_hint);
+            let hint = hint.map(|hint| format!("; {hint}")).unwrap_or_default();
+            tracing::warn!("the log has no write to any such object{hint}");
+        } else if summary.listed == 0 {
+            let hint = query.selectors.explain_no_match();
+            let other = "no change matches; --all also lists controllers' bookkeeping";
+            tracing::warn!("{}", hint.as_deref().unwrap_or(other));
+        }
+        Ok(if summary.undated > 0 || summary.writes == 0 { Done::WithFindings } else { done })
+    }
+
+    fn of_object(
+        &self,
+        subject: HistorySubject,
+        mut processing: Processing,
+        mut chosen: SelectorValues,
+    ) -> Result<Done> {
+        let subject = in_namespace(subject, std::mem::take(&mut chosen.namespace))?;
         // A dataset can then skip the rows of other namespaces. Owners may have no namespace.
         if let Some(namespace) = subject.namespace.clone().filter(|own| !own.is_empty()) {
             let namespace = vec![namespace, String::new()];
             processing.route.selectors = SelectorValues { namespace, ..SelectorValues::default() };
-        }
-        if self.show_secrets {
-            processing.route.redact = Some(false);
         }
         let mut selectors = chosen.resolve()?;
         selectors.watch_misses(processing.route.redactor()?);

@@ -2,7 +2,9 @@
 
 use crate::event::{DryRun, Event, EventKey, Stage};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub enum Outcome {
     /// The event has no answer, or one that leaves open whether anything was stored.
     Unknown,

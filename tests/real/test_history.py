@@ -351,3 +351,23 @@ def test_an_eviction_is_the_start_of_the_kubelets_deletion(recording):
     evictions = [(entry["outcome"], entry["effect"]) for entry in history if entry["subresource"] == "eviction"]
     assert evictions == [("dry-run", "none"), ("done", "deleting")]
     assert (history[-1]["effect"], history[-1]["causes"][-1]["subresource"]) == ("deleted", "eviction")
+
+
+def test_the_history_of_all_has_each_objects_own_and_folds_what_the_controllers_did(recording):
+    folder = recording[0]
+    listed = entries("all", folder / "writes.log")
+    assert [entry["time"] for entry in listed] == sorted(entry["time"] for entry in listed)
+    flat = [each for entry in listed for each in [entry, *entry["follow_ups"]]]
+    own = {entry["audit_id"]: entry["changes"] for entry in entries("deploy/web", folder / "writes.log")
+           if entry["changes"]}
+    assert len(own) > 5
+    assert {entry["audit_id"]: entry["changes"] for entry in flat if entry["audit_id"] in own} == own
+
+    def follow_ups(name):
+        deletion = next(entry for entry in listed if (entry["name"], entry["verb"]) == (name, "delete"))
+        return {(entry["resource"], entry["effect"]) for entry in deletion["follow_ups"]}
+
+    assert {("replicasets", "deleted"), ("pods", "deleted")} <= follow_ups("background") & follow_ups("foreground")
+    assert {("deployments", "deleted"), ("namespaces", "deleted")} <= follow_ups("doomed")
+    for log in ("shuffled.log", "dataset"):
+        assert entries("all", folder / log) == listed

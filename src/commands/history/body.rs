@@ -45,7 +45,9 @@ pub fn text_at(object: Value, keys: &[&str]) -> String {
 }
 
 /// An entry of `ownerReferences`.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub struct Owner {
     pub kind: String,
     pub name: String,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::edit_script::replaced_parts;
 use super::tree::BodyNode;
 
 /// A value whose path is longer than this is shown whole, as each of its leaves would repeat the
@@ -13,7 +14,7 @@ const ITEM_KEYS: [&str; 4] = ["name", "type", "key", "manager"];
 
 /// Fields that the server and its controllers update by themselves, or that never change. Only
 /// `--all` shows them.
-const NOISE: [&str; 14] = [
+const NOISE: [&str; 15] = [
     "apiVersion",
     "kind",
     "status",
@@ -28,11 +29,12 @@ const NOISE: [&str; 14] = [
     "metadata.annotations[kubectl.kubernetes.io/last-applied-configuration]",
     "metadata.annotations[deployment.kubernetes.io/revision]",
     "metadata.annotations[endpoints.kubernetes.io/last-change-trigger-time]",
+    "metadata.annotations[control-plane.alpha.kubernetes.io/leader]",
 ];
 
 /// One changed field. Its values are JSON with credentials hidden, or `None` on the side where the
 /// field is absent.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct FieldChange {
     pub path: String,
     pub from: Option<String>,
@@ -172,12 +174,14 @@ impl DifferenceWalk {
                 return self.named_items(&old, &new, key);
             }
         }
-        let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
-        let ends = old[start..].iter().rev().zip(new[start..].iter().rev());
-        let same_at_end = ends.take_while(|(old, new)| old == new).count();
-        let (old, new) = (&old[..old.len() - same_at_end], &new[..new.len() - same_at_end]);
-        for index in start..old.len().max(new.len()) {
-            self.within(&index.to_string(), true, |it| it.compare(old.get(index), new.get(index)));
+        // An item goes by its index in the new list, or in the old one if it is removed.
+        for (mut removed, mut added) in replaced_parts(old, new) {
+            loop {
+                let (from, to) = (removed.next(), added.next());
+                let Some(index) = to.or(from) else { break };
+                let (from, to) = (from.map(|at| &old[at]), to.map(|at| &new[at]));
+                self.within(&index.to_string(), true, |walk| walk.compare(from, to));
+            }
         }
     }
 
@@ -267,6 +271,15 @@ mod tests {
         assert_eq!(
             lines(between(Some(&node(old)), &node(new))),
             ["[a.b] {} none", r#"rules[1].verbs none ["*"]"#]
+        );
+    }
+
+    #[test]
+    fn items_put_in_two_places_are_the_only_changes() {
+        let rules = |verbs: &str| node(verbs.chars().map(|verb| json!({"verb": verb})).collect());
+        assert_eq!(
+            lines(between(Some(&rules("abcde")), &rules("aXbcYd"))),
+            [r#"[1].verb none "X""#, r#"[4].verb none "Y""#, r#"[4].verb "e" none"#]
         );
     }
 

@@ -1,11 +1,11 @@
 //! One step of a history, and its JSON form.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::difference::FieldChange;
 use super::request::HistoryRequest;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ObjectEffect {
     /// The request failed, was a dry run, or changed nothing.
@@ -39,6 +39,9 @@ pub struct HistoryEntry {
     /// The changes that the request's body asks for, if the log does not show their result.
     #[serde(skip)]
     pub(super) requested: Vec<FieldChange>,
+    /// Whether it is about nothing but `status` and the other fields that only `--all` shows.
+    #[serde(skip)]
+    pub(super) is_only_noise: bool,
 }
 
 impl HistoryEntry {
@@ -52,6 +55,7 @@ impl HistoryEntry {
             causes: Vec::new(),
             changes: Vec::new(),
             requested: Vec::new(),
+            is_only_noise: false,
         }
     }
 

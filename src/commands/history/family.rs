@@ -10,7 +10,7 @@ use super::relatives::{Fact, FactKind, MAX_CHAIN, Relatives, generated_prefix};
 use super::request::HistoryRequest;
 use super::subject::is_plural_of;
 
-const GARBAGE_COLLECTOR: &str = "generic-garbage-collector";
+pub const GARBAGE_COLLECTOR: &str = "generic-garbage-collector";
 const NAMESPACE_CONTROLLER: &str = "namespace-controller";
 
 /// The bounds that the log gives for the time of an object's creation, in microseconds.
@@ -21,6 +21,7 @@ pub struct Birth {
 }
 
 /// The facts about the objects that may own the subject or contain it, indexed by name.
+#[derive(Default)]
 pub struct Family<'a> {
     by_name: HashMap<&'a str, Vec<&'a Fact>>,
     namespace: String,

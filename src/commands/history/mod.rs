@@ -1,4 +1,5 @@
 //! Who changed one object, and what it was at a given time. `docs/history.md` has the rules.
+//! `listing/` does the same for many objects at once.
 //!
 //! ```text
 //! collect: events -> records about the object, and facts about its owners and namespace
@@ -9,8 +10,10 @@
 mod body;
 mod collect;
 mod difference;
+mod edit_script;
 mod entry;
 mod family;
+mod listing;
 mod order;
 mod record;
 mod relatives;
@@ -23,7 +26,8 @@ mod timeline;
 mod tree;
 
 pub use collect::{HistoryQuery, HistorySink};
+pub use listing::{ChangeFormat, ChangeQuery, ChangeSink, ChangeWriter};
 pub use replay::ObjectHistory;
-pub use subject::HistorySubject;
+pub use subject::{HistorySubject, HistoryTarget, SubjectResource};
 pub use text::write_entry;
 pub use timeline::StateAt;

@@ -177,6 +177,12 @@ impl ObjectRecord {
         subresource.is_empty() && resource != "bindings" && (verb == "create" || *code == Some(201))
     }
 
+    /// A read is of use only if it found the object, or found it missing.
+    pub fn tells_of_object(&self) -> bool {
+        !self.request.is_read()
+            || matches!(self.answer, ObjectAnswer::Object(_) | ObjectAnswer::NotFound)
+    }
+
     pub fn is_stored_write(&self) -> bool {
         self.request.outcome == Outcome::Succeeded && !self.request.is_read()
     }

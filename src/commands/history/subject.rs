@@ -1,10 +1,42 @@
-//! The object whose history is asked for.
+//! The object, or the objects, whose history is asked for.
 
 use crate::event::resources::{self, BuiltInResource};
 
 #[derive(Debug, Clone)]
+pub enum HistoryTarget {
+    Object(HistorySubject),
+    /// All objects of a resource, or of all resources.
+    Many(Option<SubjectResource>),
+}
+
+impl HistoryTarget {
+    /// Takes `all`, `RESOURCE` or `RESOURCE/NAME`, as kubectl does.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        // This is the first argument, so it is an input if the user has left it out.
+        let is_input = text == "-"
+            || [".log", ".json", ".jsonl", ".gz", ".zst", ".parquet"]
+                .iter()
+                .any(|it| text.ends_with(it))
+            || resources::find(text).is_none() && std::path::Path::new(text).exists();
+        match Vec::from_iter(text.split('/'))[..] {
+            ["all"] => Ok(Self::Many(None)),
+            [resource] if !resource.is_empty() && !is_input => {
+                Ok(Self::Many(Some(SubjectResource::parse(resource))))
+            }
+            [resource, name] if !resource.is_empty() && !name.is_empty() => {
+                let resource = SubjectResource::parse(resource);
+                let namespace = resource.is_cluster_wide().then(String::new);
+                Ok(Self::Object(HistorySubject { resource, name: name.to_owned(), namespace }))
+            }
+            _ => Err("expected all, RESOURCE or RESOURCE/NAME before the inputs, as in deploy/web"
+                .into()),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
 pub struct HistorySubject {
-    resource: SubjectResource,
+    pub(super) resource: SubjectResource,
     pub name: String,
     /// The namespace is `None` if it is to be found in the log, and empty for a cluster-wide
     /// object.
@@ -12,7 +44,7 @@ pub struct HistorySubject {
 }
 
 #[derive(Debug, Clone)]
-enum SubjectResource {
+pub enum SubjectResource {
     BuiltIn(BuiltInResource),
     /// A plural, a singular or a Kind, in lower case.
     Custom {
@@ -21,60 +53,59 @@ enum SubjectResource {
     },
 }
 
-impl HistorySubject {
-    /// Takes `RESOURCE/NAME`, as kubectl does.
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let parts = text.split_once('/');
-        let Some((resource, name)) = parts.filter(|(resource, name)| {
-            !resource.is_empty() && !name.is_empty() && !name.contains('/')
-        }) else {
-            return Err("expected RESOURCE/NAME before the inputs, as in deploy/web".to_owned());
-        };
-        let resource = match resources::find(resource).filter(|it| !it.has_shared_name()) {
-            Some(built_in) => SubjectResource::BuiltIn(built_in),
+impl SubjectResource {
+    fn parse(text: &str) -> Self {
+        match resources::find(text).filter(|it| !it.has_shared_name()) {
+            Some(built_in) => Self::BuiltIn(built_in),
             None => {
-                let typed = resource.to_ascii_lowercase();
+                let typed = text.to_ascii_lowercase();
                 let (name, group) = resources::split_group(&typed);
-                SubjectResource::Custom { name: name.to_owned(), group: group.map(str::to_owned) }
+                Self::Custom { name: name.to_owned(), group: group.map(str::to_owned) }
             }
-        };
-        let is_cluster_wide =
-            matches!(resource, SubjectResource::BuiltIn(known) if !known.namespaced);
-        Ok(Self { resource, name: name.to_owned(), namespace: is_cluster_wide.then(String::new) })
+        }
     }
 
+    pub fn is_cluster_wide(&self) -> bool {
+        matches!(self, Self::BuiltIn(known) if !known.namespaced)
+    }
+
+    /// A hint for a resource of which the log has nothing, if its name may be the cause.
+    pub fn spelling_hint(&self) -> Option<String> {
+        let Self::Custom { name, .. } = self else { return None };
+        Some(format!("{name} is no built-in resource, so it must be a plural or a Kind"))
+    }
+
+    /// Whether a request for `plural` in `group` is one for this resource.
+    #[inline]
+    pub(super) fn has_resource(&self, group: &str, plural: &str) -> bool {
+        match self {
+            // Events, and some workloads in old clusters, are the same objects in two groups.
+            Self::BuiltIn(own) => {
+                plural == own.plural
+                    && (group == own.group
+                        || resources::all().any(|it| it.group == group && it.kind == own.kind))
+            }
+            Self::Custom { name, group: own_group } => {
+                (plural == name || is_plural_of(plural, name))
+                    && own_group.as_ref().is_none_or(|own| own == group)
+            }
+        }
+    }
+}
+
+impl HistorySubject {
     /// What to say when no event names the object.
     pub fn not_found(&self) -> String {
         let mut message = format!("the log has no write to {self}, and no read that returned it");
         if self.namespace.as_ref().is_some_and(|own| !own.is_empty()) {
             message += "; without -n, all namespaces are searched";
         }
-        if let SubjectResource::Custom { name, .. } = &self.resource {
-            message +=
-                &format!("; {name} is no built-in resource, so it must be a plural or a Kind");
-        }
+        message.extend(self.resource.spelling_hint().map(|hint| format!("; {hint}")));
         message
     }
 
     pub(super) fn is_built_in(&self) -> bool {
         matches!(self.resource, SubjectResource::BuiltIn(_))
-    }
-
-    /// Whether a request for `plural` in `group` is one for the object's resource.
-    #[inline]
-    pub(super) fn has_resource(&self, group: &str, plural: &str) -> bool {
-        match &self.resource {
-            // Events, and some workloads in old clusters, are the same objects in two groups.
-            SubjectResource::BuiltIn(own) => {
-                plural == own.plural
-                    && (group == own.group
-                        || resources::all().any(|it| it.group == group && it.kind == own.kind))
-            }
-            SubjectResource::Custom { name, group: own_group } => {
-                (plural == name || is_plural_of(plural, name))
-                    && own_group.as_ref().is_none_or(|own| own == group)
-            }
-        }
     }
 
     pub(super) fn may_be_in(&self, namespace: &str) -> bool {

@@ -3,6 +3,7 @@
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::difference::FieldChange;
+use super::edit_script::replaced_parts;
 use super::entry::{HistoryEntry, ObjectEffect};
 use super::request::HistoryRequest;
 use crate::event::time::exact_time;
@@ -15,28 +16,7 @@ const INDENT: usize = 4;
 const CONTINUED: usize = 8;
 
 pub fn write_entry(out: &mut String, entry: &HistoryEntry, width: usize) {
-    let mut lines = WrappedLines { out, width: width.max(40) };
-    let request = &entry.request;
-    let mut heading = vec![format!("{} ", exact_time(request.time)), label(entry)];
-    if entry.effect != ObjectEffect::Seen {
-        heading.extend(caller(request));
-    }
-    lines.write(0, heading);
-    for cause in &entry.causes {
-        let mut pieces = vec![format!("after {}", action(cause))];
-        pieces.extend(caller(cause));
-        pieces.push(format!("at {}", exact_time(cause.time)));
-        lines.write(INDENT, pieces);
-    }
-    for note in &entry.notes {
-        lines.write(INDENT, format!("({note})").split(' ').map(str::to_owned));
-    }
-    for change in &entry.changes {
-        lines.write_change("", change);
-    }
-    for change in &entry.requested {
-        lines.write_change("asked: ", change);
-    }
+    WrappedLines::new(out, width).write_entry(entry, Vec::new());
 }
 
 /// Describes a request, as in `delete namespaces/shop by alice at 2026-03-01T12:00:00.000000Z`.
@@ -51,7 +31,7 @@ fn action(request: &HistoryRequest) -> String {
     format!("{} {}", request.verb, path.join("/"))
 }
 
-fn label(entry: &HistoryEntry) -> String {
+pub fn label(entry: &HistoryEntry) -> String {
     let request = &entry.request;
     let verb = match &*request.subresource {
         "" if request.resource == "bindings" => "binding".to_owned(),
@@ -105,20 +85,67 @@ fn value(json: &str) -> String {
     as_text(json).filter(is_bare).unwrap_or_else(|| json.to_owned())
 }
 
-struct WrappedLines<'a> {
+pub struct WrappedLines<'a> {
     out: &'a mut String,
     width: usize,
+    /// How far all lines are moved to the right.
+    margin: usize,
 }
 
-impl WrappedLines<'_> {
+impl<'a> WrappedLines<'a> {
+    pub fn new(out: &'a mut String, width: usize) -> Self {
+        Self { out, width: width.max(40), margin: 0 }
+    }
+
+    /// `about` names the object, where entries of several are listed.
+    pub fn write_entry(&mut self, entry: &HistoryEntry, about: Vec<String>) {
+        self.write_heading(entry, about);
+        for cause in &entry.causes {
+            let mut pieces = vec![format!("after {}", action(cause))];
+            pieces.extend(caller(cause));
+            pieces.push(format!("at {}", exact_time(cause.time)));
+            self.write_detail(pieces);
+        }
+        self.write_fields(entry);
+    }
+
+    /// Like [`Self::write_entry`], for an entry that stands under its cause.
+    pub fn write_follow_up(&mut self, entry: &HistoryEntry, about: Vec<String>) {
+        self.margin = INDENT;
+        self.write_heading(entry, about);
+        self.write_fields(entry);
+        self.margin = 0;
+    }
+
+    /// Writes a line under an entry's heading.
+    pub fn write_detail(&mut self, pieces: impl IntoIterator<Item = String>) {
+        self.write(INDENT, pieces);
+    }
+
+    fn write_heading(&mut self, entry: &HistoryEntry, about: Vec<String>) {
+        let mut heading = vec![format!("{} ", exact_time(entry.request.time)), label(entry)];
+        heading.extend(about);
+        if entry.effect != ObjectEffect::Seen {
+            heading.extend(caller(&entry.request));
+        }
+        self.write(0, heading);
+    }
+
+    fn write_fields(&mut self, entry: &HistoryEntry) {
+        for note in &entry.notes {
+            self.write_detail(format!("({note})").split(' ').map(str::to_owned));
+        }
+        entry.changes.iter().for_each(|change| self.write_change("", change));
+        entry.requested.iter().for_each(|change| self.write_change("asked: ", change));
+    }
+
     fn write_change(&mut self, prefix: &str, FieldChange { path, from, to }: &FieldChange) {
         let path = if path.is_empty() { "." } else { path };
         let pieces = match (from, to) {
             (Some(from), Some(to)) => {
                 if let (Some(from), Some(to)) = (as_text(from), as_text(to))
                     && from != to
-                    && from.trim_end().contains('\n')
-                    && to.trim_end().contains('\n')
+                    && [&from, &to].iter().any(|text| text.trim_end().contains('\n'))
                 {
                     return self.write_changed_lines(&format!("{prefix}{path}"), &from, &to);
                 }
@@ -132,24 +159,21 @@ impl WrappedLines<'_> {
         self.write(INDENT, pieces);
     }
 
-    /// A file in a ConfigMap is shown from its first changed line to its last.
+    /// A file in a ConfigMap is shown by its changed lines. Their numbers are those of the new file.
     fn write_changed_lines(&mut self, path: &str, from: &str, to: &str) {
         let [from, to] = [from, to].map(|text| Vec::from_iter(text.split('\n')));
-        let start = from.iter().zip(&to).take_while(|(from, to)| from == to).count();
-        let ends = from[start..].iter().rev().zip(to[start..].iter().rev());
-        let same_at_end = ends.take_while(|(from, to)| from == to).count();
-        self.write(INDENT, [path.to_owned(), format!("from line {}:", start + 1)]);
-        for (sign, lines) in [('-', &from), ('+', &to)] {
-            for line in &lines[start..lines.len() - same_at_end] {
-                self.write(INDENT + 2, [format!("{sign} {line}")]);
+        for (removed, added) in replaced_parts(&from, &to) {
+            self.write(INDENT, [path.to_owned(), format!("from line {}:", added.start + 1)]);
+            for (sign, lines) in [('-', &from[removed]), ('+', &to[added])] {
+                lines.iter().for_each(|line| self.write(INDENT + 2, [format!("{sign} {line}")]));
             }
         }
     }
 
     /// Breaks lines between pieces, and within one only if it is longer than a line.
     fn write(&mut self, indent: usize, pieces: impl IntoIterator<Item = String>) {
-        self.out.extend(std::iter::repeat_n(' ', indent));
-        let mut column = indent;
+        self.out.extend(std::iter::repeat_n(' ', self.margin + indent));
+        let mut column = self.margin + indent;
         for (index, piece) in pieces.into_iter().enumerate() {
             let piece = printable(&piece);
             if index > 0 && column + 1 + piece.width() > self.width {
@@ -172,7 +196,7 @@ impl WrappedLines<'_> {
 
     fn next_line(&mut self) -> usize {
         self.out.push('\n');
-        self.out.extend(std::iter::repeat_n(' ', CONTINUED));
-        CONTINUED
+        self.out.extend(std::iter::repeat_n(' ', self.margin + CONTINUED));
+        self.margin + CONTINUED
     }
 }

@@ -1,6 +1,7 @@
 //! A body as a tree that can be compared and changed, with its credentials marked.
 
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 
 use super::body::LoggedBody;
 use crate::json::{Kind, Value, repair, write_compact, write_string};
@@ -11,7 +12,7 @@ const MAX_DEPTH: usize = 48;
 
 const HIDDEN: &str = r#""[REDACTED]""#;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum BodyNode {
     /// An object's keys are sorted, as kubectl prints them.
     Object(BTreeMap<String, BodyNode>),
@@ -19,7 +20,7 @@ pub enum BodyNode {
     Leaf(BodyLeaf),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Eq)]
 pub struct BodyLeaf {
     /// The value as canonical JSON, so that equal values have equal text.
     logged: String,
@@ -30,6 +31,12 @@ pub struct BodyLeaf {
 impl PartialEq for BodyLeaf {
     fn eq(&self, other: &Self) -> bool {
         self.logged == other.logged
+    }
+}
+
+impl Hash for BodyLeaf {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.logged.hash(state);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Which object is meant, which entries are listed, and in which order.
 
-use serde_json::json;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
 
 use super::{column, entries, history, replicas_at, request, time, web, write};
 use crate::support::Folder;
@@ -127,4 +128,68 @@ fn a_changed_file_is_shown_by_its_changed_lines() {
     };
     let text = history(&["cm/c"], &[map(1, "a\nb\nc\n"), map(2, "a\nB\nc\n")]).exits(0).text();
     assert!(text.ends_with("    data.f from line 2:\n      - b\n      + B\n"), "{text}");
+}
+
+#[test]
+fn two_insertions_in_a_file_are_two_added_lines() {
+    let map = |second: u64, lines: &[String]| {
+        let object = json!({"apiVersion": "v1", "metadata": {"resourceVersion": second.to_string()}, "data": {"f": lines.join("\n")}});
+        request(second, "update", "configmaps/c", json!({"responseObject": object}))
+    };
+    for length in [12, 5000] {
+        let old = Vec::from_iter((1..=length).map(|number| format!("option{number} on")));
+        let mut new = old.clone();
+        new.insert(length - 1, "upstream other".into());
+        new.insert(1, "debug on".into());
+        let text = history(&["cm/c"], &[map(1, &old), map(2, &new)]).exits(0).text();
+        let expected = format!(
+            "by alice\n    data.f from line 2:\n      + debug on\n    data.f from line {}:\n      + upstream other\n",
+            length + 1
+        );
+        assert!(text.ends_with(&expected), "{text}");
+    }
+}
+
+#[test]
+fn a_signing_request_says_whom_it_is_for_and_which_certificate_it_got() {
+    let in_base64 = |pem: String| BASE64_STANDARD.encode(pem);
+    let key = rcgen::KeyPair::generate().unwrap();
+    let asking = |user: &str| {
+        let mut params = rcgen::CertificateParams::default();
+        params.distinguished_name.push(rcgen::DnType::CommonName, user);
+        params.distinguished_name.push(rcgen::DnType::OrganizationName, "system:masters");
+        params
+    };
+    let spec = |user| json!({"request": in_base64(asking(user).serialize_request(&key).unwrap().pem().unwrap())});
+    let certificate = asking("eve").self_signed(&key).unwrap();
+    let step = |second, verb, subresource: &str, body: Value| {
+        let target = json!({"resource": "certificatesigningrequests", "apiGroup": "certificates.k8s.io",
+                            "name": "c", "subresource": subresource});
+        let uri = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
+        let changes = json!({"level": "Request", "objectRef": target, "requestURI": uri, "requestObject": body});
+        request(second, verb, "x", changes)
+    };
+    let events = [
+        step(1, "create", "", json!({"spec": spec("eve")})),
+        // The server ignores the `spec` of an approval.
+        step(2, "update", "approval", json!({"spec": spec("decoy")})),
+        step(
+            3,
+            "patch",
+            "status",
+            json!({"status": {"certificate": in_base64(certificate.pem())}}),
+        ),
+    ];
+    let asks = r#"it asks for a certificate for the user "eve" in the group "system:masters""#;
+    let hash = ring::digest::digest(&ring::digest::SHA256, certificate.der());
+    let digits = String::from_iter(hash.as_ref().iter().map(|byte| format!("{byte:02x}")));
+    let issued = format!("the certificate that was issued is X509SHA256={digits}");
+    for subject in ["csr/c", "all"] {
+        let listed = entries(&[subject], &events);
+        assert_eq!(listed.len(), 3);
+        assert!(
+            listed.iter().all(|entry| entry["notes"].as_array().unwrap().contains(&asks.into()))
+        );
+        assert_eq!(listed[2]["notes"][1], issued);
+    }
 }

@@ -3,6 +3,7 @@
 mod deletions;
 mod doubts;
 mod listing;
+mod many;
 mod safety;
 
 use serde_json::{Value, json};

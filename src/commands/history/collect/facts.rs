@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use memchr::memmem::Finder;
 
-use super::{Collector, is_busy, listed};
+use super::{Collector, is_busy, list_of};
 use crate::commands::history::body::{ObjectMetadata, text_at};
 use crate::commands::history::relatives::{Fact, FactKind, generated_prefix};
 use crate::commands::history::request::{self, HistoryRequest, status_text};
@@ -30,7 +30,9 @@ impl Collector<'_> {
             verb == b"create"
                 && event.get(EventKey::ResponseObject).is_none()
                 && event.object_ref(RefKey::Name).is_none()
-                && subject.has_resource(&text(event.object_ref(RefKey::ApiGroup)), resource)
+                && subject
+                    .resource
+                    .has_resource(&text(event.object_ref(RefKey::ApiGroup)), resource)
         });
         // The owners and creations of busy resources are not noted. The answer to a Pod's deletion
         // still names its owners.
@@ -77,8 +79,8 @@ impl Collector<'_> {
                 metadata.uid = status_text(event, &["details", "uid"]);
             }
             objects.extend(Some(metadata).filter(|it| !it.name.is_empty()));
-        } else if let Some(items) = listed(event) {
-            objects.extend(items.map(ObjectMetadata::of));
+        } else if let Some(list) = list_of(event) {
+            objects.extend(list.items().map(ObjectMetadata::of));
         } else if !request::is_selective(event) {
             objects.push(ObjectMetadata::default());
         }

@@ -10,6 +10,7 @@ pub use collection::HistorySink;
 
 use super::record::ObjectRecord;
 use super::relatives::Fact;
+use super::request::parameter;
 use super::subject::HistorySubject;
 use crate::event::{Event, EventKey, RefKey, Stage};
 use crate::field::Parts;
@@ -40,19 +41,19 @@ impl HistoryQuery {
 }
 
 /// A write, or a read that has been answered.
-struct ObjectRequest<'a> {
-    verb: Cow<'a, [u8]>,
-    group: Cow<'a, str>,
+pub struct ObjectRequest<'a> {
+    pub verb: Cow<'a, [u8]>,
+    pub group: Cow<'a, str>,
     resource: Cow<'a, str>,
-    is_read: bool,
+    pub is_read: bool,
     may_tell_of_others: bool,
 }
 
 impl<'a> ObjectRequest<'a> {
-    const PARTS: Parts = Parts::VERB.and(Parts::STAGE).and(Parts::RESOURCE).and(Parts::STATUS);
+    pub const PARTS: Parts = Parts::VERB.and(Parts::STAGE).and(Parts::RESOURCE).and(Parts::STATUS);
 
     #[inline]
-    fn of(event: &Event<'a>) -> Option<Self> {
+    pub fn of(event: &Event<'a>) -> Option<Self> {
         let verb = event.text(EventKey::Verb)?;
         let is_read = match &*verb {
             b"create" | b"update" | b"patch" | b"delete" | b"deletecollection" => false,
@@ -68,7 +69,7 @@ impl<'a> ObjectRequest<'a> {
         Some(Self { verb, group, resource, is_read, may_tell_of_others })
     }
 
-    fn own_resource(&self) -> &str {
+    pub fn own_resource(&self) -> &str {
         if self.resource == "bindings" && *self.verb == *b"create" {
             "pods"
         } else {
@@ -77,12 +78,12 @@ impl<'a> ObjectRequest<'a> {
     }
 
     fn is_for(&self, subject: &HistorySubject) -> bool {
-        subject.has_resource(&self.group, self.own_resource())
+        subject.resource.has_resource(&self.group, self.own_resource())
     }
 }
 
 /// Most writes in a log are to these resources.
-fn is_busy(resource: &str) -> bool {
+pub fn is_busy(resource: &str) -> bool {
     matches!(resource, "pods" | "events" | "leases" | "endpointslices")
 }
 
@@ -127,9 +128,18 @@ impl Encoder for Collector<'_> {
 }
 
 /// The list in the answer to a `list` or a `deletecollection`, if the log has it.
-fn listed<'a>(event: &Event<'a>) -> Option<impl Iterator<Item = Value<'a>> + use<'a>> {
-    let items = event.get(EventKey::ResponseObject)?.members().find(|it| it.key.is("items"))?;
-    Some(items.value.items())
+pub fn list_of<'a>(event: &Event<'a>) -> Option<Value<'a>> {
+    Some(event.get(EventKey::ResponseObject)?.members().find(|it| it.key.is("items"))?.value)
+}
+
+/// Whether a request neither changes the object that it names, nor shows its present state.
+pub fn leaves_object_alone(event: &Event, is_read: bool) -> bool {
+    // These subresources reach the process behind the object, or create something else.
+    let subresource = text(event.object_ref(RefKey::Subresource));
+    // A read that names a version may be answered from a cache, with an older state.
+    let may_be_stale = |name| parameter(event, name).is_some();
+    matches!(&*subresource, "exec" | "attach" | "portforward" | "proxy" | "log" | "token")
+        || is_read && ["resourceVersion", "continue"].into_iter().any(may_be_stale)
 }
 
 impl Collector<'_> {

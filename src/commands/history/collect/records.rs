@@ -4,20 +4,15 @@ use std::sync::Arc;
 
 use memchr::memmem;
 
-use super::{Collector, listed};
+use super::{Collector, leaves_object_alone, list_of};
 use crate::commands::history::body::{at, text_at};
 use crate::commands::history::record::{
-    ObjectAnswer, ObjectEvent, ObjectMention, ObjectPlace, ObjectRecord, is_of_resource,
+    ObjectEvent, ObjectMention, ObjectPlace, ObjectRecord, is_of_resource,
 };
-use crate::commands::history::request::{HistoryRequest, is_selective, parameter};
+use crate::commands::history::request::{HistoryRequest, is_selective};
 use crate::event::{Event, EventKey, RefKey};
 use crate::query::survey::text;
 use crate::request::object::containing_namespace;
-
-/// Requests for these subresources leave the object as it is: they reach the process behind it, or
-/// create something else.
-const UNCHANGING_SUBRESOURCES: [&str; 6] =
-    ["exec", "attach", "portforward", "proxy", "log", "token"];
 
 impl Collector<'_> {
     pub(super) fn note_record(
@@ -38,13 +33,7 @@ impl Collector<'_> {
             }
             (name, _) => name == subject.name,
         };
-        let subresource = text(event.object_ref(RefKey::Subresource));
-        if !(is_named || is_for_many) || UNCHANGING_SUBRESOURCES.contains(&&*subresource) {
-            return;
-        }
-        // A read that names a version may be answered from a cache, with an older state.
-        let may_be_stale = |name| parameter(event, name).is_some();
-        if is_read && ["resourceVersion", "continue"].into_iter().any(may_be_stale) {
+        if !(is_named || is_for_many) || leaves_object_alone(event, is_read) {
             return;
         }
 
@@ -87,10 +76,7 @@ impl Collector<'_> {
             let is_selected = self.query.selectors.matches(event, cluster.map(|name| &**name));
             let request = HistoryRequest::of(event, source.shown, time, is_selected);
             let record = ObjectRecord::new(&source, request, place, mention);
-            if !is_read || matches!(record.answer, ObjectAnswer::Object(_) | ObjectAnswer::NotFound)
-            {
-                self.findings.records.push(record);
-            }
+            self.findings.records.extend(record.tells_of_object().then_some(record));
         }
     }
 
@@ -107,7 +93,7 @@ impl Collector<'_> {
             return Some(Vec::new());
         }
         let has_name = |item| text(at(item, &["metadata", "name"])) == **name;
-        let items = listed(event)?.enumerate().filter(|&(_, item)| has_name(item));
+        let items = list_of(event)?.items().enumerate().filter(|&(_, item)| has_name(item));
         let namespace = |item| text_at(item, &["metadata", "namespace"]);
         Some(items.map(|(index, item)| (index, namespace(item))).collect())
     }

@@ -1,6 +1,6 @@
 //! How an object ended, and who started that.
 
-use super::{HistoryReplay, ObjectLife};
+use super::{HistoryReplay, NO_KNOWN_CAUSE, ObjectLife};
 use crate::commands::history::entry::{HistoryEntry, ObjectEffect};
 use crate::commands::history::family::is_follow_up;
 use crate::commands::history::record::{ObjectAnswer, ObjectRecord};
@@ -44,7 +44,7 @@ impl HistoryReplay<'_> {
             let note = "what led to this is not known: there were too many deletions to keep";
             entry.notes.push(note.to_owned());
         } else if is_follow_up(start) {
-            entry.notes.push("the log does not show what led to this".to_owned());
+            entry.notes.push(NO_KNOWN_CAUSE.to_owned());
         }
     }
 

@@ -1,14 +1,17 @@
 //! Goes through the records of an object in order, and works out what each one changed.
 
+mod certificates;
 mod deletions;
 mod results;
 
 use std::collections::HashSet;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
+use self::certificates::CertificateNotes;
 use super::body::Owner;
 use super::collect::HistorySink;
-use super::difference;
+use super::difference::{self, FieldChange};
 use super::entry::{HistoryEntry, ObjectEffect};
 use super::family::{Birth, Family};
 use super::order::in_order;
@@ -20,6 +23,12 @@ use super::timeline::{StateAt, StateTimeline};
 use super::tree::BodyNode;
 use crate::event::time::exact_time;
 use crate::request::Outcome;
+
+/// The note on an entry that only shows a state, with nothing before it to compare with.
+pub const FIRST_STATE: &str = "the first state of it that the log has";
+
+/// The note on a controller's deletion whose cause has not been found.
+pub const NO_KNOWN_CAUSE: &str = "the log does not show what led to this";
 
 #[derive(Default)]
 pub struct ObjectHistory {
@@ -45,11 +54,10 @@ impl ObjectHistory {
         let mut replay = HistoryReplay {
             family: &family,
             place,
-            is_built_in: subject.is_built_in(),
-            with_noise,
+            keeps_unselected: false,
             history: Self { is_found: !records.is_empty(), ..Self::default() },
             timeline: StateTimeline::new(at),
-            life: ObjectLife::after(i64::MIN),
+            ..HistoryReplay::of_lone_object(subject.is_built_in(), with_noise)
         };
         let generated = family.generated(&subject.name);
         let is_name_generated = generated.is_some();
@@ -98,19 +106,53 @@ impl ObjectLife {
     }
 }
 
-struct HistoryReplay<'a> {
+pub struct HistoryReplay<'a> {
     family: &'a Family<'a>,
     place: &'a ObjectPlace,
     is_built_in: bool,
     with_noise: bool,
+    keeps_unselected: bool,
     history: ObjectHistory,
     timeline: StateTimeline,
     life: ObjectLife,
+    certificates: CertificateNotes,
+    /// The notes that go on the entry of the record that is being replayed.
+    certificate_notes: Vec<String>,
 }
 
 impl HistoryReplay<'_> {
+    /// A replay that knows nothing of other objects, and keeps the entries that the selectors do
+    /// not match.
+    pub fn of_lone_object(is_built_in: bool, with_noise: bool) -> Self {
+        static NO_SURROUNDINGS: LazyLock<(Family, ObjectPlace)> = LazyLock::new(Default::default);
+        Self {
+            family: &NO_SURROUNDINGS.0,
+            place: &NO_SURROUNDINGS.1,
+            is_built_in,
+            with_noise,
+            keeps_unselected: true,
+            history: ObjectHistory::default(),
+            timeline: StateTimeline::new(None),
+            life: ObjectLife::after(i64::MIN),
+            certificates: CertificateNotes::default(),
+            certificate_notes: Vec::new(),
+        }
+    }
+
+    /// Replays the next record, and returns the entries that come of it.
+    pub fn entries_of(&mut self, record: &ObjectRecord) -> Vec<HistoryEntry> {
+        self.step(record);
+        std::mem::take(&mut self.history.entries)
+    }
+
+    /// The object's owners, as far as the replay has come.
+    pub fn owners(&self) -> &[Owner] {
+        &self.life.owners
+    }
+
     fn step(&mut self, record: &ObjectRecord) {
         let request = &record.request;
+        self.certificate_notes = self.certificates.of(record);
 
         if record.mention != ObjectMention::Named && self.timeline.is_absent() {
             return;
@@ -231,20 +273,29 @@ impl HistoryReplay<'_> {
     /// Adds `entry` to the history, or counts it as noise or as unselected.
     fn list(&mut self, mut entry: HistoryEntry) {
         entry.uid.clone_from(&self.life.uid);
-        let had_changes = !entry.changes.is_empty() || !entry.requested.is_empty();
+        let mut has_notes = false;
+        if entry.effect != ObjectEffect::Seen {
+            has_notes = !self.certificate_notes.is_empty();
+            entry.notes.append(&mut self.certificate_notes);
+        }
+        let all_changes = || entry.changes.iter().chain(&entry.requested);
+        let is_about_status = entry.request.subresource == "status"
+            && !matches!(entry.effect, ObjectEffect::Seen | ObjectEffect::Deleted);
+        entry.is_only_noise = (is_about_status || all_changes().next().is_some())
+            && all_changes().all(FieldChange::is_noise)
+            && !has_notes;
+        let is_hidden = entry.is_only_noise && !self.with_noise;
         if !self.with_noise {
             entry.changes.retain(|change| !change.is_noise());
             entry.requested.retain(|change| !change.is_noise());
         }
-        let is_empty = entry.changes.is_empty() && entry.requested.is_empty();
-        let is_about_status = entry.request.subresource == "status"
-            && !matches!(entry.effect, ObjectEffect::Seen | ObjectEffect::Deleted);
-        if is_empty && is_about_status && !self.with_noise {
+        let is_selected = entry.causes.iter().chain([&entry.request]).any(|it| it.is_selected);
+        if is_hidden && is_about_status {
             self.history.noise += 1;
-        } else if !entry.causes.iter().chain([&entry.request]).any(|it| it.is_selected) {
+        } else if !is_selected && !self.keeps_unselected {
             self.history.unselected += 1;
         } else {
-            if is_empty && had_changes && entry.effect == ObjectEffect::Changed {
+            if is_hidden && entry.effect == ObjectEffect::Changed {
                 entry.notes.push("only in fields that --all shows".to_owned());
             }
             self.history.entries.push(entry);

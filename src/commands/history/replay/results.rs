@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::HistoryReplay;
+use super::{FIRST_STATE, HistoryReplay};
 use crate::commands::history::body::{ObjectMetadata, text_at};
 use crate::commands::history::difference::{self, FieldChange};
 use crate::commands::history::entry::{HistoryEntry, ObjectEffect};
@@ -12,6 +12,9 @@ use crate::commands::history::state::{ObjectSnapshot, ObjectState, replicas_of};
 use crate::commands::history::text::describe;
 use crate::commands::history::tree::BodyNode;
 use crate::event::time::exact_time;
+
+/// Past this, the changes that were asked for are forgotten. A later state then shows them once more.
+const MAX_PENDING_CHANGES: usize = 10_000;
 
 impl HistoryReplay<'_> {
     /// Takes `after` as the new state, for a request that returned the object or enough to work it
@@ -31,11 +34,7 @@ impl HistoryReplay<'_> {
             }
             None if only_observes => {
                 let changes = difference::between(None, &after.object);
-                self.list(HistoryEntry::seen(
-                    request,
-                    "the first state of it that the log has",
-                    changes,
-                ));
+                self.list(HistoryEntry::seen(request, FIRST_STATE, changes));
             }
             None if request.is_deletion() => {}
             None => {
@@ -164,6 +163,9 @@ impl HistoryReplay<'_> {
         reason: String,
     ) {
         let pending = self.life.pending.get_or_insert_default();
+        if pending.len() > MAX_PENDING_CHANGES {
+            pending.clear();
+        }
         pending.extend(asked.iter().map(|change| (change.path.clone(), change.to.clone())));
         self.life.pending_until = self.life.pending_until.max(request.time);
         self.timeline.set(request.time, ObjectState::Unknown(reason));
