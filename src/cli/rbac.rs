@@ -63,7 +63,7 @@ impl RbacArgs {
     fn generate(&self, config: &Processing, users: Vec<String>) -> Result<Done> {
         let survey = RightsSurvey::to_generate(users.clone(), self.names)?;
         let (notes, done) = self.log.survey(config, &survey)?;
-        let plan = RolePlan::new(&notes, is_narrowed(config));
+        let plan = RolePlan::new(&notes, self.names, is_narrowed(config));
         ensure!(
             !plan.is_empty(),
             "the log has no allowed request for --user {}; a service account is called \

@@ -11,8 +11,8 @@ from harness import AUDIT_PROC
 from harness.cluster import cluster, write_policy
 from harness.process import Process, run
 
-WORKLOAD, SCHEDULER = "user-0", "user-1"
-SPARE_USERS = (f"user-{number}" for number in range(2, 200))
+WORKLOAD, SCHEDULER, OPERATOR = "user-0", "user-1", "user-2"
+SPARE_USERS = (f"user-{number}" for number in range(3, 200))
 NAMESPACES = ["shop", "batch", "media"]
 NAMES = ["one", "two", "three"]
 COLLECTIONS = ["/api/v1/namespaces/{}/configmaps", "/api/v1/namespaces/{}/serviceaccounts"]
@@ -91,7 +91,8 @@ SPECIAL_STEPS = [
     Step("GET", "/openapi/v3"),
     Step("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {}),
 ]
-STEPS = SEEDED_STEPS + SPECIAL_STEPS
+# The lists come last, since what is visited after a list goes without its name.
+STEPS = sorted(SEEDED_STEPS, key=lambda step: step.method == "GET" and step.path.endswith("s")) + SPECIAL_STEPS
 
 SPECIAL_NEIGHBOURS = [
     apply_step("other"),
@@ -119,7 +120,8 @@ SPECIAL_NEIGHBOURS = [
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rbac")
-    with cluster(folder, write_policy(folder / "policy.json", {"level": "Metadata"})) as server:
+    policy = write_policy(folder / "policy.json", {"level": "Request", "users": [OPERATOR]}, {"level": "Metadata"})
+    with cluster(folder, policy, "--enable-admission-plugins=OwnerReferencesPermissionEnforcement") as server:
         for namespace in NAMESPACES:
             assert server.call("POST", "/api/v1/namespaces", {"metadata": {"name": namespace}}) == 201
             for collection, name in itertools.product(COLLECTIONS, NAMES):
@@ -283,3 +285,46 @@ def test_the_scheduler_schedules_again_with_what_its_own_log_gives(server, tmp_p
     schedule("second")
     assert [event for event in events_of(server, SCHEDULER) if event["responseStatus"]["code"] == 403] == []
     assert server.call("GET", "/api/v1/secrets", token=SCHEDULER) == 403
+
+
+def test_an_operator_owns_and_visits_again_and_needs_each_rule_for_owners(server):
+    maps, merge = "/api/v1/namespaces/batch/configmaps", {"Content-Type": "application/merge-patch+json"}
+    numbers = itertools.count()
+
+    def owned_by(version, kind, name):
+        return {"ownerReferences": [{"apiVersion": version, "kind": kind, "name": name, "uid": name,
+                                     "blockOwnerDeletion": True}]}
+
+    def work(user):
+        """Makes two owned objects, adopts another, and visits a volume that has not been there before."""
+        volume = {"metadata": {"name": f"volume-{next(numbers)}"}, "spec": {
+            "capacity": {"storage": "1"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/none"}}}
+        assert server.call("POST", "/api/v1/persistentvolumes", volume) == 201
+        steps = [Step("POST", f"{maps}?dryRun=All", {"metadata": {"name": "made", **owners}})
+                 for owners in (owned_by("apps/v1", "Deployment", "web"), owned_by("v1", "Node", "worker"))]
+        steps += [Step("PATCH", f"{maps}/one?dryRun=All", {"metadata": owned_by("batch/v1", "Job", "nightly")}, merge),
+                  Step("GET", "/api/v1/persistentvolumes"),
+                  Step("GET", f"/api/v1/persistentvolumes/{volume['metadata']['name']}")]
+        return [step.send(server, user) for step in steps]
+
+    make_admin(server, OPERATOR)
+    assert work(OPERATOR) == [201, 201, 200, 200, 200]
+    assert server.call("POST", "/api/v1/namespaces", {"metadata": {"name": "preview"}}) == 201
+    assert server.call("GET", "/api/v1/namespaces/preview/pods", token=OPERATOR) == 200
+    # The server takes no Role for a namespace that is being deleted.
+    assert server.call("DELETE", "/api/v1/namespaces/preview") == 200
+    server.wait_until("all is logged", lambda: any(
+        event["verb"] == "delete" and event["requestURI"].endswith("/preview") for event in events_of(server, "admin")))
+    objects = replace_admin_with_generated(server, OPERATOR, snapshot(server, "operator.copy"), status=1)
+    assert work(OPERATOR) == [201, 201, 200, 200, 200]
+
+    roles = {each["metadata"].get("namespace"): each["rules"] for each in objects if "rules" in each}
+    users = []
+    for namespace, rules in roles.items():
+        for _, _, weaker in weakened(rules):
+            users.append(user := next(SPARE_USERS))
+            for other, whole in roles.items():
+                create(server, role_and_binding([user], user, weaker if other == namespace else whole, other))
+    wait_until_rbac_is_in_force(server)
+    assert len(users) > 10
+    assert [user for user in users if 403 not in work(user)] == []

@@ -6,9 +6,11 @@
 //! ```
 
 mod against;
+mod body_checks;
 mod checks;
 mod identity;
 mod names;
+mod namespaces;
 mod plan;
 mod right;
 mod risks;
@@ -24,6 +26,7 @@ use checks::AllowedRequest;
 use identity::MASTERS_GROUP;
 use memchr::memmem::Finder;
 pub use names::NamePinning;
+use namespaces::NamespaceFates;
 pub use plan::RolePlan;
 use right::Right;
 use usage::{Usage, Uses};
@@ -32,7 +35,7 @@ use super::yaml::quoted;
 use crate::event::{Event, EventKey, UserKey};
 use crate::field::Parts;
 use crate::json::Value;
-use crate::pipeline::{BodyUse, PassedOver};
+use crate::pipeline::PassedOver;
 use crate::query::aggregator::{Aggregator, MAX_EXACT_KEY_BYTES, MAX_EXACT_ROWS};
 use crate::query::period::Period;
 use crate::query::survey::{CountsAs, OutputSizer, Survey, text};
@@ -63,6 +66,7 @@ pub struct RightsNotes {
     /// The memberships, by identity and group. Unless grants are compared, only `system:masters` is
     /// noted.
     memberships: Aggregator<u64>,
+    namespaces: NamespaceFates,
     /// The ID of the first request that did not fit into a row.
     oversized: Option<String>,
 }
@@ -117,8 +121,6 @@ impl RightsSurvey {
 impl Survey for RightsSurvey {
     type Notes = RightsNotes;
 
-    const BODY_USE: BodyUse = BodyUse::Ignored;
-
     /// The server has not yet authorised a request at its first stage, and only a long-running one
     /// has two stages after that.
     fn pairs(&self, event: &Event) -> bool {
@@ -132,9 +134,13 @@ impl Survey for RightsSurvey {
     fn row_test(&self) -> Option<RowTest> {
         let (identities, names) =
             (self.identities.clone(), Parts::USER_NAME.and(Parts::IMPERSONATED_NAME));
-        let test = RowTest::new(names.and(Parts::STAGE), move |event, cluster| {
-            Phase::of(event) != Phase::Received && identities.matches(event, cluster)
-        });
+        let test = RowTest::new(
+            names.and(Parts::STAGE).and(NamespaceFates::PARTS),
+            move |event, cluster| {
+                Phase::of(event) != Phase::Received
+                    && (identities.matches(event, cluster) || NamespaceFates::is_about_one(event))
+            },
+        );
         Some(test)
     }
 
@@ -160,6 +166,9 @@ impl Survey for RightsSurvey {
         if Phase::of(event) == Phase::Received {
             return;
         }
+        if NamespaceFates::is_about_one(event) {
+            notes.namespaces.note_own(event);
+        }
         let caller = text(event.user(UserKey::Username));
         let impersonated_name = impersonated_name(event).and_then(Value::as_str);
         let authorised = impersonated_name.as_deref().unwrap_or(&caller);
@@ -172,16 +181,17 @@ impl Survey for RightsSurvey {
 
         // A stage that does not count still notes its right, so no mistake in pairing loses a rule.
         let count = u64::from(counts_as.request);
-        let direct = Uses { direct: count, implied: 0, last: time };
+        let direct = Uses::at(time, count, 0);
         if wants_authorised {
             let other = impersonated_name.as_ref().and(event.get(EventKey::ImpersonatedUser));
             let groups = other.map_or_else(|| event.user(UserKey::Groups), |it| it.get("groups"));
             self.note_groups(authorised, groups, notes);
             self.note_right(authorised, request.right(), direct, notes);
-            if let Some(right) = request.implied_right() {
-                let implied = Uses { direct: 0, implied: count, last: time };
-                self.note_right(authorised, right, implied, notes);
-            }
+            notes.namespaces.note_creation_within(event);
+            let mut note_implied =
+                |right: Right| self.note_right(authorised, right, Uses::at(time, 0, count), notes);
+            request.implied_right().into_iter().for_each(&mut note_implied);
+            body_checks::each_right_of_body(event, request.right(), note_implied);
         }
         if wants_impersonator {
             self.note_groups(&caller, event.user(UserKey::Groups), notes);
@@ -239,6 +249,7 @@ impl AddAssign for RightsNotes {
         self.has_events |= more.has_events;
         self.rights += more.rights;
         self.memberships += more.memberships;
+        self.namespaces += more.namespaces;
         self.oversized = self.oversized.take().or(more.oversized);
     }
 }

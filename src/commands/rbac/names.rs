@@ -34,17 +34,20 @@ impl NamePinning {
             Self::Always => (right, ""),
             // Whoever may impersonate any name is an administrator.
             Self::Auto if right.is_impersonation() => (right, ""),
+            // The name is that of a driver, and not of a claim.
+            Self::Auto if right.is_for_claims("driver") => (right, ""),
             Self::Auto if right.name.len() > MAX_LOOSE_NAME_BYTES => (right, ""),
             Self::Auto => (unnamed, right.name),
         }
     }
 }
 
-/// Whether objects of this kind are made for one occasion, whatever they are called.
+/// Whether objects of this kind come and go, whatever they are called.
 pub fn is_short_lived(right: &Right) -> bool {
     matches!(
         (right.group, right.resource, right.subresource),
         ("" | "events.k8s.io", "events", _)
+            | ("", "nodes", _)
             | ("", "pods", "binding")
             | ("certificates.k8s.io", "certificatesigningrequests", _)
     )

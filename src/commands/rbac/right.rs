@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::identity::service_account;
 use crate::commands::workbench::check::{HTTP_VERBS, RESOURCE_VERBS};
+use crate::event::resources::{self, BuiltInResource};
 use crate::policy::is_dns_label;
 use crate::request::ANONYMOUS;
 
@@ -18,6 +19,9 @@ pub struct Right<'a> {
     pub name: &'a str,
     pub verb: &'a str,
 }
+
+/// The API group of dynamic resource allocation.
+pub const DEVICE_GROUP: &str = "resource.k8s.io";
 
 /// The URLs of the ClusterRole `system:public-info-viewer`.
 const PUBLIC_URLS: [&str; 5] = ["/healthz", "/livez", "/readyz", "/version", "/version/"];
@@ -38,6 +42,16 @@ impl Right<'_> {
     /// Whether it is the right to act as somebody, who is then the name.
     pub fn is_impersonation(&self) -> bool {
         !self.is_for_url() && (self.verb == "impersonate" || self.verb.starts_with("impersonate:"))
+    }
+
+    /// Whether it is for this subresource of ResourceClaims.
+    pub fn is_for_claims(&self, subresource: &str) -> bool {
+        (self.group, self.resource, self.subresource)
+            == (DEVICE_GROUP, "resourceclaims", subresource)
+    }
+
+    pub fn built_in(&self) -> Option<BuiltInResource> {
+        resources::all().find(|known| known.group == self.group && known.plural == self.resource)
     }
 
     /// The resource as a rule spells it: `pods` or `pods/log`.
@@ -101,6 +115,7 @@ impl Right<'_> {
         let known = if self.is_for_url() { HTTP_VERBS } else { RESOURCE_VERBS };
         known.contains(&self.verb)
             || self.is_impersonation()
+            || self.is_for_claims("driver") && self.verb.contains("-node:")
             || (self.verb.starts_with("impersonate-on:") && !self.verb.ends_with(':'))
     }
 }

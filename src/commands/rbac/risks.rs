@@ -39,3 +39,9 @@ pub fn risk(right: &Right) -> Option<&'static str> {
         _ => return None,
     })
 }
+
+/// Whether `right` reaches credentials or leads to more rights, even if it is for one object alone.
+pub fn is_sensitive(right: &Right) -> bool {
+    let resource = [right.group, right.resource, right.subresource].map(str::as_bytes);
+    Sensitivity::of(resource) == Some(Secret) || risk(&Right { name: "", ..*right }).is_some()
+}

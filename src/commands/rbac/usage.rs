@@ -15,12 +15,13 @@ pub struct Usage {
     pub names: Vec<(Box<str>, Uses)>,
 }
 
-/// How often a right was used and when last, for the comment on its rule.
+/// How often a right was used and when, for the comment on its rule.
 #[derive(Clone, Copy, Default)]
 pub struct Uses {
     pub direct: u64,
     /// The uses by requests that have another verb, and need this one as well.
     pub implied: u64,
+    pub first: Option<i64>,
     pub last: Option<i64>,
 }
 
@@ -65,6 +66,10 @@ impl AddAssign for Usage {
 }
 
 impl Uses {
+    pub fn at(time: Option<i64>, direct: u64, implied: u64) -> Self {
+        Self { direct, implied, first: time, last: time }
+    }
+
     /// An implied verb mostly shares its rule with the request's own, and must not count it twice.
     pub fn count(&self) -> u64 {
         if self.direct > 0 { self.direct } else { self.implied }
@@ -75,6 +80,7 @@ impl AddAssign for Uses {
     fn add_assign(&mut self, more: Self) {
         self.direct += more.direct;
         self.implied += more.implied;
+        self.first = self.first.into_iter().chain(more.first).min();
         self.last = self.last.max(more.last);
     }
 }

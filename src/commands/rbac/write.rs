@@ -13,6 +13,11 @@ use crate::sys::plural::counted;
 
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
+const LATE_AND_RARE: &str =
+    "is sensitive, and rests on a few late requests, as an intruder's would";
+
+const SHOWN_NAMESPACES: usize = 10;
+
 const NARROWED: &str = "# Selectors or a policy narrowed that log. What they left out has no rule.";
 
 const CAVEATS: &str = "\
@@ -20,7 +25,7 @@ const CAVEATS: &str = "\
 # A log cannot show:
 # - what the audit policy did not record. Most policies drop leases, Events and reads by system users.
 # - what did not happen in that period, such as a restart, an upgrade or a monthly job.
-# - checks that leave no event: escalate and bind, approve and sign, those of admission plugins,
+# - checks that leave no event: escalate and bind, approve and sign, those of most admission plugins,
 #   and those that a kubelet or another server makes.
 # - who held the credentials. If an intruder used them, these rules allow what the intruder did.
 #   Read each rule that is marked WARNING.
@@ -71,6 +76,24 @@ fn identity_warnings(identity: &str, plan: &IdentityPlan) -> Vec<String> {
         let example = quoted(&example.to_string());
         format!("{who} gets no rule for requests such as {example}: {cause}")
     }));
+    if !plan.deleted_namespaces.is_empty() {
+        let shown = Vec::from_iter(
+            plan.deleted_namespaces.iter().take(SHOWN_NAMESPACES).map(|it| quoted(it)),
+        );
+        let count = plan.deleted_namespaces.len();
+        let (count, more) =
+            (counted(count, "namespace"), if count > shown.len() { ", …" } else { "" });
+        warnings.push(format!(
+            "{who} gets no Role in {count} that the log shows deleted: {}{more}",
+            shown.join(", ")
+        ));
+    }
+    if plan.lacks_claim_rights {
+        warnings.push(format!(
+            "{who} writes the status of ResourceClaims, and from 1.36 also needs \
+             resourceclaims/binding or resourceclaims/driver; log its bodies to get those rules"
+        ));
+    }
     if plan.bypasses_rbac {
         warnings.push(format!("{who} is in the group {MASTERS_GROUP}, which no Role can limit"));
     }
@@ -79,7 +102,8 @@ fn identity_warnings(identity: &str, plan: &IdentityPlan) -> Vec<String> {
 
 fn risks(rule: &RoleRule) -> BTreeSet<&'static str> {
     let name = rule.names.first().unwrap_or(&rule.target.name);
-    rule.verbs.iter().filter_map(|verb| risk(&Right { verb, name, ..rule.target })).collect()
+    let of_verbs = rule.verbs.iter().filter_map(|verb| risk(&Right { verb, name, ..rule.target }));
+    of_verbs.chain(rule.is_late_and_rare.then_some(LATE_AND_RARE)).collect()
 }
 
 fn write_identity_notes(f: &mut Formatter<'_>, identity: &str, plan: &IdentityPlan) -> fmt::Result {
@@ -87,7 +111,7 @@ fn write_identity_notes(f: &mut Formatter<'_>, identity: &str, plan: &IdentityPl
     for warning in identity_warnings(identity, plan) {
         writeln!(f, "# WARNING: {warning}.")?;
     }
-    if plan.roles.is_empty() && plan.left_out.is_empty() {
+    if plan.roles.is_empty() && plan.left_out.is_empty() && plan.deleted_namespaces.is_empty() {
         writeln!(f, "# {who} used only what every user may do.")?;
     }
     let mut verbs = plan.roles.values().flatten().flat_map(|rule| &rule.verbs);
@@ -131,7 +155,7 @@ fn write_role(
 }
 
 fn write_rule(f: &mut Formatter<'_>, rule: &RoleRule) -> fmt::Result {
-    let RoleRule { target, verbs, names, evidence, lacks_list } = rule;
+    let RoleRule { target, verbs, names, evidence, lacks_list, .. } = rule;
     let last = evidence.uses.last.map_or_else(|| "an unknown time".into(), to_the_second);
     write!(f, "  # {}, last at {last}.", counted(evidence.uses.count(), "use"))?;
     if evidence.has_dropped_names {

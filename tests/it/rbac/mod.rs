@@ -1,6 +1,7 @@
 //! `rbac`, with and without `--against`. `tests/real/test_rbac.py` lets a server judge the result.
 
 mod against;
+mod evidence;
 mod rules;
 mod safety;
 

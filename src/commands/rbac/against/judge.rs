@@ -129,5 +129,6 @@ fn leaves_no_event(granted: &Right) -> bool {
         || granted.verb.starts_with("impersonate");
     !has_request_verb
         || granted.subresource == "finalizers"
+        || granted.is_for_claims("binding")
         || (granted.resource == "nodes" && KUBELET_SUBRESOURCES.contains(&granted.subresource))
 }
