@@ -5,6 +5,7 @@
 
 pub mod condition;
 mod facts;
+mod grep;
 mod hint;
 mod misses;
 mod passed;
@@ -18,9 +19,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use regex::bytes::Regex;
-
 pub use facts::{ListFact, TextFact};
+use grep::{GrepPattern, searched_text};
 use misses::Misses;
 pub use passed::SelectorSet;
 use pattern::{Address, CodePattern, FlagValues, Glob, ResourcePattern};
@@ -48,7 +48,7 @@ pub struct Selectors {
     /// The period of `--since` and `--until`, in microseconds.
     pub time: Option<Range<i64>>,
     pub credential: FlagValues<Glob>,
-    pub grep: FlagValues<Regex>,
+    pub grep: FlagValues<GrepPattern>,
     /// The conditions of `--where`, which must all hold.
     pub conditions: Vec<Where>,
     /// The selectors as they were typed.
@@ -188,7 +188,10 @@ impl Selectors {
 
     #[inline]
     fn passes_grep(&self, event: &Event) -> bool {
-        self.grep.allows(|regex| regex.is_match(event.as_bytes()))
+        !self.grep.is_given() || {
+            let text = searched_text(event);
+            self.grep.allows(|pattern| pattern.matches(&text))
+        }
     }
 
     #[inline]

@@ -1,10 +1,10 @@
 //! Selectors as text, before their patterns are parsed.
 
 use anyhow::{Result, anyhow, ensure};
-use regex::bytes::Regex;
 
 use super::Selectors;
 use super::condition::Where;
+use super::grep::GrepPattern;
 use super::pattern::{Address, CodePattern, FlagValues, Glob, ResourcePattern, stage_pattern};
 use super::selector::Selector;
 
@@ -56,9 +56,7 @@ impl SelectorValues {
             audit_id: choice("audit-id", &self.audit_id, glob)?,
             credential: choice("credential", &self.credential, glob)?,
             time: self.since.or(self.until).map(|_| span),
-            grep: choice("grep", &self.grep, |text| {
-                Regex::new(text).map_err(|error| error.to_string())
-            })?,
+            grep: choice("grep", &self.grep, GrepPattern::parse)?,
             conditions: self.conditions.iter().map(condition).collect::<Result<_>>()?,
             values: self.clone(),
             misses: None,

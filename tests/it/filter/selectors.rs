@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::support::logs::{run_line, with_dataset};
 use crate::support::{Folder, event, run, sample};
 
 fn log() -> String {
@@ -139,4 +140,33 @@ fn text_is_aligned_and_shows_control_characters() {
         r"2026-03-01T12:00:00.002Z 東京\u{1b}[2J\nx                      get     pods shop/web                                     200   2.0ms",
     ];
     assert_eq!(text.lines().collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn grep_finds_the_same_in_a_log_and_in_its_dataset_however_the_log_is_spelled() {
+    let changes = json!({"requestURI": "/exec?command=sh&container=app", "userAgent": "zoë/1 <x>",
+                         "requestObject": {"run": "a&&b"}});
+    let line = |number| event(number, changes.clone()).to_string();
+    let log = [
+        line(1),
+        line(2).replace("\":", "\": ").replace(",\"", ", \""),
+        line(3).replace('&', r"\u0026").replace('ë', r"\u00eb").replace('/', r"\/"),
+    ];
+    let folder = with_dataset(log.join("\n"));
+    for (pattern, expected) in [
+        ("sh&container", "1 2 3"),
+        (r"sh\\u0026container", "1 2 3"),
+        ("zoë/1.<x>", "1 2 3"),
+        (r#""run":"a&&b""#, "1 2 3"),
+        (r#""verb":"get","user":."username":"alice","groups""#, "1 2 3"),
+        (r#""resource":"pods","namespace""#, "1 2 3"),
+        (r#""code":200"#, "1 2 3"),
+        ("!sh&container", ""),
+        ("u00eb", ""),
+    ] {
+        for input in ["in.log", "archive"] {
+            let output = run_line(&folder, &format!("filter {input} --grep {pattern}")).exits(0);
+            assert_eq!(super::ids(&output), expected, "{input} {pattern}");
+        }
+    }
 }
