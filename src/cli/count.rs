@@ -28,7 +28,7 @@ Examples:
 
 Rows that do not fit in memory wait in TMPDIR.")]
 pub struct CountArgs {
-    /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
+    /// Files, folders, buckets or eks://CLUSTER, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// The fields to count by, as in user,verb

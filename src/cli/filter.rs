@@ -24,7 +24,7 @@ Examples:
   kubectl logs -n kube-system kube-apiserver-cp0 | audit-proc filter --code 403 --since 2h
   audit-proc filter archive/ --since 7d --output https://search:9200/audit --protocol opensearch")]
 pub struct FilterArgs {
-    /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
+    /// Files, folders, buckets or eks://CLUSTER, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     #[command(flatten)]

@@ -251,7 +251,9 @@ impl<'a> Event<'a> {
 
     /// `responseStatus.code`.
     pub(crate) fn response_code(&self) -> Option<i64> {
-        self.get(EventKey::ResponseStatus)?.get("code")?.as_i64()
+        let code = self.get(EventKey::ResponseStatus)?.get("code")?;
+        // An earlier release may have stored a code as a shipper wrote it.
+        code.as_i64().or_else(|| whole_code(str::from_utf8(code.raw()).ok()?).map(i64::from))
     }
 
     /// A timestamp field, in microseconds since 1970.
@@ -264,6 +266,13 @@ impl<'a> Event<'a> {
         self.micros(EventKey::StageTimestamp)
             .or_else(|| self.micros(EventKey::RequestReceivedTimestamp))
     }
+}
+
+/// Reads a status code that may have become a fraction, such as `404.0` or `4.04e2`.
+#[cold]
+pub(crate) fn whole_code(text: &str) -> Option<u16> {
+    let number = text.parse::<f64>().ok()?;
+    (f64::from(number as u16) == number).then_some(number as u16)
 }
 
 /// Whether a member that is no [`EventKey`] may hold a copy of a body, or of a part of one.

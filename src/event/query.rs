@@ -65,7 +65,10 @@ impl<'a> Event<'a> {
         let ignores_it =
             matches!(subresource, b"exec" | b"attach" | b"portforward" | b"proxy" | b"token");
         let verb = self.text(EventKey::Verb).filter(|_| self.is_resource_request() && !ignores_it);
-        let in_query = || self.query().values("dryRun").any(|value| value == b"All");
+        let in_query = || {
+            self.query().values("dryRun").any(|value| value == b"All")
+                || self.has_gke_dry_run_label()
+        };
         let in_options = |options: Value| {
             options.get("dryRun").is_some_and(|values| values.items().any(|value| value.is("All")))
         };
@@ -85,6 +88,14 @@ impl<'a> Event<'a> {
             _ => false,
         };
         if is_dry { DryRun::Yes } else { DryRun::No }
+    }
+
+    /// GKE's entries have no query, but a label for this parameter, which becomes an annotation. They
+    /// have no receive time either, so a webhook's annotation in a server's own event never counts.
+    fn has_gke_dry_run_label(&self) -> bool {
+        let label = || self.get(EventKey::Annotations)?.get("command.gke.io/dryRun");
+        self.get(EventKey::RequestReceivedTimestamp).is_none()
+            && label().is_some_and(|it| it.is("All"))
     }
 
     /// The command of an exec, as it would be typed into a shell.

@@ -12,8 +12,9 @@ use parquet::schema::types::SchemaDescriptor;
 use super::aids::AidsSummary;
 use super::checksums::{CREATOR, CheckedEnd};
 use super::decode::panic_as_error;
+use super::partition::PartitionValues;
 use super::row_group::PARQUET_SCHEMA;
-use super::schema::{COLUMNS, FORMAT, FORMAT_KEY, RECEIVED_TIME, STAGE_TIME};
+use super::schema::{AUDIT_ID, COLUMNS, FORMAT, FORMAT_KEY, RECEIVED_TIME, STAGE_TIME};
 use super::stored::RandomAccess;
 use crate::field::Parts;
 use crate::pipeline::Scan;
@@ -21,10 +22,18 @@ use crate::pipeline::Scan;
 /// How many figures the tail has for the aids of one row group.
 const AIDS_FIGURES: usize = 4;
 
+/// A file without audit IDs is of something else, unless it has at least so many of our columns.
+const MIN_KNOWN_COLUMNS: usize = 12;
+
 #[derive(Debug, thiserror::Error)]
 pub enum UnreadableFile {
     #[error("it is a Parquet file, but not of audit events as audit-proc writes them")]
     Foreign,
+    #[error(
+        "it seems to hold audit events, but lacks {0}; write it with all the columns of a \
+         dataset, or give a path that has the folders which it was partitioned into"
+    )]
+    Incomplete(String),
     #[error(
         "it has Parquet format {0:?}, and this audit-proc reads format {FORMAT}; use a newer one"
     )]
@@ -43,7 +52,8 @@ pub(super) struct Place {
 #[derive(Debug)]
 pub struct Footer {
     pub(super) metadata: ParquetMetaData,
-    /// For each of [`COLUMNS`], its leaves among all of the file.
+    /// For each of [`COLUMNS`], its leaves among all of the file. There are none if an engine has
+    /// moved the column into a folder's name, or left it out.
     pub(super) leaves: Vec<Range<usize>>,
     /// Whether audit-proc has written it, so that it has our types and encodings.
     pub(super) is_own: bool,
@@ -68,7 +78,12 @@ impl Footer {
         // A file that an engine has rewritten has the columns, but perhaps not the footer's key.
         let (facts, schema) = (metadata.file_metadata(), metadata.file_metadata().schema_descr());
         let leaves = COLUMNS.iter().map(|column| leaves_of(column.name, schema));
-        let leaves = Option::from_iter(leaves).ok_or(UnreadableFile::Foreign)?;
+        let leaves = Vec::from_iter(leaves.map(Option::unwrap_or_default));
+        let known = leaves.iter().filter(|leaves| !leaves.is_empty()).count();
+        ensure!(
+            known >= MIN_KNOWN_COLUMNS || known > 1 && !leaves[AUDIT_ID].is_empty(),
+            UnreadableFile::Foreign
+        );
         let is_own = facts.created_by().is_some_and(|name| name.starts_with(CREATOR))
             && layout_of(schema).eq(layout_of(&PARQUET_SCHEMA));
         let mut checked = 0;
@@ -97,6 +112,17 @@ impl Footer {
         self.is_own
     }
 
+    /// Fails if a column is neither in the file nor among the `partition`'s.
+    pub(super) fn check_columns(&self, partition: &PartitionValues) -> Result<()> {
+        let is_missing = |&it: &usize| self.leaves[it].is_empty() && partition.get(it).is_none();
+        let mut missing = (0..COLUMNS.len()).filter(is_missing);
+        let Some(first) = missing.next() else { return Ok(()) };
+        let more =
+            Some(missing.count()).filter(|&more| more > 0).map(|it| format!(" and {it} more"));
+        let columns = format!("the column {}{}", COLUMNS[first].name, more.unwrap_or_default());
+        bail!(UnreadableFile::Incomplete(columns))
+    }
+
     pub(super) fn has_checksums(&self) -> bool {
         self.checksums.is_some()
     }
@@ -110,7 +136,7 @@ impl Footer {
     }
 
     fn first_chunk(&self, group: usize, column: usize) -> Option<&ColumnChunkMetaData> {
-        self.metadata.row_group(group).columns().get(self.leaves[column].start)
+        self.metadata.row_group(group).columns().get(self.leaves[column].clone().next()?)
     }
 
     /// The earliest and the latest event time of a row group, if the footer tells them.

@@ -12,6 +12,7 @@ use super::decode::{Cells, JsonFormat, Table, TableReader, Window, panic_as_erro
 use super::footer::Footer;
 use super::foreign::{FetchedGroup, ForeignTables};
 use super::memo::{Memo, UNDECIDED};
+use super::partition::PartitionValues;
 use super::row_list::RowList;
 use super::schema::{
     AUDIT_ID, CODE, COLUMNS, RAW_EVENT, RECEIVED_TIME, STAGE_TIME, UNKNOWN_KEYS, index_of,
@@ -46,6 +47,7 @@ const REPEATED_BYTES: usize = 800;
 pub struct GroupReader<'a> {
     stored: &'a dyn RandomAccess,
     pub footer: &'a Footer,
+    partition: &'a PartitionValues,
     pub index: usize,
     pub rows: usize,
     /// Whether the aids have been read, and found damaged.
@@ -55,7 +57,13 @@ pub struct GroupReader<'a> {
 }
 
 impl<'a> GroupReader<'a> {
-    pub fn new(stored: &'a dyn RandomAccess, footer: &'a Footer, index: usize) -> Result<Self> {
+    pub fn new(
+        stored: &'a dyn RandomAccess,
+        footer: &'a Footer,
+        partition: &'a PartitionValues,
+        index: usize,
+    ) -> Result<Self> {
+        footer.check_columns(partition)?;
         let chunks = footer.metadata.row_group(index).columns();
         let rows =
             u32::try_from(footer.rows_in(index)).ok().context("it has too many rows")? as usize;
@@ -64,6 +72,7 @@ impl<'a> GroupReader<'a> {
         Ok(Self {
             stored,
             footer,
+            partition,
             index,
             rows,
             has_damaged_aids: false,
@@ -252,7 +261,8 @@ impl<'a> GroupReader<'a> {
         if !self.footer.is_own && !columns.is_empty() {
             let fetched = FetchedGroup { metadata, group: self.index, window };
             return Ok(Tables::Foreign(
-                ForeignTables::new(&fetched, &columns, &rows.runs(), size.rows)?.into(),
+                ForeignTables::new(&fetched, &columns, self.partition, &rows.runs(), size.rows)?
+                    .into(),
             ));
         }
         let group = metadata.row_group(self.index);

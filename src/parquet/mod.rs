@@ -24,6 +24,7 @@ mod hybrid;
 mod job;
 mod leaf;
 mod memo;
+mod partition;
 mod read;
 mod row_group;
 mod row_list;

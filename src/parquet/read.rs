@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::footer::Footer;
 use super::group::GroupReader;
+use super::partition::PartitionValues;
 use super::rows::{Fingerprint, Times};
 use super::schema::{AUDIT_ID, RECEIVED_TIME, STAGE_TIME};
 use super::search::{self, Found, Numbering};
@@ -16,20 +17,29 @@ use crate::pipeline::{BodyUse, Scan};
 pub struct ParquetFile {
     stored: Box<dyn RandomAccess>,
     pub footer: Arc<Footer>,
+    partition: PartitionValues,
 }
 
 impl ParquetFile {
     pub fn open(stored: Box<dyn RandomAccess>) -> Result<Self> {
-        Ok(Self { footer: Footer::read(&*stored)?.into(), stored })
+        let footer = Footer::read(&*stored)?.into();
+        Ok(Self::with_footer(stored, footer))
     }
 
     /// Opens a file whose footer has been read before.
     pub fn with_footer(stored: Box<dyn RandomAccess>, footer: Arc<Footer>) -> Self {
-        Self { stored, footer }
+        Self { stored, footer, partition: PartitionValues::default() }
+    }
+
+    /// Takes the columns that the file lacks from the folders in its `path`. Fails if one is in
+    /// neither.
+    pub fn complete_from(&mut self, path: &str) -> Result<()> {
+        self.partition = PartitionValues::of_path(path);
+        self.footer.check_columns(&self.partition)
     }
 
     fn group(&self, group: usize) -> Result<GroupReader<'_>> {
-        GroupReader::new(&*self.stored, &self.footer, group)
+        GroupReader::new(&*self.stored, &self.footer, &self.partition, group)
     }
 
     /// The time and the key of each row's fingerprint, which three columns are enough for.

@@ -70,6 +70,10 @@ REWRITES = {
     "other types": by_pyarrow(with_types(
         stage_timestamp=pyarrow.timestamp("ns"), request_received_timestamp=pyarrow.int64(),
         response_code=pyarrow.float64(), verb=pyarrow.binary())),
+    "times as plain numbers": by_duckdb("COMPRESSION zstd", "epoch_ns(stage_timestamp) AS stage_timestamp"),
+    "a struct with our names": lambda source, target: connect_duckdb().sql(
+        "COPY (SELECT {'stage_timestamp': TIMESTAMPTZ '1990-01-01', 'audit_id': 'x'} AS more, *"
+        f" FROM '{source}') TO '{target}'"),
     "untyped nulls": by_pyarrow(with_untyped_nulls),
     "other columns and order": by_pyarrow(lambda table: table.append_column("more", table["user_extra"]).select(
         ["more", *reversed(table.column_names)])),
@@ -91,3 +95,29 @@ def test_a_column_that_holds_something_else_is_named(original, tmp_path):
     by_duckdb("COMPRESSION zstd", "1.5::DOUBLE AS user_agent")(original[0], tmp_path / "theirs.parquet")
     said = run(AUDIT_PROC, "filter", tmp_path / "theirs.parquet", status=1).stderr
     assert b"user_agent: it has the wrong type" in said
+
+
+@pytest.mark.parametrize("columns", ["verb", "namespace, user_name", "api_group, response_code, cluster"])
+def test_a_column_that_has_become_a_folder_is_read_from_its_name(original, tmp_path, columns):
+    own, expected = original
+    by_duckdb(f"PARTITION_BY ({columns})")(own, tmp_path / "parts")
+    assert [sorted(found.splitlines()) for found in results(tmp_path / "parts")] == [
+        sorted(found.splitlines()) for found in expected]
+    counts = [run(AUDIT_PROC, "count", it, "--by=verb,namespace,user,code").stdout for it in (own, tmp_path / "parts")]
+    assert counts[0] == counts[1]
+
+
+def test_a_file_that_lacks_a_column_is_named_and_never_passed_over(original, tmp_path):
+    connect_duckdb().sql(f"COPY (SELECT * EXCLUDE (verb) FROM '{original[0]}') TO '{tmp_path}/theirs.parquet'")
+    assert b"lacks the column verb" in run(AUDIT_PROC, "filter", tmp_path, status=1).stderr
+    assert b"lacks the column verb" in run(AUDIT_PROC, "filter", tmp_path / "theirs.parquet", status=2).stderr
+
+
+@pytest.mark.parametrize(("number", "digits"), [
+    ("epoch_us({}) // 1000", 23), ("epoch_us({}) // 1000000", 19), ("(epoch_us({}) // 1000) / 1000", 23)])
+def test_the_unit_of_a_time_that_is_a_plain_number_is_told_by_its_size(original, tmp_path, number, digits):
+    theirs = tmp_path / "theirs.parquet"
+    by_duckdb("COMPRESSION zstd", number.format("stage_timestamp") + " AS stage_timestamp")(original[0], theirs)
+    ours, read = (run(AUDIT_PROC, "filter", it, "--since=2000-01-01", "--columns=time").stdout.splitlines()
+                  for it in (original[0], theirs))
+    assert [time[:digits] for time in read] == [time[:digits] for time in ours]

@@ -1,93 +1,29 @@
 //! CSV and TSV. Each row becomes a JSON record, in which the events are then found as in any other.
 
 use std::io::{self, Cursor, Read};
+use std::ops::ControlFlow;
 
 use csv::ByteRecord;
 
 use crate::event::{MAX_EVENT_BYTES, ParseFault};
 use crate::input::ByteReader;
-use crate::input::formats::{
-    Unwrapped, Unwrapper, as_item, csv_line, has_audit_marks, is_caller_text, prefix_of_audit_id,
-};
+use crate::input::formats::csv_header::{Dialect, TableSearch, column_name};
+use crate::input::formats::{as_item, csv_line};
 use crate::json::write_string;
 use crate::pipeline::{BLOCK_BYTES, Block, LineNumbers, Reject};
 use crate::sys::plural::counted;
 
-/// The first event of a table must come within this many bytes, unless its header names an audit
-/// ID.
-const SEARCHED_BYTES: usize = 4 << 20;
-
-const DELIMITERS: [u8; 3] = [b',', b';', b'\t'];
-
-pub struct Dialect {
-    delimiter: u8,
-    has_quotes: bool,
-}
-
 /// Reads until it is clear whether the text is a table. Returns what was read, and the dialect if
 /// it is one.
 pub fn sniff(text: &mut dyn Read) -> io::Result<(Vec<u8>, Option<Dialect>)> {
-    let (mut head, mut piece, mut examined) = (Vec::new(), vec![0; 64 << 10], 0);
+    let (mut head, mut piece, mut search) = (Vec::new(), vec![0; 64 << 10], TableSearch::default());
     loop {
         let read = text.read(&mut piece)?;
         head.extend_from_slice(&piece[..read]);
-        let start = without_preamble(&head);
-        if matches!(start.trim_ascii_start().first(), Some(b'{' | b'[' | 0))
-            || head.len() > SEARCHED_BYTES
-        {
-            return Ok((head, None));
-        }
-        let last_line_end = memchr::memrchr(b'\n', start).map_or(0, |at| at + 1);
-        let whole = if read == 0 { start.len() } else { last_line_end };
-        let header = start[..whole].split(|&byte| byte == b'\n').next().unwrap_or_default();
-        let new_lines = start.get(examined..whole).unwrap_or_default().split(|&byte| byte == b'\n');
-        examined = whole;
-        let first_event = new_lines.into_iter().find(|line| has_audit_marks(line));
-        let dialect = dialect(header.trim_ascii_end(), first_event);
-        if dialect.is_some() || first_event.is_some() || read == 0 {
+        if let ControlFlow::Break(dialect) = search.look_at(&head, read == 0) {
             return Ok((head, dialect));
         }
     }
-}
-
-/// Removes a BOM, and the `sep=` line that tells Excel the delimiter.
-fn without_preamble(text: &[u8]) -> &[u8] {
-    match text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text) {
-        [b's', b'e', b'p', b'=', _, b'\r', b'\n', rest @ ..]
-        | [b's', b'e', b'p', b'=', _, b'\n', rest @ ..] => rest,
-        text => text,
-    }
-}
-
-fn dialect(header: &[u8], first_event: Option<&[u8]>) -> Option<Dialect> {
-    let count = |line: &[u8], delimiter| memchr::memchr_iter(delimiter, line).count();
-    let delimiter = DELIMITERS.into_iter().rev().max_by_key(|&it| count(header, it))?;
-    let names = || {
-        header
-            .split(|&byte| byte == delimiter)
-            .map(|name| name.strip_prefix(b"\"").unwrap_or(name))
-            .map(|name| name.strip_suffix(b"\"").unwrap_or(name))
-    };
-    let is_header = !header.windows(2).any(|pair| pair == b"{\"");
-    let names_audit_id = is_header
-        && count(header, delimiter) > 0
-        && names().any(|name| prefix_of_audit_id(name).is_some());
-    if names_audit_id {
-        return Some(Dialect { delimiter, has_quotes: true });
-    }
-    if let Some(own) = first_event.and_then(csv_line::delimiter_before_json) {
-        let delimiter = if is_header { delimiter } else { own };
-        return Some(Dialect { delimiter, has_quotes: true });
-    }
-    let row = first_event.filter(|row| {
-        is_header && count(header, b'\t') > 0 && count(row, b'\t') == count(header, b'\t')
-    })?;
-    // Where the event is the last cell, the others are a prefix. Stored positions count those
-    // lines.
-    let mut is_prefixed = false;
-    Unwrapper::default().line(row, &mut |found| is_prefixed = matches!(found, Unwrapped::Event(_)));
-    let stays_lines = is_prefixed && csv_line::is_header(header) && !names().any(is_caller_text);
-    (!stays_lines).then_some(Dialect { delimiter: b'\t', has_quotes: false })
 }
 
 /// Gives no more than an event's worth of bytes to one row, as an unclosed quote would take all.
@@ -110,16 +46,20 @@ pub struct CsvRows {
     /// `None` if the first row is data.
     header: Option<ByteRecord>,
     row: ByteRecord,
-    /// The number of lines in the preamble.
+    /// The number of lines above the header.
     lines_before: u64,
     has_crlf: bool,
 }
 
 impl CsvRows {
     /// `head` is what [`sniff`] has read of `text`.
-    pub fn new(head: &[u8], text: ByteReader, Dialect { delimiter, has_quotes }: Dialect) -> Self {
-        let start = without_preamble(head).to_vec();
-        let lines_before = u64::from(head[..head.len() - start.len()].contains(&b'\n'));
+    pub fn new(
+        head: &[u8],
+        text: ByteReader,
+        Dialect { delimiter, has_quotes, start }: Dialect,
+    ) -> Self {
+        let lines_before = memchr::memchr_iter(b'\n', &head[..start]).count() as u64;
+        let start = head[start..].to_vec();
         let has_crlf = memchr::memchr(b'\n', &start).is_some_and(|at| start[..at].ends_with(b"\r"));
         let text = RowLimit { text: Box::new(Cursor::new(start).chain(text)), left: 0 };
         let mut builder = csv::ReaderBuilder::new();
@@ -186,9 +126,14 @@ impl CsvRows {
             return Err(format!("the row has {cells}, and the header {}", header.len()));
         }
         let mut json = Vec::with_capacity(self.row.as_slice().len() * 5 / 4);
-        for (name, cell) in header.iter().zip(&self.row).filter(|(_, cell)| !cell.is_empty()) {
+        // Spaces beside a delimiter are no part of the value where the header has them too.
+        let unpadded = header.iter().zip(&self.row).map(|(name, cell)| {
+            let cell = if name.starts_with(b" ") { cell.trim_ascii_start() } else { cell };
+            (name, if name.ends_with(b" ") { cell.trim_ascii_end() } else { cell })
+        });
+        for (name, cell) in unpadded.filter(|(_, cell)| !cell.is_empty()) {
             json.push(if json.is_empty() { b'{' } else { b',' });
-            write_string(&mut json, name);
+            write_string(&mut json, column_name(name));
             json.push(b':');
             write_string(&mut json, cell);
         }

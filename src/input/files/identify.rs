@@ -52,8 +52,8 @@ const KINDS: [(&str, OtherKind); 12] = [
     (
         r#"(?i)\A[^{]*[,;\t] *"? *audit[ _]?id *"?[,;\t]"#,
         WithEvents(
-            "CSV with a header that is not as it was exported; it must be the first line, with \
-         no spaces in or around its names, and lines must not end in CR alone",
+            "CSV with a header that is not as it was exported; it must be among the first 32 lines, \
+         with no spaces in its names, and lines must not end in CR alone",
         ),
     ),
     (r#"""auditID"""#, WithEvents("CSV with no event in its first 4 MiB; export it as JSON")),

@@ -122,6 +122,12 @@ impl ParquetSource {
         if let Some(stored) = self.unopened.take() {
             self.file = Some(open(&self.input, stored, &self.reading, self.is_in_place)?);
         }
+        if self.groups.is_none()
+            && let Some(mut file) = self.file.take()
+        {
+            file.complete_from(&self.input.name)?;
+            self.file = Some(file);
+        }
         let Some(file) = &self.file else { return Ok(false) };
         let Some(groups) = &mut self.groups else {
             let edge = |index| file.footer.row_groups() * index / self.share.count;
@@ -187,11 +193,15 @@ impl ParquetSource {
     /// in the footer.
     fn skip_damage(&mut self, error: anyhow::Error, block: &mut Block) -> Result<bool> {
         let is_foreign = matches!(error.downcast_ref(), Some(UnreadableFile::Foreign));
+        let is_incomplete = matches!(error.downcast_ref(), Some(UnreadableFile::Incomplete(_)));
         if self.file.is_none() && self.share.index > 0 && !error.is::<StorageError>() {
             return Ok(false);
         } else if is_foreign && self.input.in_folder {
             tracing::info!("skipped {}: {error}", printable(&self.input.name));
             return Ok(false);
+        } else if is_incomplete && self.input.in_folder {
+            block.rejects.push(Reject::new(self.row_number, format!("skipped, as {error}"), b""));
+            return Ok(true);
         } else if error.is::<UnreadableFile>()
             || error.is::<StorageError>()
             || error.is::<Cancelled>()

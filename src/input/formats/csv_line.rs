@@ -32,9 +32,17 @@ pub fn delimiter_before_json(text: &[u8]) -> Option<u8> {
 pub fn cells(line: &[u8]) -> Option<Vec<u8>> {
     let is_closed = memchr::memchr_iter(b'"', line).count().is_multiple_of(2);
     let delimiter = delimiter_before_json(line).filter(|_| is_closed)?;
+    Some(list_of(&record(line, delimiter)?))
+}
+
+pub fn cell_count(line: &[u8], delimiter: u8) -> usize {
+    record(line, delimiter).map_or(0, |cells| cells.len())
+}
+
+fn record(line: &[u8], delimiter: u8) -> Option<csv::ByteRecord> {
     let mut reader =
         csv::ReaderBuilder::new().has_headers(false).delimiter(delimiter).from_reader(line);
-    Some(list_of(&reader.byte_records().next()?.ok()?))
+    reader.byte_records().next()?.ok()
 }
 
 pub fn list_of(row: &csv::ByteRecord) -> Vec<u8> {

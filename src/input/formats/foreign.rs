@@ -15,11 +15,16 @@ pub fn is_program_log(text: &[u8]) -> bool {
     }
 }
 
-/// How other lines start: klog's traces, flag warnings, logfmt, Go's `log`, and the headers of
+/// Whether `text` starts with one of the pairs that Go's loggers put first.
+pub fn starts_as_logfmt(text: &[u8]) -> bool {
+    ["time=\"", "ts=", "level="].iter().any(|start| text.starts_with(start.as_bytes()))
+}
+
+/// How other lines start: klog's traces, flag warnings, Go's `log`, and the headers of
 /// `tail`, `journalctl` and `aws`.
 #[rustfmt::skip]
-const STARTS: [&str; 14] = [
-    "Trace[", "Flag --", "time=\"", "ts=", "level=", "http: ", "==> ", "-- Logs begin", "-- Boot ",
+const STARTS: [&str; 11] = [
+    "Trace[", "Flag --", "http: ", "==> ", "-- Logs begin", "-- Boot ",
     "-- Journal begins", "-- No entries", "-- Reboot", "SEARCHEDLOGSTREAMS\t", "NEXTTOKEN\t",
 ];
 

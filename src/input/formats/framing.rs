@@ -60,7 +60,7 @@ fn framing(text: &[u8], depth: usize) -> Option<(LogStream, End)> {
         match prefix::strip(text)? {
             Prefixed::Piece(piece) => piece,
             Prefixed::Json(json) => return framing(json, depth + 1),
-            Prefixed::ProgramLog | Prefixed::Shared(_) => return None,
+            Prefixed::ProgramLog | Prefixed::Quotation | Prefixed::Shared(_) => return None,
         }
     };
     let inner = (piece.end == End::Last).then(|| framing(&piece.text, depth + 1)).flatten();

@@ -8,6 +8,7 @@
 mod aks;
 mod broken;
 mod container;
+pub mod csv_header;
 pub mod csv_line;
 mod envelope;
 mod field_names;
@@ -35,10 +36,10 @@ mod unwrapper;
 mod upgrade;
 
 pub use envelope::as_item;
-pub use field_names::{is_caller_text, prefix_of_audit_id};
 pub use framing::whole_records_len;
 pub use marks::has_audit_marks;
 pub use reshaped::UnreadablePart;
 pub use text::byte_regex;
+pub use times::parse as parse_exported_time;
 pub use unwrapper::{Unwrapped, Unwrapper};
 pub use upgrade::{Upgrader, is_plain, looks_compact, reads_as_itself};

@@ -10,7 +10,7 @@ use super::field_names::{prefix_of_audit_id, split_field};
 use super::object::ObjectWriter;
 use super::times;
 use super::unflatten::KeyTree;
-use crate::event::{Event, EventKey, Keys};
+use crate::event::{Event, EventKey, Keys, whole_code};
 use crate::json::{Edits, Kind, Member, Value, write_string};
 
 /// A part of an event that is there, but cannot be read.
@@ -76,10 +76,18 @@ pub fn has_server_shape(event: &Event) -> bool {
         && is_object(EventKey::ResponseObject)
         && raw(EventKey::RequestObject).is_none_or(|raw| raw[0] != b'"')
         && raw(EventKey::SourceIps).is_none_or(|raw| raw[0] == b'[')
-        && raw(EventKey::ResponseStatus)
-            .is_none_or(|raw| matches!(raw, [b'{', .., b'0'..=b'9', b'}']))
+        && raw(EventKey::ResponseStatus).is_none_or(ends_in_plain_code)
         && is_time(EventKey::StageTimestamp)
         && is_time(EventKey::RequestReceivedTimestamp)
+}
+
+/// The server writes the code last, and with three digits.
+#[inline]
+fn ends_in_plain_code(status: &[u8]) -> bool {
+    let [b'{', start @ .., b'1'..=b'9', b'0'..=b'9', b'0'..=b'9', b'}'] = status else {
+        return false;
+    };
+    start.ends_with(br#""code":"#) || start.ends_with(br#""code": "#)
 }
 
 /// An event's own fields, without the exporter's.
@@ -240,7 +248,7 @@ fn repair_member(Member { key, value }: Member, edits: &mut Edits) {
         }
     } else if key.is("code") {
         let text = scalar.as_str().unwrap_or_else(|| String::from_utf8_lossy(scalar.raw()));
-        let code = text.trim_end_matches(".0").parse::<u16>().map(|code| code.to_string());
+        let code = whole_code(&text).map(|code| code.to_string());
         code.iter()
             .filter(|code| code.as_bytes() != value.raw())
             .for_each(|code| edits.replace(value, code.as_bytes()));

@@ -327,7 +327,14 @@ impl RecordSplitter {
             None if !ended => return None,
             None | Some(b'\n') => true,
             Some(b',' | b']') if !self.open.is_empty() => false,
-            Some(b'{' | b'[' | 0 | 0xef) if taken == end && text[0] == b'{' => false,
+            Some(b'[') if !ended && opens_list(&text[next..]).is_none() => return None,
+            Some(&first @ (b'{' | b'[' | 0 | 0xef))
+                if taken == end
+                    && text[0] == b'{'
+                    && (first != b'[' || opens_list(&text[next..]) != Some(false)) =>
+            {
+                false
+            }
             Some(_) => {
                 return self.broken(text, SyntaxError { at: next, cause: Cause::Trailing }, ended);
             }

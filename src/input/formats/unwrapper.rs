@@ -133,11 +133,14 @@ impl Unwrapper {
         let text = without_newline(text.strip_prefix(BOM).unwrap_or(text));
         match text.first() {
             None => {}
-            Some(b'{') => match Event::parse(text) {
+            Some(b'{') if !prefix::starts_with_labels(text) => match Event::parse(text) {
                 Ok(event) if self.own_line(event.root(), &event, around, found) => {}
                 Ok(event) => self.event(&event, found),
                 Err(ParseError(ParseFault::NoEvent)) => {
                     self.object(text.trim_ascii(), around, found)
+                }
+                Err(_) if let Some(json) = prefix::without_suffix(text) => {
+                    self.text(json, around.deeper(), found);
                 }
                 Err(_) => self.documents(text, around, found),
             },
@@ -145,11 +148,12 @@ impl Unwrapper {
             Some(b'"') if let Some(inner) = Value::parse(text).ok().and_then(Value::as_bytes) => {
                 self.text(&inner, around.deeper(), found);
             }
-            _ if prefix::starts_json(text) => self.documents(text, around, found),
+            Some(b'[') if prefix::starts_json(text) => self.documents(text, around, found),
             _ => match prefix::strip(text) {
                 Some(Prefixed::Json(json)) => self.text(json, around.deeper(), found),
                 Some(Prefixed::Piece(piece)) => self.piece(piece, around, found),
                 Some(Prefixed::ProgramLog) => program_log(text, around, found),
+                Some(Prefixed::Quotation) => around.reject(QUOTATION, found),
                 Some(Prefixed::Shared(message)) if !foreign::may_be_damaged_event(message) => {
                     found(Unwrapped::Foreign);
                 }
@@ -405,7 +409,9 @@ impl Unwrapper {
 /// Skips a line of another program, or rejects it if it seems to hold an event. Such a line may
 /// quote what a caller sent, so the event is not taken.
 fn program_log(text: &[u8], around: Around, found: TakeUnwrapped) {
-    if text.ends_with(b"}") && has_audit_marks(text) {
+    let has_object =
+        text.ends_with(b"}") || memchr::memmem::find(text, br#""auditID":""#).is_some();
+    if has_object && has_audit_marks(text) {
         around.reject(QUOTATION, found);
     } else {
         found(Unwrapped::Foreign);

@@ -9,11 +9,10 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, Float64Type, TimestampMicrosecondType};
 use arrow_array::{Array, downcast_integer_array, downcast_temporal_array};
 use arrow_schema::{DataType, TimeUnit};
-use jiff::civil::DateTime;
-use jiff::tz::Offset;
 
 use self::ArrayContent::{Bytes, Items, KeysAndValues, Other};
-use crate::event::time;
+use crate::event::{time, whole_code};
+use crate::input::formats::parse_exported_time;
 use crate::parquet::assemble::json_format;
 use crate::parquet::decode::{Cells, EntriesBuilder};
 use crate::parquet::schema::ColumnShape::{self, ListMap, Text, TextList, TextMap};
@@ -30,7 +29,7 @@ pub fn of_array(column: usize, array: &dyn Array) -> Result<Cells> {
         if let Some(times) = array.as_primitive_opt::<TimestampMicrosecondType>() {
             return Ok(Cells::Numbers(times.iter().collect()));
         }
-        let number = |row| array.is_valid(row).then(|| number(array, row)).transpose();
+        let number = |row| array.is_valid(row).then(|| number(array, row, shape)).transpose();
         return rows.map(number).collect::<Result<_>>().map(Cells::Numbers);
     }
     let new_leaf = |_| EntriesBuilder::with_capacity(array.len());
@@ -142,8 +141,9 @@ fn text(array: &dyn Array, index: usize) -> Result<Cow<'_, [u8]>> {
     ))
 }
 
-/// A status code, or a time in microseconds. A time without a zone is in UTC.
-fn number(array: &dyn Array, index: usize) -> Result<i64> {
+/// A status code, or a time in microseconds. A time without a zone is in UTC, and the unit of a plain
+/// number is told by its size.
+fn number(array: &dyn Array, index: usize, shape: ColumnShape) -> Result<i64> {
     let number = match array.data_type() {
         DataType::Timestamp(unit, _) => {
             let count = downcast_temporal_array!(
@@ -160,16 +160,17 @@ fn number(array: &dyn Array, index: usize) -> Result<i64> {
         }
         DataType::Date32 => i64::from(array.as_primitive::<Date32Type>().value(index))
             .checked_mul(time::MICROS_PER_DAY),
-        // pandas turns a column of numbers with nulls into floats.
-        DataType::Float64 => Some(array.as_primitive::<Float64Type>().value(index) as i64),
-        _ => {
-            let text = text(array, index)?;
-            let text = String::from_utf8_lossy(&text);
-            let without_zone = || Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
-            let time =
-                || time::parse(text.as_bytes()).or_else(|| Some(without_zone()?.as_microsecond()));
-            text.parse().ok().or_else(time)
+        data_type => {
+            let text = match data_type {
+                // pandas turns a column of numbers with nulls into floats.
+                DataType::Float64 => array.as_primitive::<Float64Type>().value(index).to_string(),
+                _ => String::from_utf8_lossy(&text(array, index)?).into_owned(),
+            };
+            match shape {
+                ColumnShape::Time => parse_exported_time(&text),
+                _ => text.parse().ok().or_else(|| whole_code(&text).map(i64::from)),
+            }
         }
     };
-    number.context("it holds no times or numbers, or one that is too large")
+    number.context("it holds no times or numbers, or a time whose unit or date cannot be told")
 }

@@ -7,6 +7,7 @@ mod delta_counts;
 use std::ops::Range;
 
 use anyhow::{Context, Result};
+use arrow_array::{Array, BinaryArray};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelection};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::column::page::{PageIterator, PageReader};
@@ -15,6 +16,7 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
 use self::delta_counts::CheckedPages;
 use super::decode::{Table, Window, cannot_decode, panic_as_error};
+use super::partition::PartitionValues;
 use super::schema::COLUMNS;
 
 /// One row group of a file, as the Arrow reader asks for it.
@@ -61,6 +63,8 @@ pub struct ForeignTables {
     batches: ParquetRecordBatchReader,
     /// The indexes in [`COLUMNS`] of those that are read.
     columns: Vec<usize>,
+    /// Those of them that the file lacks, each with the value that all rows have.
+    constants: Vec<(usize, Option<Vec<u8>>)>,
     rows_left: usize,
 }
 
@@ -69,6 +73,7 @@ impl ForeignTables {
     pub fn new(
         group: &FetchedGroup,
         columns: &[(usize, Range<usize>)],
+        partition: &PartitionValues,
         runs: &[Range<usize>],
         table_rows: usize,
     ) -> Result<Self> {
@@ -85,8 +90,12 @@ impl ForeignTables {
                 Some(rows),
             )
         })?;
-        let columns = columns.iter().map(|(column, _)| *column).collect();
-        Ok(Self { batches, columns, rows_left: runs.iter().map(Range::len).sum() })
+        let lacked = columns.iter().filter(|(_, leaves)| leaves.is_empty());
+        let constant =
+            |&(it, _): &(usize, _)| (it, partition.get(it).flatten().map(<[u8]>::to_vec));
+        let (constants, columns) =
+            (lacked.map(constant).collect(), columns.iter().map(|it| it.0).collect());
+        Ok(Self { batches, columns, constants, rows_left: runs.iter().map(Range::len).sum() })
     }
 
     /// The next table, and the number of its rows.
@@ -99,7 +108,12 @@ impl ForeignTables {
         self.rows_left = self.rows_left.saturating_sub(batch.num_rows());
         let mut table = Table::without_columns();
         for &column in &self.columns {
-            let array = batch.column_by_name(COLUMNS[column].name).context("it is missing");
+            let repeated = self.constants.iter().find(|it| it.0 == column).map(|(_, value)| {
+                BinaryArray::from_iter(std::iter::repeat_n(value.as_ref(), batch.num_rows()))
+            });
+            let stored = || Some(&**batch.column_by_name(COLUMNS[column].name)?);
+            let array = repeated.as_ref().map(|it| it as &dyn Array).or_else(stored);
+            let array = array.context("it is missing");
             let cells = array.and_then(|array| panic_as_error(|| cells::of_array(column, array)));
             table.columns[column] = cells.with_context(|| cannot_decode(column))?;
         }

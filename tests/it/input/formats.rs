@@ -5,6 +5,7 @@ use std::io::Write;
 use serde_json::{Value, json};
 
 use crate::filter::ids;
+use crate::support::logs::{run_line, with_dataset};
 use crate::support::{Folder, event, events, lines, numbered, probes, repository_file, run};
 
 fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
@@ -302,6 +303,53 @@ fn gke_resource_names_stages_and_codes_are_mapped() {
     ];
     assert_eq!(events.iter().map(summary).collect::<Vec<_>>(), expected);
     assert!(events[3].get("objectRef").is_none());
+}
+
+#[test]
+fn gkes_label_marks_a_dry_run_but_an_annotation_of_that_name_does_not() {
+    let write = |second, verb: &str, replicas| {
+        let method = format!("io.k8s.apps.v1.deployments.{verb}");
+        let mut entry = gke_entry(&method, "apps/v1/namespaces/shop/deployments/web");
+        entry["timestamp"] = format!("2026-03-01T12:00:0{second}Z").into();
+        entry["operation"]["id"] = verb.into();
+        entry["protoPayload"]["response"] =
+            json!({"apiVersion": "apps/v1", "spec": {"replicas": replicas}});
+        entry
+    };
+    let (created, mut tried) = (write(1, "create", 2), write(2, "patch", 0));
+    tried["labels"]["command.gke.io/dryRun"] = "All".into();
+    let own = event(3, json!({"verb": "patch", "annotations": {"command.gke.io/dryRun": "All"}}));
+    let folder = with_dataset(format!("{created}\n{tried}\n{own}\n"));
+    for input in ["in.log", "archive"] {
+        let outcomes = run_line(&folder, &format!("filter {input} --columns k8s.outcome")).exits(0);
+        assert_eq!(outcomes.text(), "k8s.outcome\nsucceeded\ndry-run\nsucceeded\n");
+        let at = format!("history deploy/web {input} --at 2026-03-01T12:05:00Z --format json");
+        assert_eq!(run_line(&folder, &at).exits(0).events()[0]["spec"]["replicas"], 2);
+    }
+}
+
+#[test]
+fn a_code_that_has_become_a_fraction_or_a_string_is_read_wherever_it_stands() {
+    let in_server_order = String::from_utf8(lines(&probes()).last().unwrap().to_vec()).unwrap();
+    let (start, rest) = in_server_order.split_once(r#""responseStatus":{"#).unwrap();
+    let end = &rest[rest.find(r#","requestReceivedTimestamp""#).unwrap()..];
+    let statuses = [
+        r#""metadata":{},"code":404.0"#,
+        r#""code":404.00,"a":1"#,
+        r#""code":"404","a":200"#,
+        r#""code":4.04e2"#,
+    ];
+    let log = String::from_iter(
+        statuses.map(|status| format!("{start}\"responseStatus\":{{{status}}}{end}\n")),
+    );
+    let folder = with_dataset(log);
+    for input in ["in.log", "archive"] {
+        let found = run_line(&folder, &format!("filter {input} --code 404")).exits(0).events();
+        assert_eq!(
+            Vec::from_iter(found.iter().map(|it| it["responseStatus"]["code"].as_u64())),
+            [Some(404); 4]
+        );
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod archives;
 mod envelopes;
+mod prefixes;
 mod reshaped;
 mod tables;
 
@@ -43,7 +44,8 @@ fn exports_that_hold_whole_events_give_those_of_the_clean_log() {
     let names = "ack-sls-get-logs.json aks-query-api-tables.json eks-filter-log-events-output-text.log \
         eks-insights-console.csv eks-insights-get-query-results.json eks-logs-tail-format-json.log \
         elastic-integration-hits.jsonl elastic-search-response.json fluent-bit-merge-log-key.log \
-        fluent-bit-merged-keep-log.log journalctl-json-line-max.log journalctl-k3s.log \
+        fluent-bit-merged-keep-log.log fluent-bit-file-output.log \
+        journalctl-json-line-max.log journalctl-k3s.log \
         logcli-default.log panther-rows.jsonl splunk-export-with-fields.json \
         syslog-rfc5424-structured-data.log";
     for name in names.split_whitespace() {

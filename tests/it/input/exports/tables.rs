@@ -58,13 +58,48 @@ fn a_damaged_row_is_named_and_costs_no_other() {
 }
 
 #[test]
+fn a_title_blank_rows_and_spaces_around_the_names_make_no_difference() {
+    let in_tabs = format!("time\tmessage\tnode\n1\t{}\tcp0\n", event(1, json!({})));
+    let in_one_column = format!("message\n{}\n", quoted(numbered([1]).trim()));
+    let exports = ["aks-portal-export.csv", "eks-insights-console.csv"].map(|name| {
+        String::from_utf8(export(name)).unwrap().trim_start_matches('\u{feff}').to_owned()
+    });
+    for table in exports.into_iter().chain([in_tabs, in_one_column]) {
+        let clean = run(&["filter"], &table).exits(0).stdout;
+        let (header, rows) = table.split_once('\n').unwrap();
+        let delimiter = if header.contains('\t') { "\t" } else { "," };
+        let padding = delimiter.repeat(header.matches(delimiter).count());
+        let names = Vec::from_iter(header.split(delimiter).map(str::trim));
+        for edited in [
+            format!("\u{feff}User activity, March\n\n{table}"),
+            format!("\r\n \r\n{table}"),
+            format!("Audit export{padding}\n2026-03-01{padding}\n{padding}\n{table}"),
+            format!(" {} \n{rows}", names.join(&format!(" {delimiter} "))),
+            format!("\"{}\"\n{rows}", names.join(&format!("\"{delimiter} \""))),
+        ] {
+            let output = run(&["filter"], &edited);
+            assert!(
+                output.code == Some(0) && output.stdout == clean,
+                "{}: {}",
+                &edited[..90],
+                output.stderr
+            );
+        }
+    }
+    let spaced = run(&["filter"], "AuditId, Verb , User\n1, get , \n").exits(0).events();
+    assert_eq!((&spaced[0]["verb"], spaced[0].get("user")), (&json!("get"), None));
+    let damaged = format!("Title\n\na,b\n1,{0}\n{0}\n", quoted(numbered([1]).trim()));
+    run(&["filter"], damaged).exits(1).says("stdin:5: the row has 1 cell,");
+}
+
+#[test]
 fn a_table_with_an_edited_header_is_named_and_never_passed_over() {
     let table = String::from_utf8(export("aks-portal-export.csv")).unwrap();
-    for edited in [format!("Audit, March\n\n{table}"), table.replacen("AuditId", "Audit Id", 1)] {
+    for edited in ["Notes\n".repeat(40) + &table, table.replacen("AuditId", "Audit Id", 1)] {
         let folder = Folder::new();
         folder.write("logs/a.csv", edited);
         folder.write("logs/b.log", numbered([1]));
-        folder.run(&["filter", "logs"]).exits(1).says("it must be the first line");
+        folder.run(&["filter", "logs"]).exits(1).says("header that is not as it was exported");
     }
 }
 
