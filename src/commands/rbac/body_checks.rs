@@ -1,7 +1,10 @@
 //! The checks that the server makes because of what a write's body says. None has an event.
 
+use std::collections::BTreeMap;
+
 use super::identity::service_account;
 use super::right::{DEVICE_GROUP, Right};
+use super::usage::Usage;
 use crate::commands::resource::plural_of_kind;
 use crate::event::{Event, EventKey};
 use crate::json::{Kind, Value};
@@ -135,4 +138,30 @@ fn runs_on_node_of(event: &Event, allocation: Value) -> bool {
         Some(is_by_name && only(field.get("values"))?.as_str() == own.as_str())
     };
     are_equal().unwrap_or(false)
+}
+
+/// An owner reference does not say whether a custom Kind has namespaces, or what its plural is. The
+/// identity's own requests for that resource may.
+pub fn place_custom_owners(used: &mut [(Right, &Usage)]) {
+    let is_guessed = |(right, usage): &(Right, &Usage)| {
+        right.subresource == "finalizers" && usage.total.direct == 0 && right.built_in().is_none()
+    };
+    let mut is_cluster_wide = BTreeMap::<_, bool>::new();
+    for (right, _) in used.iter().filter(|it| !is_guessed(it)) {
+        // A list or a watch without a namespace may be one across all of them.
+        *is_cluster_wide.entry((right.group, right.resource)).or_default() |=
+            right.namespace.is_empty() && matches!(right.verb, "get" | "update" | "patch");
+    }
+    for (right, _) in used.iter_mut().filter(|it| is_guessed(it)) {
+        let guess = right.resource;
+        let plurals = [Some(guess), guess.strip_suffix('s'), guess.strip_suffix("es")];
+        let seen = plurals
+            .into_iter()
+            .flatten()
+            .find_map(|it| is_cluster_wide.get_key_value(&(right.group, it)));
+        if let Some((&(_, resource), &is_cluster_wide)) = seen {
+            let namespace = if is_cluster_wide { "" } else { right.namespace };
+            *right = Right { namespace, resource, ..*right };
+        }
+    }
 }

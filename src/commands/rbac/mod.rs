@@ -8,6 +8,7 @@
 mod against;
 mod body_checks;
 mod checks;
+mod chosen_names;
 mod identity;
 mod names;
 mod namespaces;

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::RightsNotes;
+use super::body_checks::place_custom_owners;
+use super::chosen_names::with_chosen_names;
 use super::identity::MASTERS_GROUP;
-use super::names::{NamePinning, is_short_lived};
+use super::names::NamePinning;
 use super::right::Right;
 use super::risks::is_sensitive;
-use super::usage::{Usage, Uses};
+use super::usage::{RuleEvidence, Uses};
 use crate::query::period::Period;
 
 /// A right with at most so many uses rests on a few requests, if they are also at most this part of
@@ -49,20 +51,6 @@ pub(super) struct RoleRule<'a> {
     pub is_late_and_rare: bool,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct RuleEvidence {
-    pub uses: Uses,
-    /// Whether the rule lists no names only because those seen were many or changing.
-    pub has_dropped_names: bool,
-}
-
-impl RuleEvidence {
-    fn include(&mut self, more: Self) {
-        self.uses += more.uses;
-        self.has_dropped_names |= more.has_dropped_names;
-    }
-}
-
 impl<'a> RolePlan<'a> {
     pub fn new(notes: &'a RightsNotes, names: NamePinning, is_narrowed: bool) -> Self {
         let mut identities = BTreeMap::<_, IdentityPlan>::new();
@@ -102,96 +90,6 @@ impl<'a> RolePlan<'a> {
     }
 }
 
-/// An owner reference does not say whether a custom Kind has namespaces, or what its plural is. The
-/// identity's own requests for that resource may.
-fn place_custom_owners(used: &mut [(Right, &Usage)]) {
-    let is_guessed = |(right, usage): &(Right, &Usage)| {
-        right.subresource == "finalizers" && usage.total.direct == 0 && right.built_in().is_none()
-    };
-    let mut is_cluster_wide = BTreeMap::<_, bool>::new();
-    for (right, _) in used.iter().filter(|it| !is_guessed(it)) {
-        // A list or a watch without a namespace may be one across all of them.
-        *is_cluster_wide.entry((right.group, right.resource)).or_default() |=
-            right.namespace.is_empty() && matches!(right.verb, "get" | "update" | "patch");
-    }
-    for (right, _) in used.iter_mut().filter(|it| is_guessed(it)) {
-        let guess = right.resource;
-        let plurals = [Some(guess), guess.strip_suffix('s'), guess.strip_suffix("es")];
-        let seen = plurals
-            .into_iter()
-            .flatten()
-            .find_map(|it| is_cluster_wide.get_key_value(&(right.group, it)));
-        if let Some((&(_, resource), &is_cluster_wide)) = seen {
-            let namespace = if is_cluster_wide { "" } else { right.namespace };
-            *right = Right { namespace, resource, ..*right };
-        }
-    }
-}
-
-fn with_chosen_names<'a>(
-    used: &[(Right<'a>, &'a Usage)],
-    names: NamePinning,
-) -> BTreeMap<Right<'a>, RuleEvidence> {
-    let (controlled, first_lists) = (controlled_resources(used), first_lists(used));
-    let mut rights = BTreeMap::<_, RuleEvidence>::new();
-    for &(right, usage) in used {
-        let is_controlled = controlled.contains(&(right.namespace, right.group, right.resource));
-        // An identity that lists the objects and then visits some will visit whichever come next.
-        let follows_list = is_visit(&right, usage)
-            && [right.namespace, ""].iter().any(|&scope| {
-                let listed = first_lists.get(&(scope, right.group, right.resource));
-                listed.is_some_and(|&first| first <= usage.total.last)
-            });
-        // A Namespace's name is part of its right, and not among the usage's.
-        let is_namespace = (right.group, right.resource, right.verb) == ("", "namespaces", "get");
-        if is_namespace && follows_list && names == NamePinning::Auto && !right.name.is_empty() {
-            let all = RuleEvidence { uses: usage.total, has_dropped_names: true };
-            rights.entry(Right { name: "", ..right }).or_default().include(all);
-            continue;
-        }
-        if usage.names.is_empty() || is_controlled || follows_list || is_short_lived(&right) {
-            let all = RuleEvidence { uses: usage.total, has_dropped_names: !usage.has_unnamed };
-            rights.entry(right).or_default().include(all);
-            continue;
-        }
-        for (name, counts) in &usage.names {
-            rights.entry(Right { name, ..right }).or_default().uses += *counts;
-        }
-    }
-    rights
-}
-
-/// To change or to enter a single object, such as a lock, is no round of visits.
-fn is_visit(right: &Right, usage: &Usage) -> bool {
-    let is_stream = matches!(right.subresource, "exec" | "attach" | "portforward");
-    right.verb == "get" && !is_stream || right.subresource == "finalizers" || usage.names.len() != 1
-}
-
-/// When the identity first listed all objects of each resource, by namespace, group and resource.
-fn first_lists<'a>(
-    used: &[(Right<'a>, &Usage)],
-) -> BTreeMap<(&'a str, &'a str, &'a str), Option<i64>> {
-    let lists = used.iter().filter(|(right, usage)| {
-        right.verb == "list" && right.name.is_empty() && usage.has_unnamed
-    });
-    lists.map(|(it, usage)| ((it.namespace, it.group, it.resource), usage.total.first)).collect()
-}
-
-/// An identity that watches all objects of a kind and reports on them is their controller. It will
-/// act on whichever comes next, so the names seen so far say nothing.
-fn controlled_resources<'a>(used: &[(Right<'a>, &Usage)]) -> BTreeSet<(&'a str, &'a str, &'a str)> {
-    let kind = |right: &Right<'a>| (right.namespace, right.group, right.resource);
-    let watches = used.iter().filter(|(right, usage)| right.verb == "watch" && usage.has_unnamed);
-    let watched = BTreeSet::from_iter(watches.map(|(right, _)| kind(right)));
-    let reports = used.iter().filter(|(right, _)| {
-        matches!(right.subresource, "status" | "binding") && right.verb != "get"
-    });
-    let is_watched = |&(namespace, group, resource): &(_, _, _)| {
-        [namespace, ""].iter().any(|&scope| watched.contains(&(scope, group, resource)))
-    };
-    reports.map(|(right, _)| kind(right)).filter(is_watched).collect()
-}
-
 /// A right that a wider one allows anyway only adds its uses to that one.
 fn without_covered<'a>(
     rights: BTreeMap<Right<'a>, RuleEvidence>,
@@ -223,10 +121,18 @@ fn roles<'a>(
     rights: &BTreeMap<Right<'a>, RuleEvidence>,
     all_uses: Uses,
 ) -> BTreeMap<&'a str, Vec<RoleRule<'a>>> {
+    let action = |right: Right<'a>| Right { namespace: "", name: "", ..right };
+    let mut by_action = BTreeMap::<_, Uses>::new();
+    rights
+        .iter()
+        .for_each(|(&it, evidence)| *by_action.entry(action(it)).or_default() += evidence.uses);
     let mut by_object = BTreeMap::<_, (Vec<_>, RuleEvidence)>::new();
     for (&right, &evidence) in rights {
+        // Each Secret is a credential of its own. Of all else, one more object of a kind is no news.
+        let uses =
+            if right.resource == "secrets" { evidence.uses } else { by_action[&action(right)] };
         // Such a right gets a rule of its own, which the reader can strike out.
-        let is_doubtful = is_sensitive(&right) && is_late_and_rare(evidence.uses, all_uses);
+        let is_doubtful = is_sensitive(&right) && is_late_and_rare(uses, all_uses);
         let (verbs, sum) = by_object.entry((Right { verb: "", ..right }, is_doubtful)).or_default();
         verbs.push(right.verb);
         sum.include(evidence);

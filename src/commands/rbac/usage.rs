@@ -84,3 +84,18 @@ impl AddAssign for Uses {
         self.last = self.last.max(more.last);
     }
 }
+
+/// What the comment on a rule says.
+#[derive(Clone, Copy, Default)]
+pub struct RuleEvidence {
+    pub uses: Uses,
+    /// Whether the rule lists no names only because those seen were many or changing.
+    pub has_dropped_names: bool,
+}
+
+impl RuleEvidence {
+    pub fn include(&mut self, more: Self) {
+        self.uses += more.uses;
+        self.has_dropped_names |= more.has_dropped_names;
+    }
+}

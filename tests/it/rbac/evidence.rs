@@ -37,6 +37,12 @@ fn a_sensitive_right_that_rests_on_a_few_late_requests_is_marked_in_a_rule_of_it
     );
     output.says("get secrets db in namespace bank").says("get secrets other in namespace own");
     generate(&in_turn(requests(&all[..41])), &[]).exits(0);
+
+    let mut all = vec!["patch own deployments.apps web"; 40];
+    all.extend(["patch bank deployments.apps api", "create bank pods/exec db"]);
+    let stderr = generate(&in_turn(requests(&all)), &[]).stderr;
+    let marked = Vec::from_iter(stderr.lines().filter(|line| line.contains("a few late")));
+    assert!(marked.len() == 1 && marked[0].contains("pods/exec db"), "{stderr}");
 }
 
 #[test]
