@@ -111,6 +111,26 @@ fn nothing_is_folded_that_the_log_does_not_show_to_follow() {
 }
 
 #[test]
+fn without_bodies_the_names_that_controllers_give_show_the_owners() {
+    let by = |name| json!({"level": "Metadata", "user": controller(name)});
+    let events = [
+        request(1, "patch", "deployments/web/scale", json!({"level": "Metadata"})),
+        request(2, "update", "replicasets/web-6d65", by("deployment")),
+        request(3, "delete", "pods/web-6d65-x2x9z", by("replicaset")),
+        request(4, "delete", "pods/web-7777-x2x9z", by("replicaset")),
+        request(5, "delete", "namespaces/shop", json!({"level": "Metadata"})),
+        request(6, "deletecollection", "pods", by("namespace")),
+        request(7, "deletecollection", "secrets", by("namespace")),
+    ];
+    assert_eq!(
+        outline(&["all"], &events),
+        "1:web[2:web-6d65 3:web-6d65-x2x9z] 4:web-7777-x2x9z 5:shop[6: 7:]"
+    );
+    let text = history(&["all"], &events).exits(0).text();
+    assert!(text.ends_with("    then namespace-controller: deletecollection ×2\n"), "{text}");
+}
+
+#[test]
 fn an_operator_is_known_by_the_status_that_it_writes() {
     let operator = json!({"username": "system:serviceaccount:shop:operator"});
     let mut events = vec![

@@ -170,7 +170,8 @@ impl CauseFinder {
             owners.iter().find_map(|owner| {
                 let mut keys = owner_keys(object, owner).into_iter();
                 let (key, latest) = keys.find_map(|key| self.recent(key, request))?;
-                let is_same = latest.uid.is_empty() || latest.uid == owner.uid;
+                let is_same =
+                    latest.uid.is_empty() || owner.uid.is_empty() || latest.uid == owner.uid;
                 (is_same && looks_after(request, owner, &latest)).then_some((key, latest))
             })
         };

@@ -142,7 +142,10 @@ impl CurrentObject {
         let is_asked_for =
             query.resource.as_ref().is_none_or(|it| it.has_resource(&object.group, &object.plural));
         for record in self.records.drain(..due(self.records.len())) {
-            let owners = owners_in(&record).unwrap_or_else(|| replay.owners().to_vec());
+            let mut owners = owners_in(&record).unwrap_or_else(|| replay.owners().to_vec());
+            if owners.is_empty() && record.metadata.resource_version.is_none() {
+                owners = owners_by_name(object);
+            }
             for mut entry in replay.entries_of(&record) {
                 let is_routine = bookkeeping::is_routine_entry(&entry);
                 let is_old = entry.request.received < query.earliest_cause();
@@ -200,6 +203,19 @@ fn owners_in(record: &ObjectRecord) -> Option<Vec<Owner>> {
     let sent = record.sent.as_ref().filter(|_| record.is_creation());
     let sent = || Some(ObjectMetadata::of(sent?.logged()).owners);
     Some(record.metadata.owners.clone()).filter(|owners| !owners.is_empty()).or_else(sent)
+}
+
+/// Kubernetes' controllers name an object after its owner, and add one word. Without a body, that is
+/// all that tells whose it may be.
+fn owners_by_name(object: &ChangedObject) -> Vec<Owner> {
+    let kinds: &[&str] = match (&*object.group, &*object.plural) {
+        ("", "pods") => &["ReplicaSet", "StatefulSet", "DaemonSet", "Job"],
+        ("apps", "replicasets") => &["Deployment"],
+        _ => &[],
+    };
+    let Some((name, _)) = object.name.rsplit_once('-') else { return Vec::new() };
+    let owner = |&kind: &&str| Owner { kind: kind.into(), name: name.into(), uid: String::new() };
+    kinds.iter().map(owner).collect()
 }
 
 /// A read may show an object for the first time, or show that it has gone. A `deletecollection`

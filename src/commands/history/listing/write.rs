@@ -96,11 +96,16 @@ impl ChangeWriter {
             ObjectEffect::Deleted => "deleted".to_owned(),
             _ => label(entry),
         };
-        let action = format!("{action} {}", object.resource());
+        // The namespace controller sweeps every resource, whether or not it has any objects.
+        let is_sweep = object.name.is_empty() && entry.effect == ObjectEffect::Deleting;
+        let (action, name) = match is_sweep {
+            true => ("deletecollection".to_owned(), object.resource()),
+            false => (format!("{action} {}", object.resource()), object.name.clone()),
+        };
         match self.groups.iter_mut().find(|it| it.caller == caller && it.action == action) {
             Some(group) => group.count += 1,
             None => {
-                let (caller, first_name) = (caller.to_owned(), object.name.clone());
+                let (caller, first_name) = (caller.to_owned(), name);
                 self.groups.push(FollowUpGroup { caller, action, first_name, count: 1 });
             }
         }
