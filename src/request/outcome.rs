@@ -2,7 +2,9 @@
 
 use crate::event::{DryRun, Event, EventKey, Stage};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub enum Outcome {
     /// The event has no answer, or one that leaves open whether anything was stored.
     Unknown,
@@ -29,6 +31,12 @@ impl Outcome {
     /// Whether the server's answer is an error, after which nothing can have changed.
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Refused | Self::Failed)
+    }
+
+    /// Whether an answer counts as an error: 401, 403, 429 or 5xx. A 404 or a 409 is normal for a
+    /// controller.
+    pub fn is_error_code(code: i64) -> bool {
+        matches!(code, 401 | 403 | 429 | 500..)
     }
 
     pub fn name(self) -> &'static str {
