@@ -35,6 +35,16 @@ fn a_question_reads_only_the_columns_that_it_names() {
         ("count --by user".to_owned(), &["user_name"][..]),
         ("count --by hour,verb".into(), &["request_received_timestamp", "verb"]),
         ("count --by user --code 404".into(), &["user_name", "response_code"]),
+        (
+            "count --by user --measure p99,errors,last,distinct:verb --sort max --top 3".into(),
+            &[
+                "stage_timestamp",
+                "request_received_timestamp",
+                "user_name",
+                "response_code",
+                "verb",
+            ],
+        ),
         (format!("filter {nothing}"), &["resource"]),
     ] {
         damage_all_but(&folder, columns);
