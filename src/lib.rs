@@ -35,6 +35,8 @@ mod untrusted;
 #[cfg(feature = "program")]
 mod cli;
 #[cfg(feature = "program")]
+mod cloud;
+#[cfg(feature = "program")]
 mod commands;
 #[cfg(feature = "program")]
 mod dataset;

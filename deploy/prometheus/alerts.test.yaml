@@ -20,12 +20,22 @@ tests:
       - {series: 'audit_proc_output_behind_bytes{output="archive"}', values: 4096x66}
       - {series: 'audit_proc_output_events_total{output="archive"}', values: 0+100x66}
       - {series: 'audit_proc_output_last_commit_timestamp_seconds{output="archive"}', values: 0+60x66}
+      - {series: 'audit_proc_source_lag_seconds', values: 2x20 2+60x10 2x35}
       # An output for which no event comes commits nothing.
       - {series: 'audit_proc_output_behind_bytes{output="idle"}', values: 0x66}
       - {series: 'audit_proc_output_last_commit_timestamp_seconds{output="idle"}', values: 0x66}
       - {series: 'kube_job_failed{condition="true", job_name="backup-verify-1"}', values: 1x66}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[2h])', eval_time: 65m, exp_samples: []}
+
+  - name: A cloud that refuses every call raises an alert
+    interval: 1m
+    input_series:
+      - {series: 'audit_proc_source_lag_seconds', values: 0+60x30}
+    promql_expr_test:
+      - expr: 'count(ALERTS{alertname="AuditProcCloudLagging", alertstate="firing"})'
+        eval_time: 25m
+        exp_samples: [{labels: '{}', value: 1}]
 
   - name: A dataset that refuses every upload raises alerts
     interval: 1m

@@ -9,7 +9,8 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Audit events were gone before {{ $labels.instance }} could read them
-          description: Its log has the times around the gap. Keep more backups, with --audit-log-maxbackup.
+          description: Its log has the times around the gap. Keep more backups, with --audit-log-maxbackup,
+            or lengthen the cloud's retention.
 
       - alert: AuditProcSpoolDamaged
         expr: |
@@ -42,6 +43,15 @@ groups:
           summary: "{{ $labels.instance }} is {{ $value | humanize1024 }}B behind"
           description: Its output is down or slow, or it is short of CPU.
 
+      # Failures count too, since fetching stands still during them.
+      - alert: AuditProcCloudLagging
+        expr: audit_proc_source_lag_seconds > 15 * 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is {{ $value | humanizeDuration }} behind its cloud"
+          description: Its log names a failure or a full spool. If not, the cloud's quota is too small.
+
       # `for` must be longer than --flush-interval.
       - alert: AuditProcNotCommitting
         expr: |
@@ -60,7 +70,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The spool of {{ $labels.instance }} is {{ $value | humanizePercentage }} full
-          description: Once it is full, batches are refused, and the API server soon drops them.
+          description: Once it is full, serve refuses batches, which the API server soon drops, and tail stops fetching.
 
       - alert: AuditProcDown
         expr: up{job=~".*audit-proc.*"} == 0
@@ -159,6 +169,15 @@ groups:
         annotations:
           summary: The output {{ $labels.output }} of {{ $labels.instance }} is {{ $value | humanize1024 }}B behind
           description: It is down or slow. It misses events once rotation overtakes it, or the spool is full.
+
+      # Failures count too, since fetching stands still during them.
+      - alert: AuditProcCloudLagging
+        expr: audit_proc_source_lag_seconds > 15 * 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is {{ $value | humanizeDuration }} behind its cloud"
+          description: Its log names a failure or a full spool. If not, the cloud's quota is too small.
 
       # `for` must be longer than the output's flush-interval.
       - alert: AuditProcOutputNotCommitting

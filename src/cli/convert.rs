@@ -19,10 +19,10 @@ Examples:
   audit-proc convert /var/log/kubernetes/ --output archive/ --policy builtin:default
   audit-proc convert s3://logs/raw --output s3://logs/audit --cluster prod --shard 0/4")]
 pub struct ConvertArgs {
-    /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
+    /// Files, folders, buckets or eks://CLUSTER, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
-    /// A name ending in .parquet for one file; a folder or s3://bucket/prefix for a dataset
+    /// A name ending in .parquet for one file; a folder, s3://, gs:// or az:// for a dataset
     #[arg(long, short, value_name = "DEST")]
     output: PathBuf,
     /// Replace the output if it is one file that exists

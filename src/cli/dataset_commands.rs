@@ -42,7 +42,7 @@ Examples:
 
 Exit status: 0 no findings; 1 findings; 2 failed.")]
 pub struct VerifyArgs {
-    /// A folder or an s3:// prefix
+    /// A folder, or a prefix in s3://, gs:// or az://
     dataset: PathBuf,
     /// An Ed25519 public key in PEM that records may be signed with; can be repeated
     #[arg(long, value_name = "FILE")]
@@ -117,7 +117,7 @@ pub struct PruneArgs {
 
 #[derive(clap::Args)]
 pub struct EditArgs {
-    /// A folder or an s3:// prefix
+    /// A folder, or a prefix in s3://, gs:// or az://
     dataset: PathBuf,
     /// Sign the manifest's records with this Ed25519 private key in PEM
     #[arg(long, value_name = "FILE")]

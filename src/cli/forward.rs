@@ -8,7 +8,9 @@ use anyhow::{Result, bail, ensure};
 use super::units;
 use super::value_enum::value_enum;
 pub use crate::output::http::Payload;
-use crate::output::http::{CredentialFiles, HttpConfig, Protocol, Receiver, RequestCompression};
+use crate::output::http::{
+    AwsService, CredentialFiles, HttpConfig, Protocol, Receiver, RequestCompression,
+};
 use crate::run::Destination;
 
 /// Splunk Cloud and nginx take no more by default.
@@ -75,6 +77,9 @@ pub struct ForwardArgs {
     /// Send this file's headers, one `Name: value` to a line
     #[arg(long, value_name = "FILE")]
     output_header_file: Option<PathBuf>,
+    /// Sign requests with the AWS credentials, for Amazon OpenSearch
+    #[arg(long, value_enum, value_name = "SERVICE")]
+    aws_sigv4: Option<AwsService>,
     /// Trust only these CAs, in PEM [default: the system's]
     #[arg(long, value_name = "FILE")]
     output_ca: Option<PathBuf>,
@@ -120,6 +125,13 @@ value_enum!(Protocol {
     Falco = "falco",
 });
 
+value_enum!(AwsService {
+    /// A domain of Amazon OpenSearch Service
+    OpenSearch = "es",
+    /// A collection of OpenSearch Serverless, which gets no document IDs
+    OpenSearchServerless = "aoss",
+});
+
 value_enum!(RequestCompression {
     Gzip = "gzip",
     None = "none",
@@ -145,6 +157,10 @@ impl ForwardArgs {
         ensure!(
             !self.verbatim || self.max_event_size.is_none(),
             "--verbatim never shortens an event, so it cannot go with --max-event-size"
+        );
+        ensure!(
+            self.aws_sigv4.is_none() || protocol == Protocol::OpenSearch,
+            "--aws-sigv4 is only for --protocol opensearch"
         );
         let is_alerts = payload == Payload::Alerts;
         if protocol == Protocol::Falco {
@@ -173,6 +189,7 @@ impl ForwardArgs {
                 certificate: self.output_cert.clone(),
                 key: self.output_key.clone(),
             },
+            aws_sigv4: self.aws_sigv4,
             batch_bytes,
             max_event_bytes: self.max_event_size.unwrap_or(protocol.default_max_event_bytes()),
             batch_time: self.batch_time.unwrap_or(batch_time),
@@ -188,6 +205,7 @@ impl ForwardArgs {
             ("--protocol", self.protocol.is_some()),
             ("--output-token-file", self.output_token_file.is_some()),
             ("--output-header-file", self.output_header_file.is_some()),
+            ("--aws-sigv4", self.aws_sigv4.is_some()),
             ("--output-ca", self.output_ca.is_some()),
             ("--output-cert", self.output_cert.is_some()),
             ("--output-key", self.output_key.is_some()),

@@ -60,7 +60,7 @@ impl ProcessingArgs {
     mut_arg("redact_pattern", |pattern| pattern.hide(true))
 )]
 pub struct LogArgs {
-    /// Files, folders or s3:// prefixes, in any form; stdin if there are none, or for -
+    /// Files, folders, buckets or eks://CLUSTER, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
     #[command(flatten)]

@@ -23,7 +23,7 @@ pub struct StreamingArgs {
     /// Report every error in the options and the files that they name, and exit
     #[arg(long)]
     pub check: bool,
-    /// Where progress is saved; required with S3 and --config [default: DEST/_state for a folder,
+    /// Where progress is saved; required with a bucket and --config [default: DEST/_state for a folder,
     /// and one in ~/.local/state/audit-proc for a URL]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
@@ -60,6 +60,7 @@ impl StreamingArgs {
             metrics_listen: self.metrics_listen,
             take_over: self.take_over.clone(),
             abandon: self.abandon.clone(),
+            cloud: None,
         })
     }
 }

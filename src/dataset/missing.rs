@@ -13,7 +13,7 @@ use jiff::civil::Date;
 use super::day_index::{self, DayEntry};
 use super::manifest::{self, LONGEST_UPLOAD, StoredRecord};
 use super::name::{FileName, span_of_day};
-use crate::storage::{STAGING, Store, StoreEntry, s3};
+use crate::storage::{STAGING, Store, StoreEntry, bucket};
 use crate::sys::hash::short_hash;
 
 /// Without a complete index, a search of some days reads this many records, and a few more for each
@@ -160,7 +160,7 @@ fn read_record(store: &Store, entry: &StoreEntry) -> Result<Option<StoredRecord>
 /// Turns any failure but an outage into `None`, since a reader may lack the right to list a folder.
 fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
-        Err(error) if s3::is_outage(&error) => Err(error),
+        Err(error) if bucket::is_outage(&error) => Err(error),
         result => Ok(result.ok()),
     }
 }

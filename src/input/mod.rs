@@ -1,6 +1,7 @@
-//! Where blocks come from: stored files, live logs, and the spool of `serve`.
+//! Where blocks come from: stored files, live logs, clouds, and the spool.
 
 mod backup_names;
+pub mod cloud;
 mod compression;
 pub mod files;
 mod first_event;

@@ -67,7 +67,7 @@ impl Processor {
         }
     }
 
-    pub(super) fn warn_of_missing_groups(&self) {
+    pub fn warn_of_missing_groups(&self) {
         if let Some(common) = &self.common {
             common.warn_of_missing_groups();
         }

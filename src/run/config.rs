@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use super::destination::{DatasetConfig, Destination};
 use super::processing::Processing;
+use crate::dataset::manifest::WriterCommand;
 use crate::detect::RuleConfig;
+use crate::input::cloud::CloudSource;
 use crate::input::spool::WhenBehind;
 use crate::output::StdoutStyle;
 use crate::output::alerts::AlertFormat;
@@ -23,6 +25,15 @@ pub struct LiveConfig {
     pub take_over: Option<String>,
     /// Committed files, and datasets with such files, that the user has given up.
     pub abandon: Vec<String>,
+    /// What `tail` follows, unless that is files.
+    pub cloud: Option<CloudConfig>,
+}
+
+pub struct CloudConfig {
+    pub source: CloudSource,
+    pub max_lateness: Option<Duration>,
+    pub poll_interval: Option<Duration>,
+    pub max_spool: u64,
 }
 
 pub struct OutputConfig {
@@ -44,6 +55,15 @@ pub struct OutputConfig {
 impl LiveConfig {
     pub fn has_names(&self) -> bool {
         self.outputs.iter().any(|output| output.name.is_some())
+    }
+
+    /// Whether events pass the command line's options once for all outputs, and are then spooled.
+    pub fn processes_before_spool(&self, command: WriterCommand) -> bool {
+        let is_stateless = |cloud: &CloudConfig| {
+            let is_stdout = !self.has_names() && self.outputs[0].destination == Destination::Stdout;
+            is_stdout && self.state_dir.is_none() && !cloud.source.needs_state()
+        };
+        command == WriterCommand::Serve || self.cloud.as_ref().is_some_and(|it| !is_stateless(it))
     }
 
     /// The output that metrics without an `output` label describe: the first dataset, if any.

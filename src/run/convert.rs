@@ -15,7 +15,7 @@ use crate::dataset::write::convert::{Conversion, ConversionConfig};
 use crate::dataset::{ParquetSettings, ParquetSink};
 use crate::input::files::Input;
 use crate::pipeline::Pipeline;
-use crate::storage::{self};
+use crate::storage::{self, bucket};
 use crate::sys::disk;
 use crate::sys::exit::{Done, EXIT_FAILED};
 use crate::sys::signals::{self, Signal};
@@ -58,7 +58,7 @@ impl ConvertConfig {
     pub fn run(self) -> Result<Done> {
         let destination = Destination::parse(&self.output)?;
         let resolved = |path: &Path| {
-            let real = real_path(path).ok().filter(|_| !path.starts_with("s3:/"));
+            let real = real_path(path).ok().filter(|_| !bucket::is_url(&path.to_string_lossy()));
             real.unwrap_or_else(|| path.to_owned())
         };
         for input in &self.inputs {
@@ -89,7 +89,7 @@ impl ConvertConfig {
         if let Some(shard) = self.shard {
             ensure!(
                 inputs.iter().all(|input| input.size.is_some()),
-                "--shard needs files, not stdin or a pipe"
+                "--shard needs files, not stdin, a pipe or eks://"
             );
             inputs.retain(|input| shard.takes(input));
         }
@@ -103,7 +103,7 @@ impl ConvertConfig {
         ensure!(
             self.dataset.sign_key.is_none(),
             "--sign-key signs the manifest of a dataset, and one .parquet file has none; name a \
-             folder or an s3:// prefix"
+             folder or a bucket's prefix"
         );
         let file = SingleFile::new(path, self.force, self.dataset.file_mode)?;
         let staged = file.staged().to_owned();
@@ -142,8 +142,8 @@ impl ConvertConfig {
         let interrupted = conversion.clone();
         on_interrupt(move || interrupted.abandon())?;
 
-        let size = inputs.iter().map(|input| input.size).sum();
-        let result = progress::with_bar(pipeline, size, true, || {
+        let extent = progress::InputExtent::of(pipeline, &inputs);
+        let result = progress::with_bar(pipeline, extent, true, || {
             let mut sink = conversion.sink(self.dataset.settings());
             pipeline.run(conversion.sources(inputs), &mut sink)?;
             let mut sink = conversion.sink(self.dataset.settings());

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use crate::dataset::ParquetSettings;
-use crate::storage::s3::{self, Bucket};
+use crate::storage::bucket::{self, Bucket};
 use crate::storage::{Folder, STAGING, Store};
 use crate::sys::disk::FileMode;
 
@@ -16,7 +16,8 @@ pub enum Destination {
     Stdout,
     File(PathBuf),
     Folder(PathBuf),
-    S3(String),
+    /// An `s3://`, `gs://` or `az://` URL.
+    Bucket(String),
     /// An `http://` or `https://` URL.
     Http(String),
 }
@@ -25,18 +26,20 @@ impl Destination {
     pub fn parse(path: &Path) -> Result<Self> {
         let text = path.to_string_lossy();
         Ok(match text.split_once("://") {
-            Some(("s3", _)) if text.ends_with(".parquet") => {
-                bail!("{text}: S3 takes a dataset, not one file; name a prefix")
+            _ if bucket::is_url(&text) && text.ends_with(".parquet") => {
+                bail!("{text}: a bucket takes a dataset, not one file; name a prefix")
             }
-            Some(("s3", _)) => Self::S3(text.into_owned()),
+            _ if bucket::is_url(&text) => Self::Bucket(text.into_owned()),
             Some(("http" | "https", _)) => Self::Http(text.into_owned()),
             Some((scheme, _)) if !scheme.contains('/') => {
-                bail!("{text}: the URLs that can be written to are s3://, http:// and https://")
+                bail!(
+                    "{text}: the URLs that can be written to are s3://, gs://, az://, http:// and https://"
+                )
             }
             _ if text == "-" => Self::Stdout,
             _ if looks_like_no_folder(&text) && !path.exists() => bail!(
                 "{text} would be a new folder; write ./{text} for that, - for stdout, or a URL with \
-                 s3://, http:// or https://"
+                 s3://, gs://, az://, http:// or https://"
             ),
             _ if text.ends_with(".parquet") => Self::File(path.to_owned()),
             _ => Self::Folder(path.to_owned()),
@@ -44,13 +47,15 @@ impl Destination {
     }
 
     pub fn is_dataset(&self) -> bool {
-        matches!(self, Self::Folder(_) | Self::S3(_))
+        matches!(self, Self::Folder(_) | Self::Bucket(_))
     }
 
     /// Finds wrong credentials or a missing bucket before there is anything to lose.
     pub fn check_writable(&self) -> Result<()> {
         match self {
-            Self::S3(url) => Bucket::new(url)?.check_writable(&format!("{STAGING}/write-check")),
+            Self::Bucket(url) => {
+                Bucket::new(url)?.check_writable(&format!("{STAGING}/write-check"))
+            }
             _ => Ok(()),
         }
     }
@@ -62,17 +67,18 @@ fn looks_like_no_folder(text: &str) -> bool {
     let is_address = first.rsplit_once(':').is_some_and(|(before, port)| {
         let is_host = before.starts_with(|it: char| it.is_ascii_alphabetic() || it == '[')
             || before.parse::<Ipv4Addr>().is_ok();
-        ["s3", "http", "https"].contains(&before) || is_host && port.parse::<u16>().is_ok()
+        ["s3", "gs", "az", "http", "https"].contains(&before)
+            || is_host && port.parse::<u16>().is_ok()
     });
     is_address || text.eq_ignore_ascii_case("stdout")
 }
 
-/// What a command does while S3 cannot be reached.
+/// What a command does while a bucket cannot be reached.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outages {
-    /// Fails at the start, and later waits for S3.
+    /// Fails at the start, and later waits for the bucket.
     Wait,
-    /// Asks nothing of S3 at the start, and lets each later request fail.
+    /// Asks nothing of the bucket at the start, and lets each later request fail.
     Fail,
 }
 
@@ -98,11 +104,11 @@ impl DatasetConfig {
     pub fn open_store(&self, destination: &Destination, outages: Outages) -> Result<Store> {
         match destination {
             Destination::Folder(folder) => Folder::for_writing(folder, self.file_mode),
-            Destination::S3(url) => {
+            Destination::Bucket(url) => {
                 let mut bucket = Bucket::new(url)?;
                 if outages == Outages::Wait {
                     destination.check_writable()?;
-                    bucket.patience = s3::PATIENCE;
+                    bucket.patience = bucket::PATIENCE;
                 }
                 Ok(Arc::new(bucket))
             }

@@ -23,6 +23,9 @@ use crate::sys::signals::Stop;
 use crate::sys::stdout::{stdout_file, write_stdout};
 use crate::sys::{open_files, threads};
 
+/// Gives a source at the saved position of the output with this index.
+pub type OpenSource<'a> = dyn Fn(usize) -> Result<Box<dyn Source>> + Sync + 'a;
+
 /// A command that is ready to read.
 pub struct Live {
     /// Does what the command line asks of all outputs.
@@ -80,12 +83,11 @@ fn start_stdout(style: &StdoutStyle) -> Result<()> {
     write_stdout(&style.header()).map_err(|error| anyhow!("{error:#}"))
 }
 
-/// Runs all outputs until `finish` is set and their sources end. `open` gives a source at the saved
-/// position of the output with that index. One that fails for good leaves the others running;
-/// `stop` is set when none is left.
+/// Runs all outputs until `finish` is set and their sources end. One that fails for good leaves the
+/// others running; `stop` is set when none is left.
 pub fn run_outputs(
     outputs: &mut [Output],
-    open: &(dyn Fn(usize) -> Result<Box<dyn Source>> + Sync),
+    open: &OpenSource,
     stop: &Stop,
     finish: &Stop,
 ) -> Result<()> {

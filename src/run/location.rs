@@ -7,6 +7,7 @@ use reqwest::Url;
 
 use super::destination::Destination;
 use crate::input::local_file::{FileStamp, follow_links};
+use crate::storage::bucket;
 use crate::sys::hash::short_hash;
 
 pub const STDOUT: &str = "-";
@@ -15,7 +16,7 @@ pub const STDOUT: &str = "-";
 pub fn location_of(destination: &Destination) -> Result<String> {
     Ok(match destination {
         Destination::Stdout => STDOUT.to_owned(),
-        Destination::S3(url) => url.trim_end_matches('/').to_owned(),
+        Destination::Bucket(url) => url.trim_end_matches('/').to_owned(),
         Destination::Folder(path) | Destination::File(path) => {
             let real = real_path(path).with_context(|| format!("cannot find {}", path.display()));
             real?.to_string_lossy().into_owned()
@@ -30,10 +31,13 @@ pub fn location_of(destination: &Destination) -> Result<String> {
     })
 }
 
-/// The one spelling of a location. Only S3 has several, as it ignores slashes before the prefix.
+/// The one spelling of a location. Only a bucket has several: slashes before its prefix are ignored.
 pub fn canonical(location: &str) -> String {
-    match location.strip_prefix("s3://").and_then(|rest| rest.split_once('/')) {
-        Some((bucket, prefix)) => format!("s3://{bucket}/{}", prefix.trim_start_matches('/')),
+    let split = location.split_once("://").filter(|_| bucket::is_url(location));
+    match split.and_then(|(scheme, rest)| Some((scheme, rest.split_once('/')?))) {
+        Some((scheme, (name, prefix))) => {
+            format!("{scheme}://{name}/{}", prefix.trim_start_matches('/'))
+        }
         None => location.to_owned(),
     }
 }

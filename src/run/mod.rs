@@ -18,9 +18,11 @@ pub mod queries;
 mod retry;
 pub mod serve;
 mod signals;
+mod spooled;
 mod state_dir;
 mod succession;
 pub mod tail;
+pub mod tail_cloud;
 
 pub use destination::{DatasetConfig, Destination};
 pub use processing::Processing;

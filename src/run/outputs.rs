@@ -22,7 +22,7 @@ use crate::output::{LiveOutput, LiveStdout, OutputHealth, ResumableStdout};
 use crate::pipeline::Pipeline;
 use crate::state::{KeptRejects, RejectBytes, State};
 use crate::storage::Store;
-use crate::storage::s3;
+use crate::storage::bucket;
 use crate::sys::plural::counted;
 use crate::sys::signals::Stop;
 
@@ -114,7 +114,8 @@ impl Opener<'_> {
             }
             anyhow::Ok(rejects)
         };
-        let pipeline = if config.name.is_none() && self.command == WriterCommand::Tail {
+        let is_spooled = self.config.processes_before_spool(self.command);
+        let pipeline = if config.name.is_none() && !is_spooled {
             self.common.clone()
         } else {
             processor.common = Some(self.common.processor.clone());
@@ -136,8 +137,7 @@ impl Opener<'_> {
             }
             (OutputTarget::Dataset(signing_key), state) => {
                 let (state, store) = state.zip(store).context("a dataset needs a state folder")?;
-                let before_spool =
-                    (self.command == WriterCommand::Serve).then(|| self.common.clone());
+                let before_spool = is_spooled.then(|| self.common.clone());
                 let settings = LiveDatasetSettings {
                     location: location.clone(),
                     parquet: ParquetSettings {
@@ -208,7 +208,7 @@ fn check_new_destination(
         return Ok(());
     }
     match config.destination.check_writable() {
-        Err(error) if is_restart && s3::is_outage(&error) => {
+        Err(error) if is_restart && bucket::is_outage(&error) => {
             tracing::warn!("{error:#}; files wait on the local disk meanwhile");
             Ok(())
         }

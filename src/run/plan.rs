@@ -3,13 +3,14 @@
 //! This reads every file that the options name, but creates nothing and makes no request. So it is
 //! all of `--check`. Opening the plan then gives each output its state and its pipeline.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::config::{LiveConfig, OutputConfig};
 use super::destination::Destination;
-use super::location::{check_datasets_apart, location_of};
+use super::location::{canonical, check_datasets_apart, location_of};
 use super::processing::Processing;
 use crate::dataset::manifest::{SigningKey, WriterCommand};
 use crate::input::spool::WhenBehind;
@@ -18,7 +19,7 @@ use crate::output::http::Receiver;
 use crate::pipeline::{Processor, RouteConfig};
 use crate::redact::Redactor;
 use crate::state::RejectBytes;
-use crate::storage::s3::Bucket;
+use crate::storage::bucket::Bucket;
 use crate::sys::hash::short_hash;
 
 pub struct LivePlan<'a> {
@@ -59,9 +60,10 @@ impl<'a> LivePlan<'a> {
         config.processing.route.redactor()?;
         let common = common_processing(config, command);
         let plan_output = |(index, output): (usize, &'a OutputConfig)| {
-            // Every output of `tail` meets the same unreadable records, so only one of them appends
+            // Every output of a file meets the same unreadable records, so only one of them appends
             // to `--rejects`.
-            let inherits_rejects = command == WriterCommand::Serve || index == config.main_output();
+            let inherits_rejects =
+                config.processes_before_spool(command) || index == config.main_output();
             let planned = OutputPlan::resolve(config, output, &common, inherits_rejects);
             about(output, planned)
         };
@@ -69,6 +71,14 @@ impl<'a> LivePlan<'a> {
             Result::from_iter(config.outputs.iter().enumerate().map(plan_output))?;
         let datasets = outputs.iter().filter(|output| output.config.destination.is_dataset());
         check_datasets_apart(datasets.map(|output| (output.config.label(), &*output.location)))?;
+        if let Some(source) = config.cloud.as_ref().map(|cloud| cloud.source.to_string()) {
+            for OutputPlan { location, .. } in &outputs {
+                ensure!(
+                    !Path::new(&canonical(location)).starts_with(&source),
+                    "the output {location} is inside {source}, which is followed; put it elsewhere"
+                );
+            }
+        }
         Ok(Self {
             common: common.processor()?,
             reject_bytes: reject_bytes(config, &config.outputs)?,
@@ -119,7 +129,7 @@ impl OutputTarget {
                 "{} would be one file, which only `convert` writes; name a folder",
                 path.display()
             ),
-            Destination::S3(url) if let Err(error) = Bucket::new(url) => return Err(error),
+            Destination::Bucket(url) if let Err(error) = Bucket::new(url) => return Err(error),
             _ => Self::Dataset(sign_key.map(SigningKey::load).transpose()?),
         };
         ensure!(
@@ -154,10 +164,10 @@ fn redacts_for(live: &LiveConfig, output: &OutputConfig) -> bool {
 }
 
 fn common_processing(live: &LiveConfig, command: WriterCommand) -> Processing {
-    // The spool of `serve` holds no credential that none of the outputs gets. In `tail`, selectors
+    // The spool holds no credential that none of the outputs gets. Without one, selectors
     // and rules see an event as it came, so there redaction is an output's last step.
-    let may_redact =
-        command == WriterCommand::Serve || !live.has_names() && live.outputs[0].detect.is_none();
+    let may_redact = live.processes_before_spool(command)
+        || !live.has_names() && live.outputs[0].detect.is_none();
     if may_redact && live.outputs.iter().all(|output| redacts_for(live, output)) {
         let route = RouteConfig { redact: Some(true), ..live.processing.route.clone() };
         Processing { route, ..live.processing.clone() }

@@ -18,6 +18,8 @@ use crate::sys::stdout::stdout_file;
 
 const REDRAW_EVERY: Duration = Duration::from_millis(100);
 
+const STEPS_OF_PERIOD: f64 = 1e6;
+
 static BAR: OnceLock<ProgressBar> = OnceLock::new();
 
 /// Takes the bar off the screen while `print` runs.
@@ -36,25 +38,38 @@ pub fn run_inputs<S: Sink>(pipeline: &Pipeline, inputs: &[Input], sink: &mut S) 
 
 /// Like [`run_inputs`], for a caller that has more to do before the summary.
 pub fn read_inputs<S: Sink>(pipeline: &Pipeline, inputs: &[Input], sink: &mut S) -> Result<()> {
-    let selectors = &pipeline.processor.selectors;
-    let size =
-        inputs.iter().filter(|input| input.may_match(selectors)).map(|input| input.size).sum();
     // Events that scroll by on the same screen would tear the bar.
     let has_room = !(S::STREAMS_TO_STDOUT && stdout_may_reach_screen());
-    with_bar(pipeline, size, has_room, || Queries::default().run(pipeline, inputs, sink, None))
+    let extent = InputExtent::of(pipeline, inputs);
+    with_bar(pipeline, extent, has_room, || Queries::default().run(pipeline, inputs, sink, None))
 }
 
-/// `size` is the stored size of all that `run` will read, if that is known.
+/// How much there is to read.
+pub struct InputExtent {
+    /// The stored size, if that is known.
+    size: Option<u64>,
+    /// The inputs whose progress goes by time.
+    by_time: Vec<Input>,
+}
+
+impl InputExtent {
+    pub fn of(pipeline: &Pipeline, inputs: &[Input]) -> Self {
+        let wanted = inputs.iter().filter(|input| input.may_match(&pipeline.processor.selectors));
+        let by_time = inputs.iter().filter(|input| input.is_metered()).cloned().collect();
+        Self { size: wanted.map(|input| input.size).sum(), by_time }
+    }
+}
+
 pub fn with_bar(
     pipeline: &Pipeline,
-    size: Option<u64>,
+    extent: InputExtent,
     has_room: bool,
     run: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     let (running, ended) = mpsc::channel::<()>();
     let result = std::thread::scope(|scope| {
         if has_room && io::stderr().is_terminal() {
-            scope.spawn(move || show_bar(&pipeline.totals, size, &ended));
+            scope.spawn(move || show_bar(&pipeline.totals, extent, &ended));
         }
         let _running = running;
         run()
@@ -70,8 +85,17 @@ fn stdout_may_reach_screen() -> bool {
     is_pipe || io::stdout().is_terminal()
 }
 
-fn show_bar(totals: &Totals, size: Option<u64>, ended: &mpsc::Receiver<()>) {
+fn show_bar(
+    totals: &Totals,
+    InputExtent { size, by_time }: InputExtent,
+    ended: &mpsc::Receiver<()>,
+) {
     let (bar, template) = match size {
+        // Such inputs are so slow that the others do not count.
+        _ if !by_time.is_empty() => (
+            ProgressBar::new(by_time.len() as u64 * STEPS_OF_PERIOD as u64),
+            "{wide_bar} {percent:>3}%  {msg}  {eta} left",
+        ),
         Some(size) => (
             ProgressBar::new(size),
             "{wide_bar} {percent:>3}%  {decimal_bytes_per_sec}  {msg}  {eta} left",
@@ -82,7 +106,9 @@ fn show_bar(totals: &Totals, size: Option<u64>, ended: &mpsc::Receiver<()>) {
     let bar = BAR.get_or_init(|| bar.with_style(style));
     loop {
         let tally = totals.get();
-        bar.set_position(tally.stored_bytes);
+        let share: f64 = by_time.iter().filter_map(|input| input.share_read()).sum();
+        let steps = (share * STEPS_OF_PERIOD) as u64;
+        bar.set_position(if by_time.is_empty() { tally.stored_bytes } else { steps });
         bar.set_message(format!("events: {}", HumanCount(tally.read())));
         if ended.recv_timeout(REDRAW_EVERY) != Err(RecvTimeoutError::Timeout) {
             return bar.finish_and_clear();

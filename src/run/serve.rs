@@ -2,20 +2,16 @@
 
 use anyhow::Result;
 
-use super::config::{LiveConfig, OutputConfig};
+use super::config::LiveConfig;
 use super::destination::Destination;
 use super::live::{self, Live};
-use super::metrics::{Lag, Metrics};
-use super::outputs::Output;
-use super::progress;
+use super::metrics::Metrics;
+use super::spooled::{log_stop, open_spool, spool_reader};
 use crate::dataset::manifest::WriterCommand;
-use crate::input::spool::{
-    Consumer, RecentBatches, Space, Spool, SpoolReader, SpoolWriter, Staging,
-};
+use crate::input::spool::{RecentBatches, Space, Spool, SpoolWriter, Staging};
 use crate::output::alerts::Detecting;
 use crate::output::{Stdout, StdoutStyle};
-use crate::pipeline::Source;
-use crate::serve::{BatchDestination, ServerConfig, SpoolMetrics, Webhook};
+use crate::serve::{BatchDestination, ServerConfig, Webhook};
 use crate::state::State;
 use crate::sys::exit::Done;
 use crate::sys::signals::Stop;
@@ -39,20 +35,12 @@ pub fn run(config: &LiveConfig, server: ServerConfig, max_spool: u64) -> Result<
     let is_plain_stdout =
         !config.has_names() && first.destination == Destination::Stdout && first.detect.is_none();
     if let Some(state) = state.clone().filter(|_| !is_plain_stdout) {
-        let consumers = consumers(config, &outputs);
-        let spool = Spool::open(state, consumers, max_spool, &mut recent)?;
-        let figures = SpoolMetrics { spool: spool.clone(), limit: max_spool, main_consumer: main };
-        metrics.registry.register_collector(Box::new(figures));
-        metrics.add_outputs(config, &outputs, |index| Lag::InSpool(spool.clone(), index));
+        let spool = open_spool(config, &outputs, state, max_spool, &mut recent, &mut metrics)?;
         metrics.serve(config.metrics_listen)?;
 
         let mut writer = SpoolWriter::new(spool.clone());
         let processors = Vec::from_iter(outputs.iter().map(|it| it.pipeline.processor.clone()));
-        let open = |index: usize| {
-            let reader =
-                SpoolReader::new(spool.clone(), index, processors[index].clone(), closed.clone());
-            Ok(Box::new(reader?) as Box<dyn Source>)
-        };
+        let open = |index| spool_reader(&spool, index, &processors, &closed);
         let result = std::thread::scope(|scope| {
             let delivery = threads::spawn_essential(scope, &stop, || {
                 live::run_outputs(&mut outputs, &open, &stop, &closed)
@@ -79,24 +67,8 @@ pub fn run(config: &LiveConfig, server: ServerConfig, max_spool: u64) -> Result<
         webhook.serve(storage, staging, &mut recent, probes, &stop)?;
     }
 
-    common.rejects.report_count();
-    let total = common.totals.get();
-    let (read, kept, dropped, rejected) = (total.read(), total.kept, total.dropped, total.rejected);
-    // What the spool has whole, an output may redact for itself.
-    let by_outputs = outputs.iter().map(|output| output.pipeline.totals.get().redacted).max();
-    let remark = progress::redaction_remark(total.redacted + by_outputs.unwrap_or(0));
-    tracing::info!(
-        "stopped: {read} read, {kept} kept, {dropped} dropped, {rejected} rejected{remark}"
-    );
+    log_stop(&common, &outputs);
     Ok(Done::Clean)
-}
-
-fn consumers(config: &LiveConfig, outputs: &[Output]) -> Vec<Consumer> {
-    let consumer = |(own, output): (&OutputConfig, &Output)| {
-        let state = output.state.clone().expect("with a state folder, each output has a state");
-        Consumer::new(own.label(), state, own.when_behind(), output.health.gaps.clone())
-    };
-    config.outputs.iter().zip(outputs).map(consumer).collect()
 }
 
 fn free_delivered(writer: &mut SpoolWriter, recent: &mut RecentBatches) -> Result<()> {

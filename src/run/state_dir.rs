@@ -19,26 +19,36 @@ pub fn open_state(
     command: WriterCommand,
     logs: &[PathBuf],
 ) -> Result<Option<State>> {
-    let command = if command == WriterCommand::Tail { "tail" } else { "serve" };
+    let name = if command == WriterCommand::Tail { "tail" } else { "serve" };
+    // Offsets in a spool mean nothing to another source, so a cloud has the folder to itself.
+    let owner = config.cloud.as_ref().map_or(name.into(), |it| format!("{name} {}", it.source));
     if let Some(folder) = &config.state_dir {
-        return State::open(folder, command).map(Some);
+        return State::open(folder, &owner).map(Some);
     }
     ensure!(!config.has_names(), "--config needs --state-dir, on a disk that lasts");
-    match &config.outputs[0].destination {
-        Destination::Stdout | Destination::File(_) => Ok(None),
-        Destination::Folder(folder) => State::open(&folder.join("_state"), command).map(Some),
-        Destination::S3(_) => bail!("S3 output needs --state-dir, on a disk that lasts"),
-        url @ Destination::Http(_) => {
-            let name = format!("{command}-{}", short_hash(location_of(url)?));
-            let logs = follow::targets(logs, None)?;
-            let logs = Vec::from_iter(logs.iter().map(|log| in_real_folder(&log.path)));
-            let state = in_state_home(&name, &logs).and_then(|it| State::open(&it, command));
-            let state =
-                state.context("cannot keep state by default; name a folder with --state-dir")?;
-            tracing::info!("keeping state in {}", state.folder().display());
-            Ok(Some(state))
+    let destination = &config.outputs[0].destination;
+    let folder = match (destination, &config.cloud) {
+        (Destination::Folder(folder), _) => {
+            return State::open(&folder.join("_state"), &owner).map(Some);
         }
-    }
+        (Destination::Bucket(_), _) => {
+            bail!("output to a bucket needs --state-dir, on a disk that lasts")
+        }
+        (_, Some(_)) if config.processes_before_spool(command) => {
+            let hash = short_hash(format!("{owner} {}", location_of(destination)?));
+            in_state_home(&format!("cloud-{hash}"), &[])
+        }
+        (Destination::Http(_), _) => {
+            let name = format!("{name}-{}", short_hash(location_of(destination)?));
+            let logs = follow::targets(logs, None)?;
+            in_state_home(&name, &Vec::from_iter(logs.iter().map(|it| in_real_folder(&it.path))))
+        }
+        (Destination::Stdout | Destination::File(_), _) => return Ok(None),
+    };
+    let state = folder.and_then(|folder| State::open(&folder, &owner));
+    let state = state.context("cannot keep state by default; name a folder with --state-dir")?;
+    tracing::info!("keeping state in {}", state.folder().display());
+    Ok(Some(state))
 }
 
 /// Processes that send different logs to one URL each need a folder. It is named after the first

@@ -37,7 +37,7 @@ use budget::Budget;
 use intake::Setup;
 pub use kubeconfig::kubeconfig;
 use metrics::Counters;
-pub use metrics::{Probes, SpoolMetrics};
+pub use metrics::{Probes, SpoolMetrics, Throttle};
 pub use recorder::BatchDestination;
 use recorder::Recorder;
 use request::{Handler, SYNC_THREADS};

@@ -35,7 +35,7 @@ struct ChecksummedRecord<'a> {
 /// How far one output has got.
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct CommitRecord {
-    /// `tail` or `serve`.
+    /// `serve`, `tail`, or `tail` and the URL of the cloud that it follows.
     pub command: String,
     /// Names the chain in the dataset's manifest, and the staging folder in a local dataset.
     pub writer: String,
@@ -44,7 +44,7 @@ pub struct CommitRecord {
     pub positions: BTreeMap<String, PositionValue>,
     /// Committed files that may not have been published yet, in the order of publishing.
     pub files: Vec<DatasetKey>,
-    /// The folder, within the state folder, in which files wait for S3.
+    /// The folder, within the state folder, in which files wait for a bucket.
     #[serde(default = "first_staging")]
     pub staging: String,
     /// Where the output led when it last ran. Format 1 did not say.

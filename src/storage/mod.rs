@@ -1,9 +1,9 @@
-//! Where a dataset is kept: a folder or an S3 prefix, behind one trait.
+//! Where a dataset is kept: a folder or a bucket's prefix, behind one trait.
 //!
 //! A *key* is a path within the store, with `/` between its parts.
 
+pub mod bucket;
 mod folder;
-pub mod s3;
 
 use std::fmt::Debug;
 use std::ops::Range;
@@ -14,8 +14,8 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
+use self::bucket::{Bucket, BucketObject};
 pub use self::folder::Folder;
-use self::s3::{Bucket, S3Object};
 use crate::sys::disk::FileMode;
 use crate::sys::threads;
 use crate::untrusted::printable;
@@ -30,7 +30,7 @@ pub type Store = Arc<dyn Storage>;
 pub struct StoreEntry {
     pub key: String,
     /// Local files are not looked at when they are listed, as that would double the cost.
-    object: Option<Box<S3Object>>,
+    object: Option<Box<BucketObject>>,
 }
 
 impl StoreEntry {
@@ -50,7 +50,7 @@ pub trait Storage: Debug + Send + Sync {
         None
     }
 
-    /// The bucket, if the store is on S3. Inputs use it to request objects ahead of their turn.
+    /// The bucket, if the store is one. Inputs use it to request objects ahead of their turn.
     fn bucket(&self) -> Option<&Bucket> {
         None
     }
@@ -137,12 +137,12 @@ pub trait Storage: Debug + Send + Sync {
 /// Opens a store for reading. That needs no right to write, and creates and syncs nothing.
 pub fn open(location: &Path) -> Result<Store> {
     let text = location.to_string_lossy();
-    if text.starts_with("s3://") {
+    if bucket::is_url(&text) {
         return Ok(Arc::new(Bucket::new(&text)?));
     }
     let cannot = || format!("cannot open the dataset {}", printable(&text));
     let is_folder = location.metadata().with_context(cannot)?.is_dir();
-    ensure!(is_folder, "{}: a dataset is a folder or an s3:// prefix", cannot());
+    ensure!(is_folder, "{}: a dataset is a folder, or a prefix in s3://, gs:// or az://", cannot());
     Ok(Folder::for_reading(location))
 }
 

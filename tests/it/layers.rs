@@ -8,9 +8,9 @@ use regex::Regex;
 /// A module of `src/` imports only from those before it. A folder that is named by itself does not
 /// count as part of its parent.
 #[rustfmt::skip]
-const LAYERS: [&str; 26] = [
+const LAYERS: [&str; 27] = [
     "untrusted", "diagnostic", "json", "event", "policy", "sys", "request", "field", "redact",
-    "select", "detect", "storage", "input::formats",
+    "select", "detect", "cloud", "storage", "input::formats",
     "pipeline", "parquet", "dataset", "state", "input", "output", "query",
     "dataset::write", "dataset::upkeep", "commands", "serve", "run", "cli",
 ];

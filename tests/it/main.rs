@@ -1,5 +1,6 @@
 //! Tests that drive the real program. They are one binary, to be linked once.
 
+mod clouds;
 mod columns;
 mod config;
 mod convert;

@@ -47,6 +47,8 @@ def values(keys):
         "s3": {"credentialsSecret": "s3", "env": {"AWS_ALLOW_HTTP": True}},
         "serve": {"port": free_port(), "tlsSecret": "tls", "clientCASecret": "ca", "tokenSecret": "token"},
         "tail": {"enabled": True},
+        "cloud": {"source": f"s3://{BUCKET}/raw"},
+        "env": {"AZURE_STORAGE_ACCOUNT": "logs"}, "podLabels": {"azure.workload.identity/use": True},
         "backfill": {"enabled": True, "inputs": ["/input"], "inputClaim": "old-logs", "shards": 2},
     }
 
@@ -72,6 +74,7 @@ def test_helm_lint_passes(values):
 
 @pytest.mark.parametrize(("change", "advice"), [
     ({"output": "/data"}, "set output"),
+    ({"cloud": {"source": "prod"}}, "set cloud.source"),
     ({"cluster": ""}, "set cluster"),
     ({"serve": {"tokenSecret": "token"}}, "set serve.tlsSecret"),
     ({"serve": {"tlsSecret": "tls"}}, "set serve.clientCASecret or serve.tokenSecret"),
@@ -95,6 +98,14 @@ def test_tail_fits_the_control_plane_nodes_of_any_distribution_and_threads_are_l
             for spec in specs.values()] == [1, 1, 1]
 
 
+def test_every_pod_gets_what_a_workload_identity_needs(values):
+    for name, item in by_name(values).items():
+        pod = item["spec"].get("jobTemplate", item)["spec"]["template"]
+        assert pod["metadata"]["labels"]["azure.workload.identity/use"] == "true", name
+        variables = {variable["name"] for variable in pod["spec"]["containers"][0]["env"]}
+        assert variables == {"AWS_ALLOW_HTTP", "AZURE_STORAGE_ACCOUNT"}, name
+
+
 def test_a_real_api_server_accepts_the_chart(tmp_path, values):
     with cluster(tmp_path, ROOT / "rules/metadata.yaml") as server:
         config = f"--kubeconfig={server.kubeconfig}"
@@ -103,8 +114,11 @@ def test_a_real_api_server_accepts_the_chart(tmp_path, values):
             run("kubectl", config, f"--cache-dir={tmp_path}/cache", "apply", "--dry-run=server", "--validate=strict",
                 "--warnings-as-errors", f"--namespace={namespace}", "--filename=-", stdin=render(values))
 
-        for blocks in code_blocks("docs/deploy.md", "yaml").values():
-            try_out(yaml.safe_load(*blocks), "default")
+        for page in ("deploy", "eks", "gke", "aks"):
+            examples = code_blocks(f"docs/{page}.md", "yaml").values()
+            assert examples
+            for blocks in examples:
+                try_out(yaml.safe_load(*blocks), "default")
         try_out(values, "default")
 
         # Only tail, which mounts the node's log, is outside the strictest Pod Security level.
@@ -195,6 +209,21 @@ def test_the_daemon_sets_command_stores_the_nodes_log_and_forwards_it_by_a_confi
             tail.stop()
     assert set(tokens) == {f"Bearer {TOKEN}"}
     assert_stored_and_redacted(minio)
+
+
+def test_the_cloud_pods_command_follows_a_bucket_and_takes_each_kind_of_source(tmp_path, values, secrets, minio):
+    minio.put("raw/2026/03/01/12/object", text_of(LINES).encode())
+    pod = Pod(tmp_path / "root", values, "cloud", secrets)
+    with Monitored(values["metricsPort"], *pod.command(), env=minio.endpoint) as tail:
+        pod.assert_probes_pass()
+        tail.wait_until("all is read", lambda: tail.metric("events_read_total") == len(LINES))
+        tail.stop()
+    assert_stored_and_redacted(minio)
+
+    for page in ("eks", "gke", "aks"):
+        [[example]] = code_blocks(f"docs/{page}.md", "yaml").values()
+        pod = Pod(tmp_path / page, yaml.safe_load(example), "cloud", {})
+        assert b"no errors" in run(*pod.command(), "--check").stdout
 
 
 def test_the_jobs_convert_all_logs_between_them_and_the_cron_jobs_look_after_them(tmp_path, values, secrets, minio):

@@ -10,6 +10,7 @@ from harness import AUDIT_PROC, ROOT
 from harness.events import numbered, write_log
 from harness.process import Monitored, Process, free_port, get, run, streaming
 from harness.rows import assert_same_rows, expected_row, read_dataset
+from harness.s3 import BUCKET
 
 ALERTS = ROOT / "deploy/prometheus/alerts.yaml"
 UNIT = ROOT / "deploy/systemd/audit-proc.service"
@@ -35,9 +36,10 @@ class Prometheus(Process):
         return [alert["labels"]["alertname"] for alert in self.ask("alerts")["alerts"] if alert["state"] == "firing"]
 
 
-def test_prometheus_finds_the_alerts_metrics_and_fires_on_a_gap(tmp_path):
+def test_prometheus_finds_the_alerts_metrics_and_fires_on_a_gap(tmp_path, minio):
     log = write_log(tmp_path / "audit.log", numbered(range(10)))
     with (streaming("tail", log, "--output", tmp_path / "tailed") as tail,
+          streaming("tail", f"s3://{BUCKET}", "--output", tmp_path / "fetched", env=minio.endpoint) as cloud,
           streaming("serve", "--listen=127.0.0.1:0", "--output", tmp_path / "served") as serve):
         tail.wait_until("the log is read", lambda: tail.metric("events_read_total") == 10)
         tail.stop()
@@ -45,8 +47,8 @@ def test_prometheus_finds_the_alerts_metrics_and_fires_on_a_gap(tmp_path):
         write_log(log, numbered(range(20, 30)))
         tail.start()
 
-        with Prometheus(tmp_path, tail, serve) as prometheus:
-            prometheus.wait_until("both are scraped", lambda: len(prometheus.ask("query?query=up==1")["result"]) == 2)
+        with Prometheus(tmp_path, tail, cloud, serve) as prometheus:
+            prometheus.wait_until("all are scraped", lambda: len(prometheus.ask("query?query=up==1")["result"]) == 3)
             named = set(re.findall(r"audit_proc_\w+", ALERTS.read_text()))
             assert named - set(prometheus.ask("label/__name__/values")) == set()
             prometheus.wait_until("an alert fires", prometheus.firing)

@@ -1,4 +1,4 @@
-# The dataset to write: s3://bucket/prefix. Required, unless only serve and tail run, with `config`.
+# The dataset to write: a prefix in s3://, gs:// or az://. Required, unless `config` takes its place.
 output: ""
 # The value of the `cluster` column, which tells the writers of one dataset apart. Required.
 cluster: ""
@@ -32,13 +32,17 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+# Variables for every pod, such as AZURE_STORAGE_ACCOUNT.
+env: {}
+
 s3:
   # Such as AWS_REGION and AWS_ENDPOINT_URL.
   env: {}
-  # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Leave it empty with web identity.
+  # A Secret whose keys become variables, such as AWS_ACCESS_KEY_ID or AZURE_STORAGE_KEY. Leave it
+  # empty with a workload identity.
   credentialsSecret: ""
 
-# The account has no role in the cluster. It is there for web identity.
+# The account has no role in the cluster. It is there for the cloud's workload identity.
 serviceAccount:
   annotations: {}
 
@@ -48,6 +52,8 @@ bindAddress: 0.0.0.0
 metricsPort: 9881
 
 podAnnotations: {}
+# Azure's workload identity needs azure.workload.identity/use: "true".
+podLabels: {}
 
 # The API server's webhook backend, as a StatefulSet.
 serve:
@@ -67,7 +73,7 @@ serve:
     # kube-apiserver does not use the cluster's DNS, so give it an address that stays.
     clusterIP: ""
     annotations: {}
-  # What a replica holds while S3 is away. Keep it well below storage.size.
+  # What a replica holds while the bucket is away. Keep it well below storage.size.
   maxSpool: 4GiB
   storage:
     size: 10Gi
@@ -107,10 +113,29 @@ tail:
     - {key: CriticalAddonsOnly, operator: Exists}
     - {key: node-role.kubernetes.io/etcd, operator: Exists}
 
+# Follows a managed cluster in its cloud, as a StatefulSet of one pod. Turn serve off with it.
+cloud:
+  # eks://CLUSTER, pubsub://PROJECT/SUBSCRIPTION, or a prefix in s3://, gs:// or az://.
+  source: ""
+  # Where a first start begins: start, end or oldest.
+  from: start
+  # What is fetched ahead of the slowest output. Keep it well below storage.size.
+  maxSpool: 4GiB
+  storage:
+    size: 10Gi
+    className: ""
+  threads: 2
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+
 # Converts old logs, as an Indexed Job.
 backfill:
   enabled: false
-  # s3:// prefixes, or paths under /input.
+  # Prefixes in s3://, gs:// or az://, or paths under /input.
   inputs: []
   # A PersistentVolumeClaim to mount read-only at /input. Its files must be readable by user 65532.
   inputClaim: ""

@@ -19,7 +19,7 @@ use crate::run::{Destination, Processing};
 
 #[derive(clap::Args)]
 pub struct OutputArgs {
-    /// A folder or s3://bucket/prefix for a Parquet dataset, a receiver's URL, or - for stdout
+    /// A folder, s3://, gs:// or az:// for a Parquet dataset, a receiver's URL, or - for stdout
     #[arg(long, short, value_name = "DEST", default_value = "-")]
     output: PathBuf,
     /// What this output of `serve` does when the spool is full [default: skip; a dataset blocks]

@@ -103,7 +103,10 @@ fn hash_of(chains: &BTreeSet<String>) -> String {
 /// A short hash of a dataset's real path or URL. Heads carry it to tell a dataset that lies
 /// elsewhere from one that was deleted and begun anew in the same place.
 pub fn place_of(location: &str) -> String {
-    let real = Path::new(location).canonicalize().ok().filter(|_| !location.starts_with("s3://"));
+    let real = Path::new(location)
+        .canonicalize()
+        .ok()
+        .filter(|_| !crate::storage::bucket::is_url(location));
     let real = real.map(|path| path.to_string_lossy().into_owned());
     Sha256::of(real.as_deref().unwrap_or(location).trim_end_matches('/').as_bytes()).short()
 }

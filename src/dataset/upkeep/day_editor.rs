@@ -120,7 +120,7 @@ pub fn has_moved_on(store: &Store, day: Date, head: &ChainHead) -> Result<bool> 
 pub fn warn_unless_exclusive(store: &Store) -> Result<()> {
     if store.local_path().is_none() && !store.writable(FOLDER)?.check_create_is_exclusive()? {
         tracing::warn!(
-            "this S3 server ignores If-None-Match, so run only one compact or prune at a time"
+            "this server ignores If-None-Match, so run only one compact or prune at a time"
         );
     }
     Ok(())

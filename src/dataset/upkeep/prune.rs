@@ -16,7 +16,7 @@ use crate::dataset::manifest::{
 };
 use crate::dataset::{FileName, UNDATED, day_of_key};
 use crate::event::time;
-use crate::storage::s3;
+use crate::storage::bucket;
 use crate::sys::exit::Done;
 use crate::sys::failpoint;
 use crate::sys::plural::counted;
@@ -192,7 +192,7 @@ type ExpiredHashes = BTreeMap<String, Option<Sha256>>;
 fn hash_expiring(inventory: &Inventory, keys: &[&str]) -> Result<(ExpiredHashes, Vec<Finding>)> {
     let store = inventory.store;
     let read = store.in_parallel(keys, |key| match hash_at(store, key) {
-        Err(error) if s3::is_outage(&error) => Err(error),
+        Err(error) if bucket::is_outage(&error) => Err(error),
         hashed => Ok(hashed),
     })?;
     let (mut hashes, mut changed) = (ExpiredHashes::new(), Vec::new());
@@ -203,7 +203,7 @@ fn hash_expiring(inventory: &Inventory, keys: &[&str]) -> Result<(ExpiredHashes,
             (Ok(found), Some(listing)) => Finding::unless_same(listing.file, Some(found)),
             (Ok(_), None) => None,
             // An object in an archive class cannot be read, and must expire all the same.
-            (Err(error), _) if s3::is_archived(&error) => None,
+            (Err(error), _) if bucket::is_archived(&error) => None,
             (Err(error), _) => Some(Finding::new(FindingKind::Pruned, key, format!("{error:#}"))),
         };
         changed.extend(finding.map(|finding| Finding {

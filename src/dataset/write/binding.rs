@@ -11,12 +11,12 @@ use crate::dataset::manifest::{
     self, AdmissionRequest, ChainHead, DatasetId, HeadOrigin, WriterRefusal, was_removed,
 };
 use crate::state::{CommitRecord, DatasetKey, LeftBehind, State};
-use crate::storage::{self, Folder, STAGING, Store};
+use crate::storage::{self, Folder, STAGING, Store, bucket};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::plural::counted;
 use crate::sys::threads::within;
 
-/// How long a start waits for S3 to admit it. A restart during an outage must not be held up.
+/// How long a start waits for a bucket to admit it. A restart during an outage must not be held up.
 const FIRST_START_WAITS: Duration = Duration::from_secs(20);
 const RESTART_WAITS: Duration = Duration::from_secs(3);
 
@@ -53,7 +53,7 @@ impl Admission {
         let place = manifest::place_of(location);
         let admission =
             Arc::new(Self { store: store.clone(), request, place, granted: OnceLock::new() });
-        let answer = if is_s3(location) {
+        let answer = if bucket::is_url(location) {
             let limit = if has_run_here { RESTART_WAITS } else { FIRST_START_WAITS };
             let admission = admission.clone();
             within(limit, move || admission.obtain())?
@@ -100,10 +100,6 @@ fn is_given_up(location: &str, abandon: &[String]) -> bool {
     abandon.iter().any(|name| name.trim_end_matches('/') == location.trim_end_matches('/'))
 }
 
-fn is_s3(location: &str) -> bool {
-    location.starts_with("s3://")
-}
-
 /// A rename does not cross file systems, so a local dataset stages within itself.
 fn local_staging(location: &str, writer: &str) -> PathBuf {
     Path::new(location).join(STAGING).join(format!("stream-{writer}"))
@@ -111,7 +107,7 @@ fn local_staging(location: &str, writer: &str) -> PathBuf {
 
 /// Where the files of `record` wait on their way to `location`.
 fn staging_folder(state_root: &Path, record: &CommitRecord, location: &str) -> PathBuf {
-    if is_s3(location) {
+    if bucket::is_url(location) {
         state_root.join(&record.staging)
     } else {
         local_staging(location, &record.writer)
@@ -124,7 +120,7 @@ fn staging_folder(state_root: &Path, record: &CommitRecord, location: &str) -> P
 pub fn is_dataset_of(state_root: &Path, record: &CommitRecord, location: &str) -> bool {
     match &record.dataset {
         Some(known) if known == location => true,
-        Some(known) if is_s3(known) || is_s3(location) => false,
+        Some(known) if bucket::is_url(known) || bucket::is_url(location) => false,
         _ => staging_folder(state_root, record, location).is_dir(),
     }
 }
@@ -218,7 +214,7 @@ pub fn refuse_to_forget(
 }
 
 fn was_published_in(location: &str, key: &DatasetKey) -> Result<bool> {
-    if is_s3(location) {
+    if bucket::is_url(location) {
         return was_published(&storage::open(location.as_ref())?, key);
     }
     // The folder is checked first, because opening it for writing would create it again.

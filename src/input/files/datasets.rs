@@ -13,7 +13,7 @@ use crate::dataset::manifest::{edited_days, files_to_read, read_day_chain};
 use crate::dataset::missing::WriterRecords;
 use crate::dataset::{FileName, UNDATED, day_folder, day_of_key, span_of_day};
 use crate::select::Selectors;
-use crate::storage::{self, Folder, Store, s3};
+use crate::storage::{self, Folder, Store, bucket};
 use crate::sys::disk;
 
 /// A listing is repeated if a compaction may have disturbed it. After this many attempts, a file
@@ -113,7 +113,7 @@ impl<'a> Manifests<'a> {
             let keys = listed.days.iter().map(keys_of).collect();
             let check = has_whole_days.then_some(listed.is_whole);
             let views = match self.view_days(&dataset, &root, keys, check) {
-                Err(error) if !s3::is_outage(&error) => {
+                Err(error) if !bucket::is_outage(&error) => {
                     let cause = format!("{error:#}; events may be missing or there twice");
                     faults.push(Input::unreadable(&dataset.to_string_lossy(), cause));
                     continue;
@@ -157,7 +157,7 @@ impl<'a> Manifests<'a> {
     ) -> Result<BTreeMap<Date, DayView>> {
         let edited = match edited_days(root) {
             // A reader may have the right to a day's files, but not to the manifest.
-            Err(error) if !s3::is_outage(&error) => {
+            Err(error) if !bucket::is_outage(&error) => {
                 tracing::warn!(
                     "{error:#}; without the manifest, a file that is gone is not noticed, and a day \
                      that is being compacted may give its events twice"
@@ -266,7 +266,7 @@ fn view_day(root: &Store, day: Date, keys: &[String], is_edited: bool) -> Result
     }
     let records = match read_day_chain(root, day) {
         Ok(records) => records,
-        Err(error) if s3::is_outage(&error) => return Err(error),
+        Err(error) if bucket::is_outage(&error) => return Err(error),
         Err(error) => {
             let cause = format!("{error:#}; the day's events may be missing or there twice");
             view.faults.push((day_folder(day), cause));

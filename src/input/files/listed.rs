@@ -18,7 +18,7 @@ use crate::input::ByteReader;
 use crate::input::compression::is_damage;
 use crate::input::local_file::FileStamp;
 use crate::parquet::StorageError;
-use crate::storage::s3;
+use crate::storage::bucket;
 use crate::sys::disk::if_found;
 use crate::sys::open_files;
 
@@ -50,18 +50,18 @@ pub enum Missed {
     #[error("its archive is damaged or cut short here, so it may be wrong or incomplete")]
     Damaged,
     #[error(
-        "it is in an archive storage class of S3 (InvalidObjectState), so its events are missing; \
+        "it is in an archive storage class (InvalidObjectState, or BlobArchived), so its events are missing; \
          restore it and run again"
     )]
     Archived,
 }
 
 impl Missed {
-    /// S3's errors about one object become [`Self::Removed`] or [`Self::Archived`].
+    /// A bucket's errors about one object become [`Self::Removed`] or [`Self::Archived`].
     pub fn or_other(error: anyhow::Error) -> anyhow::Error {
-        if s3::is_gone(&error) {
+        if bucket::is_gone(&error) {
             Self::Removed.into()
-        } else if s3::is_archived(&error) {
+        } else if bucket::is_archived(&error) {
             Self::Archived.into()
         } else {
             error

@@ -13,6 +13,7 @@ mod decode;
 mod documents;
 mod expansion;
 mod folder;
+mod followed;
 mod identify;
 mod listed;
 mod order;
@@ -37,14 +38,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::civil::Date;
 
 use self::datasets::Manifests;
 use self::decode::{DecodedContent, decode};
+pub use self::followed::{FollowedObject, ObjectFault};
 pub use self::listed::ListedFile;
 use self::listed::Missed;
-use self::order::is_hidden;
+pub use self::order::is_hidden;
 use self::parquet::{RowGroupShare, span_of_folder};
 use self::ranges::StoredFile;
 use self::reading::FileVersion;
@@ -54,16 +56,17 @@ use self::source::InputSource;
 use self::successors::Successors;
 use super::ByteReader;
 use super::backup_names::without_compression;
+use super::cloud::cloudwatch::LogPeriod;
 use super::local_file::FileStamp;
 use crate::dataset::day_folder;
 use crate::parquet::RandomAccess;
 use crate::pipeline::Source;
 use crate::select::Selectors;
-use crate::storage::Store;
+use crate::storage::{Store, bucket};
 use crate::sys::disk;
 use crate::untrusted::printable;
 
-/// One thing to read: a file, an object on S3, a member of an archive, or stdin.
+/// One thing to read: a file, an object in a bucket, a member of an archive, or stdin.
 #[derive(Debug, Clone, Default)]
 pub struct Input {
     /// The name that messages show.
@@ -84,7 +87,8 @@ pub enum Location {
     #[default]
     Stdin,
     File(ListedFile),
-    S3(remote::Remote),
+    Bucket(remote::Remote),
+    CloudWatch(Arc<LogPeriod>),
     Member(archive::ArchiveMember),
     /// A placeholder for events that cannot be read, with the reason.
     Unreadable(String),
@@ -102,7 +106,7 @@ pub fn find_for(arguments: &[PathBuf], selectors: &Selectors) -> Result<Vec<Inpu
     if arguments.is_empty() {
         ensure!(
             !io::stdin().is_terminal(),
-            "no input; name a file, a folder or an s3:// prefix, pipe a log in, or give - to paste one"
+            "no input; name a file, a folder or a bucket, pipe a log in, or give - to paste one"
         );
         return Ok(vec![Input::stdin()]);
     }
@@ -112,7 +116,7 @@ pub fn find_for(arguments: &[PathBuf], selectors: &Selectors) -> Result<Vec<Inpu
     let mut found = vec![Vec::new(); arguments.len()];
     let mut local = Vec::new();
     for (path, inputs) in arguments.iter().zip(&mut found) {
-        let is_local = path != Path::new("-") && s3_url(path).is_none();
+        let is_local = path != Path::new("-") && cloud_url(path).is_none();
         let metadata = is_local.then(|| path.metadata()).transpose();
         if metadata.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
             *inputs = manifests.gone_with(path);
@@ -136,7 +140,17 @@ pub fn find_for(arguments: &[PathBuf], selectors: &Selectors) -> Result<Vec<Inpu
         }
     }
     for ((path, metadata), inputs) in arguments.iter().zip(&local).zip(&mut found) {
-        match (s3_url(path), metadata) {
+        match (cloud_url(path), metadata) {
+            (Some(url), _) if url.starts_with("eks://") => {
+                let period = LogPeriod::find(url, selectors.time.as_ref())?;
+                let (name, location) = (period.name(), Location::CloudWatch(period));
+                inputs.push(Input { name, location, ..Input::default() });
+            }
+            (Some(url), _) if url.starts_with("pubsub://") => bail!(
+                "{}: reading a subscription takes its messages away, so only `tail` does that; \
+                 let it write a dataset, and read that",
+                printable(url)
+            ),
             (Some(url), _) => *inputs = remote::find(url, selectors, &mut manifests)?,
             (None, None) if path == Path::new("-") => inputs.push(Input::stdin()),
             (None, Some(it)) if it.is_dir() => {
@@ -172,8 +186,9 @@ pub fn day_files(root: &Store, day: Date) -> Result<Vec<(String, Input)>> {
     })
 }
 
-fn s3_url(path: &Path) -> Option<&str> {
-    path.to_str().filter(|url| url.starts_with("s3://"))
+fn cloud_url(path: &Path) -> Option<&str> {
+    let is_service = |url: &str| url.starts_with("eks://") || url.starts_with("pubsub://");
+    path.to_str().filter(|url| bucket::is_url(url) || is_service(url))
 }
 
 fn cannot_read(name: &str) -> String {
@@ -238,7 +253,7 @@ impl Input {
     /// Opens the input for reading at any offset. `None` if it does not allow that.
     pub fn stored(&self) -> io::Result<Option<Box<dyn RandomAccess>>> {
         Ok(match &self.location {
-            Location::S3(object) => Some(Box::new(object.clone())),
+            Location::Bucket(object) => Some(Box::new(object.clone())),
             Location::File(file) if self.size.is_some() => {
                 Some(Box::new(StoredFile::new(file.open_stored()?)?))
             }
@@ -266,6 +281,17 @@ impl Input {
         })
     }
 
+    /// Whether a quota limits reading it to a few MB a second.
+    pub fn is_metered(&self) -> bool {
+        self.share_read().is_some()
+    }
+
+    /// How much has been read, from 0 to 1, of an input that goes by time and has no size.
+    pub fn share_read(&self) -> Option<f64> {
+        let Location::CloudWatch(period) = &self.location else { return None };
+        Some(period.share_read())
+    }
+
     /// A name that stays the same when the file is compressed or its folder is moved.
     pub fn plain_name(&self) -> &str {
         without_compression(&self.name_in_folder)
@@ -284,7 +310,7 @@ impl Input {
 
     /// `None` if the input cannot be opened a second time, or a change to it would not show.
     fn version(&self) -> Option<FileVersion> {
-        let is_stored = matches!(self.location, Location::File(_) | Location::S3(_));
+        let is_stored = matches!(self.location, Location::File(_) | Location::Bucket(_));
         Some((self.name.clone(), self.size.filter(|_| is_stored)?, self.modified?))
     }
 
@@ -308,7 +334,8 @@ impl Input {
     pub fn open(&self) -> io::Result<ByteReader> {
         match &self.location {
             Location::Stdin => Ok(Box::new(io::stdin())),
-            Location::S3(object) => Ok(Box::new(RemoteReader::new(object.clone()))),
+            Location::Bucket(object) => Ok(Box::new(RemoteReader::new(object.clone(), 0))),
+            Location::CloudWatch(_) => Err(io::Error::other("it has events, but is no file")),
             Location::Member(member) => (member.open)(),
             Location::File(file) => file.reader(),
             Location::Unreadable(cause) => Err(io::Error::other(cause.clone())),

@@ -17,7 +17,7 @@ use bytes::Bytes;
 
 use super::reading::Reading;
 use crate::parquet::{Footer, RandomAccess, StorageError, first_read, joined};
-use crate::storage::s3::{Bucket, PendingRead, REQUESTS_AT_ONCE, S3Object};
+use crate::storage::bucket::{Bucket, BucketObject, PendingRead, REQUESTS_AT_ONCE};
 use crate::sys::guard::lock;
 use crate::sys::signals::Stop;
 
@@ -41,7 +41,7 @@ static HELD_BYTES: AtomicU64 = AtomicU64::new(0);
 /// What is fetched of one object before it is asked for.
 pub struct ReadAhead {
     bucket: Arc<Bucket>,
-    object: S3Object,
+    object: BucketObject,
     reading: Arc<Reading>,
     /// Whether only some of its columns are needed.
     is_narrow: bool,
@@ -63,7 +63,7 @@ impl ReadAhead {
     /// Puts an object in the queue, without making a request yet.
     pub fn enqueue(
         bucket: Arc<Bucket>,
-        object: S3Object,
+        object: BucketObject,
         reading: Arc<Reading>,
         known_footer: Option<Arc<Footer>>,
     ) -> Arc<Self> {
@@ -86,7 +86,7 @@ impl ReadAhead {
     }
 
     fn first_ranges(&self) -> impl Iterator<Item = Range<u64>> {
-        let S3Object { key, size, .. } = &self.object;
+        let BucketObject { key, size, .. } = &self.object;
         let is_whole = !self.is_narrow && *size <= SMALL_OBJECT_BYTES;
         let is_known = self.known_footer.is_some();
         let start = (is_whole || !self.is_narrow && !is_known).then(|| 0..self.first_part_end());

@@ -1,4 +1,4 @@
-//! Objects on S3 as inputs.
+//! Objects in a bucket as inputs.
 
 use std::cell::Cell;
 use std::collections::{BTreeSet, VecDeque};
@@ -22,7 +22,7 @@ use crate::dataset::{day_of_key, manifest};
 use crate::parquet::{Footer, RandomAccess, StorageError};
 use crate::pipeline::Cancelled;
 use crate::select::Selectors;
-use crate::storage::s3::{self, Bucket, PendingRead, S3Object};
+use crate::storage::bucket::{self, Bucket, BucketObject, PendingRead};
 use crate::sys::signals::Stop;
 use crate::sys::threads::in_parallel;
 
@@ -37,7 +37,7 @@ const SECOND_PART_BYTES: u64 = 1 << 20;
 #[derive(Debug, Clone)]
 pub struct Remote {
     bucket: Arc<Bucket>,
-    object: S3Object,
+    pub(super) object: BucketObject,
     /// What is fetched ahead. Only the clone that a source reads has it.
     read_ahead: Option<Arc<ReadAhead>>,
 }
@@ -46,7 +46,7 @@ pub struct Remote {
 pub fn find(url: &str, selectors: &Selectors, manifests: &mut Manifests) -> Result<Vec<Input>> {
     let bucket = Bucket::new(url)?;
     let names_object = url.trim_end_matches('/').matches('/').count() > 2 && !url.ends_with('/');
-    let is_empty = |top: &s3::S3Listing| top.objects.is_empty() && top.folders.is_empty();
+    let is_empty = |top: &bucket::BucketListing| top.objects.is_empty() && top.folders.is_empty();
     let top = match bucket.list_level("") {
         Ok(top) if !is_empty(&top) || !names_object => top,
         // The right to read one object does not include the right to list.
@@ -87,8 +87,12 @@ fn datasets_of<'a>(bucket: &Bucket, keys: impl Iterator<Item = &'a String>) -> V
 
 /// Lists the objects below the top level. In a dataset, the manifest and unwanted days are left
 /// out, as the manifest can have more objects than all the days.
-fn list_below(bucket: &Bucket, top: s3::S3Listing, selectors: &Selectors) -> Result<Vec<S3Object>> {
-    let s3::S3Listing { mut objects, folders } = top;
+fn list_below(
+    bucket: &Bucket,
+    top: bucket::BucketListing,
+    selectors: &Selectors,
+) -> Result<Vec<BucketObject>> {
+    let bucket::BucketListing { mut objects, folders } = top;
     let mut folders: Vec<&str> = folders.iter().map(String::as_str).collect();
     if !folders.contains(&&*format!("{}/", manifest::FOLDER)) {
         return if folders.is_empty() { Ok(objects) } else { bucket.list("") };
@@ -100,7 +104,8 @@ fn list_below(bucket: &Bucket, top: s3::S3Listing, selectors: &Selectors) -> Res
     } else {
         folders.retain(|folder| day_may_match(folder, selectors));
     }
-    let listed = in_parallel(&folders, s3::REQUESTS_AT_ONCE, |start| bucket.list_by_start(start))?;
+    let listed =
+        in_parallel(&folders, bucket::REQUESTS_AT_ONCE, |start| bucket.list_by_start(start))?;
     objects.extend(listed.into_iter().flatten());
     Ok(objects)
 }
@@ -110,19 +115,15 @@ pub fn in_folder(bucket: &Bucket, folder: &str) -> Result<Vec<Input>> {
     Ok(inputs_of(&bucket.url(""), bucket.clone(), bucket.list_level(folder)?.objects))
 }
 
-fn inputs_of(url: &str, mut bucket: Bucket, objects: Vec<S3Object>) -> Vec<Input> {
-    bucket.patience = s3::PATIENCE;
+fn inputs_of(url: &str, mut bucket: Bucket, objects: Vec<BucketObject>) -> Vec<Input> {
+    bucket.patience = bucket::PATIENCE;
     let bucket = Arc::new(bucket);
-    let input = |object: S3Object| Input {
-        name: bucket.url(&object.key).into(),
-        name_in_folder: match &*object.key {
-            "" => url.rsplit('/').next().unwrap_or_default().to_owned(),
-            key => key.to_owned(),
-        },
-        size: Some(object.size),
-        modified: Some(object.modified),
-        in_folder: !object.key.is_empty(),
-        location: Location::S3(Remote { bucket: bucket.clone(), object, read_ahead: None }),
+    let input = |object: BucketObject| {
+        let mut input = Remote::new(bucket.clone(), object).into_input();
+        if !input.in_folder {
+            input.name_in_folder = url.rsplit('/').next().unwrap_or_default().to_owned();
+        }
+        input
     };
     // Consoles make an empty object to stand for a folder.
     let files = objects.into_iter().filter(|object| object.size > 0 || object.key.is_empty());
@@ -170,12 +171,31 @@ impl RandomAccess for Remote {
 }
 
 impl Remote {
+    pub(super) fn new(bucket: Arc<Bucket>, object: BucketObject) -> Self {
+        Self { bucket, object, read_ahead: None }
+    }
+
+    pub(super) fn name(&self) -> Arc<str> {
+        self.bucket.url(&self.object.key).into()
+    }
+
+    pub(super) fn into_input(self) -> Input {
+        Input {
+            name: self.name(),
+            name_in_folder: self.object.key.clone(),
+            size: Some(self.object.size),
+            modified: Some(self.object.modified),
+            in_folder: !self.object.key.is_empty(),
+            location: Location::Bucket(self),
+        }
+    }
+
     fn stop(&self) -> Option<&Stop> {
         self.read_ahead.as_ref()?.stop()
     }
 }
 
-/// Reads an object from its start, part by part, so that a broken connection costs one part.
+/// Reads an object from an offset on, part by part, so that a broken connection costs one part.
 pub struct RemoteReader {
     remote: Remote,
     fetched: Bytes,
@@ -186,8 +206,8 @@ pub struct RemoteReader {
 }
 
 impl RemoteReader {
-    pub fn new(remote: Remote) -> Self {
-        Self { remote, fetched: Bytes::new(), parts_read: 0, pending: VecDeque::new(), offset: 0 }
+    pub fn new(remote: Remote, offset: u64) -> Self {
+        Self { remote, fetched: Bytes::new(), parts_read: 0, pending: VecDeque::new(), offset }
     }
 
     /// Returns the next part, which is empty at the object's end. After a failure, the same part is
@@ -232,10 +252,10 @@ impl Read for RemoteReader {
 }
 
 impl Input {
-    /// Gives an object on S3 its place among those that are fetched before their turn.
+    /// Gives an object in a bucket its place among those that are fetched before their turn.
     pub(super) fn enqueue_read_ahead(&mut self, reading: &Arc<Reading>) {
         let footer = self.version().and_then(|version| reading.footers.get(&version));
-        if let Location::S3(Remote { bucket, object, read_ahead }) = &mut self.location
+        if let Location::Bucket(Remote { bucket, object, read_ahead }) = &mut self.location
             && object.size > 0
         {
             *read_ahead =
@@ -246,7 +266,7 @@ impl Input {
     /// The same input, without a hold on what has been fetched ahead.
     pub(super) fn without_read_ahead(&self) -> Self {
         let mut input = self.clone();
-        if let Location::S3(remote) = &mut input.location {
+        if let Location::Bucket(remote) = &mut input.location {
             remote.read_ahead = None;
         }
         input
@@ -254,18 +274,20 @@ impl Input {
 
     /// The footer of an object of which only some columns are fetched ahead.
     pub(super) fn footer_read_ahead(&self) -> Option<Arc<Footer>> {
-        let Location::S3(remote) = &self.location else { return None };
+        let Location::Bucket(remote) = &self.location else { return None };
         remote.read_ahead.as_ref()?.footer()
     }
 
     /// The cause, if it is known beforehand that this input cannot be read.
     pub(super) fn why_unreadable(&self) -> Option<String> {
         match &self.location {
-            Location::S3(Remote { bucket, object, .. }) => {
+            Location::Bucket(Remote { bucket, object, .. }) => {
                 bucket.check_key(&object.key).err().map(|cause| cause.to_string())
             }
             Location::Unreadable(cause) => Some(cause.clone()),
-            Location::Stdin | Location::File(_) | Location::Member(_) => None,
+            Location::Stdin | Location::File(_) | Location::Member(_) | Location::CloudWatch(_) => {
+                None
+            }
         }
     }
 }

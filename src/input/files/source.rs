@@ -11,7 +11,7 @@ use super::parquet::{ParquetSource, RowGroupShare};
 use super::reading::Reading;
 use super::text::TextSource;
 use super::vetting::VettedSource;
-use super::{Input, cannot_read};
+use super::{Input, Location, cannot_read};
 use crate::parquet::{Footer, ParquetFile};
 use crate::pipeline::{Block, Reject, Source};
 
@@ -22,17 +22,26 @@ pub struct InputSource {
     opened: Option<Box<dyn Source>>,
     /// Whether the rest of the input has been reported as missing.
     is_missed: bool,
+    /// Whether that is an error instead.
+    fails_if_missed: bool,
 }
 
 impl InputSource {
     pub fn new(mut input: Input, reading: Arc<Reading>, share: RowGroupShare) -> Self {
         input.enqueue_read_ahead(&reading);
-        Self { input, reading, share, opened: None, is_missed: false }
+        Self { input, reading, share, opened: None, is_missed: false, fails_if_missed: false }
+    }
+
+    pub fn failing_if_missed(self) -> Self {
+        Self { fails_if_missed: true, ..self }
     }
 
     /// Opens the input by its content. `None` if the source of its first share reads all of it.
     fn open(&self) -> Result<Option<Box<dyn Source>>> {
         let (input, reading) = (self.input.clone(), self.reading.clone());
+        if let Location::CloudWatch(period) = &input.location {
+            return Ok(Some(period.source()));
+        }
         if let Some(footer) = self.known_footer()
             && let Some(stored) = input.stored()?
         {
@@ -94,6 +103,7 @@ impl Source for InputSource {
         let cause = match unreadable {
             Some(cause) => cause,
             None => match self.try_read(block) {
+                Err(error) if self.fails_if_missed => return Err(error),
                 Err(error) if let Some(missed) = Missed::cause_of(&error) => {
                     if let Some(member) =
                         self.input.member().filter(|_| matches!(missed, Missed::Expands))

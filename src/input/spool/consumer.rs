@@ -29,7 +29,7 @@ pub struct Consumer {
     name: String,
     state: Arc<State>,
     pub(super) when_behind: WhenBehind,
-    gaps: Arc<Gaps>,
+    pub(super) gaps: Arc<Gaps>,
     /// The offset that the output reads next. The lock is held while a block is read, so that its
     /// segment is not removed meanwhile.
     next: Mutex<u64>,

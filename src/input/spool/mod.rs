@@ -1,4 +1,4 @@
-//! The spool: where `serve` keeps acknowledged events until every output has them.
+//! The spool: where `serve`, and `tail` of a cloud, keep events until every output has them.
 //!
 //! # Format 2
 //!
@@ -13,6 +13,8 @@
 //! A frame holds events as JSON lines, and then their [receipt](crate::pipeline::Receipt). Format 1
 //! differs only in having no receipts, so its frames stay as they are.
 //!
+//! A frame may instead hold `!` and a [gap](Gap) as one line of JSON, which each reader passes on.
+//!
 //! # Consumers
 //!
 //! Each output reads the stream as a [`Consumer`] with a position of its own. A segment is freed
@@ -26,6 +28,7 @@
 
 mod consumer;
 mod frame;
+mod journal;
 mod overflow;
 mod reader;
 mod recent;
@@ -34,13 +37,15 @@ mod space;
 mod writer;
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 pub use consumer::{Consumer, WhenBehind};
 pub use frame::BatchId;
+pub use journal::{CloudPosition, PositionJournal};
 pub use overflow::{Overflow, Staging};
 pub use reader::SpoolReader;
 pub use recent::RecentBatches;
@@ -48,12 +53,16 @@ use space::Claim;
 pub use space::Space;
 pub use writer::SpoolWriter;
 
+use crate::pipeline::Gap;
 use crate::state::State;
 use crate::sys::disk::{self, HeldFile};
 use crate::sys::guard::lock;
 
 /// The spool's name in the state folder.
 const NAME: &str = "spool";
+
+/// A frame that starts with this holds a gap. No event does.
+const GAP_MARK: u8 = b'!';
 
 /// What the writer and the readers share.
 pub struct Spool {
@@ -88,6 +97,25 @@ impl Spool {
     /// Bytes on disk, with those of large batches that are still arriving.
     pub fn bytes(&self) -> u64 {
         self.space.used()
+    }
+
+    /// The offset that the next frame will have.
+    pub fn end(&self) -> u64 {
+        self.synced().end
+    }
+
+    /// Whether the frame `id` is at `offset`, or was there until every output had it.
+    fn has_stored(&self, offset: u64, id: BatchId) -> Result<bool> {
+        let synced = self.synced();
+        let segment = synced.segments.range(..=offset).next_back();
+        let Some((&start, size)) = segment.filter(|(start, size)| offset < *start + size.bytes())
+        else {
+            return Ok(offset < synced.end);
+        };
+        let (path, mut rest) = (self.segment_path(start), offset - start..size.bytes());
+        let read = File::open(&path).and_then(|it| frame::read(&it, &mut rest, &mut Vec::new()));
+        let read = read.with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(read == frame::FrameRead::Frame(Some(id)))
     }
 
     /// Whether the spool of `state` has any events, delivered or not.
@@ -138,6 +166,16 @@ impl Spool {
         }
         Ok(least)
     }
+}
+
+/// The payload of a frame that tells the outputs of a gap.
+pub fn gap_payload(gap: &Gap) -> Vec<u8> {
+    let json = serde_json::to_vec(gap).expect("a gap is plain data");
+    [&[GAP_MARK], &json[..], b"\n"].concat()
+}
+
+fn gap_in(payload: &[u8]) -> Option<Gap> {
+    serde_json::from_slice(payload.strip_prefix(&[GAP_MARK])?).ok()
 }
 
 /// Where the segment at `path` starts, if it is one.

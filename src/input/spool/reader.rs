@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::frame::{self, FrameRead};
-use super::{Consumer, Spool, WhenBehind};
+use super::{Consumer, Spool, WhenBehind, gap_in};
 use crate::pipeline::{BLOCK_BYTES, Block, Position, Processor, Receipt, Source};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::plural::counted;
@@ -121,6 +121,11 @@ impl SpoolReader {
         while !rest.is_empty() && lines.len() < BLOCK_BYTES {
             let (at, before) = (rest.start, lines.len());
             match frame::read(&file, &mut rest, &mut lines).with_context(cannot_read)? {
+                FrameRead::Frame(_) if let Some(gap) = gap_in(&lines[before..]) => {
+                    lines.truncate(before);
+                    self.consumer().gaps.note(gap);
+                    self.offset = segment.start + rest.start;
+                }
                 FrameRead::Frame(_) if !self.accept_frame(&mut lines, before, block) => break,
                 FrameRead::Frame(_) => self.offset = segment.start + rest.start,
                 FrameRead::Damaged | FrameRead::Torn => {

@@ -26,6 +26,14 @@ pub enum RequestCompression {
     Gzip,
 }
 
+/// The service of AWS that requests are signed for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AwsService {
+    OpenSearch,
+    /// Its collections for time series take no `_id`.
+    OpenSearchServerless,
+}
+
 /// The files that an output authenticates with. `T` is a path, or what was read from it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct CredentialFiles<T = PathBuf> {
@@ -41,6 +49,7 @@ pub struct HttpConfig {
     pub protocol: Protocol,
     pub payload: Payload,
     pub credentials: CredentialFiles,
+    pub aws_sigv4: Option<AwsService>,
     /// The most bytes in a request before compression. A larger event is sent alone.
     pub batch_bytes: usize,
     /// An event above this size is shortened, unless events are sent verbatim.

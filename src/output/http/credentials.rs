@@ -157,9 +157,7 @@ pub fn is_loopback(url: &Url) -> bool {
 }
 
 fn builder(url: &Url, config: &HttpConfig) -> ClientBuilder {
-    // Installing fails only if a provider is installed already.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
-    rustls::crypto::ring::default_provider().install_default().ok();
+    crate::cloud::install_tls();
     let builder = Client::builder()
         .user_agent(concat!("audit-proc/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())

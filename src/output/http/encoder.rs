@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::config::{HttpConfig, Payload, Protocol};
+use super::config::{AwsService, HttpConfig, Payload, Protocol};
 use super::records::{EventBytes, OutgoingRecords, RecordChanges, RecordLayout};
 use super::shorten::shorten;
 use super::strict_json::StrictJsonRewriter;
@@ -12,6 +12,7 @@ pub struct RecordEncoder {
     protocol: Protocol,
     payload: Payload,
     max_event_bytes: usize,
+    takes_ids: bool,
     /// Is `None` if events are sent verbatim, in which case they are not shortened either.
     rewriter: Option<StrictJsonRewriter>,
     records: OutgoingRecords,
@@ -21,7 +22,15 @@ impl RecordEncoder {
     pub fn new(config: &HttpConfig) -> Self {
         let HttpConfig { protocol, payload, max_event_bytes, verbatim, .. } = *config;
         let rewriter = (!verbatim).then(StrictJsonRewriter::default);
-        Self { protocol, payload, max_event_bytes, rewriter, records: OutgoingRecords::default() }
+        let takes_ids = config.aws_sigv4 != Some(AwsService::OpenSearchServerless);
+        Self {
+            protocol,
+            payload,
+            max_event_bytes,
+            takes_ids,
+            rewriter,
+            records: OutgoingRecords::default(),
+        }
     }
 
     /// Encodes a single event, for when the sender has to send it again or in another layout.
@@ -51,7 +60,7 @@ impl RecordEncoder {
         }
         self.records.write(number, |out| {
             let start = out.len();
-            let stream = self.protocol.write_record(out, kept, &json, changes);
+            let stream = self.protocol.write_record(out, kept, &json, changes, self.takes_ids);
             let event = if changes == RecordChanges::NONE {
                 let end = out.len() - start - self.protocol.trailer().len();
                 EventBytes::AfterBrace(end + 1 - json.len()..end)

@@ -20,13 +20,14 @@ mod requester;
 mod retry_policy;
 mod sender;
 mod shorten;
+mod sigv4;
 mod strict_json;
 mod tally;
 mod trial;
 
 use std::sync::Arc;
 
-pub use config::{CredentialFiles, HttpConfig, Payload, Protocol, RequestCompression};
+pub use config::{AwsService, CredentialFiles, HttpConfig, Payload, Protocol, RequestCompression};
 pub use forwarder::{Forwarder, LiveForwarder};
 pub use receiver::Receiver;
 

@@ -12,6 +12,7 @@ use super::answer::{DeliveryFailure, FailureKind, HttpAnswer, PostResult, Reques
 use super::config::{HttpConfig, Protocol, RequestCompression};
 use super::credentials::{Credentials, is_loopback};
 use super::records::OutgoingRecords;
+use super::sigv4::RequestSigner;
 use crate::sys::guard::lock;
 use crate::untrusted::printable;
 
@@ -31,6 +32,7 @@ pub struct Receiver {
     shown_url: String,
     config: HttpConfig,
     credentials: Mutex<Credentials>,
+    signer: Option<RequestSigner>,
 }
 
 impl Receiver {
@@ -51,11 +53,22 @@ impl Receiver {
         let shown_url = format!("{}{}", url.origin().ascii_serialization(), url.path());
         let credentials = Credentials::load(&url, config)?;
         let has_secret = credentials.headers.contains_key(header::AUTHORIZATION);
+        let signer = config.aws_sigv4.map(|it| RequestSigner::new(&url, it)).transpose()?;
+        ensure!(
+            !has_secret || signer.is_none(),
+            "--aws-sigv4 sets Authorization, and so does a token or a header of this output"
+        );
         if has_secret && url.scheme() == "http" && !is_loopback(&url) {
             tracing::warn!("credentials go to {shown_url} unencrypted; https:// protects them");
         }
         let endpoint = config.protocol.endpoint(url)?;
-        Ok(Self { endpoint, shown_url, config: config.clone(), credentials: credentials.into() })
+        Ok(Self {
+            endpoint,
+            shown_url,
+            config: config.clone(),
+            credentials: credentials.into(),
+            signer,
+        })
     }
 
     /// The URL without its query, which may hold a secret.
@@ -91,7 +104,19 @@ impl Receiver {
         if self.config.compression == RequestCompression::Gzip {
             request = request.header(header::CONTENT_ENCODING, "gzip");
         }
-        let response = match request.body(body).send().await {
+        let response = match request.body(body.clone()).build_split() {
+            (client, Ok(mut request)) => {
+                if let Some(signer) = &self.signer
+                    && let Err(error) = signer.sign(&mut request, body).await
+                {
+                    let cause = format!("gets no request, as none can be signed: {error:#}");
+                    return (RequestVerdict::Failed(FailureKind::Setup.because(cause)), None);
+                }
+                client.execute(request).await
+            }
+            (_, Err(error)) => Err(error),
+        };
+        let response = match response {
             Ok(response) => response,
             Err(error) => return (RequestVerdict::Failed(self.failure(error)), None),
         };
@@ -114,6 +139,10 @@ impl Receiver {
         let mut text = text.to_owned();
         for secret in secrets.filter(|secret| secret.len() >= MIN_SECRET_BYTES) {
             text = text.replace(secret, "[hidden]");
+        }
+        // AWS answers a wrong signature with the request as it saw it, the session token included.
+        if let Some(start) = text.to_ascii_lowercase().find("x-amz-security-token:") {
+            text.replace_range(start.., "[hidden]");
         }
         if let Some((end, _)) = text.char_indices().nth(MAX_SHOWN_CHARACTERS) {
             text.replace_range(end.., "...");

@@ -74,7 +74,7 @@ fn a_receiver_that_refuses_everything_is_a_wrong_setup() {
                 let reason = "Document ID is not supported in create/index operation request";
                 item_error(it, "illegal_argument_exception", reason)
             },
-            "a collection of the type search",
+            "give --aws-sigv4 aoss",
         ),
     ];
     for (options, script, cause) in cases {

@@ -14,10 +14,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use crate::clouds::servers::keep_from_clouds;
+
 pub fn audit_proc() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_audit-proc"));
     // No test may leave state in the home of whoever runs it.
     command.env("XDG_STATE_HOME", "/dev/null");
+    keep_from_clouds(&mut command);
     command
 }
 

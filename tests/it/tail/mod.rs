@@ -1,6 +1,6 @@
 //! `audit-proc tail`.
 
-mod crashes;
+pub mod crashes;
 mod destinations;
 mod following;
 mod naming;

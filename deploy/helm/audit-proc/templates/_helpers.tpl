@@ -15,6 +15,26 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{- define "audit-proc.podLabels" -}}
+{{ include "audit-proc.labels" . }}
+{{- range $name, $value := .Values.podLabels }}
+{{ quote $name }}: {{ quote $value }}
+{{- end }}
+{{- end }}
+
+{{/* The volume of a StatefulSet's state folder. Takes the workload's `storage`. */}}
+{{- define "audit-proc.stateClaim" -}}
+- metadata:
+    name: state
+  spec:
+    accessModes: [ReadWriteOnce]
+    {{- with .className }}
+    storageClassName: {{ quote . }}
+    {{- end }}
+    resources:
+      requests: {storage: {{ .size }}}
+{{- end }}
+
 {{/* Not empty if `policy` is the text of a Policy. */}}
 {{- define "audit-proc.ownPolicy" -}}
 {{- if and .Values.policy (not (hasPrefix "builtin:" .Values.policy)) }}true{{ end -}}
@@ -79,7 +99,7 @@ securityContext:
 envFrom:
   - secretRef: {name: {{ quote . }}}
 {{- end }}
-{{- with $root.Values.s3.env }}
+{{- with merge dict ($root.Values.env | default dict) ($root.Values.s3.env | default dict) }}
 env:
   {{- range $name, $value := . }}
   - {name: {{ quote $name }}, value: {{ quote $value }}}
@@ -88,8 +108,8 @@ env:
 {{- end }}
 
 {{- define "audit-proc.dataset" -}}
-{{- if not (hasPrefix "s3://" .Values.output) }}
-{{- fail "set output to the dataset's s3://bucket/prefix" }}
+{{- if not (regexMatch "^(s3|gs|az)://" .Values.output) }}
+{{- fail "set output to the dataset's prefix in s3://, gs:// or az://" }}
 {{- end -}}
 {{ .Values.output }}
 {{- end }}

@@ -33,7 +33,7 @@ spec:
       template:
         metadata:
           labels:
-            {{- include "audit-proc.labels" $ | nindent 12 }}
+            {{- include "audit-proc.podLabels" $ | nindent 12 }}
             app.kubernetes.io/component: {{ $command }}
           annotations: {{ toJson $.Values.podAnnotations }}
         spec:

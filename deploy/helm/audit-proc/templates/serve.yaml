@@ -21,7 +21,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "audit-proc.labels" . | nindent 8 }}
+        {{- include "audit-proc.podLabels" . | nindent 8 }}
         app.kubernetes.io/component: serve
       annotations:
         {{- include "audit-proc.podAnnotations" . | nindent 8 }}
@@ -100,15 +100,7 @@ spec:
             defaultMode: 0440
         {{- end }}
   volumeClaimTemplates:
-    - metadata:
-        name: state
-      spec:
-        accessModes: [ReadWriteOnce]
-        {{- with $serve.storage.className }}
-        storageClassName: {{ quote . }}
-        {{- end }}
-        resources:
-          requests: {storage: {{ $serve.storage.size }}}
+    {{- include "audit-proc.stateClaim" $serve.storage | nindent 4 }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -14,7 +14,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "audit-proc.labels" . | nindent 8 }}
+        {{- include "audit-proc.podLabels" . | nindent 8 }}
         app.kubernetes.io/component: tail
       annotations:
         {{- include "audit-proc.podAnnotations" . | nindent 8 }}

@@ -72,12 +72,13 @@ impl Protocol {
         kept: &Kept,
         json: &[u8],
         changes: RecordChanges,
+        takes_ids: bool,
     ) -> RecordStream {
         let mut stream = None;
         match self {
             Self::JsonLines | Self::Falco => {}
             Self::Webhook => out.push(b','),
-            Self::OpenSearch => opensearch::write_start(out, &kept.event(), changes),
+            Self::OpenSearch => opensearch::write_start(out, &kept.event(), changes, takes_ids),
             Self::Splunk => splunk::write_start(out, &kept.event()),
             Self::Otlp => stream = otlp::write_start(out, &kept.event(), json.len()),
         }

@@ -11,8 +11,8 @@ use crate::output::http::records::{RecordChanges, RecordLayout};
 /// The length of the hash that is a document's `_id`. At 160 bits, nobody can craft a collision.
 const ID_HEX_DIGITS: usize = 40;
 
-const NEEDS_DOCUMENT_IDS: &str = "takes no `_id`, by which a resend is stored once; in OpenSearch \
-                                  Serverless, use a collection of the type search";
+const NEEDS_DOCUMENT_IDS: &str = "takes no `_id`, by which a resend is stored once; for OpenSearch \
+                                  Serverless, give --aws-sigv4 aoss";
 
 /// The types of error that say that a document does not fit the index's mapping.
 const MAPPING_ERRORS: [&str; 3] =
@@ -30,8 +30,11 @@ pub fn bulk_path(path: &str) -> Result<String> {
 }
 
 /// Appends the action's line and the start of the document, which the event's members follow.
-pub fn write_start(out: &mut Vec<u8>, event: &Event, changes: RecordChanges) {
-    write_action(out, event, changes);
+pub fn write_start(out: &mut Vec<u8>, event: &Event, changes: RecordChanges, takes_ids: bool) {
+    match takes_ids {
+        true => write_action(out, event, changes),
+        false => out.extend_from_slice(b"{\"create\":{}}\n"),
+    }
     out.push(b'{');
     let has_timestamp = event.has_unknown_keys() && event.root().get("@timestamp").is_some();
     if !has_timestamp || changes.layout == RecordLayout::AsText {

@@ -8,10 +8,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use object_store::path::Path;
-use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{Error, ObjectStoreExt, PutMode};
 
 use super::failure::{is_conflict, is_error_inside_success};
-use super::{Bucket, PART_BYTES, S3Object, if_found, is_gone, runtime};
+use super::service::{BucketAction, BucketService};
+use super::{Bucket, BucketObject, PART_BYTES, if_found, is_gone};
+use crate::cloud::runtime;
 
 /// The pauses between conditional writes that meet another write. The other one ends in moments.
 const CONFLICT_PAUSES_MILLIS: [u64; 6] = [20, 50, 100, 200, 500, 1000];
@@ -19,7 +21,7 @@ const CONFLICT_PAUSES_MILLIS: [u64; 6] = [20, 50, 100, 200, 500, 1000];
 impl Bucket {
     /// Returns `false` if the key is taken, perhaps by this very call, when a reply was lost.
     pub fn create(&self, key: &str, bytes: &Bytes) -> Result<bool> {
-        self.call("write", key, async |path| {
+        self.call(BucketAction::Write, key, async |path| {
             let mut pauses = CONFLICT_PAUSES_MILLIS.into_iter().map(Duration::from_millis);
             loop {
                 let put = self.client.put_opts(path, bytes.clone().into(), PutMode::Create.into());
@@ -47,17 +49,20 @@ impl Bucket {
         let _memory =
             runtime()?.block_on(self.upload_memory.acquire_many(size.min(PART_BYTES) as u32))?;
         if size > PART_BYTES {
-            self.call("write", key, async |path| self.upload_in_parts(file, path).await)?;
+            self.call(BucketAction::Write, key, async |path| {
+                self.upload_in_parts(file, path).await
+            })?;
         } else if self.create(key, &std::fs::read(file).with_context(cannot_read)?.into())? {
             // The server has checked this one request against its checksum.
             return Ok(());
         }
-        let found =
-            self.call("look up", key, async |path| match if_found(self.client.head(path).await) {
+        let found = self.call(BucketAction::LookUp, key, async |path| {
+            match if_found(self.client.head(path).await) {
                 // A writer without the right to read has only the server's word.
                 Err(Error::PermissionDenied { .. }) => Ok(Some(size)),
                 found => Ok(found?.map(|meta| meta.size)),
-            })?;
+            }
+        })?;
         let found =
             found.with_context(|| format!("{} is missing after its upload", self.url(key)))?;
         self.check_size(key, found, &file.display().to_string(), size)
@@ -114,11 +119,18 @@ impl Bucket {
         Ok(self.find(to)?.is_some())
     }
 
-    fn copy_object(&self, source: &S3Object, to: &str) -> Result<()> {
+    fn copy_object(&self, source: &BucketObject, to: &str) -> Result<()> {
+        // Azure may finish a copy after it has answered. Until then the blob has its full size
+        // without its content, so neither a look-up nor a reader could tell.
+        if self.service == BucketService::Azure {
+            return self.upload(self.download(source)?.path(), to);
+        }
         let from = self.path(&source.key)?;
-        self.call("write", to, async |path| match self.client.copy(&from, path).await {
-            Err(error) if is_error_inside_success(&error) => Ok(()),
-            copied => copied,
+        self.call(BucketAction::Write, to, async |path| {
+            match self.client.copy(&from, path).await {
+                Err(error) if is_error_inside_success(&error) => Ok(()),
+                copied => copied,
+            }
         })?;
         match self.find(to)? {
             Some(copy) if copy.size == source.size => return Ok(()),
@@ -130,7 +142,7 @@ impl Bucket {
         self.upload(self.download(source)?.path(), to)
     }
 
-    fn download(&self, object: &S3Object) -> Result<tempfile::NamedTempFile> {
+    fn download(&self, object: &BucketObject) -> Result<tempfile::NamedTempFile> {
         let cannot = || format!("cannot keep {} in a temporary file", self.url(&object.key));
         let mut file = tempfile::NamedTempFile::new().with_context(cannot)?;
         for start in (0..object.size).step_by(PART_BYTES as usize) {
@@ -144,13 +156,26 @@ impl Bucket {
     }
 
     pub fn delete(&self, key: &str) -> Result<()> {
-        self.call("delete", key, async |path| if_found(self.client.delete(path).await).map(drop))
+        self.call(BucketAction::Delete, key, async |path| {
+            if_found(self.client.delete(path).await).map(drop)
+        })
     }
 
     /// Finds wrong credentials or a missing bucket before there is anything to lose.
     pub fn check_writable(&self, key: &str) -> Result<()> {
         let path = self.path(key)?;
-        self.call("write to", "", async |_| self.client.put(&path, Bytes::new().into()).await)?;
+        self.call(BucketAction::WriteTo, "", async |_| {
+            // Cloud Storage would want the right to delete for a write over an earlier check.
+            let mode = if self.service == BucketService::Gcs {
+                PutMode::Create
+            } else {
+                PutMode::Overwrite
+            };
+            match self.client.put_opts(&path, Bytes::new().into(), mode.into()).await {
+                Err(Error::AlreadyExists { .. }) if self.service == BucketService::Gcs => Ok(()),
+                written => written.map(drop),
+            }
+        })?;
         // A writer need not have the right to delete.
         self.delete(key).ok();
         Ok(())

@@ -3,28 +3,52 @@
 //! object_store fails a whole listing for one key that is no tidy path, such as `logs//a.log`. So
 //! it only signs, sends and retries the request, and the answer comes past it in a [`ListingXml`].
 
+mod azure;
+
 use std::collections::HashSet;
 use std::time::SystemTime;
 
 use object_store::Error;
-use object_store::aws::AmazonS3;
-use object_store::list::{PaginatedListOptions, PaginatedListStore};
-use serde::Deserialize;
+use object_store::list::PaginatedListOptions;
+use serde::{Deserialize, Serialize};
 
+use self::azure::AzurePage;
 use super::answers::{ListingXml, has_root};
+use super::service::{BucketClient, BucketService};
 
 #[derive(Debug, Clone)]
-pub struct S3Object {
+pub struct BucketObject {
     /// The object's key below the bucket's prefix.
     pub key: String,
     pub size: u64,
     pub modified: SystemTime,
-    pub(super) e_tag: Option<String>,
+    pub version: ObjectVersion,
+}
+
+/// What tells an object from another that had its key. State folders store this.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ObjectVersion {
+    /// The ETag of an object that can only be replaced as a whole.
+    Fixed(Option<String>),
+    /// When one of Azure's append blobs was created. Its ETag changes as it grows, but the bytes
+    /// that it has never do.
+    AppendBlob(String),
+}
+
+impl ObjectVersion {
+    /// The ETag that a read has to insist on.
+    pub(super) fn e_tag(&self) -> Option<String> {
+        match self {
+            Self::Fixed(e_tag) => e_tag.clone(),
+            Self::AppendBlob(_) => None,
+        }
+    }
 }
 
 #[derive(Debug, Default)]
-pub struct S3Listing {
-    pub objects: Vec<S3Object>,
+pub struct BucketListing {
+    pub objects: Vec<BucketObject>,
     /// The keys of the folders, each with a slash at its end. Only a listing with a delimiter has
     /// any.
     pub folders: Vec<String>,
@@ -48,6 +72,9 @@ struct ListedObject {
     size: u64,
     last_modified: jiff::Timestamp,
     e_tag: Option<String>,
+    /// When it was created, if it is an append blob.
+    #[serde(skip)]
+    appended_since: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -57,13 +84,17 @@ struct ListedFolder {
 }
 
 impl ListingPage {
-    fn parse(xml: &[u8]) -> Result<Self, Error> {
+    fn parse(xml: &[u8], service: BucketService) -> Result<Self, Error> {
+        if service == BucketService::Azure {
+            return quick_xml::de::from_reader::<_, AzurePage>(xml)
+                .map_err(no_listing)?
+                .into_page();
+        }
         // Every field may be absent, so any other document would pass for an empty listing.
         if !has_root(xml, "ListBucketResult") {
             return Err(failure("the answer is no listing of a bucket".into()));
         }
-        quick_xml::de::from_reader(xml)
-            .map_err(|error| failure(format!("the answer is no listing of a bucket: {error}")))
+        quick_xml::de::from_reader(xml).map_err(no_listing)
     }
 
     /// A key beyond `start`, up to which this page has everything. A server may cut objects and
@@ -83,26 +114,30 @@ impl ListingPage {
 
 /// Fetches every page, with keys from the bucket's root. An entry may come more than once.
 pub async fn list(
-    client: &AmazonS3,
+    client: &dyn BucketClient,
+    service: BucketService,
     prefix: &str,
     mut options: PaginatedListOptions,
-) -> Result<S3Listing, Error> {
+) -> Result<BucketListing, Error> {
     options.extensions.insert(ListingXml::default());
     let prefix = Some(prefix).filter(|prefix| !prefix.is_empty());
-    let mut listing = S3Listing::default();
+    let mut listing = BucketListing::default();
     let mut used_tokens = HashSet::new();
     let mut complete_up_to = None;
     loop {
         let mut answer = client.list_paginated(prefix, options.clone()).await?.result;
         let ListingXml(xml) = answer.extensions.remove().unwrap_or_default();
-        let page = ListingPage::parse(&xml)?;
+        let page = ListingPage::parse(&xml, service)?;
         complete_up_to = page.complete_up_to(complete_up_to.as_deref()).or(complete_up_to);
         listing.folders.extend(page.common_prefixes.into_iter().map(|folder| folder.prefix));
-        listing.objects.extend(page.contents.into_iter().map(|listed| S3Object {
+        listing.objects.extend(page.contents.into_iter().map(|listed| BucketObject {
             key: listed.key,
             size: listed.size,
             modified: SystemTime::UNIX_EPOCH + listed.last_modified.as_duration().unsigned_abs(),
-            e_tag: listed.e_tag,
+            version: match listed.appended_since {
+                Some(created) => ObjectVersion::AppendBlob(created),
+                None => ObjectVersion::Fixed(listed.e_tag),
+            },
         }));
 
         let token = page.next_continuation_token.filter(|token| !token.is_empty());
@@ -123,6 +158,10 @@ pub async fn list(
     }
 }
 
+fn no_listing(error: impl std::fmt::Display) -> Error {
+    failure(format!("the answer is no listing of a bucket: {error}"))
+}
+
 fn failure(cause: String) -> Error {
-    Error::Generic { store: "S3", source: cause.into() }
+    Error::Generic { store: "bucket", source: cause.into() }
 }

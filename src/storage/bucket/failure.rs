@@ -9,21 +9,21 @@ use regex::Regex;
 use super::answers::ErrorInsideSuccess;
 use crate::untrusted::printable;
 
-const ACCESS_DENIED: &str = "access denied; check the AWS credentials and the bucket's policy";
 const WRONG_REGION: &str = "the bucket is in another region; set AWS_REGION to the bucket's region";
 
 /// object_store's messages already hold their causes, so this one has no chain to repeat them.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct S3Failure {
+pub struct BucketFailure {
     message: String,
     pub is_outage: bool,
     pub is_gone: bool,
     pub is_archived: bool,
 }
 
-impl From<Error> for S3Failure {
-    fn from(error: Error) -> Self {
+impl BucketFailure {
+    /// `permission` is the one that the failed request needs.
+    pub fn new(error: Error, permission: &str) -> Self {
         let mut message = error.to_string();
         let root = causes(&error).last().unwrap_or(&error);
         let network_failed =
@@ -31,14 +31,19 @@ impl From<Error> for S3Failure {
         if !message.contains(&root.to_string()) {
             message = format!("{message}: {root}");
         }
-        let answer = S3Answer::within(&message);
+        let answer = ServerAnswer::within(&message);
         let is_outage = match network_failed {
             true => !message.contains("invalid peer certificate"),
             false => answer.may_change(),
         };
-        let is_archived = answer.code == Some("InvalidObjectState");
+        let is_archived = matches!(answer.code, Some("InvalidObjectState" | "BlobArchived"));
         if let Some(cause) = answer.cause().or_else(|| cause_without_answer(&message)) {
             message = format!("{cause}: {message}");
+        } else if answer.code == Some("AccessDenied") || matches!(answer.status, Some(401 | 403)) {
+            message = format!(
+                "access denied; this needs {permission}, so check the credentials and the \
+                 bucket's policy: {message}"
+            );
         }
         let is_gone = is_missing_object(&error) || matches!(error, Error::Precondition { .. });
         Self { message: printable(&message).into_owned(), is_outage, is_gone, is_archived }
@@ -53,29 +58,38 @@ pub fn is_error_inside_success(error: &Error) -> bool {
     causes(error).any(|cause| cause.is::<ErrorInsideSuccess>())
 }
 
-/// Whether S3 answered 409, which object_store gives the same type as a key that is taken.
+/// Whether a write has met another that may yet fail. object_store gives that 409 the same type as
+/// a key that is taken, and Azure even the same status.
 pub fn is_conflict(error: &Error) -> bool {
-    S3Answer::within(&error.to_string()).status == Some(409)
+    let message = error.to_string();
+    let answer = ServerAnswer::within(&message);
+    answer.status == Some(409) && answer.code != Some("BlobAlreadyExists")
 }
 
-/// Whether S3 said that there is no such object. A missing bucket is a refusal.
+/// Whether the server said that there is no such object. A missing bucket is a refusal.
 pub fn is_missing_object(error: &Error) -> bool {
     matches!(error, Error::NotFound { .. })
-        && S3Answer::within(&error.to_string()).code != Some("NoSuchBucket")
+        && !matches!(
+            ServerAnswer::within(&error.to_string()).code,
+            Some("NoSuchBucket" | "ContainerNotFound")
+        )
 }
 
 /// What the server said. object_store gives it out only as part of a message.
-struct S3Answer<'a> {
+struct ServerAnswer<'a> {
     status: Option<u16>,
-    /// S3's name for the error. The answer to a HEAD request has none.
+    /// The server's name for the error. The answer to a HEAD request has none.
     code: Option<&'a str>,
 }
 
-impl<'a> S3Answer<'a> {
+impl<'a> ServerAnswer<'a> {
     fn within(message: &'a str) -> Self {
         static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-            [r"non-2xx status code: ([0-9]{3})", r"(?:<Code>|\(code: )([A-Za-z0-9.]+)[<)]"]
-                .map(|pattern| Regex::new(pattern).expect("it is valid"))
+            [
+                r"(?:non-2xx status code: |\(code: )([0-9]{3})",
+                r"(?:<Code>|\(code: )([A-Za-z0-9.]+)[<)]",
+            ]
+            .map(|pattern| Regex::new(pattern).expect("it is valid"))
         });
         let find = |pattern: &Regex| Some(pattern.captures(message)?.get(1)?.as_str());
         let [status, code] = &*PATTERNS;
@@ -118,14 +132,20 @@ impl<'a> S3Answer<'a> {
             ("AuthorizationHeaderMalformed" | "IllegalLocationConstraintException", _)
             | ("InvalidRegion" | "PermanentRedirect", _)
             | (_, 301 | 307) => WRONG_REGION,
-            ("InvalidObjectState", _) => "the object is archived; restore it first",
+            ("InvalidObjectState" | "BlobArchived", _) => {
+                "the object is archived; restore it first"
+            }
             ("NoSuchBucket", _) => "no such bucket",
+            ("ContainerNotFound", _) => "no such container",
+            (
+                "AuthenticationFailed" | "InvalidAuthenticationInfo" | "AuthenticationRequired",
+                _,
+            ) => "access denied, because the credentials are wrong or have expired",
             ("QuotaExceeded" | "XMinioAdminBucketQuotaExceeded", _) | (_, 507) => {
                 "the bucket is full"
             }
-            ("AccessDenied", _) | (_, 401 | 403) => ACCESS_DENIED,
             ("", 400) => {
-                "S3 gave no reason; the credentials may have expired, or the region be wrong"
+                "the server gave no reason; the credentials may have expired, or the region be wrong"
             }
             (_, 404) => "no such bucket or object",
             (_, 412) => "the object has been replaced",

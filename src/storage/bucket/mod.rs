@@ -1,29 +1,30 @@
-//! A prefix of an S3 bucket, behind blocking calls. The usual `AWS_*` variables configure it.
+//! A prefix of a bucket on S3, Google Cloud Storage or Azure, behind blocking calls.
 
 mod answers;
 mod failure;
 mod listing;
 mod pending;
+mod service;
 mod store;
 mod write;
 
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey, Checksum};
 use object_store::list::PaginatedListOptions;
 use object_store::path::{Path, PathPart};
-use object_store::{Error, GetOptions, ObjectStore, ObjectStoreExt, RetryConfig};
-use tokio::runtime::Runtime;
+use object_store::{Error, GetOptions, GetResult, ObjectStoreExt};
 use tokio::sync::Semaphore;
 
-use self::answers::CheckedAnswers;
-use self::failure::{S3Failure, is_missing_object};
-pub use self::listing::{S3Listing, S3Object};
+use self::answers::AppendBlobCreated;
+use self::failure::{BucketFailure, is_missing_object};
+pub use self::listing::{BucketListing, BucketObject, ObjectVersion};
 pub use self::pending::PendingRead;
+use self::service::{BucketAction, BucketClient, BucketService};
+use crate::cloud::runtime;
 use crate::sys::backoff::Backoff;
 use crate::untrusted::printable;
 
@@ -33,85 +34,63 @@ const PART_BYTES: u64 = 8 << 20;
 /// Uploads that run at once hold no more than this in memory together.
 const UPLOAD_BYTES: usize = 2 * PART_BYTES as usize;
 
-/// On S3 the time goes into waiting, so more requests run at once than there are CPUs.
+/// In a bucket the time goes into waiting, so more requests run at once than there are CPUs.
 pub const REQUESTS_AT_ONCE: usize = 32;
 
 /// How long a command that has nothing else to do waits for an outage to end.
 pub const PATIENCE: Duration = Duration::from_secs(600);
 
-static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()
-});
-
 #[derive(Debug, Clone)]
 pub struct Bucket {
-    client: AmazonS3,
-    /// `s3://bucket/prefix`, with no slash at its end.
+    client: Arc<dyn BucketClient>,
+    service: BucketService,
+    /// A URL such as `s3://bucket/prefix`, with no slash at its end.
     url: String,
     prefix: String,
-    /// How long a call is tried again while S3 cannot be reached.
+    /// How long a call is tried again while the server cannot be reached.
     pub patience: Duration,
     /// The semaphore has a permit for each of [`UPLOAD_BYTES`].
     upload_memory: Arc<Semaphore>,
 }
 
-/// Whether S3 gave no clear answer, so that waiting may help. All else is a lasting refusal.
+/// Whether `location` names a bucket, and not a path.
+pub fn is_url(location: &str) -> bool {
+    BucketService::of_url(location).is_some()
+}
+
+/// Whether the server gave no clear answer, so that waiting may help. All else is a lasting refusal.
 pub fn is_outage(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(|failure: &S3Failure| failure.is_outage)
+    error.downcast_ref().is_some_and(|failure: &BucketFailure| failure.is_outage)
 }
 
 /// Whether an object has been deleted or replaced since it was listed.
 pub fn is_gone(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(|failure: &S3Failure| failure.is_gone)
+    error.downcast_ref().is_some_and(|failure: &BucketFailure| failure.is_gone)
 }
 
 /// Whether an object lies in a storage class such as Glacier, and must be restored to be read.
 pub fn is_archived(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(|failure: &S3Failure| failure.is_archived)
+    error.downcast_ref().is_some_and(|failure: &BucketFailure| failure.is_archived)
 }
 
 impl Bucket {
     /// Sets up the client, but makes no request yet.
     pub fn new(url: &str) -> Result<Self> {
         let url = url.trim_end_matches('/');
-        let rest = url.strip_prefix("s3://").unwrap_or_default();
+        let (service, rest) =
+            BucketService::of_url(url).with_context(|| format!("{url}: the bucket has no name"))?;
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-        ensure!(!bucket.is_empty(), "{url}: expected s3://bucket/prefix");
+        ensure!(!bucket.is_empty(), "{url}: the bucket has no name");
         let prefix = prefix.trim_start_matches('/');
-        request_path(prefix).with_context(|| format!("{url} is no valid S3 prefix"))?;
-        let plain_http = ["AWS_ENDPOINT_URL", "AWS_ENDPOINT"]
-            .iter()
-            .any(|name| std::env::var(name).is_ok_and(|endpoint| endpoint.starts_with("http://")));
-        ensure!(
-            !plain_http || std::env::var_os("AWS_ALLOW_HTTP").is_some(),
-            "the S3 endpoint is plain http://; set AWS_ALLOW_HTTP=true to use it all the same"
-        );
-
-        // It fails only if a provider is installed already.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
-        rustls::crypto::ring::default_provider().install_default().ok();
-        let quick_retries = RetryConfig {
-            max_retries: 2,
-            retry_timeout: Duration::from_secs(10),
-            ..RetryConfig::default()
-        };
-        let mut builder = AmazonS3Builder::from_env()
-            .with_bucket_name(bucket)
-            .with_retry(quick_retries)
-            // Keys are deleted one by one, and some servers lack the request for many.
-            .with_disable_bulk_delete(true)
-            .with_http_connector(CheckedAnswers);
-        // A bucket with Object Lock refuses an upload without a checksum. This one costs nothing,
-        // since the request's signature needs the same hash.
-        if builder.get_config_value(&AmazonS3ConfigKey::Checksum).is_none() {
-            builder = builder.with_checksum_algorithm(Checksum::SHA256);
-        }
-        let client = builder
-            .build()
-            .map_err(S3Failure::from)
-            .with_context(|| format!("cannot set up {url}"))?;
+        request_path(prefix).with_context(|| format!("{url} is no valid prefix"))?;
+        // The messages of object_store already hold their causes.
+        let client = service.client(bucket).map_err(|error| match error.is::<Error>() {
+            true => anyhow!("cannot set up {url}: {error}"),
+            false => error,
+        })?;
         Ok(Self {
             client,
+            service,
             url: url.to_owned(),
             prefix: prefix.to_owned(),
             patience: Duration::ZERO,
@@ -121,6 +100,16 @@ impl Bucket {
 
     pub fn url(&self, key: &str) -> String {
         format!("{}/{key}", self.url).trim_end_matches('/').to_owned()
+    }
+
+    pub fn has_prefix(&self) -> bool {
+        !self.prefix.is_empty()
+    }
+
+    /// The URL without the slashes before the prefix, which make no difference.
+    pub fn canonical_url(&self) -> String {
+        let root = self.url.strip_suffix(&self.prefix).unwrap_or(&self.url).trim_end_matches('/');
+        format!("{root}/{}", self.prefix).trim_end_matches('/').to_owned()
     }
 
     /// The key from the bucket's root.
@@ -140,17 +129,18 @@ impl Bucket {
 
     fn call<T>(
         &self,
-        action: &str,
+        action: BucketAction,
         key: &str,
         request: impl AsyncFn(&Path) -> Result<T, Error>,
     ) -> Result<T> {
         let runtime = runtime()?;
-        let cannot = || format!("cannot {action} {}", printable(&self.url(key)));
+        let cannot = || format!("cannot {} {}", action.verb(), printable(&self.url(key)));
         let path = self.path(key).with_context(cannot)?;
         let (started, mut backoff) = (Instant::now(), Backoff::default());
         loop {
             let result = runtime.block_on(request(&path));
-            match result.map_err(S3Failure::from).with_context(cannot) {
+            let failure = |error| BucketFailure::new(error, self.service.permission(action));
+            match result.map_err(failure).with_context(cannot) {
                 Err(error) if is_outage(&error) && started.elapsed() < self.patience => {
                     let pause = backoff.next_pause();
                     tracing::warn!("{error:#}; trying again in {pause:.1?}");
@@ -162,27 +152,33 @@ impl Bucket {
     }
 
     /// Every object below `folder`, at any depth, in the order of their keys.
-    pub fn list(&self, folder: &str) -> Result<Vec<S3Object>> {
+    pub fn list(&self, folder: &str) -> Result<Vec<BucketObject>> {
         self.list_by_start(&with_slash(folder))
     }
 
     /// Every object whose key starts so, in the order of their keys.
-    pub fn list_by_start(&self, start: &str) -> Result<Vec<S3Object>> {
+    pub fn list_by_start(&self, start: &str) -> Result<Vec<BucketObject>> {
         Ok(self.listing(start, PaginatedListOptions::default())?.objects)
     }
 
     /// What lies directly in `folder`. The folders in it end in a slash.
-    pub fn list_level(&self, folder: &str) -> Result<S3Listing> {
-        let options = PaginatedListOptions { delimiter: Some("/".into()), ..Default::default() };
-        self.listing(&with_slash(folder), options)
+    pub fn list_level(&self, folder: &str) -> Result<BucketListing> {
+        self.list_level_by_start(&with_slash(folder))
     }
 
-    fn listing(&self, start: &str, options: PaginatedListOptions) -> Result<S3Listing> {
+    /// As [`Self::list_level`], for a folder's key with its slash, as a listing gives it.
+    pub fn list_level_by_start(&self, start: &str) -> Result<BucketListing> {
+        let options = PaginatedListOptions { delimiter: Some("/".into()), ..Default::default() };
+        self.listing(start, options)
+    }
+
+    fn listing(&self, start: &str, options: PaginatedListOptions) -> Result<BucketListing> {
         let prefix = with_slash(&self.prefix);
         let whole_start = format!("{prefix}{start}");
-        let mut listing = self.call("list", start.trim_end_matches('/'), async |_| {
-            listing::list(&self.client, &whole_start, options.clone()).await
-        })?;
+        let mut listing =
+            self.call(BucketAction::List, start.trim_end_matches('/'), async |_| {
+                listing::list(&*self.client, self.service, &whole_start, options.clone()).await
+            })?;
         let keys = listing.objects.iter_mut().map(|object| &mut object.key);
         for key in keys.chain(&mut listing.folders) {
             *key = key.strip_prefix(&prefix).unwrap_or(key).to_owned();
@@ -195,47 +191,50 @@ impl Bucket {
         Ok(listing)
     }
 
-    pub fn find(&self, key: &str) -> Result<Option<S3Object>> {
-        let found =
-            self.call("look up", key, async |path| if_found(self.client.head(path).await))?;
-        Ok(found.map(|meta| S3Object {
+    pub fn find(&self, key: &str) -> Result<Option<BucketObject>> {
+        let head = || GetOptions { head: true, ..Default::default() };
+        let found = self.call(BucketAction::LookUp, key, async |path| {
+            if_found(self.client.get_opts(path, head()).await)
+        })?;
+        Ok(found.map(|GetResult { meta, extensions, .. }| BucketObject {
             key: key.to_owned(),
             size: meta.size,
             modified: meta.last_modified.into(),
-            e_tag: meta.e_tag,
+            version: match extensions.get() {
+                Some(AppendBlobCreated(time)) => ObjectVersion::AppendBlob(time.clone()),
+                None => ObjectVersion::Fixed(meta.e_tag),
+            },
         }))
     }
 
     pub fn read(&self, key: &str) -> Result<Option<Bytes>> {
-        self.call("read", key, async |path| match if_found(self.client.get(path).await)? {
-            Some(reply) => reply.bytes().await.map(Some),
-            None => Ok(None),
+        self.call(BucketAction::Read, key, async |path| {
+            match if_found(self.client.get(path).await)? {
+                Some(reply) => reply.bytes().await.map(Some),
+                None => Ok(None),
+            }
         })
     }
 
     /// Fails if the object has been replaced since it was listed.
-    pub fn read_range(&self, object: &S3Object, range: Range<u64>) -> Result<Bytes> {
-        self.call("read", &object.key, async |path| {
-            get_range(&self.client, path, object.e_tag.clone(), range.clone()).await
+    pub fn read_range(&self, object: &BucketObject, range: Range<u64>) -> Result<Bytes> {
+        self.call(BucketAction::Read, &object.key, async |path| {
+            get_range(&*self.client, path, object.version.e_tag(), range.clone()).await
         })
     }
 
     /// Like [`Self::read_range`], but returns at once.
-    pub fn start_read(&self, object: &S3Object, range: Range<u64>) -> PendingRead {
+    pub fn start_read(&self, object: &BucketObject, range: Range<u64>) -> PendingRead {
         let (client, path) = (self.client.clone(), self.path(&object.key).ok());
-        let e_tag = object.e_tag.clone();
+        let e_tag = object.version.e_tag();
         PendingRead::start(range.clone(), runtime().ok(), async move {
-            get_range(&client, &path?, e_tag, range).await.ok()
+            get_range(&*client, &path?, e_tag, range).await.ok()
         })
     }
 }
 
-fn runtime() -> Result<&'static Runtime> {
-    RUNTIME.as_ref().map_err(|error| anyhow!("cannot start the S3 client: {error}"))
-}
-
 async fn get_range(
-    client: &AmazonS3,
+    client: &dyn BucketClient,
     path: &Path,
     e_tag: Option<String>,
     range: Range<u64>,

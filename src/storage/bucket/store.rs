@@ -1,4 +1,4 @@
-//! An S3 prefix as a store.
+//! A bucket's prefix as a store.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
-use super::{Bucket, PATIENCE, REQUESTS_AT_ONCE, S3Listing, S3Object, is_outage};
+use super::{Bucket, BucketListing, BucketObject, PATIENCE, REQUESTS_AT_ONCE, is_outage};
 use crate::storage::{STAGING, Storage, Store, StoreEntry};
 use crate::sys::disk;
 use crate::sys::random::random_id;
@@ -22,16 +22,16 @@ const PIECE_BYTES: u64 = 2 << 20;
 /// Otherwise a later run would publish it again, perhaps after it has been compacted or pruned.
 const DISCARDED: &str = ".discarded";
 
-fn entry_of(object: S3Object) -> StoreEntry {
+fn entry_of(object: BucketObject) -> StoreEntry {
     StoreEntry { key: object.key.clone(), object: Some(Box::new(object)) }
 }
 
 /// Leaves out what has been discarded, and the empty objects by which consoles stand for a folder.
-fn entries_of(mut objects: Vec<S3Object>) -> Vec<StoreEntry> {
+fn entries_of(mut objects: Vec<BucketObject>) -> Vec<StoreEntry> {
     let staged = objects.iter().filter(|object| object.key.starts_with(STAGING));
     let discarded: HashSet<String> =
         staged.filter_map(|object| Some(object.key.strip_suffix(DISCARDED)?.to_owned())).collect();
-    objects.retain(|S3Object { key, size, .. }| {
+    objects.retain(|BucketObject { key, size, .. }| {
         let is_folder = *size == 0 && (key.is_empty() || key.ends_with('/'));
         !is_folder && !discarded.contains(key.strip_suffix(DISCARDED).unwrap_or(key))
     });
@@ -91,7 +91,7 @@ impl Storage for Bucket {
     }
 
     fn list_level(&self, folder: &str) -> Result<(Vec<StoreEntry>, Vec<String>)> {
-        let S3Listing { objects, mut folders } = Bucket::list_level(self, folder)?;
+        let BucketListing { objects, mut folders } = Bucket::list_level(self, folder)?;
         // The nameless folder in `prefix//a` keeps its slash, to differ from the root.
         for key in folders.iter_mut().filter(|key| *key != "/") {
             key.pop();
