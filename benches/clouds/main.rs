@@ -30,18 +30,18 @@ const CALLS_A_SECOND: f64 = 4.8;
 struct Bench {
     program: String,
     /// Recorded events, which are repeated with new audit IDs.
-    recorded: Vec<Value>,
+    recorded: Vec<String>,
 }
 
 impl Bench {
-    fn event(&self, number: usize) -> Value {
-        let mut event = self.recorded[number % self.recorded.len()].clone();
-        event["auditID"] = format!("{number:036}").into();
-        event
+    /// It keeps the server's own bytes, as CloudWatch does.
+    fn event(&self, number: usize) -> String {
+        let line = &self.recorded[number % self.recorded.len()];
+        line.replacen(r#""auditID":""#, &format!(r#""auditID":"{number}-"#), 1)
     }
 
     fn gke_entry(&self, number: usize) -> Value {
-        let event = self.event(number);
+        let event: Value = serde_json::from_str(&self.event(number)).expect("it is JSON");
         let text = |value: &Value| value.as_str().unwrap_or("none").to_owned();
         let (object, id) = (&event["objectRef"], &event["auditID"]);
         let (resource, verb) = (text(&object["resource"]), text(&event["verb"]));
@@ -97,7 +97,7 @@ impl Bench {
         let mut is_stopping = false;
         while child.try_wait()?.is_none() {
             peak = peak_megabytes(child.id()).unwrap_or(peak);
-            if !is_stopping && delivered(&address)? >= count {
+            if !is_stopping && delivered(&address).is_ok_and(|delivered| delivered >= count) {
                 is_stopping = Command::new("sh")
                     .args(["-c", &format!("kill {}", child.id())])
                     .status()?
@@ -139,11 +139,13 @@ impl Bench {
         for (age, numbers) in (0..).zip(numbers.chunks(EVENTS_IN_OBJECT)) {
             let mut object = Vec::new();
             for numbers in numbers.chunks(100) {
-                let wrapped = |it: &usize| json!({"id": "1", "timestamp": 1, "message": self.event(*it).to_string()});
-                let record = json!({"messageType": "DATA_MESSAGE", "logEvents": Vec::from_iter(numbers.iter().map(wrapped))});
+                let wrapped =
+                    |it: &usize| json!({"id": "1", "timestamp": 1, "message": self.event(*it)});
+                let events = Value::from_iter(numbers.iter().map(wrapped));
+                let record = format!(r#"{{"messageType":"DATA_MESSAGE","logEvents":{events}}}"#);
                 let mut member =
                     flate2::write::GzEncoder::new(&mut object, flate2::Compression::default());
-                member.write_all(record.to_string().as_bytes())?;
+                member.write_all(record.as_bytes())?;
             }
             let hour = timestamp(now_millis() - age * 60_000).strftime("%Y/%m/%d/%H");
             bucket.put(&format!("raw/{hour}/{age}"), object);
@@ -155,7 +157,7 @@ impl Bench {
     fn cloudwatch(&self, count: usize, latency: Duration) -> Result<()> {
         let (mut logs, end) = (CloudWatch::default(), now_millis() - 16 * 60_000);
         for number in 0..count {
-            logs.put(end - 5 * (count - number) as i64, &self.event(number).to_string());
+            logs.put(end - 5 * (count - number) as i64, &self.event(number));
         }
         let server = Server::with_latency(logs, latency);
         let name = format!("CloudWatch at {latency:?} a call");
@@ -191,9 +193,7 @@ fn main() -> Result<()> {
     let program = arguments.next().unwrap_or(env!("CARGO_BIN_EXE_audit-proc").into());
     let log =
         std::fs::File::open(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/data/metadata.log.zst"))?;
-    let log = zstd::decode_all(log)?;
-    let recorded =
-        serde_json::Deserializer::from_slice(&log).into_iter().collect::<Result<_, _>>()?;
+    let recorded = String::from_utf8(zstd::decode_all(log)?)?.lines().map(String::from).collect();
     let bench = Bench { program, recorded };
     bench.pubsub(count)?;
     bench.bucket(count)?;

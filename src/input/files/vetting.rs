@@ -71,6 +71,11 @@ impl VettingEvidence {
             self.head.extend(bytes.iter().take(HEAD_BYTES - self.head.len()));
         }
         for line in block.bytes().split_inclusive(|&byte| byte == b'\n') {
+            // An object of Firehose is one long line, so that would be all of its events twice.
+            if line.starts_with(br#"{"messageType":"DATA_MESSAGE""#) && has_audit_marks(line) {
+                self.seen.event = true;
+                return;
+            }
             self.unwrapper.line(line, &mut |found| self.seen.note(found));
             if self.seen.event {
                 return;

@@ -52,6 +52,19 @@ fn a_batch_command_gets_each_event_once_and_in_order_whatever_cloudwatch_does() 
 }
 
 #[test]
+fn slices_cost_few_calls_beyond_the_pages_of_events() {
+    let cloud = Cloud::new();
+    (0..4000).for_each(|number| cloud.log_event(number, (4000 - number as i64) * 700));
+    cloud.logs.lock().events_in_page = 10;
+    assert_eq!(
+        numbers_in(&cloud.run("filter eks://prod").exits(0).stdout),
+        Vec::from_iter(0..4000)
+    );
+    let calls = cloud.logs.lock().calls;
+    assert!(calls < 400 * 5 / 4, "{calls} calls for 400 pages");
+}
+
+#[test]
 fn since_and_until_go_into_the_request_and_select_by_the_events_own_times() {
     let cloud = Cloud::new();
     let noon = cloud.logs.lock().now() - DAY;

@@ -16,9 +16,9 @@ pub fn firehose_object(numbers: Range<u64>) -> Vec<u8> {
         let events = Vec::from_iter(
             lines.iter().map(|line| json!({"id": "1", "timestamp": 1, "message": line})),
         );
-        let record = json!({"messageType": "DATA_MESSAGE", "logStream": "kube-apiserver-audit-0a", "logEvents": events});
+        let record = format!(r#"{{"messageType":"DATA_MESSAGE","logEvents":{}}}"#, json!(events));
         let mut member = flate2::write::GzEncoder::new(&mut object, flate2::Compression::fast());
-        member.write_all(record.to_string().as_bytes()).unwrap();
+        member.write_all(record.as_bytes()).unwrap();
     }
     object
 }
