@@ -23,8 +23,8 @@ pub struct StreamingArgs {
     /// Report every error in the options and the files that they name, and exit
     #[arg(long)]
     pub check: bool,
-    /// Where progress is saved; required with a bucket and --config [default: DEST/_state for a folder,
-    /// and one in ~/.local/state/audit-proc for a URL]
+    /// Where progress is saved; required with a bucket and --config [default: DEST/_state for a
+    /// folder, and one in ~/.local/state/audit-proc for a URL]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// The output that takes over the position of a run without --config, or the reverse

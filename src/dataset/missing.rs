@@ -183,7 +183,7 @@ fn is_in_flight(
     if staged.is_some_and(|staged| staged.contains(&name.staged())) {
         return Ok(true);
     }
-    // For S3, `tail` and `serve` stage their files in their state folders.
+    // For a bucket, `tail` and `serve` stage their files in their state folders.
     let is_unseen = staged.is_none() || store.local_path().is_none() && record.command.is_live();
     if !is_unseen || record.closes || !stored.was_stored_within(store, LONGEST_UPLOAD) {
         return Ok(false);
@@ -193,7 +193,7 @@ fn is_in_flight(
     Ok(!store.has_name_starting(&chain, &format!("{:010}", record.sequence.saturating_add(1)))?)
 }
 
-/// Whether the file is there. Readers skip an empty object on S3, so that counts as gone.
+/// Whether the file is there. Readers skip an empty object in a bucket, so that counts as gone.
 fn has_content(store: &Store, name: &FileName) -> Result<bool> {
     Ok(match store.local_path() {
         Some(path) => path.join(name.as_str()).is_file(),

@@ -33,7 +33,8 @@ impl Destination {
             Some(("http" | "https", _)) => Self::Http(text.into_owned()),
             Some((scheme, _)) if !scheme.contains('/') => {
                 bail!(
-                    "{text}: the URLs that can be written to are s3://, gs://, az://, http:// and https://"
+                    "{text}: the URLs that can be written to are s3://, gs://, az://, http:// \
+                     and https://"
                 )
             }
             _ if text == "-" => Self::Stdout,

@@ -31,7 +31,8 @@ pub fn location_of(destination: &Destination) -> Result<String> {
     })
 }
 
-/// The one spelling of a location. Only a bucket has several: slashes before its prefix are ignored.
+/// The one spelling of a location. Only a bucket has several: slashes before its prefix are
+/// ignored.
 pub fn canonical(location: &str) -> String {
     let split = location.split_once("://").filter(|_| bucket::is_url(location));
     match split.and_then(|(scheme, rest)| Some((scheme, rest.split_once('/')?))) {

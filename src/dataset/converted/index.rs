@@ -28,7 +28,7 @@ const MAX_LEAF_KEYS: usize = 512;
 /// Keys with a common prefix of this length stay in one leaf, so a look-up by prefix finds all.
 const MAX_DEPTH: usize = 16;
 
-/// Each write waits for a sync or for S3, so several are made at once.
+/// Each write waits for a sync or for a bucket, so several are made at once.
 const PARALLEL_WRITES: usize = 32;
 
 /// Record numbers by key.

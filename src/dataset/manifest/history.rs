@@ -30,7 +30,7 @@ impl ManifestHistory {
         let mut known: HashMap<_, _> =
             earlier.map(|stored| (stored.entry.key.clone(), stored)).collect();
         let (mut entries, folders) = store.list_level(FOLDER)?;
-        // There is a folder for each run of `convert`, and on S3 each listing is a request.
+        // There is a folder for each run of `convert`, and in a bucket each listing is a request.
         match store.local_path() {
             None => entries = store.list(FOLDER)?,
             Some(_) => entries.extend(store.in_parallel(&folders, |it| store.list(it))?.concat()),

@@ -189,7 +189,7 @@ pub fn refuse_to_forget(
     record: &CommitRecord,
     abandon: &[String],
 ) -> Result<()> {
-    // Format 1 does not name its dataset. Only files for S3 wait in the state folder.
+    // Format 1 does not name its dataset. Only files for a bucket wait in the state folder.
     let location = record.dataset.as_deref().unwrap_or("s3://");
     let staging = staging_folder(state_root, record, location);
     let is_waiting = |key: &&DatasetKey| {

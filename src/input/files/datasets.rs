@@ -20,7 +20,7 @@ use crate::sys::disk;
 /// counts as really missing.
 const ATTEMPTS: usize = 4;
 
-/// What has been found in a folder, in an archive or under an S3 prefix.
+/// What has been found in a folder, in an archive or under a bucket's prefix.
 #[derive(Default)]
 pub struct InputListing {
     pub inputs: Vec<Input>,

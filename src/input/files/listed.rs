@@ -50,8 +50,8 @@ pub enum Missed {
     #[error("its archive is damaged or cut short here, so it may be wrong or incomplete")]
     Damaged,
     #[error(
-        "it is in an archive storage class (InvalidObjectState, or BlobArchived), so its events are missing; \
-         restore it and run again"
+        "it is in an archive storage class (InvalidObjectState, or BlobArchived), so its events \
+         are missing; restore it and run again"
     )]
     Archived,
 }

@@ -1,4 +1,4 @@
-//! Which of the files in a folder or under an S3 prefix are read, and in what order.
+//! Which of the files in a folder or under a bucket's prefix are read, and in what order.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{self, BufReader, Read};
@@ -20,7 +20,7 @@ struct RotatedLog {
 }
 
 pub fn is_hidden(name: &str) -> bool {
-    // A key on S3 can have `.` or `..` as a part.
+    // A key in a bucket can have `.` or `..` as a part.
     name.starts_with(['.', '_']) && ![".", ".."].contains(&name.trim_end_matches('/'))
 }
 

@@ -50,7 +50,8 @@ pub fn as_io_error(error: StorageError) -> io::Error {
     Missed::cause_of(&error.0).map_or_else(|| io::Error::other(error), io::Error::from)
 }
 
-/// Reads range by range, so that on S3 a broken connection costs one range and not the object.
+/// Reads range by range, so that in a bucket a broken connection costs one range and not the
+/// object.
 pub struct RangeReader {
     stored: Arc<dyn RandomAccess>,
     /// What has not been fetched yet.

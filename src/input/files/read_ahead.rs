@@ -1,4 +1,5 @@
-//! Fetches the next objects on S3 while earlier ones are read, so that their round trips overlap.
+//! Fetches the next objects in a bucket while earlier ones are read, so that their round trips
+//! overlap.
 //!
 //! Sources are made in the order in which they will be read, and each joins one queue. Whenever one
 //! starts to be read, those at the front of the queue are requested, as far as the limits allow.

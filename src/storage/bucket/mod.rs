@@ -58,7 +58,8 @@ pub fn is_url(location: &str) -> bool {
     BucketService::of_url(location).is_some()
 }
 
-/// Whether the server gave no clear answer, so that waiting may help. All else is a lasting refusal.
+/// Whether the server gave no clear answer, so that waiting may help. All else is a lasting
+/// refusal.
 pub fn is_outage(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(|failure: &BucketFailure| failure.is_outage)
 }

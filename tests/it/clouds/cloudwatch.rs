@@ -159,6 +159,22 @@ fn an_event_is_fetched_four_times_at_most_and_then_forgotten() {
 }
 
 #[test]
+fn an_event_past_the_allowance_is_missed_until_convert_adds_it() {
+    let cloud = Cloud::new();
+    cloud.logs.lock().clock_behind = DAY;
+    let running = cloud.tail(&format!("eks://prod {TO_DATASET}"));
+    cloud.let_time_pass(HOUR);
+    cloud.log_event(0, 20 * MINUTE);
+    cloud.log_event(1, 14 * MINUTE);
+    cloud.let_time_pass(HOUR);
+    cloud.wait_until_stored(1..2);
+    running.terminate().exits(0);
+    assert_eq!(cloud.stored(), [1]);
+    cloud.run("convert eks://prod --since 2d --output out").exits(0);
+    assert_eq!(cloud.stored(), [0, 1]);
+}
+
+#[test]
 fn from_chooses_the_last_hour_the_present_or_everything() {
     for (from, expected) in [("start", 1..3), ("end", 2..3), ("oldest", 0..3)] {
         let cloud = Cloud::new();

@@ -1,5 +1,5 @@
-//! The journals in `tests/data/formats/clouds-1/` must open in every later release. Each was left by
-//! a run that stored the events 0 and 1 of [`fill`].
+//! The journals in `tests/data/formats/clouds-1/` must open in every later release. Each was left
+//! by a run that stored the events 0 and 1 of [`fill`].
 
 use super::pubsub::SOURCE;
 use super::{Cloud, DAY, event_at, gke_entry, numbers_in};

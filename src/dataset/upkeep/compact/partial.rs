@@ -22,7 +22,7 @@ use crate::sys::guard::lock;
 use crate::sys::random::random_id;
 use crate::sys::signals::{self, Signal};
 
-/// The folder is in `TMPDIR` if the dataset is on S3, so its name says whose it is.
+/// The folder is in `TMPDIR` if the dataset is in a bucket, so its name says whose it is.
 const FOLDER_PREFIX: &str = "audit-proc-compact-";
 const LOCK: &str = "lock";
 

@@ -1,5 +1,5 @@
 //! The folder in which one run writes its files: `_staging/convert-<id>` in a local dataset, or a
-//! temporary one for S3. A lock on a file in it tells other runs that its owner is alive.
+//! temporary one for a bucket. A lock on a file in it tells other runs that its owner is alive.
 
 use std::fs::File;
 use std::path::PathBuf;

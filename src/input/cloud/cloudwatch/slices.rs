@@ -1,8 +1,9 @@
 //! Reads a period as slices of time, several side by side, and gives their pages in order.
 //!
-//! Nobody knows beforehand how many events a period has. So a slice is first read as a whole. If its
-//! first pages show it to be large, they are dropped, and smaller slices take its place. The order
-//! of events within a slice only guides that choice: no event is lost if it is not as promised.
+//! Nobody knows beforehand how many events a period has. So a slice is first read as a whole. If
+//! its first pages show it to be large, they are dropped, and smaller slices take its place. The
+//! order of events within a slice only guides that choice: no event is lost if it is not as
+//! promised.
 
 use std::collections::{HashSet, VecDeque};
 use std::ops::Range;

@@ -1,23 +1,20 @@
 //! Lists the latest days of a prefix, and reads what is new in them.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::object::{self, ObjectReader, progress_at_end};
-use super::position::{
-    ObjectPosition, ObjectProgress, Past, PrefixChange, PrefixPosition, modified_millis,
-};
+use super::new_objects::NewObjects;
+use super::object::progress_at_end;
+use super::position::{Past, PrefixChange, PrefixPosition, modified_millis, position_of};
 use super::walk::{PrefixLayout, PrefixWalker};
-use crate::input::cloud::inbox::{Inbox, InboxClosed};
+use crate::input::cloud::inbox::Inbox;
 use crate::input::cloud::{DAY_MILLIS, Feed, FeedSettings, millis, now_millis};
-use crate::input::files::{FollowedObject, ObjectFault, Reading};
 use crate::input::follow::StartPoint;
 use crate::input::lines::AtEnd;
-use crate::pipeline::Block;
-use crate::storage::bucket::{Bucket, BucketObject, REQUESTS_AT_ONCE};
+use crate::storage::bucket::{Bucket, BucketObject};
 use crate::sys::plural::counted;
 use crate::untrusted::printable;
 
@@ -26,9 +23,6 @@ const DEFAULT_LATENESS: Duration = Duration::from_secs(24 * 3600);
 
 /// By default a poll is followed by a second's pause for each of its listings, and at least this.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(5);
-
-/// Small objects are gathered up to this size, so that they share a sync.
-const COMMIT_BYTES: usize = 2 << 20;
 
 /// No rule expires an object this soon, so one that is deleted sooner has been read.
 const SAFE_BETWEEN_POLLS: Duration = Duration::from_secs(3600);
@@ -46,22 +40,14 @@ pub struct PrefixFeed {
 
 type PrefixInbox = Inbox<PrefixPosition>;
 
-/// Objects of the day that ends at this time, or of no day.
-type DatedObjects = (Option<i64>, Vec<BucketObject>);
-
-fn position_of(day: Option<i64>, object: &BucketObject, read: ObjectProgress) -> ObjectPosition {
-    let (modified, version) = (modified_millis(object), object.version.clone());
-    ObjectPosition { day, modified, version, size: object.size, is_done: true, read }
-}
-
 impl PrefixFeed {
     pub fn new(bucket: Bucket, settings: FeedSettings) -> Self {
         let (walker, bucket) = (PrefixWalker::new(bucket.clone()), Arc::new(bucket));
         Self { bucket, walker, settings, complete_at: None, has_warned_of_undated: false }
     }
 
-    /// What is past once all of `layout` has been read. It was listed at `now`. Lateness counts from
-    /// the bucket's own newest day too, so that an outage of its writer does not use it up.
+    /// What is past once all of `layout` has been read. It was listed at `now`. Lateness counts
+    /// from the bucket's own newest day too, so that an outage of its writer does not use it up.
     fn past_after(&self, layout: &PrefixLayout, now: i64, before: Past) -> Past {
         let lateness = millis(self.settings.max_lateness.unwrap_or(DEFAULT_LATENESS));
         let back_from = |newest: Option<i64>| newest.map_or(0, |time| time.min(now) - lateness);
@@ -95,108 +81,6 @@ impl PrefixFeed {
         Ok(())
     }
 
-    /// Reads what is new of the objects. Returns `false` if one has changed meanwhile.
-    fn read_new(
-        &self,
-        inbox: &mut PrefixInbox,
-        (day, objects): DatedObjects,
-        at_end: AtEnd,
-    ) -> Result<bool> {
-        let past = inbox.position().past.unwrap_or_default();
-        let reading = Arc::<Reading>::default();
-        let (mut objects, mut ahead) = (objects.into_iter(), VecDeque::new());
-        let (mut change, mut is_complete) = (PrefixChange::default(), true);
-        let result = loop {
-            while ahead.len() < 2 * REQUESTS_AT_ONCE
-                && let Some(object) = objects.next()
-            {
-                let known = inbox.position().objects.get(&object.key);
-                let is_new = match known {
-                    Some(known) => has_more(known, &object, at_end),
-                    None => !past.covers(day, modified_millis(&object), &object.version),
-                };
-                if is_new {
-                    let followed = FollowedObject::new(self.bucket.clone(), object.clone());
-                    let before = known.map(|known| (&known.version, &known.read));
-                    ahead.push_back((object::reader(followed, before, at_end, &reading), object));
-                }
-            }
-            let Some((mut reader, object)) = ahead.pop_front() else { break Ok(is_complete) };
-            match self.read_object(inbox, &mut change, &mut *reader, (day, &object)) {
-                Ok(is_whole) => is_complete &= is_whole,
-                Err(error) if error.is::<InboxClosed>() => return Err(error),
-                Err(error) => break Err(error),
-            }
-        };
-        // What was read before a failure counts, so that frequent failures still leave progress.
-        if !change.objects.is_empty() {
-            inbox.commit(change)?;
-        }
-        result
-    }
-
-    /// Keeps `change` in step with what is added to the inbox. Returns `false` if the object was
-    /// deleted or replaced, which the next poll tells apart.
-    fn read_object(
-        &self,
-        inbox: &mut PrefixInbox,
-        change: &mut PrefixChange,
-        reader: &mut dyn ObjectReader,
-        (day, object): (Option<i64>, &BucketObject),
-    ) -> Result<bool> {
-        let (mut block, mut position) =
-            (Block::default(), position_of(day, object, reader.progress()));
-        loop {
-            let fault = match reader.read(&mut block) {
-                Ok(has_block) => {
-                    if reader.take_was_replaced() {
-                        self.note_replacement(inbox, change, &object.key)?;
-                    }
-                    inbox.add(&mut block);
-                    (position.read, position.is_done) = (reader.progress(), !has_block);
-                    None
-                }
-                Err(error) => Some(ObjectFault::of(error)?),
-            };
-            if let Some(ObjectFault::Unreadable(cause)) = fault {
-                inbox.commit(std::mem::take(change))?;
-                change
-                    .objects
-                    .insert(object.key.clone(), ObjectPosition { is_done: true, ..position });
-                let cause = format!("{} cannot be read: {cause}", self.bucket.url(&object.key));
-                return inbox
-                    .commit_gap(&cause, (None, None), std::mem::take(change))
-                    .map(|()| true);
-            }
-            position.is_done &= fault.is_none();
-            change.objects.insert(object.key.clone(), position.clone());
-            if inbox.added_bytes() >= COMMIT_BYTES || self.settings.stop.is_set() {
-                inbox.commit(std::mem::take(change))?;
-                self.settings.health.note_fetched_to(position.modified);
-                ensure!(!self.settings.stop.is_set(), InboxClosed);
-            }
-            if position.is_done || fault.is_some() {
-                return Ok(position.is_done);
-            }
-        }
-    }
-
-    fn note_replacement(
-        &self,
-        inbox: &mut PrefixInbox,
-        change: &mut PrefixChange,
-        key: &str,
-    ) -> Result<()> {
-        let url = self.bucket.url(key);
-        if inbox.position().objects.get(key).is_some_and(|before| before.is_done) {
-            tracing::warn!("{} was replaced, and is read from its start", printable(&url));
-            return Ok(());
-        }
-        inbox.commit(std::mem::take(change))?;
-        let cause = format!("{url} was replaced before it had been read to its end");
-        inbox.commit_gap(&cause, (None, None), PrefixChange::default())
-    }
-
     fn warn_of_undated(&mut self, count: usize) {
         if count > WARN_OF_UNDATED_OBJECTS
             && !std::mem::replace(&mut self.has_warned_of_undated, true)
@@ -208,14 +92,6 @@ impl PrefixFeed {
             );
         }
     }
-}
-
-fn has_more(known: &ObjectPosition, object: &BucketObject, at_end: AtEnd) -> bool {
-    let has_half_a_line =
-        matches!(known.read, ObjectProgress::Bytes { offset, .. } if offset < known.size);
-    !known.is_done
-        || (&known.version, known.size) != (&object.version, object.size)
-        || has_half_a_line && at_end == AtEnd::Finish
 }
 
 fn folder_of(object: &BucketObject) -> &str {
@@ -278,6 +154,7 @@ impl Feed for PrefixFeed {
         let past_after = self.past_after(&layout, now, past);
         self.warn_of_undated(layout.undated.len());
 
+        let new_objects = NewObjects { bucket: &self.bucket, settings: &self.settings };
         let mut is_complete = true;
         for folders in layout.days.chunk_by(|one, other| one.end == other.end) {
             let end = folders[0].end;
@@ -285,7 +162,7 @@ impl Feed for PrefixFeed {
             for folder in folders {
                 let objects = (Some(end), self.walker.objects_of(folder)?);
                 let at_end = if is_last_look { AtEnd::Finish } else { AtEnd::Wait };
-                is_complete &= self.read_new(inbox, objects, at_end)?;
+                is_complete &= new_objects.read_new(inbox, objects, at_end)?;
             }
             // A long backlog is forgotten day by day.
             if is_complete && is_last_look {
@@ -298,7 +175,7 @@ impl Feed for PrefixFeed {
             inbox.position().objects.iter().filter(|(_, it)| it.day.is_none() && it.is_done);
         let gone =
             Vec::from_iter(known.map(|(key, _)| key).filter(|key| !listed.contains(key)).cloned());
-        is_complete &= self.read_new(inbox, (None, layout.undated), AtEnd::Wait)?;
+        is_complete &= new_objects.read_new(inbox, (None, layout.undated), AtEnd::Wait)?;
         if is_complete {
             if past_after != past || !gone.is_empty() {
                 let mut change = PrefixChange::of_gone(gone);

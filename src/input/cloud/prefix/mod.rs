@@ -5,6 +5,7 @@
 
 mod dates;
 mod feed;
+mod new_objects;
 mod object;
 mod position;
 mod walk;

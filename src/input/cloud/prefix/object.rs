@@ -149,7 +149,8 @@ impl RecordHash {
                 break;
             }
             (lines, bytes) = (lines + 1, bytes + line.len());
-            // Half a line at the end is rejected now, and read again if a later upload has it whole.
+            // Half a line at the end is rejected now, and read again if a later upload has it
+            // whole.
             let record = line.trim_ascii();
             if !record.is_empty() && (line.ends_with(b"\n") || is_whole_record(record)) {
                 self.hasher.update(record);

@@ -68,6 +68,16 @@ pub fn modified_millis(object: &BucketObject) -> i64 {
     millis(object.modified.duration_since(UNIX_EPOCH).unwrap_or_default())
 }
 
+/// The position of an object that has been read as far as `read`, with no more to come.
+pub fn position_of(
+    day: Option<i64>,
+    object: &BucketObject,
+    read: ObjectProgress,
+) -> ObjectPosition {
+    let (modified, version) = (modified_millis(object), object.version.clone());
+    ObjectPosition { day, modified, version, size: object.size, is_done: true, read }
+}
+
 impl Past {
     pub fn covers(&self, day: Option<i64>, modified: i64, version: &ObjectVersion) -> bool {
         match (day, version) {

@@ -1,8 +1,8 @@
 //! Joins the pieces of an entry that Cloud Logging has split for its size.
 //!
-//! Only three members of `protoPayload` are divided, and all else is repeated in every piece. Within
-//! those three, strings are concatenated, objects are merged by key, and lists by position: a piece
-//! pads a list with empty items where earlier pieces have the content.
+//! Only three members of `protoPayload` are divided, and all else is repeated in every piece.
+//! Within those three, strings are concatenated, objects are merged by key, and lists by position:
+//! a piece pads a list with empty items where earlier pieces have the content.
 
 use std::collections::HashMap;
 

@@ -1,8 +1,8 @@
 //! The position in a subscription: which messages have been stored, so that a redelivery is known.
 //!
-//! A message whose acknowledgement is in doubt, as after a crash, can come again at any time, and is
-//! remembered for as long as Pub/Sub can keep it. One that was acknowledged comes again only rarely
-//! and soon, so only the latest of those are remembered.
+//! A message whose acknowledgement is in doubt, as after a crash, can come again at any time, and
+//! is remembered for as long as Pub/Sub can keep it. One that was acknowledged comes again only
+//! rarely and soon, so only the latest of those are remembered.
 
 use std::collections::BTreeMap;
 
