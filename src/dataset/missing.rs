@@ -13,7 +13,7 @@ use jiff::civil::Date;
 use super::day_index::{self, DayEntry};
 use super::manifest::{self, LONGEST_UPLOAD, StoredRecord};
 use super::name::{FileName, span_of_day};
-use crate::storage::{STAGING, Store, StoreEntry, s3};
+use crate::storage::{STAGING, Store, StoreEntry, bucket};
 use crate::sys::hash::short_hash;
 
 /// Without a complete index, a search of some days reads this many records, and a few more for each
@@ -160,7 +160,7 @@ fn read_record(store: &Store, entry: &StoreEntry) -> Result<Option<StoredRecord>
 /// Turns any failure but an outage into `None`, since a reader may lack the right to list a folder.
 fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
-        Err(error) if s3::is_outage(&error) => Err(error),
+        Err(error) if bucket::is_outage(&error) => Err(error),
         result => Ok(result.ok()),
     }
 }
@@ -183,7 +183,7 @@ fn is_in_flight(
     if staged.is_some_and(|staged| staged.contains(&name.staged())) {
         return Ok(true);
     }
-    // For S3, `tail` and `serve` stage their files in their state folders.
+    // For a bucket, `tail` and `serve` stage their files in their state folders.
     let is_unseen = staged.is_none() || store.local_path().is_none() && record.command.is_live();
     if !is_unseen || record.closes || !stored.was_stored_within(store, LONGEST_UPLOAD) {
         return Ok(false);
@@ -193,7 +193,7 @@ fn is_in_flight(
     Ok(!store.has_name_starting(&chain, &format!("{:010}", record.sequence.saturating_add(1)))?)
 }
 
-/// Whether the file is there. Readers skip an empty object on S3, so that counts as gone.
+/// Whether the file is there. Readers skip an empty object in a bucket, so that counts as gone.
 fn has_content(store: &Store, name: &FileName) -> Result<bool> {
     Ok(match store.local_path() {
         Some(path) => path.join(name.as_str()).is_file(),

@@ -1,4 +1,5 @@
-//! Fetches the next objects on S3 while earlier ones are read, so that their round trips overlap.
+//! Fetches the next objects in a bucket while earlier ones are read, so that their round trips
+//! overlap.
 //!
 //! Sources are made in the order in which they will be read, and each joins one queue. Whenever one
 //! starts to be read, those at the front of the queue are requested, as far as the limits allow.
@@ -17,7 +18,7 @@ use bytes::Bytes;
 
 use super::reading::Reading;
 use crate::parquet::{Footer, RandomAccess, StorageError, first_read, joined};
-use crate::storage::s3::{Bucket, PendingRead, REQUESTS_AT_ONCE, S3Object};
+use crate::storage::bucket::{Bucket, BucketObject, PendingRead, REQUESTS_AT_ONCE};
 use crate::sys::guard::lock;
 use crate::sys::signals::Stop;
 
@@ -41,7 +42,7 @@ static HELD_BYTES: AtomicU64 = AtomicU64::new(0);
 /// What is fetched of one object before it is asked for.
 pub struct ReadAhead {
     bucket: Arc<Bucket>,
-    object: S3Object,
+    object: BucketObject,
     reading: Arc<Reading>,
     /// Whether only some of its columns are needed.
     is_narrow: bool,
@@ -63,7 +64,7 @@ impl ReadAhead {
     /// Puts an object in the queue, without making a request yet.
     pub fn enqueue(
         bucket: Arc<Bucket>,
-        object: S3Object,
+        object: BucketObject,
         reading: Arc<Reading>,
         known_footer: Option<Arc<Footer>>,
     ) -> Arc<Self> {
@@ -86,7 +87,7 @@ impl ReadAhead {
     }
 
     fn first_ranges(&self) -> impl Iterator<Item = Range<u64>> {
-        let S3Object { key, size, .. } = &self.object;
+        let BucketObject { key, size, .. } = &self.object;
         let is_whole = !self.is_narrow && *size <= SMALL_OBJECT_BYTES;
         let is_known = self.known_footer.is_some();
         let start = (is_whole || !self.is_narrow && !is_known).then(|| 0..self.first_part_end());
