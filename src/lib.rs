@@ -73,6 +73,8 @@ mod state;
 mod storage;
 #[cfg(feature = "program")]
 mod sys;
+#[cfg(feature = "program")]
+mod ui;
 
 #[cfg(feature = "program")]
 #[doc(hidden)]

@@ -9,6 +9,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import browser
 import chart
 import engines
 import logs
@@ -187,7 +188,7 @@ def cpu_seconds(pid: int) -> float:
 SECTIONS = {it.__name__: it for it in (
     peers, questions, surveys, questions_memory, archive, threads, features, redaction, rbac, gzipped, gzipped_folders,
     small_s3_files, s3_columns, exports, plain_lines, memory, engines_memory, tail, growth, manifest, history,
-    compaction, detect, alert_delay, count, hints, sort)} | {"object_history": object_history.history}
+    compaction, detect, alert_delay, count, hints, sort, browser.ui)} | {"object_history": object_history.history}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

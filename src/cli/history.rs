@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use super::processing::ProcessingArgs;
 use super::{format, selectors};
@@ -17,10 +17,6 @@ use crate::sys::exit::Done;
 use crate::sys::plural::counted;
 use crate::sys::stdout::write_stdout;
 use crate::untrusted::printable;
-
-/// The log is read this far past `--until`, for the answers to the last requests and for what
-/// followed from them.
-const FOLLOW_UP_MICROS: i64 = 3_600_000_000;
 
 const BYTES_PER_WRITE: usize = 64 << 10;
 
@@ -72,13 +68,12 @@ enum HistoryFormatArg {
 impl HistoryArgs {
     pub fn run(self) -> Result<Done> {
         let mut processing = self.processing.config();
-        let chosen = std::mem::take(&mut processing.route.selectors);
         if self.show_secrets {
             processing.route.redact = Some(false);
         }
         match self.target.clone() {
-            HistoryTarget::Object(subject) => self.of_object(subject, processing, chosen),
-            HistoryTarget::Many(resource) => self.of_many(resource, processing, chosen),
+            HistoryTarget::Object(subject) => self.of_object(subject, processing),
+            HistoryTarget::Many(resource) => self.of_many(resource, processing),
         }
     }
 
@@ -86,26 +81,9 @@ impl HistoryArgs {
         &self,
         resource: Option<SubjectResource>,
         mut processing: Processing,
-        mut chosen: SelectorValues,
     ) -> Result<Done> {
         ensure!(self.at.is_none(), "--at prints one object, so it needs RESOURCE/NAME");
-        let mut namespace = std::mem::take(&mut chosen.namespace);
-        namespace.retain(|_| !resource.as_ref().is_some_and(SubjectResource::is_cluster_wide));
-        let namespaces = SelectorValues { namespace, ..SelectorValues::default() };
-        // A dataset can then skip other rows. A Namespace is created, and all namespaces are listed,
-        // from outside them.
-        processing.route.selectors.until =
-            chosen.until.map(|it| it.saturating_add(FOLLOW_UP_MICROS));
-        if namespaces.namespace.iter().any(|value| !value.starts_with('!')) {
-            processing.route.selectors.namespace =
-                [&namespaces.namespace[..], &[String::new()]].concat();
-            processing.route.selectors.namespace.retain(|value| !value.starts_with('!'));
-        }
-        let mut selectors = chosen.resolve()?;
-        selectors.watch_misses(processing.route.redactor()?);
-        let (namespaces, redactor) = (namespaces.resolve()?, processing.route.redactor()?);
-        let query =
-            ChangeQuery { resource, namespaces, selectors, redactor, with_bookkeeping: self.all };
+        let query = ChangeQuery::take_from(&mut processing.route, resource, self.all)?;
 
         let (inputs, pipeline) = processing.open_unredacted(&self.inputs)?;
         let mut changes = ChangeSink::new(&query);
@@ -144,22 +122,9 @@ impl HistoryArgs {
         Ok(if summary.undated > 0 || summary.writes == 0 { Done::WithFindings } else { done })
     }
 
-    fn of_object(
-        &self,
-        subject: HistorySubject,
-        mut processing: Processing,
-        mut chosen: SelectorValues,
-    ) -> Result<Done> {
-        let subject = in_namespace(subject, std::mem::take(&mut chosen.namespace))?;
-        // A dataset can then skip the rows of other namespaces. Owners may have no namespace.
-        if let Some(namespace) = subject.namespace.clone().filter(|own| !own.is_empty()) {
-            let namespace = vec![namespace, String::new()];
-            processing.route.selectors = SelectorValues { namespace, ..SelectorValues::default() };
-        }
-        let mut selectors = chosen.resolve()?;
-        selectors.watch_misses(processing.route.redactor()?);
-        // Credentials are hidden only after the comparison, so that a changed one is noticed.
-        let query = HistoryQuery { subject, selectors, redactor: processing.route.redactor()? };
+    fn of_object(&self, subject: HistorySubject, mut processing: Processing) -> Result<Done> {
+        let chosen = SelectorValues { namespace: vec![], ..processing.route.selectors.clone() };
+        let query = HistoryQuery::take_from(&mut processing.route, subject)?;
         if self.at.is_some() && !chosen.given().is_empty() {
             tracing::warn!("selectors choose among changes, and have no effect with --at");
         }
@@ -237,18 +202,4 @@ fn encoded(json: &str, as_json: bool) -> Vec<u8> {
     let mut yaml = Vec::new();
     write_yaml(&mut yaml, Value::scanned(json.as_bytes()));
     yaml
-}
-
-/// As with kubectl, `-n` does not matter for a resource that has no namespaces.
-fn in_namespace(mut subject: HistorySubject, namespaces: Vec<String>) -> Result<HistorySubject> {
-    match &namespaces[..] {
-        [] => {}
-        [namespace] => {
-            let is_pattern = namespace.starts_with('!') || namespace.contains('*');
-            ensure!(!is_pattern, "-n {namespace} is a pattern, but an object has one namespace");
-            subject.namespace.get_or_insert_with(|| namespace.clone());
-        }
-        _ => bail!("-n has several values, but an object has one namespace"),
-    }
-    Ok(subject)
 }

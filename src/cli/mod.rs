@@ -23,6 +23,7 @@ mod selectors;
 mod serve;
 mod streaming;
 mod tail;
+mod ui;
 mod units;
 mod value_enum;
 
@@ -43,6 +44,7 @@ use crate::sys::stdout::StdoutClosed;
 Examples:
   audit-proc filter audit.log --verb delete -n shop
   audit-proc detect audit.log
+  audit-proc ui audit.log
   audit-proc history deploy/web -n shop audit.log
   audit-proc convert /var/log/kubernetes/ --output archive/
   audit-proc tail /var/log/kube-audit.log --policy builtin:default
@@ -60,6 +62,7 @@ enum TopSubcommand {
     Convert(convert::ConvertArgs),
     Tail(tail::TailArgs),
     Serve(serve::ServeArgs),
+    Ui(ui::UiArgs),
     Detect(detect::DetectArgs),
     History(history::HistoryArgs),
     Count(count::CountArgs),
@@ -83,6 +86,7 @@ pub fn run() -> ExitCode {
         TopSubcommand::Convert(command) => command.run(),
         TopSubcommand::Tail(command) => command.run(),
         TopSubcommand::Serve(command) => command.run(),
+        TopSubcommand::Ui(command) => command.run(),
         TopSubcommand::Detect(command) => command.run(),
         TopSubcommand::History(command) => command.run(),
         TopSubcommand::Count(command) => command.run(),

@@ -4,7 +4,6 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use regex::bytes::Regex;
 
 use super::format::terminal_width;
 use super::processing::ProcessingArgs;
@@ -17,6 +16,7 @@ use crate::event::time;
 use crate::output::alerts::{AlertFormat, Detection};
 use crate::pipeline::RouteConfig;
 use crate::query::engine::Answering;
+use crate::redact::Redactor;
 use crate::run::detect::baseline;
 use crate::run::progress;
 use crate::sys::exit::Done;
@@ -91,14 +91,8 @@ impl ReportArgs {
 
 fn scope(arguments: &[PathBuf], files: usize, route: &RouteConfig) -> Result<ReportScope> {
     // A selector or a file's name may hold what a pattern is to keep out of the report.
-    let patterns = route.redact_patterns.iter().map(|pattern| Regex::new(pattern));
-    let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
-    let redacted = |text: &str| {
-        let remove = |text: Vec<u8>, pattern: &Regex| {
-            pattern.replace_all(&text, &b"[REDACTED]"[..]).into_owned()
-        };
-        String::from_utf8_lossy(&patterns.iter().fold(text.into(), remove)).into_owned()
-    };
+    let redactor = Redactor::new(&route.redact_patterns)?;
+    let redacted = |text: &str| redactor.without_secrets_in_names(text);
 
     let mut inputs = Vec::from_iter(arguments.iter().map(|path| redacted(&path.to_string_lossy())));
     if inputs.is_empty() {

@@ -7,6 +7,6 @@ mod figures;
 pub mod history;
 pub mod rbac;
 pub mod report;
-mod resource;
+pub mod resource;
 pub mod workbench;
 mod yaml;

@@ -64,10 +64,13 @@ const fn field(
 const TASK: Parts = Parts::USER_NAME.and(Parts::VERB).and(Parts::RESOURCE).and(Parts::NAME);
 
 #[rustfmt::skip]
-pub static FIELDS: [FieldDefinition; 43] = [
+pub static FIELDS: [FieldDefinition; 44] = [
     field("time", Time, "The stage time, in UTC",
         Parts::TIMES,
         Written(|event, out| event.time().into_iter().for_each(|micros| time::write(out, micros)))),
+    field("second", Time, "The second in which the request came in, as in `2026-03-01T12:30:05Z`",
+        Parts::TIMES,
+        Written(|event, out| write_period(event, out, "2026-03-01T12:30:05".len(), "Z"))),
     field("minute", Time, "The minute in which the request came in, as in `2026-03-01T12:30Z`",
         Parts::MINUTE,
         Written(|event, out| write_period(event, out, "2026-03-01T12:30".len(), "Z"))),

@@ -20,11 +20,8 @@ pub trait Question: Send {
     type Reader: FrameReader;
 
     /// Whether its frames need the times of their rows.
-    const NEEDS_TIMES: bool = false;
-
-    /// Like [`Self::NEEDS_TIMES`], for a question that knows this only once it has been asked.
     fn needs_times(&self) -> bool {
-        Self::NEEDS_TIMES
+        false
     }
 
     fn facets(&self) -> Vec<Facet>;

@@ -107,6 +107,13 @@ impl Redactor {
         text
     }
 
+    /// Like [`without_tokens`], and removes the matches of the patterns too.
+    pub fn without_secrets_in_names(&self, text: &str) -> String {
+        let mut text = without_tokens(text);
+        self.patterns.remove_from(&mut text);
+        String::from_utf8_lossy(&text).into_owned()
+    }
+
     /// Plans the redaction. `edits` must be empty, and stay so if the event has nothing to remove.
     pub fn plan_edits(&self, event: &Event, edits: &mut Edits) {
         let token = token_in_name(event);

@@ -11,6 +11,7 @@ use super::escapes::Escapes;
 use super::ranges;
 use super::rewrite::{MARK, PLACEHOLDER, Rewrite, is_any};
 use crate::json::{Edits, Kind, Value, strings};
+use crate::request::certificate::CertificateSubject;
 
 /// Patterns skip these keys, which are needed to read an event and to place it in time. No client
 /// chooses their values.
@@ -38,12 +39,19 @@ impl Patterns {
 
     /// Removes the matches, and `literal`, from the strings of `event`.
     pub fn plan(&self, event: Value, literal: Option<&[u8]>, edits: &mut Edits) {
-        let mut plan_strings = |value| {
-            for string in strings(value) {
-                self.rewrite(&string.as_bytes().unwrap_or_default(), literal).plan(string, edits);
-            }
-        };
         for field in event.members().filter(|field| !is_any(field.key, STRUCTURE)) {
+            let encoded = self.matching_certificate_request(field.value);
+            let mut plan_strings = |value| {
+                for string in strings(value) {
+                    let rewritten = match encoded {
+                        Some(request) if std::ptr::eq(request.raw(), string.raw()) => {
+                            Rewrite::Blank
+                        }
+                        _ => self.rewrite(&string.as_bytes().unwrap_or_default(), literal),
+                    };
+                    rewritten.plan(string, edits);
+                }
+            };
             if field.key.is("annotations") && field.value.kind() == Kind::Object {
                 let others = field.value.members().filter(|annotation| !annotation.key.is(MARK));
                 others.for_each(|annotation| plan_strings(annotation.value));
@@ -51,6 +59,14 @@ impl Patterns {
                 plan_strings(field.value);
             }
         }
+    }
+
+    /// The `spec.request` of `body`, if its subject has a match. Alerts, fields and `history` decode
+    /// that, and would show what a pattern is to hide.
+    fn matching_certificate_request<'a>(&self, body: Value<'a>) -> Option<Value<'a>> {
+        let CertificateSubject { user, groups } = CertificateSubject::of_object(body)?;
+        let has_match = |name: &String| self.without_matches(name.as_bytes(), None).is_some();
+        body.get("spec")?.get("request").filter(|_| groups.iter().chain([&user]).any(has_match))
     }
 
     /// Removes the matches from text that need not be JSON, whether they are escaped or not.

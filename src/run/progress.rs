@@ -55,7 +55,7 @@ pub struct InputExtent {
 impl InputExtent {
     pub fn of(pipeline: &Pipeline, inputs: &[Input]) -> Self {
         let wanted = inputs.iter().filter(|input| input.may_match(&pipeline.processor.selectors));
-        let by_time = inputs.iter().filter(|input| input.is_metered()).cloned().collect();
+        let by_time = inputs.iter().filter(|input| input.share_read().is_some()).cloned().collect();
         Self { size: wanted.map(|input| input.size).sum(), by_time }
     }
 }

@@ -12,7 +12,7 @@ const LAYERS: [&str; 27] = [
     "untrusted", "diagnostic", "json", "event", "policy", "sys", "request", "field", "redact",
     "select", "detect", "cloud", "storage", "input::formats",
     "pipeline", "parquet", "dataset", "state", "input", "output", "query",
-    "dataset::write", "dataset::upkeep", "commands", "serve", "run", "cli",
+    "dataset::write", "dataset::upkeep", "commands", "serve", "run", "ui", "cli",
 ];
 
 /// In these, not even `mod.rs` may be part of a circle.

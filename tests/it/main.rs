@@ -22,3 +22,4 @@ mod request;
 mod serve;
 mod support;
 mod tail;
+mod ui;

@@ -42,6 +42,7 @@ FIELDS = {
     "uri": "request_uri",
     "audit-id": "audit_id",
     "credential": "user_extra['authentication.kubernetes.io/credential-id'][1]",
+    "second": "strftime(request_received_timestamp, '%Y-%m-%dT%H:%M:%SZ')",
     "minute": "strftime(request_received_timestamp, '%Y-%m-%dT%H:%MZ')",
     "hour": "strftime(request_received_timestamp, '%Y-%m-%dT%H:00Z')",
     "day": "strftime(request_received_timestamp, '%Y-%m-%d')",

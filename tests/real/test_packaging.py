@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, SAMPLE
+from harness.browser import Ui, chromium, settle
 from harness.documents import code_blocks
 from harness.image import entrypoint, instructions
 from harness.process import run
@@ -73,7 +74,7 @@ def readme_examples():
     """Those that end by themselves and need no more than the samples."""
     script = "".join(block for blocks in code_blocks("README.md", "sh").values() for block in blocks)
     script = re.sub(r"cargo run [^\n]*?-- |\S*target/release/audit-proc ", "audit-proc ", script.replace("\\\n", " "))
-    needs_more = re.compile(r"^audit-proc (tail|serve)|s3://|[ =]/\w")
+    needs_more = re.compile(r"^audit-proc (tail|serve|ui)|://|[ =]/\w")
     return [line for line in script.splitlines() if line.startswith("audit-proc ") and not needs_more.search(line)]
 
 
@@ -93,3 +94,10 @@ def test_an_installed_program_runs_the_readmes_examples(tmp_path, source):
     for example in readme_examples():
         run("bash", "-o", "pipefail", "-c", example, cwd=elsewhere,
             env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
+
+    with Ui(elsewhere / "samples/incident.log.zst", program=tmp_path / "bin/audit-proc") as ui, chromium() as browser:
+        page = browser.new_page()
+        page.goto(ui.address())
+        settle(page)
+        assert "alice@example.com" in page.locator("article h1").inner_text()
+        ui.stop()

@@ -56,7 +56,8 @@ def test_it_names_the_slow_webhooks_and_their_resources(tmp_path):
                 "name": f"{kind}.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
                 "clientConfig": {"url": f"https://127.0.0.1:{hook.server_port}/{kind}",
                                  "caBundle": base64.b64encode((tmp_path / "ca.crt").read_bytes()).decode()},
-                "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": [resource]}]}
+                "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"],
+                           "resources": [resource]}]}
             assert server.call("POST", f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations",
                                {"metadata": {"name": kind}, "webhooks": [webhook]}) == 201
 

@@ -11,6 +11,7 @@ mod query;
 mod reader;
 mod render;
 mod rows;
+mod several;
 mod sums;
 
 use anyhow::Result;
@@ -19,6 +20,7 @@ pub use self::query::{CountQuery, Measure};
 use self::reader::{FrameCounter, FrameSums};
 pub use self::render::CountFormat;
 use self::rows::{CountRow, SortedRows};
+pub use self::several::SeveralCounters;
 use self::sums::Sums;
 use crate::field::NamedField;
 use crate::pipeline::Facet;

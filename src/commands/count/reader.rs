@@ -32,6 +32,8 @@ pub struct FrameSums {
 
 #[derive(Clone, Copy)]
 pub struct FrameCounter {
+    /// The place of its first facet, in a frame that several counters share.
+    pub first_facet: usize,
     fields: usize,
     distinct_fields: usize,
     /// Whether anything but requests and bytes was asked for.
@@ -45,6 +47,7 @@ impl FrameCounter {
     pub fn new(query: &CountQuery) -> Self {
         let has = |test: fn(&Measure) -> bool| query.measures.iter().any(test);
         Self {
+            first_facet: 0,
             fields: query.fields.len(),
             distinct_fields: query.distinct_fields().count(),
             is_measuring: has(|it| !matches!(it, Measure::Requests | Measure::Bytes)),
@@ -86,15 +89,19 @@ impl FrameCounter {
         }
     }
 
+    fn key_columns<'a>(&self, frame: &'a Frame) -> &'a [FacetColumn] {
+        &frame.facets[self.first_facet..][..self.fields]
+    }
+
     fn distinct_columns<'a>(&self, frame: &'a Frame) -> &'a [FacetColumn] {
-        &frame.facets[self.fields..][..self.distinct_fields]
+        &frame.facets[self.first_facet + self.fields..][..self.distinct_fields]
     }
 
     /// What the request whose last stage is at `row` adds to the measures, and its duration.
     #[inline]
     fn measure(&self, frame: &Frame, row: usize) -> (SimpleMeasures, Option<u64>) {
-        let errors = frame.facets.get(self.fields + self.distinct_fields);
-        let errors = errors.is_some_and(|column| column.ids[row] != 0).into();
+        let of_errors = self.first_facet + self.fields + self.distinct_fields;
+        let errors = (self.counts_errors && frame.facets[of_errors].ids[row] != 0).into();
         let mut simple = SimpleMeasures { errors, ..SimpleMeasures::default() };
         let Some(time) = frame.time(row) else { return (simple, None) };
         let ([received, staged], note) = (&frame.times, frame.links.notes[row]);
@@ -135,8 +142,7 @@ impl FrameCounter {
 
     #[inline]
     fn write_key(&self, frame: &Frame, row: usize, out: &mut Vec<u8>) {
-        let columns = &frame.facets[..self.fields];
-        columns.iter().for_each(|column| key::push_value(out, column.value(row)));
+        self.key_columns(frame).iter().for_each(|column| key::push_value(out, column.value(row)));
     }
 }
 
@@ -144,7 +150,7 @@ impl FrameReader for FrameCounter {
     type Notes = FrameSums;
 
     fn read(&mut self, frame: &Frame) -> (FrameSums, usize) {
-        let (mut grouping, mut sums) = (Grouping::new(&frame.facets[..self.fields]), Vec::new());
+        let (mut grouping, mut sums) = (Grouping::new(self.key_columns(frame)), Vec::new());
         let (mut measures, mut seen) = (Vec::new(), vec![HashSet::default(); self.distinct_fields]);
         settled_requests(frame, |ends| {
             let (groups, count) = grouping.groups_of(ends);

@@ -15,6 +15,7 @@ mod entry;
 mod family;
 mod listing;
 mod order;
+mod queries;
 mod record;
 mod relatives;
 mod replay;

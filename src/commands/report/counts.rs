@@ -105,8 +105,3 @@ impl Weighed for RequestCounts {
         RowWeight { requests: self.requests, bytes: self.bytes }
     }
 }
-
-/// Whether a code is one of [`RequestCounts::errors`].
-pub fn is_error(code: u16) -> bool {
-    matches!(code, 401 | 403 | 429 | 500..)
-}

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
-use super::counts::{Answer, is_error};
+use super::counts::Answer;
 use super::grants::Grant;
 use super::latency::verb_number;
 use super::lists::ReportList;
@@ -64,7 +64,7 @@ pub fn facets() -> Vec<Facet> {
             credential(event).inspect(|id| write_row(out, ReportList::Credentials, &[id]));
         }),
         facet(Parts::CODE.and(caller).and(Parts::SOURCE_IPS), error)
-            .only_if(RowTest::new(Parts::CODE, |event, _| is_error(response_code(event)))),
+            .only_if(RowTest::new(Parts::CODE, |event, _| is_error(event))),
         facet(
             request.and(caller).and(Parts::NAMESPACE).and(Parts::NAME).and(Parts::URI),
             sensitive_request,
@@ -139,6 +139,10 @@ fn resource<'a>(event: &Event<'a>) -> [FieldBytes<'a>; 3] {
 }
 
 #[inline]
+fn is_error(event: &Event) -> bool {
+    Outcome::is_error_code(response_code(event).into())
+}
+
 fn response_code(event: &Event) -> u16 {
     match event.get(EventKey::ResponseStatus).map(|status| status.raw()) {
         None => 0,
@@ -148,7 +152,7 @@ fn response_code(event: &Event) -> u16 {
 }
 
 fn error(event: &Event, out: &mut Vec<u8>) {
-    if is_error(response_code(event)) {
+    if is_error(event) {
         let user = user(event);
         let is_nameless = user.is_empty() || *user == *ANONYMOUS.as_bytes();
         let address = field_bytes(peer_address(event).filter(|_| is_nameless));

@@ -97,7 +97,9 @@ impl Report {
 impl Question for Report {
     type Reader = Digester;
 
-    const NEEDS_TIMES: bool = true;
+    fn needs_times(&self) -> bool {
+        true
+    }
 
     fn facets(&self) -> Vec<Facet> {
         facets::facets()

@@ -141,7 +141,7 @@ pub fn find_for(arguments: &[PathBuf], selectors: &Selectors) -> Result<Vec<Inpu
     }
     for ((path, metadata), inputs) in arguments.iter().zip(&local).zip(&mut found) {
         match (cloud_url(path), metadata) {
-            (Some(url), _) if url.starts_with("eks://") => {
+            (Some(url), _) if is_metered(path) => {
                 let period = LogPeriod::find(url, selectors.time.as_ref())?;
                 let (name, location) = (period.name(), Location::CloudWatch(period));
                 inputs.push(Input { name, location, ..Input::default() });
@@ -186,9 +186,14 @@ pub fn day_files(root: &Store, day: Date) -> Result<Vec<(String, Input)>> {
     })
 }
 
+/// Whether `argument` names CloudWatch, whose quota limits reading to a few MB a second.
+pub fn is_metered(argument: &Path) -> bool {
+    argument.to_str().is_some_and(|url| url.starts_with("eks://"))
+}
+
 fn cloud_url(path: &Path) -> Option<&str> {
-    let is_service = |url: &str| url.starts_with("eks://") || url.starts_with("pubsub://");
-    path.to_str().filter(|url| bucket::is_url(url) || is_service(url))
+    path.to_str()
+        .filter(|url| bucket::is_url(url) || is_metered(path) || url.starts_with("pubsub://"))
 }
 
 fn cannot_read(name: &str) -> String {
@@ -279,11 +284,6 @@ impl Input {
             }
             _ => None,
         })
-    }
-
-    /// Whether a quota limits reading it to a few MB a second.
-    pub fn is_metered(&self) -> bool {
-        self.share_read().is_some()
     }
 
     /// How much has been read, from 0 to 1, of an input that goes by time and has no size.

@@ -37,7 +37,7 @@ pub fn encode(
         common.sort_by_key(|&figure| std::cmp::Reverse(counts[figure][kind]));
         common.truncate(ESCAPE.into());
         head.push(common.len() as u8);
-        for (code, figure) in (0..).zip(common) {
+        for (code, figure) in (0..ESCAPE).zip(common) {
             code_of[figure][kind] = code;
             head.put_u16_le(figure as u16);
         }
@@ -82,7 +82,9 @@ mod tests {
         let list = |(length, bits): (usize, u32)| {
             Vec::from_iter((0..length).map(|_| random.u32(..) >> random.u32(32 - bits..32)))
         };
-        let lists = [(0, 1), (1, 32), (5000, 4), (5000, 12), (5000, 32)].map(list);
+        let mut lists = Vec::from([(0, 1), (1, 32), (5000, 4), (5000, 12), (5000, 32)].map(list));
+        // This one has more common figures than there are codes.
+        lists.push(Vec::from_iter((0..50_000).map(|place| place % 401)));
         let (kinds, mut sections) =
             (|list: &[u32]| (0..list.len()).map(|place| place % 3 == 0), Vec::new());
         lists.iter().for_each(|list| super::encode(list, kinds(list), &mut sections));

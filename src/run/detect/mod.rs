@@ -14,7 +14,7 @@ use super::progress;
 use crate::commands::detect::incidents::{self, IncidentJson, IncidentSink};
 use crate::commands::detect::{InTimeOrder, TimeOrder};
 use crate::detect::{RuleConfig, Severity};
-use crate::input::files::{Input, Location};
+use crate::input::files::{self, Input, Location};
 use crate::output::alerts::{AlertFormat, AlertSink, Detecting, Detection, MatchingEncoder};
 use crate::output::http::Receiver;
 use crate::output::{Stdout, StdoutStyle};
@@ -34,10 +34,10 @@ pub struct DetectConfig {
 }
 
 /// The inputs of one run, ready to be read.
-struct DetectRun<'a> {
+pub struct DetectRun<'a> {
     detection: &'a Arc<Detection>,
-    inputs: Vec<Input>,
-    pipeline: Pipeline,
+    pub inputs: Vec<Input>,
+    pub pipeline: Pipeline,
     /// What `--baseline` has given.
     order: TimeOrder,
     /// The pipeline also reads the days before this, for the baseline.
@@ -88,14 +88,15 @@ pub fn run(inputs: &[PathBuf], processing: &Processing, config: DetectConfig) ->
 }
 
 impl<'a> DetectRun<'a> {
-    fn open(
+    pub fn open(
         arguments: &[PathBuf],
         baseline: &[PathBuf],
         processing: &Processing,
         detection: &'a Arc<Detection>,
     ) -> Result<Self> {
         let since = processing.route.selectors.since;
-        let alerts_from = since.filter(|_| baseline.is_empty() && detection.rules().learns());
+        let can_go_back = baseline.is_empty() && !arguments.iter().any(|it| files::is_metered(it));
+        let alerts_from = since.filter(|_| can_go_back && detection.rules().learns());
         // The selectors are checked as they were given, before the period is made longer.
         processing.route.selectors.resolve()?;
         let mut longer = processing.clone();
@@ -109,7 +110,7 @@ impl<'a> DetectRun<'a> {
         Ok(Self { detection, inputs, pipeline, order, alerts_from, learned })
     }
 
-    fn read_into(self, sink: &mut impl Sink<Encoder = MatchingEncoder>) -> Result<Done> {
+    pub fn read_into(self, sink: &mut impl Sink<Encoder = MatchingEncoder>) -> Result<Done> {
         let Self { detection, inputs, pipeline, order, alerts_from, learned } = self;
         let done = match detection.rules().depends_on_order() {
             true => InTimeOrder::new(detection, order, alerts_from, sink)

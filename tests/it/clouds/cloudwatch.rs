@@ -75,7 +75,11 @@ fn since_and_until_go_into_the_request_and_select_by_the_events_own_times() {
     let (since, until) = (timestamp(noon), timestamp(noon + HOUR));
     let output = cloud.run(&format!("filter eks://prod --since {since} --until {until}")).exits(0);
     assert_eq!(numbers_in(&output.stdout), [2, 3]);
-    assert_eq!(cloud.logs.lock().periods, [(noon - MINUTE, noon + HOUR + 15 * MINUTE - 1)]);
+    // The baseline would otherwise learn from 30 days before, which the quota makes last for hours.
+    for command in ["detect", "report"] {
+        cloud.run(&format!("{command} eks://prod --since {since} --until {until}")).exits(0);
+    }
+    assert_eq!(cloud.logs.lock().periods, [(noon - MINUTE, noon + HOUR + 15 * MINUTE - 1); 3]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::requests::events_of;
-use super::{detect, exec, falco, fired, log, sigma, texts};
+use super::{detect, falco, fired, log, sigma, texts};
 use crate::forward::receiver::Receiver;
 use crate::support::{Folder, event, events, probes, run};
 

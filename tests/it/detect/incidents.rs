@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::requests::{events_of, pem};
 use super::{log, texts};
-use crate::support::logs::with_dataset;
+use crate::support::logs::{run_line, with_dataset};
 use crate::support::{Folder, repository_file, run};
 
 fn incidents(lines: &str) -> Vec<Value> {
@@ -159,5 +159,14 @@ fn a_certificate_shows_its_subject_and_leads_to_its_uses() {
             "json",
         ]);
         assert_eq!(counted.exits(0).events()[0]["requests"], 2);
+        for command in ["detect", "history csr/c", "count --by k8s.certificate.groups"] {
+            let shows_group = |more| {
+                run_line(&folder, &format!("{command} {input} {more}")).text().contains("masters")
+            };
+            assert!(
+                shows_group("--redact") && !shows_group("--redact-pattern=master"),
+                "{command}"
+            );
+        }
     }
 }

@@ -129,8 +129,9 @@ impl Incident {
                 (!more.is_empty()).then(|| format!("{separator}and {}", counted(more.len(), noun)));
             shown.join(separator) + &more.unwrap_or_default()
         };
-        let named = |user| if user == "" { "(not authenticated)" } else { user };
-        let users = Vec::from_iter(self.users().into_iter().map(named));
+        let users = self.users().into_iter();
+        let users =
+            Vec::from_iter(users.map(|it| if it.is_empty() { "(not authenticated)" } else { it }));
         let mut rules = Vec::from_iter(&self.rules);
         let first_place = |rule: &str| self.alerts.iter().position(|alert| alert.rule() == rule);
         rules.sort_by_cached_key(|&(rule, severity)| (Reverse(severity), first_place(rule)));
