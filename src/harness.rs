@@ -83,7 +83,7 @@ pub type Page = (Vec<Vec<u8>>, Option<String>);
 impl OpenInput {
     /// `path` is any input of `filter`.
     pub fn new(path: &Path) -> Self {
-        Self { path: path.to_owned(), queries: Queries::keeping_footers(64 << 20) }
+        Self { path: path.to_owned(), queries: Queries::keeping() }
     }
 
     /// `conditions` are those of `--where`. Also returns how many bytes of events were made.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::alert::Alert;
 use super::baseline::{AlertTraits, Assessed, Familiarity, Key, Novelty, REPEAT, Signal};
 use super::correlator::correlate;
+use super::describe::describe_postponed;
 use super::handover::Handover;
 use super::matched::{Hit, MatchedEvent, MatchedEvents};
 use super::memory::AlerterMemory;
@@ -123,11 +124,16 @@ impl Alerter {
         has_waited: bool,
         raised: &mut Raised,
     ) {
-        let (hits, matched) = (std::mem::take(&mut matched.hits), &matched);
-        let baseline = &mut self.memory.baseline;
+        let (behaviour, baseline) = (matched.behaviour.take(), &mut self.memory.baseline);
         let request =
-            matched.behaviour.as_ref().map(|it| baseline.assess(it, matched.outcome, matched.time));
+            behaviour.as_ref().map(|it| baseline.assess(it, matched.outcome, matched.time));
         self.memory.version += u64::from(request.is_some());
+        if let Some((postponed, request)) = matched.postponed.take().zip(request.as_ref())
+            && request.assessment.novelties.iter().any(|it| !baseline.was_reported(it.key, request))
+        {
+            describe_postponed(rules, &postponed, &mut matched);
+        }
+        let (hits, matched) = (std::mem::take(&mut matched.hits), &matched);
 
         let (mut alerts, mut novel) = (Vec::new(), Vec::new());
         for hit in hits {
@@ -147,7 +153,11 @@ impl Alerter {
                         }
                         Some(signal) if !baseline.gives(signal, request) => {
                             if signal == Signal::FilledWithToken {
-                                self.memory.let_wait(trigger, hit, matched);
+                                let (hits, behaviour) = (vec![hit], behaviour.clone());
+                                self.memory.let_wait(
+                                    trigger,
+                                    MatchedEvent { hits, behaviour, ..matched.clone() },
+                                );
                             }
                             continue;
                         }

@@ -21,7 +21,7 @@ pub struct MatchedEvents {
     pub first_time: Option<i64>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct MatchedEvent {
     /// A hash that is the same for all stages of a request.
     pub(super) request: u128,
@@ -37,15 +37,26 @@ pub struct MatchedEvent {
     pub only_teaches: bool,
     pub(super) audit_id: Arc<str>,
     pub(super) requester: Requester,
-    #[serde(with = "StoredOutcome")]
     pub(super) outcome: Outcome,
     pub(super) hits: Vec<Hit>,
     pub(super) behaviour: Option<Behaviour>,
     pub(super) handovers: Vec<Handover>,
+    /// If this is set, the rules of novelty have not looked at the event yet. Unless there are other
+    /// hits or handovers, its request, its stage and its caller have not been noted either.
+    #[serde(default)]
+    pub(super) postponed: Option<PostponedEvent>,
+}
+
+/// An event that has nothing to redact. Hardly any turns out to be new, and to copy it takes far less
+/// time than to write the messages that it might need.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct PostponedEvent {
+    pub json: String,
+    pub cluster: Option<String>,
 }
 
 /// Who made a request, and from where.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Requester {
     /// The name is empty after a failed login.
     pub user: Arc<str>,
@@ -60,10 +71,10 @@ pub(super) struct Hit {
     pub rule: usize,
     pub severity: Severity,
     pub message: String,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub fields: ShownFields,
     /// The rule's watched fields, less those that are missing.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub watched: Vec<WatchedValue>,
     /// A hash of the fields that the rule's routine goes by.
     pub routine: Key,
@@ -80,16 +91,6 @@ pub(super) struct WatchedValue {
     pub shown: String,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Outcome")]
-enum StoredOutcome {
-    Unknown,
-    Refused,
-    Failed,
-    DryRun,
-    Succeeded,
-}
-
 impl MatchedEvents {
     pub fn none(rules: Arc<RuleSet>) -> Self {
         Self { rules, list: Vec::new(), blind: Vec::new(), first_time: None }
@@ -99,6 +100,8 @@ impl MatchedEvents {
     pub fn memory(&self) -> usize {
         let hits = self.list.iter().flat_map(|matched| &matched.hits);
         let texts = hits.map(|hit| size_of::<Hit>() + 2 * hit.message.len());
-        2 * size_of_val(&*self.list) + texts.sum::<usize>()
+        let postponed =
+            self.list.iter().flat_map(|matched| &matched.postponed).map(|it| it.json.len());
+        2 * size_of_val(&*self.list) + texts.chain(postponed).sum::<usize>()
     }
 }

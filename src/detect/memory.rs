@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::baseline::{Baseline, Key};
-use super::matched::{Hit, MatchedEvent};
+use super::matched::MatchedEvent;
 use super::rule::{RuleSet, Trigger};
 use super::windows::{SavedWindows, Windows};
 use crate::event::time::MICROS_PER_DAY;
@@ -79,13 +79,12 @@ impl AlerterMemory {
         self.logs.retain(|_, log| of_leader.saturating_sub(log.of_leader) < MICROS_PER_DAY);
     }
 
-    pub(super) fn let_wait(&mut self, trigger: &Trigger, hit: Hit, matched: &MatchedEvent) {
-        let now = matched.time.unwrap_or_default();
+    pub(super) fn let_wait(&mut self, trigger: &Trigger, created: MatchedEvent) {
+        let now = created.time.unwrap_or_default();
         let is_over = |it: &WaitingSecret| now - it.created.time.unwrap_or_default() > MAX_WAIT;
         while self.waiting.len() >= MAX_WAITING || self.waiting.front().is_some_and(is_over) {
             self.waiting.pop_front();
         }
-        let created = MatchedEvent { hits: vec![hit], ..matched.clone() };
         self.waiting.push_back(WaitingSecret { rule: trigger.key, created });
     }
 

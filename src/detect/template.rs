@@ -34,11 +34,20 @@ enum TemplatePart {
 
 /// The values of a field, as an alert shows them.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(untagged)]
 pub enum Shown {
     Missing,
     One(String),
     List(Vec<String>),
+}
+
+impl Shown {
+    pub fn to_json(&self) -> serde_json::Value {
+        match self {
+            Self::Missing => serde_json::Value::Null,
+            Self::One(text) => text.as_str().into(),
+            Self::List(texts) => texts.as_slice().into(),
+        }
+    }
 }
 
 /// The fields that an alert shows, each with its name.

@@ -250,7 +250,27 @@ impl<'a> Event<'a> {
     }
 
     /// `responseStatus.code`.
+    #[inline]
     pub(crate) fn response_code(&self) -> Option<i64> {
+        self.usual_response_code().map(i64::from).or_else(|| self.any_response_code())
+    }
+
+    /// The code, if it stands where the server puts it. That spares a walk over the status's message.
+    #[inline]
+    pub(crate) fn usual_response_code(&self) -> Option<u16> {
+        let status = self.get(EventKey::ResponseStatus)?.raw();
+        let [before @ .., first @ b'1'..=b'9', second @ b'0'..=b'9', third @ b'0'..=b'9', b'}'] =
+            status
+        else {
+            return None;
+        };
+        let code = [first, second, third]
+            .iter()
+            .fold(0, |code, &digit| 10 * code + u16::from(digit - b'0'));
+        (before.ends_with(br#","code":"#) || before == br#"{"code":"#).then_some(code)
+    }
+
+    fn any_response_code(&self) -> Option<i64> {
         let code = self.get(EventKey::ResponseStatus)?.get("code")?;
         // An earlier release may have stored a code as a shipper wrote it.
         code.as_i64().or_else(|| whole_code(str::from_utf8(code.raw()).ok()?).map(i64::from))

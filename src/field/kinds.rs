@@ -3,7 +3,7 @@
 use super::body::NodeId;
 use super::falco_values::{Clock, FromList};
 use super::parts::Parts;
-use super::table::{FieldDefinition, ValueType};
+use super::table::{FieldDefinition, Read, ValueType};
 use super::transform::Transformer;
 use crate::event::{self, Event, Keys, RefKey, UserKey};
 use crate::json::Value;
@@ -135,6 +135,16 @@ impl Field {
             Self::Named(definition) => Some(definition.value_type),
             _ => None,
         }
+    }
+
+    /// The name under which its column may be kept between queries, if that is worth it: the field
+    /// has one value at most, and not another in each event.
+    pub fn kept_name(&self) -> Option<&'static str> {
+        let Self::Named(definition) = self else { return None };
+        let is_single = matches!(definition.read, Read::Json(_) | Read::Written(_));
+        let repeats = !definition.parts.overlap(Parts::AUDIT_ID.and(Parts::TIMES).and(Parts::URI));
+        (is_single && repeats && definition.value_type != ValueType::List)
+            .then_some(definition.name)
     }
 
     /// Whether it is one of ours. Falco's fields keep Falco's meaning, in which all values are

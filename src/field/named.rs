@@ -28,7 +28,11 @@ impl NamedField {
         self.field.parts()
     }
 
-    /// Whether it is `minute`, `hour` or `day`, by which rows are put in the order of time.
+    pub fn kept_name(&self) -> Option<&'static str> {
+        self.field.kept_name()
+    }
+
+    /// Whether it is `second`, `minute`, `hour` or `day`, by which rows are put in the order of time.
     pub fn is_period(&self) -> bool {
         self.field.value_type() == Some(ValueType::Time) && self.name != "time"
     }

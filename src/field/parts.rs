@@ -19,7 +19,7 @@ impl Parts {
     pub const CLUSTER: Self = Self::bit(FIRST_OTHER + 2);
     /// The status code, without the rest of the status.
     pub const CODE: Self = Self::bit(FIRST_OTHER + 3);
-    /// The `requestURI`, but only of a create or an update. Most URLs of other requests differ.
+    /// The namespace in the `requestURI` of a create or an update. The rest of it may be another's.
     pub const URI_OF_WRITES: Self = Self::bit(FIRST_OTHER + 4);
     /// Any part, even a key that no column has.
     pub const WHOLE: Self = Self(u64::MAX);

@@ -2,6 +2,7 @@
 //! checksums. It is read once, and can be kept from one query to the next.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
 use parquet::basic::{Compression, LogicalType, TimeUnit, Type};
@@ -24,6 +25,8 @@ const AIDS_FIGURES: usize = 4;
 
 /// A file without audit IDs is of something else, unless it has at least so many of our columns.
 const MIN_KNOWN_COLUMNS: usize = 12;
+
+static FOOTERS_READ: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Debug, thiserror::Error)]
 pub enum UnreadableFile {
@@ -51,6 +54,8 @@ pub(super) struct Place {
 
 #[derive(Debug)]
 pub struct Footer {
+    /// No other footer that this process has read has the same.
+    pub(super) number: u64,
     pub(super) metadata: ParquetMetaData,
     /// For each of [`COLUMNS`], its leaves among all of the file. There are none if an engine has
     /// moved the column into a folder's name, or left it out.
@@ -99,7 +104,8 @@ impl Footer {
         };
         let of_aids = checksums.as_mut().filter(has_aids).map(|all| all.split_off(checked));
         let aids = places_of_aids(&of_aids.unwrap_or_default(), start)?;
-        Ok(Self { metadata, leaves, is_own, checksums, aids, size: stored.size() })
+        let number = FOOTERS_READ.fetch_add(1, Ordering::Relaxed);
+        Ok(Self { number, metadata, leaves, is_own, checksums, aids, size: stored.size() })
     }
 
     /// Roughly the bytes of memory that it takes.

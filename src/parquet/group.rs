@@ -8,7 +8,7 @@ use parquet::bloom_filter::Sbbf;
 
 use super::aids::{self, Aids, AidsSummary};
 use super::assemble::{Projection, json_format};
-use super::decode::{Cells, JsonFormat, Table, TableReader, Window, panic_as_error};
+use super::decode::{JsonFormat, Table, TableReader, Window, panic_as_error};
 use super::footer::Footer;
 use super::foreign::{FetchedGroup, ForeignTables};
 use super::memo::{Memo, UNDECIDED};
@@ -19,8 +19,8 @@ use super::schema::{
 };
 use super::selected::{OwnTables, SelectedRows, Tables};
 use super::stored::{RandomAccess, joined};
+use super::write_uris::WriteUris;
 use crate::event::Event;
-use crate::event::target::is_filled_from_body;
 use crate::field::Parts;
 use crate::pipeline::{BLOCK_BYTES, BodyUse};
 
@@ -126,10 +126,10 @@ impl<'a> GroupReader<'a> {
     ) -> Result<()> {
         let columns = self.footer.columns_for(self.index, parts);
         let mut memo = (!parts.overlap(Parts::AUDIT_ID.and(Parts::TIMES))).then(Memo::default);
-        let mut results = Vec::new();
+        let (mut results, mut write_uris) = (Vec::new(), WriteUris::default());
         self.for_each_table(&columns, rows, &mut |table, first, places| {
             if parts.overlap(Parts::URI_OF_WRITES) && !parts.overlap(Parts::URI) {
-                keep_only_uris_of_writes(table);
+                write_uris.simplify(table);
             }
             let mut projection = Projection::new(table);
             let mut of_row = |place| projection.show(place, work_out).unwrap_or(UNDECIDED);
@@ -294,18 +294,6 @@ impl<'a> GroupReader<'a> {
         }
         let chunks = leaves().filter_map(|leaf| self.chunks[leaf].clone()).collect();
         Ok(Window { chunks, has_own_pages: self.footer.has_checksums() })
-    }
-}
-
-fn keep_only_uris_of_writes(table: &mut Table) {
-    const VERB: usize = index_of("verb");
-    const URI: usize = index_of("request_uri");
-    if let Ok([Cells::Strings(verbs), Cells::Strings(uris)]) =
-        table.columns.get_disjoint_mut([VERB, URI])
-    {
-        for (row, key) in uris.keys.iter_mut().enumerate() {
-            *key *= u32::from(verbs.value(row).is_some_and(is_filled_from_body));
-        }
     }
 }
 

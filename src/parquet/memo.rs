@@ -31,6 +31,8 @@ pub struct Memo {
     /// The results for lists, maps and values that are in no dictionary.
     spelled: HashMap<Box<[u8]>, u32>,
     spelled_bytes: usize,
+    /// Like `placed`, by column, for a row whose only value is one item, as most addresses are.
+    of_only_item: Vec<Vec<u32>>,
     minutes: HashMap<Option<i64>, u64>,
     /// A buffer for the number of each row.
     numbers: Vec<u64>,
@@ -66,7 +68,7 @@ impl Memo {
         let Some(combinations) = combinations.filter(|all| all.checked_mul(MAX_MINUTES).is_some())
         else {
             self.number_by_minute(&times, rows);
-            return self.map_spelled(&leaves, rows, work_out, out);
+            return self.map_spelled(&leaves, times.is_empty(), rows, work_out, out);
         };
         if weights != self.weights {
             (self.placed, self.weights) = (Vec::new(), weights);
@@ -149,12 +151,28 @@ impl Memo {
     fn map_spelled(
         &mut self,
         leaves: &[(usize, &Entries)],
+        is_timeless: bool,
         rows: &[u32],
         work_out: &mut dyn FnMut(usize) -> u32,
         out: &mut Vec<u32>,
     ) {
-        let mut combination = Vec::new();
+        let (mut combination, mut of_only_item) = (Vec::new(), None);
+        if let (&[(column, list)], true) = (leaves, is_timeless) {
+            self.of_only_item.resize(self.of_only_item.len().max(column + 1), Vec::new());
+            self.of_only_item[column].resize(list.dictionary_keys(), 0);
+            of_only_item = Some((list, &mut self.of_only_item[column]));
+        }
         for (&row, &minute) in rows.iter().zip(&self.numbers) {
+            if let Some((list, of_only_item)) = &mut of_only_item
+                && let [key @ 1..=u32::MAX] = list.keys[list.of_row(row as usize)]
+                && let Some(known) = of_only_item.get_mut(key as usize)
+            {
+                if *known == 0 {
+                    *known = work_out(row as usize).wrapping_add(1);
+                }
+                out.push(known.wrapping_sub(1));
+                continue;
+            }
             combination.clear();
             combination.extend((minute as u32).to_le_bytes());
             leaves.iter().for_each(|&(column, leaf)| spell(&mut combination, column, leaf, row));

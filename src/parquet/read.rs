@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::footer::Footer;
 use super::group::GroupReader;
+use super::kept::KeptColumns;
 use super::partition::PartitionValues;
 use super::rows::{Fingerprint, Times};
 use super::schema::{AUDIT_ID, RECEIVED_TIME, STAGE_TIME};
@@ -18,6 +19,8 @@ pub struct ParquetFile {
     stored: Box<dyn RandomAccess>,
     pub footer: Arc<Footer>,
     partition: PartitionValues,
+    /// Where searches find and keep columns, if the file will be known again by its footer.
+    pub kept: Option<Arc<KeptColumns>>,
 }
 
 impl ParquetFile {
@@ -28,7 +31,7 @@ impl ParquetFile {
 
     /// Opens a file whose footer has been read before.
     pub fn with_footer(stored: Box<dyn RandomAccess>, footer: Arc<Footer>) -> Self {
-        Self { stored, footer, partition: PartitionValues::default() }
+        Self { stored, footer, partition: PartitionValues::default(), kept: None }
     }
 
     /// Takes the columns that the file lacks from the folders in its `path`. Fails if one is in
@@ -71,6 +74,6 @@ impl ParquetFile {
 
     /// What `scan` needs of a row group.
     pub fn search(&self, group: usize, scan: &Scan, numbering: Numbering) -> Result<Found> {
-        search::search(self.group(group)?, scan, numbering)
+        search::search(self.group(group)?, scan, numbering, self.kept.as_deref())
     }
 }

@@ -44,6 +44,15 @@ impl RowList {
         (0..count).chain(listed.iter().copied())
     }
 
+    /// What `convert` makes of the item of each row.
+    #[inline]
+    pub fn gather<T: Copy, U>(&self, by_row: &[T], convert: impl Fn(T) -> U) -> Vec<U> {
+        match self {
+            Self::First(count) => by_row[..*count as usize].iter().map(|&it| convert(it)).collect(),
+            Self::Listed(rows) => rows.iter().map(|&row| convert(by_row[row as usize])).collect(),
+        }
+    }
+
     /// The rows as runs of neighbours.
     pub fn runs(&self) -> Vec<Range<usize>> {
         let span = |run: &[u32]| run[0] as usize..run[run.len() - 1] as usize + 1;

@@ -18,6 +18,9 @@ pub struct Frame {
     pub bytes: Vec<u32>,
     /// The receive times and the stage times in microseconds, if the question needs them.
     pub times: [Vec<Option<i64>>; 2],
+    /// The microseconds from each row's receive time to its stage time, if the question needs them.
+    /// Those of long-running requests may be cut short.
+    pub durations: Vec<u64>,
     /// The values of each of the question's facets.
     pub facets: Vec<FacetColumn>,
     /// A span that has the receive time of every open row, and of every end without a number.
@@ -41,6 +44,15 @@ impl fmt::Debug for Frame {
 }
 
 impl Frame {
+    /// Stands for a missing time, or for a clock that was set back.
+    pub const NO_DURATION: u64 = u64::MAX;
+
+    #[inline]
+    pub fn duration_between([received, staged]: [Option<i64>; 2]) -> u64 {
+        let duration = || staged?.checked_sub(received?)?.try_into().ok();
+        duration().unwrap_or(Self::NO_DURATION)
+    }
+
     pub fn len(&self) -> usize {
         self.bytes.len()
     }
@@ -69,6 +81,7 @@ impl FacetColumn {
 }
 
 /// Distinct values, numbered in the order in which they came. The empty one is always number 0.
+#[derive(Clone)]
 pub struct FacetValues {
     bytes: Vec<u8>,
     /// Where each value starts in `bytes`, and then where the last one ends.
@@ -92,6 +105,15 @@ impl FacetValues {
     #[inline]
     pub fn get(&self, id: u32) -> &[u8] {
         &self.bytes[self.starts[id as usize]..self.starts[id as usize + 1]]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        self.starts.windows(2).map(|ends| &self.bytes[ends[0]..ends[1]])
+    }
+
+    /// Roughly the bytes of memory that they take.
+    pub fn memory(&self) -> usize {
+        self.bytes.capacity() + 2 * size_of_val(&*self.starts)
     }
 
     /// The ID of the value that `write` appends to its buffer.

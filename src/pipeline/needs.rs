@@ -20,6 +20,8 @@ pub struct Facet {
     /// A test on fewer parts, which fails only where the value is empty.
     pub only_if: Option<RowTest>,
     pub write: Arc<WriteValue>,
+    /// If this is set, its column may be kept for later queries, which know it by this name.
+    pub kept_as: Option<&'static str>,
 }
 
 impl Facet {
@@ -27,7 +29,7 @@ impl Facet {
         parts: Parts,
         write: impl Fn(&Event, Option<&str>, &mut Vec<u8>) + Send + Sync + 'static,
     ) -> Self {
-        Self { parts, only_if: None, write: Arc::new(write) }
+        Self { parts, only_if: None, write: Arc::new(write), kept_as: None }
     }
 
     pub fn only_if(self, test: RowTest) -> Self {
@@ -45,6 +47,8 @@ pub struct Needs {
     pub facets: Option<Arc<[Facet]>>,
     /// Whether the times of those other rows are needed.
     pub times: bool,
+    /// Whether a frame needs its [`durations`](super::Frame::durations).
+    pub durations: bool,
     pub newest: Option<Arc<NewestRows>>,
     /// If this is set, only so many events are wanted: those with the longest durations.
     pub slowest: Option<u64>,
@@ -121,10 +125,10 @@ impl Scan {
 
     /// All that is read, if that is little, and no row must become an event unless its aids say so.
     pub fn parts_without_events(&self) -> Option<Parts> {
-        let Needs { events, facets, times, .. } = &self.needs;
+        let Needs { events, facets, times, durations, .. } = &self.needs;
         let facets = facets.as_ref().filter(|_| events.as_ref().is_some_and(Vec::is_empty))?;
         let tests = facets.iter().filter_map(|facet| Some(facet.only_if.as_ref()?.parts));
-        let times = times.then_some(Parts::TIMES);
+        let times = (*times || *durations).then_some(Parts::TIMES);
         let all = facets.iter().map(|facet| facet.parts).chain(tests).chain(times);
         // The audit IDs are half of a file.
         Some(Parts::from_iter(all).and(self.tests.parts()))

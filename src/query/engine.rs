@@ -24,6 +24,10 @@ pub trait Question: Send {
         false
     }
 
+    fn needs_durations(&self) -> bool {
+        false
+    }
+
     fn facets(&self) -> Vec<Facet>;
 
     /// A row that may pass one of these is shown to [`FrameReader::look_at`], and its facets are
@@ -155,11 +159,12 @@ impl<Q: Question> Sink for Answering<'_, Q> {
 
     fn needs(&self) -> Needs {
         let (events, facets) = (Some(self.question.whole_events()), Some(self.facets.clone()));
-        Needs { events, facets, times: self.question.needs_times(), ..Needs::default() }
+        let (times, durations) = (self.question.needs_times(), self.question.needs_durations());
+        Needs { events, facets, times, durations, ..Needs::default() }
     }
 
     fn encoder(&self) -> Self::Encoder {
-        let builder = FrameBuilder::new(self.facets.clone(), self.question.needs_times());
+        let builder = FrameBuilder::new(self.facets.clone(), &self.needs());
         FrameEncoder { reader: self.question.reader(), builder, stored: None }
     }
 

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use crate::event::time::ServerTimes;
 use crate::event::{Event, EventKey};
 use crate::parquet::span_of_both;
-use crate::pipeline::{Facet, FacetColumn, Frame};
+use crate::pipeline::{Facet, FacetColumn, Frame, Needs};
 use crate::request::{NumberingLinker, RequestKey, RequestStage};
 
 pub struct FrameBuilder {
     facets: Arc<[Facet]>,
     needs_times: bool,
+    needs_durations: bool,
     /// Its buffers are used again for each block, so that they stay in the core's cache.
     frame: Frame,
     linker: NumberingLinker,
@@ -18,12 +19,13 @@ pub struct FrameBuilder {
 }
 
 impl FrameBuilder {
-    pub fn new(facets: Arc<[Facet]>, needs_times: bool) -> Self {
+    pub fn new(facets: Arc<[Facet]>, needs: &Needs) -> Self {
         let columns = facets.iter().map(|_| FacetColumn::default()).collect();
         let (frame, linker, server_times) = Default::default();
         Self {
             facets,
-            needs_times,
+            needs_times: needs.times || needs.durations,
+            needs_durations: needs.durations,
             frame: Frame { facets: columns, ..frame },
             linker,
             server_times,
@@ -41,11 +43,11 @@ impl FrameBuilder {
         if self.needs_times {
             let is_same = event.get(EventKey::RequestReceivedTimestamp)
                 == event.get(EventKey::StageTimestamp);
-            self.frame.times[1].push(if is_same {
-                received
-            } else {
-                micros(EventKey::StageTimestamp)
-            });
+            let staged = if is_same { received } else { micros(EventKey::StageTimestamp) };
+            self.frame.times[1].push(staged);
+            if self.needs_durations {
+                self.frame.durations.push(Frame::duration_between([received, staged]));
+            }
         }
         self.linker.push(RequestStage::of(event, &RequestKey::received_at(event, received)));
         self.frame.bytes.push(event.as_bytes().len() as u32 + 1);
@@ -70,6 +72,7 @@ impl FrameBuilder {
 
     pub fn clear(&mut self) {
         self.frame.bytes.clear();
+        self.frame.durations.clear();
         self.frame.times.iter_mut().for_each(Vec::clear);
         for column in &mut self.frame.facets {
             column.ids.clear();

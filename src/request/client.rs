@@ -42,7 +42,9 @@ pub fn client_program(event: &Event) -> String {
 /// The operating system that the user agent names, or nothing.
 pub fn client_system(event: &Event) -> &'static str {
     let agent = event.text(EventKey::UserAgent).unwrap_or_default();
-    let is_named = |system: &&str| memchr::memmem::find(&agent, system.as_bytes()).is_some();
+    let is_named = |system: &&str| {
+        memchr::memchr_iter(b'(', &agent).any(|at| agent[at..].starts_with(system.as_bytes()))
+    };
     ["(linux/", "(darwin/", "(windows/"].into_iter().find(is_named).unwrap_or_default()
 }
 

@@ -69,8 +69,9 @@ impl<'a> RequestKey<'a> {
     pub fn digest(event: &Event) -> u128 {
         let RequestKey { id, received, user, verb } = RequestKey::of(event);
         let uri = event.text(EventKey::RequestUri).unwrap_or_default();
-        let received = received.unwrap_or_default().to_string().into_bytes().into();
-        key_of([id, verb, uri, user, received].map(|it| String::from_utf8_lossy(&it).into_owned()))
+        let received = received.unwrap_or_default().to_string();
+        let texts = [&*id, &verb, &uri, &user, received.as_bytes()].map(String::from_utf8_lossy);
+        key_of(texts.iter().map(|text| text.as_bytes()))
     }
 }
 

@@ -135,6 +135,32 @@ impl StageLinks {
         links
     }
 
+    /// Like [`Self::among`], and quicker, if `rows` are many and have all or none of each request's
+    /// stages, as they do after a test on the caller or the resource.
+    pub fn among_whole_requests(&self, rows: &[u32]) -> Option<Self> {
+        const FEWEST_ROWS_ONE_IN: usize = 8;
+        if rows.len() * FEWEST_ROWS_ONE_IN < self.notes.len() {
+            return None;
+        }
+        // This has one more than each row's place among `rows`, or 0.
+        let mut places = vec![0_u32; self.notes.len()];
+        rows.iter().zip(1..).for_each(|(&row, place)| places[row as usize] = place);
+        let is_parted = |(row, note): (usize, &StageNote)| {
+            (places[row] == 0) != (places[row - note.distance()] == 0)
+        };
+        if self.notes.iter().enumerate().map(is_parted).fold(false, |any, it| any | it) {
+            return None;
+        }
+        let note_of = |&row: &u32| {
+            let (row, note) = (row as usize, self.notes[row as usize]);
+            let flags = note.0 & ((1 << StageNote::DISTANCE_AT) - 1) & !StageNote::NUMBERED;
+            StageNote(
+                flags | (places[row] - places[row - note.distance()]) << StageNote::DISTANCE_AT,
+            )
+        };
+        Some(Self { notes: rows.iter().map(note_of).collect(), numbers: Vec::new() })
+    }
+
     /// Gives each row of a request the mark that any of them has.
     pub fn spread(&self, marks: &mut [bool]) {
         for (row, note) in self.notes.iter().enumerate().rev() {

@@ -1,12 +1,15 @@
 //! What came of a request, as far as one of its events says.
 
+use serde::{Deserialize, Serialize};
+
 use crate::event::{DryRun, Event, EventKey, Stage};
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+    Debug, Default, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
 )]
 pub enum Outcome {
     /// The event has no answer, or one that leaves open whether anything was stored.
+    #[default]
     Unknown,
     /// The answer is 401 or 403.
     Refused,

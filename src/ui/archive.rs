@@ -21,8 +21,6 @@ use crate::sys::disk::FileMode;
 use crate::sys::exit::Done;
 use crate::sys::signals::Stop;
 
-const FOOTER_MEMORY: usize = 64 << 20;
-
 pub struct Archive {
     /// The inputs as they were typed, for the commands that the page shows.
     pub named: Vec<PathBuf>,
@@ -93,7 +91,7 @@ impl Archive {
                 result: OnceLock::new(),
                 stop: Stop::default(),
             }),
-            queries: Queries::keeping_footers(FOOTER_MEMORY),
+            queries: Queries::keeping(),
         });
         if let Some((inputs, pipeline)) = run {
             let file = SingleFile::new(&converted, false, FileMode::PRIVATE)?;

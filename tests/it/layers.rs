@@ -8,7 +8,7 @@ use regex::Regex;
 /// A module of `src/` imports only from those before it. A folder that is named by itself does not
 /// count as part of its parent.
 #[rustfmt::skip]
-const LAYERS: [&str; 27] = [
+const LAYERS: [&str; 28] = [
     "untrusted", "diagnostic", "json", "event", "policy", "sys", "request", "field", "redact",
     "select", "detect", "cloud", "storage", "input::formats",
     "pipeline", "parquet", "dataset", "state", "input", "output", "query",

@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 
+use super::durations::Durations;
 use super::query::{Measure, PERCENTILES};
 use crate::query::aggregator::RowWeight;
 
@@ -45,8 +46,7 @@ impl SimpleMeasures {
 #[derive(Default)]
 pub struct GatheredMeasures {
     pub simple: SimpleMeasures,
-    /// In microseconds.
-    pub durations: Vec<u64>,
+    pub durations: Durations,
     /// The values of each `distinct:` measure, stored as the parts of a key are.
     pub distinct: Vec<HashSet<Box<[u8]>>>,
     distinct_bytes: usize,
@@ -64,7 +64,7 @@ impl GatheredMeasures {
 
     pub fn absorb(&mut self, more: &Self) {
         self.simple.add(more.simple);
-        self.durations.extend_from_slice(&more.durations);
+        self.durations.absorb(&more.durations);
         for (index, values) in more.distinct.iter().enumerate() {
             values.iter().for_each(|value| self.add_distinct(index, value));
         }
@@ -72,27 +72,17 @@ impl GatheredMeasures {
 
     pub fn memory(&self) -> usize {
         size_of::<Self>()
-            + self.durations.capacity() * size_of::<u64>()
+            + self.durations.memory()
             + size_of_val(&*self.distinct)
             + self.distinct_bytes
     }
 
     pub fn into_totals(mut self, weight: RowWeight) -> RowTotals {
         let mut totals = RowTotals { weight, simple: self.simple, ..RowTotals::default() };
-        if !self.durations.is_empty() {
-            let ranks = percentile_ranks(self.durations.len() as u64);
-            totals.percentiles =
-                ranks.map(|rank| Some(*self.durations.select_nth_unstable(rank as usize - 1).1));
-        }
+        totals.percentiles = self.durations.percentiles();
         totals.distinct.extend(self.distinct.iter().map(|values| values.len() as u64));
         totals
     }
-}
-
-/// The rank of each percentile among so many durations, counted from 1. It is the nearest rank, so
-/// a percentile is always the duration of some request.
-pub fn percentile_ranks(durations: u64) -> [u64; PERCENTILES.len()] {
-    PERCENTILES.map(|(_, percent)| (durations * percent).div_ceil(100))
 }
 
 /// All that is known of a row once every request has been counted.

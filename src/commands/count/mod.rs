@@ -5,6 +5,7 @@
 //! frame -reader-> sums of one frame -sums-> totals of each key -rows-> rows in order -render-> text
 //! ```
 
+mod durations;
 mod key;
 mod measures;
 mod query;
@@ -68,6 +69,10 @@ impl Question for Counter {
 
     fn needs_times(&self) -> bool {
         self.reader.needs_times
+    }
+
+    fn needs_durations(&self) -> bool {
+        self.reader.needs_durations
     }
 
     fn facets(&self) -> Vec<Facet> {

@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 
-use super::reader::{FrameCounter, FrameSums};
+use super::reader::{FrameCounter, FrameSums, count_frame};
 use super::{CountQuery, Counter, key};
 use crate::pipeline::{Facet, Frame};
 use crate::query::aggregator::RowWeight;
@@ -47,6 +47,10 @@ impl Question for SeveralCounters {
         self.0.iter().any(Counter::needs_times)
     }
 
+    fn needs_durations(&self) -> bool {
+        self.0.iter().any(Counter::needs_durations)
+    }
+
     fn facets(&self) -> Vec<Facet> {
         self.0.iter().flat_map(Counter::facets).collect()
     }
@@ -72,8 +76,9 @@ impl FrameReader for Vec<FrameCounter> {
     type Notes = Vec<FrameSums>;
 
     fn read(&mut self, frame: &Frame) -> (Vec<FrameSums>, usize) {
-        let (notes, memory): (_, Vec<usize>) = self.iter_mut().map(|it| it.read(frame)).unzip();
-        (notes, memory.iter().sum())
+        let sums = count_frame(self, frame);
+        let memory = sums.iter().map(FrameSums::memory).sum();
+        (sums, memory)
     }
 
     fn write_row(&self, frame: &Frame, row: usize, out: &mut Vec<u8>) {

@@ -3,8 +3,9 @@
 use anyhow::Result;
 use foldhash::HashMap;
 
+use super::durations::percentile_ranks;
 use super::key;
-use super::measures::{GatheredMeasures, RowTotals, SimpleMeasures, percentile_ranks};
+use super::measures::{GatheredMeasures, RowTotals, SimpleMeasures};
 use crate::query::aggregator::RowWeight;
 use crate::query::sort::Sorter;
 
@@ -100,12 +101,9 @@ impl Sums {
                 push(SUMS_PIECE, &[weight.requests, weight.bytes], &[])?;
                 continue;
             };
-            let counts = [weight.requests, weight.bytes, measures.durations.len() as u64];
+            let counts = [weight.requests, weight.bytes, measures.durations.count()];
             push(SUMS_PIECE, [counts, measures.simple.to_words()].as_flattened(), &[])?;
-            measures.durations.sort_unstable();
-            for equal in measures.durations.chunk_by(|one, next| one == next) {
-                push(DURATION_PIECE, &[equal[0], equal.len() as u64], &[])?;
-            }
+            measures.durations.in_order().try_for_each(|it| push(DURATION_PIECE, &it, &[]))?;
             for (index, values) in (0..).zip(&measures.distinct) {
                 values.iter().try_for_each(|value| push(VALUE_PIECE, &[index], value))?;
             }
@@ -196,7 +194,8 @@ mod tests {
             let (mut sums, mut expected) = (Sums::new(1), BTreeMap::<_, Vec<_>>::new());
             for _ in 0..requests {
                 let key = vec![random.u8(1..6), 0];
-                let (duration, value) = (random.u64(..400), random.u8(1..200));
+                // Some durations take more than 32 bits.
+                let (duration, value) = (random.u64(..400) << 24, random.u8(1..200));
                 let gather = |measures: &mut GatheredMeasures| {
                     let time = i64::from(value) - 100;
                     measures.simple.add(SimpleMeasures { errors: 1, first: time, last: time });

@@ -33,7 +33,7 @@ impl TimeOrder {
         self.remarks.blind.append(&mut block.blind);
         for matched in block.list {
             self.buffer.clear();
-            serde_json::to_writer(&mut self.buffer, &matched)?;
+            self.buffer = postcard::to_extend(&matched, std::mem::take(&mut self.buffer))?;
             // If the baseline's input has a request too, its copy must not get there first. Events
             // without a time come last.
             let key = [matched.order_time.unwrap_or(i64::MAX), matched.only_teaches.into()];
@@ -48,7 +48,7 @@ impl TimeOrder {
         let Self { rules, sorter, remarks: mut block, .. } =
             std::mem::replace(self, Self::new(self.rules.clone()));
         sorter.finish(&mut |row| {
-            block.list.push(serde_json::from_slice(row.bytes)?);
+            block.list.push(postcard::from_bytes(row.bytes)?);
             match block.list.len() {
                 EVENTS_AT_ONCE => {
                     take(std::mem::replace(&mut block, MatchedEvents::none(rules.clone())))

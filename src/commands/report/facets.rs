@@ -144,11 +144,7 @@ fn is_error(event: &Event) -> bool {
 }
 
 fn response_code(event: &Event) -> u16 {
-    match event.get(EventKey::ResponseStatus).map(|status| status.raw()) {
-        None => 0,
-        Some(br#"{"metadata":{},"code":200}"#) => 200,
-        Some(_) => event.response_code().and_then(|code| code.try_into().ok()).unwrap_or(0),
-    }
+    event.response_code().and_then(|code| code.try_into().ok()).unwrap_or(0)
 }
 
 fn error(event: &Event, out: &mut Vec<u8>) {

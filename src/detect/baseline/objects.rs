@@ -8,7 +8,7 @@ use super::facts::Key;
 use crate::event::{Event, EventKey, RefKey, UserKey};
 use crate::field::assumed_identities;
 use crate::json::Value;
-use crate::request::action::{Action, with_verb_and_resource};
+use crate::request::action::{Action, VerbAndResource, with_verb_and_resource};
 use crate::request::controllers::CONTROLLER_MANAGER;
 use crate::request::rights::{
     Identity, allowing_grant, bound_identities, bound_role, granted_powers,
@@ -102,10 +102,15 @@ impl Keys<'_> {
 /// Whether a request may have a note although it is no [`Action`]. It looks only at the verb and the
 /// resource.
 #[inline]
-pub fn may_have_note([verb, _, resource, subresource]: [&[u8]; 4]) -> bool {
+pub fn may_have_note(request @ [.., resource, subresource]: VerbAndResource) -> bool {
     matches!(resource, b"namespaces" | b"serviceaccounts" | b"secrets")
-        && matches!(verb, b"create" | b"update" | b"patch")
+        && is_write(request)
         && subresource.is_empty()
+}
+
+#[inline]
+fn is_write([verb, ..]: VerbAndResource) -> bool {
+    matches!(verb, b"create" | b"update" | b"patch")
 }
 
 /// `met_rules` gives the keys of the rules on templates whose conditions the event meets.
@@ -115,6 +120,9 @@ pub fn notes_of(
     activity: &Activity,
     met_rules: impl FnOnce() -> Vec<Key>,
 ) -> Vec<ObjectNote> {
+    if activity.action.is_none() && !with_verb_and_resource(event, is_write) {
+        return Vec::new();
+    }
     let keys = Keys { cluster, namespace: object::containing_namespace(event) };
     let text =
         |value: Option<Value>| value.and_then(Value::as_str).unwrap_or_default().into_owned();
@@ -124,8 +132,8 @@ pub fn notes_of(
     let is_created = took_effect && event.response_code() == Some(201);
 
     let mut notes = Vec::new();
-    with_verb_and_resource(event, |[verb, _, resource, subresource]| {
-        let is_write = matches!(verb, b"create" | b"update" | b"patch");
+    with_verb_and_resource(event, |request @ [verb, _, resource, subresource]| {
+        let is_write = is_write(request);
         match (resource, subresource) {
             _ if !is_write => {}
             (b"namespaces", b"") if is_created => {

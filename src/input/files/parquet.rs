@@ -126,6 +126,11 @@ impl ParquetSource {
             && let Some(mut file) = self.file.take()
         {
             file.complete_from(&self.input.name)?;
+            file.kept = self
+                .reading
+                .columns
+                .clone()
+                .filter(|_| self.is_in_place && self.input.version().is_some());
             self.file = Some(file);
         }
         let Some(file) = &self.file else { return Ok(false) };

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use foldhash::HashMap;
 
-use crate::parquet::Footer;
+use crate::parquet::{Footer, KeptColumns};
 use crate::pipeline::Scan;
 use crate::sys::guard::lock;
 
@@ -14,6 +14,8 @@ use crate::sys::guard::lock;
 pub struct Reading {
     pub scan: Scan,
     pub footers: Arc<Footers>,
+    /// Only a program that stays open keeps columns.
+    pub columns: Option<Arc<KeptColumns>>,
 }
 
 /// A file's name, size and time of modification. One that was changed has other ones.

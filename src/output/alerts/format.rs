@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::detect::{Alert, Requester, Severity, Shown};
+use crate::detect::{Alert, Requester, Severity};
 use crate::event::time;
 use crate::untrusted::printable;
 
@@ -45,7 +45,7 @@ pub struct AlertJson<'a> {
     tags: &'a [String],
     author: &'a str,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    fields: BTreeMap<&'a str, &'a Shown>,
+    fields: BTreeMap<&'a str, serde_json::Value>,
 }
 
 impl AlertWriter {
@@ -124,7 +124,7 @@ impl<'a> AlertJson<'a> {
             outcome: alert.outcome.map(|outcome| outcome.name()),
             tags: alert.tags(),
             author: alert.author(),
-            fields: alert.fields.iter().map(|(name, value)| (&**name, value)).collect(),
+            fields: alert.fields.iter().map(|(name, value)| (&**name, value.to_json())).collect(),
         }
     }
 }
@@ -149,7 +149,7 @@ fn as_falco_json(alert: &Alert) -> serde_json::Value {
         fields.insert("alert.context".into(), json!(alert.context.join("; ")));
     }
     for (name, value) in &alert.fields {
-        fields.entry(&**name).or_insert_with(|| json!(value));
+        fields.entry(&**name).or_insert_with(|| value.to_json());
     }
     let priority = alert.priority().0;
     json!({

@@ -60,13 +60,19 @@ impl Aids {
 
     /// The same for just `rows`, which are in order.
     pub fn of_rows(self, rows: &[u32]) -> (StageLinks, Vec<u32>) {
-        let mut links = self.links.among(rows);
+        let of_whole_requests = self.links.among_whole_requests(rows);
+        let are_whole = of_whole_requests.is_some();
+        let mut links = of_whole_requests.unwrap_or_else(|| self.links.among(rows));
         for (row, number) in &self.links.numbers {
             if let Some(place) =
                 rows.binary_search(row).ok().filter(|&it| links.notes[it].is_loose())
             {
                 links.number(place, *number);
             }
+        }
+        if are_whole {
+            let sizes = rows.iter().map(|&row| self.sizes[row as usize]).collect();
+            return Self { links, sizes, ..self }.of_all_rows();
         }
         let size_of = |&row: &u32| {
             self.links

@@ -73,7 +73,7 @@ impl Search<'_> {
             let results_of = &mut |event: &Event, cluster: Option<&str>| {
                 results.borrow_mut().id_of(|out| sieve.write_results(step, event, cluster, out))
             };
-            self.group.map(parts, due_rows, results_of, &mut |first, ids| {
+            let take = &mut |first, ids: &[u32]| {
                 for (place, &id) in (first..).zip(ids) {
                     let state = due.get(place).map_or(first_state, |&(_, state)| state);
                     let verdict =
@@ -94,7 +94,21 @@ impl Search<'_> {
                         }
                     }
                 }
-            })?;
+            };
+            let kept = sieve.field_of(step).and_then(|name| self.kept_column(name));
+            // A cell with a comma may stand for one value or for several.
+            match kept.filter(|kept| kept.values.iter().all(|cell| !cell.contains(&b','))) {
+                Some(kept) => {
+                    let results_of = |cell| {
+                        results
+                            .borrow_mut()
+                            .id_of(|out| sieve.write_results_of_cell(step, cell, out))
+                    };
+                    let by_value = Vec::from_iter(kept.values.iter().map(results_of));
+                    take(0, &kept.numbers.of_rows(due_rows, |id| by_value[id as usize]));
+                }
+                None => self.group.map(parts, due_rows, results_of, take)?,
+            }
         }
         holding.sort();
         rows.narrow_to(holding);

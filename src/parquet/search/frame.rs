@@ -6,13 +6,12 @@ use super::{Numbering, Search};
 use crate::event::{Event, EventKey};
 use crate::field::Parts;
 use crate::parquet::aids::Aids;
-use crate::parquet::memo::UNDECIDED;
 use crate::parquet::row_list::RowList;
-use crate::pipeline::{Facet, FacetColumn, Frame};
+use crate::pipeline::{Facet, Frame};
 use crate::request::{RequestKey, StageLinks, StageNote};
 use crate::select::RowFilter;
 
-const NOT_AS_AIDS_SAY: &str = "a row is not what the file's aids say";
+pub(super) const NOT_AS_AIDS_SAY: &str = "a row is not what the file's aids say";
 
 impl Search<'_> {
     /// Marks by row those that are needed whole. The other stages of their requests go with them, so
@@ -45,7 +44,9 @@ impl Search<'_> {
             facets.iter().map(|facet| self.column_of(facet, rows)).collect::<Result<_>>()?;
         let times =
             if self.scan.needs.times { self.group.times(rows)? } else { Default::default() };
-        Ok(Frame { links, bytes, times, facets, received, unnumbered: None })
+        let durations =
+            if self.scan.needs.durations { self.durations(&links, rows)? } else { Vec::new() };
+        Ok(Frame { links, bytes, times, durations, facets, received, unnumbered: None })
     }
 
     /// Works out the numbers that the aids do not have, as far as they are needed now.
@@ -79,39 +80,5 @@ impl Search<'_> {
         places.into_iter().zip(numbers).for_each(|(place, number)| links.number(place, number));
         links.numbers.sort();
         Ok(())
-    }
-
-    fn column_of(&mut self, facet: &Facet, rows: &RowList) -> Result<FacetColumn> {
-        self.scan.check_stop()?;
-        let mut with_value = None;
-        if let Some(test) = &facet.only_if {
-            self.retain(test, with_value.insert(rows.clone()), &mut Vec::new())?;
-        }
-        let (FacetColumn { mut ids, mut values }, mut is_undecided) =
-            (FacetColumn::default(), false);
-        ids.reserve(with_value.as_ref().unwrap_or(rows).len());
-        let id_of = &mut |event: &Event, cluster: Option<&str>| {
-            values.id_of(|out| (facet.write)(event, cluster, out))
-        };
-        self.group.map(
-            facet.parts,
-            with_value.as_ref().unwrap_or(rows),
-            id_of,
-            &mut |_, more| {
-                is_undecided |= more.iter().fold(0, |any, id| any | id) == UNDECIDED;
-                ids.extend_from_slice(more);
-            },
-        )?;
-        ensure!(!is_undecided, NOT_AS_AIDS_SAY);
-        if let Some(with_value) = with_value {
-            let (some, mut place) = (std::mem::replace(&mut ids, vec![0; rows.len()]), 0);
-            for (row, id) in with_value.iter().zip(some) {
-                while rows.get(place) < row {
-                    place += 1;
-                }
-                ids[place] = id;
-            }
-        }
-        Ok(FacetColumn { ids, values })
     }
 }

@@ -1,6 +1,7 @@
 //! Runs a [`Scan`] on one row group. Each test reads only its own columns, of the rows that are left,
 //! and only a row that the sink needs whole becomes an event.
 
+mod columns;
 mod filters;
 mod frame;
 
@@ -9,6 +10,7 @@ use std::cmp::Reverse;
 use anyhow::Result;
 
 use super::group::{GroupReader, MAX_SEARCHED_ROWS};
+use super::kept::KeptColumns;
 use super::row_group::span_of_both;
 use super::row_list::RowList;
 use super::selected::SelectedRows;
@@ -42,9 +44,14 @@ pub enum Numbering {
     All,
 }
 
-pub fn search(group: GroupReader, scan: &Scan, numbering: Numbering) -> Result<Found> {
+pub fn search(
+    group: GroupReader,
+    scan: &Scan,
+    numbering: Numbering,
+    kept: Option<&KeptColumns>,
+) -> Result<Found> {
     let (mut rows, times) = (group.all_rows(), group.footer.times_in(group.index));
-    let mut search = Search { group, scan, numbering, found: Found::default() };
+    let mut search = Search { group, scan, numbering, kept, found: Found::default() };
     if times.is_some_and(|(first, last)| !scan.wants_times(first, last)) || !search.may_have_id()? {
         return Ok(Found { pruned: rows.len() as u64, ..Found::default() });
     }
@@ -66,6 +73,7 @@ struct Search<'a> {
     group: GroupReader<'a>,
     scan: &'a Scan,
     numbering: Numbering,
+    kept: Option<&'a KeptColumns>,
     found: Found,
 }
 

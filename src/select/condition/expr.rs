@@ -157,6 +157,42 @@ impl Expr {
         verdict
     }
 
+    /// What is left of it once some tests are known.
+    pub fn given(&self, test: &impl Fn(TestId) -> Option<bool>) -> Self {
+        let constant = |holds| if holds { Self::All(Vec::new()) } else { Self::Any(Vec::new()) };
+        let (parts, is_all) = match self {
+            Self::Test(id) => return test(*id).map_or(Self::Test(*id), constant),
+            Self::Not(inner) => {
+                let inner = inner.given(test);
+                return inner.as_constant().map_or_else(|| inner.not(), |holds| constant(!holds));
+            }
+            Self::All(parts) => (parts, true),
+            Self::Any(parts) => (parts, false),
+        };
+        let mut left = Vec::new();
+        for part in parts.iter().map(|part| part.given(test)) {
+            match part.as_constant() {
+                Some(holds) if holds != is_all => return part,
+                Some(_) => {}
+                None => left.push(part),
+            }
+        }
+        match left.len() {
+            1 => left.remove(0),
+            _ if is_all => Self::All(left),
+            _ => Self::Any(left),
+        }
+    }
+
+    fn as_constant(&self) -> Option<bool> {
+        match self {
+            Self::All(parts) | Self::Any(parts) if parts.is_empty() => {
+                Some(matches!(self, Self::All(_)))
+            }
+            _ => None,
+        }
+    }
+
     /// Visits the unknown tests on which [`Self::verdict`] still depends.
     pub fn each_deciding_test(
         &self,

@@ -32,11 +32,11 @@ const CLASS_MEMBERS: [EventKey; 5] = [
     EventKey::Annotations,
 ];
 
-/// A `responseStatus` up to this size is part of the class. That is nearly any without a message.
-const MAX_CLASS_STATUS_BYTES: usize = 32;
-
 /// A caller can make up resources, so the classes are forgotten when they take this much.
 const MAX_CLASS_BYTES: usize = 8 << 20;
+
+/// A class keeps what is left of a condition if that has at most so many tests.
+const MAX_TESTS_LEFT: usize = 16;
 
 /// Fewer conditions than this are evaluated faster than a field is searched.
 const WORTH_A_SEARCH: usize = 6;
@@ -54,8 +54,9 @@ struct Class {
     settled: Vec<Option<bool>>,
     /// For each condition, whether the class leaves it possible.
     is_possible: Vec<bool>,
-    /// The possible conditions that are evaluated on every event.
-    unanchored: Vec<usize>,
+    /// The possible conditions that are evaluated on every event, each with what is left of it if
+    /// that is little.
+    unanchored: Vec<(usize, Option<Expr>)>,
     /// The places in [`Anchors::fields`] that lead to the others.
     searches: Vec<usize>,
     /// The conditions that could depend on a body that events of the class lack.
@@ -82,10 +83,6 @@ fn is_on_status_alone(test: &Test) -> bool {
     test.field.is_response_code() && !matches!(test.predicate, Predicate::Related(..))
 }
 
-fn short_status<'a>(event: &Event<'a>) -> Option<&'a [u8]> {
-    Some(event.get(EventKey::ResponseStatus)?.raw()).filter(|it| it.len() <= MAX_CLASS_STATUS_BYTES)
-}
-
 impl Conditions {
     pub fn new(tests: Tests, exprs: Vec<Expr>) -> Self {
         Self { anchors: Anchors::new(&exprs, &tests, is_class_value), tests, exprs }
@@ -97,7 +94,7 @@ impl Conditions {
         let settle = |test: &Test| {
             let is_settled = is_class_value(test)
                 || test.field.within().is_some_and(is_lacking)
-                || (is_on_status_alone(test) && short_status(event).is_some());
+                || (is_on_status_alone(test) && event.usual_response_code().is_some());
             is_settled.then(|| scope.passes(test))
         };
         let settled = Vec::from_iter(self.tests.iter().map(settle));
@@ -114,7 +111,13 @@ impl Conditions {
                 Some(own) if own.iter().any(|&place| demand[place] >= WORTH_A_SEARCH) => {
                     searches.extend(own);
                 }
-                _ => unanchored.push(condition),
+                _ => {
+                    let left = self.exprs[condition].given(&|id| settled[id]);
+                    unanchored.push((
+                        condition,
+                        Some(left).filter(|it| it.tests().len() <= MAX_TESTS_LEFT),
+                    ));
+                }
             }
         }
         searches.sort_unstable();
@@ -131,12 +134,12 @@ impl Conditions {
     }
 
     /// Whether the condition would be decided by a body that the event was not given.
-    fn is_blind(&self, condition: usize, scope: &Evaluator) -> bool {
+    fn is_blind(&self, condition: usize, settled: &[Option<bool>], scope: &Evaluator) -> bool {
         let result = |id| {
             let test = self.tests.get(id);
             let is_unseen =
                 test.field.within().is_some_and(|body| was_left_out(scope.fields.event, body));
-            (!is_unseen).then(|| scope.passes(test))
+            (!is_unseen).then(|| settled[id].unwrap_or_else(|| scope.passes(test)))
         };
         self.exprs[condition].verdict(&result).is_none()
     }
@@ -197,7 +200,9 @@ impl Matcher {
         let Conditions { tests, exprs, anchors } = &*self.conditions;
 
         class.short_of_body.retain(|&condition| {
-            if !self.is_blind[condition] && self.conditions.is_blind(condition, scope) {
+            if !self.is_blind[condition]
+                && self.conditions.is_blind(condition, &class.settled, scope)
+            {
                 self.is_blind[condition] = true;
                 self.newly_blind.push(condition);
             }
@@ -206,18 +211,27 @@ impl Matcher {
 
         let found = &mut self.found;
         found.clear();
-        found.extend(&class.unanchored);
-        if !class.searches.is_empty() {
-            for &place in &class.searches {
-                anchors.fields[place].search(scope, |condition| {
-                    found.extend(class.is_possible[condition].then_some(condition));
-                });
-            }
+        let passes = |id: usize| class.settled[id].unwrap_or_else(|| scope.passes(tests.get(id)));
+        for &place in &class.searches {
+            anchors.fields[place].search(scope, |condition| {
+                found.extend(class.is_possible[condition].then_some(condition));
+            });
+        }
+        let has_anchored = !found.is_empty();
+        if has_anchored {
+            found.sort_unstable();
+            found.dedup();
+            found.retain(|&condition| exprs[condition].holds(&passes));
+        }
+        for (condition, left) in &class.unanchored {
+            found.extend(
+                left.as_ref().unwrap_or(&exprs[*condition]).holds(&passes).then_some(*condition),
+            );
+        }
+        if has_anchored {
             found.sort_unstable();
             found.dedup();
         }
-        let passes = |id: usize| class.settled[id].unwrap_or_else(|| scope.passes(tests.get(id)));
-        found.retain(|&condition| exprs[condition].holds(&passes));
         found
     }
 
@@ -234,13 +248,16 @@ impl Matcher {
             self.key.push(0);
         }
         self.key.extend(CLASS_MEMBERS.map(|member| u8::from(event.get(member).is_some())));
-        self.key.extend_from_slice(short_status(event).unwrap_or_default());
+        self.key.extend(event.usual_response_code().unwrap_or_default().to_le_bytes());
     }
 }
 
 impl Class {
     fn memory(&self) -> usize {
-        let lists = self.unanchored.len() + self.searches.capacity() + self.short_of_body.len();
-        size_of::<Self>() + self.settled.len() + self.is_possible.len() + lists * size_of::<usize>()
+        let left = self.unanchored.iter().filter_map(|(_, left)| left.as_ref());
+        let exprs = self.unanchored.len() + left.map(|it| 2 * it.tests().len()).sum::<usize>();
+        let places = self.searches.capacity() + self.short_of_body.len();
+        let lists = exprs * size_of::<Expr>() + places * size_of::<usize>();
+        size_of::<Self>() + self.settled.len() + self.is_possible.len() + lists
     }
 }

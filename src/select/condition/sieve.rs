@@ -10,8 +10,9 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 
 use super::evaluator::Evaluator;
-use super::expr::TestId;
+use super::expr::{Test, TestId};
 use super::matcher::Conditions;
+use super::predicate::Predicate;
 use crate::event::{Event, EventKey, RefKey, UserKey};
 use crate::field::Parts;
 use crate::sys::guard::lock;
@@ -124,6 +125,26 @@ impl Sieve {
         let (tests, ids) = (&self.conditions.tests, &self.steps[step].1);
         let evaluator = Evaluator::new(event, cluster, tests);
         out.extend(ids.iter().map(|&id| u8::from(evaluator.passes(tests.get(id)))));
+    }
+
+    /// The [`Field::kept_name`](crate::field::Field::kept_name) of the one field that a step reads.
+    pub fn field_of(&self, step: usize) -> Option<&'static str> {
+        let mut tests = self.steps[step].1.iter().map(|&id| self.conditions.tests.get(id));
+        let name = tests.clone().next()?.field.kept_name()?;
+        let is_on_it = |test: &Test| {
+            test.field.kept_name() == Some(name)
+                && !matches!(test.predicate, Predicate::Related(..))
+        };
+        tests.all(is_on_it).then_some(name)
+    }
+
+    /// Like [`Self::write_results`], for the one value of [`Self::field_of`]. An empty one is missing.
+    pub fn write_results_of_cell(&self, step: usize, cell: &[u8], out: &mut Vec<u8>) {
+        let passes = |&id: &TestId| match &self.conditions.tests.get(id).predicate {
+            Predicate::Null => cell.is_empty(),
+            other => !cell.is_empty() && other.accepts(cell),
+        };
+        out.extend(self.steps[step].1.iter().map(passes).map(u8::from));
     }
 
     /// The verdict on a row in `state` once the step that it needed has given `results`.

@@ -54,6 +54,44 @@ fn tables_counted_in_one_pass_equal_those_counted_alone() {
 }
 
 #[test]
+fn answers_from_kept_columns_equal_the_commands() {
+    let folder = Folder::new();
+    let odd = |number, extra: Value, end: &str| {
+        let user = json!({"username": "odd", "extra": {"authentication.kubernetes.io/credential-id": extra}});
+        let received = "2026-12-25T18:00:00.000000Z";
+        let changes =
+            json!({"user": user, "requestReceivedTimestamp": received, "stageTimestamp": end});
+        format!("{}\n", event(number, changes))
+    };
+    // A credential may be a list or have a comma, and a duration may not fit into 32 bits.
+    let log = odd(0, json!(["a", "b"]), "2026-12-25T20:00:00.000000Z")
+        + &odd(1, json!(["a,b"]), "2026-12-25T17:00:00.000000Z");
+    folder.write("odd.log", log);
+    for (input, output) in
+        [(INCIDENT, "--output=files/a.parquet"), ("odd.log", "--output=files/b.parquet")]
+    {
+        folder.run(&["convert", input, output]).exits(0);
+    }
+    let ui = Ui::open(&folder, &["files"]);
+    let tables = ["user,credential|||99", "hour,namespace|errors,p50,max||99", "code,ip,verb|||99"];
+    for condition in [
+        "verb exists",
+        "not user = alice@example.com",
+        "namespace = shop or not namespace exists",
+        "code != 200 and ip startswith 127.",
+        "credential = a or credential = null and code >= 400",
+        "user = val(impersonated) or namespace in (payments, kube-system)",
+    ] {
+        let mut parameters = Vec::from(tables.map(|table| ("table", table)));
+        parameters.push(("where", condition));
+        for table in list(&ui.ask("counts", &parameters)["tables"]) {
+            let printed = run_shown(&folder, table, "--format json").events();
+            assert!(!printed.is_empty() && list(&table["rows"]) == printed, "{condition}: {table}");
+        }
+    }
+}
+
+#[test]
 fn the_pages_have_every_request_and_the_download_is_what_filter_prints() {
     let folder = Folder::new();
     let (ui, only) = (Ui::open(&folder, &[INCIDENT]), ("where", "verb in (watch, patch)"));
