@@ -68,7 +68,7 @@ impl ReportArgs {
         let detection =
             Detection::load(&rules, &processing.route.redact_patterns, AlertFormat::Json)?;
         let (inputs, pipeline) = processing.open(&self.inputs)?;
-        let mut learned = TimeOrder::new(detection.rules());
+        let mut learned = TimeOrder::new(detection.rules(), pipeline.threads);
         let mut done = Done::Clean;
         if !self.baseline.is_empty() {
             done = baseline::learn_from(&self.baseline, &processing, &detection, &mut learned)?;

@@ -9,7 +9,7 @@ use super::baseline::{AlertTraits, Assessed, Familiarity, Key, Novelty, REPEAT, 
 use super::correlator::correlate;
 use super::describe::describe_postponed;
 use super::handover::Handover;
-use super::matched::{Hit, MatchedEvent, MatchedEvents};
+use super::matched::{Hit, MatchedEvent, MatchedEvents, PostponedEvent};
 use super::memory::AlerterMemory;
 use super::recent::RecentRequests;
 use super::rule::{RuleSet, Severity, Trigger};
@@ -89,17 +89,17 @@ impl Alerter {
     }
 
     pub fn raise(&mut self, block: MatchedEvents) -> Raised {
-        let MatchedEvents { rules, list, blind, .. } = block;
-        if !self.rules.as_ref().is_some_and(|known| Arc::ptr_eq(known, &rules)) {
-            self.memory.windows.retain_correlations_of(&rules);
+        let rules = &block.rules;
+        if !self.rules.as_ref().is_some_and(|known| Arc::ptr_eq(known, rules)) {
+            self.memory.windows.retain_correlations_of(rules);
             self.rules = Some(rules.clone());
         }
-        blind.into_iter().for_each(|rule| self.blind.add(&rules.rules[rule].trigger.about.title));
+        block.blind.iter().for_each(|&rule| self.blind.add(&rules.rules[rule].trigger.about.title));
 
         let mut raised = Raised::default();
-        for mut matched in list {
+        for (mut matched, postponed) in block.unpacked() {
             let filled = matched.behaviour.as_ref().and_then(|it| it.filled_secret());
-            let waiting = filled.and_then(|keys| self.memory.take_waiting(keys, &rules));
+            let waiting = filled.and_then(|keys| self.memory.take_waiting(keys, rules));
             if let Some(time) = matched.time {
                 let handovers = std::mem::take(&mut matched.handovers).into_iter();
                 raised
@@ -110,8 +110,10 @@ impl Alerter {
                     self.judged = Some((first.min(time), last.max(time)));
                 }
             }
-            self.judge(&rules, matched, false, &mut raised);
-            waiting.into_iter().for_each(|created| self.judge(&rules, created, true, &mut raised));
+            self.judge(rules, (matched, postponed), false, &mut raised);
+            waiting
+                .into_iter()
+                .for_each(|created| self.judge(rules, (created, None), true, &mut raised));
         }
         raised
     }
@@ -120,7 +122,7 @@ impl Alerter {
     fn judge(
         &mut self,
         rules: &RuleSet,
-        mut matched: MatchedEvent,
+        (mut matched, postponed): (MatchedEvent, Option<PostponedEvent>),
         has_waited: bool,
         raised: &mut Raised,
     ) {
@@ -128,7 +130,7 @@ impl Alerter {
         let request =
             behaviour.as_ref().map(|it| baseline.assess(it, matched.outcome, matched.time));
         self.memory.version += u64::from(request.is_some());
-        if let Some((postponed, request)) = matched.postponed.take().zip(request.as_ref())
+        if let Some((postponed, request)) = postponed.zip(request.as_ref())
             && request.assessment.novelties.iter().any(|it| !baseline.was_reported(it.key, request))
         {
             describe_postponed(rules, &postponed, &mut matched);

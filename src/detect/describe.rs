@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use super::baseline::{Behaviour, Key};
 use super::handover::Handover;
-use super::matched::{Hit, MatchedEvent, PostponedEvent, Requester, WatchedValue};
+use super::matched::{Hit, MatchedEvent, MatchedEvents, PostponedEvent, Requester, WatchedValue};
 use super::rule::{EventRule, RuleSet};
-use super::template::{Placeholder, ShownFields, cut, in_falco_style, in_plain_words, shown};
+use super::template::{
+    MAX_SHOWN_BYTES, Placeholder, ShownFields, cut, in_falco_style, in_plain_words, shown,
+};
 use crate::event::{DryRun, Event, EventKey, UserKey};
 use crate::field::{lower_case, number};
 use crate::json::Value;
@@ -18,14 +20,22 @@ use crate::sys::hash::key_of;
 /// A longer event is described at once, which takes less time than to sort it.
 const MAX_POSTPONED_BYTES: usize = 2048;
 
-/// `matching` are the rules that the event meets, other than those of novelty.
+/// What is known of an event before it is described.
+pub(super) struct Match {
+    /// The rules that it meets, other than those of novelty.
+    pub rules: Vec<usize>,
+    pub is_sighting: bool,
+    pub only_teaches: bool,
+}
+
+/// Adds the event to `found`.
 pub(super) fn describe_match(
     rules: &RuleSet,
-    mut matching: Vec<usize>,
-    is_sighting: bool,
+    Match { rules: mut matching, is_sighting, only_teaches }: Match,
     evaluator: &Evaluator,
     redactor: &Redactor,
-) -> MatchedEvent {
+    found: &mut MatchedEvents,
+) {
     let (event, cluster) = (evaluator.fields.event, evaluator.fields.cluster);
     let json = redactor.redacted(event);
     let redacted = json.as_deref().map(Event::parse_edited);
@@ -33,7 +43,7 @@ pub(super) fn describe_match(
         &Evaluator::new(redacted.as_ref().unwrap_or(event), cluster, &rules.conditions.tests);
 
     let may_wait = is_sighting && json.is_none() && event.as_bytes().len() <= MAX_POSTPONED_BYTES;
-    let postponed = may_wait.then(|| simdutf8::basic::from_utf8(event.as_bytes()).ok()).flatten();
+    let postponed = may_wait.then(|| PostponedEvent { json: event.as_bytes(), cluster });
     if is_sighting && postponed.is_none() {
         matching.extend(rules_of_novelty(rules, evaluator));
     }
@@ -57,6 +67,7 @@ pub(super) fn describe_match(
         rules.learns && (is_sighting || hits.iter().any(|it| rules.rules[it.rule].trigger.learns));
     let behaviour = learns.then(|| Behaviour::of(event, cluster, met_by_template));
     let writes_template = behaviour.as_ref().is_some_and(Behaviour::writes_template);
+    // A controller can finish its copy of a template before the server has logged the template's end.
     let received = writes_template.then(|| event.micros(EventKey::RequestReceivedTimestamp));
 
     let mut matched = MatchedEvent {
@@ -69,15 +80,13 @@ pub(super) fn describe_match(
         } else {
             Vec::new()
         },
-        postponed: postponed
-            .map(|json| PostponedEvent { json: json.into(), cluster: cluster.map(Into::into) }),
+        only_teaches,
         ..MatchedEvent::default()
     };
-    matched.order_time = received.flatten().or(matched.time);
     if !(matched.hits.is_empty() && matched.handovers.is_empty()) {
         note_request(&mut matched, event, safe.fields.event);
     }
-    matched
+    found.push(received.flatten().or(matched.time), &matched, postponed);
 }
 
 /// Adds the hits of the rules of novelty, and all that their alerts need.
@@ -86,8 +95,8 @@ pub(super) fn describe_postponed(
     postponed: &PostponedEvent,
     matched: &mut MatchedEvent,
 ) {
-    let event = &Event::parse_edited(postponed.json.as_bytes());
-    let evaluator = &Evaluator::new(event, postponed.cluster.as_deref(), &rules.conditions.tests);
+    let event = &Event::parse_edited(postponed.json);
+    let evaluator = &Evaluator::new(event, postponed.cluster, &rules.conditions.tests);
     let hit =
         |index| describe_hit(index, &rules.rules[index], evaluator, evaluator, matched.outcome);
     matched.hits.extend(rules_of_novelty(rules, evaluator).map(hit));
@@ -104,7 +113,12 @@ fn rules_of_novelty(rules: &RuleSet, evaluator: &Evaluator) -> impl Iterator<Ite
 /// `safe` is the redacted event.
 fn note_request(matched: &mut MatchedEvent, event: &Event, safe: &Event) {
     let text = |value: Option<Value>| -> Option<Arc<str>> {
-        Some(cut(value?.as_str().filter(|it| !it.is_empty())?.into_owned(), "…").into())
+        let text = value?.as_str().filter(|it| !it.is_empty())?;
+        Some(if text.len() > MAX_SHOWN_BYTES {
+            cut(text.into_owned(), "…").into()
+        } else {
+            text.into()
+        })
     };
     matched.request = RequestKey::digest(event);
     matched.stage = event.stage().map_or(0, |stage| stage as u8 + 1);

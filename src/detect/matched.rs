@@ -11,28 +11,31 @@ use super::rule::{RuleSet, Severity};
 use super::template::ShownFields;
 use crate::request::Outcome;
 
-/// The matched events of one block.
+/// The matched events of one block. They are packed, so that they can be sorted as they are, and so
+/// that no thread frees what another has allocated.
 pub struct MatchedEvents {
     pub(super) rules: Arc<RuleSet>,
-    pub list: Vec<MatchedEvent>,
+    bytes: Vec<u8>,
+    /// Each with its end in `bytes`.
+    places: Vec<(PlaceInTime, usize)>,
     /// The rules that needed a body that an event lacked, for the first time on this worker.
     pub blind: Vec<usize>,
     /// The time of the block's first event, whether or not that matched.
     pub first_time: Option<i64>,
 }
 
+/// What events are put in order by: a time, which is `i64::MAX` for none, and then whether the event
+/// only teaches. If the baseline's input has a request too, that copy must not get there first.
+pub type PlaceInTime = [i64; 2];
+
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct MatchedEvent {
+pub(super) struct MatchedEvent {
     /// A hash that is the same for all stages of a request.
     pub(super) request: u128,
     /// One more than the number of the stage, or 0 for none.
     pub(super) stage: u8,
     pub(super) has_ended: bool,
     pub time: Option<i64>,
-    /// The time by which it is put in order. A controller can finish its copy of a template before the
-    /// server has logged the template's end, so that goes by the time when it came in.
-    #[serde(skip)]
-    pub order_time: Option<i64>,
     /// Whether the event is only there for the baseline, and so raises no alert.
     pub only_teaches: bool,
     pub(super) audit_id: Arc<str>,
@@ -41,18 +44,14 @@ pub struct MatchedEvent {
     pub(super) hits: Vec<Hit>,
     pub(super) behaviour: Option<Behaviour>,
     pub(super) handovers: Vec<Handover>,
-    /// If this is set, the rules of novelty have not looked at the event yet. Unless there are other
-    /// hits or handovers, its request, its stage and its caller have not been noted either.
-    #[serde(default)]
-    pub(super) postponed: Option<PostponedEvent>,
 }
 
-/// An event that has nothing to redact. Hardly any turns out to be new, and to copy it takes far less
-/// time than to write the messages that it might need.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct PostponedEvent {
-    pub json: String,
-    pub cluster: Option<String>,
+/// A sighting that the rules of novelty have yet to look at. Hardly any turns out to be new, and to
+/// copy it takes far less time than to write the messages that it might need. It has nothing to redact.
+/// Unless it has other hits or handovers, its request, stage and caller have not been noted either.
+pub(super) struct PostponedEvent<'a> {
+    pub json: &'a [u8],
+    pub cluster: Option<&'a str>,
 }
 
 /// Who made a request, and from where.
@@ -93,15 +92,49 @@ pub(super) struct WatchedValue {
 
 impl MatchedEvents {
     pub fn none(rules: Arc<RuleSet>) -> Self {
-        Self { rules, list: Vec::new(), blind: Vec::new(), first_time: None }
+        Self { rules, bytes: Vec::new(), places: Vec::new(), blind: Vec::new(), first_time: None }
     }
 
-    /// Roughly the bytes of memory that the matched events take.
+    pub fn count(&self) -> usize {
+        self.places.len()
+    }
+
     pub fn memory(&self) -> usize {
-        let hits = self.list.iter().flat_map(|matched| &matched.hits);
-        let texts = hits.map(|hit| size_of::<Hit>() + 2 * hit.message.len());
-        let postponed =
-            self.list.iter().flat_map(|matched| &matched.postponed).map(|it| it.json.len());
-        2 * size_of_val(&*self.list) + texts.chain(postponed).sum::<usize>()
+        self.bytes.len() + size_of_val(&*self.places)
+    }
+
+    pub(super) fn push(
+        &mut self,
+        time: Option<i64>,
+        matched: &MatchedEvent,
+        postponed: Option<PostponedEvent>,
+    ) {
+        let head = (matched, postponed.as_ref().map(|it| it.cluster));
+        self.bytes = postcard::to_extend(&head, std::mem::take(&mut self.bytes))
+            .expect("all lengths are known");
+        let place = [time.unwrap_or(i64::MAX), matched.only_teaches.into()];
+        self.push_packed(place, postponed.map_or(b"", |it| it.json));
+    }
+
+    /// Takes what [`Self::packed`] has given.
+    pub fn push_packed(&mut self, place: PlaceInTime, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+        self.places.push((place, self.bytes.len()));
+    }
+
+    pub fn packed(&self) -> impl Iterator<Item = (PlaceInTime, &[u8])> {
+        self.places.iter().scan(0, |start, &(place, end)| {
+            Some((place, &self.bytes[std::mem::replace(start, end)..end]))
+        })
+    }
+
+    pub(super) fn unpacked(
+        &self,
+    ) -> impl Iterator<Item = (MatchedEvent, Option<PostponedEvent<'_>>)> {
+        self.packed().map(|(_, bytes)| {
+            let ((matched, cluster), json): ((_, Option<_>), _) =
+                postcard::take_from_bytes(bytes).expect("it was packed so");
+            (matched, cluster.map(|cluster| PostponedEvent { json, cluster }))
+        })
     }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::baseline::Sightings;
-use super::describe::describe_match;
-use super::matched::{MatchedEvent, MatchedEvents};
+use super::describe::{Match, describe_match};
+use super::matched::MatchedEvents;
 use super::rule::RuleSet;
 use crate::event::Event;
 use crate::redact::Redactor;
@@ -12,6 +12,7 @@ use crate::select::condition::{Evaluator, Matcher};
 
 /// Matches events against the rules. Each worker has its own.
 pub struct RuleMatcher {
+    rules: Arc<RuleSet>,
     matcher: Matcher,
     sightings: Option<Sightings>,
     redactor: Arc<Redactor>,
@@ -25,18 +26,19 @@ impl RuleMatcher {
     pub fn new(rules: Arc<RuleSet>, redactor: Arc<Redactor>, alerts_from: Option<i64>) -> Self {
         let matcher = Matcher::new(rules.conditions.clone());
         let sightings = rules.needs_sightings().then(Sightings::default);
-        Self { matcher, sightings, redactor, alerts_from, found: MatchedEvents::none(rules) }
+        let found = MatchedEvents::none(rules.clone());
+        Self { rules, matcher, sightings, redactor, alerts_from, found }
     }
 
     pub fn rules(&self) -> &Arc<RuleSet> {
-        &self.found.rules
+        &self.rules
     }
 
     #[inline]
     pub fn look_at(&mut self, event: &Event, cluster: Option<&str>) {
-        let MatchedEvents { rules, list, first_time, .. } = &mut self.found;
-        if first_time.is_none() {
-            *first_time = event.time();
+        let rules = &*self.rules;
+        if self.found.first_time.is_none() {
+            self.found.first_time = event.time();
         }
         let evaluator = Evaluator::new(event, cluster, &rules.conditions.tests);
         let matching = self.matcher.holding(&evaluator);
@@ -45,14 +47,14 @@ impl RuleMatcher {
             let only_teaches = self.alerts_from.is_some_and(|from| event.time() < Some(from));
             let mut matching = matching.to_vec();
             matching.retain(|&rule| !only_teaches || rules.rules[rule].trigger.learns);
-            let matched = describe_match(rules, matching, is_sighting, &evaluator, &self.redactor);
-            list.push(MatchedEvent { only_teaches, ..matched });
+            let matched = Match { rules: matching, is_sighting, only_teaches };
+            describe_match(rules, matched, &evaluator, &self.redactor, &mut self.found);
         }
     }
 
     /// Returns the events that have matched since the last call.
     pub fn take(&mut self) -> MatchedEvents {
-        let none = MatchedEvents::none(self.found.rules.clone());
+        let none = MatchedEvents::none(self.rules.clone());
         self.found.blind = self.matcher.take_newly_blind();
         std::mem::replace(&mut self.found, none)
     }

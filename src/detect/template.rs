@@ -8,7 +8,7 @@ use crate::field::{Field, FieldError, Transformer, falco_field_names};
 use crate::select::condition::{Evaluator, Operand, Tests, compile_operand, parse_operand};
 
 /// The length at which Falco cuts a list. Values in Sigma's messages are cut at it too.
-const MAX_SHOWN_BYTES: usize = 1023;
+pub const MAX_SHOWN_BYTES: usize = 1023;
 
 const MAX_WIDTH: usize = 4096;
 

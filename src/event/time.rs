@@ -4,6 +4,8 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
 
+use super::{Event, EventKey};
+
 pub const MICROS_PER_HOUR: i64 = 3_600_000_000;
 pub const MICROS_PER_DAY: i64 = 24 * MICROS_PER_HOUR;
 
@@ -24,6 +26,15 @@ pub struct ServerTimes {
 }
 
 impl ServerTimes {
+    /// Like [`Event::micros`], and quicker for the events of a log.
+    #[inline]
+    pub(crate) fn micros(&mut self, event: &Event, key: EventKey) -> Option<i64> {
+        match event.get(key)?.raw() {
+            [b'"', text @ .., b'"'] if let Some(time) = self.parse(text) => Some(time),
+            _ => event.micros(key),
+        }
+    }
+
     #[inline]
     pub fn parse(&mut self, text: &[u8]) -> Option<i64> {
         let (minute, rest) = text.split_first_chunk()?;

@@ -34,10 +34,7 @@ impl FrameBuilder {
 
     #[inline]
     pub fn push(&mut self, event: &Event, cluster: Option<&str>) {
-        let mut micros = |key| match event.get(key)?.raw() {
-            [b'"', text @ .., b'"'] if let Some(time) = self.server_times.parse(text) => Some(time),
-            _ => event.micros(key),
-        };
+        let mut micros = |key| self.server_times.micros(event, key);
         let received = micros(EventKey::RequestReceivedTimestamp);
         self.frame.times[0].push(received);
         if self.needs_times {

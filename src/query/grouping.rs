@@ -31,9 +31,13 @@ impl<'a> Grouping<'a> {
     /// have no row.
     pub fn groups_of(&mut self, rows: &[u32]) -> (&[u32], usize) {
         self.groups.clear();
-        self.groups.resize(rows.len(), 0);
+        // The first column is always a digit.
+        match self.columns.first() {
+            Some((first, _)) => self.groups.extend(rows.iter().map(|&row| first.ids[row as usize])),
+            None => self.groups.resize(rows.len(), 0),
+        }
         let mut count = self.places;
-        for (column, numbers) in &mut self.columns {
+        for (column, numbers) in self.columns.iter_mut().skip(1) {
             let (ids, values) = (&column.ids[..], column.values.len() as u32);
             let pairs = self.groups.iter_mut().zip(rows.iter().map(|&row| ids[row as usize]));
             let Some(numbers) = numbers else {

@@ -17,6 +17,10 @@ impl Period {
         *self += Self(time.map(|time| (time, time)));
     }
 
+    pub fn ends(self) -> Option<[i64; 2]> {
+        self.0.map(Into::into)
+    }
+
     pub fn micros(self) -> i64 {
         self.0.map_or(0, |(first, last)| last - first)
     }

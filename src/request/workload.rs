@@ -29,7 +29,7 @@ pub fn copied_templates(event: &Event) -> Vec<WorkloadName> {
         let text = |key| owner.get(key).and_then(Value::as_str).unwrap_or_default().into_owned();
         Some((text("kind").to_lowercase() + "s", text("name")))
     };
-    let Some((resource, name)) = is_task_of_caller(event).then(owner).flatten() else {
+    let Some((resource, name)) = owner().filter(|_| is_task_of_caller(event)) else {
         return Vec::new();
     };
     let parent = match resource.as_str() {

@@ -445,8 +445,9 @@ fn no_rule_loses_its_only_alert_to_the_many_of_another() {
         alerts.contains("Admission control changed") && alerts.contains("dan deleted"),
         "{text}"
     );
-    let top = report_with(&["--top", "2"], &log);
-    assert_eq!(columns(&top["alerts"], &["user"]), json!([["carol"], ["eve"]]));
+    let top = report_with(&["--top", "3"], &log);
+    let rules = json!([["Namespace deleted"], ["Mass deletion"], ["Admission control changed"]]);
+    assert_eq!(columns(&top["alerts"], &["rule"]), rules);
 }
 
 #[test]

@@ -12,7 +12,7 @@ fn rows(log: &str, by: &str) -> Vec<(String, u64)> {
 }
 
 fn alerts(log: &str) -> Vec<Value> {
-    run(&["detect", "--format", "json"], log).exits(0).events()
+    run(&["detect", "--format", "json", "--min-severity", "info"], log).exits(0).events()
 }
 
 fn report(log: &str) -> Value {

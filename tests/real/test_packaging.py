@@ -99,5 +99,5 @@ def test_an_installed_program_runs_the_readmes_examples(tmp_path, source):
         page = browser.new_page()
         page.goto(ui.address())
         settle(page)
-        assert "alice@example.com" in page.locator("article h1").inner_text()
+        assert "Grant of cluster-admin" in page.locator("article h1").inner_text()
         ui.stop()

@@ -68,6 +68,11 @@ def counted(*arguments, env=None):
     return row["requests"]
 
 
+def assert_lists(page, incidents):
+    headlines = page.locator(".headline").all_inner_texts()
+    assert headlines and all(it["summary"].endswith(text) for it, text in zip(incidents, headlines, strict=True))
+
+
 def saved(page, label):
     with page.expect_download() as download:
         page.get_by_role("button", name=label).click()
@@ -78,7 +83,7 @@ def test_an_incident_leads_to_its_event_its_token_and_the_object(page, sample):
     visit(page, sample)
     assert sample.token not in page.url
     incidents = json_lines(run_shown(region(page, "Incidents, worst first")))
-    assert page.locator(".summary").all_inner_texts() == [incident["summary"] for incident in incidents]
+    assert_lists(page, incidents)
     messages = [alert["message"] for alert in incidents[0]["alerts"]]
     assert page.locator(".message a").all_inner_texts() == messages
 
@@ -387,5 +392,5 @@ def test_a_dataset_in_minio_has_every_view_and_new_events_on_a_refresh(page, min
         assert total(page) > before
         click(page, "link", "Incidents")
         incidents = json_lines(run_shown(region(page, "Incidents, worst first"), env=env))
-        assert page.locator(".summary").all_inner_texts() == [incident["summary"] for incident in incidents]
+        assert_lists(page, incidents)
         ui.stop()

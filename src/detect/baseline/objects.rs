@@ -1,6 +1,8 @@
 //! What an event says about the cluster's objects: namespaces, templates, roles and accounts.
 //! Workers work it out, and [`super::cluster`] remembers it.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use super::activity::{Activity, caller_key, namespace_key};
@@ -120,66 +122,79 @@ pub fn notes_of(
     activity: &Activity,
     met_rules: impl FnOnce() -> Vec<Key>,
 ) -> Vec<ObjectNote> {
-    if activity.action.is_none() && !with_verb_and_resource(event, is_write) {
-        return Vec::new();
+    let mut notes = with_verb_and_resource(event, |request| match is_write(request) {
+        true if activity.action.is_some()
+            || may_have_note(request)
+            || event.get(EventKey::RequestObject).is_some() =>
+        {
+            notes_of_write(event, cluster, activity, request, met_rules)
+        }
+        _ => Vec::new(),
+    });
+    // Under impersonation the reason is about the other identity.
+    if activity.action.is_some() && event.get(EventKey::ImpersonatedUser).is_none() {
+        notes.extend(allowed_by(event, cluster, activity));
     }
+    notes
+}
+
+fn allowed_by(event: &Event, cluster: Option<&str>, activity: &Activity) -> Option<ObjectNote> {
+    let (binding, role, group) = allowing_grant(event)?;
     let keys = Keys { cluster, namespace: object::containing_namespace(event) };
-    let text =
-        |value: Option<Value>| value.and_then(Value::as_str).unwrap_or_default().into_owned();
+    let mut role = keys.cluster_role(&role);
+    role.is_plainly_powerful |= keys.namespace.is_empty()
+        && matches!(activity.action, Some(Action::ListSecrets | Action::ChangeRbac));
+    let user = || Identity::User(text(event.user(UserKey::Username)).into_owned());
+    let identity = keys.of_identity(&group.map_or_else(user, Identity::Group));
+    Some(ObjectNote::AllowedBy(keys.of_cluster("binding", &binding).and(""), role, identity))
+}
+
+fn text(value: Option<Value<'_>>) -> Cow<'_, str> {
+    value.and_then(Value::as_str).unwrap_or_default()
+}
+
+fn notes_of_write(
+    event: &Event,
+    cluster: Option<&str>,
+    activity: &Activity,
+    [verb, _, resource, subresource]: VerbAndResource,
+    met_rules: impl FnOnce() -> Vec<Key>,
+) -> Vec<ObjectNote> {
+    let keys = Keys { cluster, namespace: object::containing_namespace(event) };
     let (user, name) = (text(event.user(UserKey::Username)), text(event.object_ref(RefKey::Name)));
     let took_effect = matches!(Outcome::of(event), Outcome::Succeeded | Outcome::Unknown);
     let account = || caller_key(cluster, Identity::of_account(&keys.namespace, &name).name());
     let is_created = took_effect && event.response_code() == Some(201);
 
     let mut notes = Vec::new();
-    with_verb_and_resource(event, |request @ [verb, _, resource, subresource]| {
-        let is_write = is_write(request);
-        match (resource, subresource) {
-            _ if !is_write => {}
-            (b"namespaces", b"") if is_created => {
-                notes.push(ObjectNote::NamespaceCreated(namespace_key(cluster, name.as_bytes())));
-            }
-            (b"serviceaccounts", _) if is_created => {
-                notes.push(ObjectNote::AccountExists(account()))
-            }
-            (b"secrets", b"") if user == CONTROLLER_MANAGER && verb == b"update" && took_effect => {
-                let [named, unnamed] = [&name, ""].map(|name| keys.in_namespace("secret", name));
-                notes.push(ObjectNote::SecretFilled(named, unnamed));
-            }
-            (b"secrets", b"") if event.get(EventKey::RequestObject).is_none() => {
-                notes.push(ObjectNote::SecretCreated(keys.in_namespace("secret", &name)));
-            }
-            (b"clusterroles" | b"roles", b"") if took_effect => {
-                let role = ObjectNote::PowerfulRole(keys.in_namespace("role", &name));
-                notes.extend((!granted_powers(event).is_empty()).then_some(role));
-            }
-            (b"clusterrolebindings" | b"rolebindings", b"") => {
-                notes.push(ObjectNote::Binding(binding(event, &keys, &name, verb != b"create")));
-            }
-            _ => {}
+    match (resource, subresource) {
+        (b"namespaces", b"") if is_created => {
+            notes.push(ObjectNote::NamespaceCreated(namespace_key(cluster, name.as_bytes())));
         }
-        if is_write {
-            notes.extend(copy(event, &keys));
-            notes.extend(assumption(event, &keys, activity, verb != b"create"));
+        (b"serviceaccounts", _) if is_created => notes.push(ObjectNote::AccountExists(account())),
+        (b"secrets", b"") if user == CONTROLLER_MANAGER && verb == b"update" && took_effect => {
+            let [named, unnamed] = [&*name, ""].map(|name| keys.in_namespace("secret", name));
+            notes.push(ObjectNote::SecretFilled(named, unnamed));
         }
-        let has_template = is_write && took_effect && subresource.is_empty() && resource != b"pods";
-        if has_template && activity.action == Some(Action::WriteWorkload) {
-            let (workload, rules) = (written_workload(event), met_rules());
-            let workload = workload.filter(|_| !rules.is_empty());
-            notes.extend(workload.map(|it| ObjectNote::Template(keys.of_workload(&it), rules)));
+        (b"secrets", b"") if event.get(EventKey::RequestObject).is_none() => {
+            notes.push(ObjectNote::SecretCreated(keys.in_namespace("secret", &name)));
         }
-    });
-    // Under impersonation the reason is about the other identity.
-    if activity.action.is_some()
-        && event.get(EventKey::ImpersonatedUser).is_none()
-        && let Some((binding, role, group)) = allowing_grant(event)
-    {
-        let mut role = keys.cluster_role(&role);
-        role.is_plainly_powerful |= keys.namespace.is_empty()
-            && matches!(activity.action, Some(Action::ListSecrets | Action::ChangeRbac));
-        let identity = keys.of_identity(&group.map_or(Identity::User(user), Identity::Group));
-        let binding = keys.of_cluster("binding", &binding).and("");
-        notes.push(ObjectNote::AllowedBy(binding, role, identity));
+        (b"clusterroles" | b"roles", b"") if took_effect => {
+            let role = ObjectNote::PowerfulRole(keys.in_namespace("role", &name));
+            notes.extend((!granted_powers(event).is_empty()).then_some(role));
+        }
+        (b"clusterrolebindings" | b"rolebindings", b"") => {
+            notes.push(ObjectNote::Binding(binding(event, &keys, &name, verb != b"create")));
+        }
+        _ => {}
+    }
+    notes.extend(copy(event, &keys));
+    notes.extend(assumption(event, &keys, activity, verb != b"create"));
+    let has_template = took_effect && subresource.is_empty() && resource != b"pods";
+    if has_template && activity.action == Some(Action::WriteWorkload) {
+        let (workload, rules) = (written_workload(event), met_rules());
+        let workload = workload.filter(|_| !rules.is_empty());
+        notes.extend(workload.map(|it| ObjectNote::Template(keys.of_workload(&it), rules)));
     }
     notes
 }

@@ -7,6 +7,7 @@ use foldhash::quality::RandomState;
 
 use super::facts::hour_of;
 use super::objects::may_have_note;
+use crate::event::time::ServerTimes;
 use crate::event::{Event, EventKey, RefKey, Stage, UserKey};
 use crate::field::Parts;
 use crate::json::Value;
@@ -23,6 +24,7 @@ pub struct Sightings {
     /// The earliest time of each. A worker's blocks need not come in the order of time.
     earliest: HashMap<u64, i64>,
     hasher: RandomState,
+    times: ServerTimes,
 }
 
 fn raw(value: Option<Value<'_>>) -> &[u8] {
@@ -40,7 +42,9 @@ fn answer(event: &Event) -> Option<u8> {
 impl Sightings {
     #[inline]
     pub fn is_first(&mut self, event: &Event, cluster: Option<&str>) -> bool {
-        let Some((answer, time)) = answer(event).and_then(|it| Some((it, event.time()?))) else {
+        let mut time =
+            || self.times.micros(event, EventKey::StageTimestamp).or_else(|| event.time());
+        let Some((answer, time)) = answer(event).and_then(|it| Some((it, time()?))) else {
             return false;
         };
         let mut hasher = self.hasher.build_hasher();

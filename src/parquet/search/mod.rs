@@ -161,6 +161,13 @@ impl Search<'_> {
         if !self.scan.needs.times {
             return Ok(());
         }
+        let GroupReader { footer, index, rows: all, .. } = self.group;
+        if let Some(of_all) =
+            footer.times_in(index).filter(|_| rows.len() == all && footer.has_checksums())
+        {
+            *span = Some(of_all);
+            return Ok(());
+        }
         self.group.event_times(rows, &mut |_, times| {
             *span =
                 times.iter().flatten().map(|&time| (time, time)).chain(*span).reduce(span_of_both);

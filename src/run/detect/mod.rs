@@ -102,7 +102,7 @@ impl<'a> DetectRun<'a> {
         let mut longer = processing.clone();
         longer.route.selectors.since = alerts_from.map(baseline::start_before).or(since);
         let (inputs, pipeline) = longer.open_unredacted(arguments)?;
-        let mut order = TimeOrder::new(detection.rules());
+        let mut order = TimeOrder::new(detection.rules(), pipeline.threads);
         let learned = match baseline {
             [] => Done::Clean,
             _ => baseline::learn_from(baseline, processing, detection, &mut order)?,

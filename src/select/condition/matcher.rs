@@ -1,14 +1,15 @@
 //! Finds which of many conditions hold for an event.
 //!
-//! Events fall into few *classes*: the same stage, verb, resource and status, and the same members
-//! present. The tests on those are evaluated once for a class, which rules out most conditions.
-//! Where many are left, [`Anchors`] picks the ones that are worth evaluating.
+//! Events fall into few *classes*: the same stage, verb, resource, status and kind of caller, and
+//! the same members present. The tests on those are evaluated once for a class, which rules out most
+//! conditions. Where many are left, [`Anchors`] picks the ones that are worth evaluating.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::anchors::Anchors;
+use super::callers::CallerResults;
 use super::evaluator::Evaluator;
 use super::expr::{Expr, Test, Tests};
 use super::predicate::Predicate;
@@ -31,6 +32,10 @@ const CLASS_MEMBERS: [EventKey; 5] = [
     EventKey::ResponseStatus,
     EventKey::Annotations,
 ];
+
+/// No first stage that a server writes has these.
+const LATER_MEMBERS: [EventKey; 3] =
+    [EventKey::RequestObject, EventKey::ResponseObject, EventKey::ResponseStatus];
 
 /// A caller can make up resources, so the classes are forgotten when they take this much.
 const MAX_CLASS_BYTES: usize = 8 << 20;
@@ -68,6 +73,9 @@ pub struct Matcher {
     conditions: Arc<Conditions>,
     classes: HashMap<Box<[u8]>, Class>,
     class_bytes: usize,
+    callers: CallerResults,
+    /// Whether no condition can hold at a plain first stage, once one has been seen.
+    ignores_first_stage: Option<bool>,
     key: Vec<u8>,
     found: Vec<usize>,
     is_blind: Vec<bool>,
@@ -88,16 +96,30 @@ impl Conditions {
         Self { anchors: Anchors::new(&exprs, &tests, is_class_value), tests, exprs }
     }
 
-    fn class(&self, scope: &Evaluator) -> Class {
+    /// Whether the stage of the event, and the [`LATER_MEMBERS`] that it lacks, rule out all conditions.
+    fn ignore_first_stage(&self, scope: &Evaluator) -> bool {
+        let settle = |id| {
+            let test = self.tests.get(id);
+            let is_on_stage = test.field.scanned() == Some(PathStart::Top(EventKey::Stage));
+            let is_settled = is_on_stage && is_class_value(test)
+                || test.field.within().is_some_and(|member| LATER_MEMBERS.contains(&member))
+                    && !matches!(test.predicate, Predicate::Related(..));
+            is_settled.then(|| scope.passes(test))
+        };
+        self.exprs.iter().all(|expr| expr.verdict(&settle) == Some(false))
+    }
+
+    fn class(&self, scope: &Evaluator, callers: &CallerResults) -> Class {
         let event = scope.fields.event;
         let is_lacking = |member| CLASS_MEMBERS.contains(&member) && event.get(member).is_none();
-        let settle = |test: &Test| {
+        let settle = |(id, test): (usize, &Test)| {
             let is_settled = is_class_value(test)
+                || callers.has(id)
                 || test.field.within().is_some_and(is_lacking)
                 || (is_on_status_alone(test) && event.usual_response_code().is_some());
             is_settled.then(|| scope.passes(test))
         };
-        let settled = Vec::from_iter(self.tests.iter().map(settle));
+        let settled = Vec::from_iter(self.tests.iter().enumerate().map(settle));
         let verdicts = self.exprs.iter().map(|expr| expr.verdict(&|id| settled[id]));
         let is_possible = Vec::from_iter(verdicts.map(|verdict| verdict != Some(false)));
 
@@ -123,13 +145,17 @@ impl Conditions {
         searches.sort_unstable();
         searches.dedup();
 
-        let is_unseen = |id| self.tests.get(id).field.within().is_some_and(|it| lacks(event, it));
+        let bodies = [EventKey::RequestObject, EventKey::ResponseObject];
+        let lacked = Vec::from_iter(bodies.into_iter().filter(|&body| lacks(event, body)));
+        let is_unseen =
+            |id| self.tests.get(id).field.within().is_some_and(|it| lacked.contains(&it));
         let is_short = |condition: &usize| {
             let expr = &self.exprs[*condition];
             expr.verdict(&|id| settled[id].filter(|_| !is_unseen(id))).is_none()
                 && expr.tests().into_iter().any(is_unseen)
         };
-        let short_of_body = (0..self.exprs.len()).filter(is_short).collect();
+        let short_of_body =
+            (0..self.exprs.len()).filter(|it| !lacked.is_empty() && is_short(it)).collect();
         Class { settled, is_possible, unanchored, searches, short_of_body }
     }
 
@@ -172,6 +198,8 @@ impl Matcher {
     pub fn new(conditions: Arc<Conditions>) -> Self {
         Self {
             is_blind: vec![false; conditions.exprs.len()],
+            callers: CallerResults::new(&conditions.tests),
+            ignores_first_stage: None,
             conditions,
             classes: HashMap::default(),
             class_bytes: 0,
@@ -183,11 +211,22 @@ impl Matcher {
 
     /// The conditions that hold, in order. `scope` must be on the tests of the same conditions.
     pub fn holding(&mut self, scope: &Evaluator) -> &[usize] {
-        self.write_key(scope.fields.event);
+        // These are half of all events, and most sets of rules wait for a later stage.
+        let event = scope.fields.event;
+        if LATER_MEMBERS.iter().all(|&member| event.get(member).is_none())
+            && event.get(EventKey::Stage).is_some_and(|stage| stage.is("RequestReceived"))
+            && *self
+                .ignores_first_stage
+                .get_or_insert_with(|| self.conditions.ignore_first_stage(scope))
+        {
+            return &[];
+        }
+        self.write_key(event);
+        self.key.extend(self.callers.of(scope, &self.conditions.tests).to_le_bytes());
         let class = match self.classes.get_mut(&self.key[..]) {
             Some(class) => class,
             None => {
-                let class = self.conditions.class(scope);
+                let class = self.conditions.class(scope, &self.callers);
                 let bytes = self.key.len() + class.memory();
                 self.class_bytes += bytes;
                 if self.class_bytes > MAX_CLASS_BYTES {

@@ -8,6 +8,7 @@
 //! and a [`Sieve`] whether any does for the rows of a dataset.
 
 mod anchors;
+mod callers;
 mod compile;
 mod evaluator;
 mod expr;

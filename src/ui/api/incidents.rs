@@ -141,6 +141,7 @@ impl Detector {
             let mut json = json!(IncidentJson::new(incident, &named));
             let period = incident.period_of_requests();
             json["period"] = json!(period.map(|(since, until)| [since, until].map(exact_time)));
+            json["headline"] = incident.headline().into();
             json
         });
         let routine = routine.into_iter().map(|(key, count)| json!({"of": key, "count": count}));

@@ -3,6 +3,7 @@
 
 mod counts;
 mod events;
+mod extent;
 mod history;
 mod incidents;
 mod parameters;
@@ -19,7 +20,6 @@ use self::incidents::IncidentSearch;
 use self::parameters::Parameters;
 use super::archive::Archive;
 use crate::detect::RuleConfig;
-use crate::event::time::exact_time;
 use crate::field::table::FIELDS;
 use crate::sys::signals::Stop;
 
@@ -48,6 +48,7 @@ impl Api {
         let json = match route {
             "status" => self.status()?,
             "check" => asked.narrow(archive)?.route.selectors.resolve().map(|_| json!({}))?,
+            "extent" => extent::answer(archive, stop)?,
             "counts" => counts::answer(archive, asked, stop)?,
             "requests" => events::requests(archive, asked, stop)?,
             "stages" => events::stages(archive, asked, stop)?,
@@ -66,8 +67,6 @@ impl Api {
         let fields = FIELDS.iter().map(|it| json!({"name": it.name, "help": it.help}));
         Ok(json!({
             "inputs": Vec::from_iter(named.iter().map(|input| input.to_string_lossy())),
-            "since": scope.route.selectors.since.map(exact_time),
-            "until": scope.route.selectors.until.map(exact_time),
             "redacts": scope.route.redacts(),
             "fields": Vec::from_iter(fields),
             "converting": self.archive.converting()?,

@@ -10,8 +10,6 @@ import { withChanges } from "./address.js";
 /**
  * @typedef {object} Status
  * @property {string[]} inputs
- * @property {string | null} since
- * @property {string | null} until
  * @property {boolean} redacts
  * @property {Field[]} fields
  * @property {Progress | null} converting
@@ -58,6 +56,7 @@ import { withChanges } from "./address.js";
  * @property {[string, string] | null} period The time that has all its requests.
  * @property {string[]} users
  * @property {string} summary
+ * @property {string} headline The summary without the callers.
  * @property {string[]} links
  * @property {string} command
  * @property {Alert[]} alerts
@@ -122,7 +121,7 @@ export async function count(queries, selection, signal) {
 
 /** What is kept from one view to the next, until a refresh. */
 const kept = {
-  /** @type {Promise<CountRow | undefined> | null} */
+  /** @type {Promise<[string, string] | null> | null} */
   extent: null,
   /** @type {Findings | null} */
   findings: null,
@@ -132,15 +131,12 @@ export function forgetAnswers() {
   Object.assign(kept, { extent: null, findings: null });
 }
 
-/** The first and the last time of all requests. */
+/** The first and the last time of all events, if any has one. */
 export function extent() {
-  kept.extent ??= count([{ measure: "first,last", top: 1 }], {}, null).then(
-    (answer) => answer.tables[0]?.rows[0],
-    (error) => {
-      kept.extent = null;
-      throw error;
-    },
-  );
+  kept.extent ??= ask("extent", {}, null).catch((error) => {
+    kept.extent = null;
+    throw error;
+  });
   return kept.extent;
 }
 

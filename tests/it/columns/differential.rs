@@ -201,7 +201,8 @@ fn agreed(folder: &Folder, inputs: &[&str], command: &[&str], selectors: &[Strin
                     .as_object_mut()
                     .unwrap()
                     .retain(|key, _| !["inputs", "files"].contains(&&**key));
-                serde_json::to_string_pretty(&report).unwrap()
+                let command = format!("audit-proc filter {input} ");
+                serde_json::to_string_pretty(&report).unwrap().replace(&command, "")
             }
             _ => output.text(),
         };

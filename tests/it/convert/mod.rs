@@ -162,7 +162,7 @@ fn impossible_outputs_are_refused_with_the_cause() {
     folder.write("logs/in.log", numbered(0..3));
     folder.run(&["convert", "logs", "-o", "logs/../logs/out"]).exits(2).says("inside the input");
     folder.run(&["convert", "logs", "-o", "-"]).exits(2).says("stdout");
-    folder.run(&["convert", "logs", "-o", "gs://bucket/x"]).exits(2).says("s3://");
+    folder.run(&["convert", "logs", "-o", "ftp://host/x"]).exits(2).says("s3://");
     folder.run(&["convert", "logs", "-o", "out", "--shard", "4/4"]).exits(2).says("from 0 to N-1");
     folder.run(&["convert", "logs", "-o", "out"]).exits(0);
     folder

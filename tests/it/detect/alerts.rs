@@ -122,10 +122,7 @@ fn a_receiver_gets_alerts_in_its_protocol() {
         );
     }
     let record = events(&send("splunk")[0].body).remove(0);
-    assert_eq!(
-        (&record["time"], &record["event"]["user"]),
-        (&json!(1772366400.002), &json!("alice"))
-    );
+    assert_eq!((&record["time"], &record["event"]["user"]), (&json!(1772355600.0), &json!("bob")));
 
     let url = "http://127.0.0.1:1";
     run(&["detect", "-o", url, "--protocol", "webhook"], "").exits(2).says("not for alerts");

@@ -73,6 +73,8 @@ fn answers_from_kept_columns_equal_the_commands() {
         folder.run(&["convert", input, output]).exits(0);
     }
     let ui = Ui::open(&folder, &["files"]);
+    let extent = json!(["2026-12-25T17:00:00.000000Z", "2026-12-25T20:45:57.241360Z"]);
+    assert_eq!(ui.ask("extent", &[]), extent);
     let tables = ["user,credential|||99", "hour,namespace|errors,p50,max||99", "code,ip,verb|||99"];
     for condition in [
         "verb exists",
@@ -127,7 +129,7 @@ fn incidents_changes_and_roles_equal_the_commands_also_with_a_period() {
     let mut found = ui.incidents();
     let printed = run_shown(&folder, &found, "").events();
     for incident in found["incidents"].as_array_mut().unwrap() {
-        incident.as_object_mut().unwrap().remove("period").unwrap();
+        incident.as_object_mut().unwrap().retain(|key, _| key != "period" && key != "headline");
     }
     assert_eq!((list(&found["incidents"]), printed.len()), (&printed[..], 2));
 

@@ -5,7 +5,8 @@ use std::path::Path;
 use super::{INCIDENT, Ui};
 use crate::support::{Folder, numbered};
 
-const ROUTES: [&str; 10] = [
+const ROUTES: [&str; 11] = [
+    "extent",
     "status",
     "check",
     "counts",

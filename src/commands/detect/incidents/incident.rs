@@ -120,23 +120,29 @@ impl Incident {
 
     /// One sentence. It has event text, and so is not safe for a terminal.
     pub fn summary(&self) -> String {
-        if let ([only], 1) = (&self.alerts[..], self.count) {
-            return only.message.clone();
+        if self.only_alert().is_some() {
+            return self.headline();
         }
-        let listed = |names: &[&str], separator: &str, noun: &str| {
-            let (shown, more) = names.split_at(names.len().min(NAMED_IN_SUMMARY));
-            let more =
-                (!more.is_empty()).then(|| format!("{separator}and {}", counted(more.len(), noun)));
-            shown.join(separator) + &more.unwrap_or_default()
-        };
         let users = self.users().into_iter();
         let users =
             Vec::from_iter(users.map(|it| if it.is_empty() { "(not authenticated)" } else { it }));
+        format!("{}: {}", listed(&users, ", ", "other caller"), self.headline())
+    }
+
+    fn only_alert(&self) -> Option<&Alert> {
+        self.alerts.first().filter(|_| self.count == 1)
+    }
+
+    /// What happened: the message of its only alert, or else its worst rules.
+    pub fn headline(&self) -> String {
+        if let Some(only) = self.only_alert() {
+            return only.message.clone();
+        }
         let mut rules = Vec::from_iter(&self.rules);
         let first_place = |rule: &str| self.alerts.iter().position(|alert| alert.rule() == rule);
         rules.sort_by_cached_key(|&(rule, severity)| (Reverse(severity), first_place(rule)));
         let rules = Vec::from_iter(rules.into_iter().map(|(rule, _)| rule.as_str()));
-        format!("{}: {}", listed(&users, ", ", "other caller"), listed(&rules, "; ", "other rule"))
+        listed(&rules, "; ", "other rule")
     }
 
     /// The period that has all its requests, to the second.
@@ -169,4 +175,10 @@ impl Incident {
         }
         words.join(" ")
     }
+}
+
+fn listed(names: &[&str], separator: &str, noun: &str) -> String {
+    let (shown, more) = names.split_at(names.len().min(NAMED_IN_SUMMARY));
+    let more = (!more.is_empty()).then(|| format!("{separator}and {}", counted(more.len(), noun)));
+    shown.join(separator) + &more.unwrap_or_default()
 }

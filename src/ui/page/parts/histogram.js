@@ -6,7 +6,7 @@ import { counted, formatCount, formatDuration, formatPeriod, formatTime, ticks }
 import { emptyState } from "./panel.js";
 import { shownSpan, zoomTo } from "./period.js";
 
-/** @import { Answer, CountQuery, CountRow, CountTable, Status } from "../api.js" */
+/** @import { Answer, CountQuery, CountRow, CountTable } from "../api.js" */
 /** @import { Selection } from "../conditions.js" */
 /** @import { Span } from "../format.js" */
 /** @typedef {{ field: string, millis: number }} Unit */
@@ -22,14 +22,13 @@ const MAX_BARS = 750;
 
 /**
  * Counts the histogram and the `others` in one pass.
- * @param {Status} status
  * @param {Selection} selection
  * @param {CountQuery[]} others
  * @param {AbortSignal} signal
  * @returns {Promise<Overview>}
  */
-export async function loadOverview(status, selection, others, signal) {
-  const span = await shownSpan(status);
+export async function loadOverview(selection, others, signal) {
+  const span = await shownSpan();
   const unit = UNITS.find(({ millis }) => span && span.until - span.since <= MAX_BARS * millis) ?? DAY;
   const overTime = { by: unit.field, measure: "errors,p50,p99", sort: unit.field, top: 10_000 };
   const { tables, partial } = await count([overTime, ...others], selection, signal);

@@ -31,10 +31,10 @@ export function changeLink(changes, attributes, ...children) {
 }
 
 /**
- * Service accounts' names are long and start alike, so lists show their ends.
+ * Service accounts' names are long and start alike, so lists show the account first, and then its namespace.
  * @param {string} user
  */
-export const shortUser = (user) => user.replace(/^system:serviceaccount:/, "…:");
+export const shortUser = (user) => user.replace(/^system:serviceaccount:([^:]+):([^:]+)$/, "$2 ($1)");
 
 /**
  * @param {string} field One of `PAGE_KINDS`.
@@ -65,7 +65,8 @@ export function objectLink(request) {
   const { resource, namespace, name, uri } = request;
   if (!resource) return element("span", { title: uri }, uri);
   const path = [namespace, name].filter(Boolean).join("/");
-  const label = [element("span", { class: "muted" }, resource), ` ${path}`];
+  // The API group would leave no room for the name.
+  const label = [element("span", { class: "muted" }, resource.replace(/\.[^/]+/, "")), ` ${path}`];
   if (name) return element("a", { href: objectAddress(request), title: `${resource} ${path}` }, label);
   return element("span", { title: uri }, label);
 }

@@ -5,20 +5,18 @@ import { extent } from "../api.js";
 import { button, element } from "../dom.js";
 import { formatTime, parseTime, rfc3339, zoneName } from "../format.js";
 
-/** @import { Status } from "../api.js" */
 /** @import { Span } from "../format.js" */
 
 /**
  * The chosen period. Where that is open, it reaches as far as the events do.
- * @param {Status} status
  * @returns {Promise<Span | null>} `null` if no event has a time.
  */
-export async function shownSpan(status) {
+export async function shownSpan() {
   let [since, until] = Object.values(chosenPeriod()).map((time) => Date.parse(time ?? ""));
   if (!since || !until) {
-    const all = await extent();
-    since ||= Math.max(Date.parse(all?.first ?? ""), Date.parse(status.since ?? all?.first ?? ""));
-    until ||= Date.parse(all?.last ?? "") + 1;
+    const [first, last] = (await extent()) ?? ["", ""];
+    since ||= Date.parse(first);
+    until ||= Date.parse(last) + 1;
   }
   return Number.isNaN(since + until) ? null : { since, until: Math.max(until, since + 1) };
 }
@@ -51,12 +49,11 @@ export function timeBox(label, placeholder, entered) {
   };
 }
 
-/** @param {Status} status */
-export function periodControls(status) {
+export function periodControls() {
   const since = timeBox("From", "the first event", (time) => select({ since: time }));
   const until = timeBox("to", "the last event", (time) => select({ until: time }));
   const zoomOut = button("Zoom out", async () => {
-    const span = await shownSpan(status);
+    const span = await shownSpan();
     if (span) zoomTo({ since: 2 * span.since - span.until, until: 2 * span.until - span.since });
   });
   const all = button("All time", () => select({ since: null, until: null }));

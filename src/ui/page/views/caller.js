@@ -11,7 +11,7 @@ import { PAGE_KINDS, pageLink } from "../parts/links.js";
 import { copyButton, emptyState, foldedCommands, panel } from "../parts/panel.js";
 import { periodControls } from "../parts/period.js";
 
-/** @import { Answer, CountTable, Findings, Status } from "../api.js" */
+/** @import { Answer, CountTable, Findings } from "../api.js" */
 /** @import { Selection } from "../conditions.js" */
 /** @typedef {"user" | "credential" | "ip"} PageField */
 /** @typedef {Answer & { yaml?: string | null, warnings?: string[] }} Roles */
@@ -103,12 +103,9 @@ function drawRoles({ yaml, warnings = [] }) {
   return [...notices, element("h3", {}, "Roles and bindings", copyButton(yaml)), codeBlock(yaml, "Roles and bindings")];
 }
 
-/**
- * @param {Status} status
- * @returns {import("../main.js").View}
- */
-export function callerView(status) {
-  const [heading, period] = [element("header", { class: "heading" }), periodControls(status)];
+/** @returns {import("../main.js").View} */
+export function callerView() {
+  const [heading, period] = [element("header", { class: "heading" }), periodControls()];
   const activity = panel("Activity", "histogram", period.root);
   const habits = panel("What it uses, and since when", "");
   const verdicts = panel("What is new, and what is usual", "verdicts");
@@ -143,7 +140,7 @@ export function callerView(status) {
       );
       period.update();
 
-      activity.show(selection, (signal) => loadOverview(status, selection, [], signal), drawHistogram);
+      activity.show(selection, (signal) => loadOverview(selection, [], signal), drawHistogram);
       const queries = [...HABITS.keys()]
         .filter((by) => by !== field)
         .map((by) => ({ by, measure: "first,last", sort: "last", top: MAX_HABIT_ROWS }));

@@ -19,7 +19,7 @@ import { whereBox } from "../parts/where.js";
  * @returns {import("../main.js").View}
  */
 export function exploreView(status) {
-  const [where, period] = [whereBox(status.fields), periodControls(status)];
+  const [where, period] = [whereBox(status.fields), periodControls()];
   const [chips, notices] = [element("div", { class: "chips" }), element("div")];
   const facets = panel("Facets", "facets");
   const histogram = panel("Over time", "histogram", period.root);
@@ -43,7 +43,7 @@ export function exploreView(status) {
       let loading = null;
       // Both panels show one answer.
       const load = (/** @type {AbortSignal} */ signal) => {
-        loading ??= loadOverview(status, selection, queries, signal).finally(() => {
+        loading ??= loadOverview(selection, queries, signal).finally(() => {
           loading = null;
         });
         return loading;

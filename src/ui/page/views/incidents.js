@@ -6,7 +6,7 @@ import { quote } from "../conditions.js";
 import { button, element, fill, table } from "../dom.js";
 import { counted, formatPeriod } from "../format.js";
 import { alertItem, blindSpots, severityBadge } from "../parts/alerts.js";
-import { pageLink } from "../parts/links.js";
+import { pageLink, shortUser } from "../parts/links.js";
 import { commandLine, emptyState, panel, partialNotices } from "../parts/panel.js";
 import { pageButton } from "../parts/save.js";
 
@@ -31,7 +31,12 @@ function listItem(incident) {
         severityBadge(incident.severity),
         element("span", {}, alertCount(incident)),
       ),
-      element("span", { class: "summary" }, incident.summary),
+      element("span", { class: "headline" }, incident.headline),
+      element(
+        "span",
+        { class: "callers" },
+        incident.users.map((user) => shortUser(user) || "(not authenticated)").join(", "),
+      ),
       element("span", { class: "details" }, formatPeriod(incident.first, incident.last)),
     ),
   );
@@ -60,7 +65,7 @@ function drawCast({ users, alerts }) {
       const shown = (/** @type {string} */ value) => (key === "agent" ? value : pageLink(key, value));
       return [...values].map((value) => value && element("div", { title: value }, shown(value)));
     };
-    return [pageLink("user", user), each("ip"), each("agent"), each("credential")];
+    return [pageLink("user", user, shortUser(user)), each("ip"), each("agent"), each("credential")];
   });
   return table(["Caller", "From", "Client", "Credential"], rows, "cast");
 }
@@ -96,7 +101,7 @@ function drawIncident(incident, all) {
       pageButton(`incident-${incident.id.slice(0, 8)}.html`, incident.summary, whole, notices),
     ),
     notices,
-    element("h1", {}, incident.summary),
+    element("h1", {}, incident.headline),
     incident.links.length > 0 &&
       element(
         "ul",

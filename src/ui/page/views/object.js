@@ -9,7 +9,7 @@ import { changeLink, eventParameters, pageLink } from "../parts/links.js";
 import { copyButton, emptyState, panel } from "../parts/panel.js";
 import { periodControls, timeBox } from "../parts/period.js";
 
-/** @import { Answer, Status } from "../api.js" */
+/** @import { Answer } from "../api.js" */
 /** @import { Change } from "../parts/lanes.js" */
 /** @typedef {{ path: string, from?: string, to?: string }} FieldChange Each member is JSON text. */
 /** @typedef {Change & Record<"impersonated" | "credential" | "ip" | "resource" | "subresource" | "name" | "outcome", string>} Write */
@@ -91,12 +91,9 @@ function drawState({ absence, yaml, as_of = "", remarks = [] }) {
   ];
 }
 
-/**
- * @param {Status} status
- * @returns {import("../main.js").View}
- */
-export function objectView(status) {
-  const [heading, period] = [element("header", { class: "heading" }), periodControls(status)];
+/** @returns {import("../main.js").View} */
+export function objectView() {
+  const [heading, period] = [element("header", { class: "heading" }), periodControls()];
   const moment = timeBox("At", "2026-03-01 12:30:00", (at) => go(changed({ at })));
   const [changes, state] = [panel("Changes", "entries"), panel("The object", "sticky manifest", moment.root)];
   const lane = element("div", { class: "panel", hidden: true });

@@ -9,7 +9,7 @@ import { objectAddress } from "../parts/links.js";
 import { emptyState, foldedCommands, panel } from "../parts/panel.js";
 import { periodControls } from "../parts/period.js";
 
-/** @import { Answer, CountTable, Status } from "../api.js" */
+/** @import { Answer, CountTable } from "../api.js" */
 /** @import { Change, Lane } from "../parts/lanes.js" */
 /** @typedef {Change & { resource: string, namespace: string, name: string, cluster: string }} ObjectChange */
 /** @typedef {Answer & { changes?: ObjectChange[] }} Listing */
@@ -66,12 +66,9 @@ function drawListing({ changes }) {
   return [element("p", { class: "remark" }, summary), drawLanes(ordered.map(([, lane]) => lane))];
 }
 
-/**
- * @param {Status} status
- * @returns {import("../main.js").View}
- */
-export function objectsView(status) {
-  const period = periodControls(status);
+/** @returns {import("../main.js").View} */
+export function objectsView() {
+  const period = periodControls();
   const [namespaces, lanes] = [panel("Writes by namespace", "sticky"), panel("Changes", "", period.root)];
   /** @type {{ key: string, answer: Answer & { tables: CountTable[] } } | null} */
   let listed = null;
