@@ -3,6 +3,7 @@
 The goals are for a dataset made from 5 GB, so run it with `--megabytes 5000`. It needs `chromium` on PATH.
 """
 
+import os
 import statistics
 import time
 from collections import defaultdict
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import logs
 from harness.browser import Ui, chromium, settle
-from playwright.sync_api import Page
+from playwright.sync_api import Browser, Page
 from timing import Bench
 
 FIRST_VIEW_GOAL, ACTION_GOAL, MEGABYTES_GOAL = 1.0, 0.3, 300
@@ -39,7 +40,6 @@ def seconds_taken(page: Page) -> float:
 
 
 def explore(page: Page, address: str) -> dict[str, float]:
-    page.add_init_script(STOPWATCH)
     page.goto(address)
     seconds = {"first view": seconds_taken(page)}
     # Each action starts from all events. Leaving out the fifth caller keeps nearly all of them.
@@ -70,24 +70,34 @@ def beside(figure: float, goal: float, unit: str) -> str:
     return f"{figure:.0f} {unit}, {'which reaches' if figure < goal else 'short of'} the goal of {goal:.0f} {unit}"
 
 
+def new_page(browser: Browser) -> Page:
+    """A browser is busy for a while after its start, and a user's is open already."""
+    page = browser.new_page(viewport={"width": 1440, "height": 900})
+    page.add_init_script(STOPWATCH)
+    time.sleep(3)
+    return page
+
+
 def ui(bench: Bench) -> None:
-    for corpus in logs.CORPORA:
+    for corpus in logs.ALL_CORPORA:
         dataset, times, peaks = bench.dataset_of(corpus), defaultdict(list), []
-        for run in range(bench.runs):
-            # Each run has a new server, which has no footers yet.
-            with Ui(dataset, program=bench.binary) as server, chromium() as browser:
-                page = browser.new_page(viewport={"width": 1440, "height": 900})
-                for name, seconds in explore(page, server.address("view=explore")).items():
-                    times[name].append(seconds)
-                peaks.append(peak_megabytes(server))
-                if run == 0:
-                    start = time.perf_counter()
-                    page.get_by_role("link", name="Incidents").click()
-                    settle(page)
-                    incidents = f"{time.perf_counter() - start:.1f} s, {peak_megabytes(server):.0f} MB"
+        os.sync()
+        with chromium() as browser:
+            for _ in range(bench.runs):
+                # Each run has a new server, which has kept nothing yet.
+                with Ui(dataset, program=bench.binary) as server, new_page(browser) as page:
+                    for name, seconds in explore(page, server.address("view=explore")).items():
+                        times[name].append(seconds)
+                    peaks.append(peak_megabytes(server))
+                    server.stop()
+            with Ui(dataset, program=bench.binary) as server, new_page(browser) as page:
+                page.goto(server.address())
+                incidents = f"{seconds_taken(page):.1f} s, {peak_megabytes(server):.0f} MB"
+                page.get_by_role("link", name="Explore", exact=True).click()
+                times["first view, after Incidents"].append(seconds_taken(page))
                 server.stop()
         for name, all_seconds in times.items():
-            goal = FIRST_VIEW_GOAL if name == "first view" else ACTION_GOAL
+            goal = FIRST_VIEW_GOAL if name.startswith("first view") else ACTION_GOAL
             print(f"ui {corpus}: {name}:", beside(1e3 * statistics.median(all_seconds), 1e3 * goal, "ms"))
         print(f"ui {corpus}: memory of Explore:", beside(max(peaks), MEGABYTES_GOAL, "MB"))
         print(f"ui {corpus}: incidents: {incidents}", flush=True)

@@ -42,14 +42,14 @@ def sigma_rules(path: Path) -> Path:
 
 def falco_rules(bench: Bench, corpus: str) -> list[str | Path]:
     """The flags for Falco's own rules, with the users of the log allowed."""
-    users = {json.loads(line)["user"].get("username", "") for line in logs.recording(corpus).splitlines()}
+    users = {json.loads(line)["user"].get("username", "") for line in logs.part(corpus, 0).splitlines()}
     allowed = bench.folder / "allowed-users.yaml"
     allowed.write_text(json.dumps([{"list": "allowed_k8s_users", "items": sorted(users - {""}), "append": True}]))
     return ["--rules", bench.falco_rules, "--rules", allowed] if bench.falco_rules else []
 
 
 def detect(bench: Bench) -> None:
-    for corpus in logs.CORPORA:
+    for corpus in [*logs.ALL_CORPORA, "crowded"]:
         log = bench.log(corpus)
         sets: dict[str, list[str | Path]] = {"builtin": [], "Sigma": ["--rules", sigma_rules(bench.folder / "s.yml")]}
         if flags := falco_rules(bench, corpus):

@@ -27,6 +27,8 @@ def recording(corpus: str) -> bytes:
 
 def part(corpus: str, n: int) -> bytes:
     """What the nth hour of a corpus is made of."""
+    if corpus == "crowded":
+        return vary(recording("metadata"), n, pod_count=10_000, account_count=10_000)
     return vary(recording("metadata"), seed=n) if corpus == "varied" else recording(corpus)
 
 

@@ -29,17 +29,18 @@ class Pod:
 
 
 @cache
-def pods() -> list[Pod]:
+def pods(count: int, account_count: int) -> list[Pod]:
     chance = random.Random(1)
 
     def uid() -> str:
         return str(uuid.UUID(int=chance.getrandbits(128), version=4))
 
-    accounts = [(f"team-{n % NAMESPACES}", f"app-{n}", uid()) for n in range(SERVICE_ACCOUNTS)]
+    accounts = [(f"team-{n % NAMESPACES}", f"app-{n}", uid()) for n in range(account_count)]
     nodes = [(f"node-{n}", uid()) for n in range(NODES)]
 
     def pod(number: int) -> Pod:
-        (namespace, account, account_uid), (node, node_uid) = chance.choice(accounts), chance.choice(nodes)
+        namespace, account, account_uid = accounts[number] if count == account_count else chance.choice(accounts)
+        node, node_uid = chance.choice(nodes)
         token = {"credential-id": f"JTI={uid()}", "node-name": node, "node-uid": node_uid,
                  "pod-name": f"{account}-{chance.getrandbits(40):010x}", "pod-uid": uid()}
         extra = ",".join(f'"authentication.kubernetes.io/{key}":["{value}"]' for key, value in token.items())
@@ -50,7 +51,7 @@ def pods() -> list[Pod]:
                   f'of Role \\"{account}\\" to ServiceAccount \\"{account}/{namespace}\\""')
         return Pod(caller.encode(), namespace.encode(), reason.encode())
 
-    return [pod(number) for number in range(PODS)]
+    return [pod(number) for number in range(count)]
 
 
 def by_pod(line: bytes, pod: Pod) -> bytes:
@@ -59,13 +60,13 @@ def by_pod(line: bytes, pod: Pod) -> bytes:
     return REASON.sub(lambda _: pod.reason, line, 1)
 
 
-def vary(log: bytes, seed: int) -> bytes:
+def vary(log: bytes, seed: int, pod_count: int = PODS, account_count: int = SERVICE_ACCOUNTS) -> bytes:
     """Gives most requests, with all their stages, to a random pod that works in its own namespace."""
     chance = random.Random(seed)
 
     @cache
     def pod_of(_audit_id: bytes) -> Pod | None:
-        return chance.choice(pods()) if chance.random() < SHARE_OF_PODS else None
+        return chance.choice(pods(pod_count, account_count)) if chance.random() < SHARE_OF_PODS else None
 
     def varied(line: bytes) -> bytes:
         found = AUDIT_ID.search(line)

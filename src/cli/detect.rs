@@ -8,8 +8,8 @@ use serde_json::json;
 use super::format::{EventFormatArg, print_findings};
 use super::forward::{Payload, StoredOutputArgs};
 use super::processing::ProcessingArgs;
-use super::rules::{RuleArgs, severity};
-use crate::detect::{RuleConfig, Severity, check_rules};
+use super::rules::{DetectionArgs, severity};
+use crate::detect::{Severity, check_rules};
 use crate::diagnostic::{Diagnostic, DiagnosticLevel};
 use crate::output::alerts::AlertFormat;
 use crate::run::detect::{self, DetectConfig};
@@ -31,15 +31,9 @@ pub struct DetectArgs {
     /// Files, folders, buckets or eks://CLUSTER, in any form; stdin if there are none, or for -
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
-    /// builtin, or a file or folder of Falco or Sigma rules; can be repeated [default: builtin]
-    #[arg(long, value_name = "RULES")]
-    rules: Vec<PathBuf>,
     /// Print one story for each group of alerts, the worst first
     #[arg(long, conflicts_with_all = ["check", "output"])]
     incidents: bool,
-    /// Learn what is usual from this input, not from the 30 days before --since; can be repeated
-    #[arg(long, value_name = "INPUT")]
-    baseline: Vec<PathBuf>,
     /// Read no events: report every error in the rules, and each rule that can never fire
     #[arg(long)]
     check: bool,
@@ -52,7 +46,7 @@ pub struct DetectArgs {
     #[command(flatten)]
     output: StoredOutputArgs,
     #[command(flatten)]
-    rule_args: RuleArgs,
+    detection: DetectionArgs,
     #[command(flatten)]
     processing: ProcessingArgs,
 }
@@ -86,18 +80,18 @@ impl DetectArgs {
             !self.incidents || format != AlertFormat::Falco,
             "Falco's format has no incidents; use json"
         );
-        let rules =
-            RuleConfig { finds_handovers: self.incidents, ..self.rule_args.config(&self.rules) };
-        let (baseline, fail_on) = (self.baseline, self.fail_on);
+        let rules = self.detection.config(self.incidents);
+        let (baseline, fail_on) = (self.detection.baseline, self.fail_on);
         let config = DetectConfig { rules, baseline, format, receiver, fail_on };
         detect::run(&self.inputs, &self.processing.config(), config)
     }
 
     fn check(&self) -> Result<Done> {
+        let DetectionArgs { rules, choice, .. } = &self.detection;
         // No events are read, so files that stand alone can only be meant as the rules.
-        let sources = if self.rules.is_empty() { &self.inputs } else { &self.rules };
+        let sources = if rules.is_empty() { &self.inputs } else { rules };
         let policy = self.processing.policy.as_deref().map(policy_file::load).transpose()?;
-        let (rules, problems) = check_rules(&self.rule_args.config(sources), policy.as_ref());
+        let (rules, problems) = check_rules(&choice.config(sources), policy.as_ref());
         let as_json = self.format == AlertFormatArg::Json;
         print_findings(&problems, as_json.then(|| problems.iter().map(finding).collect()))?;
         let count = |level| problems.iter().filter(|problem| problem.severity == level).count();

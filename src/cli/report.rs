@@ -7,11 +7,10 @@ use anyhow::Result;
 
 use super::format::terminal_width;
 use super::processing::ProcessingArgs;
-use super::rules::RuleArgs;
+use super::rules::DetectionArgs;
 use super::value_enum::value_enum;
 use crate::commands::detect::TimeOrder;
 use crate::commands::report::{self, ReportFormat, ReportScope};
-use crate::detect::RuleConfig;
 use crate::event::time;
 use crate::output::alerts::{AlertFormat, Detection};
 use crate::pipeline::RouteConfig;
@@ -40,14 +39,8 @@ pub struct ReportArgs {
     /// Rows in each list [default: 10 in top lists, 20 in others; all in JSON]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     top: Option<u32>,
-    /// builtin, or a file or folder of Falco or Sigma rules; can be repeated [default: builtin]
-    #[arg(long, value_name = "RULES")]
-    rules: Vec<PathBuf>,
-    /// Learn what is usual from this input, not from the 30 days before --since; can be repeated
-    #[arg(long, value_name = "INPUT")]
-    baseline: Vec<PathBuf>,
     #[command(flatten)]
-    rule_args: RuleArgs,
+    detection: DetectionArgs,
     #[command(flatten)]
     processing: ProcessingArgs,
 }
@@ -64,14 +57,19 @@ value_enum!(ReportFormat {
 impl ReportArgs {
     pub fn run(self) -> Result<Done> {
         let processing = self.processing.config();
-        let rules = RuleConfig { finds_handovers: true, ..self.rule_args.config(&self.rules) };
+        let rules = self.detection.config(true);
         let detection =
             Detection::load(&rules, &processing.route.redact_patterns, AlertFormat::Json)?;
         let (inputs, pipeline) = processing.open(&self.inputs)?;
         let mut learned = TimeOrder::new(detection.rules(), pipeline.threads);
         let mut done = Done::Clean;
-        if !self.baseline.is_empty() {
-            done = baseline::learn_from(&self.baseline, &processing, &detection, &mut learned)?;
+        if !self.detection.baseline.is_empty() {
+            done = baseline::learn_from(
+                &self.detection.baseline,
+                &processing,
+                &detection,
+                &mut learned,
+            )?;
         } else if inputs.iter().all(baseline::can_be_read_twice) {
             baseline::learn_before_since(&self.inputs, &processing, &detection, &mut learned)?;
         }

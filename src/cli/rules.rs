@@ -20,6 +20,27 @@ pub struct RuleArgs {
     first_match: bool,
 }
 
+/// The options of the commands that run rules on stored events.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Rules")]
+pub struct DetectionArgs {
+    /// builtin, or a file or folder of Falco or Sigma rules; can be repeated [default: builtin]
+    #[arg(long, value_name = "RULES")]
+    pub rules: Vec<PathBuf>,
+    /// Learn what is usual from this input, not from the 30 days before --since; can be repeated
+    #[arg(long, value_name = "INPUT")]
+    pub baseline: Vec<PathBuf>,
+    #[command(flatten)]
+    pub choice: RuleArgs,
+}
+
+impl DetectionArgs {
+    /// With `finds_handovers`, the alerts can be joined into incidents.
+    pub fn config(&self, finds_handovers: bool) -> RuleConfig {
+        RuleConfig { finds_handovers, ..self.choice.config(&self.rules) }
+    }
+}
+
 pub fn severity() -> impl TypedValueParser<Value = Severity> {
     let names = Severity::ALL.map(|severity| PossibleValue::new(severity.name()));
     PossibleValuesParser::new(names).try_map(|name| Severity::parse(&name).ok_or("unknown"))

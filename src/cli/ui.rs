@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::processing::ProcessingArgs;
-use super::rules::RuleArgs;
-use crate::detect::RuleConfig;
+use super::rules::DetectionArgs;
 use crate::sys::exit::Done;
 use crate::ui::{self, UiConfig};
 
@@ -29,14 +28,8 @@ pub struct UiArgs {
     /// Only print the address, and open no browser
     #[arg(long)]
     no_open: bool,
-    /// builtin, or a file or folder of Falco or Sigma rules; can be repeated [default: builtin]
-    #[arg(long, value_name = "RULES")]
-    rules: Vec<PathBuf>,
-    /// Learn what is usual from this input, not from the 30 days before --since; can be repeated
-    #[arg(long, value_name = "INPUT")]
-    baseline: Vec<PathBuf>,
     #[command(flatten)]
-    rule_args: RuleArgs,
+    detection: DetectionArgs,
     #[command(flatten)]
     processing: ProcessingArgs,
 }
@@ -44,10 +37,10 @@ pub struct UiArgs {
 impl UiArgs {
     pub fn run(self) -> Result<Done> {
         ui::run(UiConfig {
-            rules: RuleConfig { finds_handovers: true, ..self.rule_args.config(&self.rules) },
+            rules: self.detection.config(true),
             processing: self.processing.config(),
             inputs: self.inputs,
-            baseline: self.baseline,
+            baseline: self.detection.baseline,
             port: self.port,
             opens_browser: !self.no_open,
         })

@@ -75,6 +75,9 @@ import { withChanges } from "./address.js";
 
 const POLL_MILLIS = 150;
 
+/** The latest so many counts are kept, so that the way back needs no query. */
+const COUNTS_KEPT = 30;
+
 /**
  * Aborting `signal` closes the connection, upon which the server cancels the query.
  * @param {string} route
@@ -110,12 +113,17 @@ export const pause = () => new Promise((resume) => setTimeout(resume, POLL_MILLI
  */
 export async function count(queries, selection, signal) {
   const table = queries.map(({ by, measure, sort, top }) => [by, measure, sort, top].join("|"));
+  const [key, { counts }] = [JSON.stringify([selection, table]), kept];
+  const known = counts.get(key);
+  if (known) return known;
   /** @type {Answer & { tables: CountTable[] }} */
   const answer = await ask("counts", { ...selection, table }, signal);
   for (const [index, counted] of answer.tables.entries()) {
     counted.by = queries[index]?.by ?? "";
     for (const row of counted.rows) row.value = Reflect.get(row, counted.by) ?? "";
   }
+  counts.set(key, answer);
+  for (const old of [...counts.keys()].slice(0, -COUNTS_KEPT)) counts.delete(old);
   return answer;
 }
 
@@ -125,10 +133,12 @@ const kept = {
   extent: null,
   /** @type {Findings | null} */
   findings: null,
+  /** @type {Map<string, Answer & { tables: CountTable[] }>} */
+  counts: new Map(),
 };
 
 export function forgetAnswers() {
-  Object.assign(kept, { extent: null, findings: null });
+  Object.assign(kept, { extent: null, findings: null, counts: new Map() });
 }
 
 /** The first and the last time of all events, if any has one. */

@@ -7,6 +7,9 @@ import { counted } from "../format.js";
 /** @import { Answer, Progress } from "../api.js" */
 /** @import { Child } from "../dom.js" */
 
+/** An old answer is dimmed only if the new one takes this long, so that a quick one does not flicker. */
+const DIM_AFTER_MILLIS = 500;
+
 /** Aborted when the view is left. */
 let viewLifetime = new AbortController();
 
@@ -89,10 +92,16 @@ export function panel(title, className, ...tools) {
     const signal = AbortSignal.any([running.signal, viewLifetime.signal]);
     root.setAttribute("aria-busy", "true");
     fill(state, "Loading…");
+    const dimming = setTimeout(() => body.classList.add("outdated"), DIM_AFTER_MILLIS);
+    const report = (/** @type {Progress | null} */ progress) => {
+      clearTimeout(dimming);
+      body.classList.remove("outdated");
+      fill(body, progressBar(progress));
+    };
     /** @type {(Child | Child[])[]} */
     let content;
     try {
-      const answer = await load(signal, (progress) => fill(body, progressBar(progress)));
+      const answer = await load(signal, report);
       content = [partialNotices(answer.partial), draw(answer), answer.command && commandLine(answer.command)];
     } catch (error) {
       const again = () => {
@@ -101,7 +110,9 @@ export function panel(title, className, ...tools) {
       };
       content = [failure(error), button("Try again", again, { class: "again" })];
     }
+    clearTimeout(dimming);
     if (signal.aborted) return;
+    body.classList.remove("outdated");
     // The keyboard's place outlasts the redrawing: on the same control, or else in this panel.
     const focused = body.contains(document.activeElement) && document.activeElement;
     fill(body, ...content);

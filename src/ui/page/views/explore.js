@@ -15,6 +15,15 @@ import { whereBox } from "../parts/where.js";
 /** @import { Overview } from "../parts/histogram.js" */
 
 /**
+ * Counts what Explore opens with. A failure is left for Explore itself to show.
+ * @param {AbortSignal} signal
+ */
+export function prepareExplore(signal) {
+  const parameters = new URLSearchParams();
+  loadOverview(selectionOf(parameters), facetQueries(parameters), signal).catch(() => {});
+}
+
+/**
  * @param {Status} status
  * @returns {import("../main.js").View}
  */

@@ -9,6 +9,7 @@ import { alertItem, blindSpots, severityBadge } from "../parts/alerts.js";
 import { pageLink, shortUser } from "../parts/links.js";
 import { commandLine, emptyState, panel, partialNotices } from "../parts/panel.js";
 import { pageButton } from "../parts/save.js";
+import { prepareExplore } from "./explore.js";
 
 /** @import { Findings, Incident } from "../api.js" */
 
@@ -157,11 +158,13 @@ export function incidentsView() {
     element("div", { class: "panel" }, emptyState("The rules are reading the events. The other views work meanwhile.")),
   );
   /** @type {typeof findings} */
-  const load = (signal, report) =>
-    findings(signal, report).catch((error) => {
+  const load = (signal, report) => {
+    prepareExplore(signal);
+    return findings(signal, report).catch((error) => {
       fill(detail);
       throw error;
     });
+  };
   return {
     root: element(
       "div",

@@ -70,8 +70,6 @@ function drawListing({ changes }) {
 export function objectsView() {
   const period = periodControls();
   const [namespaces, lanes] = [panel("Writes by namespace", "sticky"), panel("Changes", "", period.root)];
-  /** @type {{ key: string, answer: Answer & { tables: CountTable[] } } | null} */
-  let listed = null;
   return {
     root: element(
       "div",
@@ -83,13 +81,8 @@ export function objectsView() {
     update(parameters) {
       const query = { ...chosenPeriod(), namespace: parameters.get("namespace") };
       period.update();
-      // Another choice only moves the highlight, so the counts are kept.
-      const loadNamespaces = async (/** @type {AbortSignal} */ signal) => {
-        const [key, writes] = [JSON.stringify(chosenPeriod()), { ...chosenPeriod(), where: WRITES }];
-        if (listed?.key !== key)
-          listed = { key, answer: await count([{ by: "namespace", sort: "namespace", top: 2000 }], writes, signal) };
-        return listed.answer;
-      };
+      const loadNamespaces = (/** @type {AbortSignal} */ signal) =>
+        count([{ by: "namespace", sort: "namespace", top: 2000 }], { ...chosenPeriod(), where: WRITES }, signal);
       namespaces.show(query, loadNamespaces, ({ tables }) =>
         tables.flatMap((counts) => drawNamespaces(counts, query.namespace)),
       );
