@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::spill::{RowHead, SpillFile, SpillReader, SpillWriter};
 
-/// Each run that is being merged holds a descriptor, and about a megabyte for decompression.
+/// Each run that is being merged holds a descriptor, and about half a megabyte for decompression.
 const MAX_MERGED_RUNS: usize = 32;
 
 /// Below this many rows in memory, it is not worth dropping those that are not wanted.

@@ -7,6 +7,9 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use anyhow::{Context, Result};
 use tempfile::SpooledTempFile;
 
+/// A merge has dozens of readers, and each holds a window of two to the power of this many bytes.
+const WINDOW_LOG: u32 = 17;
+
 /// All of a row but its bytes.
 #[derive(Debug, Clone, Copy)]
 pub struct RowHead<const N: usize> {
@@ -20,7 +23,6 @@ pub struct SpillWriter<const N: usize>(BufWriter<zstd::Encoder<'static, SpooledT
 /// A finished file of rows. It holds no buffers, so that many can wait.
 pub struct SpillFile<const N: usize>(SpooledTempFile);
 
-/// Takes about a megabyte for decompression.
 pub struct SpillReader<const N: usize> {
     reader: BufReader<zstd::Decoder<'static, BufReader<SpooledTempFile>>>,
 }
@@ -35,6 +37,7 @@ impl<const N: usize> SpillWriter<N> {
     pub fn new(memory: usize) -> Result<Self> {
         crate::sys::signals::survive_file_size_limit();
         let encoder = zstd::Encoder::new(SpooledTempFile::new(memory), 1);
+        let encoder = encoder.and_then(|mut it| it.window_log(WINDOW_LOG).map(|()| it));
         Ok(Self(BufWriter::with_capacity(128 << 10, encoder.with_context(cannot_spill)?)))
     }
 

@@ -72,10 +72,11 @@ def make_requests(server, folder):
     send("", "POST", f"{APPS}/deployments", deployment("web", spec()))
     send("Privileged container", "PATCH", web,
          [{"op": "add", "path": f"{container}/securityContext", "value": {"privileged": True}}], JSON_PATCH)
+    # This comes first, or a controller's copy of the next patch would be the first to show a host namespace.
+    send("Host namespace", "PATCH", web, template_patch({"hostIPC": True}), MERGE)
     send("JSON patch that copies a value", "PATCH", web,
          [{"op": "copy", "from": f"{container}/securityContext/privileged", "path": "/spec/template/spec/hostPID"}],
          JSON_PATCH)
-    send("Host namespace", "PATCH", web, template_patch({"hostIPC": True}), MERGE)
     capable = {"name": "i", "image": "sh", "securityContext": {"capabilities": {"add": ["SYS_ADMIN"]}}}
     send("Dangerous capability", "PATCH", web, template_patch({"initContainers": [capable]}), STRATEGIC)
     send("Privileged container", "PUT", web, deployment("web", spec(PRIVILEGED)))

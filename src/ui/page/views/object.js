@@ -46,7 +46,7 @@ function drawEntry(entry) {
   const causes = entry.causes.map(({ verb, resource, name, user, time }) =>
     element(
       "p",
-      { class: "details" },
+      { class: "details cause" },
       element("span", {}, `after ${verb} ${resource}/${name} by `, pageLink("user", user), ` at ${formatTime(time)}`),
     ),
   );
