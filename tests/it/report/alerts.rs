@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{columns, log, report, report_with, sum};
 use crate::detect::requests::events_of;
 use crate::detect::sigma;
-use crate::support::{Folder, event, run};
+use crate::support::{Folder, event, probes, run};
 
 fn binding_of_cluster_admin(number: u64, user: &str) -> Value {
     let body = json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
