@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 
-use super::Cli;
+use super::WholeCli;
 use crate::sys::exit::Done;
 use crate::sys::stdout::write_stdout;
 
@@ -23,7 +23,7 @@ pub struct Completions {
 impl Completions {
     pub fn run(self) -> Result<Done> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "audit-proc", &mut script);
+        clap_complete::generate(self.shell, &mut WholeCli::command(), "audit-proc", &mut script);
         write_stdout(&script).map(|()| Done::Clean)
     }
 }
@@ -44,11 +44,11 @@ impl Man {
     pub fn run(self) -> Result<Done> {
         if let Some(folder) = self.output {
             std::fs::create_dir_all(&folder)
-                .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+                .and_then(|()| clap_mangen::generate_to(WholeCli::command(), &folder))
                 .with_context(|| format!("cannot write to {}", folder.display()))?;
         } else {
             let mut page = Vec::new();
-            clap_mangen::Man::new(Cli::command()).render(&mut page)?;
+            clap_mangen::Man::new(WholeCli::command()).render(&mut page)?;
             write_stdout(&page)?;
         }
         Ok(Done::Clean)

@@ -51,10 +51,12 @@ Examples:
 
 Exit status: 0 done; 1 done, but records were rejected or a check has findings; 2 failed."
 )]
-struct Cli {
+struct Cli<S: Subcommand> {
     #[command(subcommand)]
-    command: TopSubcommand,
+    command: S,
 }
+
+type WholeCli = Cli<TopSubcommand>;
 
 #[derive(Subcommand)]
 enum TopSubcommand {
@@ -76,10 +78,26 @@ enum TopSubcommand {
     Man(manual::Man),
 }
 
+// These may be done in ten milliseconds, and it takes two to build the flags of all commands.
+#[derive(Subcommand)]
+enum QuickSubcommand {
+    Filter(filter::FilterArgs),
+    Count(count::CountArgs),
+}
+
+fn parse<S: Subcommand>() -> S {
+    let matches = paths::with_resolved_paths(Cli::<S>::command()).get_matches();
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command
+}
+
 /// Runs the `audit-proc` program.
 pub fn run() -> ExitCode {
-    let matches = paths::with_resolved_paths(Cli::command()).get_matches();
-    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
+    let first = std::env::args_os().nth(1).unwrap_or_default();
+    let command = match first.to_str().is_some_and(QuickSubcommand::has_subcommand).then(parse) {
+        Some(QuickSubcommand::Filter(command)) => TopSubcommand::Filter(command),
+        Some(QuickSubcommand::Count(command)) => TopSubcommand::Count(command),
+        None => parse(),
+    };
     logging::start(matches!(command, TopSubcommand::Tail(_) | TopSubcommand::Serve(_)));
     let result = match command {
         TopSubcommand::Filter(command) => command.run(),

@@ -6,7 +6,9 @@ use jiff::tz::Offset;
 
 use super::{Event, EventKey};
 
-pub const MICROS_PER_HOUR: i64 = 3_600_000_000;
+pub const MICROS_PER_SECOND: i64 = 1_000_000;
+pub const MICROS_PER_MINUTE: i64 = 60 * MICROS_PER_SECOND;
+pub const MICROS_PER_HOUR: i64 = 60 * MICROS_PER_MINUTE;
 pub const MICROS_PER_DAY: i64 = 24 * MICROS_PER_HOUR;
 
 /// Reads any RFC 3339 time.

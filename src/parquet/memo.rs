@@ -1,6 +1,7 @@
 //! Remembers a result for each combination of dictionary keys in a row group, so that it is worked
 //! out once for each distinct value and not for each row.
 
+use crate::event::time::MICROS_PER_MINUTE;
 use foldhash::HashMap;
 
 use super::decode::{Cells, Entries, Table};
@@ -16,8 +17,6 @@ const MAX_SPELLED_BYTES: usize = 4 << 20;
 
 /// No row group has more rows, and so none has more minutes.
 const MAX_MINUTES: u64 = u32::MAX as u64;
-
-const MICROS_PER_MINUTE: i64 = 60_000_000;
 
 /// Times count to the minute only.
 #[derive(Default)]

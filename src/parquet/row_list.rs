@@ -80,6 +80,25 @@ impl RowList {
         out.truncate(count);
     }
 
+    /// Like [`Self::pick`], with a test on each row. Of `out`, little more is touched than is filled.
+    #[inline]
+    pub fn pick_where(&self, test: impl Fn(u32) -> bool, out: &mut Vec<u32>) {
+        const AT_ONCE: usize = 1024;
+        let mut picked = [0; AT_ONCE];
+        for start in (0..self.len()).step_by(AT_ONCE) {
+            let (places, mut count) = (start..self.len().min(start + AT_ONCE), 0);
+            let mut pick = |row| {
+                picked[count % AT_ONCE] = row;
+                count += usize::from(test(row));
+            };
+            match self {
+                Self::First(_) => places.for_each(|row| pick(row as u32)),
+                Self::Listed(rows) => rows[places].iter().for_each(|&row| pick(row)),
+            }
+            out.extend_from_slice(&picked[..count]);
+        }
+    }
+
     /// Keeps just `rows`, which are some of these.
     pub fn narrow_to(&mut self, rows: Vec<u32>) {
         if rows.len() < self.len() {

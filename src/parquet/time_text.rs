@@ -1,8 +1,7 @@
 //! Times as JSON strings, as [`time::write`] spells them.
 
 use crate::event::time;
-
-const MICROS_PER_SECOND: i64 = 1_000_000;
+use crate::event::time::MICROS_PER_SECOND;
 
 /// Every time before this one has a year of four digits that jiff can hold.
 const YEAR_9892: i64 = 250_000_000_000 * MICROS_PER_SECOND;

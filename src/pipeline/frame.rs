@@ -16,6 +16,8 @@ pub struct Frame {
     pub links: StageLinks,
     /// The size of each event as a JSON line.
     pub bytes: Vec<u32>,
+    /// How many more events the rows stand for, if the question lets stages be folded into their ends.
+    pub folded: usize,
     /// The receive times and the stage times in microseconds, if the question needs them.
     pub times: [Vec<Option<i64>>; 2],
     /// The microseconds from each row's receive time to its stage time, if the question needs them.
@@ -33,7 +35,7 @@ pub struct Frame {
 pub struct UnnumberedEnds {
     /// The bit of each phase that one of them lacks.
     pub lacking: u32,
-    /// Reads the frame again, with just these rows numbered.
+    /// Reads a frame of just these rows, with their numbers.
     pub revisit: Box<dyn FnOnce() -> Result<Frame> + Send>,
 }
 

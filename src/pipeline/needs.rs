@@ -49,6 +49,8 @@ pub struct Needs {
     pub times: bool,
     /// Whether a frame needs its [`durations`](super::Frame::durations).
     pub durations: bool,
+    /// Whether an end in a frame may stand for its earlier stages too, and have their bytes.
+    pub folds_stages: bool,
     pub newest: Option<Arc<NewestRows>>,
     /// If this is set, only so many events are wanted: those with the longest durations.
     pub slowest: Option<u64>,

@@ -100,7 +100,7 @@ impl Worker {
         }
         if let Some(frame) = block.frame.take() {
             let bytes: u64 = frame.bytes.iter().map(|&bytes| u64::from(bytes)).sum();
-            tally.kept += frame.len() as u64;
+            tally.kept += (frame.len() + frame.folded) as u64;
             tally.kept_bytes += bytes;
             tally.read_bytes += bytes;
             encoder.push_frame(*frame);

@@ -169,6 +169,7 @@ impl<V: AddAssign + Weighed> Aggregator<V> {
 }
 
 impl AddAssign for RowWeight {
+    #[inline]
     fn add_assign(&mut self, more: Self) {
         self.requests += more.requests;
         self.bytes += more.bytes;

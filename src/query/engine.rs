@@ -19,6 +19,9 @@ use crate::select::RowFilter;
 pub trait Question: Send {
     type Reader: FrameReader;
 
+    /// See [`Needs::folds_stages`].
+    const FOLDS_STAGES: bool;
+
     /// Whether its frames need the times of their rows.
     fn needs_times(&self) -> bool {
         false
@@ -81,6 +84,9 @@ pub fn settled_requests(frame: &Frame, mut take: impl FnMut(&[u32])) {
 #[inline]
 pub fn request_bytes(frame: &Frame, row: usize) -> u64 {
     let (mut row, mut bytes) = (row, u64::from(frame.bytes[row]));
+    if frame.folded > 0 {
+        return bytes;
+    }
     // A request has at most two earlier stages. Adding zeros for absent ones takes no branch.
     for _ in 0..2 {
         let distance = frame.links.notes[row].distance();
@@ -160,7 +166,14 @@ impl<Q: Question> Sink for Answering<'_, Q> {
     fn needs(&self) -> Needs {
         let (events, facets) = (Some(self.question.whole_events()), Some(self.facets.clone()));
         let (times, durations) = (self.question.needs_times(), self.question.needs_durations());
-        Needs { events, facets, times, durations, ..Needs::default() }
+        Needs {
+            events,
+            facets,
+            times,
+            durations,
+            folds_stages: Q::FOLDS_STAGES,
+            ..Needs::default()
+        }
     }
 
     fn encoder(&self) -> Self::Encoder {

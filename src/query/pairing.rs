@@ -16,6 +16,7 @@ use foldhash::{HashMap, HashSet};
 use super::aggregator::RowWeight;
 use super::sort::{Sorter, split_last_figure};
 use super::spill::{RowHead, SpillWriter};
+use crate::event::time::MICROS_PER_MINUTE;
 use crate::request::{Phase, RequestStage, StageLinks};
 
 /// The limits on the stages that wait in memory. So many fit in a table of 2^17 slots.
@@ -25,8 +26,6 @@ const MAX_WAITING_ROW_BYTES: usize = 12 << 20;
 const SORT_MEMORY: usize = if cfg!(test) { 2000 } else { 8 << 20 };
 const VACANCY_MEMORY: usize = if cfg!(test) { 100 } else { 4 << 20 };
 const FILTER_WORDS: usize = if cfg!(test) { 4 } else { 1 << 17 };
-
-const MICROS_PER_MINUTE: i64 = 60_000_000;
 
 /// What some stages of one request add up to.
 #[derive(Debug, Clone, Copy)]
@@ -85,7 +84,7 @@ impl StageBatch {
             earlier.for_each(|earlier| sums.add(sums_of(earlier)));
             // Another server may let more requests run long than we know of.
             let lacking =
-                note.lacking() | if note.distance() == 0 { Phase::Started.bit() } else { 0 };
+                note.lacking() | if note.has_earlier_stage() { 0 } else { Phase::Started.bit() };
             let stage = RequestStage {
                 request,
                 phase: note.phase(),

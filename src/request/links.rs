@@ -20,6 +20,8 @@ impl StageNote {
     const LACKING_AT: u32 = 4;
     /// A loose row whose request's number is known.
     const NUMBERED: u32 = 1 << 6;
+    /// An end that has taken the place of its earlier stages. No file has this.
+    const FOLDED: u32 = 1 << 7;
     const DISTANCE_AT: u32 = 8;
     pub const MAX_DISTANCE: usize = (1 << (32 - Self::DISTANCE_AT)) - 1;
 
@@ -29,6 +31,11 @@ impl StageNote {
     #[inline]
     pub fn phase(self) -> Phase {
         Phase::of_number(self.0 & Self::PHASE)
+    }
+
+    #[inline]
+    pub fn is_end(self) -> bool {
+        self.0 & Phase::Ended as u32 != 0
     }
 
     #[inline]
@@ -72,6 +79,31 @@ impl StageNote {
     pub fn numbered(self) -> Self {
         Self(self.0 | Self::NUMBERED)
     }
+
+    #[inline]
+    pub fn has_earlier_stage(self) -> bool {
+        self.0 >= Self::FOLDED
+    }
+
+    /// The note of an end that stands for its earlier stages, of which `phases` has the bits.
+    #[inline]
+    pub fn folded(self, phases: u32) -> Self {
+        let lacking = early_phases(self.is_long_running()) & !phases;
+        let own = self.0 & (Self::PHASE | Self::LONG_RUNNING);
+        Self(own | lacking << Self::LACKING_AT | (u32::from(phases != 0) * Self::FOLDED))
+    }
+
+    /// The note of an early stage that stands alone.
+    pub fn without_end(self) -> Self {
+        Self(self.0 & (Self::PHASE | Self::LONG_RUNNING) | Self::OPEN)
+    }
+}
+
+/// The bits of the stages that come before an end. The server gives ResponseStarted only to a request
+/// that runs long.
+#[inline]
+fn early_phases(is_long_running: bool) -> u32 {
+    Phase::Received.bit() | (u32::from(is_long_running) * Phase::Started.bit())
 }
 
 impl From<StageNote> for u32 {
@@ -97,9 +129,7 @@ impl StageLinks {
         if phase != Phase::Ended {
             return self.notes.push(StageNote(note | StageNote::OPEN));
         }
-        // The server gives ResponseStarted to no other request that ends.
-        let mut lacking =
-            Phase::Received.bit() | if is_long_running { Phase::Started.bit() } else { 0 };
+        let mut lacking = early_phases(is_long_running);
         let mut next = earlier;
         for _ in Phase::EARLY {
             let Some(row) = next else { break };
@@ -133,32 +163,6 @@ impl StageLinks {
             links.push(note.phase(), note.is_long_running(), earlier.find_map(place_of));
         }
         links
-    }
-
-    /// Like [`Self::among`], and quicker, if `rows` are many and have all or none of each request's
-    /// stages, as they do after a test on the caller or the resource.
-    pub fn among_whole_requests(&self, rows: &[u32]) -> Option<Self> {
-        const FEWEST_ROWS_ONE_IN: usize = 8;
-        if rows.len() * FEWEST_ROWS_ONE_IN < self.notes.len() {
-            return None;
-        }
-        // This has one more than each row's place among `rows`, or 0.
-        let mut places = vec![0_u32; self.notes.len()];
-        rows.iter().zip(1..).for_each(|(&row, place)| places[row as usize] = place);
-        let is_parted = |(row, note): (usize, &StageNote)| {
-            (places[row] == 0) != (places[row - note.distance()] == 0)
-        };
-        if self.notes.iter().enumerate().map(is_parted).fold(false, |any, it| any | it) {
-            return None;
-        }
-        let note_of = |&row: &u32| {
-            let (row, note) = (row as usize, self.notes[row as usize]);
-            let flags = note.0 & ((1 << StageNote::DISTANCE_AT) - 1) & !StageNote::NUMBERED;
-            StageNote(
-                flags | (places[row] - places[row - note.distance()]) << StageNote::DISTANCE_AT,
-            )
-        };
-        Some(Self { notes: rows.iter().map(note_of).collect(), numbers: Vec::new() })
     }
 
     /// Gives each row of a request the mark that any of them has.

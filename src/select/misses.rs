@@ -14,6 +14,7 @@ use foldhash::fast::RandomState;
 
 use super::facts::{ListFact, TextFact};
 use super::selector::Selector;
+use crate::event::time::MICROS_PER_SECOND;
 use crate::event::{Event, EventKey, RefKey, UserKey};
 use crate::json::Value;
 use crate::redact::{Redactor, may_be_token_name};
@@ -28,8 +29,6 @@ const RECENT_SLOTS: usize = 1 << 14;
 
 /// How many selectors have been looked at once an event has matched.
 const ALL_PASSED: usize = usize::MAX;
-
-const MICROS_PER_SECOND: i64 = 1_000_000;
 
 pub struct Misses {
     redactor: Option<Redactor>,

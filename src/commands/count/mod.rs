@@ -67,6 +67,8 @@ impl Counter {
 impl Question for Counter {
     type Reader = FrameCounter;
 
+    const FOLDS_STAGES: bool = true;
+
     fn needs_times(&self) -> bool {
         self.reader.needs_times
     }

@@ -15,7 +15,7 @@ use crate::pipeline::{Facet, FacetColumn, Frame};
 use crate::query::aggregator::RowWeight;
 use crate::query::engine::{FrameReader, request_bytes, settled_requests};
 use crate::query::grouping::Grouping;
-use crate::request::{Outcome, Phase};
+use crate::request::Outcome;
 
 /// The sums of the requests that are whole within one frame.
 #[derive(Default)]
@@ -101,19 +101,10 @@ impl FrameCounter {
         &frame.facets[self.first_facet + self.fields..][..self.distinct_fields]
     }
 
-    /// What the request whose last stage is at `row` adds to the measures, and its duration.
-    #[inline]
-    fn measure(&self, frame: &Frame, row: usize) -> (SimpleMeasures, u64) {
-        let of_errors = self.first_facet + self.fields + self.distinct_fields;
-        let errors = (self.counts_errors && frame.facets[of_errors].ids[row] != 0).into();
-        let mut simple = SimpleMeasures { errors, ..SimpleMeasures::default() };
-        if let Some(time) = self.needs_times.then(|| frame.time(row)).flatten() {
-            (simple.first, simple.last) = (frame.times[0][row].unwrap_or(time).min(time), time);
-        }
-        let note = frame.links.notes[row];
-        let is_timed =
-            self.needs_durations && note.phase() == Phase::Ended && !note.is_long_running();
-        (simple, if is_timed { frame.durations[row] } else { Frame::NO_DURATION })
+    /// If errors are counted, this is not 0 for the row of one.
+    fn errors<'a>(&self, frame: &'a Frame) -> Option<&'a [u32]> {
+        let facet = self.first_facet + self.fields + self.distinct_fields;
+        self.counts_errors.then(|| &frame.facets[facet].ids[..])
     }
 
     /// Adds the requests that end at `ends` to the measures of their `groups`. `seen` has, for each
@@ -125,11 +116,19 @@ impl FrameCounter {
         seen: &mut [HashSet<(u32, u32)>],
         measures: &mut [GatheredMeasures],
     ) {
-        for (&end, &group) in ends.iter().zip(groups) {
-            let (simple, duration) = self.measure(frame, end as usize);
-            measures[group as usize].simple.add(simple);
-            if duration != Frame::NO_DURATION {
-                measures[group as usize].durations.push(duration);
+        // Each measure has a loop of its own, which tests nothing that all rows share.
+        let requests = || ends.iter().zip(groups).map(|(&end, &it)| (end as usize, it as usize));
+        if let Some(errors) = self.errors(frame) {
+            for (_, group) in requests().filter(|&(end, _)| errors[end] != 0) {
+                measures[group].simple.errors += 1;
+            }
+        }
+        if self.needs_times {
+            requests().for_each(|(end, group)| measures[group].simple.add(times(frame, end)));
+        }
+        if self.needs_durations {
+            for (end, group) in requests() {
+                duration(frame, end).inspect(|&it| measures[group].durations.push(it));
             }
         }
         let mut value = Vec::new();
@@ -144,19 +143,35 @@ impl FrameCounter {
             }
         }
     }
-
-    #[inline]
-    fn write_key(&self, frame: &Frame, row: usize, out: &mut Vec<u8>) {
-        self.key_columns(frame).iter().for_each(|column| key::push_value(out, column.value(row)));
-    }
 }
+
+/// The times of the request whose last stage is at `row`.
+#[inline]
+fn times(frame: &Frame, row: usize) -> SimpleMeasures {
+    frame.time(row).map_or_else(SimpleMeasures::default, |last| {
+        let first = frame.times[0][row].unwrap_or(last).min(last);
+        SimpleMeasures { errors: 0, first, last }
+    })
+}
+
+/// The duration of the request whose last stage is at `row`, if it counts for the percentiles.
+#[inline]
+fn duration(frame: &Frame, row: usize) -> Option<u64> {
+    let (note, duration) = (frame.links.notes[row], frame.durations[row]);
+    (note.is_end() && !note.is_long_running() && duration != Frame::NO_DURATION).then_some(duration)
+}
+
+/// Neighbours often share a group, and each sum would wait for the last. So where a large frame has
+/// few groups, each has two to the power of this many sums, which take turns.
+const LANE_BITS: u32 = 2;
+const FEWEST_ROWS_FOR_LANES: usize = 64;
 
 /// What one counter has found so far in one frame, by group.
 struct FrameTally<'a> {
     counter: &'a FrameCounter,
     grouping: Grouping<'a>,
-    /// Each with any row of the group.
-    sums: Vec<(u32, RowWeight)>,
+    lane_bits: u32,
+    sums: Vec<RowWeight>,
     measures: Vec<GatheredMeasures>,
     /// See [`FrameCounter::gather`].
     seen: Vec<HashSet<(u32, u32)>>,
@@ -164,31 +179,38 @@ struct FrameTally<'a> {
 
 /// The sums of each of `counters`. They share the search for the requests, and the sums of their bytes.
 pub fn count_frame(counters: &[FrameCounter], frame: &Frame) -> Vec<FrameSums> {
-    let mut tallies = Vec::from_iter(counters.iter().map(|counter| FrameTally {
-        counter,
-        grouping: Grouping::new(counter.key_columns(frame)),
-        sums: Vec::new(),
-        measures: Vec::new(),
-        seen: vec![HashSet::default(); counter.distinct_fields],
-    }));
-    let mut bytes = Vec::new();
+    let mut tallies = Vec::from_iter(counters.iter().map(|it| FrameTally::new(it, frame)));
+    let mut weights = Vec::new();
     settled_requests(frame, |ends| {
-        bytes.clear();
-        bytes.extend(ends.iter().map(|&end| request_bytes(frame, end as usize)));
-        tallies.iter_mut().for_each(|tally| tally.add(frame, ends, &bytes));
+        let weight =
+            |&end: &u32| RowWeight { requests: 1, bytes: request_bytes(frame, end as usize) };
+        weights.clear();
+        weights.extend(ends.iter().map(weight));
+        tallies.iter_mut().for_each(|tally| tally.add(frame, ends, &weights));
     });
-    tallies.into_iter().map(|tally| tally.into_sums(frame)).collect()
+    tallies.into_iter().map(FrameTally::into_sums).collect()
 }
 
-impl FrameTally<'_> {
-    fn add(&mut self, frame: &Frame, ends: &[u32], bytes: &[u64]) {
+impl<'a> FrameTally<'a> {
+    fn new(counter: &'a FrameCounter, frame: &'a Frame) -> Self {
+        let columns = counter.key_columns(frame);
+        let groups = columns.iter().fold(1, |all: usize, it| all.saturating_mul(it.values.len()));
+        Self {
+            counter,
+            grouping: Grouping::new(columns),
+            lane_bits: if frame.len() / groups < FEWEST_ROWS_FOR_LANES { 0 } else { LANE_BITS },
+            sums: Vec::new(),
+            measures: Vec::new(),
+            seen: vec![HashSet::default(); counter.distinct_fields],
+        }
+    }
+
+    fn add(&mut self, frame: &Frame, ends: &[u32], weights: &[RowWeight]) {
         let (groups, count) = self.grouping.groups_of(ends);
-        self.sums.resize(count, (0, RowWeight::default()));
-        let sums = &mut self.sums[..];
-        for ((&end, &group), &bytes) in ends.iter().zip(groups).zip(bytes) {
-            let (any_row, sum) = &mut sums[group as usize];
-            *any_row = end;
-            *sum += RowWeight { requests: 1, bytes };
+        self.sums.resize(count << self.lane_bits, RowWeight::default());
+        match self.lane_bits {
+            0 => add_up::<1>(&mut self.sums, groups, weights),
+            _ => add_up::<{ 1 << LANE_BITS }>(&mut self.sums, groups, weights),
         }
         if self.counter.is_measuring {
             self.measures.resize_with(count, GatheredMeasures::default);
@@ -196,18 +218,32 @@ impl FrameTally<'_> {
         }
     }
 
-    fn into_sums(self, frame: &Frame) -> FrameSums {
-        let Self { counter, sums, mut measures, .. } = self;
-        let mut is_used = sums.iter().map(|(_, sum)| sum.requests > 0);
-        measures.retain(|_| is_used.next() == Some(true));
-        let mut found = FrameSums { measures, ..FrameSums::default() };
-        for (row, sum) in sums.into_iter().filter(|(_, sum)| sum.requests > 0) {
-            let start = found.keys.len();
-            counter.write_key(frame, row as usize, &mut found.keys);
-            found.sums.push((start..found.keys.len(), sum));
+    fn into_sums(self) -> FrameSums {
+        let (mut found, mut values) = (FrameSums::default(), Vec::new());
+        let mut measures = self.measures.into_iter();
+        for (group, lanes) in (0..).zip(self.sums.chunks(1 << self.lane_bits)) {
+            let mut sum = RowWeight::default();
+            lanes.iter().for_each(|&lane| sum += lane);
+            let (start, measures) = (found.keys.len(), measures.next());
+            if sum.requests > 0 {
+                self.grouping.values_of(group, &mut values);
+                values.iter().for_each(|value| key::push_value(&mut found.keys, value));
+                found.sums.push((start..found.keys.len(), sum));
+                found.measures.extend(measures);
+            }
         }
         found
     }
+}
+
+fn add_up<const LANES: usize>(sums: &mut [RowWeight], groups: &[u32], weights: &[RowWeight]) {
+    let sums = sums.as_chunks_mut::<LANES>().0;
+    let ((turns, last_groups), (weights, last_weights)) =
+        (groups.as_chunks::<LANES>(), weights.as_chunks::<LANES>());
+    for (groups, weights) in turns.iter().zip(weights) {
+        (0..LANES).for_each(|lane| sums[groups[lane] as usize][lane] += weights[lane]);
+    }
+    last_groups.iter().zip(last_weights).for_each(|(&it, &weight)| sums[it as usize][0] += weight);
 }
 
 impl FrameSums {
@@ -230,10 +266,13 @@ impl FrameReader for FrameCounter {
     /// of the `distinct:` ones.
     #[inline]
     fn write_row(&self, frame: &Frame, row: usize, out: &mut Vec<u8>) {
-        self.write_key(frame, row, out);
+        self.key_columns(frame).iter().for_each(|column| key::push_value(out, column.value(row)));
         if self.is_measuring {
-            let (simple, duration) = self.measure(frame, row);
-            key::push_words(out, &[duration]);
+            let mut simple =
+                if self.needs_times { times(frame, row) } else { SimpleMeasures::default() };
+            simple.errors = self.errors(frame).is_some_and(|errors| errors[row] != 0).into();
+            let duration = self.needs_durations.then(|| duration(frame, row)).flatten();
+            key::push_words(out, &[duration.unwrap_or(Frame::NO_DURATION)]);
             key::push_words(out, &simple.to_words());
             let columns = self.distinct_columns(frame);
             columns.iter().for_each(|column| key::push_value(out, column.value(row)));

@@ -43,6 +43,8 @@ impl SeveralCounters {
 impl Question for SeveralCounters {
     type Reader = Vec<FrameCounter>;
 
+    const FOLDS_STAGES: bool = true;
+
     fn needs_times(&self) -> bool {
         self.0.iter().any(Counter::needs_times)
     }

@@ -9,11 +9,10 @@ use super::mint::Mint;
 use super::webhooks::WebhookCall;
 use crate::detect::{MatchedEvents, RuleMatcher};
 use crate::event::Event;
+use crate::event::time::MICROS_PER_SECOND;
 use crate::pipeline::{Frame, Kept};
 use crate::query::engine::{FrameReader, settled_requests};
 use crate::request::Phase;
-
-const MICROS_PER_SECOND: i64 = 1_000_000;
 
 /// Rows are added up so many at a time, so that their counts stay in the core's cache.
 const ROWS_AT_ONCE: usize = 256;

@@ -97,6 +97,8 @@ impl Report {
 impl Question for Report {
     type Reader = Digester;
 
+    const FOLDS_STAGES: bool = false;
+
     fn needs_times(&self) -> bool {
         true
     }

@@ -268,21 +268,18 @@ impl Input {
 
     /// Opens an input whose format is read from its end. `content` starts with `magic`, and is
     /// copied to a temporary file if it comes from a pipe or out of compression.
-    fn stored_or_copy(&self, magic: &[u8], content: impl Read) -> Result<Box<dyn RandomAccess>> {
-        match self.stored_with(magic)? {
-            Some(stored) => Ok(stored),
-            None => Ok(Box::new(StoredFile::temporary_copy(content)?)),
-        }
-    }
-
-    /// Like [`Self::stored`], but `None` too unless the stored bytes start with `magic`.
-    fn stored_with(&self, magic: &[u8]) -> Result<Option<Box<dyn RandomAccess>>> {
+    /// The flag says that it is no copy.
+    fn stored_or_copy(
+        &self,
+        magic: &[u8],
+        content: impl Read,
+    ) -> Result<(Box<dyn RandomAccess>, bool)> {
         let length = magic.len() as u64;
         Ok(match self.stored()? {
             Some(stored) if stored.size() >= length && stored.read_range(0..length)? == magic => {
-                Some(stored)
+                (stored, true)
             }
-            _ => None,
+            _ => (Box::new(StoredFile::temporary_copy(content)?), false),
         })
     }
 

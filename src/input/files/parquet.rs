@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::ranges::StoredFile;
 use super::reading::Reading;
 use super::{Input, Location, cannot_read};
 use crate::dataset::{UNDATED, day_of_key, span_of_day};
@@ -78,10 +77,7 @@ impl ParquetSource {
     ) -> Result<Self> {
         let mut magic = [0; 4];
         content.read_exact(&mut magic)?;
-        let (stored, is_in_place) = match input.stored_with(&magic)? {
-            Some(stored) => (stored, true),
-            None => (Box::new(StoredFile::temporary_copy(magic.chain(content))?) as _, false),
-        };
+        let (stored, is_in_place) = input.stored_or_copy(&magic, magic.chain(content))?;
         let has_damaged_magic = magic != *b"PAR1";
         Ok(Self {
             unopened: Some(stored),

@@ -5,11 +5,13 @@
 
 mod encode;
 mod figures;
+mod fold;
 
 use anyhow::{Result, ensure};
 use bytes::Buf;
 
 pub use self::encode::{Callers, encode};
+pub use self::fold::FoldedRows;
 use crate::redact::RULES_VERSION;
 use crate::request::{StageLinks, StageNote};
 
@@ -60,9 +62,17 @@ impl Aids {
 
     /// The same for just `rows`, which are in order.
     pub fn of_rows(self, rows: &[u32]) -> (StageLinks, Vec<u32>) {
-        let of_whole_requests = self.links.among_whole_requests(rows);
-        let are_whole = of_whole_requests.is_some();
-        let mut links = of_whole_requests.unwrap_or_else(|| self.links.among(rows));
+        let mut links = self.links.among(rows);
+        self.copy_numbers(rows, &mut links);
+        (links, rows.iter().map(|&row| self.size_of(row as usize)).collect())
+    }
+
+    fn size_of(&self, row: usize) -> u32 {
+        self.links.stages_up_to(row).fold(0, |sum, row| self.sizes[row].wrapping_add(sum))
+    }
+
+    /// Gives the loose ones of `rows`, whose `links` those are, the numbers that are stored.
+    fn copy_numbers(&self, rows: &[u32], links: &mut StageLinks) {
         for (row, number) in &self.links.numbers {
             if let Some(place) =
                 rows.binary_search(row).ok().filter(|&it| links.notes[it].is_loose())
@@ -70,16 +80,6 @@ impl Aids {
                 links.number(place, *number);
             }
         }
-        if are_whole {
-            let sizes = rows.iter().map(|&row| self.sizes[row as usize]).collect();
-            return Self { links, sizes, ..self }.of_all_rows();
-        }
-        let size_of = |&row: &u32| {
-            self.links
-                .stages_up_to(row as usize)
-                .fold(0, |sum, row| self.sizes[row].wrapping_add(sum))
-        };
-        (links, rows.iter().map(size_of).collect())
     }
 }
 

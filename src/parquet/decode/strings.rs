@@ -17,6 +17,9 @@ use super::values::{ChunkDictionary, Entries, JsonFormat, plain_string};
 /// Levels are decoded so many at a time, whatever number a page claims to have.
 const LEVELS_AT_ONCE: usize = 1024;
 
+/// Keys are put in their places among the nulls so many at a time.
+const SPREAD_AT_ONCE: usize = 8;
+
 /// No event has room for more items, but a few bytes of a page can claim billions.
 const MAX_ENTRIES: usize = 1 << 26;
 
@@ -243,8 +246,7 @@ impl StringReader {
             out.repetitions.extend_from_slice(&self.repetitions.decoded[range]);
         }
         if present > 0 {
-            // The last key is only there to be read for the nulls at the end.
-            self.present_keys.resize(present + 1, 0);
+            self.present_keys.resize(present + SPREAD_AT_ONCE, 0);
             self.values.read(&mut self.present_keys[..present], out)?;
         }
         if present == entries {
@@ -253,12 +255,7 @@ impl StringReader {
         }
         out.keys.resize(start + entries, 0);
         if present > 0 {
-            // Nulls come at random, so they are multiplied away rather than branched around.
-            let (present_keys, mut next) = (&self.present_keys[..], 0);
-            for (key, &level) in out.keys[start..].iter_mut().zip(definitions) {
-                *key = present_keys[next] * u32::from(level == highest);
-                next += usize::from(level == highest);
-            }
+            spread_keys(&self.present_keys, definitions, highest, &mut out.keys[start..]);
         }
         Ok(())
     }
@@ -309,6 +306,29 @@ fn codes_as_statuses(page: &[u8]) -> Bytes {
         statuses.extend((status.len() as u32).to_le_bytes().into_iter().chain(status.bytes()));
     }
     statuses.into()
+}
+
+/// Gives each entry that has the `highest` level the next of `present`, which must have
+/// [`SPREAD_AT_ONCE`] more than are needed. `keys` must be zeros.
+fn spread_keys(mut present: &[u32], levels: &[u8], highest: u8, keys: &mut [u32]) {
+    const EACH_BYTE: u64 = u64::MAX / 0xff;
+    let ((level_groups, last_levels), (key_groups, last_keys)) =
+        (levels.as_chunks::<SPREAD_AT_ONCE>(), keys.as_chunks_mut::<SPREAD_AT_ONCE>());
+    // Nulls come at random, so each entry looks its key up, and a null finds the 0 at the start.
+    let mut next = [0; 2 * SPREAD_AT_ONCE];
+    for (&levels, keys) in level_groups.iter().zip(key_groups) {
+        // No level is above the highest, so only that one carries into its byte's top bit.
+        let is_present =
+            (u64::from_le_bytes(levels) + u64::from(0x80 - highest) * EACH_BYTE) >> 7 & EACH_BYTE;
+        let so_far = is_present.wrapping_mul(EACH_BYTE);
+        next[1..=SPREAD_AT_ONCE].copy_from_slice(&present[..SPREAD_AT_ONCE]);
+        for (key, place) in keys.iter_mut().zip((so_far & (is_present * 0xff)).to_le_bytes()) {
+            *key = next[usize::from(place) % next.len()];
+        }
+        present = &present[(so_far >> 56) as usize..];
+    }
+    let last_keys = last_keys.iter_mut().zip(last_levels).filter(|(_, level)| **level == highest);
+    last_keys.zip(present).for_each(|((key, _), &found)| *key = found);
 }
 
 /// Sums in bytes, so that it is vectorised in full.

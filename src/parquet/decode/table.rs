@@ -57,9 +57,15 @@ impl Table {
 
     #[inline]
     pub fn number(&self, column: usize, row: usize) -> Option<i64> {
+        *self.numbers(column).get(row)?
+    }
+
+    /// Is empty if the column has not been read.
+    #[inline]
+    pub fn numbers(&self, column: usize) -> &[Option<i64>] {
         match &self.columns[column] {
-            Cells::Numbers(numbers) => numbers[row],
-            _ => None,
+            Cells::Numbers(numbers) => numbers,
+            _ => &[],
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::pipeline::{Facet, FacetColumn, FacetValues, Frame};
 use crate::request::StageLinks;
 
 /// A column is decoded for all rows, to be kept, if a query needs at least one row in so many.
-const WORTH_KEEPING: usize = 4;
+const WORTH_KEEPING: usize = 8;
 
 /// The name under which durations are kept. No field can have it.
 const DURATIONS: &str = "(durations)";
@@ -89,8 +89,11 @@ impl Search<'_> {
         const TIMES: [usize; 2] = [RECEIVED_TIME, STAGE_TIME];
         let mut durations = Vec::with_capacity(rows.len());
         self.group.for_each_table(&TIMES, rows, &mut |table, _, places| {
-            let times = |place: u32| TIMES.map(|column| table.number(column, place as usize));
-            durations.extend(places.iter().map(|&place| Frame::duration_between(times(place))));
+            let [received, staged] = TIMES.map(|column| table.numbers(column));
+            durations.extend(places.iter().map(|&place| {
+                let time = |times: &[Option<i64>]| *times.get(place as usize)?;
+                Frame::duration_between([time(received), time(staged)])
+            }));
         })?;
         Ok(durations)
     }

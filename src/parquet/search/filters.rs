@@ -1,6 +1,7 @@
 //! Runs tests and conditions on the columns that they read.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 use anyhow::Result;
 use foldhash::HashMap;
@@ -8,6 +9,7 @@ use foldhash::HashMap;
 use super::Search;
 use crate::event::Event;
 use crate::event::time::MICROS_PER_HOUR;
+use crate::parquet::kept::KeptColumn;
 use crate::parquet::memo::UNDECIDED;
 use crate::parquet::row_list::RowList;
 use crate::pipeline::FacetValues;
@@ -58,6 +60,18 @@ impl Search<'_> {
                 return Ok(());
             }
         };
+        if let Some(kept) = self.kept_for(sieve, first_step) {
+            let verdict_of = |cell| {
+                let mut results = Vec::new();
+                sieve.write_results_of_cell(first_step, cell, &mut results);
+                sieve.after(first_step, first_state, &results).as_final()
+            };
+            // One click of the page makes such a condition.
+            if let Some(holds) = kept.values.iter().map(verdict_of).collect::<Option<Vec<bool>>>() {
+                rows.narrow_to(kept.numbers.rows_with(&holds, rows));
+                return Ok(());
+            }
+        }
         // For each step, the rows that wait for it, each with its state.
         let (mut waiting, mut holding) =
             (vec![Vec::<(u32, u32)>::new(); sieve.steps().len()], Vec::new());
@@ -95,9 +109,7 @@ impl Search<'_> {
                     }
                 }
             };
-            let kept = sieve.field_of(step).and_then(|name| self.kept_column(name));
-            // A cell with a comma may stand for one value or for several.
-            match kept.filter(|kept| kept.values.iter().all(|cell| !cell.contains(&b','))) {
+            match self.kept_for(sieve, step) {
                 Some(kept) => {
                     let results_of = |cell| {
                         results
@@ -113,6 +125,14 @@ impl Search<'_> {
         holding.sort();
         rows.narrow_to(holding);
         Ok(())
+    }
+
+    /// The kept column whose values decide a step.
+    fn kept_for(&self, sieve: &Sieve, step: usize) -> Option<Arc<KeptColumn>> {
+        // A cell with a comma may stand for one value or for several.
+        let kept = self.kept_column(sieve.field_of(step)?)?;
+        let has_lists = kept.values.iter().any(|cell| cell.contains(&b','));
+        (!has_lists).then_some(kept)
     }
 
     /// Like [`Self::retain`], for the rows that `first` picks.

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::{Numbering, Search};
 use crate::event::{Event, EventKey};
 use crate::field::Parts;
-use crate::parquet::aids::Aids;
+use crate::parquet::aids::{Aids, FoldedRows};
 use crate::parquet::row_list::RowList;
 use crate::pipeline::{Facet, Frame};
 use crate::request::{RequestKey, StageLinks, StageNote};
@@ -33,11 +33,20 @@ impl Search<'_> {
         Ok(marks)
     }
 
+    /// A second look needs nothing of a request's earlier stages, whatever the question.
     pub(super) fn frame(&mut self, facets: &[Facet], aids: Aids, rows: &RowList) -> Result<Frame> {
-        let received = aids.received;
-        let (mut links, bytes) = match rows {
-            RowList::First(_) => aids.of_all_rows(),
-            RowList::Listed(rows) => aids.of_rows(rows),
+        let (received, events, folded) = (aids.received, rows.len(), &mut RowList::default());
+        let (rows, (mut links, bytes)) = match rows {
+            _ if self.scan.needs.folds_stages || self.numbering == Numbering::Rest => {
+                let all = aids.fold(rows);
+                let FoldedRows { rows, links, bytes } =
+                    if self.numbering == Numbering::Rest { all.unnumbered_ends() } else { all };
+                *folded = RowList::First(self.group.rows as u32);
+                folded.narrow_to(rows);
+                (&*folded, (links, bytes))
+            }
+            RowList::First(_) => (rows, aids.of_all_rows()),
+            RowList::Listed(listed) => (rows, aids.of_rows(listed)),
         };
         self.number_loose_rows(&mut links, rows)?;
         let facets =
@@ -46,7 +55,8 @@ impl Search<'_> {
             if self.scan.needs.times { self.group.times(rows)? } else { Default::default() };
         let durations =
             if self.scan.needs.durations { self.durations(&links, rows)? } else { Vec::new() };
-        Ok(Frame { links, bytes, times, durations, facets, received, unnumbered: None })
+        let folded = events - rows.len();
+        Ok(Frame { links, bytes, folded, times, durations, facets, received, unnumbered: None })
     }
 
     /// Works out the numbers that the aids do not have, as far as they are needed now.
@@ -55,15 +65,12 @@ impl Search<'_> {
             .and(Parts::of(EventKey::RequestReceivedTimestamp));
         let unnumbered = links.notes.iter().map(|note| if note.is_numbered() { 0 } else { note.0 });
         let any_unnumbered = StageNote(unnumbered.fold(0, |any, note| any | note));
-        match self.numbering {
-            Numbering::Stored => self.found.lacking = any_unnumbered.lacking(),
-            Numbering::Rest => links.numbers.clear(),
-            Numbering::All => {}
+        if self.numbering == Numbering::Stored {
+            self.found.lacking = any_unnumbered.lacking();
         }
         let is_due = |note: StageNote| {
             !note.is_numbered()
-                && (note.is_open() && self.numbering != Numbering::Rest
-                    || note.lacking() != 0 && self.numbering != Numbering::Stored)
+                && (note.is_open() || note.lacking() != 0 && self.numbering != Numbering::Stored)
         };
         if !is_due(any_unnumbered) {
             return Ok(());

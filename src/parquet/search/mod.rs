@@ -39,7 +39,7 @@ pub struct Found {
 pub enum Numbering {
     /// Those whose numbers the aids have, so that no audit ID is read.
     Stored,
-    /// Only the others, and no open stage. The events are left out.
+    /// Only the others. The frame has no other row, and the events are left out.
     Rest,
     All,
 }

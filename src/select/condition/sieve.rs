@@ -53,6 +53,13 @@ pub enum Verdict {
     },
 }
 
+impl Verdict {
+    /// Whether a condition holds, if that is decided.
+    pub fn as_final(self) -> Option<bool> {
+        matches!(self, Self::Fails | Self::Holds).then_some(self == Self::Holds)
+    }
+}
+
 pub struct Sieve {
     conditions: Arc<Conditions>,
     steps: Vec<(Parts, Vec<TestId>)>,

@@ -18,7 +18,8 @@ use crate::input::files::ranges::RangeReader;
 use crate::parquet::RandomAccess;
 
 pub fn entries(input: &Input, archive: Archive) -> Result<ArchiveEntries> {
-    let stored: Arc<dyn RandomAccess> = input.stored_or_copy(b"PK\x03\x04", archive.reader)?.into();
+    let stored: Arc<dyn RandomAccess> =
+        input.stored_or_copy(b"PK\x03\x04", archive.reader)?.0.into();
     let mut zip = match ZipArchive::new(RangeReader::whole(stored.clone())) {
         Ok(zip) => zip,
         Err(error) => return Ok(Box::new([Err(error.into())].into_iter())),

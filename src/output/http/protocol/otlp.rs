@@ -11,6 +11,7 @@ use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint, fixed64, int32, string};
 
 use super::record_time::record_time;
+use crate::event::time::MICROS_PER_HOUR;
 use crate::event::{Event, time};
 use crate::json::Value;
 use crate::output::http::answer::{HttpAnswer, RequestVerdict};
@@ -18,7 +19,6 @@ use crate::output::http::records::RecordStream;
 
 const SERVICE_NAME: &str = "kube-apiserver-audit";
 const SEVERITY_INFO: i32 = 9;
-const MICROS_PER_HOUR: i64 = 3_600_000_000;
 
 const REQUEST_RESOURCE_LOGS: u32 = 1;
 const RESOURCE_LOGS_RESOURCE: u32 = 1;
