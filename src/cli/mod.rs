@@ -60,14 +60,14 @@ type WholeCli = Cli<TopSubcommand>;
 
 #[derive(Subcommand)]
 enum TopSubcommand {
-    Filter(filter::FilterArgs),
+    Filter(Box<filter::FilterArgs>),
     Convert(convert::ConvertArgs),
     Tail(tail::TailArgs),
     Serve(serve::ServeArgs),
     Ui(ui::UiArgs),
     Detect(detect::DetectArgs),
     History(history::HistoryArgs),
-    Count(count::CountArgs),
+    Count(Box<count::CountArgs>),
     Report(report::ReportArgs),
     Rbac(rbac::RbacArgs),
     #[command(subcommand)]
@@ -81,8 +81,8 @@ enum TopSubcommand {
 // These may be done in ten milliseconds, and it takes two to build the flags of all commands.
 #[derive(Subcommand)]
 enum QuickSubcommand {
-    Filter(filter::FilterArgs),
-    Count(count::CountArgs),
+    Filter(Box<filter::FilterArgs>),
+    Count(Box<count::CountArgs>),
 }
 
 fn parse<S: Subcommand>() -> S {
