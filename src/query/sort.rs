@@ -1,4 +1,6 @@
 //! Sorts rows in bounded memory. Rows that compare as equal keep their order.
+//!
+//! A log is nearly in order already. Such rows make one long run, which needs no merging.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
@@ -9,7 +11,7 @@ use anyhow::Result;
 
 use super::spill::{RowHead, SpillFile, SpillReader, SpillWriter};
 
-/// Each run that is being merged holds a descriptor, and about half a megabyte for decompression.
+/// Each run that is being merged holds a descriptor, and nearly a megabyte for decompression.
 const MAX_MERGED_RUNS: usize = 32;
 
 /// Below this many rows in memory, it is not worth dropping those that are not wanted.
@@ -36,6 +38,12 @@ struct SortedRun<const N: usize> {
     tier: u32,
 }
 
+/// The run that rows are still added to.
+struct OpenRun<const N: usize> {
+    out: SpillWriter<N>,
+    last_key: [i64; N],
+}
+
 pub struct Sorter<const N: usize> {
     memory: usize,
     order: SortOrder,
@@ -51,6 +59,7 @@ pub struct Sorter<const N: usize> {
     longest_row: usize,
     /// The runs on disk, oldest first.
     runs: Vec<SortedRun<N>>,
+    open_run: Option<OpenRun<N>>,
     cluster_numbers: HashMap<Arc<str>, u32>,
 }
 
@@ -69,6 +78,7 @@ impl<const N: usize> Sorter<N> {
             rows: Vec::new(),
             longest_row: 0,
             runs: Vec::new(),
+            open_run: None,
             cluster_numbers: HashMap::new(),
         }
     }
@@ -90,7 +100,7 @@ impl<const N: usize> Sorter<N> {
         {
             self.trim();
         }
-        if self.lacks_room_for(bytes) {
+        while self.lacks_room_for(bytes) {
             self.spill()?;
         }
         let (head, start) = (RowHead { key, tag: self.number_of(cluster) }, self.bytes.len());
@@ -122,7 +132,12 @@ impl<const N: usize> Sorter<N> {
         let start = if self.wants_first { self.wanted as usize } else { 0 };
         self.rows.drain(start..start + unwanted);
         self.held -= unwanted as u64;
-        self.rows.sort_by_key(|(_, range)| range.start);
+        self.close_gaps();
+    }
+
+    /// Puts the rows that are left in memory back into the order in which they came.
+    fn close_gaps(&mut self) {
+        self.rows.sort_by_key(|(_, range)| (range.start, range.end));
         let mut end = 0;
         for (_, range) in &mut self.rows {
             self.bytes.copy_within(range.clone(), end);
@@ -141,18 +156,38 @@ impl<const N: usize> Sorter<N> {
         }
     }
 
-    fn drain_buffer(&mut self, take: TakeRow<N>) -> Result<()> {
+    /// Makes room in memory. Rows that the next ones may yet come before stay, if they are few.
+    fn spill(&mut self) -> Result<()> {
+        let newest = &self.rows[self.rows.len() * 3 / 4..];
+        let unsettled = newest.iter().map(|(head, _)| head.key).min();
         self.sort_buffer();
-        for (head, range) in self.rows.drain(..) {
-            take(head, &self.bytes[range])?;
+        let settled = self.rows.partition_point(|(head, _)| Some(head.key) < unsettled);
+        if settled <= self.rows.len() / 2 {
+            self.write_first(self.rows.len())?;
+            return self.close_run();
         }
-        self.bytes.clear();
+        self.write_first(settled)
+    }
+
+    /// Moves the first rows of the sorted buffer to a run. There must be at least one.
+    fn write_first(&mut self, count: usize) -> Result<()> {
+        let (first_key, last_key) = (self.rows[0].0.key, self.rows[count - 1].0.key);
+        if self.open_run.as_ref().is_some_and(|run| run.last_key >= first_key) {
+            self.close_run()?;
+        }
+        let mut out =
+            self.open_run.take().map_or_else(|| SpillWriter::new(0), |run| Ok(run.out))?;
+        for (head, range) in self.rows.drain(..count) {
+            out.push(head, &self.bytes[range])?;
+        }
+        self.open_run = Some(OpenRun { out, last_key });
+        self.close_gaps();
         Ok(())
     }
 
-    fn spill(&mut self) -> Result<()> {
-        let run = write_run(0, |take| self.drain_buffer(take))?;
-        self.runs.push(run);
+    fn close_run(&mut self) -> Result<()> {
+        let Some(run) = self.open_run.take() else { return Ok(()) };
+        self.runs.push(SortedRun { file: run.out.finish()?, tier: 0 });
         let merged_runs = match self.order {
             SortOrder::ByKey => MAX_MERGED_RUNS,
             // Such a merge holds a whole row of each run.
@@ -160,13 +195,15 @@ impl<const N: usize> Sorter<N> {
                 (self.memory / self.longest_row.max(1)).clamp(2, MAX_MERGED_RUNS)
             }
         };
-        // Runs of one tier are about as long as each other, so each row is merged only a few times.
+        // Only runs of one tier are merged, so each row is merged only a few times.
         while let Some(first) = self.runs.len().checked_sub(merged_runs)
             && let tier = self.runs[first].tier
             && self.runs.last().is_some_and(|last| last.tier == tier)
         {
             let runs = self.runs.split_off(first);
-            self.runs.push(write_run(tier + 1, |take| merge(runs, self.order, take))?);
+            let mut out = SpillWriter::new(0)?;
+            merge(runs, self.order, &mut |head, bytes| out.push(head, bytes))?;
+            self.runs.push(SortedRun { file: out.finish()?, tier: tier + 1 });
         }
         Ok(())
     }
@@ -186,10 +223,17 @@ impl<const N: usize> Sorter<N> {
             }
             take(SortedRow { key: head.key, cluster: clusters[head.tag as usize].as_ref(), bytes })
         };
-        if self.runs.is_empty() {
-            return self.drain_buffer(take);
+        self.sort_buffer();
+        if self.runs.is_empty() && self.open_run.is_none() {
+            return self
+                .rows
+                .drain(..)
+                .try_for_each(|(head, range)| take(head, &self.bytes[range]));
         }
-        self.spill()?;
+        if !self.rows.is_empty() {
+            self.write_first(self.rows.len())?;
+        }
+        self.close_run()?;
         let (runs, order) = (std::mem::take(&mut self.runs), self.order);
         drop(self);
         merge(runs, order, take)
@@ -200,15 +244,6 @@ impl<const N: usize> Sorter<N> {
 pub fn split_last_figure(row: &[u8]) -> (&[u8], u64) {
     let (rest, figure) = row.split_last_chunk().expect("it was pushed so");
     (rest, u64::from_be_bytes(*figure))
-}
-
-fn write_run<const N: usize>(
-    tier: u32,
-    fill: impl FnOnce(TakeRow<N>) -> Result<()>,
-) -> Result<SortedRun<N>> {
-    let mut out = SpillWriter::new(0)?;
-    fill(&mut |head, bytes| out.push(head, bytes))?;
-    Ok(SortedRun { file: out.finish()?, tier })
 }
 
 /// The next row of a run. The order of the fields is that of the merge.
@@ -291,6 +326,34 @@ mod tests {
             sorter.finish(&mut take).unwrap();
             let start = if wants_first { 0 } else { rows.len().saturating_sub(last) };
             assert_eq!(sorted, expected[start..][..last.min(rows.len())]);
+        }
+    }
+
+    #[test]
+    fn logs_that_are_nearly_in_order_make_a_run_or_two_each_and_stragglers_find_their_place() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (stragglers, by_bytes) in [(0, false), (0, true), (40, false), (40, true)] {
+            let log = (0..5000).map(|number| number / 3);
+            let times = log.clone().chain(log.clone()).chain(log);
+            let mut row = |time: i64| {
+                let late = if random.u32(..15_000) < stragglers { 500 } else { 3 };
+                ([time - random.i64(0..late)], vec![random.u8(..); random.usize(..20)])
+            };
+            let rows = Vec::from_iter(times.map(&mut row));
+            let (mut expected, mut sorted) = (rows.clone(), Vec::new());
+            let mut sorter =
+                if by_bytes { Sorter::by_bytes(6000) } else { Sorter::new(6000, None) };
+            expected.sort_by_key(|(key, bytes)| (*key, by_bytes.then(|| bytes.clone())));
+            rows.iter().for_each(|(key, bytes)| sorter.push(*key, None, bytes).unwrap());
+            if stragglers == 0 {
+                assert!(sorter.runs.len() < 6 && sorter.runs.iter().all(|run| run.tier == 0));
+            }
+            let mut take = |row: SortedRow<1>| {
+                sorted.push((row.key, row.bytes.to_vec()));
+                Ok(())
+            };
+            sorter.finish(&mut take).unwrap();
+            assert_eq!(sorted, expected);
         }
     }
 

@@ -12,7 +12,7 @@ use crate::query::sort::Sorter;
 use crate::sys::threads;
 
 /// More than this waits in a temporary file.
-const MEMORY: usize = 16 << 20;
+const MEMORY: usize = 8 << 20;
 
 /// The events come out so many at a time.
 const EVENTS_AT_ONCE: usize = 256;
