@@ -23,7 +23,7 @@ fn main() {
         let delays = (0..ROUNDS)
             .filter_map(|round| delay_of_cancelling(&input, field, whole * round / ROUNDS));
         let delays = Vec::from_iter(delays);
-        let (count, longest) = (delays.len(), delays.iter().max());
+        let (count, longest) = (delays.len(), delays.into_iter().max().unwrap_or_default());
         println!(
             "count --by {field} takes {whole:.1?}; of {count} that were cancelled, the slowest ended in {longest:.1?}"
         );
