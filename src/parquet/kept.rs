@@ -62,19 +62,11 @@ impl PackedNumbers {
 
     /// Those of `rows` whose number is the place of a `true` in `wanted`.
     pub fn rows_with(&self, wanted: &[bool], rows: &RowList) -> Vec<u32> {
-        let mut found = Vec::with_capacity(rows.len());
         match self {
-            Self::Bytes(all) => {
-                rows.pick_where(|row| wanted[all[row as usize] as usize], &mut found)
-            }
-            Self::Halves(all) => {
-                rows.pick_where(|row| wanted[all[row as usize] as usize], &mut found)
-            }
-            Self::Words(all) => {
-                rows.pick_where(|row| wanted[all[row as usize] as usize], &mut found)
-            }
+            Self::Bytes(all) => rows.pick_where(|row| wanted[all[row as usize] as usize]),
+            Self::Halves(all) => rows.pick_where(|row| wanted[all[row as usize] as usize]),
+            Self::Words(all) => rows.pick_where(|row| wanted[all[row as usize] as usize]),
         }
-        found
     }
 }
 

@@ -1,10 +1,10 @@
 //! Remembers a result for each combination of dictionary keys in a row group, so that it is worked
 //! out once for each distinct value and not for each row.
 
-use crate::event::time::MICROS_PER_MINUTE;
 use foldhash::HashMap;
 
 use super::decode::{Cells, Entries, Table};
+use crate::event::time::MICROS_PER_MINUTE;
 
 /// The result for a row whose columns make no regular event. It is not remembered.
 pub const UNDECIDED: u32 = u32::MAX;

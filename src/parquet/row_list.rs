@@ -80,11 +80,11 @@ impl RowList {
         out.truncate(count);
     }
 
-    /// Like [`Self::pick`], with a test on each row. Of `out`, little more is touched than is filled.
+    /// The rows that pass `test`. Unlike [`Self::pick`], it touches little more memory than it fills.
     #[inline]
-    pub fn pick_where(&self, test: impl Fn(u32) -> bool, out: &mut Vec<u32>) {
+    pub fn pick_where(&self, test: impl Fn(u32) -> bool) -> Vec<u32> {
         const AT_ONCE: usize = 1024;
-        let mut picked = [0; AT_ONCE];
+        let (mut picked, mut out) = ([0; AT_ONCE], Vec::with_capacity(self.len()));
         for start in (0..self.len()).step_by(AT_ONCE) {
             let (places, mut count) = (start..self.len().min(start + AT_ONCE), 0);
             let mut pick = |row| {
@@ -97,6 +97,7 @@ impl RowList {
             }
             out.extend_from_slice(&picked[..count]);
         }
+        out
     }
 
     /// Keeps just `rows`, which are some of these.

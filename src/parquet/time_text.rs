@@ -1,7 +1,6 @@
 //! Times as JSON strings, as [`time::write`] spells them.
 
-use crate::event::time;
-use crate::event::time::MICROS_PER_SECOND;
+use crate::event::time::{self, MICROS_PER_SECOND};
 
 /// Every time before this one has a year of four digits that jiff can hold.
 const YEAR_9892: i64 = 250_000_000_000 * MICROS_PER_SECOND;

@@ -12,7 +12,6 @@ use crate::event::Event;
 use crate::event::time::MICROS_PER_SECOND;
 use crate::pipeline::{Frame, Kept};
 use crate::query::engine::{FrameReader, settled_requests};
-use crate::request::Phase;
 
 /// Rows are added up so many at a time, so that their counts stay in the core's cache.
 const ROWS_AT_ONCE: usize = 256;
@@ -178,7 +177,7 @@ impl Digest {
     #[inline]
     fn add_row(&mut self, frame: &Frame, row: usize, answer: Answer) -> RequestCounts {
         let (note, time) = (frame.links.notes[row], frame.time(row));
-        let has_ended = note.phase() == Phase::Ended;
+        let has_ended = note.is_end();
         let counts = RequestCounts {
             bytes: frame.bytes[row].into(),
             ended: has_ended.into(),

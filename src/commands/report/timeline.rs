@@ -3,6 +3,7 @@
 use std::ops::AddAssign;
 
 use super::counts::RequestCounts;
+use crate::event::time::MICROS_PER_SECOND;
 
 const MAX_INTERVALS: i64 = 160;
 
@@ -10,8 +11,6 @@ const MAX_INTERVALS: i64 = 160;
 /// day they double.
 pub const WIDTHS: [i64; 13] =
     [1, 5, 10, 30, 60, 300, 600, 1800, 3600, 10_800, 21_600, 43_200, 86_400];
-
-const MICROS: i64 = 1_000_000;
 
 pub struct Timeline<T> {
     /// The width of each interval.
@@ -30,7 +29,7 @@ impl<T> Default for Timeline<T> {
 impl<T> Timeline<T> {
     /// The intervals with their starts in microseconds, in order and without gaps.
     pub fn intervals(&self) -> impl Iterator<Item = (i64, &T)> {
-        (self.first..).map(|number| number * self.seconds * MICROS).zip(&self.intervals)
+        (self.first..).map(|number| number * self.seconds * MICROS_PER_SECOND).zip(&self.intervals)
     }
 }
 
@@ -53,7 +52,9 @@ impl<T: Default + Clone + AddAssign> Timeline<T> {
     /// The interval that has this time.
     #[inline]
     pub fn at(&mut self, micros: i64) -> &mut T {
-        let index = |line: &Self| (micros.div_euclid(line.seconds * MICROS) - line.first) as usize;
+        let index = |line: &Self| {
+            (micros.div_euclid(line.seconds * MICROS_PER_SECOND) - line.first) as usize
+        };
         if index(self) >= self.intervals.len() {
             self.extend_to(micros);
         }
@@ -79,7 +80,7 @@ impl<T: Default + Clone + AddAssign> Timeline<T> {
     fn extend_to(&mut self, micros: i64) {
         let starts = || self.intervals().map(|(start, _)| start);
         let (from, to) = (starts().fold(micros, i64::min), starts().fold(micros, i64::max));
-        let number = |time: i64, seconds: i64| time.div_euclid(seconds * MICROS);
+        let number = |time: i64, seconds: i64| time.div_euclid(seconds * MICROS_PER_SECOND);
         let mut seconds = self.seconds;
         while number(to, seconds) - number(from, seconds) >= MAX_INTERVALS {
             seconds = WIDTHS.into_iter().find(|&wider| wider > seconds).unwrap_or(seconds * 2);
@@ -110,7 +111,9 @@ mod tests {
             assert!(timeline.intervals().count() <= MAX_INTERVALS as usize);
             assert_eq!(timeline.intervals().map(|(_, sum)| sum.requests).sum::<u64>(), 500);
             for (start, sum) in timeline.intervals().filter(|(_, sum)| sum.requests > 0) {
-                assert!(start <= sum.first && sum.last < start + timeline.seconds * MICROS);
+                assert!(
+                    start <= sum.first && sum.last < start + timeline.seconds * MICROS_PER_SECOND
+                );
             }
         }
     }

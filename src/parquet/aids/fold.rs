@@ -40,7 +40,6 @@ impl Aids {
         if rows.len() * MANY_ONE_IN > notes.len() && !notes.iter().enumerate().any(is_parted) {
             return self.fold_whole_requests(rows);
         }
-        let mut left = Vec::with_capacity(rows.len());
         let mut is_folded = vec![false; notes.len()];
         rows.iter().for_each(|row| {
             let (row, is_end) = (row as usize, notes[row as usize].is_end());
@@ -49,15 +48,13 @@ impl Aids {
             // Where there is no such stage, this is said of the row itself, and then taken back.
             (is_folded[first], is_folded[middle], is_folded[row]) = (true, true, false);
         });
-        rows.pick_where(|row| !is_folded[row as usize], &mut left);
-        self.fold_into(left, |row| is_given[row])
+        self.fold_into(rows.pick_where(|row| !is_folded[row as usize]), |row| is_given[row])
     }
 
     fn fold_whole_requests(&self, rows: &RowList) -> FoldedRows {
-        let (notes, mut left) = (&self.links.notes[..], Vec::with_capacity(rows.len()));
+        let notes = &self.links.notes[..];
         let stands_alone = |note: StageNote| note.is_end() | note.is_open();
-        rows.pick_where(|row| stands_alone(notes[row as usize]), &mut left);
-        self.fold_into(left, |_| true)
+        self.fold_into(rows.pick_where(|row| stands_alone(notes[row as usize])), |_| true)
     }
 
     /// Which stages a request has comes at random, so absent ones are multiplied away.
