@@ -3,8 +3,8 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, RwLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -62,6 +62,8 @@ pub(super) struct PublishWorker {
     pub staging: PathBuf,
     pub admission: Arc<Admission>,
     pub health: Arc<OutputHealth>,
+    /// For a local dataset, this is held from a file's rename until its new folder is synced.
+    pub renames: Option<RwLock<()>>,
 }
 
 impl Publisher {
@@ -72,6 +74,13 @@ impl Publisher {
         let work = move || span.in_scope(|| worker.run(&received));
         std::thread::Builder::new().spawn(work).context("cannot start a thread")?;
         Ok(publisher)
+    }
+
+    /// Makes the names of new staged files last. That also makes it last that a renamed file has
+    /// left, so its new name must be safe first, or a power loss could take both.
+    pub fn sync_staging(&self) -> Result<()> {
+        let _no_renames = self.worker.renames.as_ref().map(RwLock::write);
+        crate::sys::disk::sync(&self.worker.staging)
     }
 
     /// Says that the state may have new files.
@@ -174,6 +183,7 @@ impl PublishWorker {
         if !staged.exists() {
             return self.confirm_published(key).map_err(Unpublished::Missing);
         }
+        let _renaming = self.renames.as_ref().map(RwLock::read);
         day_index::move_in(&self.store, &staged, key.as_str()).map_err(Unpublished::Refused)?;
         failpoint::reach(if key.is_parquet() { "file-published" } else { "manifest-published" });
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, RwLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -18,7 +18,7 @@ use crate::dataset::{Delivery, FileName, ParquetSettings, ParquetSink};
 use crate::output::{Fatal, LiveOutput, OutputHealth};
 use crate::pipeline::{Pipeline, Positions, Source};
 use crate::state::{CommitRecord, DatasetKey, State};
-use crate::storage::Store;
+use crate::storage::{Store, bucket};
 use crate::sys::disk::{self, FileMode};
 use crate::sys::failpoint;
 use crate::sys::signals::Stop;
@@ -104,6 +104,7 @@ impl LiveDataset {
                 staging: staging.clone(),
                 admission: admission.clone(),
                 health: settings.health.clone(),
+                renames: (!bucket::is_url(&settings.location)).then(RwLock::default),
             })?,
             admission,
             state_key: state_key(&state.record()),
@@ -175,7 +176,7 @@ impl LiveDataset {
         let signed = record.sign(self.manifest.key.as_ref())?;
         let staged = self.staging.join(signed.key.staged());
         disk::write_new(&staged, &signed.bytes, self.settings.parquet.mode)?;
-        disk::sync(&self.staging)?;
+        self.publisher.sync_staging()?;
         failpoint::reach("files-staged");
 
         self.state.commit(reached, |saved| {

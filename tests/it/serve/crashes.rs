@@ -227,6 +227,21 @@ mod power_loss {
         cut_power_at_random(Trial::new(3, 100).with_three_outputs(), kills().min(30), 200);
     }
 
+    /// The next commit syncs the staging folder, which the file has left by then.
+    #[test]
+    fn while_a_published_file_waits_for_the_sync_of_its_folder_loses_nothing() {
+        let mut trial = Trial::new(4, u32::MAX);
+        let disk = Disk::new(&trial.folder.path(""));
+        for _ in 0..25 {
+            disk.inject(Fault::SyncSlow, "out/date=");
+            let (mut command, syncs) = (trial.command(), trial.random.u64(40..130));
+            let command = disk.attach_until_sync(&mut command, syncs);
+            assert_eq!(trial.round(command, u64::MAX), Some(99));
+            disk.lose_power(Loss::NamesAndData);
+        }
+        trial.check();
+    }
+
     fn cut_power_at_random(mut trial: Trial, cuts: u64, most_syncs: u64) {
         let disk = Disk::new(&trial.folder.path(""));
         for _ in 0..cuts {

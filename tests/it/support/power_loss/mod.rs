@@ -34,6 +34,8 @@ pub enum Fault {
     SyncFails,
     /// Syncs succeed and do nothing, as if the program lacked them. A test must then fail.
     SyncIgnored,
+    /// Syncs take so long that those of other threads overtake them.
+    SyncSlow,
 }
 
 pub struct Disk {
@@ -92,6 +94,7 @@ impl Disk {
             Fault::Full => "write 28",
             Fault::SyncFails => "sync 5",
             Fault::SyncIgnored => "sync 0",
+            Fault::SyncSlow => "slow 0",
         };
         let next = self.journal.path().join("next-fault");
         fs::write(&next, format!("{call} {part}")).unwrap();

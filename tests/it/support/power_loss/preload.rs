@@ -47,6 +47,9 @@ fn handle(call: &str, link: &Path) -> Option<c_int> {
     if call != "sync" {
         return None;
     }
+    if fault(&journal, "slow", &path).is_some() {
+        std::thread::sleep(std::time::Duration::from_millis(40));
+    }
     let mut syncs = SYNCS.lock().unwrap();
     *syncs += 1;
     if env::var("POWER_LOSS_AT_SYNC") == Ok(syncs.to_string()) {
